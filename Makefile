@@ -1,0 +1,35 @@
+# Every target makes the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: conform test lint bench generated clean
+
+conform: $(VENV)/.runtime
+	@$(BIN)/tilewire conform $(if $(HEADERS),--headers "$(HEADERS)")
+
+test: $(VENV)/.dev
+	$(if $(HEADERS),TILEWIRE_HEADERS="$(HEADERS)") $(BIN)/pytest -q -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(if $(HEADERS),--headers "$(HEADERS)")
+
+clean:
+	rm -rf $(VENV) dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[dev,rv32]"
+	@touch $@ $(VENV)/.runtime

@@ -1,0 +1,1 @@
+"""The commands that execute descriptors: one module each, found through entry points."""

@@ -1,0 +1,1 @@
+"""The plain mathematics that kernels are judged by. Imports NumPy and nothing of tilewire."""

@@ -1,0 +1,66 @@
+"""What every check reports: a claim, how it came out, and what it rests on."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class Status(StrEnum):
+    """How a claim came out."""
+
+    HOLDS = "holds"
+    WARNING = "warning"
+    """Holds, with something to know, such as a hazard."""
+    FAILS = "fails"
+    UNCHECKED = "unchecked"
+    """Was asked for and could not be checked. Never a pass."""
+    SKIPPED = "skipped"
+    """Was not asked for, or was declined. Counted and shown, and never enough for a pass."""
+
+
+class Evidence(StrEnum):
+    """What a claim rests on, strongest first."""
+
+    PROVED = "proved"
+    """A solver showed it for every input."""
+    COMPILED = "compiled"
+    """The real C was compiled and run."""
+    RECORDED = "recorded"
+    """Results kept from an earlier run of the real C or of another outside program."""
+    ORACLE = "oracle"
+    """Compared with plain mathematics that shares no code with what it judges."""
+    TRANSCRIBED = "transcribed"
+    """Copied from upstream's source by reading it."""
+    ASSUMED = "assumed"
+    """Follows from our own schema or from inference; nothing independent confirms it."""
+
+
+class Claim(NamedTuple):
+    """One checked statement, such as "the constants of this header equal the schema's"."""
+
+    area: str
+    """The part of the job, such as `headers`, `vectors`, `device` or `faults`."""
+    subject: str
+    status: Status
+    evidence: Evidence
+    summary: str
+    """One line: what was counted or measured, or why it fails."""
+    details: tuple[str, ...] = ()
+    """One entry for each finding, with its place."""
+    error: float | None = None
+    tolerance: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The claim as JSON, which has no spelling for an error that is not finite."""
+        finite = self.error is None or abs(self.error) < float("inf")
+        return {**self._asdict(), "error": self.error if finite else str(self.error)}
+
+
+def exit_code(statuses: Iterable[Status]) -> int:
+    """1 for any finding; else 2 if something, or everything, went unchecked; else 0."""
+    seen = set(statuses)
+    if Status.FAILS in seen:
+        return 1
+    if Status.UNCHECKED in seen or not seen & {Status.HOLDS, Status.WARNING}:
+        return 2
+    return 0

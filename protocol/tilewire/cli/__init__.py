@@ -1,0 +1,1 @@
+"""The `tilewire` command, and what every subcommand shares."""

@@ -1,0 +1,133 @@
+"""Reading users' files with clear errors, and writing so that a failure loses nothing."""
+
+import codecs
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tilewire.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def display_name(path: PathLike) -> str:
+    """How messages name a path, where `-` is standard input."""
+    return "<stdin>" if path == "-" else os.fspath(path)
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file for reading bytes; `-` is standard input."""
+    if path == "-":
+        yield sys.stdin.buffer
+        return
+    try:
+        stream = Path(path).open("rb")  # noqa: SIM115 - only a failure to open is translated
+    except OSError as error:
+        raise InputError(f"{display_name(path)}: cannot read: {error.strerror}") from error
+    with stream:
+        yield stream
+
+
+def text_encoding(start: bytes) -> str:
+    """The codec for text that begins so: UTF-16 after its byte-order mark, else UTF-8."""
+    utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return "utf-16" if utf16 else "utf-8-sig"
+
+
+def read_text(path: PathLike) -> str:
+    """A whole text file."""
+    with reading(path) as stream:
+        data = stream.read()
+    try:
+        return data.decode(text_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{display_name(path)}:{line}: not UTF-8 text") from error
+
+
+def parse_json(text: str, name: str) -> Any:
+    """JSON text from the file called `name`. A repeated key is an error, not a silent choice."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result = dict(pairs)
+        if len(result) < len(pairs):
+            keys = [key for key, _ in pairs]
+            raise ValueError(f"key {max(keys, key=keys.count)!r} is given twice")
+        return result
+
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from error
+    except RecursionError as error:
+        raise InputError(f"{name}: JSON is nested too deeply") from error
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def read_json(path: PathLike) -> Any:
+    """A whole JSON file."""
+    return parse_json(read_text(path), display_name(path))
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    """A whole TOML file."""
+    import tomllib
+
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{display_name(path)}: not TOML: {error}") from error
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[BinaryIO]:
+    """Write a file that appears whole or not at all; `-` is standard output."""
+    if path == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    given = Path(path)
+    try:
+        if given.exists() and not given.is_file():  # a pipe or a device must not be replaced
+            with given.open("wb") as stream:
+                yield stream
+        else:
+            with _replacing(given.resolve()) as stream:
+                yield stream
+    except OSError as error:
+        raise InputError(f"{given}: cannot write: {error.strerror}") from error
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with draft.open("xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with writing(path) as stream:
+        stream.write(text.encode(errors="backslashreplace"))
+
+
+def bundled(package: str, folder: str) -> Path:
+    """A data folder that ships with a root package, in a wheel or beside it in a checkout."""
+    root = Path(str(sys.modules[package].__file__)).parent
+    inside = root / "_bundled" / folder
+    return inside if inside.is_dir() else root.parent / folder
