@@ -1,0 +1,92 @@
+"""Block floats: sixteen signed magnitudes that share one exponent byte."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewire.formats.faces import TILE_ELEMENTS
+from tilewire.formats.words import (
+    FRACTION,
+    FRACTION_BITS,
+    HIDDEN_ONE,
+    SIGN,
+    Bytes,
+    Words,
+    round_to_even,
+)
+from tilewire.tiles import FACE_ROWS, TileFormat
+
+MAGNITUDE_BITS = {TileFormat.BFP8: 7, TileFormat.BFP6: 5, TileFormat.BFP4: 3}
+BLOCKS = TILE_ELEMENTS // FACE_ROWS
+
+
+def encode_bfp(words: Words, tile_format: TileFormat) -> Bytes:
+    """[tiles, 1024] words to tile bytes, by the rules of tt-metal's host."""
+    width = MAGNITUDE_BITS[tile_format]
+    blocks = words.reshape(-1, BLOCKS, FACE_ROWS)
+    exponents = (blocks >> FRACTION_BITS).astype(np.uint8)
+    shared = block_maxima(exponents)
+    # The bits that this shift drops are forgotten, so a value just above a tie counts as one.
+    aligned = ((blocks & FRACTION) | HIDDEN_ONE) >> np.minimum(shared - exponents, 31)
+    magnitudes = round_to_even(aligned, FRACTION_BITS + 1 - width).astype(np.uint8)
+    magnitudes = np.minimum(magnitudes, (1 << width) - 1) * (exponents > 0)
+    return assemble(shared, blocks >= SIGN, magnitudes, tile_format)
+
+
+def block_maxima(exponents: Bytes) -> Bytes:
+    """The largest of each 16 along the last axis, which is kept with length 1."""
+    # Halving is several times faster than NumPy's reduction over so short an axis.
+    flat = exponents.reshape(-1)
+    while flat.size * FACE_ROWS > exponents.size:
+        flat = np.maximum(flat[0::2], flat[1::2])
+    return flat.reshape(*exponents.shape[:-1], 1)
+
+
+def assemble(
+    shared: Bytes, negative: NDArray[np.bool_], magnitudes: Bytes, tile_format: TileFormat
+) -> Bytes:
+    """Tile bytes from [tiles, 64, 1] exponents and [tiles, 64, 16] signs and magnitudes."""
+    signs = (negative & (magnitudes > 0)) * np.uint8(1 << MAGNITUDE_BITS[tile_format])
+    datums = (signs | magnitudes).reshape(-1, TILE_ELEMENTS)
+    return np.concatenate([shared[..., 0], _squeeze(datums, tile_format)], axis=-1)
+
+
+def decode_bfp(data: Bytes, tile_format: TileFormat, *, minus_zero: int = SIGN) -> Words:
+    """Tile bytes to [tiles, 1024] words. `minus_zero` is what a sign with no magnitude reads as."""
+    datums = _spread(data[:, BLOCKS:], tile_format).reshape(-1, BLOCKS, FACE_ROWS)
+    index = (data[:, :BLOCKS, None].astype(np.uint16) << 8) | datums
+    return _words_table(minus_zero).take(index).reshape(-1, TILE_ELEMENTS)
+
+
+def _squeeze(datums: Bytes, tile_format: TileFormat) -> Bytes:
+    """One datum a byte to the stored bit stream, which starts at the low end of its first byte."""
+    if tile_format == TileFormat.BFP4:
+        return datums[:, 0::2] | (datums[:, 1::2] << 4)
+    if tile_format == TileFormat.BFP6:
+        a, b, c, d = (datums[:, start::4] for start in range(4))
+        triples = np.stack([a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2], axis=-1)
+        return triples.reshape(len(datums), -1)
+    return datums
+
+
+def _spread(stream: Bytes, tile_format: TileFormat) -> Bytes:
+    """The stored bit stream to Bfp8_b datums of the same value."""
+    if tile_format == TileFormat.BFP4:
+        return np.stack([stream << 4, stream & 0xF0], axis=-1)
+    if tile_format == TileFormat.BFP6:
+        a, b, c = (stream[:, start::3] for start in range(3))
+        return np.stack([a, a >> 6 | b << 2, b >> 4 | c << 4, c >> 2], axis=-1) << 2
+    return stream
+
+
+@cache
+def _words_table(minus_zero: int) -> Words:
+    """The fp32 word of each Bfp8_b datum, at index 256 * exponent + datum."""
+    shared = np.arange(256, dtype=np.uint32)[:, None] << FRACTION_BITS
+    # As an fp32, magnitude/64 is already normalised: it lacks only the shared exponent.
+    unscaled = (np.arange(128, dtype=np.float32) / 64).view(np.uint32)
+    positive = (unscaled + shared - (127 << FRACTION_BITS)) & (SIGN - 1)
+    table = np.concatenate([positive, positive | SIGN], axis=1).astype(np.uint32)
+    table[:, 0], table[:, 128] = 0, minus_zero
+    return table.reshape(-1)
