@@ -1,0 +1,1 @@
+"""A model of the card: it runs descriptors, and sees only bytes."""

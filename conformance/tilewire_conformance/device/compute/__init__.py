@@ -1,0 +1,1 @@
+"""What each kernel computes, as pure functions of arrays."""

@@ -1,0 +1,155 @@
+"""The chunkwise gated delta net, in the kernel's order of tile operations.
+
+Every function works on all 32 rows of a strip. Which rows are live is known only to the gates.
+"""
+
+from typing import NamedTuple
+
+from tilewire.tiles import TILE_ROWS
+from tilewire_conformance.device.arithmetic import Arithmetic, Array
+
+NEWTON_DOUBLINGS = 4
+"""The first guess is off by L**2, each doubling squares that, and L**32 is zero."""
+
+
+class Constants(NamedTuple):
+    """DELTA's constant tiles, in their stored order."""
+
+    identity: Array
+    two_identity: Array
+    strict: Array
+    scale: Array
+
+
+class Gates(NamedTuple):
+    """The five gate runs in their stored order (P, PS, B, F, G), each as a column [..., 32, 1]."""
+
+    from_start: Array
+    from_start_scaled: Array
+    beta: Array
+    to_end: Array
+    whole: Array
+
+
+def conv(
+    unit: Arithmetic, x: Array, window: Array, weights: Array, bands: Array
+) -> tuple[Array, Array]:
+    """Phase CONV: the output strip, and the input as the writer gets it for the window roll.
+
+    `x` is [32, channels]. So is `window`, with plane p in row p and zeros below. `weights` is
+    [taps, 32, channels] and `bands` is [2 * taps, 32, 32].
+    """
+    return unit.silu(banded_sum(unit, x, window, weights, bands)), unit.copy(x)
+
+
+def banded_sum(unit: Arithmetic, x: Array, window: Array, weights: Array, bands: Array) -> Array:
+    """The convolution: each tap's two products, moved to their rows by a 0/1 matrix."""
+    total = None
+    for index, band in enumerate(bands):
+        weighted = unit.multiply(window if index % 2 else x, weights[index // 2])
+        total = unit.matmul(band, weighted, into=total)
+    assert total is not None
+    return total
+
+
+def rolled_window(raw: Array, chunk_rows: int, taps: int) -> Array:
+    """The next window [taps - 1, channels]: the last live rows of the input."""
+    return raw[chunk_rows - (taps - 1) : chunk_rows]
+
+
+def delta(
+    unit: Arithmetic,
+    q: Array,
+    k: Array,
+    v: Array,
+    state: Array,
+    gates: Array,
+    decay: Array,
+    constants: Array,
+    *,
+    state_round: bool = False,
+) -> tuple[Array, Array]:
+    """Phase DELTA: y [..., 32, S] and the new state [..., S, S].
+
+    The leading axes count heads, and broadcast, so that value heads can share a key head. `q`, `k`
+    and `v` are [..., 32, S], `gates` is [..., 5, 32], `decay` is [..., 32, 32] and `constants` is
+    [4, 32, 32]. The state's value index comes first.
+    """
+    tiles = Constants(*constants)
+    runs = Gates(*(gates[..., run, :, None] for run in range(len(Gates._fields))))
+    if state_round:
+        state = unit.drop_rounding_bias(state)
+    inverse = newton_inverse(unit, off_diagonal(unit, k, decay, runs, tiles), tiles)
+    u = corrections(unit, k, v, state, inverse, runs, tiles)
+    y = outputs(unit, q, state, causal_scores(unit, q, k, decay, tiles), u, runs)
+    state = next_state(unit, k, u, state, runs, tiles)
+    return y, unit.add_rounding_bias(state) if state_round else state
+
+
+def causal_scores(unit: Arithmetic, q: Array, k: Array, decay: Array, tiles: Constants) -> Array:
+    """scale * (Q K^T * D). The zeros of D are the only causal mask."""
+    scores = unit.multiply(_product(unit, q, unit.transpose(k)), decay)
+    return unit.multiply(scores, unit.broadcast_column(tiles.scale))
+
+
+def off_diagonal(unit: Arithmetic, k: Array, decay: Array, runs: Gates, tiles: Constants) -> Array:
+    """L = beta * (K K^T * D) below the diagonal: how each row's write disturbs the later rows."""
+    weights = unit.multiply(unit.multiply(decay, tiles.strict), runs.beta)
+    return unit.multiply(_product(unit, k, unit.transpose(k)), weights)
+
+
+def newton_inverse(
+    unit: Arithmetic, lower: Array, tiles: Constants, doublings: int | None = None
+) -> Array:
+    """(I + L)^-1 by Newton's iteration X <- X (2I - A X), starting from I - L."""
+    matrix = unit.add(tiles.identity, lower)
+    inverse = unit.subtract(tiles.identity, lower)
+    for _ in range(NEWTON_DOUBLINGS if doublings is None else doublings):
+        residual = unit.subtract(tiles.two_identity, _product(unit, matrix, inverse))
+        inverse = _product(unit, inverse, residual)
+    return inverse
+
+
+def corrections(
+    unit: Arithmetic,
+    k: Array,
+    v: Array,
+    state: Array,
+    inverse: Array,
+    runs: Gates,
+    tiles: Constants,
+) -> Array:
+    """U = X diag(beta) (V - (K * P) N^T): what each row writes into the state."""
+    gated_inverse = _product(unit, inverse, unit.multiply(tiles.identity, runs.beta))
+    predicted = _product(unit, unit.multiply(k, runs.from_start), unit.transpose(state))
+    return _product(unit, gated_inverse, unit.subtract(v, predicted))
+
+
+def outputs(
+    unit: Arithmetic, q: Array, state: Array, scores: Array, u: Array, runs: Gates
+) -> Array:
+    """Y = (Q * PS) N^T + scores U. Both parts are stored before they are added."""
+    carried = _product(unit, unit.multiply(q, runs.from_start_scaled), unit.transpose(state))
+    return unit.add(carried, _product(unit, scores, u))
+
+
+def next_state(
+    unit: Arithmetic, k: Array, u: Array, state: Array, runs: Gates, tiles: Constants
+) -> Array:
+    """G N + U^T (K * F), each tile in one accumulation."""
+    fading = unit.multiply(tiles.identity, runs.whole)
+    faded = _times_each_tile_row(unit, fading, state)
+    u_transposed = _times_each_tile_row(unit, tiles.identity, unit.transpose(u))
+    return _product(unit, u_transposed, unit.multiply(k, runs.to_end), into=faded)
+
+
+def _times_each_tile_row(unit: Arithmetic, tile: Array, matrices: Array) -> Array:
+    *stack, rows, columns = matrices.shape
+    tile_rows = matrices.reshape(*stack, rows // TILE_ROWS, TILE_ROWS, columns)
+    result = _product(unit, tile[..., None, :, :], tile_rows)
+    return result.reshape(*result.shape[:-3], rows, columns)
+
+
+def _product(unit: Arithmetic, left: Array, right: Array, into: Array | None = None) -> Array:
+    # Descriptors are sliced by head, never inside one.
+    return unit.matmul(left, right, into=into, fixed_shape=True)

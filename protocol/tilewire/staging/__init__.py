@@ -1,0 +1,1 @@
+"""Tensors to memory images and descriptor sequences."""
