@@ -5,6 +5,7 @@ and its COMPACT reader both use. Nothing is ever divided: with decays near 1e-7 
 cumulative products is 0/0.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -82,11 +83,11 @@ def decay_tiles(decay: ArrayLike, *, first_row: int = 0, dtype: DTypeLike = np.f
         # Here the rows after the chunk are not cleared: they go on with a decay of 1.
         dead = np.ones((*decay.shape[:-1], TILE_ROWS - live.stop), dtype)
         decay, live = np.concatenate([decay, dead], axis=-1), slice(0, TILE_ROWS)
-    below = np.tri(decay.shape[-1], k=-1, dtype=bool)
-    factors = np.where(below, _later_decays(decay)[..., None, :], 1)
-    products = _running_products(factors[..., ::-1])[..., ::-1]
+    products = _products_leftwards(decay, np.multiply)
+    if _needs_flush(decay, products[np.tri(len(products), dtype=bool)]):
+        products = _products_leftwards(decay, _multiply)
     tiles = np.zeros((*decay.shape[:-1], TILE_ROWS, TILE_ROWS), dtype)
-    np.copyto(tiles[..., live, live], products, where=~below.T)
+    tiles[..., live, live] = np.moveaxis(products, (0, 1), (-2, -1))
     return tiles
 
 
@@ -166,17 +167,32 @@ def _later_decays(decay: Array) -> Array:
 
 
 @np.errstate(all="ignore")
+def _products_leftwards(decay: Array, multiply: Callable[[Array, Array], Array]) -> Array:
+    """[t, s, ...]: each row of D, from the 1 on its diagonal to its first column."""
+    steps = np.ascontiguousarray(np.moveaxis(decay, -1, 0))
+    rows = np.arange(len(steps))
+    products = np.zeros((len(steps), *steps.shape), decay.dtype)
+    products[rows, rows] = 1
+    for column in range(len(steps) - 1, 0, -1):
+        products[column:, column - 1] = multiply(products[column:, column], steps[column])
+    return products
+
+
+@np.errstate(all="ignore")
 def _running_products(factors: Array) -> Array:
     """Cumulative products along the last axis."""
     products = np.multiply.accumulate(factors, axis=-1)
-    if factors.dtype == np.float32 and not _all_normal(factors, products):
+    if _needs_flush(factors, products):
         for index in range(1, factors.shape[-1]):
             products[..., index] = _multiply(products[..., index - 1], factors[..., index])
     return products
 
 
-def _all_normal(*arrays: Array) -> bool:
-    return all(np.abs(array).min(initial=1) > _SMALLEST_NORMAL for array in arrays)
+def _needs_flush(factors: Array, products: Array) -> bool:
+    """Whether plain multiplication may have met or made a float32 denormal."""
+    return factors.dtype == np.float32 and not all(
+        np.abs(array).min(initial=1) > _SMALLEST_NORMAL for array in (factors, products)
+    )
 
 
 @np.errstate(all="ignore")

@@ -13,6 +13,8 @@ from tilewire_conformance.device.arithmetic.interface import (
 )
 from tilewire_conformance.precision import Precision
 
+_ON_DIAGONAL = np.diag(np.full(TILE_ROWS, np.inf, np.float32))
+
 
 class Ieee(Arithmetic):
     """NumPy's arithmetic on whatever the unpacker delivers."""
@@ -30,6 +32,17 @@ class Ieee(Arithmetic):
         if fixed_shape:
             return self._accumulate(left @ right, into)
         return _matmul_by_tiles(left, right, into)
+
+    @silently
+    def matmul_tile_rows(self, tile: Array, matrices: Array) -> Array:
+        # With a diagonal tile each sum has one term, which saves a quarter of DELTA's work. The
+        # numbers are the same, except that an inf or NaN does not spread through the zeros.
+        if np.any(np.abs(tile) > _ON_DIAGONAL):
+            return super().matmul_tile_rows(tile, matrices)
+        diagonal = np.tile(tile.diagonal(axis1=-2, axis2=-1), matrices.shape[-2] // TILE_ROWS)
+        if np.all(diagonal == diagonal[..., :1]):
+            diagonal = diagonal[..., :1]  # one factor a matrix makes NumPy's inner loop long
+        return self.multiply(diagonal[..., None], matrices)
 
     @silently
     def multiply(self, left: Array, right: ArrayLike, *, into: Array | None = None) -> Array:

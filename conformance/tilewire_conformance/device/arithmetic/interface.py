@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from tilewire.errors import InputError
 from tilewire.formats.tiles import decode_matrices, encode_matrices
 from tilewire.formats.words import Bytes
-from tilewire.tiles import TileFormat
+from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.device.arithmetic import packer
 from tilewire_conformance.precision import Precision
 
@@ -80,6 +80,13 @@ class Arithmetic(ABC):
         Cutting rows, columns or the inner axis at tile borders does not change a bit. A caller
         that never cuts its matrices may say `fixed_shape`, which gives up that promise for speed.
         """
+
+    def matmul_tile_rows(self, tile: Array, matrices: Array) -> Array:
+        """One tile times each tile of `matrices`: how a kernel scales or transposes by matmul."""
+        *stack, rows, columns = matrices.shape
+        tile_rows = matrices.reshape(*stack, rows // TILE_ROWS, TILE_ROWS, columns)
+        result = self.matmul(tile[..., None, :, :], tile_rows, fixed_shape=True)
+        return result.reshape(*result.shape[:-3], rows, columns)
 
     @abstractmethod
     def multiply(self, left: Array, right: ArrayLike, *, into: Array | None = None) -> Array:

@@ -5,7 +5,6 @@ Every function works on all 32 rows of a strip. Which rows are live is known onl
 
 from typing import NamedTuple
 
-from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.device.arithmetic import Arithmetic, Array
 
 NEWTON_DOUBLINGS = 4
@@ -138,16 +137,9 @@ def next_state(
 ) -> Array:
     """G N + U^T (K * F), each tile in one accumulation."""
     fading = unit.multiply(tiles.identity, runs.whole)
-    faded = _times_each_tile_row(unit, fading, state)
-    u_transposed = _times_each_tile_row(unit, tiles.identity, unit.transpose(u))
+    faded = unit.matmul_tile_rows(fading, state)
+    u_transposed = unit.matmul_tile_rows(tiles.identity, unit.transpose(u))
     return _product(unit, u_transposed, unit.multiply(k, runs.to_end), into=faded)
-
-
-def _times_each_tile_row(unit: Arithmetic, tile: Array, matrices: Array) -> Array:
-    *stack, rows, columns = matrices.shape
-    tile_rows = matrices.reshape(*stack, rows // TILE_ROWS, TILE_ROWS, columns)
-    result = _product(unit, tile[..., None, :, :], tile_rows)
-    return result.reshape(*result.shape[:-3], rows, columns)
 
 
 def _product(unit: Arithmetic, left: Array, right: Array, into: Array | None = None) -> Array:

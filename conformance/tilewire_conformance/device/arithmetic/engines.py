@@ -1,0 +1,126 @@
+"""The two ways to run the matrix unit over large arrays: the NumPy model and the C kernel."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewire.errors import InputError
+from tilewire.formats.faces import tile_count
+from tilewire.formats.words import Words
+from tilewire.tiles import TILE_ROWS
+from tilewire_conformance.device.arithmetic import matrix_unit
+
+Pairs = NDArray[np.int64]
+"""[results, 2]: for each result, which left and which right matrix it is the product of."""
+
+# Both engines are fastest on pieces that stay in the cache.
+_PIECE_ELEMENTS = 8192
+# A call of about this many tile products is worth a thread, and lets an interrupt through soon.
+_CALL_PRODUCTS = 1024
+
+
+class Mode(NamedTuple):
+    """How the matrix unit is set up."""
+
+    phases: int
+    bf16_dst: bool
+
+
+class Engine(Protocol):
+    """Each operation adds into `dst` in place. All arrays are contiguous."""
+
+    def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
+        """On three stacks of matrices, none of them empty."""
+
+    def multiply(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
+        """On three flat arrays of one length."""
+
+    def add(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
+        """On three flat arrays of one length."""
+
+
+class NumpyEngine:
+    """The reference model, a piece at a time."""
+
+    def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
+        if missing := -left.shape[2] % TILE_ROWS:
+            left = np.pad(left, [(0, 0), (0, 0), (0, missing)])
+            right = np.pad(right, [(0, 0), (0, missing), (0, 0)])
+        count, rows, columns = dst.shape
+        across = min(columns, _PIECE_ELEMENTS // min(rows, TILE_ROWS))
+        down = min(rows, _PIECE_ELEMENTS // across)
+        for some in _slices(count, _PIECE_ELEMENTS // (down * across)):
+            for row in _slices(rows, down):
+                for column in _slices(columns, across):
+                    a, b = left[pairs[some, 0], row], right[pairs[some, 1], :, column]
+                    piece = dst[some, row, column]
+                    piece[...] = matrix_unit.matmul(a, b, piece, **mode._asdict())
+
+    def multiply(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
+        for some in _slices(dst.size, _PIECE_ELEMENTS):
+            dst[some] = matrix_unit.multiply(left[some], right[some], dst[some], **mode._asdict())
+
+    def add(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
+        for some in _slices(dst.size, _PIECE_ELEMENTS):
+            dst[some] = matrix_unit.add(left[some], right[some], dst[some], bf16_dst=mode.bf16_dst)
+
+
+class NativeEngine:
+    """The compiled `matrix_unit.c`. ctypes lets go of the GIL, so matmuls run on threads."""
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        def bind(name: str, arrays: int, integers: int) -> Callable[..., int]:
+            function = library[f"tilewire_{name}"]
+            function.argtypes = [ctypes.c_void_p] * arrays + [ctypes.c_int64] * integers
+            function.restype = ctypes.c_int64
+            return function
+
+        self._matmul = bind("matmul", 5, 2)
+        self._multiply = bind("multiply", 3, 3)
+        self._add = bind("add", 3, 2)
+        self._block_size = bind("block_size", 0, 0)()
+
+    def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
+        (count, rows, columns), inner = dst.shape, left.shape[2]
+        shape = np.array([rows, inner, columns, *mode], np.int64)
+        blocks = count * -(-rows // self._block_size) * -(-columns // self._block_size)
+        products = count * tile_count(rows) * tile_count(inner) * tile_count(columns)
+        calls = _slices(blocks, max(1, _CALL_PRODUCTS * blocks // products))
+        run = partial(self._run_blocks, (left, right, dst, pairs, shape))
+        threads = min(thread_count(), len(calls))
+        if threads == 1:
+            list(map(run, calls))
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(run, calls))
+
+    def _run_blocks(self, arrays: tuple[Words | Pairs, ...], blocks: slice) -> None:
+        if not self._matmul(*(array.ctypes.data for array in arrays), blocks.start, blocks.stop):
+            raise MemoryError
+
+    def multiply(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
+        self._multiply(left.ctypes.data, right.ctypes.data, dst.ctypes.data, dst.size, *mode)
+
+    def add(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
+        self._add(left.ctypes.data, right.ctypes.data, dst.ctypes.data, dst.size, mode.bf16_dst)
+
+
+def thread_count() -> int:
+    """TILEWIRE_THREADS, or else the processors that this process may use."""
+    if given := os.environ.get("TILEWIRE_THREADS"):
+        if not given.isdecimal() or int(given) < 1:
+            raise InputError(f"TILEWIRE_THREADS={given!r} is not a positive integer")
+        return int(given)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _slices(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -1,0 +1,157 @@
+"""Building, caching and loading the C kernel. Whatever goes wrong, the NumPy model takes over."""
+
+import ctypes
+import hashlib
+import logging
+import os
+import shlex
+import stat
+import subprocess
+import tempfile
+import threading
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from tilewire.errors import CannotCheckError, InputError
+from tilewire_conformance.device.arithmetic.engines import Engine, Mode, NativeEngine, NumpyEngine
+
+SOURCE = Path(__file__).with_name("matrix_unit.c")
+
+_FLAGS = ("-std=c11", "-O3", "-fno-fast-math", "-ffp-contract=fast", "-shared", "-fPIC")
+_TARGETS = (("-march=native",), ("-mcpu=native",), ())
+_TIMEOUT_SECONDS = 120
+_first_use = threading.Lock()
+
+
+def default_engine() -> Engine:
+    """The C kernel, unless TILEWIRE_NATIVE is 0 or the kernel cannot be had."""
+    setting = os.environ.get("TILEWIRE_NATIVE") or "1"
+    if setting not in ("0", "1"):
+        raise InputError(f"TILEWIRE_NATIVE={setting!r} is neither 0 nor 1")
+    if setting == "0":
+        return NumpyEngine()
+    with _first_use:
+        return _engine_from(os.environ.get("CC") or "cc")
+
+
+@cache
+def _engine_from(compiler: str) -> Engine:
+    try:
+        return load_native(compiler)
+    except CannotCheckError as error:
+        logging.getLogger(__name__).warning(
+            "tilewire: using the NumPy model of the matrix unit, which gives the same bits but is "
+            "far slower: %s. Set CC to a C compiler, or TILEWIRE_NATIVE=0 to silence this.",
+            error,
+        )
+        return NumpyEngine()
+
+
+def load_native(compiler: str) -> NativeEngine:
+    """The kernel as this compiler builds it for this CPU, once it has agreed with the model."""
+    try:
+        command, key = _build_command(shlex.split(compiler))
+        if folder := _private_cache():
+            engine = _load(_cached(folder, key) or _build(command, folder, key))
+        else:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+                engine = _load(_build(command, Path(scratch), key))
+    except (OSError, ValueError, AttributeError, subprocess.TimeoutExpired) as error:
+        raise CannotCheckError(f"cannot build the C kernel with {compiler!r}: {error}") from error
+    if not _agrees_with_model(engine):
+        raise CannotCheckError(f"the C kernel as {compiler!r} builds it gives wrong bits")
+    return engine
+
+
+def _build_command(compiler: list[str]) -> tuple[list[str], str]:
+    """The command for the best target that the compiler knows, and the cache key of its output."""
+    for target in _TARGETS:
+        command = [*compiler, *_FLAGS, *target]
+        # The predefined macros spell out the compiler's version and every CPU feature in use.
+        probe = _run([*command, "-dM", "-E", "-x", "c", os.devnull])
+        if probe.returncode == 0:
+            macros = sorted(probe.stdout.splitlines())
+            return command, _digest(repr((command, macros, SOURCE.read_bytes())).encode())
+    raise _failure(probe)
+
+
+def _private_cache() -> Path | None:
+    """The cache folder, if it is ours and nobody else can write code into it."""
+    try:
+        base = Path(os.environ.get("XDG_CACHE_HOME", ""))
+        folder = (base if base.is_absolute() else Path.home() / ".cache") / "tilewire" / "kernels"
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        private = _is_private(folder.parent.stat()) and _is_private(folder.stat())
+    except (OSError, RuntimeError, AttributeError):  # no home folder, or no notion of an owner
+        return None
+    return folder if private and os.access(folder, os.W_OK) else None
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.getuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _cached(folder: Path, key: str) -> Path | None:
+    """A library's name ends in its own digest, because loading a damaged one would crash."""
+    for path in folder.glob(f"{key}-*.so"):
+        if _is_private(path.lstat()) and path.stem == f"{key}-{_digest(path.read_bytes())}":
+            return path
+    return None
+
+
+def _build(command: list[str], folder: Path, key: str) -> Path:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        draft = Path(scratch) / "kernel.so"
+        result = _run([*command, str(SOURCE), "-o", str(draft)])
+        if result.returncode:
+            raise _failure(result)
+        draft.chmod(0o700)
+        return draft.replace(folder / f"{key}-{_digest(draft.read_bytes())}.so")
+
+
+def _load(library: Path) -> NativeEngine:
+    return NativeEngine(ctypes.CDLL(str(library)))
+
+
+def _agrees_with_model(engine: Engine) -> bool:
+    """A few milliseconds' check against a miscompilation, on ordinary values and on any bits."""
+    random = np.random.default_rng(0)
+    words = random.integers(0, 2**32, (3, 2, 32, 32), np.uint32)
+    words[:, 0] = random.standard_normal((3, 32, 32), np.float32).view(np.uint32)
+    left, right, before = words[0, :, :4].copy(), words[1], words[2, :, :4]
+    pairs = np.array([[0, 0], [1, 1]], np.int64)
+
+    def results(candidate: Engine, mode: Mode) -> bytes:
+        dst = np.stack([before] * 3)
+        flat = left.reshape(-1), right.reshape(-1)[: left.size]
+        candidate.matmul(left, right, dst[0], pairs, mode)
+        candidate.multiply(*flat, dst[1].reshape(-1), mode)
+        candidate.add(*flat, dst[2].reshape(-1), mode)
+        return dst.tobytes()
+
+    modes = Mode(phases=4, bf16_dst=False), Mode(phases=1, bf16_dst=True)
+    return all(results(engine, mode) == results(NumpyEngine(), mode) for mode in modes)
+
+
+def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=_TIMEOUT_SECONDS,
+    )
+
+
+def _failure(result: subprocess.CompletedProcess[str]) -> CannotCheckError:
+    lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
+    cause = next((line for line in lines if "error" in line), lines[0])
+    return CannotCheckError(f"{result.args[0]!r} cannot build the C kernel: {cause!r}")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
