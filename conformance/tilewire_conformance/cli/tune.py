@@ -1,0 +1,19 @@
+"""`tilewire tune`: choose a blocking."""
+
+import click
+
+from tilewire_conformance.cli import tune_gemm
+
+_EXAMPLES = """\b
+Examples:
+  tilewire tune matmul 64x4096x2048 --sync full    the block word that reads the fewest bytes
+  tilewire tune gemm 64x64x64 -o tuned.json        the fastest float64 blocking on this machine
+"""
+
+
+@click.group(epilog=_EXAMPLES)
+def command() -> None:
+    """Choose a blocking for a matrix product."""
+
+
+command.add_command(tune_gemm.command, "gemm")
