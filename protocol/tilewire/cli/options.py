@@ -1,9 +1,15 @@
 """Options that mean the same in every command that has them."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from tilewire.settings import Settings
+
+if TYPE_CHECKING:
+    from tilewire.families import Catalog
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,3 +24,32 @@ def format_option(*more: str) -> Callable[[F], F]:
         show_default=True,
         help="How to print the result.",
     )
+
+
+schema_option = click.option(
+    "--schema",
+    "schemas",
+    metavar="FILE",
+    multiple=True,
+    help="A Python file or module that declares families of your own. May be repeated.",
+)
+settings_option = click.option(
+    "--settings",
+    "settings_path",
+    metavar="FILE",
+    help="The settings to use, in place of the nearest tilewire.toml or pyproject.toml.",
+)
+build_option = click.option(
+    "--build",
+    metavar="BUILD",
+    help="The loaded program: a name such as full, settings such as conv_depth=2, or both.",
+)
+
+
+def open_catalog(schemas: Sequence[str], settings: Settings) -> "Catalog":
+    """The built-in and installed families, with those of `--schema` and of the settings."""
+    from tilewire.families import Catalog
+
+    listed = [settings.path(s) if s.endswith(".py") else s for s in settings.strings("schemas")]
+    unique = {Path(schema).resolve(): schema for schema in (*listed, *schemas)}
+    return Catalog(unique.values())

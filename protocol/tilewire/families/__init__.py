@@ -1,0 +1,8 @@
+"""The families of Foundry's resident queue. Import one as `from tilewire.families import gdnc`.
+
+`Catalog` finds families by name, a user's own among them.
+"""
+
+from tilewire.families.catalog import Catalog
+
+__all__ = ["Catalog"]

@@ -1,0 +1,77 @@
+"""What a loaded gdnc program fixes: its conv depth and the sizes of its circular buffers."""
+
+from math import lcm
+from typing import NamedTuple
+
+GATE_SPAN = 5
+CC_SPAN = 24
+WORK_GROUPS = 9
+
+
+def _double_buffered(first: int, second: int) -> int:
+    """Two of the larger span, rounded up so that both spans divide it."""
+    grid = max(lcm(first, second), 1)
+    return -(-2 * max(first, second) // grid) * grid
+
+
+class Build(NamedTuple):
+    """A gdnc program on a core. A rule that reads a value left as None is not evaluated."""
+
+    conv_depth: int = 1
+    """Tile columns that CONV takes at a time, fixed when the kernels are compiled."""
+    conv_taps: int | None = None
+    """The filter length that the buffers were placed for."""
+    state_tiles: int | None = None
+    """The head width that the buffers were placed for."""
+
+    @property
+    def pages(self) -> dict[str, int]:
+        """The fp32 pages of each circular buffer, in order. Empty if the placement is not known."""
+        depth, taps, tiles = self
+        if taps is None or tiles is None:
+            return {}
+        return {
+            "in": _double_buffered(3 * tiles, depth),
+            "state": _double_buffered(tiles * tiles, depth),
+            "band": (8 if taps % 2 else 2) * taps,
+            "vector": _double_buffered(GATE_SPAN, depth * taps),
+            "prod": 4 * taps,
+            "work": WORK_GROUPS * tiles,
+            "scratch": 1,
+            "decay": 2,
+            "cc": CC_SPAN,
+            "out": max(8, 2 * tiles),
+        }
+
+    @property
+    def total_pages(self) -> int | None:
+        """The pages of all buffers together."""
+        return sum(self.pages.values()) or None
+
+    @property
+    def in_pages(self) -> int | None:
+        """The pages for input tiles."""
+        return self.pages.get("in")
+
+    @property
+    def state_pages(self) -> int | None:
+        """The pages for the state or the window."""
+        return self.pages.get("state")
+
+    @property
+    def band_pages(self) -> int | None:
+        """The pages for band tiles."""
+        return self.pages.get("band")
+
+    @property
+    def prod_pages(self) -> int | None:
+        """The pages for CONV's products."""
+        return self.pages.get("prod")
+
+    @property
+    def work_pages(self) -> int | None:
+        """The pages for DELTA's intermediate strips."""
+        return self.pages.get("work")
+
+
+BUILDS = {"ornith": Build(conv_depth=1, conv_taps=4, state_tiles=4)}

@@ -1,0 +1,78 @@
+"""What a loaded matmul program fixes: the DST sync mode, formats, modes and buffer sizes."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from tilewire.layout import formula
+from tilewire.tiles import TileFormat
+
+HALF_DST_TILES = 4
+FULL_DST_TILES = 8
+
+
+class DstSync(IntEnum):
+    """How arithmetic and packing share the accumulators."""
+
+    HALF = 0
+    FULL = 1
+    HALF_SERIAL = 2
+
+
+@formula
+def section_tiles(full: int) -> int:
+    """The fp32 tiles that one pass may accumulate."""
+    return FULL_DST_TILES if full else HALF_DST_TILES
+
+
+class Build(NamedTuple):
+    """A matmul program on a core. A rule that reads a value left as None is not evaluated."""
+
+    dst_sync: DstSync = DstSync.HALF
+    weights: TileFormat | None = None
+    output: TileFormat | None = None
+    mixed_weights: bool | None = None
+    """Whether a block's `weight_bfp4` may select Bfp4_b."""
+    fused: bool | None = None
+    moe: bool | None = None
+    cooperative: bool | None = None
+    """Whether the core was launched as a multicast leader or receiver."""
+    a_pages: int | None = None
+    b_pages: int | None = None
+
+    @property
+    def dst_tiles(self) -> int:
+        """The most that MB x NB may be."""
+        return section_tiles(self.dst_sync == DstSync.FULL)
+
+    @property
+    def weight_tile_bytes(self) -> int | None:
+        """The size of a tile of B, unless a block selects Bfp4_b."""
+        return None if self.weights is None else TileFormat(self.weights).size_bytes
+
+    @property
+    def output_tile_bytes(self) -> int | None:
+        """The size of a tile of C."""
+        return None if self.output is None else TileFormat(self.output).size_bytes
+
+
+_PLAIN = Build(
+    DstSync.HALF,
+    TileFormat.BF16,
+    TileFormat.BF16,
+    mixed_weights=False,
+    fused=False,
+    moe=False,
+    cooperative=False,
+)
+_SHIPPED = _PLAIN._replace(dst_sync=DstSync.FULL, weights=TileFormat.BFP8)
+
+# The sync modes of the last three programs are assumed, as is the output format of rtriad_bfp6.
+BUILDS = {
+    **{mode.name.lower(): Build(mode) for mode in DstSync},
+    "rtriad": _PLAIN,
+    "rtriad_bfp8": _SHIPPED,
+    "rtriad_mixw": _SHIPPED._replace(mixed_weights=True),
+    "rtriad_bfp8_swiglu": _SHIPPED._replace(fused=True),
+    "rtriad_bfp6": _PLAIN._replace(weights=TileFormat.BFP6, moe=True),
+    "rtriad_router": _PLAIN._replace(output=TileFormat.FP32),
+}

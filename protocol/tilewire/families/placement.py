@@ -1,0 +1,105 @@
+"""Rules that the families share, on where operands lie in DRAM and in circular buffers."""
+
+from collections.abc import Collection, Iterable
+from itertools import combinations
+from typing import Any
+
+from tilewire.families.queue import COORDINATE_LIMIT, DRAM_ALIGNMENT, DRAM_BANK_BYTES
+from tilewire.layout import Level, Rules, Span, known, no_wrap
+from tilewire.layout.operands import Operand
+from tilewire.layout.rules import call_in_context
+
+
+def holds_spans(pages: int | None, span: int) -> bool:
+    """In a rule: whether a circular buffer of `pages` holds a whole, non-zero number of spans."""
+    return known(pages) != 0 and known(pages) % span == 0
+
+
+def placement_rules(
+    operands: Iterable[Operand], *, in_place: Collection[tuple[str, str]] = ()
+) -> Rules:
+    """For each operand: a real endpoint, an aligned address, an end within the bank, no overlap.
+
+    No host or kernel upstream checks any of these, so they are hazards.
+
+    Args:
+        operands: Operands in DRAM.
+        in_place: Pairs of names that may be one buffer, so long as they start together.
+    """
+    rules = Rules()
+    listed = list(operands)
+    for item in listed:
+        _add_own_rules(rules, item)
+    for first, second in combinations(listed, 2):
+        shared = [kind for kind in first.block_types if kind in second.block_types]
+        if shared and {first.access, second.access} != {"read"}:
+            may_coincide = any({first.name, second.name} == set(pair) for pair in in_place)
+            _add_apart_rule(rules, first, second, shared, may_coincide=may_coincide)
+    return rules
+
+
+def _add(
+    rules: Rules, name: str, on: Iterable[type], items: list[Operand], holds: Any, *text: str
+) -> None:
+    def rule(block: Any, **context: Any) -> Any:
+        spans = [call_in_context(item.span, block, **context) for item in items]
+        return not all(span.used for span in spans) or holds(*spans)
+
+    rules.add(name, rule, level=Level.HAZARD, on=list(on), meaning=text[0], remedy=text[1])
+
+
+def _add_own_rules(rules: Rules, item: Operand) -> None:
+    def reachable(span: Span) -> bool:
+        return span.x < COORDINATE_LIMIT and span.y < COORDINATE_LIMIT
+
+    def aligned(span: Span) -> bool:
+        return span.address % DRAM_ALIGNMENT == 0
+
+    def in_bank(span: Span) -> bool:
+        size = span.size_bytes
+        return no_wrap(size) and size <= DRAM_BANK_BYTES and span.address <= DRAM_BANK_BYTES - size
+
+    name = item.name
+    for holds, suffix, meaning, remedy in (
+        (
+            reachable,
+            "endpoint",
+            f"The coordinates of {name} fit the NoC's six bits.",
+            f"Use an x and a y below {COORDINATE_LIMIT}.",
+        ),
+        (
+            aligned,
+            "aligned",
+            f"The address of {name} is a multiple of {DRAM_ALIGNMENT}, as DRAM transfers need.",
+            "Align the buffer.",
+        ),
+        (
+            in_bank,
+            "in-bank",
+            f"All of {name} lies within its DRAM bank, and its size does not wrap.",
+            f"Shrink it or move it, so that it ends by {DRAM_BANK_BYTES:#x}.",
+        ),
+    ):
+        _add(rules, f"{name}-{suffix}", item.block_types, [item], holds, meaning, remedy)
+
+
+def _add_apart_rule(
+    rules: Rules, first: Operand, second: Operand, on: list[type], *, may_coincide: bool
+) -> None:
+    def apart(a: Span, b: Span) -> bool:
+        if a.x != b.x or a.y != b.y or (may_coincide and a.address == b.address):
+            return True
+        if a.address < b.address:
+            return b.address - a.address >= a.size_bytes
+        return a.address - b.address >= b.size_bytes
+
+    unless = ", unless they are one buffer" if may_coincide else ""
+    _add(
+        rules,
+        f"{first.name}-apart-from-{second.name}",
+        on,
+        [first, second],
+        apart,
+        f"The bytes of {first.name} and {second.name} do not overlap{unless}.",
+        "Give each its own range, or its own bank.",
+    )

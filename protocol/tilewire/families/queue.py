@@ -1,0 +1,143 @@
+"""The resident queue's map of L1, its control words, states, errors and tokens."""
+
+from enum import IntEnum
+
+from tilewire.errors import InputError
+from tilewire.layout import formula
+
+L1_BYTES = 0x180000
+L1_WRITABLE_BASE = 0x9100
+L1_ALIGNMENT = 16
+DRAM_BANK_BYTES = 0xFF000000
+DRAM_ALIGNMENT = 64
+COORDINATE_LIMIT = 64
+"""A NoC coordinate has six bits."""
+
+ARENA_BASE = 0x26000
+"""Circular buffers are placed from here up to the queue region."""
+QUEUE_BASE = 0x170000
+QUEUE_BYTES = 0x10000
+ARENA_BYTES = QUEUE_BASE - ARENA_BASE
+
+# Offsets from QUEUE_BASE.
+STATUS_OFFSET = 0x40
+RING_OFFSET = 0x100
+SIDECAR_OFFSET = 0x900
+CACHE_OVERFLOW_OFFSET = 0x2000
+SLOT_OFFSET = 0x9000
+CACHE_OFFSET = 0xA000
+GROUP_OFFSET = 0xF000
+PULL_TABLE_OFFSET = 0xF900
+
+STATUS_BYTES = 32
+DESCRIPTOR_BYTES = 32
+BLOCK_BYTES = 64
+ROTATING_SLOTS = 64
+PRIMARY_CACHE_SLOTS = 320
+CACHE_SLOTS = 768
+MAX_CAPACITY = (SIDECAR_OFFSET - RING_OFFSET) // DESCRIPTOR_BYTES
+"""A longer ring runs into the precondition sidecar."""
+
+MAGIC = 0x46545131
+GROUP_MAGIC = 0x46545147
+PULL_MAGIC = 0x46545150
+POISON = 0x7B1B1B1B
+PROCESSORS = ("reader", "writer", "unpack", "math", "pack")
+"""The owners of the status slots, in order."""
+
+
+class ControlWord(IntEnum):
+    """Word indices from the start of the queue region."""
+
+    MAGIC = 0
+    CAPACITY = 1
+    HEAD = 2
+    TAIL = 3
+    STOP_REQUEST = 4
+    COMPLETED_COUNT = 5
+    COMPLETED_TOKEN = 6
+    STATE = 7
+    LAST_OPCODE = 8
+    ERROR = 9
+    IDLE_SPINS = 10
+    HEARTBEAT = 11
+    GROUP_DONE = 56
+    IDLE_CLOCK = 60
+
+
+class StatusWord(IntEnum):
+    """Word indices within one processor's status slot."""
+
+    STATE = 0
+    CURSOR = 1
+    HEARTBEAT = 2
+    ERROR = 3
+    LAST_OPCODE = 4
+    SPINS = 5
+    PAYLOAD = 6
+
+
+class State(IntEnum):
+    """What a kernel is doing. The host writes POISON, so that "never ran" is not 0."""
+
+    POISON = POISON
+    BOOT = 0x51010001
+    IDLE = 0x51010002
+    EXEC = 0x51010003
+    SEM_WAIT = 0x51010004
+    EXIT = 0x51010005
+    CB_WAIT_FRONT = 0x51010006
+    CB_RESERVE_BACK = 0x51010007
+
+
+class ErrorCode(IntEnum):
+    """Why a kernel exited."""
+
+    NONE = 0
+    BAD_MAGIC = 1
+    BAD_OPCODE = 2
+    IDLE_TIMEOUT = 3
+    SEM_WAIT_TIMEOUT = 4
+    BAD_CAPACITY = 5
+    CB_WAIT_TIMEOUT = 6
+    BAD_PARAMETERS = 7
+    COOP_ROLE_MISMATCH = 8
+    COOP_WRITE_POINTER = 9
+    COOP_RENDEZVOUS = 10
+    COOP_ISSUE = 11
+    COOP_BAD_PARTITION = 12
+    MOE_EXPERT_INDEX = 13
+
+
+@formula
+def token(nonce: int, index: int) -> int:
+    """The token of descriptor number `index`, counted from 0."""
+    mixed = nonce ^ (index + 1) * 0x9E3779B9
+    return nonce ^ 0xA5A5A5A5 if mixed in (0, POISON) else mixed
+
+
+@formula
+def ring_address(index: int, capacity: int) -> int:
+    """The L1 address of descriptor number `index`."""
+    return QUEUE_BASE + RING_OFFSET + DESCRIPTOR_BYTES * (index % capacity)
+
+
+def slot_address(slot: int) -> int:
+    """The L1 address of a rotating parameter slot."""
+    if not 0 <= slot < ROTATING_SLOTS:
+        raise InputError(f"parameter slot {slot} is outside 0..{ROTATING_SLOTS - 1}")
+    return QUEUE_BASE + SLOT_OFFSET + BLOCK_BYTES * slot
+
+
+def cache_address(slot: int) -> int:
+    """The L1 address of a parameter cache slot."""
+    if not 0 <= slot < CACHE_SLOTS:
+        raise InputError(f"parameter cache slot {slot} is outside 0..{CACHE_SLOTS - 1}")
+    if slot < PRIMARY_CACHE_SLOTS:
+        return QUEUE_BASE + CACHE_OFFSET + BLOCK_BYTES * slot
+    return QUEUE_BASE + CACHE_OVERFLOW_OFFSET + BLOCK_BYTES * (slot - PRIMARY_CACHE_SLOTS)
+
+
+def c_spelling(prefix: str, member: IntEnum) -> str:
+    """The device header's name for a member of one of these enums, such as `kErrBadMagic`."""
+    return prefix + member.name.title().replace("_", "")

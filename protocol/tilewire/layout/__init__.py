@@ -1,0 +1,42 @@
+"""Declare a family: fields, rules and address arithmetic. Everything else is derived."""
+
+from tilewire.layout.family import Family
+from tilewire.layout.fields import Field
+from tilewire.layout.formulas import effective, formula
+from tilewire.layout.header import (
+    Configuration,
+    Decoder,
+    Encoder,
+    Getter,
+    Header,
+    OnWords,
+    Packer,
+    Verdict,
+)
+from tilewire.layout.operands import Region, Span, operand
+from tilewire.layout.rules import Level, Problem, RefusedError, Rules
+from tilewire.layout.tracing import known, no_wrap
+
+__all__ = [
+    "Configuration",
+    "Decoder",
+    "Encoder",
+    "Family",
+    "Field",
+    "Getter",
+    "Header",
+    "Level",
+    "OnWords",
+    "Packer",
+    "Problem",
+    "RefusedError",
+    "Region",
+    "Rules",
+    "Span",
+    "Verdict",
+    "effective",
+    "formula",
+    "known",
+    "no_wrap",
+    "operand",
+]

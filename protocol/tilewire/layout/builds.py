@@ -1,0 +1,45 @@
+"""A build: what the loaded program fixes, and so what never goes on the wire."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, get_args, get_type_hints
+
+from tilewire.errors import InputError, unknown_name
+from tilewire.layout.expr import WORD_MAX
+from tilewire.layout.fields import checked
+
+
+def parse_build(family: str, build_type: Any, presets: Mapping[str, Any], text: str) -> Any:
+    """A build from text such as `full`, `conv_depth=2` or `rtriad_bfp8,a_pages=16`."""
+    hints = get_type_hints(build_type)
+    parts = [part.strip() for part in text.split(",")]
+    build = build_type()
+    if "=" not in parts[0]:
+        preset = parts.pop(0)
+        if preset.lower() not in presets:
+            raise unknown_name(f"{family} build", preset, presets)
+        build = presets[preset.lower()]
+    for part in parts:
+        name, _, value = (side.strip() for side in part.partition("="))
+        if name not in hints:
+            raise unknown_name(f"{family} build setting", name, hints)
+        build = build._replace(**{name: _value(f"{family} build: {name}", hints[name], value)})
+    return build
+
+
+def _value(label: str, hint: Any, text: str) -> Any:
+    kind = (get_args(hint) or (hint,))[0]
+    choices: dict[str, Any] = {}
+    if kind is bool:
+        choices = {"false": False, "true": True, "0": False, "1": True}
+    elif isinstance(kind, type) and issubclass(kind, Enum):
+        choices = {item.name.lower(): item for item in kind} | {str(i.value): i for i in kind}
+    if choices:
+        if text.lower() not in choices:
+            raise InputError(f"{label} is {text!r}; choose from {', '.join(choices)}")
+        return choices[text.lower()]
+    try:
+        number = int(text, 0)
+    except ValueError:
+        raise InputError(f"{label} must be an integer, got {text!r}") from None
+    return checked(label, number, WORD_MAX)

@@ -1,0 +1,208 @@
+"""Named rules, and the problems that breaking one gives."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from tilewire.errors import InputError, SchemaError
+from tilewire.layout import expr as e
+from tilewire.layout.expr import Expr, Op
+from tilewire.layout.fields import slots_of
+from tilewire.layout.formulas import compile_expression, parameter_types, symbols
+
+F = TypeVar("F", bound=Callable[..., bool])
+PARAMETERS = ("block", "build", "descriptor")
+
+
+class Level(StrEnum):
+    """Who refuses a block that breaks a rule."""
+
+    HEADER = "header"
+    """The C header's own predicate, bit for bit, its wrap-arounds included."""
+    DEVICE = "device"
+    """The kernels, apart from that predicate."""
+    HOST = "host"
+    """Upstream's host code."""
+    HAZARD = "hazard"
+    """Nobody upstream: the block is accepted and the result is silently wrong."""
+
+
+class Problem(NamedTuple):
+    """A rule that a block breaks."""
+
+    name: str
+    level: Level
+    fields: tuple[str, ...]
+    """The block's fields that the rule reads."""
+    values: Mapping[str, int]
+    """Those fields, and the effective, build and descriptor values that it reads."""
+    meaning: str
+    remedy: str
+
+    def __str__(self) -> str:
+        values = ", ".join(
+            f"{name}={value:#x}" if value > 0xFFFF else f"{name}={value}"
+            for name, value in self.values.items()
+        )
+        return f"{self.name} [{self.level}]: {self.meaning} Got {values}. {self.remedy}"
+
+
+class RefusedError(InputError):
+    """A block breaks rules. `problems` lists them; `strict=False` encodes it all the same."""
+
+    def __init__(self, subject: str, problems: Sequence[Problem]):
+        super().__init__(subject, tuple(problems))
+        self.problems = tuple(problems)
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.args[0]} is refused:", *map(str, self.problems)])
+
+
+class Declaration(NamedTuple):
+    """A rule as it is written, before it is traced for a block class."""
+
+    name: str
+    level: Level
+    block_types: tuple[type, ...]
+    holds: Callable[..., Any]
+    meaning: str
+    remedy: str
+    error_code: int | None = None
+
+
+class Rules:
+    """Collects a family's rules, in the order in which they are judged.
+
+    A rule is a function named after what must hold, whose docstring says it in a sentence. Its
+    first parameter is annotated with the block classes that it judges. It may also take `build`
+    and `descriptor`; while a value that it reads from those is not given, it is not evaluated.
+    """
+
+    def __init__(self, *inherited: "Rules"):
+        self._declared: list[Declaration] = [rule for rules in inherited for rule in rules]
+
+    def __iter__(self) -> Iterator[Declaration]:
+        return iter(self._declared)
+
+    def header(self, remedy: str) -> Callable[[F], F]:
+        """Declare a clause of the C header's predicate."""
+        return self._declaring(Level.HEADER, remedy)
+
+    def device(self, remedy: str, *, error_code: int | None = None) -> Callable[[F], F]:
+        """Declare a kernel's refusal, with its error code if that is not the usual one."""
+        return self._declaring(Level.DEVICE, remedy, error_code)
+
+    def host(self, remedy: str) -> Callable[[F], F]:
+        """Declare a refusal of the host's."""
+        return self._declaring(Level.HOST, remedy)
+
+    def hazard(self, remedy: str) -> Callable[[F], F]:
+        """Declare what everyone accepts although the result is wrong."""
+        return self._declaring(Level.HAZARD, remedy)
+
+    def add(
+        self,
+        name: str,
+        holds: Callable[..., bool],
+        *,
+        level: Level,
+        on: Sequence[type],
+        meaning: str,
+        remedy: str,
+    ) -> None:
+        """Declare a rule that code makes, such as one for each operand."""
+        self._declared.append(Declaration(name, level, tuple(on), holds, meaning, remedy))
+
+    def _declaring(self, level: Level, remedy: str, code: int | None = None) -> Callable[[F], F]:
+        def declare(holds: F) -> F:
+            name = holds.__name__.replace("_", "-")
+            if not holds.__doc__:
+                raise SchemaError(f"rule {name} needs a docstring that says what must hold")
+            meaning = " ".join(holds.__doc__.split("\n\n")[0].split())
+            self._declared.append(
+                Declaration(name, level, judged_types(holds), holds, meaning, remedy, code)
+            )
+            return holds
+
+        return declare
+
+
+def judged_types(function: Callable[..., Any]) -> tuple[type, ...]:
+    """The block classes that a rule's or an operand's first parameter is annotated with."""
+    block_types = next(iter(parameter_types(function).values()), ())
+    if not block_types:
+        raise SchemaError(f"annotate the first parameter of {function.__name__} with a block class")
+    return block_types
+
+
+def call_in_context(function: Callable[..., Any], block: Any, **context: Any) -> Any:
+    """Call a rule or an operand with the block, and `build` or `descriptor` if it takes them."""
+    if function.__code__.co_flags & inspect.CO_VARKEYWORDS:
+        return function(block, **context)
+    wanted = function.__code__.co_varnames[1 : function.__code__.co_argcount]
+    for name in wanted:
+        if context.get(name) is None:
+            raise TypeError(f"it takes {name!r}, which its family does not declare")
+    return function(block, *(context[name] for name in wanted))
+
+
+def context_symbols(build_type: type | None, descriptor_type: type | None) -> dict[str, Any]:
+    """The symbolic `build` and `descriptor` of a family that has them."""
+    given = {"build": build_type, "descriptor": descriptor_type}
+    return {name: symbols(kind, f"{name}.") for name, kind in given.items() if kind}
+
+
+def context_value(name: str, build: object, descriptor: object) -> int | None:
+    """The value of an input such as `build.dst_tiles`, or None if it is not given."""
+    owner, _, attribute = name.partition(".")
+    record = build if owner == "build" else descriptor
+    return None if record is None else getattr(record, attribute)
+
+
+@dataclass(frozen=True, eq=False)
+class BlockExpression:
+    """An expression on a block's fields, and perhaps on its build and its descriptor."""
+
+    expr: Expr
+
+    @cached_property
+    def needs(self) -> tuple[str, ...]:
+        """The inputs from outside the block, such as `build.dst_tiles` or `descriptor.a2`."""
+        return tuple(v.name for v in e.variables(self.expr) if "." in v.name)
+
+    def can_evaluate(self, build: object, descriptor: object) -> bool:
+        """Whether everything that it needs is given."""
+        return all(context_value(name, build, descriptor) is not None for name in self.needs)
+
+    @cached_property
+    def evaluate(self) -> Callable[[Any, object, object], int]:
+        """The compiled function of (block, build, descriptor)."""
+        return compile_expression(self.expr, PARAMETERS, "block")
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(BlockExpression):
+    """A rule for one block class. Its `expr` is true when it holds."""
+
+    name: str
+    level: Level
+    block_type: type
+    meaning: str
+    remedy: str
+    error_code: int | None = None
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        """The block's fields that it reads, in wire order."""
+        read = {variable.name for variable in e.variables(self.expr)}
+        return tuple(name for name in slots_of(self.block_type) if name in read)
+
+    def problem(self, block: Any, build: object, descriptor: object) -> Problem:
+        """The report for a block that breaks this rule."""
+        effective = [n.name for n in e.nodes(self.expr) if n.op is Op.NAMED and "." not in n.name]
+        values = {name: int(getattr(block, name)) for name in (*self.fields, *effective)}
+        values |= {name: int(context_value(name, build, descriptor) or 0) for name in self.needs}
+        return Problem(self.name, self.level, self.fields, values, self.meaning, self.remedy)
