@@ -23,6 +23,8 @@ Pairs = NDArray[np.int64]
 _PIECE_ELEMENTS = 8192
 # A call of about this many tile products is worth a thread, and lets an interrupt through soon.
 _CALL_PRODUCTS = 1024
+# The C kernel takes a multiplication in no phases to mean an addition.
+_ADDITION = 0
 
 
 class Mode(NamedTuple):
@@ -82,8 +84,7 @@ class NativeEngine:
             return function
 
         self._matmul = bind("matmul", 5, 2)
-        self._multiply = bind("multiply", 3, 3)
-        self._add = bind("add", 3, 2)
+        self._elementwise = bind("elementwise", 3, 3)
         self._block_size = bind("block_size", 0, 0)()
 
     def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
@@ -105,10 +106,10 @@ class NativeEngine:
             raise MemoryError
 
     def multiply(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
-        self._multiply(left.ctypes.data, right.ctypes.data, dst.ctypes.data, dst.size, *mode)
+        self._elementwise(left.ctypes.data, right.ctypes.data, dst.ctypes.data, dst.size, *mode)
 
     def add(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
-        self._add(left.ctypes.data, right.ctypes.data, dst.ctypes.data, dst.size, mode.bf16_dst)
+        self.multiply(left, right, dst, mode._replace(phases=_ADDITION))
 
 
 def thread_count() -> int:

@@ -1,19 +1,34 @@
 /* Blackhole's matrix unit on fp32 words. matrix_unit.py is the reference and explains the
- * arithmetic; this file gives the same bits. Its inner loops have no branches, so that a compiler
- * can vectorise them. It relies on two's complement and on an arithmetic right shift.
+ * arithmetic; this file gives the same bits. It is written in the vector extensions of GCC and
+ * Clang, with one lane for each column of the result. A comparison gives -1 where it holds.
  */
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
+#if defined __AVX512F__
+#define LANES 16
+#elif defined __AVX2__
+#define LANES 8
+#else
+#define LANES 4
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
-#define SIGN 0x80000000u
+#define UNROLL _Pragma("GCC unroll 8")
+#define NO_UNROLL _Pragma("GCC unroll 1")
+
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
+typedef float Floats __attribute__((vector_size(4 * LANES)));
 
 enum {
     TILE = 32,
+    VECTORS = TILE / LANES, /* in a row of a tile */
+    BAND = 8 / VECTORS,     /* rows that make eight vectors */
     GROUP = 8,
     GROUPS = TILE / GROUP,
-    BLOCK_TILES = 4, /* a job covers this many tiles of the result each way */
+    BLOCK_TILES = 4, /* a block has this many tiles of the result each way */
     BLOCK = BLOCK_TILES * TILE,
     BIAS = 127,
     NO_POWER = -512, /* stands for the power of a zero, and loses every maximum */
@@ -21,95 +36,130 @@ enum {
 };
 
 static const int PHASE_OFFSETS[4] = {0, 5, 7, 12};
+static const Ints ZERO;
 
-INLINE int32_t max(int32_t a, int32_t b) { return a > b ? a : b; }
-INLINE int32_t min(int32_t a, int32_t b) { return a < b ? a : b; }
-INLINE int32_t shift_left(int32_t x, int bits) { return (int32_t)((uint32_t)x << bits); }
-INLINE uint32_t word_of(float x) { uint32_t word; memcpy(&word, &x, 4); return word; }
-INLINE float float_of(uint32_t word) { float x; memcpy(&x, &word, 4); return x; }
+INLINE Ints choose(Ints where, Ints yes, Ints no) { return (where & yes) | (~where & no); }
 
-INLINE int32_t exponent_of(uint32_t word) { return (word >> 23) & 0xFF; }
-INLINE int32_t significand_of(uint32_t word) {
-    return exponent_of(word) ? (word & 0x7FFFFF) | 0x800000 : 0;
+#if LANES == 16
+#include <immintrin.h>
+#define X86(name, a, b) ((Ints)_mm512_##name##_epi32((__m512i)(a), (__m512i)(b)))
+#elif LANES == 8
+#include <immintrin.h>
+#define X86(name, a, b) ((Ints)_mm256_##name##_epi32((__m256i)(a), (__m256i)(b)))
+#endif
+#ifdef X86
+INLINE Ints max(Ints a, Ints b) { return X86(max, a, b); }
+INLINE Ints min(Ints a, Ints b) { return X86(min, a, b); }
+INLINE Ints shift_right(Ints x, Ints bits) { return X86(srav, x, bits); }
+#else
+INLINE Ints max(Ints a, Ints b) { return choose(a > b, a, b); }
+INLINE Ints min(Ints a, Ints b) { return choose(a < b, a, b); }
+INLINE Ints shift_right(Ints x, Ints bits) { return x >> min(bits, ZERO + 31); }
+#endif
+
+INLINE Ints shift_left(Ints x, int bits) { return (Ints)((Words)x << bits); }
+INLINE Ints magnitude(Ints x) { return max(x, -x); }
+INLINE Ints with_sign(Ints x, Ints word) { return (x ^ (word >> 31)) - (word >> 31); }
+INLINE Floats to_float(Ints x) { return __builtin_convertvector(x, Floats); }
+
+INLINE Ints exponent_of(Ints word) { return (word >> 23) & 0xFF; }
+INLINE Ints significand_of(Ints word) {
+    return ((word & 0x7FFFFF) | 0x800000) & (exponent_of(word) > 0);
 }
-INLINE int32_t with_sign(int32_t x, uint32_t word) {
-    int32_t negative = (int32_t)word >> 31;
-    return (x ^ negative) - negative;
-}
-INLINE int32_t slice_a(uint32_t word, int low) {
+INLINE Ints slice_a(Ints word, int low) {
     return low ? (significand_of(word) >> 14) & 31 : significand_of(word) >> 19;
 }
-INLINE int32_t slice_b(uint32_t word, int low) {
+INLINE Ints slice_b(Ints word, int low) {
     return low ? (significand_of(word) >> 10) & 0x78 : significand_of(word) >> 17;
 }
 
 /* x / 2^bits with ties toward +inf, given 2x. */
-INLINE int32_t round_up(int32_t twice, int32_t bits) { return ((twice >> min(bits, 31)) + 1) >> 1; }
+INLINE Ints round_up(Ints twice, Ints bits) { return (shift_right(twice, bits) + 1) >> 1; }
 
-/* One step of the accumulator. A term's value comes shifted left by 14. */
-INLINE uint32_t add_to_dst(int32_t t1, int32_t g1, int32_t t2, int32_t g2, uint32_t dst, int bf16) {
-    int32_t held = exponent_of(dst), top = max(max(g1, g2), held);
-    int32_t one = round_up(t1, top - g1), two = round_up(t2, top - g2);
-    int32_t old = round_up(2 * significand_of(dst), top - held);
+/* The first half of a step of the accumulator: two terms and DST, aligned and added. The sum is
+ * worth total * 2^(top - 150). A term's value comes shifted left by 14. */
+typedef struct {
+    Ints total, top;
+} Sum;
+
+INLINE Sum align_and_add(Ints t1, Ints g1, Ints t2, Ints g2, Ints dst, int bf16) {
+    Ints held = exponent_of(dst), top = max(max(g1, g2), held);
+    Ints one = round_up(t1, top - g1), two = round_up(t2, top - g2);
+    Ints old = round_up(significand_of(dst) + significand_of(dst), top - held);
     if (bf16) {
         one = (one + 0x1000) & ~0x1FFF;
         two = (two + 0x1000) & ~0x1FFF;
         old = (old + 0x1000) & ~0x1FFF;
     }
-    int32_t total = one + two + with_sign(old, dst), size = abs(total);
-    /* Conversion to float normalises. It would round ties to even, so a sticky bit breaks them. */
-    int32_t bits = (int32_t)word_of((float)(2 * size + (size > 0xFFFFFF)));
-    if (bf16) /* the summands were rounded to 2^13, so that conversion was exact */
+    return (Sum){one + two + with_sign(old, dst), top};
+}
+
+/* The second half. Conversion to float does the work, and a sticky bit sends its ties upward. */
+INLINE Ints normalise(Sum sum, int bf16) {
+    Ints size = magnitude(sum.total);
+    Ints bits = (Ints)to_float(size + size - (size > 0xFFFFFF));
+    if (bf16) /* the summands are multiples of 2^13, so that conversion lost only the sticky bit */
         bits = (bits + 0x8000) & ~0xFFFF;
-    int32_t exponent = (bits >> 23) + top - 151;
-    uint32_t word = (uint32_t)bits + ((uint32_t)(top - 151) << 23);
-    word = (exponent >= 255 ? 0x7F800000 : word) | ((uint32_t)total & SIGN);
-    return min(size, exponent) > 0 ? word : 0;
+    Ints exponent = (bits >> 23) + (sum.top - 151);
+    Ints word = shift_left(min(exponent, ZERO + 255), 23) | (bits & 0x7FFFFF & (exponent < 255));
+    return (word | (sum.total & INT32_MIN)) & (min(size, exponent) > 0);
 }
 
-void tilewire_multiply(const uint32_t *restrict a, const uint32_t *restrict b,
-                       uint32_t *restrict dst, int64_t count, int64_t phases, int64_t bf16) {
+INLINE Ints multiply(Ints a, Ints b, Ints dst, int phases, int bf16) {
+    Ints ea = exponent_of(a), eb = exponent_of(b);
     for (int phase = 0; phase < phases; phase++) {
-        int offset = BIAS + PHASE_OFFSETS[phase];
-        for (int64_t i = 0; i < count; i++) {
-            int32_t ea = exponent_of(a[i]), eb = exponent_of(b[i]), g = ea + eb - offset;
-            int32_t kept = -(min(min(ea, eb), g) > 0);
-            int32_t t = slice_a(a[i], phase & 1) * slice_b(b[i], phase & 2) << 14;
-            dst[i] = add_to_dst(with_sign(t, a[i] ^ b[i]) & kept, g & kept, 0, 0, dst[i], bf16 != 0);
-        }
+        Ints g = ea + eb - BIAS - PHASE_OFFSETS[phase], kept = min(min(ea, eb), g) > 0;
+        Ints t = with_sign(slice_a(a, phase & 1) * slice_b(b, phase & 2) << 14, a ^ b);
+        dst = normalise(align_and_add(t & kept, g & kept, ZERO, ZERO, dst, bf16), bf16);
     }
+    return dst;
 }
 
-void tilewire_add(const uint32_t *restrict a, const uint32_t *restrict b, uint32_t *restrict dst,
-                  int64_t count, int64_t bf16) {
-    for (int64_t i = 0; i < count; i++) {
-        int32_t ea = exponent_of(a[i]), eb = exponent_of(b[i]), g = max(ea, eb);
-        int32_t t = with_sign(round_up(2 * (significand_of(a[i]) >> 13), g - ea), a[i]) +
-                    with_sign(round_up(2 * (significand_of(b[i]) >> 13), g - eb), b[i]);
-        dst[i] = add_to_dst(shift_left(t, 14), g, 0, 0, dst[i], bf16 != 0);
-    }
+INLINE Ints add(Ints a, Ints b, Ints dst, int bf16) {
+    Ints ea = exponent_of(a), eb = exponent_of(b), g = max(ea, eb);
+    Ints t = with_sign(round_up(significand_of(a) >> 13 << 1, g - ea), a) +
+             with_sign(round_up(significand_of(b) >> 13 << 1, g - eb), b);
+    return normalise(align_and_add(shift_left(t, 14), g, ZERO, ZERO, dst, bf16), bf16);
 }
 
-typedef uint32_t Words[TILE][TILE];
-typedef int32_t Ints[TILE][TILE];
+/* No phases means an addition. */
+INLINE void some_lanes(const uint32_t *a, const uint32_t *b, uint32_t *dst, size_t lanes,
+                       int phases, int bf16) {
+    Ints x = ZERO, y = ZERO, z = ZERO;
+    memcpy(&x, a, 4 * lanes), memcpy(&y, b, 4 * lanes), memcpy(&z, dst, 4 * lanes);
+    z = phases ? multiply(x, y, z, phases, bf16) : add(x, y, z, bf16);
+    memcpy(dst, &z, 4 * lanes);
+}
+
+/* dst += a * b in this many phases, or dst += a + b if that is 0. */
+void tilewire_elementwise(const uint32_t *a, const uint32_t *b, uint32_t *dst, int64_t count,
+                          int64_t phases, int64_t bf16) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        some_lanes(a + i, b + i, dst + i, LANES, (int)phases, (int)bf16);
+    some_lanes(a + i, b + i, dst + i, (size_t)(count - i), (int)phases, (int)bf16);
+}
+
+typedef Ints Tile[TILE][VECTORS];
 
 /* A source register, prepared once for all the products that it takes part in. */
-typedef struct __attribute__((aligned(64))) {
-    Words words;
-    float slices[2][TILE][TILE]; /* high and low, times 2^power */
-    int16_t powers[TILE][TILE];  /* the exponent without its bias */
-    int tame;                    /* no power lies beyond TAME_POWER */
+typedef struct {
+    Tile words;
+    Tile powers;                     /* the exponents without their bias */
+    Floats slices[2][TILE][VECTORS]; /* high and low, signed, times 2^power */
+    int tame;                        /* no power lies beyond TAME_POWER */
 } Source;
 
+#define ELEMENT(tile, row, column) ((tile)[row][(column) / LANES][(column) % LANES])
+
 typedef struct {
-    Words dst[BLOCK_TILES][BLOCK_TILES];
-    Ints largest[GROUPS], sums[2];
+    Tile dst[BLOCK_TILES][BLOCK_TILES];
     Source src_a[BLOCK_TILES], src_b;
 } Workspace;
 
-static void load(Words tile, const uint32_t *from, int64_t pitch, int rows, int columns) {
+static void load(Tile tile, const uint32_t *from, int64_t pitch, int rows, int columns) {
     if (rows < TILE || columns < TILE)
-        memset(tile, 0, sizeof(Words));
+        memset(tile, 0, sizeof(Tile));
     for (int row = 0; row < rows; row++) {
         if (columns == TILE)
             memcpy(tile[row], from + row * pitch, 4 * TILE);
@@ -118,103 +168,95 @@ static void load(Words tile, const uint32_t *from, int64_t pitch, int rows, int 
     }
 }
 
-INLINE void prepare(Source *restrict source, int is_src_a) {
+INLINE void prepare(Source *source, int is_src_a) {
     /* SrcB is enlarged by too little to change a rounding, unless that rounding is a tie. */
     const float nudge = is_src_a ? 1.0f : 1.0f + 0x1p-14f;
-    int32_t widest = 0;
+    Ints widest = ZERO;
     for (int row = 0; row < TILE; row++)
-        for (int column = 0; column < TILE; column++) {
-            uint32_t word = source->words[row][column];
-            int32_t nonzero = -(exponent_of(word) > 0), power = exponent_of(word) - BIAS;
-            float scale = float_of(word & 0xFF800000) * nudge;
+        for (int v = 0; v < VECTORS; v++) {
+            Ints word = source->words[row][v], power = exponent_of(word) - BIAS;
+            Floats scale = (Floats)(word & ~0x7FFFFF) * nudge;
             for (int low = 0; low < 2; low++)
-                source->slices[low][row][column] =
-                    scale * (float)(is_src_a ? slice_a(word, low) : slice_b(word, low));
-            source->powers[row][column] = (int16_t)((power & nonzero) | (NO_POWER & ~nonzero));
-            widest = max(widest, abs(power) & nonzero);
+                source->slices[low][row][v] =
+                    scale * to_float(is_src_a ? slice_a(word, low) : slice_b(word, low));
+            source->powers[row][v] = choose(power > -BIAS, power, ZERO + NO_POWER);
+            widest = max(widest, magnitude(power) & (power > -BIAS));
         }
-    source->tame = widest <= TAME_POWER;
+    source->tame = 1;
+    for (int lane = 0; lane < LANES; lane++)
+        source->tame &= widest[lane] <= TAME_POWER;
 }
 
-/* The largest power among each group's products. It is the same in every phase. */
-static void find_largest(Ints *restrict largest, const Source *restrict a, const Source *restrict b,
-                         int rows) {
-    for (int group = 0; group < GROUPS; group++)
-        for (int row = 0; row < rows; row++)
-            _Pragma("GCC unroll 1") for (int column = 0; column < TILE; column++) {
-                int16_t top = 2 * NO_POWER;
-                _Pragma("GCC unroll 8") for (int i = 0; i < GROUP; i++) {
-                    int k = group * GROUP + i;
-                    int16_t power = (int16_t)(b->powers[row][k] + a->powers[k][column]);
-                    top = power > top ? power : top;
-                }
-                largest[group][row][column] = top;
-            }
+/* Results are worked on a band of rows at a time: enough independent sums to keep the CPU busy. */
+typedef Ints Band[BAND][VECTORS];
+#define EACH_IN_BAND UNROLL for (int r = 0; r < BAND; r++) UNROLL for (int v = 0; v < VECTORS; v++)
+
+/* The largest power among the eight products from `first` on. It is the same in every phase. */
+INLINE void find_largest(Band largest, const Source *a, const Source *b, int row, int first) {
+    Band top;
+    EACH_IN_BAND top[r][v] = ZERO + 2 * NO_POWER;
+    NO_UNROLL for (int k = first; k < first + GROUP; k++)
+        EACH_IN_BAND top[r][v] = max(top[r][v], a->powers[k][v] + ELEMENT(b->powers, row + r, k));
+    EACH_IN_BAND largest[r][v] = top[r][v];
 }
 
 /* A float that starts at 1.5 * 2^(23 + largest) has 2^largest as its last place. So the host's own
  * addition rounds each product as the matrix unit does, and the low bits count the sum. */
-static void sum_tame(Ints sums, Ints largest, const Source *restrict a, const Source *restrict b,
-                     int rows, int group, int phase) {
-    const float(*restrict right)[TILE] = a->slices[phase & 1] + group * GROUP;
-    for (int row = 0; row < rows; row++) {
-        const float *restrict left = b->slices[phase >> 1][row] + group * GROUP;
-        _Pragma("GCC ivdep") for (int column = 0; column < TILE; column++) {
-            float sum = float_of(((uint32_t)largest[row][column] << 23) + word_of(0x1.8p23f));
-            _Pragma("GCC unroll 8") for (int k = 0; k < GROUP; k++)
-                sum += left[k] * right[k][column];
-            sums[row][column] = (int32_t)(word_of(sum) << 14);
-        }
-    }
+INLINE void sum_tame(Band terms, Band largest, const Source *a, const Source *b, int row, int first,
+                     int phase) {
+    Floats sums[BAND][VECTORS];
+    EACH_IN_BAND sums[r][v] = (Floats)(((Words)largest[r][v] << 23) + 0x4B400000);
+    UNROLL for (int k = 0; k < GROUP; k++)
+        EACH_IN_BAND sums[r][v] += a->slices[phase & 1][first + k][v] *
+                                   ELEMENT(b->slices[phase >> 1], row + r, first + k);
+    EACH_IN_BAND terms[r][v] = shift_left((Ints)sums[r][v], 14);
 }
 
 /* The same in integers, for any exponents. */
-static void sum_wild(Ints sums, Ints largest, const Source *restrict a, const Source *restrict b,
-                     int rows, int group, int phase) {
-    int32_t offset = BIAS - PHASE_OFFSETS[phase];
-    for (int row = 0; row < rows; row++) {
-        int32_t sum[TILE] = {0};
-        for (int k = group * GROUP; k < (group + 1) * GROUP; k++) {
-            uint32_t left = b->words[row][k];
-            int32_t twice = 2 * slice_b(left, phase & 2);
-            for (int column = 0; column < TILE; column++) {
-                uint32_t right = a->words[k][column];
-                int32_t gap = largest[row][column] - b->powers[row][k] - a->powers[k][column];
-                int32_t size = round_up(twice * slice_a(right, phase & 1), gap);
-                sum[column] += with_sign(size, left ^ right);
-            }
+static void sum_wild(Band terms, Band largest, const Source *a, const Source *b, int row, int first,
+                     int phase) {
+    Band sums = {0};
+    NO_UNROLL for (int k = first; k < first + GROUP; k++)
+        EACH_IN_BAND {
+            Ints x = a->words[k][v], y = ZERO + ELEMENT(b->words, row + r, k);
+            Ints power = a->powers[k][v] + ELEMENT(b->powers, row + r, k);
+            Ints twice = slice_a(x, phase & 1) * slice_b(y, phase & 2) << 1;
+            sums[r][v] += with_sign(round_up(twice, largest[r][v] - power), x ^ y);
         }
-        for (int column = 0; column < TILE; column++)
-            sums[row][column] = largest[row][column] + offset > 0 ? shift_left(sum[column], 14) : 0;
-    }
+    EACH_IN_BAND terms[r][v] =
+        shift_left(sums[r][v], 14) & (largest[r][v] + BIAS - PHASE_OFFSETS[phase] > 0);
 }
 
 /* A term whose exponent is not positive has the value 0 here, and DST's exponent outweighs it. */
-INLINE void add_sums(Words dst, Ints *restrict sums, Ints *restrict largest, int rows, int offset,
-                     int bf16) {
-    for (int row = 0; row < rows; row++)
-        _Pragma("GCC ivdep") for (int column = 0; column < TILE; column++)
-            dst[row][column] =
-                add_to_dst(sums[0][row][column], largest[0][row][column] + offset,
-                           sums[1][row][column], largest[1][row][column] + offset,
-                           dst[row][column], bf16);
+INLINE void add_terms(Band dst, Band terms[2], Band largest[2], int phase, int bf16) {
+    const int offset = BIAS - PHASE_OFFSETS[phase];
+    Sum sums[BAND][VECTORS];
+    EACH_IN_BAND sums[r][v] =
+        align_and_add(terms[0][r][v], largest[0][r][v] + offset, terms[1][r][v],
+                      largest[1][r][v] + offset, dst[r][v], bf16);
+    EACH_IN_BAND dst[r][v] = normalise(sums[r][v], bf16);
 }
 
-static void tile_product(Workspace *work, Words dst, const Source *a, int rows, int phases,
+static void tile_product(Tile dst, const Source *a, const Source *b, int rows, int phases,
                          int bf16) {
-    const Source *b = &work->src_b;
-    find_largest(work->largest, a, b, rows);
-    for (int phase = 0; phase < phases; phase++)
-        for (int first = 0; first < GROUPS; first += 2) {
-            for (int i = 0; i < 2; i++)
-                (a->tame && b->tame ? sum_tame : sum_wild)(work->sums[i], work->largest[first + i],
-                                                           a, b, rows, first + i, phase);
-            int offset = BIAS - PHASE_OFFSETS[phase];
-            if (bf16)
-                add_sums(dst, work->sums, work->largest + first, rows, offset, 1);
-            else
-                add_sums(dst, work->sums, work->largest + first, rows, offset, 0);
+    for (int row = 0; row < rows; row += BAND) {
+        Band largest[GROUPS], terms[GROUPS];
+        NO_UNROLL for (int i = 0; i < GROUPS; i++) find_largest(largest[i], a, b, row, i * GROUP);
+        for (int phase = 0; phase < phases; phase++) {
+            NO_UNROLL for (int i = 0; i < GROUPS; i++) {
+                if (a->tame && b->tame)
+                    sum_tame(terms[i], largest[i], a, b, row, i * GROUP, phase);
+                else
+                    sum_wild(terms[i], largest[i], a, b, row, i * GROUP, phase);
+            }
+            NO_UNROLL for (int i = 0; i < GROUPS; i += 2) {
+                if (bf16)
+                    add_terms(dst + row, terms + i, largest + i, phase, 1);
+                else
+                    add_terms(dst + row, terms + i, largest + i, phase, 0);
+            }
         }
+    }
 }
 
 typedef struct {
@@ -249,7 +291,7 @@ static void run_block(Workspace *work, const Shape *shape, const uint32_t *left,
             load(work->src_b.words, from, inner, heights[m], extent(inner - k));
             prepare(&work->src_b, 0);
             for (int n = 0; n < across; n++)
-                tile_product(work, work->dst[m][n], &work->src_a[n], heights[m],
+                tile_product(work->dst[m][n], &work->src_a[n], &work->src_b, heights[m],
                              (int)shape->phases, (int)shape->bf16);
         }
     }
@@ -266,7 +308,7 @@ int64_t tilewire_block_size(void) { return BLOCK; }
  * results are numbered in order, and this call does first..end-1. Returns 0 if out of memory. */
 int64_t tilewire_matmul(const uint32_t *left, const uint32_t *right, uint32_t *dst,
                         const int64_t (*pairs)[2], const Shape *shape, int64_t first, int64_t end) {
-    Workspace *work = aligned_alloc(64, sizeof(Workspace));
+    Workspace *work = aligned_alloc(sizeof(Ints), sizeof(Workspace));
     if (!work)
         return 0;
     int64_t down = (shape->rows + BLOCK - 1) / BLOCK, across = (shape->columns + BLOCK - 1) / BLOCK;

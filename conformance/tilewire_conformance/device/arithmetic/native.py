@@ -33,7 +33,7 @@ def default_engine() -> Engine:
     if setting == "0":
         return NumpyEngine()
     with _first_use:
-        return _engine_from(os.environ.get("CC") or "cc")
+        return _engine_from(os.environ.get("CC", "").strip() or "cc")
 
 
 @cache

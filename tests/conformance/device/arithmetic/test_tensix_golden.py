@@ -6,10 +6,20 @@ from numpy.testing import assert_array_equal
 
 from tilewire.formats import TileFormat, tilize, untilize
 from tilewire_conformance.device.arithmetic import Fidelity, arithmetic_for
+from tilewire_conformance.device.arithmetic.engines import NativeEngine
+from tilewire_conformance.device.arithmetic.native import default_engine
 
 TENSIX = arithmetic_for("tensix")
 STORED = [TileFormat.FP32, TileFormat.BF16, TileFormat.BFP8, TileFormat.BFP4]
 MATMULS = ["bf16_bf16", "fp32_fp32", "bf16_bfp8", "bf16_bfp4", "fp32_bf16", "bfp8_bfp8"]
+
+
+@pytest.fixture(params=["numpy", "native"])
+def engine(request, monkeypatch, need):
+    monkeypatch.setenv("TILEWIRE_NATIVE", str(int(request.param == "native")))
+    if request.param == "native":
+        need("cc")
+        assert isinstance(default_engine(), NativeEngine)
 
 
 def matrices(words):
@@ -53,7 +63,7 @@ def test_store_is_pack_then_unpack(golden, tile_format):
 
 @pytest.mark.parametrize("fidelity", Fidelity)
 @pytest.mark.parametrize("name", [*MATMULS, "long_bf16_bfp8"])
-def test_matmul(golden, name, fidelity):
+def test_matmul(golden, engine, name, fidelity):
     data = np.load(golden / f"tensix/matmul_{name}.npz")
     unit = arithmetic_for("tensix", fidelity=fidelity)
     left_format, right_format = formats_of(name)
@@ -69,16 +79,17 @@ def test_matmul(golden, name, fidelity):
 
 
 @pytest.mark.parametrize("name", ["bf16_bf16", "fp32_fp32", "fp32_bf16"])
-def test_elementwise(golden, name):
+def test_elementwise(golden, engine, name):
+    unit = arithmetic_for("tensix")
     data = np.load(golden / f"tensix/eltwise_{name}.npz")
     left, right = (
         TENSIX.unpack(data[key][:, None, None], tile_format)
         for key, tile_format in zip(("in0", "in1"), formats_of(name), strict=True)
     )
     before = matrices(data["dst_init"])
-    assert_array_equal(words(TENSIX.add(left, right)), data["add"])
-    assert_array_equal(words(TENSIX.subtract(left, right)), data["sub"])
-    assert_array_equal(words(TENSIX.add(left, right, into=before)), data["add_acc"])
+    assert_array_equal(words(unit.add(left, right)), data["add"])
+    assert_array_equal(words(unit.subtract(left, right)), data["sub"])
+    assert_array_equal(words(unit.add(left, right, into=before)), data["add_acc"])
     for index, fidelity in enumerate(Fidelity):
         unit = arithmetic_for("tensix", fidelity=fidelity)
         assert_array_equal(words(unit.multiply(left, right)), data["mul"][:, index])
