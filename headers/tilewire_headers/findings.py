@@ -1,0 +1,124 @@
+"""What a header check reports. Rendering comes later, in `tilewire_headers.cli.report`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from tilewire.claims import Claim, Evidence, Status
+
+_WORST_FIRST = (Status.FAILS, Status.UNCHECKED, Status.WARNING)
+
+
+class Place(NamedTuple):
+    """A line of a file. Line 0 means the file as a whole."""
+
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Finding(NamedTuple):
+    """One thing to know about one name in a header."""
+
+    rule: str
+    """Its kind, such as `constant-changed`. With `name`, it is what a setting can accept."""
+    name: str
+    status: Status
+    place: Place
+    message: str
+    related: tuple[Place, ...] = ()
+    """Other places to look, such as the other side's declaration."""
+    configurations: tuple[str, ...] = ()
+    """The build configurations in which it arises, unless it does in all."""
+    facts: dict[str, Any] | None = None
+    """The values behind the message, for programs."""
+    accepted: str | None = None
+    """The reason for which the settings accept it."""
+
+    def describe(self) -> str:
+        """The message with its configurations and, if accepted, the reason."""
+        under = f" [under {'; '.join(self.configurations)}]" if self.configurations else ""
+        return f"{self.message}{under}" + (f" (accepted: {self.accepted})" if self.accepted else "")
+
+    def __str__(self) -> str:
+        also = f" (see {', '.join(map(str, self.related))})" if self.related else ""
+        return f"{self.place}: {self.describe()}{also}"
+
+    def to_json(self) -> dict[str, Any]:
+        """The finding as JSON."""
+        return {
+            "rule": self.rule,
+            "name": self.name,
+            "status": self.status,
+            "file": self.place.file,
+            "line": self.place.line or None,
+            "message": self.message,
+            "related": [{"file": p.file, "line": p.line or None} for p in self.related],
+            "configurations": list(self.configurations),
+            "accepted": self.accepted,
+            **(self.facts or {}),
+        }
+
+
+class Section(NamedTuple):
+    """One row of a report, such as the constants of one header, with its findings."""
+
+    subject: str
+    evidence: Evidence
+    summary: str
+    findings: tuple[Finding, ...] = ()
+    checked: tuple[str, ...] = ()
+    """The names that were found to hold. With none, and no finding, the row is skipped."""
+
+    @property
+    def status(self) -> Status:
+        """The worst status among the findings that are not accepted."""
+        seen = {finding.status for finding in self.findings if not finding.accepted}
+        quiet = Status.HOLDS if self.checked else Status.SKIPPED
+        return next((status for status in _WORST_FIRST if status in seen), quiet)
+
+    def claim(self) -> Claim:
+        """The row as a claim, with one detail for each finding."""
+        details = tuple(map(str, self.findings))
+        return Claim("headers", self.subject, self.status, self.evidence, self.summary, details)
+
+
+def merge_configurations(by_configuration: dict[str, Iterable[Finding]]) -> tuple[Finding, ...]:
+    """Each finding once, naming its configurations unless it arises in all of them."""
+    merged: dict[tuple[object, ...], tuple[Finding, list[str]]] = {}
+    for label, findings in by_configuration.items():
+        for finding in findings:
+            _, labels = merged.setdefault(finding[:5], (finding, []))
+            if label not in labels:
+                labels.append(label)
+    return tuple(
+        finding._replace(
+            configurations=tuple(labels) if len(labels) < len(by_configuration) else ()
+        )
+        for finding, labels in merged.values()
+    )
+
+
+def count(number: int, noun: str) -> str:
+    """`1 function`, `2 functions`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def show(value: int) -> str:
+    """Small numbers in decimal, and wire-sized ones in hex as well."""
+    return str(value) if value < 256 else f"{value} ({value:#x})"
+
+
+def show_word(value: int) -> str:
+    """A number as one would type it: in hex once it is large."""
+    return str(value) if value <= 0x10000 else f"{value:#x}"
+
+
+def show_inputs(inputs: Mapping[str, int]) -> str:
+    """`rows=16, first_row=0xfffffff0`. Of many inputs, the zeros are left out."""
+    shown = {name: value for name, value in inputs.items() if value or len(inputs) <= 4}
+    text = ", ".join(f"{name}={show_word(value)}" for name, value in shown.items())
+    if len(shown) == len(inputs):
+        return text or "no input"
+    return f"{text} (all else 0)" if shown else "all inputs 0"

@@ -1,0 +1,172 @@
+"""What a header lets through only because arithmetic wraps or a mask drops bits.
+
+Nothing is listed here: the candidates come from the header's own operators, and the solver
+either gives a witness for each or rules it out.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import z3
+
+from tilewire_headers.findings import Place, show_inputs, show_word
+from tilewire_headers.proof.behaviour import Behaviour, lower
+from tilewire_headers.proof.integers import Number
+from tilewire_headers.proof.logic import Condition, Term, all_of, negate, subterms
+from tilewire_headers.proof.machine import Event
+from tilewire_headers.proof.solver import Example, find
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.interface import RESULT, Slot
+from tilewire_headers.reader.types import Integer, Pointer, Record
+
+_RETURNED = Slot(RESULT)
+_CARRIES_A_FIELD = {z3.Z3_OP_BOR, z3.Z3_OP_BSHL, z3.Z3_OP_ZERO_EXT, z3.Z3_OP_SIGN_EXT}
+
+
+class Hazard(NamedTuple):
+    """An input that a function should refuse and does not."""
+
+    function: str
+    place: Place
+    message: str
+    entry: Behaviour
+    """The function whose inputs the witness gives: this one, or the decoder that feeds it."""
+    witness: dict[Slot, int]
+
+
+def find_hazards(
+    header: CHeader, behaviours: Mapping[str, Behaviour], name: str, *, timeout_seconds: float
+) -> Iterator[Hazard]:
+    """The hazards of one of a header's functions. `behaviours` has each on plain unknowns."""
+    behaviour = behaviours[name]
+    if _RETURNED in behaviour.outputs and _is_verdict(behaviour.outputs[_RETURNED]):
+        yield from _wraps(header, behaviour, _decoder(behaviours, behaviour), timeout_seconds)
+    else:
+        yield from _collisions(behaviour, timeout_seconds)
+
+
+def _is_verdict(result: Number) -> bool:
+    """Whether it is a `bool`, or an integer that is only ever 0 or 1."""
+
+    def only_bits(term: Term) -> bool:
+        if z3.is_app_of(term, z3.Z3_OP_ITE):
+            return only_bits(term.arg(2)) and only_bits(term.arg(1))
+        return bool(z3.is_bv_value(term) and term.as_long() <= 1)
+
+    return result.type.boolean or result.test is not None or only_bits(result.term)
+
+
+def _decoder(behaviours: Mapping[str, Behaviour], predicate: Behaviour) -> Behaviour | None:
+    """The function that makes the predicate's struct from words, so that witnesses are blocks."""
+    objects = predicate.interface.objects
+    if len(objects) != 1 or not isinstance(objects[0], Record):
+        return None
+    for other in behaviours.values():
+        function = other.interface.function
+        sources = [p.target if isinstance(p, Pointer) else p for p in function.parameters.values()]
+        if (
+            function.result is objects[0]
+            and sources
+            and all(isinstance(s, Integer) for s in sources)
+        ):
+            return other
+    return None
+
+
+def _wraps(
+    header: CHeader, predicate: Behaviour, decoder: Behaviour | None, timeout_seconds: float
+) -> Iterator[Hazard]:
+    """Inputs that are accepted, and would be refused if the operation saturated."""
+    if not any(event.kind == "wrap" for event in predicate.events):
+        return
+    function, entry = predicate.interface.function, decoder or predicate
+    lengths = predicate.lengths
+    given = predicate.inputs
+    if decoder:
+        given = {Slot(0, s.path): n for s, n in decoder.outputs.items() if s.position == RESULT}
+        predicate = lower(header, function, given)
+    careful = lower(header, function, given, lengths=lengths, saturate=True)
+    wrongly = all_of(
+        predicate.outputs[_RETURNED].truth(),
+        negate(careful.outputs[_RETURNED].truth()),
+        negate(predicate.when("undefined")),
+    )
+    reported: set[Place] = set()
+    for event, when in predicate.faults("wrap"):
+        if event.place in reported:
+            continue
+        # Most operations cannot wrap on an accepted input, which is the cheaper thing to show.
+        if not find(
+            all_of(when, predicate.outputs[_RETURNED].truth()), timeout_seconds=timeout_seconds
+        ):
+            continue
+        if example := _witness(all_of(when, wrongly), entry, timeout_seconds):
+            reported.add(event.place)
+            shown = _show(predicate, example)
+            message = f"{function.name} accepts {shown} only because {event.what} wraps"
+            yield Hazard(function.name, event.place, message, entry, _values(entry, example))
+
+
+def _collisions(packer: Behaviour, timeout_seconds: float) -> Iterator[Hazard]:
+    """Values that lose bits on their way into a packed word, and so encode as another does."""
+    changed = {s: n for s, n in packer.outputs.items() if n is not packer.inputs.get(s)}
+    masks = [event for event in packer.events if event.kind == "mask"]
+    if not masks or not changed:
+        return
+    packed = _packed_parts([number.term for number in changed.values()])
+    name, reported = packer.interface.function.name, set()
+    for event in masks:
+        if event.term.get_id() not in packed or (event.place, event.what) in reported:
+            continue
+        if found := _collision(packer, event, changed, timeout_seconds):
+            example, twin = found
+            reported.add((event.place, event.what))
+            message = (
+                f"{name} encodes {_show(packer, example)} exactly as it does {twin}, "
+                f"because {event.what} drops bits"
+            )
+            yield Hazard(name, event.place, message, packer, _values(packer, example))
+
+
+def _collision(
+    packer: Behaviour, event: Event, outputs: Mapping[Slot, Number], timeout_seconds: float
+) -> tuple[Example, str] | None:
+    """An input that loses bits, and one that loses none yet gives the same outputs."""
+    lossy = all_of(event.condition(), negate(packer.when("undefined")))
+    example = _witness(lossy, packer, timeout_seconds)
+    if example is None:
+        return None
+    same = [n.term == z3.BitVecVal(example[n], n.type.bits) for n in outputs.values()]
+    twin = _witness(all_of(negate(event.condition()), *same), packer, timeout_seconds)
+    if twin is None:
+        return None
+    apart = [slot for slot, n in packer.inputs.items() if example[n] != twin[n]]
+    label = packer.interface.label
+    return example, ", ".join(f"{label(s)}={show_word(twin[packer.inputs[s]])}" for s in apart)
+
+
+def _packed_parts(results: list[Term]) -> set[int]:
+    """The terms that reach an `|`, shifted or not: the fields of a packed word."""
+    waiting = [term for term in subterms(*results) if z3.is_app_of(term, z3.Z3_OP_BOR)]
+    parts: set[int] = set()
+    while waiting:
+        term = waiting.pop()
+        if term.get_id() not in parts and term.decl().kind() in _CARRIES_A_FIELD:
+            waiting += term.children()
+        parts.add(term.get_id())
+    return parts
+
+
+def _witness(condition: Condition, entry: Behaviour, timeout_seconds: float) -> Example | None:
+    unknowns = [number.term for number in entry.inputs.values() if number.known is None]
+    return find(condition, unknowns, timeout_seconds=timeout_seconds)
+
+
+def _values(behaviour: Behaviour, example: Example) -> dict[Slot, int]:
+    return {slot: example[number] for slot, number in behaviour.inputs.items()}
+
+
+def _show(behaviour: Behaviour, example: Example) -> str:
+    return show_inputs(
+        {behaviour.interface.label(s): v for s, v in _values(behaviour, example).items()}
+    )

@@ -1,0 +1,226 @@
+"""C's integer arithmetic on bit-vectors: promotions, conversions, and where it goes wrong."""
+
+import operator
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import z3
+
+from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, choose, negate
+from tilewire_headers.reader.types import BOOL, Integer
+
+EventKind = Literal["undefined", "wrap", "mask", "unmodelled"]
+Report = Callable[[EventKind, str, Callable[[], Condition], Term], None]
+"""Told what may happen, a function that gives when, and the term that the operation makes."""
+
+_RING = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
+_COMPARISONS = {
+    "==": (operator.eq, operator.eq),
+    "!=": (operator.ne, operator.ne),
+    "<": (z3.ULT, operator.lt),
+    "<=": (z3.ULE, operator.le),
+    ">": (z3.UGT, operator.gt),
+    ">=": (z3.UGE, operator.ge),
+}
+_NOUNS = {"+": "addition", "-": "subtraction", "*": "multiplication"}
+
+
+class Number(NamedTuple):
+    """An integer value."""
+
+    term: Term
+    type: Integer
+    known: int | None = None
+    """Its value, if that is the same for every input."""
+    test: Condition = None
+    """The condition that it stands for, if it is the 0 or 1 of a comparison."""
+
+    def truth(self) -> Condition:
+        """Whether it is not zero."""
+        if self.known is not None:
+            return self.known != 0
+        return self.term != 0 if self.test is None else self.test
+
+
+def constant(value: int, ctype: Integer) -> Number:
+    """A known value, converted to a type."""
+    value = ctype.wrap(value)
+    return Number(z3.BitVecVal(value, ctype.bits), ctype, value)
+
+
+def from_test(test: Condition, ctype: Integer) -> Number:
+    """1 or 0."""
+    if isinstance(test, bool):
+        return constant(test, ctype)
+    return Number(z3.If(test, constant(1, ctype).term, constant(0, ctype).term), ctype, None, test)
+
+
+def convert(number: Number, to: Integer) -> Number:
+    """C's conversion. Out of range of a signed type it wraps, as GCC and Clang define."""
+    if number.type == to:
+        return number
+    if number.known is not None:
+        return constant(number.known, to)
+    if to.boolean or (number.test is not None and to.bits > 1):
+        return from_test(number.truth(), to)
+    return Number(resize(number.term, number.type.signed, to.bits), to)
+
+
+def resize(term: Term, signed: bool, bits: int) -> Term:
+    """Truncate or extend a bit-vector."""
+    extra = bits - term.size()
+    if extra <= 0:
+        return z3.Extract(bits - 1, 0, term) if extra else term
+    return z3.SignExt(extra, term) if signed else z3.ZeroExt(extra, term)
+
+
+def select(condition: Condition, then: Number, otherwise: Number) -> Number:
+    """One of two numbers of the same type."""
+    if isinstance(condition, bool):
+        return then if condition else otherwise
+    if then is otherwise or (then.known is not None and then.known == otherwise.known):
+        return then
+    if then.type == BOOL:
+        return from_test(choose(condition, then.truth(), otherwise.truth()), BOOL)
+    return Number(z3.If(condition, then.term, otherwise.term), then.type)
+
+
+class Arithmetic:
+    """The operators, for a target whose `int` is given.
+
+    With `saturate`, unsigned results stick at their bounds. That is not C: it shows what a
+    function would decide if nothing wrapped.
+    """
+
+    def __init__(self, int_type: Integer, report: Report, *, saturate: bool = False) -> None:
+        self.int, self.report, self.saturate = int_type, report, saturate
+
+    def promoted(self, ctype: Integer) -> Integer:
+        """The integer promotion."""
+        return self.int if ctype.bits < self.int.bits else ctype
+
+    def common(self, left: Integer, right: Integer) -> Integer:
+        """The usual arithmetic conversions."""
+        return max(self.promoted(left), self.promoted(right), key=lambda t: (t.bits, not t.signed))
+
+    def unary(self, op: str, operand: Number) -> Number:
+        """`+x`, `-x`, `~x` or `!x`."""
+        if op == "!":
+            return from_test(negate(operand.truth()), self.int)
+        value = convert(operand, self.promoted(operand.type))
+        if op == "-":
+            return self.binary("-", constant(0, value.type), value)
+        return value if op == "+" else _result(~value.term, value.type, value)
+
+    def binary(self, op: str, left: Number, right: Number) -> Number:
+        """Any binary operator that evaluates both operands."""
+        if op in ("<<", ">>"):
+            return self._shift(op, convert(left, self.promoted(left.type)), right)
+        ctype = self.common(left.type, right.type)
+        left, right = convert(left, ctype), convert(right, ctype)
+        if op in _COMPARISONS:
+            if left.known is not None and right.known is not None:
+                return constant(_COMPARISONS[op][True](left.known, right.known), self.int)
+            return from_test(_COMPARISONS[op][ctype.signed](left.term, right.term), self.int)
+        if op in _RING:
+            return self._ring(op, left, right)
+        if op in _BITWISE:
+            return self._bitwise(op, left, right)
+        return self._divide(op, left, right)
+
+    def cast(self, number: Number, to: Integer) -> Number:
+        """A conversion, noting the bits that it may drop."""
+        result = convert(number, to)
+        if result.known is None and 1 < to.bits < number.type.bits:
+            self.report(
+                "mask",
+                f"the conversion to {to}",
+                lambda: convert(result, number.type).term != number.term,
+                result.term,
+            )
+        return result
+
+    def _ring(self, op: str, left: Number, right: Number) -> Number:
+        ctype, a, b = left.type, left.term, right.term
+        result = _result(_RING[op](a, b), ctype, left, right)
+
+        def overflows() -> Condition:
+            if left.known is not None and right.known is not None:
+                return _RING[op](left.known, right.known) != result.known
+            if not ctype.signed and op != "*":
+                return z3.ULT(result.term, a) if op == "+" else z3.ULT(a, b)
+            wide = ctype.bits * 2 if op == "*" else ctype.bits + 1
+            exact = _RING[op](resize(a, ctype.signed, wide), resize(b, ctype.signed, wide))
+            return exact != resize(resize(exact, False, ctype.bits), ctype.signed, wide)
+
+        if ctype.signed:
+            self.report("undefined", f"a signed {_NOUNS[op]} overflows", overflows, result.term)
+        elif result.known is None:
+            self.report("wrap", f"the {ctype.bits}-bit {_NOUNS[op]}", overflows, result.term)
+            if self.saturate:
+                return select(overflows(), constant(0 if op == "-" else -1, ctype), result)
+        return result
+
+    def _bitwise(self, op: str, left: Number, right: Number) -> Number:
+        result = _result(_BITWISE[op](left.term, right.term), left.type, left, right)
+        value, mask = (right, left.known) if right.known is None else (left, right.known)
+        if op == "&" and result.known is None and mask and mask > 0 and mask & (mask + 1) == 0:
+            self.report(
+                "mask", f"the mask {mask:#x}", lambda: result.term != value.term, result.term
+            )
+        return result
+
+    def _divide(self, op: str, left: Number, right: Number) -> Number:
+        ctype, a, b = left.type, left.term, right.term
+        if ctype.signed:
+            term = a / b if op == "/" else z3.SRem(a, b)
+            least = constant(1 << ctype.bits - 1, ctype)
+            self.report(
+                "undefined",
+                "a signed division overflows",
+                lambda: all_of(
+                    self.binary("==", left, least).truth(),
+                    self.binary("==", right, constant(-1, ctype)).truth(),
+                ),
+                term,
+            )
+        else:
+            term = z3.UDiv(a, b) if op == "/" else z3.URem(a, b)
+        self.report("undefined", "it divides by zero", lambda: negate(right.truth()), term)
+        return _result(term, ctype, left, right)
+
+    def _shift(self, op: str, left: Number, count: Number) -> Number:
+        ctype, a = left.type, left.term
+        count = convert(count, self.promoted(count.type))
+        n = convert(count, ctype).term
+        term = a << n if op == "<<" else a >> n if ctype.signed else z3.LShR(a, n)
+        result = _result(term, ctype, left, count)
+        width = constant(ctype.bits, Integer(count.type.bits))
+        self.report(
+            "undefined",
+            f"a shift count is outside 0..{ctype.bits - 1}",
+            lambda: self.binary(">=", count, width).truth(),
+            term,
+        )
+        if op == ">>":
+            return result
+        if ctype.signed:
+            self.report(
+                "undefined",
+                "a signed left shift overflows",
+                lambda: any_of(a < 0, term < 0, z3.LShR(term, n) != a),
+                term,
+            )
+        elif result.known is None:
+            for kind in ("wrap", "mask"):
+                self.report(kind, "the left shift", lambda: z3.LShR(term, n) != a, term)
+            if self.saturate:
+                return select(z3.LShR(term, n) != a, constant(-1, ctype), result)
+        return result
+
+
+def _result(term: Term, ctype: Integer, *operands: Number) -> Number:
+    if all(operand.known is not None for operand in operands):
+        return constant(z3.simplify(term).as_long(), ctype)
+    return Number(term, ctype)

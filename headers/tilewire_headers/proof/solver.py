@@ -1,0 +1,170 @@
+"""Putting a question to Z3: a proof, a small example, or a timeout that is never a pass."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import z3
+
+from tilewire.errors import CannotCheckError
+from tilewire_headers.proof.integers import Number, resize
+from tilewire_headers.proof.logic import Condition, Term, as_term, subterms
+
+DEFAULT_TIMEOUT_SECONDS = 20.0
+
+_FIRST_TRY_SECONDS = 0.15
+_SHRINK_SECONDS = 2.0
+_NONLINEAR = {
+    getattr(z3, f"Z3_OP_{name}")
+    for name in (
+        "BMUL",
+        "BUDIV",
+        "BUREM",
+        "BSDIV",
+        "BSREM",
+        "BUDIV_I",
+        "BUREM_I",
+        "BSDIV_I",
+        "BSREM_I",
+    )
+}
+
+
+class SolverTimeoutError(CannotCheckError):
+    """The solver gave no answer in the time allowed."""
+
+
+class Example:
+    """Values for the unknowns. Those that do not matter are 0."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def __getitem__(self, number: Number) -> int:
+        return number.type.wrap(self._model.eval(number.term, model_completion=True).as_long())
+
+    def satisfies(self, condition: Condition) -> bool:
+        """Whether a condition holds here."""
+        return bool(z3.is_true(self._model.eval(as_term(condition), model_completion=True)))
+
+
+def differ(one: Number, other: Number) -> Condition:
+    """Whether two numbers differ as mathematical integers, whatever their types."""
+    if one.term is other.term and one.type == other.type:
+        return False
+    if one.type.signed == other.type.signed:
+        bits = max(one.type.bits, other.type.bits)
+    else:
+        bits = max(n.type.bits + (not n.type.signed) for n in (one, other))
+    return resize(one.term, one.type.signed, bits) != resize(other.term, other.type.signed, bits)
+
+
+def find(
+    condition: Condition,
+    unknowns: Sequence[Term] = (),
+    *,
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
+) -> Example | None:
+    """An example of the condition, with `unknowns` made small; None is a proof that there is none."""
+    formula = z3.simplify(as_term(condition), bv_sort_ac=True)
+    if z3.is_false(formula):
+        return None
+    verdict, solver = _ask(formula, min(_FIRST_TRY_SECONDS, timeout_seconds))
+    if verdict == z3.unknown:
+        # Equal products of equal operands are hard to see bit by bit, and easy as opaque functions.
+        for shape in (as_term(condition), formula):
+            opaque = _opaque_products(shape)
+            if opaque is not None and _ask(opaque, timeout_seconds / 4)[0] == z3.unsat:
+                return None
+        verdict, solver = _ask(formula, timeout_seconds / 2)
+    if verdict == z3.unknown:
+        raise SolverTimeoutError(
+            f"the solver found neither a proof nor a counterexample in {timeout_seconds:g} s"
+        )
+    return None if verdict == z3.unsat else Example(_shrink(formula, solver.model(), unknowns))
+
+
+def _ask(formula: Term, seconds: float) -> tuple[Any, Any]:
+    solver = z3.Solver()
+    solver.set(timeout=max(1, int(seconds * 1000)))
+    solver.add(formula)
+    return solver.check(), solver
+
+
+def _opaque_products(formula: Term) -> Term | None:
+    """The formula with each product and quotient of unknowns as an uninterpreted function.
+
+    This only forgets facts, so if the result has no example then neither has the formula.
+    """
+    new: dict[int, Term] = {}
+    facts: list[Term] = []
+    changed = False
+    for term in subterms(formula):
+        operands = [new[child.get_id()] for child in term.children()]
+        kind = term.decl().kind()
+        if kind in _NONLINEAR and sum(not z3.is_bv_value(o) for o in operands) > 1:
+            opaque = z3.Function(f"opaque{kind}", *[term.sort()] * 3)
+            result, changed = operands[0], True
+            for operand in operands[1:]:
+                if kind == z3.Z3_OP_BMUL:
+                    facts.append(opaque(result, operand) == opaque(operand, result))
+                result = opaque(result, operand)
+        else:
+            result = term.update(*operands) if operands else term
+        new[term.get_id()] = result
+    return z3.And(new[formula.get_id()], *facts) if changed else None
+
+
+def _shrink(formula: Term, model: Any, unknowns: Sequence[Term]) -> Any:
+    """First the least power of two that bounds every unknown, then each one's least value."""
+    if not unknowns:
+        return model
+    solver = z3.SolverFor("QF_FD")  # keeps what it has learnt from one question to the next
+    solver.set(timeout=int(_SHRINK_SECONDS * 250))
+    solver.add(formula)
+    deadline = time.monotonic() + _SHRINK_SECONDS
+    best = model
+
+    def value(unknown: Term) -> int:
+        return int(best.eval(unknown, model_completion=True).as_long())
+
+    def attempt(*constraints: Term) -> bool:
+        """Keep the constraints, if an example meets them."""
+        nonlocal best
+        if time.monotonic() > deadline:
+            return False
+        switch = z3.FreshBool()
+        solver.add(z3.Implies(switch, z3.And(*constraints)))
+        if solver.check(switch) != z3.sat:
+            return False
+        best = solver.model()
+        solver.add(switch)
+        return True
+
+    def all_within(bits: int) -> bool:
+        return attempt(*(z3.ULE(u, 1 << bits) for u in unknowns if u.size() > bits))
+
+    _descend(lambda: max(max(value(u) - 1, 0).bit_length() for u in unknowns), all_within)
+    for unknown in unknowns:
+        if value(unknown) and not attempt(unknown == 0):
+            _lower_bit_by_bit(unknown, value, attempt)
+        solver.add(unknown == value(unknown))
+    return best
+
+
+def _descend(current: Callable[[], int], attempt: Callable[[int], bool]) -> None:
+    low = 0
+    while low < (high := current()):
+        middle = (low + high) // 2
+        if not attempt(middle):
+            low = middle + 1
+
+
+def _lower_bit_by_bit(
+    unknown: Term, value: Callable[[Term], int], attempt: Callable[[Term], bool]
+) -> None:
+    if not attempt(z3.ULT(unknown, value(unknown))):
+        return
+    for bit in reversed(range(unknown.size())):
+        if (now := value(unknown)) >> bit & 1:
+            attempt(z3.ULT(unknown, now >> bit << bit))

@@ -1,0 +1,324 @@
+"""One header under one build configuration."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from tilewire.errors import CannotCheckError
+from tilewire.files import PathLike
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.compiler import Options
+from tilewire_headers.reader.conditionals import Arm, arms_of
+from tilewire_headers.reader.declarations import split_declarations
+from tilewire_headers.reader.preprocess import Macro, Source, load, preprocess
+from tilewire_headers.reader.scope import Function, Scope
+from tilewire_headers.reader.tokens import bracket_fault, names_in, split
+from tilewire_headers.reader.types import Integer, Record
+from tilewire_headers.reader.unit import Answer, Question, Unit
+
+_CPP = re.compile(
+    r'(?:^| )(?:namespace (?:\w+ )?\{|template <|class \w+|constexpr|using \w+|extern "C|::'
+    r"|\w+_cast <|(?:public|private) :|virtual|operator \W)|^enum struct"
+)
+_STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
+_STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")
+_TYPE_WORDS = frozenset(
+    split(
+        "void char short int long float double signed unsigned _Bool struct union enum const "
+        "volatile sizeof _Alignof __alignof__ __typeof__ __typeof typeof __extension__ _Generic "
+        "default __signed__ __int128"
+    )
+)
+_DECORATIONS = frozenset(
+    split(
+        "static extern inline __inline __inline__ __attribute__ __declspec typedef register "
+        "restrict __restrict __restrict__ do if for while return asm __asm__ _Static_assert "
+        "_Noreturn _Alignas __LINE__ __COUNTER__ __FILE__ __DATE__ __TIME__ __func__"
+    )
+)
+
+
+class Constant(NamedTuple):
+    """An integer that the header names, with the compiler's value for it."""
+
+    name: str
+    value: int
+    kind: Literal["macro", "enumerator", "variable"]
+    place: Place
+    type: Integer
+
+
+class Problem(NamedTuple):
+    """Something in a header that could not be read, or that is wrong in itself."""
+
+    kind: Literal["unreadable", "assertion", "shadowed"]
+    name: str
+    place: Place
+    reason: str
+
+
+class CHeader:
+    """What a translation unit sees after including one header. Make one with `read_header`."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.name, self.source, self.options = source.name, source, options
+        self.unit = Unit(
+            source.name,
+            split_declarations(source.tokens),
+            options,
+            clang="__clang__" in source.macros,
+        )
+        self.macros = {
+            name: macro
+            for name, macro in source.macros.items()
+            if macro.place.file not in source.system_files
+        }
+        """The macros of the header, of the project's files that it includes, and of `-D`."""
+        self.enumerators: dict[str, Constant] = {}
+        self.visible: dict[str, Constant] = {}
+        """Every enumerator and integer macro, with those of the project's included files."""
+        self.unevaluated: dict[str, str] = {}
+        """Macros that look like integers but have no value, with the reason."""
+        self._evaluate()
+
+    @property
+    def sha256(self) -> str:
+        """The hash of the file, with line ends and any byte-order mark normalised."""
+        data = self.source.data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+        return hashlib.sha256(data).hexdigest()
+
+    @property
+    def missing_includes(self) -> dict[str, Place]:
+        """The includes that were not found and were read as empty."""
+        return self.source.missing
+
+    @cached_property
+    def constants(self) -> dict[str, Constant]:
+        """The enumerators and integer macros of the file itself, in its order."""
+        own = [c for c in self.visible.values() if c.place.file == self.name]
+        return {c.name: c for c in sorted(own, key=lambda c: c.place.line)}
+
+    @cached_property
+    def scope(self) -> Scope:
+        """Its types, functions and variables. The first use runs the compiler once more."""
+        return Scope(self.unit, self.source.system_files, self._mentioned)
+
+    @cached_property
+    def variables(self) -> dict[str, Constant]:
+        """Its `const` integer variables, which serve as constants too."""
+        found = {
+            name: entity.declaration.place
+            for name, entity in self.scope.objects.items()
+            if self.is_project(entity.declaration.place)
+            and entity.node.init
+            and entity.node.quals == ["const"]
+            and isinstance(self.scope.object_types.get(name), Integer)
+        }
+        answers = self.unit.ask(map(Question, found)) if found else {}
+        return {
+            name: _constant(name, answer, "variable", place)
+            for name, place in found.items()
+            if isinstance(answer := answers[Question(name)], Answer)
+        }
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        """The structs and unions that it or the project's included files define."""
+        return {
+            ctype.name: ctype
+            for ctype in self.scope.types.values()
+            if isinstance(ctype, Record) and ctype.size_bytes is not None
+            if self.is_project(ctype.place)
+        }
+
+    @cached_property
+    def functions(self) -> dict[str, Function]:
+        """The functions that it or the project's included files define."""
+        return {
+            name: self.scope.function(name)
+            for name, entity in self.scope.definitions.items()
+            if self.is_project(entity.declaration.place)
+        }
+
+    @cached_property
+    def arms(self) -> list[Arm]:
+        """The arms of the conditionals in the project's files."""
+        others = sorted(self.source.project_files - {self.name})
+        found = arms_of(self.name, self.source.data)
+        return found + [arm for file in others for arm in arms_of(file, load(file))]
+
+    def is_project(self, place: Place) -> bool:
+        """Whether a place is outside the system's headers."""
+        return place.file not in self.source.system_files
+
+    def constant_problems(self) -> Iterator[Problem]:
+        """What keeps `constants` from being complete."""
+        for declaration, place, reason in self.unit.rejected:
+            if self.is_project(declaration.place):
+                failed = re.search("static.assert(ion)? failed", reason)
+                name = _likely_name(declaration.texts)
+                yield Problem("assertion" if failed else "unreadable", name, place, reason)
+        for name, reason in self.unevaluated.items():
+            yield Problem("unreadable", name, self.macros[name].place, reason)
+        if self.missing_includes:
+            yield from self._undecided_arms()
+
+    def problems(self) -> Iterator[Problem]:
+        """Everything that could not be read, and names that mean two things."""
+        yield from self.constant_problems()
+        for declaration, error in self.scope.unreadable.items():
+            yield Problem("unreadable", _likely_name(declaration.texts), error.place, error.reason)
+        for token in self.source.tokens:
+            if token.text.startswith("#pragma scalar_storage_order"):
+                yield Problem("unreadable", "scalar_storage_order", token.place, "not supported")
+        hidden = {m.name: m.place for r in self.records.values() for m in r.members.values()}
+        hidden |= {name: f.place for name, f in self.functions.items()}
+        hidden |= {name: c.place for name, c in (self.enumerators | self.variables).items()}
+        for name in sorted(hidden.keys() & self.macros.keys()):
+            macro, seen = self.macros[name], self.visible.get(name)
+            same = seen and name in self.enumerators and seen.value == self.enumerators[name].value
+            if not same and macro.body != name:
+                reason = f"this macro hides the declaration at {hidden[name]}"
+                yield Problem("shadowed", name, macro.place, reason)
+
+    @cached_property
+    def _mentioned(self) -> set[str]:
+        names = names_in(t.text for t in self.source.tokens if self.is_project(t.place))
+        return names.union(*(names_in(macro.expansion or ()) for macro in self.macros.values()))
+
+    def _evaluate(self) -> None:
+        declared = names_in(token.text for token in self.source.tokens)
+        listed = {
+            token.text: (token.place, declaration)
+            for declaration in self.unit.declarations
+            for token in declaration.enumerators()
+            if token.text in self._mentioned
+        }
+        asked = {
+            name: Question(" ".join(macro.expansion or ()))
+            for name, macro in self.macros.items()
+            if self._may_be_integer(macro, declared)
+        }
+        answers = self.unit.ask([*map(Question, listed), *asked.values()])
+        self._refuse_cpp()
+        for name, (place, _) in listed.items():
+            if isinstance(answer := answers[Question(name)], Answer):
+                self.enumerators[name] = _constant(name, answer, "enumerator", place)
+        self.visible = {
+            name: constant
+            for name, constant in self.enumerators.items()
+            if self.is_project(constant.place)
+            and (name not in self.macros or self.macros[name].parameters is not None)
+        }
+        for name, question in asked.items():
+            if isinstance(answer := answers[question], Answer):
+                self.visible[name] = _constant(name, answer, "macro", self.macros[name].place)
+            elif re.search("undeclared|incomplete|undefined|wider than|implicit decl", answer):
+                self.unevaluated[name] = answer
+            elif set(question.text.split()) & {"/", "%", "<<", ">>"} and _only_integers(question):
+                self.unevaluated[name] = answer
+
+    def _may_be_integer(self, macro: Macro, declared: set[str]) -> bool:
+        """Whether to ask the compiler, which reports an undeclared name only once a run."""
+        if macro.parameters is not None or not macro.body:
+            return False
+        if macro.expansion is None:
+            if "_Pragma" not in macro.body and not bracket_fault(m := split(macro.body)):
+                self.unevaluated[macro.name] = "the preprocessor could not expand it"
+            elif "_Pragma" not in macro.body and "limit" in str(bracket_fault(m)):
+                self.unevaluated[macro.name] = str(bracket_fault(m))
+            return False
+        tokens, names = macro.expansion, names_in(macro.expansion)
+        if not tokens or tokens[0] == "{" or tokens[-1] == ";" or names & _DECORATIONS:
+            return False
+        if fault := bracket_fault(tokens):
+            self.unevaluated[macro.name] = fault
+            return False
+        unknown = {n for n in names - declared - _TYPE_WORDS if not n.startswith("__builtin_")}
+        if unknown:
+            self.unevaluated[macro.name] = f"{min(unknown)!r} is undeclared"
+        return not unknown and not _has_bare_comma(tokens)
+
+    def _refuse_cpp(self) -> None:
+        for declaration, _, _ in self.unit.rejected:
+            code = " ".join(t for t in declaration.texts if t[0] != '"' or t == '"C"')
+            if self.is_project(declaration.place) and (match := _CPP.search(code)):
+                raise CannotCheckError(
+                    f"{declaration.place}: `{match[0].strip()}` is C++, and only C is read; "
+                    "put it behind #ifdef __cplusplus"
+                )
+
+    def _undecided_arms(self) -> Iterator[Problem]:
+        """Conditionals on a macro that nothing defines, though a missing include might."""
+        seen: set[str] = set(self.source.macros)
+        for arm in self.arms:
+            unknown = sorted(n for n in arm.tested - seen if not n.startswith("__"))
+            if unknown and arm.matters():
+                seen.update(unknown)
+                reason = (
+                    f"`{arm.directive}` tests it, and the missing "
+                    f"{', '.join(self.missing_includes)} may define it"
+                )
+                yield Problem("unreadable", unknown[0], arm.place, reason)
+
+
+def read_header(
+    path: PathLike, options: Options | None = None, *, data: bytes | None = None
+) -> CHeader:
+    """Read a header; `-` is standard input. Pass `data` if its bytes are already read.
+
+    What cannot be read is listed by `problems()`. Only a file that is not C at all, or a compiler
+    that is missing or meets a limit, raises an error.
+    """
+    options = options or Options()
+    data = load(path) if data is None else data
+    header = CHeader(preprocess(path, data, options), options)
+    reasons = [r.reason for r in header.unit.rejected] + list(header.unevaluated.values())
+    wanting = {n for r in header.unit.rejected for n in r.declaration.names}
+    wanting = wanting.union(*(header.macros[n].expansion or () for n in header.unevaluated))
+    if reasons and any(map(_STANDARD_NAME.fullmatch, wanting)):
+        # Many headers count on their includer for <stdint.h> and its like.
+        options = options.plus(Options(flags=_STANDARD_INCLUDES))
+        again = CHeader(preprocess(path, data, options), header.options)
+        if len(again.unit.rejected) + len(again.unevaluated) < len(reasons) and (
+            again.constants.keys() >= header.constants.keys()
+        ):
+            return again
+    return header
+
+
+def _constant(
+    name: str, answer: Answer, kind: Literal["macro", "enumerator", "variable"], place: Place
+) -> Constant:
+    return Constant(name, answer.value, kind, place, Integer(answer.bits, answer.signed))
+
+
+def _only_integers(question: Question) -> bool:
+    return not re.search(
+        r'"|\d\.|\.\d|\b\d+[eE]|[A-Za-z_]\w{2}', re.sub(r"\b\d\w*x\w+", "", question.text)
+    )
+
+
+def _has_bare_comma(tokens: tuple[str, ...]) -> bool:
+    depth = 0
+    for text in tokens:
+        depth += (text in "([{") - (text in ")]}")
+        if text == "," and depth == 0:
+            return True
+    return False
+
+
+def _likely_name(texts: list[str]) -> str:
+    """What a declaration that could not be parsed seems to declare."""
+    if "typedef" in texts[:2] and texts[-2:-1] and texts[-2].isidentifier():
+        return texts[-2]
+    for text, following in zip(texts, texts[1:], strict=False):
+        if (
+            text.isidentifier()
+            and following in "({=;[,}"
+            and text not in _TYPE_WORDS | _DECORATIONS
+        ):
+            return text
+    return texts[0]

@@ -1,0 +1,69 @@
+"""A function as integers in and integers out, the same for the prover and for compiled code."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from tilewire_headers.reader.declarations import UnsupportedError
+from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record, leaves
+
+RESULT = -1
+ASSUMED_LENGTH = 64
+SCALAR_LIMIT = 4096
+
+
+class Slot(NamedTuple):
+    """One integer: a parameter's position (or `RESULT`) and a path such as `.rows` or `[3]`."""
+
+    position: int
+    path: str = ""
+
+
+class Interface(NamedTuple):
+    """What goes into a function and what comes out."""
+
+    function: Function
+    objects: tuple[CType, ...]
+    """For each parameter, its own type or that of the object to which it points."""
+    inputs: dict[Slot, Integer]
+    outputs: dict[Slot, Integer]
+    """The result, and whatever the pointer parameters lead to."""
+
+    def label(self, slot: Slot) -> str:
+        """How C would spell a slot."""
+        names = [*self.function.parameters, "result"]
+        return names[slot.position] + slot.path
+
+
+def interface_of(function: Function, lengths: Mapping[int, int] | None = None) -> Interface:
+    """Flatten a function. `lengths` says how many elements the pointer at a position leads to.
+
+    Otherwise a pointer leads to one struct, or to `ASSUMED_LENGTH` integers.
+    """
+    objects: list[CType] = []
+    inputs: dict[Slot, Integer] = {}
+    outputs = {} if function.result == VOID else _slots(function, RESULT, function.result)
+    for position, ctype in enumerate(function.parameters.values()):
+        if isinstance(ctype, Pointer):
+            length = (lengths or {}).get(position, ctype.length)
+            single = isinstance(ctype.target, Record) and length is None
+            ctype = ctype.target if single else Array(ctype.target, length or ASSUMED_LENGTH)
+            outputs |= _slots(function, position, ctype)
+        objects.append(ctype)
+        inputs |= _slots(function, position, ctype)
+    return Interface(function, tuple(objects), inputs, outputs)
+
+
+def _slots(function: Function, position: int, ctype: CType) -> dict[Slot, Integer]:
+    what = "its result" if position == RESULT else f"parameter {position + 1}"
+    slots = {}
+    for path, scalar, _ in islice(leaves(ctype), SCALAR_LIMIT + 1):
+        if not isinstance(scalar, Integer):
+            raise UnsupportedError(function.place, f"{what} involves `{scalar}`, not an integer")
+        slots[Slot(position, path)] = scalar
+    if len(slots) > SCALAR_LIMIT:
+        raise UnsupportedError(
+            function.place, f"{what} exceeds the limit of {SCALAR_LIMIT} integers"
+        )
+    return slots

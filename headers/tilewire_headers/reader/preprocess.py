@@ -1,0 +1,231 @@
+"""A header through `$CC -E`: its tokens, its macros and what they expand to."""
+
+import codecs
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from tilewire.errors import CannotCheckError, InputError
+from tilewire.files import PathLike, display_name, reading, text_encoding
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.compiler import OUTPUT_MIB, Options, run_compiler
+from tilewire_headers.reader.tokens import Token, bracket_fault, split
+
+COMMAND_LINE = "<command line>"
+MISSING_INCLUDE_LIMIT = 64
+LINE_LIMIT = 500_000
+
+_MARKER = re.compile(r'# (\d+) "((?:\\.|[^"\\])*)"([ \d]*)')
+_DEFINE = re.compile(r"#define ([^\s(]+)(?:\(([^)]*)\))? ?(.*)")
+_NOT_FOUND = re.compile(
+    r"^(.*?):(\d+):\d+: fatal error: (?:'(.+)' file not found|(.+): No such file or directory)",
+    re.MULTILINE,
+)
+_CPP_LIBRARY = re.compile(r"[a-z_]+|.*\.(hpp|hh|hxx)")
+_FENCE = "tilewire_expansion_"
+
+
+class Macro(NamedTuple):
+    """A macro as it stands at the end of the header."""
+
+    name: str
+    parameters: tuple[str, ...] | None
+    body: str
+    place: Place
+    expansion: tuple[str, ...] | None = None
+    """Its tokens with every macro expanded; parameter i is spelled `tilewire_i`."""
+
+
+@dataclass
+class Source:
+    """What the preprocessor made of a header."""
+
+    name: str
+    data: bytes
+    tokens: list[Token] = field(default_factory=list)
+    macros: dict[str, Macro] = field(default_factory=dict)
+    """Every macro, the compiler's and the system's included."""
+    system_files: set[str] = field(default_factory=lambda: {"<built-in>"})
+    project_files: set[str] = field(default_factory=set)
+    live_lines: set[Place] = field(default_factory=set)
+    """The lines that gave a token, a definition or an include."""
+    missing: dict[str, Place] = field(default_factory=dict)
+    """Includes that were not found, and were read as empty."""
+
+
+def load(path: PathLike) -> bytes:
+    """A header's bytes, refusing what cannot be C text."""
+    name = display_name(path)
+    with reading(path) as stream:
+        data = stream.read((OUTPUT_MIB << 20) + 1)
+    if len(data) > OUTPUT_MIB << 20:
+        raise InputError(f"{name}: larger than the limit of {OUTPUT_MIB} MiB")
+    if text_encoding(data) == "utf-16":
+        raise InputError(f"{name}: UTF-16 text, which C compilers do not read; save it as UTF-8")
+    if b"\0" in data or len(re.findall(rb"[\x01-\x08\x0e-\x19]", data[:4096])) > 8:
+        raise InputError(f"{name}: a binary file, not a C header")
+    return data
+
+
+def preprocess(path: PathLike, data: bytes, options: Options) -> Source:
+    """Preprocess the header at `path`, whose bytes are `data`."""
+    with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
+        run = _Preprocessor(path, data, options, Path(scratch))
+        source = run.read()
+        run.expand(source)
+        return source
+
+
+class _Preprocessor:
+    def __init__(self, path: PathLike, data: bytes, options: Options, scratch: Path) -> None:
+        self.name, self.data, self.options, self.scratch = (
+            display_name(path),
+            data,
+            options,
+            scratch,
+        )
+        self.missing: dict[str, Place] = {}
+        self.file = Path(path).absolute()
+        if path == "-" or not self.file.is_file() or self.file.parts[1:2] == ("dev",):
+            self.file = scratch / "input.h"  # a pipe can be read only once
+            self.file.write_bytes(data)
+            self.options = options.plus(Options(flags=("-iquote", ".")))
+        # Nested, so that the stand-in for "../../x.h" stays inside the scratch folder.
+        self.stubs = scratch.joinpath(*["stubs"] * 8)
+        self.stubs.mkdir(parents=True)
+
+    def read(self) -> Source:
+        source = Source(self.name, self.data, missing=self.missing)
+        for line, place in self._placed_lines(self._run("", "-dD"), source):
+            source.live_lines.add(place)
+            if match := _DEFINE.match(line):
+                name, listed, body = match.groups()
+                parameters = None if listed is None else tuple(re.findall(r"[^,\s]+", listed))
+                source.macros[name] = Macro(name, parameters, body.strip(), place)
+            elif line.startswith("#undef "):
+                source.macros.pop(line.split()[1], None)
+            elif line.lstrip().startswith("#"):
+                source.tokens.append(Token(line.strip(), place))
+            else:
+                source.tokens += [Token(text, place) for text in split(line)]
+        return source
+
+    def expand(self, source: Source) -> None:
+        """Have the preprocessor expand each of the project's macros."""
+        wanted = [
+            macro
+            for macro in source.macros.values()
+            if macro.place.file not in source.system_files
+            and macro.body
+            and "_Pragma" not in macro.body
+            and not bracket_fault(split(macro.body))
+        ]
+        if not wanted:
+            return
+        # These differ at every use, so a macro made of them has no one value.
+        lines = [f"#undef __{name}__" for name in ("LINE", "COUNTER", "FILE", "DATE", "TIME")]
+        for index, macro in enumerate(wanted):
+            arguments = ",".join(f"tilewire_{i}" for i in range(len(macro.parameters or ())))
+            call = "" if macro.parameters is None else f"({arguments})"
+            lines.append(f"{_FENCE}{index} {macro.name}{call} {_FENCE}end")
+        text = self._run("\n".join(lines) + "\n", "-P", tolerant=True)
+        for match in re.finditer(rf"{_FENCE}(\d+)((?:(?!{_FENCE}).)*){_FENCE}end", text, re.DOTALL):
+            macro = wanted[int(match[1])]
+            self._limit(match[2], macro.place)
+            source.macros[macro.name] = macro._replace(expansion=tuple(split(match[2])))
+
+    def _run(self, main: str, mode: str, *, tolerant: bool = False) -> str:
+        """The preprocessed text. If `tolerant`, errors in single lines of `main` are let pass."""
+        (self.scratch / "main.c").write_text(main, errors="surrogateescape")
+        output = self.scratch / "out.i"
+        arguments = [
+            *("-E", mode, "-w", "-x", "c", *(() if tolerant else ("-Wfatal-errors",))),
+            *self.options.preprocessor_arguments(),
+            *("-idirafter", str(self.stubs), "-include", str(self.file)),
+            str(self.scratch / "main.c"),
+        ]
+        while True:
+            outcome = run_compiler(self.options, arguments, subject=self.name, output=output)
+            text = output.read_bytes().decode(errors="surrogateescape")
+            if outcome.status == 0 or (tolerant and _FENCE in text):
+                return text
+            if not self._stand_in(outcome.messages):
+                cause = outcome.first_error().replace(str(self.file), self.name)
+                raise CannotCheckError(f"{self.name}: the preprocessor stopped: {cause}")
+
+    def _stand_in(self, messages: str) -> bool:
+        """Put an empty file in place of the include that the messages say is missing."""
+        match = _NOT_FOUND.search(messages)
+        if not match:
+            return False
+        include, place = match[3] or match[4], Place(self._shown(match[1]), int(match[2]))
+        if _CPP_LIBRARY.fullmatch(include):
+            raise CannotCheckError(f"{place}: includes {include}, so this is C++; only C is read")
+        if len(self.missing) >= MISSING_INCLUDE_LIMIT:
+            raise CannotCheckError(
+                f"{place}: more than the limit of {MISSING_INCLUDE_LIMIT} includes are missing, "
+                f"{include} among them; pass their folders with -I"
+            )
+        stub = Path(os.path.normpath(self.stubs / include))
+        if include in self.missing or not stub.is_relative_to(self.scratch / "stubs"):
+            return False
+        stub.parent.mkdir(parents=True, exist_ok=True)
+        stub.touch()
+        self.missing[include] = place
+        return True
+
+    def _placed_lines(self, text: str, source: Source) -> Iterator[tuple[str, Place]]:
+        stack: list[str] = []
+        file, number = "<built-in>", 0
+        for line in text.split("\n"):
+            if marker := _MARKER.match(line):
+                flags = marker[3].split()
+                if "1" in flags:
+                    source.live_lines.add(Place(file, number))
+                    stack.append(file)
+                    file = self._enter(marker[2], "3" in flags, source)
+                elif "2" in flags and stack:
+                    file = stack.pop()
+                if marker[2].startswith("<"):
+                    file = COMMAND_LINE if "command" in marker[2] else "<built-in>"
+                number = int(marker[1])
+                continue
+            if line.strip():
+                place = Place(file, 0 if file == COMMAND_LINE else number)
+                self._limit(line, place)
+                yield line, place
+            number += 1
+
+    def _enter(self, escaped: str, system: bool, source: Source) -> str:
+        raw = codecs.escape_decode(os.fsencode(escaped))[0]
+        file = self._shown(os.fsdecode(raw))
+        if file != self.name and (system or file.startswith(("<", str(self.scratch)))):
+            source.system_files.add(file)
+        else:
+            source.project_files.add(file)
+        return file
+
+    def _shown(self, file: str) -> str:
+        """How reports name a file: the header as the user did, others from here if they can."""
+        if file.startswith("<"):
+            return file
+        path = Path(file).absolute()
+        if path == self.file or (path.name == self.file.name and _same(path, self.file)):
+            return self.name
+        inside = path.is_relative_to(Path.cwd()) and not path.is_relative_to(self.scratch)
+        return str(path.relative_to(Path.cwd()) if inside else path)
+
+    @staticmethod
+    def _limit(text: Sequence[str], place: Place) -> None:
+        if len(text) > LINE_LIMIT:
+            raise CannotCheckError(
+                f"{place}: expands to more than the limit of {LINE_LIMIT:,} characters a line"
+            )
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.exists() and one.samefile(other)

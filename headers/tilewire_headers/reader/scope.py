@@ -1,0 +1,295 @@
+"""The types, functions and variables that a header declares at file scope."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from pycparser import c_ast
+
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.declarations import Declaration, Node, UnsupportedError, place_of
+from tilewire_headers.reader.types import (
+    BOOL,
+    Array,
+    CType,
+    Integer,
+    Member,
+    Opaque,
+    Pointer,
+    Record,
+    size_bits,
+)
+from tilewire_headers.reader.unit import Answer, Question, Unit
+
+_SIZED = ("char", "short", "int", "long", "long long")
+_INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
+_RECORDS = (c_ast.Struct, c_ast.Union)
+
+
+class Entity(NamedTuple):
+    """A name at file scope: its tree (a prototype, for a function) and its declaration."""
+
+    node: Node
+    declaration: Declaration
+
+
+class Function(NamedTuple):
+    """A function that the header defines."""
+
+    name: str
+    place: Place
+    result: CType
+    parameters: dict[str, CType]
+    declaration: Declaration
+
+    @property
+    def signature(self) -> str:
+        """Its types, as in `uint32_t (uint32_t, uint8_t *)`."""
+        return f"{self.result} ({', '.join(map(str, self.parameters.values()))})"
+
+
+class Scope:
+    """File scope. Every size, sign and offset in it is the compiler's."""
+
+    def __init__(self, unit: Unit, system_files: set[str], mentioned: set[str]) -> None:
+        self.typedefs: dict[str, Entity] = {}
+        self.tags: dict[str, Entity] = {}
+        self.definitions: dict[str, Entity] = {}
+        self.objects: dict[str, Entity] = {}
+        """Variables, and functions that are only declared."""
+        self.unreadable: dict[Declaration, UnsupportedError] = {}
+        self.big_endian = unit.big_endian
+        for declaration in unit.declarations:
+            is_system = declaration.place.file in system_files
+            if not is_system or "typedef" in declaration.names or "{" in declaration.texts:
+                self._index(declaration, is_system)
+        needed = self.reachable(mentioned)
+        # The first pass only gathers the questions, so that one compiler run answers them all.
+        self._asked: list[Question] | None = []
+        self._answers: dict[Question, Answer | str] = {}
+        self._resolve_all(needed)
+        self._answers, self._asked = unit.ask(self._asked), None
+        self._resolve_all(needed)
+
+    def reachable(self, names: set[str]) -> set[str]:
+        """These names, and all that their declarations use."""
+        seen, waiting = set(names), list(names)
+        while waiting:
+            name = waiting.pop()
+            for table in (self.typedefs, self.tags, self.definitions, self.objects):
+                if name in table:
+                    fresh = table[name].declaration.names - seen
+                    seen |= fresh
+                    waiting += fresh
+        return seen
+
+    def integer(self, words: Sequence[str]) -> Integer:
+        """The basic type with these keywords, such as `unsigned long`."""
+        base = next((w for w in ("char", "short") if w in words), None)
+        base = base or " ".join(w for w in words if w == "long") or "int"
+        signed = self._char_signed if list(words) == ["char"] else "unsigned" not in words
+        return Integer(self.bits[base], signed)
+
+    def function(self, name: str, length: Callable[[Node], int | None] | None = None) -> Function:
+        """A defined function's signature. `length` evaluates an array parameter's bound."""
+        node, declaration = self.definitions[name]
+        parameters: dict[str, CType] = {}
+        for parameter in getattr(getattr(node.type, "args", None), "params", ()):
+            if not hasattr(parameter, "type"):
+                parameters["..."] = Opaque("...")
+                continue
+            if isinstance(parameter.type, c_ast.ArrayDecl):
+                bound = length(parameter.type.dim) if length and parameter.type.dim else None
+                ctype: CType = Pointer(self.resolve(parameter.type.type), bound)
+            else:
+                ctype = self.resolve(parameter.type)
+            if isinstance(ctype, Array):
+                ctype = Pointer(ctype.element, ctype.length)
+            if ctype != Opaque("void"):
+                parameters[parameter.name or f"_{len(parameters)}"] = ctype
+        place = place_of(node, declaration.place)
+        return Function(name, place, self.resolve(node.type.type), parameters, declaration)
+
+    def resolve(
+        self, node: Node, sample: str | None = None, length: Callable[[Node], int] | None = None
+    ) -> CType:
+        """The type that a tree declares.
+
+        `sample` is an lvalue of the type, about which the compiler is asked. Inside a function
+        there is none, and `length` evaluates array bounds.
+        """
+        match node:
+            case c_ast.TypeDecl() | c_ast.Typename():
+                return self.resolve(node.type, sample, length)
+            case c_ast.PtrDecl():
+                return Pointer(self.resolve(node.type, None, length))
+            case c_ast.ArrayDecl():
+                return self._array(node, sample, length)
+            case c_ast.Struct() | c_ast.Union():
+                return self._record(node, sample)
+            case c_ast.Enum():
+                return self._measured(sample or (node.name and f"(*(enum {node.name} *)0)"))
+            case c_ast.IdentifierType():
+                return self._named(node.names, sample)
+        return Opaque("function" if isinstance(node, c_ast.FuncDecl) else "unknown type")
+
+    def _index(self, declaration: Declaration, is_system: bool) -> None:
+        texts = declaration.texts
+        if texts[0][0] == "#" or "_Static_assert" in texts[:2]:
+            return
+        if texts[:2] == ["enum", "{"] and texts[-2] == "}":
+            return  # only enumerators, which need no tree
+        try:
+            nodes = declaration.parse(self.typedefs)
+            if "scalar_storage_order" in declaration.attributes():
+                raise UnsupportedError(declaration.place, "scalar_storage_order is not supported")
+        except UnsupportedError as error:
+            if not is_system:
+                self.unreadable[declaration] = error
+            return
+        for node in nodes:
+            entity = Entity(node, declaration)
+            self.tags |= {inner.name: Entity(inner, declaration) for inner in _tagged(node)}
+            if isinstance(node, c_ast.Typedef):
+                self.typedefs.setdefault(node.name, entity)
+            elif declaration.body_start:
+                self.definitions[node.name] = entity
+            elif getattr(node, "name", None) and (node.init or node.name not in self.objects):
+                self.objects[node.name] = entity
+
+    def _resolve_all(self, needed: set[str]) -> None:
+        self._records: dict[object, Record] = {}
+        self.types: dict[str, CType] = {}
+        """Each typedef name and each `struct tag` that the header uses."""
+        self.bits = {name: 8 * (self._ask(f"sizeof({name})") or 0) for name in _SIZED}
+        self.bits["size_t"] = 8 * (self._ask("sizeof(sizeof(int))") or 0)
+        self._char_signed = bool(self._ask("(char)-1 < 0"))
+        for name in self.typedefs:
+            if name in needed:
+                self._typedef(name)
+        for name, (node, _) in self.tags.items():
+            if name in needed:
+                self.types[f"{type(node).__name__.lower()} {name}"] = self.resolve(node)
+        self.object_types = {
+            name: self.resolve(node.type, name)
+            for name, (node, _) in self.objects.items()
+            if name in needed
+        }
+
+    def _ask(self, text: str, image_of: str | None = None) -> int | None:
+        question = Question(text, image_of)
+        if self._asked is not None:
+            self._asked.append(question)
+            return 1
+        answer = self._answers.get(question)
+        return answer.value if isinstance(answer, Answer) else None
+
+    def _typedef(self, name: str) -> CType:
+        if name not in self.types:
+            inner = self.typedefs[name].node.type
+            ctype = self.types[name] = self.resolve(inner, f"(*({name} *)0)")
+            if isinstance(ctype, Record) and ctype.name.endswith("{...}"):
+                ctype.name = name
+        return self.types[name]
+
+    def _named(self, words: list[str], sample: str | None) -> CType:
+        if words == ["_Bool"]:
+            return BOOL
+        if set(words) <= _INTEGER_WORDS:
+            ctype: CType = self.integer(words)
+        elif words[0] in self.typedefs:
+            ctype = self._typedef(words[0])
+        else:
+            return Opaque(" ".join(words))
+        # An attribute such as `mode` can change a type's size, so the compiler has the last word.
+        measurable = isinstance(ctype, Integer) and not ctype.boolean
+        return self._measured(sample) if sample and measurable else ctype
+
+    def _measured(self, sample: str | None) -> CType:
+        if sample:
+            size, signed = (
+                self._ask(f"sizeof({sample})"),
+                self._ask(f"(__typeof__({sample}))-1 < 1"),
+            )
+            if size is not None and signed is not None and size <= 8:
+                return Integer(size * 8, bool(signed))
+        return Opaque("integer of unknown size")
+
+    def _array(self, node: Node, sample: str | None, length: Callable[[Node], int] | None) -> CType:
+        element = self.resolve(node.type, sample and f"{sample}[0]", length)
+        if sample:
+            count = self._ask(f"sizeof({sample}) / sizeof({sample}[0])")
+            return Array(element, count or 0)
+        if length:
+            return Array(element, length(node.dim) if node.dim else 0)
+        return Opaque("array of unknown length")
+
+    def _record(self, node: Node, sample: str | None) -> Record:
+        name = f"{type(node).__name__.lower()} {node.name or '{...}'}"
+        fallback = Place("", 0)
+        if node.name:
+            known = self.tags.get(node.name)
+            if known is None or (node.decls is not None and node is not known.node):
+                return Record(name, place_of(node, fallback))  # incomplete, or local to a function
+            node, sample = known.node, f"(*({name} *)0)"
+        if node not in self._records:
+            record = self._records[node] = Record(name, place_of(node, fallback))
+            if sample:
+                complete = self._lay_out(record, node, sample)
+                size = self._ask(f"sizeof({sample})")
+                record.size_bytes = size if complete else None
+                record.alignment_bytes = self._ask(f"__alignof__(__typeof__({sample}))") or 0
+        return self._records[node]
+
+    def _lay_out(self, record: Record, node: Node, sample: str) -> bool:
+        """Add the members that `node` declares. False if the compiler could not place one."""
+        record.overlapping |= isinstance(node, c_ast.Union)
+        complete = True
+        for item in node.decls or ():
+            if not isinstance(item, c_ast.Decl):
+                continue
+            if item.name is None:
+                record.nested = True
+                if isinstance(item.type, _RECORDS) and item.type.name is None:
+                    complete &= self._lay_out(record, item.type, sample)
+            elif member := self._member(item, sample, place_of(item, record.place)):
+                record.members[item.name] = member
+            else:
+                complete = False
+        return complete
+
+    def _member(self, item: Node, parent: str, place: Place) -> Member | None:
+        kind = f"__typeof__({parent})"
+        if item.bitsize is None:
+            ctype = self.resolve(item.type, f"{parent}.{item.name}")
+            offset = self._ask(f"__builtin_offsetof({kind}, {item.name})")
+            flexible = isinstance(ctype, Array) and size_bits(ctype) == 0
+            size = 0 if flexible else self._ask(f"sizeof({parent}.{item.name})")
+            return (
+                None
+                if offset is None
+                else Member(item.name, ctype, offset * 8, (size or 0) * 8, place)
+            )
+        declared = self.resolve(item.type)
+        # A bit-field has no address: it is where the bits are set when it alone is all ones.
+        mask = self._ask(f"{{ .{item.name} = -1 }}", kind)
+        if not mask:
+            return None
+        if self.big_endian:
+            data = mask.to_bytes((mask.bit_length() + 7) // 8, "little")
+            mask = int("".join(f"{byte:08b}" for byte in data)[::-1], 2)
+        width, start = mask.bit_count(), (mask & -mask).bit_length() - 1
+        if isinstance(declared, Integer) and not declared.boolean:
+            declared = Integer(width, declared.signed)
+        return Member(item.name, declared, start, width, place)
+
+
+def _tagged(node: Node) -> Iterator[Node]:
+    """The structs, unions and enums with a tag that a declaration defines."""
+    if isinstance(node, _RECORDS) and node.name and node.decls is not None:
+        yield node
+    if isinstance(node, c_ast.Enum):
+        if node.name and node.values:
+            yield node
+        return
+    for child in node:
+        yield from _tagged(child)

@@ -1,0 +1,62 @@
+"""Preprocessed C as tokens that remember their place."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tilewire_headers.findings import Place
+
+NESTING_LIMIT = 256
+
+_TOKEN = re.compile(
+    r"""(?:u8|[uUL])?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')
+      | \.?\d(?:[eEpP][+-]|[\w.])*
+      | (?:[\w$]|\\[uU])+
+      | <<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||::|\#\#|[-+*/%&|^<>=!]=
+      | \S""",
+    re.VERBOSE,
+)
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+ASM = frozenset({"asm", "__asm", "__asm__"})
+ATTRIBUTE = frozenset({"__attribute__", "__attribute", "__declspec"})
+
+
+class Token(NamedTuple):
+    """One token, or a whole `#pragma` line."""
+
+    text: str
+    place: Place
+
+
+def split(text: str) -> list[str]:
+    """The tokens of text that has no comments."""
+    return _TOKEN.findall(text)
+
+
+def names_in(texts: Iterable[str]) -> set[str]:
+    """The identifiers and keywords among tokens."""
+    return {text for text in set(texts) if text.isidentifier()}
+
+
+def bracket_fault(texts: Iterable[str]) -> str | None:
+    """What is wrong with the brackets, if anything."""
+    expected: list[str] = []
+    for text in texts:
+        if text in _CLOSERS:
+            expected.append(_CLOSERS[text])
+            if len(expected) > NESTING_LIMIT:
+                return f"its brackets nest deeper than the limit of {NESTING_LIMIT}"
+        elif text in (")", "]", "}") and (not expected or expected.pop() != text):
+            return f"it has an unmatched {text!r}"
+    return f"it lacks a closing {expected[-1]!r}" if expected else None
+
+
+def after_group(tokens: Sequence[Token], start: int) -> int:
+    """The index just past the bracketed group that opens at `start`."""
+    depth = 0
+    for index in range(start, len(tokens)):
+        text = tokens[index].text
+        depth += (text in _CLOSERS) - (text in (")", "]", "}"))
+        if depth <= 0:
+            return index + 1
+    return len(tokens)

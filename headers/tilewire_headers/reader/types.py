@@ -1,0 +1,132 @@
+"""C types, with the sizes and offsets that the compiler gave."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tilewire_headers.findings import Place
+
+
+@dataclass(frozen=True)
+class Integer:
+    """An integer type, an enumeration or a bit-field. `_Bool` has one bit."""
+
+    bits: int
+    signed: bool = False
+    boolean: bool = False
+
+    def __str__(self) -> str:
+        if self.boolean:
+            return "bool"
+        if self.bits in (8, 16, 32, 64):
+            return f"{'' if self.signed else 'u'}int{self.bits}_t"
+        return f"{'signed' if self.signed else 'unsigned'}:{self.bits}"
+
+    def wrap(self, value: int) -> int:
+        """The value after conversion to this type."""
+        if self.boolean:
+            return int(value != 0)
+        value &= (1 << self.bits) - 1
+        return value - (self.signed and value >> (self.bits - 1) << self.bits)
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A pointer. `length` is set for a parameter that was declared as an array."""
+
+    target: "CType"
+    length: int | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.target} *"
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array; a flexible array member has length 0."""
+
+    element: "CType"
+    length: int
+
+    def __str__(self) -> str:
+        return f"{self.element}[{self.length}]"
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """A type whose values tilewire does not model, such as `void` or `float`."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Member(NamedTuple):
+    """A member of a struct or union. Those of an anonymous member count as the parent's."""
+
+    name: str
+    type: "CType"
+    offset_bits: int
+    """Counted from the lowest bit of the first byte; on a big-endian target, from its highest."""
+    size_bits: int
+    place: Place
+
+
+@dataclass(eq=False)
+class Record:
+    """A struct or a union."""
+
+    name: str
+    """How C spells it: `struct tag`, or the typedef name of one without a tag."""
+    place: Place
+    members: dict[str, Member] = field(default_factory=dict)
+    size_bytes: int | None = None
+    """None if it is incomplete or the compiler could not lay it out."""
+    alignment_bytes: int = 0
+    overlapping: bool = False
+    """It is a union, or has an anonymous one."""
+    nested: bool = False
+    """It has anonymous members or unnamed bit-fields."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+CType = Integer | Pointer | Array | Record | Opaque
+BOOL = Integer(1, boolean=True)
+VOID = Opaque("void")
+
+
+class Leaf(NamedTuple):
+    """A scalar inside an object, such as `.slots[2].token`."""
+
+    path: str
+    type: CType
+    offset_bits: int
+
+
+def size_bits(ctype: CType) -> int | None:
+    """The storage that a type takes, where it is known."""
+    match ctype:
+        case Integer():
+            return 8 if ctype.boolean else ctype.bits
+        case Record(size_bytes=int(size)):
+            return size * 8
+        case Array() if (element := size_bits(ctype.element)) is not None:
+            return element * ctype.length
+    return None
+
+
+def leaves(ctype: CType, path: str = "", offset_bits: int = 0) -> Iterator[Leaf]:
+    """The scalars of an object, in the order of declaration."""
+    if isinstance(ctype, Record) and ctype.size_bytes is not None:
+        for member in ctype.members.values():
+            yield from leaves(
+                member.type, f"{path}.{member.name}", offset_bits + member.offset_bits
+            )
+    elif isinstance(ctype, Array) and (stride := size_bits(ctype.element)):
+        for index in range(ctype.length):
+            yield from leaves(ctype.element, f"{path}[{index}]", offset_bits + index * stride)
+    else:
+        yield Leaf(path, ctype, offset_bits)

@@ -1,0 +1,169 @@
+"""Asking the compiler for values. They are read from an object file, so nothing is executed."""
+
+import re
+import struct
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tilewire.errors import CannotCheckError
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.compiler import Options, run_compiler
+from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.tokens import ASM, bracket_fault
+
+_MARK = 0x7E1D_93C6_5AF0_28B4
+_ERROR = re.compile(r"^.*unit\.i:(\d+):(?:\d+:)? (?:fatal )?error: (.*)", re.MULTILINE)
+_STRICT = ("-Werror=implicit-function-declaration", "-Werror=implicit-int")
+_ROUND_LIMIT = 100
+
+
+class Question(NamedTuple):
+    """An integer constant expression or, with `image_of`, an initializer for that type."""
+
+    text: str
+    image_of: str | None = None
+
+
+class Answer(NamedTuple):
+    """A value with its promoted type. For an image: the object's bytes, little-endian."""
+
+    value: int
+    bits: int = 0
+    signed: bool = False
+
+
+class Rejected(NamedTuple):
+    """A declaration that does not compile."""
+
+    declaration: Declaration
+    place: Place
+    reason: str
+
+
+class Unit:
+    """The preprocessed declarations of a header that its compiler accepts."""
+
+    def __init__(
+        self, name: str, declarations: Iterable[Declaration], options: Options, *, clang: bool
+    ) -> None:
+        self.name, self.options = name, options
+        self.declarations: list[Declaration] = []
+        self.rejected: list[Rejected] = []
+        self.big_endian = False
+        self._quiet = "-ferror-limit=0" if clang else "-fno-diagnostics-show-caret"
+        for declaration in declarations:
+            fault = bracket_fault(declaration.texts)
+            ended = declaration.body_start or declaration.texts[-1][0] in ";#"
+            if fault or not ended:
+                reason = fault or "it does not end with a semicolon"
+                self.rejected.append(Rejected(declaration, declaration.place, reason))
+            elif declaration.texts[0] not in ASM:
+                self.declarations.append(declaration)
+
+    def ask(self, questions: Iterable[Question]) -> dict[Question, Answer | str]:
+        """Each question's answer, or the compiler's reason for giving none.
+
+        Declarations that fail to compile move to `rejected` on the way.
+        """
+        results: dict[Question, Answer | str] = {}
+        waiting = list(dict.fromkeys(questions))
+        with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
+            for _ in range(_ROUND_LIMIT):
+                lines, owners = render(self.declarations)
+                lines += [_probe(index, question) for index, question in enumerate(waiting)]
+                lines.append(_probe(len(waiting), Question("1")))
+                errors = self._compile(lines, Path(scratch))
+                if not errors:
+                    return results | self._read(Path(scratch, "unit.o").read_bytes(), waiting)
+                # An error in a declaration can make a sound question fail, so those go first.
+                if not self._reject(
+                    {n: why for n, why in errors.items() if n < len(owners)}, owners
+                ):
+                    asked = dict(enumerate(waiting, len(owners)))
+                    results |= {asked[n]: why for n, why in errors.items() if n in asked}
+                    waiting = [question for question in waiting if question not in results]
+        raise CannotCheckError(
+            f"{self.name}: errors remain after the limit of {_ROUND_LIMIT} compiler runs: "
+            f"{next(iter(errors.values()))}"
+        )
+
+    def _compile(self, lines: list[str], scratch: Path) -> dict[int, str]:
+        """The first error on each line, counted from 0."""
+        source = scratch / "unit.i"
+        source.write_text("\n".join(lines) + "\n", errors="surrogateescape")
+        arguments = ["-c", "-fno-lto", self._quiet, *_STRICT, str(source)]
+        arguments += ["-o", str(scratch / "unit.o")]
+        outcome = run_compiler(self.options, arguments, subject=self.name)
+        if outcome.status == 0:
+            return {}
+        errors = {int(n) - 1: why for n, why in reversed(_ERROR.findall(outcome.messages))}
+        if not errors:
+            raise CannotCheckError(f"{self.name}: the compiler failed: {outcome.first_error()}")
+        return errors
+
+    def _reject(self, errors: dict[int, str], owners: list[tuple[Declaration, Place]]) -> bool:
+        failed: dict[Declaration, Rejected] = {}
+        for line, reason in sorted(errors.items()):
+            declaration, place = owners[line]
+            failed.setdefault(declaration, Rejected(declaration, place, reason[:300]))
+        self.rejected += failed.values()
+        self.declarations = [d for d in self.declarations if d not in failed]
+        return bool(failed)
+
+    def _read(self, image: bytes, questions: Sequence[Question]) -> dict[Question, Answer | str]:
+        self.big_endian = struct.pack("<Q", _MARK) not in image
+        order = ">" if self.big_endian else "<"
+        found: dict[int, Answer | str] = {}
+        for match in re.finditer(re.escape(struct.pack(f"{order}Q", _MARK)), image):
+            _, index, value, size, signed = struct.unpack_from(f"{order}5Q", image, match.start())
+            if index < len(questions) and questions[index].image_of:
+                start = match.start() + value
+                found[index] = Answer(int.from_bytes(image[start : start + size], "little"))
+            elif size > 8:
+                found[index] = "it is wider than 64 bits"
+            else:
+                found[index] = Answer(
+                    value - (signed and value >> 63 << 64), size * 8, bool(signed)
+                )
+        if found.keys() != set(range(len(questions) + 1)):
+            raise CannotCheckError(f"{self.name}: the compiler's object file lacks the values")
+        return {question: found[index] for index, question in enumerate(questions)}
+
+
+def render(
+    declarations: Iterable[Declaration],
+) -> tuple[list[str], list[tuple[Declaration, Place]]]:
+    """Lines of C, and for each line its declaration and its place in the header."""
+    lines: list[list[str]] = []
+    owners: list[tuple[Declaration, Place]] = []
+    for declaration in declarations:
+        tokens, last = list(declaration.tokens), None
+        if declaration.body_start and declaration.names & ASM:
+            # The assembler at hand may be another processor's, so only the prototype is kept.
+            start = declaration.body_start
+            tokens[start:] = [tokens[start]._replace(text=";")]
+        for text, place in tokens:
+            if place != last or text[0] == "#":
+                lines.append([])
+                owners.append((declaration, place))
+            lines[-1].append(text)
+            last = None if text[0] == "#" else place
+    return [" ".join(line) for line in lines], owners
+
+
+def _probe(index: int, question: Question) -> str:
+    text, kind = question
+    name = f"tilewire_probe_{index}"
+    if kind:
+        return (
+            f"const struct {name} {{ unsigned long long head[5]; {kind} image; }} {name} = "
+            f"{{ {{ {_MARK}ull, {index}, __builtin_offsetof(struct {name}, image), "
+            f"sizeof({kind}), 0 }}, {text} }};"
+        )
+    # The remainder refuses floats, pointers and addresses that only the linker knows.
+    return (
+        f"const unsigned long long {name}[] = {{ {_MARK}ull, {index}, ({text}), "
+        f"sizeof(({text}) + 0), (__typeof__(({text}) + 0))-1 < 1, ({text}) % 251 }};"
+    )
