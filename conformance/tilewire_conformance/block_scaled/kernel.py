@@ -1,0 +1,198 @@
+"""BlockScaledMatmulAMD_PreB: checking a configuration, running a workgroup, storing its tile."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, Self
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tilewire.errors import InputError
+from tilewire.extensions import block_scaled as family
+from tilewire.extensions.block_scaled.rules import CONSTRAINTS
+from tilewire.formats import mx
+from tilewire.formats.mx_shuffle import padded_scale_rows
+from tilewire.layout import Level, Problem, RefusedError
+from tilewire_conformance.block_scaled.mfma import Float32
+from tilewire_conformance.block_scaled.parameters import Parameters
+from tilewire_conformance.block_scaled.schedule import Operation, schedule
+from tilewire_conformance.block_scaled.workgroup import Operands, Workgroup
+
+_CONSTRAINT_NAMES = frozenset(rule.name for rule in CONSTRAINTS)
+_OUT_DTYPES = (np.float32, np.float16, np.float64, ml_dtypes.bfloat16)
+_SIZES = ("BM", "BN", "BK_ELEMS", "WN", "mfma_cluster", "pipeline_depth", "scale_group")
+_FLAGS = ("b_prefetch", "dram_to_lds", "cluster_drain_sched", "b_addr_split")
+
+
+def row_elements(row_bytes: int, matrix_format: family.CDNA4F8F6F4MatrixFormat) -> int:
+    """K, for packed rows of this size."""
+    count, spare_bits = divmod(8 * row_bytes, matrix_format.bits_per_element())
+    if spare_bits:
+        raise InputError(
+            f"k-multiple: rows of {row_bytes} bytes are not whole {matrix_format.elements} "
+            "elements, and K must be a multiple of 256"
+        )
+    return count
+
+
+class BlockScaledMatmulAMD_PreB(Parameters):
+    """Modular's MX product with preshuffled B for CDNA4, run on the CPU through its own layouts."""
+
+    @classmethod
+    def from_block(cls, block: family.Block) -> Self:
+        """The configuration that a `block-scaled` block carries."""
+        values: dict[str, Any] = {name: getattr(block, name.lower()) for name in _SIZES}
+        values |= {name: bool(getattr(block, name)) for name in _FLAGS}
+        return cls(
+            b_cache_policy=family.CacheOperation(block.b_cache_policy),
+            matrix_format=family.CDNA4F8F6F4MatrixFormat(block.matrix_format),
+            **values,
+        )
+
+    def to_block(self, **fields: int) -> family.Block:
+        """This configuration as a block with the given shape and places. No epilogue goes in it."""
+        names = (*_SIZES, *_FLAGS, "b_cache_policy", "matrix_format")
+        return family.FAMILY.make({name.lower(): getattr(self, name) for name in names} | fields)
+
+    @property
+    def lds_bytes(self) -> int:
+        """The LDS that one workgroup takes."""
+        return self.to_block().lds_bytes
+
+    def problems(self, *, N: int, K: int) -> list[Problem]:
+        """Every broken constraint, in upstream's order, and then every hazard. K is in elements."""
+        found = family.problems(self.to_block(n=N, k=K))
+        return [problem for problem in found if problem.name in _CONSTRAINT_NAMES]
+
+    def check(self, *, N: int, K: int, strict: bool = True) -> None:
+        """Raise `RefusedError` for any problem. `strict=False` lets hazards by."""
+        found = [p for p in self.problems(N=N, K=K) if strict or p.level is not Level.HAZARD]
+        if found:
+            raise RefusedError(f"a block-scaled product with N = {N} and K = {K}", found)
+
+    def grid(self, *, M: int, N: int) -> tuple[int, int]:
+        """How many values `n_tile_idx` and `m_tile_idx` take."""
+        return -(-N // self.BN), -(-M // self.BM)
+
+    def schedule(self, *, K: int) -> list[Operation]:
+        """The loads, multiplies and barriers of one workgroup, with the slots that they use."""
+        return schedule(self, K // self.BK_ELEMS)
+
+    def run(
+        self,
+        c: NDArray[Any],
+        a: ArrayLike,
+        b_pre: ArrayLike,
+        sfa: ArrayLike,
+        sfb: ArrayLike,
+        n_tile_idx: int,
+        m_tile_idx: int,
+        *,
+        strict: bool = True,
+        schedule: Sequence[Operation] | None = None,
+    ) -> None:
+        """Compute one BM x BN tile into `c`, or hand it to the epilogue.
+
+        Args:
+            c: [M, N], in row-major order. Its dtype is upstream's `out_dtype`.
+            a: [M, K_BYTES] packed elements.
+            b_pre: B after `preshuffle_b`.
+            sfa: A's scales after `preshuffle_scales`.
+            sfb: B's, likewise.
+            n_tile_idx: The tile's place along N.
+            m_tile_idx: Its place along M. A tile past the last row stores nothing.
+            strict: False runs a hazardous configuration, with its consequences.
+            schedule: Operations to run in place of the configuration's own.
+        """
+        operands, k = self._operands(c, a, b_pre, sfa, sfb, strict)
+        across, _ = self.grid(M=len(c), N=c.shape[1])
+        if not 0 <= n_tile_idx < across or m_tile_idx < 0:
+            raise InputError(
+                f"tile ({n_tile_idx}, {m_tile_idx}) is outside the grid: n_tile_idx must be in "
+                f"0..{across - 1}, and m_tile_idx must not be negative"
+            )
+        operations = self.schedule(K=k) if schedule is None else schedule
+        self._run_tile(c, operands, operations, n_tile_idx, m_tile_idx)
+
+    def launch(
+        self,
+        c: NDArray[Any],
+        a: ArrayLike,
+        b_pre: ArrayLike,
+        sfa: ArrayLike,
+        sfb: ArrayLike,
+        *,
+        strict: bool = True,
+    ) -> None:
+        """`run` for every tile of the grid."""
+        operands, k = self._operands(c, a, b_pre, sfa, sfb, strict)
+        across, down = self.grid(M=len(c), N=c.shape[1])
+        operations = self.schedule(K=k)
+        for m_tile_idx, n_tile_idx in product(range(down), range(across)):
+            self._run_tile(c, operands, operations, n_tile_idx, m_tile_idx)
+
+    def _operands(
+        self,
+        c: NDArray[Any],
+        a: ArrayLike,
+        b_pre: ArrayLike,
+        sfa: ArrayLike,
+        sfb: ArrayLike,
+        strict: bool,
+    ) -> tuple[Operands, int]:
+        """The flat buffers and K, once every size and constraint is checked."""
+        if not isinstance(c, np.ndarray) or c.ndim != 2 or c.dtype not in _OUT_DTYPES:
+            raise InputError("c must be a matrix of float32, float16, bfloat16 or float64")
+        rows, (m, n) = mx.as_bytes(a, "a"), c.shape
+        if rows.ndim != 2 or len(rows) != m:
+            raise InputError(f"c has {m} rows, so a must be [{m}, K_BYTES], not {list(rows.shape)}")
+        k = row_elements(rows.shape[1], self.matrix_format)
+        self.check(N=n, K=k, strict=strict)
+
+        def buffer(name: str, values: ArrayLike, size_bytes: int) -> mx.Bytes:
+            data = mx.as_bytes(values, name).ravel()
+            if data.size != size_bytes:
+                raise InputError(
+                    f"{name} has {data.size} bytes; preshuffled for M, N, K = {m}, {n}, {k} "
+                    f"it would have {size_bytes}"
+                )
+            return data
+
+        blocks = k // mx.BLOCK_ELEMENTS
+        return Operands(
+            rows.ravel(),
+            buffer("b_pre", b_pre, n * rows.shape[1]),
+            buffer("sfa", sfa, padded_scale_rows(m) * blocks),
+            buffer("sfb", sfb, n * blocks),
+            rows.shape[1],
+        ), k
+
+    def _run_tile(
+        self,
+        c: NDArray[Any],
+        operands: Operands,
+        operations: Sequence[Operation],
+        n_tile_idx: int,
+        m_tile_idx: int,
+    ) -> None:
+        if m_tile_idx * self.BM < len(c):
+            group = Workgroup(self, operands, n_tile_idx, m_tile_idx)
+            self._store(c, group.execute(operations), group.first_row, group.first_column)
+
+    def _store(self, c: NDArray[Any], sums: Float32, first_row: int, first_column: int) -> None:
+        with np.errstate(over="ignore"):
+            values = sums[: len(c) - first_row].astype(c.dtype)
+        if self.elementwise_lambda_fn is None:
+            # Only the buffer's size bounds a store, so a wide tile spills into the next row.
+            rows, columns = np.indices(values.shape)
+            places = (first_row + rows) * c.shape[1] + first_column + columns
+            c.flat[places[places < c.size]] = values[places < c.size]
+            return
+        warps = range(0, values.shape[1], self.WN)
+        blocks = product(warps, range(0, self.BM, self.MMA_M), range(0, self.WN, self.MMA_N))
+        for (warp, top, left), quarter, lane_row in product(blocks, range(4), range(self.MMA_M)):
+            row, column = top + lane_row, warp + left + quarter * self.c_frag_size
+            if row < len(values):
+                fragment = values[row, column : column + self.c_frag_size]
+                self.elementwise_lambda_fn((first_row + row, first_column + column), fragment)
