@@ -28,6 +28,8 @@ def placement_rules(
     """
     rules = Rules()
     listed = list(operands)
+    for kind in dict.fromkeys(kind for item in listed for kind in item.block_types):
+        _add_endpoint_rule(rules, kind, [item for item in listed if kind in item.block_types])
     for item in listed:
         _add_own_rules(rules, item)
     for first, second in combinations(listed, 2):
@@ -48,10 +50,26 @@ def _add(
     rules.add(name, rule, level=Level.HAZARD, on=list(on), meaning=text[0], remedy=text[1])
 
 
-def _add_own_rules(rules: Rules, item: Operand) -> None:
-    def reachable(span: Span) -> bool:
-        return span.x < COORDINATE_LIMIT and span.y < COORDINATE_LIMIT
+def _add_endpoint_rule(rules: Rules, kind: type, items: list[Operand]) -> None:
+    # One rule for all, as operands often share their coordinates.
+    def reachable(block: Any, **context: Any) -> bool:
+        coordinates = 0
+        for item in items:
+            span = call_in_context(item.span, block, **context)
+            coordinates |= span.x | span.y if span.used else 0
+        return coordinates < COORDINATE_LIMIT
 
+    rules.add(
+        "endpoints-fit-noc",
+        reachable,
+        level=Level.HAZARD,
+        on=[kind],
+        meaning="Every operand's coordinates fit the NoC's six bits.",
+        remedy=f"Use an x and a y below {COORDINATE_LIMIT}.",
+    )
+
+
+def _add_own_rules(rules: Rules, item: Operand) -> None:
     def aligned(span: Span) -> bool:
         return span.address % DRAM_ALIGNMENT == 0
 
@@ -61,12 +79,6 @@ def _add_own_rules(rules: Rules, item: Operand) -> None:
 
     name = item.name
     for holds, suffix, meaning, remedy in (
-        (
-            reachable,
-            "endpoint",
-            f"The coordinates of {name} fit the NoC's six bits.",
-            f"Use an x and a y below {COORDINATE_LIMIT}.",
-        ),
         (
             aligned,
             "aligned",

@@ -1,0 +1,166 @@
+"""Strategies for blocks and raw words, derived from a family's declaration.
+
+Blocks are built, not filtered: each starts from a known block and changes field after field, for
+as long as the same rules stay broken. So they also shrink toward that small block.
+"""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from types import ModuleType
+from typing import Any
+
+from hypothesis import strategies as st
+
+from tilewire.errors import InputError, unknown_name
+from tilewire.families import Catalog
+from tilewire.layout import Family, Level
+from tilewire.layout.expr import WORD_MAX
+from tilewire_conformance.witnesses import (
+    Sample,
+    breaking_sample,
+    origin_sample,
+    rule_witness,
+)
+from tilewire_conformance.witnesses.space import Space, space_of
+
+FamilyLike = Family[Any] | ModuleType | str
+_SMALL = 40
+_PASSES = 2  # one field's legal values often depend on a later one, as a slice's start on its count
+
+
+def as_family(family: FamilyLike) -> Family[Any]:
+    """A family from itself, its module or its name."""
+    found = Catalog()[family] if isinstance(family, str) else getattr(family, "FAMILY", family)
+    if not isinstance(found, Family):
+        raise InputError(f"expected a family, its module or its name, got {family!r}")
+    return found
+
+
+def _nearby(value: int) -> Iterator[int]:
+    """`value`, then ever smaller values that are likelier to be aligned, divisors or in range."""
+    yield value
+    yield from (value & -step for step in (2, 4, 16, 64))
+    yield from range(value - 1, max(value - 5, -1), -1)
+    while value := value >> 2:
+        yield value
+        yield value & -64
+
+
+def _values(space: Space, name: str) -> st.SearchStrategy[int | None]:
+    maximum = space.variant.slots[name].maximum
+    if maximum == 1:
+        return st.sampled_from([None, 1, 0])
+    small, anywhere = st.integers(0, min(maximum, _SMALL)), st.integers(0, maximum)
+    return st.one_of(st.none(), small, st.sampled_from(space.edges(name)), anywhere)
+
+
+def _wandering(
+    space: Space, start: Sample, counts: Callable[[str], bool] = bool
+) -> st.SearchStrategy[Sample]:
+    """Samples that break the same rules as `start`, among those that count."""
+    names = list(space.variant.slots) * _PASSES
+
+    def verdict(sample: Sample) -> set[str]:
+        return set(filter(counts, space.failures(sample)))
+
+    def wander(wishes: tuple[int | None, ...]) -> Sample:
+        sample, wanted = start, verdict(start)
+        for name, wish in zip(names, wishes, strict=True):
+            for value in () if wish is None else dict.fromkeys(_nearby(wish)):
+                moved = space.move(sample, name, value)
+                if moved and verdict(moved) == wanted:
+                    sample = moved
+                    break
+        return sample
+
+    return st.tuples(*(_values(space, name) for name in names)).map(wander)
+
+
+def valid_blocks(
+    family: FamilyLike,
+    *,
+    block_type: type | None = None,
+    levels: Iterable[Level | str] = Level,
+    build: object = None,
+    descriptor: object = None,
+) -> st.SearchStrategy[Any]:
+    """Blocks that break no rule. With `levels`, no rule of those, whatever else they break."""
+    family = as_family(family)
+    build, chosen = family.resolve_build(build), {Level(level) for level in levels}
+    options = []
+    for variant in family.variants:
+        if block_type in (None, variant.block_type):
+            space, start = (
+                space_of(family, variant),
+                origin_sample(family, variant, build, descriptor),
+            )
+            counted = {rule.name for rule in variant.rules if rule.level in chosen}
+            if not counted & space.broken(start):
+                options.append(_wandering(space, start, counted.__contains__))
+    if not options:
+        kind = block_type.__name__ if block_type else "block"
+        raise InputError(f"{family.name}: no valid {kind} was found for this build and descriptor")
+    return st.one_of(options).map(lambda sample: sample.block)
+
+
+def blocks_breaking(
+    family: FamilyLike, rule: str, *, build: object = None, descriptor: object = None
+) -> st.SearchStrategy[Any]:
+    """Blocks that break this rule and no other. It is an error if there are none."""
+    family = as_family(family)
+    build = family.resolve_build(build)
+    rules = [known for known in family.rules if known.name == rule]
+    if not rules:
+        raise unknown_name(f"{family.name} rule", rule, dict.fromkeys(r.name for r in family.rules))
+    usable = [known for known in rules if known.can_evaluate(build, descriptor)]
+    if not usable:
+        raise InputError(f"{family.name}: the rule {rule} needs {', '.join(rules[0].needs)}")
+    starts = [breaking_sample(family, r, build=build, descriptor=descriptor) for r in usable]
+    if not any(starts):
+        raise InputError(
+            f"{family.name}: no block was found that breaks only {rule} under this build and "
+            "descriptor; rule_samples gives blocks that break it along with others"
+        )
+    return st.one_of([_around(family, start) for start in starts if start]).map(lambda s: s.block)
+
+
+def _around(family: Family[Any], start: Sample) -> st.SearchStrategy[Sample]:
+    return _wandering(space_of(family, family.variant_of(start.block)), start)
+
+
+def rule_samples(family: FamilyLike, rule: str | None = None) -> st.SearchStrategy[Sample]:
+    """Blocks on either side of a rule, or of any rule, each with the context that it needs."""
+    known = as_family(family)
+    rules = [each for each in known.rules if rule in (None, each.name)]
+    if not rules:
+        raise unknown_name(f"{known.name} rule", rule or "", (each.name for each in known.rules))
+
+    def side(index: int, breaks: bool) -> st.SearchStrategy[Sample]:
+        witness = rule_witness(known, rules[index])
+        return _around(known, witness.breaking if breaks else witness.holding)
+
+    return st.tuples(st.integers(0, len(rules) - 1), st.booleans()).flatmap(
+        lambda pick: side(*pick)
+    )
+
+
+def edge_bytes(family: FamilyLike) -> st.SearchStrategy[bytes]:
+    """Raw blocks near the edges of the rules: a few fields at edge values, a few bits flipped."""
+    known = as_family(family)
+
+    @st.composite
+    def near_edges(draw: st.DrawFn) -> bytes:
+        variant = draw(st.sampled_from(known.variants))
+        space, sample = space_of(known, variant), origin_sample(known, variant, None, None)
+        if draw(st.booleans()):
+            sample = draw(_around(known, sample))
+        for name in draw(st.lists(st.sampled_from(list(variant.slots)), max_size=4)):
+            sample = space.move(sample, name, draw(st.sampled_from(space.edges(name)))) or sample
+        words = known.to_words(sample.block)
+        noise = st.integers(0, 31).map(lambda bit: 1 << bit) | st.integers(0, WORD_MAX)
+        places = st.integers(0, known.word_count - 1)
+        for index, flipped in draw(st.lists(st.tuples(places, noise), max_size=2)):
+            words[index] ^= flipped
+        return struct.pack(f"<{known.word_count}I", *words)
+
+    return near_edges()

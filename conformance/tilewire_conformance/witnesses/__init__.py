@@ -1,0 +1,146 @@
+"""For every rule of a family, a small block on each side of it.
+
+Vectors store these, and the strategies build outward from them.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from tilewire.errors import InputError
+from tilewire.layout import Family
+from tilewire.layout import expr as e
+from tilewire.layout.rules import Rule
+from tilewire.layout.variant import Variant
+from tilewire_conformance.witnesses.search import climb, find, find_among_others
+from tilewire_conformance.witnesses.space import Sample, Space, build_choices, space_of
+
+__all__ = [
+    "Sample",
+    "Witness",
+    "breaking_sample",
+    "origin_sample",
+    "rule_witness",
+    "rule_witnesses",
+    "valid_sample",
+]
+
+
+class Witness(NamedTuple):
+    """Both sides of one rule. Each side has a build and a descriptor if the rule needs either."""
+
+    rule: Rule
+    breaking: Sample
+    broken: tuple[str, ...]
+    """Every rule that `breaking` breaks: just this one, unless no such block was found."""
+    holding: Sample
+    """A neighbour for which the rule holds."""
+
+
+def _start(family: Family[Any], variant: Variant) -> Any:
+    values = dict.fromkeys(variant.slots, 0) | variant.block_type._field_defaults
+    if selector := family.selector:
+        tags = (values[selector.name], *family.tagged, *range(len(family.tagged) + 1))
+        values[selector.name] = next(
+            tag for tag in tags if e.evaluate(variant.selected, {selector.name: tag})
+        )
+    block = variant.block_type(**values)
+    derived = {name: derive(block) for name, derive in family.derive.items() if name in values}
+    return block._replace(**{n: v for n, v in derived.items() if v <= variant.slots[n].maximum})
+
+
+@cache
+def origin_sample(family: Family[Any], variant: Variant, build: Any, descriptor: Any) -> Sample:
+    """A valid sample in this context or, failing that, one that breaks little."""
+    space = space_of(family, variant)
+    plain = build is None and descriptor is None
+    block = _start(family, variant) if plain else origin_sample(family, variant, None, None).block
+    start = Sample(block, build, descriptor)
+    valid = find(space, start, frozenset(), context=False)
+    return valid or climb(space, start, frozenset(), context=False)
+
+
+def valid_sample(
+    family: Family[Any], variant: Variant, *, build: Any = None, descriptor: Any = None
+) -> Sample | None:
+    """A small block of this class that breaks no rule in this context, if there is one."""
+    origin = origin_sample(family, variant, build, descriptor)
+    return None if space_of(family, variant).broken(origin) else origin
+
+
+@cache
+def breaking_sample(
+    family: Family[Any], rule: Rule, *, build: Any = None, descriptor: Any = None
+) -> Sample | None:
+    """A small block that breaks this rule and no other in this context, if one can be found."""
+    variant = _variant(family, rule)
+    origin = origin_sample(family, variant, build, descriptor)
+    return find(space_of(family, variant), origin, frozenset([rule.name]), context=False)
+
+
+def _variant(family: Family[Any], rule: Rule) -> Variant:
+    return next(v for v in family.variants if v.block_type is rule.block_type)
+
+
+def _least_context(family: Family[Any], rule: Rule) -> tuple[Any, Any]:
+    """A build and a descriptor that say no more than it takes to evaluate the rule."""
+    owners = {name.partition(".")[0] for name in rule.needs}
+    descriptor = (
+        family.descriptor_type() if family.descriptor_type and "descriptor" in owners else None
+    )
+    if not (family.build_type and "build" in owners):
+        return None, descriptor
+    plain = family.build_type()
+    build = min([*family.builds.values(), plain], key=lambda preset: preset.count(None))
+    unknown = [name for name, value in build._asdict().items() if value is None]
+    build = build._replace(**{name: build_choices(family.build_type, name)[0] for name in unknown})
+    for name, default in plain._asdict().items():
+        vaguer = build._replace(**{name: None})
+        if default is None and rule.can_evaluate(vaguer, descriptor):
+            build = vaguer
+    return build, descriptor
+
+
+@cache
+def _origin_in_context(
+    family: Family[Any], variant: Variant, build: Any, descriptor: Any
+) -> Sample:
+    start = Sample(origin_sample(family, variant, None, None).block, build, descriptor)
+    return find(space_of(family, variant), start, frozenset(), context=True) or start
+
+
+def _holding(space: Space, rule: Rule, breaking: Sample) -> Sample | None:
+    neighbours = [
+        moved
+        for coordinate in space.coordinates(rule, context=True)
+        for moved in space.moves(breaking, coordinate)
+        if rule.name not in space.broken(moved)
+    ]
+    return min(neighbours, key=lambda sample: len(space.broken(sample)), default=None)
+
+
+@cache
+def rule_witness(family: Family[Any], rule: Rule) -> Witness:
+    """Both sides of one rule."""
+    variant, context = _variant(family, rule), bool(rule.needs)
+    space = space_of(family, variant)
+    origin = _origin_in_context(family, variant, *_least_context(family, rule))
+    alone = find(space, origin, frozenset([rule.name]), context=context)
+    breaking = alone or find_among_others(space, origin, rule.name, context=context)
+    if breaking is None:
+        raise InputError(f"{family.name}: no block was found that breaks the rule {rule.name}")
+    holding = _holding(space, rule, breaking)
+    if holding is None or (space.broken(holding) and not space.broken(origin)):
+        # A rule that no block of its class keeps has its other side in another class.
+        others = (valid_sample(family, other) for other in family.variants)
+        holding = (
+            origin if rule.name not in space.broken(origin) else next(filter(None, others), None)
+        )
+    if holding is None:
+        raise InputError(f"{family.name}: no block was found that keeps the rule {rule.name}")
+    broken = space.broken(breaking)
+    return Witness(rule, breaking, tuple(n for n in space.rules if n in broken), holding)
+
+
+def rule_witnesses(family: Family[Any]) -> list[Witness]:
+    """Both sides of every rule, in the family's order. A rule with only one side is an error."""
+    return [rule_witness(family, rule) for rule in family.rules]

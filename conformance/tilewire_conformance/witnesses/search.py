@@ -1,0 +1,170 @@
+"""Find a block that breaks exactly some rules: by small steps if they get there, else by Z3."""
+
+from collections.abc import Collection, Iterator
+
+from tilewire.layout import expr as e
+from tilewire.layout.expr import Expr, Op
+from tilewire.layout.family import with_build
+from tilewire_conformance.witnesses.space import Sample, Space
+
+# A count of solver steps, not a time, so that a busy machine finds the same blocks.
+_SOLVER_STEPS = 4_000_000
+_SMALL = 256
+_OTHER_BUILDS = 8
+
+
+def climb(space: Space, start: Sample, breaking: frozenset[str], *, context: bool) -> Sample:
+    """Change one coordinate at a time for as long as that gets nearer to breaking just these."""
+
+    def distance(sample: Sample) -> tuple[int, int]:
+        failures = space.failures(sample)
+        return len(breaking.difference(failures)), sum(name not in breaking for name in failures)
+
+    best, best_distance = start, distance(start)
+    while any(best_distance):
+        wrong = breaking ^ space.broken(best)
+        coordinates = dict.fromkeys(
+            coordinate
+            for rule in space.rules.values()
+            if rule.name in wrong
+            for coordinate in space.coordinates(rule, context=context)
+        )
+        before = best
+        for sample in (moved for c in coordinates for moved in space.moves(before, c)):
+            if (found := distance(sample)) < best_distance:
+                best, best_distance = sample, found
+                if not any(found):
+                    break
+        if best is before:
+            break
+    return best
+
+
+def find(space: Space, start: Sample, breaking: frozenset[str], *, context: bool) -> Sample | None:
+    """A sample near `start` that breaks these rules and no others, if one can be found.
+
+    With `context`, the build and the descriptor may change too.
+    """
+    near = climb(space, start, breaking, context=context)
+    if space.broken(near) == breaking:
+        return near
+    tried = set()
+    for origin in _origins(space, near, breaking, context=context):
+        goal = _goal(space, origin, breaking, space.rules)
+        if goal is e.FALSE or goal in tried:
+            continue
+        tried.add(goal)
+        if found := solve(space, origin, goal, context=context):
+            return settle(space, found, start)
+        if len(tried) > _OTHER_BUILDS:
+            break
+    return None
+
+
+def find_among_others(space: Space, start: Sample, rule: str, *, context: bool) -> Sample | None:
+    """A sample that breaks a rule, and few others, for a rule that cannot be broken alone."""
+    breaking = frozenset([rule])
+    # A hazard is best shown by a block that every other level accepts.
+    other_levels = {n for n, r in space.rules.items() if r.level is not space.rules[rule].level}
+    for among in (breaking | other_levels, breaking):
+        for origin in _origins(space, start, breaking, context=context):
+            if found := solve(
+                space, origin, _goal(space, origin, breaking, among), context=context
+            ):
+                return settle(space, found, start, breaking)
+    return None
+
+
+def _origins(
+    space: Space, start: Sample, breaking: frozenset[str], *, context: bool
+) -> Iterator[Sample]:
+    """`start`, then the same under each other build that reads differently to those rules."""
+    yield start
+    rules = [space.rules[name] for name in sorted(breaking)] or list(space.rules.values())
+    reads = e.all_of(rule.expr for rule in rules)
+    seen = {with_build(reads, start.build)}
+    coordinates = (c for rule in rules for c in space.coordinates(rule, context=context))
+    for coordinate in dict.fromkeys(c for c in coordinates if c.startswith("build.")):
+        for moved in space.moves(start, coordinate):
+            if (read := with_build(reads, moved.build)) not in seen:
+                seen.add(read)
+                yield moved
+
+
+def _goal(space: Space, origin: Sample, breaking: frozenset[str], among: Collection[str]) -> Expr:
+    wanted = [
+        e.negate(rule.expr) if name in breaking else rule.expr
+        for name, rule in space.rules.items()
+        if name in among and rule.can_evaluate(origin.build, origin.descriptor)
+    ]
+    return with_build(e.all_of([space.variant.selected, *wanted]), origin.build)
+
+
+def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample | None:
+    """A sample for which `goal` holds, with as much of `origin` kept as is easy."""
+    inputs = {variable.name: variable for variable in e.variables(goal)}
+    values = {name: space.get(origin, name) for name in inputs}
+    movable = {name for name in inputs if context or "." not in name}
+    unmet = [part for part in e.conjuncts(goal) if not e.evaluate(part, values)]
+    closest = {variable.name for variable in e.variables(*unmet)} | set(space.family.derive)
+    numbers = {n for n, slot in space.variant.slots.items() if slot.field.kind == "number"}
+    attempts = ((closest & movable, set()), (movable, numbers - closest), (movable, set()))
+    for free, small in attempts:
+        kept = {name: e.const(value) for name, value in values.items() if name not in free}
+        limits = [
+            e.binary(Op.LE, inputs[name], e.const(max(_SMALL, values[name])))
+            for name in inputs
+            if name in small
+        ]
+        model = _model(e.substitute(e.all_of([goal, *limits]), kept))
+        if model is not None:
+            block = {name: value for name, value in model.items() if "." not in name}
+            words = {n.partition(".")[2]: value for n, value in model.items() if "." in n}
+            descriptor = origin.descriptor and origin.descriptor._replace(**words)
+            return Sample(origin.block._replace(**block), origin.build, descriptor)
+    return None
+
+
+def _model(condition: Expr) -> dict[str, int] | None:
+    if condition.op is Op.CONST:
+        return {} if condition.bound else None
+    import z3
+
+    from tilewire_headers.terms import to_z3
+
+    fields = {v.name: z3.BitVec(v.name, v.bound.bit_length()) for v in e.variables(condition)}
+    words = {name: z3.ZeroExt(e.WORD_BITS - term.size(), term) for name, term in fields.items()}
+    # A context of its own keeps earlier queries from steering this one.
+    own = z3.Context()
+    solver = z3.SolverFor("QF_BV", ctx=own)
+    solver.set("rlimit", _SOLVER_STEPS)
+    solver.add(to_z3(condition, words).translate(own))
+    if solver.check() != z3.sat:
+        return None
+    model = solver.model()
+    return {
+        name: model.eval(term.translate(own), model_completion=True).as_long()
+        for name, term in fields.items()
+    }
+
+
+def settle(
+    space: Space, sample: Sample, toward: Sample, keeping: frozenset[str] = frozenset()
+) -> Sample:
+    """Bring each coordinate back to `toward`, or else down, while the rules still do as wanted.
+
+    No further rule may break. With `keeping`, only those must stay broken; else all that are.
+    """
+    keeping = keeping or space.broken(sample)
+    words = (
+        [f"descriptor.{name}" for name in sample.descriptor._fields] if sample.descriptor else []
+    )
+    for coordinate in [*space.variant.slots, *words] * 2:
+        now, home = space.get(sample, coordinate), space.get(toward, coordinate)
+        smaller = [value for value in space.edges(coordinate) if value < now]
+        for value in [home, *smaller] if now != home else []:
+            moved = space.move(sample, coordinate, value)
+            if moved and keeping <= space.broken(moved) <= space.broken(sample):
+                sample = moved
+                break
+    return sample
