@@ -62,7 +62,7 @@ def decode_bfp(data: Bytes, tile_format: TileFormat, *, minus_zero: int = SIGN) 
 def _squeeze(datums: Bytes, tile_format: TileFormat) -> Bytes:
     """One datum a byte to the stored bit stream, which starts at the low end of its first byte."""
     if tile_format == TileFormat.BFP4:
-        return datums[:, 0::2] | (datums[:, 1::2] << 4)
+        return datums[:, 0::2] | (datums[:, 1::2] << np.uint8(4))
     if tile_format == TileFormat.BFP6:
         a, b, c, d = (datums[:, start::4] for start in range(4))
         triples = np.stack([a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2], axis=-1)
@@ -76,7 +76,7 @@ def _spread(stream: Bytes, tile_format: TileFormat) -> Bytes:
         return np.stack([stream << 4, stream & 0xF0], axis=-1)
     if tile_format == TileFormat.BFP6:
         a, b, c = (stream[:, start::3] for start in range(3))
-        return np.stack([a, a >> 6 | b << 2, b >> 4 | c << 4, c >> 2], axis=-1) << 2
+        return np.stack([a, a >> 6 | b << 2, b >> 4 | c << 4, c >> 2], axis=-1) << np.uint8(2)
     return stream
 
 

@@ -18,7 +18,8 @@ _BF16_NAN = 0x7FC0
 
 def round_to_even(values: Words, bits: int) -> Words:
     """Divide by 2**bits, to nearest with ties to even."""
-    return (values + ((values >> bits) & 1) + ((1 << (bits - 1)) - 1)) >> bits
+    rounded: Words = (values + ((values >> bits) & 1) + ((1 << (bits - 1)) - 1)) >> bits
+    return rounded
 
 
 def encode_bf16(words: Words) -> Bytes:
@@ -30,4 +31,4 @@ def encode_bf16(words: Words) -> Bytes:
 
 def decode_bf16(data: Bytes) -> Words:
     """Widen, which is exact."""
-    return data.view("<u2").astype(np.uint32) << 16
+    return np.asarray(np.left_shift(data.view("<u2"), 16, dtype=np.uint32))

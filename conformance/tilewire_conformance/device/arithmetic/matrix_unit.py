@@ -134,8 +134,7 @@ def _round_up(values: Ints, bits: Ints | int) -> Ints:
     """Divide by 2**bits, to nearest with ties toward +inf."""
     # Nothing here reaches 2**29, so any longer shift gives the same 0.
     shift = np.minimum(bits, np.int32(30))
-    result: Ints = (values + ((1 << shift) >> 1)) >> shift
-    return result
+    return np.asarray((values + ((1 << shift) >> 1)) >> shift, np.int32)
 
 
 def _round_away(values: Ints, bits: Ints) -> Ints:

@@ -67,18 +67,20 @@ def delta(
     constants: Array,
     *,
     state_round: bool = False,
+    doublings: int | None = None,
 ) -> tuple[Array, Array]:
     """Phase DELTA: y [..., 32, S] and the new state [..., S, S].
 
     The leading axes count heads, and broadcast, so that value heads can share a key head. `q`, `k`
     and `v` are [..., 32, S], `gates` is [..., 5, 32], `decay` is [..., 32, 32] and `constants` is
-    [4, 32, 32]. The state's value index comes first.
+    [4, 32, 32]. The state's value index comes first. `doublings` is for studying Newton's
+    iteration: a card always runs `NEWTON_DOUBLINGS`.
     """
     tiles = Constants(*constants)
     runs = Gates(*(gates[..., run, :, None] for run in range(len(Gates._fields))))
     if state_round:
         state = unit.drop_rounding_bias(state)
-    inverse = newton_inverse(unit, off_diagonal(unit, k, decay, runs, tiles), tiles)
+    inverse = newton_inverse(unit, off_diagonal(unit, k, decay, runs, tiles), tiles, doublings)
     u = corrections(unit, k, v, state, inverse, runs, tiles)
     y = outputs(unit, q, state, causal_scores(unit, q, k, decay, tiles), u, runs)
     state = next_state(unit, k, u, state, runs, tiles)

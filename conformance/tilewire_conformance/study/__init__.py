@@ -1,0 +1,1 @@
+"""The precision study: what chunk length, decay and correlated keys do to the delta rule."""
