@@ -20,6 +20,7 @@ _BUILT_IN = {
     "matmul": "matmul",
     "gdnc": "gdnc",
     "gdnc@1f9084f": "gdnc.later",
+    "gdn": "gdn",
 }
 
 

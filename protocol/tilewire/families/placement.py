@@ -15,6 +15,11 @@ def holds_spans(pages: int | None, span: int) -> bool:
     return known(pages) != 0 and known(pages) % span == 0
 
 
+def holds_two_spans(pages: int | None, span: int) -> bool:
+    """In a rule: whether it holds whole spans, one to fill while another is being read."""
+    return (known(pages) >= 2 * span) & (known(pages) % span == 0)
+
+
 def placement_rules(
     operands: Iterable[Operand], *, in_place: Collection[tuple[str, str]] = ()
 ) -> Rules:

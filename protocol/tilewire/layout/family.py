@@ -60,6 +60,8 @@ class Family(Generic[B]):
         operands: The buffers that its blocks name.
         derive: For a field that `make` was not given, its value as a function of the block.
         canonical: For a field with two spellings of one meaning, the one that `make` writes.
+        split: For a value that lies in several fields, those fields from its lowest bits up.
+            `make` takes the value in their place.
         build: A NamedTuple of what the loaded program fixes. None in it means "not known".
         builds: Builds by name.
         descriptor: The descriptor's class, if rules read words of the descriptor.
@@ -80,6 +82,7 @@ class Family(Generic[B]):
         operands: Iterable[Operand] = (),
         derive: Mapping[str, Callable[[Any], int]] = {},
         canonical: Mapping[str, Callable[[int], int]] = {},
+        split: Mapping[str, Sequence[str]] = {},
         build: type | None = None,
         builds: Mapping[str, Any] = {},
         descriptor: type | None = None,
@@ -87,7 +90,7 @@ class Family(Generic[B]):
         revises: Mapping[type, type] = {},
     ):
         self.name, self.summary, self.opcode = name, summary, opcode
-        self.derive, self.canonical = dict(derive), dict(canonical)
+        self.derive, self.canonical, self.split = dict(derive), dict(canonical), dict(split)
         self.build_type, self.builds, self.descriptor_type = build, dict(builds), descriptor
         self.headers = tuple(headers)
         block_types = [*dict.fromkeys(variants.values()), block]
@@ -264,7 +267,7 @@ class Family(Generic[B]):
 
     def _make(self, variant: Variant, fields: Mapping[str, Any], *, exact: bool) -> B:
         values = dict.fromkeys(variant.slots, 0) | variant.block_type._field_defaults
-        for name, value in fields.items():
+        for name, value in self._spread(variant, fields).items():
             if name not in variant.slots:
                 raise unknown_name(f"{self.name} {variant.name} field", name, variant.slots)
             values[name] = checked(f"{self.name}: {name}", value, variant.slots[name].maximum)
@@ -276,6 +279,20 @@ class Family(Generic[B]):
         block: B = variant.block_type(**{name: int(value) for name, value in values.items()})
         self.encode(block, strict=False)
         return block
+
+    def _spread(self, variant: Variant, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        for name, parts in self.split.items():
+            if name not in fields or parts[0] not in variant.slots:
+                continue
+            if any(part in fields for part in parts):
+                raise InputError(f"{self.name}: give {name} or {' and '.join(parts)}, not both")
+            fields = dict(fields)
+            slots = [variant.slots[part] for part in parts]
+            width_bits = sum(slot.width_bits for slot in slots)
+            value = checked(f"{self.name}: {name}", fields.pop(name), (1 << width_bits) - 1)
+            for slot in slots:
+                value, fields[slot.name] = divmod(value, slot.maximum + 1)
+        return fields
 
     def _not_a_block(self, raw: Any) -> NoReturn:
         try:

@@ -40,6 +40,8 @@ class GateRun(IntEnum):
 GATE_STRIDE_FLOATS = len(GateRun) * TILE_ROWS
 COMPACT_HEADER_FLOATS = 16
 COMPACT_HEAD_FLOATS = 2 * TILE_ROWS
+LOOKUP_BYTES = 48 * 4
+"""The size of the block that TABLE reads in place of gates."""
 WINDOW_ROW = 0
 """The row of a window plane's tiles that holds its values."""
 

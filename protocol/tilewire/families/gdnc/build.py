@@ -3,15 +3,28 @@
 from math import lcm
 from typing import NamedTuple
 
+from tilewire.layout import formula
+
 GATE_SPAN = 5
 CC_SPAN = 24
 WORK_GROUPS = 9
+_DEEPEST = 41
+"""Each step of depth takes eight pages or more, so no deeper build fits the 330 of L1."""
 
 
-def _double_buffered(first: int, second: int) -> int:
+def double_buffered(first: int, second: int) -> int:
     """Two of the larger span, rounded up so that both spans divide it."""
     grid = max(lcm(first, second), 1)
     return -(-2 * max(first, second) // grid) * grid
+
+
+@formula
+def block_depth(columns: int, conv_depth: int) -> int:
+    """The tile columns that CONV takes at a time: the most, up to the depth, that divide them."""
+    for depth in range(_DEEPEST, 1, -1):
+        if (conv_depth >= depth) & (columns % depth == 0):
+            return depth
+    return 1
 
 
 class Build(NamedTuple):
@@ -31,10 +44,10 @@ class Build(NamedTuple):
         if taps is None or tiles is None:
             return {}
         return {
-            "in": _double_buffered(3 * tiles, depth),
-            "state": _double_buffered(tiles * tiles, depth),
+            "in": double_buffered(3 * tiles, depth),
+            "state": double_buffered(tiles * tiles, depth),
             "band": (8 if taps % 2 else 2) * taps,
-            "vector": _double_buffered(GATE_SPAN, depth * taps),
+            "vector": double_buffered(GATE_SPAN, depth * taps),
             "prod": 4 * taps,
             "work": WORK_GROUPS * tiles,
             "scratch": 1,
@@ -62,6 +75,11 @@ class Build(NamedTuple):
     def band_pages(self) -> int | None:
         """The pages for band tiles."""
         return self.pages.get("band")
+
+    @property
+    def vector_pages(self) -> int | None:
+        """The pages for weights or gates."""
+        return self.pages.get("vector")
 
     @property
     def prod_pages(self) -> int | None:

@@ -30,8 +30,6 @@ __all__ = [
     "schema",
 ]
 
-_LOOKUP_BYTES = 48 * 4
-
 
 class Delta(NamedTuple):
     """The gated delta rule, with gates that may come from lookup tables."""
@@ -102,7 +100,8 @@ def band_needs_table(b: Delta) -> bool:
 
 @operand("gates", "read")
 def _gates(b: blocks.Delta) -> Span:
-    size_bytes = _LOOKUP_BYTES if isinstance(b, Delta) and b.table else addresses.gate_bytes(b)
+    looks_up = isinstance(b, Delta) and b.table
+    size_bytes = addresses.LOOKUP_BYTES if looks_up else addresses.gate_bytes(b)
     return Span(b.constant_x, b.constant_y, b.gate_address, size_bytes)
 
 

@@ -6,8 +6,8 @@ break two of them, the later one stands aside, so that a report names the cause 
 
 from tilewire.families.gdnc.addresses import band_tiles, out_tiles
 from tilewire.families.gdnc.blocks import TILE_BYTES, Conv, Delta, Phase, Unknown
-from tilewire.families.gdnc.build import WORK_GROUPS, Build
-from tilewire.families.placement import holds_spans
+from tilewire.families.gdnc.build import WORK_GROUPS, Build, block_depth
+from tilewire.families.placement import holds_spans, holds_two_spans
 from tilewire.families.queue import ARENA_BYTES
 from tilewire.layout import Rules, formula, known, no_wrap
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
@@ -132,8 +132,20 @@ def conv_fits_buffers(b: Conv, build: Build) -> bool:
     if not taps_in_range(b):
         return True
     span = band_tiles(b)
-    prod_fits = holds_spans(build.prod_pages, span) and known(build.prod_pages) >= 2 * span
-    return holds_spans(build.band_pages, span) and prod_fits
+    return holds_spans(build.band_pages, span) and holds_two_spans(build.prod_pages, span)
+
+
+@RULES.device("Give the descriptor a number of columns that the depth divides.")
+def columns_fit_buffers(b: Conv, build: Build) -> bool:
+    """The input, window and weight buffers each hold two or more whole blocks of columns."""
+    if b.conv_tile_cols == 0 or not taps_in_range(b) or not conv_fits_buffers(b, build):
+        return True
+    depth = block_depth(b.owned_cols, build.conv_depth)
+    return (
+        holds_two_spans(build.in_pages, depth)
+        & holds_two_spans(build.state_pages, depth)
+        & holds_two_spans(build.vector_pages, depth * b.conv_taps)
+    )
 
 
 @RULES.device("Place the buffers for this head width.")
