@@ -58,11 +58,11 @@ def untilize(tiles: ArrayLike) -> NDArray[Any]:
             f"expected shape [..., tile rows, tile columns, {TILE_ELEMENTS}], got {tiles.shape}"
         )
     *stack, tile_rows, tile_columns, _ = tiles.shape
-    source = _face_rows(tiles).reshape(*stack, tile_rows, tile_columns, 2, 2, FACE_ROWS)
-    matrices = np.empty((*stack, tile_rows * TILE_ROWS, tile_columns * TILE_ROWS), tiles.dtype)
-    target = _face_rows(matrices).reshape(*stack, tile_rows, 2, FACE_ROWS, tile_columns, 2)
-    target[...] = source.swapaxes(-1, -2).swapaxes(-4, -3).swapaxes(-3, -2)
-    return matrices
+    # A gather of face rows. A transposed copy would move only two of them in its inner loop.
+    count = tile_columns * TILE_ELEMENTS // FACE_ROWS
+    order = np.arange(count).reshape(tile_columns, 2, 2, FACE_ROWS).transpose(1, 3, 0, 2).ravel()
+    matrices = tiles.reshape(*stack, tile_rows, count, FACE_ROWS).take(order, -2, mode="clip")
+    return matrices.reshape(*stack, tile_rows * TILE_ROWS, tile_columns * TILE_ROWS)
 
 
 def _face_rows(array: NDArray[Any]) -> NDArray[Any]:
