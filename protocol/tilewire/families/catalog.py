@@ -21,6 +21,14 @@ _BUILT_IN = {
     "gdnc": "gdnc",
     "gdnc@1f9084f": "gdnc.later",
     "gdn": "gdn",
+    "eltwise": "eltwise",
+    "reduce": "reduce",
+    "embedding": "embedding",
+    "kv-append": "kv_append",
+    "rope": "rope",
+    "topk": "topk",
+    "sample": "sample",
+    "attention": "attention",
 }
 
 

@@ -87,6 +87,20 @@ class Rules:
     def __iter__(self) -> Iterator[Declaration]:
         return iter(self._declared)
 
+    def without(self, *names: str) -> "Rules":
+        """These rules, less some that the family states itself at another level."""
+        if missing := set(names) - {rule.name for rule in self}:
+            raise SchemaError(f"there is no rule {min(missing)} to leave out")
+        rest = Rules()
+        rest._declared = [rule for rule in self if rule.name not in names]
+        return rest
+
+    def at_level(self, level: Level) -> "Rules":
+        """These rules for a second family, where another party is the one to refuse."""
+        moved = Rules()
+        moved._declared = [rule._replace(level=level) for rule in self]
+        return moved
+
     def header(self, remedy: str) -> Callable[[F], F]:
         """Declare a clause of the C header's predicate."""
         return self._declaring(Level.HEADER, remedy)
