@@ -101,6 +101,8 @@ class Header:
     """For each C function: a formula, a Counterpart, or one of the kinds in this module."""
     struct: Mapping[str, str] = field(default_factory=dict)
     """For each member of the struct in which it passes a block: the field or effective value."""
+    verdict_call: Sequence[str] = ()
+    """With no `Verdict`: the predicate that kernels call, then the getters of its arguments."""
     configurations: Sequence[Configuration] = (Configuration(),)
     evidence: Evidence = Evidence.PROVED
     """TRANSCRIBED if the schema was written from a reading of the header, and binds only a part."""

@@ -35,7 +35,7 @@ class Variant:
         """Its class, and the earlier revision's class whose rules and formulas it takes over."""
         self.slots: Mapping[str, Slot] = slots_of(block_type)
         self._context = context
-        self._operands = [o for o in operands if self.declared_as & set(o.block_types)]
+        self.declared_operands = [o for o in operands if self.declared_as & set(o.block_types)]
         self.effective: Mapping[str, Expr] = {
             name: as_expr(getattr(symbols(block_type), name))
             for name in effective_values(block_type)
@@ -50,7 +50,7 @@ class Variant:
     def operands(self) -> tuple[TracedOperand, ...]:
         """The buffers that it names."""
         block = symbols(self.block_type)
-        return tuple(trace_operand(item, block, self._context) for item in self._operands)
+        return tuple(trace_operand(item, block, self._context) for item in self.declared_operands)
 
     def value(self, name: str) -> Expr:
         """The expression of a field or of an effective value."""

@@ -48,6 +48,7 @@ HEADERS = (
             "ftmm_block_fits_section": fits_section,
             "ftmm_block_fits_dst": fits_dst,
         },
+        verdict_call=("ftmm_block_fits_dst", "ftmm_row_block", "ftmm_column_block"),
     ),
     _transcribed("resident_queue_protocol.h", "kMatmul", kMatmulWords=BLOCK_BYTES // 4),
     _transcribed("resident_matmul_swiglu_protocol.h", "FT_TT_MATMUL_SWIGLU_"),

@@ -1,0 +1,217 @@
+"""Expressions as C and as Rust. Every input has a defined result, so nothing traps or panics."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tilewire.layout import expr as e
+from tilewire.layout.expr import WORD_BITS, WORD_MAX, Expr, Op
+from tilewire_headers.generate.text import Scope
+
+C_HELPERS = {
+    Op.DIV: ("div", "uint32_t", "b != 0u ? a / b : 0xFFFFFFFFu"),
+    Op.MOD: ("mod", "uint32_t", "b != 0u ? a % b : a"),
+    Op.SHL: ("shl", "uint32_t", "b < 32u ? a << b : 0u"),
+    Op.SHR: ("shr", "uint32_t", "b < 32u ? a >> b : 0u"),
+    Op.MUL_FITS: ("mul_fits", "bool", "(uint64_t)a * b <= 0xFFFFFFFFu"),
+}
+_CHAINS = (Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.BOTH, Op.EITHER)
+_BITWISE = (Op.AND, Op.OR, Op.XOR)
+_PRODUCTS = (Op.MUL, Op.DIV, Op.MOD)
+_SUMS = (Op.ADD, Op.SUB)
+_WORTH_A_NAME = 24
+"""A repeated part that is shorter than this reads better in place."""
+
+
+class Code(NamedTuple):
+    """Source text, and its outermost operator unless it binds tighter than any."""
+
+    text: str
+    op: Op | None = None
+
+
+class Printer(ABC):
+    """Prints the expressions of one function. `statements` gathers the parts that they share.
+
+    Args:
+        inputs: The source text of each input, by name.
+        calls: The source text of the named values that are functions of their own.
+    """
+
+    def __init__(self, inputs: Mapping[str, str], calls: Mapping[Expr, str] = {}):
+        self.statements: list[str] = []
+        self._inputs = inputs
+        self._done = {node: Code(text) for node, text in calls.items()}
+        self._uses: Counter[Expr] = Counter()
+        self._locals = Scope(inputs.values())
+
+    def print(self, root: Expr) -> str:
+        """One expression."""
+        self._count(root)
+        return self.code(root).text
+
+    def code(self, node: Expr) -> Code:
+        """A part of an expression."""
+        if node not in self._done:
+            code = self._spell(node)
+            if self._uses[node] > 1 and node.args and len(code.text) > _WORTH_A_NAME:
+                name = self._locals.claim(f"t{len(self.statements) + 1}")
+                self.statements.append(self.declare(name, node, code.text))
+                code = Code(name)
+            self._done[node] = code
+        return self._done[node]
+
+    def operand(self, node: Expr, parent: Op, *, first: bool = False) -> str:
+        """A part of an expression, in brackets unless every reader knows the precedence."""
+        text, op = self.code(node)
+        bare = (
+            op is None
+            or op is Op.NOT
+            or (op is parent and op in _CHAINS and (first or op is not Op.MUL))
+            or (op in _PRODUCTS and parent in _SUMS)
+            or (op in _SUMS and parent in _SUMS and first)
+            or (op in (*_PRODUCTS, *_SUMS) and parent in e.COMPARISONS)
+            or (op in e.COMPARISONS and parent in (Op.BOTH, Op.EITHER, Op.IF))
+        )
+        return text if bare else f"({text})"
+
+    def infix(self, node: Expr) -> Code:
+        """A binary operator that C and Rust spell alike."""
+        left, right = (
+            self.literal(arg.bound, hexadecimal=node.op in _BITWISE)
+            if arg.op is Op.CONST
+            else self.operand(arg, node.op, first=not position)
+            for position, arg in enumerate(node.args)
+        )
+        return Code(f"{left} {node.op.value} {right}", node.op)
+
+    @abstractmethod
+    def literal(self, value: int, *, hexadecimal: bool = False) -> str:
+        """A number."""
+
+    @abstractmethod
+    def declare(self, name: str, node: Expr, text: str) -> str:
+        """The statement that names a shared part."""
+
+    @abstractmethod
+    def operation(self, node: Expr) -> Code:
+        """Arithmetic, a comparison, a connective or a choice."""
+
+    def _count(self, node: Expr) -> None:
+        self._uses[node] += 1
+        if self._uses[node] == 1 and node not in self._done:
+            for arg in node.args:
+                self._count(arg)
+
+    def _spell(self, node: Expr) -> Code:
+        if (settled := _settled(node)) is not None:
+            return Code("true" if settled else "false")
+        match node.op:
+            case Op.CONST:
+                return Code(self.literal(node.bound))
+            case Op.VAR:
+                return Code(self._inputs[node.name])
+            case Op.NAMED:
+                return self.code(node.args[0])
+            case Op.NOT:
+                return Code(f"!{self.operand(node.args[0], Op.NOT)}", Op.NOT)
+            case _:
+                return self.operation(node)
+
+
+def _settled(node: Expr) -> bool | None:
+    """The value of a condition that compilers would warn is always the same."""
+    if node.op is Op.CONST and node.is_bool:
+        return bool(node.bound)
+    if node.op not in e.COMPARISONS or node.op is Op.MUL_FITS:
+        return None
+    compare, (left, right) = e.COMPARISONS[node.op], node.args
+    if left is right:
+        return compare(0, 0)
+    if node.op in (Op.EQ, Op.NE):
+        return None
+    ends = [(arg.bound,) if arg.op is Op.CONST else (0, WORD_MAX) for arg in node.args]
+    outcomes = {compare(a, b) for a in ends[0] for b in ends[1]}
+    return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def needs_guard(node: Expr) -> bool:
+    """Whether the plain operator could be undefined. Members may hold any value, in range or not."""
+    if node.op not in C_HELPERS:
+        return False
+    right = node.args[1]
+    if node.op is Op.MUL_FITS or right.op is not Op.CONST:
+        return True
+    return right.bound == 0 if node.op in (Op.DIV, Op.MOD) else right.bound >= WORD_BITS
+
+
+def _digits(value: int, hexadecimal: bool) -> str:
+    return f"0x{value:X}" if value > (9 if hexadecimal else 0xFFFE) else str(value)
+
+
+class CPrinter(Printer):
+    """C99. What would be undefined goes through a helper whose name starts with `prefix`."""
+
+    def __init__(self, prefix: str, inputs: Mapping[str, str], calls: Mapping[Expr, str] = {}):
+        super().__init__(inputs, calls)
+        self._prefix = prefix
+
+    def literal(self, value: int, *, hexadecimal: bool = False) -> str:
+        return f"{_digits(value, hexadecimal)}u"
+
+    def declare(self, name: str, node: Expr, text: str) -> str:
+        return f"const {'bool' if node.is_bool else 'uint32_t'} {name} = {text};"
+
+    def operation(self, node: Expr) -> Code:
+        if node.op is Op.IF:
+            test, then, otherwise = (self.operand(arg, Op.IF) for arg in node.args)
+            return Code(f"{test} ? {then} : {otherwise}", Op.IF)
+        if needs_guard(node):
+            left, right = (self.code(arg).text for arg in node.args)
+            return Code(f"{self._prefix}_{C_HELPERS[node.op][0]}({left}, {right})")
+        return self.infix(node)
+
+
+class RustPrinter(Printer):
+    """Rust that gives the same results in debug and release builds."""
+
+    def literal(self, value: int, *, hexadecimal: bool = False) -> str:
+        return _digits(value, hexadecimal)
+
+    def declare(self, name: str, node: Expr, text: str) -> str:
+        return f"let {name}: {'bool' if node.is_bool else 'u32'} = {text};"
+
+    def operation(self, node: Expr) -> Code:
+        if node.op is Op.IF:
+            return self._choice(node)
+        if node.op not in (Op.ADD, Op.SUB, Op.MUL) and not needs_guard(node):
+            return self.infix(node)
+        left, right = node.args
+        if left.op is Op.CONST and node.op in (Op.ADD, Op.MUL):
+            left, right = right, left
+        receiver = self._typed(left) if left.op is Op.CONST else self.operand(left, Op.NOT)
+        method, fallback = {
+            Op.ADD: ("wrapping_add", ""),
+            Op.SUB: ("wrapping_sub", ""),
+            Op.MUL: ("wrapping_mul", ""),
+            Op.DIV: ("checked_div", ".unwrap_or(u32::MAX)"),
+            Op.MOD: ("checked_rem", f".unwrap_or({self.code(left).text})"),
+            Op.SHL: ("checked_shl", ".unwrap_or(0)"),
+            Op.SHR: ("checked_shr", ".unwrap_or(0)"),
+            Op.MUL_FITS: ("checked_mul", ".is_some()"),
+        }[node.op]
+        return Code(f"{receiver}.{method}({self.code(right).text}){fallback}")
+
+    def _typed(self, node: Expr) -> str:
+        """A value whose type does not wait on inference, as that of a bare literal would."""
+        return self.code(node).text + ("u32" if node.op is Op.CONST and not node.is_bool else "")
+
+    def _choice(self, node: Expr) -> Code:
+        test, then, otherwise = node.args
+        condition = self.operand(test, Op.IF) if test.op is Op.IF else self.code(test).text
+        if then is e.ONE and otherwise is e.ZERO:
+            return Code(f"u32::from({self.code(test).text})")
+        rest = self.code(otherwise)
+        tail = rest.text if rest.op is Op.IF else f"{{ {rest.text} }}"
+        return Code(f"if {condition} {{ {self._typed(then)} }} else {tail}", Op.IF)

@@ -1,0 +1,112 @@
+"""A family's address arithmetic, gathered for generated code and for vectors."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from tilewire.layout import Family, OnWords
+from tilewire.layout import expr as e
+from tilewire.layout.expr import Expr
+from tilewire.layout.formulas import Formula, symbols
+from tilewire.layout.tracing import Term, trace
+from tilewire.layout.variant import Variant
+
+ARGUMENT = "argument."
+
+
+class Computation(NamedTuple):
+    """One value that is computed from a block, its context and some integers."""
+
+    name: str
+    meaning: str
+    variant: Variant | None
+    """The class of its block, if it takes one."""
+    arguments: tuple[str, ...]
+    value: Expr
+    """Its inputs are fields, `build.x`, `descriptor.x` and `argument.x`."""
+    formula: Formula[..., Any] | None = None
+
+
+def context_inputs(*values: Expr) -> list[str]:
+    """The `build.x` and `descriptor.x` that the expressions read."""
+    names = (variable.name for variable in e.variables(*values))
+    return [name for name in names if name.startswith(("build.", "descriptor."))]
+
+
+def first_paragraph(documented: object) -> str:
+    """The start of a docstring."""
+    return inspect.cleandoc(documented.__doc__ or "").split("\n\n")[0]
+
+
+@cache
+def computations(family: Family[Any]) -> tuple[Computation, ...]:
+    """Its formulas, the size of each operand, and the canonical spelling of each field."""
+    found: dict[tuple[str, Variant | None], Computation] = {}
+    traced = [item for formula in _formulas(family) for item in _traced(family, formula)]
+    for item in (*traced, *_sizes(family), *_spellings(family)):
+        found.setdefault((item.name, item.variant), item)
+    return tuple(found.values())
+
+
+def _formulas(family: Family[Any]) -> list[Formula[..., Any]]:
+    """Those that a header binds, and the public ones declared beside its blocks and operands."""
+    declared = [value for header in family.headers for value in header.functions.values()]
+    bound = [value.function if isinstance(value, OnWords) else value for value in declared]
+    anchors = [
+        *(kind for v in family.variants for kind in sorted(v.declared_as, key=repr)),
+        *(operand.span for v in family.variants for operand in v.declared_operands),
+        *family.derive.values(),
+    ]
+    homes = [getattr(anchor, "__module__", "") for anchor in anchors]
+    homes += [f"{home.rpartition('.')[0]}.addresses" for home in homes]
+    beside = [
+        value
+        for home in dict.fromkeys(homes)
+        if home in sys.modules
+        for name, value in vars(sys.modules[home]).items()
+        if not name.startswith("_") and isinstance(value, Formula) and value.__module__ == home
+    ]
+    return list(dict.fromkeys(f for f in (*beside, *bound) if isinstance(f, Formula)))
+
+
+def _traced(family: Family[Any], formula: Formula[..., Any]) -> Iterator[Computation]:
+    """The formula for each block class that it takes. Nothing if it is another family's."""
+    given: dict[str, Any] = {}
+    blocks = []
+    for name, records in formula.parameters.items():
+        if not records:
+            given[name] = Term(e.var(ARGUMENT + name))
+        elif family.build_type in records:
+            given[name] = symbols(family.build_type, "build.")
+        elif family.descriptor_type in records:
+            given[name] = symbols(family.descriptor_type, "descriptor.")
+        else:
+            blocks.append(set(records))
+    if len(blocks) > 1:
+        return
+    arguments = tuple(name for name, records in formula.parameters.items() if not records)
+    for variant in [v for v in family.variants if v.declared_as & blocks[0]] if blocks else [None]:
+        block = symbols(variant.block_type) if variant else None
+        # A symbolic record marks the call as one to trace, and so does a term.
+        result = formula(*(given.get(name, block) for name in formula.parameters))
+        value = result.expr if isinstance(result, Term) else e.const(result)
+        name, meaning = formula.name.lstrip("_"), first_paragraph(formula.function)
+        yield Computation(name, meaning, variant, arguments, value, formula)
+
+
+def _sizes(family: Family[Any]) -> Iterator[Computation]:
+    for variant in family.variants:
+        for operand in variant.operands:
+            value = e.choose(operand.parts["used"].expr, operand.parts["size_bytes"].expr, e.ZERO)
+            meaning = f"The size of the operand {operand.name}, or 0 if the block leaves it alone."
+            yield Computation(f"{operand.name}_size_bytes", meaning, variant, (), value)
+
+
+def _spellings(family: Family[Any]) -> Iterator[Computation]:
+    for name, respell in family.canonical.items():
+        term: Any = Term(e.var(f"{ARGUMENT}value"))
+        value = trace(partial(respell, term), f"canonical {name}")
+        meaning = f"What a host writes to {name}, which has two spellings of one meaning."
+        yield Computation(f"canonical_{name}", meaning, None, ("value",), value)

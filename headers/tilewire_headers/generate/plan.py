@@ -1,0 +1,217 @@
+"""What is generated for a family, and under which names. Every back end starts from this."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from tilewire.layout import Family
+from tilewire.layout import expr as e
+from tilewire.layout.expr import Expr, Op
+from tilewire.layout.fields import Slot
+from tilewire.layout.rules import Rule
+from tilewire.layout.variant import Variant
+from tilewire_headers.generate.formulas import (
+    ARGUMENT,
+    Computation,
+    computations,
+    context_inputs,
+    first_paragraph,
+)
+from tilewire_headers.generate.text import Scope, camel, identifier, snake
+
+_METHODS = ("decode", "fits", "pack", "encode", "first_broken", "first_broken_in", "is")
+_HELPERS = ("div", "mod", "shl", "shr", "mul_fits")
+_TYPES = (
+    "Block",
+    "Context",
+    "Rule",
+    "Refusal",
+    "Self",
+    "Option",
+    "Result",
+    "Some",
+    "None",
+    "Ok",
+    "Err",
+)
+
+
+class Routine(NamedTuple):
+    """A generated function that returns one expression."""
+
+    name: str
+    """Unique among its block's methods or, if it takes no block, in the module."""
+    c_name: str
+    meaning: str
+    arguments: dict[str, str]
+    """For each `argument.x`, the parameter's name."""
+    value: Expr
+
+    @property
+    def takes_context(self) -> bool:
+        """Whether it reads the build or the descriptor."""
+        return bool(context_inputs(self.value))
+
+
+class Constant(NamedTuple):
+    """A generated constant, named without the family's prefix."""
+
+    name: str
+    value: int
+    is_mask: bool = False
+
+
+class BlockPlan:
+    """The struct and the functions for one block class."""
+
+    def __init__(self, plan: "Plan", variant: Variant):
+        self.variant = variant
+        alone = len(plan.family.variants) == 1
+        self.c_name = (
+            plan.prefix if alone else plan.c_scope.claim(f"{plan.prefix}_{snake(variant.name)}")
+        )
+        self.stem = self.c_name.removeprefix(plan.prefix).lstrip("_")
+        self.rust_name = "Block" if alone else plan.types.claim(camel(variant.name), joint="N")
+        self.meaning = first_paragraph(variant.block_type)
+        self.c_methods = {name: plan.c_scope.claim(f"{self.c_name}_{name}") for name in _METHODS}
+        members = Scope()
+        self.members = {name: members.claim(identifier(name)) for name in variant.slots}
+        self._plan, self._scope = plan, Scope((*_METHODS, "clone", "default", "eq", "ne", "fmt"))
+        self.effective: dict[str, Routine] = {}
+        """In an order in which each comes after those that it reads."""
+        for node in e.nodes(*variant.effective.values()):
+            if variant.effective.get(node.name) is node:
+                meaning = first_paragraph(getattr(variant.block_type, node.name))
+                self.effective[node.name] = self._routine(node.name, meaning, node.args[0])
+        self.rules = {
+            rule: self._routine(f"rule_{rule.name}", f"[{rule.level}] {rule.meaning}", rule.expr)
+            for rule in variant.rules
+        }
+        self.computed = {
+            item.name: self._routine(item.name, item.meaning, item.value, item.arguments)
+            for item in computations(plan.family)
+            if item.variant is variant
+        }
+
+    @property
+    def routines(self) -> list[Routine]:
+        """All its functions of one expression."""
+        return [*self.effective.values(), *self.computed.values(), *self.rules.values()]
+
+    @property
+    def fits(self) -> Expr:
+        """Whether unbounded members are each in range, and would decode as this class."""
+        narrow = (slot for slot in self.variant.slots.values() if slot.maximum < e.WORD_MAX)
+        in_range = (e.binary(Op.LE, e.var(slot.name), e.const(slot.maximum)) for slot in narrow)
+        return e.all_of([self.variant.selected, *in_range])
+
+    def packed(self, word: list[Slot]) -> Expr:
+        """One word, from members that fit."""
+        result = e.ZERO
+        for slot in word:
+            shifted = e.binary(Op.SHL, e.var(slot.name), e.const(slot.bit_offset))
+            result = e.binary(Op.OR, result, shifted)
+        return result
+
+    def judged(self, *, in_context: bool) -> list[Rule]:
+        """Its rules in order: all, or those that need only the block."""
+        return [rule for rule in self.rules if in_context or not rule.needs]
+
+    @property
+    def has_context(self) -> bool:
+        """Whether any rule reads the build or the descriptor."""
+        return any(rule.needs for rule in self.rules)
+
+    @property
+    def verdict_rules(self) -> list[Rule]:
+        """The rules behind `accepts`."""
+        levels = self._plan.family.verdict_levels
+        return [rule for rule in self.judged(in_context=False) if rule.level in levels]
+
+    def _routine(
+        self, name: str, meaning: str, value: Expr, arguments: tuple[str, ...] = ()
+    ) -> Routine:
+        c_name = self._plan.c_scope.claim(f"{self.c_name}_{snake(name)}")
+        return Routine(
+            self._scope.claim(identifier(name)), c_name, meaning, _named(arguments), value
+        )
+
+
+class Plan:
+    """Everything that is generated for one family."""
+
+    def __init__(self, family: Family[Any]):
+        self.family = family
+        self.prefix = f"tw_{snake(family.name)}"
+        self.module = "lib_" if snake(family.name) == "lib" else identifier(family.name)
+        self.c_scope = Scope(f"{self.prefix}_{name}" for name in ("accepts", "context", *_HELPERS))
+        self.types = Scope(_TYPES)
+        self.blocks = [BlockPlan(self, variant) for variant in family.variants]
+        self._functions = Scope(("accepts", "decode"))
+        self.free = {c.name: self._free(c) for c in computations(family) if c.variant is None}
+        values = [
+            r.value for r in (*self.free.values(), *(r for b in self.blocks for r in b.routines))
+        ]
+        members, enumerators = Scope(), Scope(["Self"])
+        self.context = {n: members.claim(identifier(n)) for n in sorted(context_inputs(*values))}
+        """For each `build.x` and `descriptor.x`, its member of the context struct."""
+        self._macros = Scope(("H", "RULES"))
+        self.constants = list(self._constants())
+        names = dict.fromkeys(rule.name for rule in family.rules)
+        self.rule_numbers = {
+            name: self._constant(f"rule_{name}", number) for number, name in enumerate(names, 1)
+        }
+        self.rule_enumerators = {name: enumerators.claim(camel(name), joint="N") for name in names}
+
+    def macro(self, constant: Constant) -> str:
+        """A constant's name in C."""
+        return f"{self.prefix.upper()}_{constant.name}"
+
+    def _free(self, item: Computation) -> Routine:
+        name = self._functions.claim(identifier(item.name))
+        c_name = self.c_scope.claim(f"{self.prefix}_{snake(item.name)}")
+        return Routine(name, c_name, item.meaning, _named(item.arguments), item.value)
+
+    def _constant(self, name: str, value: int, *, is_mask: bool = False) -> Constant:
+        spelled = identifier(name).upper().rstrip("_")
+        return Constant(self._macros.claim(spelled), int(value), is_mask)
+
+    def _constants(self) -> Iterator[tuple[str, list[Constant]]]:
+        """Groups of constants, each under a heading."""
+        family = self.family
+        sizes = {
+            "words": family.word_count,
+            "size_bytes": family.size_bytes,
+            "opcode": family.opcode,
+        }
+        yield "The block.", [self._constant(n, v) for n, v in sizes.items() if v is not None]
+        slots = [slot for variant in family.variants for slot in variant.slots.values()]
+        for names in dict.fromkeys(slot.field.names for slot in slots if slot.field.names):
+            members = [(n, m) for n, m in names.__members__.items() if 0 <= m <= e.WORD_MAX]
+            yield (
+                f"The values of {names.__name__}.",
+                [self._constant(f"{names.__name__}_{n.lower()}", m) for n, m in members],
+            )
+        for block in self.blocks:
+            yield (
+                f"Where the fields of {block.variant.name} lie. A mask applies after its shift.",
+                [c for slot in block.variant.slots.values() for c in self._place(block, slot)],
+            )
+
+    def _place(self, block: BlockPlan, slot: Slot) -> Iterator[Constant]:
+        stem = f"{block.stem}_{block.members[slot.name]}"
+        yield self._constant(f"{stem}_word", slot.word_index)
+        if slot.maximum < e.WORD_MAX:
+            yield self._constant(f"{stem}_shift", slot.bit_offset)
+            yield self._constant(f"{stem}_mask", slot.maximum, is_mask=True)
+
+
+def _named(arguments: tuple[str, ...]) -> dict[str, str]:
+    scope = Scope(("block", "context"))
+    return {ARGUMENT + name: scope.claim(identifier(name)) for name in arguments}
+
+
+@cache
+def plan_of(family: Family[Any]) -> Plan:
+    """The plan for a family."""
+    return Plan(family)
