@@ -1,6 +1,7 @@
 """The two records that top-k and sampling keep in L1: a result block and the sampler's state."""
 
 from enum import IntEnum
+from typing import Any
 
 MAX_SELECT = 64
 MAX_ROWS = 4
@@ -53,3 +54,8 @@ class StateWord(IntEnum):
     RECENT = 16
     EOS = 80
     EMITTED = 84
+
+
+def rank_keys(bits: Any) -> Any:
+    """The 16-bit keys by which bf16 words are ordered, for an int or a wider integer array."""
+    return bits ^ (0x8000 + (bits >> 15) * 0x7FFF)
