@@ -1,0 +1,273 @@
+"""A core's resident kernel: it boots, takes descriptors off the ring, completes them and exits."""
+
+from collections import deque
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from tilewire.families import descriptor as descriptors
+from tilewire.families import queue
+from tilewire.families.opcodes import Opcode
+from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State, StatusWord
+from tilewire.staging import Endpoint, Program
+from tilewire_conformance.device import dispatch, waits
+from tilewire_conformance.device.arithmetic import arithmetic_for
+from tilewire_conformance.device.findings import Finding, Kind
+from tilewire_conformance.device.job import Job, Refusal
+from tilewire_conformance.device.ordering import Clock, join
+from tilewire_conformance.device.sanitizer import BLOCK, RING
+from tilewire_conformance.device.trace import Access, Trace
+from tilewire_conformance.device.waits import Wait, has_reached
+
+if TYPE_CHECKING:
+    from tilewire_conformance.device.machine import Device
+
+_WORD = 1 << 32
+_READER, _WRITER = 0, 1
+_SPIN_LIMIT = 400_000_000
+
+
+class Progress(StrEnum):
+    """What one step of a core came to."""
+
+    COMPLETED = "completed"
+    IDLE = "idle"
+    BLOCKED = "blocked"
+    EXITED = "exited"
+
+
+class Launch(NamedTuple):
+    """A kernel's runtime arguments."""
+
+    capacity_mask: int
+    idle_limit: int = _SPIN_LIMIT
+    cb_limit: int = _SPIN_LIMIT
+    group: Endpoint = (0, 0)
+    group_address: int = 0
+    """0 for a core that posts to no group."""
+    member: int = 0
+
+
+class Core:
+    """One launch of one program. All that the host can see of it is in its L1."""
+
+    def __init__(
+        self,
+        device: "Device",
+        endpoint: Endpoint,
+        program: Program,
+        launch: Launch,
+        *,
+        serial: int = 0,
+    ):
+        self.device, self.endpoint, self.program, self.launch = device, endpoint, program, launch
+        self.unit = arithmetic_for(
+            device.precision, fidelity=program.fidelity, dst_format=program.dst_format
+        )
+        self.capacity = launch.capacity_mask + 1
+        self.positions: dict[str, int] = {}
+        """The page at which each circular buffer stands."""
+        self.serial = serial
+        """How many descriptors this endpoint has completed. Unlike the counters, it never wraps."""
+        self.group_done: int | None = None
+        self.wait: Wait | None = None
+        self.exited = False
+        self._words = device.queue_region(endpoint)
+        self._is_simple = program.kind == "simple"
+        self._pulls = any(device.kernel_for(family).pulls for family in program.builds)
+        self._clock: Clock = {}
+        self._done_clock: Clock = {}
+        self._published: deque[tuple[int, Clock]] = deque()
+        self._backlog = 0
+        self._job: Job | None = None
+        self._work: Iterator[Wait] = iter(())
+        self.completed = self._words[
+            ControlWord.TAIL if self._is_simple else ControlWord.COMPLETED_COUNT
+        ]
+        """The number of the next descriptor."""
+        self._boot()
+
+    @property
+    def has_work(self) -> bool:
+        """Whether a descriptor is published and has not completed."""
+        return self._job is not None or self._words[ControlWord.HEAD] != self.completed
+
+    def step(self) -> Progress:
+        """Run until one descriptor completes, or there is none, or it has to wait."""
+        if self.exited:
+            return Progress.EXITED
+        if self._words[ControlWord.STOP_REQUEST]:
+            return self._give_up("a stop request", ErrorCode.NONE)
+        if not self.has_work:
+            self._show(State.IDLE)
+            return Progress.IDLE
+        job = self._job or self._pick_up()
+        try:
+            self.wait = next(self._work, None)
+        except Refusal as refusal:
+            job.trace.outcome = "refused" if refusal.error else "abandoned"
+            self.device.sanitizer.report(refusal.finding)
+            return self._exit(refusal.error, by_writer=refusal.by_writer)
+        except BaseException:
+            self.exited = True  # the descriptor is half done, so nothing more can be trusted
+            raise
+        if self.wait:
+            self._show(State.SEM_WAIT)
+            return Progress.BLOCKED
+        return self._complete(job)
+
+    def time_out(self) -> Progress:
+        """Let the spin limit of an idle or blocked core run out."""
+        if self.exited:
+            return Progress.EXITED
+        error = ErrorCode.SEM_WAIT_TIMEOUT if self.wait else ErrorCode.IDLE_TIMEOUT
+        return self._give_up("its spin limit", error)
+
+    def finding(self, kind: str, message: str, field: str = "") -> Finding:
+        """A finding on the descriptor at which it stands."""
+        return Finding(kind, message, self.endpoint, self.completed, field)
+
+    def publish(self, clock: Clock) -> None:
+        """Note what the host knew when it last wrote the head."""
+        self._published.append((self._words[ControlWord.HEAD], dict(clock)))
+        self._backlog = 0
+
+    def oldest_clock(self) -> Clock | None:
+        """The least that any of its pending descriptors knows."""
+        return self._published[0][1] if self._published and not self.exited else None
+
+    def clock_at(self, count: int) -> Clock:
+        """What someone learns by seeing that it has completed `count` descriptors."""
+        return {**self._done_clock, self.endpoint: self.serial - (self.completed - count) % _WORD}
+
+    def serialize(self, clock: Clock) -> None:
+        """Order a descriptor after all that this core has completed."""
+        join(clock, self.clock_at(self.completed))
+
+    def fetch_block(self, job: Job, address: int, size_bytes: int) -> bytes:
+        """Read parameter slots."""
+        job.watch(Access(BLOCK, False, self.endpoint, [(address, address + size_bytes)]))
+        return self.device.banks[self.endpoint].read(address, size_bytes).tobytes()
+
+    def signal(self, job: Job, field: str, target: Endpoint, address: int, value: int) -> None:
+        """Store a semaphore word, which orders whoever waits for it after this core's work."""
+        access = Access(field, True, target, [(address, address + 4)])
+        job.trace.accesses.append(access)
+        job.raise_issues(access, self.device.sanitizer.check_contents(access))
+        self.device.store_word(target, address, value)
+        signalled = self.device.signals.setdefault((target, address), {})
+        join(signalled, job.clock)
+        self.serialize(signalled)
+
+    def _boot(self) -> None:
+        self._words[ControlWord.STATE] = State.BOOT
+        self._show(State.BOOT)
+        if refusal := self._launch_refusal():
+            error, cause = refusal
+            message = f"at launch, {cause} (error {error.value}, {error.name})"
+            self.device.sanitizer.report(Finding(Kind.REFUSED, message, self.endpoint))
+            self._exit(error)
+        elif self.has_work:
+            self.publish(self.device.host_clock)
+
+    def _launch_refusal(self) -> tuple[ErrorCode, str] | None:
+        words, launch = self._words, self.launch
+        if words[ControlWord.MAGIC] != queue.MAGIC:
+            return ErrorCode.BAD_MAGIC, f"the magic is {words[ControlWord.MAGIC]:#x}"
+        is_power_of_two = launch.capacity_mask > 0 and not self.capacity & launch.capacity_mask
+        if not is_power_of_two or words[ControlWord.CAPACITY] != self.capacity:
+            cause = f"the mask is {launch.capacity_mask} and word 1 {words[ControlWord.CAPACITY]}"
+            return ErrorCode.BAD_CAPACITY, cause
+        if self._is_simple:
+            return None if launch.idle_limit else (ErrorCode.BAD_CAPACITY, "the idle limit is 0")
+        if not launch.idle_limit or not launch.cb_limit:
+            return ErrorCode.BAD_PARAMETERS, "a spin limit is 0"
+        if words[ControlWord.TAIL] != words[ControlWord.COMPLETED_COUNT]:
+            return ErrorCode.BAD_PARAMETERS, "the tail differs from the completed count"
+        return None
+
+    def _pick_up(self) -> Job:
+        self._backlog += 1
+        self.device.budget.require("backlog", self._backlog, f"the ring of core {self.endpoint}")
+        address = queue.ring_address(self.completed, self.capacity)
+        raw = self.device.banks[self.endpoint].read(address, queue.DESCRIPTOR_BYTES)
+        trace = Trace(self.endpoint, self.completed, descriptors.decode(raw.tobytes()))
+        self.device.traces.append(trace)
+        if self._published:
+            join(self._clock, self._published[0][1])
+        job = self._job = Job(self, trace, self._clock)
+        job.watch(Access(RING, False, self.endpoint, [(address, address + raw.size)]))
+        self._words[ControlWord.LAST_OPCODE] = trace.descriptor.opcode
+        self._set_status(_READER, StatusWord.LAST_OPCODE, trace.descriptor.opcode)
+        self._show(State.EXEC)
+        self._work = self._run(job)
+        return job
+
+    def _run(self, job: Job) -> Iterator[Wait]:
+        if not self._is_simple:
+            yield from waits.precondition(self, job)
+        yield from dispatch.execute(self, job)
+        self._advance_tail()
+        if job.family and self.device.kernel_for(job.family).pulls:
+            yield from waits.pull(self, job, self._done_clock)
+
+    def _advance_tail(self) -> None:
+        self._words[ControlWord.TAIL] = (self.completed + 1) % _WORD
+
+    def _complete(self, job: Job) -> Progress:
+        self._job, job.trace.outcome = None, "completed"
+        self.completed, self.serial = (self.completed + 1) % _WORD, self.serial + 1
+        join(self._done_clock, job.clock)
+        while self._published and has_reached(self.completed, self._published[0][0]):
+            self._published.popleft()
+        if self._pulls:
+            self._words[ControlWord.GROUP_DONE] = self.group_done = job.descriptor.a5
+        self._words[ControlWord.COMPLETED_TOKEN] = job.descriptor.token
+        self._words[ControlWord.COMPLETED_COUNT] = self.completed
+        waits.post(self, job)
+        for processor in self._processors():
+            self._set_status(processor, StatusWord.CURSOR, self.completed)
+        self._show(State.IDLE)
+        if job.descriptor.opcode == Opcode.STOP:
+            self._exit(ErrorCode.NONE)
+        return Progress.COMPLETED
+
+    def _give_up(self, why: str, error: ErrorCode) -> Progress:
+        if self._job:
+            self._job.trace.outcome = "abandoned"
+        by_writer = bool(self.wait and self.wait.by_writer)
+        if by_writer:
+            error = ErrorCode.SEM_WAIT_TIMEOUT  # even for a stop request
+        if error:
+            doing = self.wait.cause if self.wait else "is idle"
+            message = f"{doing} until {why} (error {error.value}, {error.name})"
+            self.device.sanitizer.report(self.finding(Kind.REFUSED, message))
+        return self._exit(error, by_writer=by_writer)
+
+    def _exit(self, error: int, *, by_writer: bool = False) -> Progress:
+        self.exited, self.wait = True, None
+        if by_writer:
+            self._advance_tail()
+        self._set_status(_WRITER if by_writer else _READER, StatusWord.ERROR, error)
+        self._words[ControlWord.ERROR] = ErrorCode.NONE if by_writer else error
+        self._words[ControlWord.STATE] = State.EXIT
+        self._show(State.EXIT)
+        return Progress.EXITED
+
+    def _processors(self) -> range:
+        return range(1 if self._is_simple else len(queue.PROCESSORS))
+
+    def _show(self, state: State) -> None:
+        """Only the simple kernel keeps its state in the control block while it runs."""
+        for processor in self._processors():
+            self._set_status(processor, StatusWord.STATE, state)
+        if self._is_simple:
+            self._words[ControlWord.STATE] = state
+
+    def _set_status(self, processor: int, word: int, value: int) -> None:
+        self._words[(queue.STATUS_OFFSET + queue.STATUS_BYTES * processor) // 4 + word] = value
+
+
+def status_address(processor: int, word: int) -> int:
+    """The L1 address of a word of a processor's status slot."""
+    return QUEUE_BASE + queue.STATUS_OFFSET + queue.STATUS_BYTES * processor + 4 * word

@@ -1,0 +1,128 @@
+"""From a descriptor to its effect: the seven basic opcodes, or a family's rules and kernel."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tilewire.families import descriptor as descriptors
+from tilewire.families.opcodes import Opcode, meanings
+from tilewire.families.queue import ErrorCode
+from tilewire.layout import Family, Level, Problem
+from tilewire.layout import expr as e
+from tilewire.layout.rules import BlockExpression
+from tilewire.layout.variant import Variant
+from tilewire_conformance.device.budget import BudgetError
+from tilewire_conformance.device.findings import Kind
+from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.device.memory import on_noc
+from tilewire_conformance.device.ordering import join
+from tilewire_conformance.device.waits import Wait
+
+if TYPE_CHECKING:
+    from tilewire_conformance.device.core import Core
+
+_REFUSING = (Level.HEADER, Level.DEVICE)
+
+
+def execute(core: "Core", job: Job) -> Iterator[Wait]:
+    """Do what a descriptor says, yielding for as long as it has to wait."""
+    opcode = job.descriptor.opcode
+    family = core.program.family_for(opcode)
+    if family is None:
+        yield from _basic(core, job)
+        return
+    job.trace.name = family.name
+    _judge(job, descriptors.FAMILY, job.descriptor, _descriptor_problems(job, ("opcode",)))
+    kernel = core.device.kernel_for(family)
+    block = family.decode(core.fetch_block(job, job.descriptor.a0, family.size_bytes))
+    job.family, job.build, job.exclusive = family, core.program.builds[family], kernel.exclusive
+    job.block = job.trace.block = block
+    if problems := core.program.problems(family, block, job.descriptor):
+        _judge(job, family, block, problems, kernel)
+        _refuse_wrapped_sizes(job, family.variant_of(block))
+    try:
+        kernel.run(job)
+    except MemoryError as error:
+        raise BudgetError(f"{job.trace} needs more memory than this machine has") from error
+
+
+def _descriptor_problems(job: Job, ignored_fields: tuple[str, ...] = ()) -> list[Problem]:
+    if _holds(descriptors.FAMILY.variants[0]).evaluate(job.descriptor, None, None):
+        return []
+    return [p for p in descriptors.problems(job.descriptor) if p.fields != ignored_fields]
+
+
+@lru_cache(maxsize=1)
+def _holds(variant: Variant) -> BlockExpression:
+    return BlockExpression(e.all_of(rule.expr for rule in variant.rules))
+
+
+def _judge(
+    job: Job, family: Family[Any], block: Any, problems: list[Problem], kernel: Kernel | None = None
+) -> None:
+    """Refuse as the kernels would. What only a host refuses, or nobody, is a finding."""
+    writer_only = kernel.writer_only if kernel else ()
+    refusals = [problem for problem in problems if problem.level in _REFUSING]
+    if refusals:
+        first = min(refusals, key=lambda problem: problem.name in writer_only)
+        rule = next(r for r in family.variant_of(block).rules if r.name == first.name)
+        job.refuse(
+            str(first),
+            error=ErrorCode.BAD_PARAMETERS if rule.error_code is None else rule.error_code,
+            field=", ".join(first.fields),
+            rule=first.name,
+            by_writer=first.name in writer_only,
+        )
+    for problem in problems:
+        job.report(Kind.RULE, str(problem), field=", ".join(problem.fields), rule=problem.name)
+
+
+def _refuse_wrapped_sizes(job: Job, variant: Variant) -> None:
+    """An operand whose size overflows a word can look small, and is beyond any budget."""
+    for name, size_is_exact in _exact_sizes(variant):
+        context = (job.build, job.descriptor)
+        evaluable = name in job.regions and size_is_exact.can_evaluate(*context)
+        if evaluable and not size_is_exact.evaluate(job.block, *context):
+            raise BudgetError(
+                f"{job.trace} asks for 4 GiB or more of {name}, which no bank holds; "
+                f"the budget is descriptor_bytes = {job.budget.descriptor_bytes:,}"
+            )
+
+
+@lru_cache(maxsize=256)
+def _exact_sizes(variant: Variant) -> list[tuple[str, BlockExpression]]:
+    return [
+        (o.name, BlockExpression(e.exact(o.parts["size_bytes"].expr))) for o in variant.operands
+    ]
+
+
+def _basic(core: "Core", job: Job) -> Iterator[Wait]:
+    d, kind = job.descriptor, core.program.kind
+    known = meanings(d.opcode)
+    job.trace.name = known[0].name if known else f"{d.opcode:#x}"
+    if d.opcode not in (Opcode.NOP, Opcode.STOP):
+        if not meanings(d.opcode, program=kind):
+            cause = f"program {kind} has no opcode {d.opcode:#x}"
+            job.refuse(cause, error=ErrorCode.BAD_OPCODE, field="opcode")
+        if d.opcode > Opcode.STOP:
+            job.not_modelled(f"opcode {d.opcode:#x} of program {kind}")
+    _judge(job, descriptors.FAMILY, d, _descriptor_problems(job))
+    if d.opcode == Opcode.WRITE_WORD:
+        core.signal(job, "a0", core.endpoint, d.a0, d.a1)
+    elif d.opcode == Opcode.SEM_POST:
+        target = on_noc(d.a0, d.a1)
+        core.signal(job, "a2", target, d.a2, core.device.read_word(target, d.a2) + d.a3)
+    elif d.opcode == Opcode.L1_COPY:
+        job.port("a2", d.a0, d.a1, d.a2).write(job.local("a3", d.a3).read(d.a4))
+    elif d.opcode == Opcode.SEM_WAIT:
+        while (value := core.device.read_word(core.endpoint, d.a0)) < d.a1:
+            cause = f"waits for the word at {d.a0:#x}, now {value}, to reach {d.a1}"
+            yield Wait(cause, "a0", bounded=d.a2 != 0)
+        join(job.clock, core.device.signals.get((core.endpoint, d.a0), {}))
+
+
+def word_bytes(value: int) -> Any:
+    """A value, wrapped to 32 bits, as the bytes of a word."""
+    return np.array([value % (1 << 32)], "<u4").view(np.uint8)

@@ -1,0 +1,75 @@
+"""What can go wrong in a run."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from tilewire.errors import CannotCheckError, TilewireError
+from tilewire.staging import Endpoint
+
+
+class Kind(StrEnum):
+    """The findings that need no knowledge of a family. Kernels name their own."""
+
+    REFUSED = "refused"
+    DEADLOCK = "deadlock"
+    INCOMPLETE = "incomplete"
+    RULE = "rule"
+    NEVER_WRITTEN = "never-written"
+    OUTSIDE_ALLOCATION = "outside-allocation"
+    OTHER_OPERAND = "other-operand"
+    OUTSIDE_OPERAND = "outside-operand"
+    WRONG_FORMAT = "wrong-format"
+    WRONG_BANK = "wrong-bank"
+    MISALIGNED = "misaligned"
+    OVERLAPPING_SLICES = "overlapping-slices"
+    UNORDERED_READ = "unordered-read"
+    UNORDERED_WRITE = "unordered-write"
+    RING_OVERWRITTEN = "ring-overwritten"
+    SLOT_OVERWRITTEN = "slot-overwritten"
+    QUEUE_OVERWRITTEN = "queue-overwritten"
+    STALE_GROUP = "stale-group"
+
+
+class Finding(NamedTuple):
+    """One thing that is wrong, with its place."""
+
+    kind: str
+    message: str
+    core: Endpoint | None = None
+    descriptor: int | None = None
+    """The descriptor's number on that core, counted from 0."""
+    field: str = ""
+    """The field of the block, or the word of the descriptor, that leads there."""
+    endpoint: Endpoint | None = None
+    address: int | None = None
+    rule: str = ""
+    """The name of the rule that is broken, if it is one."""
+
+    def __str__(self) -> str:
+        place = [
+            f"core {self.core}" if self.core else "host",
+            f"descriptor {self.descriptor}" if self.descriptor is not None else "",
+            self.field,
+            f"{self.address:#x} of {self.endpoint}" if self.address is not None else "",
+        ]
+        return f"{self.kind}: {', '.join(filter(None, place))}: {self.message}"
+
+    def to_json(self) -> dict[str, Any]:
+        """The finding as JSON."""
+        return self._asdict()
+
+
+class DeviceError(TilewireError):
+    """A wait failed, or a run that had to be clean was not. `findings` says why."""
+
+    def __init__(self, findings: Sequence[Finding]):
+        super().__init__(tuple(findings))
+        self.findings = tuple(findings)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+
+class NotModelledError(CannotCheckError):
+    """A descriptor is legal, and asks for a mode that the model does not execute."""

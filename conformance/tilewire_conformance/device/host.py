@@ -1,0 +1,210 @@
+"""The host's side of one core's queue. It touches nothing but bytes of that core's L1."""
+
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tilewire.errors import InputError
+from tilewire.families import descriptor as descriptors
+from tilewire.families import queue
+from tilewire.families.descriptor import Descriptor
+from tilewire.families.queue import POISON, QUEUE_BASE, ControlWord, StatusWord
+from tilewire.layout import Family
+from tilewire.layout.fields import checked
+from tilewire.staging import Endpoint, Program
+from tilewire_conformance.device import waits
+from tilewire_conformance.device.core import Launch, Progress, status_address
+from tilewire_conformance.device.findings import DeviceError, Finding, Kind
+from tilewire_conformance.device.waits import control_address, has_reached
+
+if TYPE_CHECKING:
+    from tilewire_conformance.device.machine import Device
+
+_WORD = 1 << 32
+_CONTROL_WORDS = 16
+
+
+class Control(NamedTuple):
+    """The first ten words of the control block."""
+
+    magic: int
+    capacity: int
+    head: int
+    tail: int
+    stop_request: int
+    completed_count: int
+    completed_token: int
+    state: int
+    last_opcode: int
+    error: int
+
+
+class Queue:
+    """Initialises a core's control block, and then sends it work.
+
+    Args:
+        device: The device.
+        core: The core's coordinates.
+        capacity: The ring's length, a power of two.
+        nonce: What tokens are derived from.
+    """
+
+    def __init__(
+        self, device: "Device", core: Endpoint, *, capacity: int = 16, nonce: int = 0x1234
+    ):
+        if not 2 <= capacity < _WORD or capacity & (capacity - 1):
+            raise InputError(f"a ring's capacity is a power of two from 2, got {capacity}")
+        if checked("nonce", nonce, _WORD - 1) in (0, POISON):
+            raise InputError(f"a nonce may not be 0 or the poison {POISON:#x}")
+        self.device, self.core, self.capacity, self.nonce = device, core, capacity, nonce
+        self.head = 0
+        """How many descriptors it has published."""
+        self._seen = 0
+        self._next_slot = 0
+        self._slot_users: dict[int, int] = {}
+        device.queue_region(core)
+        words = [0] * _CONTROL_WORDS
+        words[ControlWord.MAGIC], words[ControlWord.CAPACITY] = queue.MAGIC, capacity
+        words[ControlWord.COMPLETED_TOKEN] = words[ControlWord.STATE] = POISON
+        self._write(QUEUE_BASE, *words)
+        for processor in range(len(queue.PROCESSORS)):
+            self._write(status_address(processor, 0), POISON, *[0] * 7)
+        if capacity > queue.MAX_CAPACITY:
+            cause = f"a ring of more than {queue.MAX_CAPACITY} runs into the precondition sidecar"
+            place = core, QUEUE_BASE + queue.SIDECAR_OFFSET
+            device.sanitizer.report(Finding(Kind.RING_OVERWRITTEN, cause, core, None, "", *place))
+
+    def launch(self, program: Program, **arguments: Any) -> "Queue":
+        """Start a program on the core. `arguments` are those of `Launch`, but for the mask."""
+        launch = Launch(self.capacity - 1, **arguments)
+        if not launch.idle_limit or not launch.cb_limit:
+            raise InputError("a spin limit may not be 0")
+        if launch.group_address and launch.member >= waits.MOST_GROUP_MEMBERS:
+            raise InputError(f"member {launch.member} is beyond {waits.MOST_GROUP_MEMBERS - 1}")
+        self.device.launch(self.core, program, launch)
+        return self
+
+    def submit(self, family: Family[Any], block: Any, **arguments: int) -> int:
+        """`send` for a block, with the descriptor's words a1 to a5. The device judges it."""
+        descriptor = descriptors.FAMILY.make({"opcode": family.opcode, **arguments})
+        return self.send(descriptor, block=family.encode(block, strict=False))
+
+    def send(self, descriptor: Descriptor, *, block: bytes = b"") -> int:
+        """Publish one descriptor safely, and return its number.
+
+        It first waits for room in the ring and for parameter slots that nothing pending uses.
+        """
+        self._wait_for(self.head + 1 - self.capacity)
+        if block:
+            descriptor = descriptor._replace(a0=self._stage(block))
+        self.enqueue([descriptor])
+        return (self.head - 1) % _WORD
+
+    def write_parameters(self, slot: int, block: bytes, *, cached: bool = False) -> int:
+        """Write a rotating or a cache slot, whoever uses it, and return its address."""
+        address = queue.cache_address(slot) if cached else queue.slot_address(slot)
+        self.device.write(self.core, address, block)
+        return address
+
+    def enqueue(self, batch: Sequence[Descriptor]) -> None:
+        """Publish descriptors as upstream's host does: with new tokens, and no look at the ring."""
+        if not 1 <= len(batch) <= min(self.capacity, 1024):
+            raise InputError(
+                f"cannot enqueue {len(batch)} descriptors on a ring of {self.capacity}"
+            )
+        for descriptor in batch:
+            index = self.head % _WORD
+            stamped = descriptor._replace(token=queue.token(self.nonce, index))
+            address = queue.ring_address(index, self.capacity)
+            self.device.write(self.core, address, descriptors.encode(stamped, strict=False))
+            self.head += 1
+        self._write(control_address(ControlWord.HEAD), self.head % _WORD)
+
+    def require(self, producer: "Queue", count: int | None = None) -> None:
+        """Hold the next descriptor until another core has completed `count`, by default all."""
+        self._wait_for(self.head + 1 - self.capacity)
+        (x, y), wanted = producer.core, producer.head if count is None else count
+        entry = (self.head, x | y << 8 | waits.PRECONDITION_TAG << 16, wanted, producer.nonce)
+        self._write(waits.precondition_address(self.head, self.capacity), *entry)
+
+    def write_pull_table(self, members: Sequence[Endpoint]) -> None:
+        """List the group that a3 and a4 pull. Member 0 is this core."""
+        if not 1 <= len(members) <= waits.MOST_PULLED:
+            raise InputError(f"a pull table has 1..{waits.MOST_PULLED} members, not {len(members)}")
+        packed = (x | y << 16 for x, y in members)
+        self._write(QUEUE_BASE + queue.PULL_TABLE_OFFSET, queue.PULL_MAGIC, len(members), *packed)
+
+    def write_group(self, member_count: int) -> int:
+        """Make this core the one that a group posts to, and return the group address."""
+        if not 1 <= member_count <= waits.MOST_GROUP_MEMBERS:
+            raise InputError(f"a group has 1..{waits.MOST_GROUP_MEMBERS} members: {member_count}")
+        blank = [0] * (waits.GROUP_HEADER_WORDS - 2 + 2 * member_count)
+        self._write(QUEUE_BASE + queue.GROUP_OFFSET, queue.GROUP_MAGIC, member_count, *blank)
+        return QUEUE_BASE + queue.GROUP_OFFSET
+
+    def read_group(self) -> list[tuple[int, int]]:
+        """The (sequence, token) that each member last posted."""
+        address = QUEUE_BASE + queue.GROUP_OFFSET
+        magic, count = self.device.read_words(self.core, address, 2)
+        if magic != queue.GROUP_MAGIC or count > waits.MOST_GROUP_MEMBERS:
+            raise InputError(f"core {self.core} has no group block")
+        words = self.device.read_words(self.core, address + 4 * waits.GROUP_HEADER_WORDS, 2 * count)
+        return list(zip(words[::2], words[1::2], strict=True))
+
+    def request_stop(self) -> None:
+        """Ask the kernel to exit, ahead of any published work."""
+        self._write(control_address(ControlWord.STOP_REQUEST), 1)
+
+    def step(self) -> Progress:
+        """Let the core run for one descriptor."""
+        return self.device.step(self.core)
+
+    def control(self) -> Control:
+        """Read the control block."""
+        return Control(*self.device.read_words(self.core, QUEUE_BASE, len(Control._fields)))
+
+    def status(self, processor: int, word: StatusWord) -> int:
+        """Read a word of a processor's status slot: 0 reader, 1 writer, 2 to 4 compute."""
+        checked("processor", processor, len(queue.PROCESSORS) - 1)
+        return self.device.read_word(self.core, status_address(processor, word))
+
+    def wait(self, count: int | None = None) -> None:
+        """Run the device until `count` descriptors, by default all, have completed.
+
+        Raises:
+            DeviceError: They never will, or the control block fails the completion check.
+        """
+        self._wait_for(self.head if count is None else count)
+
+    def _wait_for(self, count: int) -> None:
+        if count <= self._seen:
+            return
+        self.device.drive(self.core, count % _WORD)
+        if cause := self._failure(count % _WORD):
+            raise DeviceError(self.device.explain(self.core, cause))
+        self._seen = count
+
+    def _failure(self, count: int) -> str:
+        control = self.control()
+        done = control.completed_count
+        if control.state == POISON:
+            return "the kernel never started"
+        if not has_reached(done, count):
+            return f"only {done} of {count} descriptors completed, with error {control.error}"
+        if control.completed_token != queue.token(self.nonce, (done - 1) % _WORD):
+            return f"token {control.completed_token:#x} is not that of descriptor {done - 1}"
+        return ""
+
+    def _stage(self, block: bytes) -> int:
+        needed = -(-len(block) // queue.BLOCK_BYTES)
+        if needed > queue.ROTATING_SLOTS:
+            raise InputError(f"a block of {len(block)} bytes exceeds the parameter slots")
+        first = self._next_slot if self._next_slot + needed <= queue.ROTATING_SLOTS else 0
+        self._next_slot = first + needed
+        for slot in range(first, first + needed):
+            self._wait_for(self._slot_users.get(slot, 0))
+            self._slot_users[slot] = self.head + 1
+        return self.write_parameters(first, block)
+
+    def _write(self, address: int, *words: int) -> None:
+        self.device.write(self.core, address, struct.pack(f"<{len(words)}I", *words))

@@ -1,0 +1,1 @@
+"""One kernel for each family: byte I/O around a pure array function."""

@@ -1,0 +1,190 @@
+"""Finds what a card lets through silently. It watches accesses and never changes a result."""
+
+from bisect import bisect_right, insort
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from tilewire.families import queue
+from tilewire.staging import Buffer, Endpoint
+from tilewire.tiles import TileFormat
+from tilewire_conformance.device.findings import Finding, Kind
+from tilewire_conformance.device.ordering import Clock, Event, History
+from tilewire_conformance.device.runs import RunSet
+from tilewire_conformance.device.trace import Access
+
+Issue = tuple[str, int, str]
+"""A kind, an address and a message. Whoever made the access adds the descriptor and field."""
+
+RING, BLOCK = "ring entry", "parameter block"
+"""The names under which a core fetches its work."""
+_MOST_FINDINGS = 1000
+_RACES = {RING: Kind.RING_OVERWRITTEN, BLOCK: Kind.SLOT_OVERWRITTEN}
+
+
+class Sanitizer:
+    """Knows the allocations, which bytes were written and by whom, and what is still in flight."""
+
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.suspicions: dict[Hashable, Finding] = {}
+        """Findings that a later descriptor may yet clear."""
+        self.notes: dict[Hashable, Any] = {}
+        self.cores: set[Endpoint] = set()
+        self.history = History()
+        self.written: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
+        self.from_host: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
+        self._buffers: defaultdict[Endpoint, list[Buffer]] = defaultdict(list)
+        self._seen: set[Hashable] = set()
+
+    def report(self, finding: Finding) -> None:
+        """Keep a finding, once for each descriptor and field, and only so many in all."""
+        key = (finding.kind, finding.core, finding.descriptor, finding.field, finding.rule)
+        is_fatal = finding.kind in (Kind.REFUSED, Kind.DEADLOCK, Kind.INCOMPLETE)
+        if key not in self._seen and (is_fatal or len(self.findings) < _MOST_FINDINGS):
+            self._seen.add(key)
+            self.findings.append(finding)
+
+    def declare(self, buffer: Buffer) -> None:
+        """Learn of an allocation."""
+        insort(self._buffers[buffer.endpoint], buffer, key=_start)
+
+    def buffer_at(self, endpoint: Endpoint, address: int) -> Buffer | None:
+        """The allocation that holds an address."""
+        buffers = self._buffers[endpoint]
+        at = bisect_right(buffers, address, key=_start)
+        return buffers[at - 1] if at and address < buffers[at - 1].end else None
+
+    def check_place(
+        self, access: Access, base: int, tile_format: TileFormat | None
+    ) -> Iterator[Issue]:
+        """Judge an access by the allocation in which its operand starts, at `base`."""
+        endpoint, verb = access.endpoint, _verb(access)
+        if base % (alignment := self._alignment(access)):
+            yield Kind.MISALIGNED, base, f"{verb} from an address that is not {alignment}-aligned"
+        home = self.buffer_at(endpoint, base)
+        if home is None:
+            yield self._homeless(access, base)
+            return
+        if (stray := first_outside(access, home.address, home.end)) is not None:
+            if other := self._first_other(access, home):
+                yield Kind.OTHER_OPERAND, other[1], f"{verb} past {home.name}, into {other[0]}"
+            else:
+                limits = f"{home.address:#x}..{home.end:#x}"
+                yield Kind.OUTSIDE_ALLOCATION, stray, f"{verb} outside {home.name} ({limits})"
+        if tile_format is None or home.tile_format is None:
+            return
+        if tile_format != home.tile_format:
+            held = f"{home.name} holds {home.tile_format}"
+            yield Kind.WRONG_FORMAT, base, f"{verb} as {tile_format} tiles, and {held}"
+        elif (base - home.address) % tile_format.size_bytes:
+            yield Kind.MISALIGNED, base, f"{verb} from the middle of a tile of {home.name}"
+
+    def host_wrote(self, event: Event, clock: Clock) -> None:
+        """Note a write of the host's, and find the descriptors that it may overtake."""
+        endpoint, runs = event.access.endpoint, event.access.runs
+        self.written[endpoint].add(runs)
+        self.from_host[endpoint].add(runs)
+        for (kind, address, message), other in self._races(event, clock, exclusive=False):
+            index = other.trace.index if other.trace else None
+            field = other.access.operand
+            self.report(Finding(kind, message, other.actor, index, field, endpoint, address))
+
+    def check_contents(self, access: Access) -> Iterator[Issue]:
+        """Note the bytes of a write; find those of a read that nobody wrote."""
+        endpoint, runs = access.endpoint, access.runs
+        if not access.is_write:
+            if (address := self.written[endpoint].first_missing(runs)) is not None:
+                yield Kind.NEVER_WRITTEN, address, f"{_verb(access)} where nothing was ever written"
+            return
+        self.written[endpoint].add(runs)
+        self.from_host[endpoint].discard(runs)
+        if (
+            endpoint in self.cores
+            and runs[-1][1] > queue.QUEUE_BASE
+            and runs[0][0] < queue.L1_BYTES
+        ):
+            address = max(runs[0][0], queue.QUEUE_BASE)
+            yield Kind.QUEUE_OVERWRITTEN, address, f"{_verb(access)} in a core's queue region"
+
+    def check_order(
+        self, event: Event, clock: Clock, *, exclusive: bool = False
+    ) -> Iterator[Issue]:
+        """Find the accesses that this one races with, and remember it."""
+        return (issue for issue, _ in self._races(event, clock, exclusive=exclusive))
+
+    def _races(
+        self, event: Event, clock: Clock, *, exclusive: bool
+    ) -> Iterator[tuple[Issue, Event]]:
+        for place in self._places(event.access):
+            for other, address in self.history.conflicts(place, event, clock):
+                if race := _race(event, other, exclusive=exclusive):
+                    yield (race[0], address, race[1]), other
+            self.history.record(place, event)
+
+    def _places(self, access: Access) -> list[Hashable]:
+        """Accesses are compared allocation by allocation, which keeps the lists short."""
+        low, high = access.runs[0][0], access.runs[-1][1]
+        home = self.buffer_at(access.endpoint, low)
+        if home and high <= home.end:
+            return [home.name]
+        touched = [
+            b.name for b in self._buffers[access.endpoint] if b.address < high and low < b.end
+        ]
+        return [access.endpoint, *touched]
+
+    def _alignment(self, access: Access) -> int:
+        if access.endpoint in self.cores:
+            return 4
+        return queue.L1_ALIGNMENT if access.is_write else queue.DRAM_ALIGNMENT
+
+    def _homeless(self, access: Access, base: int) -> Issue:
+        for endpoint in list(self._buffers):
+            if meant := self.buffer_at(endpoint, base):
+                elsewhere = f"{meant.name} has this address in {endpoint}"
+                return Kind.WRONG_BANK, base, f"{_verb(access)} in no allocation; {elsewhere}"
+        return Kind.OUTSIDE_ALLOCATION, base, f"{_verb(access)} in no allocation"
+
+    def _first_other(self, access: Access, home: Buffer) -> tuple[str, int] | None:
+        for other in self._buffers[access.endpoint]:
+            for start, end in access.runs if other is not home else ():
+                if start < other.end and other.address < end:
+                    return other.name, max(start, other.address)
+        return None
+
+
+def first_outside(access: Access, low: int, high: int) -> int | None:
+    """The lowest address of an access that is not in a range."""
+    if access.runs[0][0] < low:
+        return access.runs[0][0]
+    if access.runs[-1][1] <= high:
+        return None
+    return next(max(start, high) for start, end in access.runs if end > high)
+
+
+def _start(buffer: Buffer) -> int:
+    return buffer.address
+
+
+def _verb(access: Access) -> str:
+    return f"{access.operand} is {'written' if access.is_write else 'read'}"
+
+
+def _race(event: Event, other: Event, *, exclusive: bool) -> tuple[str, str] | None:
+    """Name the conflict between two unordered accesses, unless a core's own order settles it."""
+    access, both_write = event.access, event.access.is_write and other.access.is_write
+    for fetch in (event, other):
+        if fetch.access.operand in _RACES and not fetch.access.is_write:
+            what = f"the {fetch.access.operand} of {fetch.trace}"
+            return _RACES[fetch.access.operand], f"{what} is overwritten before it has completed"
+    if event.actor == other.actor:
+        # The reader runs ahead of the writer, but neither overtakes itself, and L1 is not posted.
+        repeats = access.runs == other.access.runs
+        in_order = access.is_write and not (exclusive and both_write and not repeats)
+        if in_order or access.endpoint == event.actor:
+            return None
+    if both_write and event.trace and other.trace:
+        return Kind.OVERLAPPING_SLICES, f"{_verb(access)} over bytes that {other}"
+    kind = Kind.UNORDERED_WRITE if access.is_write else Kind.UNORDERED_READ
+    wait = "SERIALIZE or await" if event.actor == other.actor else "await"
+    return kind, f"{_verb(access)} with no {wait} to order it against what {other}"

@@ -1,0 +1,113 @@
+"""How cores wait for one another: preconditions, pulls and group posts."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from tilewire.families import queue
+from tilewire.families.queue import COORDINATE_LIMIT, POISON, QUEUE_BASE, ControlWord
+from tilewire.staging import Endpoint
+from tilewire_conformance.device.findings import Kind
+from tilewire_conformance.device.job import Job
+from tilewire_conformance.device.memory import on_noc
+from tilewire_conformance.device.ordering import Clock, join
+
+if TYPE_CHECKING:
+    from tilewire_conformance.device.core import Core
+
+PRECONDITION_TAG = 0x5C1D
+PRECONDITION_BYTES = 16
+GROUP_HEADER_WORDS = 16
+MOST_GROUP_MEMBERS = 256
+MOST_PULLED = 64
+_PULL_COUNT_MASK = (1 << 30) - 1
+_PULL_SKIP = 1 << 31
+
+
+class Wait(NamedTuple):
+    """Why a descriptor cannot go on yet."""
+
+    cause: str
+    field: str
+    bounded: bool = False
+    """Whether the descriptor gives its own spin bound, and so means to time out."""
+    by_writer: bool = False
+
+
+def has_reached(count: int, target: int) -> bool:
+    """Whether a running total, which wraps, is at or past a target."""
+    return (count - target) % (1 << 32) < 1 << 31
+
+
+def control_address(word: int) -> int:
+    """The L1 address of a control word."""
+    return QUEUE_BASE + 4 * word
+
+
+def precondition_address(index: int, capacity: int) -> int:
+    """The L1 address of a descriptor's sidecar entry."""
+    return QUEUE_BASE + queue.SIDECAR_OFFSET + PRECONDITION_BYTES * (index % capacity)
+
+
+def precondition(core: "Core", job: Job) -> Iterator[Wait]:
+    """Wait for the producer that the descriptor's sidecar entry names, if it has one."""
+    address = precondition_address(job.trace.index, core.capacity)
+    index, packed, count, nonce = core.device.read_words(core.endpoint, address, 4)
+    if packed >> 16 != PRECONDITION_TAG or index != job.trace.index:
+        return
+    producer = packed & 0xFF, packed >> 8 & 0xFF
+    if max(producer) >= COORDINATE_LIMIT or count == 0 or nonce in (0, POISON):
+        job.refuse(f"bad precondition: core {producer}, count {count}, nonce {nonce:#x}")
+    seen = 0
+    while True:
+        start = control_address(ControlWord.COMPLETED_COUNT)
+        done, token, state = core.device.read_words(producer, start, 3)
+        if state == POISON or (seen and not has_reached(done, seen)):
+            job.refuse(f"the producer {producer} never started, or its count went back")
+        if has_reached(done, count):
+            break
+        seen = done
+        yield Wait(f"waits for core {producer} to complete {count}, now {done}", "precondition")
+    if token != queue.token(nonce, (done - 1) % (1 << 32)):
+        job.refuse(f"the token of producer {producer} is not from nonce {nonce:#x}")
+    if producer in core.device.cores:
+        join(job.clock, core.device.cores[producer].clock_at(count))
+
+
+def pull(core: "Core", job: Job, learnt: Clock) -> Iterator[Wait]:
+    """Hold completion until the other members of the pull table have reached sequence a4."""
+    wanted, target = job.descriptor.a3 & _PULL_COUNT_MASK, job.descriptor.a4
+    if wanted <= 1 or job.descriptor.a3 & _PULL_SKIP:
+        return
+    table = QUEUE_BASE + queue.PULL_TABLE_OFFSET
+    magic, listed, *packed = core.device.read_words(core.endpoint, table, 2 + MOST_PULLED)
+    if magic != queue.PULL_MAGIC or wanted > min(listed, MOST_PULLED):
+        cause = f"a pull of {wanted} members, from a table with magic {magic:#x} and {listed}"
+        job.refuse(cause, field="a3", by_writer=True)
+    for member in (on_noc(word & 0xFFFF, word >> 16) for word in packed[1:wanted]):
+        address = control_address(ControlWord.GROUP_DONE)
+        while not has_reached(done := core.device.read_word(member, address), target):
+            cause = f"pulls core {member} for sequence {target}, now {done}"
+            yield Wait(cause, "a4", by_writer=True)
+        _learn_from_member(core, job, member, learnt)
+
+
+def _learn_from_member(core: "Core", job: Job, member: Endpoint, learnt: Clock) -> None:
+    other = core.device.cores.get(member)
+    address = control_address(ControlWord.GROUP_DONE)
+    if other and other.group_done == core.device.read_word(member, address):
+        join(learnt, other.clock_at(other.completed))
+        return
+    job.report(
+        Kind.STALE_GROUP,
+        f"the pull passes on a word 56 that no completion of core {member} wrote",
+        at=job.port("a4", *member, address),
+    )
+
+
+def post(core: "Core", job: Job) -> None:
+    """Tell the group's first member of this completion: the token, then the sequence."""
+    launch, descriptor = core.launch, job.descriptor
+    if launch.group_address and descriptor.a5:
+        slot = launch.group_address + 4 * (GROUP_HEADER_WORDS + 2 * launch.member)
+        core.device.store_word(on_noc(*launch.group), slot + 4, descriptor.token)
+        core.device.store_word(on_noc(*launch.group), slot, descriptor.a5)

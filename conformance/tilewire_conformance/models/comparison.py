@@ -1,0 +1,95 @@
+"""Comparing what the device wrote with what the oracle expects."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tilewire.errors import SchemaError
+from tilewire.staging import Buffer, Endpoint, Memory
+
+Index = tuple[int, ...]
+
+
+class Output(NamedTuple):
+    """A result of an op.
+
+    Args:
+        read: Reads it back.
+        axes: A name for each axis, such as head, row and column.
+        locate: The endpoint and the address of an element.
+    """
+
+    read: Callable[[Memory], NDArray[Any]]
+    axes: Sequence[str]
+    locate: Callable[[Index], tuple[Endpoint, int]]
+
+    @staticmethod
+    def of(buffer: Buffer, *, axes: Sequence[str] = ("row", "column")) -> "Output":
+        """A result that is one whole tensor."""
+        return Output(buffer.read, axes, lambda index: (buffer.endpoint, buffer.address_of(index)))
+
+
+class Tolerance(NamedTuple):
+    """The most that |got - expected| / scale may be, and why.
+
+    `scale` is by default the largest |expected|. It may be an array that broadcasts to the output.
+    """
+
+    limit: float
+    reason: str
+    scale: ArrayLike | None = None
+
+
+class Comparison(NamedTuple):
+    """How one output came out."""
+
+    output: str
+    error: float
+    """The largest scaled error; inf if anything is not finite."""
+    tolerance: float
+    reason: str
+    quantisation_error: float
+    """How far storing the inputs moved the oracle's result. It is not the device's doing."""
+    mismatch: str
+    """Where the worst element is, if it is out of tolerance."""
+
+
+@np.errstate(all="ignore")
+def scaled_errors(got: ArrayLike, expected: ArrayLike, scale: ArrayLike | None) -> NDArray[Any]:
+    """Each element's error. One that is not finite on either side is infinitely wrong."""
+    got, expected = np.asarray(got, np.float64), np.asarray(expected, np.float64)
+    if scale is None:
+        scale = np.abs(expected).max(initial=0, where=np.isfinite(expected))
+    difference = np.abs(got - expected)
+    # Overflow in the scale must not turn every error into zero.
+    errors = np.where(np.isfinite(scale), difference / np.asarray(scale), np.inf)
+    return np.where(difference == 0, 0, np.where(np.isnan(errors), np.inf, errors))
+
+
+def compare(
+    name: str,
+    output: Output,
+    got: NDArray[Any],
+    expected: NDArray[Any],
+    tolerance: Tolerance,
+    *,
+    unquantised: NDArray[Any] | None = None,
+) -> Comparison:
+    """Judge an output. `unquantised` is the oracle's result for the inputs as they were given."""
+    if np.shape(got) != np.shape(expected) or not np.size(got):
+        raise SchemaError(f"{name}: read back {np.shape(got)}, oracle gave {np.shape(expected)}")
+    errors = scaled_errors(got, expected, tolerance.scale)
+    worst = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
+    error, mismatch = float(errors[worst]), ""
+    if not error <= tolerance.limit:
+        place = ", ".join(f"{axis} {at}" for axis, at in zip(output.axes, worst, strict=True))
+        endpoint, address = output.locate(worst)
+        wrong = np.count_nonzero(errors > tolerance.limit)
+        mismatch = (
+            f"{name}[{place}] at {address:#x} of {endpoint}: got {got[worst]:.9g}, expected "
+            f"{expected[worst]:.9g}; {wrong} of {errors.size} elements are out of tolerance"
+        )
+    moved = 0.0 if unquantised is None else scaled_errors(expected, unquantised, None).max()
+    return Comparison(name, error, tolerance.limit, tolerance.reason, float(moved), mismatch)

@@ -1,0 +1,67 @@
+"""Checks on the arrays and options that an op is given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tilewire.errors import InputError, unknown_name
+from tilewire_conformance.models.model import Arrays, Input, Op, Option, Options
+
+_DTYPE_KINDS = {"float": "fiu", "integer": "iu", "bytes": "u"}
+
+
+def checked_options(op: Op, given: Options) -> dict[str, Any]:
+    """Every option of an op, with its default where it is not given."""
+    declared = {option.name: option for option in op.options}
+    for name, value in given.items():
+        if name not in declared:
+            raise unknown_name(f"{op.name} option", name, declared)
+        if value is not None:
+            _check_option(op, declared[name], value)
+    return {
+        name: option.default if given.get(name) is None else given[name]
+        for name, option in declared.items()
+    }
+
+
+def _check_option(op: Op, option: Option, value: Any) -> None:
+    if not isinstance(option.kind, type):
+        if value not in option.kind:
+            raise unknown_name(f"{op.name} {option.name}", str(value), option.kind)
+        return
+    plain = value.item() if isinstance(value, np.generic) else value
+    if not isinstance(plain, (int, float) if option.kind is float else option.kind):
+        raise InputError(f"{op.name}: {option.name} must be {option.kind.__name__}, got {value!r}")
+
+
+def checked_arrays(op: Op, given: Mapping[str, Any]) -> Arrays:
+    """The arrays that an op takes, of the right types and of shapes that agree."""
+    arrays, lengths = {}, dict[str, tuple[int, str]]()
+    for item in op.inputs:
+        if item.name not in given:
+            if item.optional:
+                continue
+            present = ", ".join(given) or "none"
+            raise InputError(f"{op.name} needs an array called {item.name}; there are: {present}")
+        array = arrays[item.name] = np.asarray(given[item.name])
+        _check_array(f"{op.name}: {item.name}", item, array)
+        for axis, length in zip(item.axes or (), array.shape, strict=False):
+            first, source = lengths.setdefault(axis, (length, item.name))
+            if length != first:
+                raise InputError(
+                    f"{op.name}: {item.name} has shape {array.shape}, so {axis} is {length}; "
+                    f"but in {source} it is {first}"
+                )
+    return arrays
+
+
+def _check_array(label: str, item: Input, array: Any) -> None:
+    is_wide = item.kind == "bytes" and array.itemsize != 1
+    is_narrow_float = item.kind == "float" and "float" in array.dtype.name  # as bfloat16 is
+    if is_wide or not (array.dtype.kind in _DTYPE_KINDS[item.kind] or is_narrow_float):
+        raise InputError(f"{label} must hold {item.kind} values, got {array.dtype}")
+    if item.axes is not None and array.ndim != len(item.axes):
+        raise InputError(f"{label} must be [{', '.join(item.axes)}], got shape {array.shape}")
+    if not array.size:
+        raise InputError(f"{label} is empty: its shape is {array.shape}")

@@ -1,0 +1,165 @@
+"""The declarations that a family's model is made of."""
+
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewire.errors import SchemaError
+from tilewire.layout import Family
+from tilewire.staging import Image
+from tilewire_conformance.device import Kernel
+from tilewire_conformance.models.comparison import Output, Tolerance
+from tilewire_conformance.models.faults import Fault
+from tilewire_conformance.precision import Precision
+
+Arrays = Mapping[str, NDArray[Any]]
+Options = Mapping[str, Any]
+Choose = Callable[[int, int], int]
+"""choose(low, high) gives an integer between them, inclusive. It shrinks toward `low`."""
+
+
+class Input(NamedTuple):
+    """An array that an op takes.
+
+    Args:
+        name: Its name in the `.npz` file.
+        axes: A name for each axis. Axes of one name must be of one length. None for any shape.
+        kind: `float`, `integer` or `bytes`.
+        optional: Whether it may be left out.
+    """
+
+    name: str
+    axes: tuple[str, ...] | None
+    kind: str = "float"
+    optional: bool = False
+
+
+class Option(NamedTuple):
+    """A setting of an op, which is `--its-name` on the command line.
+
+    Args:
+        name: In snake case.
+        kind: int, float, str or bool, or else the strings to choose from.
+        default: None where the op decides for itself.
+        help: One sentence.
+    """
+
+    name: str
+    kind: type | Sequence[str]
+    default: Any
+    help: str
+
+
+class Staged(NamedTuple):
+    """What staging an op gives.
+
+    Args:
+        stored: The inputs that storing changes, as they are stored. The oracle gets these.
+        outputs: How to read each result back.
+    """
+
+    stored: Arrays
+    outputs: Mapping[str, Output]
+
+
+class Trial(NamedTuple):
+    """What a tolerance may depend on."""
+
+    output: str
+    precision: Precision
+    options: Options
+    stored: Arrays
+    expected: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Op:
+    """Something that `tilewire run` can do.
+
+    Args:
+        name: The family's name, or that and a suffix, as in `gdnc-conv`.
+        summary: One line.
+        inputs: The arrays that it takes. They are checked before `stage` sees them.
+        options: Its settings. Each function below gets all of them, with defaults filled in.
+        stage: Puts the arrays and the descriptors into an image.
+        oracle: The expected outputs, by plain mathematics.
+        tolerance: How far an output may be from the oracle's, and why.
+        draw: Makes a small runnable case, (arrays, options), from bounded integer choices.
+    """
+
+    name: str
+    summary: str
+    _: KW_ONLY
+    inputs: Sequence[Input]
+    options: Sequence[Option] = ()
+    stage: Callable[[Image, Arrays, Options], Staged]
+    oracle: Callable[[Arrays, Options], Arrays]
+    tolerance: Callable[[Trial], Tolerance]
+    draw: Callable[[Choose], tuple[Arrays, Options]] | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """A conformance case.
+
+    Args:
+        name: Unique within its op.
+        op: The op's name.
+        make: Draws the inputs.
+        options: The op's settings.
+        precisions: Those at which it is run.
+        tiny: Whether it is small enough to be published as an execution vector.
+        real: Whether it has the shape of a real model, and so may take seconds.
+    """
+
+    name: str
+    op: str
+    make: Callable[[np.random.Generator], Arrays]
+    options: Options = field(default_factory=dict)
+    _: KW_ONLY
+    precisions: Sequence[Precision | str] = tuple(Precision)
+    tiny: bool = False
+    real: bool = False
+
+    @property
+    def id(self) -> str:
+        """`op/name`."""
+        return f"{self.op}/{self.name}"
+
+    def arrays(self) -> Arrays:
+        """Its inputs, which its id seeds."""
+        return self.make(np.random.default_rng(zlib.crc32(self.id.encode())))
+
+
+@dataclass(frozen=True)
+class Model:
+    """Everything that it takes to execute and test a family."""
+
+    family: Family[Any]
+    kernel: Kernel
+    _: KW_ONLY
+    ops: Sequence[Op] = ()
+    cases: Sequence[Case] = ()
+    faults: Sequence[Fault] = ()
+
+    def __post_init__(self) -> None:
+        ops, cases = [op.name for op in self.ops], [case.id for case in self.cases]
+        for names in (ops, cases, [fault.name for fault in self.faults]):
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise SchemaError(f"the model of {self.family.name} has {repeated[0]} twice")
+        missing = [case.op for case in self.cases if case.op not in ops]
+        missing += [fault.case for fault in self.faults if fault.case not in cases]
+        if missing:
+            raise SchemaError(f"the model of {self.family.name} has no op or case {missing[0]}")
+
+    def op(self, name: str) -> Op:
+        """One of its ops."""
+        return next(op for op in self.ops if op.name == name)
+
+    def case(self, case_id: str) -> Case:
+        """One of its cases, by `op/name`."""
+        return next(case for case in self.cases if case.id == case_id)

@@ -1,0 +1,125 @@
+"""Stage an op, execute it, read it back and compare it with its oracle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilewire.claims import Claim, Evidence, Status
+from tilewire.errors import SchemaError
+from tilewire.staging import Image
+from tilewire_conformance.device import Budget, Device, Finding
+from tilewire_conformance.models.comparison import Comparison, compare
+from tilewire_conformance.models.faults import Fault
+from tilewire_conformance.models.inputs import checked_arrays, checked_options
+from tilewire_conformance.models.model import Arrays, Op, Options, Staged, Trial
+from tilewire_conformance.models.registry import Models, open_device
+from tilewire_conformance.precision import Precision
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run of an op."""
+
+    op: str
+    options: Options
+    image: Image
+    device: Device
+    outputs: Arrays
+    comparisons: list[Comparison]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The device's refusals and the sanitizer's findings."""
+        return self.device.findings
+
+    @property
+    def problems(self) -> list[str]:
+        """Every finding and every mismatch."""
+        return [*map(str, self.findings), *(c.mismatch for c in self.comparisons if c.mismatch)]
+
+    @property
+    def holds(self) -> bool:
+        """Whether every output is within its tolerance and there is no finding."""
+        return not self.problems
+
+    def claim(self, subject: str) -> Claim:
+        """The result as a claim, which shows the output that is nearest to its limit."""
+        worst = max(
+            self.comparisons, key=lambda c: (bool(c.mismatch), c.error / (c.tolerance or 1))
+        )
+        count = len(self.device.traces)
+        summary = (
+            f"{count} descriptor{'s' * (count != 1)}, {len(self.findings)} findings; "
+            f"{worst.output} is off by {worst.error:.1e} of {worst.tolerance:.1e} allowed"
+        )
+        status = Status.HOLDS if self.holds else Status.FAILS
+        details = tuple(self.problems)
+        numbers = worst.error, worst.tolerance
+        return Claim("device", subject, status, Evidence.ORACLE, summary, details, *numbers)
+
+
+def run_op(
+    op: Op | str,
+    arrays: Mapping[str, Any],
+    *,
+    options: Options | None = None,
+    precision: Precision | str = Precision.FP32,
+    models: Models | None = None,
+    budget: Budget | None = None,
+    fault: Fault | None = None,
+    image: Image | None = None,
+) -> Result:
+    """Run an op through real descriptors.
+
+    Args:
+        op: The op, or its name.
+        arrays: Its inputs. Others are ignored.
+        options: Its settings.
+        precision: How the device computes.
+        models: Where ops and kernels are found.
+        budget: What the device may spend.
+        fault: A fault to seed. The oracle never sees it.
+        image: An empty image to stage into, for a caller who wants it even if the run raises.
+    """
+    models = models or Models()
+    op = models.op(op) if isinstance(op, str) else op
+    given, options = checked_arrays(op, arrays), checked_options(op, options or {})
+    device = open_device(precision=precision, budget=budget, models=models)
+    image = image or Image()
+    staged = op.stage(Image() if fault else image, given, options)
+    if fault:
+        with fault.patched():
+            staged = staged._replace(outputs=op.stage(image, given, options).outputs)
+            fault.tamper(image)
+            device.run(image)
+    else:
+        device.run(image)
+    if not staged.outputs or not device.traces:
+        raise SchemaError(f"{op.name} staged no output or no descriptor, so nothing was checked")
+    outputs = {name: output.read(device) for name, output in staged.outputs.items()}
+    comparisons = _judge(op, given, options, staged, outputs, device.precision)
+    return Result(op.name, options, image, device, outputs, comparisons)
+
+
+def _judge(
+    op: Op, given: Arrays, options: Options, staged: Staged, outputs: Arrays, precision: Precision
+) -> list[Comparison]:
+    stored = {**given, **staged.stored}
+    expected = op.oracle(stored, options)
+    if missing := outputs.keys() ^ expected.keys():
+        raise SchemaError(f"{op.name}: only one of its stager and its oracle has {min(missing)}")
+    is_exact = all(np.array_equal(stored[name], given[name]) for name in given)
+    unquantised = {} if is_exact else op.oracle(given, options)
+    return [
+        compare(
+            name,
+            staged.outputs[name],
+            got,
+            expected[name],
+            op.tolerance(Trial(name, precision, options, stored, expected[name])),
+            unquantised=unquantised.get(name),
+        )
+        for name, got in outputs.items()
+    ]

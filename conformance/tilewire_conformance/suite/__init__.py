@@ -1,0 +1,1 @@
+"""The conformance suite: cases, seeded faults, vectors, testees and reports."""

@@ -1,0 +1,199 @@
+"""Stage C = A B: choose a blocking, place the buffers and cut the columns over cores."""
+
+from typing import NamedTuple
+
+from tilewire.errors import InputError
+from tilewire.families import matmul
+from tilewire.families.matmul.addresses import A_TILE_BYTES
+from tilewire.families.matmul.build import FULL_DST_TILES, HALF_DST_TILES
+from tilewire.staging.allocator import place_circular_buffers
+from tilewire.staging.buffer import Buffer
+from tilewire.staging.image import Image
+from tilewire.staging.program import Program
+from tilewire.tiles import FACE_ROWS, TileFormat
+
+_USUAL_DEPTH = 8
+_CHUNKS_IN_FLIGHT = 2
+_OUTPUT_PAGES = 2
+
+
+class Blocking(NamedTuple):
+    """How a core walks a product: MB x NB tiles of C in a pass, `depth` K tiles in a fetch."""
+
+    rows: int
+    columns: int
+    depth: int
+
+
+def choose_blocking(
+    tile_rows: int,
+    tile_inner: int,
+    tile_cols: int,
+    *,
+    dst_tiles: int = FULL_DST_TILES,
+    row_block: int | None = None,
+    column_block: int | None = None,
+    depth: int | None = None,
+) -> Blocking:
+    """Fill in what is not given: the pass that reads the fewest tiles, and a depth up to 8."""
+
+    def tiles_read(block: tuple[int, int]) -> int:
+        return tile_rows * -(-tile_cols // block[1]) + -(-tile_rows // block[0]) * tile_cols
+
+    for name, value in {
+        "row_block": row_block,
+        "column_block": column_block,
+        "depth": depth,
+    }.items():
+        if value is not None and value < 1:
+            raise InputError(f"matmul: {name} must be at least 1, got {value}")
+    sizes = range(1, dst_tiles + 1)
+    heights, widths = [row_block] if row_block else sizes, [column_block] if column_block else sizes
+    passes = [(rows, columns) for rows in heights for columns in widths]
+    # If nothing fits, the family's rules word the refusal.
+    legal = [block for block in passes if block[0] * block[1] <= dst_tiles] or passes[:1]
+    divisors = (d for d in range(_USUAL_DEPTH, 0, -1) if tile_inner % d == 0)
+    return Blocking(*min(legal, key=tiles_read), depth or next(divisors))
+
+
+def column_slices(tile_cols: int, cores: int) -> list[range]:
+    """Each core's tile columns. With fewer columns than cores, one core takes them all."""
+    if cores < 1:
+        raise InputError(f"matmul: cores must be at least 1, got {cores}")
+    if tile_cols < cores:
+        return [range(tile_cols)]
+    width, wider = divmod(tile_cols, cores)
+    firsts = [core * width + min(core, wider) for core in range(cores + 1)]
+    return list(map(range, firsts, firsts[1:]))
+
+
+def stage(
+    image: Image,
+    a: Buffer,
+    b: Buffer,
+    *,
+    out: Buffer | None = None,
+    cores: int = 1,
+    row_block: int | None = None,
+    column_block: int | None = None,
+    depth: int | None = None,
+    dst_sync: matmul.DstSync = matmul.DstSync.FULL,
+    fidelity: int = 4,
+    a_reuse: bool = False,
+    row0: bool = False,
+) -> Buffer:
+    """Enqueue and await the product of two tensors that are in the image, and return C.
+
+    Args:
+        image: Where it all goes.
+        a: [M, K], bf16.
+        b: [K, N], in bf16, Bfp8_b or Bfp4_b. It is N-major if it was made `column_major`.
+        out: [M, N], bf16 or fp32. By default a new bf16 tensor beside A.
+        cores: How many share the columns. More than one needs an N-major B.
+        row_block: MB.
+        column_block: NB.
+        depth: K tiles in one fetch.
+        dst_sync: The sync mode of the program, which limits MB x NB.
+        fidelity: The multiplier phases of the program.
+        a_reuse: Fetch each row of A once. Needs an N-major B and MB of 1.
+        row0: Multiply only the top faces. Needs an N-major B and at most 16 rows.
+    """
+    rows, columns = _check_factors(a, b)
+    _check_modes(b, rows, cores, row_block, a_reuse=a_reuse, row0=row0)
+    out = out or image.allocate("c", (rows, columns), TileFormat.BF16, at=a.endpoint)
+    (tile_rows, tile_inner), tile_cols = a.tile_grid, b.tile_grid[1]
+    if out.tile_grid != (tile_rows, tile_cols) or out.column_major:
+        raise InputError(f"matmul: {out.name} must be row-major of shape {(rows, columns)}")
+    slices = column_slices(tile_cols, cores)
+    blocking = choose_blocking(
+        tile_rows,
+        tile_inner,
+        len(slices[0]),
+        dst_tiles=FULL_DST_TILES if dst_sync == matmul.DstSync.FULL else HALF_DST_TILES,
+        row_block=1 if a_reuse or row0 else row_block,
+        column_block=column_block,
+        depth=depth,
+    )
+    build = _build(b, out, blocking, dst_sync, reused_pages=tile_inner if a_reuse else None)
+    program = Program("matmul", {matmul.FAMILY: build}, fidelity=fidelity)
+    pitch = tile_cols if len(slices) > 1 and tile_rows > 1 else 0
+    for core, own in zip(image.cores_for(program, len(slices)), slices, strict=True):
+        block = _slice_block(a, b, out, own, blocking)._replace(
+            pipelined=int(a_reuse or row0), a_reuse=int(a_reuse), row0=int(row0)
+        )
+        image.enqueue(core, matmul.FAMILY, block, a2=pitch)
+    _check_placement(build, b, out)
+    image.wait()
+    return out
+
+
+def _check_factors(a: Buffer, b: Buffer) -> tuple[int, int]:
+    if not (a.shape and b.shape and len(a.shape) == len(b.shape) == 2 and a.shape[1] == b.shape[0]):
+        raise InputError(f"matmul: a must be [M, K] and b [K, N], got {a.shape} and {b.shape}")
+    if a.tile_format != TileFormat.BF16 or a.column_major:
+        raise InputError(f"matmul: {a.name} must be row-major bf16, as every program's A is")
+    return a.shape[0], b.shape[1]
+
+
+def _check_modes(
+    b: Buffer, rows: int, cores: int, row_block: int | None, *, a_reuse: bool, row0: bool
+) -> None:
+    if not b.column_major and (cores > 1 or a_reuse or row0):
+        raise InputError("matmul: several cores, A reuse and row0 each need B in N-major order")
+    if (a_reuse or row0) and row_block not in (None, 1):
+        raise InputError(f"matmul: A reuse and row0 need a row block of 1, got {row_block}")
+    if row0 and rows > FACE_ROWS:
+        raise InputError(f"matmul: row0 multiplies only {FACE_ROWS} rows, and a has {rows}")
+
+
+def _tile_bytes(buffer: Buffer) -> int:
+    return TileFormat(str(buffer.tile_format)).size_bytes
+
+
+def _build(
+    b: Buffer, out: Buffer, blocking: Blocking, dst_sync: matmul.DstSync, reused_pages: int | None
+) -> matmul.Build:
+    mixed = b.tile_format == TileFormat.BFP4
+    chunks = _CHUNKS_IN_FLIGHT * blocking.depth
+    build: matmul.Build = matmul.BUILDS["rtriad"]._replace(
+        dst_sync=dst_sync,
+        weights=TileFormat.BFP8 if mixed else b.tile_format,
+        output=out.tile_format,
+        mixed_weights=mixed,
+        a_pages=reused_pages or chunks * blocking.rows,
+        b_pages=chunks * blocking.columns,
+    )
+    return build
+
+
+def _check_placement(build: matmul.Build, b: Buffer, out: Buffer) -> None:
+    place_circular_buffers(
+        {
+            "a": (build.a_pages or 0) * A_TILE_BYTES,
+            "b": (build.b_pages or 0) * (build.weight_tile_bytes or _tile_bytes(b)),
+            "c": _OUTPUT_PAGES * _tile_bytes(out),
+        }
+    )
+
+
+def _slice_block(a: Buffer, b: Buffer, out: Buffer, own: range, blocking: Blocking) -> matmul.Block:
+    tile_rows, tile_inner = a.tile_grid
+    return matmul.block(
+        tile_rows=tile_rows,
+        tile_inner=tile_inner,
+        tile_cols=len(own),
+        a_x=a.x,
+        a_y=a.y,
+        a_address=a.address,
+        b_x=b.x,
+        b_y=b.y,
+        b_address=b.address + own.start * tile_inner * _tile_bytes(b),
+        c_x=out.x,
+        c_y=out.y,
+        c_address=out.address + own.start * _tile_bytes(out),
+        depth=blocking.depth,
+        n_major=int(b.column_major),
+        weight_bfp4=int(b.tile_format == TileFormat.BFP4),
+        row_block=blocking.rows,
+        column_block=blocking.columns,
+    )
