@@ -75,14 +75,19 @@ def read_json(path: PathLike) -> Any:
     return parse_json(read_text(path), display_name(path))
 
 
-def read_toml(path: PathLike) -> dict[str, Any]:
-    """A whole TOML file."""
+def parse_toml(text: str, name: str) -> dict[str, Any]:
+    """TOML text from the file called `name`."""
     import tomllib
 
     try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{display_name(path)}: not TOML: {error}") from error
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name}: not TOML: {error}") from error
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    """A whole TOML file."""
+    return parse_toml(read_text(path), display_name(path))
 
 
 @contextmanager

@@ -1,0 +1,177 @@
+"""`tilewire encode`: fields to a block."""
+
+import json
+import re
+import struct
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tilewire.cli.decode_options import complete_family, descriptor_option
+from tilewire.cli.options import build_option, open_catalog, schema_option, settings_option
+from tilewire.cli.output import plain, print_table
+from tilewire.errors import InputError
+from tilewire.files import writing
+from tilewire.settings import load_settings
+
+if TYPE_CHECKING:
+    from tilewire.cli.encode_fields import Request
+    from tilewire.explain.block import Explanation, Judge
+    from tilewire.layout import Family
+
+_EXAMPLES = """\b
+Examples:
+  tilewire encode descriptor opcode=sem_wait token=7 a0=0x26000 a1=1
+  tilewire encode gdnc --fields
+  tilewire encode gdnc --from layer.toml first_row=16 --format c
+  tilewire encode matmul --from block.json --build full --descriptor a2=20
+  tilewire decode gdnc dump.txt --format json | tilewire encode gdnc --from -
+
+Exit status: 0 encoded, 1 a rule refuses the block, 2 a bad name or value.
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("family_name", metavar="FAMILY", shell_complete=complete_family)
+@click.argument("arguments", metavar="[FIELD=VALUE]...", nargs=-1)
+@click.option(
+    "--from",
+    "source",
+    metavar="FILE",
+    help="Fields in JSON or TOML, or what `decode --format json` prints. Arguments override them.",
+)
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["hex", "binary", "c", "json"]),
+    default="hex",
+    show_default=True,
+    help="Words, bytes, a C initializer, or the record that `decode` prints.",
+)
+@click.option("-o", "--output", metavar="FILE", default="-", help="Write here, not to stdout.")
+@click.option(
+    "--strict/--no-strict",
+    default=True,
+    help="With --no-strict, broken rules are only warned of. Values must still fit.",
+)
+@click.option("--fields", "lists_fields", is_flag=True, help="List the family's fields instead.")
+@build_option
+@descriptor_option
+@schema_option
+@settings_option
+def command(
+    family_name: str,
+    arguments: Sequence[str],
+    source: str | None,
+    output_format: str,
+    output: str,
+    strict: bool,
+    lists_fields: bool,
+    build: str | None,
+    descriptor: str | None,
+    schemas: Sequence[str],
+    settings_path: str | None,
+) -> None:
+    """Encode a block from its fields. Those left out are derived, or take their defaults."""
+    from tilewire.cli.encode_fields import Request, assignments, descriptor_from, read_requests
+    from tilewire.explain.block import Judge
+
+    family = open_catalog(schemas, load_settings(settings_path))[family_name]
+    if lists_fields:
+        _print_fields(family)
+        return
+    if source is None and arguments and _names_a_file(arguments[0]):
+        source, *arguments = arguments
+    if source is None and not arguments:
+        raise InputError(
+            f"give fields as name=value, or --from FILE; --fields lists {family.name}'s"
+        )
+    if output_format == "binary" and output == "-" and sys.stdout.isatty():
+        raise InputError("bytes would garble the terminal; pass -o FILE or use a pipe")
+    judge = Judge(family, family.resolve_build(build), descriptor_from(family, descriptor))
+    requests = [Request("", {})] if source is None else read_requests(family, source)
+    blocks = [_encode(judge, request, assignments(arguments)) for request in requests]
+    if _report(requests, blocks, strict) and strict:
+        raise click.exceptions.Exit(1)
+    with writing(output) as stream:
+        stream.write(_formatted(blocks, output_format))
+
+
+def _names_a_file(argument: str) -> bool:
+    return "=" not in argument and (argument == "-" or Path(argument).suffix in (".json", ".toml"))
+
+
+def _encode(judge: "Judge", request: "Request", overrides: Mapping[str, str]) -> "Explanation":
+    from tilewire.cli.encode_fields import wire_values
+
+    family, is_record = judge.family, request.words is not None
+    given = wire_values(family, overrides)
+    try:
+        # What was decoded must come back bit for bit, so it is not respelt.
+        block = family.make(wire_values(family, request.fields) | given, exact=is_record)
+    except InputError as error:
+        raise InputError(f"{request.place}: {error}" if request.place else str(error)) from error
+    found = judge.explain(family.encode(block, strict=False))
+    if is_record and not overrides and request.words != found.words:
+        note = f"note: {request.place}: its fields and its words disagree; the fields are used"
+        click.echo(plain(note), err=True)
+    return found
+
+
+def _report(requests: Sequence["Request"], blocks: Sequence["Explanation"], strict: bool) -> bool:
+    """Say on stderr what is broken and what went unjudged; return whether anything is broken."""
+    from tilewire.cli.decode_text import problem_lines, unevaluated_lines
+
+    lines: list[str] = []
+    unevaluated: dict[str, tuple[str, ...]] = {}
+    for request, found in zip(requests, blocks, strict=True):
+        unevaluated |= {rule.name: rule.needs for rule in found.unevaluated}
+        if found.problems:
+            subject = plain(request.place or f"this {found.family.name} block")
+            verdict = "is refused (--no-strict overrides)" if strict else "is encoded all the same"
+            lines.append(f"{subject} {verdict}:")
+            lines += [line for problem in found.problems for line in problem_lines(problem)]
+    for line in (*lines, *unevaluated_lines(unevaluated)):
+        click.echo(line, err=True)
+    return bool(lines)
+
+
+def _formatted(blocks: Sequence["Explanation"], output_format: str) -> bytes:
+    if output_format == "binary":
+        return b"".join(struct.pack(f"<{len(found.words)}I", *found.words) for found in blocks)
+    if output_format == "json":
+        lines = [json.dumps([found.to_json() for found in blocks], indent=2)]
+    elif output_format == "c":
+        lines = [_c_array(found, f"_{n}" * (len(blocks) > 1)) for n, found in enumerate(blocks)]
+    else:
+        lines = [" ".join(f"{word:#010x}" for word in found.words) for found in blocks]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _c_array(found: "Explanation", suffix: str) -> str:
+    from tilewire.layout.fields import by_word
+
+    name = re.sub(r"\W|^(?=\d)", "_", found.family.name, flags=re.ASCII)
+    lines = [f"static const uint32_t {name}_block{suffix}[{len(found.words)}] = {{"]
+    for value, word in zip(found.words, by_word(found.variant.block_type), strict=True):
+        values = {slot: getattr(found.block, slot.name) for slot in word}
+        named = [f"{slot.name} {slot.show(n)}" for slot, n in values.items() if n]
+        comment = ", ".join(named) if len(word) > 1 else word[0].name
+        lines.append(f"    {value:#010x}u," + (f" /* {comment} */" if comment else ""))
+    return "\n".join([*lines, "};"])
+
+
+def _print_fields(family: "Family[Any]") -> None:
+    for position, variant in enumerate(family.variants):
+        click.secho("\n" * bool(position) + plain(f"{family.name}: {variant.name}"), bold=True)
+        defaults, rows = variant.block_type._field_defaults, []
+        for name, slot in variant.slots.items():
+            default = "derived" if name in family.derive else str(int(defaults.get(name, 0)))
+            names = ", ".join(member.name.lower() for member in slot.field.names or ())
+            zero = slot.field.zero_means and f"0 means {slot.field.zero_means}"
+            meaning = "; ".join(filter(None, (slot.field.meaning, zero, names)))
+            rows.append((name, slot.place, default, plain(meaning)))
+        print_table(("field", "place", "default", "meaning"), rows)

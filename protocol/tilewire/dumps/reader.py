@@ -1,0 +1,186 @@
+"""One dump, from its first byte to a stream of checked chunks."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import BinaryIO, NamedTuple
+
+from tilewire.dumps import addresses, source
+from tilewire.dumps.assembly import Assembly
+from tilewire.dumps.lines import LineParser
+from tilewire.dumps.lists import ListParser, has_list
+from tilewire.dumps.notation import Hints, Sample
+from tilewire.dumps.records import RecordParser, has_records
+from tilewire.dumps.rows import LineError, Parser, Row
+from tilewire.errors import InputError
+from tilewire.files import PathLike, display_name, reading, text_encoding
+
+_SAMPLE_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 19
+
+_Run = tuple[int | None, bytes]
+"""Bytes, with their address if they do not follow on from those before."""
+
+
+class Chunk(NamedTuple):
+    """Whole blocks that lie together."""
+
+    data: bytes
+    address: int | None
+    """As the dump gives it, if it does."""
+
+
+class Dump:
+    """A file of blocks in any form that `tilewire decode` reads. Iterate over it for chunks.
+
+    Args:
+        path: The file; `-` is standard input.
+        word_count: The words in a block, or None for a region of memory.
+        word_names: Each word's name, by which a struct's members are matched.
+        hints: What settles an ambiguous dump.
+        on_read: Called with the number of bytes after each read.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        word_count: int | None,
+        word_names: Sequence[str] = (),
+        hints: Hints = Hints(),  # noqa: B008 - immutable
+        on_read: Callable[[int], None] = lambda _size_bytes: None,
+    ):
+        self.name = display_name(path)
+        self.notes: list[str] = []
+        """What was assumed or passed over while reading. Show them to the user."""
+        self._path, self._word_count, self._word_names = path, word_count, word_names
+        self._hints, self._on_read = hints, on_read
+        self._swaps = hints.byte_order == "big"
+
+    def __iter__(self) -> Iterator[Chunk]:
+        with reading(self._path) as stream:
+            try:
+                yield from self._chunks(self._runs(stream))
+            except LineError as error:
+                raise InputError(f"{self.name}:{error}") from None
+
+    def read(self) -> bytes:
+        """All of it at once."""
+        return b"".join(chunk.data for chunk in self)
+
+    def _runs(self, stream: BinaryIO) -> Iterator[_Run]:
+        reads = self._reads(stream)
+        start = next(reads, b"")
+        if not start:
+            raise InputError(f"{self.name}: is empty")
+        binary, encoding = self._hints.binary, source.encoding_if_text(start)
+        if binary is None and (kind := source.container(start)):
+            raise InputError(f"{self.name}: is {kind}; if it is raw blocks, pass --input binary")
+        if binary or (binary is None and encoding is None):
+            return self._binary(chain([start], reads))
+        return self._text(source.pieces(chain([start], reads), encoding or text_encoding(start)))
+
+    def _reads(self, stream: BinaryIO) -> Iterator[bytes]:
+        size_bytes = _SAMPLE_BYTES
+        while data := stream.read(size_bytes):
+            self._on_read(len(data))
+            yield data
+            size_bytes = _CHUNK_BYTES
+
+    def _binary(self, reads: Iterable[bytes]) -> Iterator[_Run]:
+        total_bytes, block_bytes = 0, 4 * (self._word_count or 1)
+        for data in reads:
+            total_bytes += len(data)
+            yield None, data
+        if total_bytes % block_bytes:
+            unit = "block" if self._word_count else "word"
+            raise InputError(
+                f"{self.name}: {total_bytes} bytes is not a whole number of {block_bytes}-byte "
+                f"{unit}s; if it is text, pass --input text"
+            )
+
+    def _parser(self, text: str) -> Parser:
+        if has_records(text):
+            return RecordParser()
+        if has_list(text):
+            return ListParser(self._word_count, self._word_names)
+        return LineParser(self._word_count)
+
+    def _text(self, pieces: Iterator[tuple[int, str]]) -> Iterator[_Run]:
+        ahead = list(islice(pieces, 3))
+        parser = self._parser(ahead[0][1] if ahead else "")
+        whole = len(ahead) < 3 and sum(len(text) for _, text in ahead) <= _SAMPLE_BYTES
+        pieces = chain(ahead, pieces)
+        rows: list[Row] = []
+        line = 1
+        for first_line, text in pieces:
+            rows += parser.feed(first_line, text)
+            line = first_line + text.count("\n", 0, -1)
+            if not whole and any(row.tokens for row in rows):
+                break
+        if whole or not any(row.tokens for row in rows):
+            parser.finish(line)
+        if not any(row.tokens for row in rows):
+            raise InputError(f"{self.name}: holds no numbers; if it is raw, pass --input binary")
+
+        is_lines = isinstance(parser, LineParser)
+        shifts = is_lines and addresses.has_bare_addresses(rows, self._word_count)
+        if shifts:
+            rows = list(map(addresses.with_address, rows))
+        notation = Sample(rows, parser, self._word_count, whole).notation(self._hints)
+        self.notes += [f"{self.name}: {notation.note}"] if notation.note else []
+        self._swaps &= notation.unit_bytes <= 1
+        assembly = Assembly(notation, self._word_count, wraps=parser.wraps)
+        for row in rows:
+            yield from assembly.add(row)
+        for first_line, text in pieces:
+            line = first_line + text.count("\n", 0, -1)
+            if is_lines and not parser.in_comment and (data := self._in_bulk(text, assembly)):
+                assembly.advance(len(data), line)
+                yield None, data
+                continue
+            for row in parser.feed(first_line, text):
+                yield from assembly.add(addresses.with_address(row) if shifts else row)
+        parser.finish(line)
+        assembly.finish()
+        self._note_lines("skipped text that is not numbers on", assembly.skipped)
+        self._note_lines("the address jumps on", assembly.jumps if self._word_count else [])
+
+    def _in_bulk(self, text: str, assembly: Assembly) -> bytes | None:
+        notation = assembly.notation
+        plain = (notation.unit_bytes, notation.byte_order, notation.counting) == (4, "big", None)
+        if not plain or len(text) < _SAMPLE_BYTES:
+            return None
+        from tilewire.dumps.bulk import hex_words
+
+        held_words = assembly.held_bytes // 4
+        return hex_words(text, self._word_count or 1, held_words, bare_is_hex=notation.radix == 16)
+
+    def _note_lines(self, what: str, lines: Sequence[int]) -> None:
+        if lines:
+            listed = ", ".join(map(str, lines)) + (" and more" if len(lines) >= 10 else "")
+            self.notes.append(f"{self.name}: {what} line {listed}")
+
+    def _chunks(self, runs: Iterable[_Run]) -> Iterator[Chunk]:
+        held, address = bytearray(), None
+        block_bytes = 4 * (self._word_count or 1)
+        for start, data in runs:
+            if start is not None:
+                if held:
+                    yield self._chunk(held, address)
+                held, address = bytearray(), start
+            held += data
+            if len(held) >= max(_CHUNK_BYTES, block_bytes):
+                size_bytes = len(held) - len(held) % block_bytes
+                yield self._chunk(held[:size_bytes], address)
+                del held[:size_bytes]
+                address = None if address is None else address + size_bytes
+        if held:
+            yield self._chunk(held, address)
+
+    def _chunk(self, data: bytearray, address: int | None) -> Chunk:
+        if not self._swaps:
+            return Chunk(bytes(data), address)
+        words = array("I", data)
+        words.byteswap()
+        return Chunk(words.tobytes(), address)

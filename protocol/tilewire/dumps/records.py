@@ -1,0 +1,80 @@
+"""JSON objects with a `words` member, as `decode --format json` prints them, one at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tilewire.dumps.rows import NUMBER, Kind, LineError, Parser, Row, quoted
+from tilewire.errors import InputError
+from tilewire.files import parse_json
+
+_START = re.compile(r'\s*\[?\s*\{\s*"')
+_BETWEEN = re.compile(r"[\s,\[\]]*")
+_LARGEST_OBJECT = 1 << 24
+
+
+def has_records(text: str) -> bool:
+    """Whether the text is a JSON object, a list of them, or one to a line."""
+    return bool(_START.match(text))
+
+
+class RecordParser(Parser):
+    """Keeps no more of the text than one object."""
+
+    radix: int | None = 10
+    unit_bytes = 4
+    wraps = True
+
+    def __init__(self) -> None:
+        self._text, self._line, self._depth = "", 1, 0
+        self._error: json.JSONDecodeError | None = None
+
+    def feed(self, first_line: int, text: str) -> Iterator[Row]:
+        text, at, decoder = self._text + text, 0, json.JSONDecoder()
+        while gap := _BETWEEN.match(text, at):
+            self._depth += gap[0].count("[") - gap[0].count("]")
+            self._line += gap[0].count("\n")
+            at, self._error = gap.end(), None
+            if at == len(text):
+                break
+            try:
+                end = decoder.raw_decode(text, at)[1]
+                value = parse_json(text[at:end], "JSON")
+            except json.JSONDecodeError as error:
+                self._error = error  # unless the next piece completes the object
+                self._error_line = self._line + text.count("\n", at, error.pos)
+                break
+            except (InputError, ValueError, RecursionError) as error:
+                raise LineError(self._line, str(error)) from error
+            yield from self._rows(value)
+            self._line += text.count("\n", at, end)
+            at = end
+        self._text = text[at:]
+        if len(self._text) > _LARGEST_OBJECT:
+            self.finish(self._line)
+
+    def finish(self, line: int) -> None:
+        if self._error:
+            raise LineError(self._error_line, f"not JSON: {self._error.msg}")
+        if self._depth:
+            raise LineError(line, "the list is never closed; is the text cut short?")
+
+    def _rows(self, value: Any) -> Iterator[Row]:
+        words = value.get("words") if isinstance(value, dict) else None
+        if not isinstance(words, list):
+            raise LineError(
+                self._line,
+                'expected an object with a list of "words"; for one of fields, use '
+                "`tilewire encode --from`",
+            )
+        yield Row(self._line, [self._token(word) for word in words])
+        yield Row(self._line, kind=Kind.CLOSE)
+
+    def _token(self, word: Any) -> str:
+        if type(word) is int and word >= 0:
+            return hex(word)
+        if isinstance(word, str) and NUMBER.match(word):
+            self.radix = None
+            return word
+        raise LineError(self._line, f"{quoted(json.dumps(word))} is not a word")

@@ -1,0 +1,1 @@
+"""What blocks and queue regions mean, as values. `tilewire decode` prints them."""
