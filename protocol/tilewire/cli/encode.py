@@ -111,7 +111,9 @@ def _encode(judge: "Judge", request: "Request", overrides: Mapping[str, str]) ->
     given = wire_values(family, overrides)
     try:
         # What was decoded must come back bit for bit, so it is not respelt.
-        block = family.make(wire_values(family, request.fields) | given, exact=is_record)
+        block = family.make(
+            wire_values(family, request.fields, raw=is_record) | given, exact=is_record
+        )
     except InputError as error:
         raise InputError(f"{request.place}: {error}" if request.place else str(error)) from error
     found = judge.explain(family.encode(block, strict=False))

@@ -40,19 +40,34 @@ def assignments(arguments: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def wire_values(family: Family[Any], fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Fields with text, enum names and floats turned into the integers that go on the wire."""
+def wire_values(
+    family: Family[Any], fields: Mapping[str, Any], *, raw: bool = False
+) -> dict[str, Any]:
+    """Fields with text, enum names and floats turned into the integers that go on the wire.
+
+    With `raw`, an integer is already what goes on the wire, even in a float field.
+    """
     slots = {name: s for variant in family.variants for name, s in variant.slots.items()}
     for name in fields:
         if name not in slots and name not in family.split:
             raise unknown_name(f"{family.name} field", name, [*slots, *family.split])
-    return {name: _wire_value(name, slots.get(name), value) for name, value in fields.items()}
+    return {
+        name: value if raw and type(value) is int else _wire_value(name, slots.get(name), value)
+        for name, value in fields.items()
+    }
+
+
+def _is_float(slot: Slot | None) -> bool:
+    return slot is not None and slot.field.kind == "float" and slot.width_bits == 32
 
 
 def _wire_value(name: str, slot: Slot | None, value: Any) -> Any:
+    # As bits, so small an integer is a denormal, which nobody means by it.
+    if _is_float(slot) and re.fullmatch(r"[1-9]\d{0,5}", str(value)):
+        raise InputError(f"{name}: write {value}.0 for the number, or its bits in hex with 0x")
     if isinstance(value, str):
         value = _from_text(name, slot, value.strip())
-    if isinstance(value, float) and slot and slot.field.kind == "float" and slot.width_bits == 32:
+    if isinstance(value, float) and _is_float(slot):
         try:
             return struct.unpack("<I", struct.pack("<f", value))[0]
         except OverflowError:
@@ -66,13 +81,10 @@ def _from_text(name: str, slot: Slot | None, text: str) -> int | float:
         return members[spelling]
     if text.lower() in _TRUTH:
         return _TRUTH[text.lower()]
-    is_float = slot is not None and slot.field.kind == "float"
-    if is_float and text.isdigit() and int(text[:40]):
-        raise InputError(f"{name}: write {text}.0 for the number, or its bits in hex with 0x")
     try:
         if _INTEGER.fullmatch(text):
             return int(text, 0)
-        if is_float:
+        if _is_float(slot):
             return float(text)
     except ValueError:
         pass

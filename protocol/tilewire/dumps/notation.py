@@ -176,7 +176,9 @@ class Sample:
                     self.line, "these may be words or halves; pass --unit 4 or --unit 2"
                 )
         if self.is_addressed and len(self.data[0].tokens) > 1 and len(self.data[0].address) > 3:
-            ways = addresses.countings(self.rows, addresses.UNITS)
+            # Rows of words with gaps between them would also fit a step of 8.
+            is_wide = max(map(len, self.digits)) > (8 if is_hex else 11)
+            ways = addresses.countings(self.rows, addresses.UNITS if is_wide else (4, 1, 2))
             return max(ways, key=lambda way: addresses.fitting(self.rows, way)).step
         return 4
 

@@ -108,7 +108,7 @@ class Dump:
 
     def _text(self, pieces: Iterator[tuple[int, str]]) -> Iterator[_Run]:
         ahead = list(islice(pieces, 3))
-        parser = self._parser(ahead[0][1] if ahead else "")
+        parser = self._parser("".join(text for _, text in ahead)[: 2 * _SAMPLE_BYTES])
         whole = len(ahead) < 3 and sum(len(text) for _, text in ahead) <= _SAMPLE_BYTES
         pieces = chain(ahead, pieces)
         rows: list[Row] = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tilewire.errors import InputError
 
 NUMBER = re.compile(
-    r"(?:0x[0-9a-f]+(?:[_'][0-9a-f]+)*(?:u?l{0,2}|u32)|[0-9a-f]+(?:_[0-9a-f]+)*|-?\d+u?l{0,2})\Z",
+    r"(?:0x[0-9a-f]+(?:[_'][0-9a-f]+)*(?:u?l{0,2}|_?u32)|[0-9a-f]+(?:_[0-9a-f]+)*|-?\d+u?l{0,2})\Z",
     re.IGNORECASE | re.ASCII,
 )
 _COMMENT = re.compile(r"/\*.*?(\*/|$)|(?://|#).*")

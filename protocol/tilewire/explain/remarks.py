@@ -33,9 +33,8 @@ def _other_readings(judge: Judge, raw: bytes, catalog: Catalog) -> list[str]:
             notes.append(f"As {name}, another revision, this block breaks no rule.")
     swapped = array("I", raw)
     swapped.byteswap()
-    found = judge.explain(swapped.tobytes())
     # Among few rules, a reversed block passes by chance.
-    if not found.problems and len(judge.explain(raw).problems) > 1:
+    if len(judge.family.rules) > 8 and not judge.explain(swapped.tobytes()).problems:
         notes.append("With each word's bytes reversed it breaks no rule; see --byte-order.")
     return notes
 
