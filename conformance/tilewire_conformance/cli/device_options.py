@@ -1,7 +1,10 @@
 """Options that the commands which run the device model share."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from math import isfinite
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -24,7 +27,7 @@ budget_option = click.option(
     "budgets",
     metavar="NAME=N",
     multiple=True,
-    help="Change a limit: descriptor_bytes, descriptor_products, memory_bytes or backlog.",
+    help="Change a limit, such as descriptor_bytes, descriptor_products or memory_bytes.",
 )
 
 
@@ -47,3 +50,18 @@ def parse_budget(settings: Sequence[str]) -> "Budget":
 def finite(value: Any) -> Any:
     """A value for JSON, which has no spelling for inf or NaN."""
     return str(value) if isinstance(value, float) and not isfinite(value) else value
+
+
+def require_distinct(inputs: Sequence[str], outputs: Sequence[str | None]) -> None:
+    """Refuse an output that would replace an input or another output."""
+    taken: set[Path | str] = {Path(path).resolve() for path in inputs if path != "-"}
+    for path in filter(None, outputs):
+        target = path if path == "-" else Path(path).resolve()
+        if target in taken:
+            raise InputError(f"{path}: is given twice, and writing it would lose its contents")
+        taken.add(target)
+
+
+def report_stream(*outputs: str | None) -> AbstractContextManager[Any]:
+    """Send the report to stderr if a file is being written to stdout."""
+    return redirect_stdout(sys.stderr if "-" in outputs else sys.stdout)

@@ -7,12 +7,15 @@ import click
 from tilewire.claims import Status
 from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain, print_json, print_table, styled_status
+from tilewire.errors import CannotCheckError
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.device_options import (
     budget_option,
     finite,
     parse_budget,
     precision_option,
+    report_stream,
+    require_distinct,
 )
 
 if TYPE_CHECKING:
@@ -63,7 +66,11 @@ def command(context: click.Context, /, arguments: tuple[str, ...], **given: Any)
     rest = ["--help"] if given["wants_help"] else list(arguments[1:])
     options = _parser(op).make_context(f"{context.command_path} {op.name}", rest).params
     result = _run(models, op, options.pop("in.npz"), options, given)
-    _report(result, given["output_format"], to_stderr="-" in (given["output"], given["save_image"]))
+    with report_stream(given["output"], given["save_image"]):
+        if given["output_format"] == "json":
+            print_json(_as_json(result))
+        else:
+            _print_text(result)
     context.exit(0 if result.holds else 1)
 
 
@@ -115,34 +122,21 @@ def _run(
     from tilewire_conformance.array_files import read_arrays, write_arrays
     from tilewire_conformance.models import run_op
 
-    if given["output"] and given["output"] == given["save_image"]:
-        raise click.UsageError("--output and --save-image name the same file")
+    require_distinct([source], [given["output"], given["save_image"]])
+    arrays = read_arrays(source, wanted=[item.name for item in op.inputs])
+    settings = {"precision": given["precision"], "budget": parse_budget(given["budgets"])}
     image = Image()
-    result = run_op(
-        op,
-        read_arrays(source, wanted=[item.name for item in op.inputs]),
-        options=options,
-        precision=given["precision"],
-        models=models,
-        budget=parse_budget(given["budgets"]),
-        image=image,
-    )
+    try:
+        result = run_op(op, arrays, options=options, models=models, image=image, **settings)
+    except CannotCheckError:
+        if given["save_image"]:  # it may yet be replayed, with a larger budget
+            save_image(image, given["save_image"])
+        raise
     if given["save_image"]:
         save_image(image, given["save_image"])
     if given["output"]:
         write_arrays(given["output"], result.outputs)
     return result
-
-
-def _report(result: "Result", output_format: str, *, to_stderr: bool) -> None:
-    import sys
-    from contextlib import redirect_stdout
-
-    with redirect_stdout(sys.stderr if to_stderr else sys.stdout):
-        if output_format == "json":
-            print_json(_as_json(result))
-        else:
-            _print_text(result)
 
 
 def _as_json(result: "Result") -> dict[str, Any]:

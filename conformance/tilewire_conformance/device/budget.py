@@ -16,6 +16,8 @@ class Budget(NamedTuple):
     """The bytes that one descriptor may read and write."""
     descriptor_products: int = 1 << 24
     """The 32 x 32 tile products that one descriptor may compute."""
+    stray_bytes: int = 1 << 24
+    """The same as `descriptor_bytes`, for a descriptor whose operands leave their allocations."""
     memory_bytes: int = 1 << 33
     """The bytes of DRAM and L1 that may be allocated or written."""
     backlog: int = 1 << 12

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tilewire.families import descriptor as descriptors
 from tilewire.families import queue
+from tilewire.families.descriptor import Descriptor
 from tilewire.families.opcodes import Opcode
 from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State, StatusWord
 from tilewire.staging import Endpoint, Program
@@ -79,6 +80,7 @@ class Core:
         self._done_clock: Clock = {}
         self._published: deque[tuple[int, Clock]] = deque()
         self._backlog = 0
+        self._entries: dict[int, Descriptor] = {}
         self._job: Job | None = None
         self._work: Iterator[Wait] = iter(())
         self.completed = self._words[
@@ -91,6 +93,11 @@ class Core:
     def has_work(self) -> bool:
         """Whether a descriptor is published and has not completed."""
         return self._job is not None or self._words[ControlWord.HEAD] != self.completed
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a step would do anything."""
+        return not self.exited and (self.has_work or self._words[ControlWord.STOP_REQUEST] != 0)
 
     def step(self) -> Progress:
         """Run until one descriptor completes, or there is none, or it has to wait."""
@@ -197,6 +204,10 @@ class Core:
             join(self._clock, self._published[0][1])
         job = self._job = Job(self, trace, self._clock)
         job.watch(Access(RING, False, self.endpoint, [(address, address + raw.size)]))
+        if self._entries.get(address) == trace.descriptor:
+            cause = "the head has passed an entry that already ran, token and all"
+            job.report(Kind.STALE_ENTRY, cause, at=job.local(RING, address))
+        self._entries[address] = trace.descriptor
         self._words[ControlWord.LAST_OPCODE] = trace.descriptor.opcode
         self._set_status(_READER, StatusWord.LAST_OPCODE, trace.descriptor.opcode)
         self._show(State.EXEC)

@@ -26,6 +26,7 @@ class Kind(StrEnum):
     UNORDERED_READ = "unordered-read"
     UNORDERED_WRITE = "unordered-write"
     RING_OVERWRITTEN = "ring-overwritten"
+    STALE_ENTRY = "stale-entry"
     SLOT_OVERWRITTEN = "slot-overwritten"
     QUEUE_OVERWRITTEN = "queue-overwritten"
     STALE_GROUP = "stale-group"

@@ -175,6 +175,8 @@ class Queue:
             DeviceError: They never will, or the control block fails the completion check.
         """
         self._wait_for(self.head if count is None else count)
+        if count is None and (error := self.control().error):
+            raise DeviceError(self.device.explain(self.core, f"the kernel left error {error}"))
 
     def _wait_for(self, count: int) -> None:
         if count <= self._seen:

@@ -11,11 +11,11 @@ from tilewire.layout import expr as e
 from tilewire.staging import Buffer
 from tilewire.tiles import TileFormat
 from tilewire_conformance.device.findings import Finding, Kind, NotModelledError
-from tilewire_conformance.device.memory import on_noc
+from tilewire_conformance.device.memory import Banks, on_noc
 from tilewire_conformance.device.ordering import Clock, Event
 from tilewire_conformance.device.port import Port
 from tilewire_conformance.device.runs import Runs
-from tilewire_conformance.device.sanitizer import Issue, first_outside
+from tilewire_conformance.device.sanitizer import Issue, Sanitizer, first_outside
 from tilewire_conformance.device.trace import Access, Trace
 
 if TYPE_CHECKING:
@@ -63,7 +63,8 @@ class Job:
         self.block: Any = None
         self.build: Any = None
         self.family: Family[Any] | None = None
-        self.banks, self.sanitizer = core.device.banks, core.device.sanitizer
+        self.banks: Banks = core.device.banks
+        self.sanitizer: Sanitizer = core.device.sanitizer
         self.notes = self.sanitizer.notes
         self.trace, self.clock, self.exclusive = trace, clock, False
         self._core, self.budget = core, core.device.budget
@@ -130,6 +131,8 @@ class Job:
         self._products += products
         self.budget.require("descriptor_bytes", self._moved_bytes + size_bytes, self.trace)
         self.budget.require("descriptor_products", self._products, self.trace)
+        if self._moved_bytes + size_bytes > self.budget.stray_bytes and self._strays:
+            self.budget.require("stray_bytes", self._moved_bytes + size_bytes, self.trace)
 
     def count(self, **amounts: int) -> None:
         """Add to the counts in the descriptor's trace."""
@@ -210,6 +213,19 @@ class Job:
             place = {"endpoint": access.endpoint, "address": address}
             field = self._field(access.operand)
             self.sanitizer.report(self._finding(kind, message, field=field, **place))
+
+    @cached_property
+    def _strays(self) -> bool:
+        """Whether an operand leaves its allocation, which is then reported."""
+        issues = []
+        for name, region in self.regions.items():
+            port, size_bytes = self.operand(name), region.size_bytes or 1
+            whole = [(port.address, port.address + size_bytes)]
+            access = Access(name, region.access != "read", port.endpoint, whole)
+            found = list(self.sanitizer.check_place(access, port.address, None))
+            self.raise_issues(access, found)
+            issues += found
+        return bool(issues)
 
     def _check_declared(self, port: Port, access: Access) -> Iterable[Issue]:
         region = self.regions.get(port.name)

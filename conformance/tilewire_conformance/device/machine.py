@@ -168,19 +168,21 @@ class Device:
         """Store a word that is meant to be raced on."""
         self.banks[endpoint].write(address, word_bytes(value))
 
-    def drive(self, endpoint: Endpoint, count: int) -> None:
-        """Run until a core has completed `count`, or never will. Others run only if it waits."""
+    def drive(self, endpoint: Endpoint, count: int) -> bool:
+        """Run until a core has completed `count`, if it ever will. Others run only if it waits."""
         core = self.cores.get(endpoint)
         if core is None:
-            return
+            return False
         while not has_reached(core.completed, count):
             progress = core.step()
-            if progress != Progress.COMPLETED and (core.exited or not self._step_all()):
-                if not core.exited:
-                    self._report_stuck()
-                return
+            if core.exited and progress != Progress.COMPLETED:
+                return False
+            if progress != Progress.COMPLETED and not self._step_all():
+                self._report_stuck()
+                return False
         join(self.host_clock, core.clock_at(count))
         self._forget()
+        return True
 
     def explain(self, core: Endpoint, cause: str) -> list[Finding]:
         """The findings that stopped a core. If there are none, `cause` becomes one."""
@@ -207,10 +209,13 @@ class Device:
             case Await(cores):
                 for core in cores:
                     self.queues[core].wait()
+                    # An image may also publish by writing the ring and the head itself.
+                    if not self.drive(core, self.read_word(core, _HEAD)):
+                        raise DeviceError(self.explain(core, "the await never ends"))
 
     def _step_all(self) -> bool:
         """Give every core with work a step, and say whether anything changed."""
-        busy = [core for core in self.cores.values() if core.has_work and not core.exited]
+        busy = [core for core in self.cores.values() if core.is_busy]
         # Reaching a new wait counts: the descriptor may have written what another waits for.
         return any([(core.wait, Progress.BLOCKED) != _stepped(core) for core in busy])  # noqa: C419
 

@@ -5,7 +5,7 @@ Two accesses are ordered only if a wait lies between them: the host's, SERIALIZE
 a precondition or a pull.
 """
 
-from collections import defaultdict
+from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -43,27 +43,31 @@ class History:
     """The accesses that something still to come might race with."""
 
     def __init__(self) -> None:
-        self._reads: defaultdict[Hashable, list[Event]] = defaultdict(list)
-        self._writes: defaultdict[Hashable, list[Event]] = defaultdict(list)
+        # By place and direction, then by actor, in the order of that actor's steps.
+        self._events: dict[tuple[Hashable, bool], dict[Actor, deque[Event]]] = {}
 
     def record(self, place: Hashable, event: Event) -> None:
         """Remember an access. Only those with the same `place` are ever compared."""
-        (self._writes if event.access.is_write else self._reads)[place].append(event)
+        by_actor = self._events.setdefault((place, event.access.is_write), {})
+        by_actor.setdefault(event.actor, deque()).append(event)
 
     def conflicts(self, place: Hashable, event: Event, clock: Clock) -> Iterator[tuple[Event, int]]:
         """The unordered accesses to the same bytes, where one is a write, with an address."""
-        for earlier in (self._writes, self._reads) if event.access.is_write else (self._writes,):
-            for other in earlier.get(place, ()):
-                if clock.get(other.actor, 0) > other.step or other.trace is event.trace:
-                    continue
-                address = first_shared(event.access.runs, other.access.runs)
-                if address is not None:
-                    yield other, address
+        for is_write in (True, False) if event.access.is_write else (True,):
+            for actor, events in self._events.get((place, is_write), {}).items():
+                known = clock.get(actor, 0)
+                for other in reversed(events):
+                    if other.step < known:
+                        break
+                    address = first_shared(event.access.runs, other.access.runs)
+                    if address is not None and other.trace is not event.trace:
+                        yield other, address
 
     def forget(self, known_to_all: Clock) -> None:
         """Drop what everything still to come is ordered after."""
-        for events in (self._reads, self._writes):
-            for place, listed in list(events.items()):
-                listed[:] = [e for e in listed if e.step >= known_to_all.get(e.actor, 0)]
-                if not listed:
-                    del events[place]
+        for key, by_actor in list(self._events.items()):
+            for actor, events in by_actor.items():
+                while events and events[0].step < known_to_all.get(actor, 0):
+                    events.popleft()
+            if not any(by_actor.values()):
+                del self._events[key]

@@ -1,7 +1,7 @@
 """A memory image: programs, allocations, and everything that the host does, in order."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -67,6 +67,7 @@ class Image:
         self.buffers: dict[str, Buffer] = {}
         self.steps: list[Step] = []
         self._allocators: dict[Endpoint, Allocator] = {}
+        self._pools: dict[Endpoint, Hashable] = {}
         self._uses: Counter[str] = Counter()
         self._busy: dict[Endpoint, None] = {}
 
@@ -81,10 +82,19 @@ class Image:
         self.programs[core] = program
         return core
 
-    def cores_for(self, program: Program, count: int = 1) -> list[Endpoint]:
-        """Cores that run this program: those that already do, then new ones."""
-        cores = [core for core, loaded in self.programs.items() if loaded == program][:count]
-        return cores + [self.load(program) for _ in range(count - len(cores))]
+    def cores_for(
+        self, program: Program, count: int = 1, *, pool: Hashable = None
+    ) -> list[Endpoint]:
+        """Cores that run this program: those that already do, then new ones.
+
+        Cores are shared only within a `pool`. Work that would leave a circular buffer off the
+        grid of other work for the same program takes a pool of its own.
+        """
+        loaded = [core for core, other in self.programs.items() if other == program]
+        cores = [core for core in loaded if self._pools.get(core) == pool][:count]
+        cores += [self.load(program) for _ in range(count - len(cores))]
+        self._pools.update(dict.fromkeys(cores, pool))
+        return cores
 
     def allocate(
         self,

@@ -50,8 +50,12 @@ def choose_blocking(
     sizes = range(1, dst_tiles + 1)
     heights, widths = [row_block] if row_block else sizes, [column_block] if column_block else sizes
     passes = [(rows, columns) for rows in heights for columns in widths]
-    # If nothing fits, the family's rules word the refusal.
-    legal = [block for block in passes if block[0] * block[1] <= dst_tiles] or passes[:1]
+    legal = [block for block in passes if block[0] * block[1] <= dst_tiles]
+    if not legal:
+        raise InputError(
+            f"matmul: row_block {passes[0][0]} x column_block {passes[0][1]} exceeds the "
+            f"{dst_tiles} tiles of DST"
+        )
     divisors = (d for d in range(_USUAL_DEPTH, 0, -1) if tile_inner % d == 0)
     return Blocking(*min(legal, key=tiles_read), depth or next(divisors))
 
@@ -117,12 +121,13 @@ def stage(
     build = _build(b, out, blocking, dst_sync, reused_pages=tile_inner if a_reuse else None)
     program = Program("matmul", {matmul.FAMILY: build}, fidelity=fidelity)
     pitch = tile_cols if len(slices) > 1 and tile_rows > 1 else 0
-    for core, own in zip(image.cores_for(program, len(slices)), slices, strict=True):
+    _check_placement(build, b, out)
+    members = image.cores_for(program, len(slices), pool="a-reuse" if a_reuse else None)
+    for core, own in zip(members, slices, strict=True):
         block = _slice_block(a, b, out, own, blocking)._replace(
             pipelined=int(a_reuse or row0), a_reuse=int(a_reuse), row0=int(row0)
         )
         image.enqueue(core, matmul.FAMILY, block, a2=pitch)
-    _check_placement(build, b, out)
     image.wait()
     return out
 
