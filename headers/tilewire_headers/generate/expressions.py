@@ -137,7 +137,7 @@ def _settled(node: Expr) -> bool | None:
 
 
 def needs_guard(node: Expr) -> bool:
-    """Whether the plain operator could be undefined. Members may hold any value, in range or not."""
+    """Whether the plain operator could be undefined. A member may be out of its range."""
     if node.op not in C_HELPERS:
         return False
     right = node.args[1]

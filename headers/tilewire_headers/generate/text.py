@@ -15,8 +15,8 @@ protected public register reinterpret_cast requires restrict return short signed
 static_assert static_cast struct switch template this thread_local throw true try typedef typeid
 typename typeof typeof_unqual union unsigned using virtual void volatile while xor xor_eq"""
 _C_MACROS = "complex errno i386 imaginary linux noreturn stderr stdin stdout unix"
-_RUST = """abstract as async await become box crate dyn final fn gen impl in let loop macro match mod
-move mut override priv pub ref self super trait type unsafe unsized use where yield"""
+_RUST = """abstract as async await become box crate dyn final fn gen impl in let loop macro match
+mod move mut override priv pub ref self super trait type unsafe unsized use where yield"""
 _RESERVED = frozenset(f"{_C} {_C_MACROS} {_RUST}".split())
 
 

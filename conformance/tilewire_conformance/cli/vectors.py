@@ -1,0 +1,251 @@
+"""`tilewire vectors`: run, list and make the conformance vectors."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
+from tilewire.cli.output import plain, print_json, print_table, progress
+from tilewire.errors import InputError
+from tilewire.settings import load_settings
+
+if TYPE_CHECKING:
+    from tilewire_conformance.suite.vectors.report import Report
+
+_EXAMPLES = """\b
+Examples:
+  tilewire vectors run --testee python
+  tilewire vectors run --testee rv32 --headers foundry/
+  tilewire vectors run --testee 'node examples/testee.js' --format junit > report.xml
+  tilewire vectors run --testee ./host --select 'gdnc/verdict/*' --known-failures known.txt
+  tilewire vectors list --select hazard
+  tilewire vectors make --schema dma.py -o vectors/
+"""
+_FAILURES_SHOWN = 20
+
+_files_argument = click.argument("files", metavar="[FILE]...", nargs=-1)
+_family_option = click.option(
+    "--family", "families", metavar="NAME", multiple=True, help="Only this family. May be repeated."
+)
+_select_option = click.option(
+    "--select",
+    "patterns",
+    metavar="PATTERN",
+    multiple=True,
+    help="Only the cases with this kind or tag, or whose id matches this glob. May be repeated.",
+)
+_headers_option = click.option(
+    "--headers", metavar="DIR", help="A folder with the real headers, at any depth."
+)
+_include_option = click.option(
+    "-I", "include_dirs", metavar="DIR", multiple=True, help="Where the headers' includes are."
+)
+
+
+@click.group(epilog=_EXAMPLES)
+def command() -> None:
+    """Ask an implementation, in any language, whether it conforms."""
+
+
+@command.command(epilog=_EXAMPLES)
+@_files_argument
+@click.option(
+    "--testee",
+    default="python",
+    show_default=True,
+    metavar="NAME",
+    help="python, c, cpp, rv32, rust, or a command that speaks the testee protocol.",
+)
+@_headers_option
+@_include_option
+@_family_option
+@_select_option
+@click.option(
+    "--known-failures",
+    "known_path",
+    metavar="FILE",
+    help="Ids or globs that must fail, one a line.",
+)
+@click.option(
+    "--require",
+    "required",
+    metavar="PATTERN",
+    multiple=True,
+    help="Cases that may not be declined, named as for --select.",
+)
+@click.option(
+    "--timeout",
+    "timeout_seconds",
+    type=click.FloatRange(0, 86400, min_open=True),
+    default=10,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long one answer may take.",
+)
+@click.option("--keep-going", is_flag=True, help="Go on however often the testee crashes or hangs.")
+@format_option("junit")
+@schema_option
+@settings_option
+def run(
+    files: Sequence[str],
+    testee: str,
+    headers: str | None,
+    include_dirs: Sequence[str],
+    families: Sequence[str],
+    patterns: Sequence[str],
+    known_path: str | None,
+    required: Sequence[str],
+    timeout_seconds: float,
+    keep_going: bool,
+    output_format: str,
+    schemas: Sequence[str],
+    settings_path: str | None,
+) -> None:
+    """Run the vectors of every family, or those in each FILE or folder, through a testee."""
+    from tilewire_conformance.suite.vectors import Result, open_testee, run_cases, selection
+    from tilewire_conformance.suite.vectors.report import Report
+
+    if timeout_seconds != timeout_seconds:
+        raise InputError("--timeout must be a number")
+    catalog = open_catalog(schemas, load_settings(settings_path))
+    cases = selection.load_suite(catalog, files=files, families=families)
+    whole = not (files or families)
+    known = selection.read_known_failures(known_path, cases, whole=whole) if known_path else {}
+    needed = {case.id for case in selection.matching(cases, required, "--require")}
+    cases = selection.matching(cases, patterns, "--select") if patterns else cases
+    outcomes = []
+    with (
+        _exiting_on_signals(),
+        open_testee(
+            testee,
+            catalog=catalog,
+            families=selection.families_of(catalog, cases),
+            headers=headers,
+            include_dirs=include_dirs,
+            timeout_seconds=timeout_seconds,
+        ) as opened,
+        progress(testee, len(cases)) as advance,
+    ):
+        for outcome in run_cases(opened, cases, known=known, keep_going=keep_going):
+            if outcome.result is Result.DECLINED and outcome.case.id in needed:
+                message = f"it is required, but was declined: {outcome.message}"
+                outcome = outcome._replace(result=Result.FAILED, message=message)
+            outcomes.append(outcome)
+            advance(1)
+    report = Report(testee, opened.notes, outcomes)
+    _print(report, output_format)
+    raise click.exceptions.Exit(report.exit_code)
+
+
+@contextmanager
+def _exiting_on_signals() -> Iterator[None]:
+    """A testee has a session of its own, so it ends only if this process gets to clean up."""
+    numbers = (
+        (signal.SIGTERM, signal.SIGHUP)
+        if threading.current_thread() is threading.main_thread()
+        else ()
+    )
+    before = {n: signal.signal(n, lambda number, _frame: sys.exit(128 + number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _print(report: "Report", output_format: str) -> None:
+    from tilewire.cli.junit import junit_xml
+    from tilewire_conformance.suite.vectors import Result
+    from tilewire_conformance.suite.vectors.report import failure_lines
+
+    if output_format == "json":
+        print_json(report.to_json())
+        return
+    if output_format == "junit":
+        click.echo(junit_xml(f"tilewire vectors: {report.testee}", report.case_claims()), nl=False)
+        return
+    click.echo(plain("\n  ".join([f"testee: {report.testee}", *report.notes])) + "\n")
+    heading, rows = report.table()
+    print_table(heading, [list(map(plain, row)) for row in rows])
+    failures = report.having(Result.FAILED)
+    for outcome in failures[:_FAILURES_SHOWN]:
+        click.secho(f"\nFAILED {plain(outcome.case.id)}", fg="red")
+        click.echo("\n".join(f"  {plain(line)}" for line in failure_lines(outcome)))
+    if len(failures) > _FAILURES_SHOWN:
+        click.echo(f"\n{len(failures) - _FAILURES_SHOWN} more failed; --format json lists them all")
+    click.echo(plain("\n".join(["", *report.summary()])))
+
+
+@command.command("list", epilog=_EXAMPLES)
+@_files_argument
+@_family_option
+@_select_option
+@format_option("requests")
+@schema_option
+@settings_option
+def list_cases(
+    files: Sequence[str],
+    families: Sequence[str],
+    patterns: Sequence[str],
+    output_format: str,
+    schemas: Sequence[str],
+    settings_path: str | None,
+) -> None:
+    """List cases: as a table, as a vector file (json), or as the lines that a testee reads."""
+    from tilewire_conformance.suite.testees import wire
+    from tilewire_conformance.suite.vectors import save_vectors, selection
+
+    catalog = open_catalog(schemas, load_settings(settings_path))
+    cases = selection.load_suite(catalog, files=files, families=families)
+    cases = selection.matching(cases, patterns, "--select") if patterns else cases
+    if output_format == "json":
+        save_vectors("-", cases)
+    elif output_format == "requests":
+        for number, case in enumerate(cases, 1):
+            click.echo(wire.line(number, case.kind, case.family, values=case.request))
+    else:
+        rows = ((plain(c.id), c.source.evidence, plain(" ".join(c.tags))) for c in cases)
+        print_table(("id", "evidence", "tags"), rows)
+
+
+@command.command(epilog=_EXAMPLES)
+@click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write to.")
+@_headers_option
+@_include_option
+@_family_option
+@schema_option
+@settings_option
+def make(
+    output: str,
+    headers: str | None,
+    include_dirs: Sequence[str],
+    families: Sequence[str],
+    schemas: Sequence[str],
+    settings_path: str | None,
+) -> None:
+    """Write vector files: for your own families if you have any, and else for all.
+
+    With --headers, whatever the real headers can answer is recorded from them. It exits 1, and
+    writes nothing, if they disagree with the schema.
+    """
+    from tilewire_conformance.suite.vectors import save_vectors
+    from tilewire_conformance.suite.vectors.make import made_files
+
+    catalog = open_catalog(schemas, load_settings(settings_path))
+    chosen = [catalog[name] for name in dict.fromkeys(families or catalog.own or catalog.names())]
+    with progress("vectors", len(chosen)) as advance:
+        files, disagreements = made_files(chosen, Path(output), headers, include_dirs, advance)
+    if disagreements:
+        click.echo(plain("\n".join(disagreements[:_FAILURES_SHOWN])))
+        click.echo(f"the headers and the schemas disagree on {len(disagreements)} cases")
+        raise click.exceptions.Exit(1)
+    for path, cases in files.items():
+        save_vectors(path, cases)
+    count = sum(map(len, files.values()))
+    click.echo(f"wrote {count} cases in {len(files)} file(s) to {plain(output)}", err=True)

@@ -1,0 +1,68 @@
+"""The vectors' part of `tilewire conform`."""
+
+from collections.abc import Sequence
+
+from tilewire.claims import Claim, Evidence, Status
+from tilewire.errors import CannotCheckError
+from tilewire.families import Catalog
+from tilewire.files import PathLike
+from tilewire_conformance.suite.testees import open_testee
+from tilewire_conformance.suite.vectors.report import grouped
+from tilewire_conformance.suite.vectors.runner import Outcome, Result, run_cases
+from tilewire_conformance.suite.vectors.selection import families_of, load_suite
+
+_MOST_DETAILS = 10
+_SUBJECTS = {
+    Evidence.RECORDED: "recorded from the real headers",
+    Evidence.ORACLE: "executions against oracles",
+    Evidence.ASSUMED: "derived from the schemas",
+}
+
+
+def vector_claims(
+    catalog: Catalog | None = None,
+    *,
+    headers: PathLike | None = None,
+    include_dirs: Sequence[str] = (),
+) -> list[Claim]:
+    """Run every vector through `python`, and the recorded ones through any real headers."""
+    catalog = catalog or Catalog()
+    cases = load_suite(catalog)
+    with open_testee("python", catalog=catalog) as testee:
+        by_evidence = grouped(run_cases(testee, cases), lambda o: o.case.source.evidence)
+    claims = [
+        _claim(f"python: {_SUBJECTS.get(Evidence(name), name)}", Evidence(name), by_evidence[name])
+        for name in Evidence
+        if name in by_evidence
+    ]
+    if headers is None:
+        return claims
+    subject = "c: the real headers"
+    recorded = [case for case in cases if case.source.evidence is Evidence.RECORDED]
+    try:
+        with open_testee(
+            "c", families=families_of(catalog, recorded), headers=headers, include_dirs=include_dirs
+        ) as testee:
+            outcomes = [
+                o._replace(result=Result.FAILED, message="the real header did not answer it")
+                if o.result is Result.PASSED and o.by != "header"
+                else o
+                for o in run_cases(testee, recorded)
+            ]
+    except CannotCheckError as error:
+        summary, *details = str(error).splitlines()
+        return [
+            *claims,
+            Claim("vectors", subject, Status.UNCHECKED, Evidence.COMPILED, summary, tuple(details)),
+        ]
+    return [*claims, _claim(subject, Evidence.COMPILED, outcomes)]
+
+
+def _claim(subject: str, evidence: Evidence, outcomes: Sequence[Outcome]) -> Claim:
+    others = [outcome for outcome in outcomes if outcome.result is not Result.PASSED]
+    failed = any(outcome.result is Result.FAILED for outcome in others)
+    status = Status.FAILS if failed else Status.UNCHECKED if others else Status.HOLDS
+    families = len({outcome.case.family for outcome in outcomes})
+    summary = f"{len(outcomes) - len(others)} of {len(outcomes)} cases pass, in {families} families"
+    details = tuple(f"{o.case.id}: {o.result}: {o.message}" for o in others[:_MOST_DETAILS])
+    return Claim("vectors", subject, status, evidence, summary, details)

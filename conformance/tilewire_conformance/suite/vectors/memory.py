@@ -1,0 +1,6 @@
+def check_expected(request, expect):
+    pass
+
+
+def memory_differences(request, expect, values):
+    return []
