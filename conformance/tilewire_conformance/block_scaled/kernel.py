@@ -36,6 +36,13 @@ def row_elements(row_bytes: int, matrix_format: family.CDNA4F8F6F4MatrixFormat) 
     return count
 
 
+def store_tile(c: NDArray[Any], values: NDArray[Any], first_row: int, first_column: int) -> None:
+    """Store as the kernel does. Only C's size is a bound, so a wide tile spills to the next row."""
+    rows, columns = np.indices(values.shape)
+    places = (first_row + rows) * c.shape[1] + first_column + columns
+    c.flat[places[places < c.size]] = values[places < c.size]
+
+
 class BlockScaledMatmulAMD_PreB(Parameters):
     """Modular's MX product with preshuffled B for CDNA4, run on the CPU through its own layouts."""
 
@@ -184,10 +191,7 @@ class BlockScaledMatmulAMD_PreB(Parameters):
         with np.errstate(over="ignore"):
             values = sums[: len(c) - first_row].astype(c.dtype)
         if self.elementwise_lambda_fn is None:
-            # Only the buffer's size bounds a store, so a wide tile spills into the next row.
-            rows, columns = np.indices(values.shape)
-            places = (first_row + rows) * c.shape[1] + first_column + columns
-            c.flat[places[places < c.size]] = values[places < c.size]
+            store_tile(c, values, first_row, first_column)
             return
         warps = range(0, values.shape[1], self.WN)
         blocks = product(warps, range(0, self.BM, self.MMA_M), range(0, self.WN, self.MMA_N))

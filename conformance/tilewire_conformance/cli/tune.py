@@ -2,7 +2,7 @@
 
 import click
 
-from tilewire_conformance.cli import tune_gemm
+from tilewire_conformance.cli import tune_gemm, tune_matmul
 
 _EXAMPLES = """\b
 Examples:
@@ -16,4 +16,5 @@ def command() -> None:
     """Choose a blocking for a matrix product."""
 
 
+command.add_command(tune_matmul.command, "matmul")
 command.add_command(tune_gemm.command, "gemm")

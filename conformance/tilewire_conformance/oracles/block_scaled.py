@@ -29,14 +29,19 @@ def dequantize(packed: Bytes, scales: Bytes, elements: str) -> Matrix:
     """Rows of packed elements, each run of 32 multiplied by its power of two."""
     width = 1 + sum(_FIELD_BITS[elements])
     bits = np.unpackbits(packed, axis=1, bitorder="little").reshape(len(packed), -1, width)
-    codes = bits @ (2 ** np.arange(width)).astype(np.uint8)
+    codes = sum(bits[..., place] << place for place in range(width))
     factors = np.where(scales == 255, np.nan, 2.0 ** (scales.astype(int) - 127))
     values: Matrix = code_values(elements)[codes] * np.repeat(factors, 32, axis=1)
     return values
 
 
-def product(a: Bytes, b: Bytes, sfa: Bytes, sfb: Bytes, elements: str) -> tuple[Matrix, Matrix]:
-    """C = A B', where B has a row for each column of C, and each entry's sum of |terms|."""
-    left, right = dequantize(a, sfa, elements), dequantize(b, sfb, elements).T
-    with np.errstate(invalid="ignore"):
-        return left @ right, np.abs(left) @ np.abs(right)
+@np.errstate(invalid="ignore")
+def product(a: Bytes, b: Bytes, sfa: Bytes, sfb: Bytes, elements: str) -> Matrix:
+    """C = A B', where B has a row for each column of C."""
+    return dequantize(a, sfa, elements) @ dequantize(b, sfb, elements).T
+
+
+@np.errstate(invalid="ignore")
+def term_sizes(a: Bytes, b: Bytes, sfa: Bytes, sfb: Bytes, elements: str) -> Matrix:
+    """Each entry's sum of |terms|, to which its rounding error is proportional."""
+    return np.abs(dequantize(a, sfa, elements)) @ np.abs(dequantize(b, sfb, elements)).T

@@ -52,10 +52,16 @@ def _positive(**values: float) -> None:
             raise InputError(f"{name} is {value}; it must be positive")
 
 
-def reads(shape: Shape, *, row_block: int, column_block: int, weights: TileFormat) -> Reads:
-    """The tiles and bytes read. A short last block still costs a whole sweep of the other side."""
+def reads(
+    shape: Shape, *, row_block: int, column_block: int, weights: TileFormat, a_reuse: bool = False
+) -> Reads:
+    """The tiles and bytes read. A short last block still costs a whole sweep of the other side.
+
+    With `a_reuse`, a row of A stays in L1 for all the columns. That takes an MB of 1.
+    """
     _positive(**shape._asdict(), row_block=row_block, column_block=column_block)
-    a_tiles = shape.rows * -(-shape.columns // column_block) * shape.inner
+    a_sweeps = 1 if a_reuse and row_block == 1 else -(-shape.columns // column_block)
+    a_tiles = shape.rows * a_sweeps * shape.inner
     b_tiles = -(-shape.rows // row_block) * shape.columns * shape.inner
     return Reads(a_tiles, b_tiles, a_tiles * _ACTIVATION_BYTES, b_tiles * weights.size_bytes)
 

@@ -6,7 +6,6 @@ from tilewire.errors import InputError
 from tilewire.families import matmul
 from tilewire.families.matmul import DstSync
 from tilewire.families.queue import ARENA_BYTES
-from tilewire.layout import Level
 from tilewire.tiles import TileFormat
 from tilewire_conformance.traffic.law import Reads, Shape, blockings, l1_bytes, reads
 
@@ -24,6 +23,11 @@ class Blocking(NamedTuple):
     """Word 15 of the parameter block."""
     reads: Reads
     l1_bytes: int
+
+
+def block_word(block: matmul.Block) -> int:
+    """The word that holds a block's MB and NB."""
+    return matmul.FAMILY.to_words(block)[_BLOCK_WORD]
 
 
 def default_depth(inner_tiles: int) -> int:
@@ -49,12 +53,13 @@ def rank(
             tile_rows=shape.rows,
             tile_inner=shape.inner,
             tile_cols=shape.columns,
+            b_x=1,  # each operand in a bank of its own, so that none overlaps
+            c_x=2,
             depth=depth,
             row_block=rows,
             column_block=columns,
         )
-        # The hazards concern where operands lie, and none is placed yet.
-        problems = [str(p) for p in matmul.problems(block, build=build) if p.level != Level.HAZARD]
+        problems = [str(problem) for problem in matmul.problems(block, build=build)]
         if size_bytes > ARENA_BYTES:
             problems.append(
                 f"its buffers take {size_bytes} of {ARENA_BYTES} bytes; lower the depth"
@@ -62,8 +67,7 @@ def rank(
         if problems:
             refusals += problems
         else:
-            word = matmul.FAMILY.to_words(block)[_BLOCK_WORD]
-            legal.append(Blocking(rows, columns, depth, word, cost, size_bytes))
+            legal.append(Blocking(rows, columns, depth, block_word(block), cost, size_bytes))
     if not legal:
         raise InputError(f"no blocking is legal, not even 1 x 1: {refusals[0]}")
     return sorted(legal, key=lambda blocking: (blocking.reads.total_bytes, blocking.l1_bytes))

@@ -62,6 +62,7 @@ from tilewire_conformance.tune_gemm.scores import (
 )
 from tilewire_conformance.tune_gemm.search import tune
 from tilewire_conformance.tune_gemm.validation import GemmValidation, gemm_is_correct, validate_gemm
+from tilewire_conformance.tune_gemm.wire import from_block, to_block
 
 __all__ = [
     "AllocationMode",
@@ -93,6 +94,7 @@ __all__ = [
     "enumerate_gemm_candidates",
     "environment_compatible",
     "execute_candidate",
+    "from_block",
     "gemm_blocked",
     "gemm_is_correct",
     "gemm_reference",
@@ -110,6 +112,7 @@ __all__ = [
     "seeded_order",
     "select_best",
     "supported_microkernels",
+    "to_block",
     "tune",
     "valid_candidate",
     "validate_gemm",

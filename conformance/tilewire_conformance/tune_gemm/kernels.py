@@ -80,7 +80,7 @@ def pack_operand(scale: GemmScale, values: Floats, operand: str) -> list[float]:
     return _as_list(matrices(scale, values, operand))
 
 
-def _spans(size: int, block: int, tile: int) -> Iterator[list[slice]]:
+def spans(size: int, block: int, tile: int) -> Iterator[list[slice]]:
     """For each cache block along an axis: its whole register tiles, then its clipped one."""
     for start in range(0, size, block):
         stop = min(start + block, size)
@@ -88,7 +88,7 @@ def _spans(size: int, block: int, tile: int) -> Iterator[list[slice]]:
         yield [slice(low, high) for low, high in ((start, edge), (edge, stop)) if low < high]
 
 
-def _accumulate(c: Array, a: Array, b: Array, scratch: Array) -> None:
+def accumulate(c: Array, a: Array, b: Array, scratch: Array) -> None:
     """Resume each entry of `c` from its stored value, with the terms of `a @ b` in order."""
     planes = scratch[: len(scratch) // c.size * c.size].reshape(-1, *c.shape)
     total, slab = planes[0], planes[1:]
@@ -118,8 +118,8 @@ def prepare_blocked(
         stored.fill(0.0)
         blocks = product(
             range(scale.batch),
-            _spans(scale.m, candidate.mc, candidate.mr),
-            _spans(scale.n, candidate.nc, candidate.nr),
+            spans(scale.m, candidate.mc, candidate.mr),
+            spans(scale.n, candidate.nc, candidate.nr),
             [slice(k, k + candidate.kc) for k in range(0, scale.k, candidate.kc)],
         )
         with np.errstate(all="ignore"):
@@ -127,7 +127,7 @@ def prepare_blocked(
                 # Register tiles of one size are independent, so they advance together.
                 for rows, cols in product(row_spans, column_spans):
                     operands = left[index, rows, k], right[index, k, cols]
-                    _accumulate(c[index, rows, cols], *operands, scratch)
+                    accumulate(c[index, rows, cols], *operands, scratch)
         return stored
 
     return compute

@@ -77,7 +77,8 @@ def launch(kernel, data, dtype=np.float32, **options):
 
 
 def expected(data, matrix_format):
-    return oracle.product(data["a"], data["b"], data["sfa"], data["sfb"], matrix_format.elements)
+    operands = data["a"], data["b"], data["sfa"], data["sfb"], matrix_format.elements
+    return oracle.product(*operands), oracle.term_sizes(*operands)
 
 
 @every_format

@@ -6,7 +6,12 @@ import re
 import numpy as np
 import pytest
 
+from tilewire.errors import InputError
+from tilewire.extensions import gemm
+from tilewire.staging import Image
+from tilewire.staging.extensions import stage_gemm
 from tilewire_conformance import tune_gemm as tg
+from tilewire_conformance.models import open_device
 
 OVERFLOW_ROWS = 3
 
@@ -140,3 +145,29 @@ def test_selection(rows):
         best = tg.select_best(scores, row["practical_delta_pct"], row["minimize_secondary"])
         assert (best and best.candidate_id) == row["best"]
         assert [score.candidate_id for score in tg.pareto_frontier(scores)] == row["pareto"]
+
+
+def test_the_gemm_familys_rules_give_the_same_verdicts(rows):
+    verdicts = []
+    for row in rows["candidates"][:-OVERFLOW_ROWS]:
+        scale, each = tg.GemmScale(1, 1, 1), candidate(row["candidate"])
+        try:
+            block = tg.to_block(scale, each, int(row["limit"]))._replace(b_x=1, c_x=2)
+        except InputError:
+            assert not row["valid"]
+            continue
+        verdicts.append(not gemm.problems(block))
+        assert verdicts[-1] is row["valid"]
+        assert tg.from_block(block) == (scale, each)
+    assert set(verdicts) == {False, True}
+
+
+def test_products_through_descriptors(rows):
+    executed = [row for row in rows["gemm"] if row["executes"]]
+    assert executed
+    for row in executed:
+        image = Image()
+        block = tg.to_block(shape(row["shape"]), candidate(row["candidate"]), int(row["limit"]))
+        c = stage_gemm(image, block, *(image.upload_bytes(name, bits(row[name])) for name in "ab"))
+        device = open_device().run(image)
+        assert (c.read_bytes(device).tobytes(), device.findings) == (bits(row["blocked"]), [])

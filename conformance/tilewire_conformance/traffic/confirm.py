@@ -1,0 +1,64 @@
+"""Check a blocking on the device model: a right product, from just the reads of the law."""
+
+from collections import Counter
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewire.families.matmul import DstSync
+from tilewire.tiles import TILE_ROWS, TileFormat
+from tilewire_conformance.models import run_op
+from tilewire_conformance.traffic.law import Shape, reads
+from tilewire_conformance.traffic.ranking import Blocking, block_word
+
+# About a second of the model's time, and a few hundred megabytes.
+_MOST_TILES = 1 << 14
+_MOST_PRODUCTS = 1 << 17
+
+
+class Confirmation(NamedTuple):
+    """What the device model did. The blocking is confirmed if there are no problems."""
+
+    shape: Shape
+    a_tiles: int
+    b_tiles: int
+    problems: list[str]
+
+
+def affordable(shape: Shape, blocking: Blocking) -> Shape:
+    """The shape, or if it is large, two whole blocks each way with the same ragged edges."""
+    rows, inner, columns = shape
+    tiles = rows * inner + inner * columns + rows * columns
+    if tiles <= _MOST_TILES and prod(shape) <= _MOST_PRODUCTS:
+        return shape
+    steps = blocking.row_block, blocking.depth, blocking.column_block
+    return Shape(*(min(n, 2 * step + n % step) for n, step in zip(shape, steps, strict=True)))
+
+
+def confirm(
+    shape: Shape, blocking: Blocking, *, weights: TileFormat, sync: DstSync
+) -> Confirmation:
+    """Run a random product of this shape under the blocking."""
+    m, k, n = (TILE_ROWS * tiles for tiles in shape)
+    rng = np.random.default_rng(0)
+    arrays = {
+        "a": rng.standard_normal((m, k), np.float32),
+        "b": rng.standard_normal((k, n), np.float32),
+    }
+    blocks = {"row_block": blocking.row_block, "column_block": blocking.column_block}
+    options = {"weights": str(weights), "dst_sync": sync.name.lower(), "depth": blocking.depth}
+    result = run_op("matmul", arrays, options={**options, **blocks})
+
+    problems = list(result.problems)
+    counts = sum((trace.counts for trace in result.device.traces), Counter[str]())
+    counted = counts["a_tiles"], counts["b_tiles"]
+    law = reads(
+        shape, row_block=blocking.row_block, column_block=blocking.column_block, weights=weights
+    )
+    if counted != law[:2]:
+        problems.append(f"the law gives {law[:2]} tiles of A and B, and the model read {counted}")
+    for trace in result.device.traces:
+        if (word := block_word(trace.block)) != blocking.block_word:
+            problems.append(f"the model ran block word {word:#x}, not {blocking.block_word:#x}")
+    return Confirmation(shape, *counted, problems)
