@@ -53,9 +53,10 @@ class Space:
         return frozenset(self.failures(sample))
 
     def get(self, sample: Sample, coordinate: str) -> Any:
-        """A coordinate's value."""
+        """A coordinate's value, or None if it belongs to a context that the sample lacks."""
         owner, _, name = coordinate.rpartition(".")
-        return getattr(getattr(sample, owner or "block"), name)
+        record = getattr(sample, owner or "block")
+        return None if record is None else getattr(record, name)
 
     def move(self, sample: Sample, coordinate: str, value: Any) -> Sample | None:
         """The sample with one coordinate changed, or None if that is no block of this class.
