@@ -71,13 +71,19 @@ class Parameters:
     BK_ELEMS: int = 512
     WN: int = 64
     b_prefetch: bool = False
+    """Load later tiles while multiplying."""
     b_cache_policy: CacheOperation = CacheOperation.ALWAYS
+    """A hint, which changes no value."""
     dram_to_lds: bool = False
+    """A skips its landing registers."""
     cluster_drain_sched: bool = False
+    """The next tile of B loads between the K steps."""
     mfma_cluster: int = 4
+    """K steps in a priority group of the drained last tile."""
     pipeline_depth: int = 2
     scale_group: int = 1
     b_addr_split: bool = False
+    """Address B by a lane's part plus a tile's part."""
     matrix_format: CDNA4F8F6F4MatrixFormat = CDNA4F8F6F4MatrixFormat.FLOAT4_E2M1
     elementwise_lambda_fn: Epilogue | None = None
 
