@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from tilewire.claims import Claim, Evidence, Status
 
+RESULT_NAME = "result"
+
 _WORST_FIRST = (Status.FAILS, Status.UNCHECKED, Status.WARNING)
 
 

@@ -150,12 +150,14 @@ class Expressions(Machine, ABC):
             parent = self.dereference(self._address(c_ast.UnaryOp("*", node.name)))
         elif isinstance(node.name, (c_ast.FuncCall, c_ast.TernaryOp)):
             value = self.value(node.name)
-            assert isinstance(value, Aggregate)
+            if not isinstance(value, Aggregate):
+                raise self.unsupported("a member of what is not a struct")
             parent = self.allocate("a result", value.type)
             self.write(parent, value)
         else:
             parent = self.location(node.name)
-        assert isinstance(parent.type, Record)  # the compiler has accepted this code
+        if not isinstance(parent.type, Record) or node.field.name not in parent.type.members:
+            raise self.unsupported(f"the member `{node.field.name}` of `{parent.type}`")
         member = parent.type.members[node.field.name]
         return parent.inner(member.type, member.offset_bits)
 

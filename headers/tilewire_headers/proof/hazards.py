@@ -4,7 +4,8 @@ Nothing is listed here: the candidates come from the header's own operators, and
 either gives a witness for each or rules it out.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import z3
@@ -20,6 +21,13 @@ from tilewire_headers.reader.interface import RESULT, Slot
 from tilewire_headers.reader.types import Integer, Pointer, Record
 
 _RETURNED = Slot(RESULT)
+_BOUNDS: Mapping[int, Callable[[list[int]], int]] = {
+    z3.Z3_OP_BADD: sum,
+    z3.Z3_OP_BMUL: math.prod,
+    z3.Z3_OP_BAND: min,
+    z3.Z3_OP_ITE: max,
+    z3.Z3_OP_ZERO_EXT: max,
+}
 _CARRIES_A_FIELD = {z3.Z3_OP_BOR, z3.Z3_OP_BSHL, z3.Z3_OP_ZERO_EXT, z3.Z3_OP_SIGN_EXT}
 
 
@@ -28,6 +36,7 @@ class Hazard(NamedTuple):
 
     function: str
     place: Place
+    operation: str
     message: str
     entry: Behaviour
     """The function whose inputs the witness gives: this one, or the decoder that feeds it."""
@@ -93,7 +102,7 @@ def _wraps(
     )
     reported: set[Place] = set()
     for event, when in predicate.faults("wrap"):
-        if event.place in reported:
+        if event.place in reported or _stays_in_range(event.term):
             continue
         # Most operations cannot wrap on an accepted input, which is the cheaper thing to show.
         if not find(
@@ -104,7 +113,21 @@ def _wraps(
             reported.add(event.place)
             shown = _show(predicate, example)
             message = f"{function.name} accepts {shown} only because {event.what} wraps"
-            yield Hazard(function.name, event.place, message, entry, _values(entry, example))
+            yield Hazard(
+                function.name, event.place, event.what, message, entry, _values(entry, example)
+            )
+
+
+def _stays_in_range(term: Term) -> bool:
+    """Whether masks alone keep a sum or product from wrapping. Solvers are slow to see that."""
+    bounds: dict[int, int] = {}
+    bound = limit = 0
+    for part in filter(z3.is_bv, subterms(term)):
+        known = [bounds[child.get_id()] for child in part.children() if z3.is_bv(child)]
+        limit, combine = (1 << part.size()) - 1, _BOUNDS.get(part.decl().kind())
+        bound = part.as_long() if z3.is_bv_value(part) else combine(known) if combine else limit + 1
+        bounds[part.get_id()] = min(bound, limit)
+    return bound <= limit
 
 
 def _collisions(packer: Behaviour, timeout_seconds: float) -> Iterator[Hazard]:
@@ -125,7 +148,7 @@ def _collisions(packer: Behaviour, timeout_seconds: float) -> Iterator[Hazard]:
                 f"{name} encodes {_show(packer, example)} exactly as it does {twin}, "
                 f"because {event.what} drops bits"
             )
-            yield Hazard(name, event.place, message, packer, _values(packer, example))
+            yield Hazard(name, event.place, event.what, message, packer, _values(packer, example))
 
 
 def _collision(

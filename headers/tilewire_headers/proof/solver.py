@@ -12,7 +12,7 @@ from tilewire_headers.proof.logic import Condition, Term, as_term, subterms
 
 DEFAULT_TIMEOUT_SECONDS = 20.0
 
-_FIRST_TRY_SECONDS = 0.15
+_FIRST_TRY_SECONDS = 0.1
 _SHRINK_SECONDS = 2.0
 _NONLINEAR = {
     getattr(z3, f"Z3_OP_{name}")
@@ -66,17 +66,18 @@ def find(
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Example | None:
     """An example of the condition, with `unknowns` made small; None is a proof that there is none."""
+    start = time.monotonic()
     formula = z3.simplify(as_term(condition), bv_sort_ac=True)
     if z3.is_false(formula):
         return None
-    verdict, solver = _ask(formula, min(_FIRST_TRY_SECONDS, timeout_seconds))
-    if verdict == z3.unknown:
-        # Equal products of equal operands are hard to see bit by bit, and easy as opaque functions.
-        for shape in (as_term(condition), formula):
-            opaque = _opaque_products(shape)
-            if opaque is not None and _ask(opaque, timeout_seconds / 4)[0] == z3.unsat:
-                return None
-        verdict, solver = _ask(formula, timeout_seconds / 2)
+    verdict, solver = _ask(z3.SimpleSolver(), formula, min(_FIRST_TRY_SECONDS, timeout_seconds))
+    if verdict == z3.unknown and _refuted_by_cases(as_term(condition), start + timeout_seconds / 4):
+        return None
+    for make, share in ((z3.SimpleSolver, 0.2), (z3.Solver, 1)):
+        if verdict == z3.unknown:
+            verdict, solver = _ask(
+                make(), formula, share * (start + timeout_seconds - time.monotonic())
+            )
     if verdict == z3.unknown:
         raise SolverTimeoutError(
             f"the solver found neither a proof nor a counterexample in {timeout_seconds:g} s"
@@ -84,27 +85,68 @@ def find(
     return None if verdict == z3.unsat else Example(_shrink(formula, solver.model(), unknowns))
 
 
-def _ask(formula: Term, seconds: float) -> tuple[Any, Any]:
-    solver = z3.Solver()
+def _ask(solver: Any, formula: Term, seconds: float) -> tuple[Any, Any]:
     solver.set(timeout=max(1, int(seconds * 1000)))
     solver.add(formula)
     return solver.check(), solver
 
 
-def _opaque_products(formula: Term) -> Term | None:
+def _refuted_by_cases(formula: Term, deadline: float) -> bool:
+    """Try to show that there is no example without multiplying bit by bit, which rarely ends.
+
+    In each case of the conditions inside it, the products are expanded and made opaque.
+    """
+    waiting = [formula]
+    while waiting:
+        case = waiting.pop()
+        expanded = z3.simplify(case, som=True, bv_sort_ac=True)
+        if z3.is_false(expanded):
+            continue
+        if (left := deadline - time.monotonic()) <= 0:
+            return False
+        shapes = (_opaque_products(shape) for shape in (case, expanded))
+        if any(_ask(z3.SimpleSolver(), shape, left / 4)[0] == z3.unsat for shape in shapes):
+            continue
+        test = _open_test(expanded)
+        if test is None:
+            return False
+        for value in (True, False):
+            settled = z3.substitute(expanded, (test, z3.BoolVal(value)))
+            waiting.append(z3.simplify(z3.And(settled, test == value)))
+    return True
+
+
+def _open_test(formula: Term) -> Term | None:
+    """The innermost condition that picks a product, or an operand of one."""
+    holds_product: set[int] = set()
+    terms = subterms(formula)
+    for term in terms:
+        if _is_nonlinear(term) or any(child.get_id() in holds_product for child in term.children()):
+            holds_product.add(term.get_id())
+    holds_product.update(part.get_id() for part in subterms(*filter(_is_nonlinear, terms)))
+    choices = (t for t in terms if z3.is_bv(t) and z3.is_app_of(t, z3.Z3_OP_ITE))
+    return next((term.arg(0) for term in choices if term.get_id() in holds_product), None)
+
+
+def _is_nonlinear(term: Term) -> bool:
+    return (
+        term.decl().kind() in _NONLINEAR and sum(not z3.is_bv_value(c) for c in term.children()) > 1
+    )
+
+
+def _opaque_products(formula: Term) -> Term:
     """The formula with each product and quotient of unknowns as an uninterpreted function.
 
     This only forgets facts, so if the result has no example then neither has the formula.
     """
     new: dict[int, Term] = {}
     facts: list[Term] = []
-    changed = False
     for term in subterms(formula):
         operands = [new[child.get_id()] for child in term.children()]
         kind = term.decl().kind()
-        if kind in _NONLINEAR and sum(not z3.is_bv_value(o) for o in operands) > 1:
+        if _is_nonlinear(term):
             opaque = z3.Function(f"opaque{kind}", *[term.sort()] * 3)
-            result, changed = operands[0], True
+            result = operands[0]
             for operand in operands[1:]:
                 if kind == z3.Z3_OP_BMUL:
                     facts.append(opaque(result, operand) == opaque(operand, result))
@@ -112,7 +154,7 @@ def _opaque_products(formula: Term) -> Term | None:
         else:
             result = term.update(*operands) if operands else term
         new[term.get_id()] = result
-    return z3.And(new[formula.get_id()], *facts) if changed else None
+    return z3.And(new[formula.get_id()], *facts)
 
 
 def _shrink(formula: Term, model: Any, unknowns: Sequence[Term]) -> Any:

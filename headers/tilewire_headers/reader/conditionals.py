@@ -44,6 +44,12 @@ class Arm:
         """Every identifier in it."""
         return names_in(split(" ".join(self.lines.values())))
 
+    def declares(self, name: str) -> bool:
+        """Whether it seems to define or undefine a name, and not merely to use it."""
+        word = re.escape(name)
+        pattern = rf"#\s*(?:define|undef)\s+{word}\b|\b{word}\s*=(?!=)|^{word}\s*,?$|enum[^;]*[{{,]\s*{word}\s*[,}}]"
+        return any(re.search(pattern, line) for line in self.lines.values())
+
     def is_read(self, live_lines: set[Place]) -> bool:
         """Whether the preprocessor took it."""
         return any(Place(self.place.file, number) in live_lines for number in self.lines)

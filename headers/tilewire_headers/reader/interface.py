@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import NamedTuple
 
+from tilewire_headers.findings import RESULT_NAME
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.scope import Function
 from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record, leaves
@@ -32,14 +33,14 @@ class Interface(NamedTuple):
 
     def label(self, slot: Slot) -> str:
         """How C would spell a slot."""
-        names = [*self.function.parameters, "result"]
+        names = [*self.function.parameters, RESULT_NAME]
         return names[slot.position] + slot.path
 
 
 def interface_of(function: Function, lengths: Mapping[int, int] | None = None) -> Interface:
     """Flatten a function. `lengths` says how many elements the pointer at a position leads to.
 
-    Otherwise a pointer leads to one struct, or to `ASSUMED_LENGTH` integers.
+    With none, or 0, a pointer leads to one struct or to `ASSUMED_LENGTH` integers.
     """
     objects: list[CType] = []
     inputs: dict[Slot, Integer] = {}
@@ -47,7 +48,7 @@ def interface_of(function: Function, lengths: Mapping[int, int] | None = None) -
     for position, ctype in enumerate(function.parameters.values()):
         if isinstance(ctype, Pointer):
             length = (lengths or {}).get(position, ctype.length)
-            single = isinstance(ctype.target, Record) and length is None
+            single = isinstance(ctype.target, Record) and not length
             ctype = ctype.target if single else Array(ctype.target, length or ASSUMED_LENGTH)
             outputs |= _slots(function, position, ctype)
         objects.append(ctype)

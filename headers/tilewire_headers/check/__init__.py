@@ -1,0 +1,1 @@
+"""Headers against the schemas: constants compared, functions proved, hazards found."""

@@ -1,0 +1,53 @@
+"""A header's constants against the values that are expected of it."""
+
+from collections.abc import Iterator, Mapping
+
+from tilewire.claims import Status
+from tilewire.layout.binding import Constant
+from tilewire_headers.findings import Finding, Place, show
+
+
+def changed(name: str, found: int, expected: Constant, place: Place, whose: str) -> Finding:
+    """The finding for a constant with another value than `whose`, such as "the schema"."""
+    message = f"{name} is {show(found)}, but {whose} has {show(expected.value)}{_role(expected)}"
+    return Finding(
+        "constant-changed", name, Status.FAILS, place, message, facts=_facts(expected, found)
+    )
+
+
+def missing(name: str, expected: Constant, place: Place, whose: str) -> Finding:
+    """The finding for a constant that the header lacks."""
+    message = f"{name} is missing; {whose} has {show(expected.value)}{_role(expected)}"
+    return Finding(
+        "constant-missing", name, Status.FAILS, place, message, facts=_facts(expected, None)
+    )
+
+
+def unbound(name: str, found: int, place: Place) -> Finding:
+    """The finding for a constant that no schema knows."""
+    message = f"{name} = {show(found)} is new: it is unbound, as no schema has it"
+    return Finding("constant-unbound", name, Status.FAILS, place, message, facts={"found": found})
+
+
+def compare_values(
+    found: Mapping[str, tuple[int, Place]], expected: Mapping[str, Constant], file: Place
+) -> Iterator[Finding]:
+    """The schema's constants that `found` lacks, or has with another value."""
+    for name, constant in expected.items():
+        if name not in found:
+            yield missing(name, constant, file, "the schema")
+        elif found[name][0] != constant.value:
+            yield changed(name, found[name][0], constant, found[name][1], "the schema")
+
+
+def wire_value(value: int) -> int:
+    """A negative `int` as the word that it puts on the wire. Any other value is itself."""
+    return value + (1 << 32) if -(1 << 31) <= value < 0 else value
+
+
+def _role(constant: Constant) -> str:
+    return f" as the {constant.role} of {', '.join(constant.fields)}" if constant.fields else ""
+
+
+def _facts(expected: Constant, found: int | None) -> dict[str, object]:
+    return {"expected": expected.value, "found": found, "fields": list(expected.fields)}

@@ -1,0 +1,116 @@
+"""What the schemas ask of each header file. Several families may each bind a part of one."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tilewire.claims import Evidence
+from tilewire.errors import SchemaError, unknown_name
+from tilewire.layout import Configuration, Family, Header
+from tilewire.layout.binding import Constant, header_constants, header_functions
+from tilewire.layout.header import Counterpart
+
+AnyFamily = Family[Any]
+
+
+@dataclass
+class Expected:
+    """What a header must hold under one configuration."""
+
+    bindings: list[tuple[AnyFamily, Header, Configuration]]
+
+    @property
+    def defines(self) -> dict[str, str]:
+        """The macros that select the configuration."""
+        return {k: str(v) for *_, chosen in self.bindings for k, v in chosen.defines.items()}
+
+    @cached_property
+    def constants(self) -> dict[str, Constant]:
+        """Each constant, with its fields named as `family.field`."""
+        found: dict[str, Constant] = {}
+        for family, header, configuration in self.bindings:
+            for name, constant in header_constants(family, header, configuration).items():
+                known = found.get(name, constant._replace(fields=()))
+                if known.value != constant.value:
+                    raise SchemaError(
+                        f"{header.file_name}: {name} is {constant.value} for {family.name} "
+                        f"but {known.value} for another family"
+                    )
+                fields = (f"{family.name}.{field}" for field in constant.fields)
+                found[name] = known._replace(fields=(*known.fields, *fields))
+        return found
+
+    @cached_property
+    def functions(self) -> dict[str, Counterpart]:
+        """What each function must compute."""
+        return {n: c for binding in self.bindings for n, c in header_functions(*binding).items()}
+
+
+@dataclass
+class Contract:
+    """Everything that is bound to one file name."""
+
+    file_name: str
+    bindings: list[tuple[AnyFamily, Header]] = field(default_factory=list)
+
+    @property
+    def complete(self) -> bool:
+        """Whether the schemas claim the whole file, so that anything else in it is a finding."""
+        return any(header.evidence is not Evidence.TRANSCRIBED for _, header in self.bindings)
+
+    @cached_property
+    def expected(self) -> dict[str, Expected]:
+        """By configuration. A family that does not name one takes part with its first."""
+        names = [c.name for _, header in self.bindings for c in header.configurations]
+        return {
+            name: Expected([(f, h, _configuration(h, name)) for f, h in self.bindings])
+            for name in dict.fromkeys(names or [Configuration().name])
+        }
+
+    def names(self) -> set[str]:
+        """The constants and functions that it binds in any configuration."""
+        constants = {name for expected in self.expected.values() for name in expected.constants}
+        return constants | {name for _, header in self.bindings for name in header.functions}
+
+
+def revisions(families: Iterable[AnyFamily]) -> list[str]:
+    """The names after the `@` of the families that are revisions."""
+    return list(dict.fromkeys(f.name.partition("@")[2] for f in families if "@" in f.name))
+
+
+def at_revision(families: Iterable[AnyFamily], revision: str | None) -> list[AnyFamily]:
+    """One of each family: the named revision where there is one, else the plain one."""
+    families = list(families)
+    if revision is not None and revision not in revisions(families):
+        raise unknown_name("revision", revision, revisions(families))
+    chosen = {family.name: family for family in families if "@" not in family.name}
+    for family in families:
+        base, _, tag = family.name.partition("@")
+        if tag == revision:
+            chosen[base] = family
+    return list(chosen.values())
+
+
+def contracts_of(families: Iterable[AnyFamily]) -> dict[str, Contract]:
+    """The contract for each file name."""
+    contracts: dict[str, Contract] = {}
+    for family in families:
+        for header in family.headers:
+            contract = contracts.setdefault(header.file_name, Contract(header.file_name))
+            contract.bindings.append((family, header))
+    return contracts
+
+
+def other_revisions(
+    families: Iterable[AnyFamily], revision: str | None
+) -> Iterator[tuple[str | None, Mapping[str, Contract]]]:
+    """The contracts under each revision but this one. None is the pinned one."""
+    families = list(families)
+    for other in (None, *revisions(families)):
+        if other != revision:
+            yield other, contracts_of(at_revision(families, other))
+
+
+def _configuration(header: Header, name: str) -> Configuration:
+    return next((c for c in header.configurations if c.name == name), header.configurations[0])

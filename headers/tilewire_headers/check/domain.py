@@ -1,0 +1,79 @@
+"""The inputs for which a C function must equal its counterpart."""
+
+from collections.abc import Iterator
+
+from tilewire.layout import expr as e
+from tilewire.layout.expr import WORD_BITS, WORD_MAX, Expr, Op
+from tilewire.layout.header import Counterpart
+from tilewire_headers.findings import RESULT_NAME
+
+
+def outputs_of(counterpart: Counterpart) -> dict[str, Expr]:
+    """What it returns (as `result` or `result.member`) and what it stores, by name."""
+    returns = counterpart.returns
+    if isinstance(returns, Expr):
+        return {RESULT_NAME: returns, **counterpart.writes}
+    members = {f"{RESULT_NAME}.{member}": value for member, value in (returns or {}).items()}
+    return {**members, **counterpart.writes}
+
+
+def inputs_of(counterpart: Counterpart) -> list[str]:
+    """The names of its inputs, in order."""
+    return [name for parameter in counterpart.parameters for name in parameter.inputs]
+
+
+def stated_domain(counterpart: Counterpart) -> Expr:
+    """What the binding itself requires, with the bounds of its inputs."""
+    variables = e.variables(counterpart.requires, *outputs_of(counterpart).values())
+    bounds = [e.binary(Op.LE, v, e.const(v.bound)) for v in variables if v.bound < WORD_MAX]
+    return e.all_of([counterpart.requires, *bounds])
+
+
+def domain(counterpart: Counterpart) -> Expr:
+    """The stated domain, without the inputs for which the schema's own formula is undefined in C."""
+    return e.all_of([stated_domain(counterpart), *map(defined, outputs_of(counterpart).values())])
+
+
+def defined(root: Expr) -> Expr:
+    """When the value of `root` rests on no division by zero and no oversize shift.
+
+    One false operand settles an `and` wherever it stands. Otherwise the order of two rules could
+    excuse a header from checking for zero before it divides.
+    """
+
+    def visit(node: Expr, sound: list[Expr]) -> Expr:
+        if node.op is Op.IF:
+            return e.both(sound[0], e.choose(node.args[0], *sound[1:]))
+        result = e.all_of([*sound, _step(node)])
+        if node.op in (Op.BOTH, Op.EITHER):
+            for operand, is_sound in zip(node.args, sound, strict=True):
+                settles = e.negate(operand) if node.op is Op.BOTH else operand
+                result = e.either(result, e.both(is_sound, settles))
+        return result
+
+    return e.fold(root, visit)
+
+
+def preconditions(counterpart: Counterpart) -> Iterator[str]:
+    """In words, what `defined` asks of its divisors and shift counts."""
+    for node in e.nodes(*outputs_of(counterpart).values()):
+        if _step(node) is not e.TRUE:
+            operand = _spell(node.args[1])
+            yield (
+                f"{operand} is not 0" if node.op in (Op.DIV, Op.MOD) else f"{operand} < {WORD_BITS}"
+            )
+
+
+def _step(node: Expr) -> Expr:
+    if node.op in (Op.DIV, Op.MOD):
+        return e.truth(node.args[1])
+    if node.op in (Op.SHL, Op.SHR) and node.args[1].bound >= WORD_BITS:
+        return e.binary(Op.LT, node.args[1], e.const(WORD_BITS))
+    return e.TRUE
+
+
+def _spell(node: Expr) -> str:
+    if node.name or len(node.args) != 2:
+        return repr(node)
+    left, right = (f"({_spell(a)})" if a.args and not a.name else _spell(a) for a in node.args)
+    return f"{left} {node.op.value} {right}"

@@ -1,0 +1,88 @@
+"""The compiled functions against the schema: evidence that owes nothing to the prover."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tilewire.claims import Status
+from tilewire.layout.arrays import Array
+from tilewire_headers.check.proofs import Counterexample, difference
+from tilewire_headers.check.samples import results, sample
+from tilewire_headers.check.signature import Match
+from tilewire_headers.findings import Finding, show_word
+from tilewire_headers.reader.compiled import CrashError, Program
+from tilewire_headers.reader.interface import Slot
+
+SAMPLES = 2000
+
+
+def run_rows(
+    program: Program, batches: Mapping[str, tuple[Match, Array]]
+) -> dict[str, dict[Slot, Array]]:
+    """Call each function on rows of its counterpart's inputs. Gives an int64 column for each output."""
+    jobs = {}
+    for name, (match, rows) in batches.items():
+        order = list(match.interface.inputs)
+        wide = np.zeros((len(rows), len(order)), np.uint64)
+        wide[:, [order.index(slot) for slot in match.inputs.values()]] = rows
+        jobs[name] = len(rows), wide.tobytes()
+    found = {}
+    for name, data in program.run(jobs).items():
+        match, rows = batches[name]
+        table = np.asarray(data).view(np.int64).reshape(len(rows), len(match.interface.outputs))
+        found[name] = dict(zip(match.interface.outputs, table.T, strict=True))
+    return found
+
+
+def compare_compiled(program: Program, matches: Mapping[str, Match]) -> tuple[int, list[Finding]]:
+    """How many calls were compared, and the first disagreement of each function."""
+    batches = {name: (match, sample(match.counterpart, SAMPLES)) for name, match in matches.items()}
+    try:
+        outputs = run_rows(program, batches)
+    except CrashError as error:
+        if len(matches) > 1:  # one at a time, to learn which
+            parts = [compare_compiled(program, {name: match}) for name, match in matches.items()]
+            return sum(calls for calls, _ in parts), [f for _, found in parts for f in found]
+        function = next(iter(matches.values())).interface.function
+        message = f"{function.name} was called on inputs that the schema allows, and {error}"
+        return 0, [
+            Finding("function-crashes", function.name, Status.FAILS, function.place, message)
+        ]
+    found = (_first_difference(*batch, outputs[name]) for name, batch in batches.items())
+    return sum(len(rows) for _, rows in batches.values()), [finding for finding in found if finding]
+
+
+def replayed(program: Program, counterexample: Counterexample) -> Finding:
+    """The solver's finding, once the compiled C has confirmed it."""
+    finding, inputs, output, predicted = counterexample
+    try:
+        got = program.call(finding.name, inputs)[output]
+    except CrashError as error:
+        return finding._replace(message=f"{finding.message} (in a replay, {error})")
+    if got == predicted:
+        facts = {**(finding.facts or {}), "replayed": True}
+        return finding._replace(
+            message=f"{finding.message} (replayed through the compiled C)", facts=facts
+        )
+    message = (
+        f"{finding.message}; but the compiled C gives {show_word(got)}, so tilewire misreads it"
+    )
+    return finding._replace(rule="misread", status=Status.UNCHECKED, message=message)
+
+
+def _first_difference(match: Match, rows: Array, outputs: Mapping[Slot, Array]) -> Finding | None:
+    for name, expected in results(match.counterpart, rows).items():
+        slot = match.outputs[name]
+        wrong = np.flatnonzero(outputs[slot] != expected)
+        if len(wrong):
+            at = wrong[rows[wrong].sum(axis=1, dtype=np.uint64).argmin()]
+            inputs = dict(
+                zip(
+                    map(match.interface.label, match.inputs.values()),
+                    rows[at].tolist(),
+                    strict=True,
+                )
+            )
+            finding = difference(match, inputs, slot, int(outputs[slot][at]), int(expected[at]))
+            return finding._replace(message=f"{finding.message} (from the compiled C)")
+    return None

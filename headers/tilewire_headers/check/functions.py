@@ -1,0 +1,173 @@
+"""All the functions of one header: proved, compiled and compared, and searched for hazards."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from tilewire.claims import Status
+from tilewire.errors import CannotCheckError
+from tilewire.layout.header import Counterpart
+from tilewire_headers.check.domain import outputs_of
+from tilewire_headers.check.execution import compare_compiled, replayed
+from tilewire_headers.check.proofs import Counterexample, Proof
+from tilewire_headers.check.signature import Match, SignatureError, match
+from tilewire_headers.findings import Finding, Place
+from tilewire_headers.proof.behaviour import Behaviour
+from tilewire_headers.proof.hazards import Hazard, find_hazards
+from tilewire_headers.proof.solver import SolverTimeoutError
+from tilewire_headers.reader.compiled import Program
+from tilewire_headers.reader.declarations import UnsupportedError
+from tilewire_headers.reader.fingerprint import fingerprint
+from tilewire_headers.reader.header import CHeader
+
+_HAZARD_SECONDS = 4.0
+
+
+@dataclass
+class _Outcome:
+    """What is known of one function's code against one counterpart."""
+
+    findings: list[Finding] = field(default_factory=list)
+    match: Match | None = None
+    behaviour: Behaviour | None = None
+    counterexample: Counterexample | None = None
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.counterexample) or any(f.status is Status.FAILS for f in self.findings)
+
+
+class FunctionChecker:
+    """Checks one header under each configuration, doing the work once for code that they share."""
+
+    def __init__(self, timeout_seconds: float, *, hazards: bool = True) -> None:
+        self.timeout_seconds, self._wants_hazards = timeout_seconds, hazards
+        self.calls = 0
+        """How many calls of the compiled C were compared."""
+        self.not_run: str | None = None
+        """Why the C could not be run here, if so."""
+        self.hazards: dict[tuple[str, Place, str], Finding] = {}
+        self._outcomes: dict[object, _Outcome] = {}
+
+    def check(self, header: CHeader, bound: Mapping[str, Counterpart]) -> Iterator[Finding]:
+        """The findings about the bound functions under one configuration."""
+        outcomes: dict[str, _Outcome] = {}
+        fresh: dict[str, _Outcome] = {}
+        for name, counterpart in bound.items():
+            if name not in header.functions:
+                yield _absent(header, name)
+                continue
+            function = header.functions[name]
+            key = (
+                *(function.place, fingerprint(header, function.declaration)),
+                *(counterpart.parameters, counterpart.requires, *outputs_of(counterpart).items()),
+            )
+            if key not in self._outcomes:
+                self._outcomes[key] = fresh[name] = self._prove(header, name, counterpart)
+            outcomes[name] = self._outcomes[key]
+        self._execute(header, fresh)
+        if self._wants_hazards:
+            behaviours = {name: o.behaviour for name, o in outcomes.items() if o.behaviour}
+            for name in fresh.keys() & behaviours.keys():
+                self._search(header, behaviours, name)
+        yield from _causes_first(outcomes)
+
+    def _prove(self, header: CHeader, name: str, counterpart: Counterpart) -> _Outcome:
+        function, outcome = header.functions[name], _Outcome()
+
+        def note(rule: str, status: Status, place: Place, message: str) -> None:
+            outcome.findings.append(Finding(rule, name, status, place, message))
+
+        try:
+            outcome.match = match(function, counterpart)
+            proof = Proof(header, outcome.match, self.timeout_seconds)
+            outcome.behaviour = proof.behaviour
+            if proof.is_vacuous():
+                note(
+                    "unsupported",
+                    Status.UNCHECKED,
+                    function.place,
+                    f"no input meets what {name} requires",
+                )
+            outcome.findings += filter(None, [proof.fault()])
+            if not outcome.fails:
+                outcome.counterexample = proof.counterexample()
+            if not outcome.findings and not outcome.fails:
+                outcome.findings += proof.notes()
+        except SignatureError as error:
+            note("function-signature", Status.FAILS, function.place, f"{name}: {error}")
+        except UnsupportedError as error:
+            note(
+                "unsupported",
+                Status.UNCHECKED,
+                error.place,
+                f"{name} is not proved: {error.reason}",
+            )
+        except SolverTimeoutError as error:
+            note("timeout", Status.UNCHECKED, function.place, f"{name} is not proved: {error}")
+        return outcome
+
+    def _execute(self, header: CHeader, outcomes: Mapping[str, _Outcome]) -> None:
+        """Replay the counterexamples, and try the other functions on samples."""
+        matches = {name: outcome.match for name, outcome in outcomes.items() if outcome.match}
+        program = None
+        try:
+            program = Program(header, [m.interface for m in matches.values()]) if matches else None
+        except CannotCheckError as error:
+            self.not_run = str(error)
+        for outcome in outcomes.values():
+            if found := outcome.counterexample:
+                outcome.findings.append(replayed(program, found) if program else found.finding)
+        if program:
+            sound = {name: m for name, m in matches.items() if not outcomes[name].fails}
+            calls, findings = compare_compiled(program, sound)
+            self.calls += calls
+            for finding in findings:
+                outcomes[finding.name].findings.append(finding)
+
+    def _search(self, header: CHeader, behaviours: Mapping[str, Behaviour], name: str) -> None:
+        seconds = min(self.timeout_seconds, _HAZARD_SECONDS)
+        try:
+            for hazard in find_hazards(header, behaviours, name, timeout_seconds=seconds):
+                self.hazards.setdefault(
+                    (name, hazard.place, hazard.operation), _hazard_finding(hazard)
+                )
+        except SolverTimeoutError as error:
+            place, message = header.functions[name].place, f"{name} may have a hazard: {error}"
+            self.hazards[name, place, ""] = Finding(
+                "hazard-undecided", name, Status.WARNING, place, message
+            )
+
+
+def _hazard_finding(hazard: Hazard) -> Finding:
+    interface = hazard.entry.interface
+    facts: dict[str, object] = {
+        "inputs": {interface.label(s): v for s, v in hazard.witness.items()}
+    }
+    if all(slot.path.startswith("[") for slot in hazard.witness):
+        facts["words"] = list(hazard.witness.values())
+    return Finding(
+        "hazard", hazard.function, Status.WARNING, hazard.place, hazard.message, facts=facts
+    )
+
+
+def _absent(header: CHeader, name: str) -> Finding:
+    for problem in header.problems():
+        if problem.name == name and problem.kind == "unreadable":
+            message = f"{name} is not proved: {problem.reason}"
+            return Finding("unsupported", name, Status.UNCHECKED, problem.place, message)
+    message = f"{name} is missing: the schema has it, and the header does not define it"
+    return Finding("function-missing", name, Status.FAILS, Place(header.name), message)
+
+
+def _causes_first(outcomes: Mapping[str, _Outcome]) -> Iterator[Finding]:
+    """The findings, where a function that calls a wrong one comes later and says so."""
+    wrong = {name for name, outcome in outcomes.items() if outcome.fails}
+    causes = {
+        name: sorted(outcome.behaviour.called & wrong - {name})
+        if outcome.behaviour and outcome.fails
+        else []
+        for name, outcome in outcomes.items()
+    }
+    for name in sorted(outcomes, key=lambda name: len(causes[name])):
+        blame = f"; it calls {', '.join(causes[name])}" if causes[name] else ""
+        yield from (f._replace(message=f.message + blame) for f in outcomes[name].findings)

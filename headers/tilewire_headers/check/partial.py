@@ -1,0 +1,143 @@
+"""A header of which only some constants are known: from a transcription, or a partial schema."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from tilewire.claims import Evidence, Status
+from tilewire.errors import CannotCheckError
+from tilewire.layout.binding import Constant as Wanted
+from tilewire_headers.check.constants import changed, missing, wire_value
+from tilewire_headers.check.reading import Reading
+from tilewire_headers.drift.pairs import unequal_pair
+from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.reader import CHeader, Options, read_header
+from tilewire_headers.reader.header import Constant
+from tilewire_headers.troubles import arm_findings, missing_includes, problem_finding, unread_arms
+
+_EXTRA_READINGS = 8
+
+
+def partial_section(
+    path: str,
+    readings: Sequence[Reading],
+    transcribed: Mapping[str, int],
+    optional: Collection[str],
+) -> tuple[Section, dict[str, Constant]]:
+    """The known constants of a header, and every constant that it turned out to have.
+
+    The `optional` names belong to another revision, so they may be absent.
+    """
+    names = set(transcribed).union(*(reading.expected.constants for reading in readings))
+    headers = [reading.header for reading in readings]
+    extras = _conditional_readings(path, headers, names)
+    behind = {n: c for extra in extras for n, c in _constants(extra).items()}
+    findings = merge_configurations(
+        {r.label: _compare(r, behind, transcribed, optional) for r in readings}
+        | {
+            " ".join(extra.options.defines): _changes(extra, readings[0], transcribed)
+            for extra in extras
+        }
+    )
+    arms = unread_arms([*headers, *extras])
+    findings += tuple(
+        arm_findings(a for a in arms if any(a.declares(name) for name in a.names() & names))
+    )
+    found = behind | {n: c for header in reversed(headers) for n, c in _constants(header).items()}
+    equal = sorted((names & found.keys()) - {finding.name for finding in findings})
+    others = sum(c.place.file == headers[0].name and n not in names for n, c in found.items())
+    summary = f"{len(equal)} of {count(len(names), 'transcribed constant')} equal; {count(others, 'other')} not checked"
+    subject = f"{headers[0].name}: constants"
+    return Section(subject, Evidence.TRANSCRIBED, summary, findings, tuple(equal)), found
+
+
+def pairs_section(
+    pairs: Sequence[tuple[str, str]], found: Mapping[str, Sequence[Constant]]
+) -> list[Section]:
+    """The transcribed pairs of which both names were found, compared as the compiler saw them."""
+    both = [(device, host) for device, host in pairs if device in found and host in found]
+    findings = tuple(
+        finding
+        for device, host in both
+        for one in found[device]
+        for other in found[host]
+        for finding in unequal_pair(*(c._replace(value=wire_value(c.value)) for c in (one, other)))
+    )
+    equal = tuple(sorted({device for device, _ in both} - {finding.name for finding in findings}))
+    summary = f"{count(len(both), 'pair')} compared; {len(pairs) - len(both)} more need headers that are not given"
+    return (
+        [Section("host and device pairs", Evidence.TRANSCRIBED, summary, findings, equal)]
+        if both
+        else []
+    )
+
+
+def _constants(header: CHeader) -> dict[str, Constant]:
+    return header.variables | header.visible
+
+
+def _wanted(reading: Reading, transcribed: Mapping[str, int]) -> Iterator[tuple[str, Wanted, str]]:
+    for name, constant in reading.expected.constants.items():
+        yield name, constant, "the schema"
+    for name, value in transcribed.items():
+        if name not in reading.expected.constants:
+            yield name, Wanted(value), "the transcription"
+
+
+def _changes(
+    header: CHeader, reading: Reading, transcribed: Mapping[str, int]
+) -> Iterator[Finding]:
+    found = _constants(header)
+    for name, wanted, whose in _wanted(reading, transcribed):
+        if name in found and wanted.value not in (found[name].value, wire_value(found[name].value)):
+            yield changed(name, found[name].value, wanted, found[name].place, whose)
+
+
+def _compare(
+    reading: Reading,
+    behind: Mapping[str, Constant],
+    transcribed: Mapping[str, int],
+    optional: Collection[str],
+) -> Iterator[Finding]:
+    header = reading.header
+    yield from missing_includes(header)
+    yield from _changes(header, reading, transcribed)
+    found = _constants(header)
+    problems = {problem.name: problem for problem in header.problems()}
+    yield from (problem_finding(p) for p in problems.values() if p.kind == "assertion")
+    for name, wanted, whose in _wanted(reading, transcribed):
+        rejected = next((r for r in header.unit.rejected if name in r.declaration.names), None)
+        if name in problems and (name not in found or problems[name].kind == "shadowed"):
+            yield problem_finding(problems[name])
+        elif name in found or name in behind or name in optional:
+            continue
+        elif rejected:
+            message = f"{name} cannot be read: {rejected.reason}"
+            yield Finding("unreadable", name, Status.UNCHECKED, rejected.place, message)
+        else:
+            yield missing(name, wanted, Place(header.name), whose)
+
+
+def _conditional_readings(path: str, headers: Sequence[CHeader], names: set[str]) -> list[CHeader]:
+    """Read again with the macros defined that hide known constants behind an `#ifdef`."""
+    first = headers[0]
+    switches = {
+        tuple(
+            sorted(
+                f"{macro}=1"
+                for macro in arm.tested
+                if macro not in first.source.macros and macro != "__cplusplus"
+            )
+        )
+        for arm in unread_arms(headers)
+        if any(arm.declares(name) for name in arm.names() & names)
+    }
+    extras = []
+    for defines in sorted(filter(None, switches))[:_EXTRA_READINGS]:
+        try:
+            extras.append(
+                read_header(
+                    path, first.options.plus(Options(defines=defines)), data=first.source.data
+                )
+            )
+        except CannotCheckError:
+            continue  # the arm then stays unread, which is reported
+    return extras

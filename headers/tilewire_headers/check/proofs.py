@@ -1,0 +1,128 @@
+"""The proof that a C function equals its counterpart on every input."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import z3
+
+from tilewire.claims import Status
+from tilewire.layout import expr as e
+from tilewire.layout.expr import WORD_BITS, Expr
+from tilewire_headers.check.domain import domain, outputs_of, preconditions, stated_domain
+from tilewire_headers.check.signature import Match
+from tilewire_headers.findings import Finding, show_inputs, show_word
+from tilewire_headers.proof.behaviour import Behaviour, lower, symbol
+from tilewire_headers.proof.integers import Number, from_test
+from tilewire_headers.proof.logic import Condition, all_of, any_of, negate
+from tilewire_headers.proof.solver import Example, differ, find
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.interface import Slot
+from tilewire_headers.reader.types import Integer
+from tilewire_headers.terms import to_z3
+
+_WORD = Integer(WORD_BITS)
+
+
+class Counterexample(NamedTuple):
+    """Inputs on which the solver says that the C gives `found` where the schema does not."""
+
+    finding: Finding
+    inputs: dict[Slot, int]
+    output: Slot
+    found: int
+
+
+class Proof:
+    """One function against its counterpart. Raises `UnsupportedError` for C that is not lowered."""
+
+    def __init__(self, header: CHeader, match: Match, timeout_seconds: float) -> None:
+        self.match, self.timeout_seconds = match, timeout_seconds
+        self.function = match.interface.function
+        self.given = {slot: symbol(slot, _WORD) for slot in match.inputs.values()}
+        self.behaviour: Behaviour = lower(header, self.function, self.given, lengths=match.lengths)
+        self._terms = {name: self.given[slot].term for name, slot in match.inputs.items()}
+        self._inputs = self.behaviour.inputs | self.given
+        self.inside = self._condition(domain(match.counterpart))
+
+    def fault(self) -> Finding | None:
+        """Undefined behaviour within the domain, or a path that the lowering had to give up on."""
+        for kind, rule, status in (
+            ("undefined", "undefined-behaviour", Status.FAILS),
+            ("unmodelled", "unsupported", Status.UNCHECKED),
+        ):
+            faults = self.behaviour.faults(kind)
+            if example := self._find(any_of(*(when for _, when in faults))):
+                event = next(event for event, when in faults if example.satisfies(when))
+                name = self.function.name
+                message = f"in {name}, {event.what}: {self._show(example)}"
+                facts = {"inputs": self._labelled(example)}
+                return Finding(rule, name, status, event.place, message, facts=facts)
+        return None
+
+    def counterexample(self) -> Counterexample | None:
+        """A small input on which an output differs, or None: the proof."""
+        behaviour, match = self.behaviour, self.match
+        expected = {s: n for s, n in behaviour.inputs.items() if s in behaviour.outputs}
+        for name, value in outputs_of(match.counterpart).items():
+            expected[match.outputs[name]] = self._number(value)
+        gaps = {slot: differ(behaviour.outputs[slot], number) for slot, number in expected.items()}
+        modelled = negate(behaviour.when("unmodelled"))
+        example = self._find(all_of(modelled, any_of(*gaps.values())))
+        if example is None:
+            return None
+        slot = next(slot for slot, gap in gaps.items() if example.satisfies(gap))
+        found, wanted = example[behaviour.outputs[slot]], example[expected[slot]]
+        finding = difference(match, self._labelled(example), slot, found, wanted)
+        return Counterexample(
+            finding, {s: example[n] for s, n in self._inputs.items()}, slot, found
+        )
+
+    def notes(self) -> Iterator[Finding]:
+        """The precondition under which the proof holds, if it excludes anything."""
+        counterpart = self.match.counterpart
+        stated = self._condition(stated_domain(counterpart))
+        if find(all_of(stated, negate(self.inside)), timeout_seconds=self.timeout_seconds):
+            needs = " and ".join(dict.fromkeys(preconditions(counterpart)))
+            name = self.function.name
+            message = f"{name} is proved where its arithmetic is defined in C: {needs}"
+            yield Finding("precondition", name, Status.HOLDS, self.function.place, message)
+
+    def is_vacuous(self) -> bool:
+        """Whether no input at all is in the domain."""
+        return self.inside is not True and not find(
+            self.inside, timeout_seconds=self.timeout_seconds
+        )
+
+    def _number(self, value: Expr) -> Number:
+        term = to_z3(value, self._terms)
+        return from_test(term, _WORD) if z3.is_bool(term) else Number(term, _WORD)
+
+    def _condition(self, value: Expr) -> Condition:
+        return True if value is e.TRUE else to_z3(value, self._terms)
+
+    def _find(self, condition: Condition) -> Example | None:
+        if condition is False:
+            return None
+        unknowns = [number.term for number in self._inputs.values()]
+        return find(all_of(self.inside, condition), unknowns, timeout_seconds=self.timeout_seconds)
+
+    def _labelled(self, example: Example) -> dict[str, int]:
+        return {self.match.interface.label(s): example[n] for s, n in self._inputs.items()}
+
+    def _show(self, example: Example) -> str:
+        return show_inputs(self._labelled(example))
+
+
+def difference(
+    match: Match, inputs: dict[str, int], output: Slot, found: int, wanted: int
+) -> Finding:
+    """The finding for an input on which a function and the schema disagree."""
+    function, label = match.interface.function, match.interface.label(output)
+    message = (
+        f"{function.name} differs from the schema: for {show_inputs(inputs)}, "
+        f"its {label} is {show_word(found)} and the schema's is {show_word(wanted)}"
+    )
+    facts = {"inputs": inputs, "output": label, "found": found, "expected": wanted}
+    return Finding(
+        "function-differs", function.name, Status.FAILS, function.place, message, facts=facts
+    )

@@ -1,0 +1,112 @@
+"""Finding the headers among the paths, and reading each under all its configurations."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tilewire.errors import CannotCheckError, InputError
+from tilewire_headers.check.contracts import Contract, Expected
+from tilewire_headers.config import DEFAULT
+from tilewire_headers.reader import CHeader, Options, read_header
+
+_INCLUDE_ROUNDS = 6
+
+
+class Tree:
+    """The files under the given folders, by name."""
+
+    def __init__(self, folders: Iterable[str]) -> None:
+        self.files: dict[str, list[Path]] = {}
+        seen: set[str] = set()
+        for folder in folders:
+            for parent, children, names in os.walk(folder, onerror=_refuse, followlinks=True):
+                if (real := os.path.realpath(parent)) in seen:
+                    children.clear()
+                    continue
+                seen.add(real)
+                children[:] = sorted(c for c in children if not _is_foreign(Path(parent, c)))
+                for name in sorted(names):
+                    self.files.setdefault(name, []).append(Path(parent, name))
+
+    def folders_for(self, includes: Iterable[str]) -> Iterator[str]:
+        """The `-I` for each missing include that exactly one file can be."""
+        for include in includes:
+            parts = Path(include).parts
+            found = [p for p in self.files.get(parts[-1], ()) if p.parts[-len(parts) :] == parts]
+            if len(found) == 1:
+                yield str(found[0].parents[len(parts) - 1])
+
+
+class Reading(NamedTuple):
+    """A header under one configuration, and what is expected of it there."""
+
+    label: str
+    header: CHeader
+    expected: Expected
+
+
+class Plan(NamedTuple):
+    """A reading that is still to be made."""
+
+    label: str
+    options: Options
+    expected: Expected
+
+
+def plans(contract: Contract, configurations: Mapping[str, Options]) -> Iterator[Plan]:
+    """Each of the project's configurations with each of the schema's."""
+    for outer, options in configurations.items():
+        for inner, expected in contract.expected.items():
+            defines = tuple(f"{name}={value}" for name, value in expected.defines.items())
+            label = ", ".join(name for name in (outer, inner) if name != DEFAULT) or DEFAULT
+            yield Plan(label, options.plus(Options(defines=defines)), expected)
+
+
+def carry_out(plan: Plan, path: str, data: bytes, contract: Contract, tree: Tree) -> Reading:
+    """Read a header, finding its includes in the tree where the options do not."""
+    header = read_header(path, plan.options, data=data)
+    for _ in range(_INCLUDE_ROUNDS):
+        folders = tuple(tree.folders_for(header.missing_includes))
+        if set(folders) <= set(header.options.include_dirs):
+            break
+        try:
+            header = read_header(path, header.options.plus(Options(folders)), data=data)
+        except CannotCheckError:
+            break  # such as a file for another processor; it stays a missing include
+    _ = header.variables  # runs the compiler, which is best done here, in parallel
+    return Reading(plan.label, header, _selected(plan, header, contract))
+
+
+def identify(data: bytes, contracts: Collection[Contract]) -> Contract | None:
+    """The contract of a file that goes by another name: the one with most of its names in it."""
+    words = set(re.findall(r"\w+", data.decode(errors="replace")))
+    shares = [
+        (len(names & words) / len(names), c)
+        for c in contracts
+        if c.complete and (names := c.names())
+    ]
+    share, best = max(shares, key=lambda pair: pair[0], default=(0, None))
+    return best if share > 0.5 else None
+
+
+def _selected(plan: Plan, header: CHeader, contract: Contract) -> Expected:
+    """The configuration that the user's own `-D` picks, if it sets a macro that picks one."""
+    given = {define.partition("=")[0] for define in plan.options.defines}
+    for expected in contract.expected.values() if not plan.expected.defines else ():
+        if expected.defines and all(
+            name in given and name in header.visible and str(header.visible[name].value) == value
+            for name, value in expected.defines.items()
+        ):
+            return expected
+    return plan.expected
+
+
+def _is_foreign(folder: Path) -> bool:
+    """Hidden folders and virtual environments hold other people's copies of headers."""
+    return folder.name.startswith(".") or (folder / "pyvenv.cfg").exists()
+
+
+def _refuse(error: OSError) -> None:
+    raise InputError(f"{error.filename}: cannot read: {error.strerror}") from error

@@ -1,0 +1,126 @@
+"""Record the pinned headers: `python -m tilewire_headers.check.record HEADERS headers/locks`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from tilewire.claims import Status
+from tilewire.errors import CannotCheckError, TilewireError
+from tilewire.families import Catalog
+from tilewire.layout.expr import Expr
+from tilewire_headers.check.contracts import Contract, at_revision, contracts_of
+from tilewire_headers.check.execution import run_rows
+from tilewire_headers.check.reading import Reading, Tree, carry_out, plans
+from tilewire_headers.check.recorded import FORMAT, spell_slot
+from tilewire_headers.check.samples import sample
+from tilewire_headers.check.signature import Match, match
+from tilewire_headers.check.whole import constants_section, function_sections
+from tilewire_headers.config import Config
+from tilewire_headers.documents import write_document
+from tilewire_headers.reader.compiled import Program
+from tilewire_headers.reader.fingerprint import line_digests
+from tilewire_headers.reader.preprocess import load
+
+_ROWS = 48
+_VERDICT_ROWS = 4000
+
+
+def record(path: Path, contract: Contract) -> dict[str, Any]:
+    """What a recording holds for one header, which must first pass the check."""
+    config, data = Config(), load(path)
+    readings = [
+        carry_out(p, str(path), data, contract, Tree(()))
+        for p in plans(contract, config.configurations)
+    ]
+    sections = [constants_section(readings)]
+    sections += function_sections(
+        readings, None, complete=True, timeout_seconds=config.timeout_seconds
+    )
+    for finding in (finding for section in sections for finding in section.findings):
+        if finding.status in (Status.FAILS, Status.UNCHECKED):
+            raise CannotCheckError(f"not recorded, since it does not pass: {finding}")
+    tables: list[dict[str, Any]] = []
+    configurations = {reading.label: _configuration(reading, tables) for reading in readings}
+    return {
+        "header": path.name,
+        "sha256": readings[0].header.sha256,
+        "configurations": configurations,
+        "calls": tables,
+        "lines": _lines(readings),
+        "hazards": [
+            {"function": f.name, "line": f.place.line, "message": f.message, "witness": f.facts}
+            for section in sections
+            for f in section.findings
+            if f.rule == "hazard"
+        ],
+    }
+
+
+def _configuration(reading: Reading, tables: list[dict[str, Any]]) -> dict[str, Any]:
+    """One configuration's entry. Its tables of calls join `tables`, unless they are there already."""
+    _, header, expected = reading
+    matches = {name: match(header.functions[name], c) for name, c in expected.functions.items()}
+    program = Program(header, [m.interface for m in matches.values()])
+    numbers = {}
+    for name, found in matches.items():
+        table = _table(program, found)
+        if table not in tables:
+            tables.append(table)
+        numbers[name] = tables.index(table)
+    constants = {n: header.visible[n] for n in sorted(expected.constants)}
+    return {
+        "constants": {n: [c.value, c.place.line] for n, c in constants.items()},
+        "functions": numbers,
+    }
+
+
+def _table(program: Program, found: Match) -> dict[str, Any]:
+    function, returns = found.interface.function, found.counterpart.returns
+    is_verdict = isinstance(returns, Expr) and returns.is_bool
+    rows = sample(found.counterpart, 20_000)
+    rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+    # A verdict has many edges, the more so the more inputs it has, and gives only one bit a call.
+    rows = rows[: min(_VERDICT_ROWS, _ROWS * len(found.inputs) * 3) if is_verdict else _ROWS]
+    outputs: Mapping[Any, Any] = run_rows(program, {function.name: (found, rows)})[function.name]
+    table = np.column_stack([rows, *(outputs[slot] for slot in found.outputs.values())])
+    return {
+        "function": function.name,
+        "line": function.place.line,
+        "inputs": " ".join(map(spell_slot, found.inputs.values())),
+        "outputs": " ".join(map(spell_slot, found.outputs.values())),
+        "rows": ",".join(" ".join(f"{value:x}" for value in row) for row in table.tolist()),
+    }
+
+
+def _lines(readings: Sequence[Reading]) -> dict[str, list[str]]:
+    forms: dict[str, dict[str, None]] = {}
+    for reading in readings:
+        for name, function in reading.header.functions.items():
+            digests = " ".join(digest for _, digest in line_digests(function.declaration))
+            forms.setdefault(name, {})[digests] = None
+    return {name: list(found) for name, found in forms.items()}
+
+
+@click.command()
+@click.argument("headers", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("locks", type=click.Path(file_okay=False, path_type=Path))
+def main(headers: Path, locks: Path) -> None:
+    """Record each header in HEADERS that a built-in family binds whole, under LOCKS/recorded."""
+    contracts = contracts_of(at_revision(Catalog(), None))
+    found = [name for name, c in contracts.items() if c.complete and (headers / name).is_file()]
+    if not found:
+        raise click.UsageError(f"{headers} has no header that a family binds whole")
+    for name in found:
+        target = locks / "recorded" / f"{name}.json"
+        try:
+            write_document(target, FORMAT, record(headers / name, contracts[name]))
+        except TilewireError as error:
+            raise click.ClickException(str(error)) from error
+        click.echo(target)
+
+
+if __name__ == "__main__":
+    main()

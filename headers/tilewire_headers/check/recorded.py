@@ -1,0 +1,175 @@
+"""Facts recorded from real headers, against which the schemas are checked when no header is given."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tilewire.claims import Evidence, Status
+from tilewire.files import bundled, read_text
+from tilewire.layout.header import Counterpart
+from tilewire_headers.check.constants import compare_values, unbound
+from tilewire_headers.check.contracts import Contract, Expected
+from tilewire_headers.documents import opening
+from tilewire_headers.findings import (
+    Finding,
+    Place,
+    Section,
+    count,
+    merge_configurations,
+    show_inputs,
+)
+
+FORMAT = "tilewire-recorded"
+
+
+class Calls(NamedTuple):
+    """Calls of one compiled function. Slots are spelled `position` and then path, as in `0.rows`."""
+
+    line: int
+    inputs: list[str]
+    outputs: list[str]
+    rows: list[list[int]]
+    """The inputs and then the outputs of each call."""
+
+
+class Recording(NamedTuple):
+    """What one header's compiled form showed. It holds none of the header's code."""
+
+    file_name: str
+    sha256: str
+    constants: dict[str, dict[str, tuple[int, int]]]
+    """By configuration: each constant's value and line."""
+    calls: dict[str, dict[str, Calls]]
+    """By configuration, then by function."""
+    lines: dict[str, list[list[str]]]
+    """For each function, the hashes of its lines, once for each form that it takes."""
+    hazards: list[Finding]
+
+
+def read_recording(path: Path) -> Recording:
+    """Read a recording."""
+    with opening(read_text(path), str(path), FORMAT) as content:
+        name, parts = content["header"], content["configurations"]
+        tables = [_calls(table) for table in content["calls"]]
+        return Recording(
+            name,
+            content["sha256"],
+            {
+                c: {n: (int(v), int(at)) for n, (v, at) in p["constants"].items()}
+                for c, p in parts.items()
+            },
+            {
+                c: {n: tables[index] for n, index in p["functions"].items()}
+                for c, p in parts.items()
+            },
+            {
+                function: [form.split() for form in forms]
+                for function, forms in content["lines"].items()
+            },
+            [
+                Finding(
+                    "hazard",
+                    h["function"],
+                    Status.WARNING,
+                    Place(name, h["line"]),
+                    h["message"],
+                    facts=h["witness"],
+                )
+                for h in content["hazards"]
+            ],
+        )
+
+
+@cache
+def recording_of(file_name: str) -> Recording | None:
+    """The recording that comes with tilewire, if there is one for this header."""
+    path = bundled("tilewire_headers", "locks") / "recorded" / f"{file_name}.json"
+    return read_recording(path) if path.is_file() else None
+
+
+def recorded_sections(contract: Contract, recording: Recording) -> list[Section]:
+    """The schemas against a recording. This needs neither a compiler nor a solver."""
+    name, expected = recording.file_name, contract.expected
+    wrong = merge_configurations({c: _constants(recording, c, e) for c, e in expected.items()})
+    constants = {n for e in expected.values() for n in e.constants}
+    equal = tuple(sorted(constants - {finding.name for finding in wrong}))
+    differing = merge_configurations({c: _functions(recording, c, e) for c, e in expected.items()})
+    functions = {n for e in expected.values() for n in e.functions}
+    agreeing = tuple(sorted(functions - {finding.name for finding in differing}))
+    tables = {id(t): t for by_name in recording.calls.values() for t in by_name.values()}
+    calls = sum(len(table.rows) for table in tables.values())
+    rows = (
+        ("constants", f"{len(equal)} of {count(len(constants), 'constant')} equal the schema's", wrong, equal),
+        ("functions", f"{len(agreeing)} of {count(len(functions), 'function')} agree on {calls:,} recorded calls", differing, agreeing),
+        ("hazards", f"{count(len(recording.hazards), 'hazard')} where arithmetic wraps or a mask drops bits", (*recording.hazards, *_admitted(contract, recording)), agreeing),
+    )  # fmt: skip
+    return [Section(f"{name}: {part}", Evidence.RECORDED, *rest) for part, *rest in rows]  # type: ignore[arg-type]
+
+
+def spell_slot(slot: tuple[int, str]) -> str:
+    """How a recording names a slot."""
+    return f"{slot[0]}{slot[1]}" if slot[0] >= 0 else f"result{slot[1]}"
+
+
+def _calls(table: Mapping[str, Any]) -> Calls:
+    inputs, outputs = table["inputs"].split(), table["outputs"].split()
+    rows = [[int(word, 16) for word in row.split()] for row in table["rows"].split(",")]
+    if any(len(row) != len(inputs) + len(outputs) for row in rows):
+        raise ValueError("a row has the wrong length")
+    return Calls(table["line"], inputs, outputs, rows)
+
+
+def _constants(recording: Recording, configuration: str, expected: Expected) -> Iterator[Finding]:
+    file = recording.file_name
+    if configuration not in recording.constants:
+        message = f"the configuration {configuration} was not recorded"
+        yield Finding("unrecorded", configuration, Status.UNCHECKED, Place(file), message)
+        return
+    found = {n: (v, Place(file, at)) for n, (v, at) in recording.constants[configuration].items()}
+    yield from compare_values(found, expected.constants, Place(file))
+    yield from (unbound(n, *found[n]) for n in found if n not in expected.constants)
+
+
+def _functions(recording: Recording, configuration: str, expected: Expected) -> Iterator[Finding]:
+    recorded = recording.calls.get(configuration, {})
+    for name in dict.fromkeys([*expected.functions, *recorded]):
+        place = Place(recording.file_name, recorded[name].line if name in recorded else 0)
+        if name not in recorded or name not in expected.functions:
+            side = "the schema" if name in recorded else "the recorded header"
+            yield Finding("function-missing", name, Status.FAILS, place, f"{side} has no {name}")
+        elif why := _disagreement(recorded[name], expected.functions[name]):
+            message = f"{name} differs from the schema: {why}"
+            yield Finding("function-differs", name, Status.FAILS, place, message)
+
+
+def _disagreement(calls: Calls, counterpart: Counterpart) -> str | None:
+    import numpy as np
+
+    from tilewire_headers.check.samples import results
+    from tilewire_headers.check.signature import input_slots, output_slots
+
+    inputs, outputs = (
+        {name: spell_slot(slot) for name, slot in slots(counterpart).items()}
+        for slots in (input_slots, output_slots)
+    )
+    if set(inputs.values()) != set(calls.inputs) or set(outputs.values()) != set(calls.outputs):
+        return "it takes or gives other things than were recorded"
+    table = np.array(calls.rows, np.int64)
+    rows = table[:, [calls.inputs.index(slot) for slot in inputs.values()]].astype(np.uint32)
+    for name, values in results(counterpart, rows).items():
+        recorded = table[:, len(inputs) + calls.outputs.index(outputs[name])]
+        for at in np.flatnonzero(values != recorded)[:1]:
+            given = show_inputs(dict(zip(inputs, rows[at].tolist(), strict=True)))
+            return f"for {given}, its {name} is {recorded[at]} and the schema's is {values[at]}"
+    return None
+
+
+def _admitted(contract: Contract, recording: Recording) -> Iterator[Finding]:
+    """The witnesses that are whole blocks and that a family's rules would let through."""
+    for hazard in recording.hazards:
+        words = (hazard.facts or {}).get("words", ())
+        for family, _ in contract.bindings:
+            if len(words) == family.word_count and not family.problems(family.from_words(words)):
+                message = f"{family.name}'s encoder accepts this hazard: {hazard.message}"
+                yield hazard._replace(rule="hazard-admitted", status=Status.FAILS, message=message)

@@ -1,0 +1,90 @@
+"""Inputs near a counterpart's edges, and the schema's results for them as the codec computes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewire.layout import expr as e
+from tilewire.layout.arrays import Array, evaluate_arrays
+from tilewire.layout.expr import WORD_MAX, Expr, Op
+from tilewire.layout.header import Counterpart
+from tilewire_headers.check.domain import domain, inputs_of, outputs_of
+
+_EDGES = (0xFF, 0x100, 0xFFFF, 0x10000, 0x10001, 0x7FFFFFFF, 0x80000000, 0xFFFFFFF0, WORD_MAX)
+_GENERATIONS = 3
+
+
+def evaluate(root: Expr, names: Sequence[str], rows: Array) -> Array:
+    """An expression on rows of inputs, with a column for each name."""
+    columns = dict(zip(names, rows.T, strict=True))
+    return np.broadcast_to(evaluate_arrays(root, columns.__getitem__), len(rows))
+
+
+def results(counterpart: Counterpart, rows: Array) -> Mapping[str, Array]:
+    """Each output for each row, as int64."""
+    names = inputs_of(counterpart)
+    outputs = outputs_of(counterpart).items()
+    return {name: evaluate(value, names, rows).astype(np.int64) for name, value in outputs}
+
+
+def sample(counterpart: Counterpart, count: int) -> Array:
+    """Up to `count` rows of its domain: small, edge and random values, the same on every run."""
+    sampler = _Sampler(counterpart)
+    rows = sampler.repaired(sampler.draw(count))
+    verdict = counterpart.returns
+    if isinstance(verdict, Expr) and verdict.is_bool:
+        # Few random inputs are accepted, so half of the rows are bred from those that are.
+        for _ in range(_GENERATIONS):
+            accepted = rows[evaluate(verdict, sampler.names, rows)]
+            if len(accepted):
+                rows[1::2] = sampler.near(accepted, len(rows[1::2]))
+    inside: Array = rows[evaluate(domain(counterpart), sampler.names, rows)]
+    return inside
+
+
+class _Sampler:
+    def __init__(self, counterpart: Counterpart) -> None:
+        self.names = inputs_of(counterpart)
+        self.random = np.random.RandomState(0)  # the one generator whose stream is frozen
+        nodes = e.nodes(counterpart.requires, *outputs_of(counterpart).values())
+        near = {n.bound + d for n in nodes if n.op is Op.CONST for d in (-1, 0, 1)}
+        self.edges = np.array(sorted({*_EDGES, *(v & WORD_MAX for v in near)}), np.uint32)
+        self.small = np.array([0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 4, 4, 8, 16, 32], np.uint32)
+        self.ties = [
+            (self.names.index(one.name), other)
+            for node in nodes
+            if node.op in (Op.EQ, Op.NE)
+            for one, other in (node.args, node.args[::-1])
+            if one.op is Op.VAR and other.args
+        ]
+
+    def draw(self, count: int) -> Array:
+        shape = count, len(self.names)
+        packed = self._pick(self.small, (*shape, 4)).astype(np.uint8).view("<u4")[..., 0]
+        kinds = [
+            self._pick(self.small, shape),
+            self._pick(self.edges, shape),
+            packed,
+            packed & 0x00FF00FF,
+            self.random.randint(0, 1 << 32, shape, np.uint32),
+        ]
+        # Rows differ in how wild they are, as a predicate needs many tame values at once.
+        wild = self.random.rand(*shape) < self.random.choice([0.1, 0.3, 1], (count, 1))
+        chosen = np.where(wild, self.random.randint(1, len(kinds), shape), 0)
+        return np.choose(chosen, kinds).astype(np.uint32)
+
+    def repaired(self, rows: Array) -> Array:
+        """Satisfy, in most rows, the equations that tie one input to others."""
+        for column, value in self.ties:
+            chosen = self.random.rand(len(rows)) < 0.85
+            rows[chosen, column] = evaluate(value, self.names, rows)[chosen]
+        return rows
+
+    def near(self, parents: Array, count: int) -> Array:
+        rows = parents[self.random.randint(len(parents), size=count)]
+        changed = self.random.rand(*rows.shape) < min(0.5, 1.5 / max(len(self.names), 1))
+        return self.repaired(np.where(changed, self.draw(count), rows))
+
+    def _pick(self, values: Array, shape: tuple[int, ...]) -> Any:
+        return values[self.random.randint(len(values), size=shape)]

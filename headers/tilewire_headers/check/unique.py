@@ -1,0 +1,57 @@
+"""A project's own registries: constants with a prefix, of which no two may be equal."""
+
+from collections.abc import Iterator, Sequence
+
+from tilewire.claims import Evidence, Status
+from tilewire_headers.check.registry import Assignment, repeats
+from tilewire_headers.config import Config
+from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.reader import CHeader, read_header
+from tilewire_headers.reader.preprocess import load
+from tilewire_headers.troubles import arm_findings, problem_finding, unread_arms
+
+
+def unique_sections(paths: Sequence[str], config: Config) -> Iterator[Section]:
+    """A row for each prefix, over those of the files that mention it."""
+    contents = {path: load(path) for path in paths}
+    for prefix in config.unique:
+        files = [
+            {name: read_header(path, o, data=data) for name, o in config.configurations.items()}
+            for path, data in contents.items()
+            if prefix.encode() in data
+        ]
+        by_configuration = {name: [file[name] for file in files] for name in config.configurations}
+        findings = merge_configurations(
+            {n: _findings(prefix, h) for n, h in by_configuration.items()}
+        )
+        for arm in (arm for file in files for arm in unread_arms(file.values())):
+            if any(name.startswith(prefix) and arm.declares(name) for name in arm.names()):
+                findings += tuple(arm_findings([arm]))
+        names = {
+            c.name for headers in by_configuration.values() for c in _assignments(prefix, headers)
+        }
+        if not names:
+            message = f"no constant starts with {prefix}"
+            findings += (Finding("empty", prefix, Status.UNCHECKED, Place(config.source), message),)
+        summary = f"{count(len(names), 'constant')} in {count(len(files), 'file')}"
+        yield Section(
+            f"{prefix}*: unique", Evidence.COMPILED, summary, findings, tuple(sorted(names))
+        )
+
+
+def _assignments(prefix: str, headers: Sequence[CHeader]) -> list[Assignment]:
+    found = (constant for header in headers for constant in header.constants.values())
+    return [Assignment(c.name, c.value, c.place) for c in found if c.name.startswith(prefix)]
+
+
+def _findings(prefix: str, headers: Sequence[CHeader]) -> Iterator[Finding]:
+    yield from repeats(_assignments(prefix, headers))
+    for header in headers:
+        lost = {
+            r.place
+            for r in header.unit.rejected
+            if any(t.text.startswith(prefix) for t in r.declaration.enumerators())
+        }
+        for problem in header.constant_problems():
+            if problem.name.startswith(prefix) or problem.place in lost:
+                yield problem_finding(problem)

@@ -1,0 +1,60 @@
+"""`tilewire check`: prove headers against the schemas and against their locks."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tilewire.cli.options import open_catalog, schema_option
+from tilewire.errors import InputError
+from tilewire.settings import Settings
+from tilewire_headers.cli.options import compile_options, report_format, timeout_option
+from tilewire_headers.cli.report import finish
+
+if TYPE_CHECKING:
+    from tilewire_headers.config import Config
+
+_EXAMPLES = """\b
+Examples:
+  tilewire check path/to/Foundry --revision 1f9084f
+  tilewire check include/ -I vendor -D CORES=4 --schema protocol.py
+  tilewire check --format github         the paths in the settings, for CI
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("paths", nargs=-1)
+@schema_option
+@click.option(
+    "--revision", metavar="NAME", help="Use this named revision of each family that has it."
+)
+@click.option(
+    "--require", metavar="FAMILY", multiple=True, help="Fail if its header is not among PATHS."
+)
+@click.option("--strict", is_flag=True, help="Fail on hazards and other warnings too.")
+@timeout_option
+@report_format
+@compile_options
+def command(
+    paths: tuple[str, ...],
+    schemas: tuple[str, ...],
+    revision: str | None,
+    require: tuple[str, ...],
+    output_format: str,
+    settings: Settings,
+    config: "Config",
+) -> None:
+    """Compare the constants of C headers with the schemas, and prove their functions equal.
+
+    PATHS are files or folders, in which headers are found by their file names. A header with a
+    lock beside it is compared with that too.
+    """
+    from tilewire_headers.check.run import check_headers
+
+    if not (paths or config.paths or config.pairings):
+        raise InputError(
+            "nothing to check: give a header or a folder, or set `paths` in the settings"
+        )
+    config = config._replace(
+        revision=revision or config.revision, require=[*config.require, *require]
+    )
+    finish("check", check_headers(paths, open_catalog(schemas, settings), config), output_format)

@@ -1,0 +1,86 @@
+"""`tilewire diff`: what changed between two versions of a header, or two sides of a protocol."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tilewire.errors import InputError
+from tilewire.files import text_encoding
+from tilewire_headers.cli.options import compile_options, report_format, timeout_option
+from tilewire_headers.cli.report import finish
+from tilewire_headers.findings import Section
+
+if TYPE_CHECKING:
+    from tilewire_headers.config import Config
+
+_EXAMPLES = """\b
+Examples:
+  tilewire diff old/proto.h new/proto.h
+  git show HEAD:proto.h | tilewire diff - proto.h
+  tilewire diff proto.h.lock proto.h
+  tilewire diff host.h device.h --prefixes HOST_DMA_ kDma
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("old")
+@click.argument("new")
+@click.option(
+    "--pairs", metavar="FILE", help="Compare a host and a device header by these names (JSON)."
+)
+@click.option(
+    "--prefixes",
+    nargs=2,
+    metavar="HOST DEVICE",
+    help="Compare a host and a device header by the names that match after these prefixes.",
+)
+@click.option("--strict", is_flag=True, help="Fail on renames and additions too.")
+@timeout_option
+@report_format
+@compile_options
+def command(
+    old: str,
+    new: str,
+    pairs: str | None,
+    prefixes: tuple[str, str] | None,
+    output_format: str,
+    config: "Config",
+    **_: object,
+) -> None:
+    """Call each change from OLD to NEW compatible, a rename or a wire break.
+
+    Each is a C header or a lock. Constants and layouts are compared, and functions of the same
+    name are proved equal. The exit status is 1 for a wire break.
+    """
+    from tilewire_headers.config import Pairing, judge
+    from tilewire_headers.drift.pairs import check_pairing, read_pairs
+
+    if [old, new, pairs].count("-") > 1:
+        raise InputError("only one file can come from standard input")
+    if pairs or prefixes:
+        pairing = Pairing(old, new, read_pairs(pairs) if pairs else (), prefixes)
+        section = check_pairing(pairing, config.configurations)
+    else:
+        section = _compare(old, new, config)
+    finish("diff", judge([section], config), output_format)
+
+
+def _compare(old: str, new: str, config: "Config") -> Section:
+    from tilewire_headers.drift.compare import compare_versions
+    from tilewire_headers.drift.lock import locked_configurations, read_lock
+    from tilewire_headers.drift.snapshot import read_version
+    from tilewire_headers.reader.preprocess import load
+
+    data = {path: load(path) for path in (old, new)}
+    texts = {path: raw.decode(text_encoding(raw), errors="replace") for path, raw in data.items()}
+    locks = {
+        path: read_lock(path, text) for path, text in texts.items() if text.lstrip()[:1] == "{"
+    }
+    configurations = config.configurations
+    if locks:
+        configurations = locked_configurations(next(iter(locks.values())), config)
+    before, after = (
+        locks.get(path) or read_version(path, configurations, data=data[path])
+        for path in (old, new)
+    )
+    return compare_versions(before, after, timeout_seconds=config.timeout_seconds)

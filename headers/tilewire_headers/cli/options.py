@@ -1,0 +1,71 @@
+"""The options with which every header command is told how to compile."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from tilewire.cli.options import format_option, settings_option
+
+report_format = format_option("junit", "sarif", "github")
+
+_OPTIONS = (
+    click.option("-I", "include_dirs", metavar="DIR", multiple=True, help="A folder of includes."),
+    click.option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, help="A macro to define."),
+    click.option(
+        "--cflag",
+        "flags",
+        metavar="FLAG",
+        multiple=True,
+        help="Any other flag for $CC, as in --cflag=-m32.",
+    ),
+    click.option(
+        "--compile-commands",
+        metavar="FILE",
+        help="A compile_commands.json. Each different set of flags in it is a configuration.",
+    ),
+    settings_option,
+)
+timeout_option = click.option(
+    "--timeout",
+    "timeout_seconds",
+    type=click.FloatRange(0, 86400, min_open=True),
+    metavar="SECONDS",
+    help="The solver's time for each question.  [default: 20]",
+)
+
+
+def compile_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options. The command gets `settings` and `config` in their place.
+
+    `--strict` and `--timeout`, if the command has them, go into `config` too.
+    """
+
+    @functools.wraps(command)
+    def configured(
+        *,
+        include_dirs: tuple[str, ...],
+        defines: tuple[str, ...],
+        flags: tuple[str, ...],
+        compile_commands: str | None,
+        settings_path: str | None,
+        strict: bool = False,
+        timeout_seconds: float | None = None,
+        **others: Any,
+    ) -> None:
+        from tilewire.settings import load_settings
+        from tilewire_headers.config import load_config
+        from tilewire_headers.reader.compiler import Options
+
+        settings = load_settings(settings_path)
+        config = load_config(settings, Options(include_dirs, defines, flags), compile_commands)
+        config = config._replace(
+            strict=strict or config.strict,
+            timeout_seconds=timeout_seconds or config.timeout_seconds,
+        )
+        command(settings=settings, config=config, **others)
+
+    for option in reversed(_OPTIONS):
+        configured = option(configured)  # type: ignore[assignment]
+    return configured

@@ -1,0 +1,194 @@
+"""The `check` table of a project's settings, with what the command line adds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tilewire.claims import Evidence, Status
+from tilewire.settings import Settings
+from tilewire_headers.findings import Finding, Place, Section, count
+from tilewire_headers.reader.compiler import Options
+
+DEFAULT = "default"
+
+_COMPILE_KEYS = ("include", "define", "flags", "compiler")
+_KEYS = (
+    *_COMPILE_KEYS,
+    *("paths", "compile_commands", "configurations", "revision", "require"),
+    *("strict", "timeout", "pairs", "unique", "accept"),
+)
+
+
+class Acceptance(NamedTuple):
+    """A finding that a project has decided to live with."""
+
+    rule: str
+    name: str
+    reason: str
+    file: str | None = None
+    value: int | None = None
+
+    def covers(self, finding: Finding) -> bool:
+        """Whether this entry is for that finding."""
+        return (
+            (self.rule, self.name) == (finding.rule, finding.name)
+            and self.is_for(finding.place.file)
+            and self.value in (None, (finding.facts or {}).get("found"))
+        )
+
+    def is_for(self, file: str) -> bool:
+        """Whether its file, if it names one, is this one."""
+        return self.file is None or Path(file).absolute().match(self.file)
+
+
+class Pairing(NamedTuple):
+    """Two headers that state the same numbers under different names."""
+
+    host: str
+    device: str
+    names: Sequence[tuple[str, str]] = ()
+    prefixes: tuple[str, str] | None = None
+
+
+class Config(NamedTuple):
+    """How to check."""
+
+    configurations: Mapping[str, Options] = {DEFAULT: Options()}
+    paths: Sequence[str] = ()
+    revision: str | None = None
+    require: Sequence[str] = ()
+    """The families whose headers must be among the paths."""
+    strict: bool = False
+    timeout_seconds: float = 20.0
+    pairings: Sequence[Pairing] = ()
+    unique: Sequence[str] = ()
+    """Prefixes of constants, such as opcodes, of which no two may be equal."""
+    accepted: Sequence[Acceptance] = ()
+    source: str = "the settings"
+
+
+def load_config(settings: Settings, given: Options, compile_commands: str | None = None) -> Config:
+    """The settings' `check` table. `given` and `compile_commands` come from the command line."""
+    table = settings.table("check").only(_KEYS)
+    timeout = table.values.get("timeout", Config().timeout_seconds)
+    if type(timeout) not in (int, float) or not 0 < timeout <= 86400:
+        raise table.error("timeout", "expected a number of seconds, up to 86400")
+    if not isinstance(strict := table.values.get("strict", False), bool):
+        raise table.error("strict", "expected true or false")
+    if compile_commands is None and (listed := _string(table, "compile_commands")):
+        compile_commands = _path(table, listed)
+    return Config(
+        _configurations(table, given, compile_commands),
+        [_path(table, path) for path in table.strings("paths")],
+        _string(table, "revision"),
+        table.strings("require"),
+        strict,
+        timeout,
+        [_pairing(entry) for entry in _entries(table, "pairs")],
+        table.strings("unique"),
+        [_acceptance(entry) for entry in _entries(table, "accept")],
+        _path(table, table.source.name) if table.source else Config().source,
+    )
+
+
+def judge(sections: Iterable[Section], config: Config) -> list[Section]:
+    """Mark the accepted findings, and under `strict` make the other warnings fail."""
+
+    def judged(finding: Finding) -> Finding:
+        if entry := next((entry for entry in config.accepted if entry.covers(finding)), None):
+            return finding._replace(accepted=entry.reason)
+        fails = config.strict and finding.status is Status.WARNING
+        return finding._replace(status=Status.FAILS) if fails else finding
+
+    return [s._replace(findings=tuple(map(judged, s.findings))) for s in sections]
+
+
+def stale_entries(
+    sections: Sequence[Section], config: Config, files: Sequence[str] | None
+) -> list[Section]:
+    """A row on the accepted findings. If only some `files` were checked, others' entries rest."""
+    findings = [finding for section in sections for finding in section.findings]
+    due = [e for e in config.accepted if files is None or any(map(e.is_for, files))]
+    stale = tuple(
+        Finding(
+            "stale-acceptance",
+            entry.name,
+            Status.FAILS,
+            Place(config.source),
+            f"{entry.rule} is accepted for {entry.name}, but there is no such finding; "
+            "remove the entry",
+        )
+        for entry in due
+        if not any(map(entry.covers, findings))
+    )
+    summary = f"{count(len(due), 'finding')} accepted, {len(stale)} stale"
+    return [Section("accepted findings", Evidence.ASSUMED, summary, stale)] if due else []
+
+
+def _configurations(table: Settings, given: Options, database: str | None) -> dict[str, Options]:
+    base = _options(table)
+    named = table.table("configurations")
+    found = {name: _options(named.table(name).only(_COMPILE_KEYS)) for name in named.values}
+    if database:
+        from tilewire_headers.reader.database import database_options
+
+        found |= database_options(database)
+    found = found or {DEFAULT: Options()}
+    return {name: base.plus(options).plus(given) for name, options in found.items()}
+
+
+def _options(table: Settings) -> Options:
+    return Options(
+        tuple(_path(table, folder) for folder in table.strings("include")),
+        tuple(table.strings("define")),
+        tuple(table.strings("flags")),
+        _string(table, "compiler"),
+    )
+
+
+def _pairing(table: Settings) -> Pairing:
+    table.only(Pairing._fields)
+    names, prefixes = table.table("names").values, table.strings("prefixes")
+    if not all(isinstance(name, str) for name in names.values()):
+        raise table.error("names", 'expected HOST_NAME = "deviceName"')
+    if len(prefixes) not in (0, 2) or not (names or prefixes):
+        raise table.error("prefixes", "expected the host's and the device's, or else `names`")
+    host, device = (_path(table, _required(table, key)) for key in ("host", "device"))
+    return Pairing(
+        host, device, list(names.items()), (prefixes[0], prefixes[1]) if prefixes else None
+    )
+
+
+def _acceptance(table: Settings) -> Acceptance:
+    table.only(Acceptance._fields)
+    rule, name, reason = (_required(table, key) for key in ("rule", "name", "reason"))
+    value = table.values.get("value")
+    # Without the value, an accepted change would also hide every later one.
+    if type(value) is not int and (value is not None or rule == "constant-changed"):
+        raise table.error("value", "expected the integer that is accepted")
+    return Acceptance(rule, name, reason, _string(table, "file") or None, value)
+
+
+def _entries(table: Settings, key: str) -> list[Settings]:
+    entries = table.values.get(key, [])
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise table.error(key, "expected a list of tables")
+    return [Settings(e, table.source, f"{table.prefix}{key}[{n}].") for n, e in enumerate(entries)]
+
+
+def _string(table: Settings, key: str) -> str | None:
+    value = table.values.get(key)
+    if value is not None and not isinstance(value, str):
+        raise table.error(key, "expected a string")
+    return value
+
+
+def _required(table: Settings, key: str) -> str:
+    if not (value := (_string(table, key) or "").strip()):
+        raise table.error(key, "is required")
+    return value
+
+
+def _path(table: Settings, relative: str) -> str:
+    path = table.path(relative)
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

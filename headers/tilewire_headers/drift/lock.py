@@ -1,0 +1,144 @@
+"""A header's lock: its snapshots as a file to commit beside it."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tilewire.claims import Status
+from tilewire.files import PathLike, display_name, read_text
+from tilewire_headers.config import Config
+from tilewire_headers.documents import opening, write_document
+from tilewire_headers.drift.compare import compare_versions
+from tilewire_headers.drift.formula import Meaning, dump_meaning, load_meaning
+from tilewire_headers.drift.snapshot import Item, Layout, Routine, Snapshot, Version, read_version
+from tilewire_headers.findings import Place, Section
+from tilewire_headers.reader.compiler import Options
+
+FORMAT = "tilewire-lock"
+T = TypeVar("T")
+
+
+def write_lock(path: PathLike, version: Version) -> None:
+    """Write a lock. It has no line numbers, so an edit to a comment leaves it as it is."""
+    content = {
+        "header": Path(version.name).name,
+        "configurations": {name: _dump(snapshot) for name, snapshot in version.snapshots.items()},
+        "unread": _values(version.unread),
+    }
+    write_document(path, FORMAT, content)
+
+
+def read_lock(path: PathLike, text: str | None = None) -> Version:
+    """Read a lock, from `text` if that is already at hand."""
+    place = Place(display_name(path))
+    with opening(read_text(path) if text is None else text, place.file, FORMAT) as content:
+        snapshots = {name: _load(part, place) for name, part in content["configurations"].items()}
+        if not snapshots:
+            raise ValueError("it has no configuration")
+        return Version(place.file, snapshots, _items(content["unread"], str, place))
+
+
+def locked_configurations(lock: Version, config: Config) -> dict[str, Options]:
+    """Today's configurations, and those that only the lock has, each with its locked `-D`s."""
+    first = next(iter(config.configurations.values()))
+    wanted = dict.fromkeys(lock.snapshots, first._replace(defines=())) | dict(config.configurations)
+    if len(config.configurations) == 1 and first.defines == ():
+        wanted = {name: wanted[name] for name in lock.snapshots}
+    return {
+        name: Options(defines=lock.snapshots[name].defines).plus(options)
+        if name in lock.snapshots
+        else options
+        for name, options in wanted.items()
+    }
+
+
+def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section:
+    """A header against its lock. Every change fails, since the lock then needs a review."""
+    lock = read_lock(lock_path)
+    current = read_version(header, locked_configurations(lock, config))
+    section = compare_versions(lock, current, timeout_seconds=config.timeout_seconds)
+    findings = tuple(
+        finding._replace(status=Status.FAILS) if "change" in (finding.facts or {}) else finding
+        for finding in section.findings
+    )
+    summary = section.summary
+    if any(finding.status is Status.FAILS for finding in findings):
+        summary += "; if that is meant, lock it again"
+    return section._replace(subject=f"{current.name}: lock", summary=summary, findings=findings)
+
+
+def _values(items: Mapping[str, Item]) -> dict[str, int | str]:
+    return {name: item.value for name, item in items.items()}
+
+
+def _items(values: Mapping[str, Any], kind: type[int] | type[str], place: Place) -> dict[str, Item]:
+    return {name: Item(_typed(value, kind), place) for name, value in values.items()}
+
+
+def _typed(value: Any, kind: type[T]) -> Any:
+    if type(value) is not kind:
+        raise TypeError(f"{value!r} is no {kind.__name__}")
+    return value
+
+
+def _dump(snapshot: Snapshot) -> dict[str, Any]:
+    return {
+        "defines": snapshot.defines,
+        "constants": _values(snapshot.constants),
+        "types": _values(snapshot.types),
+        "layouts": {
+            name: {"size_bytes": layout.size_bytes, "members": _values(layout.members)}
+            for name, layout in snapshot.layouts.items()
+        },
+        "functions": {name: _dump_routine(routine) for name, routine in snapshot.routines.items()},
+        "others": _values(snapshot.others),
+    }
+
+
+def _dump_routine(routine: Routine) -> dict[str, Any]:
+    meaning = routine.meaning()
+    return {
+        "signature": routine.signature,
+        "parameters": routine.parameters,
+        "fingerprint": routine.fingerprint,
+        **(
+            {"unproved": meaning}
+            if isinstance(meaning, str)
+            else {"formula": dump_meaning(meaning)}
+        ),
+    }
+
+
+def _load(part: Mapping[str, Any], place: Place) -> Snapshot:
+    return Snapshot(
+        tuple(_typed(define, str) for define in part["defines"]),
+        _items(part["constants"], int, place),
+        _items(part["types"], str, place),
+        {
+            name: Layout(
+                _typed(layout["size_bytes"], int), _items(layout["members"], str, place), place
+            )
+            for name, layout in part["layouts"].items()
+        },
+        {
+            name: Routine(
+                _typed(routine["signature"], str),
+                tuple(_typed(parameter, str) for parameter in routine["parameters"]),
+                _typed(routine["fingerprint"], str),
+                partial(_load_meaning, routine, place),
+                place,
+            )
+            for name, routine in part["functions"].items()
+        },
+        _items(part["others"], str, place),
+    )
+
+
+def _load_meaning(routine: Mapping[str, Any], place: Place) -> Meaning | str:
+    if "formula" not in routine:
+        return str(routine.get("unproved"))
+    try:
+        return load_meaning(str(routine["formula"]))
+    except ValueError as error:
+        return f"{place} is damaged: {error}"

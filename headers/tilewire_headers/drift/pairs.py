@@ -1,0 +1,127 @@
+"""Numbers that two headers state under different names."""
+
+from collections.abc import Iterator, Mapping
+
+from tilewire.claims import Evidence, Status
+from tilewire.errors import InputError
+from tilewire.files import PathLike, display_name, read_json
+from tilewire_headers.config import Pairing
+from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations, show
+from tilewire_headers.reader.compiler import Options
+from tilewire_headers.reader.header import CHeader, Constant, read_header
+from tilewire_headers.reader.preprocess import load
+from tilewire_headers.troubles import arm_findings, missing_includes, problem_finding, unread_arms
+
+
+def read_pairs(path: PathLike) -> list[tuple[str, str]]:
+    """A JSON list of two-name lists, alone or under the key `pairs`."""
+    content = read_json(path)
+    pairs = content.get("pairs") if isinstance(content, dict) else content
+    if not isinstance(pairs, list) or not all(
+        isinstance(pair, list) and len(pair) == 2 and all(isinstance(n, str) for n in pair)
+        for pair in pairs
+    ):
+        raise InputError(f'{display_name(path)}: expected a list of pairs, such as [["A", "kA"]]')
+    return [(first, second) for first, second in pairs]
+
+
+def unequal_pair(one: Constant, other: Constant) -> Iterator[Finding]:
+    """A finding at both places, if two constants that must be equal are not."""
+    if one.value != other.value:
+        message = f"{one.name} is {show(one.value)} but {other.name} is {show(other.value)}"
+        facts = {"found": one.value, "expected": other.value}
+        yield Finding(
+            "pair-differs", one.name, Status.FAILS, one.place, message, (other.place,), (), facts
+        )
+
+
+def check_pairing(pairing: Pairing, configurations: Mapping[str, Options]) -> Section:
+    """Compare a host header with a device header under each configuration."""
+    data = {path: load(path) for path in (pairing.host, pairing.device)}
+    sides = [
+        {
+            name: read_header(path, options, data=data[path])
+            for name, options in configurations.items()
+        }
+        for path in (pairing.host, pairing.device)
+    ]
+    equal: set[str] = set()
+    findings = merge_configurations(
+        {name: _compare(pairing, sides[0][name], sides[1][name], equal) for name in configurations}
+    )
+    for side in sides:
+        arms = unread_arms(side.values())
+        findings += tuple(
+            arm_findings(a for a in arms if any(_is_paired(pairing, n) for n in a.names()))
+        )
+    subject = f"{display_name(pairing.host)} = {display_name(pairing.device)}"
+    if not equal and not findings:
+        message = "no name is paired"
+        findings = (Finding("empty", subject, Status.UNCHECKED, Place(pairing.host), message),)
+    summary = f"{count(len(equal), 'pair')} equal"
+    return Section(subject, Evidence.COMPILED, summary, findings, tuple(sorted(equal)))
+
+
+def _is_paired(pairing: Pairing, name: str) -> bool:
+    return name.startswith(pairing.prefixes or ()) or any(name in pair for pair in pairing.names)
+
+
+def _compare(
+    pairing: Pairing, host: CHeader, device: CHeader, equal: set[str]
+) -> Iterator[Finding]:
+    tables = [header.variables | header.visible for header in (host, device)]
+    for header in (host, device):
+        yield from missing_includes(header)
+        for problem in header.problems():
+            if problem.name not in header.unevaluated or _is_paired(pairing, problem.name):
+                yield problem_finding(problem)
+    for first, second in _pairs(pairing, *tables):
+        if (
+            first not in tables[0]
+            and (first in tables[1] or second in tables[0])
+            and first != second
+        ):
+            first, second = (
+                (second, first) if _is_listed(pairing, first, second) else (first, second)
+            )
+        one, other = tables[0].get(first), tables[1].get(second)
+        if one and other:
+            equal.update([first] if one.value == other.value else [])
+            yield from unequal_pair(one, other)
+            continue
+        present = one or other
+        lacking = f"{device.name} has no {second}" if one else f"{host.name} has no {first}"
+        message = (
+            f"{present.name} has no partner: {lacking}"
+            if present
+            else f"neither {first} nor {second} exists"
+        )
+        place = present.place if present else Place(host.name)
+        yield Finding(
+            "pair-missing", present.name if present else first, Status.FAILS, place, message
+        )
+
+
+def _is_listed(pairing: Pairing, first: str, second: str) -> bool:
+    """Listed pairs may name the device's side first."""
+    return (first, second) in pairing.names
+
+
+def _pairs(
+    pairing: Pairing, host: Mapping[str, Constant], device: Mapping[str, Constant]
+) -> Iterator[tuple[str, str]]:
+    """The listed pairs, then those whose names match but for prefix, case and underscores."""
+    yield from pairing.names
+    if not pairing.prefixes:
+        return
+    listed = {name for pair in pairing.names for name in pair}
+    stems: dict[str, tuple[list[str], list[str]]] = {}
+    for side, (prefix, table) in enumerate(zip(pairing.prefixes, (host, device), strict=True)):
+        for name in table:
+            if name.startswith(prefix) and name not in listed:
+                stem = name.removeprefix(prefix).replace("_", "").lower()
+                stems.setdefault(stem, ([], []))[side].append(name)
+    for firsts, seconds in stems.values():
+        for first in firsts or [f"name like it after {pairing.prefixes[0]}"]:
+            for second in seconds or [f"name like it after {pairing.prefixes[1]}"]:
+                yield first, second

@@ -1,0 +1,51 @@
+"""Hashes of code that ignore comments and spacing."""
+
+import hashlib
+from collections.abc import Iterable
+from itertools import groupby
+
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.types import Array, CType, Record
+
+
+def digest(texts: Iterable[str], digits: int = 16) -> str:
+    """A hash of tokens."""
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()[:digits]
+
+
+def fingerprint(header: CHeader, declaration: Declaration) -> str:
+    """A hash of a declaration and of all that its meaning depends on."""
+    scope = header.scope
+    parts = [
+        *declaration.texts,
+        str(scope.bits),
+        str(scope.integer(["char"])),
+        str(scope.big_endian),
+    ]
+    for name in sorted(scope.reachable(declaration.names)):
+        if constant := header.enumerators.get(name):
+            parts.append(f"{name}={constant.value}:{constant.type}")
+        for spelled in (name, f"struct {name}", f"union {name}", f"enum {name}"):
+            if spelled in scope.types:
+                parts.append(f"{spelled}:{_layout(scope.types[spelled])}")
+        for table in (scope.definitions, scope.objects):
+            if name in table and header.is_project(table[name].declaration.place):
+                parts += table[name].declaration.texts
+    return digest(parts)
+
+
+def line_digests(declaration: Declaration) -> list[tuple[Place, str]]:
+    """A short hash of each line, by which an edit is found without keeping the code."""
+    lines = groupby(declaration.tokens, key=lambda token: token.place)
+    return [(place, digest((token.text for token in tokens), 4)) for place, tokens in lines]
+
+
+def _layout(ctype: CType) -> str:
+    if isinstance(ctype, Array):
+        return f"{_layout(ctype.element)}[{ctype.length}]"
+    if isinstance(ctype, Record):
+        members = (f"{m.name}@{m.offset_bits}:{_layout(m.type)}" for m in ctype.members.values())
+        return f"{ctype.size_bytes}{{{','.join(members)}}}"
+    return str(ctype)

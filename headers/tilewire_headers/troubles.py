@@ -1,0 +1,39 @@
+"""Findings about a header itself: what could not be read, and what no configuration reads."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from tilewire.claims import Status
+from tilewire_headers.findings import Finding
+from tilewire_headers.reader.conditionals import Arm
+from tilewire_headers.reader.header import CHeader, Problem
+
+
+def missing_includes(header: CHeader) -> Iterator[Finding]:
+    """A warning for each include that was not found. What depends on one is reported apart."""
+    for name, place in header.missing_includes.items():
+        message = f"{name} was not found, and was read as empty; pass its folder with -I"
+        yield Finding("missing-include", name, Status.WARNING, place, message)
+
+
+def problem_finding(problem: Problem) -> Finding:
+    """A problem of the reader's as a finding."""
+    kind, name, place, reason = problem
+    if kind == "unreadable":
+        return Finding(kind, name, Status.UNCHECKED, place, f"{name} cannot be read: {reason}")
+    return Finding(
+        kind, name, Status.FAILS, place, reason if kind == "assertion" else f"{name}: {reason}"
+    )
+
+
+def unread_arms(headers: Collection[CHeader]) -> list[Arm]:
+    """The arms with something in them that none of these readings of one file takes."""
+    live = set().union(*(header.source.live_lines for header in headers))
+    arms = {arm.place: arm for header in headers for arm in header.arms}
+    return [arm for arm in arms.values() if arm.matters() and not arm.is_read(live)]
+
+
+def arm_findings(arms: Iterable[Arm]) -> Iterator[Finding]:
+    """Code that some build may compile and that was not checked."""
+    for arm in arms:
+        message = f"no configuration reads the code under `{arm.directive}`; add one that does"
+        yield Finding("unread-arm", arm.directive, Status.UNCHECKED, arm.place, message)
