@@ -12,6 +12,7 @@ from tilewire.families.queue import POISON, QUEUE_BASE, ControlWord, StatusWord
 from tilewire.layout import Family
 from tilewire.layout.fields import checked
 from tilewire.staging import Endpoint, Program
+from tilewire.staging.image import checked_capacity
 from tilewire_conformance.device import waits
 from tilewire_conformance.device.core import Launch, Progress, status_address
 from tilewire_conformance.device.findings import DeviceError, Finding, Kind
@@ -52,8 +53,7 @@ class Queue:
     def __init__(
         self, device: "Device", core: Endpoint, *, capacity: int = 16, nonce: int = 0x1234
     ):
-        if not 2 <= capacity < _WORD or capacity & (capacity - 1):
-            raise InputError(f"a ring's capacity is a power of two from 2, got {capacity}")
+        checked_capacity(capacity)
         if checked("nonce", nonce, _WORD - 1) in (0, POISON):
             raise InputError(f"a nonce may not be 0 or the poison {POISON:#x}")
         self.device, self.core, self.capacity, self.nonce = device, core, capacity, nonce

@@ -37,13 +37,6 @@ class RunSet:
     def __init__(self) -> None:
         self._edges: list[int] = []  # start, end, start, end, ...
 
-    def __bool__(self) -> bool:
-        return bool(self._edges)
-
-    def runs(self) -> Runs:
-        """Its contents."""
-        return list(zip(self._edges[::2], self._edges[1::2], strict=True))
-
     def add(self, runs: Runs) -> None:
         """Take these addresses in."""
         if self._gap(runs[0][0], runs[-1][1]) is None:

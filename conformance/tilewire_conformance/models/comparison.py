@@ -1,5 +1,6 @@
 """Comparing what the device wrote with what the oracle expects."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -63,8 +64,9 @@ def scaled_errors(got: ArrayLike, expected: ArrayLike, scale: ArrayLike | None) 
     if scale is None:
         scale = np.abs(expected).max(initial=0, where=np.isfinite(expected))
     difference = np.abs(got - expected)
-    # Overflow in the scale must not turn every error into zero.
-    errors = np.where(np.isfinite(scale), difference / np.asarray(scale), np.inf)
+    # A scale that has overflowed must not turn every error into zero.
+    scale = np.asarray(scale)
+    errors = np.where(np.isfinite(scale) & (scale > 0), difference / scale, np.inf)
     return np.where(difference == 0, 0, np.where(np.isnan(errors), np.inf, errors))
 
 
@@ -83,10 +85,11 @@ def compare(
     errors = scaled_errors(got, expected, tolerance.scale)
     worst = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
     error, mismatch = float(errors[worst]), ""
-    if not error <= tolerance.limit:
+    limit = min(tolerance.limit, sys.float_info.max)  # so that no limit admits inf
+    if not error <= limit:
         place = ", ".join(f"{axis} {at}" for axis, at in zip(output.axes, worst, strict=True))
         endpoint, address = output.locate(worst)
-        wrong = np.count_nonzero(errors > tolerance.limit)
+        wrong = np.count_nonzero(errors > limit)
         mismatch = (
             f"{name}[{place}] at {address:#x} of {endpoint}: got {got[worst]:.9g}, expected "
             f"{expected[worst]:.9g}; {wrong} of {errors.size} elements are out of tolerance"

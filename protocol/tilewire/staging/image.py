@@ -57,11 +57,18 @@ class Await(NamedTuple):
 Step = Write | Zero | Enqueue | Await
 
 
+def checked_capacity(capacity: int) -> int:
+    """A ring's length, if a host would accept it."""
+    if not 2 <= capacity < 1 << 32 or capacity & (capacity - 1):
+        raise InputError(f"a ring's capacity is a power of two from 2, got {capacity}")
+    return capacity
+
+
 class Image:
     """What stagers build and the device model runs. Stagers compose by sharing one image."""
 
     def __init__(self, *, capacity: int = 16) -> None:
-        self.capacity = capacity
+        self.capacity = checked_capacity(capacity)
         """The length of each core's ring."""
         self.programs: dict[Endpoint, Program] = {}
         self.buffers: dict[str, Buffer] = {}

@@ -13,6 +13,7 @@ import numpy as np
 from tilewire.errors import InputError, TilewireError
 from tilewire.families import Catalog
 from tilewire.families import descriptor as descriptors
+from tilewire.families.queue import COORDINATE_LIMIT
 from tilewire.files import PathLike, display_name, parse_json, reading, writing
 from tilewire.formats.words import Bytes
 from tilewire.layout import Family
@@ -170,6 +171,8 @@ class _Reader:
 
     def _buffer(self, image: Image, entry: dict[str, Any]) -> None:
         name, size_bytes = _typed(entry["name"], str), _word(entry["size_bytes"])
+        if name in image.buffers:
+            raise InputError(f"a second buffer is called {name}")
         where: dict[str, Any] = {"at": _endpoint(entry["at"]), "address": _word(entry["address"])}
         if entry["tile_format"] is None:
             image.allocate_bytes(name, size_bytes, **where)
@@ -240,8 +243,8 @@ def _words(values: Any) -> list[int]:
 
 
 def _endpoint(value: Any) -> Endpoint:
-    if len(coordinates := _words(value)) != 2:
-        raise InputError(f"expected [x, y], got {value!r:.40}")
+    if len(coordinates := _words(value)) != 2 or max(coordinates) >= COORDINATE_LIMIT:
+        raise InputError(f"expected [x, y] below {COORDINATE_LIMIT}, got {value!r:.40}")
     return coordinates[0], coordinates[1]
 
 

@@ -61,7 +61,7 @@ def run(job: Job) -> None:
     products = [job.unit.matmul(a, job.operand("b").load(strip, weights)) for strip in strips]
     if not block.probe_no_write:
         packed = np.concatenate([job.unit.pack(c, build.output) for c in products], axis=1)
-        order = _write_order(block)
+        order = write_order(block)
         tiles = output_tiles(block, job.descriptor, *order)
         job.operand("c").write_tiles(tiles, packed[order], build.output)
         job.count(c_tiles=tiles.size)
@@ -143,7 +143,7 @@ def _fetch_b(block: Block, columns: Passes) -> Tiles:
     return _through_chunks(fetched, landing, taken, depth * block.pass_columns)
 
 
-def _write_order(block: Block) -> tuple[Tiles, Tiles]:
+def write_order(block: Block) -> tuple[Tiles, Tiles]:
     """The row and column of each tile of C: pass by pass, and row by row within a pass."""
     rows, columns = np.indices((block.tile_rows, block.tile_cols)).reshape(2, -1)
     order = np.lexsort((columns, rows, columns // block.pass_columns, rows // block.pass_rows))
