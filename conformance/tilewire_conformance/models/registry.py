@@ -13,6 +13,14 @@ from tilewire_conformance.precision import Precision
 _ENTRY_POINTS = "tilewire.models"
 _BUILT_IN = {
     "matmul": "matmul:MODEL",
+    "eltwise": "eltwise:MODEL",
+    "reduce": "reduce:MODEL",
+    "embedding": "embedding:MODEL",
+    "kv-append": "kv_append:MODEL",
+    "rope": "rope:MODEL",
+    "topk": "topk:MODEL",
+    "sample": "sample:MODEL",
+    "attention": "attention:MODEL",
 }
 
 

@@ -28,8 +28,8 @@ def _sum(values: Iterable[float]) -> float:
 def exp(x: float) -> float:
     """e**x for x <= 0: a power of two times the Taylor polynomial of 2**f, of degree 6."""
     z = _fp32(x * _fp32(1 / _LN2))
-    if z < -126:
-        return 0.0
+    if not z >= -126:
+        return 0.0 if z < 0 else z
     whole = math.trunc(_fp32(z - 0.5))
     fraction, polynomial = _fp32(z - whole), 0.0
     for degree in reversed(range(7)):
@@ -40,7 +40,7 @@ def exp(x: float) -> float:
 
 @dataclass
 class Sampler:
-    """Draws tokens from finite logits. A temperature of 0 always takes the largest."""
+    """Draws tokens from logits. A temperature of 0 always takes the largest."""
 
     seed: int
     temperature: float = 1.0
@@ -94,7 +94,7 @@ class Sampler:
             reached = _fp32(reached + chance)
             if reached > uniform:
                 return token
-        return max(token for token, chance in chances.items() if chance > 0)
+        return max((token for token, chance in chances.items() if chance > 0), default=0)
 
 
 def _normalised(weights: list[float]) -> list[float]:

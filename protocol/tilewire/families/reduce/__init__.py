@@ -16,6 +16,7 @@ __all__ = [
     "PROGRAMS",
     "Block",
     "Build",
+    "ConstantTile",
     "Map",
     "Pool",
     "Source",

@@ -1,0 +1,93 @@
+"""The kernel of softmax and the norms."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewire.families.opcodes import NORM_ROLE_MAGIC
+from tilewire.families.reduce import FAMILY, Block, ConstantTile, Map, Pool, Source, addresses
+from tilewire.tiles import FACE_ROWS, TILE_ROWS
+from tilewire_conformance.device.arithmetic import Array
+from tilewire_conformance.device.compute import reduce
+from tilewire_conformance.device.job import Job, Kernel
+
+
+def run(job: Job) -> None:
+    """Execute one descriptor."""
+    block: Block = job.block
+    tile_format, row_blocks = job.build.format, block.tile_count // block.tile_cols
+    _push(job, row_blocks)
+    _refuse_other_modes(job)
+    job.spend(size_bytes=2 * block.tile_count * tile_format.size_bytes)
+    tiles = np.arange(block.tile_count).reshape(row_blocks, 1, block.tile_cols)
+    owned = np.arange(block.owned_cols) + block.first_owned_col
+    reducer = reduce.Reducer(job.unit, block, tile_format, _constants(job, owned))
+    y = reducer.run(_load_input(job, tiles))
+    _check_half_tile(job)
+    if not block.probe_no_write:
+        job.operand("output").store(tiles[..., owned], y, tile_format)
+
+
+def _push(job: Job, row_blocks: int) -> None:
+    block, build, depth = job.block, job.build, job.block.fetch_depth
+    job.push("input", pages=build.input_pages, span=depth, count=block.tile_count // depth)
+    if block.gamma:
+        job.push("gamma", pages=build.gamma_pages, span=block.owned_cols, count=row_blocks)
+    if block.beta:
+        job.push("beta", pages=build.beta_pages, span=block.owned_cols, count=row_blocks)
+    if block.tile_cols > build.tile_cols:
+        job.abandon("the row is wider than its buffers, so it stalls (assumed)", field="tile_cols")
+
+
+def _refuse_other_modes(job: Job) -> None:
+    block: Block = job.block
+    modes = {
+        "the norm role": FAMILY.to_words(block)[0] == NORM_ROLE_MAGIC,
+        "the source MID after no map": block.source == Source.MID and block.last_map == Map.NONE,
+        "red_face0": block.red_face0,
+        "probe_no_read": block.probe_no_read,
+    }
+    for mode, is_asked_for in modes.items():
+        if is_asked_for:
+            job.not_modelled(mode)
+
+
+def _constants(job: Job, owned: NDArray[np.int64]) -> reduce.Constants:
+    block: Block = job.block
+    port, tile_format = job.operand("constants"), job.build.format
+    findings = len(job.sanitizer.findings)
+    scaler, epsilon = port.load([[[ConstantTile.SCALER]], [[ConstantTile.EPS]]], tile_format)
+    # If that read went astray, its finding says more than either of these would.
+    if len(job.sanitizer.findings) == findings:
+        if np.unique(scaler).size > 1:
+            job.not_modelled("a scaler tile whose elements differ")
+        if scaler[0, 0] != 1 and any(step.pool == Pool.MAX for step in reduce.passes(block)):
+            job.not_modelled("MAX with a scaler other than 1")
+    gamma_tiles = addresses.gamma_tile(0) + owned[None]
+    beta_tiles = addresses.beta_tile(block, 0) + owned[None]
+    return reduce.Constants(
+        scaler[0, 0],
+        epsilon,
+        port.load(gamma_tiles, tile_format) if block.gamma else None,
+        port.load(beta_tiles, tile_format) if block.beta else None,
+    )
+
+
+def _load_input(job: Job, tiles: NDArray[np.int64]) -> Array:
+    port, tile_format = job.operand("input"), job.build.format
+    if not job.block.reads_half:
+        return port.load(tiles, tile_format)
+    size_bytes = tile_format.size_bytes
+    top = port.read_pieces(tiles * size_bytes, size_bytes // 2, tile_format=tile_format)
+    return job.unit.unpack(np.concatenate([top, np.zeros_like(top)], axis=-1), tile_format)
+
+
+def _check_half_tile(job: Job) -> None:
+    """Tiles do not say which of their rows are live, so only the allocation can tell."""
+    port = job.operand("input")
+    home = job.buffer_at(port)
+    if job.block.half_tile and home and home.shape and FACE_ROWS < home.shape[-2] <= TILE_ROWS:
+        message = f"half_tile drops rows {FACE_ROWS}..{home.shape[-2] - 1} of {home.name}"
+        job.report("live-rows-dropped", message, at=port, field="half_tile")
+
+
+KERNEL = Kernel(run, pulls=True, exclusive=True)

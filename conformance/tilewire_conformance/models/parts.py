@@ -1,0 +1,80 @@
+"""Small parts that many models are made of: inputs, choices, units of error and block edits."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tilewire.layout import Family
+from tilewire.staging import Buffer, Image
+from tilewire_conformance.models.comparison import Output, Tolerance
+from tilewire_conformance.models.faults import edit_blocks
+from tilewire_conformance.models.model import Arrays, Choose, Trial
+from tilewire_conformance.precision import Precision
+
+T = TypeVar("T")
+Make = Callable[[np.random.Generator], Arrays]
+
+BF16_ROUNDING = 2.0**-8
+"""The most that one bf16 store changes a value, relative to it."""
+TF32_CUT = 2.0**-10
+"""The most that cutting an operand to ten fraction bits changes it, relative to it."""
+FLUSHED = 2.0**-100
+"""Added to a scale, it covers results that the device flushes to zero."""
+REAL: dict[str, Any] = {"real": True, "precisions": (Precision.FP32, Precision.TENSIX)}
+"""The keywords of a case at a real model's shape."""
+ANY_PRECISION: dict[str, Any] = {"precisions": (Precision.FP32,)}
+"""The keywords of a case whose kernel does not use the arithmetic."""
+
+
+def exactly(trial: Trial) -> Tolerance:
+    """The tolerance of an op that only moves or compares."""
+    return Tolerance(0, "exact")
+
+
+def normal(*, spread: float = 1, **shapes: tuple[int, ...]) -> Make:
+    """Makes arrays of these shapes from a normal distribution."""
+    return lambda rng: {
+        name: spread * rng.standard_normal(shape, np.float32) for name, shape in shapes.items()
+    }
+
+
+def pick(choose: Choose, values: Sequence[T]) -> T:
+    """One of the values. It shrinks toward the first."""
+    return values[choose(0, len(values) - 1)]
+
+
+def seeded(choose: Choose) -> np.random.Generator:
+    """A generator whose seed is chosen."""
+    return np.random.default_rng(choose(0, 2**32 - 1))
+
+
+def by_head(buffer: Buffer, head_dim: int, *, first_row: int = 0) -> Output:
+    """A matrix [rows, heads x head_dim], from a row on, as [position, head, feature]."""
+
+    def read(memory: Any) -> Any:
+        rows = buffer.read(memory)[first_row:]
+        return rows.reshape(len(rows), -1, head_dim)
+
+    def locate(index: tuple[int, ...]) -> Any:
+        row, head, feature = index
+        return buffer.endpoint, buffer.address_of((first_row + row, head * head_dim + feature))
+
+    return Output(read, ("position", "head", "feature"), locate)
+
+
+def as_rows(heads: Any, *, first_row: int = 0) -> Any:
+    """[positions, heads, head_dim] as a matrix, below `first_row` rows of zeros."""
+    return np.pad(heads.reshape(len(heads), -1), [(first_row, 0), (0, 0)])
+
+
+def with_fields(
+    family: Family[Any], **fields: int | Callable[[Any], int]
+) -> Callable[[Image], None]:
+    """A fault's `upload` that sets fields of each block, to a value or a function of the block."""
+
+    def edit(block: Any, descriptor: Any) -> Any:
+        values = {name: new(block) if callable(new) else new for name, new in fields.items()}
+        return block._replace(**values), descriptor
+
+    return lambda image: edit_blocks(image, family, edit)
