@@ -268,27 +268,32 @@ def variables(*roots: Expr) -> list[Expr]:
     return [node for node in nodes(*roots) if node.op is Op.VAR]
 
 
+def rebuilt(node: Expr, args: list[Expr]) -> Expr:
+    """The same operation on other arguments."""
+    match node.op:
+        case Op.CONST | Op.VAR:
+            return node
+        case Op.NAMED:
+            return args[0] if args[0].op is Op.CONST else named(node.name, args[0])
+        case Op.NOT:
+            return negate(*args)
+        case Op.BOTH:
+            return both(*args)
+        case Op.EITHER:
+            return either(*args)
+        case Op.IF:
+            return choose(*args)
+        case _:
+            return binary(node.op, *args)
+
+
 def substitute(root: Expr, values: Mapping[str, Expr]) -> Expr:
     """`root` with the inputs and named values that `values` lists replaced."""
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node.name in values:
             return truth(values[node.name]) if node.is_bool else number(values[node.name])
-        match node.op:
-            case Op.CONST | Op.VAR:
-                return node
-            case Op.NAMED:
-                return args[0] if args[0].op is Op.CONST else named(node.name, args[0])
-            case Op.NOT:
-                return negate(*args)
-            case Op.BOTH:
-                return both(*args)
-            case Op.EITHER:
-                return either(*args)
-            case Op.IF:
-                return choose(*args)
-            case _:
-                return binary(node.op, *args)
+        return rebuilt(node, args)
 
     return fold(root, visit)
 
