@@ -240,7 +240,9 @@ def make(
     catalog = open_catalog(schemas, load_settings(settings_path))
     chosen = [catalog[name] for name in dict.fromkeys(families or catalog.own or catalog.names())]
     with progress("vectors", len(chosen)) as advance:
-        files, disagreements = made_files(chosen, Path(output), headers, include_dirs, advance)
+        files, disagreements = made_files(
+            catalog, chosen, Path(output), headers, include_dirs, advance
+        )
     if disagreements:
         click.echo(plain("\n".join(disagreements[:_FAILURES_SHOWN])))
         click.echo(f"the headers and the schemas disagree on {len(disagreements)} cases")

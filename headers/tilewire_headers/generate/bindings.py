@@ -28,7 +28,7 @@ def generated_header(family: Family[Any]) -> Header:
 
 def _functions(plan: Plan) -> Iterator[tuple[str, Counterpart]]:
     for op in helpers_used(plan):
-        value = e.binary(op, e.var("a"), e.var("b"))
+        value = _total(e.binary(op, e.var("a"), e.var("b")))
         yield (
             f"{plan.prefix}_{C_HELPERS[op][0]}",
             Counterpart((Parameter("a"), Parameter("b")), value),
@@ -40,7 +40,22 @@ def _functions(plan: Plan) -> Iterator[tuple[str, Counterpart]]:
             yield routine.c_name, _routine(plan, block, routine)
         for method, counterpart in _methods(plan, block):
             yield block.c_methods[method], counterpart
-    yield f"{plan.prefix}_accepts", Counterpart((_words(plan),), plan.family.verdict())
+    yield f"{plan.prefix}_accepts", Counterpart((_words(plan),), _total(plan.family.verdict()))
+
+
+def _total(root: Expr) -> Expr:
+    """The same value with its guards spelled out, so that `check` excuses no input as undefined."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        result = e.rebuilt(node, args)
+        if node.op in (Op.DIV, Op.MOD):
+            by_zero = e.const(e.WORD_MAX) if node.op is Op.DIV else args[0]
+            return e.choose(e.truth(args[1]), result, by_zero)
+        if node.op in (Op.SHL, Op.SHR):
+            return e.choose(e.binary(Op.LT, args[1], e.const(e.WORD_BITS)), result, e.ZERO)
+        return result
+
+    return e.fold(root, visit)
 
 
 def _words(plan: Plan) -> Parameter:
@@ -61,7 +76,7 @@ def _on_parameters(
     names = {name: f"context.{member}" for name, member in plan.context.items()} | dict(arguments)
     if block:
         names |= {name: f"block.{member}" for name, member in block.members.items()}
-    return e.substitute(value, {name: e.var(renamed) for name, renamed in names.items()})
+    return _total(e.substitute(value, {name: e.var(renamed) for name, renamed in names.items()}))
 
 
 def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> Counterpart:

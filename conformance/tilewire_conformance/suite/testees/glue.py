@@ -66,8 +66,9 @@ def c_provider(
     lines = [*lists, f"static const testee_entry {symbol}_entries[] = {{", *rows, "};"]
     if takes:
         lines.append(f"static bool {symbol}_takes(const uint32_t *words) {{ return {takes}; }}")
+    parameters = "size_t entry, uint32_t *words, const uint32_t *inputs"
     lines += [
-        f"static uint32_t {symbol}_compute(size_t entry, uint32_t *words, const uint32_t *inputs) {{",
+        f"static uint32_t {symbol}_compute({parameters}) {{",
         *prologue,
         *("switch (entry) {", *cases, "}", "return 0;", "}"),
     ]

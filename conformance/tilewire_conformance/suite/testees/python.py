@@ -31,9 +31,7 @@ class PythonTestee(Testee):
     def exchange(self, request: str) -> str:
         request_id, kind, name, *tokens = request.split(" ")
         try:
-            if kind not in _KINDS or unquote(name) not in self._catalog.names():
-                raise DeclinedError("unknown kind or family")
-            values = _KINDS[kind](self._catalog[unquote(name)], wire.pairs(tokens))
+            values = self._answer(kind, unquote(name), wire.pairs(tokens))
         except DeclinedError as reason:
             return f"{request_id} decline {reason}"
         except (ValueError, KeyError) as error:
@@ -42,6 +40,17 @@ class PythonTestee(Testee):
 
     def stop(self) -> None:
         """Nothing runs between requests."""
+
+    def _answer(self, kind: str, family: str, request: Request) -> dict[str, Any]:
+        if family not in self._catalog.names():
+            raise DeclinedError("unknown family")
+        if kind == "execute":
+            from tilewire_conformance.suite.testees.execute import execute
+
+            return execute(self._catalog, request)
+        if kind not in _KINDS:
+            raise DeclinedError("unknown kind")
+        return _KINDS[kind](self._catalog[family], request)
 
 
 class _Given:

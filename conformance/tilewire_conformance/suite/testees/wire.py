@@ -34,10 +34,12 @@ def token(text: str) -> str:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves of nested objects, under keys such as `build.dst_tiles`."""
+    """The leaves of nested objects, under keys such as `build.dst_tiles` and `steps.0.do`."""
     for key, value in values.items():
         if isinstance(value, Mapping):
             yield from flattened(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and value and isinstance(value[0], Mapping):
+            yield from flattened({str(n): item for n, item in enumerate(value)}, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 

@@ -8,6 +8,7 @@ from typing import Any
 from tilewire.claims import Evidence
 from tilewire.errors import InputError, unknown_name
 from tilewire.files import PathLike, display_name, read_json, write_text
+from tilewire_conformance.suite.testees.wire import flattened
 from tilewire_conformance.suite.vectors.case import KINDS, Case, Source
 from tilewire_conformance.suite.vectors.memory import check_expected
 
@@ -94,7 +95,7 @@ def _case(stored: Any, sources: Mapping[str, Source]) -> Case:
         raise unknown_name("kind", stored["kind"], KINDS)
     if stored["source"] not in sources:
         raise unknown_name("source", stored["source"], sources)
-    _check_values("request", stored["request"])
+    _check_values("request", {"kind": stored["kind"], **stored["request"]})
     if stored["kind"] == "execute":
         check_expected(stored["request"], stored["expect"])
     else:
@@ -105,14 +106,10 @@ def _case(stored: Any, sources: Mapping[str, Source]) -> Case:
 
 
 def _check_values(place: str, values: Mapping[str, Any]) -> None:
-    for key, value in values.items():
-        if isinstance(value, dict) and "." not in place:
-            if not value and place == "expect":
-                raise ValueError(f"{place}.{key} is empty, so it would check nothing")
-            _check_values(f"{place}.{key}", value)
-            continue
+    leaves = list(flattened(values))
+    if not leaves:
+        raise ValueError(f"{place} holds no value, so it would check nothing")
+    for key, value in leaves:
         for item in value if isinstance(value, list) else [value]:
             if not isinstance(item, str) and not (type(item) is int and 0 <= item <= 0xFFFFFFFF):
-                raise ValueError(
-                    f"{place}.{key}: {item!r} is no name and no unsigned 32-bit integer"
-                )
+                raise ValueError(f"{place}.{key}: {item!r:.40} is no name and no 32-bit number")

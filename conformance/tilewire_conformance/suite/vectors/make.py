@@ -6,17 +6,20 @@ from typing import Any
 
 from tilewire.claims import Evidence
 from tilewire.errors import InputError
+from tilewire.families import Catalog
 from tilewire.files import PathLike
 from tilewire.layout import Family
 from tilewire_conformance.suite.testees.real import find_headers, runnable_headers
 from tilewire_conformance.suite.vectors.case import Case
 from tilewire_conformance.suite.vectors.derive import derive_cases
 from tilewire_conformance.suite.vectors.document import load_vectors, require_distinct
+from tilewire_conformance.suite.vectors.execution import executions_of
 from tilewire_conformance.suite.vectors.record import record
 from tilewire_conformance.suite.vectors.selection import file_names
 
 
 def made_files(
+    catalog: Catalog,
     families: Sequence[Family[Any]],
     folder: Path,
     headers: PathLike | None,
@@ -33,7 +36,7 @@ def made_files(
         if headers is None and any(case.source.evidence is Evidence.RECORDED for case in stored):
             raise InputError(f"{path}: has recorded values, which only --headers can renew")
     files, disagreements = {}, []
-    for family, (blocks_path, _executions_path) in paths.items():
+    for family, (blocks_path, executions_path) in paths.items():
         derived = files[blocks_path] = list(derive_cases(family))
         require_distinct(derived, family.name)
         if headers is not None and runnable_headers(family):
@@ -43,5 +46,7 @@ def made_files(
             for ours, theirs in zip(derived, files[blocks_path], strict=True)
             if ours.expect != theirs.expect
         ]
+        if executions := executions_of(catalog, family.name):
+            files[executions_path] = executions
         advance(1)
     return files, disagreements

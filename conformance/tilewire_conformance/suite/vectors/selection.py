@@ -49,8 +49,9 @@ def _of(catalog: Catalog, name: str) -> list[Case]:
     blocks, executions = (shipped_folder() / file for file in file_names(name))
     if name in catalog.own or name not in catalog.names() or not blocks.is_file():
         from tilewire_conformance.suite.vectors.derive import derive_cases
+        from tilewire_conformance.suite.vectors.execution import executions_of
 
-        return list(derive_cases(catalog[name]))
+        return [*derive_cases(catalog[name]), *executions_of(catalog, name)]
     return load_vectors(blocks) + (load_vectors(executions) if executions.is_file() else [])
 
 
