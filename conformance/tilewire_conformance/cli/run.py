@@ -82,7 +82,7 @@ def _arrays_text(op: "Op") -> str:
 
 
 def _list(models: "Models", output_format: str) -> None:
-    ops = [op for model in models for op in model.ops]
+    ops = models.ops()
     if output_format == "json":
         print_json(
             [

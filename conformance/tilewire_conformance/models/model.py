@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tilewire.errors import SchemaError
 from tilewire.layout import Family
 from tilewire.staging import Image
-from tilewire_conformance.device import Kernel
+from tilewire_conformance.device import Device, Kernel
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.precision import Precision
@@ -60,10 +60,13 @@ class Staged(NamedTuple):
     Args:
         stored: The inputs that storing changes, as they are stored. The oracle gets these.
         outputs: How to read each result back.
+        resume: For a host that must read results before it can stage the rest. It is called with
+            the device that has run the image so far, and may extend the image and run it.
     """
 
     stored: Arrays
     outputs: Mapping[str, Output]
+    resume: Callable[[Device], None] | None = None
 
 
 class Trial(NamedTuple):
@@ -89,6 +92,8 @@ class Op:
         oracle: The expected outputs, by plain mathematics.
         tolerance: How far an output may be from the oracle's, and why.
         draw: Makes a small runnable case, (arrays, options), from bounded integer choices.
+        feedback: Outputs that decide the op's later inputs, as logits decide the next token. The
+            oracle finds them among its arrays as they were read back, and they are judged too.
     """
 
     name: str
@@ -100,6 +105,7 @@ class Op:
     oracle: Callable[[Arrays, Options], Arrays]
     tolerance: Callable[[Trial], Tolerance]
     draw: Callable[[Choose], tuple[Arrays, Options]] | None = None
+    feedback: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -135,13 +141,10 @@ class Case:
         return self.make(np.random.default_rng(zlib.crc32(self.id.encode())))
 
 
-@dataclass(frozen=True)
-class Model:
-    """Everything that it takes to execute and test a family."""
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """Ops with their cases and faults. One that is no `Model` runs on other families' kernels."""
 
-    family: Family[Any]
-    kernel: Kernel
-    _: KW_ONLY
     ops: Sequence[Op] = ()
     cases: Sequence[Case] = ()
     faults: Sequence[Fault] = ()
@@ -150,11 +153,11 @@ class Model:
         ops, cases = [op.name for op in self.ops], [case.id for case in self.cases]
         for names in (ops, cases, [fault.name for fault in self.faults]):
             if repeated := [name for name in names if names.count(name) > 1]:
-                raise SchemaError(f"the model of {self.family.name} has {repeated[0]} twice")
+                raise SchemaError(f"{self._title} has {repeated[0]} twice")
         missing = [case.op for case in self.cases if case.op not in ops]
         missing += [fault.case for fault in self.faults if fault.case not in cases]
         if missing:
-            raise SchemaError(f"the model of {self.family.name} has no op or case {missing[0]}")
+            raise SchemaError(f"{self._title} has no op or case {missing[0]}")
 
     def op(self, name: str) -> Op:
         """One of its ops."""
@@ -163,3 +166,19 @@ class Model:
     def case(self, case_id: str) -> Case:
         """One of its cases, by `op/name`."""
         return next(case for case in self.cases if case.id == case_id)
+
+    @property
+    def _title(self) -> str:
+        return "a workload"
+
+
+@dataclass(frozen=True)
+class Model(Workload):
+    """Everything that it takes to execute and test a family."""
+
+    family: Family[Any]
+    kernel: Kernel
+
+    @property
+    def _title(self) -> str:
+        return f"the model of {self.family.name}"

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from tilewire.errors import SchemaError, unknown_name
 from tilewire.families import Catalog
 from tilewire_conformance.device import Budget, Device, Kernel, NotModelledError
-from tilewire_conformance.models.model import Model, Op
+from tilewire_conformance.models.model import Model, Op, Workload
 from tilewire_conformance.precision import Precision
 
 _ENTRY_POINTS = "tilewire.models"
@@ -22,6 +22,7 @@ _BUILT_IN = {
     "sample": "sample:MODEL",
     "attention": "attention:MODEL",
 }
+_WORKLOADS: dict[str, str] = {}
 
 
 class Models:
@@ -57,13 +58,28 @@ class Models:
             raise SchemaError(f"{target} is not a Model of the family {family}")
         return model
 
+    def workload_names(self) -> list[str]:
+        """`names`, and then the workloads that span several families."""
+        return list(dict.fromkeys([*self.names(), *_WORKLOADS]))
+
+    def workload(self, name: str) -> Workload:
+        """A family's model, or a workload that spans several families."""
+        if name in _WORKLOADS and name not in self.names():
+            workload: Workload = resolve_name(_WORKLOADS[name])
+            return workload
+        return self[name]
+
+    def ops(self) -> list[Op]:
+        """Every op."""
+        return [op for name in self.workload_names() for op in self.workload(name).ops]
+
     def op(self, name: str) -> Op:
         """An op. If its name starts with its family's, no other model is imported."""
         for family in self._likeliest_first(name):
-            for op in self[family].ops:
+            for op in self.workload(family).ops:
                 if op.name == name:
                     return op
-        raise unknown_name("op", name, [op.name for model in self for op in model.ops])
+        raise unknown_name("op", name, [op.name for op in self.ops()])
 
     def kernel(self, family: str) -> Kernel:
         """A family's kernel. A revision with no model of its own runs on its family's."""
@@ -75,7 +91,7 @@ class Models:
     def _likeliest_first(self, op: str) -> Iterator[str]:
         yield from self.own
         yield from (name for name in _BUILT_IN if f"{op}-".startswith(f"{name}-"))
-        yield from sorted(self.names(), key=lambda name: not op.startswith(name))
+        yield from sorted(self.workload_names(), key=lambda name: not op.startswith(name))
 
     @cached_property
     def _installed(self) -> dict[str, str]:

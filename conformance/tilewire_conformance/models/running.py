@@ -1,6 +1,7 @@
 """Stage an op, execute it, read it back and compare it with its oracle."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,14 +89,16 @@ def run_op(
     given, options = checked_arrays(op, arrays), checked_options(op, options or {})
     device = open_device(precision=precision, budget=budget, models=models)
     image = image or Image()
-    staged = op.stage(Image() if fault else image, given, options)
-    if fault:
-        with fault.patched():
-            staged = staged._replace(outputs=op.stage(image, given, options).outputs)
+    clean = op.stage(Image(), given, options) if fault else None
+    with fault.patched() if fault else nullcontext():
+        staged = op.stage(image, given, options)
+        if fault and clean:
+            staged = staged._replace(stored=clean.stored)
             fault.tamper(image)
-            device.run(image)
-    else:
         device.run(image)
+        if staged.resume:
+            staged.resume(device)
+            device.run(image)
     if not staged.outputs or not device.traces:
         raise SchemaError(f"{op.name} staged no output or no descriptor, so nothing was checked")
     outputs = {name: output.read(device) for name, output in staged.outputs.items()}
@@ -106,6 +109,7 @@ def run_op(
 def _judge(
     op: Op, given: Arrays, options: Options, staged: Staged, outputs: Arrays, precision: Precision
 ) -> list[Comparison]:
+    given = {**given, **{name: outputs[name] for name in op.feedback}}
     stored = {**given, **staged.stored}
     expected = op.oracle(stored, options)
     if missing := outputs.keys() ^ expected.keys():

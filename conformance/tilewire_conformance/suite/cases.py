@@ -32,13 +32,13 @@ def models_for(schemas: tuple[str, ...]) -> Models:
 
 
 def case_jobs(*, schemas: Iterable[str] = (), families: Iterable[str] = ()) -> list[CaseJob]:
-    """The jobs of these families, by default of all that have a model."""
+    """The jobs of these families, by default of every model and workload."""
     files = tuple(map(str, schemas))
     models = models_for(files)
     return [
         CaseJob(family, case.id, str(precision), case.real, files)
-        for family in list(families) or models.names()
-        for case in models[family].cases
+        for family in list(families) or models.workload_names()
+        for case in models.workload(family).cases
         for precision in case.precisions
     ]
 
@@ -46,7 +46,7 @@ def case_jobs(*, schemas: Iterable[str] = (), families: Iterable[str] = ()) -> l
 def run_case(job: CaseJob) -> Claim:
     """Run one job."""
     models = models_for(job.schemas)
-    model = models[job.family]
+    model = models.workload(job.family)
     case = model.case(job.case)
     try:
         result = run_op(

@@ -23,13 +23,13 @@ class FaultJob(NamedTuple):
 
 
 def fault_jobs(*, schemas: Iterable[str] = (), families: Iterable[str] = ()) -> list[FaultJob]:
-    """The jobs of these families, by default of all that have a model."""
+    """The jobs of these families, by default of every model and workload."""
     files = tuple(map(str, schemas))
     models = models_for(files)
     return [
         FaultJob(family, fault.name, files)
-        for family in list(families) or models.names()
-        for fault in models[family].faults
+        for family in list(families) or models.workload_names()
+        for fault in models.workload(family).faults
     ]
 
 
@@ -39,7 +39,7 @@ _run_clean = cache(run_case)
 def run_fault(job: FaultJob) -> Claim:
     """Run one job. Its claim holds if the fault is caught. Not for threads: it patches modules."""
     models = models_for(job.schemas)
-    model = models[job.family]
+    model = models.workload(job.family)
     fault = next(fault for fault in model.faults if fault.name == job.fault)
     case, claim = model.case(fault.case), partial(Claim, "faults", job.name)
     clean = _run_clean(CaseJob(job.family, case.id, str(fault.precision), case.real, job.schemas))
