@@ -65,6 +65,7 @@ class Config(NamedTuple):
     """Prefixes of constants, such as opcodes, of which no two may be equal."""
     accepted: Sequence[Acceptance] = ()
     source: str = "the settings"
+    hazards: bool = True
 
 
 def load_config(settings: Settings, given: Options, compile_commands: str | None = None) -> Config:

@@ -1,6 +1,6 @@
 """What the schemas ask of each header file. Several families may each bind a part of one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -53,6 +53,8 @@ class Contract:
 
     file_name: str
     bindings: list[tuple[AnyFamily, Header]] = field(default_factory=list)
+    generated: bool = False
+    """tilewire wrote the file from the schema, so its hazards are the schema's own."""
 
     @property
     def complete(self) -> bool:
@@ -100,6 +102,17 @@ def contracts_of(families: Iterable[AnyFamily]) -> dict[str, Contract]:
             contract = contracts.setdefault(header.file_name, Contract(header.file_name))
             contract.bindings.append((family, header))
     return contracts
+
+
+def generated_contracts(families: Iterable[AnyFamily], names: Container[str]) -> dict[str, Contract]:
+    """The contracts of those of the file names under which `tilewire gen c` writes a family."""
+    from tilewire_headers.generate import c_header_name, generated_header
+
+    return {
+        name: Contract(name, [(family, generated_header(family))], generated=True)
+        for family in families
+        if (name := c_header_name(family)) in names
+    }
 
 
 def other_revisions(

@@ -36,9 +36,7 @@ def record(path: Path, contract: Contract) -> dict[str, Any]:
         for p in plans(contract, config.configurations)
     ]
     sections = [constants_section(readings)]
-    sections += function_sections(
-        readings, None, complete=True, timeout_seconds=config.timeout_seconds
-    )
+    sections += function_sections(readings, contract, config)
     for finding in (finding for section in sections for finding in section.findings):
         if finding.status in (Status.FAILS, Status.UNCHECKED):
             raise CannotCheckError(f"not recorded, since it does not pass: {finding}")

@@ -14,11 +14,11 @@ from tilewire_headers.check.contracts import (
     Contract,
     at_revision,
     contracts_of,
+    generated_contracts,
     other_revisions,
 )
 from tilewire_headers.check.partial import pairs_section, partial_section
 from tilewire_headers.check.reading import Plan, Reading, Tree, carry_out, identify, plans
-from tilewire_headers.check.recorded import recording_of
 from tilewire_headers.check.registry import Assignment, opcodes_among, registry_section
 from tilewire_headers.check.transcribed import transcription
 from tilewire_headers.check.unique import unique_sections
@@ -64,6 +64,9 @@ class Run:
         self.contracts = {file: Contract(file) for file in self.known.headers}
         self.contracts |= contracts_of(self.families)
         self.tree = Tree(path for path in paths if Path(path).is_dir())
+        names = {*self.tree.files, *(Path(path).name for path in paths)}
+        if any(name.startswith("tilewire_") for name in names):
+            self.contracts |= generated_contracts(self.all_families, names)
         self.constants: dict[str, list[Constant]] = {}
         self.targets: dict[Path, _Target] = {}
         self.locked: dict[Path, str] = {}
@@ -103,7 +106,7 @@ class Run:
 
     def not_given(self) -> Iterator[Section]:
         """A row for the families of which no header was found."""
-        given = {target.contract.file_name for target in self.targets.values()}
+        given = {t.contract.file_name for t in self.targets.values() if not t.contract.generated}
         by_name = {
             family.name.partition("@")[0]: family for family in self.families if family.headers
         }
@@ -174,10 +177,7 @@ class Run:
         for name, constant in found.items():
             if constant.place.file == first.name:
                 self.constants.setdefault(name, []).append(constant)
-        recording, seconds = recording_of(contract.file_name), self.config.timeout_seconds
-        yield from function_sections(
-            readings, recording, complete=contract.complete, timeout_seconds=seconds
-        )
+        yield from function_sections(readings, contract, self.config)
 
     def _with_hint(self, section: Section, contract: Contract, first: Reading) -> Section:
         """Say so if the header's constants are those of another revision."""

@@ -5,8 +5,10 @@ from difflib import SequenceMatcher
 
 from tilewire.claims import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound, wire_value
+from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.reading import Reading
-from tilewire_headers.check.recorded import Recording
+from tilewire_headers.check.recorded import Recording, recording_of
+from tilewire_headers.config import Config
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
 from tilewire_headers.reader.fingerprint import line_digests
 from tilewire_headers.reader.header import CHeader
@@ -28,16 +30,12 @@ def constants_section(readings: Sequence[Reading]) -> Section:
 
 
 def function_sections(
-    readings: Sequence[Reading],
-    recording: Recording | None,
-    *,
-    complete: bool,
-    timeout_seconds: float,
+    readings: Sequence[Reading], contract: Contract, config: Config
 ) -> list[Section]:
-    """Its functions, and their hazards. Unless `complete`, unbound functions are only listed."""
+    """Its functions, and their hazards. Unless the contract is complete, unbound functions are only listed."""
     name = readings[0].header.name
     bound = {function for reading in readings for function in reading.expected.functions}
-    loose = merge_configurations({r.label: _unbound_functions(r, complete) for r in readings})
+    loose = merge_configurations({r.label: _unbound_functions(r, contract) for r in readings})
     if not bound:
         summary = f"{count(len(loose), 'function')} not checked, for want of a counterpart"
         return (
@@ -45,7 +43,8 @@ def function_sections(
         )
     from tilewire_headers.check.functions import FunctionChecker
 
-    checker = FunctionChecker(timeout_seconds)
+    recording, search = recording_of(contract.file_name), config.hazards and not contract.generated
+    checker = FunctionChecker(config.timeout_seconds, hazards=search)
     findings = merge_configurations(
         {
             label: [
@@ -66,7 +65,7 @@ def function_sections(
     found = f"{count(len(hazards), 'hazard')} where arithmetic wraps or a mask drops bits"
     return [
         Section(f"{name}: functions", Evidence.PROVED, summary, findings + loose, proved),
-        Section(f"{name}: hazards", Evidence.PROVED, found, hazards, proved),
+        *([Section(f"{name}: hazards", Evidence.PROVED, found, hazards, proved)] if search else []),
     ]
 
 
@@ -96,17 +95,17 @@ def _constant_findings(reading: Reading) -> Iterator[Finding]:
             yield unbound(name, constant.value, constant.place)
 
 
-def _unbound_functions(reading: Reading, complete: bool) -> Iterator[Finding]:
+def _unbound_functions(reading: Reading, contract: Contract) -> Iterator[Finding]:
     """Functions with no counterpart. One that a bound function calls is proved as part of it."""
     _, header, expected = reading
     helpers = header.scope.reachable(set(expected.functions))
-    status = Status.UNCHECKED if complete else Status.SKIPPED
+    status = Status.UNCHECKED if contract.complete else Status.SKIPPED
     for name, function in header.functions.items():
         if function.place.file == header.name and name not in helpers:
             message = f"{name} is not checked: no schema has a counterpart for it"
             yield Finding("function-unbound", name, status, function.place, message)
-    for name, macro in header.macros.items():
-        if complete and macro.place.file == header.name and macro.parameters and macro.body:
+    for name, macro in header.macros.items() if contract.complete and not contract.generated else ():
+        if macro.place.file == header.name and macro.parameters and macro.body:
             message = f"the macro {name} is checked only where a constant or a function uses it"
             yield Finding("macro-unbound", name, Status.WARNING, macro.place, message)
 

@@ -31,6 +31,7 @@ Examples:
     "--require", metavar="FAMILY", multiple=True, help="Fail if its header is not among PATHS."
 )
 @click.option("--strict", is_flag=True, help="Fail on hazards and other warnings too.")
+@click.option("--no-hazards", is_flag=True, help="Skip the search for hazards.")
 @timeout_option
 @report_format
 @compile_options
@@ -39,6 +40,7 @@ def command(
     schemas: tuple[str, ...],
     revision: str | None,
     require: tuple[str, ...],
+    no_hazards: bool,
     output_format: str,
     settings: Settings,
     config: "Config",
@@ -57,4 +59,5 @@ def command(
     config = config._replace(
         revision=revision or config.revision, require=[*config.require, *require]
     )
+    config = config._replace(hazards=not no_hazards)
     finish("check", check_headers(paths, open_catalog(schemas, settings), config), output_format)

@@ -112,6 +112,8 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
             return False
         for value in (True, False):
             settled = z3.substitute(expanded, (test, z3.BoolVal(value)))
+            if value and z3.is_eq(test) and z3.is_bv_value(test.arg(1)):
+                settled = z3.substitute(settled, (test.arg(0), test.arg(1)))
             waiting.append(z3.simplify(z3.And(settled, test == value)))
     return True
 
