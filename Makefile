@@ -20,6 +20,12 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(if $(HEADERS),--headers "$(HEADERS)")
 
+# Renew the committed files that are derived from the schemas and from the real headers.
+generated: $(VENV)/.dev
+	$(if $(HEADERS),,$(error the vectors are recorded from the pinned headers: give HEADERS=dir))
+	$(BIN)/tilewire gen c -o headers/include
+	$(BIN)/tilewire vectors make -o conformance/vectors --headers "$(HEADERS)"
+
 clean:
 	rm -rf $(VENV) dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
