@@ -1,0 +1,31 @@
+"""Options with which a long run is spread over cores and machines."""
+
+import click
+
+from tilewire.errors import InputError
+from tilewire_conformance.suite.parallel import Shard, available_cores
+
+
+def _shard(_context: click.Context, _parameter: click.Parameter, text: str) -> Shard:
+    try:
+        return Shard.parse(text)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    "workers",
+    type=click.IntRange(1),
+    default=available_cores,
+    metavar="N",
+    help="How many processes to use; 1 runs everything in this one.  [default: one for each core]",
+)
+shard_option = click.option(
+    "--shard",
+    default="1/1",
+    callback=_shard,
+    metavar="I/N",
+    help="Run only part I of N. The N parts together are the whole.",
+)
