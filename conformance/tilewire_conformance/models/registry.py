@@ -13,6 +13,8 @@ from tilewire_conformance.precision import Precision
 _ENTRY_POINTS = "tilewire.models"
 _BUILT_IN = {
     "matmul": "matmul:MODEL",
+    "gdnc": "gdnc:MODEL",
+    "gdn": "gdn:MODEL",
     "eltwise": "eltwise:MODEL",
     "reduce": "reduce:MODEL",
     "embedding": "embedding:MODEL",

@@ -51,11 +51,6 @@ def banded_sum(unit: Arithmetic, x: Array, window: Array, weights: Array, bands:
     return total
 
 
-def rolled_window(raw: Array, chunk_rows: int, taps: int) -> Array:
-    """The next window [taps - 1, channels]: the last live rows of the input."""
-    return raw[chunk_rows - (taps - 1) : chunk_rows]
-
-
 def delta(
     unit: Arithmetic,
     q: Array,

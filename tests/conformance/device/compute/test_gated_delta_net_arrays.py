@@ -129,7 +129,7 @@ def test_conv_matches_the_direct_convolution_in_any_slice(unit, rows, taps):
     y, raw = gdnc.conv(unit, *strips, gates.band_tiles(taps))
     expected_y, expected_window = conv_oracle(*case)
     assert error(y[:rows], expected_y) < CONV_LIMIT[unit.precision]
-    assert_array_equal(gdnc.rolled_window(raw, rows, taps), unit.copy(expected_window))
+    assert_array_equal(raw[rows - (taps - 1) : rows], unit.copy(expected_window))
     part, _ = gdnc.conv(unit, *(a[..., 32:64] for a in strips), gates.band_tiles(taps))
     assert part.tobytes() == y[:, 32:64].tobytes()
 

@@ -1,0 +1,78 @@
+"""Byte I/O that gdnc and gdn share: single rows of tiles, and the tiles of heads."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tilewire.families.gdnc import addresses as at
+from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
+from tilewire_conformance.device.arithmetic import Array
+from tilewire_conformance.device.job import Job
+from tilewire_conformance.device.port import Port
+
+FP32 = TileFormat.FP32
+Indices = NDArray[np.int64]
+_BF16_EXPONENT = 0x7F80
+
+
+def element_offset(row: Any, column: Any, tile_format: TileFormat = FP32) -> Any:
+    """The byte of an fp32 or bf16 tile at which an element starts."""
+    face = 2 * (row // FACE_ROWS) + column // FACE_ROWS
+    element = (face * FACE_ROWS + row % FACE_ROWS) * FACE_ROWS + column % FACE_ROWS
+    return element * (tile_format.size_bytes // TILE_ROWS**2)
+
+
+def _row_pieces(tiles: ArrayLike, rows: ArrayLike, tile_format: TileFormat) -> Indices:
+    """[*rows.shape, *tiles.shape, 2]: a row of a tile lies in two faces."""
+    starts, rows = np.asarray(tiles, np.int64) * tile_format.size_bytes, np.asarray(rows, np.int64)
+    halves = element_offset(rows[..., None], np.array([0, FACE_ROWS]), tile_format)
+    return np.asarray(halves.reshape(*rows.shape, *[1] * starts.ndim, 2) + starts[..., None])
+
+
+def load_rows(
+    job: Job, port: Port, tiles: ArrayLike, rows: ArrayLike, tile_format: TileFormat = FP32
+) -> Array:
+    """Rows of the tiles [..., n], as [*rows.shape, ..., 32 n]. bf16 is widened by the reader."""
+    offsets = _row_pieces(tiles, rows, tile_format)
+    size_bytes = tile_format.size_bytes // (2 * TILE_ROWS)
+    data = port.read_pieces(offsets, size_bytes, tile_format=tile_format)
+    if tile_format == TileFormat.BF16:
+        halves = data.view("<u2").astype("<u4")
+        data = np.where(halves & _BF16_EXPONENT, halves << 16, 0).astype("<u4")
+    return job.unit.array(data.view("<f4").reshape(*offsets.shape[:-2], -1))
+
+
+@np.errstate(all="ignore")
+def store_rows(port: Port, tiles: ArrayLike, rows: ArrayLike, values: Array) -> None:
+    """The inverse of `load_rows`, for fp32. The other rows of those tiles stay as they are."""
+    offsets = _row_pieces(tiles, rows, FP32)
+    data = np.ascontiguousarray(values, "<f4").view(np.uint8)
+    port.write_pieces(offsets, data.reshape(*offsets.shape, -1), tile_format=FP32)
+
+
+def plane_tiles(block: Any, planes: int, columns: Indices) -> Indices:
+    """[planes, columns] of the weights or of the window."""
+    return at.plane_tile.many(block, np.arange(planes)[:, None], columns)
+
+
+def owned_heads(block: Any) -> Indices:
+    """The value heads that a block works on."""
+    return np.arange(block.first_owned_head, block.first_owned_head + block.owned_heads)
+
+
+def stream_tiles(block: Any, heads: Indices) -> Indices:
+    """[3, heads, T]: each value head's q, k and v."""
+    first = at.head_tile.many(block, np.array(list(at.Stream))[:, None], heads)
+    return np.asarray(first[..., None] + np.arange(block.state_tiles))
+
+
+def y_tiles(block: Any, heads: Indices) -> Indices:
+    """[heads, T]."""
+    return at.y_tile.many(block, heads[:, None], np.arange(block.state_tiles))
+
+
+def state_tiles(block: Any, heads: Indices) -> Indices:
+    """[heads, T, T]."""
+    across = np.arange(block.state_tiles)
+    return at.state_tile.many(block, heads[:, None, None], across[:, None], across)

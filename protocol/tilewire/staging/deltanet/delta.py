@@ -1,0 +1,175 @@
+"""Staging for the gated delta rule."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tilewire.errors import InputError
+from tilewire.families import gdn, gdnc
+from tilewire.families.gdnc import later
+from tilewire.families.gdnc.rules import MAX_STATE_TILES
+from tilewire.staging import gates
+from tilewire.staging.allocator import BANKS
+from tilewire.staging.buffer import Buffer, Endpoint
+from tilewire.staging.deltanet.layer import Layer, Programs
+from tilewire.staging.deltanet.plan import Plan, Step, delta_steps
+from tilewire.staging.deltanet.strips import Strip
+from tilewire.staging.image import Image
+from tilewire.tiles import TILE_ROWS, TileFormat
+
+Gates = NDArray[np.float32]
+"""Decays and betas, [2, v_heads, rows]."""
+
+
+class DeltaLayer(Layer):
+    """The gated delta rule. Its `state` is [v_heads, S, S], with the value index first.
+
+    Args:
+        image: What it stages into.
+        v_heads: Value heads. Head h reads key head h mod `k_heads`.
+        k_heads: Key heads.
+        head_size: S, a multiple of 32 up to 256.
+        state: The state before the first position. By default zeros.
+        compact: Send gdnc bare decays and betas, for the device to expand.
+        state_round: Set STATE_ROUND. gdnc has it from revision 1f9084f, which is then loaded.
+        decay_swap: Set gdn's DECAY_SWAP.
+        programs: By default the smallest that can run it.
+        serialize: Chain gdnc descriptors with SERIALIZE. If not, the host awaits each.
+        constants_at: The bank of the constants and the gates.
+        state_at: The bank of the state.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        *,
+        v_heads: int,
+        k_heads: int,
+        head_size: int,
+        state: ArrayLike | None = None,
+        compact: bool = False,
+        state_round: bool = False,
+        decay_swap: bool = False,
+        programs: Programs | None = None,
+        serialize: bool = True,
+        constants_at: Endpoint = BANKS[0],
+        state_at: Endpoint = BANKS[0],
+    ):
+        tiles, left_over = divmod(head_size, TILE_ROWS)
+        if left_over or not 1 <= tiles <= MAX_STATE_TILES:
+            raise InputError(f"delta: S must be a multiple of 32 from 32 to 256, got {head_size}")
+        if min(v_heads, k_heads) < 1 or v_heads % k_heads:
+            raise InputError(f"delta: {k_heads} key heads do not divide {v_heads} value heads")
+        shape = (v_heads, head_size, head_size)
+        if state is not None and np.shape(state) != shape:
+            raise InputError(
+                f"delta: state must be [v_heads, S, S] = {shape}, got {np.shape(state)}"
+            )
+        self.v_heads, self.k_heads, self.head_size = v_heads, k_heads, head_size
+        self._shape = {"v_heads": v_heads, "k_heads": k_heads, "state_tiles": tiles}
+        self._compact, self._state_round, self._decay_swap = compact, state_round, decay_swap
+        self._scale, self._constants_at = gates.delta_scale(head_size), constants_at
+        buffer = image.allocate("state", shape, TileFormat.FP32, at=state_at, zero=state is None)
+        if state is not None:
+            image.write(buffer, state)
+        super().__init__("delta", image, buffer, programs or Programs(state_tiles=tiles), serialize)
+
+    def stage(
+        self,
+        qkv: Buffer,
+        decay: ArrayLike,
+        beta: ArrayLike,
+        *,
+        out: Buffer | None = None,
+        plan: Plan | Sequence[Step] | None = None,
+        keep_states: bool = False,
+    ) -> Buffer:
+        """Run the next positions, wait for them, and give y, fp32 [positions, v_heads * S].
+
+        Args:
+            qkv: fp32 [positions, (2 * k_heads + v_heads) * S], or a stack of strips. Each row is
+                every q, every k and then every v. Nothing here normalises q or k.
+            decay: [positions, v_heads], linear. Its length says how many rows of `qkv` are live.
+            beta: [positions, v_heads].
+            out: Where y goes. gdn writes only the rows that it runs.
+            plan: How to run each strip, or the steps themselves.
+            keep_states: Write the state after each position to a new buffer of `kept`.
+        """
+        both = self._checked_gates(decay, beta)
+        if qkv.tile_format != TileFormat.FP32:
+            raise InputError(f"delta: {qkv.name} must be fp32, got {qkv.tile_format}")
+        widths = (2 * self.k_heads + self.v_heads) * self.head_size, self.v_heads * self.head_size
+        out, strips = self._strips(qkv, out, widths, both.shape[-1])
+        planned = [(strip, step) for strip in strips for step in self._steps(strip, plan)]
+        self._start([step for _, step in planned], keep_states)
+        for strip, step in planned:
+            first = strip.positions.start + step.first_row
+            if first + step.rows > strip.positions.stop:
+                raise InputError(
+                    f"delta: {step} ends after the strip's {len(strip.positions)} rows"
+                )
+            own = both[..., first : first + step.rows]
+            if step.decode:
+                self._stage_rows(strip, step, own, keep_states)
+            else:
+                self._stage_chunk(strip, step, own)
+        self._finish()
+        return out
+
+    @np.errstate(over="ignore")
+    def _checked_gates(self, decay: ArrayLike, beta: ArrayLike) -> Gates:
+        shapes = np.shape(decay), np.shape(beta)
+        if shapes[0] != shapes[1] or shapes[0][1:] != (self.v_heads,):
+            raise InputError(
+                f"delta: decay and beta must both be [positions, {self.v_heads}], "
+                f"got {shapes[0]} and {shapes[1]}"
+            )
+        return np.array([decay, beta], np.float32).swapaxes(1, 2)
+
+    def _steps(self, strip: Strip, plan: Plan | Sequence[Step] | None) -> Sequence[Step]:
+        if isinstance(plan, Sequence):
+            return plan
+        rows, tiles = len(strip.positions), self._shape["state_tiles"]
+        return delta_steps(rows, plan or Plan(), v_heads=self.v_heads, state_tiles=tiles)
+
+    def _stage_chunk(self, strip: Strip, step: Step, own: Gates) -> None:
+        constants, block = self._chunk_operands(step, *own)
+        fields = self._shape | self._place(strip, constants)
+        fields |= {"chunk_rows": step.rows, "first_row": step.first_row, "compact": self._compact}
+        fields |= {"constant_address": constants.address, "gate_address": block.address}
+        if self._state_round:
+            fields["state_round"] = 1
+        make = later.delta if self._state_round else gdnc.delta
+        self._send_chunk(
+            step, [make(**fields, head_first=at, head_count=n) for at, n in step.slices]
+        )
+
+    def _chunk_operands(self, step: Step, decay: Gates, beta: Gates) -> tuple[Buffer, Buffer]:
+        """Each step has its own gates, so that the host need not wait before writing the next."""
+        image, at = self.image, self._constants_at
+        if self._compact:
+            block = gates.compact_block(decay, beta, self._scale)
+            return self._constants, image.upload_bytes("compact gates", block, at=at)
+        runs = gates.gate_runs(decay, beta, self._scale, first_row=step.first_row)
+        ratios = gates.decay_tiles(decay, first_row=step.first_row)
+        tiles = np.concatenate([gates.constant_tiles(self._scale), ratios])
+        constants = image.upload("constants", tiles, TileFormat.FP32, at=at)
+        return constants, image.upload_bytes("gates", runs, at=at)
+
+    def _stage_rows(self, strip: Strip, step: Step, own: Gates, keep: bool) -> None:
+        floats = np.zeros((step.rows, gdn.addresses.gate_stride(self.v_heads) // 4), "<f4")
+        floats[:, : 2 * self.v_heads] = own.reshape(-1, step.rows).T
+        block = self.image.upload_bytes("row gates", floats, at=self._constants_at)
+        fields: dict[str, Any] = self._shape | self._place(strip, block)
+        fields |= {"gate_address": block.address, "row": step.first_row, "row_count": step.rows}
+        fields |= {"state_round": self._state_round, "decay_swap": self._decay_swap}
+        blocks = [gdn.delta(**fields, head_first=at, head_count=n) for at, n in step.slices]
+        self._send_rows(step, blocks, keep=keep)
+
+    @cached_property
+    def _constants(self) -> Buffer:
+        tiles = gates.constant_tiles(self._scale)
+        return self.image.upload("constants", tiles, TileFormat.FP32, at=self._constants_at)

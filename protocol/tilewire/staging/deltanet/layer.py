@@ -1,0 +1,122 @@
+"""What CONV and DELTA share: programs, the carried state, and the order of their descriptors."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tilewire.errors import InputError
+from tilewire.families import gdn, gdnc
+from tilewire.families.gdnc import later
+from tilewire.layout import Family
+from tilewire.staging.buffer import Buffer
+from tilewire.staging.deltanet.plan import Step
+from tilewire.staging.deltanet.strips import Strip, paired_strips, sequence_shape
+from tilewire.staging.image import Image
+from tilewire.staging.program import Program
+from tilewire.tiles import TileFormat
+
+
+class Programs(NamedTuple):
+    """What the two programs are placed for. Layers that are given the same share their cores."""
+
+    conv_taps: int = 2
+    state_tiles: int = 1
+    conv_depth: int | None = None
+    """None for upstream's: 1 in gdnc and 2 in gdn."""
+
+    def build(self, family: Family[Any]) -> Any:
+        """The build of gdn, of gdnc or of its later revision."""
+        default = gdn.Build() if family is gdn.FAMILY else gdnc.Build()
+        depth = default.conv_depth if self.conv_depth is None else self.conv_depth
+        return type(default)(depth, self.conv_taps, self.state_tiles)
+
+
+class Layer:
+    """One phase of one layer, whose state lasts from each call of `stage` to the next.
+
+    Attributes:
+        state: The window or the recurrent state, as it stands after all that is staged.
+        kept: With `keep_states`, the state after each position of the last call. To take back
+            positions, as speculative decoding does, assign one of these to `state`.
+    """
+
+    def __init__(self, op: str, image: Image, state: Buffer, programs: Programs, serialize: bool):
+        self.image, self.state, self.programs = image, state, programs
+        self.kept: list[Buffer] = []
+        self._op, self._serialize = op, serialize
+        self._unawaited: tuple[Family[Any], Step] | None = None
+
+    def _strips(
+        self, source: Buffer, out: Buffer | None, widths: tuple[int, int], positions: int | None
+    ) -> tuple[Buffer, list[Strip]]:
+        shape = sequence_shape(self._op, source, widths[0])
+        if out is None:
+            # gdn writes single rows, and whatever comes next reads whole tiles.
+            shape = (*shape[:-1], widths[1])
+            out = self.image.allocate("y", shape, TileFormat.FP32, at=source.endpoint, zero=True)
+        sequence_shape(self._op, out, widths[1])
+        if source.tile_format == TileFormat.FP32 and out.endpoint != source.endpoint:
+            raise InputError(
+                f"{self._op}: {source.name} is in bank {source.endpoint} and {out.name} in "
+                f"{out.endpoint}, but a block has one word for the bank of both"
+            )
+        return out, paired_strips(self._op, source, out, positions)
+
+    def _start(self, steps: Sequence[Step], keep_states: bool) -> None:
+        if keep_states and not all(step.decode for step in steps):
+            raise InputError(f"{self._op}: only gdn can keep each position's state; plan a decode")
+        self.kept = []
+
+    def _finish(self) -> None:
+        self.image.wait()
+        self._unawaited = None
+
+    def _place(self, strip: Strip, constants: Buffer) -> dict[str, int]:
+        """The fields that both families and both phases have for their operands."""
+        return {
+            "activation_x": strip.target.x,
+            "activation_y": strip.target.y,
+            "input_address": strip.source.address,
+            "output_address": strip.target.address,
+            "constant_x": constants.x,
+            "constant_y": constants.y,
+            "state_x": self.state.x,
+            "state_y": self.state.y,
+            "state_address": self.state.address,
+        }
+
+    def _spare_state(self, name: str) -> Buffer:
+        shape = self.state.shape or ()
+        return self.image.allocate(name, shape, TileFormat.FP32, at=self.state.endpoint, zero=True)
+
+    def _send_chunk(self, step: Step, blocks: Sequence[Any]) -> None:
+        family = later.FAMILY if isinstance(blocks[0], later.Delta) else gdnc.FAMILY
+        self._send(family, step, [b._replace(serialize=int(self._serialize)) for b in blocks])
+
+    def _send_rows(
+        self, step: Step, blocks: Sequence[Any], *, keep: bool, discard: Buffer | None = None
+    ) -> None:
+        """Send gdn blocks. Unless it is kept, the state before the last row goes to `discard`."""
+        targets = [discard or self.state] * (step.rows - 1) + [self.state]
+        if keep:
+            targets = [self._spare_state("kept") for _ in targets]
+            self.kept += targets
+        extension = b""
+        if step.rows > 1:
+            extension = gdn.encode_extension(blocks[0], [target.address for target in targets])
+        elif keep:
+            blocks = [b._replace(state_out=1, state_out_address=targets[0].address) for b in blocks]
+        self._send(gdn.FAMILY, step, blocks, extension)
+        self.state = targets[-1]
+
+    def _send(
+        self, family: Family[Any], step: Step, blocks: Sequence[Any], extension: bytes = b""
+    ) -> None:
+        # SERIALIZE orders one core's descriptors, so each slice must stay on its core.
+        before = self._unawaited
+        chained = before and before[0] is family and before[1].slices == step.slices
+        if not (chained and self._serialize and not step.decode):
+            self.image.wait()
+        program = Program(family.name.partition("@")[0], {family: self.programs.build(family)})
+        for core, block in zip(self.image.cores_for(program, len(blocks)), blocks, strict=True):
+            self.image.enqueue(core, family, block, extension=extension)
+        self._unawaited = family, step
