@@ -53,6 +53,7 @@ def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
         # One block earlier than needed, so that the table's offset matters.
         positions = range(max(first - row - TILE_ROWS, 0), end + -end % TILE_ROWS)
     rope_dim, theta = _rope_dim(arrays["x"], options), options["theta"]
+    require_within("rope", "rope_dim", rope_dim, 1, head_dim)
     table = stager.upload_table(image, positions, rope_dim=rope_dim, theta=theta, at=BANKS[1])
     x = image.upload("x", parts.as_rows(arrays["x"], first_row=row), "bf16", at=BANKS[0])
     out = image.allocate("y", x.shape or (), "bf16", at=BANKS[6])

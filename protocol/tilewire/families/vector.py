@@ -1,4 +1,4 @@
-"""The words that eltwise and reduce blocks have in common."""
+"""What the eltwise and reduce families share: most of a block, and the replica table."""
 
 from typing import Annotated
 
@@ -7,6 +7,13 @@ from construct import Bit, BitsInteger, Int32ul
 from tilewire.families.queue import BLOCK_BYTES
 from tilewire.families.transcribed import flag_names, transcribed
 from tilewire.layout import Field, Header
+
+REPLICA_TABLE = 0x14800
+"""In L1: the magic, a count of records, and for each a head word and eight (x, y, address)."""
+REPLICA_MAGIC = 0x52504C43
+REPLICA_RANGE_UNIT = 2048
+MAX_REPLICA_RECORDS = 8
+MAX_REPLICAS = 8
 
 # fmt: off
 TileCount = Annotated[int, Int32ul, Field(1, "Tiles of the input", c_word="kVecTileCount")]

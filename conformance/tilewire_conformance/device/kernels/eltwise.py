@@ -5,6 +5,7 @@ import numpy as np
 from tilewire.families.eltwise import Block
 from tilewire_conformance.device.compute import eltwise
 from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.device.kernels import replicas
 
 
 def run(job: Job) -> None:
@@ -22,7 +23,8 @@ def run(job: Job) -> None:
     b = job.operand("b").load(tiles, build.b, to_bf16=True) if block.reads_b else a
     dst = eltwise.eltwise(job.unit, block.function, a, b, row0=bool(block.row0))
     if not block.probe_no_write:
-        job.operand("output").store(tiles, dst, build.output)
+        for port in replicas.outputs(job):
+            port.store(tiles, dst, build.output)
 
 
 KERNEL = Kernel(run, pulls=True, exclusive=True)

@@ -9,6 +9,7 @@ from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.compute import reduce
 from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.device.kernels import replicas
 
 
 def run(job: Job) -> None:
@@ -24,7 +25,8 @@ def run(job: Job) -> None:
     y = reducer.run(_load_input(job, tiles))
     _check_half_tile(job)
     if not block.probe_no_write:
-        job.operand("output").store(tiles[..., owned], y, tile_format)
+        for port in replicas.outputs(job):
+            port.store(tiles[..., owned], y, tile_format)
 
 
 def _push(job: Job, row_blocks: int) -> None:
