@@ -1,0 +1,84 @@
+"""Run users' schema files."""
+
+import importlib
+import sys
+import traceback
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tilewire.errors import InputError, SchemaError, TilewireError
+from tilewire.files import PathLike
+from tilewire.layout import Family
+
+_neighbours: set[str] = set()
+"""The modules that the latest schema files brought in from their own folders."""
+
+
+def families_in(module: ModuleType) -> list[Family[Any]]:
+    """The families that a schema module holds. One with none is a mistake."""
+    found = [value for value in vars(module).values() if isinstance(value, Family)]
+    if not found:
+        raise InputError(f"{module.__file__}: declares no Family")
+    return list(dict.fromkeys(found))
+
+
+def load_schemas(schemas: Iterable[PathLike]) -> list[ModuleType]:
+    """Run schema files, or import schema modules. Their errors name their file and line.
+
+    A file may import the modules beside it, other schema files among them. Each of those runs
+    once for this call, and afresh for the next, as two versions of a schema share their names.
+    """
+    listed = list(schemas)
+    while listed and _neighbours:
+        sys.modules.pop(_neighbours.pop(), None)
+    return [_load(schema) for schema in listed]
+
+
+def _load(schema: PathLike) -> ModuleType:
+    path = Path(schema)
+    is_file = path.suffix == ".py" or len(path.parts) > 1
+    if is_file and not path.is_file():
+        raise InputError(f"{path}: no such schema file")
+    try:
+        return _run_file(path.resolve()) if is_file else importlib.import_module(str(schema))
+    except SyntaxError as error:
+        raise SchemaError(f"{error.filename or path}:{error.lineno}: {error.msg}") from error
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if Path(frame.filename) == path.resolve()]
+        cause = error if isinstance(error, TilewireError) else f"{type(error).__name__}: {error}"
+        raise SchemaError(f"{path}{f':{lines[-1]}' if lines else ''}: {cause}") from error
+
+
+def _run_file(path: Path) -> ModuleType:
+    if path.stem in _neighbours and sys.modules[path.stem].__file__ == str(path):
+        return sys.modules[path.stem]
+    module = ModuleType(f"tilewire_schema:{path.as_posix().replace('.', '_')}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    before = set(sys.modules)
+    sys.path.insert(0, str(path.parent))
+    importlib.invalidate_caches()
+    try:
+        # Compiled afresh: cached bytecode misses an edit of the same size within one second.
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+        _neighbours.update(name for name in sys.modules.keys() - before if _lies_beside(name, path))
+    # Under its plain name too, for a later file that imports it, unless that would hide a module.
+    is_free = path.stem.isidentifier() and path.stem not in sys.modules
+    if is_free and ((spec := find_spec(path.stem)) is None or spec.origin == str(path)):
+        sys.modules[path.stem] = module
+        _neighbours.add(path.stem)
+    return module
+
+
+def _lies_beside(module_name: str, path: Path) -> bool:
+    beside = path.parent / module_name.partition(".")[0]
+    file = getattr(sys.modules[module_name], "__file__", None)
+    if file is None:  # a package with no __init__.py
+        return beside.is_dir()
+    return Path(file) == beside.with_suffix(".py") or Path(file).is_relative_to(beside)
