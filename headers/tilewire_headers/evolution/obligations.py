@@ -1,0 +1,118 @@
+"""All that must hold of a block for a kernel to do with it what its host meant."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from tilewire.layout import Level
+from tilewire.layout import expr as e
+from tilewire.layout.expr import Expr, Op
+from tilewire.layout.fields import Slot
+from tilewire_headers.evolution.side import Side
+
+_CONSEQUENCES = {
+    Level.HEADER: ("refused", "The kernel refuses it"),
+    Level.DEVICE: ("refused", "The kernel refuses it"),
+    Level.HOST: ("untried", "The kernel's own host would never send it"),
+    Level.HAZARD: ("silent", "The kernel accepts it and goes wrong"),
+}
+
+
+class Obligation(NamedTuple):
+    """A condition on the words, and what it means if some block fails it."""
+
+    subject: str
+    kind: str
+    holds: Expr
+    message: str
+    values: Mapping[str, Expr] = {}
+    """To be shown with an example."""
+
+
+def on_fields(host: Side, kernel: Side) -> Iterator[Obligation]:
+    """For blocks that the host takes for one class and the kernel for the other."""
+    sent, read = host.variant.name, kernel.variant.name
+    if host.family.selector and kernel.family.selector and host.name(sent) != read:
+        yield Obligation(sent, "silent", e.FALSE, f"The kernel takes the class {sent} for {read}.")
+    else:
+        yield from _fields(host, kernel)
+
+
+def on_consequences(host: Side, kernel: Side) -> Iterator[Obligation]:
+    """For the same blocks: what is computed from the fields, and the kernel's rules."""
+    yield from _values(host, kernel)
+    yield from _operands(host, kernel)
+    for rule in kernel.variant.rules:
+        kind, consequence = _CONSEQUENCES[rule.level]
+        yield Obligation(rule.name, kind, kernel.term(rule.expr), f"{consequence}: {rule.meaning}")
+
+
+def _equal(left: Expr, right: Expr) -> Expr:
+    return e.TRUE if left is right else e.binary(Op.EQ, left, right)
+
+
+def _same(subject: str, meant: Expr, read: Expr, unless: Expr = e.FALSE) -> Obligation:
+    holds = e.either(_equal(meant, read), unless)
+    values = {"host": meant, "kernel": read}
+    return Obligation(subject, "silent", holds, f"The two sides differ on {subject}.", values)
+
+
+def _fields(host: Side, kernel: Side) -> Iterator[Obligation]:
+    for name, slot in host.fields.items():
+        if name in kernel.fields:
+            yield _same(name, host.meaning(slot), kernel.meaning(kernel.fields[name]))
+            yield from _interpretation(host, slot, kernel.fields[name])
+        else:
+            yield _left_alone(host, slot, "host", f"The host sets {name}, which the kernel lacks.")
+    for name, slot in kernel.fields.items():
+        if name not in host.fields:
+            yield _left_alone(kernel, slot, "kernel", f"The kernel finds a {name} that nobody set.")
+
+
+def _left_alone(side: Side, slot: Slot, owner: str, message: str) -> Obligation:
+    """A field that only one version has may mean nothing but what its default means."""
+    meaning, default = side.meaning(slot), side.meaning_by_default(slot)
+    values = {owner: meaning, "by default": default}
+    return Obligation(slot.name, "silent", _equal(meaning, default), message, values)
+
+
+def _interpretation(host: Side, sent: Slot, read: Slot) -> Iterator[Obligation]:
+    """The ways in which one number can come to mean another thing."""
+    value, name = host.raw(sent), read.name
+    is_zero = _equal(value, e.ZERO)
+    if (sent.field.kind == "float") != (read.field.kind == "float"):
+        yield Obligation(name, "silent", is_zero, f"Only one side takes {name} for a float.")
+    is_computed = sent.field.effective and read.field.effective
+    if sent.field.zero_means != read.field.zero_means and not is_computed:
+        before, after = (repr(slot.field.zero_means or "0") for slot in (sent, read))
+        message = f"A {name} of 0 means {before} to the host and {after} to the kernel."
+        # Where one side computes its zero, comparing the meanings has settled it.
+        stated_only = any(s.field.zero_means and not s.field.effective for s in (sent, read))
+        yield Obligation(name, "silent", e.negate(is_zero) if stated_only else e.TRUE, message)
+    if sent.field.names and read.field.names:
+        known = {member.value: member for member in read.field.names}
+        for member in sent.field.names:
+            if read.field.names.__members__.get(host.name(member.name)) != member.value:
+                taken = known[member].name if member in known else "nothing known"
+                message = f"The host's {member.name} is {taken} to the kernel."
+                is_other = e.negate(_equal(value, e.const(member.value)))
+                yield Obligation(f"{name} {member.name}", "silent", is_other, message)
+
+
+def _values(host: Side, kernel: Side) -> Iterator[Obligation]:
+    for sent, read in ((host.effective, kernel.effective), (host.formulas, kernel.formulas)):
+        yield from (_same(name, sent[name], read[name]) for name in sent if name in read)
+
+
+def _operands(host: Side, kernel: Side) -> Iterator[Obligation]:
+    for name in {**host.operands, **kernel.operands}:
+        sent, read = host.operands.get(name), kernel.operands.get(name)
+        if sent and read and sent[0] == read[0]:
+            unused = e.negate(sent[1]["used"])
+            for part, meant in sent[1].items():
+                unless = e.FALSE if part == "used" else unused
+                yield _same(f"{part} of operand {name}", meant, read[1][part], unless)
+            continue
+        for owner, found in (("host", sent), ("kernel", read)):
+            if found:
+                message = f"Only the {owner}'s version has {found[0]} access to {name}."
+                yield Obligation(f"operand {name}", "silent", e.negate(found[1]["used"]), message)

@@ -1,0 +1,115 @@
+"""Put obligations to the solver, and keep what comes of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tilewire.layout import expr as e
+from tilewire.layout.expr import WORD_BITS, Expr, Op
+from tilewire_headers.evolution.obligations import Obligation
+from tilewire_headers.proof.integers import Number
+from tilewire_headers.proof.solver import SolverTimeoutError, find
+from tilewire_headers.reader.types import Integer
+from tilewire_headers.terms import to_z3
+
+_Example = Callable[[Expr], int]
+"""Gives any expression's value for one block."""
+
+
+class Break(NamedTuple):
+    """A block that the host may send, and that the kernel does not run as it was meant."""
+
+    subject: str
+    kind: str
+    """`silent`, `refused`, or `untried` if only a host-level rule of the kernel's version fails."""
+    message: str
+    words: Sequence[int]
+    values: Mapping[str, int]
+    """What each side makes of the subject, and any build or descriptor values that it takes."""
+
+
+@dataclass
+class Compatibility:
+    """The answer for one direction."""
+
+    breaks: list[Break] = field(default_factory=list)
+    undecided: list[str] = field(default_factory=list)
+    """What the solver did not settle, and changes that it cannot judge."""
+    assumptions: list[str] = field(default_factory=list)
+    proved_count: int = 0
+
+    @property
+    def verdict(self) -> str:
+        """`compatible`, `incompatible` or `undecided`."""
+        return "incompatible" if self.breaks else "undecided" if self.undecided else "compatible"
+
+
+class Search:
+    """The questions about one direction."""
+
+    def __init__(self, word_count: int, timeout_seconds: float):
+        self.result = Compatibility()
+        self._words = [e.var(f"words[{index}]") for index in range(word_count)]
+        self._timeout_seconds = timeout_seconds
+        self._small: dict[Expr, _Example | None] = {}
+
+    def is_possible(self, conditions: Sequence[Expr], question: str) -> bool:
+        """Whether some block meets the conditions. No answer leaves the result undecided."""
+        try:
+            return self._find(conditions) is not None
+        except SolverTimeoutError:
+            self.result.undecided.append(f"The solver ran out of time on {question}.")
+            return True
+
+    def is_excluded(self, given: Sequence[Expr], condition: Expr) -> bool:
+        """A quick proof, from the few conditions on the same words. False says nothing."""
+        read = set(e.variables(condition))
+        near = [part for part in given if read.issuperset(e.variables(part))]
+        try:
+            return e.negate(condition) in given or self._find([*near, condition]) is None
+        except SolverTimeoutError:
+            return False
+
+    def require(self, given: Sequence[Expr], obligation: Obligation) -> None:
+        """Prove an obligation for every block that meets `given`, or record one that fails it."""
+        subject, kind, holds, message, shown = obligation
+        if any((found.subject, found.kind) == (subject, kind) for found in self.result.breaks):
+            return
+        # Most obligations are untouched by a change, and are then among the host's own rules.
+        fails = e.negate(e.all_of(part for part in e.conjuncts(holds) if part not in given))
+        try:
+            is_proved = fails is e.FALSE or self.is_excluded(given, fails)
+            example = None if is_proved else self._example(given, fails)
+        except SolverTimeoutError:
+            self.result.undecided.append(f"The solver ran out of time on {subject}.")
+            return
+        if example is None:
+            self.result.proved_count += 1
+            return
+        inputs = e.variables(fails, *shown.values())
+        values = {name: example(value) for name, value in shown.items()}
+        values |= {v.name: example(v) for v in inputs if v not in self._words}
+        words = [example(word) for word in self._words]
+        self.result.breaks.append(Break(subject, kind, message, words, values))
+
+    def _example(self, given: Sequence[Expr], fails: Expr) -> _Example | None:
+        """If it can be, one small legal block with only the words in question changed."""
+        if self._find([*given, fails]) is None:
+            return None
+        legal = e.all_of(given)
+        if legal not in self._small:
+            self._small[legal] = self._find(given, shrink=True)
+        if small := self._small[legal]:
+            kept = set(e.variables(legal)) - set(e.variables(fails))
+            pins = [e.binary(Op.EQ, v, e.const(small(v))) for v in e.variables(legal) if v in kept]
+            if found := self._find([*pins, *given, fails], shrink=True):
+                return found
+        return self._find([*given, fails], shrink=True)
+
+    def _find(self, conditions: Sequence[Expr], *, shrink: bool = False) -> _Example | None:
+        whole = e.all_of(conditions)
+        unknowns = [to_z3(variable) for variable in e.variables(whole)] if shrink else []
+        found = find(to_z3(whole), unknowns, timeout_seconds=self._timeout_seconds)
+        if found is None:
+            return None
+        return lambda value: found[Number(to_z3(e.number(value)), Integer(WORD_BITS))]

@@ -1,0 +1,102 @@
+"""One version's reading of a block, as expressions on the words that both versions share."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tilewire.layout import Family
+from tilewire.layout import expr as e
+from tilewire.layout.expr import Expr
+from tilewire.layout.family import with_build
+from tilewire.layout.fields import Slot
+from tilewire.layout.formulas import Formula
+from tilewire.layout.variant import Variant
+
+
+@dataclass(frozen=True)
+class Side:
+    """A block class of the host's version or of the kernel's."""
+
+    family: Family[Any]
+    variant: Variant
+    build: object
+    renames: Mapping[str, str]
+    """From its own names to the kernel's."""
+
+    def name(self, own: str) -> str:
+        """What the kernel's version calls something of this one."""
+        return self.renames.get(own, own)
+
+    def term(self, expression: Expr) -> Expr:
+        """An expression on its fields, as one on the words."""
+        return self.variant.on_words(with_build(expression, self.build), self.family.words)
+
+    @cached_property
+    def fields(self) -> dict[str, Slot]:
+        """Those that mean something."""
+        slots = self.variant.slots.items()
+        return {self.name(name): slot for name, slot in slots if slot.field.kind != "reserved"}
+
+    @cached_property
+    def effective(self) -> dict[str, Expr]:
+        """Its effective values."""
+        return {self.name(name): self.term(value) for name, value in self.variant.effective.items()}
+
+    @cached_property
+    def operands(self) -> dict[str, tuple[str, dict[str, Expr]]]:
+        """Each operand's access, and the parts of its span."""
+        return {
+            self.name(item.name): (
+                item.access,
+                {n: self.term(p.expr) for n, p in item.parts.items()},
+            )
+            for item in self.variant.operands
+        }
+
+    @cached_property
+    def formulas(self) -> dict[str, Expr]:
+        """The address arithmetic that its headers state, by C name."""
+        return dict(self._formulas())
+
+    def raw(self, slot: Slot) -> Expr:
+        """A field as it is on the wire."""
+        return slot.read(self.family.words[slot.word_index])
+
+    def meaning(self, slot: Slot) -> Expr:
+        """A field's effective value, or else its own."""
+        return self.term(self.variant.value(slot.field.effective or slot.name))
+
+    def default(self, slot: Slot) -> int:
+        """What a host that never sets the field sends."""
+        return int(self.variant.block_type._field_defaults.get(slot.name, 0))
+
+    def meaning_by_default(self, slot: Slot) -> Expr:
+        """What the field would mean if it alone were left at its default."""
+        value = self.variant.value(slot.field.effective or slot.name)
+        return self.term(e.substitute(value, {slot.name: e.const(self.default(slot))}))
+
+    def _formulas(self) -> Iterator[tuple[str, Expr]]:
+        for header in self.family.headers:
+            for name, declared in header.functions.items():
+                formula = getattr(declared, "function", None)  # inside an OnWords
+                formula = formula if isinstance(formula, Formula) else declared
+                if isinstance(formula, Formula) and (value := self._applied(formula)):
+                    yield self.name(name), value
+
+    def _applied(self, formula: Formula[..., Any]) -> Expr | None:
+        """A formula on this class, with its other arguments named by their positions."""
+        kinds: list[type] = []
+        inputs = {}
+        for position, (name, records) in enumerate(formula.parameters.items()):
+            if not records:
+                kinds.append(int)
+                inputs[name] = e.var(f"argument {position}")
+            elif name in ("build", "descriptor"):
+                kinds.append(records[0])
+            elif self.variant.declared_as.isdisjoint(records):
+                return None
+            else:
+                kinds.append(self.variant.block_type)
+                inputs |= {f"{name}.{n}": self.raw(slot) for n, slot in self.variant.slots.items()}
+        return with_build(e.substitute(formula.expression(kinds), inputs), self.build)

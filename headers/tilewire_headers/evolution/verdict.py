@@ -1,0 +1,134 @@
+"""Pair each class that the host may send with each that the kernel may take it for."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from tilewire.errors import CannotCheckError
+from tilewire.layout import Family
+from tilewire.layout import expr as e
+from tilewire.layout.expr import Expr
+from tilewire_headers.evolution.obligations import Obligation, on_consequences, on_fields
+from tilewire_headers.evolution.search import Compatibility, Search
+from tilewire_headers.evolution.side import Side
+from tilewire_headers.proof.solver import DEFAULT_TIMEOUT_SECONDS
+
+_MOST_CONSEQUENCES = 3
+
+
+def compatibility(
+    *,
+    host: Family[Any],
+    kernel: Family[Any],
+    host_build: object = None,
+    kernel_build: object = None,
+    renames: Mapping[str, str] = {},
+    ignore: Collection[str] = (),
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
+) -> Compatibility:
+    """Whether every block that passes all of `host`'s rules means the same to `kernel`.
+
+    Args:
+        host: The sender's version.
+        kernel: The receiver's version.
+        host_build: The program that the host believes in. What a build leaves open may be
+            anything, and is the same on both sides.
+        kernel_build: The program that runs.
+        renames: The kernel's names for the host's fields, classes, operands and enum members.
+        ignore: Header constants, and fields' descriptions, whose change is known to be harmless.
+        timeout_seconds: For each question to the solver.
+    """
+    search = Search(host.word_count, timeout_seconds)
+    builds = host.resolve_build(host_build), kernel.resolve_build(kernel_build)
+    can_send = False
+    later: list[tuple[list[Expr], Obligation]] = []
+    for sent in (Side(host, variant, builds[0], renames) for variant in host.variants):
+        conditions = [sent.variant.selected, *(rule.expr for rule in sent.variant.rules)]
+        legal = e.conjuncts(e.all_of(map(sent.term, conditions)))
+        if not search.is_possible(legal, f"whether the host can send a {sent.variant.name}"):
+            continue
+        can_send = True
+        for obligation in _framing(host, kernel):
+            search.require(legal, obligation)
+        for read in (Side(kernel, variant, builds[1], {}) for variant in kernel.variants):
+            selected = read.term(read.variant.selected)
+            if search.is_excluded(legal, selected):
+                continue
+            search.result.assumptions += _assumptions(sent, read)
+            search.result.undecided += _reworded(sent, read, ignore)
+            for obligation in on_fields(sent, read):
+                search.require([*legal, selected], obligation)
+            later += [([*legal, selected], item) for item in on_consequences(sent, read)]
+    if not can_send:
+        raise CannotCheckError(f"{host.name}: its rules leave no block to send, so nothing follows")
+    result = search.result
+    # One misread field fails many rules and operands, and those examples would add nothing.
+    most_breaks = 0 if result.breaks else _MOST_CONSEQUENCES
+    for given, obligation in later:
+        if len(result.breaks) < most_breaks:
+            search.require(given, obligation)
+    result.undecided = list(dict.fromkeys(result.undecided))
+    result.undecided += _changed_constants(host, kernel, ignore)
+    result.assumptions = list(dict.fromkeys(result.assumptions))
+    result.breaks.sort(key=lambda found: found.kind != "silent")
+    return result
+
+
+def _framing(host: Family[Any], kernel: Family[Any]) -> Iterator[Obligation]:
+    if host.word_count != kernel.word_count:
+        message = f"The host writes {host.word_count} words; the kernel reads {kernel.word_count}."
+        yield Obligation("size", "silent", e.FALSE, message)
+    if host.opcode != kernel.opcode:
+        sent, read = ("none" if f.opcode is None else hex(f.opcode) for f in (host, kernel))
+        message = f"The host's opcode is {sent}; the kernel's is {read}."
+        yield Obligation("opcode", "refused", e.FALSE, message)
+
+
+def _assumptions(host: Side, kernel: Side) -> Iterator[str]:
+    """What no solver can know about two classes."""
+    for own, other, lacking in ((host, kernel, "kernel"), (kernel, host, "host")):
+        for name, slot in own.fields.items():
+            if name not in other.fields:
+                means = slot.field.zero_means if own.default(slot) == 0 else ""
+                yield (
+                    f"{slot.name} = {own.default(slot)}{f' (meaning {means})' if means else ''} "
+                    f"asks for what the {lacking}'s version, which lacks the field, always does."
+                )
+        linked = {own.name(slot.field.effective) for slot in own.fields.values()}
+        alone = [name for name in own.effective if name not in {*other.effective, *linked}]
+        for name in alone + [name for name in own.formulas if name not in other.formulas]:
+            yield f"The {lacking}'s version has no {name}; it describes nothing that changed."
+
+
+def _reworded(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
+    """Where no effective value states a field's meaning, its description is all there is."""
+    for name, sent in host.fields.items():
+        read = kernel.fields.get(name, sent)
+        is_computed = sent.field.effective or read.field.effective
+        is_waived = sent.name in ignore or read.name in ignore
+        if sent.field.meaning != read.field.meaning and not is_computed and not is_waived:
+            yield (
+                f"{name} is {sent.field.meaning!r} to the host and {read.field.meaning!r} to the "
+                f"kernel. If only the wording changed, pass --ignore {name}."
+            )
+
+
+def _changed_constants(
+    host: Family[Any], kernel: Family[Any], ignore: Collection[str]
+) -> Iterator[str]:
+    """A constant may be a limit that a rule covers, or a layout in memory that nothing does."""
+    sent, read = _constants(host), _constants(kernel)
+    for (name, configuration), value in sent.items():
+        if name not in ignore and (other := read.get((name, configuration), value)) != value:
+            yield (
+                f"{name} is {value} to the host and {other} to the kernel. "
+                f"If the rules cover that, pass --ignore {name}."
+            )
+
+
+def _constants(family: Family[Any]) -> dict[tuple[str, str], int]:
+    return {
+        (name, configuration.name): int(value)
+        for header in family.headers
+        for configuration in header.configurations
+        for name, value in {**header.constants, **configuration.constants}.items()
+    }
