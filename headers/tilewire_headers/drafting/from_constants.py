@@ -1,0 +1,144 @@
+"""A layout from word indices, shifts and masks."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from tilewire.layout.expr import WORD_BITS
+from tilewire_headers.drafting.bits import Bits, Stem, find_bits, is_single_bit
+from tilewire_headers.drafting.plan import DraftField, Plan, name_parts
+from tilewire_headers.drafting.words import OFFSET_MARKS, WORD_MARKS, Words, find_words
+
+_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_DEFINITION = re.compile(r"^\s*#\s*define\s+(\w+)[ \t]+(.*)|(\w+)\s*=([^,;}]*)", re.MULTILINE)
+
+
+def plan_from_constants(constants: Mapping[str, int], source: str) -> Plan:
+    """The layout that the constants state. It has no words if they state none."""
+    code = _COMMENT.sub(" ", source.replace("\\\n", " "))
+    definitions = {a or c: b or d for a, b, c, d in _DEFINITION.findall(code)}
+    words = find_words(constants)
+    plan = Plan(doubts=list(words.doubts))
+    rest = {name: value for name, value in constants.items() if name not in words.names.values()}
+    single_bits = [name for name in rest if is_single_bit(definitions.get(name, ""))]
+    fields = list(find_bits(rest, single_bits, plan.doubts))
+    if words.names:
+        _with_words(plan, words, fields, constants, code)
+    else:
+        _without_words(plan, fields)
+    return plan
+
+
+def _shared_start(stems: Iterable[Stem]) -> Stem:
+    listed = list(stems)
+    shared = tuple(os.path.commonprefix(listed))  # noqa: RUF071 - on tuples of words, not paths
+    return shared[: min(map(len, listed), default=1) - 1]
+
+
+def _with_words(
+    plan: Plan, words: Words, fields: Sequence[Bits], constants: Mapping[str, int], code: str
+) -> None:
+    marks = OFFSET_MARKS if words.are_byte_offsets else WORD_MARKS
+    full = {i: tuple(p for p in name_parts(n) if p not in marks) for i, n in words.names.items()}
+    prefix = _shared_start(full.values())
+    stems = {index: stem[len(prefix) :] for index, stem in full.items()}
+    plan.word_count = constants[words.count_name] if words.count_name else max(stems) + 1
+    plan.word_names = {} if words.are_byte_offsets else dict(words.names)
+    if not words.count_name:
+        plan.doubts.append(f"No constant gives the size, so the block ends at word {max(stems)}.")
+    statements = list(_statements(code, words))
+    by_word: dict[int, list[Bits]] = {}
+    for bits in fields:
+        stem = bits.stem[len(prefix) :] if bits.stem[: len(prefix)] == prefix else bits.stem
+        index = _word_by_name(stem, stems)
+        index = _word_by_use(bits, statements) if index is None else index
+        if index is None:
+            plan.doubts.append(f"{' and '.join(bits.mentions)}: nothing says which word it is in.")
+        else:
+            own = tuple(part for part in stem if not _is_among(part, stems[index]))
+            by_word.setdefault(index, []).append(bits._replace(stem=own or stem))
+    for index, stem in stems.items():
+        if index in by_word:
+            _place(plan, index, by_word[index])
+        else:
+            is_reserved = any(re.match("reserved|rsvd|unused|pad", part) for part in stem)
+            plan.place(DraftField("_".join(stem), index, is_reserved=is_reserved))
+
+
+def _is_among(part: str, stem: Stem) -> bool:
+    return part.removesuffix("s") in (other.removesuffix("s") for other in stem)
+
+
+def _word_by_name(stem: Stem, words: Mapping[int, Stem]) -> int | None:
+    """The one word whose name begins the field's, or else lies within it."""
+    starting = [index for index, word in words.items() if word and stem[: len(word)] == word]
+    within = [i for i, word in words.items() if word and all(_is_among(p, stem) for p in word)]
+    if starting:
+        return max(starting, key=lambda index: len(words[index]))
+    return within[0] if len(within) == 1 else None
+
+
+def _statements(code: str, words: Words) -> Iterator[tuple[int, set[str]]]:
+    """The names in each statement that reads just one word, directly or through a variable."""
+    holders = {name: index for index, name in words.names.items()}
+    for text in re.split(r"[;{}]|&&|\|\||\n\s*#", code):
+        names = set(re.findall(r"\w+", text))
+        if assigned := re.search(r"\s(\w+)\s*=(?!=)", text):
+            if assigned[1] in words.names.values():
+                continue
+            holders.pop(assigned[1], None)
+        if len(indices := {holders[name] for name in names & holders.keys()}) == 1:
+            index = indices.pop()
+            yield index, names
+            if assigned and re.fullmatch(r"\s*\w+\s*\[\s*\w+\s*\]\s*", text[assigned.end() :]):
+                holders[assigned[1]] = index
+
+
+def _word_by_use(bits: Bits, statements: Iterable[tuple[int, set[str]]]) -> int | None:
+    """The one word that the header's own code reads together with the field's constants."""
+    found = {index for index, names in statements if not names.isdisjoint(bits.mentions)}
+    return found.pop() if len(found) == 1 else None
+
+
+def _without_words(plan: Plan, fields: Sequence[Bits]) -> None:
+    """Fields whose names begin alike share a word, until one of them would overlap."""
+    groups: list[list[Bits]] = []
+    for bits in fields:
+        last = groups[-1] if groups else []
+        start = _shared_start(other.stem for other in last)
+        is_alike = last and bits.stem[: len(start)] == start
+        if is_alike and not any(_mask(bits) & _mask(other) for other in last):
+            last.append(bits)
+        else:
+            groups.append([bits])
+    # A lone mask or flag is too little to call a word.
+    groups = [g for g in groups if len(g) > 1 or {"c_shift", "c_mask"} <= g[0].c_names.keys()]
+    if not groups:
+        return
+    # Nothing says how the groups relate, so one block of them all would be an invention.
+    best = max(groups, key=lambda group: (sum("c_shift" in b.c_names for b in group), len(group)))
+    prefix = _shared_start(bits.stem for bits in best)
+    plan.word_count = 1
+    plan.doubts.append("No word index is given, so the fields are drafted as a one-word block.")
+    _place(plan, 0, [bits._replace(stem=bits.stem[len(prefix) :]) for bits in best])
+    if others := [group[0].mentions[0] for group in groups if group is not best]:
+        plan.doubts.append(
+            f"Other groups of fields start at {', '.join(others)}; draft each with --prefix."
+        )
+
+
+def _mask(bits: Bits) -> int:
+    return (1 << (bits.width_bits or 1)) - 1 << bits.bit_offset
+
+
+def _place(plan: Plan, word_index: int, fields: Sequence[Bits]) -> None:
+    # Those with a shift first: a bare mask is often a summary of others.
+    for bits in sorted(
+        fields, key=lambda bits: ("c_shift" not in bits.c_names, bits.width_bits or 0)
+    ):
+        name, width_bits = "_".join(bits.stem), bits.width_bits
+        if width_bits is None:
+            above = [other.bit_offset for other in fields if other.bit_offset > bits.bit_offset]
+            width_bits = min(above, default=WORD_BITS) - bits.bit_offset
+            plan.doubts.append(f"{name} has no mask, so it is given all {width_bits} free bits.")
+        plan.place(DraftField(name, word_index, bits.bit_offset, width_bits, bits.c_names))

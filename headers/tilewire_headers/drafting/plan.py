@@ -1,0 +1,94 @@
+"""A draft's layout, and the doubts that come with it."""
+
+import keyword
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tilewire.layout.expr import WORD_BITS
+
+MOST_WORDS = 1024
+
+
+class DraftField(NamedTuple):
+    """A field at its place."""
+
+    name: str
+    word_index: int
+    bit_offset: int = 0
+    width_bits: int = WORD_BITS
+    c_names: dict[str, str] = {}  # noqa: RUF012 - never changed
+    """By the option of `Field` that takes each."""
+    is_reserved: bool = False
+
+    @property
+    def bits(self) -> int:
+        """Its mask in place."""
+        return (1 << self.width_bits) - 1 << self.bit_offset
+
+
+@dataclass
+class Plan:
+    """What was inferred, and what was not."""
+
+    word_count: int = 0
+    fields: list[DraftField] = field(default_factory=list)
+    word_names: dict[int, str] = field(default_factory=dict)
+    """The C constant that is each word's index."""
+    doubts: list[str] = field(default_factory=list)
+
+    def place(self, new: DraftField) -> bool:
+        """Add a field, unless it overlaps another."""
+        for other in self.fields:
+            if other.word_index == new.word_index and other.bits & new.bits:
+                self.doubts.append(
+                    f"{new.name} overlaps {other.name} in word {new.word_index}, and is left out. "
+                    "If they belong to different modes, declare a class for each."
+                )
+                return False
+        self.fields.append(new)
+        return True
+
+    def layout(self) -> list[DraftField]:
+        """Every bit once, in wire order, under names that Python accepts."""
+        found: dict[str, DraftField] = {}
+        for item in self._without_gaps():
+            name = identifier(item.name)
+            while name in found:
+                name = f"{name}_w{item.word_index}"
+            word = self.word_names.get(item.word_index)
+            c_names = {"c_word": word, **item.c_names} if word else item.c_names
+            found[name] = item._replace(name=name, c_names=c_names)
+        return list(found.values())
+
+    def _without_gaps(self) -> Iterator[DraftField]:
+        for index in range(self.word_count):
+            own = [item for item in self.fields if item.word_index == index]
+            position = 0
+            for item in (*sorted(own, key=lambda f: f.bit_offset), None):
+                start = WORD_BITS if item is None else item.bit_offset
+                if start > position:
+                    name = f"unused_{index}" + (f"_{position}" if own else "")
+                    yield DraftField(name, index, position, start - position, is_reserved=True)
+                if item is not None:
+                    yield item
+                    position = start + item.width_bits
+
+
+def name_parts(c_name: str) -> tuple[str, ...]:
+    """The words of `kDmaWordSource` or `DMA_WORD_SOURCE`, in lower case."""
+    parts = re.findall(
+        r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*|\d+", re.sub(r"^k(?=[A-Z])", "", c_name)
+    )
+    return tuple(part.lower() for part in parts)
+
+
+def identifier(text: str) -> str:
+    """A name for a NamedTuple's field."""
+    name = re.sub(r"\W", "_", text, flags=re.ASCII).strip("_") or "field"
+    if name[0].isdigit():
+        return f"field_{name}"
+    # The last few would hide a method of the tuple, or a name that the class body needs.
+    is_taken = keyword.iskeyword(name) or name in ("count", "index", "int", "Field", "Bit")
+    return f"{name}_" if is_taken else name
