@@ -1,4 +1,4 @@
-"""Options with which a long run is spread over cores and machines."""
+"""Options that the conformance commands share."""
 
 import click
 
@@ -28,4 +28,10 @@ shard_option = click.option(
     callback=_shard,
     metavar="I/N",
     help="Run only part I of N. The N parts together are the whole.",
+)
+headers_option = click.option(
+    "--headers", metavar="DIR", help="A folder with the real headers, at any depth."
+)
+include_option = click.option(
+    "-I", "include_dirs", metavar="DIR", multiple=True, help="Where the headers' includes are."
 )

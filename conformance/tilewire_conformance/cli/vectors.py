@@ -1,10 +1,6 @@
 """`tilewire vectors`: run, list and make the conformance vectors."""
 
-import signal
-import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +10,7 @@ from tilewire.cli.options import format_option, open_catalog, schema_option, set
 from tilewire.cli.output import plain, print_json, print_table, progress
 from tilewire.errors import InputError
 from tilewire.settings import load_settings
+from tilewire_conformance.cli.options import headers_option, include_option
 
 if TYPE_CHECKING:
     from tilewire_conformance.suite.vectors.report import Report
@@ -40,12 +37,6 @@ _select_option = click.option(
     multiple=True,
     help="Only the cases with this kind or tag, or whose id matches this glob. May be repeated.",
 )
-_headers_option = click.option(
-    "--headers", metavar="DIR", help="A folder with the real headers, at any depth."
-)
-_include_option = click.option(
-    "-I", "include_dirs", metavar="DIR", multiple=True, help="Where the headers' includes are."
-)
 
 
 @click.group(epilog=_EXAMPLES)
@@ -62,8 +53,8 @@ def command() -> None:
     metavar="NAME",
     help="python, c, cpp, rv32, rust, or a command that speaks the testee protocol.",
 )
-@_headers_option
-@_include_option
+@headers_option
+@include_option
 @_family_option
 @_select_option
 @click.option(
@@ -121,7 +112,6 @@ def run(
     cases = selection.matching(cases, patterns, "--select") if patterns else cases
     outcomes = []
     with (
-        _exiting_on_signals(),
         open_testee(
             testee,
             catalog=catalog,
@@ -141,22 +131,6 @@ def run(
     report = Report(testee, opened.notes, outcomes)
     _print(report, output_format)
     raise click.exceptions.Exit(report.exit_code)
-
-
-@contextmanager
-def _exiting_on_signals() -> Iterator[None]:
-    """A testee has a session of its own, so it ends only if this process gets to clean up."""
-    numbers = (
-        (signal.SIGTERM, signal.SIGHUP)
-        if threading.current_thread() is threading.main_thread()
-        else ()
-    )
-    before = {n: signal.signal(n, lambda number, _frame: sys.exit(128 + number)) for n in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _print(report: "Report", output_format: str) -> None:
@@ -216,8 +190,8 @@ def list_cases(
 
 @command.command(epilog=_EXAMPLES)
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write to.")
-@_headers_option
-@_include_option
+@headers_option
+@include_option
 @_family_option
 @schema_option
 @settings_option

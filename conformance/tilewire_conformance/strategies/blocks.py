@@ -6,6 +6,7 @@ as long as the same rules stay broken. So they also shrink toward that small blo
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -25,7 +26,7 @@ from tilewire_conformance.witnesses.space import Space, space_of
 
 FamilyLike = Family[Any] | ModuleType | str
 _SMALL = 40
-_PASSES = 2  # one field's legal values often depend on a later one, as a slice's start on its count
+_EDITS_IN_A_LIST = 5  # Hypothesis's average
 
 
 def as_family(family: FamilyLike) -> Family[Any]:
@@ -39,41 +40,49 @@ def as_family(family: FamilyLike) -> Family[Any]:
 def _nearby(value: int) -> Iterator[int]:
     """`value`, then ever smaller values that are likelier to be aligned, divisors or in range."""
     yield value
-    yield from (value & -step for step in (2, 4, 16, 64))
-    yield from range(value - 1, max(value - 5, -1), -1)
-    while value := value >> 2:
+    yield from (value & -step for step in (4, 16, 64))
+    yield from range(value - 1, max(value - 3, 0), -1)
+    while value := value >> (1 if value < _SMALL else 5):
         yield value
-        yield value & -64
 
 
-def _values(space: Space, name: str) -> st.SearchStrategy[int | None]:
-    maximum = space.variant.slots[name].maximum
-    if maximum == 1:
-        return st.sampled_from([None, 1, 0])
-    small, anywhere = st.integers(0, min(maximum, _SMALL)), st.integers(0, maximum)
-    return st.one_of(st.none(), small, st.sampled_from(space.edges(name)), anywhere)
+@cache
+def _edits(space: Space) -> st.SearchStrategy[tuple[list[tuple[str, int]], ...]]:
+    """About one edit for each field. Lists, since Hypothesis shrinks them fastest."""
+
+    def values(name: str, maximum: int) -> st.SearchStrategy[int]:
+        if maximum == 1:
+            return st.sampled_from([1, 0])
+        small, anywhere = st.integers(0, min(maximum, _SMALL)), st.integers(0, maximum)
+        return st.one_of(small, st.sampled_from(space.edges(name)), anywhere)
+
+    slots = space.variant.slots
+    edit = st.one_of([st.tuples(st.just(n), values(n, slot.maximum)) for n, slot in slots.items()])
+    return st.tuples(*[st.lists(edit)] * (len(slots) // _EDITS_IN_A_LIST + 1))
 
 
 def _wandering(
     space: Space, start: Sample, counts: Callable[[str], bool] = bool
 ) -> st.SearchStrategy[Sample]:
     """Samples that break the same rules as `start`, among those that count."""
-    names = list(space.variant.slots) * _PASSES
 
     def verdict(sample: Sample) -> set[str]:
         return set(filter(counts, space.failures(sample)))
 
-    def wander(wishes: tuple[int | None, ...]) -> Sample:
+    def wander(lists: tuple[list[tuple[str, int]], ...]) -> Sample:
         sample, wanted = start, verdict(start)
-        for name, wish in zip(names, wishes, strict=True):
-            for value in () if wish is None else dict.fromkeys(_nearby(wish)):
+        # Twice: a field's legal values often depend on another's, as a slice's start on its count.
+        for name, wish in [edit for edits in lists for edit in edits] * 2:
+            if space.get(sample, name) == wish:
+                continue
+            for value in dict.fromkeys(_nearby(wish)):
                 moved = space.move(sample, name, value)
                 if moved and verdict(moved) == wanted:
                     sample = moved
                     break
         return sample
 
-    return st.tuples(*(_values(space, name) for name in names)).map(wander)
+    return _edits(space).map(wander)
 
 
 def valid_blocks(

@@ -1,5 +1,6 @@
 """Find a block that breaks exactly some rules: by small steps if they get there, else by Z3."""
 
+import heapq
 from collections.abc import Collection, Iterator
 
 from tilewire.layout import expr as e
@@ -8,36 +9,40 @@ from tilewire.layout.family import with_build
 from tilewire_conformance.witnesses.space import Sample, Space
 
 # A count of solver steps, not a time, so that a busy machine finds the same blocks.
-_SOLVER_STEPS = 4_000_000
-_SMALL = 256
-_OTHER_BUILDS = 8
+_SOLVER_STEPS = 700_000
+_CLIMB_STEPS = 12
+_SMALL = 63
+_OTHER_BUILDS = 4
 
 
 def climb(space: Space, start: Sample, breaking: frozenset[str], *, context: bool) -> Sample:
-    """Change one coordinate at a time for as long as that gets nearer to breaking just these."""
+    """The sample nearest to breaking just these that changes of one coordinate at a time reach.
 
-    def distance(sample: Sample) -> tuple[int, int]:
-        failures = space.failures(sample)
-        return len(breaking.difference(failures)), sum(name not in breaking for name in failures)
+    Mending one rule often breaks another, so worse samples are followed too, but only the first
+    to show each new set of failures.
+    """
 
-    best, best_distance = start, distance(start)
-    while any(best_distance):
-        wrong = breaking ^ space.broken(best)
-        coordinates = dict.fromkeys(
-            coordinate
-            for rule in space.rules.values()
-            if rule.name in wrong
-            for coordinate in space.coordinates(rule, context=context)
-        )
-        before = best
-        for sample in (moved for c in coordinates for moved in space.moves(before, c)):
-            if (found := distance(sample)) < best_distance:
-                best, best_distance = sample, found
-                if not any(found):
-                    break
-        if best is before:
+    def distance(failures: tuple[str, ...]) -> int:
+        return 2 * len(breaking.difference(failures)) + sum(n not in breaking for n in failures)
+
+    first = tuple(space.failures(start))
+    seen = {first: start}
+    frontier = [(distance(first), 0, first)]
+    for _ in range(_CLIMB_STEPS):
+        if not frontier or not frontier[0][0]:
             break
-    return best
+        *_, failures = heapq.heappop(frontier)
+        wrong = breaking.symmetric_difference(failures)
+        rules = (rule for rule in space.rules.values() if rule.name in wrong)
+        coordinates = (c for rule in rules for c in space.coordinates(rule, context=context))
+        for coordinate in dict.fromkeys(coordinates):
+            for moved in space.moves(seen[failures], coordinate):
+                found = tuple(space.failures(moved))
+                if not distance(found):
+                    return moved
+                if seen.setdefault(found, moved) is moved:
+                    heapq.heappush(frontier, (distance(found), len(seen), found))
+    return seen[min(seen, key=distance)]
 
 
 def find(space: Space, start: Sample, breaking: frozenset[str], *, context: bool) -> Sample | None:
@@ -108,15 +113,16 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
     unmet = [part for part in e.conjuncts(goal) if not e.evaluate(part, values)]
     closest = {variable.name for variable in e.variables(*unmet)} | set(space.family.derive)
     numbers = {n for n, slot in space.variant.slots.items() if slot.field.kind == "number"}
-    attempts = ((closest & movable, set()), (movable, numbers - closest), (movable, set()))
+    near = closest & movable
+    # Narrow inputs first: the solver's work grows with the square of a multiplier's width.
+    attempts = [(near, set[str]()), (movable, numbers), (movable, numbers - near), (movable, set())]
     for free, small in attempts:
+        narrowed = {
+            name: e.var(name, inputs[name].bound & (_SMALL | (2 << values[name].bit_length()) - 1))
+            for name in small & inputs.keys()
+        }
         kept = {name: e.const(value) for name, value in values.items() if name not in free}
-        limits = [
-            e.binary(Op.LE, inputs[name], e.const(max(_SMALL, values[name])))
-            for name in inputs
-            if name in small
-        ]
-        model = _model(e.substitute(e.all_of([goal, *limits]), kept))
+        model = _model(e.substitute(goal, narrowed | kept))
         if model is not None:
             block = {name: value for name, value in model.items() if "." not in name}
             words = {n.partition(".")[2]: value for n, value in model.items() if "." in n}

@@ -1,6 +1,7 @@
 """The `tilewire` command: finds subcommands by entry point and imports only the one that runs."""
 
 import os
+import signal
 import sys
 from importlib.metadata import entry_points
 
@@ -65,4 +66,7 @@ def cli() -> None:
 
 def main() -> None:
     """Run the command line."""
+    # Leave by an exception, so that testees are stopped and half-written files are removed.
+    for name in {"SIGTERM", "SIGHUP"} & set(signal.Signals.__members__):
+        signal.signal(signal.Signals[name], lambda number, _frame: sys.exit(128 + number))
     cli(sys.argv[1:], prog_name="tilewire", color=False if os.environ.get("NO_COLOR") else None)

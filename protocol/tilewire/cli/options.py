@@ -46,10 +46,14 @@ build_option = click.option(
 )
 
 
+def schema_files(schemas: Sequence[str], settings: Settings) -> tuple[str, ...]:
+    """The schemas of the settings and of `--schema`, each once."""
+    listed = [settings.path(s) if s.endswith(".py") else s for s in settings.strings("schemas")]
+    return tuple({Path(schema).resolve(): str(schema) for schema in (*listed, *schemas)}.values())
+
+
 def open_catalog(schemas: Sequence[str], settings: Settings) -> "Catalog":
     """The built-in and installed families, with those of `--schema` and of the settings."""
     from tilewire.families import Catalog
 
-    listed = [settings.path(s) if s.endswith(".py") else s for s in settings.strings("schemas")]
-    unique = {Path(schema).resolve(): schema for schema in (*listed, *schemas)}
-    return Catalog(unique.values())
+    return Catalog(schema_files(schemas, settings))

@@ -9,7 +9,7 @@ import numpy as np
 from tilewire.errors import InputError, unknown_name
 from tilewire.layout import expr as e
 from tilewire.layout.arrays import Array, evaluate_arrays, unsigned
-from tilewire.layout.expr import WORD_MAX, Expr
+from tilewire.layout.expr import Expr
 from tilewire.layout.fields import WORD_BYTES
 from tilewire.layout.variant import Variant
 
@@ -83,7 +83,7 @@ def encode_columns(
     for name in columns:
         if name not in known:
             raise unknown_name(f"{label} field", name, known)
-    given = {name: unsigned(f"{label}: {name}", v, WORD_MAX) for name, v in columns.items()}
+    given = {name: unsigned(f"{label}: {name}", v, known[name]) for name, v in columns.items()}
     shapes = {column.shape for column in given.values() if column.ndim} or {(1,)}
     if len(shapes) > 1 or len(next(iter(shapes))) > 1:
         raise InputError(f"{label}: columns must be flat and of one length, got {sorted(shapes)}")

@@ -45,13 +45,15 @@ def _cases(model: models.Model, known: models.Models) -> Iterator[Case]:
             )
             if not result.holds:
                 raise CannotCheckError(f"{case.id} cannot be published: {result.problems[0]}")
-            reads, expected = zip(*_after(model.op(case.op), case, result), strict=True)
-            family = model.family.name
-            request = {**_before(result.image), "read": list(reads)}
-            identity = f"{family}/execute/{case.id}"
-            yield Case(
-                identity, "execute", family, request, {"read": list(expected)}, (case.op,), ORACLE
-            )
+            yield execution_case(model.family.name, model.op(case.op), case, result)
+
+
+def execution_case(family: str, op: models.Op, case: models.Case, result: models.Result) -> Case:
+    """The vector for one run of an op."""
+    reads, expected = zip(*_after(op, case, result), strict=True)
+    request = {**_before(result.image), "read": list(reads)}
+    identity = f"{family}/execute/{case.id}"
+    return Case(identity, "execute", family, request, {"read": list(expected)}, (case.op,), ORACLE)
 
 
 def _plain(value: Any) -> Any:

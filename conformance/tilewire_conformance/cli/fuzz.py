@@ -1,0 +1,155 @@
+"""`tilewire fuzz`: look for a failing example for a while, then shrink it and save it."""
+
+import math
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from tilewire.claims import exit_code
+from tilewire.cli.junit import junit_xml
+from tilewire.cli.options import format_option, schema_files, schema_option, settings_option
+from tilewire.cli.output import print_claims, print_json, progress
+from tilewire.errors import CannotCheckError, InputError
+from tilewire.settings import load_settings
+from tilewire_conformance.cli.options import (
+    headers_option,
+    include_option,
+    jobs_option,
+    shard_option,
+)
+from tilewire_conformance.precision import Precision
+from tilewire_conformance.suite.parallel import Lost, Shard, run_jobs
+
+_EXAMPLES = """\b
+Properties:
+  agrees     the testee decodes, encodes and judges blocks as the schema does
+  computes   random programs give their oracles' results, with no finding
+  in-bounds  nothing that the header accepts writes outside its buffers
+
+\b
+Examples:
+  tilewire fuzz gdnc --precision tensix --seconds 60
+  tilewire fuzz gdnc matmul --testee c --headers foundry/
+  tilewire fuzz gdnc --property in-bounds
+"""
+_TICK_SECONDS = 0.25
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("names", metavar="[FAMILY|OP]...", nargs=-1)
+@click.option(
+    "--property",
+    "check",
+    type=click.Choice(["agrees", "computes", "in-bounds"]),
+    help="What to test.  [default: agrees with a testee, else computes]",
+)
+@click.option(
+    "--testee",
+    metavar="NAME",
+    help="python, c, cpp, rv32, rust, or a command. Without one, the device model is tested.",
+)
+@headers_option
+@include_option
+@click.option(
+    "--precision",
+    type=click.Choice([str(precision) for precision in Precision]),
+    default="fp32",
+    show_default=True,
+    help="How the device model computes.",
+)
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, min_open=True),
+    default=30,
+    show_default=True,
+    help="The time budget, shared among the targets. Shrinking may add 30 s to a failure.",
+)
+@click.option(
+    "--examples", type=click.IntRange(1), help="Stop each target after this many examples."
+)
+@click.option("--seed", type=click.IntRange(0), help="Repeat a run.  [default: a new one]")
+@click.option(
+    "--save",
+    "folder",
+    metavar="DIR",
+    default="fuzz-failures",
+    show_default=True,
+    help="Where failures are saved.",
+)
+@jobs_option
+@shard_option
+@format_option("junit")
+@schema_option
+@settings_option
+def command(
+    names: tuple[str, ...],
+    check: str | None,
+    testee: str | None,
+    headers: str | None,
+    include_dirs: tuple[str, ...],
+    precision: str,
+    seconds: float,
+    examples: int | None,
+    seed: int | None,
+    folder: str,
+    workers: int,
+    shard: Shard,
+    output_format: str,
+    schemas: Sequence[str],
+    settings_path: str | None,
+) -> None:
+    """Fuzz a testee or the device model, and save each failure as a vector."""
+    from tilewire_conformance.fuzz.campaign import Campaign, divided, run_campaign, subjects_of
+
+    check = check or ("agrees" if testee else "computes")
+    if not math.isfinite(seconds):
+        raise InputError("--seconds must be a finite number")
+    if not testee and (check == "agrees" or headers):
+        raise InputError(f"{'--headers' if headers else 'agrees'} needs --testee, such as c")
+    seed = int.from_bytes(os.urandom(3)) if seed is None else seed
+    files = schema_files(schemas, load_settings(settings_path))
+    subjects = tuple(subjects_of(check, names, files))
+    if not subjects:
+        raise CannotCheckError("there is nothing to fuzz: no op has a `draw`")
+    whole = Campaign(
+        *(check, subjects, seed, seconds, examples or 10**9, folder),
+        *(precision, testee, headers, include_dirs, files),
+    )
+    click.echo(f"seed {seed}: {check} on {len(subjects)} target(s) for {seconds:g} s", err=True)
+    with _clock(seconds):
+        parts = dict(run_jobs(run_campaign, divided(whole, workers, shard), workers=workers))
+    findings = [f for _, part in sorted(parts.items()) if not isinstance(part, Lost) for f in part]
+    findings.sort(key=lambda f: [op or family for family, op in subjects].index(f.claim.subject))
+    claims = [finding.claim for finding in findings]
+    if output_format == "json":
+        print_json({"seed": seed, "targets": [finding.to_json() for finding in findings]})
+    elif output_format == "junit":
+        click.echo(junit_xml("tilewire fuzz", claims), nl=False)
+    elif claims:
+        print_claims(claims)
+    code = exit_code(claim.status for claim in claims)
+    if lost := [part.cause for part in parts.values() if isinstance(part, Lost)]:
+        if code != 1:
+            raise CannotCheckError(lost[0])
+        click.echo(f"a part could not run: {lost[0]!r}", err=True)
+    raise click.exceptions.Exit(code)
+
+
+@contextmanager
+def _clock(seconds: float) -> Iterator[None]:
+    """A bar that follows the time, since the workers report only when they end."""
+    done = threading.Event()
+    with progress("fuzzing", seconds) as advance:
+
+        def tick() -> None:
+            while not done.wait(_TICK_SECONDS):
+                advance(_TICK_SECONDS)
+
+        threading.Thread(target=tick, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()

@@ -1,0 +1,1 @@
+"""Hypothesis campaigns with a time budget, behind `tilewire fuzz`."""

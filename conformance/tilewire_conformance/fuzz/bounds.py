@@ -1,0 +1,162 @@
+"""The property `in-bounds`: nothing that header and device accept writes outside its buffers.
+
+An example is a correct program with a field or two of one block changed, such that the block is
+still accepted and still names the same buffers. The device model then shows where it writes.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from hypothesis import strategies as st
+
+from tilewire.claims import Evidence
+from tilewire.layout import Family, Level
+from tilewire.staging import Buffer, Image
+from tilewire.staging.image import Enqueue
+from tilewire_conformance import models
+from tilewire_conformance.device import BudgetError, NotModelledError
+from tilewire_conformance.device.trace import Access
+from tilewire_conformance.fuzz.codec import ask
+from tilewire_conformance.fuzz.target import Failure, Tally, Target, hex_words
+from tilewire_conformance.strategies import Sample, Workload, workloads
+from tilewire_conformance.suite.testees import Testee
+from tilewire_conformance.suite.vectors import Case, Result, Source
+from tilewire_conformance.suite.vectors.cases import verdict_case
+from tilewire_conformance.witnesses.space import space_of
+
+_WRITES_OUTSIDE = Source(
+    "fuzz",
+    Evidence.ASSUMED,
+    "The device model writes outside this block's buffers, so a predicate should refuse it.",
+)
+
+
+class Tampering(NamedTuple):
+    """A program, and what one of its steps sends in place of the correct block."""
+
+    workload: Workload
+    step_index: int
+    correct: Any
+    sent: Sample
+
+
+class InBounds(Target):
+    """An op's programs, each with one block bent as far as the refusing rules allow."""
+
+    evidence = Evidence.ASSUMED
+
+    def __init__(
+        self, family: Family[Any], op: models.Op, known: models.Models, testee: Testee | None
+    ):
+        super().__init__(op.name, family)
+        self.op, self.models, self.testee = op, known, testee
+        self._moves = lru_cache(maxsize=64)(self._accepted_moves)  # shrinking revisits blocks
+
+    def examples(self) -> st.SearchStrategy[Tampering | None]:
+        @st.composite
+        def tampering(draw: st.DrawFn) -> Tampering | None:
+            workload = draw(workloads(self.op))
+            if not (sent := list(self._sent(workload.image()))):
+                return None
+            index, sample = draw(st.sampled_from(sent))
+            correct = sample.block
+            for _ in range(draw(st.integers(1, 2))):
+                if moves := self._moves(sample):
+                    sample = draw(st.sampled_from(moves[draw(st.sampled_from(list(moves)))]))
+            return Tampering(workload, index, correct, sample)
+
+        return tampering()
+
+    def judge(self, example: Tampering | None) -> Failure | Tally:
+        if example is None or not self._testee_accepts(example.sent):
+            return Tally.PASSED_OVER
+        image, family, block = example.workload.image(), self.family, example.sent.block
+        owned = _touched(list(image.buffers.values()), self._writes(image))
+        step: Any = image.steps[example.step_index]
+        raw = family.encode(block, strict=False) + step.block[family.size_bytes :]
+        image.steps[example.step_index] = step._replace(block=raw)
+        try:
+            stray = next(_outside(self._writes(image), owned), None)
+        except (BudgetError, NotModelledError):
+            return Tally.PASSED_OVER
+        self.note_rules(*example.sent)
+        if stray is None:
+            return Tally.CHECKED
+        slots, before = family.variant_of(block).slots, example.correct._asdict()
+        changes = [f"{n}={slots[n].show(v)}" for n, v in block._asdict().items() if v != before[n]]
+        problems = family.problems(block, build=example.sent.build)
+        lines = (
+            f"{example.workload!r}, with {' and '.join(changes)}, is accepted and {stray}",
+            hex_words(family, block),
+            *(f"tilewire's encoder refuses it: {problem}" for problem in problems),
+        )
+        return Failure(lines, lambda: [self._refusal(example.sent)], image)
+
+    def _sent(self, image: Image) -> Iterator[tuple[int, Sample]]:
+        for index, step in enumerate(image.steps):
+            if isinstance(step, Enqueue) and step.descriptor.opcode == self.family.opcode:
+                builds = image.programs[step.core].builds
+                if self.family in builds:
+                    block = self.family.decode(step.block[: self.family.size_bytes])
+                    yield index, Sample(block, builds[self.family], step.descriptor)
+
+    def _accepted_moves(self, sample: Sample) -> dict[str, list[Sample]]:
+        """For each field, the changes that nothing on the card refuses and that move no buffer."""
+        space = space_of(self.family, self.family.variant_of(sample.block))
+        refusing = {n for n, r in space.rules.items() if r.level in (Level.HEADER, Level.DEVICE)}
+
+        def regions(of: Sample) -> object:
+            return self.family.regions(of.block, build=of.build, descriptor=of.descriptor)
+
+        buffers = regions(sample)
+        moves = {
+            name: [
+                moved
+                for value in space.edges(name)
+                if (moved := space.move(sample, name, value))
+                and moved != sample
+                and refusing.isdisjoint(space.failures(moved))
+                and regions(moved) == buffers
+            ]
+            for name in space.variant.slots
+        }
+        return {name: found for name, found in moves.items() if found}
+
+    def _refusal(self, sample: Sample) -> Case:
+        case = verdict_case(self.family, "fuzz", *sample)
+        return case._replace(expect={"accepted": 0}, tags=("hazard",), source=_WRITES_OUTSIDE)
+
+    def _testee_accepts(self, sample: Sample) -> bool:
+        if self.testee is None:
+            return True
+        outcome = ask(self.testee, verdict_case(self.family, "fuzz", *sample))
+        return outcome.result is Result.PASSED
+
+    def _writes(self, image: Image) -> list[Access]:
+        device = models.open_device(models=self.models).run(image)
+        return [access for trace in device.traces for access in trace.accesses if access.is_write]
+
+
+def _touched(buffers: list[Buffer], writes: list[Access]) -> list[Buffer]:
+    runs = [(access.endpoint, *run) for access in writes for run in access.runs]
+    return [
+        b
+        for b in buffers
+        if any(
+            at == b.endpoint and b.address < end and start < b.address + b.size_bytes
+            for at, start, end in runs
+        )
+    ]
+
+
+def _outside(writes: list[Access], buffers: list[Buffer]) -> Iterator[str]:
+    for access in writes:
+        spans = sorted((b.address, b.size_bytes) for b in buffers if b.endpoint == access.endpoint)
+        for start, end in access.runs:
+            for address, size_bytes in spans:
+                if address <= start < address + size_bytes:
+                    start = address + size_bytes
+            if start < end:
+                place = f"{start:#x} of {access.endpoint}"
+                yield f"writes {access.operand} at {place}, outside its buffers"

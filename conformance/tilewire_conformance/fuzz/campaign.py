@@ -1,0 +1,160 @@
+"""Share a time budget among targets, and save what they find."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tilewire.claims import Claim, Status
+from tilewire.errors import InputError, TilewireError
+from tilewire.staging import save_image
+from tilewire_conformance.fuzz.bounds import InBounds
+from tilewire_conformance.fuzz.codec import Agrees
+from tilewire_conformance.fuzz.execution import Computes
+from tilewire_conformance.fuzz.search import search
+from tilewire_conformance.fuzz.target import Failure, Tally, Target
+from tilewire_conformance.precision import Precision
+from tilewire_conformance.suite.cases import models_for
+from tilewire_conformance.suite.parallel import Shard
+from tilewire_conformance.suite.testees import Testee, open_testee
+from tilewire_conformance.suite.vectors import save_vectors
+
+_SEEDS_IN_A_SHARD = 1_000_000
+
+
+class Campaign(NamedTuple):
+    """One process's part of a run. It holds only names, so that it can be sent to the process."""
+
+    check: str
+    """The property: `agrees`, `computes` or `in-bounds`."""
+    subjects: tuple[tuple[str, str], ...]
+    """(family, op) for each target; the op is empty for `agrees`."""
+    seed: int
+    seconds: float
+    examples: int
+    folder: str
+    precision: str = Precision.FP32
+    testee: str | None = None
+    headers: str | None = None
+    include_dirs: tuple[str, ...] = ()
+    schemas: tuple[str, ...] = ()
+
+
+class Finding(NamedTuple):
+    """How one target came out."""
+
+    claim: Claim
+    seed: int
+    examples: int
+    rules_never_broken: tuple[str, ...]
+    rules_never_kept: tuple[str, ...]
+    saved: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        """The claim with the figures beside it."""
+        return self.claim.to_json() | dict(zip(self._fields[1:], self[1:], strict=True))
+
+
+def subjects_of(
+    check: str, names: tuple[str, ...], schemas: tuple[str, ...]
+) -> list[tuple[str, str]]:
+    """The targets that these families or ops have; with none named, a user's own or else all."""
+    models = models_for(schemas)
+    if check == "agrees":
+        chosen = names or models.catalog.own or models.catalog.names()
+        return [(models.catalog[name].name, "") for name in dict.fromkeys(chosen)]
+    subjects = []
+    for name in dict.fromkeys(names or models.own or models.names()):
+        if name in models.names():
+            found = [(name, op.name) for op in models[name].ops if op.draw]
+        else:
+            op = models.op(name)
+            found = [(m.family.name, name) for m in models if op in m.ops and op.draw]
+        if names and not found:
+            raise InputError(f"{name} has no op with a `draw`, so no program can be made up for it")
+        subjects += found
+    return subjects
+
+
+def divided(whole: Campaign, workers: int, shard: Shard) -> list[Campaign]:
+    """One campaign for each worker. Where two would try the same target, their seeds differ."""
+    groups = min(workers, len(whole.subjects))
+    first_seed = whole.seed + _SEEDS_IN_A_SHARD * (shard.number - 1)
+    return [
+        whole._replace(subjects=whole.subjects[n % groups :: groups], seed=first_seed + n // groups)
+        for n in range(workers)
+    ]
+
+
+def run_campaign(campaign: Campaign) -> list[Finding]:
+    """Give each target an equal share of the time that is left."""
+    catalog = models_for(campaign.schemas).catalog
+    opened = campaign.testee and open_testee(
+        campaign.testee,
+        catalog=catalog,
+        families=[catalog[name] for name in dict(campaign.subjects)],
+        headers=campaign.headers,
+        include_dirs=campaign.include_dirs,
+    )
+    with opened or nullcontext() as testee:
+        end = time.monotonic() + campaign.seconds
+        findings = []
+        for done, target in enumerate(_targets(campaign, testee)):
+            share = (end - time.monotonic()) / (len(campaign.subjects) - done)
+            failure = search(target, seed=campaign.seed, seconds=share, examples=campaign.examples)
+            findings.append(_finding(campaign, target, failure))
+    return findings
+
+
+def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[Target]:
+    models = models_for(campaign.schemas)
+    for name, op in campaign.subjects:
+        if testee and not op:
+            yield Agrees(models.catalog[name], testee)
+        elif campaign.check == "computes":
+            precision = Precision(campaign.precision)
+            yield Computes(models[name].family, models[name].op(op), models, precision, testee)
+        else:
+            yield InBounds(models[name].family, models[name].op(op), models, testee)
+
+
+def _finding(campaign: Campaign, target: Target, failure: Failure | None) -> Finding:
+    rules = list(dict.fromkeys(rule.name for rule in target.family.rules))
+    unbroken, unkept = (tuple(n for n in rules if n not in target.sides[s]) for s in (False, True))
+    checked, passed_over = target.tallies[Tally.CHECKED], target.tallies[Tally.PASSED_OVER]
+    summary = f"{checked} examples" + f", {passed_over} passed over" * bool(passed_over)
+    saved: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()
+    if failure:
+        status, summary = Status.FAILS, f"failed after {summary}"
+        saved, hints = _save(campaign, target, failure)
+        details = (*failure.lines, *hints)
+    else:
+        status = Status.HOLDS if checked else Status.UNCHECKED
+        broken, kept = len(rules) - len(unbroken), len(rules) - len(unkept)
+        summary += f"; of {len(rules)} rules, {kept} kept and {broken} broken"
+    claim = Claim(campaign.check, target.name, status, target.evidence, summary, details)
+    return Finding(claim, campaign.seed, checked, unbroken, unkept, saved)
+
+
+def _save(
+    campaign: Campaign, target: Target, failure: Failure
+) -> tuple[tuple[str, ...], list[str]]:
+    """The files, named after the failure so that none replaces another, and how to replay them."""
+    digest = hashlib.sha256(json.dumps(failure.lines).encode()).hexdigest()[:8]
+    stem = Path(campaign.folder, f"{target.name}-{campaign.check}-{digest}")
+    saved, hints = [], []
+    try:
+        if failure.image:
+            save_image(failure.image, f"{stem}.twi")
+            saved.append(f"{stem}.twi")
+            hints.append(f"to trace it: tilewire replay {stem}.twi")
+        save_vectors(f"{stem}.json", failure.vectors())
+        saved.append(f"{stem}.json")
+        hints.append(f"to replay it: tilewire vectors run {stem}.json, with the same options")
+    except TilewireError as error:  # the finding matters more than its file
+        hints.append(f"not saved: {error}")
+    return tuple(saved), hints

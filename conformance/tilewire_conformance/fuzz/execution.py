@@ -1,0 +1,63 @@
+"""The property `computes`: random programs give their oracles' results, with no finding."""
+
+from typing import Any
+
+from hypothesis import strategies as st
+
+from tilewire.claims import Evidence
+from tilewire.layout import Family
+from tilewire_conformance import models
+from tilewire_conformance.fuzz.codec import ask
+from tilewire_conformance.fuzz.target import Failure, Tally, Target
+from tilewire_conformance.precision import Precision
+from tilewire_conformance.strategies import Workload, workloads
+from tilewire_conformance.suite.testees import Testee
+from tilewire_conformance.suite.vectors import Case, Result
+from tilewire_conformance.suite.vectors.execution import execution_case
+
+
+class Computes(Target):
+    """An op's programs, on the device model or else on a testee."""
+
+    evidence = Evidence.ORACLE
+
+    def __init__(
+        self,
+        family: Family[Any],
+        op: models.Op,
+        known: models.Models,
+        precision: Precision,
+        testee: Testee | None,
+    ):
+        super().__init__(op.name, family)
+        self.op, self.models, self.precision, self.testee = op, known, precision, testee
+
+    def examples(self) -> st.SearchStrategy[Workload]:
+        return workloads(self.op)
+
+    def judge(self, example: Workload) -> Failure | Tally:
+        result = example.run(precision=self.precision, models=self.models)
+
+        def vectors() -> list[Case]:
+            case = models.Case(
+                "fuzz",
+                self.op.name,
+                lambda _rng: example.arrays,
+                example.options,
+                precisions=[self.precision],
+            )
+            return [execution_case(self.family.name, self.op, case, result)]
+
+        if not result.holds:
+            return Failure((repr(example), *result.problems[:3]), vectors, result.image)
+        if self.testee:
+            outcome = ask(self.testee, vectors()[0])
+            if outcome.result is Result.FAILED:
+                return Failure((repr(example), outcome.message), vectors, result.image)
+            if outcome.result is Result.DECLINED:
+                return Tally.PASSED_OVER
+        for trace in result.device.traces:
+            if trace.name == self.family.name:
+                build = result.image.programs[trace.core].builds[self.family]
+                self.note_rules(trace.block, build, trace.descriptor)
+        return Tally.CHECKED

@@ -1,0 +1,65 @@
+"""What a campaign runs: examples, and a property that each must have."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from hypothesis import strategies as st
+
+from tilewire.claims import Evidence
+from tilewire.layout import Family
+from tilewire.staging import Image
+from tilewire_conformance.suite.vectors import Case
+
+
+class Failure(NamedTuple):
+    """An example that lacks the property."""
+
+    lines: tuple[str, ...]
+    vectors: Callable[[], list[Case]]
+    """Makes the cases that replay it. That can be slow, so it waits until shrinking is over."""
+    image: Image | None = None
+
+
+class Tally(StrEnum):
+    """What became of an example that did not fail."""
+
+    CHECKED = "checked"
+    PASSED_OVER = "passed over"
+    """Declined by the testee, or beyond the model. It counts for nothing."""
+
+
+class Target(ABC):
+    """One property of one family or op."""
+
+    evidence: Evidence
+
+    def __init__(self, name: str, family: Family[Any]):
+        self.name, self.family = name, family
+        self.tallies: Counter[Tally] = Counter()
+        self.sides: dict[bool, set[str]] = {True: set(), False: set()}
+        """The names of the rules that checked examples kept, and of those that they broke."""
+
+    @abstractmethod
+    def examples(self) -> st.SearchStrategy[Any]:
+        """What to try."""
+
+    @abstractmethod
+    def judge(self, example: Any) -> Failure | Tally:
+        """Try one example."""
+
+    def note_rules(self, block: Any, build: object, descriptor: object) -> None:
+        """Count a checked block toward the coverage of the rules."""
+        for rule in self.family.variant_of(block).rules:
+            if rule.can_evaluate(build, descriptor):
+                self.sides[bool(rule.evaluate(block, build, descriptor))].add(rule.name)
+        # A rule of one block class that nothing in that class keeps is kept by leaving the class.
+        own = {rule.name for rule in self.family.variant_of(block).rules}
+        self.sides[True] |= {rule.name for rule in self.family.variants[-1].rules} - own
+
+
+def hex_words(family: Family[Any], block: Any) -> str:
+    """A block as `decode` reads it."""
+    return " ".join(f"{word:#x}" for word in family.to_words(block))

@@ -1,0 +1,94 @@
+"""The strategies keep their promises, and reach the cases that matter."""
+
+import pytest
+from hypothesis import Phase, find, given, settings
+from hypothesis import strategies as st
+
+from tests.families import broken, every_family
+from tilewire import InputError
+from tilewire.families import gdnc, matmul
+from tilewire_conformance.strategies import blocks_breaking, edge_bytes, rule_samples, valid_blocks
+
+
+def drawn(strategy, count):
+    found = []
+    settings(max_examples=count, phases=[Phase.generate])(
+        given(strategy)(lambda x: found.append(x))
+    )()
+    return found
+
+
+@every_family
+def test_valid_blocks_are_valid_and_varied(family):
+    blocks = drawn(valid_blocks(family), 15)
+    assert [broken(family, block) for block in blocks] == [[]] * len(blocks)
+    assert len(set(blocks)) > 5
+
+
+@every_family
+def test_every_rule_is_reached_from_both_sides(family):
+    for name in dict.fromkeys(rule.name for rule in family.rules):
+        sides = set()
+
+        def both_seen(sample, name=name, sides=sides):
+            context = {"build": sample.build, "descriptor": sample.descriptor}
+            assert name not in [r.name for r in family.unevaluated(sample.block, **context)]
+            sides.add(name in broken(family, sample.block, **context))
+            return len(sides) == 2
+
+        find(rule_samples(family, name), both_seen, settings=settings(phases=[Phase.generate]))
+
+
+@pytest.mark.parametrize(
+    ("family", "rule", "build"),
+    [
+        (gdnc, "key-heads-divide", None),
+        (gdnc, "chunk-rows-in-range", None),
+        (gdnc, "rows-do-not-wrap", "ornith"),
+        (gdnc, "state-apart-from-gates", None),
+        (matmul, "pass-fits-dst", "half"),
+    ],
+)
+def test_blocks_break_exactly_the_named_rule(family, rule, build):
+    blocks = drawn(blocks_breaking(family, rule, build=build), 15)
+    assert {tuple(broken(family, block, build=build)) for block in blocks} == {(rule,)}
+    assert len(set(blocks)) > 5
+
+
+@pytest.mark.parametrize(
+    ("strategy", "wanted"),
+    [
+        (lambda: valid_blocks("gdnc", block_type=gdnc.Delta), lambda b: b.first_row == 16),
+        (lambda: valid_blocks("gdnc", block_type=gdnc.Delta), lambda b: b.v_heads > b.k_heads > 1),
+        (lambda: valid_blocks("gdnc", block_type=gdnc.Conv), lambda b: b.first_owned_col > 0),
+        (lambda: valid_blocks("gdnc", levels=["header"]), lambda b: b.tile_bytes != 4096),
+        (lambda: valid_blocks("matmul"), lambda b: b.pass_rows > 1 and b.pass_columns > 1),
+        (lambda: valid_blocks("matmul"), lambda b: b.depth > 1),
+        (lambda: edge_bytes("gdnc"), lambda raw: raw[0] == 1 and raw[1] > 32),
+        (lambda: edge_bytes("gdnc"), lambda raw: not gdnc.problems(gdnc.decode(raw))),
+    ],
+)
+def test_the_cases_that_matter_are_found(strategy, wanted):
+    quick = settings(max_examples=1000, phases=[Phase.generate])
+    assert wanted(find(strategy(), wanted, settings=quick))
+
+
+def test_blocks_shrink_to_small_ones():
+    shrinking = settings(phases=[Phase.generate, Phase.shrink])
+    block = find(valid_blocks(matmul), lambda b: b.tile_inner >= 5, settings=shrinking)
+    assert (block.tile_rows, block.tile_inner, block.tile_cols, block.depth) == (1, 5, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("request_", "cause"),
+    [
+        (lambda: valid_blocks(gdnc, block_type=gdnc.Unknown), "no valid Unknown"),
+        (lambda: blocks_breaking(gdnc, "has-head"), "did you mean 'has-heads'"),
+        (lambda: blocks_breaking(matmul, "pass-fits-dst"), r"needs build\.dst_tiles"),
+        (lambda: blocks_breaking(matmul, "pass-fits-dst", build="full"), "no block was found"),
+        (lambda: valid_blocks(st), "expected a family"),
+    ],
+)
+def test_a_request_that_nothing_satisfies_is_an_error(request_, cause):
+    with pytest.raises(InputError, match=cause):
+        request_()

@@ -1,0 +1,112 @@
+"""`fuzz` finds what is there to find, shrinks it, and saves something that replays."""
+
+import json
+import shlex
+import shutil
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tilewire.families import gdnc
+from tilewire_conformance.fuzz.campaign import Campaign, divided
+from tilewire_conformance.models import Models
+from tilewire_conformance.strategies import workloads
+from tilewire_conformance.suite.parallel import Shard
+
+
+@pytest.fixture
+def fuzz(tilewire, tmp_path):
+    """A run that only its number of examples ends, so that a slow machine gives the same result."""
+
+    def run(*arguments, examples=300):
+        limits = ["--examples", examples, "--seconds", 3600, "--seed", 1, "--jobs", 1]
+        result = tilewire("fuzz", *arguments, *limits, "--save", tmp_path, "--format", "json")
+        return result.exit_code, json.loads(result.stdout)["targets"]
+
+    return run
+
+
+def test_it_finds_the_first_row_wrap_unprompted(fuzz, tilewire):
+    code, (found,) = fuzz("gdnc-delta", "--property", "in-bounds", examples=2000)
+    block = gdnc.FAMILY.from_words(int(word, 16) for word in found["details"][1].split())
+    assert code == 1
+    assert block.first_row + block.chunk_rows >= 2**32
+    assert (block.v_heads, block.k_heads, block.state_tiles) == (1, 1, 1)
+    assert gdnc.accepts_many(gdnc.encode(block, strict=False)).all()
+    image, vector = found["saved"]
+    assert tilewire("replay", image).exit_code == tilewire("vectors", "run", vector).exit_code == 1
+
+
+def test_a_moved_bound_in_a_real_header_is_found_and_replays(
+    fuzz, tilewire, upstream, need, tmp_path
+):
+    need("cc")
+    edited = shutil.copytree(upstream, tmp_path / "edited", copy_function=shutil.copyfile)
+    header = edited / "resident_gdnc_protocol.h"
+    header.write_text(header.read_text().replace("state_tiles > 8u", "state_tiles > 7u"))
+    code, (found,) = fuzz("gdnc", "--testee", "c", "--headers", edited, examples=3000)
+    block = gdnc.FAMILY.from_words(int(word, 16) for word in found["details"][1].split())
+    assert (code, block.state_tiles, block.v_heads) == (1, 8, 1)
+    for headers, expected in ((edited, 1), (upstream, 0)):
+        replay = tilewire("vectors", "run", *found["saved"], "--testee", "c", "--headers", headers)
+        assert replay.exit_code == expected
+
+
+def test_a_fault_in_the_model_is_saved_as_a_vector_that_replays(fuzz, tilewire):
+    fault = next(f for f in Models()["gdnc"].faults if f.patch and f.case.startswith("gdnc-conv"))
+    with fault.patched():
+        code, (found,) = fuzz("gdnc-conv")
+        assert (code, tilewire("vectors", "run", found["saved"][1]).exit_code) == (1, 1)
+    assert tilewire("vectors", "run", found["saved"][1]).exit_code == 0
+
+
+def test_a_correct_testee_passes_with_its_coverage(fuzz):
+    code, (found,) = fuzz("descriptor", "--testee", "python", examples=150)
+    assert (code, found["examples"], found["saved"]) == (0, 150, [])
+    assert found["rules_never_broken"] == found["rules_never_kept"] == []
+
+
+def test_a_testee_that_does_not_start_is_no_pass(tilewire):
+    silent = shlex.join([sys.executable, "-c", "pass"])
+    result = tilewire("fuzz", "descriptor", "--testee", silent, "--jobs", 1)
+    assert result.exit_code == 2
+    assert "the testee does not start" in result.stderr
+
+
+def test_a_testee_that_declines_everything_is_no_pass(fuzz, need):
+    need("cc")
+    code, (found,) = fuzz("eltwise", "--testee", "c", "--property", "computes", examples=2)
+    assert (code, found["status"]) == (2, "unchecked")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["gdnk-conv"], "did you mean 'gdnc-conv'"),
+        (["--property", "agrees"], "needs --testee"),
+        (["--headers", "."], "needs --testee"),
+        (["--seconds", "inf"], "finite"),
+    ],
+)
+def test_bad_requests(tilewire, arguments, cause):
+    result = tilewire("fuzz", *arguments)
+    assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 7])
+def test_no_two_workers_or_shards_repeat_each_other(workers):
+    whole = Campaign("computes", (("a", "a"), ("b", "b"), ("c", "c")), 5, 1, 1, "")
+    parts = [part for number in (1, 2) for part in divided(whole, workers, Shard(number, 2))]
+    runs = [(subject, part.seed) for part in parts for subject in part.subjects]
+    assert len(set(runs)) == len(runs)
+    assert {subject for subject, _ in runs} == set(whole.subjects)
+
+
+@settings(max_examples=5)
+@given(st.deferred(lambda: workloads("matmul")))
+def test_a_workload_stages_and_runs(workload):
+    result = workload.run()
+    assert result.holds
+    assert len(workload.image().steps) == len(result.image.steps) > 0

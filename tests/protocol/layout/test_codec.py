@@ -1,0 +1,121 @@
+"""For every family, each fast path equals the reference, refusals included."""
+
+import random
+import subprocess
+import sys
+
+import construct
+import numpy as np
+import pytest
+
+from tests.families import every_family
+from tilewire import InputError
+from tilewire.layout import Level, RefusedError
+from tilewire.layout import expr as e
+from tilewire.layout.family import with_build
+from tilewire_conformance.witnesses import origin_sample
+from tilewire_conformance.witnesses.space import space_of
+
+
+def blocks_near_edges(family, count):
+    """Raw blocks: a valid one with a few fields at edge values, or now and then plain noise."""
+    rng = random.Random(family.name)
+    for _ in range(count):
+        variant = rng.choice(family.variants)
+        space, sample = space_of(family, variant), origin_sample(family, variant, None, None)
+        for name in rng.choices(list(variant.slots), k=rng.randrange(3)):
+            sample = space.move(sample, name, rng.choice(space.edges(name))) or sample
+        noise = rng.randbytes(family.size_bytes)
+        yield noise if rng.random() < 0.2 else family.encode(sample.block, strict=False)
+
+
+@every_family
+def test_any_bytes_survive_and_equal_construct(family):
+    for raw in blocks_near_edges(family, 150):
+        block = family.decode(raw)
+        assert dict(family.schema.parse(raw)) == block._asdict()
+        assert family.encode(block, strict=False) == family.schema.build(block._asdict()) == raw
+
+
+@every_family
+def test_every_judge_gives_the_reference_verdict(family):
+    raws = list(blocks_near_edges(family, 100))
+    build = next(reversed(family.builds.values()), None)
+    refused, headers = [], []
+    for raw in raws:
+        block = family.decode(raw)
+        expected = [
+            rule
+            for rule in family.variant_of(block).rules
+            if rule.can_evaluate(build, None)
+            and not e.evaluate(with_build(rule.expr, build), block._asdict())
+        ]
+        assert [p.name for p in family.problems(block, build=build)] == [r.name for r in expected]
+        for given, rules in ((build, expected), (None, [r for r in expected if not r.needs])):
+            try:
+                family.encode(block, build=given)
+                names = []
+            except RefusedError as error:
+                names = [problem.name for problem in error.problems]
+            assert names == [rule.name for rule in rules]
+        refused.append(bool(expected))
+        headers.append(not any(r.level in family.verdict_levels and not r.needs for r in expected))
+    assert (~family.accepts_many(b"".join(raws), build=build, levels=Level)).tolist() == refused
+    assert family.accepts_many(b"".join(raws)).tolist() == headers
+    assert set(headers) == {True, False}
+
+
+@every_family
+def test_columns_equal_single_blocks(family):
+    raws = list(blocks_near_edges(family, 60))
+    columns = family.decode_many(b"".join(raws))
+    for index, raw in enumerate(raws):
+        row = {name: column[index] for name, column in columns.items()}
+        assert row == dict.fromkeys(columns, 0) | family.decode(raw)._asdict()
+    assert family.encode_many(columns, strict=False) == b"".join(raws)
+    assert family.encode_many(family.decode_many(b"")) == b""
+
+
+@every_family
+def test_no_field_is_ever_masked(family):
+    for variant in family.variants:
+        valid = origin_sample(family, variant, None, None).block
+        for name, slot in variant.slots.items():
+            for value in (-1, slot.maximum + 1, 1.5, None):
+                block = valid._replace(**{name: value})
+                with pytest.raises(InputError, match=f"{name} (= {value} is outside|must be)"):
+                    family.encode(block, strict=False)
+                with pytest.raises(construct.ConstructError):
+                    family.schema.build(block._asdict())
+                with pytest.raises(InputError, match=name):
+                    family.encode_many(block._asdict(), strict=False)
+
+
+@every_family
+def test_narrow_numpy_integers_encode_as_their_values(family):
+    for raw in blocks_near_edges(family, 40):
+        block = family.decode(raw)
+        narrow = block._make(np.min_scalar_type(value).type(value) for value in block)
+        assert family.encode(narrow, strict=False) == raw
+        assert family.problems(narrow) == family.problems(block)
+
+
+@every_family
+@pytest.mark.parametrize("extra", [-1, 1])
+def test_a_block_of_the_wrong_length_is_refused(family, extra):
+    raw = bytes([1]) * (family.size_bytes + extra)
+    with pytest.raises(InputError, match=f"is {family.size_bytes} bytes, got {len(raw)}"):
+        family.decode(raw)
+    with pytest.raises(construct.ConstructError):
+        family.schema.parse(raw)
+    with pytest.raises(InputError, match="not a whole number"):
+        family.accepts_many(raw)
+
+
+def test_host_code_loads_nothing_heavy():
+    script = (
+        "import sys; from tilewire.families import gdnc, matmul, descriptor;"
+        "gdnc.problems(gdnc.decode(bytes(64)));"
+        "print({'numpy', 'z3', 'pycparser', 'rich', 'click'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

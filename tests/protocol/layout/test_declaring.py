@@ -1,0 +1,116 @@
+"""A bad schema fails where it is declared, and a small good one has the bits it says."""
+
+from typing import Annotated, NamedTuple
+
+import pytest
+from construct import Bit, BitsInteger, Int8ul, Int16ub, Int16ul, Int32sl, Int32ul
+
+from tilewire import InputError, SchemaError
+from tilewire.families import Catalog
+from tilewire.layout import Family, Field, Rules
+
+
+def block_type(**fields):
+    return NamedTuple("Block", [(name, Annotated[int, *notes]) for name, notes in fields.items()])
+
+
+WORD = block_type(length=(Int32ul, Field(0, "")))
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"a": (Int16ul, Field(0, ""))}, "ends at bit 16"),
+        (
+            {"a": (Int8ul, Field(0, "")), "b": (Int16ul, Field(0, "", bit=16))},
+            "end at word 0 bit 8",
+        ),
+        ({"a": (Int8ul, Field(0, "")), "b": (Int32ul, Field(0, "", bit=8))}, "crosses"),
+        ({"a": (Int32sl, Field(0, ""))}, "use Int8ul"),
+        ({"a": (Int16ub, Field(0, ""))}, "use Int8ul"),
+        ({"a": (Int32ul, "no field")}, "must be Annotated"),
+        ({"a": (Int32ul, Field(0, "", effective="b"))}, "not an @effective"),
+    ],
+)
+def test_a_bad_layout_is_refused(fields, cause):
+    with pytest.raises(SchemaError, match=cause):
+        Family("bad", block_type(**fields))
+
+
+def test_a_misspelt_field_in_a_rule_is_refused():
+    rules = Rules()
+
+    @rules.host("")
+    def has_length(b: WORD) -> bool:
+        """Some bytes move."""
+        return b.lenght != 0
+
+    with pytest.raises(SchemaError, match=r"has-length.*did you mean 'length'"):
+        Family("bad", WORD, rules=rules)
+
+
+def test_a_rule_that_would_never_be_judged_is_refused():
+    rules, other = Rules(), block_type(length=(Int32ul, Field(0, "")))
+
+    @rules.host("")
+    def has_length(b: other) -> bool:
+        """Some bytes move."""
+        return b.length != 0
+
+    with pytest.raises(SchemaError, match="judges none"):
+        Family("bad", WORD, rules=rules)
+
+
+def test_packed_fields_and_a_selector_within_a_word():
+    def kind(**rest):
+        return block_type(
+            head=(Int32ul, Field(0, "")),
+            low=(BitsInteger(3), Field(1, "")),
+            mode=(Bit, Field(1, "", bit=3)),
+            **rest,
+        )
+
+    plain = kind(rest=(BitsInteger(28), Field(1, "", bit=4)))
+    extra = kind(byte=(Int8ul, Field(1, "", bit=4)), top=(BitsInteger(20), Field(1, "", bit=12)))
+    family = Family("small", plain, select="mode", variants={1: extra})
+    for raw, block in (
+        (bytes.fromhex("09000000 bd3a1200"), extra(9, 5, 1, 0xAB, 0x123)),
+        (bytes.fromhex("09000000 b53a1200"), plain(9, 5, 0, 0x123AB)),
+    ):
+        assert (type(family.decode(raw)), family.decode(raw)) == (type(block), block)
+        assert dict(family.schema.parse(raw)) == block._asdict()
+        assert family.encode(block) == family.schema.build(block._asdict()) == raw
+
+
+SCHEMA = """
+from typing import Annotated, NamedTuple
+from construct import Int32ul
+from tilewire.layout import Family, Field
+class Block(NamedTuple):
+    length: Annotated[int, Int32ul, Field({word}, "")] = 0
+FAMILY = Family("{name}", Block)
+"""
+
+
+def test_a_schema_file_adds_a_family_or_replaces_one(tmp_path):
+    for name in ("mine", "matmul"):
+        (tmp_path / f"{name}.py").write_text(SCHEMA.format(word=0, name=name))
+    catalog = Catalog(sorted(tmp_path.iterdir()))
+    assert [catalog[name].word_count for name in ("mine", "matmul", "gdnc")] == [1, 1, 16]
+    with pytest.raises(InputError, match="did you mean 'mine'"):
+        catalog["mien"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SCHEMA.format(word=1, name="mine"), r"mine.py:7: Block.length is declared at word 1"),
+        ("x = (", r"mine.py:1: '\(' was never closed"),
+        ("\nimport absent_module", "mine.py:2: ModuleNotFoundError"),
+        ("x = 1", "declares no Family"),
+    ],
+)
+def test_a_bad_schema_file_is_named_with_its_line(tmp_path, text, cause):
+    (tmp_path / "mine.py").write_text(text)
+    with pytest.raises((SchemaError, InputError), match=cause):
+        Catalog([tmp_path / "mine.py"])

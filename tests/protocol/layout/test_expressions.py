@@ -1,0 +1,126 @@
+"""One expression has one meaning: in the reference, in Python, on arrays, in Z3 and in C."""
+
+import ctypes
+import random
+import subprocess
+
+import numpy as np
+import pytest
+import z3
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tilewire.layout import expr as e
+from tilewire.layout.arrays import evaluate_arrays
+from tilewire.layout.expr import Op
+from tilewire.layout.formulas import compile_expression
+from tilewire_headers.terms import to_z3
+
+TOP = 2**32
+EDGES = [0, 1, 2, 3, 16, 31, 32, 33, 255, 256, 65535, 65536, 2**31, TOP - 16, TOP - 1]
+BOUNDS = {"a": TOP - 1, "b": TOP - 1, "c": 255}
+
+# A tree is a tuple, so that the expected value never passes through the code under test.
+leaves = st.sampled_from([*BOUNDS, *BOUNDS, *BOUNDS, *EDGES])
+OPERATORS = [*e.ARITHMETIC, *e.COMPARISONS, Op.BOTH, Op.EITHER]
+trees = st.recursive(
+    leaves,
+    lambda inner: (
+        st.tuples(st.sampled_from(OPERATORS), inner, inner)
+        | st.tuples(st.just(Op.NOT), inner)
+        | st.tuples(st.just(Op.IF), inner, inner, inner)
+    ),
+    max_leaves=10,
+)
+inputs = st.fixed_dictionaries(
+    {
+        name: st.sampled_from([v for v in EDGES if v <= bound]) | st.integers(0, bound)
+        for name, bound in BOUNDS.items()
+    }
+)
+
+
+def expression(tree):
+    if not isinstance(tree, tuple):
+        return e.var(tree, BOUNDS[tree]) if isinstance(tree, str) else e.const(tree)
+    op, (first, *rest) = tree[0], map(expression, tree[1:])
+    if op in (Op.BOTH, Op.EITHER):
+        return (e.both if op is Op.BOTH else e.either)(e.truth(first), e.truth(*rest))
+    if op is Op.NOT:
+        return e.negate(e.truth(first))
+    return e.choose(e.truth(first), *rest) if op is Op.IF else e.binary(op, first, *rest)
+
+
+def c_text(tree):
+    if not isinstance(tree, tuple):
+        return tree if isinstance(tree, str) else f"{tree}u"
+    op, args = tree[0], [c_text(arg) for arg in tree[1:]]
+    forms = {
+        Op.NOT: "!{0}",
+        Op.IF: "{0} ? {1} : {2}",
+        Op.DIV: "divide({0}, {1})",
+        Op.MOD: "modulo({0}, {1})",
+        Op.SHL: "left({0}, {1})",
+        Op.SHR: "right({0}, {1})",
+        Op.MUL_FITS: "(uint64_t){0} * {1} >> 32 == 0",
+    }
+    return f"(uint32_t)({forms.get(op, '{0} ' + op.value + ' {1}').format(*args)})"
+
+
+def random_tree(rng, depth):
+    if depth == 0 or rng.random() < 0.15:
+        return rng.choice([*BOUNDS] * 6 + EDGES)
+    op = rng.choice([*OPERATORS, *e.ARITHMETIC, Op.NOT, Op.IF, Op.IF])
+    return (op, *(random_tree(rng, depth - 1) for _ in range({Op.NOT: 1, Op.IF: 3}.get(op, 2))))
+
+
+def test_the_reference_computes_what_c_computes(need, tmp_path):
+    rng = random.Random(1)
+    forest = [random_tree(rng, 3) for _ in range(400)]
+    source = """#include <stdint.h>
+    static uint32_t divide(uint32_t a, uint32_t b) { return b ? a / b : ~0u; }
+    static uint32_t modulo(uint32_t a, uint32_t b) { return b ? a % b : a; }
+    static uint32_t left(uint32_t a, uint32_t b) { return b < 32 ? a << b : 0; }
+    static uint32_t right(uint32_t a, uint32_t b) { return b < 32 ? a >> b : 0; }
+    void all(uint32_t a, uint32_t b, uint32_t c, uint32_t *out) {
+    """
+    source += "".join(f"*out++ = {c_text(tree)};\n" for tree in forest) + "}"
+    library = tmp_path / "forest.so"
+    command = [need("cc"), "-w", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(command, input=source, text=True, check=True)
+    compiled, out = ctypes.CDLL(str(library)), (ctypes.c_uint32 * len(forest))()
+    for _ in range(12):
+        values = {"a": rng.choice(EDGES), "b": rng.choice(EDGES), "c": rng.choice(EDGES[:9])}
+        compiled.all(*map(ctypes.c_uint32, values.values()), out)
+        assert [e.evaluate(expression(tree), values) for tree in forest] == list(out)
+
+
+@settings(max_examples=300)
+@given(trees, inputs)
+def test_every_evaluator_agrees_with_the_reference(tree, values):
+    root = expression(tree)
+    expected = e.evaluate(root, values)
+    assert expected <= root.bound
+    assert compile_expression(root, list(values), "test")(*values.values()) == expected
+    on_arrays = evaluate_arrays(root, lambda name: np.full(3, values[name], np.uint32))
+    assert (on_arrays == expected).all()
+    term = z3.simplify(to_z3(root, {name: z3.BitVecVal(v, 32) for name, v in values.items()}))
+    assert (z3.is_true(term) if root.is_bool else term.as_long()) == expected
+
+
+@given(inputs)
+@pytest.mark.parametrize(
+    ("tree", "steps"),
+    [
+        ((Op.ADD, "a", "b"), lambda a, b, c: [a + b]),
+        ((Op.SUB, "a", "c"), lambda a, b, c: [a - c]),
+        ((Op.MUL, 65536, "a"), lambda a, b, c: [65536 * a]),
+        ((Op.SHL, "a", "c"), lambda a, b, c: [a << c]),
+        ((Op.MUL, (Op.MUL, "a", "b"), "c"), lambda a, b, c: [a * b, a * b * c]),
+        ((Op.IF, "c", (Op.ADD, "a", "b"), "a"), lambda a, b, c: [a + b] if c else []),
+        ((Op.BOTH, "c", (Op.SUB, "a", "b")), lambda a, b, c: [a - b] if c else []),
+    ],
+)
+def test_exact_means_that_no_step_left_32_bits(tree, steps, values):
+    fits = all(0 <= step < TOP for step in steps(**values))
+    assert e.evaluate(e.exact(expression(tree)), values) == fits
