@@ -13,6 +13,7 @@ from tilewire.layout import Family, Level, Problem
 from tilewire.layout import expr as e
 from tilewire.layout.rules import BlockExpression
 from tilewire.layout.variant import Variant
+from tilewire.staging.program import all_rules_of
 from tilewire_conformance.device.budget import BudgetError
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job, Kernel
@@ -34,7 +35,7 @@ def execute(core: "Core", job: Job) -> Iterator[Wait]:
         yield from _basic(core, job)
         return
     job.trace.name = family.name
-    _judge(job, descriptors.FAMILY, job.descriptor, _descriptor_problems(job, ("opcode",)))
+    _judge_descriptor(job)
     kernel = core.device.kernel_for(family)
     block = family.decode(core.fetch_block(job, job.descriptor.a0, family.size_bytes))
     job.family, job.build, job.exclusive = family, core.program.builds[family], kernel.exclusive
@@ -43,20 +44,18 @@ def execute(core: "Core", job: Job) -> Iterator[Wait]:
         _judge(job, family, block, problems, kernel)
         _refuse_wrapped_sizes(job, family.variant_of(block))
     try:
-        kernel.run(job)
+        with np.errstate(all="ignore"):  # any bytes may be read as floats, and hardware is silent
+            kernel.run(job)
     except MemoryError as error:
         raise BudgetError(f"{job.trace} needs more memory than this machine has") from error
 
 
-def _descriptor_problems(job: Job, ignored_fields: tuple[str, ...] = ()) -> list[Problem]:
-    if _holds(descriptors.FAMILY.variants[0]).evaluate(job.descriptor, None, None):
-        return []
-    return [p for p in descriptors.problems(job.descriptor) if p.fields != ignored_fields]
-
-
-@lru_cache(maxsize=1)
-def _holds(variant: Variant) -> BlockExpression:
-    return BlockExpression(e.all_of(rule.expr for rule in variant.rules))
+def _judge_descriptor(job: Job) -> None:
+    """Apply the ring entry's own rules. Whether its opcode exists is for the program to say."""
+    descriptor = job.descriptor
+    if not all_rules_of(descriptors.FAMILY.variants[0]).evaluate(descriptor, None, None):
+        problems = [p for p in descriptors.problems(descriptor) if p.fields != ("opcode",)]
+        _judge(job, descriptors.FAMILY, descriptor, problems)
 
 
 def _judge(
@@ -108,7 +107,7 @@ def _basic(core: "Core", job: Job) -> Iterator[Wait]:
             job.refuse(cause, error=ErrorCode.BAD_OPCODE, field="opcode")
         if d.opcode > Opcode.STOP:
             job.not_modelled(f"opcode {d.opcode:#x} of program {kind}")
-    _judge(job, descriptors.FAMILY, d, _descriptor_problems(job))
+    _judge_descriptor(job)
     if d.opcode == Opcode.WRITE_WORD:
         core.signal(job, "a0", core.endpoint, d.a0, d.a1)
     elif d.opcode == Opcode.SEM_POST:
@@ -121,8 +120,3 @@ def _basic(core: "Core", job: Job) -> Iterator[Wait]:
             cause = f"waits for the word at {d.a0:#x}, now {value}, to reach {d.a1}"
             yield Wait(cause, "a0", bounded=d.a2 != 0)
         join(job.clock, core.device.signals.get((core.endpoint, d.a0), {}))
-
-
-def word_bytes(value: int) -> Any:
-    """A value, wrapped to 32 bits, as the bytes of a word."""
-    return np.array([value % (1 << 32)], "<u4").view(np.uint8)

@@ -32,6 +32,10 @@ class Kind(StrEnum):
     STALE_GROUP = "stale-group"
 
 
+FATAL = (Kind.REFUSED, Kind.DEADLOCK, Kind.INCOMPLETE)
+"""The kinds after which a core completes nothing more."""
+
+
 class Finding(NamedTuple):
     """One thing that is wrong, with its place."""
 

@@ -15,8 +15,7 @@ from tilewire.staging.image import Await, Enqueue, Step, Write, Zero
 from tilewire_conformance.device.arithmetic import arithmetic_for
 from tilewire_conformance.device.budget import Budget
 from tilewire_conformance.device.core import Core, Launch, Progress
-from tilewire_conformance.device.dispatch import word_bytes
-from tilewire_conformance.device.findings import DeviceError, Finding, Kind
+from tilewire_conformance.device.findings import FATAL, DeviceError, Finding, Kind
 from tilewire_conformance.device.host import Queue
 from tilewire_conformance.device.job import Kernel
 from tilewire_conformance.device.memory import ADDRESS_SPACE, Banks, on_noc
@@ -27,7 +26,7 @@ from tilewire_conformance.device.waits import control_address, has_reached
 from tilewire_conformance.precision import Precision
 
 _HEAD = control_address(ControlWord.HEAD)
-_FATAL = (Kind.REFUSED, Kind.DEADLOCK, Kind.INCOMPLETE)
+_FORGET_EVERY = 64
 
 
 class Device:
@@ -61,7 +60,7 @@ class Device:
         """What the writers of each semaphore word knew."""
         self._find_kernel, self._kernels = kernels, dict[str, Kernel]()
         self._image: Image | None = None
-        self._buffers_done = self._steps_done = 0
+        self._buffers_done = self._steps_done = self._next_forgetting = 0
         self._halted = False
 
     @property
@@ -165,8 +164,8 @@ class Device:
         return self.banks[core].pin(QUEUE_BASE, QUEUE_BYTES).data.cast("I")
 
     def store_word(self, endpoint: Endpoint, address: int, value: int) -> None:
-        """Store a word that is meant to be raced on."""
-        self.banks[endpoint].write(address, word_bytes(value))
+        """Store a word that is meant to be raced on. The value wraps at 32 bits."""
+        self.banks[endpoint].write(address, as_bytes((value % (1 << 32)).to_bytes(4, "little")))
 
     def drive(self, endpoint: Endpoint, count: int) -> bool:
         """Run until a core has completed `count`, if it ever will. Others run only if it waits."""
@@ -186,10 +185,10 @@ class Device:
 
     def explain(self, core: Endpoint, cause: str) -> list[Finding]:
         """The findings that stopped a core. If there are none, `cause` becomes one."""
-        if not any(f.core == core and f.kind in _FATAL for f in self.findings):
+        if not any(f.core == core and f.kind in FATAL for f in self.findings):
             index = self.cores[core].completed if core in self.cores else None
             self.sanitizer.report(Finding(Kind.INCOMPLETE, cause, core, index))
-        return [finding for finding in self.findings if finding.kind in _FATAL]
+        return [finding for finding in self.findings if finding.kind in FATAL]
 
     def _core(self, core: Endpoint) -> Core:
         if core not in self.cores:
@@ -228,6 +227,10 @@ class Device:
                 self.sanitizer.report(core.finding(Kind.DEADLOCK, message, core.wait.field))
 
     def _forget(self) -> None:
+        """Now and then, free the history of what nothing can race with any more."""
+        if len(self.traces) < self._next_forgetting:
+            return
+        self._next_forgetting = len(self.traces) + _FORGET_EVERY
         floor = dict(self.host_clock)
         for core in self.cores.values():
             if (oldest := core.oldest_clock()) is not None:

@@ -8,7 +8,7 @@ from typing import Any
 from tilewire.families import queue
 from tilewire.staging import Buffer, Endpoint
 from tilewire.tiles import TileFormat
-from tilewire_conformance.device.findings import Finding, Kind
+from tilewire_conformance.device.findings import FATAL, Finding, Kind
 from tilewire_conformance.device.ordering import Clock, Event, History
 from tilewire_conformance.device.runs import RunSet
 from tilewire_conformance.device.trace import Access
@@ -40,8 +40,7 @@ class Sanitizer:
     def report(self, finding: Finding) -> None:
         """Keep a finding, once for each descriptor and field, and only so many in all."""
         key = (finding.kind, finding.core, finding.descriptor, finding.field, finding.rule)
-        is_fatal = finding.kind in (Kind.REFUSED, Kind.DEADLOCK, Kind.INCOMPLETE)
-        if key not in self._seen and (is_fatal or len(self.findings) < _MOST_FINDINGS):
+        if key not in self._seen and (finding.kind in FATAL or len(self.findings) < _MOST_FINDINGS):
             self._seen.add(key)
             self.findings.append(finding)
 
@@ -123,15 +122,20 @@ class Sanitizer:
             self.history.record(place, event)
 
     def _places(self, access: Access) -> list[Hashable]:
-        """Accesses are compared allocation by allocation, which keeps the lists short."""
-        low, high = access.runs[0][0], access.runs[-1][1]
-        home = self.buffer_at(access.endpoint, low)
+        """Accesses are compared by allocation, or by slot in a queue, which keeps lists short."""
+        endpoint, low, high = access.endpoint, access.runs[0][0], access.runs[-1][1]
+        slots: list[Hashable] = []
+        if endpoint in self.cores:
+            first = max(low, queue.QUEUE_BASE) // queue.BLOCK_BYTES
+            last = (min(high, queue.L1_BYTES) - 1) // queue.BLOCK_BYTES
+            slots = [(endpoint, slot) for slot in range(first, last + 1)]
+            if low >= queue.QUEUE_BASE and high <= queue.L1_BYTES:
+                return slots
+        home = self.buffer_at(endpoint, low)
         if home and high <= home.end:
             return [home.name]
-        touched = [
-            b.name for b in self._buffers[access.endpoint] if b.address < high and low < b.end
-        ]
-        return [access.endpoint, *touched]
+        touched = [b.name for b in self._buffers[endpoint] if b.address < high and low < b.end]
+        return [endpoint, *touched, *slots]
 
     def _alignment(self, access: Access) -> int:
         if access.endpoint in self.cores:

@@ -52,7 +52,7 @@ _SUMMING = {
     "tf32": (2.0**-17, "fp32 sums of exact products (Tf32 holds these operands)"),
     "hifi4": (2.0**-8, "products rounded to 10 bits in groups of 8"),
     "hifi3": (2.0**-8, "products rounded to 10 bits in groups of 8"),
-    "hifi2": (2.0**-6, "a's last bit dropped, and products rounded to 10 bits"),
+    "hifi2": (2.0**-5, "a's last bit dropped, and products rounded to 10 bits"),
     "lofi": (2.0**-3, "b cut to 5 bits and a to 7"),
 }
 

@@ -193,6 +193,8 @@ class Image:
     def send(self, core: Endpoint, descriptor: Descriptor, *, block: bytes = b"") -> None:
         """Send any descriptor as it is, such as one of the opcodes that have no block."""
         self._program(core)
+        if len(block) % 4:
+            raise InputError(f"a block is whole words, got {len(block)} bytes")
         self.steps.append(Enqueue(core, descriptor, block))
         self._busy[core] = None
 

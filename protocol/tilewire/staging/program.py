@@ -49,7 +49,7 @@ class Program:
     def problems(self, family: Family[Any], block: Any, descriptor: Descriptor) -> list[Problem]:
         """Every rule that a block breaks here. A build that leaves a rule open is an error."""
         build, variant = self.builds[family], family.variant_of(block)
-        all_rules = _all_rules(variant)
+        all_rules = all_rules_of(variant)
         if not all_rules.can_evaluate(build, descriptor):
             missing = [n for n in all_rules.needs if context_value(n, build, descriptor) is None]
             raise CannotCheckError(
@@ -62,6 +62,6 @@ class Program:
 
 
 @lru_cache(maxsize=256)
-def _all_rules(variant: Variant) -> BlockExpression:
+def all_rules_of(variant: Variant) -> BlockExpression:
     """One function for the usual case, in which every rule holds."""
     return BlockExpression(e.all_of(rule.expr for rule in variant.rules))

@@ -125,7 +125,8 @@ def test_a_race_is_remembered_across_waits_for_other_work():
     out = bench.image.allocate("out", (64, 64), "bf16")
     bench.image.enqueue(consumer, matmul.FAMILY, block_for(bench.c, bench.b, out))
     bench.image.wait([bench.core])
-    bench.image.send(bystander, NOP)
+    for _ in range(200):
+        bench.image.send(bystander, NOP)
     bench.image.wait([bystander])
     assert kinds(bench.run()) == {"unordered-read"}
 

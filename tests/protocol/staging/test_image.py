@@ -5,6 +5,7 @@ import pytest
 
 from tilewire import InputError
 from tilewire.families import matmul
+from tilewire.families.descriptor import Descriptor
 from tilewire.layout import RefusedError
 from tilewire.staging import BANKS, CORES, Image, Program, place_circular_buffers
 from tilewire.staging import matmul as stager
@@ -74,6 +75,7 @@ def test_circular_buffers_fill_the_arena_upward():
         (lambda image, x: image.wait([(1, 2)]), "no program"),
         (lambda image, x: image.load(Program("simple"), core=x.endpoint), "not a free core"),
         (lambda image, x: image.cores_for(Program("simple"), 141), "no core is left"),
+        (lambda image, x: image.send(image.load(Program("x")), Descriptor(), block=b"1"), "words"),
         (lambda image, x: Program("simple", fidelity=0), "fidelity"),
         (lambda image, x: place_circular_buffers({"a": 0}), "empty"),
         (lambda image, x: place_circular_buffers({"a": 1351681}), "exceed the arena"),
