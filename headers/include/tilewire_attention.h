@@ -574,7 +574,7 @@ static inline bool tw_attention_rule_endpoints_fit_noc(const tw_attention *block
         | t2;
     return block->merge != 0u
         ? (t1 ? (block->q_x | block->q_y | t2 | t3) < 64u : (block->q_x | block->q_y | t3) < 64u)
-        : (t1 ? (t4 | t2 | t3) < 64u : (t4 | t3) < 64u);
+        : t1 ? (t4 | t2 | t3) < 64u : (t4 | t3) < 64u;
 }
 
 /* [hazard] The address of q is a multiple of 64, as DRAM transfers need. */
@@ -703,9 +703,8 @@ static inline bool tw_attention_rule_q_apart_from_output(const tw_attention *blo
         * 2048u;
     return block->merge != 0u
         ? (block->partial != 0u ? (t1 || t2 || t3 || (t4 ? t6 : t8))
-        : (t1 || t2 || t3 || (t4 ? t6 : t7 >= t9)))
-        : (block->partial != 0u ? (t1 || t2 || t3 || (t4 ? t5 >= t9 : t8))
-        : (t1 || t2 || t3 || (t4 ? t5 >= t9 : t7 >= t9)));
+        : (t1 || t2 || t3 || (t4 ? t6 : t7 >= t9))) : block->partial != 0u
+        ? (t1 || t2 || t3 || (t4 ? t5 >= t9 : t8)) : (t1 || t2 || t3 || (t4 ? t5 >= t9 : t7 >= t9));
 }
 
 /* [hazard] The bytes of k and output do not overlap. */

@@ -350,7 +350,7 @@ static inline tw_block_scaled tw_block_scaled_decode(const volatile uint32_t *wo
 /* The size of an element of A or B. */
 static inline uint32_t tw_block_scaled_element_bits(const tw_block_scaled *block)
 {
-    return block->matrix_format < 2u ? 8u : (block->matrix_format < 4u ? 6u : 4u);
+    return block->matrix_format < 2u ? 8u : block->matrix_format < 4u ? 6u : 4u;
 }
 
 /* The bytes of a row in one outer K tile. */
@@ -382,7 +382,7 @@ static inline uint32_t tw_block_scaled_lds_bytes(const tw_block_scaled *block)
     const uint32_t t5 = t4 | (t4 >> 1u) | ((t4 | (t4 >> 1u)) >> 2u);
     const uint32_t t6 = t1 * ((t5 | (t5 >> 4u) | ((t5 | (t5 >> 4u)) >> 8u)) + 1u);
     return block->dram_to_lds != 0u ? (block->scale_group == 4u ? (t2 + t3) : t2)
-        : (block->scale_group == 4u ? (t6 + t3) : t6);
+        : block->scale_group == 4u ? (t6 + t3) : t6;
 }
 
 /* The workgroups that cover C. */
@@ -502,9 +502,9 @@ static inline bool tw_block_scaled_rule_lds(const tw_block_scaled *block)
     const bool t12 = tw_block_scaled_mul_fits(t1, t11 + 1u);
     return (block->dram_to_lds != 0u
         ? (block->scale_group == 4u ? (t2 && t3 && t6 && t7 + t4 * t5 >= t7) : t2)
-        : (block->scale_group == 4u
+        : block->scale_group == 4u
         ? (t8 && t11 + 1u >= t11 && t12 && t3 && t6 && t1 * (t11 + 1u) + t4 * t5 >= t1 * (t11 + 1u))
-        : (t8 && t11 + 1u >= t11 && t12))) && tw_block_scaled_lds_bytes(block) <= 0x28000u;
+        : (t8 && t11 + 1u >= t11 && t12)) && tw_block_scaled_lds_bytes(block) <= 0x28000u;
 }
 
 /* [device] BN is at least WN, or a workgroup would have no warp. */

@@ -154,9 +154,8 @@ static inline bool tw_descriptor_rule_block_is_in_l1(const tw_descriptor *block)
 static inline bool tw_descriptor_rule_word_is_in_l1(const tw_descriptor *block)
 {
     const bool t1 = block->a0 % 4u == 0u && block->a0 < 0x180000u;
-    return block->opcode == 2u ? t1
-        : (block->opcode == 5u ? t1
-        : (block->opcode != 4u || (block->a2 % 4u == 0u && block->a2 < 0x180000u)));
+    return block->opcode == 2u ? t1 : block->opcode == 5u ? t1
+        : (block->opcode != 4u || (block->a2 % 4u == 0u && block->a2 < 0x180000u));
 }
 
 /* [hazard] The token differs from the value that means "nothing has completed". */

@@ -272,14 +272,14 @@ static inline uint32_t tw_embedding_source_offset(const tw_embedding *block, uin
 static inline uint32_t tw_embedding_destination_tile_bytes(const tw_embedding *block,
     uint32_t tile_bytes)
 {
-    return block->format == 1u ? 1088u : (block->format == 2u ? 576u : tile_bytes);
+    return block->format == 1u ? 1088u : block->format == 2u ? 576u : tile_bytes;
 }
 
 /* The size of one group's tiles for 32 rows of the destination. */
 static inline uint32_t tw_embedding_band_bytes(const tw_embedding *block, uint32_t tile_bytes)
 {
     return block->group_tiles
-        * (block->format == 1u ? 1088u : (block->format == 2u ? 576u : tile_bytes));
+        * (block->format == 1u ? 1088u : block->format == 2u ? 576u : tile_bytes);
 }
 
 /* Where a group's band of destination tiles starts. */
@@ -289,7 +289,7 @@ static inline uint32_t tw_embedding_destination_offset(const tw_embedding *block
     return tw_embedding_mod(group, tw_embedding_groups_in_bank(block))
         * block->destination_group_stride + (block->destination_row / 32u)
         * (block->group_tiles
-        * (block->format == 1u ? 1088u : (block->format == 2u ? 576u : tile_bytes)));
+        * (block->format == 1u ? 1088u : block->format == 2u ? 576u : tile_bytes));
 }
 
 /* A bank's x or y, out of the destination's coordinate word. */
@@ -310,8 +310,8 @@ static inline uint32_t tw_embedding_source_bytes(const tw_embedding *block, uint
     const uint32_t t6 = block->group_tiles * (tile_bytes / 32u);
     const uint32_t t7 = (block->source_row_limit - 1u) * block->source_row_stride;
     const uint32_t t8 = (block->groups - 1u) * block->source_group_stride;
-    return block->groups < 1u ? (t1 ? (t2 + t3 + t4) : (t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)))
-        : (t1 ? (t8 + t3 + t4) : (t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)));
+    return block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6);
 }
 
 /* The size of the destination behind one endpoint. */
@@ -341,8 +341,8 @@ static inline uint32_t tw_embedding_source_size_bytes(const tw_embedding *block,
     const uint32_t t6 = block->group_tiles * (context->build_tile_bytes / 32u);
     const uint32_t t7 = (block->source_row_limit - 1u) * block->source_row_stride;
     const uint32_t t8 = (block->groups - 1u) * block->source_group_stride;
-    return block->groups < 1u ? (t1 ? (t2 + t3 + t4) : (t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)))
-        : (t1 ? (t8 + t3 + t4) : (t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)));
+    return block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6);
 }
 
 /* The size of the operand destination, or 0 if the block leaves it alone. */
@@ -464,7 +464,7 @@ static inline bool tw_embedding_rule_format_is_known(const tw_embedding *block)
 /* [device] The band that is written ends within its group, even if the program's tiles are bf16. */
 static inline bool tw_embedding_rule_destination_holds_rows(const tw_embedding *block)
 {
-    const uint32_t t1 = block->format == 1u ? 1088u : (block->format == 2u ? 576u : 2048u);
+    const uint32_t t1 = block->format == 1u ? 1088u : block->format == 2u ? 576u : 2048u;
     const uint32_t t2 = block->destination_row / 32u + 1u;
     return tw_embedding_mul_fits(block->group_tiles, t1)
         && tw_embedding_mul_fits(t2, block->group_tiles * t1)
@@ -475,10 +475,10 @@ static inline bool tw_embedding_rule_destination_holds_rows(const tw_embedding *
 static inline bool tw_embedding_rule_destination_holds_rows_in_format(const tw_embedding *block,
     const tw_embedding_context *context)
 {
-    const uint32_t t1 = block->format == 1u ? 1088u : (block->format == 2u ? 576u : 2048u);
+    const uint32_t t1 = block->format == 1u ? 1088u : block->format == 2u ? 576u : 2048u;
     const uint32_t t2 = block->destination_row / 32u + 1u;
-    const uint32_t t3 = block->format == 1u ? 1088u
-        : (block->format == 2u ? 576u : context->build_tile_bytes);
+    const uint32_t t3 = block->format == 1u ? 1088u : block->format == 2u ? 576u
+        : context->build_tile_bytes;
     return !(tw_embedding_mul_fits(block->group_tiles, t1)
         && tw_embedding_mul_fits(t2, block->group_tiles * t1)
         && t2 * (block->group_tiles * t1) <= block->destination_group_stride)
@@ -609,8 +609,8 @@ static inline bool tw_embedding_rule_endpoints_fit_noc(const tw_embedding *block
         | (block->banked != 0u ? ((block->destination_y >> 24u) & 0xFFu) : block->destination_y);
     return (block->banked == 1u && 1u * block->bank_groups > 0u
         && 1u * block->bank_groups < block->groups)
-        ? (t1 ? (t2 ? (t4 | t5 | t6) < 64u : (t4 | t5) < 64u) : (t2 ? (t4 | t6) < 64u : t4 < 64u))
-        : (t1 ? (t2 ? (t3 | t5 | t6) < 64u : (t3 | t5) < 64u) : (t2 ? (t3 | t6) < 64u : t3 < 64u));
+        ? (t1 ? (t2 ? (t4 | t5 | t6) < 64u : (t4 | t5) < 64u) : t2 ? (t4 | t6) < 64u : t4 < 64u)
+        : t1 ? (t2 ? (t3 | t5 | t6) < 64u : (t3 | t5) < 64u) : t2 ? (t3 | t6) < 64u : t3 < 64u;
 }
 
 /* [hazard] All of source lies within its DRAM bank, and its size does not wrap. */
@@ -635,12 +635,12 @@ static inline bool tw_embedding_rule_source_in_bank(const tw_embedding *block,
     const uint32_t t16 = t13 + t14 + block->group_tiles * t4;
     const uint32_t t17 = t13 + t10 + block->group_tiles * t4;
     const uint32_t t18 = block->groups < 1u
-        ? (t1 ? (t9 + t14 + t15) : (t3 ? (t9 + t14 + block->group_tiles * t4) : t11))
-        : (t1 ? (t13 + t14 + t15) : (t3 ? t16 : t17));
-    return (block->groups < 1u ? (t1 ? t2 : (t3 ? t5 : (t6 && t8 && t5 && t11 >= t9 + t10)))
-        : (t1 ? (block->groups >= 1u && t12 && t2 && t13 + t14 + t15 >= t13 + t14)
-        : (t3 ? (block->groups >= 1u && t12 && t5 && t16 >= t13 + t14)
-        : (block->groups >= 1u && t12 && t6 && t8 && t13 + t10 >= t13 && t5 && t17 >= t13 + t10))))
+        ? (t1 ? (t9 + t14 + t15) : t3 ? (t9 + t14 + block->group_tiles * t4) : t11) : t1
+        ? (t13 + t14 + t15) : t3 ? t16 : t17;
+    return (block->groups < 1u ? (t1 ? t2 : t3 ? t5 : (t6 && t8 && t5 && t11 >= t9 + t10)) : t1
+        ? (block->groups >= 1u && t12 && t2 && t13 + t14 + t15 >= t13 + t14) : t3
+        ? (block->groups >= 1u && t12 && t5 && t16 >= t13 + t14)
+        : (block->groups >= 1u && t12 && t6 && t8 && t13 + t10 >= t13 && t5 && t17 >= t13 + t10))
         && t18 <= 0xFF000000u && block->source_address <= 0xFF000000u - t18;
 }
 
@@ -680,8 +680,8 @@ static inline bool tw_embedding_rule_source_apart_from_destination(const tw_embe
         != (block->banked != 0u ? (block->destination_y & 0xFFu) : block->destination_y)
         || (block->source_address < block->destination_address ? block->destination_address
         - block->source_address
-        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : (t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)))
-        : (t1 ? (t8 + t3 + t4) : (t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)))) : block->source_address
+        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) : block->source_address
         - block->destination_address
         >= (block->groups < tw_embedding_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
@@ -708,8 +708,8 @@ static inline bool tw_embedding_rule_source_apart_from_bank1(const tw_embedding 
         != (block->banked != 0u ? ((block->destination_y >> 8u) & 0xFFu) : block->destination_y)
         || (block->source_address < block->destination_address ? block->destination_address
         - block->source_address
-        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : (t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)))
-        : (t1 ? (t8 + t3 + t4) : (t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)))) : block->source_address
+        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) : block->source_address
         - block->destination_address
         >= (block->groups < tw_embedding_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
@@ -736,8 +736,8 @@ static inline bool tw_embedding_rule_source_apart_from_bank2(const tw_embedding 
         != (block->banked != 0u ? ((block->destination_y >> 16u) & 0xFFu) : block->destination_y)
         || (block->source_address < block->destination_address ? block->destination_address
         - block->source_address
-        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : (t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)))
-        : (t1 ? (t8 + t3 + t4) : (t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)))) : block->source_address
+        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) : block->source_address
         - block->destination_address
         >= (block->groups < tw_embedding_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
@@ -764,8 +764,8 @@ static inline bool tw_embedding_rule_source_apart_from_bank3(const tw_embedding 
         != (block->banked != 0u ? ((block->destination_y >> 24u) & 0xFFu) : block->destination_y)
         || (block->source_address < block->destination_address ? block->destination_address
         - block->source_address
-        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : (t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)))
-        : (t1 ? (t8 + t3 + t4) : (t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)))) : block->source_address
+        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) : block->source_address
         - block->destination_address
         >= (block->groups < tw_embedding_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)

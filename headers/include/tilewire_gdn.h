@@ -773,85 +773,84 @@ static inline bool tw_gdn_conv_rule_conv_fits_buffers(const tw_gdn_conv *block,
 {
     const uint32_t t1 = ((context->build_conv_depth >= 41u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 41u == 0u ? 1u : 0u)) != 0u ? 41u
-        : (((context->build_conv_depth >= 40u ? 1u : 0u)
+        : ((context->build_conv_depth >= 40u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 40u == 0u ? 1u : 0u)) != 0u ? 40u
-        : (((context->build_conv_depth >= 39u ? 1u : 0u)
+        : ((context->build_conv_depth >= 39u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 39u == 0u ? 1u : 0u)) != 0u ? 39u
-        : (((context->build_conv_depth >= 38u ? 1u : 0u)
+        : ((context->build_conv_depth >= 38u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 38u == 0u ? 1u : 0u)) != 0u ? 38u
-        : (((context->build_conv_depth >= 37u ? 1u : 0u)
+        : ((context->build_conv_depth >= 37u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 37u == 0u ? 1u : 0u)) != 0u ? 37u
-        : (((context->build_conv_depth >= 36u ? 1u : 0u)
+        : ((context->build_conv_depth >= 36u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 36u == 0u ? 1u : 0u)) != 0u ? 36u
-        : (((context->build_conv_depth >= 35u ? 1u : 0u)
+        : ((context->build_conv_depth >= 35u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 35u == 0u ? 1u : 0u)) != 0u ? 35u
-        : (((context->build_conv_depth >= 34u ? 1u : 0u)
+        : ((context->build_conv_depth >= 34u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 34u == 0u ? 1u : 0u)) != 0u ? 34u
-        : (((context->build_conv_depth >= 33u ? 1u : 0u)
+        : ((context->build_conv_depth >= 33u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 33u == 0u ? 1u : 0u)) != 0u ? 33u
-        : (((context->build_conv_depth >= 32u ? 1u : 0u)
+        : ((context->build_conv_depth >= 32u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 32u == 0u ? 1u : 0u)) != 0u ? 32u
-        : (((context->build_conv_depth >= 31u ? 1u : 0u)
+        : ((context->build_conv_depth >= 31u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 31u == 0u ? 1u : 0u)) != 0u ? 31u
-        : (((context->build_conv_depth >= 30u ? 1u : 0u)
+        : ((context->build_conv_depth >= 30u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 30u == 0u ? 1u : 0u)) != 0u ? 30u
-        : (((context->build_conv_depth >= 29u ? 1u : 0u)
+        : ((context->build_conv_depth >= 29u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 29u == 0u ? 1u : 0u)) != 0u ? 29u
-        : (((context->build_conv_depth >= 28u ? 1u : 0u)
+        : ((context->build_conv_depth >= 28u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 28u == 0u ? 1u : 0u)) != 0u ? 28u
-        : (((context->build_conv_depth >= 27u ? 1u : 0u)
+        : ((context->build_conv_depth >= 27u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 27u == 0u ? 1u : 0u)) != 0u ? 27u
-        : (((context->build_conv_depth >= 26u ? 1u : 0u)
+        : ((context->build_conv_depth >= 26u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 26u == 0u ? 1u : 0u)) != 0u ? 26u
-        : (((context->build_conv_depth >= 25u ? 1u : 0u)
+        : ((context->build_conv_depth >= 25u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 25u == 0u ? 1u : 0u)) != 0u ? 25u
-        : (((context->build_conv_depth >= 24u ? 1u : 0u)
+        : ((context->build_conv_depth >= 24u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 24u == 0u ? 1u : 0u)) != 0u ? 24u
-        : (((context->build_conv_depth >= 23u ? 1u : 0u)
+        : ((context->build_conv_depth >= 23u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 23u == 0u ? 1u : 0u)) != 0u ? 23u
-        : (((context->build_conv_depth >= 22u ? 1u : 0u)
+        : ((context->build_conv_depth >= 22u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 22u == 0u ? 1u : 0u)) != 0u ? 22u
-        : (((context->build_conv_depth >= 21u ? 1u : 0u)
+        : ((context->build_conv_depth >= 21u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 21u == 0u ? 1u : 0u)) != 0u ? 21u
-        : (((context->build_conv_depth >= 20u ? 1u : 0u)
+        : ((context->build_conv_depth >= 20u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 20u == 0u ? 1u : 0u)) != 0u ? 20u
-        : (((context->build_conv_depth >= 19u ? 1u : 0u)
+        : ((context->build_conv_depth >= 19u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 19u == 0u ? 1u : 0u)) != 0u ? 19u
-        : (((context->build_conv_depth >= 18u ? 1u : 0u)
+        : ((context->build_conv_depth >= 18u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 18u == 0u ? 1u : 0u)) != 0u ? 18u
-        : (((context->build_conv_depth >= 17u ? 1u : 0u)
+        : ((context->build_conv_depth >= 17u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 17u == 0u ? 1u : 0u)) != 0u ? 17u
-        : (((context->build_conv_depth >= 16u ? 1u : 0u)
+        : ((context->build_conv_depth >= 16u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 16u == 0u ? 1u : 0u)) != 0u ? 16u
-        : (((context->build_conv_depth >= 15u ? 1u : 0u)
+        : ((context->build_conv_depth >= 15u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 15u == 0u ? 1u : 0u)) != 0u ? 15u
-        : (((context->build_conv_depth >= 14u ? 1u : 0u)
+        : ((context->build_conv_depth >= 14u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 14u == 0u ? 1u : 0u)) != 0u ? 14u
-        : (((context->build_conv_depth >= 13u ? 1u : 0u)
+        : ((context->build_conv_depth >= 13u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 13u == 0u ? 1u : 0u)) != 0u ? 13u
-        : (((context->build_conv_depth >= 12u ? 1u : 0u)
+        : ((context->build_conv_depth >= 12u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 12u == 0u ? 1u : 0u)) != 0u ? 12u
-        : (((context->build_conv_depth >= 11u ? 1u : 0u)
+        : ((context->build_conv_depth >= 11u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 11u == 0u ? 1u : 0u)) != 0u ? 11u
-        : (((context->build_conv_depth >= 10u ? 1u : 0u)
+        : ((context->build_conv_depth >= 10u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 10u == 0u ? 1u : 0u)) != 0u ? 10u
-        : (((context->build_conv_depth >= 9u ? 1u : 0u)
+        : ((context->build_conv_depth >= 9u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 9u == 0u ? 1u : 0u)) != 0u ? 9u
-        : (((context->build_conv_depth >= 8u ? 1u : 0u)
+        : ((context->build_conv_depth >= 8u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 8u == 0u ? 1u : 0u)) != 0u ? 8u
-        : (((context->build_conv_depth >= 7u ? 1u : 0u)
+        : ((context->build_conv_depth >= 7u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 7u == 0u ? 1u : 0u)) != 0u ? 7u
-        : (((context->build_conv_depth >= 6u ? 1u : 0u)
+        : ((context->build_conv_depth >= 6u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 6u == 0u ? 1u : 0u)) != 0u ? 6u
-        : (((context->build_conv_depth >= 5u ? 1u : 0u)
+        : ((context->build_conv_depth >= 5u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 5u == 0u ? 1u : 0u)) != 0u ? 5u
-        : (((context->build_conv_depth >= 4u ? 1u : 0u)
+        : ((context->build_conv_depth >= 4u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 4u == 0u ? 1u : 0u)) != 0u ? 4u
-        : (((context->build_conv_depth >= 3u ? 1u : 0u)
+        : ((context->build_conv_depth >= 3u ? 1u : 0u)
         & (tw_gdn_conv_owned_cols(block) % 3u == 0u ? 1u : 0u)) != 0u ? 3u
-        : (((context->build_conv_depth >= 2u ? 1u : 0u)
-        & (tw_gdn_conv_owned_cols(block) % 2u == 0u ? 1u : 0u)) != 0u ? 2u
-        : 1u)))))))))))))))))))))))))))))))))))))));
+        : ((context->build_conv_depth >= 2u ? 1u : 0u)
+        & (tw_gdn_conv_owned_cols(block) % 2u == 0u ? 1u : 0u)) != 0u ? 2u : 1u;
     const uint32_t t2 = t1 * (block->conv_taps - 1u);
     return block->conv_taps < 2u || block->conv_taps > 8u || block->conv_tile_cols == 0u
         || ((context->build_in_pages >= 2u * t1 ? 1u : 0u)
@@ -951,9 +950,8 @@ static inline bool tw_gdn_conv_rule_endpoints_fit_noc(const tw_gdn_conv *block)
     const bool t5 = (t1 | t1 | t2 | t3) < 64u;
     return block->bf16_input != 0u
         ? (block->state_out == 1u ? (tw_gdn_conv_has_extension(block) ? t4 < 64u : (t4 | t3) < 64u)
-        : t4 < 64u)
-        : (block->state_out == 1u
-        ? (tw_gdn_conv_has_extension(block) ? t5 : (t1 | t1 | t2 | t3 | t3) < 64u) : t5);
+        : t4 < 64u) : block->state_out == 1u
+        ? (tw_gdn_conv_has_extension(block) ? t5 : (t1 | t1 | t2 | t3 | t3) < 64u) : t5;
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
@@ -1710,8 +1708,8 @@ static inline bool tw_gdn_delta_rule_tiles_are_fp32(const tw_gdn_delta *block)
 static inline bool tw_gdn_delta_rule_delta_fits_buffers(const tw_gdn_delta *block,
     const tw_gdn_context *context)
 {
-    const uint32_t t1 = block->state_tiles % 4u == 0u ? 4u
-        : (block->state_tiles % 3u == 0u ? 3u : (block->state_tiles % 2u == 0u ? 2u : 1u));
+    const uint32_t t1 = block->state_tiles % 4u == 0u ? 4u : block->state_tiles % 3u == 0u ? 3u
+        : block->state_tiles % 2u == 0u ? 2u : 1u;
     return block->state_tiles < 1u || block->state_tiles > 8u
         || (context->build_state_pages != 0u
         && tw_gdn_mod(context->build_state_pages, block->state_tiles) == 0u
@@ -1786,14 +1784,12 @@ static inline bool tw_gdn_delta_rule_state_target_is_used(const tw_gdn_delta *bl
 /* [hazard] scale_bits is 1/sqrt(S) in fp32. The device multiplies y by whatever it is. */
 static inline bool tw_gdn_delta_rule_scale_matches_width(const tw_gdn_delta *block)
 {
-    return block->state_tiles == 1u ? block->scale_bits == 0x3E3504F3u
-        : (block->state_tiles == 2u ? block->scale_bits == 0x3E000000u
-        : (block->state_tiles == 3u ? block->scale_bits == 0x3DD105EBu
-        : (block->state_tiles == 4u ? block->scale_bits == 0x3DB504F3u
-        : (block->state_tiles == 5u ? block->scale_bits == 0x3DA1E89Bu
-        : (block->state_tiles == 6u ? block->scale_bits == 0x3D93CD3Au
-        : (block->state_tiles == 7u ? block->scale_bits == 0x3D88D677u
-        : (block->state_tiles != 8u || block->scale_bits == 0x3D800000u)))))));
+    return block->state_tiles == 1u ? block->scale_bits == 0x3E3504F3u : block->state_tiles == 2u
+        ? block->scale_bits == 0x3E000000u : block->state_tiles == 3u ? block->scale_bits
+        == 0x3DD105EBu : block->state_tiles == 4u ? block->scale_bits == 0x3DB504F3u
+        : block->state_tiles == 5u ? block->scale_bits == 0x3DA1E89Bu : block->state_tiles == 6u
+        ? block->scale_bits == 0x3D93CD3Au : block->state_tiles == 7u ? block->scale_bits
+        == 0x3D88D677u : (block->state_tiles != 8u || block->scale_bits == 0x3D800000u);
 }
 
 /* [hazard] No flag asks for a wrong answer, as upstream's tests do to show that they can fail. */

@@ -594,85 +594,84 @@ static inline bool tw_gdnc_conv_rule_columns_fit_buffers(const tw_gdnc_conv *blo
 {
     const uint32_t t1 = ((context->build_conv_depth >= 41u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 41u == 0u ? 1u : 0u)) != 0u ? 41u
-        : (((context->build_conv_depth >= 40u ? 1u : 0u)
+        : ((context->build_conv_depth >= 40u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 40u == 0u ? 1u : 0u)) != 0u ? 40u
-        : (((context->build_conv_depth >= 39u ? 1u : 0u)
+        : ((context->build_conv_depth >= 39u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 39u == 0u ? 1u : 0u)) != 0u ? 39u
-        : (((context->build_conv_depth >= 38u ? 1u : 0u)
+        : ((context->build_conv_depth >= 38u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 38u == 0u ? 1u : 0u)) != 0u ? 38u
-        : (((context->build_conv_depth >= 37u ? 1u : 0u)
+        : ((context->build_conv_depth >= 37u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 37u == 0u ? 1u : 0u)) != 0u ? 37u
-        : (((context->build_conv_depth >= 36u ? 1u : 0u)
+        : ((context->build_conv_depth >= 36u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 36u == 0u ? 1u : 0u)) != 0u ? 36u
-        : (((context->build_conv_depth >= 35u ? 1u : 0u)
+        : ((context->build_conv_depth >= 35u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 35u == 0u ? 1u : 0u)) != 0u ? 35u
-        : (((context->build_conv_depth >= 34u ? 1u : 0u)
+        : ((context->build_conv_depth >= 34u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 34u == 0u ? 1u : 0u)) != 0u ? 34u
-        : (((context->build_conv_depth >= 33u ? 1u : 0u)
+        : ((context->build_conv_depth >= 33u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 33u == 0u ? 1u : 0u)) != 0u ? 33u
-        : (((context->build_conv_depth >= 32u ? 1u : 0u)
+        : ((context->build_conv_depth >= 32u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 32u == 0u ? 1u : 0u)) != 0u ? 32u
-        : (((context->build_conv_depth >= 31u ? 1u : 0u)
+        : ((context->build_conv_depth >= 31u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 31u == 0u ? 1u : 0u)) != 0u ? 31u
-        : (((context->build_conv_depth >= 30u ? 1u : 0u)
+        : ((context->build_conv_depth >= 30u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 30u == 0u ? 1u : 0u)) != 0u ? 30u
-        : (((context->build_conv_depth >= 29u ? 1u : 0u)
+        : ((context->build_conv_depth >= 29u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 29u == 0u ? 1u : 0u)) != 0u ? 29u
-        : (((context->build_conv_depth >= 28u ? 1u : 0u)
+        : ((context->build_conv_depth >= 28u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 28u == 0u ? 1u : 0u)) != 0u ? 28u
-        : (((context->build_conv_depth >= 27u ? 1u : 0u)
+        : ((context->build_conv_depth >= 27u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 27u == 0u ? 1u : 0u)) != 0u ? 27u
-        : (((context->build_conv_depth >= 26u ? 1u : 0u)
+        : ((context->build_conv_depth >= 26u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 26u == 0u ? 1u : 0u)) != 0u ? 26u
-        : (((context->build_conv_depth >= 25u ? 1u : 0u)
+        : ((context->build_conv_depth >= 25u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 25u == 0u ? 1u : 0u)) != 0u ? 25u
-        : (((context->build_conv_depth >= 24u ? 1u : 0u)
+        : ((context->build_conv_depth >= 24u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 24u == 0u ? 1u : 0u)) != 0u ? 24u
-        : (((context->build_conv_depth >= 23u ? 1u : 0u)
+        : ((context->build_conv_depth >= 23u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 23u == 0u ? 1u : 0u)) != 0u ? 23u
-        : (((context->build_conv_depth >= 22u ? 1u : 0u)
+        : ((context->build_conv_depth >= 22u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 22u == 0u ? 1u : 0u)) != 0u ? 22u
-        : (((context->build_conv_depth >= 21u ? 1u : 0u)
+        : ((context->build_conv_depth >= 21u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 21u == 0u ? 1u : 0u)) != 0u ? 21u
-        : (((context->build_conv_depth >= 20u ? 1u : 0u)
+        : ((context->build_conv_depth >= 20u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 20u == 0u ? 1u : 0u)) != 0u ? 20u
-        : (((context->build_conv_depth >= 19u ? 1u : 0u)
+        : ((context->build_conv_depth >= 19u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 19u == 0u ? 1u : 0u)) != 0u ? 19u
-        : (((context->build_conv_depth >= 18u ? 1u : 0u)
+        : ((context->build_conv_depth >= 18u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 18u == 0u ? 1u : 0u)) != 0u ? 18u
-        : (((context->build_conv_depth >= 17u ? 1u : 0u)
+        : ((context->build_conv_depth >= 17u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 17u == 0u ? 1u : 0u)) != 0u ? 17u
-        : (((context->build_conv_depth >= 16u ? 1u : 0u)
+        : ((context->build_conv_depth >= 16u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 16u == 0u ? 1u : 0u)) != 0u ? 16u
-        : (((context->build_conv_depth >= 15u ? 1u : 0u)
+        : ((context->build_conv_depth >= 15u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 15u == 0u ? 1u : 0u)) != 0u ? 15u
-        : (((context->build_conv_depth >= 14u ? 1u : 0u)
+        : ((context->build_conv_depth >= 14u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 14u == 0u ? 1u : 0u)) != 0u ? 14u
-        : (((context->build_conv_depth >= 13u ? 1u : 0u)
+        : ((context->build_conv_depth >= 13u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 13u == 0u ? 1u : 0u)) != 0u ? 13u
-        : (((context->build_conv_depth >= 12u ? 1u : 0u)
+        : ((context->build_conv_depth >= 12u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 12u == 0u ? 1u : 0u)) != 0u ? 12u
-        : (((context->build_conv_depth >= 11u ? 1u : 0u)
+        : ((context->build_conv_depth >= 11u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 11u == 0u ? 1u : 0u)) != 0u ? 11u
-        : (((context->build_conv_depth >= 10u ? 1u : 0u)
+        : ((context->build_conv_depth >= 10u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 10u == 0u ? 1u : 0u)) != 0u ? 10u
-        : (((context->build_conv_depth >= 9u ? 1u : 0u)
+        : ((context->build_conv_depth >= 9u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 9u == 0u ? 1u : 0u)) != 0u ? 9u
-        : (((context->build_conv_depth >= 8u ? 1u : 0u)
+        : ((context->build_conv_depth >= 8u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 8u == 0u ? 1u : 0u)) != 0u ? 8u
-        : (((context->build_conv_depth >= 7u ? 1u : 0u)
+        : ((context->build_conv_depth >= 7u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 7u == 0u ? 1u : 0u)) != 0u ? 7u
-        : (((context->build_conv_depth >= 6u ? 1u : 0u)
+        : ((context->build_conv_depth >= 6u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 6u == 0u ? 1u : 0u)) != 0u ? 6u
-        : (((context->build_conv_depth >= 5u ? 1u : 0u)
+        : ((context->build_conv_depth >= 5u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 5u == 0u ? 1u : 0u)) != 0u ? 5u
-        : (((context->build_conv_depth >= 4u ? 1u : 0u)
+        : ((context->build_conv_depth >= 4u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 4u == 0u ? 1u : 0u)) != 0u ? 4u
-        : (((context->build_conv_depth >= 3u ? 1u : 0u)
+        : ((context->build_conv_depth >= 3u ? 1u : 0u)
         & (tw_gdnc_conv_owned_cols(block) % 3u == 0u ? 1u : 0u)) != 0u ? 3u
-        : (((context->build_conv_depth >= 2u ? 1u : 0u)
-        & (tw_gdnc_conv_owned_cols(block) % 2u == 0u ? 1u : 0u)) != 0u ? 2u
-        : 1u)))))))))))))))))))))))))))))))))))))));
+        : ((context->build_conv_depth >= 2u ? 1u : 0u)
+        & (tw_gdnc_conv_owned_cols(block) % 2u == 0u ? 1u : 0u)) != 0u ? 2u : 1u;
     return block->conv_tile_cols == 0u || block->conv_taps < 2u || block->conv_taps > 8u
         || context->build_band_pages == 0u
         || tw_gdnc_mod(context->build_band_pages, 2u * block->conv_taps) != 0u

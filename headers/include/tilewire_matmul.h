@@ -453,16 +453,16 @@ static inline uint32_t tw_matmul_b_tile(const tw_matmul *block, uint32_t inner, 
 /* The tiles from one row of C to the next: a2, where 0 means Nt. Fused modes reuse a2. */
 static inline uint32_t tw_matmul_row_pitch(const tw_matmul *block, const tw_matmul_context *context)
 {
-    return tw_matmul_is_fused(block) ? block->tile_cols
-        : (context->descriptor_a2 != 0u ? context->descriptor_a2 : block->tile_cols);
+    return tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+        ? context->descriptor_a2 : block->tile_cols;
 }
 
 /* A tile of C. */
 static inline uint32_t tw_matmul_c_tile(const tw_matmul *block, const tw_matmul_context *context,
     uint32_t row, uint32_t column)
 {
-    return row * (tw_matmul_is_fused(block) ? block->tile_cols
-        : (context->descriptor_a2 != 0u ? context->descriptor_a2 : block->tile_cols)) + column;
+    return row * (tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+        ? context->descriptor_a2 : block->tile_cols) + column;
 }
 
 /* The size of a tile of B. */
@@ -492,8 +492,8 @@ static inline uint32_t tw_matmul_b_size_bytes(const tw_matmul *block,
 static inline uint32_t tw_matmul_c_size_bytes(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    const uint32_t t1 = tw_matmul_is_fused(block) ? block->tile_cols
-        : (context->descriptor_a2 != 0u ? context->descriptor_a2 : block->tile_cols);
+    const uint32_t t1 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+        ? context->descriptor_a2 : block->tile_cols;
     return block->tile_rows < 1u ? ((0u * t1 + block->tile_cols) * context->build_output_tile_bytes)
         : (((block->tile_rows - 1u) * t1 + block->tile_cols) * context->build_output_tile_bytes);
 }
@@ -629,9 +629,8 @@ static inline bool tw_matmul_rule_pitch_covers_row(const tw_matmul *block,
     const tw_matmul_context *context)
 {
     return block->tile_rows <= 1u
-        || (tw_matmul_is_fused(block) ? block->tile_cols
-        : (context->descriptor_a2 != 0u ? context->descriptor_a2 : block->tile_cols))
-        >= block->tile_cols;
+        || (tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+        ? context->descriptor_a2 : block->tile_cols) >= block->tile_cols;
 }
 
 /* [hazard] a1 withholds no fetch. The reader would exit with no error, and nothing would
@@ -723,8 +722,8 @@ static inline bool tw_matmul_rule_c_aligned(const tw_matmul *block)
 static inline bool tw_matmul_rule_c_in_bank(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    const uint32_t t1 = tw_matmul_is_fused(block) ? block->tile_cols
-        : (context->descriptor_a2 != 0u ? context->descriptor_a2 : block->tile_cols);
+    const uint32_t t1 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+        ? context->descriptor_a2 : block->tile_cols;
     const uint32_t t2 = 0u * t1 + block->tile_cols;
     const uint32_t t3 = t2 * context->build_output_tile_bytes;
     const uint32_t t4 = (block->tile_rows - 1u) * t1;
@@ -746,8 +745,8 @@ static inline bool tw_matmul_rule_a_apart_from_c(const tw_matmul *block,
     const bool t2 = block->c_address - block->a_address >= block->tile_rows * block->tile_inner
         * 2048u;
     const uint32_t t3 = block->a_address - block->c_address;
-    const uint32_t t4 = tw_matmul_is_fused(block) ? block->tile_cols
-        : (context->descriptor_a2 != 0u ? context->descriptor_a2 : block->tile_cols);
+    const uint32_t t4 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+        ? context->descriptor_a2 : block->tile_cols;
     return block->tile_rows < 1u
         ? (block->a_x != block->c_x || block->a_y != block->c_y
         || (t1 ? t2 : t3 >= (0u * t4 + block->tile_cols) * context->build_output_tile_bytes))
@@ -765,8 +764,8 @@ static inline bool tw_matmul_rule_b_apart_from_c(const tw_matmul *block,
         * ((block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
         : context->build_weight_tile_bytes);
     const uint32_t t3 = block->b_address - block->c_address;
-    const uint32_t t4 = tw_matmul_is_fused(block) ? block->tile_cols
-        : (context->descriptor_a2 != 0u ? context->descriptor_a2 : block->tile_cols);
+    const uint32_t t4 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+        ? context->descriptor_a2 : block->tile_cols;
     return block->tile_rows < 1u
         ? (block->b_x != block->c_x || block->b_y != block->c_y
         || (t1 ? t2 : t3 >= (0u * t4 + block->tile_cols) * context->build_output_tile_bytes))

@@ -166,9 +166,9 @@ static inline uint32_t tw_rope_fetch_depth(const tw_rope *block)
 static inline uint32_t tw_rope_row_blocks(const tw_rope *block)
 {
     return block->tile_count < block->head_tiles ? 0u
-        : ((block->head_tiles != 0u && block->heads != 0u)
+        : (block->head_tiles != 0u && block->heads != 0u)
         ? (tw_rope_div(tw_rope_div(block->tile_count, block->head_tiles) - 1u, block->heads) + 1u)
-        : 0u);
+        : 0u;
 }
 
 /* The size of the operand input, or 0 if the block leaves it alone. */

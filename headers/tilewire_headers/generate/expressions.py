@@ -166,7 +166,8 @@ class CPrinter(Printer):
     def operation(self, node: Expr) -> Code:
         if node.op is Op.IF:
             test, then, otherwise = (self.operand(arg, Op.IF) for arg in node.args)
-            return Code(f"{test} ? {then} : {otherwise}", Op.IF)
+            rest = self.code(node.args[2])
+            return Code(f"{test} ? {then} : {rest.text if rest.op is Op.IF else otherwise}", Op.IF)
         if needs_guard(node):
             left, right = (self.code(arg).text for arg in node.args)
             return Code(f"{self._prefix}_{C_HELPERS[node.op][0]}({left}, {right})")
@@ -209,9 +210,9 @@ class RustPrinter(Printer):
 
     def _choice(self, node: Expr) -> Code:
         test, then, otherwise = node.args
-        condition = self.operand(test, Op.IF) if test.op is Op.IF else self.code(test).text
+        condition = self.code(test).text
         if then is e.ONE and otherwise is e.ZERO:
-            return Code(f"u32::from({self.code(test).text})")
+            return Code(f"u32::from({condition})")
         rest = self.code(otherwise)
         tail = rest.text if rest.op is Op.IF else f"{{ {rest.text} }}"
         return Code(f"if {condition} {{ {self._typed(then)} }} else {tail}", Op.IF)
