@@ -1,0 +1,121 @@
+"""`tilewire conform`: the main job."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tilewire.claims import Status
+from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
+from tilewire.cli.output import plain, print_claims, print_json, progress
+from tilewire.errors import InputError
+from tilewire.settings import load_settings
+from tilewire_conformance.cli.options import jobs_option, shard_option
+from tilewire_conformance.suite.parallel import Shard
+
+if TYPE_CHECKING:
+    from tilewire_conformance.suite.conform.run import Outcome
+
+_EXAMPLES = """\b
+Examples:
+  tilewire conform                            on recorded facts
+  tilewire conform --headers ~/Foundry        on the real headers
+  tilewire conform --family gdnc -v           every claim of one family
+  tilewire conform --report conform.html      a page to look at
+  tilewire conform --shard 2/4 --format junit > part2.xml
+"""
+
+
+@click.command(epilog=_EXAMPLES)
+@click.option(
+    "--headers", metavar="DIR", help="A folder that has the real C headers in or under it."
+)
+@click.option("-I", "include_dirs", metavar="DIR", multiple=True, help="A folder of includes.")
+@click.option(
+    "--family", "families", metavar="NAME", multiple=True, help="Check only this. May be repeated."
+)
+@schema_option
+@settings_option
+@click.option("--strict", is_flag=True, help="Fail on hazards and other warnings too.")
+@jobs_option
+@shard_option
+@click.option("-v", "--verbose", is_flag=True, help="List every claim and every hazard.")
+@format_option("junit")
+def command(
+    headers: str | None,
+    include_dirs: tuple[str, ...],
+    families: tuple[str, ...],
+    schemas: tuple[str, ...],
+    settings_path: str | None,
+    strict: bool,
+    workers: int,
+    shard: Shard,
+    verbose: bool,
+    output_format: str,
+) -> None:
+    """Check everything: headers, vectors, descriptors against oracles, and seeded faults.
+
+    Without --headers, facts recorded from the real headers stand in, and no compiler is needed.
+    """
+    from tilewire_conformance.suite.conform.request import Request
+    from tilewire_conformance.suite.conform.run import conform
+
+    if headers == "":  # an unset variable in a script, which would mean the current folder
+        raise InputError("--headers is empty; give a folder")
+    if include_dirs and headers is None:
+        raise InputError("-I has no effect without --headers")
+    settings = load_settings(settings_path)
+    modules = open_catalog(schemas, settings).modules
+    request = Request(
+        schemas=tuple(m.__name__ if m.__spec__ else str(m.__file__) for m in modules),
+        families=families,
+        headers=None if headers is None else Path(headers),
+        include_dirs=include_dirs,
+        strict=strict,
+        shard=shard,
+    )
+    outcome = conform(request, workers=workers, progress=partial(progress, "conform"))
+    if output_format == "json":
+        _print_json(outcome)
+    elif output_format == "junit":
+        from tilewire.cli.junit import junit_xml
+
+        click.echo(junit_xml("tilewire conform", outcome.claims), nl=False)
+    else:
+        _print_text(outcome, verbose=verbose)
+    raise click.exceptions.Exit(outcome.exit_code)
+
+
+def _print_text(outcome: "Outcome", *, verbose: bool) -> None:
+    from tilewire_conformance.suite.conform.summary import VERDICTS, caveats, short_rows, verdict
+
+    rows = outcome.claims if verbose else short_rows(outcome)
+    print_claims([row._replace(details=()) for row in rows])
+    for claim in outcome.claims:
+        is_remark = verbose and claim.details and claim.area != "faults"
+        if claim.status in (Status.FAILS, Status.UNCHECKED) or is_remark:
+            click.secho(plain(f"\n{claim.area}: {claim.subject}: {claim.summary}"), bold=True)
+            for detail in claim.details:
+                click.echo("  " + plain(detail).replace("\n", "\n  "))
+    click.echo("\n" + "\n".join(map(plain, caveats(outcome))))
+    word = click.style(
+        VERDICTS[outcome.exit_code], "red" if outcome.exit_code else "green", bold=True
+    )
+    click.echo(f"{word}: {verdict(outcome)}")
+
+
+def _print_json(outcome: "Outcome") -> None:
+    from tilewire_conformance.suite.conform.summary import caveats
+
+    request = outcome.request
+    print_json(
+        {
+            "exit_code": outcome.exit_code,
+            "headers": None if request.headers is None else str(request.headers),
+            "families": [family.name for family in request.chosen()],
+            "shard": str(request.shard),
+            "caveats": caveats(outcome),
+            "claims": [claim.to_json() for claim in outcome.claims],
+        }
+    )

@@ -1,0 +1,1 @@
+"""The main job: headers, vectors, descriptors against oracles, and seeded faults."""

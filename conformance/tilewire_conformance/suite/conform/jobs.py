@@ -1,0 +1,111 @@
+"""The main job cut into pieces that can run anywhere and in any order."""
+
+from typing import NamedTuple
+
+from tilewire.claims import Claim, Evidence, Status
+from tilewire.families import Catalog
+from tilewire_conformance.suite.cases import CaseJob, case_jobs, models_for, run_case
+from tilewire_conformance.suite.conform.request import HeaderFiles, Request
+from tilewire_conformance.suite.faults import FaultJob, fault_jobs, run_fault
+
+
+class HeadersJob(NamedTuple):
+    """The schemas against the headers, or against what was recorded from them."""
+
+    request: Request
+    unseen: tuple[str, ...]
+    name: str = "the schemas against the headers"
+
+
+class VectorsJob(NamedTuple):
+    """The vectors through the Python codec, and through the pinned headers if they are given."""
+
+    request: Request
+    name: str = "the vectors"
+
+
+class UntestedJob(NamedTuple):
+    """Says that a family which a device would execute has no case."""
+
+    name: str
+
+
+Job = HeadersJob | VectorsJob | UntestedJob | CaseJob | FaultJob
+AREAS = {
+    HeadersJob: "headers",
+    VectorsJob: "vectors",
+    UntestedJob: "device",
+    CaseJob: "device",
+    FaultJob: "faults",
+}
+
+
+def all_jobs(request: Request, files: HeaderFiles) -> list[Job]:
+    """Every job, in the order of the report."""
+    from tilewire_headers.check.recorded import recording_of
+
+    families, models = request.chosen(), models_for(request.schemas)
+    has_pinned = any(map(recording_of, files.given))
+    jobs: list[Job] = [VectorsJob(request if has_pinned else request._replace(headers=None))]
+    if any(family.headers for family in families):
+        jobs.insert(0, HeadersJob(request, tuple(files.unseen)))
+    names = models.names()
+    modelled = [f.name for f in families if f.name in names and models[f.name].cases]
+    if modelled:
+        jobs += case_jobs(schemas=request.schemas, families=modelled)
+    jobs += [
+        UntestedJob(family.name)
+        for family in families
+        if family.name not in modelled
+        and (family.name in models.catalog.own or family.opcode is not None)
+        and "@" not in family.name
+    ]
+    if modelled:
+        jobs += fault_jobs(schemas=request.schemas, families=modelled)
+    return jobs
+
+
+def is_long(job: Job) -> bool:
+    """Whether it may take seconds, and so should start early."""
+    return isinstance(job, HeadersJob | VectorsJob) or (isinstance(job, CaseJob) and job.real)
+
+
+def run_job(job: Job) -> list[Claim]:
+    """One job's claims."""
+    match job:
+        case HeadersJob():
+            return _headers(job)
+        case VectorsJob():
+            return _vectors(job.request)
+        case CaseJob():
+            return [run_case(job)]
+        case FaultJob():
+            return [run_fault(job)]
+    summary = "has no model with cases, so no descriptor ran"
+    return [Claim("device", job.name, Status.SKIPPED, Evidence.ASSUMED, summary)]
+
+
+def _headers(job: HeadersJob) -> list[Claim]:
+    from tilewire_headers.claims import header_claims
+
+    summary = "was not given, and nothing is recorded from it; pass --headers"
+    unseen = [Claim("headers", n, Status.SKIPPED, Evidence.ASSUMED, summary) for n in job.unseen]
+    return unseen + header_claims(job.request.headers, job.request.chosen())
+
+
+class _Chosen(Catalog):
+    def __init__(self, request: Request):
+        super().__init__()
+        self.modules, self.own = request.catalog.modules, request.catalog.own
+        self._names = [family.name for family in request.chosen()]
+
+    def names(self) -> list[str]:
+        return self._names
+
+
+def _vectors(request: Request) -> list[Claim]:
+    from tilewire_conformance.suite.vectors import vector_claims
+
+    return vector_claims(
+        _Chosen(request), headers=request.headers, include_dirs=request.include_dirs
+    )
