@@ -24,7 +24,7 @@ _BUILT_IN = {
     "sample": "sample:MODEL",
     "attention": "attention:MODEL",
 }
-_WORKLOADS: dict[str, str] = {}
+_WORKLOADS = {"hybrid": "tilewire_conformance.hybrid.workload:WORKLOAD"}
 
 
 class Models:
