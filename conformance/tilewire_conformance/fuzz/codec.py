@@ -1,5 +1,6 @@
 """The property `agrees`: a testee decodes, encodes and judges every block as the schema does."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from hypothesis import strategies as st
@@ -11,6 +12,12 @@ from tilewire_conformance.fuzz.target import Failure, Tally, Target, hex_words
 from tilewire_conformance.strategies import Sample, edge_bytes, rule_samples, valid_blocks
 from tilewire_conformance.suite.testees import Testee
 from tilewire_conformance.suite.vectors import Case, Outcome, Result, cases_for, run_case
+from tilewire_conformance.suite.vectors.cases import rules_case, verdict_case
+from tilewire_conformance.witnesses.space import space_of
+
+_MOST_SWEPT = 3
+_Probe = tuple[Sample, list[str]]
+"""A block, and the fields whose every edge value is tried in it."""
 
 
 def ask(testee: Testee, case: Case) -> Outcome:
@@ -30,23 +37,37 @@ class Agrees(Target):
         super().__init__(family.name, family)
         self.testee = testee
 
-    def examples(self) -> st.SearchStrategy[Sample]:
+    def examples(self) -> st.SearchStrategy[_Probe]:
         family = self.family
-        blocks = valid_blocks(family) | edge_bytes(family).map(family.decode)
-        return blocks.map(Sample) | rule_samples(family) if family.rules else blocks.map(Sample)
+        plain = (valid_blocks(family) | edge_bytes(family).map(family.decode)).map(Sample)
+        samples = plain | rule_samples(family) if family.rules else plain
+        names = dict.fromkeys(name for variant in family.variants for name in variant.slots)
+        swept = st.sets(st.sampled_from(list(names)), max_size=_MOST_SWEPT).map(sorted)
+        return st.tuples(samples, swept)
 
-    def judge(self, example: Sample) -> Failure | Tally:
-        block, build, descriptor = example
+    def judge(self, example: _Probe) -> Failure | Tally:
         tally = Tally.PASSED_OVER
-        for case in cases_for(self.family, block, build=build, descriptor=descriptor, label="fuzz"):
+        for sample, case in self._questions(*example):
             outcome = ask(self.testee, case)
             if outcome.result is Result.FAILED:
-                lines = (f"{case.kind}: {outcome.message}", hex_words(self.family, block))
+                lines = (f"{case.kind}: {outcome.message}", hex_words(self.family, sample.block))
                 return Failure(lines, [case].copy)
             if outcome.result is Result.PASSED:
                 tally = Tally.CHECKED
                 if outcome.by == "header":
                     self.evidence = Evidence.COMPILED
                 if case.kind == "rules":
-                    self.note_rules(block, build, descriptor)
+                    self.note_rules(*sample)
         return tally
+
+    def _questions(self, sample: Sample, swept: list[str]) -> Iterator[tuple[Sample, Case]]:
+        family, (block, build, descriptor) = self.family, sample
+        for case in cases_for(family, block, build=build, descriptor=descriptor, label="fuzz"):
+            yield sample, case
+        # Drawing an example costs as much as a hundred questions, so its neighbours are asked too.
+        space = space_of(family, family.variant_of(block))
+        for name in filter(space.variant.slots.__contains__, swept):
+            for value in space.edges(name):
+                if moved := space.move(sample, name, value):
+                    yield moved, verdict_case(family, "fuzz", *moved)
+                    yield moved, rules_case(family, "fuzz", *moved)

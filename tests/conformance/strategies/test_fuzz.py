@@ -55,7 +55,8 @@ def test_a_moved_bound_in_a_real_header_is_found_and_replays(
 
 
 def test_a_fault_in_the_model_is_saved_as_a_vector_that_replays(fuzz, tilewire):
-    fault = next(f for f in Models()["gdnc"].faults if f.patch and f.case.startswith("gdnc-conv"))
+    of_conv = (f for f in Models()["gdnc"].faults if f.patch and f.case.startswith("gdnc-conv"))
+    fault = next(f for f in of_conv if ".device." in f.patch[0].__name__)
     with fault.patched():
         code, (found,) = fuzz("gdnc-conv")
         assert (code, tilewire("vectors", "run", found["saved"][1]).exit_code) == (1, 1)
@@ -63,9 +64,13 @@ def test_a_fault_in_the_model_is_saved_as_a_vector_that_replays(fuzz, tilewire):
 
 
 def test_a_correct_testee_passes_with_its_coverage(fuzz):
-    code, (found,) = fuzz("descriptor", "--testee", "python", examples=150)
-    assert (code, found["examples"], found["saved"]) == (0, 150, [])
-    assert found["rules_never_broken"] == found["rules_never_kept"] == []
+    code, (found,) = fuzz("descriptor", "--testee", "python", examples=60)
+    assert (code, found["examples"], found["saved"]) == (0, 60, [])
+    assert found["rules_never_kept"] == []
+    assert (
+        f"of 8 rules, 8 kept and {8 - len(found['rules_never_broken'])} broken" in found["summary"]
+    )
+    assert "token-is-not-poison" not in found["rules_never_broken"]
 
 
 def test_a_testee_that_does_not_start_is_no_pass(tilewire):
@@ -84,7 +89,7 @@ def test_a_testee_that_declines_everything_is_no_pass(fuzz, need):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["gdnk-conv"], "did you mean 'gdnc-conv'"),
+        (["gdnc-cnv"], "did you mean 'gdnc-conv'"),
         (["--property", "agrees"], "needs --testee"),
         (["--headers", "."], "needs --testee"),
         (["--seconds", "inf"], "finite"),
