@@ -9,6 +9,7 @@ from tilewire.claims import Evidence
 from tilewire.errors import SchemaError, unknown_name
 from tilewire.layout import Configuration, Family, Header
 from tilewire.layout.binding import Constant, header_constants, header_functions
+from tilewire.layout.expr import WORD_MAX
 from tilewire.layout.header import Counterpart
 
 AnyFamily = Family[Any]
@@ -40,6 +41,18 @@ class Expected:
                 fields = (f"{family.name}.{field}" for field in constant.fields)
                 found[name] = known._replace(fields=(*known.fields, *fields))
         return found
+
+    @cached_property
+    def member_bounds(self) -> dict[str, int]:
+        """The most that each member of the header's struct must be able to hold."""
+        return {
+            member: max(
+                (v.value(name).bound for v in family.variants if name in {*v.slots, *v.effective}),
+                default=WORD_MAX,
+            )
+            for family, header, _ in self.bindings
+            for member, name in header.struct.items()
+        }
 
     @cached_property
     def functions(self) -> dict[str, Counterpart]:
@@ -104,7 +117,9 @@ def contracts_of(families: Iterable[AnyFamily]) -> dict[str, Contract]:
     return contracts
 
 
-def generated_contracts(families: Iterable[AnyFamily], names: Container[str]) -> dict[str, Contract]:
+def generated_contracts(
+    families: Iterable[AnyFamily], names: Container[str]
+) -> dict[str, Contract]:
     """The contracts of those of the file names under which `tilewire gen c` writes a family."""
     from tilewire_headers.generate import c_header_name, generated_header
 

@@ -30,7 +30,7 @@ def stated_domain(counterpart: Counterpart) -> Expr:
 
 
 def domain(counterpart: Counterpart) -> Expr:
-    """The stated domain, without the inputs for which the schema's own formula is undefined in C."""
+    """The stated domain, less the inputs on which the schema's own formula is undefined in C."""
     return e.all_of([stated_domain(counterpart), *map(defined, outputs_of(counterpart).values())])
 
 

@@ -19,7 +19,7 @@ SAMPLES = 2000
 def run_rows(
     program: Program, batches: Mapping[str, tuple[Match, Array]]
 ) -> dict[str, dict[Slot, Array]]:
-    """Call each function on rows of its counterpart's inputs. Gives an int64 column for each output."""
+    """Call each function on rows of its counterpart's inputs, for an int64 column an output."""
     jobs = {}
     for name, (match, rows) in batches.items():
         order = list(match.interface.inputs)

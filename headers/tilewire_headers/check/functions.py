@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from tilewire.claims import Status
 from tilewire.errors import CannotCheckError
-from tilewire.layout.header import Counterpart
+from tilewire_headers.check.contracts import Expected
 from tilewire_headers.check.domain import outputs_of
 from tilewire_headers.check.execution import compare_compiled, replayed
 from tilewire_headers.check.proofs import Counterexample, Proof
-from tilewire_headers.check.signature import Match, SignatureError, match
+from tilewire_headers.check.signature import Match, SignatureError, match, within_members
 from tilewire_headers.findings import Finding, Place
 from tilewire_headers.proof.behaviour import Behaviour
 from tilewire_headers.proof.hazards import Hazard, find_hazards
@@ -19,7 +19,7 @@ from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.fingerprint import fingerprint
 from tilewire_headers.reader.header import CHeader
 
-_HAZARD_SECONDS = 4.0
+_HAZARD_SECONDS = 10.0
 
 
 @dataclass
@@ -48,11 +48,11 @@ class FunctionChecker:
         self.hazards: dict[tuple[str, Place, str], Finding] = {}
         self._outcomes: dict[object, _Outcome] = {}
 
-    def check(self, header: CHeader, bound: Mapping[str, Counterpart]) -> Iterator[Finding]:
+    def check(self, header: CHeader, expected: Expected) -> Iterator[Finding]:
         """The findings about the bound functions under one configuration."""
         outcomes: dict[str, _Outcome] = {}
         fresh: dict[str, _Outcome] = {}
-        for name, counterpart in bound.items():
+        for name, counterpart in expected.functions.items():
             if name not in header.functions:
                 yield _absent(header, name)
                 continue
@@ -62,7 +62,7 @@ class FunctionChecker:
                 *(counterpart.parameters, counterpart.requires, *outputs_of(counterpart).items()),
             )
             if key not in self._outcomes:
-                self._outcomes[key] = fresh[name] = self._prove(header, name, counterpart)
+                self._outcomes[key] = fresh[name] = self._prove(header, name, expected)
             outcomes[name] = self._outcomes[key]
         self._execute(header, fresh)
         if self._wants_hazards:
@@ -71,14 +71,15 @@ class FunctionChecker:
                 self._search(header, behaviours, name)
         yield from _causes_first(outcomes)
 
-    def _prove(self, header: CHeader, name: str, counterpart: Counterpart) -> _Outcome:
+    def _prove(self, header: CHeader, name: str, expected: Expected) -> _Outcome:
         function, outcome = header.functions[name], _Outcome()
 
         def note(rule: str, status: Status, place: Place, message: str) -> None:
             outcome.findings.append(Finding(rule, name, status, place, message))
 
         try:
-            outcome.match = match(function, counterpart)
+            matched = match(function, expected.functions[name])
+            outcome.match = within_members(matched, expected.member_bounds)
             proof = Proof(header, outcome.match, self.timeout_seconds)
             outcome.behaviour = proof.behaviour
             if proof.is_vacuous():

@@ -44,7 +44,8 @@ def partial_section(
     found = behind | {n: c for header in reversed(headers) for n, c in _constants(header).items()}
     equal = sorted((names & found.keys()) - {finding.name for finding in findings})
     others = sum(c.place.file == headers[0].name and n not in names for n, c in found.items())
-    summary = f"{len(equal)} of {count(len(names), 'transcribed constant')} equal; {count(others, 'other')} not checked"
+    summary = f"{len(equal)} of {count(len(names), 'transcribed constant')} equal"
+    summary += f"; {count(others, 'other')} not checked"
     subject = f"{headers[0].name}: constants"
     return Section(subject, Evidence.TRANSCRIBED, summary, findings, tuple(equal)), found
 
@@ -62,7 +63,7 @@ def pairs_section(
         for finding in unequal_pair(*(c._replace(value=wire_value(c.value)) for c in (one, other)))
     )
     equal = tuple(sorted({device for device, _ in both} - {finding.name for finding in findings}))
-    summary = f"{count(len(both), 'pair')} compared; {len(pairs) - len(both)} more need headers that are not given"
+    summary = f"{count(len(both), 'pair')} compared; {len(pairs) - len(both)} more lack a side here"
     return (
         [Section("host and device pairs", Evidence.TRANSCRIBED, summary, findings, equal)]
         if both

@@ -57,11 +57,18 @@ class Plan(NamedTuple):
 
 def plans(contract: Contract, configurations: Mapping[str, Options]) -> Iterator[Plan]:
     """Each of the project's configurations with each of the schema's."""
-    for outer, options in configurations.items():
+    selectors = {name for expected in contract.expected.values() for name in expected.defines}
+    for outer, given in configurations.items():
+        own = tuple(d for d in given.defines if d.partition("=")[0] in selectors)
+        options = given._replace(defines=tuple(d for d in given.defines if d not in own))
         for inner, expected in contract.expected.items():
             defines = tuple(f"{name}={value}" for name, value in expected.defines.items())
             label = ", ".join(name for name in (outer, inner) if name != DEFAULT) or DEFAULT
             yield Plan(label, options.plus(Options(defines=defines)), expected)
+        if own:
+            yield Plan(
+                f"{outer}, -D {' '.join(own)}", given, next(iter(contract.expected.values()))
+            )
 
 
 def carry_out(plan: Plan, path: str, data: bytes, contract: Contract, tree: Tree) -> Reading:

@@ -47,6 +47,11 @@ def record(path: Path, contract: Contract) -> dict[str, Any]:
         "sha256": readings[0].header.sha256,
         "configurations": configurations,
         "calls": tables,
+        "members": {
+            f"{record.name}.{member.name}": member.size_bits
+            for record in readings[0].header.records.values()
+            for member in record.members.values()
+        },
         "lines": _lines(readings),
         "hazards": [
             {"function": f.name, "line": f.place.line, "message": f.message, "witness": f.facts}
@@ -58,7 +63,7 @@ def record(path: Path, contract: Contract) -> dict[str, Any]:
 
 
 def _configuration(reading: Reading, tables: list[dict[str, Any]]) -> dict[str, Any]:
-    """One configuration's entry. Its tables of calls join `tables`, unless they are there already."""
+    """One configuration's entry. Its tables of calls join `tables`, each only once."""
     _, header, expected = reading
     matches = {name: match(header.functions[name], c) for name, c in expected.functions.items()}
     program = Program(header, [m.interface for m in matches.values()])

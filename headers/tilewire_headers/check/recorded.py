@@ -1,4 +1,4 @@
-"""Facts recorded from real headers, against which the schemas are checked when no header is given."""
+"""Facts recorded from real headers, to check the schemas against when no header is given."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -24,7 +24,7 @@ FORMAT = "tilewire-recorded"
 
 
 class Calls(NamedTuple):
-    """Calls of one compiled function. Slots are spelled `position` and then path, as in `0.rows`."""
+    """Calls of one compiled function. A slot is a position and a path, as in `0.rows`."""
 
     line: int
     inputs: list[str]
@@ -45,6 +45,8 @@ class Recording(NamedTuple):
     lines: dict[str, list[list[str]]]
     """For each function, the hashes of its lines, once for each form that it takes."""
     hazards: list[Finding]
+    members: dict[str, int]
+    """The width in bits of each struct member."""
 
 
 def read_recording(path: Path) -> Recording:
@@ -78,6 +80,7 @@ def read_recording(path: Path) -> Recording:
                 )
                 for h in content["hazards"]
             ],
+            {member: int(bits) for member, bits in content["members"].items()},
         )
 
 
@@ -99,12 +102,27 @@ def recorded_sections(contract: Contract, recording: Recording) -> list[Section]
     agreeing = tuple(sorted(functions - {finding.name for finding in differing}))
     tables = {id(t): t for by_name in recording.calls.values() for t in by_name.values()}
     calls = sum(len(table.rows) for table in tables.values())
-    rows = (
-        ("constants", f"{len(equal)} of {count(len(constants), 'constant')} equal the schema's", wrong, equal),
-        ("functions", f"{len(agreeing)} of {count(len(functions), 'function')} agree on {calls:,} recorded calls", differing, agreeing),
-        ("hazards", f"{count(len(recording.hazards), 'hazard')} where arithmetic wraps or a mask drops bits", (*recording.hazards, *_admitted(contract, recording)), agreeing),
-    )  # fmt: skip
-    return [Section(f"{name}: {part}", Evidence.RECORDED, *rest) for part, *rest in rows]  # type: ignore[arg-type]
+    hazards = (*recording.hazards, *_admitted(contract, recording))
+
+    def row(part: str, summary: str, found: tuple[Finding, ...], held: tuple[str, ...]) -> Section:
+        return Section(f"{name}: {part}", Evidence.RECORDED, summary, found, held)
+
+    agreement = f"{len(agreeing)} of {count(len(functions), 'function')} agree"
+    return [
+        row("constants", constants_summary(len(equal), len(constants)), wrong, equal),
+        row("functions", f"{agreement} on {calls:,} recorded calls", differing, agreeing),
+        row("hazards", hazards_summary(len(recording.hazards)), hazards, agreeing),
+    ]
+
+
+def constants_summary(equal: int, total: int) -> str:
+    """A row's line on constants, recorded or not."""
+    return f"{equal} of {count(total, 'constant')} equal the schema's"
+
+
+def hazards_summary(found: int) -> str:
+    """A row's line on hazards, recorded or not."""
+    return f"{count(found, 'hazard')} where arithmetic wraps or a mask drops bits"
 
 
 def spell_slot(slot: tuple[int, str]) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from os.path import commonprefix
 from typing import NamedTuple
 
 from tilewire.claims import Evidence, Status
@@ -10,7 +9,7 @@ from tilewire.families.opcodes import REGISTRY, assigned_twice
 from tilewire_headers.check.contracts import AnyFamily
 from tilewire_headers.findings import Finding, Place, Section, count
 
-_OPCODE_NAME = re.compile(re.escape(commonprefix([m.c_name for m in REGISTRY])) + r"[A-Z]\w*")
+_OPCODE_NAME = re.compile(r"kOp[A-Z]\w*")
 
 
 class Assignment(NamedTuple):
@@ -41,15 +40,15 @@ def registry_section(families: Collection[AnyFamily], declared: Collection[Assig
         )
     findings += _newcomers(declared)
     owners = {(meaning.number, meaning.name) for meaning in REGISTRY}
-    names = {number: name for number, name in sorted(owners, reverse=True)}
+    names = dict(sorted(owners, reverse=True))
     for family in families:
-        number, name = family.opcode, family.name.partition("@")[0]
+        opcode, name = family.opcode, family.name.partition("@")[0]
         if (
-            number is not None
-            and (number, name) not in owners
-            and names.setdefault(number, name) != name
+            opcode is not None
+            and (opcode, name) not in owners
+            and names.setdefault(opcode, name) != name
         ):
-            message = f"opcode {number:#04x} of the family {name} is assigned twice: {names[number]} has it"
+            message = f"opcode {opcode:#04x} is assigned twice, to {names[opcode]} and {name}"
             findings.append(Finding("assigned-twice", name, Status.WARNING, Place(name), message))
     summary = f"{count(len(names), 'opcode')}; {len(findings)} assigned twice"
     return Section(

@@ -26,7 +26,7 @@ from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config, judge, stale_entries
 from tilewire_headers.drift import LOCK_SUFFIX
 from tilewire_headers.drift.pairs import check_pairing
-from tilewire_headers.findings import Finding, Place, Section, count
+from tilewire_headers.findings import Finding, Place, Section
 from tilewire_headers.reader import read_header
 from tilewire_headers.reader.header import Constant
 from tilewire_headers.reader.preprocess import load
@@ -78,8 +78,8 @@ class Run:
                 self._add_stranger(path)
         if not (self.targets or self.locked or config.pairings or config.unique):
             raise CannotCheckError(
-                f"{', '.join(paths)}: no header here is bound by a schema or has a lock, so nothing "
-                "was checked; see --schema and `tilewire lock`"
+                f"{', '.join(paths)}: no header here is bound by a schema or has a lock, "
+                "so nothing was checked; see --schema and `tilewire lock`"
             )
 
     def files(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Inputs near a counterpart's edges, and the schema's results for them as the codec computes."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,11 +37,22 @@ def sample(counterpart: Counterpart, count: int) -> Array:
     if isinstance(verdict, Expr) and verdict.is_bool:
         # Few random inputs are accepted, so half of the rows are bred from those that are.
         for _ in range(_GENERATIONS):
-            accepted = rows[evaluate(verdict, sampler.names, rows)]
-            if len(accepted):
-                rows[1::2] = sampler.near(accepted, len(rows[1::2]))
+            broods = [rows[evaluate(way, sampler.names, rows)] for way in _ways(verdict)]
+            broods = [parents for parents in broods if len(parents)]
+            for number, parents in enumerate(broods):
+                share = rows[1::2][number :: len(broods)]
+                share[:] = sampler.near(parents, len(share))
     inside: Array = rows[evaluate(domain(counterpart), sampler.names, rows)]
     return inside
+
+
+def _ways(verdict: Expr) -> list[Expr]:
+    """The alternatives by which an input is accepted, such as one for each phase."""
+    return (
+        [way for side in verdict.args for way in _ways(side)]
+        if verdict.op is Op.EITHER
+        else [verdict]
+    )
 
 
 class _Sampler:
@@ -76,8 +88,10 @@ class _Sampler:
 
     def repaired(self, rows: Array) -> Array:
         """Satisfy, in most rows, the equations that tie one input to others."""
+        rivals: Counter[int] = Counter()
         for column, value in self.ties:
-            chosen = self.random.rand(len(rows)) < 0.85
+            rivals[column] += 1  # equations for one input get equal shares of the rows
+            chosen = self.random.rand(len(rows)) < 0.9 / rivals[column]
             rows[chosen, column] = evaluate(value, self.names, rows)[chosen]
         return rows
 

@@ -1,8 +1,10 @@
 """Matching a C function's parameters and result with those of its counterpart."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from tilewire.layout.expr import WORD_BITS, Expr
+from tilewire.layout import expr as e
+from tilewire.layout.expr import WORD_BITS, WORD_MAX, Expr
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.check.domain import outputs_of
 from tilewire_headers.findings import RESULT_NAME
@@ -73,6 +75,17 @@ def match(function: Function, counterpart: Counterpart) -> Match:
     )
     _require_same_slots(found)
     return found
+
+
+def within_members(found: Match, bounds: Mapping[str, int]) -> Match:
+    """Prove a narrow struct member over its own values, if it is wide enough for its field."""
+    limits = [found.counterpart.requires]
+    for name, slot in found.inputs.items():
+        ctype = found.interface.inputs[slot]
+        most = (1 << ctype.bits - ctype.signed) - 1
+        if ctype.bits < WORD_BITS and most >= bounds.get(slot.path.removeprefix("."), WORD_MAX):
+            limits.append(e.binary(e.Op.LE, e.var(name), e.const(most)))
+    return found._replace(counterpart=found.counterpart._replace(requires=e.all_of(limits)))
 
 
 def _fits(ctype: CType, parameter: Parameter) -> bool:

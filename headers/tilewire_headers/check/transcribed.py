@@ -78,12 +78,13 @@ def schemas_section(
             message = f"{device} is {show(numbers[device])} but {host} is {show(numbers[host])}"
             place = values.get(host, (0, Place(host)))[1]
             findings.append(Finding("pair-differs", device, Status.FAILS, place, message))
-    summary = f"{count(len(equal), 'C name')} of the schemas equal upstream's; {count(len(pairs), 'host and device pair')} compared"
+    summary = f"{count(len(equal), 'C name')} of the schemas equal upstream's"
+    summary += f"; {count(len(pairs), 'host and device pair')} compared"
     return Section(
         "transcribed constants",
         Evidence.TRANSCRIBED,
         summary,
-        tuple(dict((f[:2], f) for f in findings).values()),
+        tuple({f[:2]: f for f in findings}.values()),
         tuple(sorted(equal)),
     )
 

@@ -7,7 +7,12 @@ from tilewire.claims import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound, wire_value
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.reading import Reading
-from tilewire_headers.check.recorded import Recording, recording_of
+from tilewire_headers.check.recorded import (
+    Recording,
+    constants_summary,
+    hazards_summary,
+    recording_of,
+)
 from tilewire_headers.config import Config
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
 from tilewire_headers.reader.fingerprint import line_digests
@@ -21,9 +26,7 @@ def constants_section(readings: Sequence[Reading]) -> Section:
     findings += tuple(arm_findings(unread_arms([reading.header for reading in readings])))
     names = {name for reading in readings for name in reading.expected.constants}
     equal = sorted(names - {finding.name for finding in findings})
-    summary = (
-        f"{len(equal)} of {count(len(names), 'constant')} equal the schema's{_under(readings)}"
-    )
+    summary = constants_summary(len(equal), len(names)) + _under(readings)
     return Section(
         f"{readings[0].header.name}: constants", Evidence.COMPILED, summary, findings, tuple(equal)
     )
@@ -47,13 +50,11 @@ def function_sections(
     checker = FunctionChecker(config.timeout_seconds, hazards=search)
     findings = merge_configurations(
         {
-            label: [
-                _at_the_edit(f, header, recording)
-                for f in checker.check(header, expected.functions)
-            ]
+            label: [_at_the_edit(f, header, recording) for f in checker.check(header, expected)]
             for label, header, expected in readings
         }
     )
+    findings += merge_configurations({r.label: _narrowed(r.header, recording) for r in readings})
     proved = tuple(sorted(bound - {f.name for f in findings if f.status is not Status.HOLDS}))
     ran = (
         f"not run: {checker.not_run}"
@@ -62,7 +63,7 @@ def function_sections(
     )
     summary = f"{len(proved)} of {count(len(bound), 'function')} proved{_under(readings)}; {ran}"
     hazards = tuple(sorted(checker.hazards.values(), key=lambda finding: finding.place))
-    found = f"{count(len(hazards), 'hazard')} where arithmetic wraps or a mask drops bits"
+    found = hazards_summary(len(hazards))
     return [
         Section(f"{name}: functions", Evidence.PROVED, summary, findings + loose, proved),
         *([Section(f"{name}: hazards", Evidence.PROVED, found, hazards, proved)] if search else []),
@@ -104,10 +105,22 @@ def _unbound_functions(reading: Reading, contract: Contract) -> Iterator[Finding
         if function.place.file == header.name and name not in helpers:
             message = f"{name} is not checked: no schema has a counterpart for it"
             yield Finding("function-unbound", name, status, function.place, message)
-    for name, macro in header.macros.items() if contract.complete and not contract.generated else ():
+    for name, macro in (
+        header.macros.items() if contract.complete and not contract.generated else ()
+    ):
         if macro.place.file == header.name and macro.parameters and macro.body:
             message = f"the macro {name} is checked only where a constant or a function uses it"
             yield Finding("macro-unbound", name, Status.WARNING, macro.place, message)
+
+
+def _narrowed(header: CHeader, recording: Recording | None) -> Iterator[Finding]:
+    """Members that hold less than they did, which changes code that fills the struct itself."""
+    for record in header.records.values() if recording else ():
+        for member in record.members.values():
+            name = f"{record.name}.{member.name}"
+            if recording and member.size_bits < (was := recording.members.get(name, 0)):
+                message = f"{name} has {member.size_bits} bits, and had {was} when it was recorded"
+                yield Finding("member-narrowed", name, Status.FAILS, member.place, message)
 
 
 def _at_the_edit(finding: Finding, header: CHeader, recording: Recording | None) -> Finding:

@@ -67,5 +67,5 @@ def compile_options(command: Callable[..., None]) -> Callable[..., None]:
         command(settings=settings, config=config, **others)
 
     for option in reversed(_OPTIONS):
-        configured = option(configured)  # type: ignore[assignment]
+        configured = option(configured)
     return configured

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from os.path import commonprefix
 from typing import Any, Literal, TypeVar
 
 from tilewire.claims import Evidence, Status
@@ -188,7 +187,7 @@ def _renames(
     for name, anchor in gone.items():
         candidates = [other for other in come if same(old[name], new[other])]
         in_place = [other for other in candidates if come[other] == anchor]
-        akin = len(candidates) == 1 and len(commonprefix([name, *candidates])) > 2
+        akin = len(candidates) == 1 and candidates[0][:3] == name[:3]
         if in_place or akin:
             renames[name] = (in_place or candidates)[0]
             del come[renames[name]]

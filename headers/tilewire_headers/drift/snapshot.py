@@ -139,7 +139,8 @@ def _members(record: Record, prefix: str, base_bits: int) -> Iterator[tuple[str,
         inner: CType = member.type
         lengths = ""
         while isinstance(inner, Array):
-            inner, lengths = inner.element, f"{lengths}[{inner.length}]"
+            lengths += f"[{inner.length}]"
+            inner = inner.element
         where = f"byte {offset // 8}" + (f" bit {offset % 8}" if offset % 8 else "")
         if isinstance(inner, Record):
             yield path, Item(f"{inner.size_bytes}-byte struct{lengths} at {where}", member.place)

@@ -67,7 +67,7 @@ class Expressions(Machine, ABC):
         return self._integer(self.value(node))
 
     def test(self, node: Node) -> Condition:
-        """Evaluate a controlling expression. Pointers are taken never to be null."""
+        """Evaluate a controlling expression."""
         value = self.value(node)
         if isinstance(value, Address):
             raise self.unsupported("testing a pointer")
@@ -255,7 +255,7 @@ class Expressions(Machine, ABC):
             return None if node.op == "=" else self.read(found[0])
 
         mark = len(self.accesses)
-        old, value = self.unordered([target, partial(self.value, node.rvalue)])
+        old, value = self.unordered([target, lambda: self.value(node.rvalue)])
         written = {(storage, at) for storage, at, wrote in self.accesses[mark:] if wrote}
         if _has_assignment(node.rvalue) and any(
             (found[0].storage, at) in written for _, at in found[0].offsets

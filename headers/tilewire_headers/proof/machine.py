@@ -153,12 +153,12 @@ class Machine:
 
     def advance(self, address: Address, by: Number, *, backwards: bool = False) -> Address:
         """Pointer arithmetic."""
-        index, step = address.index, convert(by, INDEX)
+        index, step = address.position, convert(by, INDEX)
         if index.known is not None and step.known is not None:
             moved = constant(index.known + (-step.known if backwards else step.known), INDEX)
         else:
             moved = Number(index.term - step.term if backwards else index.term + step.term, INDEX)
-        return address._replace(index=moved)
+        return address._replace(position=moved)
 
     def branch(
         self, condition: Condition, then: Callable[[], T], otherwise: Callable[[], T]

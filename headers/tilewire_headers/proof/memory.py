@@ -52,7 +52,7 @@ class Address(NamedTuple):
 
     first: Location
     length: int
-    index: Number
+    position: Number
 
 
 class Cell(NamedTuple):
@@ -121,7 +121,7 @@ def merge_cells(condition: Condition, then: Cell | None, otherwise: Cell | None)
     if isinstance(a, Number) and isinstance(b, Number):
         return Cell(select(condition, a, convert(b, a.type)), defined)
     if isinstance(a, Address) and isinstance(b, Address) and _same_array(a, b):
-        return Cell(a._replace(index=select(condition, a.index, b.index)), defined)
+        return Cell(a._replace(position=select(condition, a.position, b.position)), defined)
     raise PointerMergeError
 
 

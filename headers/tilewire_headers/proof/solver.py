@@ -9,11 +9,14 @@ import z3
 from tilewire.errors import CannotCheckError
 from tilewire_headers.proof.integers import Number, resize
 from tilewire_headers.proof.logic import Condition, Term, as_term, subterms
+from tilewire_headers.proof.skeleton import skeleton
 
 DEFAULT_TIMEOUT_SECONDS = 20.0
 
 _FIRST_TRY_SECONDS = 0.1
-_SHRINK_SECONDS = 2.0
+# Counted in the solver's own steps, so that a busy machine gives the same examples.
+_SHRINK_STEPS = 3_000_000
+_SHRINK_FAILURES = 3
 _NONLINEAR = {
     getattr(z3, f"Z3_OP_{name}")
     for name in (
@@ -65,12 +68,16 @@ def find(
     *,
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Example | None:
-    """An example of the condition, with `unknowns` made small; None is a proof that there is none."""
+    """An example of the condition with `unknowns` made small, or None: proof that none exists."""
     start = time.monotonic()
     formula = z3.simplify(as_term(condition), bv_sort_ac=True)
     if z3.is_false(formula):
         return None
     verdict, solver = _ask(z3.SimpleSolver(), formula, min(_FIRST_TRY_SECONDS, timeout_seconds))
+    if verdict == z3.unknown and (
+        _ask(z3.SimpleSolver(), skeleton(formula), timeout_seconds / 4)[0] == z3.unsat
+    ):
+        return None
     if verdict == z3.unknown and _refuted_by_cases(as_term(condition), start + timeout_seconds / 4):
         return None
     for make, share in ((z3.SimpleSolver, 0.2), (z3.Solver, 1)):
@@ -164,22 +171,22 @@ def _shrink(formula: Term, model: Any, unknowns: Sequence[Term]) -> Any:
     if not unknowns:
         return model
     solver = z3.SolverFor("QF_FD")  # keeps what it has learnt from one question to the next
-    solver.set(timeout=int(_SHRINK_SECONDS * 250))
+    solver.set(rlimit=_SHRINK_STEPS)
     solver.add(formula)
-    deadline = time.monotonic() + _SHRINK_SECONDS
-    best = model
+    best, failures = model, 0
 
     def value(unknown: Term) -> int:
         return int(best.eval(unknown, model_completion=True).as_long())
 
     def attempt(*constraints: Term) -> bool:
         """Keep the constraints, if an example meets them."""
-        nonlocal best
-        if time.monotonic() > deadline:
+        nonlocal best, failures
+        if failures >= _SHRINK_FAILURES:
             return False
         switch = z3.FreshBool()
         solver.add(z3.Implies(switch, z3.And(*constraints)))
-        if solver.check(switch) != z3.sat:
+        if (verdict := solver.check(switch)) != z3.sat:
+            failures += verdict == z3.unknown
             return False
         best = solver.model()
         solver.add(switch)

@@ -47,7 +47,10 @@ class Arm:
     def declares(self, name: str) -> bool:
         """Whether it seems to define or undefine a name, and not merely to use it."""
         word = re.escape(name)
-        pattern = rf"#\s*(?:define|undef)\s+{word}\b|\b{word}\s*=(?!=)|^{word}\s*,?$|enum[^;]*[{{,]\s*{word}\s*[,}}]"
+        pattern = (
+            rf"#\s*(?:define|undef)\s+{word}\b|\b{word}\s*=(?!=)"
+            rf"|^{word}\s*,?$|enum[^;]*[{{,]\s*{word}\s*[,}}]"
+        )
         return any(re.search(pattern, line) for line in self.lines.values())
 
     def is_read(self, live_lines: set[Place]) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from tilewire.errors import CannotCheckError
@@ -24,6 +25,8 @@ _CPP = re.compile(
 )
 _STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
 _STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")
+_HAS_NO_VALUE = re.compile("undeclared|incomplete|undefined|wider than|implicit decl")
+_ARITHMETIC = re.compile(r"(?:(?:\d+|0[xX][\da-fA-F]+)[uUlL]*\b|[-+*/%&|^~<>() ])+")
 _TYPE_WORDS = frozenset(
     split(
         "void char short int long float double signed unsigned _Bool struct union enum const "
@@ -215,9 +218,7 @@ class CHeader:
         for name, question in asked.items():
             if isinstance(answer := answers[question], Answer):
                 self.visible[name] = _constant(name, answer, "macro", self.macros[name].place)
-            elif re.search("undeclared|incomplete|undefined|wider than|implicit decl", answer):
-                self.unevaluated[name] = answer
-            elif set(question.text.split()) & {"/", "%", "<<", ">>"} and _only_integers(question):
+            elif _HAS_NO_VALUE.search(answer) or _ARITHMETIC.fullmatch(question.text):
                 self.unevaluated[name] = answer
 
     def _may_be_integer(self, macro: Macro, declared: set[str]) -> bool:
@@ -225,10 +226,9 @@ class CHeader:
         if macro.parameters is not None or not macro.body:
             return False
         if macro.expansion is None:
-            if "_Pragma" not in macro.body and not bracket_fault(m := split(macro.body)):
-                self.unevaluated[macro.name] = "the preprocessor could not expand it"
-            elif "_Pragma" not in macro.body and "limit" in str(bracket_fault(m)):
-                self.unevaluated[macro.name] = str(bracket_fault(m))
+            fault = bracket_fault(split(macro.body)) or "the preprocessor could not expand it"
+            if "_Pragma" not in macro.body and not fault.startswith("it "):  # not a mere fragment
+                self.unevaluated[macro.name] = fault
             return False
         tokens, names = macro.expansion, names_in(macro.expansion)
         if not tokens or tokens[0] == "{" or tokens[-1] == ";" or names & _DECORATIONS:
@@ -278,7 +278,8 @@ def read_header(
     reasons = [r.reason for r in header.unit.rejected] + list(header.unevaluated.values())
     wanting = {n for r in header.unit.rejected for n in r.declaration.names}
     wanting = wanting.union(*(header.macros[n].expansion or () for n in header.unevaluated))
-    if reasons and any(map(_STANDARD_NAME.fullmatch, wanting)):
+    leans = header.unit.rejected or not re.search(rb"#\s*include\s*<", data)
+    if leans and any(map(_STANDARD_NAME.fullmatch, wanting)):
         # Many headers count on their includer for <stdint.h> and its like.
         options = options.plus(Options(flags=_STANDARD_INCLUDES))
         again = CHeader(preprocess(path, data, options), header.options)
@@ -295,12 +296,6 @@ def _constant(
     return Constant(name, answer.value, kind, place, Integer(answer.bits, answer.signed))
 
 
-def _only_integers(question: Question) -> bool:
-    return not re.search(
-        r'"|\d\.|\.\d|\b\d+[eE]|[A-Za-z_]\w{2}', re.sub(r"\b\d\w*x\w+", "", question.text)
-    )
-
-
 def _has_bare_comma(tokens: tuple[str, ...]) -> bool:
     depth = 0
     for text in tokens:
@@ -314,7 +309,12 @@ def _likely_name(texts: list[str]) -> str:
     """What a declaration that could not be parsed seems to declare."""
     if "typedef" in texts[:2] and texts[-2:-1] and texts[-2].isidentifier():
         return texts[-2]
-    for text, following in zip(texts, texts[1:], strict=False):
+    if "_Static_assert" in texts[:2]:
+        return next(
+            (t for t in texts if t.isidentifier() and t not in _TYPE_WORDS | _DECORATIONS),
+            "assertion",
+        )
+    for text, following in pairwise(texts):
         if (
             text.isidentifier()
             and following in "({=;[,}"

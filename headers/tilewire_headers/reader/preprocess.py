@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from tilewire_headers.reader.tokens import Token, bracket_fault, split
 COMMAND_LINE = "<command line>"
 MISSING_INCLUDE_LIMIT = 64
 LINE_LIMIT = 500_000
+TOKEN_LIMIT = 100_000
 
 _MARKER = re.compile(r'# (\d+) "((?:\\.|[^"\\])*)"([ \d]*)')
 _DEFINE = re.compile(r"#define ([^\s(]+)(?:\(([^)]*)\))? ?(.*)")
@@ -126,6 +127,7 @@ class _Preprocessor:
         ]
         if not wanted:
             return
+        _refuse_runaways(source.macros, wanted)
         # These differ at every use, so a macro made of them has no one value.
         lines = [f"#undef __{name}__" for name in ("LINE", "COUNTER", "FILE", "DATE", "TIME")]
         for index, macro in enumerate(wanted):
@@ -224,6 +226,24 @@ class _Preprocessor:
         if len(text) > LINE_LIMIT:
             raise CannotCheckError(
                 f"{place}: expands to more than the limit of {LINE_LIMIT:,} characters a line"
+            )
+
+
+def _refuse_runaways(macros: Mapping[str, Macro], wanted: Sequence[Macro]) -> None:
+    """Count what each macro would expand to, which is far quicker than letting it."""
+    sizes: dict[str, int] = {}
+    for macro in wanted:
+        stack = [(macro.name, False)]
+        while stack:
+            name, counted = stack.pop()
+            if counted:
+                sizes[name] = sum(sizes.get(text, 1) for text in split(macros[name].body))
+            elif name in macros and name not in sizes:
+                sizes[name] = 1  # inside its own expansion, a macro is only a name
+                stack += [(name, True), *((text, False) for text in split(macros[name].body))]
+        if sizes[macro.name] > TOKEN_LIMIT:
+            raise CannotCheckError(
+                f"{macro.place}: {macro.name} expands beyond the limit of {TOKEN_LIMIT:,} tokens"
             )
 
 

@@ -11,7 +11,7 @@ from tilewire.errors import CannotCheckError
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.compiler import Options, run_compiler
 from tilewire_headers.reader.declarations import Declaration
-from tilewire_headers.reader.tokens import ASM, bracket_fault
+from tilewire_headers.reader.tokens import ASM, bracket_fault, split
 
 _MARK = 0x7E1D_93C6_5AF0_28B4
 _ERROR = re.compile(r"^.*unit\.i:(\d+):(?:\d+:)? (?:fatal )?error: (.*)", re.MULTILINE)
@@ -83,11 +83,23 @@ class Unit:
                 ):
                     asked = dict(enumerate(waiting, len(owners)))
                     results |= {asked[n]: why for n, why in errors.items() if n in asked}
-                    waiting = [question for question in waiting if question not in results]
+                results |= self._hopeless(waiting)
+                waiting = [question for question in waiting if question not in results]
         raise CannotCheckError(
             f"{self.name}: errors remain after the limit of {_ROUND_LIMIT} compiler runs: "
             f"{next(iter(errors.values()))}"
         )
+
+    def _hopeless(self, questions: Sequence[Question]) -> dict[Question, str]:
+        """Questions on names that went with a rejected declaration. GCC names only one a run."""
+        lost = {token.text for r in self.rejected for token in r.declaration.enumerators()}
+        lost -= (
+            {token.text for d in self.declarations for token in d.enumerators()} if lost else lost
+        )
+        uses = (
+            (question, lost.intersection(split(question.text))) for question in questions if lost
+        )
+        return {question: f"{min(names)!r} is undeclared" for question, names in uses if names}
 
     def _compile(self, lines: list[str], scratch: Path) -> dict[int, str]:
         """The first error on each line, counted from 0."""

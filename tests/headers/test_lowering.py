@@ -1,0 +1,207 @@
+"""The lowering against the compiler, on written and on generated functions."""
+
+import random
+from pathlib import Path
+
+import pytest
+import z3
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from tests.headers.support import write
+from tilewire_headers.drift.formula import dump_meaning, load_meaning, meaning_of
+from tilewire_headers.proof.behaviour import lower
+from tilewire_headers.proof.solver import find
+from tilewire_headers.reader import Options, read_header
+from tilewire_headers.reader.compiled import CrashError, Program
+from tilewire_headers.reader.declarations import UnsupportedError
+
+PRELUDE = "#include <stdint.h>\n#include <stdbool.h>\n#include <stddef.h>\n#include <string.h>\n"
+TRAPS = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
+TYPES = ["bool", "char", *(f"{u}int{n}_t" for u in ("", "u") for n in (8, 16, 32, 64))]
+EDGES = [
+    0,
+    1,
+    2,
+    3,
+    7,
+    31,
+    32,
+    127,
+    128,
+    255,
+    256,
+    2**15,
+    2**31 - 1,
+    2**31,
+    2**32 - 1,
+    2**63,
+    -1,
+    -2,
+]
+OPERATORS = ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"]
+
+WRITTEN = (Path(__file__).parent / "samples" / "constructs.h").read_text()
+
+
+def at(term, inputs, values):
+    pairs = [(n.term, z3.BitVecVal(values[slot], n.type.bits)) for slot, n in inputs.items()]
+    return z3.simplify(z3.substitute(term, *pairs))
+
+
+def agree(folder, source, tries):
+    """Where a stored formula says defined, the sanitized C does not trap and gives its value."""
+    header = read_header(write(folder, PRELUDE + source), Options(flags=TRAPS))
+    behaviours = [lower(header, function) for function in header.functions.values()]
+    program, draw, compared = (
+        Program(header, [b.interface for b in behaviours]),
+        random.Random(0),
+        0,
+    )
+    for behaviour in behaviours:
+        meaning = load_meaning(dump_meaning(meaning_of(behaviour)))
+        name, rows = behaviour.interface.function.name, []
+        for _ in range(tries):
+            values = {
+                s: n.type.wrap(draw.choice([*EDGES, draw.getrandbits(64)]))
+                for s, n in meaning.inputs.items()
+            }
+            if z3.is_false(
+                at(z3.Or(meaning.undefined, meaning.unmodelled), meaning.inputs, values)
+            ):
+                rows.append(values)
+        for values in rows:
+            got = program.call(name, values)
+            for slot, number in meaning.outputs.items():
+                assert (
+                    number.type.wrap(at(number.term, meaning.inputs, values).as_long()) == got[slot]
+                ), (name, values)
+        compared += bool(rows)
+    return compared
+
+
+def test_written_functions(need, tmp_path):
+    need("cc")
+    assert agree(tmp_path, WRITTEN, 12) == 9
+
+
+def joined(template, *parts):
+    return st.tuples(*parts).map(lambda chosen: template.format(*chosen))
+
+
+types, variables = st.sampled_from(TYPES), st.sampled_from("abcx")
+literals = joined(
+    "{}{}",
+    st.sampled_from(["0", "1", "3", "8", "31", "255", "0x8000", "0xFFFFFFFF"]),
+    st.sampled_from(["", "", "u", "ll"]),
+)
+expressions = st.recursive(
+    variables | variables | literals,
+    lambda inner: st.one_of(
+        joined("({} {} {})", inner, st.sampled_from(OPERATORS), inner),
+        joined(
+            "({} {} {})",
+            inner,
+            st.sampled_from([*OPERATORS, "<", "<=", ">", ">=", "==", "!=", "&&", "||"]),
+            inner,
+        ),
+        joined("({} {})", st.sampled_from("-~!+"), inner),
+        joined("(({}){})", types, inner),
+        joined("({} ? {} : {})", inner, inner, inner),
+    ),
+    max_leaves=6,
+)
+statements = st.recursive(
+    joined("{} {}= {};", variables, st.sampled_from(["", *OPERATORS]), expressions)
+    | joined("{}{};", variables, st.sampled_from(["++", "--"])),
+    lambda inner: st.one_of(
+        joined("if ({}) {{ {} }} else {{ {} }}", expressions, inner, inner),
+        joined("if ({}) return {}; {}", expressions, expressions, inner),
+        joined(
+            "for (int i = 0; i < 3; i++) {{ if ({}) {}; {} }}",
+            expressions,
+            st.sampled_from(["break", "continue"]),
+            inner,
+        ),
+        joined(
+            "switch (+{}) {{ case 1: {} case 2: {} break; default: x++; }}", variables, inner, inner
+        ),
+    ),
+    max_leaves=3,
+)
+functions = joined(
+    "{} NAME({} a, {} b, {} c) {{ {} x = 1; {} return {} ^ a ^ b ^ c ^ x; }}",
+    *[types] * 5,
+    statements,
+    expressions,
+)
+
+
+@settings(max_examples=15)
+@given(st.lists(functions, min_size=6, max_size=6))
+def test_generated_functions(need, tmp_path_factory, sources):
+    need("cc")
+    source = "\n".join(text.replace("NAME", f"f{n}") for n, text in enumerate(sources))
+    assume(agree(tmp_path_factory.mktemp("lowering"), source, 6))
+
+
+@pytest.mark.parametrize(
+    ("body", "what", "traps"),
+    [
+        ("return 10 / a;", "divides by zero", True),
+        ("return b ? a / b : 0;", "signed division overflows", True),
+        ("return 1u << a;", "shift count", True),
+        ("return (uint8_t)a << 24;", "signed left shift", True),
+        ("return a + b;", "signed addition", True),
+        ("volatile int r = (uint16_t)a * (uint16_t)b; return r;", "signed multiplication", True),
+        ("int t[2] = {1, 2}; return t[a];", "outside 0..1", False),
+        ("int r; if (a) r = 1; return r;", "read before it is set", False),
+        ("if (a) return 1;", "ends with no value", False),
+    ],
+)
+def test_undefined_behaviour_is_found_with_an_input(need, tmp_path, body, what, traps):
+    need("cc")
+    header = read_header(
+        write(tmp_path, f"#include <stdint.h>\nint f(int a, int b) {{ {body} }}"),
+        Options(flags=TRAPS),
+    )
+    behaviour = lower(header, header.functions["f"])
+    examples = {
+        event.what: example
+        for event, when in behaviour.faults("undefined")
+        if (example := find(when))
+    }
+    (example,) = [example for text, example in examples.items() if what in text]
+    if traps:
+        with pytest.raises(CrashError):
+            Program(header, [behaviour.interface]).call(
+                "f", {s: example[n] for s, n in behaviour.inputs.items()}
+            )
+
+
+def test_what_is_not_lowered_is_refused_by_name(need, tmp_path):
+    need("cc")
+    bodies = {
+        "goto done; done: return a;": "goto",
+        "return a * 1.5;": "1.5",
+        "return a ? NAME(a - 1) : 0;": "recursion",
+        "return outside(a);": "outside",
+        "return counter;": "counter",
+        "static int n; return n++;": "outlives",
+        "return a++ + a;": "no fixed order",
+        "return a = a++;": "twice",
+        "return *(uint8_t *)&a;": "cast",
+        "return *(int *)0x1000;": "cast",
+        "int b __attribute__((mode(QI))) = a; return b;": "mode",
+        '__asm__("" : "+r"(a)); return a;': "__asm__",
+        "switch (a) { case 0: return 1; if (0) { case 1: return 2; } } return 3;": "label",
+        "int b = 1, *p = a ? &a : &b; return *p;": "pointer",
+    }
+    source = "#include <stdint.h>\nint outside(int); int counter = 1;\n"
+    source += "\n".join(
+        f"int NAME(int a) {{ {b} }}".replace("NAME", f"f{n}") for n, b in enumerate(bodies)
+    )
+    header = read_header(write(tmp_path, source))
+    for n, cause in enumerate(bodies.values()):
+        with pytest.raises(UnsupportedError, match=rf"t\.h:{n + 3}: .*{cause}"):
+            lower(header, header.functions[f"f{n}"])

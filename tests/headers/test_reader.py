@@ -1,0 +1,195 @@
+"""Headers as they are. Expected values are gcc's on x86-64, or follow from the C standard."""
+
+import json
+import sys
+
+import pytest
+
+from tests.headers.support import write
+from tilewire.errors import CannotCheckError, InputError
+from tilewire_headers.reader import Options, read_header
+from tilewire_headers.reader.database import database_options
+
+
+@pytest.fixture(autouse=True)
+def _compiler(need):
+    need("cc")
+
+
+def values(path, **options):
+    return {n: c.value for n, c in read_header(path, Options(**options)).constants.items()}
+
+
+def layout(path, name, **options):
+    record = read_header(path, Options(**options)).records[name]
+    return record.size_bytes, {n: m.offset_bits for n, m in record.members.items()}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("#define N 16 /* a\nb */\n// enum { kOld = 3 };", {"N": 16}),
+        (
+            '#ifdef __cplusplus\nextern "C" {\n#endif\nenum {A=1};\n#ifdef __cplusplus\n}\n#endif',
+            {"A": 1},
+        ),
+        ("enum {E=0x80000101};\n#define M (~0u << 16)", {"E": 0x80000101, "M": 0xFFFF0000}),
+        (
+            "enum {A=1<<4, B, C=B*2, D=-7/2, F=010, G=(uint8_t)0x1FF};",
+            {"A": 16, "B": 17, "C": 34, "D": -3, "F": 8, "G": 255},
+        ),
+        (
+            "#define ROW_SHIFT 16\n#define SH(f) f##_SHIFT\n#define SZ(x) sizeof(x)\n"
+            "#define X SH(ROW)\n#define Y (64/SZ(uint32_t))",
+            {"ROW_SHIFT": 16, "X": 16, "Y": 16},
+        ),
+        ("#if -7%2 == -1\n#define A 1\n#else\n#define A 2\n#endif", {"A": 1}),
+        ("enum {K = 5};\n#define A (K * 32)\n#define B 1\n#undef B", {"K": 5, "A": 160}),
+        (
+            "#define U (~0ull)\n#define S (-0x7fffffffffffffffll - 1)\n#define C 'a'",
+            {"U": 2**64 - 1, "S": -(2**63), "C": 97},
+        ),
+        (
+            "enum {A __attribute__((deprecated)) = 2,"
+            "B = __builtin_types_compatible_p(int, int)};\n#define A A",
+            {"A": 2, "B": 1},
+        ),
+        (
+            'extern int v;\n#define S "s"\n#define F 1.5\n#define P ((void *)0)\n'
+            "#define V v\n#define T unsigned\n"
+            "#define ADDRESS ((unsigned long)&v)\n#define L 1, 2\n#define OPEN (\n"
+            "#define HERE __LINE__\n#define INLINE static inline\n#define INIT {0}\n#define A 1",
+            {"A": 1},
+        ),
+        (
+            "static inline int f(void) { enum {LOCAL = 1}; return ({ LOCAL; }); }\nenum {A};",
+            {"A": 0},
+        ),
+    ],
+)
+def test_constants_are_the_compilers(tmp_path, text, expected):
+    assert values(write(tmp_path, text + "\n")) == expected
+
+
+def test_byte_order_marks_and_crlf_change_neither_values_nor_lines(tmp_path):
+    write(tmp_path, b"\xef\xbb\xbf#define INNER 2\r\n", "inner.h")
+    text = b'\xef\xbb\xbf#define A 1\r\n#define B \\\r\n 3\r\n#include "inner.h"\r\nenum {C}; /* \xe9 */\r\n'
+    header = read_header(write(tmp_path, text))
+    found = {name: (c.value, c.place.line) for name, c in header.visible.items()}
+    assert found == {"A": (1, 1), "B": (3, 2), "INNER": (2, 1), "C": (0, 5)}
+    assert list(header.constants) == ["A", "B", "C"]
+
+
+def test_layouts_are_the_compilers(tmp_path):
+    path = write(
+        tmp_path,
+        """#include <stdint.h>
+        struct __attribute__((packed)) p {uint8_t op; uint32_t addr;};
+        struct q {uint8_t op; uint32_t addr;};
+        typedef struct {uint8_t a; uint16_t b; uint64_t c;} s;
+        struct bf {uint32_t a:1; uint16_t b:16;};
+        struct r {uint32_t wp[CORES]; uint32_t status;};
+        #pragma pack(push, 2)
+        struct u {uint8_t a; union {uint32_t b; uint8_t c;}; uint8_t rest[];};
+        #pragma pack(pop)
+        """,
+    )
+    two = {"defines": ("CORES=2",)}
+    assert layout(path, "struct p", **two) == (5, {"op": 0, "addr": 8})
+    assert layout(path, "struct q", **two) == (8, {"op": 0, "addr": 32})
+    assert layout(path, "s", **two) == (16, {"a": 0, "b": 16, "c": 64})
+    assert layout(path, "struct u", **two) == (6, {"a": 0, "b": 16, "c": 16, "rest": 48})
+    assert layout(path, "struct bf", **two) == (4, {"a": 0, "b": 16})
+    assert layout(path, "struct bf", **two, flags=("-mms-bitfields",))[0] == 8
+    assert layout(path, "struct r", **two)[1]["status"] == 64
+    assert layout(path, "struct r", defines=("CORES=4",))[1]["status"] == 128
+
+
+def test_a_big_endian_cross_compiler_needs_nothing_to_run(tmp_path):
+    pytest.importorskip("ziglang")
+    path = write(
+        tmp_path, "#define L sizeof(long)\n#define V 0x11223344\nstruct b {unsigned a:4, b:12;};\n"
+    )
+    options = {"compiler": f"{sys.executable} -m ziglang clang --target=powerpc-none-eabi"}
+    assert values(path, **options) == {"L": 4, "V": 0x11223344}
+    assert layout(path, "struct b", **options) == (4, {"a": 0, "b": 4})
+
+
+def test_what_does_not_depend_on_a_missing_include_is_still_read(tmp_path):
+    text = """#include "vendor/regs.h"
+    #define A 1
+    #define B (VENDOR_BASE + 1)
+    struct s { vendor_t x; };
+    enum { C = 3 };
+    #if VENDOR_WIDE
+    #define D 8
+    #endif
+    """
+    header = read_header(write(tmp_path, text))
+    assert {n: c.value for n, c in header.constants.items()} == {"A": 1, "C": 3}
+    assert {n: p.line for n, p in header.missing_includes.items()} == {"vendor/regs.h": 1}
+    assert {(p.name, p.place.line) for p in header.problems()} == {
+        ("B", 3),
+        ("s", 4),
+        ("VENDOR_WIDE", 6),
+    }
+
+
+def test_failed_assertions_and_shadowed_names_are_problems(tmp_path):
+    text = (
+        'enum {A = 1};\n_Static_assert(A == 1, "");\n_Static_assert(A == 2, "no");\n#define A 2\n'
+    )
+    found = [(p.kind, p.place.line) for p in read_header(write(tmp_path, text)).problems()]
+    assert found == [("assertion", 3), ("shadowed", 4)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("enum {A};\nnamespace n { enum {B}; }\n", r"t\.h:2: `namespace n \{` is C\+\+"),
+        ("enum class E : int { A };\n", r"t\.h:1: .* is C\+\+"),
+        ("#include <cstdint>\n", r"t\.h:1: includes cstdint, so this is C\+\+"),
+        (b"\x7fELF\2\1\1\0\0", "a binary file"),
+        ("#define A 1\n".encode("utf-16"), "UTF-16"),
+        ("#error wrong chip\n", r"t\.h:1.*wrong chip"),
+        ('#include "t.h"\n#include "t.h"\n', "nested (depth 200|too deeply)"),
+        ("#define M0 1\n" + "".join(f"#define M{n + 1} (M{n}+M{n})\n" for n in range(40)), "limit"),
+    ],
+    ids=["namespace", "class", "library", "binary", "utf-16", "error", "includes", "macros"],
+)
+def test_what_is_not_c_or_runs_away_is_refused_with_its_cause(tmp_path, content, cause):
+    with pytest.raises((InputError, CannotCheckError), match=cause):
+        read_header(write(tmp_path, content))
+
+
+def test_runaway_nesting_meets_a_limit(tilewire, tmp_path):
+    deep = "(" * 5000 + "1" + ")" * 5000
+    result = tilewire(
+        "constants", write(tmp_path, f"enum {{A = {deep}}};\n#define B {deep}\n#define C 1\n")
+    )
+    assert result.exit_code == 2
+    assert result.stderr.count("limit of 256") == 2
+    assert result.stdout.splitlines()[1].split()[:2] == ["C", "1"]
+
+
+def test_a_compilation_database_gives_each_distinct_configuration(tmp_path):
+    entries = [
+        {
+            "directory": str(tmp_path),
+            "file": "a.c",
+            "command": "xcc -Iinc -D N=2 -DX -UX -O2 -fplugin=p -c a.c",
+        },
+        {
+            "directory": str(tmp_path),
+            "file": "b.c",
+            "arguments": ["xcc", "-I", "inc", "-DN=2", "b.c"],
+        },
+        {"directory": str(tmp_path), "file": "c.c", "command": "xcc -DN=4 -fshort-enums c.c"},
+    ]
+    write(tmp_path, json.dumps(entries), "compile_commands.json")
+    assert database_options(tmp_path) == {
+        "a.c (entry 1)": Options((str(tmp_path / "inc"),), ("N=2",)),
+        "c.c (entry 3)": Options((), ("N=4",), ("-fshort-enums",)),
+    }
+    with pytest.raises(InputError, match="entry 1 needs"):
+        database_options(write(tmp_path, '[{"file": "a.c", "command": "cc -I"}]', "bad.json"))
