@@ -24,6 +24,7 @@ bench: $(VENV)/.dev
 generated: $(VENV)/.dev
 	$(if $(HEADERS),,$(error the vectors are recorded from the pinned headers: give HEADERS=dir))
 	$(BIN)/tilewire gen c -o headers/include
+	$(BIN)/tilewire gen docs -o docs/families
 	$(BIN)/tilewire vectors make -o conformance/vectors --headers "$(HEADERS)"
 
 clean:

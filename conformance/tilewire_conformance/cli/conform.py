@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from tilewire.claims import Status
-from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
+from tilewire.cli.decode_options import complete_family
+from tilewire.cli.options import format_option, schema_files, schema_option, settings_option
 from tilewire.cli.output import plain, print_claims, print_json, progress
 from tilewire.errors import InputError
+from tilewire.files import write_text
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.options import jobs_option, shard_option
 from tilewire_conformance.suite.parallel import Shard
@@ -29,11 +31,19 @@ Examples:
 
 @click.command(epilog=_EXAMPLES)
 @click.option(
-    "--headers", metavar="DIR", help="A folder that has the real C headers in or under it."
+    "--headers",
+    type=click.Path(readable=False),
+    metavar="DIR",
+    help="A folder that has the real C headers in or under it.",
 )
 @click.option("-I", "include_dirs", metavar="DIR", multiple=True, help="A folder of includes.")
 @click.option(
-    "--family", "families", metavar="NAME", multiple=True, help="Check only this. May be repeated."
+    "--family",
+    "families",
+    metavar="NAME",
+    multiple=True,
+    shell_complete=complete_family,
+    help="Check only this. May be repeated.",
 )
 @schema_option
 @settings_option
@@ -42,6 +52,12 @@ Examples:
 @shard_option
 @click.option("-v", "--verbose", is_flag=True, help="List every claim and every hazard.")
 @format_option("junit")
+@click.option(
+    "--report",
+    type=click.Path(readable=False),
+    metavar="FILE.html",
+    help="Also write one self-contained page.",
+)
 def command(
     headers: str | None,
     include_dirs: tuple[str, ...],
@@ -53,6 +69,7 @@ def command(
     shard: Shard,
     verbose: bool,
     output_format: str,
+    report: str | None,
 ) -> None:
     """Check everything: headers, vectors, descriptors against oracles, and seeded faults.
 
@@ -60,18 +77,23 @@ def command(
     """
     from tilewire_conformance.suite.conform.request import Request
     from tilewire_conformance.suite.conform.run import conform
+    from tilewire_headers.config import load_config
+    from tilewire_headers.reader.compiler import Options
 
     if headers == "":  # an unset variable in a script, which would mean the current folder
         raise InputError("--headers is empty; give a folder")
     if include_dirs and headers is None:
         raise InputError("-I has no effect without --headers")
+    if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report {report}: give a file name that ends in .html")
     settings = load_settings(settings_path)
-    modules = open_catalog(schemas, settings).modules
+    config = load_config(settings, Options(include_dirs))
     request = Request(
-        schemas=tuple(m.__name__ if m.__spec__ else str(m.__file__) for m in modules),
+        config=config._replace(strict=strict or config.strict),
+        schemas=schema_files(schemas, settings),
         families=families,
         headers=None if headers is None else Path(headers),
-        include_dirs=include_dirs,
+        include_dirs=next(iter(config.configurations.values())).include_dirs,
         strict=strict,
         shard=shard,
     )
@@ -84,6 +106,11 @@ def command(
         click.echo(junit_xml("tilewire conform", outcome.claims), nl=False)
     else:
         _print_text(outcome, verbose=verbose)
+    if report is not None:
+        from tilewire_conformance.suite.conform.page import report_page
+
+        write_text(report, report_page(outcome))
+        click.echo(f"wrote {plain(report)}", err=True)
     raise click.exceptions.Exit(outcome.exit_code)
 
 

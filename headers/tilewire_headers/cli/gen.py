@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tilewire.cli.decode_options import complete_family
 from tilewire.cli.options import open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain
 from tilewire.errors import InputError
@@ -21,13 +22,14 @@ Examples:
   tilewire gen c -o include/               a header for each family
   tilewire gen c -o include/ --check       exit 1 if any is stale
   tilewire gen rust --schema dma.py -o src/
+  tilewire gen docs -o docs/families/      layout pages and diagrams
 """
 _MARK = "`tilewire gen"
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("language", type=click.Choice(["c", "rust"]))
-@click.argument("names", metavar="[FAMILY]...", nargs=-1)
+@click.argument("language", type=click.Choice(["c", "rust", "docs"]))
+@click.argument("names", metavar="[FAMILY]...", nargs=-1, shell_complete=complete_family)
 @click.option(
     "-o",
     "--output",
@@ -47,6 +49,8 @@ def command(
     settings_path: str | None,
 ) -> None:
     """Write freestanding C99 or no_std Rust: constants, codec, formulas and rules.
+
+    `docs` writes a Markdown page and SVG diagrams for each family into a folder.
 
     With no FAMILY, it writes your own families if you have any, and else all.
     """
@@ -73,6 +77,12 @@ def _files(language: str, families: list["Family[Any]"], output: str) -> dict[st
     from tilewire_headers.generate import c_header, c_header_name, rust_crate, rust_module
     from tilewire_headers.generate.plan import plan_of
 
+    if language == "docs":
+        from tilewire_headers.generate.pages import doc_pages
+
+        if output == "-" or Path(output).suffix == ".md":
+            raise click.UsageError("docs are several files, so give a folder with -o")
+        return {str(Path(output) / name): text for name, text in doc_pages(families).items()}
     by_file: dict[str, Family[Any]] = {}
     for family in families:
         name = c_header_name(family) if language == "c" else f"{plan_of(family).module}.rs"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tilewire.claims import Claim, Evidence, Status
 from tilewire.families import Catalog
 from tilewire_conformance.suite.cases import CaseJob, case_jobs, models_for, run_case
+from tilewire_conformance.suite.conform.headers import headers_claims
 from tilewire_conformance.suite.conform.request import HeaderFiles, Request
 from tilewire_conformance.suite.faults import FaultJob, fault_jobs, run_fault
 
@@ -31,6 +32,8 @@ class UntestedJob(NamedTuple):
 
 
 Job = HeadersJob | VectorsJob | UntestedJob | CaseJob | FaultJob
+SHAPE_MARK = "; with "
+"""In the summary of a run of the Ornith layer, what comes before its shape."""
 AREAS = {
     HeadersJob: "headers",
     VectorsJob: "vectors",
@@ -45,7 +48,8 @@ def all_jobs(request: Request, files: HeaderFiles) -> list[Job]:
     from tilewire_headers.check.recorded import recording_of
 
     families, models = request.chosen(), models_for(request.schemas)
-    has_pinned = any(map(recording_of, files.given))
+    # The vectors were recorded from the pinned headers, which a later revision may contradict.
+    has_pinned = any(map(recording_of, files.given)) and not request.config.revision
     jobs: list[Job] = [VectorsJob(request if has_pinned else request._replace(headers=None))]
     if any(family.headers for family in families):
         jobs.insert(0, HeadersJob(request, tuple(files.unseen)))
@@ -70,30 +74,44 @@ def is_long(job: Job) -> bool:
     return isinstance(job, HeadersJob | VectorsJob) or (isinstance(job, CaseJob) and job.real)
 
 
+def is_ornith_layer(job: CaseJob) -> bool:
+    """Whether it is the delta net of Ornith, the model for which the protocol was made."""
+    return job.real and job.case.endswith("/ornith")
+
+
 def run_job(job: Job) -> list[Claim]:
     """One job's claims."""
     match job:
         case HeadersJob():
-            return _headers(job)
+            return headers_claims(job.request, job.unseen)
         case VectorsJob():
             return _vectors(job.request)
         case CaseJob():
-            return [run_case(job)]
+            return [_with_shape(job, run_case(job)) if is_ornith_layer(job) else run_case(job)]
         case FaultJob():
             return [run_fault(job)]
     summary = "has no model with cases, so no descriptor ran"
     return [Claim("device", job.name, Status.SKIPPED, Evidence.ASSUMED, summary)]
 
 
-def _headers(job: HeadersJob) -> list[Claim]:
-    from tilewire_headers.claims import header_claims
-
-    summary = "was not given, and nothing is recorded from it; pass --headers"
-    unseen = [Claim("headers", n, Status.SKIPPED, Evidence.ASSUMED, summary) for n in job.unseen]
-    return unseen + header_claims(job.request.headers, job.request.chosen())
+def _with_shape(job: CaseJob, claim: Claim) -> Claim:
+    """Say how large the case is, by measuring its inputs."""
+    model = models_for(job.schemas)[job.family]
+    case = model.case(job.case)
+    arrays = case.arrays()
+    sizes = {
+        axis: size
+        for given in model.op(case.op).inputs
+        if given.axes and not given.optional
+        for axis, size in zip(given.axes, arrays[given.name].shape, strict=True)
+    }
+    shape = ", ".join(f"{axis} {size}" for axis, size in sizes.items())
+    return claim._replace(summary=f"{claim.summary}{SHAPE_MARK}{shape}")
 
 
 class _Chosen(Catalog):
+    """A catalog that lists only the chosen families, and still finds the others."""
+
     def __init__(self, request: Request):
         super().__init__()
         self.modules, self.own = request.catalog.modules, request.catalog.own

@@ -20,7 +20,7 @@ class Request(NamedTuple):
     """With none, every family is checked."""
     headers: Path | None = None
     include_dirs: tuple[str, ...] = ()
-    config: Config | None = None
+    config: Config = Config()
     strict: bool = False
     shard: Shard = Shard()
 

@@ -1,10 +1,12 @@
 """An outcome in few words: the rows of the short table, its caveats and its verdict."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from math import ceil
 
 from tilewire.claims import Claim, Evidence, Status
 from tilewire_conformance.suite.cases import CaseJob
+from tilewire_conformance.suite.conform.jobs import SHAPE_MARK, is_ornith_layer
 from tilewire_conformance.suite.conform.run import Outcome
 from tilewire_conformance.suite.faults import FaultJob
 from tilewire_headers.findings import count
@@ -30,6 +32,13 @@ def share_of_tolerance(claim: Claim) -> float | None:
     return claim.error / claim.tolerance if claim.tolerance else float("inf")
 
 
+def percent(share: float) -> str:
+    """A share of a tolerance, rounded up."""
+    if share == 0:
+        return "exact"
+    return f"{ceil(share * 100)}%" if share < 10 else "far over"
+
+
 def runs_by_family(outcome: Outcome) -> dict[str, list[tuple[CaseJob, Claim]]]:
     """The runs of the device model."""
     runs: dict[str, list[tuple[CaseJob, Claim]]] = {}
@@ -43,7 +52,7 @@ def short_rows(outcome: Outcome) -> list[Claim]:
     """The claims, with one row for each family's cases and one for all the seeded faults."""
     rows = [claim for job, claim in outcome.results if not isinstance(job, CaseJob | FaultJob)]
     at = sum(row.area != "device" for row in rows)
-    rows[at:at] = [_device_row(family, runs) for family, runs in runs_by_family(outcome).items()]
+    rows[at:at] = [row for item in runs_by_family(outcome).items() for row in _device_rows(*item)]
     if faults := [(job, claim) for job, claim in outcome.results if isinstance(job, FaultJob)]:
         claims = [claim for _, claim in faults]
         caught = sum(claim.status is Status.HOLDS for claim in claims)
@@ -60,12 +69,12 @@ def caveats(outcome: Outcome) -> list[str]:
     request, notes = outcome.request, []
     stand_ins = " and ".join(outcome.files.recorded)
     if request.headers is None:
-        instead = f": facts recorded from {stand_ins} stood in" if stand_ins else ""
+        instead = ", so recorded facts stood in for them" if stand_ins else ""
         notes.append(f"No headers were given{instead}. Pass --headers DIR to check real ones.")
     elif stand_ins:
         notes.append(f"{request.headers} has no {stand_ins}: recorded facts stood in.")
     if request.families:
-        notes.append(f"Only {', '.join(family.name for family in request.chosen())} was chosen.")
+        notes.append(f"Checked only: {', '.join(family.name for family in request.chosen())}.")
     if request.shard.total > 1:
         notes.append(f"This is shard {request.shard}. The whole passes only if every shard does.")
     if any(claim.status is Status.WARNING for claim in outcome.claims):
@@ -87,14 +96,22 @@ def verdict(outcome: Outcome) -> str:
     return f"{held} of {count(len(outcome.claims), 'claim')} hold{rest}"
 
 
-def _device_row(family: str, runs: Runs) -> Claim:
+def _device_rows(family: str, runs: Runs) -> Iterator[Claim]:
+    if usual := [(job, claim) for job, claim in runs if not is_ornith_layer(job)]:
+        yield _device_row(family, usual)
+    if layer := [(job, claim) for job, claim in runs if is_ornith_layer(job)]:
+        row = _device_row(f"{family}: the Ornith layer", layer)
+        sizes = [size for _, c in layer for size in c.summary.partition(SHAPE_MARK)[2].split(", ")]
+        widths = [size for size in dict.fromkeys(sizes) if size and "positions" not in size]
+        yield row._replace(summary=f"{row.summary.partition(';')[0]}: {', '.join(widths)}")
+
+
+def _device_row(subject: str, runs: Runs) -> Claim:
     claims = [claim for _, claim in runs]
     agree = sum(claim.status is Status.HOLDS for claim in claims)
     summary = f"{agree} of {count(len(runs), 'run')} agree"
     shares = [share for share in map(share_of_tolerance, claims) if share is not None]
     if agree == len(runs) and shares:
         most = max(shares)
-        summary += f", using at most {max(most, 0.01):.0%} of tolerance" if most else " exactly"
-    real = dict.fromkeys(job.case.partition("/")[2] for job, _ in runs if job.real)
-    summary += f"; at full size: {', '.join(real)}" if real else ""
-    return Claim("device", family, worst(claims), Evidence.ORACLE, summary)
+        summary += f"; the worst error is {percent(most)} of its tolerance" if most else " exactly"
+    return Claim("device", subject, worst(claims), Evidence.ORACLE, summary)

@@ -1,0 +1,223 @@
+"""The docs' layout pages: one for each family with its diagrams, and an index."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import Any
+
+from tilewire.claims import Evidence
+from tilewire.errors import InputError
+from tilewire.families.opcodes import FIRST_EXTENSION, REGISTRY
+from tilewire.layout import Family, Header
+from tilewire.layout import expr as e
+from tilewire.layout.fields import Slot
+from tilewire.layout.rules import Level, Rule
+from tilewire.layout.variant import Variant
+from tilewire_headers.check.recorded import recording_of
+from tilewire_headers.generate.markdown import code, formula, table, text
+from tilewire_headers.generate.picture import layout_svg
+from tilewire_headers.generate.text import Scope, snake
+
+INDEX = "README.md"
+_MARK = "<!-- Written by `tilewire gen docs` from the schemas. Do not edit. -->"
+_LEVELS = {
+    Level.HEADER: "The C header's own predicate refuses the block.",
+    Level.DEVICE: "A kernel refuses it.",
+    Level.HOST: "The protocol's own host code refuses it.",
+    Level.HAZARD: "Nobody refuses it, and the result is silently wrong.",
+}
+
+
+def doc_pages(families: Sequence[Family[Any]]) -> dict[str, str]:
+    """The text of each file, by its name."""
+    files = {INDEX: _document(_index(families))}
+    owners = {INDEX.lower(): "the index"}
+    for family in families:
+        name = f"{_stem(family)}.md"
+        if name in owners:
+            raise InputError(f"{owners[name]} and {family.name} would both be {name}; rename one")
+        owners[name] = family.name
+        names = Scope()
+        pictures = {v: f"{_stem(family)}.{names.claim(snake(v.name))}.svg" for v in family.variants}
+        files[name] = _document(_page(family, pictures))
+        files |= {file: f"{_MARK}\n{layout_svg(variant)}" for variant, file in pictures.items()}
+    return files
+
+
+def selection(family: Family[Any], variant: Variant) -> str:
+    """When a block is of this class, as in `phase = 1`. Empty if the family has only one."""
+    if family.selector is None:
+        return ""
+    tags = " or ".join(str(tag) for tag, owner in family.tagged.items() if owner is variant)
+    return f"{family.selector.name} = {tags}" if tags else f"any other {family.selector.name}"
+
+
+def _stem(family: Family[Any]) -> str:
+    return snake(family.name).replace("_", "-")
+
+
+def _document(blocks: Iterator[str]) -> str:
+    return "\n\n".join(filter(None, [_MARK, *blocks])) + "\n"
+
+
+def _opcode(number: int | None) -> str:
+    return "" if number is None else f"`0x{number:02X}`"
+
+
+def _index(families: Sequence[Family[Any]]) -> Iterator[str]:
+    links = {family.name: f"[{text(family.name)}]({_stem(family)}.md)" for family in families}
+    yield "# Families"
+    yield table(
+        ("Family", "Opcode", "Words", "Rules", "What it does"),
+        (
+            (
+                links[family.name],
+                _opcode(family.opcode),
+                str(family.word_count),
+                str(len({rule.name for rule in family.rules})),
+                text(family.summary),
+            )
+            for family in families
+        ),
+    )
+    yield "## Rule levels"
+    yield "Encoding refuses at every level by default. Decoding never refuses."
+    yield table(("Level", "When the rule is broken"), _LEVELS.items())
+    yield "## Opcode registry"
+    yield (
+        "Foundry's opcodes, transcribed from its source. Where a number has two meanings, the "
+        f"loaded program decides. Numbers from {_opcode(FIRST_EXTENSION)} to `0xFF` are for "
+        "extensions and your own families; no card reads them."
+    )
+    everywhere = max(len(meaning.programs) for meaning in REGISTRY)
+    yield table(
+        ("Opcode", "Name", "C name", "Declared in", "Programs", "What it does"),
+        (
+            (
+                _opcode(meaning.number),
+                links.get(meaning.name, text(meaning.name)),
+                code(meaning.c_name),
+                code(meaning.declared_in),
+                "all" if len(meaning.programs) == everywhere else ", ".join(meaning.programs),
+                text(meaning.summary),
+            )
+            for meaning in REGISTRY
+        ),
+    )
+
+
+def _page(family: Family[Any], pictures: dict[Variant, str]) -> Iterator[str]:
+    yield f"# {text(family.name)}"
+    yield text(family.summary)
+    opcode = "" if family.opcode is None else f", behind opcode {_opcode(family.opcode)}"
+    yield (
+        f"A block is {family.word_count} little-endian 32-bit words ({family.size_bytes} bytes)"
+        f"{opcode}. Formulas use C's unsigned 32-bit arithmetic. [All families]({INDEX})."
+    )
+    yield "## What the schema rests on"
+    yield "\n".join(f"- {_basis(family, header)}" for header in family.headers) or (
+        "No C header is bound to it, so the schema is the only statement of this layout."
+    )
+    for variant, picture in pictures.items():
+        when = selection(family, variant)
+        yield f"## {text(variant.name)} ({text(when)})" if when else "## Layout"
+        yield f"![The bits of {text(variant.name)}]({picture})"
+        yield from _variant(variant)
+    yield from _builds(family)
+    yield from _rules(family)
+
+
+def _basis(family: Family[Any], header: Header) -> str:
+    if header.evidence is Evidence.TRANSCRIBED:
+        how = "transcribed by reading its source. Its functions are not checked."
+    elif recording_of(header.file_name) and "@" not in family.name:
+        how = (
+            f"its constants are compared and its {len(header.functions)} functions are proved "
+            "equal by `tilewire check`. Facts recorded from it stand in when it is not at hand."
+        )
+    else:
+        how = (
+            "nothing is recorded from it, so the schema is assumed until `tilewire check` sees it."
+        )
+    return f"{code(header.file_name)}: {how}"
+
+
+def _variant(variant: Variant) -> Iterator[str]:
+    yield table(
+        ("Word", "Bits", "Field", "Meaning", "Zero means", "C names"),
+        map(_field, variant.slots.values()),
+    )
+    yield table(
+        ("Effective value", "What the device acts on"),
+        (
+            (code(name), formula(value.args[0] if value.name == name and value.args else value))
+            for name, value in variant.effective.items()
+        ),
+    )
+    rows = []
+    for operand in variant.operands:
+        x, y, address, size, used = (part.expr for part in operand.parts.values())
+        when = "" if used is e.TRUE else formula(used)
+        place = f"{formula(x)}, {formula(y)}", formula(address), formula(size)
+        rows.append((text(operand.name), text(operand.access), *place, when))
+    yield table(("Operand", "Access", "Endpoint", "Address", "Bytes", "Only if"), rows)
+
+
+def _field(slot: Slot) -> tuple[str, ...]:
+    last = slot.bit_offset + slot.width_bits - 1
+    named = ", ".join(f"{item.value} {code(item.name)}" for item in slot.field.names or ())
+    return (
+        str(slot.word_index),
+        str(last) if slot.width_bits == 1 else f"{slot.bit_offset}-{last}",
+        code(slot.name),
+        text(slot.field.meaning) + (f" ({named})" if named else ""),
+        text(slot.field.zero_means),
+        ", ".join(map(code, slot.c_constants)),
+    )
+
+
+def _builds(family: Family[Any]) -> Iterator[str]:
+    build_type: Any = family.build_type
+    if build_type is None:
+        return
+    yield "## Builds"
+    yield (
+        "The loaded program fixes these, so they never go on the wire. Choose with `--build`. "
+        "A rule that reads a value which is not known is not evaluated."
+    )
+    defaults = [build_type._field_defaults.get(name) for name in build_type._fields]
+    builds = [("(defaults)", defaults), *((code(n), b) for n, b in family.builds.items())]
+    yield table(
+        ("Build", *map(code, build_type._fields)),
+        ((name, *map(_setting, build)) for name, build in builds),
+    )
+
+
+def _setting(value: object) -> str:
+    if value is None:
+        return "not known"
+    return text(value.name if isinstance(value, Enum) else value).lower()
+
+
+def _rules(family: Family[Any]) -> Iterator[str]:
+    alike: dict[tuple[object, ...], list[Rule]] = {}
+    for rule in family.rules:
+        key = rule.name, rule.level, rule.meaning, rule.remedy, rule.needs
+        alike.setdefault(key, []).append(rule)
+    if not alike:
+        return
+    yield "## Rules"
+    yield f"The level says [who refuses]({INDEX}#rule-levels) a block that breaks the rule."
+    rows = [
+        (
+            code(rules[0].name),
+            rules[0].level,
+            ", ".join(text(rule.block_type.__name__) for rule in rules) if family.selector else "",
+            text(rules[0].meaning),
+            text(rules[0].remedy),
+            ", ".join(map(code, rules[0].needs)),
+        )
+        for level in Level
+        for rules in alike.values()
+        if rules[0].level is level
+    ]
+    yield table(("Rule", "Level", "Blocks", "What must hold", "Remedy", "Needs"), rows)

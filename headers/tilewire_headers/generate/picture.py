@@ -1,0 +1,135 @@
+"""A block's bit layout as SVG, for the docs and for the report of `tilewire conform`."""
+
+import html
+from collections.abc import Iterator, Sequence
+
+from tilewire.layout.expr import WORD_BITS
+from tilewire.layout.fields import Slot, by_word
+from tilewire.layout.variant import Variant
+
+_BIT, _ROW, _GAP, _LINE = 14, 22, 3, 15
+_LEFT, _TOP, _RIGHT = 40, 24, 8
+_CHARACTER = 7.3
+"""The width of a character in any common monospace font at 12 pixels."""
+_WIDTH = _LEFT + WORD_BITS * _BIT + _RIGHT
+
+KINDS = {
+    "number": "number",
+    "choice": "flag or choice",
+    "address": "address",
+    "float": "float",
+    "reserved": "reserved",
+}
+"""The classes that colour a field, with their names for a legend."""
+
+STYLE = """\
+.layout { font: 12px ui-monospace, Menlo, Consolas, "DejaVu Sans Mono", monospace }
+.layout text { fill: #1c2330 }
+.layout .scale { fill: #5b6575; font-size: 10px }
+.layout .paper { fill: #fff }
+.layout path { fill: none; stroke: #8a94a6 }
+.layout .number { fill: #e3edfb; stroke: #7ea3d8 }
+.layout .choice { fill: #fdeecb; stroke: #d2a43c }
+.layout .address { fill: #dcf3e6; stroke: #63b389 }
+.layout .float { fill: #eee4fa; stroke: #a688d3 }
+.layout .reserved { fill: #f3f4f6; stroke: #aab1bd; stroke-dasharray: 3 2 }
+@media (prefers-color-scheme: dark) {
+  .layout text { fill: #e4e8ef }
+  .layout .scale { fill: #9aa4b5 }
+  .layout .paper { fill: #181d26 }
+  .layout .number { fill: #1f3350; stroke: #4a72ab }
+  .layout .choice { fill: #493916; stroke: #a37f2c }
+  .layout .address { fill: #173d2c; stroke: #3e8b63 }
+  .layout .float { fill: #34274d; stroke: #7c5fb0 }
+  .layout .reserved { fill: #21262f; stroke: #596273 }
+}
+"""
+
+
+def printable(text: object) -> str:
+    """Any text, with what cannot be seen spelled out."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+
+
+def escaped(text: object) -> str:
+    """Any text as the content of an element or attribute, in HTML and in XML."""
+    return html.escape(printable(text))
+
+
+def kind_of(slot: Slot) -> str:
+    """Which of `KINDS` a field is."""
+    is_choice = slot.field.kind == "number" and (slot.field.names or slot.width_bits == 1)
+    return "choice" if is_choice else slot.field.kind if slot.field.kind in KINDS else "number"
+
+
+def layout_svg(variant: Variant, *, standalone: bool = True) -> str:
+    """One row for each word, with bit 0 on the right. A page that embeds it supplies `STYLE`."""
+    parts, y = list(_scale()), _TOP
+    for word in by_word(variant.block_type):
+        drawn, height = _word(word, y)
+        parts += drawn
+        y += height
+    height = y + _RIGHT - _GAP
+    namespace = ' xmlns="http://www.w3.org/2000/svg"' * standalone
+    return "\n".join(
+        [
+            f'<svg{namespace} class="layout" width="{_WIDTH}" height="{height}" role="img" '
+            f'viewBox="0 0 {_WIDTH} {height}" aria-label="The bits of {escaped(variant.name)}">',
+            *[f"<style>\n{STYLE}</style>"] * standalone,
+            f'<rect class="paper" width="{_WIDTH}" height="{height}" rx="6"/>',
+            *parts,
+            "</svg>\n",
+        ]
+    )
+
+
+def _scale() -> Iterator[str]:
+    yield _text(_LEFT - 7, _TOP - 7, "word", "end", "scale")
+    for bit in (31, 24, 16, 8, 0):
+        yield _text(_LEFT + (WORD_BITS - bit - 0.5) * _BIT, _TOP - 7, bit, "middle", "scale")
+
+
+def _word(word: Sequence[Slot], top: int) -> tuple[list[str], int]:
+    """A word's elements and its height.
+
+    A name too long for its box goes below and to the left, or else above and to the right.
+    The outermost comes first in each stack, so no line crosses a name.
+    """
+    outside = [slot for slot in word if len(slot.name) * _CHARACTER > slot.width_bits * _BIT - 4]
+    below = [s for s in reversed(outside) if len(s.name) * _CHARACTER < _middle(s) - 12]
+    above = [slot for slot in outside if slot not in below]
+    y = top + len(above) * _LINE
+    parts = [_text(_LEFT - 7, y + 15, word[0].word_index, "end", "scale")]
+    parts += [_box(slot, y, labelled=slot not in outside) for slot in word]
+    for line, slot in enumerate(above):
+        parts.append(_callout(slot, y, y - line * _LINE - 8, direction=1))
+    for line, slot in enumerate(below):
+        parts.append(_callout(slot, y + _ROW, y + _ROW + line * _LINE + 9, direction=-1))
+    return parts, len(outside) * _LINE + _ROW + _GAP + _GAP * bool(below)
+
+
+def _middle(slot: Slot) -> float:
+    return _LEFT + (WORD_BITS - slot.bit_offset - slot.width_bits / 2) * _BIT
+
+
+def _box(slot: Slot, y: int, *, labelled: bool) -> str:
+    width = slot.width_bits * _BIT
+    return (
+        f"<g><title>{escaped(f'{slot.name}, {slot.place}: {slot.field.meaning}')}</title>"
+        f'<rect class="{kind_of(slot)}" x="{_middle(slot) - width / 2:g}" y="{y}" '
+        f'width="{width}" height="{_ROW}" rx="2"/>'
+        f"{_text(_middle(slot), y + 15, slot.name, 'middle') * labelled}</g>"
+    )
+
+
+def _callout(slot: Slot, start_y: int, y: int, *, direction: int) -> str:
+    x = _middle(slot)
+    room = int((_WIDTH - x - 10 if direction > 0 else x) / _CHARACTER)
+    name = slot.name if len(slot.name) <= room else f"{slot.name[: max(room - 1, 0)]}…"
+    label = _text(x + 9 * direction, y + 4, name, "start" if direction > 0 else "end")
+    return f'<path d="M{x:g} {start_y}V{y}h{6 * direction}"/>{label}'
+
+
+def _text(x: float, y: float, text: object, anchor: str, style: str = "") -> str:
+    styled = f' class="{style}"' if style else ""
+    return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}"{styled}>{escaped(text)}</text>'
