@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from tilewire.families.queue import COORDINATE_LIMIT, DRAM_ALIGNMENT, DRAM_BANK_BYTES
-from tilewire.layout import Level, Rules, Span, known, no_wrap
+from tilewire.layout import Level, Rules, Span, formula, known, no_wrap
 from tilewire.layout.operands import Operand
 from tilewire.layout.rules import call_in_context
 
@@ -55,14 +55,16 @@ def _add(
     rules.add(name, rule, level=Level.HAZARD, on=list(on), meaning=text[0], remedy=text[1])
 
 
+@formula
+def _is_reachable(x: int, y: int, used: int) -> bool:
+    return not used or (x < COORDINATE_LIMIT and y < COORDINATE_LIMIT)
+
+
 def _add_endpoint_rule(rules: Rules, kind: type, items: list[Operand]) -> None:
     # One rule for all, as operands often share their coordinates.
     def reachable(block: Any, **context: Any) -> bool:
-        coordinates = 0
-        for item in items:
-            span = call_in_context(item.span, block, **context)
-            coordinates |= span.x | span.y if span.used else 0
-        return coordinates < COORDINATE_LIMIT
+        spans = (call_in_context(item.span, block, **context) for item in items)
+        return all(_is_reachable(span.x, span.y, span.used) for span in spans)
 
     rules.add(
         "endpoints-fit-noc",
@@ -79,8 +81,8 @@ def _add_own_rules(rules: Rules, item: Operand) -> None:
         return span.address % DRAM_ALIGNMENT == 0
 
     def in_bank(span: Span) -> bool:
-        size = span.size_bytes
-        return no_wrap(size) and size <= DRAM_BANK_BYTES and span.address <= DRAM_BANK_BYTES - size
+        end = span.address + span.size_bytes
+        return no_wrap(end) and end <= DRAM_BANK_BYTES
 
     name = item.name
     for holds, suffix, meaning, remedy in (
@@ -106,9 +108,8 @@ def _add_apart_rule(
     def apart(a: Span, b: Span) -> bool:
         if a.x != b.x or a.y != b.y or (may_coincide and a.address == b.address):
             return True
-        if a.address < b.address:
-            return b.address - a.address >= a.size_bytes
-        return a.address - b.address >= b.size_bytes
+        # An end that wraps is left to the rule on banks.
+        return a.address + a.size_bytes <= b.address or b.address + b.size_bytes <= a.address
 
     unless = ", unless they are one buffer" if may_coincide else ""
     _add(

@@ -4,7 +4,6 @@ The generated code only ever says yes. Whatever it cannot accept goes to a plain
 finds the cause and words the error.
 """
 
-import operator
 import struct
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
@@ -46,7 +45,8 @@ class _Packing:
         item = f"w{word[0].word_index}"
         self.items.append(item)
         self.reads += [f"{item} >> {slot.bit_offset} & {slot.maximum}" for slot in word]
-        self.writes.append(" | ".join(f"{self.locals[s.name]} << {s.bit_offset}" for s in word))
+        placed = (f"{self.locals[slot.name]} << {slot.bit_offset}" for slot in word)
+        self.writes.append(" | ".join(text.removesuffix(" << 0") for text in placed))
         self.packed += word
 
 
@@ -83,40 +83,40 @@ def compile_decoder(
 def compile_encoder(variants: list[Variant], finish: Callable[..., bytes]) -> Callable[..., bytes]:
     """`encode(block, ...)`.
 
-    `finish(block, raw, build, descriptor)` takes every case that needs a second look. `raw` is None
+    `finish(block, raw, strict, build, descriptor)` takes every case that needs a second look. `raw` is None
     if the block could not be packed.
     """
-    scope: dict[str, object] = {"index": operator.index, "finish": finish, "error": struct.error}
+    scope: dict[str, object] = {"finish": finish, "error": struct.error}
     body = ["kind = type(block)"]
     for key, variant in enumerate(variants):
         packing = _Packing(variant)
         scope[f"type{key}"], scope[f"pack{key}"] = variant.block_type, packing.struct.pack
         body += [f"if kind is type{key}:", *indented(_encoding(variant, packing, f"pack{key}"))]
-    body.append("return finish(block, None, build, descriptor)")
+    body.append("return finish(block, None, strict, build, descriptor)")
     return define("encode", "block, /, *, strict=True, build=None, descriptor=None", body, scope)
 
 
 def _encoding(variant: Variant, packing: _Packing, pack: str) -> list[str]:
     names = packing.locals
-    holds = e.all_of(rule.expr for rule in variant.rules if not rule.needs)
+    holds = e.simplified(e.all_of(rule.expr for rule in variant.rules if not rule.needs))
     statements, (all_hold,) = python_source([holds], names)
     _, (selected,) = python_source([variant.selected], names)
-    # A NumPy integer would wrap at its own width in the shifts and the rules.
-    computed = [slot.name for slot in packing.packed] + [v.name for v in e.variables(holds)]
-    too_wide = " or ".join(f"{names[slot.name]} >> {slot.width_bits}" for slot in packing.packed)
+    too_wide = " or ".join(f"not 0 <= {names[s.name]} <= {s.maximum}" for s in packing.packed)
     return [
         f"{', '.join(names.values())}, = block",
         "try:",
-        *(f"    {names[name]} = index({names[name]})" for name in dict.fromkeys(computed)),
-        f"    raw = {pack}({', '.join(packing.writes)})",
+        # A NumPy integer would wrap at its own width in the shifts and the rules. Any among the
+        # fields makes this sum a NumPy float, which is the quickest way to notice.
+        "    plain = type(sum(block, 0.0)) is float",
+        f"    raw = {pack}({', '.join(packing.writes)}) if plain else None",
         "except (error, TypeError, OverflowError):",
         "    raw = None",
         f"if raw is None or {too_wide or False} or not {selected}:",
-        "    return finish(block, None, build, descriptor)",
+        "    return finish(block, None, strict, build, descriptor)",
         "if not strict:",
         "    return raw",
         *statements,
         f"if {all_hold} and build is None and descriptor is None:",
         "    return raw",
-        "return finish(block, raw, build, descriptor)",
+        "return finish(block, raw, strict, build, descriptor)",
     ]

@@ -140,6 +140,8 @@ def binary(op: Op, left: Expr, right: Expr) -> Expr:
     left, right = number(left), number(right)
     if left.op is right.op is Op.CONST:
         return const((ARITHMETIC.get(op) or COMPARISONS[op])(left.bound, right.bound))
+    if left is right and op in _OPPOSITES:
+        return const(COMPARISONS[op](0, 0))
     if op in COMPARISONS:
         return _node(op, (left, right), 1, True)
     if right.op is Op.CONST and _RIGHT_IDENTITIES.get(op) == right.bound:
@@ -246,13 +248,9 @@ def _choose_condition(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
 def fold(root: Expr, visit: Callable[[Expr, list[T]], T], done: dict[Expr, T] | None = None) -> T:
     """Compute `visit(node, results of its arguments)` once for each node that is not in `done`."""
     results = {} if done is None else done
-
-    def result(node: Expr) -> T:
-        if node not in results:
-            results[node] = visit(node, [result(arg) for arg in node.args])
-        return results[node]
-
-    return result(root)
+    if root not in results:
+        results[root] = visit(root, [fold(arg, visit, results) for arg in root.args])
+    return results[root]
 
 
 def nodes(*roots: Expr) -> list[Expr]:
@@ -296,6 +294,16 @@ def substitute(root: Expr, values: Mapping[str, Expr]) -> Expr:
         return rebuilt(node, args)
 
     return fold(root, visit)
+
+
+def simplified(condition: Expr) -> Expr:
+    """The same condition, with each conjunct taken for granted inside those that follow it."""
+    known: dict[Expr, Expr] = {}
+    parts = []
+    for part in conjuncts(condition):
+        parts.append(fold(part, rebuilt, dict(known)))
+        known |= {part: TRUE, negate(part): FALSE}
+    return all_of(parts)
 
 
 def evaluate(root: Expr, values: Mapping[str, int]) -> int:

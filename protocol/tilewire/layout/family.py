@@ -219,7 +219,7 @@ class Family(Generic[B]):
         for variant in self.variants:
             rules = [r for r in variant.rules if r.level in chosen and r.can_evaluate(build, None)]
             holds = with_build(e.all_of([variant.selected, *(r.expr for r in rules)]), build)
-            accepted = e.either(accepted, variant.on_words(holds, self.words))
+            accepted = e.either(accepted, variant.on_words(e.simplified(holds), self.words))
         return accepted
 
     def builder(self, block_type: Callable[P, T]) -> Callable[P, T]:
@@ -302,11 +302,15 @@ class Family(Generic[B]):
         got = view.nbytes if view.contiguous else "a buffer with gaps"
         raise InputError(f"{self.name}: a block is {self.size_bytes} bytes, got {got}")
 
-    def _finish_encoding(self, block: Any, raw: bytes | None, build: Any, descriptor: Any) -> bytes:
+    def _finish_encoding(
+        self, block: Any, raw: bytes | None, strict: bool, build: Any, descriptor: Any
+    ) -> bytes:
         variant = self.variant_of(block)
         if raw is None:
-            for slot, value in zip(variant.slots.values(), block, strict=True):
-                checked(f"{self.name}: {slot.name}", value, slot.maximum)
+            values = zip(variant.slots.values(), block, strict=True)
+            plain = block._make(checked(f"{self.name}: {s.name}", v, s.maximum) for s, v in values)
+            if set(map(type, block)) != {int}:
+                return self.encode(plain, strict=strict, build=build, descriptor=descriptor)
             # Every field fits, which leaves one cause.
             name = self.selector.name if self.selector else ""
             raise InputError(

@@ -8,6 +8,8 @@ from tilewire.layout import expr as e
 from tilewire.layout.expr import WORD_BITS, WORD_MAX, Expr, Op
 
 _LOGIC = {Op.BOTH: "and", Op.EITHER: "or"}
+_MASKED = f" & {WORD_MAX:#x})"
+"""How a wrapping operation ends. Constants are spelt in decimal, so nothing else ends so."""
 
 
 def python_source(roots: Sequence[Expr], inputs: Mapping[str, str]) -> tuple[list[str], list[str]]:
@@ -23,7 +25,9 @@ def python_source(roots: Sequence[Expr], inputs: Mapping[str, str]) -> tuple[lis
 
     def visit(node: Expr, args: list[str]) -> str:
         text = inputs[node.name] if node.op is Op.VAR else _spell(node, args)
-        if uses[node] < 2 or node.op is Op.CONST or text.isidentifier():
+        # A shared part is computed whether or not it is reached, which a bare test is not worth.
+        is_cheap = node.op is Op.CONST or (node.is_bool and not any(a.args for a in node.args))
+        if uses[node] < 2 or is_cheap or text.isidentifier():
             return text
         statements.append(f"t{len(statements)} = {text}")
         return f"t{len(statements) - 1}"
@@ -61,11 +65,14 @@ def _spell(node: Expr, args: list[str]) -> str:
 
 def _spell_arithmetic(node: Expr, left: str, right: str) -> str:
     second = node.args[1]
+    wraps = e.unwrapped_bound(node.op, *node.args) > WORD_MAX
+    if wraps and node.op in (Op.ADD, Op.SUB, Op.MUL):  # one mask at the end does for a whole chain
+        left, right = (s[1 : -len(_MASKED)] if s.endswith(_MASKED) else s for s in (left, right))
     text = f"({left} {'//' if node.op is Op.DIV else node.op.value} {right})"
     if node.op in (Op.DIV, Op.MOD) and (second.op is not Op.CONST or not second.bound):
         return f"({text} if {right} else {WORD_MAX if node.op is Op.DIV else left})"
-    if e.unwrapped_bound(node.op, *node.args) > WORD_MAX:
-        text = f"({text} & {WORD_MAX})"
+    if wraps:
+        text = f"({text}{_MASKED}"
     if node.op is Op.SHL and second.bound >= WORD_BITS:
         return f"({text} if {right} < {WORD_BITS} else 0)"
     return text

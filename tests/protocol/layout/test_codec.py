@@ -39,7 +39,7 @@ def test_any_bytes_survive_and_equal_construct(family):
 
 @every_family
 def test_every_judge_gives_the_reference_verdict(family):
-    raws = list(blocks_near_edges(family, 100))
+    raws = [bytes(family.size_bytes), *blocks_near_edges(family, 100)]
     build = next(reversed(family.builds.values()), None)
     refused, headers = [], []
     for raw in raws:

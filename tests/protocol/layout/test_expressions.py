@@ -124,3 +124,12 @@ def test_every_evaluator_agrees_with_the_reference(tree, values):
 def test_exact_means_that_no_step_left_32_bits(tree, steps, values):
     fits = all(0 <= step < TOP for step in steps(**values))
     assert e.evaluate(e.exact(expression(tree)), values) == fits
+
+
+@settings(max_examples=200)
+@given(st.lists(trees, min_size=2, max_size=2), st.sampled_from([e.both, e.either]), inputs)
+def test_simplifying_keeps_the_meaning(pair, connect, values):
+    first, second = (e.truth(expression(tree)) for tree in pair)
+    for repeated in (first, e.negate(first)):
+        whole = e.both(first, e.negate(connect(second, repeated)))
+        assert e.evaluate(e.simplified(whole), values) == e.evaluate(whole, values)

@@ -187,12 +187,14 @@ def _state(b: Conv | Delta) -> Span:
     return Span(b.state_x, b.state_y, b.state_address, tiles * TILE_BYTES)
 
 
+@formula
+def _constant_tiles_read(b: Delta) -> int:
+    return delta_constant_tiles(b) if b.reads_decay_tiles else len(ConstantTile)
+
+
 @operand("constants", "read")
 def _constants(b: Conv | Delta) -> Span:
-    if isinstance(b, Conv):
-        tiles = conv_constant_tiles(b)
-    else:
-        tiles = delta_constant_tiles(b) if b.reads_decay_tiles else len(ConstantTile)
+    tiles = conv_constant_tiles(b) if isinstance(b, Conv) else _constant_tiles_read(b)
     return Span(b.constant_x, b.constant_y, b.constant_address, tiles * TILE_BYTES)
 
 
