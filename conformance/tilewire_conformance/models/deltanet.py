@@ -13,6 +13,7 @@ from tilewire.staging.deltanet import (
     DeltaLayer,
     Plan,
     Programs,
+    needs_sub_chunks,
     read_strips,
     upload_strips,
 )
@@ -34,6 +35,7 @@ from tilewire_conformance.precision import Precision
 Make = Callable[[np.random.Generator], Arrays]
 Draw = Callable[[Choose], tuple[Arrays, Options]]
 
+FP32_LIMIT = 2e-5
 SLOW_DECAY = (0.90, 0.999)
 FAST_DECAY = (1e-7, 1e-3)
 CHUNK_ROWS = Option("chunk_rows", int, TILE_ROWS, "Positions in each strip, up to 32.")
@@ -189,7 +191,7 @@ def _stage_conv(image: Image, arrays: Arrays, options: Options) -> Staged:
 
 def _stage_delta(image: Image, arrays: Arrays, options: Options) -> Staged:
     stored = _as_stored(arrays)
-    positions, v_heads, size = stored["v"].shape
+    _, v_heads, size = stored["v"].shape
     flags = ("compact", "state_round", "decay_swap", "serialize")
     layer = DeltaLayer(
         image,
@@ -200,9 +202,12 @@ def _stage_delta(image: Image, arrays: Arrays, options: Options) -> Staged:
         **{name: options.get(name, False) for name in flags},
         **_BANKS,
     )
-    qkv = np.concatenate([stored[name] for name in "qkv"], axis=1).reshape(positions, -1)
+    if options.get("sub_chunks", False) is None:
+        alike = needs_sub_chunks(stored["k"], stored["beta"], chunk_rows=options["chunk_rows"])
+        options = {**options, "sub_chunks": alike}
+    qkv = (stored[name] for name in "qkv")
     y = layer.stage(
-        upload_strips(image, "qkv", qkv, chunk_rows=options["chunk_rows"]),
+        upload_strips(image, "qkv", *qkv, chunk_rows=options["chunk_rows"]),
         stored["decay"],
         stored["beta"],
         plan=_plan(options),
@@ -249,7 +254,7 @@ def _delta_tolerance(trial: Trial) -> Tolerance:
             np.abs(trial.expected).max(initial=0, where=np.isfinite(trial.expected)), typical
         )
     if not (trial.precision in _TRUNCATING or options["state_round"] or options.get("decay_swap")):
-        return Tolerance(2e-5, "gates and state stored as fp32, and fp32 sums", scale)
+        return Tolerance(FP32_LIMIT, "gates and state stored as fp32, and fp32 sums", scale)
     at_once = 1 if "rows" in options else options["chunk_rows"]
     at_once = min(at_once, FACE_ROWS) if options.get("sub_chunks") else at_once
     steps = min(-(-len(stored["v"]) // at_once), 64)

@@ -111,7 +111,7 @@ _FAULTS = (
     Fault("state-out-dropped", "A target is given without STATE_OUT", f"{_DELTA}/state-out",
           upload=_set(state_out=0)),
     Fault("blocked-heads", "Value heads share key heads in blocks, not interleaved", _STEPS,
-          patch=(strips, "stream_tiles", blocked_heads)),
+          patch=(strips, "head_tiles", blocked_heads)),
     Fault("read-before-write", "y is read from the state before the position's own write", _STEPS,
           patch=(compute, "delta_step", _read_before_write)),
     Fault("gates-swapped", "The betas come before the decays", _STEPS,

@@ -9,7 +9,7 @@ from tilewire.families import gdnc
 from tilewire.families.gdnc.addresses import ConstantTile, GateRun, Stream
 from tilewire.families.gdnc.blocks import TILE_BYTES
 from tilewire.staging import Image, gates
-from tilewire.staging.image import Enqueue
+from tilewire.staging.image import Enqueue, Write
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.device.compute import gdnc as compute
 from tilewire_conformance.device.kernels import gdnc as kernel
@@ -27,7 +27,7 @@ _COMMON = (
 )
 _DELTA_OPTIONS = (
     *_COMMON,
-    Option("sub_chunks", bool, False, "Run 16 rows at a time, which survives correlated keys."),
+    Option("sub_chunks", bool, None, "Run 16 rows at a time. By default, if the keys correlate."),
     Option("compact", bool, False, "Send bare decays and betas, for the device to expand."),
     deltanet.STATE_ROUND,
 )
@@ -102,6 +102,12 @@ def _swap_sub_chunks(image: Image) -> None:
     image.steps.insert(second, image.steps.pop(first))
 
 
+def _leave_stale_row(image: Image) -> None:
+    x = image.buffers["x"]
+    first_send = next(n for n, step in enumerate(image.steps) if isinstance(step, Enqueue))
+    image.steps.insert(first_send, Write(x.endpoint, x.end - 4, np.ones(1, "<f4").view(np.uint8)))
+
+
 def _swap_constants(tiles: Any) -> None:
     tiles[:2] = tiles[1::-1].copy()
 
@@ -128,11 +134,13 @@ def _write_prefix(_original: Any, job: Any, tiles: Any, pages: Any, offset: int)
     job.operand("output").write_pieces(tiles * TILE_BYTES, pages[..., : faces * TILE_BYTES // 2])
 
 
-def blocked_heads(original: Any, block: Any, heads: Any) -> Any:
-    """In place of `stream_tiles`: value head h reads key head h // (v_heads / k_heads)."""
-    tiles = original(block, heads // (block.v_heads // block.k_heads))
-    tiles[Stream.V] = original(block, heads)[Stream.V]
-    return tiles
+def blocked_heads(original: Any, block: Any) -> Any:
+    """In place of `head_tiles`: value head h reads key head h // (v_heads / k_heads)."""
+    tiles = original(block)
+    moved = tiles.heads // (block.v_heads // block.k_heads) - tiles.heads % block.k_heads
+    streams = tiles.streams.copy()
+    streams[: Stream.V] += moved[:, None] * block.state_tiles
+    return tiles._replace(streams=streams)
 
 
 _RAGGED, _CHUNKS, _SUB = f"{_CONV}/ragged", f"{_DELTA}/ragged", f"{_DELTA}/sub-chunks"
@@ -168,7 +176,7 @@ _FAULTS = (
           upload=_each("constants*", _swap_constants)),
     Fault("beta-zero", "Every beta is 0", _CHUNKS, patch=_set_betas(0, slice(None))),
     Fault("blocked-heads", "Value heads share key heads in blocks, not interleaved", _CHUNKS,
-          patch=(strips, "stream_tiles", blocked_heads)),
+          patch=(strips, "head_tiles", blocked_heads)),
     Fault("ratio-of-products", "F is P[last] / P[t], which is 0/0 for small decays",
           f"{_DELTA}/fast-decay", patch=(gates, "gate_runs", _ratio_to_end)),
     Fault("beta-live", "The rows above a sub-chunk keep a beta", _SUB,
@@ -184,7 +192,7 @@ _FAULTS = (
           f"{_DELTA}/head-slices",
           upload=_edit_blocks(lambda b: b._replace(head_first=0) if b.head_first == 1 else b)),
     Fault("stale-tail", "The host leaves old rows after a ragged chunk", _RAGGED,
-          upload=_set("x", np.s_[-1, 7:], 1)),
+          upload=_leave_stale_row),
 )
 # fmt: on
 

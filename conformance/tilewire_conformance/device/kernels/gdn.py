@@ -112,9 +112,8 @@ def _delta(job: Job, block: Delta) -> None:
     for name, span in (("scaler", 2 * width), ("vector", width + GATE_PAGES)):
         job.push(name, pages=pages[name], span=span, count=count * block.rows)
 
-    heads = strips.owned_heads(block)
+    heads, streams, y_tiles, tiles, _ = strips.head_tiles(block)
     sequence_checks.check_rows(job, heads, _rows(block), chunked=False)
-    streams, tiles = strips.stream_tiles(block, heads), strips.state_tiles(block, heads)
     inputs = strips.load_rows(job, job.operand("input"), streams, _source_rows(block))
     gates = job.operand("gates").read(at.gate_bytes(block)).view("<f4").reshape(block.rows, -1)
     decays, betas = unit.array(gates[:, heads]), unit.array(gates[:, block.v_heads + heads])
@@ -134,7 +133,6 @@ def _delta(job: Job, block: Delta) -> None:
         packed = unit.pack(state, FP32)
         target.write_tiles(tiles, packed, FP32)
         state = unit.unpack(packed, FP32)
-    y_tiles = strips.y_tiles(block, heads)
     strips.store_rows(job.operand("output"), y_tiles, _rows(block), np.array(outputs))
 
 

@@ -1,6 +1,5 @@
 """The gdnc kernel: bytes in, the array functions, bytes out."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,6 @@ from tilewire_conformance.device.kernels import sequence_checks, strips
 from tilewire_conformance.device.kernels.strips import FP32, Indices
 
 _WORD = 1 << 32
-# Heads are computed in groups with this many tiles of state, whose temporaries stay in the cache.
-_GROUP_TILES = 128
 
 
 def run(job: Job) -> None:
@@ -78,9 +75,8 @@ def _delta(job: Job, block: Any) -> None:
     for name, span in (("in", 3 * width), ("state", width * width), ("vector", GATE_SPAN)):
         job.push(name, pages=job.build.pages[name], span=span, count=count)
 
-    heads = strips.owned_heads(block)
+    heads, streams, y_tiles, state_tiles, decay_tiles = strips.head_tiles(block)
     source, state = job.operand("input"), job.operand("state")
-    streams, state_tiles = strips.stream_tiles(block, heads), strips.state_tiles(block, heads)
     # Value heads that share a key head share its products too, by broadcasting.
     period = _key_period(streams[at.Stream.K, :, 0], block.k_heads)
     q, k = (source.load(tiles[:period, None], FP32) for tiles in streams[:2])
@@ -88,7 +84,7 @@ def _delta(job: Job, block: Any) -> None:
     # A first_row that wraps has no meaning as a row. What matters then is where y lands.
     first_row = block.first_row if block.first_row < TILE_ROWS else 0
     rows = range(first_row, first_row + block.chunk_rows)
-    gates, decay = _gates(job, block, heads, rows)
+    gates, decay = _gates(job, heads, decay_tiles, rows)
     constants = job.operand("constants").load(np.arange(len(at.ConstantTile))[:, None, None], FP32)
 
     sequence_checks.check_rows(job, heads, rows, chunked=True)
@@ -97,25 +93,13 @@ def _delta(job: Job, block: Any) -> None:
         values = _as_tiles(np.concatenate([q[shared], k[shared], v], axis=-1))
         sequence_checks.check_dead_rows(job, source, heads, np.hstack(list(streams)), values, rows)
 
-    stored = state.read_tiles(state_tiles, FP32)
-    y_bytes = np.empty((count, 1, width, TILE_BYTES), np.uint8)
-    operands = [a.reshape(-1, period, *a.shape[1:]) for a in (v, stored, gates, decay, y_bytes)]
-    for keys in _groups(period, count // period * width * width):
-        own_v, own_state, own_gates, own_decay, own_y = (a[:, keys] for a in operands)
-        y, advanced = compute.delta(
-            job.unit,
-            q[keys],
-            k[keys],
-            own_v,
-            job.unit.unpack(own_state, FP32),
-            own_gates,
-            own_decay,
-            constants,
-            state_round=bool(getattr(block, "state_round", 0)),
-        )
-        own_y[...], own_state[...] = job.unit.pack(y, FP32), job.unit.pack(advanced, FP32)
-    write_y(job, strips.y_tiles(block, heads), y_bytes[:, 0], at.y_write_offset(block))
-    state.write_tiles(state_tiles, stored, FP32)
+    held = state.load(state_tiles, FP32)
+    v, held, gates, decay = (a.reshape(-1, period, *a.shape[1:]) for a in (v, held, gates, decay))
+    rounds = bool(getattr(block, "state_round", 0))
+    y, held = compute.delta(job.unit, q, k, v, held, gates, decay, constants, state_round=rounds)
+    pages = job.unit.pack(y, FP32).reshape(count, width, TILE_BYTES)
+    write_y(job, y_tiles, pages, at.y_write_offset(block))
+    state.store(state_tiles, held, FP32)
 
 
 def write_y(job: Job, tiles: Indices, pages: Bytes, offset: int) -> None:
@@ -131,17 +115,17 @@ def write_y(job: Job, tiles: Indices, pages: Bytes, offset: int) -> None:
     job.operand("output").write_pieces(tiles * TILE_BYTES + offset, pieces, tile_format=FP32)
 
 
-def _gates(job: Job, block: Any, heads: Indices, rows: range) -> tuple[Array, Array]:
+def _gates(job: Job, heads: Indices, decay_tiles: Indices, rows: range) -> tuple[Array, Array]:
     """The runs [heads, 5, 32] and the decay tiles [heads, 32, 32]."""
     port, first, end = job.operand("gates"), int(heads[0]), int(heads[-1]) + 1
-    if block.compact:
+    if job.block.compact:
         header, start, stop = (4 * at.compact_gate_offset(head) for head in (0, first, end))
         raw = np.concatenate([port.read(header), port.read(stop - start, offset=start)])
         runs, decay = expand_compact(raw, chunk_rows=len(rows), first_row=rows.start)
     else:
         start, stop = (4 * at.gate_offset(head, 0) for head in (first, end))
         runs = port.read(stop - start, offset=start).view("<f4").reshape(len(heads), -1, TILE_ROWS)
-        decay = job.operand("constants").load(at.decay_tile.many(heads)[:, None, None], FP32)
+        decay = job.operand("constants").load(decay_tiles[:, None, None], FP32)
     return job.unit.array(runs), job.unit.array(decay)
 
 
@@ -149,11 +133,6 @@ def _key_period(key_tiles: Indices, k_heads: int) -> int:
     """After how many of the owned heads their keys repeat."""
     repeats = len(key_tiles) % k_heads == 0 and (key_tiles[k_heads:] == key_tiles[:-k_heads]).all()
     return k_heads if repeats else len(key_tiles)
-
-
-def _groups(keys: int, tiles_each: int) -> Iterator[slice]:
-    size = max(1, _GROUP_TILES // tiles_each)
-    return (slice(first, first + size) for first in range(0, keys, size))
 
 
 def _as_tiles(strip: Array) -> Array:

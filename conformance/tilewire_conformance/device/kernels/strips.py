@@ -1,6 +1,7 @@
 """Byte I/O that gdnc and gdn share: single rows of tiles, and the tiles of heads."""
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,23 +57,42 @@ def plane_tiles(block: Any, planes: int, columns: Indices) -> Indices:
     return at.plane_tile.many(block, np.arange(planes)[:, None], columns)
 
 
-def owned_heads(block: Any) -> Indices:
-    """The value heads that a block works on."""
-    return np.arange(block.first_owned_head, block.first_owned_head + block.owned_heads)
+class HeadTiles(NamedTuple):
+    """Where the value heads that a block works on lie."""
 
-
-def stream_tiles(block: Any, heads: Indices) -> Indices:
+    heads: Indices
+    streams: Indices
     """[3, heads, T]: each value head's q, k and v."""
-    first = at.head_tile.many(block, np.array(list(at.Stream))[:, None], heads)
-    return np.asarray(first[..., None] + np.arange(block.state_tiles))
-
-
-def y_tiles(block: Any, heads: Indices) -> Indices:
+    y: Indices
     """[heads, T]."""
-    return at.y_tile.many(block, heads[:, None], np.arange(block.state_tiles))
-
-
-def state_tiles(block: Any, heads: Indices) -> Indices:
+    state: Indices
     """[heads, T, T]."""
-    across = np.arange(block.state_tiles)
-    return at.state_tile.many(block, heads[:, None, None], across[:, None], across)
+    decay: Indices
+    """[heads]: among gdnc's constants."""
+
+
+class _Shape(NamedTuple):
+    """The fields that the address formulas read."""
+
+    v_heads: int
+    k_heads: int
+    state_tiles: int
+
+
+def head_tiles(block: Any) -> HeadTiles:
+    """The tiles of a DELTA block of either family. The arrays are shared: change none."""
+    shape = _Shape(block.v_heads, block.k_heads, block.state_tiles)
+    return _head_tiles(shape, block.first_owned_head, block.owned_heads)
+
+
+@lru_cache(maxsize=16)  # a sequence repeats a few shapes
+def _head_tiles(shape: _Shape, first: int, count: int) -> HeadTiles:
+    heads, across = np.arange(first, first + count), np.arange(shape.state_tiles)
+    starts = at.head_tile.many(shape, np.array(list(at.Stream))[:, None], heads)
+    return HeadTiles(
+        heads,
+        starts[..., None] + across,
+        at.y_tile.many(shape, heads[:, None], across),
+        at.state_tile.many(shape, heads[:, None, None], across[:, None], across),
+        at.decay_tile.many(heads),
+    )

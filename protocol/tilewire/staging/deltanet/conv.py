@@ -82,15 +82,14 @@ class ConvLayer(Layer):
             plan: How to run each strip, or the steps themselves.
             keep_states: Write the window after each position to a new buffer of `kept`.
         """
-        out, strips = self._strips(x, out, (self.channels, self.channels), positions)
-        planned = [(strip, step) for strip in strips for step in self._steps(strip, plan)]
+        widths = self.channels, self.channels
+        out, planned = self._schedule(x, out, widths, positions, plan, keep_states)
         takes_bf16 = all(step.decode and not step.batch for _, step in planned)
         if x.tile_format not in (FLOAT_FORMATS if takes_bf16 else [TileFormat.FP32]):
             raise InputError(
                 f"conv: {x.name} is {x.tile_format}; it must be fp32, or bf16 in a decode "
                 "with no batch"
             )
-        self._start([step for _, step in planned], keep_states)
         for strip, step in planned:
             if step.decode:
                 self._stage_rows(strip, step, keep_states)
@@ -99,13 +98,11 @@ class ConvLayer(Layer):
         self._finish()
         return out
 
-    def _steps(self, strip: Strip, plan: Plan | Sequence[Step] | None) -> Sequence[Step]:
-        if isinstance(plan, Sequence):
-            return plan
+    def _steps(self, rows: int, plan: Plan) -> Sequence[Step]:
         depth, _, tiles = self.programs.build(gdn.FAMILY)
         return conv_steps(
-            len(strip.positions),
-            plan or Plan(),
+            rows,
+            plan,
             columns=tile_count(self.channels),
             taps=self.taps,
             granule=gdn.slice_granule(conv_taps=self.taps, state_tiles=tiles, conv_depth=depth),

@@ -22,6 +22,8 @@ from tilewire.tiles import TILE_ROWS, TileFormat
 
 Gates = NDArray[np.float32]
 """Decays and betas, [2, v_heads, rows]."""
+FullGates = tuple[NDArray[np.float32], NDArray[np.float32]]
+"""One step's gate runs and decay tiles."""
 
 
 class DeltaLayer(Layer):
@@ -102,20 +104,15 @@ class DeltaLayer(Layer):
         if qkv.tile_format != TileFormat.FP32:
             raise InputError(f"delta: {qkv.name} must be fp32, got {qkv.tile_format}")
         widths = (2 * self.k_heads + self.v_heads) * self.head_size, self.v_heads * self.head_size
-        out, strips = self._strips(qkv, out, widths, both.shape[-1])
-        planned = [(strip, step) for strip in strips for step in self._steps(strip, plan)]
-        self._start([step for _, step in planned], keep_states)
+        out, planned = self._schedule(qkv, out, widths, both.shape[-1], plan, keep_states)
+        built = {} if self._compact else self._full_gates(both, planned)
         for strip, step in planned:
             first = strip.positions.start + step.first_row
-            if first + step.rows > strip.positions.stop:
-                raise InputError(
-                    f"delta: {step} ends after the strip's {len(strip.positions)} rows"
-                )
             own = both[..., first : first + step.rows]
             if step.decode:
                 self._stage_rows(strip, step, own, keep_states)
             else:
-                self._stage_chunk(strip, step, own)
+                self._stage_chunk(strip, step, *self._upload_gates(own, built.get((first, step))))
         self._finish()
         return out
 
@@ -129,14 +126,10 @@ class DeltaLayer(Layer):
             )
         return np.array([decay, beta], np.float32).swapaxes(1, 2)
 
-    def _steps(self, strip: Strip, plan: Plan | Sequence[Step] | None) -> Sequence[Step]:
-        if isinstance(plan, Sequence):
-            return plan
-        rows, tiles = len(strip.positions), self._shape["state_tiles"]
-        return delta_steps(rows, plan or Plan(), v_heads=self.v_heads, state_tiles=tiles)
+    def _steps(self, rows: int, plan: Plan) -> Sequence[Step]:
+        return delta_steps(rows, plan, v_heads=self.v_heads, state_tiles=self._shape["state_tiles"])
 
-    def _stage_chunk(self, strip: Strip, step: Step, own: Gates) -> None:
-        constants, block = self._chunk_operands(step, *own)
+    def _stage_chunk(self, strip: Strip, step: Step, constants: Buffer, block: Buffer) -> None:
         fields = self._shape | self._place(strip, constants)
         fields |= {"chunk_rows": step.rows, "first_row": step.first_row, "compact": self._compact}
         fields |= {"constant_address": constants.address, "gate_address": block.address}
@@ -147,17 +140,31 @@ class DeltaLayer(Layer):
             step, [make(**fields, head_first=at, head_count=n) for at, n in step.slices]
         )
 
-    def _chunk_operands(self, step: Step, decay: Gates, beta: Gates) -> tuple[Buffer, Buffer]:
-        """Each step has its own gates, so that the host need not wait before writing the next."""
+    def _full_gates(
+        self, both: Gates, planned: Sequence[tuple[Strip, Step]]
+    ) -> dict[tuple[int, Step], FullGates]:
+        """By first position and step. Equal steps are built in one call, which is far faster."""
+        firsts: dict[Step, list[int]] = {}
+        for strip, step in planned:
+            if not step.decode:
+                firsts.setdefault(step, []).append(strip.positions.start + step.first_row)
+        built: dict[tuple[int, Step], FullGates] = {}
+        for step, starts in firsts.items():
+            decay, beta = both[..., np.add.outer(starts, np.arange(step.rows))].swapaxes(1, 2)
+            runs = gates.gate_runs(decay, beta, self._scale, first_row=step.first_row)
+            ratios = gates.decay_tiles(decay, first_row=step.first_row)
+            built |= {(first, step): (runs[n], ratios[n]) for n, first in enumerate(starts)}
+        return built
+
+    def _upload_gates(self, own: Gates, full: FullGates | None) -> tuple[Buffer, Buffer]:
+        """The constants and the gate block. Each step has its own, so the host need not wait."""
         image, at = self.image, self._constants_at
-        if self._compact:
-            block = gates.compact_block(decay, beta, self._scale)
+        if full is None:
+            block = gates.compact_block(own[0], own[1], self._scale)
             return self._constants, image.upload_bytes("compact gates", block, at=at)
-        runs = gates.gate_runs(decay, beta, self._scale, first_row=step.first_row)
-        ratios = gates.decay_tiles(decay, first_row=step.first_row)
-        tiles = np.concatenate([gates.constant_tiles(self._scale), ratios])
+        tiles = np.concatenate([gates.constant_tiles(self._scale), full[1]])
         constants = image.upload("constants", tiles, TileFormat.FP32, at=at)
-        return constants, image.upload_bytes("gates", runs, at=at)
+        return constants, image.upload_bytes("gates", full[0], at=at)
 
     def _stage_rows(self, strip: Strip, step: Step, own: Gates, keep: bool) -> None:
         floats = np.zeros((step.rows, gdn.addresses.gate_stride(self.v_heads) // 4), "<f4")

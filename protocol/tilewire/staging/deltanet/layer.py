@@ -1,6 +1,8 @@
 """What CONV and DELTA share: programs, the carried state, and the order of their descriptors."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 from tilewire.errors import InputError
@@ -8,8 +10,8 @@ from tilewire.families import gdn, gdnc
 from tilewire.families.gdnc import later
 from tilewire.layout import Family
 from tilewire.staging.buffer import Buffer
-from tilewire.staging.deltanet.plan import Step
-from tilewire.staging.deltanet.strips import Strip, paired_strips, sequence_shape
+from tilewire.staging.deltanet.plan import Plan, Step
+from tilewire.staging.deltanet.strips import Strip, live_chunks, sequence_shape, strip_of
 from tilewire.staging.image import Image
 from tilewire.staging.program import Program
 from tilewire.tiles import TileFormat
@@ -30,7 +32,7 @@ class Programs(NamedTuple):
         return type(default)(depth, self.conv_taps, self.state_tiles)
 
 
-class Layer:
+class Layer(ABC):
     """One phase of one layer, whose state lasts from each call of `stage` to the next.
 
     Attributes:
@@ -45,26 +47,55 @@ class Layer:
         self._op, self._serialize = op, serialize
         self._unawaited: tuple[Family[Any], Step] | None = None
 
-    def _strips(
-        self, source: Buffer, out: Buffer | None, widths: tuple[int, int], positions: int | None
-    ) -> tuple[Buffer, list[Strip]]:
+    @abstractmethod
+    def _steps(self, rows: int, plan: Plan) -> Sequence[Step]:
+        """The steps for a strip of this many rows."""
+
+    def _schedule(
+        self,
+        source: Buffer,
+        out: Buffer | None,
+        widths: tuple[int, int],
+        positions: int | None,
+        plan: Plan | Sequence[Step] | None,
+        keep_states: bool,
+    ) -> tuple[Buffer, list[tuple[Strip, Step]]]:
+        """Check a call of `stage`, and give its output and every step with its strip."""
         shape = sequence_shape(self._op, source, widths[0])
+        cut = live_chunks(self._op, source, positions)
+        steps = [
+            plan if isinstance(plan, Sequence) else self._steps(len(held), plan or Plan())
+            for held in cut
+        ]
+        for held, own in zip(cut, steps, strict=True):
+            if not own or max(step.first_row + step.rows for step in own) > len(held):
+                raise InputError(f"{self._op}: {own} are not steps within {len(held)} rows")
+        decodes = [step.decode for own in steps for step in own]
+        if keep_states and not all(decodes):
+            raise InputError(f"{self._op}: only gdn can keep each position's state; plan a decode")
         if out is None:
-            # gdn writes single rows, and whatever comes next reads whole tiles.
+            # Whatever comes next reads whole tiles, and only gdnc's plans write them all.
+            whole = not any(decodes) and not isinstance(plan, Sequence)
+            whole &= len(cut) == prod(source.tile_grid[:-1])
             shape = (*shape[:-1], widths[1])
-            out = self.image.allocate("y", shape, TileFormat.FP32, at=source.endpoint, zero=True)
-        sequence_shape(self._op, out, widths[1])
+            out = self.image.allocate(
+                "y", shape, TileFormat.FP32, at=source.endpoint, zero=not whole
+            )
+        self._check_output(source, out, (*shape[:-1], widths[1]))
+        self.kept = []
+        strips = [Strip(held, strip_of(source, n), strip_of(out, n)) for n, held in enumerate(cut)]
+        return out, [
+            (strip, step) for strip, own in zip(strips, steps, strict=True) for step in own
+        ]
+
+    def _check_output(self, source: Buffer, out: Buffer, shape: tuple[int, ...]) -> None:
+        if (out.tile_format, out.shape, out.column_major) != (TileFormat.FP32, shape, False):
+            raise InputError(f"{self._op}: {out.name} must be row-major fp32 of shape {shape}")
         if source.tile_format == TileFormat.FP32 and out.endpoint != source.endpoint:
             raise InputError(
                 f"{self._op}: {source.name} is in bank {source.endpoint} and {out.name} in "
                 f"{out.endpoint}, but a block has one word for the bank of both"
             )
-        return out, paired_strips(self._op, source, out, positions)
-
-    def _start(self, steps: Sequence[Step], keep_states: bool) -> None:
-        if keep_states and not all(step.decode for step in steps):
-            raise InputError(f"{self._op}: only gdn can keep each position's state; plan a decode")
-        self.kept = []
 
     def _finish(self) -> None:
         self.image.wait()

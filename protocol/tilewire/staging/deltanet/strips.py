@@ -4,6 +4,7 @@ A matrix [positions, width] is already that, for chunks of 32. Shorter chunks ar
 [strips, chunk_rows, width].
 """
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,20 +28,28 @@ class Strip(NamedTuple):
 def upload_strips(
     image: Image,
     name: str,
-    values: ArrayLike,
-    *,
+    *parts: ArrayLike,
     chunk_rows: int = TILE_ROWS,
     tile_format: TileFormat | str = TileFormat.FP32,
     **where: Any,
 ) -> Buffer:
-    """Upload [positions, width] as a stack of strips, with zeros in the rows that are left over."""
-    values = np.asarray(values)
-    if values.ndim != 2:
-        raise InputError(f"{name} must be [positions, width], got shape {values.shape}")
-    count = len(chunks(len(values), chunk_rows))
-    if missing := count * chunk_rows - len(values):
-        values = np.pad(values, ((0, missing), (0, 0)))
-    return image.upload(name, values.reshape(count, chunk_rows, -1), tile_format, **where)
+    """Upload arrays [positions, ...] side by side, such as q, k and v, as a stack of strips.
+
+    Rows that are left over hold zeros. `where` takes the keywords of `Image.allocate`.
+    """
+    arrays = [np.asarray(part) for part in parts]
+    if len({array.shape[:1] for array in arrays}) != 1 or min(a.ndim for a in arrays) < 2:
+        shapes = ", ".join(str(array.shape) for array in arrays) or "none"
+        raise InputError(f"{name} takes arrays [positions, ...] of one length, got {shapes}")
+    cut = chunks(len(arrays[0]), chunk_rows)
+    arrays = [array.reshape(len(array), -1) for array in arrays]
+    width = sum(array.shape[1] for array in arrays)
+    buffer = image.allocate(name, (len(cut), chunk_rows, width), tile_format, **where)
+    # A strip at a time, so that joining the parts happens in the cache.
+    for number, held in enumerate(cut):
+        values = np.hstack([array[held.start : held.stop] for array in arrays])
+        image.write(buffer.view(values.shape, first_tile=number * buffer.tile_grid[-1]), values)
+    return buffer
 
 
 def read_strips(buffer: Buffer, memory: Memory, positions: int) -> NDArray[np.float32]:
@@ -61,19 +70,16 @@ def sequence_shape(op: str, buffer: Buffer, width: int) -> tuple[int, ...]:
     return shape
 
 
-def paired_strips(op: str, source: Buffer, target: Buffer, positions: int | None) -> list[Strip]:
-    """The strips that hold the first `positions`, by default all, of two sequences."""
-    assert source.shape and target.shape
-    *stack, rows, _ = source.shape
-    room = rows * (stack[0] if stack else 1)
-    if target.tile_format != TileFormat.FP32 or target.shape[:-1] != source.shape[:-1]:
-        raise InputError(f"{op}: {target.name} must be fp32, with the rows of {source.name}")
+def live_chunks(op: str, buffer: Buffer, positions: int | None) -> list[range]:
+    """How the first `positions` of a sequence, by default all, lie in its strips."""
+    *stack, rows, _ = buffer.shape or ()
+    room = rows * prod(stack)
     if positions is not None and positions > room:
-        raise InputError(f"{op}: {source.name} has {room} rows, not the {positions} that are asked")
-    cut = chunks(room if positions is None else positions, min(rows, TILE_ROWS))
-    return [Strip(held, _strip(source, n), _strip(target, n)) for n, held in enumerate(cut)]
+        raise InputError(f"{op}: {buffer.name} has {room} rows, too few for {positions} positions")
+    return chunks(room if positions is None else positions, min(rows, TILE_ROWS))
 
 
-def _strip(buffer: Buffer, number: int) -> Buffer:
+def strip_of(buffer: Buffer, number: int) -> Buffer:
+    """One strip of a sequence."""
     columns = buffer.tile_grid[-1]
     return buffer.view((TILE_ROWS, columns * TILE_ROWS), first_tile=number * columns)
