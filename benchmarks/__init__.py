@@ -1,0 +1,1 @@
+"""tilewire beside its peers. Run `make bench`."""
