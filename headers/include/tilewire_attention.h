@@ -567,14 +567,13 @@ static inline bool tw_attention_rule_positions_need_rows(const tw_attention *blo
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_attention_rule_endpoints_fit_noc(const tw_attention *block)
 {
-    const bool t1 = block->rows > block->merge;
-    const uint32_t t2 = block->constant_x | block->constant_y;
-    const uint32_t t3 = block->output_x | block->output_y;
-    const uint32_t t4 = block->q_x | block->q_y | block->k_x | block->k_y | block->v_x | block->v_y
-        | t2;
-    return block->merge != 0u
-        ? (t1 ? (block->q_x | block->q_y | t2 | t3) < 64u : (block->q_x | block->q_y | t3) < 64u)
-        : t1 ? (t4 | t2 | t3) < 64u : (t4 | t3) < 64u;
+    const bool t1 = block->q_x < 64u && block->q_y < 64u;
+    const bool t2 = block->constant_x < 64u && block->constant_y < 64u;
+    const bool t3 = (block->rows <= block->merge || t2) && block->output_x < 64u
+        && block->output_y < 64u;
+    return block->merge != 0u ? (t1 && t3)
+        : (t1 && block->k_x < 64u && block->k_y < 64u && block->v_x < 64u && block->v_y < 64u && t2
+        && t3);
 }
 
 /* [hazard] The address of q is a multiple of 64, as DRAM transfers need. */
@@ -587,14 +586,15 @@ static inline bool tw_attention_rule_q_aligned(const tw_attention *block)
 static inline bool tw_attention_rule_q_in_bank(const tw_attention *block)
 {
     const uint32_t t1 = block->kv_positions * (block->dim_tiles + 2u);
-    const uint32_t t2 = block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles);
+    const uint32_t t2 = block->q_address + t1 * 2048u;
+    const uint32_t t3 = block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles);
+    const uint32_t t4 = block->q_address + t3 * 2048u;
     return block->merge != 0u
         ? (block->dim_tiles + 2u >= block->dim_tiles
         && tw_attention_mul_fits(block->kv_positions, block->dim_tiles + 2u) && t1 <= 0x1FFFFFu
-        && t1 * 2048u <= 0xFF000000u && block->q_address <= 0xFF000000u - t1 * 2048u)
+        && t2 >= block->q_address && t2 <= 0xFF000000u)
         : ((block->chunk != 0u || tw_attention_mul_fits(block->q_rows, block->dim_tiles))
-        && t2 <= 0x1FFFFFu && t2 * 2048u <= 0xFF000000u
-        && block->q_address <= 0xFF000000u - t2 * 2048u);
+        && t3 <= 0x1FFFFFu && t4 >= block->q_address && t4 <= 0xFF000000u);
 }
 
 /* [hazard] The address of k is a multiple of 64, as DRAM transfers need. */
@@ -611,14 +611,14 @@ static inline bool tw_attention_rule_k_in_bank(const tw_attention *block,
     const uint32_t t2 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
         / 2u + 1u;
     const uint32_t t3 = tw_attention_padded_tiles(block) * block->dim_tiles;
-    const uint32_t t4 = t3 * context->build_key_tile_bytes;
+    const uint32_t t4 = block->k_address + t3 * context->build_key_tile_bytes;
     return block->merge != 0u
         || (t1 && (tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
         || (t1 && tw_attention_live_tiles(block) >= 1u && t2 <= 0x7FFFFFFFu
         && tw_attention_mul_fits(t2 * 2u, block->block_tiles)))
         && tw_attention_mul_fits(tw_attention_padded_tiles(block), block->dim_tiles)
-        && tw_attention_mul_fits(t3, context->build_key_tile_bytes) && t4 <= 0xFF000000u
-        && block->k_address <= 0xFF000000u - t4);
+        && tw_attention_mul_fits(t3, context->build_key_tile_bytes) && t4 >= block->k_address
+        && t4 <= 0xFF000000u);
 }
 
 /* [hazard] The address of v is a multiple of 64, as DRAM transfers need. */
@@ -635,14 +635,14 @@ static inline bool tw_attention_rule_v_in_bank(const tw_attention *block,
     const uint32_t t2 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
         / 2u + 1u;
     const uint32_t t3 = tw_attention_padded_tiles(block) * block->dim_tiles;
-    const uint32_t t4 = t3 * context->build_value_tile_bytes;
+    const uint32_t t4 = block->v_address + t3 * context->build_value_tile_bytes;
     return block->merge != 0u
         || (t1 && (tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
         || (t1 && tw_attention_live_tiles(block) >= 1u && t2 <= 0x7FFFFFFFu
         && tw_attention_mul_fits(t2 * 2u, block->block_tiles)))
         && tw_attention_mul_fits(tw_attention_padded_tiles(block), block->dim_tiles)
-        && tw_attention_mul_fits(t3, context->build_value_tile_bytes) && t4 <= 0xFF000000u
-        && block->v_address <= 0xFF000000u - t4);
+        && tw_attention_mul_fits(t3, context->build_value_tile_bytes) && t4 >= block->v_address
+        && t4 <= 0xFF000000u);
 }
 
 /* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
@@ -654,7 +654,8 @@ static inline bool tw_attention_rule_constants_aligned(const tw_attention *block
 /* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_constants_in_bank(const tw_attention *block)
 {
-    return block->merge != 0u || block->constant_address <= 0xFEFDF000u;
+    const uint32_t t1 = block->constant_address + 0x21000u;
+    return block->merge != 0u || (t1 >= block->constant_address && t1 <= 0xFF000000u);
 }
 
 /* [hazard] The address of mask is a multiple of 64, as DRAM transfers need. */
@@ -666,7 +667,8 @@ static inline bool tw_attention_rule_mask_aligned(const tw_attention *block)
 /* [hazard] All of mask lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_mask_in_bank(const tw_attention *block)
 {
-    return block->rows <= block->merge || block->mask_address <= 0xFEFFF800u;
+    const uint32_t t1 = block->mask_address + 2048u;
+    return block->rows <= block->merge || (t1 >= block->mask_address && t1 <= 0xFF000000u);
 }
 
 /* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
@@ -678,14 +680,14 @@ static inline bool tw_attention_rule_output_aligned(const tw_attention *block)
 /* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_output_in_bank(const tw_attention *block)
 {
-    const uint32_t t1 = (block->dim_tiles + 2u) * 2048u;
+    const uint32_t t1 = block->output_address + (block->dim_tiles + 2u) * 2048u;
     const uint32_t t2 = block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles);
+    const uint32_t t3 = block->output_address + t2 * 2048u;
     return block->partial != 0u
         ? (block->dim_tiles + 2u >= block->dim_tiles && block->dim_tiles + 2u <= 0x1FFFFFu
-        && t1 <= 0xFF000000u && block->output_address <= 0xFF000000u - t1)
+        && t1 >= block->output_address && t1 <= 0xFF000000u)
         : ((block->chunk != 0u || tw_attention_mul_fits(block->q_rows, block->dim_tiles))
-        && t2 <= 0x1FFFFFu && t2 * 2048u <= 0xFF000000u
-        && block->output_address <= 0xFF000000u - t2 * 2048u);
+        && t2 <= 0x1FFFFFu && t3 >= block->output_address && t3 <= 0xFF000000u);
 }
 
 /* [hazard] The bytes of q and output do not overlap, unless they are one buffer. */
@@ -694,17 +696,16 @@ static inline bool tw_attention_rule_q_apart_from_output(const tw_attention *blo
     const bool t1 = block->q_x != block->output_x;
     const bool t2 = block->q_y != block->output_y;
     const bool t3 = block->q_address == block->output_address;
-    const bool t4 = block->q_address < block->output_address;
-    const uint32_t t5 = block->output_address - block->q_address;
-    const bool t6 = t5 >= block->kv_positions * (block->dim_tiles + 2u) * 2048u;
-    const uint32_t t7 = block->q_address - block->output_address;
-    const bool t8 = t7 >= (block->dim_tiles + 2u) * 2048u;
-    const uint32_t t9 = (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles))
+    const bool t4 = block->q_address + block->kv_positions * (block->dim_tiles + 2u) * 2048u
+        <= block->output_address;
+    const bool t5 = block->output_address + (block->dim_tiles + 2u) * 2048u <= block->q_address;
+    const uint32_t t6 = (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles))
         * 2048u;
+    const bool t7 = block->output_address + t6 <= block->q_address;
+    const bool t8 = block->q_address + t6 <= block->output_address;
     return block->merge != 0u
-        ? (block->partial != 0u ? (t1 || t2 || t3 || (t4 ? t6 : t8))
-        : (t1 || t2 || t3 || (t4 ? t6 : t7 >= t9))) : block->partial != 0u
-        ? (t1 || t2 || t3 || (t4 ? t5 >= t9 : t8)) : (t1 || t2 || t3 || (t4 ? t5 >= t9 : t7 >= t9));
+        ? (block->partial != 0u ? (t1 || t2 || t3 || t4 || t5) : (t1 || t2 || t3 || t4 || t7))
+        : block->partial != 0u ? (t1 || t2 || t3 || t8 || t5) : (t1 || t2 || t3 || t8 || t7);
 }
 
 /* [hazard] The bytes of k and output do not overlap. */
@@ -713,15 +714,16 @@ static inline bool tw_attention_rule_k_apart_from_output(const tw_attention *blo
 {
     const bool t1 = block->k_x != block->output_x;
     const bool t2 = block->k_y != block->output_y;
-    const bool t3 = block->k_address < block->output_address;
-    const bool t4 = block->output_address - block->k_address >= tw_attention_padded_tiles(block)
-        * block->dim_tiles * context->build_key_tile_bytes;
-    const uint32_t t5 = block->k_address - block->output_address;
+    const bool t3 = block->k_address + tw_attention_padded_tiles(block) * block->dim_tiles
+        * context->build_key_tile_bytes <= block->output_address;
     return block->merge != 0u
-        || (block->partial != 0u ? (t1 || t2 || (t3 ? t4 : t5 >= (block->dim_tiles + 2u) * 2048u))
-        : (t1 || t2
-        || (t3 ? t4 : t5
-        >= (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u)));
+        || (block->partial != 0u
+        ? (t1 || t2 || t3
+        || block->output_address + (block->dim_tiles + 2u) * 2048u <= block->k_address)
+        : (t1 || t2 || t3
+        || block->output_address
+        + (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u
+        <= block->k_address));
 }
 
 /* [hazard] The bytes of v and output do not overlap. */
@@ -730,15 +732,16 @@ static inline bool tw_attention_rule_v_apart_from_output(const tw_attention *blo
 {
     const bool t1 = block->v_x != block->output_x;
     const bool t2 = block->v_y != block->output_y;
-    const bool t3 = block->v_address < block->output_address;
-    const bool t4 = block->output_address - block->v_address >= tw_attention_padded_tiles(block)
-        * block->dim_tiles * context->build_value_tile_bytes;
-    const uint32_t t5 = block->v_address - block->output_address;
+    const bool t3 = block->v_address + tw_attention_padded_tiles(block) * block->dim_tiles
+        * context->build_value_tile_bytes <= block->output_address;
     return block->merge != 0u
-        || (block->partial != 0u ? (t1 || t2 || (t3 ? t4 : t5 >= (block->dim_tiles + 2u) * 2048u))
-        : (t1 || t2
-        || (t3 ? t4 : t5
-        >= (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u)));
+        || (block->partial != 0u
+        ? (t1 || t2 || t3
+        || block->output_address + (block->dim_tiles + 2u) * 2048u <= block->v_address)
+        : (t1 || t2 || t3
+        || block->output_address
+        + (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u
+        <= block->v_address));
 }
 
 /* [hazard] The bytes of constants and output do not overlap. */
@@ -746,14 +749,15 @@ static inline bool tw_attention_rule_constants_apart_from_output(const tw_attent
 {
     const bool t1 = block->constant_x != block->output_x;
     const bool t2 = block->constant_y != block->output_y;
-    const bool t3 = block->constant_address < block->output_address;
-    const bool t4 = block->output_address - block->constant_address >= 0x21000u;
-    const uint32_t t5 = block->constant_address - block->output_address;
+    const bool t3 = block->constant_address + 0x21000u <= block->output_address;
     return block->merge != 0u
-        || (block->partial != 0u ? (t1 || t2 || (t3 ? t4 : t5 >= (block->dim_tiles + 2u) * 2048u))
-        : (t1 || t2
-        || (t3 ? t4 : t5
-        >= (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u)));
+        || (block->partial != 0u
+        ? (t1 || t2 || t3
+        || block->output_address + (block->dim_tiles + 2u) * 2048u <= block->constant_address)
+        : (t1 || t2 || t3
+        || block->output_address
+        + (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u
+        <= block->constant_address));
 }
 
 /* [hazard] The bytes of mask and output do not overlap. */
@@ -762,14 +766,14 @@ static inline bool tw_attention_rule_mask_apart_from_output(const tw_attention *
     const bool t1 = block->rows <= block->merge;
     const bool t2 = block->constant_x != block->output_x;
     const bool t3 = block->constant_y != block->output_y;
-    const bool t4 = block->mask_address < block->output_address;
-    const bool t5 = block->output_address - block->mask_address >= 2048u;
-    const uint32_t t6 = block->mask_address - block->output_address;
+    const bool t4 = block->mask_address + 2048u <= block->output_address;
     return block->partial != 0u
-        ? (t1 || t2 || t3 || (t4 ? t5 : t6 >= (block->dim_tiles + 2u) * 2048u))
-        : (t1 || t2 || t3
-        || (t4 ? t5 : t6
-        >= (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u));
+        ? (t1 || t2 || t3 || t4
+        || block->output_address + (block->dim_tiles + 2u) * 2048u <= block->mask_address)
+        : (t1 || t2 || t3 || t4
+        || block->output_address
+        + (block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u
+        <= block->mask_address);
 }
 
 /* The number of the first broken rule, among those that need no context. 0 if all hold. */

@@ -586,8 +586,9 @@ static inline bool tw_block_scaled_rule_slice_in_grid(const tw_block_scaled *blo
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_block_scaled_rule_endpoints_fit_noc(const tw_block_scaled *block)
 {
-    return (block->a_x | block->a_y | block->b_x | block->b_y | block->sfa_x | block->sfa_y
-        | block->sfb_x | block->sfb_y | block->c_x | block->c_y) < 64u;
+    return block->a_x < 64u && block->a_y < 64u && block->b_x < 64u && block->b_y < 64u
+        && block->sfa_x < 64u && block->sfa_y < 64u && block->sfb_x < 64u && block->sfb_y < 64u
+        && block->c_x < 64u && block->c_y < 64u;
 }
 
 /* [hazard] The address of a is a multiple of 64, as DRAM transfers need. */
@@ -600,8 +601,8 @@ static inline bool tw_block_scaled_rule_a_aligned(const tw_block_scaled *block)
 static inline bool tw_block_scaled_rule_a_in_bank(const tw_block_scaled *block)
 {
     const uint32_t t1 = (block->k / 8u) * tw_block_scaled_element_bits(block);
-    return tw_block_scaled_mul_fits(block->m, t1) && block->m * t1 <= 0xFF000000u
-        && block->a_address <= 0xFF000000u - block->m * t1;
+    const uint32_t t2 = block->a_address + block->m * t1;
+    return tw_block_scaled_mul_fits(block->m, t1) && t2 >= block->a_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of b is a multiple of 64, as DRAM transfers need. */
@@ -614,8 +615,8 @@ static inline bool tw_block_scaled_rule_b_aligned(const tw_block_scaled *block)
 static inline bool tw_block_scaled_rule_b_in_bank(const tw_block_scaled *block)
 {
     const uint32_t t1 = (block->k / 8u) * tw_block_scaled_element_bits(block);
-    return tw_block_scaled_mul_fits(block->n, t1) && block->n * t1 <= 0xFF000000u
-        && block->b_address <= 0xFF000000u - block->n * t1;
+    const uint32_t t2 = block->b_address + block->n * t1;
+    return tw_block_scaled_mul_fits(block->n, t1) && t2 >= block->b_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of sfa is a multiple of 64, as DRAM transfers need. */
@@ -628,8 +629,8 @@ static inline bool tw_block_scaled_rule_sfa_aligned(const tw_block_scaled *block
 static inline bool tw_block_scaled_rule_sfa_in_bank(const tw_block_scaled *block)
 {
     const uint32_t t1 = block->m / 32u + (block->m % 32u != 0u ? 1u : 0u);
-    return tw_block_scaled_mul_fits(t1, block->k) && t1 * block->k <= 0xFF000000u
-        && block->sfa_address <= 0xFF000000u - t1 * block->k;
+    const uint32_t t2 = block->sfa_address + t1 * block->k;
+    return tw_block_scaled_mul_fits(t1, block->k) && t2 >= block->sfa_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of sfb is a multiple of 64, as DRAM transfers need. */
@@ -642,8 +643,8 @@ static inline bool tw_block_scaled_rule_sfb_aligned(const tw_block_scaled *block
 static inline bool tw_block_scaled_rule_sfb_in_bank(const tw_block_scaled *block)
 {
     const uint32_t t1 = block->n / 32u + (block->n % 32u != 0u ? 1u : 0u);
-    return tw_block_scaled_mul_fits(t1, block->k) && t1 * block->k <= 0xFF000000u
-        && block->sfb_address <= 0xFF000000u - t1 * block->k;
+    const uint32_t t2 = block->sfb_address + t1 * block->k;
+    return tw_block_scaled_mul_fits(t1, block->k) && t2 >= block->sfb_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of c is a multiple of 64, as DRAM transfers need. */
@@ -656,39 +657,35 @@ static inline bool tw_block_scaled_rule_c_aligned(const tw_block_scaled *block)
 static inline bool tw_block_scaled_rule_c_in_bank(const tw_block_scaled *block)
 {
     const bool t1 = tw_block_scaled_mul_fits(block->m, block->n);
+    const uint32_t t2 = block->c_address + block->m * block->n * 4u;
+    const uint32_t t3 = block->c_address + block->m * block->n * 2u;
     return block->out_type == 0u
-        ? (t1 && block->m * block->n <= 0x3FFFFFFFu && block->m * block->n * 4u <= 0xFF000000u
-        && block->c_address <= 0xFF000000u - block->m * block->n * 4u)
-        : (t1 && block->m * block->n <= 0x7FFFFFFFu && block->m * block->n * 2u <= 0xFF000000u
-        && block->c_address <= 0xFF000000u - block->m * block->n * 2u);
+        ? (t1 && block->m * block->n <= 0x3FFFFFFFu && t2 >= block->c_address && t2 <= 0xFF000000u)
+        : (t1 && block->m * block->n <= 0x7FFFFFFFu && t3 >= block->c_address && t3 <= 0xFF000000u);
 }
 
 /* [hazard] The bytes of a and c do not overlap. */
 static inline bool tw_block_scaled_rule_a_apart_from_c(const tw_block_scaled *block)
 {
-    const bool t1 = block->a_address < block->c_address;
-    const bool t2 = block->c_address - block->a_address >= block->m
-        * ((block->k / 8u) * tw_block_scaled_element_bits(block));
-    const uint32_t t3 = block->a_address - block->c_address;
+    const bool t1 = block->a_address + block->m
+        * ((block->k / 8u) * tw_block_scaled_element_bits(block)) <= block->c_address;
     return block->out_type == 0u
-        ? (block->a_x != block->c_x || block->a_y != block->c_y
-        || (t1 ? t2 : t3 >= block->m * block->n * 4u))
-        : (block->a_x != block->c_x || block->a_y != block->c_y
-        || (t1 ? t2 : t3 >= block->m * block->n * 2u));
+        ? (block->a_x != block->c_x || block->a_y != block->c_y || t1
+        || block->c_address + block->m * block->n * 4u <= block->a_address)
+        : (block->a_x != block->c_x || block->a_y != block->c_y || t1
+        || block->c_address + block->m * block->n * 2u <= block->a_address);
 }
 
 /* [hazard] The bytes of b and c do not overlap. */
 static inline bool tw_block_scaled_rule_b_apart_from_c(const tw_block_scaled *block)
 {
-    const bool t1 = block->b_address < block->c_address;
-    const bool t2 = block->c_address - block->b_address >= block->n
-        * ((block->k / 8u) * tw_block_scaled_element_bits(block));
-    const uint32_t t3 = block->b_address - block->c_address;
+    const bool t1 = block->b_address + block->n
+        * ((block->k / 8u) * tw_block_scaled_element_bits(block)) <= block->c_address;
     return block->out_type == 0u
-        ? (block->b_x != block->c_x || block->b_y != block->c_y
-        || (t1 ? t2 : t3 >= block->m * block->n * 4u))
-        : (block->b_x != block->c_x || block->b_y != block->c_y
-        || (t1 ? t2 : t3 >= block->m * block->n * 2u));
+        ? (block->b_x != block->c_x || block->b_y != block->c_y || t1
+        || block->c_address + block->m * block->n * 4u <= block->b_address)
+        : (block->b_x != block->c_x || block->b_y != block->c_y || t1
+        || block->c_address + block->m * block->n * 2u <= block->b_address);
 }
 
 /* [hazard] The bytes of sfa and c do not overlap. */
@@ -696,12 +693,11 @@ static inline bool tw_block_scaled_rule_sfa_apart_from_c(const tw_block_scaled *
 {
     const bool t1 = block->sfa_x != block->c_x;
     const bool t2 = block->sfa_y != block->c_y;
-    const bool t3 = block->sfa_address < block->c_address;
-    const bool t4 = block->c_address - block->sfa_address
-        >= (block->m / 32u + (block->m % 32u != 0u ? 1u : 0u)) * block->k;
-    const uint32_t t5 = block->sfa_address - block->c_address;
-    return block->out_type == 0u ? (t1 || t2 || (t3 ? t4 : t5 >= block->m * block->n * 4u))
-        : (t1 || t2 || (t3 ? t4 : t5 >= block->m * block->n * 2u));
+    const bool t3 = block->sfa_address + (block->m / 32u + (block->m % 32u != 0u ? 1u : 0u))
+        * block->k <= block->c_address;
+    return block->out_type == 0u
+        ? (t1 || t2 || t3 || block->c_address + block->m * block->n * 4u <= block->sfa_address)
+        : (t1 || t2 || t3 || block->c_address + block->m * block->n * 2u <= block->sfa_address);
 }
 
 /* [hazard] The bytes of sfb and c do not overlap. */
@@ -709,12 +705,11 @@ static inline bool tw_block_scaled_rule_sfb_apart_from_c(const tw_block_scaled *
 {
     const bool t1 = block->sfb_x != block->c_x;
     const bool t2 = block->sfb_y != block->c_y;
-    const bool t3 = block->sfb_address < block->c_address;
-    const bool t4 = block->c_address - block->sfb_address
-        >= (block->n / 32u + (block->n % 32u != 0u ? 1u : 0u)) * block->k;
-    const uint32_t t5 = block->sfb_address - block->c_address;
-    return block->out_type == 0u ? (t1 || t2 || (t3 ? t4 : t5 >= block->m * block->n * 4u))
-        : (t1 || t2 || (t3 ? t4 : t5 >= block->m * block->n * 2u));
+    const bool t3 = block->sfb_address + (block->n / 32u + (block->n % 32u != 0u ? 1u : 0u))
+        * block->k <= block->c_address;
+    return block->out_type == 0u
+        ? (t1 || t2 || t3 || block->c_address + block->m * block->n * 4u <= block->sfb_address)
+        : (t1 || t2 || t3 || block->c_address + block->m * block->n * 2u <= block->sfb_address);
 }
 
 /* [hazard] Nothing reads word 13 bits 4-7, so whatever its sender meant by it is ignored. */

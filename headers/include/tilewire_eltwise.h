@@ -304,9 +304,9 @@ static inline bool tw_eltwise_rule_no_timing_probe(const tw_eltwise *block)
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_eltwise_rule_endpoints_fit_noc(const tw_eltwise *block)
 {
-    const uint32_t t1 = block->output_x | block->output_y;
-    return tw_eltwise_reads_b(block) ? (block->a_x | block->a_y | block->b_x | block->b_y | t1)
-        < 64u : (block->a_x | block->a_y | t1) < 64u;
+    return block->a_x < 64u && block->a_y < 64u
+        && (!tw_eltwise_reads_b(block) || (block->b_x < 64u && block->b_y < 64u))
+        && block->output_x < 64u && block->output_y < 64u;
 }
 
 /* [hazard] The address of a is a multiple of 64, as DRAM transfers need. */
@@ -319,9 +319,9 @@ static inline bool tw_eltwise_rule_a_aligned(const tw_eltwise *block)
 static inline bool tw_eltwise_rule_a_in_bank(const tw_eltwise *block,
     const tw_eltwise_context *context)
 {
-    const uint32_t t1 = block->tile_count * context->build_a_tile_bytes;
-    return tw_eltwise_mul_fits(block->tile_count, context->build_a_tile_bytes) && t1 <= 0xFF000000u
-        && block->a_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->a_address + block->tile_count * context->build_a_tile_bytes;
+    return tw_eltwise_mul_fits(block->tile_count, context->build_a_tile_bytes)
+        && t1 >= block->a_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of b is a multiple of 64, as DRAM transfers need. */
@@ -334,10 +334,10 @@ static inline bool tw_eltwise_rule_b_aligned(const tw_eltwise *block)
 static inline bool tw_eltwise_rule_b_in_bank(const tw_eltwise *block,
     const tw_eltwise_context *context)
 {
-    const uint32_t t1 = block->tile_count * context->build_b_tile_bytes;
+    const uint32_t t1 = block->b_address + block->tile_count * context->build_b_tile_bytes;
     return !tw_eltwise_reads_b(block)
-        || (tw_eltwise_mul_fits(block->tile_count, context->build_b_tile_bytes) && t1 <= 0xFF000000u
-        && block->b_address <= 0xFF000000u - t1);
+        || (tw_eltwise_mul_fits(block->tile_count, context->build_b_tile_bytes)
+        && t1 >= block->b_address && t1 <= 0xFF000000u);
 }
 
 /* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
@@ -350,9 +350,10 @@ static inline bool tw_eltwise_rule_output_aligned(const tw_eltwise *block)
 static inline bool tw_eltwise_rule_output_in_bank(const tw_eltwise *block,
     const tw_eltwise_context *context)
 {
-    const uint32_t t1 = block->tile_count * context->build_output_tile_bytes;
+    const uint32_t t1 = block->output_address + block->tile_count
+        * context->build_output_tile_bytes;
     return tw_eltwise_mul_fits(block->tile_count, context->build_output_tile_bytes)
-        && t1 <= 0xFF000000u && block->output_address <= 0xFF000000u - t1;
+        && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The bytes of a and output do not overlap, unless they are one buffer. */
@@ -361,9 +362,10 @@ static inline bool tw_eltwise_rule_a_apart_from_output(const tw_eltwise *block,
 {
     return block->a_x != block->output_x || block->a_y != block->output_y
         || block->a_address == block->output_address
-        || (block->a_address < block->output_address ? block->output_address - block->a_address
-        >= block->tile_count * context->build_a_tile_bytes : block->a_address
-        - block->output_address >= block->tile_count * context->build_output_tile_bytes);
+        || block->a_address + block->tile_count * context->build_a_tile_bytes
+        <= block->output_address
+        || block->output_address + block->tile_count * context->build_output_tile_bytes
+        <= block->a_address;
 }
 
 /* [hazard] The bytes of b and output do not overlap, unless they are one buffer. */
@@ -372,9 +374,10 @@ static inline bool tw_eltwise_rule_b_apart_from_output(const tw_eltwise *block,
 {
     return !tw_eltwise_reads_b(block) || block->b_x != block->output_x
         || block->b_y != block->output_y || block->b_address == block->output_address
-        || (block->b_address < block->output_address ? block->output_address - block->b_address
-        >= block->tile_count * context->build_b_tile_bytes : block->b_address
-        - block->output_address >= block->tile_count * context->build_output_tile_bytes);
+        || block->b_address + block->tile_count * context->build_b_tile_bytes
+        <= block->output_address
+        || block->output_address + block->tile_count * context->build_output_tile_bytes
+        <= block->b_address;
 }
 
 /* [hazard] Nothing reads word 2 bits 1-31, so whatever its sender meant by it is ignored. */

@@ -943,15 +943,11 @@ static inline bool tw_gdn_conv_rule_no_deliberate_fault(const tw_gdn_conv *block
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_gdn_conv_rule_endpoints_fit_noc(const tw_gdn_conv *block)
 {
-    const uint32_t t1 = block->activation_x | block->activation_y;
-    const uint32_t t2 = block->constant_x | block->constant_y;
-    const uint32_t t3 = block->state_x | block->state_y;
-    const uint32_t t4 = block->bf16_x | block->bf16_y | t1 | t2 | t3;
-    const bool t5 = (t1 | t1 | t2 | t3) < 64u;
-    return block->bf16_input != 0u
-        ? (block->state_out == 1u ? (tw_gdn_conv_has_extension(block) ? t4 < 64u : (t4 | t3) < 64u)
-        : t4 < 64u) : block->state_out == 1u
-        ? (tw_gdn_conv_has_extension(block) ? t5 : (t1 | t1 | t2 | t3 | t3) < 64u) : t5;
+    const bool t1 = block->state_x < 64u && block->state_y < 64u;
+    return (block->bf16_input == 0u || (block->bf16_x < 64u && block->bf16_y < 64u))
+        && block->activation_x < 64u && block->activation_y < 64u && block->constant_x < 64u
+        && block->constant_y < 64u && t1
+        && (block->state_out == 1u || block->state_out != 1u || t1);
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
@@ -963,10 +959,10 @@ static inline bool tw_gdn_conv_rule_input_aligned(const tw_gdn_conv *block)
 /* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_conv_rule_input_in_bank(const tw_gdn_conv *block)
 {
-    const uint32_t t1 = block->conv_tile_cols * 2048u;
-    const uint32_t t2 = block->conv_tile_cols * 4096u;
-    return block->bf16_input != 0u ? (t1 <= 0xFF000000u && block->input_address <= 0xFF000000u - t1)
-        : (t2 <= 0xFF000000u && block->input_address <= 0xFF000000u - t2);
+    const uint32_t t1 = block->input_address + block->conv_tile_cols * 2048u;
+    const uint32_t t2 = block->input_address + block->conv_tile_cols * 4096u;
+    return block->bf16_input != 0u ? (t1 >= block->input_address && t1 <= 0xFF000000u)
+        : (t2 >= block->input_address && t2 <= 0xFF000000u);
 }
 
 /* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
@@ -978,8 +974,8 @@ static inline bool tw_gdn_conv_rule_output_aligned(const tw_gdn_conv *block)
 /* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_conv_rule_output_in_bank(const tw_gdn_conv *block)
 {
-    const uint32_t t1 = block->conv_tile_cols * 4096u;
-    return t1 <= 0xFF000000u && block->output_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->output_address + block->conv_tile_cols * 4096u;
+    return t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of weights is a multiple of 64, as DRAM transfers need. */
@@ -992,8 +988,8 @@ static inline bool tw_gdn_conv_rule_weights_aligned(const tw_gdn_conv *block)
 static inline bool tw_gdn_conv_rule_weights_in_bank(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->conv_taps * block->conv_tile_cols;
-    return t1 <= 0xFFFFFu && t1 * 4096u <= 0xFF000000u
-        && block->weight_address <= 0xFF000000u - t1 * 4096u;
+    const uint32_t t2 = block->weight_address + t1 * 4096u;
+    return t1 <= 0xFFFFFu && t2 >= block->weight_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
@@ -1007,10 +1003,11 @@ static inline bool tw_gdn_conv_rule_state_in_bank(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->conv_taps < 1u ? (0u * block->conv_tile_cols)
         : ((block->conv_taps - 1u) * block->conv_tile_cols);
+    const uint32_t t2 = block->state_address + t1 * 4096u;
     return (block->conv_taps < 1u
         || (block->conv_taps >= 1u
         && tw_gdn_mul_fits(block->conv_taps - 1u, block->conv_tile_cols))) && t1 <= 0xFFFFFu
-        && t1 * 4096u <= 0xFF000000u && block->state_address <= 0xFF000000u - t1 * 4096u;
+        && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of state-out is a multiple of 64, as DRAM transfers need. */
@@ -1025,76 +1022,70 @@ static inline bool tw_gdn_conv_rule_state_out_in_bank(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->conv_taps < 1u ? (0u * block->conv_tile_cols)
         : ((block->conv_taps - 1u) * block->conv_tile_cols);
+    const uint32_t t2 = block->state_out_address + t1 * 4096u;
     return block->state_out != 1u || tw_gdn_conv_has_extension(block)
         || ((block->conv_taps < 1u
         || (block->conv_taps >= 1u
         && tw_gdn_mul_fits(block->conv_taps - 1u, block->conv_tile_cols))) && t1 <= 0xFFFFFu
-        && t1 * 4096u <= 0xFF000000u && block->state_out_address <= 0xFF000000u - t1 * 4096u);
+        && t2 >= block->state_out_address && t2 <= 0xFF000000u);
 }
 
 /* [hazard] The bytes of input and output do not overlap. */
 static inline bool tw_gdn_conv_rule_input_apart_from_output(const tw_gdn_conv *block)
 {
-    const bool t1 = block->input_address < block->output_address;
-    const uint32_t t2 = block->output_address - block->input_address;
-    const uint32_t t3 = block->conv_tile_cols * 4096u;
-    const bool t4 = block->input_address - block->output_address >= t3;
+    const uint32_t t1 = block->conv_tile_cols * 4096u;
+    const bool t2 = block->output_address + t1 <= block->input_address;
     return block->bf16_input != 0u
         ? (block->bf16_x != block->activation_x || block->bf16_y != block->activation_y
-        || (t1 ? t2 >= block->conv_tile_cols * 2048u : t4))
-        : (false || false || (t1 ? t2 >= t3 : t4));
+        || block->input_address + block->conv_tile_cols * 2048u <= block->output_address || t2)
+        : (block->input_address + t1 <= block->output_address || t2);
 }
 
 /* [hazard] The bytes of input and state do not overlap. */
 static inline bool tw_gdn_conv_rule_input_apart_from_state(const tw_gdn_conv *block)
 {
-    const bool t1 = block->input_address < block->state_address;
-    const uint32_t t2 = block->state_address - block->input_address;
-    const bool t3 = block->input_address - block->state_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u;
+    const bool t1 = block->state_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->input_address;
     return block->bf16_input != 0u
         ? (block->bf16_x != block->state_x || block->bf16_y != block->state_y
-        || (t1 ? t2 >= block->conv_tile_cols * 2048u : t3))
+        || block->input_address + block->conv_tile_cols * 2048u <= block->state_address || t1)
         : (block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (t1 ? t2 >= block->conv_tile_cols * 4096u : t3));
+        || block->input_address + block->conv_tile_cols * 4096u <= block->state_address || t1);
 }
 
 /* [hazard] The bytes of input and state-out do not overlap. */
 static inline bool tw_gdn_conv_rule_input_apart_from_state_out(const tw_gdn_conv *block)
 {
-    const bool t1 = block->input_address < block->state_out_address;
-    const uint32_t t2 = block->state_out_address - block->input_address;
-    const bool t3 = block->input_address - block->state_out_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u;
+    const bool t1 = block->state_out_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->input_address;
     return block->bf16_input != 0u
         ? (block->state_out != 1u || tw_gdn_conv_has_extension(block)
         || block->bf16_x != block->state_x || block->bf16_y != block->state_y
-        || (t1 ? t2 >= block->conv_tile_cols * 2048u : t3))
+        || block->input_address + block->conv_tile_cols * 2048u <= block->state_out_address || t1)
         : (block->state_out != 1u || tw_gdn_conv_has_extension(block)
         || block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (t1 ? t2 >= block->conv_tile_cols * 4096u : t3));
+        || block->input_address + block->conv_tile_cols * 4096u <= block->state_out_address || t1);
 }
 
 /* [hazard] The bytes of output and weights do not overlap. */
 static inline bool tw_gdn_conv_rule_output_apart_from_weights(const tw_gdn_conv *block)
 {
     return block->activation_x != block->constant_x || block->activation_y != block->constant_y
-        || (block->output_address < block->weight_address ? block->weight_address
-        - block->output_address >= block->conv_tile_cols * 4096u : block->output_address
-        - block->weight_address >= block->conv_taps * block->conv_tile_cols * 4096u);
+        || block->output_address + block->conv_tile_cols * 4096u <= block->weight_address
+        || block->weight_address + block->conv_taps * block->conv_tile_cols * 4096u
+        <= block->output_address;
 }
 
 /* [hazard] The bytes of output and state do not overlap. */
 static inline bool tw_gdn_conv_rule_output_apart_from_state(const tw_gdn_conv *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->output_address < block->state_address ? block->state_address
-        - block->output_address >= block->conv_tile_cols * 4096u : block->output_address
-        - block->state_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u);
+        || block->output_address + block->conv_tile_cols * 4096u <= block->state_address
+        || block->state_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->output_address;
 }
 
 /* [hazard] The bytes of output and state-out do not overlap. */
@@ -1102,22 +1093,21 @@ static inline bool tw_gdn_conv_rule_output_apart_from_state_out(const tw_gdn_con
 {
     return block->state_out != 1u || tw_gdn_conv_has_extension(block)
         || block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->output_address < block->state_out_address ? block->state_out_address
-        - block->output_address >= block->conv_tile_cols * 4096u : block->output_address
-        - block->state_out_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u);
+        || block->output_address + block->conv_tile_cols * 4096u <= block->state_out_address
+        || block->state_out_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->output_address;
 }
 
 /* [hazard] The bytes of weights and state do not overlap. */
 static inline bool tw_gdn_conv_rule_weights_apart_from_state(const tw_gdn_conv *block)
 {
     return block->constant_x != block->state_x || block->constant_y != block->state_y
-        || (block->weight_address < block->state_address ? block->state_address
-        - block->weight_address >= block->conv_taps * block->conv_tile_cols * 4096u
-        : block->weight_address - block->state_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u);
+        || block->weight_address + block->conv_taps * block->conv_tile_cols * 4096u
+        <= block->state_address
+        || block->state_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->weight_address;
 }
 
 /* [hazard] The bytes of weights and state-out do not overlap. */
@@ -1125,11 +1115,11 @@ static inline bool tw_gdn_conv_rule_weights_apart_from_state_out(const tw_gdn_co
 {
     return block->state_out != 1u || tw_gdn_conv_has_extension(block)
         || block->constant_x != block->state_x || block->constant_y != block->state_y
-        || (block->weight_address < block->state_out_address ? block->state_out_address
-        - block->weight_address >= block->conv_taps * block->conv_tile_cols * 4096u
-        : block->weight_address - block->state_out_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u);
+        || block->weight_address + block->conv_taps * block->conv_tile_cols * 4096u
+        <= block->state_out_address
+        || block->state_out_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->weight_address;
 }
 
 /* [hazard] The bytes of state and state-out do not overlap, unless they are one buffer. */
@@ -1137,10 +1127,10 @@ static inline bool tw_gdn_conv_rule_state_apart_from_state_out(const tw_gdn_conv
 {
     const uint32_t t1 = (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u;
-    return block->state_out != 1u || tw_gdn_conv_has_extension(block) || false || false
+    return block->state_out != 1u || tw_gdn_conv_has_extension(block)
         || block->state_address == block->state_out_address
-        || (block->state_address < block->state_out_address ? block->state_out_address
-        - block->state_address >= t1 : block->state_address - block->state_out_address >= t1);
+        || block->state_address + t1 <= block->state_out_address
+        || block->state_out_address + t1 <= block->state_address;
 }
 
 /* [hazard] Nothing reads word 14 bits 0-2, so whatever its sender meant by it is ignored. */
@@ -1801,11 +1791,10 @@ static inline bool tw_gdn_delta_rule_no_deliberate_fault(const tw_gdn_delta *blo
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_gdn_delta_rule_endpoints_fit_noc(const tw_gdn_delta *block)
 {
-    const uint32_t t1 = block->activation_x | block->activation_y;
-    const uint32_t t2 = block->state_x | block->state_y;
-    const uint32_t t3 = t1 | t1 | block->constant_x | block->constant_y | t2;
-    return block->state_out == 1u ? (tw_gdn_delta_has_extension(block) ? t3 < 64u : (t3 | t2) < 64u)
-        : t3 < 64u;
+    const bool t1 = block->state_x < 64u && block->state_y < 64u;
+    return block->activation_x < 64u && block->activation_y < 64u && block->constant_x < 64u
+        && block->constant_y < 64u && t1
+        && (block->state_out == 1u || block->state_out != 1u || t1);
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
@@ -1817,8 +1806,9 @@ static inline bool tw_gdn_delta_rule_input_aligned(const tw_gdn_delta *block)
 /* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_delta_rule_input_in_bank(const tw_gdn_delta *block)
 {
-    const uint32_t t1 = (2u * block->k_heads + block->v_heads) * block->state_tiles * 4096u;
-    return t1 <= 0xFF000000u && block->input_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->input_address + (2u * block->k_heads + block->v_heads)
+        * block->state_tiles * 4096u;
+    return t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
@@ -1830,8 +1820,8 @@ static inline bool tw_gdn_delta_rule_output_aligned(const tw_gdn_delta *block)
 /* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_delta_rule_output_in_bank(const tw_gdn_delta *block)
 {
-    const uint32_t t1 = block->v_heads * block->state_tiles * 4096u;
-    return t1 <= 0xFF000000u && block->output_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->output_address + block->v_heads * block->state_tiles * 4096u;
+    return t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of gates is a multiple of 64, as DRAM transfers need. */
@@ -1843,11 +1833,12 @@ static inline bool tw_gdn_delta_rule_gates_aligned(const tw_gdn_delta *block)
 /* [hazard] All of gates lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_delta_rule_gates_in_bank(const tw_gdn_delta *block)
 {
-    const uint32_t t1 = 8u * block->v_heads + 64u;
-    const uint32_t t2 = tw_gdn_delta_rows(block) * (((t1 - 1u) / 64u) * 64u);
-    return block->table != 0u ? block->gate_address <= 0xFEFFFF40u
-        : (t1 >= 1u && tw_gdn_mul_fits(tw_gdn_delta_rows(block), ((t1 - 1u) / 64u) * 64u)
-        && t2 <= 0xFF000000u && block->gate_address <= 0xFF000000u - t2);
+    const uint32_t t1 = block->gate_address + 192u;
+    const uint32_t t2 = 8u * block->v_heads + 64u;
+    const uint32_t t3 = block->gate_address + tw_gdn_delta_rows(block) * (((t2 - 1u) / 64u) * 64u);
+    return block->table != 0u ? (t1 >= block->gate_address && t1 <= 0xFF000000u)
+        : (t2 >= 1u && tw_gdn_mul_fits(tw_gdn_delta_rows(block), ((t2 - 1u) / 64u) * 64u)
+        && t3 >= block->gate_address && t3 <= 0xFF000000u);
 }
 
 /* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
@@ -1860,8 +1851,8 @@ static inline bool tw_gdn_delta_rule_state_aligned(const tw_gdn_delta *block)
 static inline bool tw_gdn_delta_rule_state_in_bank(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles;
-    return t1 <= 0xFFFFFu && t1 * 4096u <= 0xFF000000u
-        && block->state_address <= 0xFF000000u - t1 * 4096u;
+    const uint32_t t2 = block->state_address + t1 * 4096u;
+    return t1 <= 0xFFFFFu && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of state-out is a multiple of 64, as DRAM transfers need. */
@@ -1875,29 +1866,28 @@ static inline bool tw_gdn_delta_rule_state_out_aligned(const tw_gdn_delta *block
 static inline bool tw_gdn_delta_rule_state_out_in_bank(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles;
+    const uint32_t t2 = block->state_out_address + t1 * 4096u;
     return block->state_out != 1u || tw_gdn_delta_has_extension(block)
-        || (t1 <= 0xFFFFFu && t1 * 4096u <= 0xFF000000u
-        && block->state_out_address <= 0xFF000000u - t1 * 4096u);
+        || (t1 <= 0xFFFFFu && t2 >= block->state_out_address && t2 <= 0xFF000000u);
 }
 
 /* [hazard] The bytes of input and output do not overlap. */
 static inline bool tw_gdn_delta_rule_input_apart_from_output(const tw_gdn_delta *block)
 {
-    return false || false
-        || (block->input_address < block->output_address ? block->output_address
-        - block->input_address >= (2u * block->k_heads + block->v_heads) * block->state_tiles
-        * 4096u : block->input_address - block->output_address >= block->v_heads
-        * block->state_tiles * 4096u);
+    return block->input_address + (2u * block->k_heads + block->v_heads) * block->state_tiles
+        * 4096u <= block->output_address
+        || block->output_address + block->v_heads * block->state_tiles * 4096u
+        <= block->input_address;
 }
 
 /* [hazard] The bytes of input and state do not overlap. */
 static inline bool tw_gdn_delta_rule_input_apart_from_state(const tw_gdn_delta *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->input_address < block->state_address ? block->state_address
-        - block->input_address >= (2u * block->k_heads + block->v_heads) * block->state_tiles
-        * 4096u : block->input_address - block->state_address >= block->v_heads * block->state_tiles
-        * block->state_tiles * 4096u);
+        || block->input_address + (2u * block->k_heads + block->v_heads) * block->state_tiles
+        * 4096u <= block->state_address
+        || block->state_address + block->v_heads * block->state_tiles * block->state_tiles * 4096u
+        <= block->input_address;
 }
 
 /* [hazard] The bytes of input and state-out do not overlap. */
@@ -1905,10 +1895,10 @@ static inline bool tw_gdn_delta_rule_input_apart_from_state_out(const tw_gdn_del
 {
     return block->state_out != 1u || tw_gdn_delta_has_extension(block)
         || block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->input_address < block->state_out_address ? block->state_out_address
-        - block->input_address >= (2u * block->k_heads + block->v_heads) * block->state_tiles
-        * 4096u : block->input_address - block->state_out_address >= block->v_heads
-        * block->state_tiles * block->state_tiles * 4096u);
+        || block->input_address + (2u * block->k_heads + block->v_heads) * block->state_tiles
+        * 4096u <= block->state_out_address
+        || block->state_out_address + block->v_heads * block->state_tiles * block->state_tiles
+        * 4096u <= block->input_address;
 }
 
 /* [hazard] The bytes of output and gates do not overlap. */
@@ -1916,14 +1906,13 @@ static inline bool tw_gdn_delta_rule_output_apart_from_gates(const tw_gdn_delta 
 {
     const bool t1 = block->activation_x != block->constant_x;
     const bool t2 = block->activation_y != block->constant_y;
-    const bool t3 = block->output_address < block->gate_address;
-    const bool t4 = block->gate_address - block->output_address >= block->v_heads
-        * block->state_tiles * 4096u;
-    const uint32_t t5 = block->output_address - block->gate_address;
-    return block->table != 0u ? (t1 || t2 || (t3 ? t4 : t5 >= 192u))
-        : (t1 || t2
-        || (t3 ? t4 : t5 >= tw_gdn_delta_rows(block)
-        * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u)));
+    const bool t3 = block->output_address + block->v_heads * block->state_tiles * 4096u
+        <= block->gate_address;
+    return block->table != 0u
+        ? (t1 || t2 || t3 || block->gate_address + 192u <= block->output_address)
+        : (t1 || t2 || t3
+        || block->gate_address + tw_gdn_delta_rows(block)
+        * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u) <= block->output_address);
 }
 
 /* [hazard] The bytes of output and state do not overlap. */
@@ -1931,9 +1920,8 @@ static inline bool tw_gdn_delta_rule_output_apart_from_state(const tw_gdn_delta 
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
     return block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->output_address < block->state_address ? block->state_address
-        - block->output_address >= t1 * 4096u : block->output_address - block->state_address >= t1
-        * block->state_tiles * 4096u);
+        || block->output_address + t1 * 4096u <= block->state_address
+        || block->state_address + t1 * block->state_tiles * 4096u <= block->output_address;
 }
 
 /* [hazard] The bytes of output and state-out do not overlap. */
@@ -1942,9 +1930,8 @@ static inline bool tw_gdn_delta_rule_output_apart_from_state_out(const tw_gdn_de
     const uint32_t t1 = block->v_heads * block->state_tiles;
     return block->state_out != 1u || tw_gdn_delta_has_extension(block)
         || block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->output_address < block->state_out_address ? block->state_out_address
-        - block->output_address >= t1 * 4096u : block->output_address - block->state_out_address
-        >= t1 * block->state_tiles * 4096u);
+        || block->output_address + t1 * 4096u <= block->state_out_address
+        || block->state_out_address + t1 * block->state_tiles * 4096u <= block->output_address;
 }
 
 /* [hazard] The bytes of gates and state do not overlap. */
@@ -1952,14 +1939,13 @@ static inline bool tw_gdn_delta_rule_gates_apart_from_state(const tw_gdn_delta *
 {
     const bool t1 = block->constant_x != block->state_x;
     const bool t2 = block->constant_y != block->state_y;
-    const bool t3 = block->gate_address < block->state_address;
-    const uint32_t t4 = block->state_address - block->gate_address;
-    const bool t5 = block->gate_address - block->state_address >= block->v_heads
-        * block->state_tiles * block->state_tiles * 4096u;
-    return block->table != 0u ? (t1 || t2 || (t3 ? t4 >= 192u : t5))
+    const bool t3 = block->state_address + block->v_heads * block->state_tiles * block->state_tiles
+        * 4096u <= block->gate_address;
+    return block->table != 0u
+        ? (t1 || t2 || block->gate_address + 192u <= block->state_address || t3)
         : (t1 || t2
-        || (t3 ? t4 >= tw_gdn_delta_rows(block) * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u)
-        : t5));
+        || block->gate_address + tw_gdn_delta_rows(block)
+        * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u) <= block->state_address || t3);
 }
 
 /* [hazard] The bytes of gates and state-out do not overlap. */
@@ -1967,26 +1953,24 @@ static inline bool tw_gdn_delta_rule_gates_apart_from_state_out(const tw_gdn_del
 {
     const bool t1 = block->constant_x != block->state_x;
     const bool t2 = block->constant_y != block->state_y;
-    const bool t3 = block->gate_address < block->state_out_address;
-    const uint32_t t4 = block->state_out_address - block->gate_address;
-    const bool t5 = block->gate_address - block->state_out_address >= block->v_heads
-        * block->state_tiles * block->state_tiles * 4096u;
+    const bool t3 = block->state_out_address + block->v_heads * block->state_tiles
+        * block->state_tiles * 4096u <= block->gate_address;
     return block->table != 0u
         ? (block->state_out != 1u || tw_gdn_delta_has_extension(block) || t1 || t2
-        || (t3 ? t4 >= 192u : t5))
+        || block->gate_address + 192u <= block->state_out_address || t3)
         : (block->state_out != 1u || tw_gdn_delta_has_extension(block) || t1 || t2
-        || (t3 ? t4 >= tw_gdn_delta_rows(block) * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u)
-        : t5));
+        || block->gate_address + tw_gdn_delta_rows(block)
+        * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u) <= block->state_out_address || t3);
 }
 
 /* [hazard] The bytes of state and state-out do not overlap, unless they are one buffer. */
 static inline bool tw_gdn_delta_rule_state_apart_from_state_out(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles * 4096u;
-    return block->state_out != 1u || tw_gdn_delta_has_extension(block) || false || false
+    return block->state_out != 1u || tw_gdn_delta_has_extension(block)
         || block->state_address == block->state_out_address
-        || (block->state_address < block->state_out_address ? block->state_out_address
-        - block->state_address >= t1 : block->state_address - block->state_out_address >= t1);
+        || block->state_address + t1 <= block->state_out_address
+        || block->state_out_address + t1 <= block->state_address;
 }
 
 /* [hazard] Nothing reads word 1, so whatever its sender meant by it is ignored. */

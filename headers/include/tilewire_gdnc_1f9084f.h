@@ -728,9 +728,8 @@ static inline bool tw_gdnc_1f9084f_conv_rule_tile_count_does_not_wrap(const tw_g
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_gdnc_1f9084f_conv_rule_endpoints_fit_noc(const tw_gdnc_1f9084f_conv *block)
 {
-    const uint32_t t1 = block->activation_x | block->activation_y;
-    return (t1 | t1 | block->constant_x | block->constant_y | block->state_x | block->state_y)
-        < 64u;
+    return block->activation_x < 64u && block->activation_y < 64u && block->constant_x < 64u
+        && block->constant_y < 64u && block->state_x < 64u && block->state_y < 64u;
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
@@ -742,9 +741,8 @@ static inline bool tw_gdnc_1f9084f_conv_rule_input_aligned(const tw_gdnc_1f9084f
 /* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_input_in_bank(const tw_gdnc_1f9084f_conv *block)
 {
-    const uint32_t t1 = block->conv_tile_cols * 4096u;
-    return block->conv_tile_cols <= 0xFFFFFu && t1 <= 0xFF000000u
-        && block->input_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->input_address + block->conv_tile_cols * 4096u;
+    return block->conv_tile_cols <= 0xFFFFFu && t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
@@ -756,9 +754,8 @@ static inline bool tw_gdnc_1f9084f_conv_rule_output_aligned(const tw_gdnc_1f9084
 /* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_output_in_bank(const tw_gdnc_1f9084f_conv *block)
 {
-    const uint32_t t1 = block->conv_tile_cols * 4096u;
-    return block->conv_tile_cols <= 0xFFFFFu && t1 <= 0xFF000000u
-        && block->output_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->output_address + block->conv_tile_cols * 4096u;
+    return block->conv_tile_cols <= 0xFFFFFu && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
@@ -772,9 +769,9 @@ static inline bool tw_gdnc_1f9084f_conv_rule_constants_in_bank(const tw_gdnc_1f9
 {
     const uint32_t t1 = block->conv_taps * block->conv_tile_cols;
     const uint32_t t2 = t1 + 2u * block->conv_taps;
+    const uint32_t t3 = block->constant_address + t2 * 4096u;
     return tw_gdnc_1f9084f_mul_fits(block->conv_taps, block->conv_tile_cols) && t2 >= t1
-        && t2 <= 0xFFFFFu && t2 * 4096u <= 0xFF000000u
-        && block->constant_address <= 0xFF000000u - t2 * 4096u;
+        && t2 <= 0xFFFFFu && t3 >= block->constant_address && t3 <= 0xFF000000u;
 }
 
 /* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
@@ -788,64 +785,61 @@ static inline bool tw_gdnc_1f9084f_conv_rule_state_in_bank(const tw_gdnc_1f9084f
 {
     const uint32_t t1 = block->conv_taps < 1u ? (0u * block->conv_tile_cols)
         : ((block->conv_taps - 1u) * block->conv_tile_cols);
+    const uint32_t t2 = block->state_address + t1 * 4096u;
     return (block->conv_taps < 1u
         || (block->conv_taps >= 1u
         && tw_gdnc_1f9084f_mul_fits(block->conv_taps - 1u, block->conv_tile_cols)))
-        && t1 <= 0xFFFFFu && t1 * 4096u <= 0xFF000000u
-        && block->state_address <= 0xFF000000u - t1 * 4096u;
+        && t1 <= 0xFFFFFu && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The bytes of input and output do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_input_apart_from_output(const tw_gdnc_1f9084f_conv *block)
 {
     const uint32_t t1 = block->conv_tile_cols * 4096u;
-    return false || false
-        || (block->input_address < block->output_address ? block->output_address
-        - block->input_address >= t1 : block->input_address - block->output_address >= t1);
+    return block->input_address + t1 <= block->output_address
+        || block->output_address + t1 <= block->input_address;
 }
 
 /* [hazard] The bytes of input and state do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_input_apart_from_state(const tw_gdnc_1f9084f_conv *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->input_address < block->state_address ? block->state_address
-        - block->input_address >= block->conv_tile_cols * 4096u : block->input_address
-        - block->state_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u);
+        || block->input_address + block->conv_tile_cols * 4096u <= block->state_address
+        || block->state_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->input_address;
 }
 
 /* [hazard] The bytes of output and constants do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_output_apart_from_constants(const tw_gdnc_1f9084f_conv *block)
 {
     return block->activation_x != block->constant_x || block->activation_y != block->constant_y
-        || (block->output_address < block->constant_address ? block->constant_address
-        - block->output_address >= block->conv_tile_cols * 4096u : block->output_address
-        - block->constant_address
-        >= (block->conv_taps * block->conv_tile_cols + 2u * block->conv_taps) * 4096u);
+        || block->output_address + block->conv_tile_cols * 4096u <= block->constant_address
+        || block->constant_address
+        + (block->conv_taps * block->conv_tile_cols + 2u * block->conv_taps) * 4096u
+        <= block->output_address;
 }
 
 /* [hazard] The bytes of output and state do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_output_apart_from_state(const tw_gdnc_1f9084f_conv *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->output_address < block->state_address ? block->state_address
-        - block->output_address >= block->conv_tile_cols * 4096u : block->output_address
-        - block->state_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u);
+        || block->output_address + block->conv_tile_cols * 4096u <= block->state_address
+        || block->state_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->output_address;
 }
 
 /* [hazard] The bytes of constants and state do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_constants_apart_from_state(const tw_gdnc_1f9084f_conv *block)
 {
     return block->constant_x != block->state_x || block->constant_y != block->state_y
-        || (block->constant_address < block->state_address ? block->state_address
-        - block->constant_address
-        >= (block->conv_taps * block->conv_tile_cols + 2u * block->conv_taps) * 4096u
-        : block->constant_address - block->state_address
-        >= (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
-        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u);
+        || block->constant_address
+        + (block->conv_taps * block->conv_tile_cols + 2u * block->conv_taps) * 4096u
+        <= block->state_address
+        || block->state_address
+        + (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
+        : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->constant_address;
 }
 
 /* [hazard] Nothing reads word 11 bit 8, so whatever its sender meant by it is ignored. */
@@ -1282,8 +1276,7 @@ static inline uint32_t tw_gdnc_1f9084f_delta_output_size_bytes(const tw_gdnc_1f9
 /* The size of the operand constants, or 0 if the block leaves it alone. */
 static inline uint32_t tw_gdnc_1f9084f_delta_constants_size_bytes(const tw_gdnc_1f9084f_delta *block)
 {
-    return tw_gdnc_1f9084f_delta_reads_decay_tiles(block) ? ((4u + block->v_heads) * 4096u)
-        : 16384u;
+    return (tw_gdnc_1f9084f_delta_reads_decay_tiles(block) ? (4u + block->v_heads) : 4u) * 4096u;
 }
 
 /* The size of the operand state, or 0 if the block leaves it alone. */
@@ -1407,9 +1400,8 @@ static inline bool tw_gdnc_1f9084f_delta_rule_band_needs_table(const tw_gdnc_1f9
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_gdnc_1f9084f_delta_rule_endpoints_fit_noc(const tw_gdnc_1f9084f_delta *block)
 {
-    const uint32_t t1 = block->activation_x | block->activation_y;
-    const uint32_t t2 = block->constant_x | block->constant_y;
-    return (t1 | t1 | t2 | block->state_x | block->state_y | t2) < 64u;
+    return block->activation_x < 64u && block->activation_y < 64u && block->constant_x < 64u
+        && block->constant_y < 64u && block->state_x < 64u && block->state_y < 64u;
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
@@ -1422,8 +1414,8 @@ static inline bool tw_gdnc_1f9084f_delta_rule_input_aligned(const tw_gdnc_1f9084
 static inline bool tw_gdnc_1f9084f_delta_rule_input_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = (2u * block->k_heads + block->v_heads) * block->state_tiles;
-    return t1 <= 0xFFFFFu && t1 * 4096u <= 0xFF000000u
-        && block->input_address <= 0xFF000000u - t1 * 4096u;
+    const uint32_t t2 = block->input_address + t1 * 4096u;
+    return t1 <= 0xFFFFFu && t2 >= block->input_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
@@ -1436,8 +1428,8 @@ static inline bool tw_gdnc_1f9084f_delta_rule_output_aligned(const tw_gdnc_1f908
 static inline bool tw_gdnc_1f9084f_delta_rule_output_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
-    return t1 <= 0xFFFFFu && t1 * 4096u <= 0xFF000000u
-        && block->output_address <= 0xFF000000u - t1 * 4096u;
+    const uint32_t t2 = block->output_address + t1 * 4096u;
+    return t1 <= 0xFFFFFu && t2 >= block->output_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
@@ -1449,10 +1441,9 @@ static inline bool tw_gdnc_1f9084f_delta_rule_constants_aligned(const tw_gdnc_1f
 /* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_constants_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
-    const uint32_t t1 = (4u + block->v_heads) * 4096u;
-    return tw_gdnc_1f9084f_delta_reads_decay_tiles(block)
-        ? (t1 <= 0xFF000000u && block->constant_address <= 0xFF000000u - t1)
-        : block->constant_address <= 0xFEFFC000u;
+    const uint32_t t1 = block->constant_address
+        + (tw_gdnc_1f9084f_delta_reads_decay_tiles(block) ? (4u + block->v_heads) : 4u) * 4096u;
+    return t1 >= block->constant_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
@@ -1465,8 +1456,8 @@ static inline bool tw_gdnc_1f9084f_delta_rule_state_aligned(const tw_gdnc_1f9084
 static inline bool tw_gdnc_1f9084f_delta_rule_state_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles;
-    return t1 <= 0xFFFFFu && t1 * 4096u <= 0xFF000000u
-        && block->state_address <= 0xFF000000u - t1 * 4096u;
+    const uint32_t t2 = block->state_address + t1 * 4096u;
+    return t1 <= 0xFFFFFu && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of gates is a multiple of 64, as DRAM transfers need. */
@@ -1478,44 +1469,42 @@ static inline bool tw_gdnc_1f9084f_delta_rule_gates_aligned(const tw_gdnc_1f9084
 /* [hazard] All of gates lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_gates_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
-    const uint32_t t1 = block->compact != 0u ? (4u * (16u + block->v_heads * 64u))
-        : (4u * (block->v_heads * 160u));
-    return block->table != 0u ? block->gate_address <= 0xFEFFFF40u
-        : (t1 <= 0xFF000000u && block->gate_address <= 0xFF000000u - t1);
+    const uint32_t t1 = block->gate_address + 192u;
+    const uint32_t t2 = block->gate_address
+        + (block->compact != 0u ? (4u * (16u + block->v_heads * 64u))
+        : (4u * (block->v_heads * 160u)));
+    return block->table != 0u ? (t1 >= block->gate_address && t1 <= 0xFF000000u)
+        : (t2 >= block->gate_address && t2 <= 0xFF000000u);
 }
 
 /* [hazard] The bytes of input and output do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_input_apart_from_output(const tw_gdnc_1f9084f_delta *block)
 {
-    return false || false
-        || (block->input_address < block->output_address ? block->output_address
-        - block->input_address >= (2u * block->k_heads + block->v_heads) * block->state_tiles
-        * 4096u : block->input_address - block->output_address >= block->v_heads
-        * block->state_tiles * 4096u);
+    return block->input_address + (2u * block->k_heads + block->v_heads) * block->state_tiles
+        * 4096u <= block->output_address
+        || block->output_address + block->v_heads * block->state_tiles * 4096u
+        <= block->input_address;
 }
 
 /* [hazard] The bytes of input and state do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_input_apart_from_state(const tw_gdnc_1f9084f_delta *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->input_address < block->state_address ? block->state_address
-        - block->input_address >= (2u * block->k_heads + block->v_heads) * block->state_tiles
-        * 4096u : block->input_address - block->state_address >= block->v_heads * block->state_tiles
-        * block->state_tiles * 4096u);
+        || block->input_address + (2u * block->k_heads + block->v_heads) * block->state_tiles
+        * 4096u <= block->state_address
+        || block->state_address + block->v_heads * block->state_tiles * block->state_tiles * 4096u
+        <= block->input_address;
 }
 
 /* [hazard] The bytes of output and constants do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_constants(const tw_gdnc_1f9084f_delta *block)
 {
-    const bool t1 = block->activation_x != block->constant_x;
-    const bool t2 = block->activation_y != block->constant_y;
-    const bool t3 = block->output_address < block->constant_address;
-    const bool t4 = block->constant_address - block->output_address >= block->v_heads
-        * block->state_tiles * 4096u;
-    const uint32_t t5 = block->output_address - block->constant_address;
-    return tw_gdnc_1f9084f_delta_reads_decay_tiles(block)
-        ? (t1 || t2 || (t3 ? t4 : t5 >= (4u + block->v_heads) * 4096u))
-        : (t1 || t2 || (t3 ? t4 : t5 >= 16384u));
+    return block->activation_x != block->constant_x || block->activation_y != block->constant_y
+        || block->output_address + block->v_heads * block->state_tiles * 4096u
+        <= block->constant_address
+        || block->constant_address
+        + (tw_gdnc_1f9084f_delta_reads_decay_tiles(block) ? (4u + block->v_heads) : 4u) * 4096u
+        <= block->output_address;
 }
 
 /* [hazard] The bytes of output and state do not overlap. */
@@ -1523,9 +1512,8 @@ static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_state(const tw_g
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
     return block->activation_x != block->state_x || block->activation_y != block->state_y
-        || (block->output_address < block->state_address ? block->state_address
-        - block->output_address >= t1 * 4096u : block->output_address - block->state_address >= t1
-        * block->state_tiles * 4096u);
+        || block->output_address + t1 * 4096u <= block->state_address
+        || block->state_address + t1 * block->state_tiles * 4096u <= block->output_address;
 }
 
 /* [hazard] The bytes of output and gates do not overlap. */
@@ -1533,29 +1521,25 @@ static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_gates(const tw_g
 {
     const bool t1 = block->activation_x != block->constant_x;
     const bool t2 = block->activation_y != block->constant_y;
-    const bool t3 = block->output_address < block->gate_address;
-    const bool t4 = block->gate_address - block->output_address >= block->v_heads
-        * block->state_tiles * 4096u;
-    const uint32_t t5 = block->output_address - block->gate_address;
-    return block->table != 0u ? (t1 || t2 || (t3 ? t4 : t5 >= 192u))
-        : (t1 || t2
-        || (t3 ? t4 : t5
-        >= (block->compact != 0u ? (4u * (16u + block->v_heads * 64u))
-        : (4u * (block->v_heads * 160u)))));
+    const bool t3 = block->output_address + block->v_heads * block->state_tiles * 4096u
+        <= block->gate_address;
+    return block->table != 0u
+        ? (t1 || t2 || t3 || block->gate_address + 192u <= block->output_address)
+        : (t1 || t2 || t3
+        || block->gate_address
+        + (block->compact != 0u ? (4u * (16u + block->v_heads * 64u))
+        : (4u * (block->v_heads * 160u))) <= block->output_address);
 }
 
 /* [hazard] The bytes of constants and state do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_constants_apart_from_state(const tw_gdnc_1f9084f_delta *block)
 {
-    const bool t1 = block->constant_x != block->state_x;
-    const bool t2 = block->constant_y != block->state_y;
-    const bool t3 = block->constant_address < block->state_address;
-    const uint32_t t4 = block->state_address - block->constant_address;
-    const bool t5 = block->constant_address - block->state_address >= block->v_heads
-        * block->state_tiles * block->state_tiles * 4096u;
-    return tw_gdnc_1f9084f_delta_reads_decay_tiles(block)
-        ? (t1 || t2 || (t3 ? t4 >= (4u + block->v_heads) * 4096u : t5))
-        : (t1 || t2 || (t3 ? t4 >= 16384u : t5));
+    return block->constant_x != block->state_x || block->constant_y != block->state_y
+        || block->constant_address
+        + (tw_gdnc_1f9084f_delta_reads_decay_tiles(block) ? (4u + block->v_heads) : 4u) * 4096u
+        <= block->state_address
+        || block->state_address + block->v_heads * block->state_tiles * block->state_tiles * 4096u
+        <= block->constant_address;
 }
 
 /* [hazard] The bytes of state and gates do not overlap. */
@@ -1563,15 +1547,14 @@ static inline bool tw_gdnc_1f9084f_delta_rule_state_apart_from_gates(const tw_gd
 {
     const bool t1 = block->state_x != block->constant_x;
     const bool t2 = block->state_y != block->constant_y;
-    const bool t3 = block->state_address < block->gate_address;
-    const bool t4 = block->gate_address - block->state_address >= block->v_heads
-        * block->state_tiles * block->state_tiles * 4096u;
-    const uint32_t t5 = block->state_address - block->gate_address;
-    return block->table != 0u ? (t1 || t2 || (t3 ? t4 : t5 >= 192u))
-        : (t1 || t2
-        || (t3 ? t4 : t5
-        >= (block->compact != 0u ? (4u * (16u + block->v_heads * 64u))
-        : (4u * (block->v_heads * 160u)))));
+    const bool t3 = block->state_address + block->v_heads * block->state_tiles * block->state_tiles
+        * 4096u <= block->gate_address;
+    return block->table != 0u
+        ? (t1 || t2 || t3 || block->gate_address + 192u <= block->state_address)
+        : (t1 || t2 || t3
+        || block->gate_address
+        + (block->compact != 0u ? (4u * (16u + block->v_heads * 64u))
+        : (4u * (block->v_heads * 160u))) <= block->state_address);
 }
 
 /* [hazard] Nothing reads word 11 bits 0-7, so whatever its sender meant by it is ignored. */

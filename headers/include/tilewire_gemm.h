@@ -353,7 +353,8 @@ static inline bool tw_gemm_rule_workspace_fits(const tw_gemm *block)
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_gemm_rule_endpoints_fit_noc(const tw_gemm *block)
 {
-    return (block->a_x | block->a_y | block->b_x | block->b_y | block->c_x | block->c_y) < 64u;
+    return block->a_x < 64u && block->a_y < 64u && block->b_x < 64u && block->b_y < 64u
+        && block->c_x < 64u && block->c_y < 64u;
 }
 
 /* [hazard] The address of a is a multiple of 64, as DRAM transfers need. */
@@ -366,9 +367,10 @@ static inline bool tw_gemm_rule_a_aligned(const tw_gemm *block)
 static inline bool tw_gemm_rule_a_in_bank(const tw_gemm *block)
 {
     const uint32_t t1 = block->batch * block->m * block->k;
+    const uint32_t t2 = block->a_address + t1 * 8u;
     return tw_gemm_mul_fits(block->batch, block->m)
         && tw_gemm_mul_fits(block->batch * block->m, block->k) && t1 <= 0x1FFFFFFFu
-        && t1 * 8u <= 0xFF000000u && block->a_address <= 0xFF000000u - t1 * 8u;
+        && t2 >= block->a_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of b is a multiple of 64, as DRAM transfers need. */
@@ -381,9 +383,10 @@ static inline bool tw_gemm_rule_b_aligned(const tw_gemm *block)
 static inline bool tw_gemm_rule_b_in_bank(const tw_gemm *block)
 {
     const uint32_t t1 = block->batch * block->k * block->n;
+    const uint32_t t2 = block->b_address + t1 * 8u;
     return tw_gemm_mul_fits(block->batch, block->k)
         && tw_gemm_mul_fits(block->batch * block->k, block->n) && t1 <= 0x1FFFFFFFu
-        && t1 * 8u <= 0xFF000000u && block->b_address <= 0xFF000000u - t1 * 8u;
+        && t2 >= block->b_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of c is a multiple of 64, as DRAM transfers need. */
@@ -396,27 +399,26 @@ static inline bool tw_gemm_rule_c_aligned(const tw_gemm *block)
 static inline bool tw_gemm_rule_c_in_bank(const tw_gemm *block)
 {
     const uint32_t t1 = block->batch * block->m * block->n;
+    const uint32_t t2 = block->c_address + t1 * 8u;
     return tw_gemm_mul_fits(block->batch, block->m)
         && tw_gemm_mul_fits(block->batch * block->m, block->n) && t1 <= 0x1FFFFFFFu
-        && t1 * 8u <= 0xFF000000u && block->c_address <= 0xFF000000u - t1 * 8u;
+        && t2 >= block->c_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The bytes of a and c do not overlap. */
 static inline bool tw_gemm_rule_a_apart_from_c(const tw_gemm *block)
 {
     return block->a_x != block->c_x || block->a_y != block->c_y
-        || (block->a_address < block->c_address ? block->c_address - block->a_address
-        >= block->batch * block->m * block->k * 8u : block->a_address - block->c_address
-        >= block->batch * block->m * block->n * 8u);
+        || block->a_address + block->batch * block->m * block->k * 8u <= block->c_address
+        || block->c_address + block->batch * block->m * block->n * 8u <= block->a_address;
 }
 
 /* [hazard] The bytes of b and c do not overlap. */
 static inline bool tw_gemm_rule_b_apart_from_c(const tw_gemm *block)
 {
     return block->b_x != block->c_x || block->b_y != block->c_y
-        || (block->b_address < block->c_address ? block->c_address - block->b_address
-        >= block->batch * block->k * block->n * 8u : block->b_address - block->c_address
-        >= block->batch * block->m * block->n * 8u);
+        || block->b_address + block->batch * block->k * block->n * 8u <= block->c_address
+        || block->c_address + block->batch * block->m * block->n * 8u <= block->b_address;
 }
 
 /* [hazard] Nothing reads word 5 bits 21-31, so whatever its sender meant by it is ignored. */

@@ -591,26 +591,24 @@ static inline bool tw_kv_append_rule_bank_groups_need_banks(const tw_kv_append *
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_kv_append_rule_endpoints_fit_noc(const tw_kv_append *block)
 {
-    const bool t1 = block->banked == 1u && 2u * block->bank_groups > 0u
-        && 2u * block->bank_groups < block->groups;
-    const bool t2 = block->banked == 1u && 3u * block->bank_groups > 0u
-        && 3u * block->bank_groups < block->groups;
-    const uint32_t t3 = block->source_x | block->source_y
-        | (block->banked != 0u ? (block->destination_x & 0xFFu) : block->destination_x)
-        | (block->banked != 0u ? (block->destination_y & 0xFFu) : block->destination_y);
-    const uint32_t t4 = t3
-        | (block->banked != 0u ? ((block->destination_x >> 8u) & 0xFFu) : block->destination_x)
-        | (block->banked != 0u ? ((block->destination_y >> 8u) & 0xFFu) : block->destination_y);
-    const uint32_t t5 = (block->banked != 0u ? ((block->destination_x >> 16u) & 0xFFu)
-        : block->destination_x)
-        | (block->banked != 0u ? ((block->destination_y >> 16u) & 0xFFu) : block->destination_y);
-    const uint32_t t6 = (block->banked != 0u ? ((block->destination_x >> 24u) & 0xFFu)
-        : block->destination_x)
-        | (block->banked != 0u ? ((block->destination_y >> 24u) & 0xFFu) : block->destination_y);
-    return (block->banked == 1u && 1u * block->bank_groups > 0u
+    return block->source_x < 64u && block->source_y < 64u
+        && (block->banked != 0u ? (block->destination_x & 0xFFu) : block->destination_x) < 64u
+        && (block->banked != 0u ? (block->destination_y & 0xFFu) : block->destination_y) < 64u
+        && (!(block->banked == 1u && 1u * block->bank_groups > 0u
         && 1u * block->bank_groups < block->groups)
-        ? (t1 ? (t2 ? (t4 | t5 | t6) < 64u : (t4 | t5) < 64u) : t2 ? (t4 | t6) < 64u : t4 < 64u)
-        : t1 ? (t2 ? (t3 | t5 | t6) < 64u : (t3 | t5) < 64u) : t2 ? (t3 | t6) < 64u : t3 < 64u;
+        || ((block->banked != 0u ? ((block->destination_x >> 8u) & 0xFFu) : block->destination_x)
+        < 64u && (block->banked != 0u ? ((block->destination_y >> 8u) & 0xFFu)
+        : block->destination_y) < 64u))
+        && (!(block->banked == 1u && 2u * block->bank_groups > 0u
+        && 2u * block->bank_groups < block->groups)
+        || ((block->banked != 0u ? ((block->destination_x >> 16u) & 0xFFu) : block->destination_x)
+        < 64u && (block->banked != 0u ? ((block->destination_y >> 16u) & 0xFFu)
+        : block->destination_y) < 64u))
+        && (!(block->banked == 1u && 3u * block->bank_groups > 0u
+        && 3u * block->bank_groups < block->groups)
+        || ((block->banked != 0u ? ((block->destination_x >> 24u) & 0xFFu) : block->destination_x)
+        < 64u && (block->banked != 0u ? ((block->destination_y >> 24u) & 0xFFu)
+        : block->destination_y) < 64u));
 }
 
 /* [hazard] All of source lies within its DRAM bank, and its size does not wrap. */
@@ -634,14 +632,15 @@ static inline bool tw_kv_append_rule_source_in_bank(const tw_kv_append *block,
     const uint32_t t15 = block->group_tiles * context->build_tile_bytes;
     const uint32_t t16 = t13 + t14 + block->group_tiles * t4;
     const uint32_t t17 = t13 + t10 + block->group_tiles * t4;
-    const uint32_t t18 = block->groups < 1u
+    const uint32_t t18 = block->source_address
+        + (block->groups < 1u
         ? (t1 ? (t9 + t14 + t15) : t3 ? (t9 + t14 + block->group_tiles * t4) : t11) : t1
-        ? (t13 + t14 + t15) : t3 ? t16 : t17;
+        ? (t13 + t14 + t15) : t3 ? t16 : t17);
     return (block->groups < 1u ? (t1 ? t2 : t3 ? t5 : (t6 && t8 && t5 && t11 >= t9 + t10)) : t1
         ? (block->groups >= 1u && t12 && t2 && t13 + t14 + t15 >= t13 + t14) : t3
         ? (block->groups >= 1u && t12 && t5 && t16 >= t13 + t14)
         : (block->groups >= 1u && t12 && t6 && t8 && t13 + t10 >= t13 && t5 && t17 >= t13 + t10))
-        && t18 <= 0xFF000000u && block->source_address <= 0xFF000000u - t18;
+        && t18 >= block->source_address && t18 <= 0xFF000000u;
 }
 
 /* [hazard] The address of destination is a multiple of 64, as DRAM transfers need. */
@@ -654,12 +653,12 @@ static inline bool tw_kv_append_rule_destination_aligned(const tw_kv_append *blo
 static inline bool tw_kv_append_rule_destination_in_bank(const tw_kv_append *block)
 {
     const bool t1 = block->groups < tw_kv_append_groups_in_bank(block);
-    const uint32_t t2 = t1 ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride);
+    const uint32_t t2 = block->destination_address
+        + (t1 ? (block->groups * block->destination_group_stride)
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride));
     return (t1 ? tw_kv_append_mul_fits(block->groups, block->destination_group_stride)
         : tw_kv_append_mul_fits(tw_kv_append_groups_in_bank(block),
-        block->destination_group_stride)) && t2 <= 0xFF000000u
-        && block->destination_address <= 0xFF000000u - t2;
+        block->destination_group_stride)) && t2 >= block->destination_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The bytes of source and destination do not overlap. */
@@ -678,14 +677,14 @@ static inline bool tw_kv_append_rule_source_apart_from_destination(const tw_kv_a
         != (block->banked != 0u ? (block->destination_x & 0xFFu) : block->destination_x)
         || block->source_y
         != (block->banked != 0u ? (block->destination_y & 0xFFu) : block->destination_y)
-        || (block->source_address < block->destination_address ? block->destination_address
-        - block->source_address
-        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
-        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) : block->source_address
-        - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->source_address
+        + (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) <= block->destination_address
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride)));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->source_address;
 }
 
 /* [hazard] The bytes of source and bank1 do not overlap. */
@@ -706,14 +705,14 @@ static inline bool tw_kv_append_rule_source_apart_from_bank1(const tw_kv_append 
         != (block->banked != 0u ? ((block->destination_x >> 8u) & 0xFFu) : block->destination_x)
         || block->source_y
         != (block->banked != 0u ? ((block->destination_y >> 8u) & 0xFFu) : block->destination_y)
-        || (block->source_address < block->destination_address ? block->destination_address
-        - block->source_address
-        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
-        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) : block->source_address
-        - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->source_address
+        + (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) <= block->destination_address
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride)));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->source_address;
 }
 
 /* [hazard] The bytes of source and bank2 do not overlap. */
@@ -734,14 +733,14 @@ static inline bool tw_kv_append_rule_source_apart_from_bank2(const tw_kv_append 
         != (block->banked != 0u ? ((block->destination_x >> 16u) & 0xFFu) : block->destination_x)
         || block->source_y
         != (block->banked != 0u ? ((block->destination_y >> 16u) & 0xFFu) : block->destination_y)
-        || (block->source_address < block->destination_address ? block->destination_address
-        - block->source_address
-        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
-        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) : block->source_address
-        - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->source_address
+        + (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) <= block->destination_address
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride)));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->source_address;
 }
 
 /* [hazard] The bytes of source and bank3 do not overlap. */
@@ -762,14 +761,14 @@ static inline bool tw_kv_append_rule_source_apart_from_bank3(const tw_kv_append 
         != (block->banked != 0u ? ((block->destination_x >> 24u) & 0xFFu) : block->destination_x)
         || block->source_y
         != (block->banked != 0u ? ((block->destination_y >> 24u) & 0xFFu) : block->destination_y)
-        || (block->source_address < block->destination_address ? block->destination_address
-        - block->source_address
-        >= (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
-        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) : block->source_address
-        - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->source_address
+        + (block->groups < 1u ? (t1 ? (t2 + t3 + t4) : t5 ? (t2 + t3 + t6) : (t2 + t7 + t6)) : t1
+        ? (t8 + t3 + t4) : t5 ? (t8 + t3 + t6) : (t8 + t7 + t6)) <= block->destination_address
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride)));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->source_address;
 }
 
 /* [hazard] The bytes of destination and bank1 do not overlap. */
@@ -781,10 +780,11 @@ static inline bool tw_kv_append_rule_destination_apart_from_bank1(const tw_kv_ap
         != (block->banked != 0u ? ((block->destination_x >> 8u) & 0xFFu) : block->destination_x)
         || (block->banked != 0u ? (block->destination_y & 0xFFu) : block->destination_y)
         != (block->banked != 0u ? ((block->destination_y >> 8u) & 0xFFu) : block->destination_y)
-        || block->destination_address - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->destination_address;
 }
 
 /* [hazard] The bytes of destination and bank2 do not overlap. */
@@ -796,10 +796,11 @@ static inline bool tw_kv_append_rule_destination_apart_from_bank2(const tw_kv_ap
         != (block->banked != 0u ? ((block->destination_x >> 16u) & 0xFFu) : block->destination_x)
         || (block->banked != 0u ? (block->destination_y & 0xFFu) : block->destination_y)
         != (block->banked != 0u ? ((block->destination_y >> 16u) & 0xFFu) : block->destination_y)
-        || block->destination_address - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->destination_address;
 }
 
 /* [hazard] The bytes of destination and bank3 do not overlap. */
@@ -811,10 +812,11 @@ static inline bool tw_kv_append_rule_destination_apart_from_bank3(const tw_kv_ap
         != (block->banked != 0u ? ((block->destination_x >> 24u) & 0xFFu) : block->destination_x)
         || (block->banked != 0u ? (block->destination_y & 0xFFu) : block->destination_y)
         != (block->banked != 0u ? ((block->destination_y >> 24u) & 0xFFu) : block->destination_y)
-        || block->destination_address - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->destination_address;
 }
 
 /* [hazard] The bytes of bank1 and bank2 do not overlap. */
@@ -828,10 +830,11 @@ static inline bool tw_kv_append_rule_bank1_apart_from_bank2(const tw_kv_append *
         != (block->banked != 0u ? ((block->destination_x >> 16u) & 0xFFu) : block->destination_x)
         || (block->banked != 0u ? ((block->destination_y >> 8u) & 0xFFu) : block->destination_y)
         != (block->banked != 0u ? ((block->destination_y >> 16u) & 0xFFu) : block->destination_y)
-        || block->destination_address - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->destination_address;
 }
 
 /* [hazard] The bytes of bank1 and bank3 do not overlap. */
@@ -845,10 +848,11 @@ static inline bool tw_kv_append_rule_bank1_apart_from_bank3(const tw_kv_append *
         != (block->banked != 0u ? ((block->destination_x >> 24u) & 0xFFu) : block->destination_x)
         || (block->banked != 0u ? ((block->destination_y >> 8u) & 0xFFu) : block->destination_y)
         != (block->banked != 0u ? ((block->destination_y >> 24u) & 0xFFu) : block->destination_y)
-        || block->destination_address - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->destination_address;
 }
 
 /* [hazard] The bytes of bank2 and bank3 do not overlap. */
@@ -862,10 +866,11 @@ static inline bool tw_kv_append_rule_bank2_apart_from_bank3(const tw_kv_append *
         != (block->banked != 0u ? ((block->destination_x >> 24u) & 0xFFu) : block->destination_x)
         || (block->banked != 0u ? ((block->destination_y >> 16u) & 0xFFu) : block->destination_y)
         != (block->banked != 0u ? ((block->destination_y >> 24u) & 0xFFu) : block->destination_y)
-        || block->destination_address - block->destination_address
-        >= (block->groups < tw_kv_append_groups_in_bank(block)
+        || block->destination_address
+        + (block->groups < tw_kv_append_groups_in_bank(block)
         ? (block->groups * block->destination_group_stride)
-        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride));
+        : (tw_kv_append_groups_in_bank(block) * block->destination_group_stride))
+        <= block->destination_address;
 }
 
 /* [hazard] Nothing reads word 0 bits 6-7, so whatever its sender meant by it is ignored. */

@@ -678,7 +678,8 @@ static inline bool tw_matmul_rule_moe_is_built(const tw_matmul *block,
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_matmul_rule_endpoints_fit_noc(const tw_matmul *block)
 {
-    return (block->a_x | block->a_y | block->b_x | block->b_y | block->c_x | block->c_y) < 64u;
+    return block->a_x < 64u && block->a_y < 64u && block->b_x < 64u && block->b_y < 64u
+        && block->c_x < 64u && block->c_y < 64u;
 }
 
 /* [hazard] The address of a is a multiple of 64, as DRAM transfers need. */
@@ -691,8 +692,9 @@ static inline bool tw_matmul_rule_a_aligned(const tw_matmul *block)
 static inline bool tw_matmul_rule_a_in_bank(const tw_matmul *block)
 {
     const uint32_t t1 = block->tile_rows * block->tile_inner;
+    const uint32_t t2 = block->a_address + t1 * 2048u;
     return tw_matmul_mul_fits(block->tile_rows, block->tile_inner) && t1 <= 0x1FFFFFu
-        && t1 * 2048u <= 0xFF000000u && block->a_address <= 0xFF000000u - t1 * 2048u;
+        && t2 >= block->a_address && t2 <= 0xFF000000u;
 }
 
 /* [hazard] The address of b is a multiple of 64, as DRAM transfers need. */
@@ -708,8 +710,9 @@ static inline bool tw_matmul_rule_b_in_bank(const tw_matmul *block,
     const uint32_t t1 = block->tile_inner * block->tile_cols;
     const uint32_t t2 = (block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
         : context->build_weight_tile_bytes;
+    const uint32_t t3 = block->b_address + t1 * t2;
     return tw_matmul_mul_fits(block->tile_inner, block->tile_cols) && tw_matmul_mul_fits(t1, t2)
-        && t1 * t2 <= 0xFF000000u && block->b_address <= 0xFF000000u - t1 * t2;
+        && t3 >= block->b_address && t3 <= 0xFF000000u;
 }
 
 /* [hazard] The address of c is a multiple of 64, as DRAM transfers need. */
@@ -725,53 +728,52 @@ static inline bool tw_matmul_rule_c_in_bank(const tw_matmul *block,
     const uint32_t t1 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
         ? context->descriptor_a2 : block->tile_cols;
     const uint32_t t2 = 0u * t1 + block->tile_cols;
-    const uint32_t t3 = t2 * context->build_output_tile_bytes;
+    const uint32_t t3 = block->c_address + t2 * context->build_output_tile_bytes;
     const uint32_t t4 = (block->tile_rows - 1u) * t1;
-    const uint32_t t5 = (t4 + block->tile_cols) * context->build_output_tile_bytes;
+    const uint32_t t5 = block->c_address + (t4 + block->tile_cols)
+        * context->build_output_tile_bytes;
     return block->tile_rows < 1u
-        ? (tw_matmul_mul_fits(t2, context->build_output_tile_bytes) && t3 <= 0xFF000000u
-        && block->c_address <= 0xFF000000u - t3)
+        ? (tw_matmul_mul_fits(t2, context->build_output_tile_bytes) && t3 >= block->c_address
+        && t3 <= 0xFF000000u)
         : (block->tile_rows >= 1u && tw_matmul_mul_fits(block->tile_rows - 1u, t1)
         && t4 + block->tile_cols >= t4
         && tw_matmul_mul_fits(t4 + block->tile_cols, context->build_output_tile_bytes)
-        && t5 <= 0xFF000000u && block->c_address <= 0xFF000000u - t5);
+        && t5 >= block->c_address && t5 <= 0xFF000000u);
 }
 
 /* [hazard] The bytes of a and c do not overlap. */
 static inline bool tw_matmul_rule_a_apart_from_c(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    const bool t1 = block->a_address < block->c_address;
-    const bool t2 = block->c_address - block->a_address >= block->tile_rows * block->tile_inner
-        * 2048u;
-    const uint32_t t3 = block->a_address - block->c_address;
-    const uint32_t t4 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+    const bool t1 = block->a_address + block->tile_rows * block->tile_inner * 2048u
+        <= block->c_address;
+    const uint32_t t2 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
         ? context->descriptor_a2 : block->tile_cols;
     return block->tile_rows < 1u
-        ? (block->a_x != block->c_x || block->a_y != block->c_y
-        || (t1 ? t2 : t3 >= (0u * t4 + block->tile_cols) * context->build_output_tile_bytes))
-        : (block->a_x != block->c_x || block->a_y != block->c_y
-        || (t1 ? t2 : t3 >= ((block->tile_rows - 1u) * t4 + block->tile_cols)
-        * context->build_output_tile_bytes));
+        ? (block->a_x != block->c_x || block->a_y != block->c_y || t1
+        || block->c_address + (0u * t2 + block->tile_cols) * context->build_output_tile_bytes
+        <= block->a_address)
+        : (block->a_x != block->c_x || block->a_y != block->c_y || t1
+        || block->c_address + ((block->tile_rows - 1u) * t2 + block->tile_cols)
+        * context->build_output_tile_bytes <= block->a_address);
 }
 
 /* [hazard] The bytes of b and c do not overlap. */
 static inline bool tw_matmul_rule_b_apart_from_c(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    const bool t1 = block->b_address < block->c_address;
-    const bool t2 = block->c_address - block->b_address >= block->tile_inner * block->tile_cols
+    const bool t1 = block->b_address + block->tile_inner * block->tile_cols
         * ((block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
-        : context->build_weight_tile_bytes);
-    const uint32_t t3 = block->b_address - block->c_address;
-    const uint32_t t4 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+        : context->build_weight_tile_bytes) <= block->c_address;
+    const uint32_t t2 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
         ? context->descriptor_a2 : block->tile_cols;
     return block->tile_rows < 1u
-        ? (block->b_x != block->c_x || block->b_y != block->c_y
-        || (t1 ? t2 : t3 >= (0u * t4 + block->tile_cols) * context->build_output_tile_bytes))
-        : (block->b_x != block->c_x || block->b_y != block->c_y
-        || (t1 ? t2 : t3 >= ((block->tile_rows - 1u) * t4 + block->tile_cols)
-        * context->build_output_tile_bytes));
+        ? (block->b_x != block->c_x || block->b_y != block->c_y || t1
+        || block->c_address + (0u * t2 + block->tile_cols) * context->build_output_tile_bytes
+        <= block->b_address)
+        : (block->b_x != block->c_x || block->b_y != block->c_y || t1
+        || block->c_address + ((block->tile_rows - 1u) * t2 + block->tile_cols)
+        * context->build_output_tile_bytes <= block->b_address);
 }
 
 /* [hazard] Nothing reads word 13 bits 1-7, so whatever its sender meant by it is ignored. */

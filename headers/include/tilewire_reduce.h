@@ -629,8 +629,8 @@ static inline bool tw_reduce_rule_no_timing_probe(const tw_reduce *block)
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_reduce_rule_endpoints_fit_noc(const tw_reduce *block)
 {
-    return (block->input_x | block->input_y | block->constant_x | block->constant_y
-        | block->output_x | block->output_y) < 64u;
+    return block->input_x < 64u && block->input_y < 64u && block->constant_x < 64u
+        && block->constant_y < 64u && block->output_x < 64u && block->output_y < 64u;
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
@@ -643,9 +643,9 @@ static inline bool tw_reduce_rule_input_aligned(const tw_reduce *block)
 static inline bool tw_reduce_rule_input_in_bank(const tw_reduce *block,
     const tw_reduce_context *context)
 {
-    const uint32_t t1 = block->tile_count * context->build_tile_bytes;
-    return tw_reduce_mul_fits(block->tile_count, context->build_tile_bytes) && t1 <= 0xFF000000u
-        && block->input_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->input_address + block->tile_count * context->build_tile_bytes;
+    return tw_reduce_mul_fits(block->tile_count, context->build_tile_bytes)
+        && t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
@@ -661,10 +661,10 @@ static inline bool tw_reduce_rule_constants_in_bank(const tw_reduce *block,
     const uint32_t t1 = 2u + block->tile_cols + block->tile_cols;
     const uint32_t t2 = 2u + block->gamma * block->tile_cols;
     const uint32_t t3 = block->beta != 0u ? t1 : t2;
-    const uint32_t t4 = t3 * context->build_tile_bytes;
+    const uint32_t t4 = block->constant_address + t3 * context->build_tile_bytes;
     return (block->beta != 0u ? (2u + block->tile_cols >= 2u && t1 >= 2u + block->tile_cols) : t2
-        >= 2u) && tw_reduce_mul_fits(t3, context->build_tile_bytes) && t4 <= 0xFF000000u
-        && block->constant_address <= 0xFF000000u - t4;
+        >= 2u) && tw_reduce_mul_fits(t3, context->build_tile_bytes) && t4 >= block->constant_address
+        && t4 <= 0xFF000000u;
 }
 
 /* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
@@ -677,9 +677,9 @@ static inline bool tw_reduce_rule_output_aligned(const tw_reduce *block)
 static inline bool tw_reduce_rule_output_in_bank(const tw_reduce *block,
     const tw_reduce_context *context)
 {
-    const uint32_t t1 = block->tile_count * context->build_tile_bytes;
-    return tw_reduce_mul_fits(block->tile_count, context->build_tile_bytes) && t1 <= 0xFF000000u
-        && block->output_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->output_address + block->tile_count * context->build_tile_bytes;
+    return tw_reduce_mul_fits(block->tile_count, context->build_tile_bytes)
+        && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The bytes of input and output do not overlap, unless they are one buffer. */
@@ -689,8 +689,8 @@ static inline bool tw_reduce_rule_input_apart_from_output(const tw_reduce *block
     const uint32_t t1 = block->tile_count * context->build_tile_bytes;
     return block->input_x != block->output_x || block->input_y != block->output_y
         || block->input_address == block->output_address
-        || (block->input_address < block->output_address ? block->output_address
-        - block->input_address >= t1 : block->input_address - block->output_address >= t1);
+        || block->input_address + t1 <= block->output_address
+        || block->output_address + t1 <= block->input_address;
 }
 
 /* [hazard] The bytes of constants and output do not overlap. */
@@ -698,12 +698,12 @@ static inline bool tw_reduce_rule_constants_apart_from_output(const tw_reduce *b
     const tw_reduce_context *context)
 {
     return block->constant_x != block->output_x || block->constant_y != block->output_y
-        || (block->constant_address < block->output_address ? block->output_address
-        - block->constant_address
-        >= (block->beta != 0u ? (2u + block->tile_cols + block->tile_cols)
+        || block->constant_address
+        + (block->beta != 0u ? (2u + block->tile_cols + block->tile_cols)
         : (2u + block->gamma * block->tile_cols)) * context->build_tile_bytes
-        : block->constant_address - block->output_address >= block->tile_count
-        * context->build_tile_bytes);
+        <= block->output_address
+        || block->output_address + block->tile_count * context->build_tile_bytes
+        <= block->constant_address;
 }
 
 /* [hazard] Nothing reads word 0 bits 11-31, so whatever its sender meant by it is ignored. */

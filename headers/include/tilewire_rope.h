@@ -225,8 +225,8 @@ static inline bool tw_rope_rule_depth_fits_buffers(const tw_rope *block,
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_rope_rule_endpoints_fit_noc(const tw_rope *block)
 {
-    return (block->input_x | block->input_y | block->table_x | block->table_y | block->output_x
-        | block->output_y) < 64u;
+    return block->input_x < 64u && block->input_y < 64u && block->table_x < 64u
+        && block->table_y < 64u && block->output_x < 64u && block->output_y < 64u;
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
@@ -238,9 +238,8 @@ static inline bool tw_rope_rule_input_aligned(const tw_rope *block)
 /* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_rope_rule_input_in_bank(const tw_rope *block)
 {
-    const uint32_t t1 = block->tile_count * 2048u;
-    return block->tile_count <= 0x1FFFFFu && t1 <= 0xFF000000u
-        && block->input_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->input_address + block->tile_count * 2048u;
+    return block->tile_count <= 0x1FFFFFu && t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The address of table is a multiple of 64, as DRAM transfers need. */
@@ -255,12 +254,11 @@ static inline bool tw_rope_rule_table_in_bank(const tw_rope *block)
     const uint32_t t1 = tw_rope_div(block->tile_count, block->head_tiles);
     const uint32_t t2 = tw_rope_div(t1 - 1u, block->heads);
     const uint32_t t3 = tw_rope_row_blocks(block) * 2u;
-    const uint32_t t4 = t3 * block->rot_tiles * 2048u;
+    const uint32_t t4 = block->table_address + t3 * block->rot_tiles * 2048u;
     return (block->tile_count < block->head_tiles
         || !(block->head_tiles != 0u && block->heads != 0u) || (t1 >= 1u && t2 + 1u >= t2))
         && tw_rope_row_blocks(block) <= 0x7FFFFFFFu && tw_rope_mul_fits(t3, block->rot_tiles)
-        && t3 * block->rot_tiles <= 0x1FFFFFu && t4 <= 0xFF000000u
-        && block->table_address <= 0xFF000000u - t4;
+        && t3 * block->rot_tiles <= 0x1FFFFFu && t4 >= block->table_address && t4 <= 0xFF000000u;
 }
 
 /* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
@@ -272,9 +270,8 @@ static inline bool tw_rope_rule_output_aligned(const tw_rope *block)
 /* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_rope_rule_output_in_bank(const tw_rope *block)
 {
-    const uint32_t t1 = block->tile_count * 2048u;
-    return block->tile_count <= 0x1FFFFFu && t1 <= 0xFF000000u
-        && block->output_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->output_address + block->tile_count * 2048u;
+    return block->tile_count <= 0x1FFFFFu && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] The bytes of input and output do not overlap. */
@@ -282,17 +279,17 @@ static inline bool tw_rope_rule_input_apart_from_output(const tw_rope *block)
 {
     const uint32_t t1 = block->tile_count * 2048u;
     return block->input_x != block->output_x || block->input_y != block->output_y
-        || (block->input_address < block->output_address ? block->output_address
-        - block->input_address >= t1 : block->input_address - block->output_address >= t1);
+        || block->input_address + t1 <= block->output_address
+        || block->output_address + t1 <= block->input_address;
 }
 
 /* [hazard] The bytes of table and output do not overlap. */
 static inline bool tw_rope_rule_table_apart_from_output(const tw_rope *block)
 {
     return block->table_x != block->output_x || block->table_y != block->output_y
-        || (block->table_address < block->output_address ? block->output_address
-        - block->table_address >= tw_rope_row_blocks(block) * 2u * block->rot_tiles * 2048u
-        : block->table_address - block->output_address >= block->tile_count * 2048u);
+        || block->table_address + tw_rope_row_blocks(block) * 2u * block->rot_tiles * 2048u
+        <= block->output_address
+        || block->output_address + block->tile_count * 2048u <= block->table_address;
 }
 
 /* [hazard] Nothing reads word 14, so whatever its sender meant by it is ignored. */

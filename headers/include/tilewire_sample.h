@@ -264,13 +264,14 @@ static inline bool tw_sample_rule_records_spare_queue(const tw_sample *block)
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_sample_rule_endpoints_fit_noc(const tw_sample *block)
 {
-    return block->token_address == 0u || (block->token_x | block->token_y) < 64u;
+    return block->token_address == 0u || (block->token_x < 64u && block->token_y < 64u);
 }
 
 /* [hazard] All of token lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_sample_rule_token_in_bank(const tw_sample *block)
 {
-    return block->token_address == 0u || block->token_address <= 0xFEFFFFF0u;
+    const uint32_t t1 = block->token_address + 16u;
+    return block->token_address == 0u || (t1 >= block->token_address && t1 <= 0xFF000000u);
 }
 
 /* [hazard] Nothing reads word 12 bits 3-31, so whatever its sender meant by it is ignored. */

@@ -321,7 +321,7 @@ static inline bool tw_topk_rule_no_fault_injection(const tw_topk *block)
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
 static inline bool tw_topk_rule_endpoints_fit_noc(const tw_topk *block)
 {
-    return (block->logits_x | block->logits_y) < 64u;
+    return block->logits_x < 64u && block->logits_y < 64u;
 }
 
 /* [hazard] The address of logits is a multiple of 64, as DRAM transfers need. */
@@ -333,9 +333,8 @@ static inline bool tw_topk_rule_logits_aligned(const tw_topk *block)
 /* [hazard] All of logits lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_topk_rule_logits_in_bank(const tw_topk *block)
 {
-    const uint32_t t1 = block->tile_count * 2048u;
-    return block->tile_count <= 0x1FFFFFu && t1 <= 0xFF000000u
-        && block->logits_address <= 0xFF000000u - t1;
+    const uint32_t t1 = block->logits_address + block->tile_count * 2048u;
+    return block->tile_count <= 0x1FFFFFu && t1 >= block->logits_address && t1 <= 0xFF000000u;
 }
 
 /* [hazard] Nothing reads word 12 bits 3-31, so whatever its sender meant by it is ignored. */

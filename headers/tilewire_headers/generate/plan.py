@@ -26,6 +26,7 @@ _TYPES = (
     "Context",
     "Rule",
     "Refusal",
+    "Default",
     "Self",
     "Option",
     "Result",

@@ -4,7 +4,17 @@ from typing import Annotated, NamedTuple
 
 from construct import Int16ul, Int32ul
 
-from tilewire.layout import Decoder, Encoder, Family, Field, Header, OnWords, Rules, Verdict, formula
+from tilewire.layout import (
+    Decoder,
+    Encoder,
+    Family,
+    Field,
+    Header,
+    OnWords,
+    Rules,
+    Verdict,
+    formula,
+)
 
 
 class Copy(NamedTuple):

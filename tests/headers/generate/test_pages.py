@@ -1,0 +1,97 @@
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.conformance.conform import toy
+from tilewire.families import Catalog
+from tilewire.layout import expr as e
+from tilewire_headers.generate.markdown import formula
+from tilewire_headers.generate.pages import doc_pages
+from tilewire_headers.generate.picture import layout_svg
+
+FIX = "run: tilewire gen docs -o docs/families"
+
+
+def boxes(variant):
+    """Each field's name, with the row, lowest bit and width that its box shows."""
+    groups = ElementTree.fromstring(layout_svg(variant)).findall("{*}g")
+    rects = {g.find("{*}title").text.split(",")[0]: g.find("{*}rect").attrib for g in groups}
+    spans = {n: [float(r[key]) for key in ("y", "x", "width")] for n, r in rects.items()}
+    rows = sorted({y for y, _, _ in spans.values()})
+    right = max(x + width for _, x, width in spans.values())
+    bit = (right - min(x for _, x, _ in spans.values())) / 32
+    return {n: (rows.index(y), (right - x - w) / bit, w / bit) for n, (y, x, w) in spans.items()}
+
+
+def test_the_committed_pages_are_fresh(root):
+    committed = {p.name: p.read_text("utf-8") for p in (root / "docs" / "families").iterdir()}
+    wanted = doc_pages(list(Catalog()))
+    assert not [name for name in wanted if committed.get(name) != wanted[name]], FIX
+    assert not committed.keys() - wanted.keys(), "delete these from docs/families"
+
+
+def test_every_link_leads_to_a_page_and_every_rule_and_field_is_on_one():
+    for family in Catalog():
+        pages = doc_pages([family])
+        (page,) = [text for name, text in pages.items() if re.fullmatch(r"[a-z].*\.md", name)]
+        assert set(re.findall(r"\]\(([^)#]+)", page + pages["README.md"])) == set(pages)
+        assert all(f"| `{rule.name}` | {rule.level} |" in page for rule in family.rules)
+        assert all(f"| `{name}` |" in page for v in family.variants for name in v.slots)
+
+
+def test_the_matmul_block_word_is_drawn_where_the_header_has_it():
+    drawn = boxes(Catalog()["matmul"].variants[0])
+    assert drawn["column_block"] == (15, 0, 16)
+    assert drawn["row_block"] == (15, 16, 8)
+    assert drawn["tile_rows"] == (0, 0, 32)
+
+
+def test_every_field_is_named_in_full_in_its_picture():
+    for variant in [v for family in (*Catalog(), toy.FAMILY) for v in family.variants]:
+        texts = ElementTree.fromstring(layout_svg(variant)).findall(".//{*}text")
+        assert {text.text for text in texts} >= set(variant.slots)
+
+
+def test_a_formula_means_what_its_expression_does():
+    a, b, c = map(e.var, "abc")
+    values = {"a": 1000, "b": 7, "c": 3}
+    operators = [e.Op.ADD, e.Op.SUB, e.Op.MUL, e.Op.DIV, e.Op.MOD, e.Op.SHL, e.Op.AND, e.Op.OR]
+    for outer in operators:
+        for inner in operators:
+            left, right = e.binary(inner, a, b), e.binary(inner, b, c)
+            for root in (e.binary(outer, left, c), e.binary(outer, a, right)):
+                python = formula(root).strip("`").replace("\\", "").replace("/", "//")
+                assert eval(python, dict(values)) % 2**32 == e.evaluate(root, values), python
+
+
+def test_a_users_text_stays_text(tilewire, tmp_path):
+    assert tilewire("gen", "docs", "--schema", toy.__file__, "-o", tmp_path).exit_code == 0
+    assert {p.name for p in tmp_path.iterdir()} == {"README.md", "toy.md", "toy.block.svg"}
+    page = (tmp_path / "toy.md").read_text().split("-->", 1)[1]
+    assert "<" not in page
+    assert page.count(r"&lt;/script&gt; \| \[link\](x) &amp; \*stars\*") == 4
+    assert "the schema is assumed" in page
+    picture = ElementTree.parse(tmp_path / "toy.block.svg")
+    assert picture.find(".//{*}title").text.endswith(toy.MARKUP)
+
+
+def test_check_finds_a_stale_page(tilewire, tmp_path):
+    arguments = ("gen", "docs", "rope", "-o", tmp_path)
+    assert [tilewire(*arguments, *more).exit_code for more in ([], [], ["--check"])] == [0, 0, 0]
+    with (tmp_path / "rope.md").open("a") as page:
+        page.write("more")
+    assert tilewire(*arguments, "--check").exit_code == 1
+
+
+def test_a_readme_of_ones_own_is_kept(tilewire, tmp_path):
+    (tmp_path / "README.md").write_text("Mine")
+    assert tilewire("gen", "docs", "rope", "-o", tmp_path).exit_code == 2
+    assert [p.read_text() for p in tmp_path.iterdir()] == ["Mine"]
+
+
+@pytest.mark.parametrize("output", [(), ("-o", "page.md")])
+def test_a_folder_is_needed(tilewire, output):
+    result = tilewire("gen", "docs", "rope", *output)
+    assert result.exit_code == 2
+    assert "give a folder" in result.stderr
