@@ -74,6 +74,11 @@ def test_a_sound_header_is_proved_with_its_precondition_stated(tilewire):
             1,
             [("function-differs", "blit_per_lane")],
         ),
+        (
+            ("return total / lanes", "for (uint8_t n = total; n; n--) {} return total / lanes"),
+            2,
+            [("unsupported", "blit_per_lane")],
+        ),
         (("uint32_t *words", "uint16_t *words"), 1, [("function-signature", "blit_cells")]),
         (
             ("return blit_rows(", "words[0] = 0; return blit_rows("),

@@ -73,7 +73,8 @@ def test_constants_are_the_compilers(tmp_path, text, expected):
 
 def test_byte_order_marks_and_crlf_change_neither_values_nor_lines(tmp_path):
     write(tmp_path, b"\xef\xbb\xbf#define INNER 2\r\n", "inner.h")
-    text = b'\xef\xbb\xbf#define A 1\r\n#define B \\\r\n 3\r\n#include "inner.h"\r\nenum {C}; /* \xe9 */\r\n'
+    text = b'\xef\xbb\xbf#define A 1\r\n#define B \\\r\n 3\r\n#include "inner.h"\r\n'
+    text += b"enum {C}; /* \xe9 */\r\n"
     header = read_header(write(tmp_path, text))
     found = {name: (c.value, c.place.line) for name, c in header.visible.items()}
     assert found == {"A": (1, 1), "B": (3, 2), "INNER": (2, 1), "C": (0, 5)}

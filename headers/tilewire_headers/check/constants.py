@@ -36,7 +36,7 @@ def compare_values(
     for name, constant in expected.items():
         if name not in found:
             yield missing(name, constant, file, "the schema")
-        elif found[name][0] != constant.value:
+        elif wire_value(found[name][0]) != wire_value(constant.value):
             yield changed(name, found[name][0], constant, found[name][1], "the schema")
 
 

@@ -51,7 +51,9 @@ class Proof:
             ("unmodelled", "unsupported", Status.UNCHECKED),
         ):
             faults = self.behaviour.faults(kind)
-            if example := self._find(any_of(*(when for _, when in faults))):
+            # Past a point where the lowering gave up, memory holds nothing that can be judged.
+            modelled = kind == "unmodelled" or negate(self.behaviour.when("unmodelled"))
+            if example := self._find(all_of(modelled, any_of(*(when for _, when in faults)))):
                 event = next(event for event, when in faults if example.satisfies(when))
                 name = self.function.name
                 message = f"in {name}, {event.what}: {self._show(example)}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from tilewire.claims import Evidence, Status
-from tilewire_headers.check.constants import compare_values, unbound, wire_value
+from tilewire_headers.check.constants import compare_values, unbound
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.reading import Reading
 from tilewire_headers.check.recorded import (
@@ -35,7 +35,7 @@ def constants_section(readings: Sequence[Reading]) -> Section:
 def function_sections(
     readings: Sequence[Reading], contract: Contract, config: Config
 ) -> list[Section]:
-    """Its functions, and their hazards. Unless the contract is complete, unbound functions are only listed."""
+    """Its functions and their hazards. In a partly bound file, the others are only listed."""
     name = readings[0].header.name
     bound = {function for reading in readings for function in reading.expected.functions}
     loose = merge_configurations({r.label: _unbound_functions(r, contract) for r in readings})
@@ -82,7 +82,7 @@ def _constant_findings(reading: Reading) -> Iterator[Finding]:
     ]
     yield from map(problem_finding, problems)
     constants = header.variables | header.visible
-    found = {name: (wire_value(c.value), c.place) for name, c in constants.items()}
+    found = {name: (c.value, c.place) for name, c in constants.items()}
     lost = {p.name for p in problems if p.kind == "unreadable"}
     lost = lost.union(*(rejected.declaration.names for rejected in header.unit.rejected))
     wanted = {n: c for n, c in expected.constants.items() if n in found or n not in lost}

@@ -58,13 +58,19 @@ def command(
 
 
 def _write(header: str, lock_path: str, config: "Config") -> Section:
-    from tilewire_headers.drift.lock import locked_configurations, read_lock, write_lock
+    from tilewire_headers.drift.lock import (
+        is_configured,
+        locked_configurations,
+        read_lock,
+        write_lock,
+    )
     from tilewire_headers.drift.snapshot import read_version
 
     configurations = config.configurations
     if Path(lock_path).is_file() and Path(lock_path).stat().st_size:
         # Reading it first keeps its configurations, and keeps a slip from replacing another file.
-        configurations = locked_configurations(read_lock(lock_path), config)
+        locked = locked_configurations(read_lock(lock_path), config)
+        configurations = configurations if is_configured(config) else locked
     version = read_version(header, configurations)
     names = sorted({name for s in version.snapshots.values() for table in s[1:6] for name in table})
     if not names:

@@ -28,9 +28,11 @@ def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> S
         if name in old.snapshots
     }
     changes = list(merge_configurations(dict(by_configuration)))
-    for name in new.snapshots.keys() - old.snapshots.keys():
-        message = f"the configuration {name} is not in {old.name}"
-        changes.append(_change("undecided", "configuration-added", name, Place(new.name), message))
+    for name in sorted(new.snapshots.keys() ^ old.snapshots.keys()):
+        message = f"the configuration {name} is on one side only"
+        changes.append(
+            _change("undecided", "configuration-unmatched", name, Place(new.name), message)
+        )
     for name in dict.fromkeys(old.unread | new.unread):
         was, now = old.unread.get(name), new.unread.get(name)
         if (was and was.value) != (now and now.value):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tilewire.claims import Status
 from tilewire.files import PathLike, display_name, read_text
-from tilewire_headers.config import Config
+from tilewire_headers.config import DEFAULT, Config
 from tilewire_headers.documents import opening, write_document
 from tilewire_headers.drift.compare import compare_versions
 from tilewire_headers.drift.formula import Meaning, dump_meaning, load_meaning
@@ -39,18 +39,16 @@ def read_lock(path: PathLike, text: str | None = None) -> Version:
         return Version(place.file, snapshots, _items(content["unread"], str, place))
 
 
+def is_configured(config: Config) -> bool:
+    """Whether the user has said which macros to define. If not, a lock's own are used."""
+    return list(config.configurations) != [DEFAULT] or bool(config.configurations[DEFAULT].defines)
+
+
 def locked_configurations(lock: Version, config: Config) -> dict[str, Options]:
-    """Today's configurations, and those that only the lock has, each with its locked `-D`s."""
+    """Today's configurations, and those that only the lock has, with its `-D`s."""
     first = next(iter(config.configurations.values()))
-    wanted = dict.fromkeys(lock.snapshots, first._replace(defines=())) | dict(config.configurations)
-    if len(config.configurations) == 1 and first.defines == ():
-        wanted = {name: wanted[name] for name in lock.snapshots}
-    return {
-        name: Options(defines=lock.snapshots[name].defines).plus(options)
-        if name in lock.snapshots
-        else options
-        for name, options in wanted.items()
-    }
+    locked = {name: first._replace(defines=s.defines) for name, s in lock.snapshots.items()}
+    return {**locked, **config.configurations} if is_configured(config) else locked
 
 
 def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import z3
@@ -43,6 +44,7 @@ class Number(NamedTuple):
         return self.term != 0 if self.test is None else self.test
 
 
+@lru_cache(maxsize=4096)
 def constant(value: int, ctype: Integer) -> Number:
     """A known value, converted to a type."""
     value = ctype.wrap(value)

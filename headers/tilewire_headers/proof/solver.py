@@ -13,8 +13,8 @@ from tilewire_headers.proof.skeleton import skeleton
 
 DEFAULT_TIMEOUT_SECONDS = 20.0
 
-_FIRST_TRY_SECONDS = 0.1
-# Counted in the solver's own steps, so that a busy machine gives the same examples.
+# Counted in the solver's own steps, so that a busy machine takes the same course.
+_FIRST_TRY_STEPS = 400_000
 _SHRINK_STEPS = 3_000_000
 _SHRINK_FAILURES = 3
 _NONLINEAR = {
@@ -73,7 +73,9 @@ def find(
     formula = z3.simplify(as_term(condition), bv_sort_ac=True)
     if z3.is_false(formula):
         return None
-    verdict, solver = _ask(z3.SimpleSolver(), formula, min(_FIRST_TRY_SECONDS, timeout_seconds))
+    quick = z3.SimpleSolver()
+    quick.set(rlimit=_FIRST_TRY_STEPS)
+    verdict, solver = _ask(quick, formula, timeout_seconds / 4)
     if verdict == z3.unknown and (
         _ask(z3.SimpleSolver(), skeleton(formula), timeout_seconds / 4)[0] == z3.unsat
     ):
@@ -195,12 +197,28 @@ def _shrink(formula: Term, model: Any, unknowns: Sequence[Term]) -> Any:
     def all_within(bits: int) -> bool:
         return attempt(*(z3.ULE(u, 1 << bits) for u in unknowns if u.size() > bits))
 
+    # A product that wraps to something small is a needle for the solver, and easy to guess.
+    if (bits := _common_power(formula, unknowns)) is not None:
+        guess = z3.FreshBool()
+        solver.add(z3.Implies(guess, z3.And(*(u == 1 << bits for u in unknowns))))
+        if max(map(value, unknowns)) > 1 << bits and solver.check(guess) == z3.sat:
+            best = solver.model()
+            solver.add(*(z3.ULE(unknown, 1 << bits) for unknown in unknowns))
     _descend(lambda: max(max(value(u) - 1, 0).bit_length() for u in unknowns), all_within)
     for unknown in unknowns:
         if value(unknown) and not attempt(unknown == 0):
             _lower_bit_by_bit(unknown, value, attempt)
         solver.add(unknown == value(unknown))
     return best
+
+
+def _common_power(formula: Term, unknowns: Sequence[Term]) -> int | None:
+    """The least n for which the formula holds when each of a few unknowns is 2**n."""
+    for bits in range(min(u.size() for u in unknowns) if len(unknowns) <= 4 else 0):
+        values = ((unknown, z3.BitVecVal(1 << bits, unknown.size())) for unknown in unknowns)
+        if z3.is_true(z3.simplify(z3.substitute(formula, *values))):
+            return bits
+    return None
 
 
 def _descend(current: Callable[[], int], attempt: Callable[[int], bool]) -> None:

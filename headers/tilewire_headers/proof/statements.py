@@ -65,7 +65,7 @@ class Executor(Expressions):
             if result:
                 self.report("undefined", f"`{function.name}` ends with no value", lambda: True)
             self._join(self.frames.pop().returns)
-        self.state = self.state._replace(guard=True)
+        self.state = State(True, dict(self.state.cells))
         value = None
         if result:
             mark = len(self.events)

@@ -226,9 +226,9 @@ class CHeader:
         if macro.parameters is not None or not macro.body:
             return False
         if macro.expansion is None:
-            fault = bracket_fault(split(macro.body)) or "the preprocessor could not expand it"
-            if "_Pragma" not in macro.body and not fault.startswith("it "):  # not a mere fragment
-                self.unevaluated[macro.name] = fault
+            why = bracket_fault(split(macro.body)) or "the preprocessor could not expand it"
+            if "_Pragma" not in macro.body and not why.startswith("it "):  # not a mere fragment
+                self.unevaluated[macro.name] = why
             return False
         tokens, names = macro.expansion, names_in(macro.expansion)
         if not tokens or tokens[0] == "{" or tokens[-1] == ";" or names & _DECORATIONS:
