@@ -19,12 +19,18 @@ def double_buffered(first: int, second: int) -> int:
 
 
 @formula
+def _if_usable(depth: int, columns: int, conv_depth: int, otherwise: int) -> int:
+    # A formula of its own, as branching within the loop would trace the loop once for each depth.
+    return depth if (conv_depth >= depth) & (columns % depth == 0) else otherwise
+
+
+@formula
 def block_depth(columns: int, conv_depth: int) -> int:
     """The tile columns that CONV takes at a time: the most, up to the depth, that divide them."""
-    for depth in range(_DEEPEST, 1, -1):
-        if (conv_depth >= depth) & (columns % depth == 0):
-            return depth
-    return 1
+    best = 1
+    for depth in range(2, _DEEPEST + 1):
+        best = _if_usable(depth, columns, conv_depth, best)
+    return best
 
 
 class Build(NamedTuple):
