@@ -1,5 +1,7 @@
 """`tilewire conform`: the main job."""
 
+import sys
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -97,7 +99,8 @@ def command(
         strict=strict,
         shard=shard,
     )
-    outcome = conform(request, workers=workers, progress=partial(progress, "conform"))
+    with redirect_stdout(sys.stderr):  # a schema file may print as it loads
+        outcome = conform(request, workers=workers, progress=partial(progress, "conform"))
     if output_format == "json":
         _print_json(outcome)
     elif output_format == "junit":

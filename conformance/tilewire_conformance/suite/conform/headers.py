@@ -27,11 +27,11 @@ def _from_folder(request: Request) -> list[Claim]:
         left_out |= others - {header.file_name for family in families for header in family.headers}
         left_out.add("accepted findings")  # the other families' entries would look stale
         config = config._replace(require=())
-    if config.revision:
-        bases = {family.name for family in families}
+    if request.revision:
+        bases = {family.name.split("@")[0] for family in families}
         revised = [f for f in request.catalog if "@" in f.name and f.name.split("@")[0] in bases]
         families += [family for family in revised if family not in families]
-        config = config._replace(revision=config.revision if revised else None)
+        config = config._replace(revision=request.revision if revised else None)
     return [
         section._replace(subject=section.subject.removeprefix(f"{request.headers}/")).claim()
         for section in check_headers([str(request.headers)], families, config)

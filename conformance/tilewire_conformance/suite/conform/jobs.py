@@ -49,7 +49,7 @@ def all_jobs(request: Request, files: HeaderFiles) -> list[Job]:
 
     families, models = request.chosen(), models_for(request.schemas)
     # The vectors were recorded from the pinned headers, which a later revision may contradict.
-    has_pinned = any(map(recording_of, files.given)) and not request.config.revision
+    has_pinned = any(map(recording_of, files.given)) and not request.revision
     jobs: list[Job] = [VectorsJob(request if has_pinned else request._replace(headers=None))]
     if any(family.headers for family in families):
         jobs.insert(0, HeadersJob(request, tuple(files.unseen)))

@@ -108,9 +108,9 @@ def _errors(outcome: Outcome) -> Iterator[Markup]:
     yield tag(
         "p",
         "Each dot is one run of descriptors: its worst error against the oracle, as a share of its "
-        "tolerance, on a log scale. The red line is the limit. Exact runs lie at the far left.",
+        "tolerance, on a log scale. The red line is the limit. Smaller shares lie at the far left.",
     )
-    marks = (tag("span", mark) for mark in ("≤0.01%", "0.1%", "1%", "10%", "100%"))
+    marks = (tag("span", mark) for mark in ("0.01%", "0.1%", "1%", "10%", "100%"))
     chart = [tag("span"), tag("span.axis.soft", marks), tag("small", "worst")]
     for family, claims in families.items():
         shares = [s for s in map(summary.share_of_tolerance, claims) if s is not None]
@@ -188,17 +188,19 @@ def _layouts(families: Sequence[Family[Any]]) -> Iterator[Markup]:
     keys = ([tag("span.key", Markup(swatch.format(k)), name), " "] for k, name in KINDS.items())
     yield tag("p", "One row a word, with bit 0 on the right. Point at a field for its meaning.")
     yield tag("p", keys)
-    for family in families:
-        opcode = "" if family.opcode is None else f"opcode 0x{family.opcode:02X}, "
-        remark = f"{opcode}{count(family.word_count, 'word')}. {family.summary}"
-        figures = (
-            tag(
-                "figure",
-                tag("figcaption", f"{variant.name}: {when}" if when else ""),
-                Markup(layout_svg(variant, standalone=False)),
-            )
-            for variant in family.variants
-            for when in [selection(family, variant)]
-        )
-        line = tag("summary", tag("b", family.name), " ", tag("span.soft", remark))
-        yield tag("details.card", line, tag("div.pictures", figures), open="open")
+    yield tag("div.gallery", map(_layout, families))
+
+
+def _layout(family: Family[Any]) -> Markup:
+    opcode = "" if family.opcode is None else f"opcode 0x{family.opcode:02X}, "
+    figures = []
+    for variant in family.variants:
+        when = selection(family, variant)
+        caption = tag("figcaption", f"{variant.name}: {when}") if when else ""
+        figures.append(tag("figure", caption, Markup(layout_svg(variant, standalone=False))))
+    return tag(
+        "div.card.wide" if len(figures) > 1 else "div.card",
+        tag("h3", family.name, " ", tag("small", opcode, count(family.word_count, "word"))),
+        tag("p.soft", family.summary),
+        tag("div.pictures", figures),
+    )

@@ -29,6 +29,13 @@ class Request(NamedTuple):
         """Every family that is known, chosen or not."""
         return models_for(self.schemas).catalog
 
+    @property
+    def revision(self) -> str | None:
+        """What the headers are compared with: a revision that is chosen alone, or the settings'."""
+        parts = (name.partition("@") for name in self.families)
+        alone = (tag for base, _, tag in parts if tag and base not in self.families)
+        return next(alone, self.config.revision)
+
     def chosen(self) -> list[Family[Any]]:
         """The chosen families, in the catalog's order."""
         named = {name: self.catalog[name] for name in self.families}
@@ -49,16 +56,16 @@ def header_files(request: Request) -> HeaderFiles:
     """Which headers are at hand. A folder that lacks one is refused, lest a typing error pass."""
     from tilewire_headers.check.recorded import recording_of
 
-    wanted = {
-        header.file_name: family.name
-        for family in request.chosen()
-        for header in family.headers
-        if header.evidence is not Evidence.TRANSCRIBED
-    }
+    wanted: dict[str, str] = {}
+    for family in request.chosen():
+        for header in family.headers:
+            if header.evidence is not Evidence.TRANSCRIBED:
+                wanted.setdefault(header.file_name, family.name)
     present = _files_under(request.headers)
     given = [name for name in wanted if name in present]
-    recorded = [name for name in wanted if name not in present and recording_of(name)]
-    unseen = [name for name in wanted if name not in present and name not in recorded]
+    absent = [name for name in wanted if name not in present]
+    recorded = [name for name in absent if recording_of(name) and "@" not in wanted[name]]
+    unseen = [name for name in absent if name not in recorded]
     if request.headers is not None:
         # A project with a protocol of its own need not have Foundry's headers at all.
         is_own_project = given and not any(map(recording_of, given))
