@@ -185,7 +185,7 @@ def _decode_blocks(
     with _opened(path, family, options) as dump:
         scan = Scan(judge, dump)
         if options["output_format"] == "json":
-            print_records(scan.blocks(show or "all", indices, None), explain)
+            print_records(scan, scan.blocks(show or "all", indices, None), explain)
             return scan.broken > 0
         picked = scan.to_print(show, indices)
         if show:  # printed while it is read, so there is no bar

@@ -45,6 +45,7 @@ class Scan:
                 break
         self._chunks = chain(ahead, rest)
         self._known_blocks = size_bytes // judge.family.size_bytes
+        self.is_long = self._known_blocks >= _WORTH_NUMPY
         self.is_digest = False
         """Whether there are too many blocks to explain them all unasked."""
 
@@ -74,7 +75,7 @@ class Scan:
             raise InputError(f"there is no block {max(indices)}: the last is {self.total - 1}")
 
     def _finder(self) -> Callable[[bytes], list[int]]:
-        if self._known_blocks < _WORTH_NUMPY:
+        if not self.is_long:
             return self._one_by_one
         from tilewire.explain.survey import Survey
 
@@ -92,12 +93,14 @@ class Scan:
         return broken
 
 
-def print_records(picked: Iterable[Picked], explain: Callable[[bytes], Explanation]) -> None:
-    """A JSON list, a block at a time."""
-    opening = "["
+def print_records(
+    scan: Scan, picked: Iterable[Picked], explain: Callable[[bytes], Explanation]
+) -> None:
+    """A JSON list, a block at a time. Many go one to a line, which is far quicker to write."""
+    opening, indent = "[", None if scan.is_long else 2
     for index, address, raw in picked:
         record = {**explain(raw).to_json(), "index": index, "address": address}
-        click.echo(f"{opening}\n{json.dumps(record, indent=2)}", nl=False)
+        click.echo(f"{opening}\n{json.dumps(record, indent=indent)}", nl=False)
         opening = ","
     click.echo("[]" if opening == "[" else "\n]")
 

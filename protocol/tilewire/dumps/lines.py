@@ -95,7 +95,7 @@ class LineParser(Parser):
 
 def _tokens(text: str) -> list[str]:
     found = _TOKEN.findall(text.replace("-", " ") if _DASHED.match(text) else text)
-    return [token.strip("'") for token in found] if "'" in text else found
+    return [token.strip("'") or token for token in found] if "'" in text else found
 
 
 def _split_column(text: str) -> tuple[list[str], str] | None:

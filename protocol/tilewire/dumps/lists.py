@@ -138,7 +138,7 @@ class ListParser(Parser):
             raise LineError(line, "gdb cut this list short; `set print elements unlimited`")
         repeats = _REPEATS.match(text)
         text, count = (repeats[1], int(repeats[2])) if repeats else (text, 1)
-        if not text:
+        if not text and not self._expects_element:
             if len(self._group) >= _LONGEST_GROUP:
                 raise LineError(line, "too long to repeat; `set print repeats unlimited`")
             yield from (Row(line, self._group) for _ in range(count - 1))
@@ -189,7 +189,7 @@ class ListParser(Parser):
         yield Row(line, ["0"] * (-position % size))
 
     def _number(self, line: int, text: str) -> str:
-        if text[0] in "\"'" and text[0] == text[-1] and NUMBER.match(text[1:-1]):
+        if text and text[0] in "\"'" and text[0] == text[-1] and NUMBER.match(text[1:-1]):
             self.radix = None  # a string may well hold bare hex
             return text[1:-1]
         text = re.sub(r"(?<=\w) '.*'\Z", "", text)  # gdb shows a byte's character too

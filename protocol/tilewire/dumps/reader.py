@@ -8,9 +8,7 @@ from typing import BinaryIO, NamedTuple
 from tilewire.dumps import addresses, source
 from tilewire.dumps.assembly import Assembly
 from tilewire.dumps.lines import LineParser
-from tilewire.dumps.lists import ListParser, has_list
 from tilewire.dumps.notation import Hints, Sample
-from tilewire.dumps.records import RecordParser, has_records
 from tilewire.dumps.rows import LineError, Parser, Row
 from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, reading, text_encoding
@@ -100,10 +98,14 @@ class Dump:
             )
 
     def _parser(self, text: str) -> Parser:
-        if has_records(text):
-            return RecordParser()
-        if has_list(text):
-            return ListParser(self._word_count, self._word_names)
+        if "{" in text or "[" in text:  # most dumps need not pay for loading these
+            from tilewire.dumps.lists import ListParser, has_list
+            from tilewire.dumps.records import RecordParser, has_records
+
+            if has_records(text):
+                return RecordParser()
+            if has_list(text):
+                return ListParser(self._word_count, self._word_names)
         return LineParser(self._word_count)
 
     def _text(self, pieces: Iterator[tuple[int, str]]) -> Iterator[_Run]:

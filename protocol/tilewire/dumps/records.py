@@ -9,8 +9,9 @@ from tilewire.dumps.rows import NUMBER, Kind, LineError, Parser, Row, quoted
 from tilewire.errors import InputError
 from tilewire.files import parse_json
 
-_START = re.compile(r'\s*\[?\s*\{\s*"')
-_BETWEEN = re.compile(r"[\s,\[\]]*")
+_REMARK = r"(?:(?://|#|```).*\n\s*)*"
+_START = re.compile(rf'\s*{_REMARK}\[?\s*\{{\s*"')
+_BETWEEN = re.compile(r"(?:[\s,\[\]]+|(?://|#|```).*)*")
 _LARGEST_OBJECT = 1 << 24
 
 
@@ -33,7 +34,8 @@ class RecordParser(Parser):
     def feed(self, first_line: int, text: str) -> Iterator[Row]:
         text, at, decoder = self._text + text, 0, json.JSONDecoder()
         while gap := _BETWEEN.match(text, at):
-            self._depth += gap[0].count("[") - gap[0].count("]")
+            marks = re.sub("(?://|#|```).*", "", gap[0])
+            self._depth += marks.count("[") - marks.count("]")
             self._line += gap[0].count("\n")
             at, self._error = gap.end(), None
             if at == len(text):

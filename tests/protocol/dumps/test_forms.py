@@ -51,6 +51,7 @@ WRITTEN = {
     "JSON, nested and indented": json.dumps([WORDS], indent=2),
     "JSON, strings": json.dumps([f"{word:x}" for word in WORDS]),
     "JSON, object": json.dumps({"family": "gdnc", "words": WORDS}),
+    "JSON, fenced": "```json\n// block [0\n" + json.dumps([{"words": WORDS}]) + "\n```\n",
     "JSON, records": json.dumps([{"words": [hex(word) for word in WORDS]}], indent=1),
 }
 

@@ -37,6 +37,8 @@ DAMAGED = {
     "a short list": ("{\n{" + spelt("{}", ",", WORDS[1:]) + "},\n{1}}", r":2: .*15 words"),
     "an open list": ("\n{" + spelt("{}", ","), r":2: this { is never closed"),
     "a hole in a list": ("{1,,2}", r":1: a number is missing"),
+    "a repeat of nothing": ("{{<repeats 16 times>}}", "is not a number"),
+    "empty quotes": (f"'' {GOOD} x", "is not a number"),
     "a missing comma": ("{1\n2}", r"'1 2' is not a number"),
     "a macro": ("{OP_MUL, 1}", r":1: 'OP_MUL' is not"),
     "an enumerator spelt in hex digits": ("{ADD," + spelt("{}", ",", WORDS[1:]) + "}", "'ADD'"),
