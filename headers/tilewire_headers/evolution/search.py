@@ -1,6 +1,7 @@
 """Put obligations to the solver, and keep what comes of them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from tilewire_headers.proof.solver import SolverTimeoutError, find
 from tilewire_headers.reader.types import Integer
 from tilewire_headers.terms import to_z3
 
+_MODEST_CONTEXT_BITS = 0xF
 _Example = Callable[[Expr], int]
 """Gives any expression's value for one block."""
 
@@ -51,6 +53,8 @@ class Search:
         self.result = Compatibility()
         self._words = [e.var(f"words[{index}]") for index in range(word_count)]
         self._timeout_seconds = timeout_seconds
+        self.modest: Mapping[str, int] = {}
+        """Masks to try first. An example within them is found sooner and is easier to read."""
         self._small: dict[Expr, _Example | None] = {}
 
     def is_possible(self, conditions: Sequence[Expr], question: str) -> bool:
@@ -66,7 +70,9 @@ class Search:
         read = set(e.variables(condition))
         near = [part for part in given if read.issuperset(e.variables(part))]
         try:
-            return e.negate(condition) in given or self._find([*near, condition]) is None
+            if e.negate(condition) in given:
+                return True
+            return self._ask(e.all_of([*near, condition])) is None
         except SolverTimeoutError:
             return False
 
@@ -108,6 +114,17 @@ class Search:
 
     def _find(self, conditions: Sequence[Expr], *, shrink: bool = False) -> _Example | None:
         whole = e.all_of(conditions)
+        # Masked inputs shrink the solver's dividers and multipliers to a few bits.
+        masked = {
+            v.name: e.binary(Op.AND, v, e.const(self.modest.get(v.name, _MODEST_CONTEXT_BITS)))
+            for v in e.variables(whole)
+        }
+        with suppress(SolverTimeoutError):
+            if found := self._ask(e.substitute(whole, masked), shrink=shrink):
+                return lambda value: found(e.substitute(value, masked))
+        return self._ask(whole, shrink=shrink)
+
+    def _ask(self, whole: Expr, *, shrink: bool = False) -> _Example | None:
         unknowns = [to_z3(variable) for variable in e.variables(whole)] if shrink else []
         found = find(to_z3(whole), unknowns, timeout_seconds=self._timeout_seconds)
         if found is None:

@@ -13,6 +13,8 @@ from tilewire.layout.fields import Slot
 from tilewire.layout.formulas import Formula
 from tilewire.layout.variant import Variant
 
+_MODEST_BITS = {"number": 7, "address": 0xFFFFF}
+
 
 @dataclass(frozen=True)
 class Side:
@@ -58,6 +60,17 @@ class Side:
     def formulas(self) -> dict[str, Expr]:
         """The address arithmetic that its headers state, by C name."""
         return dict(self._formulas())
+
+    @cached_property
+    def modest(self) -> dict[str, int]:
+        """For each word, the bits that keep its fields small for their kinds."""
+        masks = dict.fromkeys((word.name for word in self.family.words), 0)
+        for slot in self.variant.slots.values():
+            bits = _MODEST_BITS.get(slot.field.kind, slot.maximum) | self.default(slot)
+            masks[self.family.words[slot.word_index].name] |= (
+                bits & slot.maximum
+            ) << slot.bit_offset
+        return masks
 
     def raw(self, slot: Slot) -> Expr:
         """A field as it is on the wire."""

@@ -40,10 +40,11 @@ def compatibility(
     search = Search(host.word_count, timeout_seconds)
     builds = host.resolve_build(host_build), kernel.resolve_build(kernel_build)
     can_send = False
-    later: list[tuple[list[Expr], Obligation]] = []
+    later: list[tuple[Side, list[Expr], Obligation]] = []
     for sent in (Side(host, variant, builds[0], renames) for variant in host.variants):
         conditions = [sent.variant.selected, *(rule.expr for rule in sent.variant.rules)]
         legal = e.conjuncts(e.all_of(map(sent.term, conditions)))
+        search.modest = sent.modest
         if not search.is_possible(legal, f"whether the host can send a {sent.variant.name}"):
             continue
         can_send = True
@@ -57,13 +58,14 @@ def compatibility(
             search.result.undecided += _reworded(sent, read, ignore)
             for obligation in on_fields(sent, read):
                 search.require([*legal, selected], obligation)
-            later += [([*legal, selected], item) for item in on_consequences(sent, read)]
+            later += [(sent, [*legal, selected], item) for item in on_consequences(sent, read)]
     if not can_send:
         raise CannotCheckError(f"{host.name}: its rules leave no block to send, so nothing follows")
     result = search.result
     # One misread field fails many rules and operands, and those examples would add nothing.
     most_breaks = 0 if result.breaks else _MOST_CONSEQUENCES
-    for given, obligation in later:
+    for sent, given, obligation in later:
+        search.modest = sent.modest
         if len(result.breaks) < most_breaks:
             search.require(given, obligation)
     result.undecided = list(dict.fromkeys(result.undecided))

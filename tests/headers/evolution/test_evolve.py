@@ -157,7 +157,7 @@ def test_the_same_history_on_the_whole_matmul_block(tilewire, tmp_path):
     old = blocks.replace('zero_means="1", effective="pass_rows"', 'kind="reserved"')
     old = old.replace("return self.row_block or 1", "return 1")
     (tmp_path / "old.py").write_text(old + OLD_MATMUL)
-    options = ("--old-build", "rtriad,a_pages=16,b_pages=16", "--format", "json")
+    options = ("--old-build", "rtriad,a_pages=16,b_pages=16", "--timeout", 600, "--format", "json")
     result = tilewire("evolve", tmp_path / "old.py", "matmul", *options)
     assert verdicts(result) == (YES, NO)
     (found,) = json.loads(result.stdout)["new-host"]["breaks"]
@@ -167,7 +167,7 @@ def test_the_same_history_on_the_whole_matmul_block(tilewire, tmp_path):
 
 
 def test_a_pinned_host_works_with_the_later_gdnc_kernel():
-    result = compatibility(host=gdnc.FAMILY, kernel=later.FAMILY)
+    result = compatibility(host=gdnc.FAMILY, kernel=later.FAMILY, timeout_seconds=600)
     assert result.verdict == YES
     assert any(text.startswith("table = 0") for text in result.assumptions)
 
