@@ -13,12 +13,12 @@ from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State, S
 from tilewire.staging import Endpoint, Program
 from tilewire_conformance.device import dispatch, waits
 from tilewire_conformance.device.arithmetic import arithmetic_for
+from tilewire_conformance.device.clocks import Clock, Completions, has_reached, join
 from tilewire_conformance.device.findings import Finding, Kind
 from tilewire_conformance.device.job import Job, Refusal
-from tilewire_conformance.device.ordering import Clock, join
 from tilewire_conformance.device.sanitizer import BLOCK, RING
 from tilewire_conformance.device.trace import Access, Trace
-from tilewire_conformance.device.waits import Wait, has_reached
+from tilewire_conformance.device.waits import Wait
 
 if TYPE_CHECKING:
     from tilewire_conformance.device.machine import Device
@@ -71,13 +71,14 @@ class Core:
         self.serial = serial
         """How many descriptors this endpoint has completed. Unlike the counters, it never wraps."""
         self.group_done: int | None = None
+        self.completions = Completions()
         self.wait: Wait | None = None
         self.exited = False
         self._words = device.queue_region(endpoint)
         self._is_simple = program.kind == "simple"
         self._pulls = any(device.kernel_for(family).pulls for family in program.builds)
         self._clock: Clock = {}
-        self._done_clock: Clock = {}
+        self._writer_clock: Clock = {}
         self._published: deque[tuple[int, Clock]] = deque()
         self._backlog = 0
         self._entries: dict[int, Descriptor] = {}
@@ -145,7 +146,8 @@ class Core:
 
     def clock_at(self, count: int) -> Clock:
         """What someone learns by seeing that it has completed `count` descriptors."""
-        return {**self._done_clock, self.endpoint: self.serial - (self.completed - count) % _WORD}
+        later = (self.completed - count) % _WORD
+        return {**self.completions.before(later), self.endpoint: self.serial - later}
 
     def serialize(self, clock: Clock) -> None:
         """Order a descriptor after all that this core has completed."""
@@ -155,16 +157,6 @@ class Core:
         """Read parameter slots."""
         job.watch(Access(BLOCK, False, self.endpoint, [(address, address + size_bytes)]))
         return self.device.banks[self.endpoint].read(address, size_bytes).tobytes()
-
-    def signal(self, job: Job, field: str, target: Endpoint, address: int, value: int) -> None:
-        """Store a semaphore word, which orders whoever waits for it after this core's work."""
-        access = Access(field, True, target, [(address, address + 4)])
-        job.trace.accesses.append(access)
-        job.raise_issues(access, self.device.sanitizer.check_contents(access))
-        self.device.store_word(target, address, value)
-        signalled = self.device.signals.setdefault((target, address), {})
-        join(signalled, job.clock)
-        self.serialize(signalled)
 
     def _boot(self) -> None:
         self._words[ControlWord.STATE] = State.BOOT
@@ -220,7 +212,7 @@ class Core:
         yield from dispatch.execute(self, job)
         self._advance_tail()
         if job.family and self.device.kernel_for(job.family).pulls:
-            yield from waits.pull(self, job, self._done_clock)
+            yield from waits.pull(self, job, self._writer_clock)
 
     def _advance_tail(self) -> None:
         self._words[ControlWord.TAIL] = (self.completed + 1) % _WORD
@@ -228,7 +220,8 @@ class Core:
     def _complete(self, job: Job) -> Progress:
         self._job, job.trace.outcome = None, "completed"
         self.completed, self.serial = (self.completed + 1) % _WORD, self.serial + 1
-        join(self._done_clock, job.clock)
+        join(self._writer_clock, job.clock)
+        self.completions.add(job.descriptor.a5, {**self._writer_clock, self.endpoint: self.serial})
         while self._published and has_reached(self.completed, self._published[0][0]):
             self._published.popleft()
         if self._pulls:

@@ -14,11 +14,10 @@ from tilewire.layout import expr as e
 from tilewire.layout.rules import BlockExpression
 from tilewire.layout.variant import Variant
 from tilewire.staging.program import all_rules_of
+from tilewire_conformance.device import waits
 from tilewire_conformance.device.budget import BudgetError
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job, Kernel
-from tilewire_conformance.device.memory import on_noc
-from tilewire_conformance.device.ordering import join
 from tilewire_conformance.device.waits import Wait
 
 if TYPE_CHECKING:
@@ -109,14 +108,10 @@ def _basic(core: "Core", job: Job) -> Iterator[Wait]:
             job.not_modelled(f"opcode {d.opcode:#x} of program {kind}")
     _judge_descriptor(job)
     if d.opcode == Opcode.WRITE_WORD:
-        core.signal(job, "a0", core.endpoint, d.a0, d.a1)
+        waits.signal(core, job, "a0", core.endpoint, d.a0, d.a1)
     elif d.opcode == Opcode.SEM_POST:
-        target = on_noc(d.a0, d.a1)
-        core.signal(job, "a2", target, d.a2, core.device.read_word(target, d.a2) + d.a3)
+        waits.semaphore_post(core, job)
     elif d.opcode == Opcode.L1_COPY:
         job.port("a2", d.a0, d.a1, d.a2).write(job.local("a3", d.a3).read(d.a4))
     elif d.opcode == Opcode.SEM_WAIT:
-        while (value := core.device.read_word(core.endpoint, d.a0)) < d.a1:
-            cause = f"waits for the word at {d.a0:#x}, now {value}, to reach {d.a1}"
-            yield Wait(cause, "a0", bounded=d.a2 != 0)
-        join(job.clock, core.device.signals.get((core.endpoint, d.a0), {}))
+        yield from waits.semaphore_wait(core, job)

@@ -14,9 +14,10 @@ from tilewire.layout.fields import checked
 from tilewire.staging import Endpoint, Program
 from tilewire.staging.image import checked_capacity
 from tilewire_conformance.device import waits
+from tilewire_conformance.device.clocks import has_reached
 from tilewire_conformance.device.core import Launch, Progress, status_address
 from tilewire_conformance.device.findings import DeviceError, Finding, Kind
-from tilewire_conformance.device.waits import control_address, has_reached
+from tilewire_conformance.device.waits import control_address
 
 if TYPE_CHECKING:
     from tilewire_conformance.device.machine import Device

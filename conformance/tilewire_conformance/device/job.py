@@ -10,9 +10,10 @@ from tilewire.layout import Family, Region
 from tilewire.layout import expr as e
 from tilewire.staging import Buffer
 from tilewire.tiles import TileFormat
+from tilewire_conformance.device.clocks import Clock
 from tilewire_conformance.device.findings import Finding, Kind, NotModelledError
 from tilewire_conformance.device.memory import Banks, on_noc
-from tilewire_conformance.device.ordering import Clock, Event
+from tilewire_conformance.device.ordering import Event
 from tilewire_conformance.device.port import Port
 from tilewire_conformance.device.runs import Runs
 from tilewire_conformance.device.sanitizer import Issue, Sanitizer, first_outside
@@ -92,8 +93,8 @@ class Job:
         return Port(self, name, on_noc(int(x), int(y)), int(address))
 
     def local(self, name: str, address: int) -> Port:
-        """Memory in this core's L1."""
-        return Port(self, name, self.core, int(address))
+        """Memory in this core's L1, used by plain loads and stores, which are in order."""
+        return Port(self, name, self.core, int(address), is_local=True)
 
     def buffer_at(self, port: Port) -> Buffer | None:
         """The allocation in which a port starts. For findings only: a card knows of none."""
@@ -198,11 +199,14 @@ class Job:
         if self.family:
             self.raise_issues(access, self.sanitizer.check_place(access, port.address, fmt))
             self.raise_issues(access, self._check_declared(port, access))
-        self.watch(access)
+        elif self.buffer_at(port):  # a copy may use any bytes of L1, declared or not
+            issues = self.sanitizer.check_place(access, port.address, fmt)
+            self.raise_issues(access, (issue for issue in issues if issue[0] != Kind.MISALIGNED))
+        self.watch(access, is_streamed=self.family is not None and not port.is_local)
 
-    def watch(self, access: Access) -> None:
+    def watch(self, access: Access, *, is_streamed: bool = False) -> None:
         """Check an access for bytes never written and for races."""
-        event = Event(self.core, self._core.serial, access, self.trace)
+        event = Event(self.core, self._core.serial, access, self.trace, is_streamed)
         races = self.sanitizer.check_order(event, self.clock, exclusive=self.exclusive)
         self.raise_issues(access, self.sanitizer.check_contents(access))
         self.raise_issues(access, races)

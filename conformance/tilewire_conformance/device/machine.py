@@ -1,5 +1,6 @@
 """The device: memory, cores and the sanitizer, as the host sees them."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
@@ -14,15 +15,16 @@ from tilewire.staging.buffer import as_bytes
 from tilewire.staging.image import Await, Enqueue, Step, Write, Zero
 from tilewire_conformance.device.arithmetic import arithmetic_for
 from tilewire_conformance.device.budget import Budget
+from tilewire_conformance.device.clocks import Clock, Semaphore, has_reached, join
 from tilewire_conformance.device.core import Core, Launch, Progress
 from tilewire_conformance.device.findings import FATAL, DeviceError, Finding, Kind
 from tilewire_conformance.device.host import Queue
 from tilewire_conformance.device.job import Kernel
 from tilewire_conformance.device.memory import ADDRESS_SPACE, Banks, on_noc
-from tilewire_conformance.device.ordering import Clock, Event, join
+from tilewire_conformance.device.ordering import Event
 from tilewire_conformance.device.sanitizer import Sanitizer
 from tilewire_conformance.device.trace import Access, Trace
-from tilewire_conformance.device.waits import control_address, has_reached
+from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.precision import Precision
 
 _HEAD = control_address(ControlWord.HEAD)
@@ -56,8 +58,7 @@ class Device:
         self.traces: list[Trace] = []
         """Every descriptor that was picked up, in order."""
         self.host_clock: Clock = {None: 0}
-        self.signals: dict[tuple[Endpoint, int], Clock] = {}
-        """What the writers of each semaphore word knew."""
+        self.semaphores: defaultdict[tuple[Endpoint, int], Semaphore] = defaultdict(Semaphore)
         self._find_kernel, self._kernels = kernels, dict[str, Kernel]()
         self._image: Image | None = None
         self._buffers_done = self._steps_done = self._next_forgetting = 0
@@ -131,8 +132,13 @@ class Device:
         """Write as the host. Writing a core's head publishes its descriptors."""
         raw = as_bytes(data)
         _check_range(endpoint, address, raw.size)
+        may_signal = raw.size == 4 and endpoint in self.sanitizer.cores and address < QUEUE_BASE
+        before = self.read_word(endpoint, address) if may_signal else 0
         self.banks[endpoint].write(address, raw)
         self._host_wrote(endpoint, address, raw.size)
+        if may_signal:
+            after = self.read_word(endpoint, address)
+            self.semaphores[endpoint, address].change(None, before, after, self.host_clock)
 
     def launch(self, core: Endpoint, program: Program, launch: Launch) -> None:
         """Start a kernel, whatever its control block holds. It resumes where the last one left."""
@@ -244,8 +250,6 @@ class Device:
         event = Event(None, self.host_clock[None], access, None)
         self.host_clock[None] += 1
         self.sanitizer.host_wrote(event, self.host_clock)
-        if endpoint in self.sanitizer.cores and size_bytes == 4:
-            join(self.signals.setdefault((endpoint, address), {}), self.host_clock)
         if endpoint in self.cores and address <= _HEAD < address + size_bytes:
             self.cores[endpoint].publish(self.host_clock)
 

@@ -9,21 +9,9 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from tilewire.staging import Endpoint
+from tilewire_conformance.device.clocks import Actor, Clock
 from tilewire_conformance.device.runs import first_shared
 from tilewire_conformance.device.trace import Access, Trace
-
-Actor = Endpoint | None
-"""A core, or None for the host."""
-Clock = dict[Actor, int]
-"""For each actor, how many of its steps are known to be over."""
-
-
-def join(clock: Clock, other: Clock) -> None:
-    """Let `clock` learn what `other` knows."""
-    for actor, count in other.items():
-        if count > clock.get(actor, 0):
-            clock[actor] = count
 
 
 class Event(NamedTuple):
@@ -33,6 +21,8 @@ class Event(NamedTuple):
     step: int
     access: Access
     trace: Trace | None
+    is_streamed: bool = False
+    """Whether a kernel's reader or writer makes it over the NoC, even if to its own core."""
 
     def __str__(self) -> str:
         verb = "writes" if self.access.is_write else "reads"

@@ -24,8 +24,10 @@ class Port:
     Every access is traced, sanitized and charged to the budget. Reads return copies.
     """
 
-    def __init__(self, job: "Job", name: str, endpoint: Endpoint, address: int):
-        self.name, self.endpoint, self.address = name, endpoint, address
+    def __init__(
+        self, job: "Job", name: str, endpoint: Endpoint, address: int, *, is_local: bool = False
+    ):
+        self.name, self.endpoint, self.address, self.is_local = name, endpoint, address, is_local
         self._job = job
         self._bank = job.banks[endpoint]
 

@@ -8,8 +8,9 @@ from typing import Any
 from tilewire.families import queue
 from tilewire.staging import Buffer, Endpoint
 from tilewire.tiles import TileFormat
+from tilewire_conformance.device.clocks import Clock
 from tilewire_conformance.device.findings import FATAL, Finding, Kind
-from tilewire_conformance.device.ordering import Clock, Event, History
+from tilewire_conformance.device.ordering import Event, History
 from tilewire_conformance.device.runs import RunSet
 from tilewire_conformance.device.trace import Access
 
@@ -182,10 +183,10 @@ def _race(event: Event, other: Event, *, exclusive: bool) -> tuple[str, str] | N
             what = f"the {fetch.access.operand} of {fetch.trace}"
             return _RACES[fetch.access.operand], f"{what} is overwritten before it has completed"
     if event.actor == other.actor:
-        # The reader runs ahead of the writer, but neither overtakes itself, and L1 is not posted.
+        # The reader runs ahead of the writer, but neither overtakes itself or a plain store.
         repeats = access.runs == other.access.runs
         in_order = access.is_write and not (exclusive and both_write and not repeats)
-        if in_order or access.endpoint == event.actor:
+        if in_order or (access.endpoint == event.actor and not other.is_streamed):
             return None
     if both_write and event.trace and other.trace:
         return Kind.OVERLAPPING_SLICES, f"{_verb(access)} over bytes that {other}"

@@ -1,4 +1,4 @@
-"""How cores wait for one another: preconditions, pulls and group posts."""
+"""How cores wait for one another: semaphores, preconditions, pulls and group posts."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from tilewire.families import queue
 from tilewire.families.queue import COORDINATE_LIMIT, POISON, QUEUE_BASE, ControlWord
 from tilewire.staging import Endpoint
+from tilewire_conformance.device.clocks import Clock, has_reached, join
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.memory import on_noc
-from tilewire_conformance.device.ordering import Clock, join
+from tilewire_conformance.device.trace import Access
 
 if TYPE_CHECKING:
     from tilewire_conformance.device.core import Core
@@ -33,11 +34,6 @@ class Wait(NamedTuple):
     by_writer: bool = False
 
 
-def has_reached(count: int, target: int) -> bool:
-    """Whether a running total, which wraps, is at or past a target."""
-    return (count - target) % (1 << 32) < 1 << 31
-
-
 def control_address(word: int) -> int:
     """The L1 address of a control word."""
     return QUEUE_BASE + 4 * word
@@ -46,6 +42,41 @@ def control_address(word: int) -> int:
 def precondition_address(index: int, capacity: int) -> int:
     """The L1 address of a descriptor's sidecar entry."""
     return QUEUE_BASE + queue.SIDECAR_OFFSET + PRECONDITION_BYTES * (index % capacity)
+
+
+def signal(core: "Core", job: Job, field: str, target: Endpoint, address: int, value: int) -> None:
+    """Store a semaphore word, which orders whoever needs it after this core's work."""
+    device, clock = core.device, dict(job.clock)
+    _touch_word(job, Access(field, True, target, [(address, address + 4)]))
+    before = device.read_word(target, address)
+    device.store_word(target, address, value)
+    core.serialize(clock)
+    after = device.read_word(target, address)
+    device.semaphores[target, address].change(core.endpoint, before, after, clock)
+
+
+def semaphore_post(core: "Core", job: Job) -> None:
+    """Add a3 to the word at a2 of core (a0, a1)."""
+    d = job.descriptor
+    target = on_noc(d.a0, d.a1)
+    _touch_word(job, Access("a2", False, target, [(d.a2, d.a2 + 4)]))
+    signal(core, job, "a2", target, d.a2, core.device.read_word(target, d.a2) + d.a3)
+
+
+def semaphore_wait(core: "Core", job: Job) -> Iterator[Wait]:
+    """Wait until the word at a0 reaches a1."""
+    d = job.descriptor
+    _touch_word(job, Access("a0", False, core.endpoint, [(d.a0, d.a0 + 4)]))
+    while (value := core.device.read_word(core.endpoint, d.a0)) < d.a1:
+        cause = f"waits for the word at {d.a0:#x}, now {value}, to reach {d.a1}"
+        yield Wait(cause, "a0", bounded=d.a2 != 0)
+    join(job.clock, core.device.semaphores[core.endpoint, d.a0].needed_for(d.a1))
+
+
+def _touch_word(job: Job, access: Access) -> None:
+    """A semaphore is meant to be raced on, so only its contents are checked."""
+    job.trace.accesses.append(access)
+    job.raise_issues(access, job.sanitizer.check_contents(access))
 
 
 def precondition(core: "Core", job: Job) -> Iterator[Wait]:
@@ -95,7 +126,7 @@ def _learn_from_member(core: "Core", job: Job, member: Endpoint, learnt: Clock) 
     other = core.device.cores.get(member)
     address = control_address(ControlWord.GROUP_DONE)
     if other and other.group_done == core.device.read_word(member, address):
-        join(learnt, other.clock_at(other.completed))
+        join(learnt, other.completions.reaching(job.descriptor.a4))
         return
     job.report(
         Kind.STALE_GROUP,

@@ -120,6 +120,7 @@ def test_counters_wrap_at_32_bits():
 def test_words_copies_and_semaphores_cross_cores():
     sender = start()
     receiver = start(device=sender.device, core=OTHER)
+    sender.device.write(OTHER, WORD + 64, bytes(4))
     receiver.enqueue(
         [
             Descriptor(Opcode.SEM_WAIT, a0=WORD + 64, a1=5),
@@ -236,6 +237,7 @@ def test_cores_that_wait_for_each_other_are_a_deadlock():
     image = Image()
     cores = image.cores_for(SIMPLE, 2)
     for core, (x, y) in zip(cores, cores[::-1], strict=True):
+        image.allocate_bytes("semaphore", 4, at=core, address=WORD, zero=True)
         image.send(core, Descriptor(Opcode.SEM_WAIT, a0=WORD, a1=1))
         image.send(core, Descriptor(Opcode.SEM_POST, a0=x, a1=y, a2=WORD, a3=1))
     image.wait()

@@ -9,7 +9,7 @@ from tests.conformance.device.bench import NOP, SIMPLE, Bench, block_for, kinds,
 from tilewire.families import matmul
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.opcodes import Opcode
-from tilewire.staging import BANKS
+from tilewire.staging import BANKS, Image
 from tilewire.staging import matmul as stager
 from tilewire_conformance.device import DeviceError, Queue
 from tilewire_conformance.models import open_device
@@ -135,9 +135,10 @@ def test_a_semaphore_orders_two_cores():
     bench = Bench.make()
     (x, y) = consumer = bench.image.load(triad())
     out = bench.image.allocate("out", (64, 64), "bf16")
-    bench.image.send(consumer, Descriptor(Opcode.SEM_WAIT, a0=0x20000, a1=1))
+    word = bench.image.allocate_bytes("semaphore", 4, at=consumer, zero=True).address
+    bench.image.send(consumer, Descriptor(Opcode.SEM_WAIT, a0=word, a1=1))
     bench.image.enqueue(consumer, matmul.FAMILY, block_for(bench.c, bench.b, out))
-    bench.send().image.send(bench.core, Descriptor(Opcode.SEM_POST, a0=x, a1=y, a2=0x20000, a3=1))
+    bench.send().image.send(bench.core, Descriptor(Opcode.SEM_POST, a0=x, a1=y, a2=word, a3=1))
     bench.image.wait([consumer])
     assert not bench.run().findings
 
@@ -211,3 +212,32 @@ def test_stagers_compose_over_many_cores_with_no_finding():
         x = stager.stage(image, x, weights, cores=1 + layer % 4, a_reuse=layer % 2 == 1)
         expected = expected @ shuffle
     assert (x.read(bench.run().check()) == expected).all()
+
+
+@pytest.mark.parametrize(("size_bytes", "found"), [(64, set()), (80, {"outside-allocation"})])
+def test_a_copy_that_runs_out_of_its_allocation(size_bytes, found):
+    image = Image()
+    (x, y) = core = image.load(SIMPLE)
+    source = image.upload_bytes("source", bytes(128), at=core)
+    target = image.allocate_bytes("target", 64, at=core)
+    words = {"a2": target.address, "a3": source.address, "a4": size_bytes}
+    image.send(core, Descriptor(Opcode.L1_COPY, a0=x, a1=y, **words))
+    assert kinds(open_device().run(image)) == found
+
+
+@pytest.mark.parametrize(
+    ("rows", "band", "fields", "dropped"),
+    [
+        (16, 0, {}, None),
+        (17, 0, {"full_height": 1}, "rows 16..16"),
+        (48, 0, {}, "rows 16..31"),
+        (48, 1, {}, None),
+        (50, 1, {}, "rows 48..49"),
+    ],
+)
+def test_row0_over_live_rows_in_any_band(rows, band, fields, dropped):
+    bench = Bench.make((1, 2, 1))
+    whole = bench.image.upload("x", np.ones((rows, 64)), "bf16")
+    bench.a = whole.view((32, 64), first_tile=2 * band)
+    messages = [f.message for f in bench.send(pipelined=1, row0=1, **fields).run().findings]
+    assert messages == ([f"row0 drops {dropped} of x"] if dropped else [])

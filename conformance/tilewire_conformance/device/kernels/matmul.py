@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.matmul import Block, Build, addresses
 from tilewire.families.queue import ErrorCode
-from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
+from tilewire.tiles import FACE_ROWS, TileFormat
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.device.kernels.rows import report_lower_rows
 
 Tiles = NDArray[np.int64]
 
@@ -53,8 +54,9 @@ def run(job: Job) -> None:
         _stash(job, inner * columns * weights.size_bytes)
     a_tiles, b_tiles = _walk(job, reuses_a=pipelined and _reuses_a(block, build))
     a = _load_a(job, a_tiles, top_only=pipelined and block.is_half_height)
-    if block.is_half_height and not block.full_height:
-        a = _top_rows(job, a)
+    if block.is_half_height and (pipelined or not block.full_height):
+        report_lower_rows(job, job.operand("a"), inner, field="row0")
+        a = a[:FACE_ROWS]  # that the rest of C is zero is an assumption
     _check_order(job)
     width = max(1, _STRIP_TILES // inner)
     strips = (b_tiles[:, first : first + width] for first in range(0, columns, width))
@@ -207,16 +209,6 @@ def _load_a(job: Job, tiles: Tiles, *, top_only: bool) -> Array:
         offsets, _HALF_TILE_BYTES, tile_format=TileFormat.BF16
     )
     return job.unit.unpack(data, TileFormat.BF16)
-
-
-def _top_rows(job: Job, a: Array) -> Array:
-    """Row0 multiplies only the top faces. That the rest of C is zero is an assumption."""
-    port = job.operand("a")
-    home = job.buffer_at(port)
-    if home and home.shape and FACE_ROWS < home.shape[-2] <= TILE_ROWS:
-        message = f"row0 drops rows {FACE_ROWS}..{home.shape[-2] - 1} of {home.name}"
-        job.report("live-rows-dropped", message, at=port, offset=_HALF_TILE_BYTES, field="row0")
-    return a[:FACE_ROWS]
 
 
 def _check_order(job: Job) -> None:

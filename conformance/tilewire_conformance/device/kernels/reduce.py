@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 from tilewire.families.opcodes import NORM_ROLE_MAGIC
 from tilewire.families.reduce import FAMILY, Block, ConstantTile, Map, Pool, Source, addresses
-from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.compute import reduce
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.device.kernels import replicas
+from tilewire_conformance.device.kernels.rows import report_lower_rows
 
 
 def run(job: Job) -> None:
@@ -23,7 +23,8 @@ def run(job: Job) -> None:
     owned = np.arange(block.owned_cols) + block.first_owned_col
     reducer = reduce.Reducer(job.unit, block, tile_format, _constants(job, owned))
     y = reducer.run(_load_input(job, tiles))
-    _check_half_tile(job)
+    if block.half_tile:
+        report_lower_rows(job, job.operand("input"), block.tile_count, field="half_tile")
     if not block.probe_no_write:
         for port in replicas.outputs(job):
             port.store(tiles[..., owned], y, tile_format)
@@ -81,15 +82,6 @@ def _load_input(job: Job, tiles: NDArray[np.int64]) -> Array:
     size_bytes = tile_format.size_bytes
     top = port.read_pieces(tiles * size_bytes, size_bytes // 2, tile_format=tile_format)
     return job.unit.unpack(np.concatenate([top, np.zeros_like(top)], axis=-1), tile_format)
-
-
-def _check_half_tile(job: Job) -> None:
-    """Tiles do not say which of their rows are live, so only the allocation can tell."""
-    port = job.operand("input")
-    home = job.buffer_at(port)
-    if job.block.half_tile and home and home.shape and FACE_ROWS < home.shape[-2] <= TILE_ROWS:
-        message = f"half_tile drops rows {FACE_ROWS}..{home.shape[-2] - 1} of {home.name}"
-        job.report("live-rows-dropped", message, at=port, field="half_tile")
 
 
 KERNEL = Kernel(run, pulls=True, exclusive=True)
