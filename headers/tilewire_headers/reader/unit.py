@@ -15,6 +15,7 @@ from tilewire_headers.reader.tokens import ASM, bracket_fault, split
 
 _MARK = 0x7E1D_93C6_5AF0_28B4
 _ERROR = re.compile(r"^.*unit\.i:(\d+):(?:\d+:)? (?:fatal )?error: (.*)", re.MULTILINE)
+_UNDECLARED = re.compile(r"'(\w+)' undeclared here")
 _STRICT = ("-Werror=implicit-function-declaration", "-Werror=implicit-int")
 _ROUND_LIMIT = 100
 
@@ -120,6 +121,14 @@ class Unit:
         for line, reason in sorted(errors.items()):
             declaration, place = owners[line]
             failed.setdefault(declaration, Rejected(declaration, place, reason[:300]))
+        # GCC reports an undeclared name only once a run, so its other users are found here.
+        lost = {name for reason in errors.values() for name in _UNDECLARED.findall(reason)}
+        for declaration in self.declarations if lost else ():
+            own = {token.text for token in declaration.enumerators()}
+            if own and declaration not in failed and (needs := declaration.names & lost - own):
+                reason = f"{min(needs)!r} is undeclared"
+                failed[declaration] = Rejected(declaration, declaration.place, reason)
+            (lost.update if declaration in failed else lost.difference_update)(own)
         self.rejected += failed.values()
         self.declarations = [d for d in self.declarations if d not in failed]
         return bool(failed)
