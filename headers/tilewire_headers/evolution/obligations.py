@@ -35,6 +35,10 @@ def on_fields(host: Side, kernel: Side) -> Iterator[Obligation]:
         yield Obligation(sent, "silent", e.FALSE, f"The kernel takes the class {sent} for {read}.")
     else:
         yield from _fields(host, kernel)
+        for name in sorted(host.joined.keys() & kernel.joined.keys()):
+            if host.joined[name] != kernel.joined[name]:
+                message = f"The two sides join {name} from its fields differently."
+                yield Obligation(name, "silent", e.FALSE, message)
 
 
 def on_consequences(host: Side, kernel: Side) -> Iterator[Obligation]:

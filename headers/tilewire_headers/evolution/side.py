@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from tilewire.layout import Family
@@ -55,6 +56,16 @@ class Side:
             )
             for item in self.variant.operands
         }
+
+    @cached_property
+    def joined(self) -> dict[str, dict[str, int]]:
+        """For each value that lies in several fields, the bit at which each of those starts."""
+        slots, found = self.variant.slots, {}
+        for name, parts in self.family.split.items():
+            if parts[0] in slots:
+                starts = accumulate((slots[part].width_bits for part in parts), initial=0)
+                found[self.name(name)] = dict(zip(map(self.name, parts), starts, strict=False))
+        return found
 
     @cached_property
     def formulas(self) -> dict[str, Expr]:

@@ -125,6 +125,15 @@ def test_the_example_lies_between_the_two_limits(evolve):
     )
 
 
+def test_the_halves_of_a_wide_value_trade_places(evolve):
+    old, new = (
+        SCHEMA.replace("opcode=", f"split={{'wide': {parts}}}, opcode=")
+        for parts in (("length", "target"), ("target", "length"))
+    )
+    assert verdicts(evolve(old, new, "--format", "json")) == (NO, NO)
+    assert evolve(old, old).exit_code == 0
+
+
 def test_renames_and_waivers(evolve):
     renamed = SCHEMA.replace("length", "size")
     assert evolve(SCHEMA, renamed, "--rename", "length=size").exit_code == 0
