@@ -40,6 +40,8 @@ class Ieee(Arithmetic):
         if np.any(np.abs(tile) > _ON_DIAGONAL):
             return super().matmul_tile_rows(tile, matrices)
         diagonal = np.tile(tile.diagonal(axis1=-2, axis2=-1), matrices.shape[-2] // TILE_ROWS)
+        if diagonal.ndim == 1 and np.all(diagonal == 1):
+            return self.copy(matrices)
         if np.all(diagonal == diagonal[..., :1]):
             diagonal = diagonal[..., :1]  # one factor a matrix makes NumPy's inner loop long
         return self.multiply(diagonal[..., None], matrices)

@@ -1,5 +1,6 @@
 """What a loaded gdn program fixes: its conv depth and the sizes of its circular buffers."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from tilewire.families.gdn.blocks import DEFAULT_DEPTH
@@ -10,6 +11,26 @@ GATE_PAGES = 3
 DST_TILES = 4
 MAX_CARRIED_TILES = 4
 """Buffers for running several DELTA rows at once are placed only up to this head width."""
+
+
+@lru_cache(maxsize=64)  # rules read it several times for each descriptor
+def _placement(depth: int, taps: int | None, tiles: int | None) -> dict[str, int]:
+    if taps is None or tiles is None:
+        return {}
+    carries = tiles <= MAX_CARRIED_TILES
+    return {
+        "in": 2 * depth,
+        "state": double_buffered(tiles, depth * max(taps - 1, 0)),
+        "scaler": (4 if carries else 2) * tiles,
+        "vector": double_buffered(tiles + GATE_PAGES, depth * taps),
+        "stage": (3 if carries else 1) * tiles + 1,
+        "pred": 2,
+        "delta": 2,
+        "prod": 2 * block_depth(tiles, DST_TILES),
+        "work": 2 * tiles,
+        "carry": tiles * tiles if carries else 2,
+        "out": 2 * (tiles + 1),
+    }
 
 
 class Build(NamedTuple):
@@ -25,23 +46,7 @@ class Build(NamedTuple):
     @property
     def pages(self) -> dict[str, int]:
         """The fp32 pages of each circular buffer, in order. Empty if the placement is not known."""
-        depth, taps, tiles = self
-        if taps is None or tiles is None:
-            return {}
-        carries = tiles <= MAX_CARRIED_TILES
-        return {
-            "in": 2 * depth,
-            "state": double_buffered(tiles, depth * max(taps - 1, 0)),
-            "scaler": (4 if carries else 2) * tiles,
-            "vector": double_buffered(tiles + GATE_PAGES, depth * taps),
-            "stage": (3 if carries else 1) * tiles + 1,
-            "pred": 2,
-            "delta": 2,
-            "prod": 2 * block_depth(tiles, DST_TILES),
-            "work": 2 * tiles,
-            "carry": tiles * tiles if carries else 2,
-            "out": 2 * (tiles + 1),
-        }
+        return dict(_placement(*self))
 
     @property
     def total_pages(self) -> int | None:

@@ -1,5 +1,6 @@
 """What a loaded gdnc program fixes: its conv depth and the sizes of its circular buffers."""
 
+from functools import lru_cache
 from math import lcm
 from typing import NamedTuple
 
@@ -33,6 +34,24 @@ def block_depth(columns: int, conv_depth: int) -> int:
     return best
 
 
+@lru_cache(maxsize=64)  # rules read it several times for each descriptor
+def _placement(depth: int, taps: int | None, tiles: int | None) -> dict[str, int]:
+    if taps is None or tiles is None:
+        return {}
+    return {
+        "in": double_buffered(3 * tiles, depth),
+        "state": double_buffered(tiles * tiles, depth),
+        "band": (8 if taps % 2 else 2) * taps,
+        "vector": double_buffered(GATE_SPAN, depth * taps),
+        "prod": 4 * taps,
+        "work": WORK_GROUPS * tiles,
+        "scratch": 1,
+        "decay": 2,
+        "cc": CC_SPAN,
+        "out": max(8, 2 * tiles),
+    }
+
+
 class Build(NamedTuple):
     """A gdnc program on a core. A rule that reads a value left as None is not evaluated."""
 
@@ -46,21 +65,7 @@ class Build(NamedTuple):
     @property
     def pages(self) -> dict[str, int]:
         """The fp32 pages of each circular buffer, in order. Empty if the placement is not known."""
-        depth, taps, tiles = self
-        if taps is None or tiles is None:
-            return {}
-        return {
-            "in": double_buffered(3 * tiles, depth),
-            "state": double_buffered(tiles * tiles, depth),
-            "band": (8 if taps % 2 else 2) * taps,
-            "vector": double_buffered(GATE_SPAN, depth * taps),
-            "prod": 4 * taps,
-            "work": WORK_GROUPS * tiles,
-            "scratch": 1,
-            "decay": 2,
-            "cc": CC_SPAN,
-            "out": max(8, 2 * tiles),
-        }
+        return dict(_placement(*self))
 
     @property
     def total_pages(self) -> int | None:
