@@ -78,8 +78,13 @@ AWKWARD = """
 def test_what_is_unclear_is_listed_and_not_guessed_silently(draft, tilewire, tmp_path):
     family, doubts = draft(AWKWARD)
     assert places(family) == {
-        "op": (0, 0, 3), "go": (0, 3, 1), "len": (0, 8, 12), "port": (0, 20, 4),
-        "tag": (0, 24, 8), "class_": (1, 0, 32), "addr": (3, 0, 32),
+        "op": (0, 0, 3),
+        "go": (0, 3, 1),
+        "len": (0, 8, 12),
+        "port": (0, 20, 4),
+        "tag": (0, 24, 8),
+        "class_": (1, 0, 32),
+        "addr": (3, 0, 32),
     }
     for doubt in ("tag has no mask", "alt overlaps len", "not one run", "shift disagree"):
         assert doubt in doubts
@@ -130,7 +135,13 @@ def test_a_struct_decodes_as_the_compiler_fills_it(draft, tmp_path, need):
     subprocess.run([need("cc"), "fill.c", "-o", "fill"], cwd=tmp_path, check=True)
     block = family.decode(subprocess.check_output(tmp_path / "fill"))
     assert {name: getattr(block, name) for name in places(family)} == {
-        "op": 7, "a": 5, "b": 300, "at_low": 2, "at_high": 1, "xy_0": 3, "xy_1": 0xFFFF
+        "op": 7,
+        "a": 5,
+        "b": 300,
+        "at_low": 2,
+        "at_high": 1,
+        "xy_0": 3,
+        "xy_1": 0xFFFF,
     }
     assert "xy_0 is int16_t" in doubts
 
