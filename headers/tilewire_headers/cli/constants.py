@@ -74,6 +74,7 @@ def _chosen(config: "Config", name: str | None) -> "Options":
 
 def _report_losses(read: "CHeader") -> int:
     """Name what was left out, and give the exit status."""
+    from tilewire_headers.reader.tokens import bracket_fault
     from tilewire_headers.troubles import missing_includes, problem_finding
 
     problems = list(read.constant_problems())
@@ -81,6 +82,7 @@ def _report_losses(read: "CHeader") -> int:
         click.echo(plain(str(finding)), err=True)
     rejected = [r for r in read.unit.rejected if read.is_project(r.place)]
     lost = any("enum" in r.declaration.names and "{" in r.declaration.texts for r in rejected)
+    lost |= any(bracket_fault(r.declaration.texts) for r in rejected)  # it swallows what follows
     lost |= bool(read.missing_includes) and len(problems) > len(rejected)
     lost |= any("the limit" in problem.reason for problem in problems)
     lost |= bool(rejected) and not read.constants and not read.unit.declarations
