@@ -18,7 +18,7 @@ from tilewire_conformance.hybrid import delta_layer
 from tilewire_conformance.hybrid.op import OP
 from tilewire_conformance.hybrid.weights import VOCABULARY
 from tilewire_conformance.models import Case, Fault
-from tilewire_conformance.models.model import Workload
+from tilewire_conformance.models.model import OpSet
 from tilewire_conformance.precision import Precision
 
 Stager = Callable[..., Any]
@@ -176,4 +176,4 @@ _FAULTS = (
     _patch("no-await", "The host does not wait for a product", matmul, "stage", _skip_await),
 )
 
-WORKLOAD = Workload(ops=[OP], cases=_CASES, faults=_FAULTS)
+WORKLOAD = OpSet(ops=[OP], cases=_CASES, faults=_FAULTS)

@@ -142,7 +142,7 @@ class Case:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Workload:
+class OpSet:
     """Ops with their cases and faults. One that is no `Model` runs on other families' kernels."""
 
     ops: Sequence[Op] = ()
@@ -173,7 +173,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Model(Workload):
+class Model(OpSet):
     """Everything that it takes to execute and test a family."""
 
     family: Family[Any]

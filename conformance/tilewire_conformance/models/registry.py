@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from tilewire.errors import SchemaError, unknown_name
 from tilewire.families import Catalog
 from tilewire_conformance.device import Budget, Device, Kernel, NotModelledError
-from tilewire_conformance.models.model import Model, Op, Workload
+from tilewire_conformance.models.model import Model, Op, OpSet
 from tilewire_conformance.precision import Precision
 
 _ENTRY_POINTS = "tilewire.models"
@@ -64,10 +64,10 @@ class Models:
         """`names`, and then the workloads that span several families."""
         return list(dict.fromkeys([*self.names(), *_WORKLOADS]))
 
-    def workload(self, name: str) -> Workload:
+    def workload(self, name: str) -> OpSet:
         """A family's model, or a workload that spans several families."""
         if name in _WORKLOADS and name not in self.names():
-            workload: Workload = resolve_name(_WORKLOADS[name])
+            workload: OpSet = resolve_name(_WORKLOADS[name])
             return workload
         return self[name]
 
