@@ -137,6 +137,13 @@ def _inputs(queries: int, length: int, heads: int, kv_heads: int, head_dim: int)
     return parts.normal(q=(queries, heads, head_dim), k=cache, v=cache)
 
 
+def _far_apart(rng: np.random.Generator) -> Arrays:
+    """The later keys score about 100 higher, so powers overflow unless each maximum is kept."""
+    arrays = dict(_inputs(1, 256, 4, 1, TILE_ROWS)(rng))
+    arrays["q"][..., 0], arrays["k"][..., 0] = 24, 24 * (np.arange(256)[:, None] >= 160)
+    return arrays
+
+
 def _draw(choose: Choose) -> tuple[Arrays, Options]:
     kv_heads, group, start = choose(1, 2), choose(1, 6), TILE_ROWS * choose(0, 8)
     options: dict[str, Any] = {
@@ -168,6 +175,7 @@ _CASES = (
     _case("prefill", (45, 77, 4, 2, 32), block_tiles=2, program="k4v16"),
     _case("parts", (1, 300, 4, 2, 64), block_tiles=1, parts=3, cores=3, program="k4v4"),
     _case("rows-in-parts", (3, 200, 4, 1, 32), block_tiles=1, parts=4, program="k16v4"),
+    Case("scores-would-overflow", "attention", _far_apart, {"block_tiles": 1, "parts": 2}),
     _case("minicpm-decode", (1, 2048, 16, 2, 128), parts.REAL, block_tiles=16, row=31),
     _case("ornith-prefill", (32, 1056, 4, 1, 256), parts.REAL, block_tiles=16),
     _case("qwen-rows", (3, 2821, 24, 4, 256), parts.REAL, row=5, **_QWEN),

@@ -1,6 +1,7 @@
 """The matmul family's op, cases and seeded faults."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tilewire.staging import BANKS, Image
 from tilewire.staging import matmul as stager
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.device.kernels import matmul as kernel
+from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault, edit_blocks
 from tilewire_conformance.models.model import (
@@ -105,17 +107,12 @@ def _tolerance(trial: Trial) -> Tolerance:
     return Tolerance(summing + packing, f"{how}, and {step}", scale)
 
 
-def _normal(rows: int, inner: int, columns: int) -> Callable[[np.random.Generator], Arrays]:
-    return lambda rng: {
-        "a": rng.standard_normal((rows, inner), np.float32),
-        "b": rng.standard_normal((inner, columns), np.float32),
-    }
+def _normal(rows: int, inner: int, columns: int) -> parts.Make:
+    return parts.normal(a=(rows, inner), b=(inner, columns))
 
 
 def _draw(choose: Choose) -> tuple[Arrays, Options]:
-    def pick(values: tuple[Any, ...]) -> Any:
-        return values[choose(0, len(values) - 1)]
-
+    pick: Callable[[tuple[Any, ...]], Any] = partial(parts.pick, choose)
     rows, inner, columns = (choose(1, tiles * TILE_ROWS) for tiles in (5, 6, 10))
     order, dst_sync = pick(("n-major", "k-major")), pick(_SYNC_MODES)
     dst_tiles = matmul.Build(matmul.DstSync[dst_sync.upper()]).dst_tiles
@@ -134,7 +131,7 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
         "a_reuse": can_pipeline and choose(0, 1) == 1,
         "row0": can_pipeline and rows <= FACE_ROWS and choose(0, 1) == 1,
     }
-    return _normal(rows, inner, columns)(np.random.default_rng(choose(0, 2**32 - 1))), options
+    return _normal(rows, inner, columns)(parts.seeded(choose)), options
 
 
 def _case(
@@ -143,7 +140,6 @@ def _case(
     return Case(name, "matmul", _normal(*shape), options, **(flags or {}))
 
 
-_REAL = {"real": True, "precisions": (Precision.FP32, Precision.TENSIX)}
 _CASES = (
     _case("tiny", (32, 64, 32), {"tiny": True}, weights="bfp8"),
     _case("ragged-blocks", (90, 250, 200), row_block=2, column_block=2, depth=4, dst_sync="half"),
@@ -154,9 +150,15 @@ _CASES = (
     _case("fp32-output", (40, 200, 70), c_format="fp32", dst_sync="half_serial"),
     _case("lofi", (32, 128, 64), {"precisions": (Precision.TENSIX,)}, fidelity="lofi"),
     _case(
-        "minicpm-gate", (1, 1536, 4608), _REAL, weights="bfp8", cores=16, a_reuse=True, row0=True
+        "minicpm-gate",
+        (1, 1536, 4608),
+        parts.REAL,
+        weights="bfp8",
+        cores=16,
+        a_reuse=True,
+        row0=True,
     ),
-    _case("ornith-prefill", (64, 4096, 512), _REAL, weights="bfp8", cores=2),
+    _case("ornith-prefill", (64, 4096, 512), parts.REAL, weights="bfp8", cores=2),
 )
 
 

@@ -90,7 +90,10 @@ def _tolerance(trial: Trial) -> Tolerance:
     x, size = trial.stored["x"].astype(np.float64), np.abs(trial.expected)
     if function == "softmax":
         # An error in x - max is a relative error of the power, in the element and in the sum.
-        magnitude = np.where(size > 0, np.abs(x), 0) + np.abs(x.max(axis=1, keepdims=True))
+        own, top = np.abs(x), np.abs(x.max(axis=1, keepdims=True))
+        # Ten fraction bits hold the difference of two bf16 values that are within a factor of 8.
+        is_exact = is_bf16 & (np.maximum(own, top) <= 8 * np.minimum(own, top))
+        magnitude = np.where(is_exact, 0, np.where(size > 0, own, 0) + top)
         typical = (size * magnitude).sum(axis=1, keepdims=True)
         size = size * (1 + (magnitude + typical) * operand / limit)
     elif function == "router-normalise":
@@ -122,6 +125,12 @@ def _inputs(function: str, rows: int, width: int, spread: float = 2) -> parts.Ma
     return make
 
 
+def _far_apart(rng: np.random.Generator) -> Arrays:
+    """Each row has one tile of huge values, whose powers overflow unless its maximum is taken."""
+    is_huge = np.arange(3 * TILE_ROWS) // TILE_ROWS == np.arange(9)[:, None] % 3
+    return {"x": rng.normal(0, 2, is_huge.shape) + 100 * is_huge}
+
+
 def _draw(choose: Choose) -> tuple[Arrays, Options]:
     function, rows, tiles = parts.pick(choose, tuple(reduce.PROGRAMS)), choose(1, 70), choose(1, 8)
     width = tiles * TILE_ROWS - (0 if function == "layer-norm" else choose(0, TILE_ROWS - 1))
@@ -149,8 +158,13 @@ _CASES = (
     _case("ragged-softmax", "softmax", (5, 75)),
     _case("ragged-rms-norm", "rms-norm", (5, 75)),
     _case("epsilon-matters", "rms-norm", (8, 128, 1e-3)),
+    _case("epsilon-in-layer-norm", "layer-norm", (8, 128, 1e-3)),
+    _case("epsilon-in-l2-norm", "l2-norm", (8, 128, 1e-4)),
+    Case("softmax-would-overflow", "reduce", _far_apart, {"function": "softmax"}),
     _case("sliced-layer-norm", "layer-norm", (40, 192), cores=3),
     _case("fp32-l2-norm", "l2-norm", (64, 128), program="fp32", epsilon=1e-12),
+    _case("fp32-rms-norm", "rms-norm", (8, 96), program="fp32"),
+    _case("fp32-layer-norm", "layer-norm", (8, 96), program="fp32"),
     _case("fp32-softmax", "softmax", (32, 96), program="fp32"),
     _case("minicpm-prefill", "rms-norm", (64, 1536), parts.REAL),
     _case("ornith-prefill", "rms-norm", (32, 4096), parts.REAL),
@@ -164,12 +178,22 @@ def _unscaled_epsilon(strip: NDArray[Any]) -> NDArray[Any]:
     return strip
 
 
+def _pooled_over_first_tile(pooled: Any, reducer: Any, step: compute.Pass, x: Any) -> Any:
+    return pooled(reducer, step, x[..., :TILE_ROWS] if step.pool == reduce.Pool.MAX else x)
+
+
 _FAULTS = (
     Fault(
         "epsilon-unscaled",
         "The epsilon tile holds epsilon itself, not epsilon x width / 32",
         "reduce/epsilon-matters",
         upload=lambda image: edit_uploads(image, "reduce-constants", _unscaled_epsilon),
+    ),
+    Fault(
+        "maximum-of-first-tile",
+        "Softmax subtracts the maximum of each row's first tile",
+        "reduce/softmax-would-overflow",
+        patch=(compute.Reducer, "pooled", _pooled_over_first_tile),
     ),
     Fault(
         "softmax-padded-with-zeros",

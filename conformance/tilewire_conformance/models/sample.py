@@ -78,6 +78,11 @@ def _inputs(steps: int, vocabulary: int) -> parts.Make:
     }
 
 
+def _ties(rng: np.random.Generator) -> Arrays:
+    """The largest value is a zero of either sign, which top-k tells apart and sampling does not."""
+    return {"logits": rng.choice([-2.5, -1.0, -0.0, 0.0], (6, 64))}
+
+
 def _draw(choose: Choose) -> tuple[Arrays, Options]:
     options = {
         "count": choose(1, 64),
@@ -99,6 +104,9 @@ _PENALTY: Options = {"repeat_penalty": 1.3, "repeat_window": 64}
 _CASES = (
     _case("tiny", (2, 64), {"tiny": True}, count=4),
     _case("greedy", (12, 128), temperature=0.0, **_PENALTY),
+    Case("greedy-ties", "sample", _ties, {"temperature": 0.0}, **parts.ANY_PRECISION),
+    _case("top-k", (16, 64), temperature=3.0, top_k=2),
+    _case("short-window", (24, 64), count=4, repeat_penalty=4.0, repeat_window=1),
     _case("nucleus", (40, 256), temperature=0.8, top_p=0.7, top_k=12),
     _case("penalty-ring-wraps", (80, 128), **_PENALTY),
     _case("minicpm", (2, 130560), {"real": True}, temperature=0.7, top_p=0.9),
@@ -120,6 +128,16 @@ _FAULTS = (
             lambda _, tokens, values, recent, by: (
                 values / by ** (tokens[:, None] == recent).sum(axis=1, dtype=np.float32)
             ),
+        ),
+    ),
+    Fault(
+        "one-candidate-too-many",
+        "The top_k filter keeps k + 1",
+        "sample/top-k",
+        patch=(
+            selection,
+            "probabilities",
+            lambda weigh, values, given: weigh(values, given._replace(top_k=given.top_k + 1)),
         ),
     ),
     Fault(

@@ -171,3 +171,8 @@ def test_a_nan_among_the_candidates_draws_token_0():
     image, selector = selecting(np.where(RISING == 77, np.nan, RISING))
     sample.start(image, selector, sample.Settings())
     assert sample.stage(image, selector).read(run(image).check()).token == 0
+
+
+def test_the_nucleus_ends_with_the_candidate_that_reaches_top_p():
+    chances = np.float32([0.25, 0.5, 0.1875, 0.0625])
+    assert selection.nucleus(chances, np.float32(0.75)).tolist() == [0.25, 0.5, 0, 0]
