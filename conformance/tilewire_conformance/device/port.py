@@ -46,11 +46,6 @@ class Port:
         pieces = self._read_pieces(offsets, size_bytes, tile_format)
         return pieces if pieces.flags.writeable else pieces.copy()
 
-    def read_tiles(self, tiles: ArrayLike, tile_format: TileFormat) -> Bytes:
-        """The bytes of the tiles with these indices, as [*tiles.shape, size_bytes]."""
-        size_bytes = tile_format.size_bytes
-        return self.read_pieces(_scaled(tiles, size_bytes), size_bytes, tile_format=tile_format)
-
     def load(self, tiles: ArrayLike, tile_format: TileFormat, *, to_bf16: bool = False) -> Array:
         """Unpack tiles [..., tile rows, tile columns] into matrices [..., rows, columns]."""
         size_bytes = tile_format.size_bytes

@@ -9,7 +9,7 @@ from tests.conformance.ops.bench import halfwords, noise, run
 from tilewire.families.attention import FAMILY
 from tilewire.staging import Image, attention, kv_append, rope
 from tilewire_conformance.device import NotModelledError
-from tilewire_conformance.models import run_op
+from tilewire_conformance.models import edit_uploads, run_op
 from tilewire_conformance.oracles import attention as oracle
 from tilewire_conformance.oracles.rope import rope as rope_oracle
 
@@ -99,6 +99,20 @@ def test_a_nan_in_the_padding_spoils_the_result():
     image.write(layer.keys.banks[0].view((32, 64), first_tile=6), np.full((32, 64), np.nan))
     image.steps.insert(2, image.steps.pop())
     assert not np.isfinite(y.read(run(image))[0]).any()
+
+
+@pytest.mark.parametrize(
+    ("columns", "mode"), [(slice(5, 6), "differ"), (slice(32), "other than 1")]
+)
+def test_a_first_constant_that_is_not_all_ones_is_refused_by_name(columns, mode):
+    def spoil(constants):
+        constants[0, :, columns] = 2
+        return constants
+
+    image, _, _ = decoding()
+    edit_uploads(image, "attention-constants", spoil)
+    with pytest.raises(NotModelledError, match=mode):
+        run(image)
 
 
 def test_the_coarse_programs_are_refused_by_name():

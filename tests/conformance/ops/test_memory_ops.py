@@ -1,9 +1,12 @@
 """The embedding and the KV append, byte for byte."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.conformance.ops.bench import errors, from_halfwords, noise, rules, run
+from tilewire.errors import InputError
 from tilewire.families.embedding import FAMILY as EMBEDDING
 from tilewire.families.kv_append import FAMILY as KV_APPEND
 from tilewire.staging import BANKS, Image, embedding, kv_append
@@ -116,3 +119,13 @@ def test_only_the_readers_refusals_reach_the_control_block(fields, rule, where):
 def test_block_floats_from_fp32_are_refused_by_name():
     with pytest.raises(NotModelledError, match="packing fp32 as block floats"):
         run(looking_up(tile_format="fp32")[0], EMBEDDING, format=1)
+
+
+def test_a_build_that_does_not_say_where_the_ids_lie():
+    image = Image()
+    embedding.stage(image, embedding.upload_table(image, np.eye(32)), [1])
+    ((core, program),) = image.programs.items()
+    build = program.builds[EMBEDDING]._replace(head_tiles=None)
+    image.programs[core] = replace(program, builds={EMBEDDING: build})
+    with pytest.raises(InputError, match="needs embedding_tiles and head_tiles"):
+        run(image)

@@ -27,9 +27,9 @@ class KvBlock(NamedTuple):
 
 
 def attend(
-    unit: Arithmetic, queries: Array, scale: Array, ones: Array, blocks: Iterable[KvBlock]
+    unit: Arithmetic, queries: Array, scale: Array, one: float, blocks: Iterable[KvBlock]
 ) -> Sums:
-    """Fold at least one block. `scale` is a tile, and `ones` the factor of each term of a sum."""
+    """Fold at least one block. `scale` is a tile, and `one` the factor of each term of a sum."""
     rows = len(queries)
     by_tile = queries.reshape(rows, -1, TILE_ROWS)
     scaled = _store(unit, unit.multiply(by_tile, scale[:rows, None]).reshape(rows, -1))
@@ -39,7 +39,7 @@ def attend(
         maximum = unit.row_max(scores, into=sums.maximum if sums else None)
         weights = _decayed(unit, scores, maximum)
         weighted = _store(unit, unit.matmul(weights, block.values))
-        total = _store(unit, unit.row_sum(weights, scale=ones))
+        total = _store(unit, unit.row_sum(weights, scale=one))
         sums = accumulate(unit, sums, Sums(weighted, maximum, total))
     assert sums is not None
     return sums

@@ -15,6 +15,7 @@ from tilewire_conformance.device.compute import attention
 from tilewire_conformance.device.compute.attention import KvBlock, Sums
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.device.kernels.rows import read_rows, write_rows
+from tilewire_conformance.device.kernels.scaler import load_scaler
 
 Indices = NDArray[np.int64]
 
@@ -71,8 +72,9 @@ def _attend(job: Job) -> Sums:
     else:
         words = decode_bf16(read_rows(job.operand("q"), *query_places(block)).view(np.uint8))
         queries = job.unit.array(words.view(np.float32).reshape(-1, block.dim_tiles * TILE_ROWS))
-    scale, ones = _constant(job, ConstantTile.SCALE), _constant(job, ConstantTile.SCALER)
-    return attention.attend(job.unit, queries, scale, ones[0, 0], _kv_blocks(job))
+    scale = _constant(job, ConstantTile.SCALE)
+    one = load_scaler(job, ConstantTile.SCALER, TileFormat.BF16, for_maximum=True)
+    return attention.attend(job.unit, queries, scale, one, _kv_blocks(job))
 
 
 def _kv_blocks(job: Job) -> Iterator[KvBlock]:

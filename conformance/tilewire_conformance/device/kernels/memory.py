@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewire.errors import InputError
 from tilewire.families import embedding
 from tilewire.families.memory import addresses, rules
 from tilewire.families.memory.blocks import Block, Format
@@ -84,6 +85,8 @@ def _read_table(job: Job) -> Bytes:
 
 def _gathered_rows(job: Job) -> Offsets:
     block: Block = job.block
+    if job.build.index_address is None:
+        raise InputError(f"{job.trace}: the build needs embedding_tiles and head_tiles to find ids")
     ids = job.local("ids", job.build.index_address).read_words(block.rows).astype(np.int64)
     largest = int(ids.max())
     if largest >= block.source_row_limit:

@@ -10,6 +10,7 @@ from tilewire_conformance.device.compute import reduce
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.device.kernels import replicas
 from tilewire_conformance.device.kernels.rows import report_lower_rows
+from tilewire_conformance.device.kernels.scaler import load_scaler
 
 
 def run(job: Job) -> None:
@@ -57,19 +58,13 @@ def _refuse_other_modes(job: Job) -> None:
 def _constants(job: Job, owned: NDArray[np.int64]) -> reduce.Constants:
     block: Block = job.block
     port, tile_format = job.operand("constants"), job.build.format
-    findings = len(job.sanitizer.findings)
-    scaler, epsilon = port.load([[[ConstantTile.SCALER]], [[ConstantTile.EPS]]], tile_format)
-    # If that read went astray, its finding says more than either of these would.
-    if len(job.sanitizer.findings) == findings:
-        if np.unique(scaler).size > 1:
-            job.not_modelled("a scaler tile whose elements differ")
-        if scaler[0, 0] != 1 and any(step.pool == Pool.MAX for step in reduce.passes(block)):
-            job.not_modelled("MAX with a scaler other than 1")
+    takes_maximum = any(step.pool == Pool.MAX for step in reduce.passes(block))
+    scaler = load_scaler(job, ConstantTile.SCALER, tile_format, for_maximum=takes_maximum)
     gamma_tiles = addresses.gamma_tile(0) + owned[None]
     beta_tiles = addresses.beta_tile(block, 0) + owned[None]
     return reduce.Constants(
-        scaler[0, 0],
-        epsilon,
+        scaler,
+        port.load([[ConstantTile.EPS]], tile_format),
         port.load(gamma_tiles, tile_format) if block.gamma else None,
         port.load(beta_tiles, tile_format) if block.beta else None,
     )
