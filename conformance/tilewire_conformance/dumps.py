@@ -6,7 +6,8 @@ from tilewire.claims import Claim, Evidence, Status
 from tilewire.errors import InputError, unknown_name
 from tilewire.files import display_name, reading
 from tilewire.formats.words import Bytes
-from tilewire.staging import Buffer, Image, Memory
+from tilewire.staging import Buffer, Image
+from tilewire_conformance.device import Device
 from tilewire_conformance.models.comparison import Output, Tolerance, compare
 
 
@@ -41,10 +42,13 @@ def _at_address(image: Image, place: str, size_bytes: int) -> Buffer:
 
 
 def compare_dump(
-    memory: Memory, buffer: Buffer, dump: Bytes, *, tolerance: float | None = None
+    device: Device, buffer: Buffer, dump: Bytes, *, tolerance: float | None = None
 ) -> Claim:
     """Whether a dump equals the model's bytes or, for a tensor and a tolerance, is near them."""
-    modelled = buffer.read_bytes(memory)
+    modelled = buffer.read_bytes(device)
+    if not device.sanitizer.written[buffer.endpoint].touches(buffer.address, buffer.end):
+        cause = "nothing in the image writes these bytes, so the model has none to compare"
+        return Claim("dump", buffer.name, Status.UNCHECKED, Evidence.RECORDED, cause)
     differing = np.flatnonzero(modelled != dump)
     summary = f"{differing.size} of {dump.size} bytes differ"
     details, error = [], None

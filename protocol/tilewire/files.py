@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -103,6 +103,8 @@ def writing(path: PathLike) -> Iterator[BinaryIO]:
             with given.open("wb") as stream:
                 yield stream
         else:
+            with suppress(FileNotFoundError):
+                given.stat()  # for a loop of links, `resolve` would raise no OSError
             with _replacing(given.resolve()) as stream:
                 yield stream
     except OSError as error:

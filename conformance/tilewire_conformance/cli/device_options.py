@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, redirect_stdout
 from math import isfinite
-from pathlib import Path
+from os.path import realpath
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -54,9 +54,11 @@ def finite(value: Any) -> Any:
 
 def require_distinct(inputs: Sequence[str], outputs: Sequence[str | None]) -> None:
     """Refuse an output that would replace an input or another output."""
-    taken: set[Path | str] = {Path(path).resolve() for path in inputs if path != "-"}
-    for path in filter(None, outputs):
-        target = path if path == "-" else Path(path).resolve()
+    taken = {realpath(path) for path in inputs if path != "-"}
+    for path in (path for path in outputs if path is not None):
+        if not path:
+            raise InputError("the name of a file to write is empty")
+        target = path if path == "-" else realpath(path)
         if target in taken:
             raise InputError(f"{path}: is given twice, and writing it would lose its contents")
         taken.add(target)

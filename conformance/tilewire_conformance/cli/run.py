@@ -121,6 +121,7 @@ def _run(
     from tilewire.staging import Image, save_image
     from tilewire_conformance.array_files import read_arrays, write_arrays
     from tilewire_conformance.models import run_op
+    from tilewire_conformance.models.inputs import require_finite
 
     require_distinct([source], [given["output"], given["save_image"]])
     arrays = read_arrays(source, wanted=[item.name for item in op.inputs])
@@ -132,6 +133,8 @@ def _run(
         if given["save_image"]:  # it may yet be replayed, with a larger budget
             save_image(image, given["save_image"])
         raise
+    if not result.holds and not result.findings:
+        require_finite(op, arrays)  # only now, as the -inf of a masked logit does no harm
     if given["save_image"]:
         save_image(image, given["save_image"])
     if given["output"]:

@@ -47,7 +47,7 @@ class RunSet:
 
     def discard(self, runs: Runs) -> None:
         """Leave these addresses out."""
-        if not self._touches(runs[0][0], runs[-1][1]):
+        if not self.touches(runs[0][0], runs[-1][1]):
             return
         for start, end in runs:
             low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
@@ -65,6 +65,7 @@ class RunSet:
             return start
         return self._edges[at] if self._edges[at] < end else None
 
-    def _touches(self, start: int, end: int) -> bool:
+    def touches(self, start: int, end: int) -> bool:
+        """Whether it has any address of a range."""
         at = bisect_right(self._edges, start)
         return at % 2 == 1 or (at < len(self._edges) and self._edges[at] < end)

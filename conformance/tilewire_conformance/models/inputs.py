@@ -56,6 +56,20 @@ def checked_arrays(op: Op, given: Mapping[str, Any]) -> Arrays:
     return arrays
 
 
+def require_finite(op: Op, given: Mapping[str, Any]) -> None:
+    """Refuse a NaN, an inf, or a value that fp32 cannot hold."""
+    for item in op.inputs:
+        if item.kind == "float" and item.name in given:
+            array = np.asarray(given[item.name])
+            with np.errstate(over="ignore"):
+                places = np.argwhere(~np.isfinite(array.astype(np.float32)))
+            if len(places):
+                raise InputError(
+                    f"{op.name}: {item.name}{places[0].tolist()} is {array[tuple(places[0])]}, "
+                    "which is not finite in fp32, so the result cannot be judged"
+                )
+
+
 def _check_array(label: str, item: Input, array: Any) -> None:
     is_wide = item.kind == "bytes" and array.itemsize != 1
     is_narrow_float = item.kind == "float" and "float" in array.dtype.name  # as bfloat16 is

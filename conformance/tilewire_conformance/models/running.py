@@ -61,6 +61,7 @@ class Result:
         return Claim("device", subject, status, Evidence.ORACLE, summary, details, *numbers)
 
 
+@np.errstate(all="ignore")  # what is not finite shows in the comparison
 def run_op(
     op: Op | str,
     arrays: Mapping[str, Any],

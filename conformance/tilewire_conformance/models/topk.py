@@ -45,6 +45,7 @@ def load_logits(
     image: Image, logits: NDArray[Any], count: int, *, row: int = 0, **settings: Any
 ) -> tuple[Buffer, stager.Selector, NDArray[np.float32]]:
     """Upload logits below `row` other rows, padded with -inf. Also gives them as stored."""
+    require_within("topk", "count", count, 1, records.MAX_SELECT)
     vocabulary = logits.shape[1]
     padding = -vocabulary % (2 * TILE_ROWS)
     rows = np.pad(logits.astype(np.float32), [(row, 0), (0, padding)], constant_values=-np.inf)

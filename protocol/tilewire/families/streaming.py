@@ -1,5 +1,6 @@
 """What the families share that stream a run of tiles through a circular buffer."""
 
+from tilewire.errors import InputError
 from tilewire.layout import formula
 from tilewire.tiles import TileFormat
 
@@ -8,6 +9,8 @@ BF16_BYTES = TileFormat.BF16.size_bytes
 
 def fit(tiles: int, prefetch: int) -> int:
     """The depth that a host sends: the largest divisor of `tiles` that is at most `prefetch`."""
+    if prefetch < 0:
+        raise InputError(f"prefetch must be at least 0, got {prefetch}")
     candidates = range(min(tiles, prefetch), 1, -1)
     return next((depth for depth in candidates if tiles % depth == 0), 1)
 

@@ -45,9 +45,14 @@ def test_run_in_a_pipe(tilewire, folder):
     assert "holds" in result.stderr
 
 
-def test_a_nan_is_a_finding_and_still_json(tilewire):
-    np.savez("nan.npz", a=[[np.nan]], b=[[1.0]])
-    result = tilewire("run", "matmul", "nan.npz", "--format", "json")
+def test_a_masked_logit_is_no_error(tilewire):
+    np.savez("masked.npz", x=[[1.0, -np.inf, 2.0]])
+    assert tilewire("run", "reduce", "masked.npz", "--function", "softmax").exit_code == 0
+
+
+def test_an_overflow_is_a_finding_and_still_json(tilewire):
+    np.savez("huge.npz", a=[[1e30]], b=[[1e30]])
+    result = tilewire("run", "matmul", "huge.npz", "--format", "json")
     (output,) = json.loads(result.stdout)["outputs"]
     assert (result.exit_code, output["error"]) == (1, "inf")
     assert output["mismatch"].startswith("c[row 0, column 0] at 0x")
@@ -63,6 +68,10 @@ def test_a_nan_is_a_finding_and_still_json(tilewire):
         (("matmul", "text.npz"), "text.npz: cannot be read as .npz"),
         (("matmul", "pickled.npz"), "pickled.npz: a: cannot be read"),
         (("matmul", "shape.npz"), "b has shape (40, 70), so K is 40; but in a it is 70"),
+        (("matmul", "odd.npz"), "a[0, 1] is nan"),
+        (("reduce", "odd.npz"), "x[0, 0] is 1e+300, which is not finite in fp32"),
+        (("topk", "odd.npz", "--count", 65), "count must be 1..64, got 65"),
+        (("topk", "odd.npz", "--prefetch", -1), "prefetch must be at least 0"),
         (("matmul", "in.npz", "--row-block", 256), "row_block 256"),
         (("matmul", "in.npz", "--weights", "fp8"), "'bf16', 'bfp8', 'bfp4'"),
         (("matmul", "in.npz", "--wieghts", "bf16"), "--weights"),
@@ -75,6 +84,7 @@ def test_a_nan_is_a_finding_and_still_json(tilewire):
 )
 def test_bad_input_gets_one_error_and_loses_nothing(tilewire, folder, arguments, message):
     np.savez("shape.npz", a=A, b=A)
+    np.savez("odd.npz", a=[[1, np.nan]], b=B[:2], x=[[1e300]], logits=[[1.0]])
     np.savez("pickled.npz", a=np.array([{}], object), b=B)
     (folder / "text.npz").write_text("a,b\n")
     (folder / "out.npz").write_text("precious")
@@ -82,6 +92,21 @@ def test_bad_input_gets_one_error_and_loses_nothing(tilewire, folder, arguments,
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
     assert (folder / "out.npz").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("loop",), "loop: cannot read"),
+        (("in.npz", "-o", "loop"), "loop: cannot write"),
+        (("in.npz", "-o", "."), "cannot write"),
+        (("in.npz", "-o", ""), "is empty"),
+    ],
+)
+def test_paths_that_lead_nowhere(tilewire, folder, arguments, message):
+    (folder / "loop").symlink_to("loop")
+    result = tilewire("run", "matmul", *arguments)
+    assert (result.exit_code, message in result.stderr) == (2, True), result.output
 
 
 def test_help_and_list(tilewire):
@@ -97,9 +122,7 @@ def test_run_imports_only_its_own_op():
         "cli(['run', 'matmul', 'in.npz'], standalone_mode=False); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert [name for name in loaded if ".kernels." in name] == [
-        "tilewire_conformance.device.kernels.matmul"
-    ]
+    assert {name.split(".")[-1] for name in loaded if ".kernels." in name} == {"matmul", "rows"}
     assert not {"z3", "pycparser", "hypothesis", "rich", "tilewire.families.gdnc"} & set(loaded)
 
 
@@ -140,6 +163,7 @@ def test_replay_traces_each_descriptor(tilewire, saved, folder):
         (0.25, "c", ("--tolerance", 1e-4), 1, "c[row 33, column 1]"),
         (np.nan, "c", ("--tolerance", 1e9), 1, "got nan"),
         (0, "18,18,0x6100040", ("--tolerance", 1e9), 1, "the first is at 0x61000"),
+        (0, "18,17,0x6100000", (), 2, "nothing in the image writes these bytes"),
         (0, "b", (), 2, "has 12288 bytes, and b has 18432"),
         (0, "d", (), 2, "unknown buffer 'd'"),
         (0, "1,2", (), 2, "three integers"),
