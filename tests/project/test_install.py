@@ -52,13 +52,13 @@ def install(source, folder):
     return site
 
 
-def check_installation(site, folder):
+def check_installation(site, folder, *options):
     assert [name for name in NEEDED if not (site / name).is_file()] == []
     where = f"for name in {PACKAGES}: print(__import__(name).__path__[0])"
     found = run(folder / "env/bin/python", "-c", where, cwd=folder).splitlines()
     assert [Path(path).resolve() for path in found] == [(site / p).resolve() for p in PACKAGES]
     quick = ("--family", "matmul", "--format", "json", "--report", "report.html")
-    report = json.loads(run(folder / "env/bin/tilewire", "conform", *quick, cwd=folder))
+    report = json.loads(run(folder / "env/bin/tilewire", "conform", *quick, *options, cwd=folder))
     held = {(c["area"], c["evidence"]) for c in report["claims"] if c["status"] == "holds"}
     assert held >= {
         ("headers", "recorded"),
@@ -76,11 +76,11 @@ def test_from_a_wheel(root, tmp_path):
     for source, inside in BUNDLED.items():
         files = [p.relative_to(root / source) for p in (root / source).rglob("*") if p.is_file()]
         assert [file for file in files if not (site / inside / file).is_file()] == []
-    check_installation(site, tmp_path)
+    check_installation(site, tmp_path, "--jobs", "2")
 
 
 def test_from_a_git_url(root, tmp_path, need):
     need("git")
     if not (root / ".git").exists():
         pytest.skip("needs a git checkout")
-    check_installation(install(f"git+{root.as_uri()}", tmp_path), tmp_path)
+    check_installation(install(f"git+{root.as_uri()}", tmp_path), tmp_path, "--jobs", "1")

@@ -35,9 +35,16 @@ def edit(path, anchor, pattern, replacement):
     return text.count("\n", 0, found.start()) + 1
 
 
-def test_without_headers_it_needs_no_compiler_and_says_what_stood_in(conform, monkeypatch):
+@pytest.mark.parametrize(
+    "selection", [HEADERS_ALONE, ("--family", "gdnc", "--shard", "2/100000"), ("--family", "rope")]
+)
+def test_without_headers_it_needs_no_compiler(conform, monkeypatch, selection):
     monkeypatch.setenv("CC", "no-such-compiler")
-    result = conform("--family", "matmul", "--jobs", 2)
+    assert conform(*selection).exit_code == 0
+
+
+def test_without_headers_it_says_what_stood_in(conform):
+    result = conform("--family", "matmul")
     assert result.exit_code == 0, result.output
     assert row(result, f"headers {MATMUL}: functions holds recorded")
     assert row(result, "device matmul holds oracle")

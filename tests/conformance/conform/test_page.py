@@ -1,4 +1,5 @@
 import re
+import shutil
 from html.parser import HTMLParser
 
 from tests.conformance.conform.toy import MARKUP
@@ -49,6 +50,18 @@ def test_markup_stays_text(conform, toy, tmp_path, need):
     for text in (f"{folder}/toy.h:1", "toy/<i>case</i>", "<b>copied</b>", r"<marquee>\x00\x1b[2J"):
         assert text in page.text
     assert page.all("section")[0]["id"] == "findings"
+
+
+def test_what_comes_out_of_the_c_testee_stays_text(conform, upstream, tmp_path):
+    folder = shutil.copytree(upstream, tmp_path / "headers", copy_function=shutil.copyfile)
+    with (folder / "resident_matmul_block_protocol.h").open("a") as header:
+        header.write("\n#error <marquee>hello</marquee>\n")
+    path = tmp_path / "report.html"
+    vectors_alone = ("--family", "matmul", "--shard", "2/100000")
+    assert conform(*vectors_alone, "--headers", folder, "--report", path).exit_code == 2
+    page = Page(path)
+    assert "<marquee>hello</marquee>" in page.text
+    assert not page.all("marquee")
 
 
 def test_a_dot_lies_at_its_share_of_the_tolerance(conform, toy, tmp_path):
