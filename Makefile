@@ -23,6 +23,7 @@ bench: $(VENV)/.dev
 # Renew the committed files that are derived from the schemas and from the real headers.
 generated: $(VENV)/.dev
 	$(if $(HEADERS),,$(error the vectors are recorded from the pinned headers: give HEADERS=dir))
+	$(BIN)/python -m tilewire_headers.check.record "$(HEADERS)" headers/locks
 	$(BIN)/tilewire gen c -o headers/include
 	$(BIN)/tilewire gen docs -o docs/families
 	$(BIN)/tilewire vectors make -o conformance/vectors --headers "$(HEADERS)"
