@@ -436,13 +436,12 @@ static inline bool tw_attention_rule_has_positions(const tw_attention *block)
  * read. */
 static inline bool tw_attention_rule_padding_fits_cache(const tw_attention *block)
 {
-    const bool t1 = block->kv_positions == 0u || block->kv_positions >= 1u;
-    const uint32_t t2 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
+    const uint32_t t1 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
         / 2u + 1u;
     return block->merge == 1u
-        || (t1 && (tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
-        || (t1 && tw_attention_live_tiles(block) >= 1u && t2 <= 0x7FFFFFFFu
-        && tw_attention_mul_fits(t2 * 2u, block->block_tiles)))
+        || (true && (tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
+        || (true && tw_attention_live_tiles(block) >= 1u && t1 <= 0x7FFFFFFFu
+        && tw_attention_mul_fits(t1 * 2u, block->block_tiles)))
         && tw_attention_padded_tiles(block) <= block->capacity_tiles);
 }
 
@@ -543,18 +542,17 @@ static inline bool tw_attention_rule_block_fits_arena(const tw_attention *block)
 /* [hazard] The keys that are read fit a DRAM bank in their smallest format. */
 static inline bool tw_attention_rule_cache_fits_a_bank(const tw_attention *block)
 {
-    const bool t1 = block->kv_positions == 0u || block->kv_positions >= 1u;
-    const uint32_t t2 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
+    const uint32_t t1 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
         / 2u + 1u;
-    const bool t3 = tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
-        || (t1 && tw_attention_live_tiles(block) >= 1u && t2 <= 0x7FFFFFFFu
-        && tw_attention_mul_fits(t2 * 2u, block->block_tiles));
-    const bool t4 = t1 && t3
+    const bool t2 = tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
+        || (true && tw_attention_live_tiles(block) >= 1u && t1 <= 0x7FFFFFFFu
+        && tw_attention_mul_fits(t1 * 2u, block->block_tiles));
+    const bool t3 = true && t2
         && tw_attention_mul_fits(tw_attention_padded_tiles(block), block->dim_tiles)
         && tw_attention_padded_tiles(block) * block->dim_tiles <= 0x715555u;
     return block->merge != 0u
-        || (block->merge == 1u ? t4
-        : (!(t1 && t3) || tw_attention_padded_tiles(block) > block->capacity_tiles || t4));
+        || (block->merge == 1u ? t3
+        : (!(true && t2) || tw_attention_padded_tiles(block) > block->capacity_tiles || t3));
 }
 
 /* [hazard] Without rows there is one position and no mask of its own. The device would ignore
@@ -607,18 +605,17 @@ static inline bool tw_attention_rule_k_aligned(const tw_attention *block)
 static inline bool tw_attention_rule_k_in_bank(const tw_attention *block,
     const tw_attention_context *context)
 {
-    const bool t1 = block->kv_positions == 0u || block->kv_positions >= 1u;
-    const uint32_t t2 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
+    const uint32_t t1 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
         / 2u + 1u;
-    const uint32_t t3 = tw_attention_padded_tiles(block) * block->dim_tiles;
-    const uint32_t t4 = block->k_address + t3 * context->build_key_tile_bytes;
+    const uint32_t t2 = tw_attention_padded_tiles(block) * block->dim_tiles;
+    const uint32_t t3 = block->k_address + t2 * context->build_key_tile_bytes;
     return block->merge != 0u
-        || (t1 && (tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
-        || (t1 && tw_attention_live_tiles(block) >= 1u && t2 <= 0x7FFFFFFFu
-        && tw_attention_mul_fits(t2 * 2u, block->block_tiles)))
+        || (true && (tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
+        || (true && tw_attention_live_tiles(block) >= 1u && t1 <= 0x7FFFFFFFu
+        && tw_attention_mul_fits(t1 * 2u, block->block_tiles)))
         && tw_attention_mul_fits(tw_attention_padded_tiles(block), block->dim_tiles)
-        && tw_attention_mul_fits(t3, context->build_key_tile_bytes) && t4 >= block->k_address
-        && t4 <= 0xFF000000u);
+        && tw_attention_mul_fits(t2, context->build_key_tile_bytes) && t3 >= block->k_address
+        && t3 <= 0xFF000000u);
 }
 
 /* [hazard] The address of v is a multiple of 64, as DRAM transfers need. */
@@ -631,18 +628,17 @@ static inline bool tw_attention_rule_v_aligned(const tw_attention *block)
 static inline bool tw_attention_rule_v_in_bank(const tw_attention *block,
     const tw_attention_context *context)
 {
-    const bool t1 = block->kv_positions == 0u || block->kv_positions >= 1u;
-    const uint32_t t2 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
+    const uint32_t t1 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
         / 2u + 1u;
-    const uint32_t t3 = tw_attention_padded_tiles(block) * block->dim_tiles;
-    const uint32_t t4 = block->v_address + t3 * context->build_value_tile_bytes;
+    const uint32_t t2 = tw_attention_padded_tiles(block) * block->dim_tiles;
+    const uint32_t t3 = block->v_address + t2 * context->build_value_tile_bytes;
     return block->merge != 0u
-        || (t1 && (tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
-        || (t1 && tw_attention_live_tiles(block) >= 1u && t2 <= 0x7FFFFFFFu
-        && tw_attention_mul_fits(t2 * 2u, block->block_tiles)))
+        || (true && (tw_attention_live_tiles(block) == 0u || block->block_tiles == 0u
+        || (true && tw_attention_live_tiles(block) >= 1u && t1 <= 0x7FFFFFFFu
+        && tw_attention_mul_fits(t1 * 2u, block->block_tiles)))
         && tw_attention_mul_fits(tw_attention_padded_tiles(block), block->dim_tiles)
-        && tw_attention_mul_fits(t3, context->build_value_tile_bytes) && t4 >= block->v_address
-        && t4 <= 0xFF000000u);
+        && tw_attention_mul_fits(t2, context->build_value_tile_bytes) && t3 >= block->v_address
+        && t3 <= 0xFF000000u);
 }
 
 /* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */

@@ -946,8 +946,7 @@ static inline bool tw_gdn_conv_rule_endpoints_fit_noc(const tw_gdn_conv *block)
     const bool t1 = block->state_x < 64u && block->state_y < 64u;
     return (block->bf16_input == 0u || (block->bf16_x < 64u && block->bf16_y < 64u))
         && block->activation_x < 64u && block->activation_y < 64u && block->constant_x < 64u
-        && block->constant_y < 64u && t1
-        && (block->state_out == 1u || block->state_out != 1u || t1);
+        && block->constant_y < 64u && t1 && true;
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
@@ -1793,8 +1792,7 @@ static inline bool tw_gdn_delta_rule_endpoints_fit_noc(const tw_gdn_delta *block
 {
     const bool t1 = block->state_x < 64u && block->state_y < 64u;
     return block->activation_x < 64u && block->activation_y < 64u && block->constant_x < 64u
-        && block->constant_y < 64u && t1
-        && (block->state_out == 1u || block->state_out != 1u || t1);
+        && block->constant_y < 64u && t1 && true;
 }
 
 /* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */

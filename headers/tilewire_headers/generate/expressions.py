@@ -124,6 +124,8 @@ def _settled(node: Expr) -> bool | None:
     """The value of a condition that compilers would warn is always the same."""
     if node.op is Op.CONST and node.is_bool:
         return bool(node.bound)
+    if node.op in (Op.BOTH, Op.EITHER):
+        return _settled_chain(node)
     if node.op not in e.COMPARISONS or node.op is Op.MUL_FITS:
         return None
     compare, (left, right) = e.COMPARISONS[node.op], node.args
@@ -134,6 +136,28 @@ def _settled(node: Expr) -> bool | None:
     ends = [(arg.bound,) if arg.op is Op.CONST else (0, WORD_MAX) for arg in node.args]
     outcomes = {compare(a, b) for a in ends[0] for b in ends[1]}
     return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def _links(node: Expr, op: Op) -> list[Expr]:
+    return [link for arg in node.args for link in _links(arg, op)] if node.op is op else [node]
+
+
+def _settled_chain(node: Expr) -> bool | None:
+    """The same for a chain such as `x == 0 || x >= 1`, in which one link or another decides."""
+    deciding, links = node.op is Op.EITHER, _links(node, node.op)
+    if any(e.negate(link) in links for link in links):
+        return deciding
+    tests: dict[Expr, list[Expr]] = {}
+    for link in links:
+        if link.op in e.COMPARISONS and link.args[1].op is Op.CONST:
+            tests.setdefault(link.args[0], []).append(link)
+    for group in tests.values():
+        limits = [(e.COMPARISONS[link.op], link.args[1].bound) for link in group]
+        near = {0, WORD_MAX, *(limit + step for _, limit in limits for step in (-1, 0, 1))}
+        values = (value for value in near if 0 <= value <= WORD_MAX)
+        if all(any(test(value, limit) == deciding for test, limit in limits) for value in values):
+            return deciding
+    return None
 
 
 def needs_guard(node: Expr) -> bool:

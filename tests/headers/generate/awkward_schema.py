@@ -97,6 +97,11 @@ def always(a: int, b: int) -> bool:
 
 
 @formula
+def overlaps(a: int, b: int) -> bool:
+    return (a == 0 or a >= 1) and not (a < 3 and a > 7) and (b > 3 or b == 1)
+
+
+@formula
 def accepts(b: Context, build: Build, block: int, context: int, t1: int, unused: int) -> int:
     return (b.self + b.größe + block) * (b.self + b.größe + block) + context * t1 + build.match
 

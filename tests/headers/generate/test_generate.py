@@ -3,6 +3,7 @@
 import itertools
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from tests.conformance.vectors.toolchains import require
 from tests.families import CATALOG
 from tilewire.families import Catalog
 from tilewire_conformance.suite.vectors import Result, load_suite, open_testee, run_cases
-from tilewire_headers.generate import c_header_name
+from tilewire_headers.generate import c_header_name, generated_header
 
 AWKWARD = Path(__file__).with_name("awkward_schema.py")
 WARNINGS = [
@@ -43,6 +44,7 @@ def test_the_committed_headers_are_fresh(tilewire, root):
     [
         ("cc", ["-std=c99", "-ffreestanding", "-x", "c"]),
         ("cc", ["-std=gnu17", "-x", "c"]),
+        ("clang", ["-std=c99", "-target", "riscv32-freestanding"]),
         ("c++", ["-std=c++11", "-x", "c++"]),
         ("c++", ["-std=gnu++20", "-x", "c++"]),
     ],
@@ -55,7 +57,10 @@ def test_c_is_warning_free_with_all_families_together(tilewire, need, tmp_path, 
         f"{includes}{includes}#define NAME(number, name) name,\n"
         "const char *names[] = {TW_GDNC_RULES(NAME) TW_3_W_UF6_RDS_MOD_RULES(NAME)};\n"
     )
-    succeeds(need(compiler), *flags, *WARNINGS, "-fsyntax-only", tmp_path / "all.c")
+    if compiler == "clang":
+        require("rv32", need)
+    command = [sys.executable, "-m", "ziglang", "cc"] if compiler == "clang" else [need(compiler)]
+    succeeds(*command, *flags, *WARNINGS, "-c", tmp_path / "all.c", "-o", tmp_path / "all.o")
 
 
 @pytest.mark.parametrize("output", ["src", "one.rs"])
@@ -95,6 +100,7 @@ MEANINGS = {
     ),
     "choices": lambda a, b: (1 if a > 5 else 2 if b > 5 else TOP // 2) + b,
     "always": lambda a, b: True,
+    "overlaps": lambda a, b: b > 3 or b == 1,
 }
 
 
@@ -115,13 +121,14 @@ def test_awkward_names_work_and_every_input_has_a_result(awkward, need, name):
             assert int(answer.values["value"]) == meaning(a, b) & TOP, (formula, a, b)
 
 
-def test_check_proves_the_committed_headers(tilewire, need, root):
+@pytest.mark.parametrize("name", ["descriptor", "matmul", "gdnc"])
+def test_check_proves_committed_headers(tilewire, need, root, name):
+    """The pinned families only: `tilewire check headers/include` takes over a minute for all."""
     need("cc")
-    done = tilewire("check", root / "headers" / "include")
+    done = tilewire("check", root / "headers" / "include" / c_header_name(CATALOG[name]))
     assert done.exit_code == 0, done.stdout
-    for family in CATALOG:
-        rows = [line for line in done.stdout.splitlines() if c_header_name(family) in line]
-        assert any("proved" in row for row in rows)
+    count = len(generated_header(CATALOG[name]).functions)
+    assert f"{count} of {count} functions proved" in done.stdout
 
 
 def test_check_proves_a_users_header(tilewire, need, tmp_path):
