@@ -71,5 +71,5 @@ def recorded():
 if __name__ == "__main__":
     merged = recorded()
     for name, parts in current().items():
-        merged[name] = list(dict.fromkeys([*merged.get(name, []), *parts]))
+        merged[name] = sorted({*merged.get(name, []), *parts})
     RECORD.write_text("".join(" ".join([n, *merged[n]]) + "\n" for n in sorted(merged)))
