@@ -17,8 +17,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Compiled first, as an installed wheel is: some rows time a whole command.
 bench: $(VENV)/.dev
-	$(BIN)/python -m benchmarks $(if $(HEADERS),--headers "$(HEADERS)")
+	$(BIN)/python -m compileall -q protocol headers conformance
+	$(BIN)/python -m benchmarks $(ROWS) $(if $(HEADERS),--headers "$(HEADERS)")
 
 # Renew the committed files that are derived from the schemas and from the real headers.
 generated: $(VENV)/.dev
