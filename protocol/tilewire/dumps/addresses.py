@@ -75,6 +75,15 @@ def fitting(rows: Sequence[Row], counting: Counting) -> int:
     return count
 
 
+def may_be_octal(rows: Sequence[Row], counting: Counting) -> bool:
+    """Whether offsets read as hexdump's fit od's as well, so that a `*` has two lengths."""
+    first = next(row for row in rows if row.address)
+    if counting.radix != 16 or len(first.address) != 7:
+        return False
+    has_repeat = any(row.kind is Kind.REPEAT for row in rows)
+    return has_repeat and fitting(rows, counting._replace(radix=8)) == fitting(rows, counting)
+
+
 def _steps(rows: Sequence[Row]) -> Iterator[tuple[Row, Row, bool]]:
     addressed = [(at, row) for at, row in enumerate(rows) if row.address][:64]
     for (at, before), (_, after) in pairwise(addressed):

@@ -12,7 +12,8 @@ _INDEX = re.compile(r"\s*(?:[a-z_.]*\s*\[\s*(\d+)\]|(?:word|w)\s*(\d+))\s*[:=]?\
 _FENCED = re.compile(r"\s*([0-9a-f]{6,}):?((?:\s+[0-9a-f]+)+)\s+[|>](.*)[|<]\s*$", re.IGNORECASE)
 _GROUPS = re.compile(r"([0-9a-f]{2,}(?: [0-9a-f]{2,})*)(?: {2,}|\t)(\S.*)", re.IGNORECASE)
 _LABEL = re.compile(r".*[g-wyz_\]].*?[:=](?=\s|0x)", re.IGNORECASE)
-_DASHED = re.compile(r"\s*\w+(?:\s*-\s*\w+){3,}\s*$")
+# A dash with a gap only before it is a minus sign, as in gdb's x/d.
+_DASHED = re.compile(r"\s*\w+(?:(?:-|\s+-\s)\s*\w+){3,}\s*$")
 _TOKEN = re.compile(r"""[^\s,;:|/"`()\[\]\u200b]+""")
 _BROKEN_NUMBER = re.compile(r"0x|\d\w*\Z", re.IGNORECASE)
 _CHARACTERS = bytes(byte if 0x20 <= byte < 0x7F else ord(".") for byte in range(256))

@@ -15,6 +15,7 @@ _DECORATION = re.compile(r"[_']|u32\Z|u?l{0,2}\Z", re.IGNORECASE)
 # The widths to which dumpers pad one number: its radix and its size in bytes.
 _HEX_WIDTHS = {2: 1, 4: 2, 8: 4, 16: 8}
 _OTHER_WIDTHS = {3: (8, 1), 6: (8, 2), 11: (8, 4), 22: (8, 8), 5: (10, 2), 32: (2, 4)}
+_GDB_ROW_WORDS = 4
 _RADIX_FLAGS = "pass --radix hex or --radix decimal"
 
 
@@ -102,6 +103,7 @@ class Sample:
         self.is_padded = self.width > 1 and any(digits[0] == "0" for digits in self.digits)
         self.has_letters = any(not token.lstrip("-").isdigit() for token in self.bare)
         self.is_addressed = any(row.address for row in self.data)
+        self.from_gdb = isinstance(parser, LineParser) and parser.from_gdb
 
     def notation(self, hints: Hints) -> Notation:
         """The one reading that the hints and the evidence leave."""
@@ -117,9 +119,11 @@ class Sample:
         if self.is_addressed:
             candidates = addresses.countings(self.rows, (unit_bytes, 1))
             counting = max(candidates, key=lambda way: addresses.fitting(self.rows, way))
+            if self.width == 4 and addresses.may_be_octal(self.rows, counting):
+                note = "read the offsets as hexdump's, in hex; if they are od's, dump with od -v"
         notation = Notation(radix, unit_bytes, "big", counting, c_literals, note)
         if hints.unit_bytes is None and self.parser.unit_bytes is None:
-            self._refuse_unpadded_bytes(notation)
+            self._refuse_narrow_numbers(notation)
         return notation._replace(byte_order=hints.byte_order or self._byte_order(notation))
 
     def _is_run_of_bytes(self) -> bool:
@@ -133,14 +137,15 @@ class Sample:
             if self.is_padded and self.bare and not all(map(_is_plain, self.bare)):
                 raise self._unclear("may be hex or C's octal; pass --radix hex or --radix octal")
             return self.parser.radix, ""
-        from_gdb = isinstance(self.parser, LineParser) and self.parser.from_gdb
         if self.has_letters:
             return 16, ""
-        if self.is_padded and self.is_addressed and self.width in _OTHER_WIDTHS and self.bare:
+        if self.is_padded and self.width in _OTHER_WIDTHS and self.bare:
+            if not self.is_addressed:
+                raise self._unclear("is padded as od pads; pass --radix octal, decimal or hex")
             return _OTHER_WIDTHS[self.width][0], ""
         if self.width in _HEX_WIDTHS and (self.is_padded or self.data[0].column is not None):
             return 16, ""
-        if from_gdb:
+        if self.from_gdb:
             return 10, ""  # gdb writes 0x before all hex
         if all(map(_is_plain, self.bare)):
             return None, ""
@@ -163,7 +168,8 @@ class Sample:
 
     def _unit_bytes(self, radix: int | None) -> int:
         is_hex = radix in (16, None) or not self.bare
-        if self.is_addressed and not is_hex and self.is_padded and self.width in _OTHER_WIDTHS:
+        is_dumped = self.is_addressed or radix == 8
+        if is_dumped and not is_hex and self.is_padded and self.width in _OTHER_WIDTHS:
             return _OTHER_WIDTHS[self.width][1]
         if is_hex and self.width in _HEX_WIDTHS:
             unit_bytes = _HEX_WIDTHS[self.width]
@@ -172,13 +178,18 @@ class Sample:
             if unit_bytes == 1 and not self._is_one_block() and not self._has_block_rows():
                 return 1
             if unit_bytes == 2 and self._could_be(2) and not self._has_block_rows():
-                raise LineError(
-                    self.line, "these may be words or halves; pass --unit 4 or --unit 2"
-                )
+                raise self._words_or("halves", 2)
         if self.is_addressed and len(self.data[0].tokens) > 1 and len(self.data[0].address) > 3:
             # Rows of words with gaps between them would also fit a step of 8.
             is_wide = max(map(len, self.digits)) > (8 if is_hex else 11)
             ways = addresses.countings(self.rows, addresses.UNITS if is_wide else (4, 1, 2))
+            if (
+                self.from_gdb
+                and len(self.data) == 1
+                and _GDB_ROW_WORDS < self.count <= 8
+                and not is_hex
+            ):
+                raise LineError(self.line, "these may be halves or bytes; pass --unit 2 or 1")
             return max(ways, key=lambda way: addresses.fitting(self.rows, way)).step
         return 4
 
@@ -190,21 +201,28 @@ class Sample:
         if self.parser.wraps:
             first_close = next((n for n, r in enumerate(self.rows) if r.kind is Kind.CLOSE), 0)
             return sum(len(row.tokens) for row in self.rows[:first_close]) == self.word_count
-        # Sixteen or eight to a line is also how bytes are written.
-        return self.width != 2 and all(len(row.tokens) == self.word_count for row in self.data)
+        # Sixteen or eight to a line is also how bytes are written, and eight how halves are.
+        is_dumpers_row = self.width == 2 or (self.width, self.word_count) == (4, 8)
+        return not is_dumpers_row and all(len(row.tokens) == self.word_count for row in self.data)
 
     def _could_be(self, unit_bytes: int) -> bool:
         return not self.whole or self.count * unit_bytes % (4 * (self.word_count or 1)) == 0
 
-    def _refuse_unpadded_bytes(self, notation: Notation) -> None:
+    def _refuse_narrow_numbers(self, notation: Notation) -> None:
+        """With no padding or addresses, only the values show how wide a number is."""
         if notation.unit_bytes != 4 or self.is_addressed or self.is_padded:
             return
-        if max(map(len, self.digits)) > 3 or not self._could_be(1):
+        if max(map(len, self.digits)) > 5 or (self.parser.wraps and self._has_block_rows()):
             return
-        if self.parser.wraps and self._has_block_rows():
-            return
-        if max(notation.value(token, row.line) for row in self.data for token in row.tokens) < 256:
-            raise LineError(self.line, "these may be words or bytes; pass --unit 4 or --unit 1")
+        largest = max(notation.value(token, row.line) for row in self.data for token in row.tokens)
+        if largest < 1 << 8 and self._could_be(1):
+            raise self._words_or("bytes", 1)
+        if largest < 1 << 16 and self._could_be(2) and self.parser.wraps and self.word_count:
+            raise self._words_or("halves", 2)
+
+    def _words_or(self, units: str, unit_bytes: int) -> LineError:
+        cause = f"these may be words or {units}; pass --unit 4 or --unit {unit_bytes}"
+        return LineError(self.line, cause)
 
     def _byte_order(self, notation: Notation) -> ByteOrder:
         if notation.unit_bytes == 1:

@@ -106,6 +106,18 @@ AMBIGUOUS = {
         {"byte_order": "little"},
         RAW,
     ),
+    "gdb's print of shorts": (
+        "$1 = {" + ", ".join(map(hex, struct.unpack("<32H", RAW))) + "}",
+        "--unit 2",
+        {"unit_bytes": 2},
+        RAW,
+    ),
+    "od -An": (
+        " 000002 000000 000001 000000 000000 000000 000000 000000\n" * 4,
+        "--radix octal",
+        {"radix": 8},
+        [2, 1, 0, 0] * 4,
+    ),
     "bytes that all print": (b"Text" * 16, "--input binary", {"binary": True}, b"Text" * 16),
 }
 
@@ -121,3 +133,27 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path, content, flag, hints
 @pytest.mark.parametrize("content", [SWAPPED, SWAPPED.hex(), SWAPPED.hex(" ")])
 def test_big_endian_bytes(tmp_path, content):
     assert dump_of(tmp_path, content, byte_order="big").read() == RAW
+
+
+def test_gdbs_minus_signs_are_not_separators(tmp_path):
+    dump = dump_of(tmp_path, "0x4260 <p>:\t5\t-16\t-1\t-1\n", word_count=4)
+    assert dump.read() == struct.pack("<4i", 5, -16, -1, -1)
+
+
+@pytest.mark.parametrize(
+    ("content", "word_count"),
+    [("0x41a0 <p>:\t2\t0\t1\t0\t0\t0\n", 3), (" 0001 0000 0040 0000 0000 0000 0040 0000\n" * 2, 8)],
+    ids=["gdb x/dh", "od -An -x"],
+)
+def test_halves_are_not_taken_for_twice_as_many_blocks(tmp_path, content, word_count):
+    with pytest.raises(InputError, match="--unit 2"):
+        dump_of(tmp_path, content, word_count).read()
+    assert len(dump_of(tmp_path, content, word_count, unit_bytes=2, byte_order="big").read()) == (
+        4 * word_count
+    )
+
+
+def test_a_repeat_that_hexdump_and_od_count_differently_is_noted(tmp_path):
+    dump = dump_of(tmp_path, "0000000" + " 0000" * 8 + "\n*\n0000100\n")
+    assert dump.read() == bytes(256)
+    assert "od -v" in dump.notes[0]
