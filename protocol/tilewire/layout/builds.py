@@ -13,12 +13,13 @@ def parse_build(family: str, build_type: Any, presets: Mapping[str, Any], text: 
     """A build from text such as `full`, `conv_depth=2` or `rtriad_bfp8,a_pages=16`."""
     hints = get_type_hints(build_type)
     parts = [part.strip() for part in text.split(",")]
-    build = build_type()
+    build = build_type(**dict.fromkeys(build_type._fields) | build_type._field_defaults)
     if "=" not in parts[0]:
         preset = parts.pop(0)
-        if preset.lower() not in presets:
+        in_any_case = {name.lower(): value for name, value in presets.items()}
+        if preset.lower() not in in_any_case:
             raise unknown_name(f"{family} build", preset, presets)
-        build = presets[preset.lower()]
+        build = presets.get(preset, in_any_case[preset.lower()])
     for part in parts:
         name, _, value = (side.strip() for side in part.partition("="))
         if name not in hints:

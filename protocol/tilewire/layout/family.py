@@ -114,7 +114,7 @@ class Family(Generic[B]):
         self.rules: tuple[Rule, ...] = tuple(r for v in self.variants for r in v.rules)
         self.words = [e.var(f"words[{index}]") for index in range(self.word_count)]
         """The inputs of `verdict`."""
-        self._require_all_used(rules or Rules())
+        self._require_all_used(rules or Rules(), operands)
 
     def __repr__(self) -> str:
         return f"<family {self.name}>"
@@ -213,7 +213,7 @@ class Family(Generic[B]):
 
     def verdict(self, *, build: object = None, levels: Iterable[Level | str] | None = None) -> Expr:
         """Whether the rules of `levels` that can be evaluated hold, as an expression on `words`."""
-        chosen = self.verdict_levels if levels is None else [Level(level) for level in levels]
+        chosen = self.verdict_levels if levels is None else _levels(levels)
         build = self.resolve_build(build)
         accepted = e.FALSE
         for variant in self.variants:
@@ -267,7 +267,8 @@ class Family(Generic[B]):
 
     def _make(self, variant: Variant, fields: Mapping[str, Any], *, exact: bool) -> B:
         values = dict.fromkeys(variant.slots, 0) | variant.block_type._field_defaults
-        for name, value in self._spread(variant, fields).items():
+        fields = self._spread(variant, fields)
+        for name, value in fields.items():
             if name not in variant.slots:
                 raise unknown_name(f"{self.name} {variant.name} field", name, variant.slots)
             values[name] = checked(f"{self.name}: {name}", value, variant.slots[name].maximum)
@@ -320,14 +321,20 @@ class Family(Generic[B]):
             raise RefusedError(f"this {self.name} block", problems)
         return raw
 
-    def _require_all_used(self, rules: Rules) -> None:
+    def _require_all_used(self, rules: Rules, operands: Iterable[Operand]) -> None:
         declared = {kind for variant in self.variants for kind in variant.declared_as}
         for rule in rules:
             if not declared & set(rule.block_types):
                 raise SchemaError(f"{self.name}: rule {rule.name} judges none of its block classes")
+        for item in operands:
+            if not declared & set(item.block_types):
+                raise SchemaError(f"{self.name}: operand {item.name} is of none of its classes")
         for name in (*self.derive, *self.canonical):
             if not any(name in variant.slots for variant in self.variants):
                 raise SchemaError(f"{self.name}: derive or canonical names no field: {name}")
+        for name, parts in self.split.items():
+            if not any(parts and set(parts) <= variant.slots.keys() for variant in self.variants):
+                raise SchemaError(f"{self.name}: split {name} must list fields of one class")
 
 
 def with_build(expression: Expr, build: object) -> Expr:
@@ -336,6 +343,14 @@ def with_build(expression: Expr, build: object) -> Expr:
     values = {name: context_value(name, build, None) for name in names}
     known = {n: e.const(checked(n, v, e.WORD_MAX)) for n, v in values.items() if v is not None}
     return e.substitute(expression, known) if known else expression
+
+
+def _levels(levels: Iterable[Level | str]) -> list[Level]:
+    names = [levels] if isinstance(levels, str) else list(levels)
+    for name in names:
+        if name not in tuple(Level):
+            raise unknown_name("level", str(name), [level.value for level in Level])
+    return [Level(name) for name in names]
 
 
 def _word_count(name: str, block_types: Collection[type]) -> int:
@@ -361,6 +376,9 @@ def _selector(name: str, select: str | None, block_types: Sequence[type]) -> Slo
 def _selected(selector: Slot | None, variants: Mapping[int, type], block_type: type) -> Expr:
     if selector is None:
         return e.TRUE
+    for value in variants:
+        if not 0 <= value <= selector.maximum:
+            raise SchemaError(f"variants lists {value}, which {selector.name} cannot hold")
     tag = e.var(selector.name, selector.maximum)
     tests = {value: e.binary(Op.EQ, tag, e.const(int(value))) for value in variants}
     own = [test for value, test in tests.items() if variants[value] is block_type]

@@ -2,7 +2,7 @@
 
 import inspect
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cache, update_wrapper
 from typing import (
     TYPE_CHECKING,
@@ -21,7 +21,7 @@ from tilewire.layout import expr as e
 from tilewire.layout.expr import Expr
 from tilewire.layout.fields import checked, slots_of
 from tilewire.layout.source import define, python_source
-from tilewire.layout.tracing import Term, as_expr, trace
+from tilewire.layout.tracing import Term, as_expr, require_traceable, trace
 
 if TYPE_CHECKING:
     from tilewire.layout.arrays import Array
@@ -81,15 +81,17 @@ def parameter_types(function: Callable[..., Any]) -> dict[str, tuple[type, ...]]
     return {name: records(hints.get(name)) for name in inspect.signature(function).parameters}
 
 
-def compile_expression(root: Expr, parameters: Sequence[str], label: str) -> Callable[..., Any]:
+def compile_expression(
+    root: Expr, parameters: Sequence[str], label: str, fields: Container[str] = ()
+) -> Callable[..., Any]:
     """A function that evaluates `root`, whose inputs are `parameter` or `parameter.attribute`.
 
-    An input with no parameter in its name is an attribute of the first.
+    Any other input is an attribute of the first parameter, as is each of `fields`.
     """
     body, inputs = [], {}
     for number, variable in enumerate(e.variables(root)):
         owner, dot, attribute = variable.name.partition(".")
-        if owner not in parameters:
+        if owner not in parameters or variable.name in fields:
             owner, dot, attribute = parameters[0], ".", variable.name
         local = inputs[variable.name] = f"v{number}"
         place = f"{label}: {attribute or owner}"
@@ -116,10 +118,9 @@ class Formula(Generic[P, R]):
         update_wrapper(self, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        arguments = self._positional(args, kwargs) if kwargs else args
-        kinds = tuple(map(type, arguments))
-        runner = self._runners.get(kinds) or self._runner(self._positional(arguments, {}), kinds)
-        result: R = runner(*arguments)
+        runner = None if kwargs else self._runners.get(tuple(map(type, args)))
+        arguments = args if runner else self._positional(args, kwargs)
+        result: R = (runner or self._runner(arguments))(*arguments)
         return result
 
     def many(self, *args: Any, **kwargs: Any) -> "Array":
@@ -155,11 +156,17 @@ class Formula(Generic[P, R]):
         return self._trace(*arguments).expr
 
     def _positional(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
-        if not kwargs and len(args) == self.function.__code__.co_argcount:
+        """A value for every parameter, in order."""
+        if not kwargs and len(args) == len(self.parameters):
             return args
-        return inspect.signature(self.function).bind(*args, **kwargs).args
+        bound = inspect.signature(self.function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return tuple(bound.arguments.values())
 
-    def _runner(self, arguments: tuple[Any, ...], kinds: tuple[type, ...]) -> Callable[..., Any]:
+    def _runner(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        kinds = tuple(map(type, arguments))
+        if kinds in self._runners:
+            return self._runners[kinds]
         runner: Callable[..., Any] = self._trace
         if Term not in kinds and Symbols not in kinds:
             for (name, records), value in zip(self.parameters.items(), arguments, strict=True):
@@ -176,9 +183,14 @@ class Formula(Generic[P, R]):
         if key not in self._traced:
             call: Callable[..., Any] = self.function
             is_condition = call.__annotations__.get("return") in (bool, "bool")
-            self._traced[key] = Term(
-                trace(lambda: call(*values), call.__qualname__, condition=is_condition)
-            )
+
+            def run() -> object:
+                require_traceable(call.__code__)
+                count = call.__code__.co_argcount
+                by_name = zip(list(self.parameters)[count:], values[count:], strict=True)
+                return call(*values[:count], **dict(by_name))
+
+            self._traced[key] = Term(trace(run, call.__qualname__, condition=is_condition))
         return self._traced[key]
 
 

@@ -12,6 +12,7 @@ from tilewire.layout import expr as e
 from tilewire.layout.expr import Expr, Op
 from tilewire.layout.fields import slots_of
 from tilewire.layout.formulas import compile_expression, parameter_types, symbols
+from tilewire.layout.tracing import require_traceable
 
 F = TypeVar("F", bound=Callable[..., bool])
 PARAMETERS = ("block", "build", "descriptor")
@@ -154,6 +155,7 @@ def judged_types(function: Callable[..., Any]) -> tuple[type, ...]:
 
 def call_in_context(function: Callable[..., Any], block: Any, **context: Any) -> Any:
     """Call a rule or an operand with the block, and `build` or `descriptor` if it takes them."""
+    require_traceable(function.__code__)
     if function.__code__.co_flags & inspect.CO_VARKEYWORDS:
         return function(block, **context)
     wanted = function.__code__.co_varnames[1 : function.__code__.co_argcount]
@@ -172,8 +174,15 @@ def context_symbols(build_type: type | None, descriptor_type: type | None) -> di
 def context_value(name: str, build: object, descriptor: object) -> int | None:
     """The value of an input such as `build.dst_tiles`, or None if it is not given."""
     owner, _, attribute = name.partition(".")
-    record = build if owner == "build" else descriptor
-    return None if record is None else getattr(record, attribute)
+    record: Any = build if owner == "build" else descriptor
+    try:
+        return None if record is None else getattr(record, attribute)
+    except AttributeError:
+        raise InputError(f"{name}: a {type(record).__name__} has no {attribute}") from None
+    except TypeError:
+        if None in record:  # a property that is computed from a value which is not known
+            return None
+        raise
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +203,7 @@ class BlockExpression:
     @cached_property
     def evaluate(self) -> Callable[[Any, object, object], int]:
         """The compiled function of (block, build, descriptor)."""
-        return compile_expression(self.expr, PARAMETERS, "block")
+        return compile_expression(self.expr, PARAMETERS, "block", fields=PARAMETERS)
 
 
 @dataclass(frozen=True, eq=False)

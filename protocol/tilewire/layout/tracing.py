@@ -4,9 +4,13 @@ Operators build nodes. When the function branches on a value (`if`, `and`, `or`,
 `min`, a chained comparison) it is run again for the other outcome, and the results are merged.
 """
 
+import dis
 import threading
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from itertools import pairwise
+from types import CodeType
+from typing import Any, NoReturn
 
 from tilewire.errors import SchemaError
 from tilewire.layout import expr as e
@@ -22,9 +26,19 @@ def _operator(op: Op, *, reflected: bool = False) -> Callable[["Term", object], 
         if op is Op.AND and isinstance(other, int) and -e.WORD_MAX - 1 <= other < 0:
             other &= e.WORD_MAX  # `~MASK` is negative in Python
         sides = (as_expr(other), self.expr) if reflected else (self.expr, as_expr(other))
+        if op in e.COMPARISONS and isinstance(other, int):
+            _refuse_test_for_wrapping(op, self.expr, other)
         return Term(e.binary(op, *sides))
 
     return apply
+
+
+def _refuse_test_for_wrapping(op: Op, value: Expr, limit: int) -> None:
+    """These read as guards against wrapping, and in 32 bits have one outcome whatever happens."""
+    if limit == 0 and op in (Op.GE, Op.LT) and any(n.op is Op.SUB for n in e.nodes(value)):
+        raise ValueError("a difference wraps, so is never below 0; compare its two sides")
+    if limit == e.WORD_MAX and op in (Op.LE, Op.GT) and e.exact(value) is not e.TRUE:
+        raise ValueError(f"a result wraps, so is never above {limit:#x}; use no_wrap(x)")
 
 
 class Term:
@@ -51,6 +65,12 @@ class Term:
 
     def __invert__(self) -> "Term":
         return Term(e.binary(Op.XOR, self.expr, e.const(e.WORD_MAX)))
+
+    def __hash__(self) -> NoReturn:
+        raise TypeError("a set or a dict cannot be searched for a field; use `in (a, b)` or `if`")
+
+    def __index__(self) -> NoReturn:
+        raise TypeError("a field cannot be an index, a loop's bound or int()'s argument; use `if`")
 
     def __bool__(self) -> bool:
         path: _Path = _local.path
@@ -122,8 +142,29 @@ def trace(function: Callable[[], object], what: str, *, condition: bool = False)
 
     try:
         return explore({})
-    except (TypeError, ValueError, AttributeError, NameError) as error:
+    except (
+        TypeError,
+        ValueError,
+        AttributeError,
+        NameError,
+        LookupError,
+        ArithmeticError,
+    ) as error:
         raise SchemaError(f"{what} is not a 32-bit expression: {error}") from error
+
+
+@cache
+def require_traceable(code: CodeType) -> None:
+    """Refuse `is` and `type()`, which a symbolic value cannot intercept and would always fail."""
+    if dis.opmap["IS_OP"] in code.co_code[::2] or "type" in code.co_names:
+        for before, step in pairwise(dis.get_instructions(code)):
+            if step.opname == "IS_OP" and (before.opname, before.argval) != ("LOAD_CONST", None):
+                raise TypeError("`is` cannot be traced; use `==`, or isinstance for a class")
+            if (step.opname, step.argval) == ("LOAD_GLOBAL", "type"):
+                raise TypeError("type() cannot be traced; use isinstance")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            require_traceable(inner)
 
 
 def no_wrap(value: int) -> bool:

@@ -114,3 +114,65 @@ def test_a_bad_schema_file_is_named_with_its_line(tmp_path, text, cause):
     (tmp_path / "mine.py").write_text(text)
     with pytest.raises((SchemaError, InputError), match=cause):
         Catalog([tmp_path / "mine.py"])
+
+
+def test_a_field_may_be_called_block_or_build():
+    kind = block_type(block=(Int32ul, Field(0, "")), build=(Int32ul, Field(1, "")))
+    rules = Rules()
+
+    @rules.host("")
+    def is_ordered(b: kind) -> bool:
+        """The first is below the second."""
+        return b.block < b.build
+
+    family = Family("flash", kind, rules=rules)
+    assert [len(family.problems(kind(1, last))) for last in (1, 2)] == [1, 0]
+
+
+class Build(NamedTuple):
+    pages: int | None
+    depth: int | None = None
+
+    @property
+    def size_bytes(self):
+        return self.pages * 64
+
+
+def test_a_builds_property_waits_for_what_it_is_computed_from():
+    rules = Rules()
+
+    @rules.device("")
+    def fits(b: WORD, build: Build) -> bool:
+        """It fits the buffer."""
+        return b.length <= build.size_bytes
+
+    family = Family("a", WORD, rules=rules, build=Build, builds={"Rev_B": Build(1)})
+    assert [rule.name for rule in family.unevaluated(WORD(65), build="depth=2")] == ["fits"]
+    assert [problem.name for problem in family.problems(WORD(65), build="Rev_B")] == ["fits"]
+    assert not family.accepts_many(b"A\0\0\0", build="pages=1", levels="device")[0]
+
+
+def test_a_rule_that_tests_identity_is_refused():
+    rules = Rules()
+
+    @rules.device("")
+    def fits(b: WORD, build: Build) -> bool:
+        """A deep program takes short blocks."""
+        return build.depth is not True or b.length < 8
+
+    with pytest.raises(SchemaError, match=r"rule fits.*`is`"):
+        Family("bad", WORD, rules=rules, build=Build)
+
+
+def test_options_that_could_never_apply_are_refused():
+    other = block_type(length=(Int32ul, Field(0, "")))
+    with pytest.raises(SchemaError, match="cannot hold"):
+        Family("bad", WORD, select="length", variants={1 << 32: other})
+    with pytest.raises(SchemaError, match="split size"):
+        Family("bad", WORD, split={"size": ("length", "lenght")})
+
+
+def test_a_split_value_is_not_overwritten_by_a_derived_part():
+    kind = block_type(low=(Int32ul, Field(0, "")), high=(Int32ul, Field(1, "")))
+    family = Family("a", kind, split={"address": ("low", "high")}, derive={"high": lambda _: 9})
+    assert (family.make({"address": 1 << 32}), family.make({})) == ((0, 1), (0, 9))

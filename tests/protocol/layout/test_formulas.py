@@ -83,8 +83,8 @@ def endless(a):
     ("function", "cause"),
     [
         (lambda a: a / 2, "unsupported operand"),
-        (lambda a: [1, 2][a], "indices"),
-        (lambda a: a in {1, 2}, "unhashable"),
+        (lambda a: [1, 2][a], "cannot be an index"),
+        (lambda a: a in {1, 2}, "cannot be searched"),
         (lambda a: a + -1, "not an unsigned 32-bit value"),
         (lambda a: None, "expected an integer"),
         (endless, "loops need fixed bounds"),
@@ -93,3 +93,32 @@ def endless(a):
 def test_what_is_no_expression_is_refused(function, cause):
     with pytest.raises(SchemaError, match=cause):
         formula(function)(1)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a is True", "`is` cannot"),
+        ("any(x is b for x in (a, 1))", "`is` cannot"),
+        ("type(a) == int", r"type\(\) cannot"),
+        ("a - b >= 0", "never below 0"),
+        ("0 > a - b + 1", "never below 0"),
+        ("a * b <= 0xFFFFFFFF", "use no_wrap"),
+    ],
+)
+def test_python_that_would_trace_to_another_meaning_is_refused(text, cause):
+    with pytest.raises(SchemaError, match=cause):
+        formula(eval(f"lambda a, b: {text}"))(1, 2)
+
+
+def test_defaults_and_keywords_reach_a_formula():
+    @formula
+    def place(row: int, column: int = 1, *, pitch: int = 10) -> int:
+        return row * pitch + column
+
+    @formula
+    def wide(row: int) -> int:
+        return place(row, pitch=100)
+
+    assert [place(2), place(2), place(2, 3), place(2, pitch=7), wide(2)] == [21, 21, 23, 15, 201]
+    assert place.many(np.arange(2), pitch=7).tolist() == [1, 8]

@@ -114,7 +114,7 @@ def _rules(family: Family[Any], request: Request) -> dict[str, Any]:
 
 @cache
 def _compiled(item: Computation) -> Callable[..., int]:
-    return compile_expression(item.value, (*PARAMETERS, "argument"), item.name)
+    return compile_expression(item.value, (*PARAMETERS, "argument"), item.name, PARAMETERS)
 
 
 def _formula(family: Family[Any], request: Request) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def _reach(space: Space, origin: Sample, rule: Rule, goal: Expr) -> list[Sample]
     """Blocks that meet the goal: the origin; else one for each field that can; else Z3's."""
     if goal is e.FALSE:
         return []
-    meets = compile_expression(goal, ("block",), rule.name)
+    meets = compile_expression(goal, ("block",), rule.name, fields=("block",))
 
     def first(samples: Iterable[Sample | None]) -> Sample | None:
         return next((sample for sample in samples if sample and meets(sample.block)), None)
