@@ -7,6 +7,7 @@ from tilewire.errors import CannotCheckError
 from tilewire.layout import Family
 from tilewire.layout import expr as e
 from tilewire.layout.expr import Expr
+from tilewire.layout.rules import context_value
 from tilewire_headers.evolution.obligations import Obligation, on_consequences, on_fields
 from tilewire_headers.evolution.search import Compatibility, Search
 from tilewire_headers.evolution.side import Side
@@ -34,7 +35,7 @@ def compatibility(
             anything, and is the same on both sides.
         kernel_build: The program that runs.
         renames: The kernel's names for the host's fields, classes, operands and enum members.
-        ignore: Header constants, and fields' descriptions, whose change is known to be harmless.
+        ignore: Header constants, named builds and fields' descriptions whose change is harmless.
         timeout_seconds: For each question to the solver.
     """
     search = Search(host.word_count, timeout_seconds)
@@ -70,6 +71,9 @@ def compatibility(
             search.require(given, obligation)
     result.undecided = list(dict.fromkeys(result.undecided))
     result.undecided += _changed_constants(host, kernel, ignore)
+    if builds == (None, None):
+        result.undecided += _changed_builds(host, kernel, ignore)
+    result.assumptions += _open_builds(host, kernel, *builds)
     result.assumptions = list(dict.fromkeys(result.assumptions))
     result.breaks.sort(key=lambda found: found.kind != "silent")
     return result
@@ -112,6 +116,39 @@ def _reworded(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str
                 f"{name} is {sent.field.meaning!r} to the host and {read.field.meaning!r} to the "
                 f"kernel. If only the wording changed, pass --ignore {name}."
             )
+
+
+def _open_builds(
+    host: Family[Any], kernel: Family[Any], host_build: object, kernel_build: object
+) -> Iterator[str]:
+    """The proof gives both sides one value for whatever neither build fixes."""
+    sent, read = (
+        {n for rule in family.rules for n in rule.needs if context_value(n, build, None) is None}
+        for family, build in ((host, host_build), (kernel, kernel_build))
+    )
+    if shared := sorted(name for name in sent & read if name.startswith("build.")):
+        yield f"Both sides have the same {', '.join(shared)}."
+
+
+def _changed_builds(
+    host: Family[Any], kernel: Family[Any], ignore: Collection[str]
+) -> Iterator[str]:
+    """A named build that changed contradicts that assumption."""
+    needs = sorted({name for rule in kernel.rules for name in rule.needs})
+    attributes = [name.removeprefix("build.") for name in needs if name.startswith("build.")]
+    for name in sorted(host.builds.keys() & kernel.builds.keys() - set(ignore)):
+        for attribute in attributes:
+            if not hasattr(host.build_type, attribute):
+                continue
+            sent, read = (
+                context_value(f"build.{attribute}", family.builds[name], None)
+                for family in (host, kernel)
+            )
+            if sent != read:
+                yield (
+                    f"In the build {name}, {attribute} is {sent} to the host and {read} to the "
+                    f"kernel. Pass --old-build {name} to judge it, or --ignore {name}."
+                )
 
 
 def _changed_constants(

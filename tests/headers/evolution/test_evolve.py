@@ -220,3 +220,14 @@ def test_a_timeout_is_never_compatible(evolve, monkeypatch):
     monkeypatch.setattr(search, "find", give_up)
     result = evolve(SCHEMA, SCHEMA.replace("<= 4096", "< 4097"), "--format", "json")
     assert (result.exit_code, verdicts(result)) == (2, (UNDECIDED, UNDECIDED))
+
+
+def test_a_named_build_that_shrank_is_not_taken_to_be_the_same(evolve):
+    build = "class Build(NamedTuple):\n    most: int | None = None\n\nrules = Rules()"
+    old = SCHEMA.replace("rules = Rules()", build).replace("<= 4096", "<= build.most")
+    old = old.replace("is_short(b: Block", "is_short(b: Block, build: Build")
+    old = old.replace("opcode=", "build=Build, builds={'small': Build(16)}, opcode=")
+    new = old.replace("Build(16)", "Build(8)")
+    assert "the same build.most" in evolve(old, old).stdout
+    assert verdicts(evolve(old, new, "--format", "json")) == (UNDECIDED, UNDECIDED)
+    assert verdicts(evolve(old, new, "--old-build", "small", "--format", "json")) == (NO, YES)
