@@ -21,6 +21,7 @@ from tilewire_conformance.witnesses import (
     breaking_sample,
     origin_sample,
     rule_witness,
+    two_sided,
 )
 from tilewire_conformance.witnesses.space import Space, space_of
 
@@ -140,7 +141,7 @@ def _around(family: Family[Any], start: Sample) -> st.SearchStrategy[Sample]:
 def rule_samples(family: FamilyLike, rule: str | None = None) -> st.SearchStrategy[Sample]:
     """Blocks on either side of a rule, or of any rule, each with the context that it needs."""
     known = as_family(family)
-    rules = [each for each in known.rules if rule in (None, each.name)]
+    rules = two_sided(known, (each for each in known.rules if rule in (None, each.name)))
     if not rules:
         raise unknown_name(f"{known.name} rule", rule or "", (each.name for each in known.rules))
 
@@ -153,6 +154,14 @@ def rule_samples(family: FamilyLike, rule: str | None = None) -> st.SearchStrate
     )
 
 
+def _turning_points(space: Space, sample: Sample, name: str) -> list[int]:
+    """The values of one field on either side of a step that makes or breaks a rule."""
+    moves = ((value, space.move(sample, name, value)) for value in space.edges(name))
+    verdicts = {value: space.broken(moved) for value, moved in moves if moved}
+    steps = [low for low in verdicts if verdicts.get(low + 1, verdicts[low]) != verdicts[low]]
+    return sorted({*steps, *(low + 1 for low in steps)})
+
+
 def edge_bytes(family: FamilyLike) -> st.SearchStrategy[bytes]:
     """Raw blocks near the edges of the rules: a few fields at edge values, a few bits flipped."""
     known = as_family(family)
@@ -163,8 +172,12 @@ def edge_bytes(family: FamilyLike) -> st.SearchStrategy[bytes]:
         space, sample = space_of(known, variant), origin_sample(known, variant, None, None)
         if draw(st.booleans()):
             sample = draw(_around(known, sample))
-        for name in draw(st.lists(st.sampled_from(list(variant.slots)), max_size=4)):
-            sample = space.move(sample, name, draw(st.sampled_from(space.edges(name)))) or sample
+        # A field is chosen more often the more rules read it.
+        names = [*variant.slots, *(name for rule in variant.rules for name in rule.fields)]
+        for name in draw(st.lists(st.sampled_from(names), max_size=4)):
+            values = [] if draw(st.booleans()) else _turning_points(space, sample, name)
+            value = draw(st.sampled_from(values or space.edges(name)))
+            sample = space.move(sample, name, value) or sample
         words = known.to_words(sample.block)
         noise = st.integers(0, 31).map(lambda bit: 1 << bit) | st.integers(0, WORD_MAX)
         places = st.integers(0, known.word_count - 1)

@@ -3,12 +3,14 @@
 Vectors store these, and the strategies build outward from them.
 """
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
 from tilewire.errors import InputError
 from tilewire.layout import Family
 from tilewire.layout import expr as e
+from tilewire.layout.builds import default_build
 from tilewire.layout.rules import Rule
 from tilewire.layout.variant import Variant
 from tilewire_conformance.witnesses.search import climb, find, find_among_others
@@ -21,6 +23,7 @@ __all__ = [
     "origin_sample",
     "rule_witness",
     "rule_witnesses",
+    "two_sided",
     "valid_sample",
 ]
 
@@ -74,7 +77,14 @@ def breaking_sample(
     """A small block that breaks this rule and no other in this context, if one can be found."""
     variant = _variant(family, rule)
     origin = origin_sample(family, variant, build, descriptor)
-    return find(space_of(family, variant), origin, frozenset([rule.name]), context=False)
+    space, alone = space_of(family, variant), frozenset([rule.name])
+    # A context makes the solver's work harder, and the rule's witness often serves in it too.
+    return find(space, origin, alone, context=False) or find(
+        space,
+        origin._replace(block=rule_witness(family, rule).breaking.block),
+        alone,
+        context=False,
+    )
 
 
 def _variant(family: Family[Any], rule: Rule) -> Variant:
@@ -89,7 +99,7 @@ def _least_context(family: Family[Any], rule: Rule) -> tuple[Any, Any]:
     )
     if not (family.build_type and "build" in owners):
         return None, descriptor
-    plain = family.build_type()
+    plain = default_build(family.build_type)
     build = min([*family.builds.values(), plain], key=lambda preset: preset.count(None))
     unknown = [name for name, value in build._asdict().items() if value is None]
     build = build._replace(**{name: build_choices(family.build_type, name)[0] for name in unknown})
@@ -119,13 +129,33 @@ def _holding(space: Space, rule: Rule, breaking: Sample) -> Sample | None:
 
 
 @cache
-def rule_witness(family: Family[Any], rule: Rule) -> Witness:
-    """Both sides of one rule."""
+def _breaking(family: Family[Any], rule: Rule) -> Sample | None:
     variant, context = _variant(family, rule), bool(rule.needs)
     space = space_of(family, variant)
     origin = _origin_in_context(family, variant, *_least_context(family, rule))
     alone = find(space, origin, frozenset([rule.name]), context=context)
-    breaking = alone or find_among_others(space, origin, rule.name, context=context)
+    return alone or find_among_others(space, origin, rule.name, context=context)
+
+
+def two_sided(family: Family[Any], rules: Iterable[Rule]) -> list[Rule]:
+    """These rules, less any that its own class always keeps while another class can break it."""
+
+    def is_broken_elsewhere(rule: Rule) -> bool:
+        others = [r for r in family.rules if r.name == rule.name and r is not rule]
+        if not others or _breaking(family, rule):
+            return False
+        return any(_breaking(family, other) for other in others)
+
+    return [rule for rule in rules if not is_broken_elsewhere(rule)]
+
+
+@cache
+def rule_witness(family: Family[Any], rule: Rule) -> Witness:
+    """Both sides of one rule."""
+    variant = _variant(family, rule)
+    space = space_of(family, variant)
+    origin = _origin_in_context(family, variant, *_least_context(family, rule))
+    breaking = _breaking(family, rule)
     if breaking is None:
         raise InputError(f"{family.name}: no block was found that breaks the rule {rule.name}")
     holding = _holding(space, rule, breaking)
@@ -143,4 +173,4 @@ def rule_witness(family: Family[Any], rule: Rule) -> Witness:
 
 def rule_witnesses(family: Family[Any]) -> list[Witness]:
     """Both sides of every rule, in the family's order. A rule with only one side is an error."""
-    return [rule_witness(family, rule) for rule in family.rules]
+    return [rule_witness(family, rule) for rule in two_sided(family, family.rules)]

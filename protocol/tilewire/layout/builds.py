@@ -9,11 +9,16 @@ from tilewire.layout.expr import WORD_MAX
 from tilewire.layout.fields import checked
 
 
+def default_build(build_type: Any) -> Any:
+    """A build of defaults, in which a value that has none is not known."""
+    return build_type(**dict.fromkeys(build_type._fields) | build_type._field_defaults)
+
+
 def parse_build(family: str, build_type: Any, presets: Mapping[str, Any], text: str) -> Any:
     """A build from text such as `full`, `conv_depth=2` or `rtriad_bfp8,a_pages=16`."""
     hints = get_type_hints(build_type)
     parts = [part.strip() for part in text.split(",")]
-    build = build_type(**dict.fromkeys(build_type._fields) | build_type._field_defaults)
+    build = default_build(build_type)
     if "=" not in parts[0]:
         preset = parts.pop(0)
         in_any_case = {name.lower(): value for name, value in presets.items()}

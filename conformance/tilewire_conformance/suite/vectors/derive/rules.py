@@ -10,7 +10,7 @@ from tilewire_conformance.suite.vectors.case import Case
 from tilewire_conformance.suite.vectors.cases import encode_case, rules_case
 from tilewire_conformance.suite.vectors.derive.bounds import bound_samples
 from tilewire_conformance.suite.vectors.derive.shared import label, plain_block, tagged, verdicts
-from tilewire_conformance.witnesses import Sample, rule_witness
+from tilewire_conformance.witnesses import Sample, rule_witness, two_sided
 
 
 def rule_cases(family: Family[Any]) -> Iterator[Case]:
@@ -21,7 +21,7 @@ def rule_cases(family: Family[Any]) -> Iterator[Case]:
         yield from verdicts(family, name, Sample(block))
         yield encode_case(family, f"{name}/strict", block, strict=True)
         refusals: set[Level] = set()
-        for rule in variant.rules:
+        for rule in two_sided(family, variant.rules):
             yield from tagged(_sides(family, variant, rule), f"rule:{rule.name}", rule.level.value)
             if not rule.needs and rule.level not in refusals:
                 refusals.add(rule.level)
