@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tilewire.errors import InputError
 from tilewire.extensions import block_scaled as family
@@ -96,23 +96,36 @@ class BlockScaledMatmulAMD_PreB(Parameters):
         n_tile_idx: int,
         m_tile_idx: int,
         *,
+        out_dtype: DTypeLike | None = None,
+        N: int | None = None,
+        K_BYTES: int | None = None,
         strict: bool = True,
         schedule: Sequence[Operation] | None = None,
     ) -> None:
         """Compute one BM x BN tile into `c`, or hand it to the epilogue.
 
         Args:
-            c: [M, N], in row-major order. Its dtype is upstream's `out_dtype`.
+            c: [M, N], in row-major order. It is written in place.
             a: [M, K_BYTES] packed elements.
             b_pre: B after `preshuffle_b`.
             sfa: A's scales after `preshuffle_scales`.
             sfb: B's, likewise.
             n_tile_idx: The tile's place along N.
             m_tile_idx: Its place along M. A tile past the last row stores nothing.
+            out_dtype: If given, `c` must have it.
+            N: If given, `c` must have so many columns.
+            K_BYTES: If given, `a` must have so many.
             strict: False runs a hazardous configuration, with its consequences.
             schedule: Operations to run in place of the configuration's own.
         """
         operands, k = self._operands(c, a, b_pre, sfa, sfb, strict)
+        for name, stated, found in (
+            ("out_dtype", None if out_dtype is None else np.dtype(out_dtype), c.dtype),
+            ("N", N, c.shape[1]),
+            ("K_BYTES", K_BYTES, k * self.bits_per_element // 8),
+        ):
+            if stated is not None and stated != found:
+                raise InputError(f"{name} is {stated}, but the arrays have {found}")
         across, _ = self.grid(M=len(c), N=c.shape[1])
         if not 0 <= n_tile_idx < across or m_tile_idx < 0:
             raise InputError(
@@ -150,7 +163,9 @@ class BlockScaledMatmulAMD_PreB(Parameters):
     ) -> tuple[Operands, int]:
         """The flat buffers and K, once every size and constraint is checked."""
         if not isinstance(c, np.ndarray) or c.ndim != 2 or c.dtype not in _OUT_DTYPES:
-            raise InputError("c must be a matrix of float32, float16, bfloat16 or float64")
+            raise InputError("c must be a NumPy matrix of float32, float16, bfloat16 or float64")
+        if not c.flags.writeable and self.elementwise_lambda_fn is None:
+            raise InputError("c is read-only")
         rows, (m, n) = mx.as_bytes(a, "a"), c.shape
         if rows.ndim != 2 or len(rows) != m:
             raise InputError(f"c has {m} rows, so a must be [{m}, K_BYTES], not {list(rows.shape)}")

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
+from tilewire.errors import unknown_name
 from tilewire.extensions.block_scaled.blocks import (
     WARP_SIZE,
     CacheOperation,
@@ -92,6 +93,13 @@ class Parameters:
     MMA_K: ClassVar[int] = 128
     num_warps_m: ClassVar[int] = 1
     simd_width: ClassVar[int] = 16
+
+    def __post_init__(self) -> None:
+        formats = {key: f for f in CDNA4F8F6F4MatrixFormat for key in (f, f.elements)}
+        if self.matrix_format not in formats:
+            names = [f.elements for f in CDNA4F8F6F4MatrixFormat]
+            raise unknown_name("matrix_format", str(self.matrix_format), names)
+        object.__setattr__(self, "matrix_format", formats[self.matrix_format])
 
     @property
     def MmaOpType(self) -> BlockScaledMmaOp_PreB:

@@ -87,6 +87,10 @@ def as_bytes(values: ArrayLike, name: str) -> Bytes:
     if isinstance(values, bytes | bytearray):
         return np.frombuffer(values, np.uint8)
     array = np.asarray(values)
+    # A list has no type of its own, so only its values can show that it is not bytes.
+    is_list = isinstance(values, list | tuple) and array.dtype.kind == "i"
+    if is_list and ((array >= 0) & (array <= 0xFF)).all():
+        return array.astype(np.uint8)
     if array.dtype not in (np.uint8, ml_dtypes.float8_e8m0fnu):
         raise InputError(f"{name} must hold raw bytes (uint8), not {array.dtype}")
     return array.view(np.uint8)

@@ -274,3 +274,20 @@ def test_an_mfma_on_the_widest_format_gives_the_nearest_float32():
 def test_wrong_operands_are_named(change, message):
     with pytest.raises(InputError, match=message):
         launch(SMALL, change(recorded(Format.FLOAT4_E2M1, "exact")))
+
+
+def test_run_takes_lists_and_checks_upstreams_parameters():
+    data = recorded(Format.FLOAT4_E2M1, "exact")
+    arrays = [data[name] for name in ("a", "b_pre", "sfa_pre", "sfb_pre")]
+    shape = len(data["a"]), len(data["b"])
+    expected, got = np.zeros((2, *shape), np.float32)
+    SMALL.run(expected, *arrays, 0, 0)
+    kernel, lists = replace(SMALL, matrix_format="e2m1"), [array.tolist() for array in arrays]
+    kernel.run(got, *lists, 0, 0, out_dtype=np.float32, N=shape[1], K_BYTES=data["a"].shape[1])
+    assert expected.any()
+    assert np.array_equal(got, expected)
+    with pytest.raises(InputError, match="K_BYTES is 1, but"):
+        kernel.run(got, *arrays, 0, 0, K_BYTES=1)
+    lists[0][0][0] = 256
+    with pytest.raises(InputError, match="a must hold raw bytes"):
+        kernel.run(got, *lists, 0, 0)
