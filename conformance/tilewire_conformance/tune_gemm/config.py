@@ -1,6 +1,7 @@
 """The input of a tuning run, and its `mmkts_1` JSON."""
 
 import json
+import operator
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -92,8 +93,11 @@ def config_object(config: GemmTuningConfig) -> dict[str, Any]:
 
 
 def config_json(config: GemmTuningConfig) -> str:
-    """The configuration as compact `mmkts_1` JSON. Nothing is validated."""
-    return json.dumps(config_object(config), ensure_ascii=False, separators=(",", ":"))
+    """The configuration as compact `mmkts_1` JSON. Shapes and candidates are not validated."""
+    document = config_object(config)
+    for name in ("seed", "max_workspace_bytes"):
+        _uint64(document[name])  # or `config_from_json` could not read it back
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":"), default=operator.index)
 
 
 def parse_timing_scope(text: str) -> TimingScope:

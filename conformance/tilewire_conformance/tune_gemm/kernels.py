@@ -31,12 +31,14 @@ _SLAB_VALUES = 1 << 15
 def flat(values: Floats) -> Array:
     """Values as a flat float64 array. Flattening a matrix here would be a guess at its layout."""
     try:
-        array = np.asarray(values, np.float64)
+        array = np.asarray(values)
     except (TypeError, ValueError) as error:
         raise InputError(f"expected a flat sequence of numbers: {error}") from error
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise InputError(f"expected a flat sequence of real numbers, not of {array.dtype}")
     if array.ndim != 1:
         raise InputError(f"expected a flat sequence of numbers, not shape {array.shape}")
-    return array
+    return array.astype(np.float64, copy=False)
 
 
 def matrices(scale: GemmScale, values: Floats, operand: str) -> Array:

@@ -79,7 +79,7 @@ def boundary_shapes(scale: GemmScale) -> list[GemmScale]:
 
 def check_seed(seed: int) -> int:
     """Refuse a seed that a UInt64 cannot hold, since masking it would alias another."""
-    if not 0 <= seed < 2**64:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
         raise InputError(f"seed {seed} is outside 0..2**64-1")
     return int(seed)
 

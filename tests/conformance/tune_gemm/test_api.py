@@ -132,3 +132,22 @@ def test_the_reader_names_the_wrong_value(edit, message):
     edit(document)
     with pytest.raises(InputError, match=message):
         tg.config_from_json(json.dumps(document))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: tg.validate_gemm([0.0], [1j], 0.0),
+        lambda: tg.gemm_reference(tg.GemmScale(1, 1, 1), [None], [1.0]),
+        lambda: tg.reproducible_matrix(1.5, 1, 1, ROW),
+        lambda: tg.config_json(tg.GemmTuningConfig(-1, [], [], 0, 3, 10)),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_not_converted(call):
+    with pytest.raises(InputError):
+        call()
+
+
+def test_numpy_integers_are_written_as_numbers():
+    config = tg.GemmTuningConfig(np.uint64(1), [tg.GemmScale(*np.arange(1, 4))], [], 0, 3, 10)
+    assert tg.config_from_json(tg.config_json(config)) == config
