@@ -51,6 +51,8 @@ def compatibility(
         can_send = True
         for obligation in _framing(host, kernel):
             search.require(legal, obligation)
+        if host.opcode != kernel.opcode:
+            continue  # the kernel never reads the block
         for read in (Side(kernel, variant, builds[1], {}) for variant in kernel.variants):
             selected = read.term(read.variant.selected)
             if search.is_excluded(legal, selected):
