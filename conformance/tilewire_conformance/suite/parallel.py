@@ -133,9 +133,10 @@ class _Worker:
 
 def _serve(function: Callable[[Any], Any], pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what an interrupt stops
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    # Not SystemExit, which would count as one job's failure, and which Hypothesis would shrink.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.dup2(2, 1)
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
             pipe.send(_attempt(function, pipe.recv()))
 

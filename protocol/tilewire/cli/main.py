@@ -25,6 +25,14 @@ class _Failure(click.ClickException):
     exit_code = 2
 
 
+class _Signalled(BaseException):
+    """Not a SystemExit, which code that runs users' schemas and models reports and survives."""
+
+
+def _leave(number: int, _frame: object) -> None:
+    raise _Signalled(128 + number)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(entry_points(group=_GROUP).names)
@@ -68,5 +76,8 @@ def main() -> None:
     """Run the command line."""
     # Leave by an exception, so that testees are stopped and half-written files are removed.
     for name in {"SIGTERM", "SIGHUP"} & set(signal.Signals.__members__):
-        signal.signal(signal.Signals[name], lambda number, _frame: sys.exit(128 + number))
-    cli(sys.argv[1:], prog_name="tilewire", color=False if os.environ.get("NO_COLOR") else None)
+        signal.signal(signal.Signals[name], _leave)
+    try:
+        cli(sys.argv[1:], prog_name="tilewire", color=False if os.environ.get("NO_COLOR") else None)
+    except _Signalled as signalled:
+        sys.exit(signalled.args[0])
