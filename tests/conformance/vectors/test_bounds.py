@@ -115,6 +115,9 @@ def test_an_edited_header_is_exit_1(
 
 def test_conform_sees_an_edited_header(upstream, need, tmp_path):
     need("cc")
-    real = vector_claims(headers=edited(upstream, tmp_path, GDNC, "taps < ", -1))[-1]
+    real = vector_claims(
+        families=["gdnc"], headers=edited(upstream, tmp_path, GDNC, "taps < ", -1)
+    )[-1]
     assert (real.status, real.evidence) == (Status.FAILS, Evidence.COMPILED)
+    assert real.summary.endswith(" in 1 family")
     assert all("gdnc/verdict/conv/" in detail for detail in real.details)

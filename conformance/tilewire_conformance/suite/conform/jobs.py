@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from tilewire.claims import Claim, Evidence, Status
-from tilewire.families import Catalog
 from tilewire_conformance.suite.cases import CaseJob, case_jobs, models_for, run_case
 from tilewire_conformance.suite.conform.headers import headers_claims
 from tilewire_conformance.suite.conform.request import HeaderFiles, Request
@@ -55,6 +54,8 @@ def all_jobs(request: Request, files: HeaderFiles) -> list[Job]:
         jobs.insert(0, HeadersJob(request, tuple(files.unseen)))
     names = models.names()
     modelled = [f.name for f in families if f.name in names and models[f.name].cases]
+    if not request.families:  # a case that spans families, as the hybrid model does
+        modelled += [name for name in models.workload_names() if name not in names]
     if modelled:
         jobs += case_jobs(schemas=request.schemas, families=modelled)
     jobs += [
@@ -109,21 +110,12 @@ def _with_shape(job: CaseJob, claim: Claim) -> Claim:
     return claim._replace(summary=f"{claim.summary}{SHAPE_MARK}{shape}")
 
 
-class _Chosen(Catalog):
-    """A catalog that lists only the chosen families, and still finds the others."""
-
-    def __init__(self, request: Request):
-        super().__init__()
-        self.modules, self.own = request.catalog.modules, request.catalog.own
-        self._names = [family.name for family in request.chosen()]
-
-    def names(self) -> list[str]:
-        return self._names
-
-
 def _vectors(request: Request) -> list[Claim]:
     from tilewire_conformance.suite.vectors import vector_claims
 
     return vector_claims(
-        _Chosen(request), headers=request.headers, include_dirs=request.include_dirs
+        request.catalog,
+        families=[family.name for family in request.chosen()],
+        headers=request.headers,
+        include_dirs=request.include_dirs,
     )

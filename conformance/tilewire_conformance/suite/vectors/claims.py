@@ -22,12 +22,16 @@ _SUBJECTS = {
 def vector_claims(
     catalog: Catalog | None = None,
     *,
+    families: Sequence[str] = (),
     headers: PathLike | None = None,
     include_dirs: Sequence[str] = (),
 ) -> list[Claim]:
-    """Run every vector through `python`, and the recorded ones through any real headers."""
+    """Run every vector through `python`, and the recorded ones through any real headers.
+
+    With `families`, only the vectors of those.
+    """
     catalog = catalog or Catalog()
-    cases = load_suite(catalog)
+    cases = load_suite(catalog, families=families)
     with open_testee("python", catalog=catalog) as testee:
         by_evidence = grouped(run_cases(testee, cases), lambda o: o.case.source.evidence)
     claims = [
@@ -63,6 +67,7 @@ def _claim(subject: str, evidence: Evidence, outcomes: Sequence[Outcome]) -> Cla
     failed = any(outcome.result is Result.FAILED for outcome in others)
     status = Status.FAILS if failed else Status.UNCHECKED if others else Status.HOLDS
     families = len({outcome.case.family for outcome in outcomes})
-    summary = f"{len(outcomes) - len(others)} of {len(outcomes)} cases pass, in {families} families"
+    where = f"{families} famil{'y' if families == 1 else 'ies'}"
+    summary = f"{len(outcomes) - len(others)} of {len(outcomes)} cases pass, in {where}"
     details = tuple(f"{o.case.id}: {o.result}: {o.message}" for o in others[:_MOST_DETAILS])
     return Claim("vectors", subject, status, evidence, summary, details)
