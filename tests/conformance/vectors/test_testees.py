@@ -68,7 +68,7 @@ def test_a_missing_extra_is_exit_2(tilewire, five, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     done = tilewire("vectors", "run", five, "--testee", "rv32")
     assert done.exit_code == 2
-    assert "pip install 'tilewire[rv32]'" in done.stderr
+    assert "pip install unicorn ziglang" in done.stderr
 
 
 @pytest.mark.parametrize("testee", ["python", *COMPILED])

@@ -123,7 +123,10 @@ def _toolchain(testee: str) -> _Toolchain:
         return _hosted(_program("CXX", "c++", testee), "c++")
     for package in ("ziglang", "unicorn"):
         if importlib.util.find_spec(package) is None:
-            raise CannotCheckError(f"the rv32 testee needs {package}: pip install 'tilewire[rv32]'")
+            raise CannotCheckError(
+                f"the rv32 testee needs {package}: run `pip install unicorn ziglang`, "
+                'or `pip install ".[rv32]"` in tilewire\'s checkout'
+            )
     traps = ("-fsanitize=undefined", "-fsanitize-trap=undefined")
     command = (sys.executable, "-m", "ziglang", "cc", *_RV32, *traps)
     return _Toolchain(command, "c", "rv32.c", "zig cc for RV32IM, with UBSan traps, under Unicorn")
