@@ -2,6 +2,8 @@
 
 import heapq
 from collections.abc import Collection, Iterator
+from enum import Enum, auto
+from functools import lru_cache
 
 from tilewire.layout import expr as e
 from tilewire.layout.expr import Expr, Op
@@ -11,8 +13,13 @@ from tilewire_conformance.witnesses.space import Sample, Space
 # A count of solver steps, not a time, so that a busy machine finds the same blocks.
 _SOLVER_STEPS = 700_000
 _CLIMB_STEPS = 12
-_SMALL = 63
+_SMALL = 7
 _OTHER_BUILDS = 4
+
+
+class _Failed(Enum):
+    IMPOSSIBLE = auto()
+    TOO_HARD = auto()
 
 
 def climb(space: Space, start: Sample, breaking: frozenset[str], *, context: bool) -> Sample:
@@ -114,26 +121,33 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
     closest = {variable.name for variable in e.variables(*unmet)} | set(space.family.derive)
     numbers = {n for n, slot in space.variant.slots.items() if slot.field.kind == "number"}
     near = closest & movable
-    # Narrow inputs first: the solver's work grows with the square of a multiplier's width.
-    attempts = [(near, set[str]()), (movable, numbers), (movable, numbers - near), (movable, set())]
-    for free, small in attempts:
+
+    def attempt(free: set[str], small: set[str]) -> dict[str, int] | _Failed:
         narrowed = {
             name: e.var(name, inputs[name].bound & (_SMALL | (2 << values[name].bit_length()) - 1))
             for name in small & inputs.keys()
         }
         kept = {name: e.const(value) for name, value in values.items() if name not in free}
-        model = _model(e.substitute(goal, narrowed | kept))
-        if model is not None:
+        return _model(e.substitute(goal, narrowed | kept))
+
+    # Narrow inputs first: the solver's work grows with the square of a multiplier's width.
+    attempts = [(movable, numbers), (near, set[str]()), (movable, numbers - near), (movable, set())]
+    for free, small in attempts:
+        model = attempt(free, small)
+        if isinstance(model, dict):
             block = {name: value for name, value in model.items() if "." not in name}
             words = {n.partition(".")[2]: value for n, value in model.items() if "." in n}
             descriptor = origin.descriptor and origin.descriptor._replace(**words)
             return Sample(origin.block._replace(**block), origin.build, descriptor)
+        if model is _Failed.TOO_HARD and (free, small) == attempts[-2]:
+            break  # the last is wider still
     return None
 
 
-def _model(condition: Expr) -> dict[str, int] | None:
+@lru_cache(maxsize=1024)  # attempts can coincide, and families that share rules ask the same
+def _model(condition: Expr) -> dict[str, int] | _Failed:
     if condition.op is Op.CONST:
-        return {} if condition.bound else None
+        return {} if condition.bound else _Failed.IMPOSSIBLE
     import z3
 
     from tilewire_headers.terms import to_z3
@@ -145,8 +159,8 @@ def _model(condition: Expr) -> dict[str, int] | None:
     solver = z3.SolverFor("QF_BV", ctx=own)
     solver.set("rlimit", _SOLVER_STEPS)
     solver.add(to_z3(condition, words).translate(own))
-    if solver.check() != z3.sat:
-        return None
+    if (answer := solver.check()) != z3.sat:
+        return _Failed.IMPOSSIBLE if answer == z3.unsat else _Failed.TOO_HARD
     model = solver.model()
     return {
         name: model.eval(term.translate(own), model_completion=True).as_long()
