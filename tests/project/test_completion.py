@@ -44,6 +44,8 @@ def test_each_shell_completes_family_names(shell, need, tmp_path):
         ("conform --format j", ["json", "junit"]),
         ("encode ma", ["matmul"]),
         ("decode q", ["queue"]),
+        ("vectors run --family ma", ["matmul"]),
+        ("fuzz rope kv", ["kv-append"]),
         ("gen d", ["docs"]),
         ("gen docs rope kv", ["kv-append"]),
         ("nonsense x", []),

@@ -9,13 +9,19 @@ from typing import TYPE_CHECKING
 import click
 
 from tilewire.claims import Status
-from tilewire.cli.decode_options import complete_family
 from tilewire.cli.options import format_option, schema_files, schema_option, settings_option
 from tilewire.cli.output import plain, print_claims, print_json, progress
 from tilewire.errors import InputError
 from tilewire.files import write_text
 from tilewire.settings import load_settings
-from tilewire_conformance.cli.options import jobs_option, shard_option
+from tilewire_conformance.cli.options import (
+    family_option,
+    headers_option,
+    include_option,
+    jobs_option,
+    refuse_idle_includes,
+    shard_option,
+)
 from tilewire_conformance.suite.parallel import Shard
 
 if TYPE_CHECKING:
@@ -32,21 +38,9 @@ Examples:
 
 
 @click.command(epilog=_EXAMPLES)
-@click.option(
-    "--headers",
-    type=click.Path(readable=False),
-    metavar="DIR",
-    help="A folder that has the real C headers in or under it.",
-)
-@click.option("-I", "include_dirs", metavar="DIR", multiple=True, help="A folder of includes.")
-@click.option(
-    "--family",
-    "families",
-    metavar="NAME",
-    multiple=True,
-    shell_complete=complete_family,
-    help="Check only this. May be repeated.",
-)
+@headers_option
+@include_option
+@family_option
 @schema_option
 @settings_option
 @click.option("--strict", is_flag=True, help="Fail on hazards and other warnings too.")
@@ -82,10 +76,7 @@ def command(
     from tilewire_headers.config import load_config
     from tilewire_headers.reader.compiler import Options
 
-    if headers == "":  # an unset variable in a script, which would mean the current folder
-        raise InputError("--headers is empty; give a folder")
-    if include_dirs and headers is None:
-        raise InputError("-I has no effect without --headers")
+    refuse_idle_includes(headers, include_dirs)
     if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report {report}: give a file name that ends in .html")
     settings = load_settings(settings_path)

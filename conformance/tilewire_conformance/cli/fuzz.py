@@ -10,15 +10,24 @@ import click
 
 from tilewire.claims import exit_code
 from tilewire.cli.junit import junit_xml
-from tilewire.cli.options import format_option, schema_files, schema_option, settings_option
-from tilewire.cli.output import print_claims, print_json, progress
+from tilewire.cli.options import (
+    complete_family,
+    format_option,
+    schema_files,
+    schema_option,
+    settings_option,
+)
+from tilewire.cli.output import plain, print_claims, print_json, progress
 from tilewire.errors import CannotCheckError, InputError
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.options import (
     headers_option,
     include_option,
     jobs_option,
+    not_empty,
+    refuse_idle_includes,
     shard_option,
+    timeout_option,
 )
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.suite.parallel import Lost, Shard, run_jobs
@@ -39,7 +48,7 @@ _TICK_SECONDS = 0.25
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("names", metavar="[FAMILY|OP]...", nargs=-1)
+@click.argument("names", metavar="[FAMILY|OP]...", nargs=-1, shell_complete=complete_family)
 @click.option(
     "--property",
     "check",
@@ -49,16 +58,16 @@ _TICK_SECONDS = 0.25
 @click.option(
     "--testee",
     metavar="NAME",
+    callback=not_empty,
     help="python, c, cpp, rv32, rust, or a command. Without one, the device model is tested.",
 )
 @headers_option
 @include_option
+@timeout_option
 @click.option(
     "--precision",
     type=click.Choice([str(precision) for precision in Precision]),
-    default="fp32",
-    show_default=True,
-    help="How the device model computes.",
+    help="How the device model computes, for that property.  [default: fp32]",
 )
 @click.option(
     "--seconds",
@@ -90,7 +99,8 @@ def command(
     testee: str | None,
     headers: str | None,
     include_dirs: tuple[str, ...],
-    precision: str,
+    timeout_seconds: float,
+    precision: str | None,
     seconds: float,
     examples: int | None,
     seed: int | None,
@@ -102,13 +112,22 @@ def command(
     settings_path: str | None,
 ) -> None:
     """Fuzz a testee or the device model, and save each failure as a vector."""
-    from tilewire_conformance.fuzz.campaign import Campaign, divided, run_campaign, subjects_of
+    from tilewire_conformance.fuzz.campaign import (
+        Campaign,
+        divided,
+        lost_findings,
+        run_campaign,
+        subjects_of,
+    )
 
     check = check or ("agrees" if testee else "computes")
     if not math.isfinite(seconds):
         raise InputError("--seconds must be a finite number")
     if not testee and (check == "agrees" or headers):
         raise InputError(f"{'--headers' if headers else 'agrees'} needs --testee, such as c")
+    if precision and check != "computes":
+        raise InputError(f"--precision has no effect on {check}; add --property computes")
+    refuse_idle_includes(headers, include_dirs)
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
     files = schema_files(schemas, load_settings(settings_path))
     subjects = tuple(subjects_of(check, names, files))
@@ -116,26 +135,33 @@ def command(
         raise CannotCheckError("there is nothing to fuzz: no op has a `draw`")
     whole = Campaign(
         *(check, subjects, seed, seconds, examples or 10**9, folder),
-        *(precision, testee, headers, include_dirs, files),
+        *(precision or Precision.FP32, testee, headers, include_dirs, files, timeout_seconds),
     )
     click.echo(f"seed {seed}: {check} on {len(subjects)} target(s) for {seconds:g} s", err=True)
+    campaigns = divided(whole, workers, shard)
     with _clock(seconds):
-        parts = dict(run_jobs(run_campaign, divided(whole, workers, shard), workers=workers))
-    findings = [f for _, part in sorted(parts.items()) if not isinstance(part, Lost) for f in part]
+        parts = dict(run_jobs(run_campaign, campaigns, workers=workers))
+    findings = [
+        finding
+        for at, part in sorted(parts.items())
+        for finding in (
+            lost_findings(campaigns[at], part.cause) if isinstance(part, Lost) else part
+        )
+    ]
     findings.sort(key=lambda f: [op or family for family, op in subjects].index(f.claim.subject))
     claims = [finding.claim for finding in findings]
+    lost = [part.cause for part in parts.values() if isinstance(part, Lost)]
+    if len(lost) == len(parts):
+        raise CannotCheckError(lost[0])
+    for note in dict.fromkeys(note for finding in findings for note in finding.testee_notes):
+        click.echo(plain(note), err=True)
     if output_format == "json":
         print_json({"seed": seed, "targets": [finding.to_json() for finding in findings]})
     elif output_format == "junit":
         click.echo(junit_xml("tilewire fuzz", claims), nl=False)
-    elif claims:
+    else:
         print_claims(claims)
-    code = exit_code(claim.status for claim in claims)
-    if lost := [part.cause for part in parts.values() if isinstance(part, Lost)]:
-        if code != 1:
-            raise CannotCheckError(lost[0])
-        click.echo(f"a part could not run: {lost[0]!r}", err=True)
-    raise click.exceptions.Exit(code)
+    raise click.exceptions.Exit(exit_code(claim.status for claim in claims))
 
 
 @contextmanager

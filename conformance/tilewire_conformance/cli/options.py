@@ -1,7 +1,10 @@
 """Options that the conformance commands share."""
 
+from collections.abc import Sequence
+
 import click
 
+from tilewire.cli.options import complete_family
 from tilewire.errors import InputError
 from tilewire_conformance.suite.parallel import Shard, available_cores
 
@@ -13,6 +16,43 @@ def _shard(_context: click.Context, _parameter: click.Parameter, text: str) -> S
         raise click.BadParameter(str(error)) from error
 
 
+def not_empty(_context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    """Refuse what an unset variable in a script leaves, lest it count as no option at all."""
+    if text is not None and not text.strip():
+        raise InputError(f"{parameter.opts[0]} is empty; give a value")
+    return text
+
+
+def _seconds(_context: click.Context, parameter: click.Parameter, seconds: float) -> float:
+    if seconds != seconds:  # no range excludes NaN
+        raise InputError(f"{parameter.opts[0]} must be a number")
+    return seconds
+
+
+def refuse_idle_includes(headers: str | None, include_dirs: Sequence[str]) -> None:
+    """Whoever gives `-I` alone believes that real headers are being checked."""
+    if include_dirs and headers is None:
+        raise InputError("-I has no effect without --headers")
+
+
+family_option = click.option(
+    "--family",
+    "families",
+    metavar="NAME",
+    multiple=True,
+    shell_complete=complete_family,
+    help="Only this family. May be repeated.",
+)
+timeout_option = click.option(
+    "--timeout",
+    "timeout_seconds",
+    type=click.FloatRange(0, 86400, min_open=True),
+    callback=_seconds,
+    default=10,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long one answer of the testee may take.",
+)
 jobs_option = click.option(
     "-j",
     "--jobs",
@@ -30,7 +70,11 @@ shard_option = click.option(
     help="Run only part I of N. The N parts together are the whole.",
 )
 headers_option = click.option(
-    "--headers", metavar="DIR", help="A folder with the real headers, at any depth."
+    "--headers",
+    type=click.Path(readable=False),
+    metavar="DIR",
+    callback=not_empty,
+    help="A folder with the real headers, at any depth.",
 )
 include_option = click.option(
     "-I", "include_dirs", metavar="DIR", multiple=True, help="Where the headers' includes are."

@@ -8,9 +8,14 @@ import click
 
 from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain, print_json, print_table, progress
-from tilewire.errors import InputError
 from tilewire.settings import load_settings
-from tilewire_conformance.cli.options import headers_option, include_option
+from tilewire_conformance.cli.options import (
+    family_option,
+    headers_option,
+    include_option,
+    refuse_idle_includes,
+    timeout_option,
+)
 
 if TYPE_CHECKING:
     from tilewire_conformance.suite.vectors.report import Report
@@ -27,9 +32,6 @@ Examples:
 _FAILURES_SHOWN = 20
 
 _files_argument = click.argument("files", metavar="[FILE]...", nargs=-1)
-_family_option = click.option(
-    "--family", "families", metavar="NAME", multiple=True, help="Only this family. May be repeated."
-)
 _select_option = click.option(
     "--select",
     "patterns",
@@ -55,7 +57,7 @@ def command() -> None:
 )
 @headers_option
 @include_option
-@_family_option
+@family_option
 @_select_option
 @click.option(
     "--known-failures",
@@ -70,15 +72,7 @@ def command() -> None:
     multiple=True,
     help="Cases that may not be declined, named as for --select.",
 )
-@click.option(
-    "--timeout",
-    "timeout_seconds",
-    type=click.FloatRange(0, 86400, min_open=True),
-    default=10,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long one answer may take.",
-)
+@timeout_option
 @click.option("--keep-going", is_flag=True, help="Go on however often the testee crashes or hangs.")
 @format_option("junit")
 @schema_option
@@ -102,14 +96,14 @@ def run(
     from tilewire_conformance.suite.vectors import Result, open_testee, run_cases, selection
     from tilewire_conformance.suite.vectors.report import Report
 
-    if timeout_seconds != timeout_seconds:
-        raise InputError("--timeout must be a number")
+    refuse_idle_includes(headers, include_dirs)
     catalog = open_catalog(schemas, load_settings(settings_path))
     cases = selection.load_suite(catalog, files=files, families=families)
     whole = not (files or families)
     known = selection.read_known_failures(known_path, cases, whole=whole) if known_path else {}
-    needed = {case.id for case in selection.matching(cases, required, "--require")}
     cases = selection.matching(cases, patterns, "--select") if patterns else cases
+    option = "among the selected cases, --require" if patterns else "--require"
+    needed = {case.id for case in selection.matching(cases, required, option)}
     outcomes = []
     with (
         open_testee(
@@ -158,7 +152,7 @@ def _print(report: "Report", output_format: str) -> None:
 
 @command.command("list", epilog=_EXAMPLES)
 @_files_argument
-@_family_option
+@family_option
 @_select_option
 @format_option("requests")
 @schema_option
@@ -192,7 +186,7 @@ def list_cases(
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write to.")
 @headers_option
 @include_option
-@_family_option
+@family_option
 @schema_option
 @settings_option
 def make(
@@ -211,6 +205,7 @@ def make(
     from tilewire_conformance.suite.vectors import save_vectors
     from tilewire_conformance.suite.vectors.make import made_files
 
+    refuse_idle_includes(headers, include_dirs)
     catalog = open_catalog(schemas, load_settings(settings_path))
     chosen = [catalog[name] for name in dict.fromkeys(families or catalog.own or catalog.names())]
     with progress("vectors", len(chosen)) as advance:

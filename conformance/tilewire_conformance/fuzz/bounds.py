@@ -17,7 +17,6 @@ from tilewire.staging.image import Enqueue
 from tilewire_conformance import models
 from tilewire_conformance.device import BudgetError, NotModelledError
 from tilewire_conformance.device.trace import Access
-from tilewire_conformance.fuzz.codec import ask
 from tilewire_conformance.fuzz.target import Failure, Tally, Target, hex_words
 from tilewire_conformance.strategies import Sample, Workload, workloads
 from tilewire_conformance.suite.testees import Testee
@@ -69,8 +68,16 @@ class InBounds(Target):
         return tampering()
 
     def judge(self, example: Tampering | None) -> Failure | Tally:
-        if example is None or not self._testee_accepts(example.sent):
+        if example is None:
             return Tally.PASSED_OVER
+        if self.testee:
+            case = verdict_case(self.family, "fuzz", *example.sent)
+            outcome = self.ask(self.testee, case)
+            if outcome.breakdown:  # which is no refusal
+                words = hex_words(self.family, example.sent.block)
+                return Failure((f"verdict: {outcome.message}", words), [case].copy)
+            if outcome.result is not Result.PASSED:
+                return Tally.PASSED_OVER
         image, family, block = example.workload.image(), self.family, example.sent.block
         owned = _touched(list(image.buffers.values()), self._writes(image))
         step: Any = image.steps[example.step_index]
@@ -126,12 +133,6 @@ class InBounds(Target):
     def _refusal(self, sample: Sample) -> Case:
         case = verdict_case(self.family, "fuzz", *sample)
         return case._replace(expect={"accepted": 0}, tags=("hazard",), source=_WRITES_OUTSIDE)
-
-    def _testee_accepts(self, sample: Sample) -> bool:
-        if self.testee is None:
-            return True
-        outcome = ask(self.testee, verdict_case(self.family, "fuzz", *sample))
-        return outcome.result is Result.PASSED
 
     def _writes(self, image: Image) -> list[Access]:
         device = models.open_device(models=self.models).run(image)

@@ -8,8 +8,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilewire.claims import Claim, Status
+from tilewire.claims import Claim, Evidence, Status
 from tilewire.errors import InputError, TilewireError
+from tilewire.layout import Family
 from tilewire.staging import save_image
 from tilewire_conformance.fuzz.bounds import InBounds
 from tilewire_conformance.fuzz.codec import Agrees
@@ -20,7 +21,10 @@ from tilewire_conformance.precision import Precision
 from tilewire_conformance.suite.cases import models_for
 from tilewire_conformance.suite.parallel import Shard
 from tilewire_conformance.suite.testees import Testee, open_testee
+from tilewire_conformance.suite.testees.process import TIMEOUT_SECONDS
+from tilewire_conformance.suite.testees.real import runnable_headers
 from tilewire_conformance.suite.vectors import save_vectors
+from tilewire_headers.findings import count
 
 _SEEDS_IN_A_SHARD = 1_000_000
 
@@ -41,6 +45,7 @@ class Campaign(NamedTuple):
     headers: str | None = None
     include_dirs: tuple[str, ...] = ()
     schemas: tuple[str, ...] = ()
+    timeout_seconds: float = TIMEOUT_SECONDS
 
 
 class Finding(NamedTuple):
@@ -51,7 +56,8 @@ class Finding(NamedTuple):
     examples: int
     rules_never_broken: tuple[str, ...]
     rules_never_kept: tuple[str, ...]
-    saved: tuple[str, ...]
+    saved: tuple[str, ...] = ()
+    testee_notes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """The claim with the figures beside it."""
@@ -70,6 +76,8 @@ def subjects_of(
     for name in dict.fromkeys(names or models.own or models.names()):
         if name in models.names():
             found = [(name, op.name) for op in models[name].ops if op.draw]
+        elif name in models.catalog.names():
+            raise InputError(f"{name} has no device model, so only `agrees` can be fuzzed")
         else:
             op = models.op(name)
             found = [(m.family.name, name) for m in models if op in m.ops and op.draw]
@@ -83,10 +91,38 @@ def divided(whole: Campaign, workers: int, shard: Shard) -> list[Campaign]:
     """One campaign for each worker. Where two would try the same target, their seeds differ."""
     groups = min(workers, len(whole.subjects))
     first_seed = whole.seed + _SEEDS_IN_A_SHARD * (shard.number - 1)
-    return [
+    parts = [
         whole._replace(subjects=whole.subjects[n % groups :: groups], seed=first_seed + n // groups)
         for n in range(workers)
     ]
+    # Headers that no family uses are an error, but only if that is so for the whole run.
+    if whole.headers and _binds_functions(whole):
+        return [part if _binds_functions(part) else part._replace(headers=None) for part in parts]
+    return parts
+
+
+def _binds_functions(campaign: Campaign) -> bool:
+    catalog = models_for(campaign.schemas).catalog
+    return any(runnable_headers(catalog[name]) for name, _ in campaign.subjects)
+
+
+def lost_findings(campaign: Campaign, cause: str) -> Iterator[Finding]:
+    """The rows of a campaign that could not run, so that no report looks whole without them."""
+    for name, op in campaign.subjects:
+        rules = _rule_names(models_for(campaign.schemas).catalog[name])
+        claim = Claim(
+            campaign.check,
+            op or name,
+            Status.UNCHECKED,
+            Evidence.ASSUMED,
+            "could not run",
+            (cause,),
+        )
+        yield Finding(claim, campaign.seed, 0, rules, rules)
+
+
+def _rule_names(family: Family[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(rule.name for rule in family.rules))
 
 
 def run_campaign(campaign: Campaign) -> list[Finding]:
@@ -98,6 +134,7 @@ def run_campaign(campaign: Campaign) -> list[Finding]:
         families=[catalog[name] for name in dict(campaign.subjects)],
         headers=campaign.headers,
         include_dirs=campaign.include_dirs,
+        timeout_seconds=campaign.timeout_seconds,
     )
     with opened or nullcontext() as testee:
         end = time.monotonic() + campaign.seconds
@@ -106,7 +143,9 @@ def run_campaign(campaign: Campaign) -> list[Finding]:
             share = (end - time.monotonic()) / (len(campaign.subjects) - done)
             failure = search(target, seed=campaign.seed, seconds=share, examples=campaign.examples)
             findings.append(_finding(campaign, target, failure))
-    return findings
+    # A worker without the headers would say that none were given.
+    notes = testee.notes if testee and campaign.headers else ()
+    return [finding._replace(testee_notes=notes) for finding in findings]
 
 
 def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[Target]:
@@ -122,10 +161,10 @@ def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[Target]:
 
 
 def _finding(campaign: Campaign, target: Target, failure: Failure | None) -> Finding:
-    rules = list(dict.fromkeys(rule.name for rule in target.family.rules))
+    rules = _rule_names(target.family)
     unbroken, unkept = (tuple(n for n in rules if n not in target.sides[s]) for s in (False, True))
     checked, passed_over = target.tallies[Tally.CHECKED], target.tallies[Tally.PASSED_OVER]
-    summary = f"{checked} examples" + f", {passed_over} passed over" * bool(passed_over)
+    summary = count(checked, "example") + f", {passed_over} passed over" * bool(passed_over)
     saved: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
     if failure:
@@ -136,6 +175,8 @@ def _finding(campaign: Campaign, target: Target, failure: Failure | None) -> Fin
         status = Status.HOLDS if checked else Status.UNCHECKED
         broken, kept = len(rules) - len(unbroken), len(rules) - len(unkept)
         summary += f"; of {len(rules)} rules, {kept} kept and {broken} broken"
+        if unanswered := sorted(target.declined - target.answered):
+            summary += f"; declined: {', '.join(unanswered)}"
     claim = Claim(campaign.check, target.name, status, target.evidence, summary, details)
     return Finding(claim, campaign.seed, checked, unbroken, unkept, saved)
 

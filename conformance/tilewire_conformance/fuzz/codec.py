@@ -6,26 +6,17 @@ from typing import Any
 from hypothesis import strategies as st
 
 from tilewire.claims import Evidence
-from tilewire.errors import CannotCheckError
 from tilewire.layout import Family
 from tilewire_conformance.fuzz.target import Failure, Tally, Target, hex_words
 from tilewire_conformance.strategies import Sample, edge_bytes, rule_samples, valid_blocks
 from tilewire_conformance.suite.testees import Testee
-from tilewire_conformance.suite.vectors import Case, Outcome, Result, cases_for, run_case
+from tilewire_conformance.suite.vectors import Case, Result, cases_for
 from tilewire_conformance.suite.vectors.cases import rules_case, verdict_case
 from tilewire_conformance.witnesses.space import space_of
 
 _MOST_SWEPT = 3
 _Probe = tuple[Sample, list[str]]
 """A block, and the fields whose every edge value is tried in it."""
-
-
-def ask(testee: Testee, case: Case) -> Outcome:
-    """Run a case. A testee that does not even start has shown nothing about that case."""
-    outcome = run_case(testee, case)
-    if outcome.breakdown and outcome.breakdown.at_start:
-        raise CannotCheckError(f"the testee does not start: {outcome.message}")
-    return outcome
 
 
 class Agrees(Target):
@@ -48,7 +39,7 @@ class Agrees(Target):
     def judge(self, example: _Probe) -> Failure | Tally:
         tally = Tally.PASSED_OVER
         for sample, case in self._questions(*example):
-            outcome = ask(self.testee, case)
+            outcome = self.ask(self.testee, case)
             if outcome.result is Result.FAILED:
                 lines = (f"{case.kind}: {outcome.message}", hex_words(self.family, sample.block))
                 return Failure(lines, [case].copy)

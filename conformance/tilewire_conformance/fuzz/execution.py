@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from tilewire.claims import Evidence
 from tilewire.layout import Family
 from tilewire_conformance import models
-from tilewire_conformance.fuzz.codec import ask
 from tilewire_conformance.fuzz.target import Failure, Tally, Target
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.strategies import Workload, workloads
@@ -51,7 +50,7 @@ class Computes(Target):
         if not result.holds:
             return Failure((repr(example), *result.problems[:3]), vectors, result.image)
         if self.testee:
-            outcome = ask(self.testee, vectors()[0])
+            outcome = self.ask(self.testee, vectors()[0])
             if outcome.result is Result.FAILED:
                 return Failure((repr(example), outcome.message), vectors, result.image)
             if outcome.result is Result.DECLINED:

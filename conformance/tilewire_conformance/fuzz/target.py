@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 from hypothesis import strategies as st
 
 from tilewire.claims import Evidence
+from tilewire.errors import CannotCheckError
 from tilewire.layout import Family
 from tilewire.staging import Image
-from tilewire_conformance.suite.vectors import Case
+from tilewire_conformance.suite.testees import Testee
+from tilewire_conformance.suite.vectors import Case, Outcome, Result, run_case
 
 
 class Failure(NamedTuple):
@@ -41,6 +43,9 @@ class Target(ABC):
         self.tallies: Counter[Tally] = Counter()
         self.sides: dict[bool, set[str]] = {True: set(), False: set()}
         """The names of the rules that checked examples kept, and of those that they broke."""
+        self.answered: set[str] = set()
+        self.declined: set[str] = set()
+        """The kinds of case that a testee has answered, and those that it has declined."""
 
     @abstractmethod
     def examples(self) -> st.SearchStrategy[Any]:
@@ -49,6 +54,14 @@ class Target(ABC):
     @abstractmethod
     def judge(self, example: Any) -> Failure | Tally:
         """Try one example."""
+
+    def ask(self, testee: Testee, case: Case) -> Outcome:
+        """Run a case. A testee that does not even start has shown nothing about that case."""
+        outcome = run_case(testee, case)
+        if outcome.breakdown and outcome.breakdown.at_start:
+            raise CannotCheckError(f"the testee does not start: {outcome.message}")
+        (self.declined if outcome.result is Result.DECLINED else self.answered).add(case.kind)
+        return outcome
 
     def note_rules(self, block: Any, build: object, descriptor: object) -> None:
         """Count a checked block toward the coverage of the rules."""

@@ -35,6 +35,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     """Do nothing more unless a testee is named."""
+    for name in ("testee", "headers"):
+        if config.getoption(f"tilewire_{name}") == "":  # an unset variable in a script
+            raise pytest.UsageError(f"--tilewire-{name} is empty; give a value")
     if config.getoption("tilewire_testee") is not None or config.getini("tilewire_testee"):
         from tilewire_conformance.pytest_plugin.session import Conformance
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tilewire.cli.decode_options import complete_family
-from tilewire.cli.options import open_catalog, schema_option, settings_option
+from tilewire.cli.options import complete_family, open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain
 from tilewire.errors import InputError
 from tilewire.files import read_text, write_text

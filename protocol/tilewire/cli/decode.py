@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tilewire.cli.decode_options import RADICES, complete_family, descriptor_option, reading_options
+from tilewire.cli.decode_options import RADICES, descriptor_option, reading_options
 from tilewire.cli.options import (
     build_option,
+    complete_family,
     format_option,
     open_catalog,
     schema_option,

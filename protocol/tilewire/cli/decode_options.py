@@ -1,7 +1,5 @@
 """The options of `decode` that settle how a dump is read, and those it shares with `encode`."""
 
-from typing import Any
-
 import click
 
 from tilewire.cli.options import F
@@ -37,11 +35,3 @@ def reading_options(command: F) -> F:
     for option in reversed(_READING):
         command = option(command)
     return command
-
-
-def complete_family(context: click.Context, _parameter: Any, start: str) -> list[str]:
-    """Family names for the shell. Users' schemas are left out, as listing those would run them."""
-    from tilewire.families import Catalog
-
-    names = [*Catalog().names(), *["queue"] * (context.info_name == "decode")]
-    return [name for name in names if name.startswith(start)]

@@ -10,8 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tilewire.cli.decode_options import complete_family, descriptor_option
-from tilewire.cli.options import build_option, open_catalog, schema_option, settings_option
+from tilewire.cli.decode_options import descriptor_option
+from tilewire.cli.options import (
+    build_option,
+    complete_family,
+    open_catalog,
+    schema_option,
+    settings_option,
+)
 from tilewire.cli.output import plain, print_table
 from tilewire.errors import InputError
 from tilewire.files import writing

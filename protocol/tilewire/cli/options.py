@@ -46,6 +46,14 @@ build_option = click.option(
 )
 
 
+def complete_family(context: click.Context, _parameter: Any, start: str) -> list[str]:
+    """Family names for the shell. Users' schemas are left out, as listing those would run them."""
+    from tilewire.families import Catalog
+
+    names = [*Catalog().names(), *["queue"] * (context.info_name == "decode")]
+    return [name for name in names if name.startswith(start)]
+
+
 def schema_files(schemas: Sequence[str], settings: Settings) -> tuple[str, ...]:
     """The schemas of the settings and of `--schema`, each once."""
     listed = [settings.path(s) if s.endswith(".py") else s for s in settings.strings("schemas")]

@@ -69,7 +69,7 @@ def test_blocks_break_exactly_the_named_rule(family, rule, build):
     ],
 )
 def test_the_cases_that_matter_are_found(strategy, wanted):
-    quick = settings(max_examples=1000, phases=[Phase.generate])
+    quick = settings(max_examples=5000, phases=[Phase.generate])
     assert wanted(find(strategy(), wanted, settings=quick))
 
 

@@ -1,6 +1,7 @@
 """`fuzz` finds what is there to find, shrinks it, and saves something that replays."""
 
 import json
+import math
 import shlex
 import shutil
 import sys
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilewire.families import gdnc
+from tilewire_conformance.fuzz import search
 from tilewire_conformance.fuzz.campaign import Campaign, divided
 from tilewire_conformance.models import Models
 from tilewire_conformance.strategies import workloads
@@ -17,11 +19,13 @@ from tilewire_conformance.suite.parallel import Shard
 
 
 @pytest.fixture
-def fuzz(tilewire, tmp_path):
+def fuzz(tilewire, tmp_path, monkeypatch):
     """A run that only its number of examples ends, so that a slow machine gives the same result."""
+    monkeypatch.setattr(search, "SHRINK_SECONDS", math.inf)
 
-    def run(*arguments, examples=300):
-        limits = ["--examples", examples, "--seconds", 3600, "--seed", 1, "--jobs", 1]
+    def run(*arguments, examples=300, jobs=1):
+        limits = ["--examples", examples, "--seconds", 86400, "--timeout", 3600]
+        limits += ["--seed", 1, "--jobs", jobs]
         result = tilewire("fuzz", *arguments, *limits, "--save", tmp_path, "--format", "json")
         return result.exit_code, json.loads(result.stdout)["targets"]
 
@@ -75,9 +79,47 @@ def test_a_correct_testee_passes_with_its_coverage(fuzz):
 
 def test_a_testee_that_does_not_start_is_no_pass(tilewire):
     silent = shlex.join([sys.executable, "-c", "pass"])
-    result = tilewire("fuzz", "descriptor", "--testee", silent, "--jobs", 1)
+    result = tilewire("fuzz", "descriptor", "--testee", silent, "--jobs", 1, "--timeout", 3600)
     assert result.exit_code == 2
     assert "the testee does not start" in result.stderr
+
+
+def answering(kind, answer):
+    """A testee that declines every other kind."""
+    script = (
+        "import sys\n"
+        "for line in sys.stdin:\n"
+        "    number, kind, *_ = line.split()\n"
+        f"    print(number, {answer} if kind == {kind!r} else 'decline no', flush=True)"
+    )
+    return shlex.join([sys.executable, "-S", "-c", script])
+
+
+def test_a_row_names_the_kinds_that_were_declined(fuzz):
+    testee = answering("verdict", "'ok accepted=1'")  # right for the first, smallest example
+    code, (found,) = fuzz("descriptor", "--testee", testee, examples=1)
+    assert code == 0
+    assert found["summary"].startswith("1 example; ")
+    assert found["summary"].endswith("; declined: decode, encode, rules")
+
+
+def test_a_crash_does_not_count_as_a_refusal(fuzz, monkeypatch):
+    monkeypatch.setattr(search, "SHRINK_SECONDS", -1)
+    crashing = answering("verdict", "sys.exit(3)")
+    code, (found,) = fuzz("topk", "--property", "in-bounds", "--testee", crashing, examples=5)
+    assert (code, "exited with status 3" in found["details"][0]) == (1, True)
+
+
+def test_only_the_workers_that_can_use_the_headers_get_them():
+    whole = Campaign("agrees", (("rope", ""), ("gdnc", "")), 5, 1, 1, "", headers="foundry")
+    assert [part.headers for part in divided(whole, 2, Shard())] == [None, "foundry"]
+
+
+def test_a_worker_that_cannot_run_leaves_a_row(fuzz, tmp_path):
+    arguments = ("descriptor", "gdnc", "--testee", "python", "--headers", tmp_path)
+    code, found = fuzz(*arguments, examples=1, jobs=2)
+    assert (code, [row["status"] for row in found]) == (2, ["holds", "unchecked"])
+    assert "there is no resident_gdnc_protocol.h" in found[1]["details"][0]
 
 
 def test_a_testee_that_declines_everything_is_no_pass(fuzz, need):
@@ -92,6 +134,12 @@ def test_a_testee_that_declines_everything_is_no_pass(fuzz, need):
         (["gdnc-cnv"], "did you mean 'gdnc-conv'"),
         (["--property", "agrees"], "needs --testee"),
         (["--headers", "."], "needs --testee"),
+        (["--testee", ""], "--testee is empty"),
+        (["--testee", "c", "--headers", ""], "--headers is empty"),
+        (["--testee", "c", "-I", "."], "no effect without --headers"),
+        (["--testee", "c", "--precision", "tf32"], "no effect on agrees"),
+        (["rope", "topk", "--testee", "c", "--headers", ".", "-j", 1], "none of these families"),
+        (["descriptor"], "has no device model"),
         (["--seconds", "inf"], "finite"),
     ],
 )

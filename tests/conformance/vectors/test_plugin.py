@@ -34,6 +34,12 @@ def test_it_is_inert_unless_asked(run_pytest, tmp_path):
     assert run_pytest("--tilewire-family", "gdnc").returncode == pytest.ExitCode.USAGE_ERROR
 
 
+def test_an_unset_variable_does_not_drop_the_headers(run_pytest):
+    done = run_pytest("--tilewire-testee=c", "--tilewire-headers=")
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "--tilewire-headers is empty" in done.stderr
+
+
 def test_one_test_a_case_beside_the_users_own(run_pytest, five, faulty, tmp_path):
     (tmp_path / "test_mine.py").write_text("def test_mine(): pass\n")
     done = run_pytest("--tilewire-testee", faulty("crash", 2), f"--tilewire-vectors={five}")

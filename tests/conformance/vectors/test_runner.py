@@ -120,11 +120,19 @@ def test_garbage_stays_text_in_every_report(tilewire, five, faulty):
     assert "<&" in suite[1].find("failure").text
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_stopping_the_runner_stops_the_testee(five, faulty, number):
-    command = [sys.executable, "-m", "tilewire", "vectors", "run", five, "--timeout", "60"]
+@pytest.mark.parametrize(
+    ("arguments", "number"),
+    [
+        ("vectors run --family descriptor", signal.SIGINT),
+        ("fuzz descriptor --jobs 1", signal.SIGTERM),
+        ("fuzz descriptor --jobs 2", signal.SIGTERM),
+    ],
+)
+def test_stopping_the_runner_stops_the_testee(faulty, tmp_path, arguments, number):
+    command = [sys.executable, "-m", "tilewire", *arguments.split(), "--timeout", "60"]
     with subprocess.Popen(
         [*command, "--testee", faulty("hang", 1)],
+        cwd=tmp_path,
         # A shell's background job inherits an ignored SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
@@ -143,6 +151,9 @@ def test_stopping_the_runner_stops_the_testee(five, faulty, number):
         (["--family", "descriptr"], "did you mean 'descriptor'"),
         (["--select", "nothing"], "matches no id"),
         (["--require", "nothing"], "matches no id"),
+        (["--select", "d/1", "--require", "d/2"], "among the selected cases, --require d/2"),
+        (["--headers", ""], "--headers is empty"),
+        (["-I", "."], "no effect without --headers"),
         (["--timeout", "nan"], "must be a number"),
     ],
 )
