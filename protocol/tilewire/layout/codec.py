@@ -83,8 +83,8 @@ def compile_decoder(
 def compile_encoder(variants: list[Variant], finish: Callable[..., bytes]) -> Callable[..., bytes]:
     """`encode(block, ...)`.
 
-    `finish(block, raw, strict, build, descriptor)` takes every case that needs a second look. `raw` is None
-    if the block could not be packed.
+    `finish(block, raw, strict, build, descriptor)` takes every case that needs a second look.
+    `raw` is None if the block could not be packed.
     """
     scope: dict[str, object] = {"finish": finish, "error": struct.error}
     body = ["kind = type(block)"]

@@ -1,16 +1,17 @@
 """A family: its declarations in one place, and the codec that is derived from them."""
 
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, reduce, update_wrapper
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, Protocol, TypeVar
 
-from tilewire.errors import InputError, SchemaError, unknown_name
+from tilewire.errors import InputError, unknown_name
+from tilewire.layout import declaration
 from tilewire.layout import expr as e
 from tilewire.layout.builds import parse_build
 from tilewire.layout.codec import compile_decoder, compile_encoder
-from tilewire.layout.expr import Expr, Op
-from tilewire.layout.fields import WORD_BYTES, Slot, by_word, checked, slots_of
+from tilewire.layout.expr import Expr
+from tilewire.layout.fields import WORD_BYTES, checked
 from tilewire.layout.header import Header
 from tilewire.layout.operands import Operand, Region
 from tilewire.layout.reference import reference_schema
@@ -94,14 +95,14 @@ class Family(Generic[B]):
         self.build_type, self.builds, self.descriptor_type = build, dict(builds), descriptor
         self.headers = tuple(headers)
         block_types = [*dict.fromkeys(variants.values()), block]
-        self.word_count = _word_count(name, block_types)
+        self.word_count = declaration.word_count(name, block_types)
         self.size_bytes = self.word_count * WORD_BYTES
-        self.selector = _selector(name, select, block_types)
+        self.selector = declaration.selector_slot(name, select, block_types)
         operands = tuple(operands)
         self._variants: dict[type, Variant] = {
             block_type: Variant(
                 block_type,
-                selected=_selected(self.selector, variants, block_type),
+                selected=declaration.selected(self.selector, variants, block_type),
                 declared_as={block_type, revises.get(block_type, block_type)},
                 rules=rules or (),
                 operands=operands,
@@ -114,7 +115,7 @@ class Family(Generic[B]):
         self.rules: tuple[Rule, ...] = tuple(r for v in self.variants for r in v.rules)
         self.words = [e.var(f"words[{index}]") for index in range(self.word_count)]
         """The inputs of `verdict`."""
-        self._require_all_used(rules or Rules(), operands)
+        declaration.require_all_used(self, rules or Rules(), operands)
 
     def __repr__(self) -> str:
         return f"<family {self.name}>"
@@ -321,21 +322,6 @@ class Family(Generic[B]):
             raise RefusedError(f"this {self.name} block", problems)
         return raw
 
-    def _require_all_used(self, rules: Rules, operands: Iterable[Operand]) -> None:
-        declared = {kind for variant in self.variants for kind in variant.declared_as}
-        for rule in rules:
-            if not declared & set(rule.block_types):
-                raise SchemaError(f"{self.name}: rule {rule.name} judges none of its block classes")
-        for item in operands:
-            if not declared & set(item.block_types):
-                raise SchemaError(f"{self.name}: operand {item.name} is of none of its classes")
-        for name in (*self.derive, *self.canonical):
-            if not any(name in variant.slots for variant in self.variants):
-                raise SchemaError(f"{self.name}: derive or canonical names no field: {name}")
-        for name, parts in self.split.items():
-            if not any(parts and set(parts) <= variant.slots.keys() for variant in self.variants):
-                raise SchemaError(f"{self.name}: split {name} must list fields of one class")
-
 
 def with_build(expression: Expr, build: object) -> Expr:
     """`expression` with the values that `build` knows filled in."""
@@ -351,35 +337,3 @@ def _levels(levels: Iterable[Level | str]) -> list[Level]:
         if name not in tuple(Level):
             raise unknown_name("level", str(name), [level.value for level in Level])
     return [Level(name) for name in names]
-
-
-def _word_count(name: str, block_types: Collection[type]) -> int:
-    counts = {kind.__name__: len(by_word(kind)) for kind in block_types}
-    if 0 in counts.values():
-        raise SchemaError(f"{name}: fields must be Annotated[int, <Construct type>, Field(...)]")
-    if len(set(counts.values())) > 1:
-        raise SchemaError(f"{name}: its block classes differ in their number of words: {counts}")
-    return max(counts.values())
-
-
-def _selector(name: str, select: str | None, block_types: Sequence[type]) -> Slot | None:
-    if select is None and len(block_types) == 1:
-        return None
-    slots = [slots_of(kind).get(select or "") for kind in block_types]
-    if None in slots or len({slot.place for slot in slots if slot}) > 1:
-        raise SchemaError(f"{name}: select must name a field with one place in every block class")
-    if len(set(block_types)) < max(len(block_types), 2):
-        raise SchemaError(f"{name}: with select, list variants and keep block for all other values")
-    return slots[0]
-
-
-def _selected(selector: Slot | None, variants: Mapping[int, type], block_type: type) -> Expr:
-    if selector is None:
-        return e.TRUE
-    for value in variants:
-        if not 0 <= value <= selector.maximum:
-            raise SchemaError(f"variants lists {value}, which {selector.name} cannot hold")
-    tag = e.var(selector.name, selector.maximum)
-    tests = {value: e.binary(Op.EQ, tag, e.const(int(value))) for value in variants}
-    own = [test for value, test in tests.items() if variants[value] is block_type]
-    return reduce(e.either, own) if own else e.all_of(map(e.negate, tests.values()))

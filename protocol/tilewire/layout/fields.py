@@ -13,6 +13,7 @@ from tilewire.layout import expr as e
 from tilewire.layout.expr import WORD_BITS, Expr, Op
 
 WORD_BYTES = 4
+NAMED_TUPLE = "typing.NamedTuple (`from construct import *` hides it with another)"
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def checked(name: str, value: Any, maximum: int) -> int:
 def slots_of(block_type: Any) -> dict[str, Slot]:
     """The fields of a block class in wire order. Empty for a NamedTuple that is not a block."""
     if not hasattr(block_type, "_fields"):
-        raise SchemaError(f"{block_type!r} is not a NamedTuple class")
+        raise SchemaError(f"{block_type!r} is not a {NAMED_TUPLE}")
     hints = get_type_hints(block_type, include_extras=True)
     notes = {name: get_args(hints.get(name))[1:] for name in block_type._fields}
     if not any(isinstance(note, Field) for found in notes.values() for note in found):

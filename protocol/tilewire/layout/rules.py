@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from tilewire.errors import InputError, SchemaError
 from tilewire.layout import expr as e
 from tilewire.layout.expr import Expr, Op
-from tilewire.layout.fields import slots_of
+from tilewire.layout.fields import NAMED_TUPLE, slots_of
 from tilewire.layout.formulas import compile_expression, parameter_types, symbols
 from tilewire.layout.tracing import require_traceable
 
@@ -149,7 +149,10 @@ def judged_types(function: Callable[..., Any]) -> tuple[type, ...]:
     """The block classes that a rule's or an operand's first parameter is annotated with."""
     block_types = next(iter(parameter_types(function).values()), ())
     if not block_types:
-        raise SchemaError(f"annotate the first parameter of {function.__name__} with a block class")
+        raise SchemaError(
+            f"annotate the first parameter of {function.__name__} with a block class, "
+            f"which is a {NAMED_TUPLE}"
+        )
     return block_types
 
 

@@ -168,6 +168,14 @@ def test_options_that_could_never_apply_are_refused():
     other = block_type(length=(Int32ul, Field(0, "")))
     with pytest.raises(SchemaError, match="cannot hold"):
         Family("bad", WORD, select="length", variants={1 << 32: other})
+    flag = {"flag": (Bit, Field(0, "")), "rest": (BitsInteger(31), Field(0, "", bit=1))}
+    with pytest.raises(SchemaError, match="every value of flag"):
+        Family(
+            "bad",
+            block_type(**flag),
+            select="flag",
+            variants=dict.fromkeys((0, 1), block_type(**flag)),
+        )
     with pytest.raises(SchemaError, match="split size"):
         Family("bad", WORD, split={"size": ("length", "lenght")})
 
