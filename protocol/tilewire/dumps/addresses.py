@@ -38,6 +38,8 @@ def has_bare_addresses(rows: Sequence[Row], word_count: int | None) -> bool:
         return any(row.address and row.column is not None for row in data)
     if len(data) < 2 or len(data[0].tokens) < 2:
         return False
+    if word_count != 2 and _is_two_column_table(data):
+        return True
     (width, *other_widths) = {len(row.tokens[0]) for row in data}
     if other_widths or width < 6:
         return False
@@ -51,6 +53,15 @@ def has_bare_addresses(rows: Sequence[Row], word_count: int | None) -> bool:
         return False
     steps = sum(1 for _ in _steps(shifted))
     return any(2 * fitting(shifted, counting) > steps for counting in countings(shifted, UNITS))
+
+
+def _is_two_column_table(data: Sequence[Row]) -> bool:
+    """Whether each row is an index or an address that counts up, and then one word."""
+    if len(data) < 3 or any(len(row.tokens) != 2 for row in data):
+        return False
+    shifted = [with_address(row) for row in data]
+    steps = sum(1 for _ in _steps(shifted))
+    return any(2 * fitting(shifted, counting) > steps for counting in countings(shifted, (4, 1)))
 
 
 def countings(rows: Sequence[Row], steps: Sequence[int]) -> list[Counting]:

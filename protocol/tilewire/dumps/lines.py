@@ -88,6 +88,10 @@ class LineParser(Parser):
             enough = len(rest) >= min(self._word_count or 4, 4) and not is_clock
             if enough and all(map(NUMBER.match, rest)):
                 return rest
+        prefixed = [token for token in tokens if token[:2].lower() == "0x"]
+        is_block = len(prefixed) == self._word_count and all(map(NUMBER.match, prefixed))
+        if is_block and len(prefixed) > 2 and tokens[-len(prefixed) :] == prefixed:
+            return prefixed
         is_name = tokens[: len(others)] == others and others[0][0].isalpha()
         if is_name and len(tokens) - len(others) == self._word_count and self._word_count > 2:
             return tokens[len(others) :]

@@ -51,7 +51,7 @@ class ListParser(Parser):
         self._word_count, self._word_names = word_count, list(word_names)
         self._open: list[tuple[str, int]] = []
         """The bracket and line of each list that is open."""
-        self._element = ""
+        self._element, self._element_line = "", 0
         self._member = ""
         self._position = 0
         """Numbers since the innermost list opened."""
@@ -92,6 +92,8 @@ class ListParser(Parser):
             elif element:
                 self._element, self._element_line = f"{self._element} {element}".strip(), line
             else:
+                if index and self._element and self._element_line < line:  # lldb has no commas
+                    yield from self._numbers(self._element_line)
                 self._designate(line, index, member)
 
     def _declaration(self, line: int, text: str) -> None:

@@ -159,3 +159,22 @@ def test_digits_that_are_page_aligned_in_hex_are_hex_with_a_note(tmp_path):
     dump = dump_of(tmp_path, spelt("{:x}", words=words))
     assert dump.read() == struct.pack("<16I", *words)
     assert "--radix decimal" in dump.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("first", "row", "last"),
+    [
+        ("", "{index:02d} {word:08x}", ""),
+        ("index,value", "{index},{word:#x}", ""),
+        ("| word | value |\n|---|---|", "| {index} | {word:08x} |", ""),
+        ("", "{address:#010x} {word:#010x}", ""),
+        ("(uint32_t[16]) p = {", "  [{index}] = {word}", "}"),
+    ],
+)
+def test_a_column_of_places_is_not_taken_for_words(tmp_path, first, row, last):
+    rows = [row.format(index=i, address=0x179000 + 4 * i, word=w) for i, w in enumerate(WORDS)]
+    assert dump_of(tmp_path, "\n".join([first, *rows, last])).read() == RAW
+
+
+def test_a_block_behind_a_date(tmp_path):
+    assert dump_of(tmp_path, f"2025-01-31 13:00:01 INFO sent {spelt('{:#x}')}").read() == RAW
