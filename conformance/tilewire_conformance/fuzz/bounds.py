@@ -50,7 +50,7 @@ class InBounds(Target):
     ):
         super().__init__(op.name, family)
         self.op, self.models, self.testee = op, known, testee
-        self._moves = lru_cache(maxsize=64)(self._accepted_moves)  # shrinking revisits blocks
+        self._moves = lru_cache(maxsize=1024)(self._accepted_moves)  # shrinking revisits blocks
 
     def examples(self) -> st.SearchStrategy[Tampering | None]:
         @st.composite
@@ -61,8 +61,13 @@ class InBounds(Target):
             index, sample = draw(st.sampled_from(sent))
             correct = sample.block
             for _ in range(draw(st.integers(1, 2))):
-                if moves := self._moves(sample):
-                    sample = draw(st.sampled_from(moves[draw(st.sampled_from(list(moves)))]))
+                names = list(sample.block._fields)
+                while names:
+                    name = draw(st.sampled_from(tuple(names)))
+                    if moves := self._moves(sample, name):
+                        sample = draw(st.sampled_from(moves))
+                        break
+                    names.remove(name)
             return Tampering(workload, index, correct, sample)
 
         return tampering()
@@ -108,8 +113,8 @@ class InBounds(Target):
                     block = self.family.decode(step.block[: self.family.size_bytes])
                     yield index, Sample(block, builds[self.family], step.descriptor)
 
-    def _accepted_moves(self, sample: Sample) -> dict[str, list[Sample]]:
-        """For each field, the changes that nothing on the card refuses and that move no buffer."""
+    def _accepted_moves(self, sample: Sample, name: str) -> list[Sample]:
+        """The changes of one field that nothing on the card refuses and that move no buffer."""
         space = space_of(self.family, self.family.variant_of(sample.block))
         refusing = {n for n, r in space.rules.items() if r.level in (Level.HEADER, Level.DEVICE)}
 
@@ -117,18 +122,14 @@ class InBounds(Target):
             return self.family.regions(of.block, build=of.build, descriptor=of.descriptor)
 
         buffers = regions(sample)
-        moves = {
-            name: [
-                moved
-                for value in space.edges(name)
-                if (moved := space.move(sample, name, value))
-                and moved != sample
-                and refusing.isdisjoint(space.failures(moved))
-                and regions(moved) == buffers
-            ]
-            for name in space.variant.slots
-        }
-        return {name: found for name, found in moves.items() if found}
+        return [
+            moved
+            for value in space.edges(name)
+            if (moved := space.move(sample, name, value))
+            and moved != sample
+            and refusing.isdisjoint(space.failures(moved))
+            and regions(moved) == buffers
+        ]
 
     def _refusal(self, sample: Sample) -> Case:
         case = verdict_case(self.family, "fuzz", *sample)

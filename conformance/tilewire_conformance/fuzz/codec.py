@@ -12,6 +12,7 @@ from tilewire_conformance.strategies import Sample, edge_bytes, rule_samples, va
 from tilewire_conformance.suite.testees import Testee
 from tilewire_conformance.suite.vectors import Case, Result, cases_for
 from tilewire_conformance.suite.vectors.cases import rules_case, verdict_case
+from tilewire_conformance.witnesses import turning_points
 from tilewire_conformance.witnesses.space import space_of
 
 _MOST_SWEPT = 3
@@ -57,6 +58,9 @@ class Agrees(Target):
             yield sample, case
         # Drawing an example costs as much as a hundred questions, so its neighbours are asked too.
         space = space_of(family, family.variant_of(block))
+        for name, value in turning_points(space):
+            if moved := space.move(sample, name, value):
+                yield moved, verdict_case(family, "fuzz", *moved)
         for name in filter(space.variant.slots.__contains__, swept):
             for value in space.edges(name):
                 if moved := space.move(sample, name, value):

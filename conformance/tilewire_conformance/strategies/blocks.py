@@ -21,6 +21,7 @@ from tilewire_conformance.witnesses import (
     breaking_sample,
     origin_sample,
     rule_witness,
+    turning_points,
     two_sided,
 )
 from tilewire_conformance.witnesses.space import Space, space_of
@@ -59,7 +60,12 @@ def _edits(space: Space) -> st.SearchStrategy[tuple[list[tuple[str, int]], ...]]
 
     slots = space.variant.slots
     edit = st.one_of([st.tuples(st.just(n), values(n, slot.maximum)) for n, slot in slots.items()])
-    return st.tuples(*[st.lists(edit)] * (len(slots) // _EDITS_IN_A_LIST + 1))
+    lists = [st.lists(edit)] * (len(slots) // _EDITS_IN_A_LIST + 1)
+    # Fields that one rule reads together seldom all leave their defaults by separate edits.
+    if groups := list(dict.fromkeys(r.fields for r in space.rules.values() if len(r.fields) > 1)):
+        joint = st.lists(st.tuples(st.sampled_from(groups), st.integers(2, 4)), max_size=3)
+        lists.insert(0, joint.map(lambda js: [(n, value) for names, value in js for n in names]))
+    return st.tuples(*lists)
 
 
 def _wandering(
@@ -154,14 +160,6 @@ def rule_samples(family: FamilyLike, rule: str | None = None) -> st.SearchStrate
     )
 
 
-def _turning_points(space: Space, sample: Sample, name: str) -> list[int]:
-    """The values of one field on either side of a step that makes or breaks a rule."""
-    moves = ((value, space.move(sample, name, value)) for value in space.edges(name))
-    verdicts = {value: space.broken(moved) for value, moved in moves if moved}
-    steps = [low for low in verdicts if verdicts.get(low + 1, verdicts[low]) != verdicts[low]]
-    return sorted({*steps, *(low + 1 for low in steps)})
-
-
 def edge_bytes(family: FamilyLike) -> st.SearchStrategy[bytes]:
     """Raw blocks near the edges of the rules: a few fields at edge values, a few bits flipped."""
     known = as_family(family)
@@ -172,12 +170,11 @@ def edge_bytes(family: FamilyLike) -> st.SearchStrategy[bytes]:
         space, sample = space_of(known, variant), origin_sample(known, variant, None, None)
         if draw(st.booleans()):
             sample = draw(_around(known, sample))
-        # A field is chosen more often the more rules read it.
-        names = [*variant.slots, *(name for rule in variant.rules for name in rule.fields)]
-        for name in draw(st.lists(st.sampled_from(names), max_size=4)):
-            values = [] if draw(st.booleans()) else _turning_points(space, sample, name)
-            value = draw(st.sampled_from(values or space.edges(name)))
-            sample = space.move(sample, name, value) or sample
+        for name in draw(st.lists(st.sampled_from(list(variant.slots)), max_size=3)):
+            sample = space.move(sample, name, draw(st.sampled_from(space.edges(name)))) or sample
+        if bounds := turning_points(space):
+            for name, value in draw(st.lists(st.sampled_from(bounds), max_size=3)):
+                sample = space.move(sample, name, value) or sample
         words = known.to_words(sample.block)
         noise = st.integers(0, 31).map(lambda bit: 1 << bit) | st.integers(0, WORD_MAX)
         places = st.integers(0, known.word_count - 1)

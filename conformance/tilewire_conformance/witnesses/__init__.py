@@ -23,6 +23,7 @@ __all__ = [
     "origin_sample",
     "rule_witness",
     "rule_witnesses",
+    "turning_points",
     "two_sided",
     "valid_sample",
 ]
@@ -85,6 +86,19 @@ def breaking_sample(
         alone,
         context=False,
     )
+
+
+@cache
+def turning_points(space: Space) -> list[tuple[str, int]]:
+    """Fields with their values on either side of a step that makes or breaks a rule."""
+    origin = origin_sample(space.family, space.variant, None, None)
+    points = []
+    for name in space.variant.slots:
+        moves = ((value, space.move(origin, name, value)) for value in space.edges(name))
+        broken = {value: space.broken(moved) for value, moved in moves if moved}
+        steps = [low for low in broken if broken.get(low + 1, broken[low]) != broken[low]]
+        points += [(name, value) for value in sorted({*steps, *(low + 1 for low in steps)})]
+    return points
 
 
 def _variant(family: Family[Any], rule: Rule) -> Variant:

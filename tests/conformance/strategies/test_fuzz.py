@@ -96,11 +96,11 @@ def answering(kind, answer):
 
 
 def test_a_row_names_the_kinds_that_were_declined(fuzz):
-    testee = answering("verdict", "'ok accepted=1'")  # right for the first, smallest example
+    testee = answering("rules", "'ok broken='")  # right for the first, smallest example
     code, (found,) = fuzz("descriptor", "--testee", testee, examples=1)
     assert code == 0
     assert found["summary"].startswith("1 example; ")
-    assert found["summary"].endswith("; declined: decode, encode, rules")
+    assert found["summary"].endswith("; declined: decode, encode, verdict")
 
 
 def test_a_crash_does_not_count_as_a_refusal(fuzz, monkeypatch):
