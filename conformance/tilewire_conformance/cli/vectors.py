@@ -13,6 +13,7 @@ from tilewire_conformance.cli.options import (
     family_option,
     headers_option,
     include_option,
+    not_empty,
     refuse_idle_includes,
     timeout_option,
 )
@@ -183,7 +184,14 @@ def list_cases(
 
 
 @command.command(epilog=_EXAMPLES)
-@click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write to.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="DIR",
+    callback=not_empty,
+    help="The folder to write to.",
+)
 @headers_option
 @include_option
 @family_option

@@ -12,6 +12,7 @@ _SINGLE = {
     "timeout": ("SECONDS", "How long one answer may take."),
 }
 _REPEATED = {
+    "include": ("DIR", "Where the headers' includes are. May be repeated."),
     "family": ("NAME", "Only this family. May be repeated."),
     "schema": ("FILE", "A Python file with families of your own. May be repeated."),
     "vectors": ("PATH", "A vector file or folder, in place of the shipped ones. May be repeated."),

@@ -96,6 +96,7 @@ class Conformance:
             catalog=self._catalog,
             families=selection.families_of(self._catalog, self.cases),
             headers=self._path("headers", headers) if headers else None,
+            include_dirs=[self._path("include", folder) for folder in self._setting("include")],
             timeout_seconds=self._timeout_seconds,
         )
         self._config.add_cleanup(testee.close)

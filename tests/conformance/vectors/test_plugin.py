@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,19 @@ def test_an_unset_variable_does_not_drop_the_headers(run_pytest):
     done = run_pytest("--tilewire-testee=c", "--tilewire-headers=")
     assert done.returncode == pytest.ExitCode.USAGE_ERROR
     assert "--tilewire-headers is empty" in done.stderr
+
+
+def test_headers_find_their_includes(run_pytest, need, tmp_path):
+    need("cc")
+    own = Path(__file__).with_name("own")
+    (tmp_path / "headers").mkdir()
+    (tmp_path / "headers" / "dma.h").write_text(
+        "#include <limit.h>\n" + (own / "dma.h").read_text()
+    )
+    (tmp_path / "limit.h").write_text("\n")
+    options = ("testee=c", "headers=headers", "include=.", "family=dma", f"schema={own / 'dma.py'}")
+    done = run_pytest(*(f"--tilewire-{option}" for option in options), "-k", "verdict")
+    assert done.returncode == 0, done.stdout
 
 
 def test_one_test_a_case_beside_the_users_own(run_pytest, five, faulty, tmp_path):
