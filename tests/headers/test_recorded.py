@@ -20,7 +20,7 @@ SAMPLES = Path(__file__).parent / "samples"
 
 
 def test_the_schemas_agree_with_what_was_recorded_and_transcribed():
-    claims = header_claims(None, Catalog())
+    claims = header_claims(Catalog())
     assert exit_code(claim.status for claim in claims) == 0, [c.details for c in claims]
     assert [claim.evidence for claim in claims] == [Evidence.RECORDED] * 6 + [
         Evidence.TRANSCRIBED
@@ -32,7 +32,7 @@ def test_the_schemas_agree_with_what_was_recorded_and_transcribed():
 def test_that_needs_no_compiler():
     code = (
         "from tilewire.families import matmul; from tilewire_headers.claims import header_claims;"
-        "print(header_claims(None, [matmul.FAMILY])[1].status)"
+        "print(header_claims([matmul.FAMILY])[1].status)"
     )
     result = subprocess.run(
         [sys.executable, "-c", code], env={"PATH": ""}, capture_output=True, text=True

@@ -13,7 +13,7 @@ def headers_claims(request: Request, unseen: Sequence[str]) -> list[Claim]:
     skipped = [Claim("headers", name, Status.SKIPPED, Evidence.ASSUMED, summary) for name in unseen]
     real = _from_folder(request) if request.headers else []
     covered = {claim.subject.partition(": ")[0].rpartition("/")[2] for claim in real}
-    known = header_claims(None, request.chosen())
+    known = header_claims(request.chosen())
     return [*real, *skipped, *(c for c in known if c.subject.partition(": ")[0] not in covered)]
 
 
