@@ -124,3 +124,9 @@ def show_inputs(inputs: Mapping[str, int]) -> str:
     if len(shown) == len(inputs):
         return text or "no input"
     return f"{text} (all else 0)" if shown else "all inputs 0"
+
+
+def show_difference(before: set[str], after: set[str]) -> str:
+    """`has lost a and has gained b`."""
+    parts = (("lost", before - after), ("gained", after - before))
+    return " and ".join(f"has {verb} {', '.join(sorted(words))}" for verb, words in parts if words)

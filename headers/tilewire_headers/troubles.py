@@ -37,3 +37,15 @@ def arm_findings(arms: Iterable[Arm]) -> Iterator[Finding]:
     for arm in arms:
         message = f"no configuration reads the code under `{arm.directive}`; add one that does"
         yield Finding("unread-arm", arm.directive, Status.UNCHECKED, arm.place, message)
+
+
+def unskipped_findings(headers: Collection[CHeader]) -> Iterator[Finding]:
+    """Optional lines that every reading takes, and without which the header still compiles."""
+    first = next(iter(headers))
+    spans = [(d.place, d.tokens[-1].place) for d in first.unit.declarations]
+    for arm in first.arms:
+        if not arm.is_optional() or not all(arm.is_read(h.source.live_lines) for h in headers):
+            continue
+        if arm.undefines() or any(start < arm.place < end for start, end in spans):
+            message = f"no configuration skips the code under `{arm.directive}`; add one that does"
+            yield Finding("unread-arm", arm.directive, Status.UNCHECKED, arm.place, message)

@@ -59,6 +59,19 @@ def test_a_sound_header_is_proved_with_its_precondition_stated(tilewire):
         ),
         ((END, '_Static_assert(kBlitSize == 3, "moved");'), 1, [("assertion", "kBlitSize")]),
         ((END, "#ifdef LATER\n#define kBlitSize 9\n#endif"), 2, [("unread-arm", "#ifdef LATER")]),
+        (
+            ("return total /", "\n#ifndef __riscv\ntotal += 0;\n#endif\nreturn total /"),
+            2,
+            [("unread-arm", "#ifndef __riscv")],
+        ),
+        ((END, "static const int kBlitNew[] = {1};"), 1, [("constant-unbound", "kBlitNew")]),
+        ((END, "#define BLIT_DOOR ((int *)0x40)"), 0, [("macro-unbound", "BLIT_DOOR")]),
+        ((END, "#define uint32_t uint16_t"), 1, [("shadowed", "uint32_t")]),
+        (
+            ("enum { kBlitSource = 0 };", "#define kBlitSource 1 - 1"),
+            0,
+            [("unbracketed", "kBlitSource")],
+        ),
         ((END, "#if 0\n#define kBlitSize 9\n#endif"), 0, []),
         (
             (END, '#include "vendor.h"'),

@@ -51,7 +51,8 @@ def at(term, inputs, values):
 
 def agree(folder, source, tries):
     """Where a stored formula says defined, the sanitized C does not trap and gives its value."""
-    header = read_header(write(folder, PRELUDE + source), Options(flags=TRAPS))
+    flags = (*TRAPS, "-fno-sanitize=shift-base")  # a formula takes a signed `<<` to wrap
+    header = read_header(write(folder, PRELUDE + source), Options(flags=flags))
     behaviours = [lower(header, function) for function in header.functions.values()]
     program, draw, compared = (
         Program(header, [b.interface for b in behaviours]),

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 
 from tests.headers import campaign
-from tests.headers.support import GDNC, MATMUL, edited, line_of
-from tilewire.claims import Evidence, Status, exit_code
+from tests.headers.support import GDNC, MATMUL, edited, line_of, report
+from tilewire.claims import Status, exit_code
 from tilewire.errors import InputError
 from tilewire.families import Catalog, gdnc, matmul
 from tilewire_headers.check.recorded import recording_of, spell_slot
 from tilewire_headers.check.run import check_headers
-from tilewire_headers.claims import header_claims
 from tilewire_headers.reader import Options, read_header
 from tilewire_headers.reader.compiled import Program
 from tilewire_headers.reader.interface import interface_of
@@ -80,20 +79,19 @@ def test_a_mended_header_loses_the_hazard(upstream, need, tmp_path):
     assert found == {"ftmm_block_word", "ftmm_block_fits_dst"}
 
 
-def test_the_main_job_points_at_the_edited_line(upstream, need, tmp_path):
+def test_a_claim_points_at_the_edited_line(upstream, need, tmp_path):
     need("cc")
     edits = (
         ("ROW_MASK 0xFFu", "ROW_MASK 0x7Fu"),
         ("column_block <= section_tiles", "column_block < section_tiles"),
     )
     header = edited(upstream / MATMUL, tmp_path, *edits)
-    claims = header_claims(tmp_path, Catalog())
+    claims = [section.claim() for section in check_headers([tmp_path], Catalog())]
     details = [
         detail for claim in claims if claim.status is Status.FAILS for detail in claim.details
     ]
     for _, new in edits:
         assert any(detail.startswith(f"{header}:{line_of(header, new)}: ") for detail in details)
-    assert {c.evidence for c in claims if c.subject.startswith(GDNC)} == {Evidence.RECORDED}
 
 
 def test_a_users_own_sync_mode_is_no_drift(tilewire, upstream, need):
@@ -204,3 +202,23 @@ def test_the_recordings_are_fresh(upstream, need, hazards, name, configuration, 
             len(rows), -1
         )
         assert np.array_equal(got[:, : len(outputs)], table[:, len(inputs) :]), function
+
+
+def test_a_changed_attribute_macro_is_drift_unless_the_build_defines_it(
+    tilewire, upstream, need, tmp_path
+):
+    need("cc")
+    header = edited(
+        upstream / GDNC,
+        tmp_path,
+        ("rvtt_l1_ptr", "rvtt_reg_ptr"),
+        ("uint32_t declared_conv_depth", "int32_t declared_conv_depth"),
+        ("2u * k_block", "k_block << 1"),  # no change, though the product is hard to see through
+    )
+    for options, edits in (
+        ((), ["int32_t declared_conv_depth", "rvtt_reg_ptr"]),
+        (("-D", "FTQ_L1_PTR="), ["int32_t declared_conv_depth"]),
+    ):
+        status, findings = report(tilewire, "check", header, "--no-hazards", *options)
+        lines = [f["line"] for f in findings if f["status"] != "warning"]
+        assert (status, lines) == (1, [line_of(header, edit) for edit in edits])

@@ -30,6 +30,12 @@ class _Outcome:
     match: Match | None = None
     behaviour: Behaviour | None = None
     counterexample: Counterexample | None = None
+    unbounded: bool = False
+    """A loop or an index of it has no known bound, so running it may not end."""
+
+    @property
+    def can_run(self) -> bool:
+        return not self.fails and not self.unbounded
 
     @property
     def fails(self) -> bool:
@@ -89,7 +95,9 @@ class FunctionChecker:
                     function.place,
                     f"no input meets what {name} requires",
                 )
-            outcome.findings += filter(None, [proof.fault()])
+            if fault := proof.fault():
+                outcome.findings.append(fault)
+                outcome.unbounded = fault.status is Status.UNCHECKED
             if not outcome.fails:
                 outcome.counterexample = proof.counterexample()
             if not outcome.findings and not outcome.fails:
@@ -119,7 +127,7 @@ class FunctionChecker:
             if found := outcome.counterexample:
                 outcome.findings.append(replayed(program, found) if program else found.finding)
         if program:
-            sound = {name: m for name, m in matches.items() if not outcomes[name].fails}
+            sound = {name: m for name, m in matches.items() if outcomes[name].can_run}
             calls, findings = compare_compiled(program, sound)
             self.calls += calls
             for finding in findings:

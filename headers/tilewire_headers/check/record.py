@@ -15,6 +15,7 @@ from tilewire_headers.check.contracts import Contract, at_revision, contracts_of
 from tilewire_headers.check.execution import run_rows
 from tilewire_headers.check.reading import Reading, Tree, carry_out, plans
 from tilewire_headers.check.recorded import FORMAT, spell_slot
+from tilewire_headers.check.recorded_forms import member_bits, qualifiers_of
 from tilewire_headers.check.samples import sample
 from tilewire_headers.check.signature import Match, match
 from tilewire_headers.check.whole import constants_section, function_sections
@@ -47,11 +48,8 @@ def record(path: Path, contract: Contract) -> dict[str, Any]:
         "sha256": readings[0].header.sha256,
         "configurations": configurations,
         "calls": tables,
-        "members": {
-            f"{record.name}.{member.name}": member.size_bits
-            for record in readings[0].header.records.values()
-            for member in record.members.values()
-        },
+        "members": {name: bits for name, (bits, _) in member_bits(readings[0].header).items()},
+        "qualifiers": {n: sorted(q) for n, (q, _) in qualifiers_of(readings[0].header).items()},
         "lines": _lines(readings),
         "hazards": [
             {"function": f.name, "line": f.place.line, "message": f.message, "witness": f.facts}

@@ -47,6 +47,8 @@ class Recording(NamedTuple):
     hazards: list[Finding]
     members: dict[str, int]
     """The width in bits of each struct member."""
+    qualifiers: dict[str, list[str]]
+    """Of each function, and each macro that decorates declarations."""
 
 
 def read_recording(path: Path) -> Recording:
@@ -81,6 +83,7 @@ def read_recording(path: Path) -> Recording:
                 for h in content["hazards"]
             ],
             {member: int(bits) for member, bits in content["members"].items()},
+            {name: list(map(str, found)) for name, found in content.get("qualifiers", {}).items()},
         )
 
 

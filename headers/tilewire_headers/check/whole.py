@@ -1,31 +1,36 @@
 """A header that the schemas claim whole: nothing in it may differ, be missing or be unknown."""
 
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 
 from tilewire.claims import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.reading import Reading
 from tilewire_headers.check.recorded import (
-    Recording,
     constants_summary,
     hazards_summary,
     recording_of,
 )
+from tilewire_headers.check.recorded_forms import at_the_edit, form_findings
 from tilewire_headers.config import Config
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
-from tilewire_headers.reader.fingerprint import line_digests
-from tilewire_headers.reader.header import CHeader
-from tilewire_headers.troubles import arm_findings, missing_includes, problem_finding, unread_arms
+from tilewire_headers.reader.traits import UNBRACKETED, is_decoration, is_unbracketed
+from tilewire_headers.troubles import (
+    arm_findings,
+    missing_includes,
+    problem_finding,
+    unread_arms,
+    unskipped_findings,
+)
 
 
 def constants_section(readings: Sequence[Reading]) -> Section:
     """Its constants, and whatever in it could not be read."""
     findings = merge_configurations({r.label: _constant_findings(r) for r in readings})
-    findings += tuple(arm_findings(unread_arms([reading.header for reading in readings])))
+    headers = [reading.header for reading in readings]
+    findings += (*arm_findings(unread_arms(headers)), *unskipped_findings(headers))
     names = {name for reading in readings for name in reading.expected.constants}
-    equal = sorted(names - {finding.name for finding in findings})
+    equal = sorted(names - {f.name for f in findings if f.status is not Status.WARNING})
     summary = constants_summary(len(equal), len(names)) + _under(readings)
     return Section(
         f"{readings[0].header.name}: constants", Evidence.COMPILED, summary, findings, tuple(equal)
@@ -50,11 +55,14 @@ def function_sections(
     checker = FunctionChecker(config.timeout_seconds, hazards=search)
     findings = merge_configurations(
         {
-            label: [_at_the_edit(f, header, recording) for f in checker.check(header, expected)]
+            label: [at_the_edit(f, header, recording) for f in checker.check(header, expected)]
             for label, header, expected in readings
         }
     )
-    findings += merge_configurations({r.label: _narrowed(r.header, recording) for r in readings})
+    if recording:
+        findings += merge_configurations(
+            {r.label: form_findings(r.header, recording) for r in readings}
+        )
     proved = tuple(sorted(bound - {f.name for f in findings if f.status is not Status.HOLDS}))
     ran = (
         f"not run: {checker.not_run}"
@@ -92,8 +100,13 @@ def _constant_findings(reading: Reading) -> Iterator[Finding]:
             finding = finding._replace(place=header.macros[finding.name].place, message=message)
         yield finding
     for name, constant in constants.items():
-        if constant.place.file == header.name and name not in expected.constants:
+        if constant.place.file != header.name or name in header.guards:
+            continue
+        if name not in expected.constants:
             yield unbound(name, constant.value, constant.place)
+        elif constant.kind == "macro" and is_unbracketed(header.macros[name].expansion or ()):
+            message = f"{name} has {UNBRACKETED}, so an expression that uses it may split it"
+            yield Finding("unbracketed", name, Status.WARNING, constant.place, message)
 
 
 def _unbound_functions(reading: Reading, contract: Contract) -> Iterator[Finding]:
@@ -105,36 +118,22 @@ def _unbound_functions(reading: Reading, contract: Contract) -> Iterator[Finding
         if function.place.file == header.name and name not in helpers:
             message = f"{name} is not checked: no schema has a counterpart for it"
             yield Finding("function-unbound", name, status, function.place, message)
-    for name, macro in (
-        header.macros.items() if contract.complete and not contract.generated else ()
-    ):
-        if macro.place.file == header.name and macro.parameters and macro.body:
+    if contract.complete and not contract.generated:
+        yield from _unbound_others(reading, helpers)
+
+
+def _unbound_others(reading: Reading, used: set[str]) -> Iterator[Finding]:
+    """Macros and tables that hold numbers and are not integer constants."""
+    _, header, expected = reading
+    known = {*header.visible, *header.unevaluated, *header.variables, *expected.constants}
+    for name, macro in header.macros.items():
+        if macro.place.file != header.name or not macro.body or is_decoration(macro):
+            continue
+        numeric = any(text[0].isdigit() for text in macro.expansion or ())
+        if macro.parameters is not None or (numeric and name not in known):
             message = f"the macro {name} is checked only where a constant or a function uses it"
             yield Finding("macro-unbound", name, Status.WARNING, macro.place, message)
-
-
-def _narrowed(header: CHeader, recording: Recording | None) -> Iterator[Finding]:
-    """Members that hold less than they did, which changes code that fills the struct itself."""
-    for record in header.records.values() if recording else ():
-        for member in record.members.values():
-            name = f"{record.name}.{member.name}"
-            if recording and member.size_bits < (was := recording.members.get(name, 0)):
-                message = f"{name} has {member.size_bits} bits, and had {was} when it was recorded"
-                yield Finding("member-narrowed", name, Status.FAILS, member.place, message)
-
-
-def _at_the_edit(finding: Finding, header: CHeader, recording: Recording | None) -> Finding:
-    """Move a difference to the first line of its function that the recorded header lacks."""
-    if not recording or finding.rule != "function-differs" or finding.name not in recording.lines:
-        return finding
-    lines = line_digests(header.functions[finding.name].declaration)
-    edits = (
-        SequenceMatcher(None, known, [digest for _, digest in lines], autojunk=False).get_opcodes()
-        for known in recording.lines[finding.name]
-    )
-    starts = [[start for tag, _, _, start, _ in steps if tag != "equal"] for steps in edits]
-    fewest = min(starts, key=len)
-    if not fewest:
-        return finding
-    place = lines[min(fewest[0], len(lines) - 1)][0]
-    return finding._replace(place=place, related=() if place == finding.place else (finding.place,))
+    for name, (node, declaration) in header.scope.objects.items():
+        if declaration.place.file == header.name and node.init and name not in known | used:
+            message = f"{name} is not checked: no schema has it, and no proved function uses it"
+            yield Finding("constant-unbound", name, Status.FAILS, declaration.place, message)

@@ -72,7 +72,7 @@ def _write(header: str, lock_path: str, config: "Config") -> Section:
         locked = locked_configurations(read_lock(lock_path), config)
         configurations = configurations if is_configured(config) else locked
     version = read_version(header, configurations)
-    names = sorted({name for s in version.snapshots.values() for table in s[1:6] for name in table})
+    names = version.names()
     if not names:
         cause = f" ({version.troubles[0]})" if version.troubles else ""
         raise CannotCheckError(f"{version.name}: declares nothing to lock{cause}")

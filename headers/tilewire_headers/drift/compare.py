@@ -1,5 +1,6 @@
 """The changes between two versions of a header, each compatible, a rename or a wire break."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeVar
@@ -7,7 +8,16 @@ from typing import Any, Literal, TypeVar
 from tilewire.claims import Evidence, Status
 from tilewire_headers.drift.equivalence import equivalent, replay
 from tilewire_headers.drift.snapshot import Item, Layout, Routine, Snapshot, Version
-from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations, show
+from tilewire_headers.findings import (
+    Finding,
+    Place,
+    Section,
+    count,
+    merge_configurations,
+    show,
+    show_difference,
+)
+from tilewire_headers.reader.traits import WIDE
 
 Verdict = Literal["compatible", "rename", "wire break", "undecided"]
 T = TypeVar("T", Item, Layout, Routine)
@@ -39,14 +49,14 @@ def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> S
             message = f"the code under `{name}` changed, and no configuration reads it"
             place = now.place if now else Place(new.name)
             changes.append(_change("undecided", "unread-arm-changed", name, place, message))
-    checked = {name for s in new.snapshots.values() for table in s[1:6] for name in table}
+    checked = new.names()
     troubles = [*old.troubles, *new.troubles]
     if not checked and not changes:
         message = "it declares nothing to compare"
         troubles.append(Finding("empty", new.name, Status.UNCHECKED, Place(new.name), message))
     summary = f"{_tally(changes)} among {_contents(new)}"
     subject = f"{old.name} -> {new.name}"
-    return Section(subject, Evidence.PROVED, summary, (*changes, *troubles), tuple(sorted(checked)))
+    return Section(subject, Evidence.PROVED, summary, (*changes, *troubles), tuple(checked))
 
 
 def _change(
@@ -91,11 +101,29 @@ def _contents(version: Version) -> str:
 class _Comparison:
     def __init__(self, old: Snapshot, new: Snapshot, file: str, timeout_seconds: float) -> None:
         self.old, self.new, self.file, self.timeout_seconds = old, new, file, timeout_seconds
+        self.old_places = _places(old)
 
     def changes(self) -> Iterator[Finding]:
+        found = list(self._declarations())
+        yield from found
+        broken = {f.name.partition(".")[0] for f in found if f.status is not Status.WARNING}
+        renamed = {f.name: (f.facts or {}).get("was", f.name) for f in found}
+        for name, item in _places(self.new).items():
+            if name not in broken and (was := renamed.get(name, name)) in self.old_places:
+                yield from self._traits(was, name, item)
+
+    def _traits(self, was: str, name: str, place: Place) -> Iterator[Finding]:
+        before, after = set(self.old.traits.get(was, ())), set(self.new.traits.get(name, ()))
+        if before - after or after - before - {WIDE}:
+            message = f"{name} is the same in itself, but {show_difference(before, after)}"
+            yield _change("undecided", "trait-changed", name, place, message, self.old_places[was])
+
+    def _declarations(self) -> Iterator[Finding]:
         old, new = self.old, self.new
+        tags = _renames(old.layouts, new.layouts, _same_layout)
+        types = {n: t._replace(value=_retagged(str(t.value), tags)) for n, t in old.types.items()}
         yield from self._values("constant", old.constants, new.constants)
-        yield from self._values("type", old.types, new.types)
+        yield from self._values("type", types, new.types)
         yield from self._names("struct", old.layouts, new.layouts, _same_layout)
         for name in filter(old.layouts.__contains__, new.layouts):
             yield from self._layout(name, old.layouts[name], new.layouts[name])
@@ -174,6 +202,16 @@ class _Comparison:
             verdict: Verdict = "wire break" if outcome.verdict == "differs" else "undecided"
             message = f"{name} changed: {outcome.why}"
             yield _change(verdict, "function-changed", name, now.place, message, was.place)
+
+
+def _places(snapshot: Snapshot) -> dict[str, Place]:
+    tables = (snapshot.constants, snapshot.layouts, snapshot.routines, snapshot.others)
+    return {name: item.place for table in tables for name, item in table.items()}
+
+
+def _retagged(spelled: str, tags: Mapping[str, str]) -> str:
+    """A type, with the struct that it begins with under that struct's new name."""
+    return re.sub(r"^(?:struct|union) \w+", lambda match: tags.get(match[0], match[0]), spelled)
 
 
 def _renames(

@@ -8,12 +8,14 @@ from tilewire.errors import CannotCheckError
 from tilewire_headers.drift.formula import Meaning
 from tilewire_headers.drift.snapshot import Routine, Snapshot
 from tilewire_headers.findings import show_inputs, show_word
-from tilewire_headers.proof.behaviour import signature_of
+from tilewire_headers.proof.behaviour import signature_of, symbol
 from tilewire_headers.proof.integers import Number, convert
 from tilewire_headers.proof.logic import Term, all_of, any_of, negate
 from tilewire_headers.proof.solver import SolverTimeoutError, differ, find
 from tilewire_headers.reader.compiled import Program
 from tilewire_headers.reader.interface import RESULT, Slot, interface_of
+
+_NEVER_DEFINED = "the old one's behaviour is undefined on every input"
 
 
 class Outcome(NamedTuple):
@@ -34,9 +36,22 @@ def equivalent(old: Routine, new: Routine, *, timeout_seconds: float) -> Outcome
         return Outcome(
             "differs", f"it takes {len(new.parameters)} parameter(s), not {len(old.parameters)}"
         )
-    before, after = old.meaning(), new.meaning()
+    outcome = _compare(old, new, wide=False, timeout_seconds=timeout_seconds)
+    if outcome.verdict != "differs" and (old.wide_meaning or new.wide_meaning):
+        wide = _compare(old, new, wide=True, timeout_seconds=timeout_seconds)
+        if wide.verdict == "differs":
+            return Outcome("differs", f"with 64-bit arguments, {wide.why}")
+        outcome = wide if outcome.verdict == "equal" or outcome.why == _NEVER_DEFINED else outcome
+    if outcome.verdict == "equal" and (caveat := new.caveat or old.caveat):
+        return Outcome("undecided", f"its results are equal, but {caveat}")
+    return outcome
+
+
+def _compare(old: Routine, new: Routine, *, wide: bool, timeout_seconds: float) -> Outcome:
+    before, after = (((wide and r.wide_meaning) or r.meaning)() for r in (old, new))
     if isinstance(before, str) or isinstance(after, str):
         return Outcome("undecided", before if isinstance(before, str) else str(after))
+    before = _widened(before, after)
     aligned = _align(before, after)
     if aligned is None:
         return Outcome(
@@ -69,6 +84,36 @@ def replay(name: str, outcome: Outcome, old: Snapshot, new: Snapshot) -> Outcome
     return outcome._replace(why=outcome.why + " (replayed through the compiled C)" * replayed)
 
 
+def _widened(before: Meaning, after: Meaning) -> Meaning:
+    """The old meaning over each wider parameter, since a caller may pass what it used to cut."""
+    wider = {
+        slot: symbol(slot, number.type)
+        for slot, number in after.inputs.items()
+        if not slot.path and slot in before.inputs
+        if number.type.bits > before.inputs[slot].type.bits
+    }
+    moved = _given(before, wider)
+    return moved._replace(inputs=moved.inputs | wider)
+
+
+def _given(meaning: Meaning, values: dict[Slot, Number]) -> Meaning:
+    """A meaning with these values, converted as in a call, in place of its own unknowns."""
+    pairs = [
+        (number.term, convert(values[slot], number.type).term)
+        for slot, number in meaning.inputs.items()
+        if slot in values
+    ]
+
+    def moved(term: Term) -> Term:
+        return z3.substitute(term, *pairs) if pairs else term
+
+    inputs, outputs = (
+        {slot: Number(moved(n.term), n.type) for slot, n in table.items()}
+        for table in (meaning.inputs, meaning.outputs)
+    )
+    return Meaning(inputs, outputs, moved(meaning.undefined), moved(meaning.unmodelled))
+
+
 def _align(before: Meaning, after: Meaning) -> Meaning | None:
     """The new meaning over the old one's inputs, as an unchanged caller would supply them."""
     old_slots, new_slots = ([*m.inputs, *_returned(m)] for m in (before, after))
@@ -82,20 +127,7 @@ def _align(before: Meaning, after: Meaning) -> Meaning | None:
         return None
     if any(slot not in outputs and slot not in inputs for slot in before.outputs):
         return None
-    pairs = [
-        (number.term, convert(before.inputs[slot], number.type).term)
-        for slot, number in inputs.items()
-        if slot in before.inputs
-    ]
-
-    def moved(term: Term) -> Term:
-        return z3.substitute(term, *pairs) if pairs else term
-
-    inputs, outputs = (
-        {slot: Number(moved(n.term), n.type) for slot, n in table.items()}
-        for table in (inputs, outputs)
-    )
-    return Meaning(inputs, outputs, moved(after.undefined), moved(after.unmodelled))
+    return _given(after._replace(inputs=inputs, outputs=outputs), before.inputs)
 
 
 def _returned(meaning: Meaning) -> list[Slot]:
@@ -113,13 +145,15 @@ def _prove(
     def label(slot: Slot) -> str:
         return (*names, "the result")[slot.position] + slot.path
 
+    # What only the new one reaches, the old one left as it was.
+    initial = after.inputs | before.inputs
     compared = {
         slot: (
-            before.outputs.get(slot) or before.inputs[slot],
+            before.outputs.get(slot) or initial[slot],
             after.outputs.get(slot) or after.inputs[slot],
         )
         for slot in before.outputs | after.outputs
-        if slot in before.outputs or slot in before.inputs
+        if slot in before.outputs or slot in initial
     }
     beyond = any_of(before.unmodelled, after.unmodelled)
     wrong = any_of(after.undefined, *(differ(*pair) for pair in compared.values()))
@@ -129,6 +163,8 @@ def _prove(
     if example is None:
         if find(all_of(negate(before.undefined), beyond), timeout_seconds=timeout_seconds):
             return Outcome("undecided", "a loop or an index has no bound that tilewire can see")
+        if not find(negate(before.undefined), timeout_seconds=timeout_seconds):
+            return Outcome("undecided", _NEVER_DEFINED)
         return Outcome("equal")
     inputs = {slot: example[number] for slot, number in before.inputs.items()}
     given = show_inputs({label(slot): value for slot, value in inputs.items()})

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import z3
 
 from tilewire_headers.proof.behaviour import Behaviour, symbol
-from tilewire_headers.proof.integers import Number
-from tilewire_headers.proof.logic import Term, as_term, subterms
+from tilewire_headers.proof.integers import SIGNED_SHIFT, Number
+from tilewire_headers.proof.logic import Term, any_of, as_term, subterms
 from tilewire_headers.reader.interface import Slot
 from tilewire_headers.reader.types import Integer
 
@@ -47,7 +47,9 @@ class Meaning(NamedTuple):
 def meaning_of(behaviour: Behaviour) -> Meaning:
     """What a comparison needs of a behaviour."""
     changed = {s: n for s, n in behaviour.outputs.items() if n is not behaviour.inputs.get(s)}
-    undefined, unmodelled = (as_term(behaviour.when(kind)) for kind in ("undefined", "unmodelled"))
+    # Headers rely on `1 << 31`. Were it undefined, nothing would be compared where it occurs.
+    faults = (when for event, when in behaviour.faults("undefined") if event.what != SIGNED_SHIFT)
+    undefined, unmodelled = as_term(any_of(*faults)), as_term(behaviour.when("unmodelled"))
     return Meaning(behaviour.inputs, changed, undefined, unmodelled)
 
 

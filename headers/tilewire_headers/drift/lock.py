@@ -91,21 +91,23 @@ def _dump(snapshot: Snapshot) -> dict[str, Any]:
         },
         "functions": {name: _dump_routine(routine) for name, routine in snapshot.routines.items()},
         "others": _values(snapshot.others),
+        "traits": snapshot.traits,
     }
 
 
 def _dump_routine(routine: Routine) -> dict[str, Any]:
-    meaning = routine.meaning()
     return {
         "signature": routine.signature,
         "parameters": routine.parameters,
         "fingerprint": routine.fingerprint,
-        **(
-            {"unproved": meaning}
-            if isinstance(meaning, str)
-            else {"formula": dump_meaning(meaning)}
-        ),
+        **_dump_meaning(routine.meaning()),
+        **({"wide": _dump_meaning(routine.wide_meaning())} if routine.wide_meaning else {}),
+        **({"caveat": routine.caveat} if routine.caveat else {}),
     }
+
+
+def _dump_meaning(meaning: Meaning | str) -> dict[str, str]:
+    return {"unproved": meaning} if isinstance(meaning, str) else {"formula": dump_meaning(meaning)}
 
 
 def _load(part: Mapping[str, Any], place: Place) -> Snapshot:
@@ -126,10 +128,13 @@ def _load(part: Mapping[str, Any], place: Place) -> Snapshot:
                 _typed(routine["fingerprint"], str),
                 partial(_load_meaning, routine, place),
                 place,
+                partial(_load_meaning, dict(routine["wide"]), place) if "wide" in routine else None,
+                _typed(routine["caveat"], str) if "caveat" in routine else None,
             )
             for name, routine in part["functions"].items()
         },
         _items(part["others"], str, place),
+        {name: [_typed(w, str) for w in words] for name, words in part["traits"].items()},
     )
 
 

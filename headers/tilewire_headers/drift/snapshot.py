@@ -12,13 +12,22 @@ from tilewire_headers.reader.compiler import Options
 from tilewire_headers.reader.declarations import Declaration, UnsupportedError
 from tilewire_headers.reader.fingerprint import digest, fingerprint
 from tilewire_headers.reader.header import CHeader, read_header
+from tilewire_headers.reader.interface import RESULT
 from tilewire_headers.reader.preprocess import COMMAND_LINE, Macro, load
-from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.tokens import Token
+from tilewire_headers.reader.scope import Entity, Function
+from tilewire_headers.reader.tokens import Token, split
+from tilewire_headers.reader.traits import (
+    UNBRACKETED,
+    WIDE,
+    conditions,
+    is_decoration,
+    is_unbracketed,
+    prototype_qualifiers,
+    qualifiers,
+    unlike_a_function,
+)
 from tilewire_headers.reader.types import Array, CType, Integer, Record
 from tilewire_headers.troubles import missing_includes, problem_finding, unread_arms
-
-_LINKAGE = ("static", "inline", "extern", "__inline", "__inline__", "__attribute__")
 
 
 class Item(NamedTuple):
@@ -37,7 +46,7 @@ class Layout(NamedTuple):
 
 
 class Routine(NamedTuple):
-    """A function, or a function-like macro taken as a function of 32-bit unsigned integers."""
+    """A function, or a function-like macro taken as a function of unsigned integers."""
 
     signature: str
     parameters: tuple[str, ...]
@@ -45,6 +54,10 @@ class Routine(NamedTuple):
     meaning: Callable[[], Meaning | str]
     """Gives its meaning, or the reason why it has none that tilewire can prove."""
     place: Place
+    wide_meaning: Callable[[], Meaning | str] | None = None
+    """A macro's meaning for 64-bit arguments."""
+    caveat: str | None = None
+    """Why equal results would not show that two versions of it do the same."""
 
 
 class Snapshot(NamedTuple):
@@ -57,6 +70,8 @@ class Snapshot(NamedTuple):
     routines: dict[str, Routine]
     others: dict[str, Item]
     """Hashes of the rest: prototypes, variables, and macros that are not integers."""
+    traits: dict[str, list[str]]
+    """For each name that has any: what it means beyond its value, layout or results."""
     header: CHeader | None = None
 
 
@@ -69,6 +84,13 @@ class Version(NamedTuple):
     """Hashes of the code that no configuration reads, by its condition."""
     troubles: tuple[Finding, ...] = ()
 
+    def names(self) -> list[str]:
+        """All that it declares, under any configuration."""
+        tables = (
+            (s.constants, s.types, s.layouts, s.routines, s.others) for s in self.snapshots.values()
+        )
+        return sorted({name for group in tables for table in group for name in table})
+
 
 def read_version(
     path: PathLike, configurations: Mapping[str, Options], *, data: bytes | None = None
@@ -79,7 +101,7 @@ def read_version(
     unread: dict[str, Item] = {}
     for arm in unread_arms(headers.values()):
         earlier = unread.get(arm.directive, Item("", arm.place))
-        code = [str(earlier.value), *" ".join(arm.lines.values()).split()]
+        code = [str(earlier.value), *arm.outer, *split(" ".join(arm.lines.values()))]
         unread[arm.directive] = earlier._replace(value=digest(code))
     return Version(
         next(iter(headers.values())).name,
@@ -100,7 +122,9 @@ def _troubles(header: CHeader) -> Iterator[Finding]:
 def _snapshot(header: CHeader) -> Snapshot:
     scope = header.scope
     found = [
-        c for c in (header.variables | header.visible).values() if c.place.file != COMMAND_LINE
+        c
+        for c in (header.variables | header.visible).values()
+        if c.place.file != COMMAND_LINE and c.name not in header.guards
     ]
     constants = {c.name: Item(c.value, c.place) for c in sorted(found, key=lambda c: c.place)}
     types = {
@@ -116,21 +140,53 @@ def _snapshot(header: CHeader) -> Snapshot:
     }
     routines = {name: _routine(header, signature_of(header, name)) for name in header.functions}
     others = {
-        name: Item(
-            digest([str(scope.object_types.get(name)), *e.declaration.texts]), e.declaration.place
-        )
+        name: Item(digest([str(scope.object_types.get(name)), *_unnamed(e)]), e.declaration.place)
         for name, e in scope.objects.items()
         if header.is_project(e.declaration.place) and name not in constants and name not in routines
     }
     for name, macro in header.macros.items():
         text = macro.body.split() if macro.expansion is None else macro.expansion
-        if name in constants or not text or text[0] in _LINKAGE or macro.place.file == COMMAND_LINE:
+        if name in constants or name in header.guards or macro.place.file == COMMAND_LINE:
             continue
-        if macro.parameters is None:
+        if is_decoration(macro):
+            if found_qualifiers := qualifiers(text):
+                others[name] = Item(digest(sorted(found_qualifiers)), macro.place)
+        elif macro.parameters is None or not text:
             others[name] = Item(digest(text), macro.place)
         elif name not in routines:
-            routines[name] = _routine(header, _as_function(macro, list(text)), is_macro=True)
-    return Snapshot(header.options.defines, constants, types, layouts, routines, others, header)
+            routines[name] = _macro_routine(header, macro, list(text))
+    traits = {name: sorted(words) for name, words in _traits(header) if words}
+    return Snapshot(
+        header.options.defines, constants, types, layouts, routines, others, traits, header
+    )
+
+
+def _traits(header: CHeader) -> Iterator[tuple[str, set[str]]]:
+    for name, macro in header.macros.items():
+        yield name, conditions(header, macro.place)
+    for name, constant in (header.variables | header.visible).items():
+        words = conditions(header, constant.place)
+        if constant.type.bits > 32 and constant.place.file != COMMAND_LINE:
+            words.add(WIDE)
+        if constant.kind == "macro" and is_unbracketed(header.macros[name].expansion or ()):
+            words.add(UNBRACKETED)
+        yield name, words
+    for name, record in header.records.items():
+        places = [record.place, *(member.place for member in record.members.values())]
+        words = conditions(header, record.place, max(places))
+        words |= {f"volatile on {m.name}" for m in record.members.values() if m.volatile}
+        yield name, words | {f"an alignment of {record.alignment_bytes}"}
+    for name, function in header.functions.items():
+        declaration = function.declaration
+        words = conditions(header, declaration.place, declaration.tokens[-1].place)
+        yield name, words | prototype_qualifiers(declaration)
+
+
+def _unnamed(entity: Entity) -> list[str]:
+    """A declaration's tokens, less the names of a prototype's parameters."""
+    parameters = getattr(getattr(entity.node.type, "args", None), "params", ())
+    names = {getattr(parameter, "name", None) for parameter in parameters}
+    return [text for text in entity.declaration.texts if text not in names]
 
 
 def _members(record: Record, prefix: str, base_bits: int) -> Iterator[tuple[str, Item]]:
@@ -150,14 +206,30 @@ def _members(record: Record, prefix: str, base_bits: int) -> Iterator[tuple[str,
             yield path, Item(f"{inner}{lengths}{size} at {where}", member.place)
 
 
-def _routine(header: CHeader, function: Function, *, is_macro: bool = False) -> Routine:
-    names = tuple(function.parameters)
+def _routine(header: CHeader, function: Function) -> Routine:
+    meaning = cache(partial(_meaning, header, function))
+    found = meaning() if "volatile" in header.scope.reachable({function.name}) else ""
+    writes = not isinstance(found, str) and any(s.position != RESULT for s in found.outputs)
     return Routine(
-        f"macro of {len(names)}" if is_macro else function.signature,
-        header.macros[function.name].parameters or () if is_macro else names,
+        function.signature,
+        tuple(function.parameters),
         fingerprint(header, function.declaration),
-        cache(partial(_meaning, header, function)),
+        meaning,
         function.place,
+        caveat="the order and number of its volatile writes may not be" if writes else None,
+    )
+
+
+def _macro_routine(header: CHeader, macro: Macro, expansion: list[str]) -> Routine:
+    narrow, wide = (_as_function(macro, expansion, bits) for bits in (32, 64))
+    return Routine(
+        f"macro of {len(narrow.parameters)}",
+        macro.parameters or (),
+        fingerprint(header, narrow.declaration),
+        cache(partial(_meaning, header, narrow)),
+        macro.place,
+        cache(partial(_meaning, header, wide)),
+        unlike_a_function(macro),
     )
 
 
@@ -168,9 +240,9 @@ def _meaning(header: CHeader, function: Function) -> Meaning | str:
         return error.reason
 
 
-def _as_function(macro: Macro, expansion: list[str]) -> Function:
+def _as_function(macro: Macro, expansion: list[str], bits: int) -> Function:
     parameters: dict[str, CType] = {
-        f"tilewire_{n}": Integer(32) for n in range(len(macro.parameters or ()))
+        f"tilewire_{n}": Integer(bits) for n in range(len(macro.parameters or ()))
     }
     head = ["int", "tilewire_macro", "(", ")"]
     texts = [*head, "{", "return", "(", *expansion, ")", ";", "}"]

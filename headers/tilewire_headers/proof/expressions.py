@@ -38,6 +38,10 @@ class Expressions(Machine, ABC):
     def create(self, name: str, ctype: CType, initializer: Node) -> Location:
         """A new object with its initial value."""
 
+    @abstractmethod
+    def statements(self, block: Node) -> Value:
+        """Evaluate GNU's `({ ... })`."""
+
     def value(self, node: Node) -> Value:
         """Evaluate an expression."""
         self.place = place_of(node, self.place)
@@ -58,6 +62,8 @@ class Expressions(Machine, ABC):
                 return self._cast(self.type_of(node.to_type), self.value(node.expr))
             case c_ast.FuncCall(name=c_ast.ID()) if node.name.name not in self.names:
                 return self.call(node.name.name, node.args.exprs if node.args else [])
+            case c_ast.Compound():
+                return self.statements(node)
             case c_ast.ExprList():
                 return [self.value(item) for item in node.exprs][-1]
         return self.read(self.location(node))

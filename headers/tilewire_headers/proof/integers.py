@@ -14,6 +14,9 @@ EventKind = Literal["undefined", "wrap", "mask", "unmodelled"]
 Report = Callable[[EventKind, str, Callable[[], Condition], Term], None]
 """Told what may happen, a function that gives when, and the term that the operation makes."""
 
+SIGNED_SHIFT = "a signed left shift overflows"
+"""Undefined in C, though GCC and Clang define it to wrap."""
+
 _RING = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 _COMPARISONS = {
@@ -210,7 +213,7 @@ class Arithmetic:
         if ctype.signed:
             self.report(
                 "undefined",
-                "a signed left shift overflows",
+                SIGNED_SHIFT,
                 lambda: any_of(a < 0, term < 0, z3.LShR(term, n) != a),
                 term,
             )

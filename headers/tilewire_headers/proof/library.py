@@ -14,9 +14,16 @@ from tilewire_headers.proof.memory import Address, Location
 from tilewire_headers.reader.declarations import Node
 from tilewire_headers.reader.types import Array, Integer, Record, size_bits
 
+_STOPS = ("__assert_fail", "__assert_rtn", "abort", "__builtin_trap", "__builtin_unreachable")
+
 
 def _expect(machine: Expressions, arguments: list[Node]) -> Value:
     return convert(machine.number(arguments[0]), machine.scope.integer(["long"]))
+
+
+def _stop(name: str, machine: Expressions, _: list[Node]) -> Value:
+    machine.report("undefined", f"it reaches `{name}`", lambda: True)
+    return None
 
 
 def _swap(bits: int, machine: Expressions, arguments: list[Node]) -> Value:
@@ -72,6 +79,7 @@ def _memcpy(machine: Expressions, arguments: list[Node]) -> Value:
 
 LIBRARY: dict[str, Callable[[Expressions, list[Node]], Value]] = {
     "__builtin_expect": _expect,
+    **{name: partial(_stop, name) for name in _STOPS},
     "offsetof": _offsetof,
     "memset": _memset,
     "memcpy": _memcpy,

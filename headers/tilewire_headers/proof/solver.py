@@ -105,7 +105,7 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
 
     In each case of the conditions inside it, the products are expanded and made opaque.
     """
-    waiting = [formula]
+    waiting = [_shifts_as_products(formula)]
     while waiting:
         case = waiting.pop()
         expanded = z3.simplify(case, som=True, bv_sort_ac=True)
@@ -125,6 +125,17 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
                 settled = z3.substitute(settled, (test.arg(0), test.arg(1)))
             waiting.append(z3.simplify(z3.And(settled, test == value)))
     return True
+
+
+def _shifts_as_products(formula: Term) -> Term:
+    """The formula with `(a * b) << 1` as `a * b * 2`, in which the factors can be sorted."""
+    shifts = [
+        (term, term.arg(0) * z3.simplify(1 << term.arg(1)))
+        for term in subterms(formula)
+        if z3.is_app_of(term, z3.Z3_OP_BSHL) and z3.is_bv_value(term.arg(1))
+        if any(map(_is_nonlinear, subterms(term.arg(0))))
+    ]
+    return z3.substitute(formula, *shifts) if shifts else formula
 
 
 def _open_test(formula: Term) -> Term | None:

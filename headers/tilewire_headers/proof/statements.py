@@ -26,6 +26,10 @@ STATEMENT_LIMIT = 20_000
 
 # Attributes are dropped before parsing, which is sound only for those that change no value.
 _MEANINGFUL_ATTRIBUTES = {"mode", "vector_size", "ext_vector_type", "cleanup", "naked", "weak"}
+_STATEMENTS = (
+    *(c_ast.Compound, c_ast.Decl, c_ast.If, c_ast.Switch, c_ast.EmptyStatement),
+    *(c_ast.For, c_ast.While, c_ast.DoWhile, c_ast.StaticAssert),
+)
 _DEAD = State(False, {})
 
 
@@ -46,6 +50,7 @@ class Executor(Expressions):
         self.frames: list[_Frame] = []
         self.called: set[str] = set()
         self.steps = 0
+        self._open_expressions = 0
 
     def run(self, function: Function, arguments: list[Value]) -> Value:
         """Execute a function's body."""
@@ -85,6 +90,20 @@ class Executor(Expressions):
             raise self.unsupported(f"calling `{name}` with other than its declared parameters")
         return self.run(function, self.unordered([partial(self.value, a) for a in arguments]))
 
+    def statements(self, block: Node) -> Value:
+        if not self.frames or _jumps(block):
+            raise self.unsupported("a jump inside `({ })`")
+        *items, last = block.block_items or [None]
+        self._open_expressions += 1
+        with self.block():
+            for item in items:
+                self.execute(item)
+            is_statement = last is None or isinstance(last, _STATEMENTS)
+            self.execute(last if is_statement else None)
+            value = None if is_statement else self.value(last)
+        self._open_expressions -= 1
+        return value
+
     def global_object(self, name: str) -> Location:
         entity = self.scope.objects.get(name)
         if not entity or not entity.node.init or entity.node.quals != ["const"]:
@@ -107,7 +126,8 @@ class Executor(Expressions):
         self.place, self.steps = place_of(node, self.place), self.steps + 1
         if self.steps > STATEMENT_LIMIT:
             raise self.unsupported(f"running more than the limit of {STATEMENT_LIMIT:,} statements")
-        self.accesses = self.accesses if len(self.frames) > 1 else []
+        if len(self.frames) == 1 and not self._open_expressions:
+            self.accesses = []
         match node:
             case c_ast.Compound():
                 with self.block():
@@ -248,6 +268,10 @@ class Executor(Expressions):
     def _join(self, waiting: list[State]) -> None:
         """Resume the paths that jumped here."""
         self.state = reduce(lambda later, earlier: merge(earlier, later), waiting[::-1], self.state)
+
+
+def _jumps(node: Node) -> bool:
+    return isinstance(node, (c_ast.Return, c_ast.Break, c_ast.Continue)) or any(map(_jumps, node))
 
 
 def _defines_type(node: Node) -> bool:

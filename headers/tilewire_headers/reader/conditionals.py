@@ -16,10 +16,10 @@ _HARMLESS = re.compile(
     rf"""extern\s*"C"\s*\{{? | \}};?
       | \#\s*(?:error|warning)\b.* | \#\s*pragma\s+(?:once|(?:GCC|clang)\s+diagnostic|warning).*
       | \#\s*include\s*<c?(?:std\w+|limits|assert|inttypes|string)(?:\.h)?>
-      | (?:static_assert|_Static_assert)\b.*
+      | (?:static_assert|_Static_assert)\b(?:"[^"]*"|[^;"])*;?
       | \#\s*define\s+\w+\(.*\)\s+(?:static_assert|_Static_assert)\b.*
       | \#\s*define\s+\w+(?:\s+{_DECORATION}|\s+extern\s*"C"|\s+__attribute__\s*
-            \(\((?![^)]*(?:packed|aligned|mode))[\w, ]*\)\))+""",
+            \(\((?![^)]*(?:packed|aligned|mode|const|pure))[\w, ]*\)\))+""",
     re.VERBOSE,
 )
 
@@ -34,7 +34,29 @@ class Arm:
     """The macros that decide whether it is read, with those of the arms around and before it."""
     never: bool
     """It is switched off for good, as by `#if 0`."""
+    outer: tuple[str, ...] = ()
+    """The directives of the arms around it, less the include guard."""
     lines: dict[int, str] = field(default_factory=dict)
+    end: int = 0
+    """The line of its `#endif`, if it is the last arm of its conditional."""
+    guard: str | None = None
+    """The macro of the include guard, if that is what it is."""
+
+    def is_optional(self) -> bool:
+        """Whether a build may skip it and get nothing in its place. A default is no such arm."""
+        name = self.absent()
+        gives_default = not self.undefines() and bool(name and self.declares(name))
+        final = self.end and not self.directive.startswith("#else") and self.directive != "#if 1"
+        return bool(final) and self.matters() and not gives_default and not self.guard
+
+    def undefines(self) -> bool:
+        """Whether it holds an `#undef`."""
+        return any(re.match(r"#\s*undef\b", line) for line in self.lines.values())
+
+    def absent(self) -> str | None:
+        """The macro that it requires to be undefined, if that is all that it tests."""
+        match = re.fullmatch(r"#(?:ifndef |if ! ?defined[ (]*)(\w+)[ )]*", self.directive)
+        return match[1] if match else None
 
     def matters(self) -> bool:
         """Whether it holds more than linkage, diagnostics and standard includes."""
@@ -62,11 +84,13 @@ def arms_of(file: str, data: bytes) -> list[Arm]:
     """Every arm of every conditional in a file."""
     arms: list[Arm] = []
     stack: list[Arm] = []
-    for number, text in _logical_lines(data):
+    lines = list(_logical_lines(data))
+    for number, text in lines:
         match = _DIRECTIVE.match(text)
         keyword, rest = match.groups() if match else ("", "")
         if keyword == "endif":
-            stack = stack[:-1]
+            if stack:
+                stack.pop().end = number
         elif keyword.startswith(("if", "el")):
             before = stack.pop() if keyword.startswith("el") and stack else None
             tested = names_in(split(rest)) - {"defined"}
@@ -76,11 +100,25 @@ def arms_of(file: str, data: bytes) -> list[Arm]:
             directive = f"#{keyword} {rest}".strip()
             if keyword == "else" and before:
                 directive = f"#else of {before.directive}"
-            stack.append(Arm(Place(file, number), directive, tested, never))
+            outer = tuple(arm.directive for arm in stack)
+            stack.append(Arm(Place(file, number), directive, tested, never, outer))
             arms.append(stack[-1])
         elif stack:
             stack[-1].lines[number] = text
+    if arms and (guard := _guard(arms[0], lines)):
+        arms[0].guard = guard
+        for arm in arms:
+            arm.outer = arm.outer[1:]
     return arms
+
+
+def _guard(arm: Arm, lines: list[tuple[int, str]]) -> str | None:
+    """The macro by which an arm keeps a whole file from being read twice."""
+    code = [(number, text) for number, text in lines if not re.match(r"#\s*pragma", text)]
+    if len(code) <= 3 or (arm.place.line, arm.end) != (code[0][0], code[-1][0]):
+        return None
+    name = arm.absent()
+    return name if name and re.fullmatch(rf"#\s*define\s+{name}(?:\s+1)?", code[1][1]) else None
 
 
 def _logical_lines(data: bytes) -> Iterator[tuple[int, str]]:

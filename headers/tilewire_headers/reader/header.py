@@ -152,6 +152,11 @@ class CHeader:
         found = arms_of(self.name, self.source.data)
         return found + [arm for file in others for arm in arms_of(file, load(file))]
 
+    @cached_property
+    def guards(self) -> set[str]:
+        """The macros of include guards."""
+        return {arm.guard for arm in self.arms if arm.guard}
+
     def is_project(self, place: Place) -> bool:
         """Whether a place is outside the system's headers."""
         return place.file not in self.source.system_files
@@ -177,6 +182,7 @@ class CHeader:
             if token.text.startswith("#pragma scalar_storage_order"):
                 yield Problem("unreadable", "scalar_storage_order", token.place, "not supported")
         hidden = {m.name: m.place for r in self.records.values() for m in r.members.values()}
+        hidden |= {name: entity.declaration.place for name, entity in self.scope.typedefs.items()}
         hidden |= {name: f.place for name, f in self.functions.items()}
         hidden |= {name: c.place for name, c in (self.enumerators | self.variables).items()}
         for name in sorted(hidden.keys() & self.macros.keys()):

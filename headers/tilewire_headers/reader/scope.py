@@ -130,7 +130,11 @@ class Scope:
                 return self._measured(sample or (node.name and f"(*(enum {node.name} *)0)"))
             case c_ast.IdentifierType():
                 return self._named(node.names, sample)
-        return Opaque("function" if isinstance(node, c_ast.FuncDecl) else "unknown type")
+            case c_ast.FuncDecl():
+                listed = getattr(node.args, "params", ())
+                types = (self.resolve(p.type) if hasattr(p, "type") else "..." for p in listed)
+                return Opaque(f"{self.resolve(node.type)} ({', '.join(map(str, types))})")
+        return Opaque("unknown type")
 
     def _index(self, declaration: Declaration, is_system: bool) -> None:
         texts = declaration.texts
@@ -252,7 +256,7 @@ class Scope:
                 if isinstance(item.type, _RECORDS) and item.type.name is None:
                     complete &= self._lay_out(record, item.type, sample)
             elif member := self._member(item, sample, place_of(item, record.place)):
-                record.members[item.name] = member
+                record.members[item.name] = member._replace(volatile="volatile" in item.quals)
             else:
                 complete = False
         return complete

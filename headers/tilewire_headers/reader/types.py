@@ -71,6 +71,7 @@ class Member(NamedTuple):
     """Counted from the lowest bit of the first byte; on a big-endian target, from its highest."""
     size_bits: int
     place: Place
+    volatile: bool = False
 
 
 @dataclass(eq=False)

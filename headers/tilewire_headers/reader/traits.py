@@ -1,0 +1,110 @@
+"""What a declaration means beyond its value, its layout and its results.
+
+No proof sees these, so they are compared as words.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.preprocess import Macro
+from tilewire_headers.reader.tokens import ATTRIBUTE, split
+
+WIDE = "a 64-bit type"
+UNBRACKETED = "an operator outside brackets"
+
+_LINKAGE = frozenset(split("static inline extern __inline __inline__ __extension__"))
+_ADVISORY = frozenset(
+    split(
+        "always_inline noinline gnu_inline artificial flatten hot cold unused maybe_unused used "
+        "warn_unused_result deprecated fallthrough nonnull nothrow leaf"
+    )
+)
+_BINARY = frozenset(split("+ - * / % << >> & | ^ && || < <= > >= == != ? ,"))
+_WRITES = frozenset(split("= += -= *= /= %= <<= >>= &= |= ^= ++ --"))
+
+
+def qualifiers(texts: Sequence[str]) -> set[str]:
+    """`volatile`, and each attribute that is more than advice to the compiler."""
+    found = {"volatile" for text in texts if text.strip("_") == "volatile"}
+    for start, text in enumerate(texts):
+        if text in ATTRIBUTE:
+            found |= {
+                f"the attribute {name}{''.join(rest)}"
+                for first, *rest in _attributes(texts[start + 1 :])
+                if (name := first.strip("_")) not in _ADVISORY
+            }
+    return found
+
+
+def prototype_qualifiers(declaration: Declaration) -> set[str]:
+    """Those of a function's result and parameters, and of the function itself."""
+    return qualifiers(declaration.texts[: declaration.body_start])
+
+
+def is_decoration(macro: Macro) -> bool:
+    """Whether a macro is only linkage and attributes."""
+    outer = _outermost(macro.expansion or ())
+    return bool(outer) and all(
+        text in _LINKAGE | ATTRIBUTE or (text == "(" and before in ATTRIBUTE)
+        for before, text in pairwise(["", *outer])
+    )
+
+
+def is_unbracketed(texts: Sequence[str]) -> bool:
+    """Whether an operator next to a macro could take only a part of it."""
+    return any(text in _BINARY for text in _outermost(texts)[1:])
+
+
+def unlike_a_function(macro: Macro) -> str | None:
+    """Why a function-like macro may mean more than a function of its arguments' values."""
+    texts = macro.expansion or ()
+    names = {f"tilewire_{n}" for n in range(len(macro.parameters or ()))}
+    if is_unbracketed(texts):
+        return f"it has {UNBRACKETED}"
+    for (before, text), after in zip(pairwise(["", *texts]), [*texts[1:], ""], strict=False):
+        if text in names and not (before in ("(", "[", ",") and after in (")", "]", ",")):
+            return "it uses an argument without brackets"
+    if _WRITES.intersection(texts):
+        return "it assigns"
+    if "sizeof" in texts and names:
+        return "it may depend on an argument's type"
+    return None
+
+
+def conditions(header: CHeader, first: Place, last: Place | None = None) -> set[str]:
+    """The `#if`s with no `#else` around and among some lines, which another build may skip."""
+    return {
+        f"the condition `{arm.directive}`"
+        for arm in header.arms
+        if arm.place.file == first.file and arm.is_optional()
+        if arm.place.line < (last or first).line and first.line < arm.end
+    }
+
+
+def _outermost(texts: Sequence[str]) -> list[str]:
+    """The tokens outside brackets, with each group as its opening bracket."""
+    outer, depth = [], 0
+    for text in texts:
+        if depth == 0:
+            outer.append(text)
+        depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
+    return outer
+
+
+def _attributes(texts: Sequence[str]) -> Iterator[list[str]]:
+    """The tokens of each attribute in the `((a, b(c)))` with which `texts` begins."""
+    depth = 0
+    item: list[str] = []
+    for text in texts:
+        depth += (text == "(") - (text == ")")
+        if depth < 2 or (depth == 2 and text in ("(", ",")):
+            if item:
+                yield item
+            item = []
+        else:
+            item.append(text)
+        if depth <= 0:
+            return
