@@ -82,7 +82,10 @@ def carry_out(plan: Plan, path: str, data: bytes, contract: Contract, tree: Tree
             header = read_header(path, header.options.plus(Options(folders)), data=data)
         except CannotCheckError:
             break  # such as a file for another processor; it stays a missing include
-    _ = header.variables  # runs the compiler, which is best done here, in parallel
+    _ = (
+        header.scope,
+        header.variables,
+    )  # these run the compiler, which is best done here, in parallel
     return Reading(plan.label, header, _selected(plan, header, contract))
 
 

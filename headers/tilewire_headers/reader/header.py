@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from tilewire.errors import CannotCheckError
@@ -13,34 +12,17 @@ from tilewire_headers.findings import Place
 from tilewire_headers.reader.compiler import Options
 from tilewire_headers.reader.conditionals import Arm, arms_of
 from tilewire_headers.reader.declarations import split_declarations
-from tilewire_headers.reader.preprocess import Macro, Source, load, preprocess
+from tilewire_headers.reader.guesses import likely_name, may_be_integer, sign_of_cpp
+from tilewire_headers.reader.preprocess import Source, load, preprocess
 from tilewire_headers.reader.scope import Function, Scope
-from tilewire_headers.reader.tokens import bracket_fault, names_in, split
+from tilewire_headers.reader.tokens import names_in
 from tilewire_headers.reader.types import Integer, Record
 from tilewire_headers.reader.unit import Answer, Question, Unit
 
-_CPP = re.compile(
-    r'(?:^| )(?:namespace (?:\w+ )?\{|template <|class \w+|constexpr|using \w+|extern "C|::'
-    r"|\w+_cast <|(?:public|private) :|virtual|operator \W)|^enum struct"
-)
 _STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
 _STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")
 _HAS_NO_VALUE = re.compile("undeclared|incomplete|undefined|wider than|implicit decl")
 _ARITHMETIC = re.compile(r"(?:(?:\d+|0[xX][\da-fA-F]+)[uUlL]*\b|[-+*/%&|^~<>() ])+")
-_TYPE_WORDS = frozenset(
-    split(
-        "void char short int long float double signed unsigned _Bool struct union enum const "
-        "volatile sizeof _Alignof __alignof__ __typeof__ __typeof typeof __extension__ _Generic "
-        "default __signed__ __int128"
-    )
-)
-_DECORATIONS = frozenset(
-    split(
-        "static extern inline __inline __inline__ __attribute__ __declspec typedef register "
-        "restrict __restrict __restrict__ do if for while return asm __asm__ _Static_assert "
-        "_Noreturn _Alignas __LINE__ __COUNTER__ __FILE__ __DATE__ __TIME__ __func__"
-    )
-)
 
 
 class Constant(NamedTuple):
@@ -111,6 +93,10 @@ class CHeader:
     @cached_property
     def variables(self) -> dict[str, Constant]:
         """Its `const` integer variables, which serve as constants too."""
+        if not any(
+            d.body_start is None and {"const", "="} <= set(d.texts) for d in self.unit.declarations
+        ):
+            return {}  # which spares a run of the compiler
         found = {
             name: entity.declaration.place
             for name, entity in self.scope.objects.items()
@@ -166,7 +152,7 @@ class CHeader:
         for declaration, place, reason in self.unit.rejected:
             if self.is_project(declaration.place):
                 failed = re.search("static.assert(ion)? failed", reason)
-                name = _likely_name(declaration.texts)
+                name = likely_name(declaration.texts)
                 yield Problem("assertion" if failed else "unreadable", name, place, reason)
         for name, reason in self.unevaluated.items():
             yield Problem("unreadable", name, self.macros[name].place, reason)
@@ -177,7 +163,7 @@ class CHeader:
         """Everything that could not be read, and names that mean two things."""
         yield from self.constant_problems()
         for declaration, error in self.scope.unreadable.items():
-            yield Problem("unreadable", _likely_name(declaration.texts), error.place, error.reason)
+            yield Problem("unreadable", likely_name(declaration.texts), error.place, error.reason)
         for token in self.source.tokens:
             if token.text.startswith("#pragma scalar_storage_order"):
                 yield Problem("unreadable", "scalar_storage_order", token.place, "not supported")
@@ -205,11 +191,13 @@ class CHeader:
             for token in declaration.enumerators()
             if token.text in self._mentioned
         }
-        asked = {
-            name: Question(" ".join(macro.expansion or ()))
-            for name, macro in self.macros.items()
-            if self._may_be_integer(macro, declared)
-        }
+        asked = {}
+        for name, macro in self.macros.items():
+            verdict = may_be_integer(macro, declared)
+            if isinstance(verdict, str):
+                self.unevaluated[name] = verdict
+            elif verdict:
+                asked[name] = Question(" ".join(macro.expansion or ()))
         answers = self.unit.ask([*map(Question, listed), *asked.values()])
         self._refuse_cpp()
         for name, (place, _) in listed.items():
@@ -227,32 +215,11 @@ class CHeader:
             elif _HAS_NO_VALUE.search(answer) or _ARITHMETIC.fullmatch(question.text):
                 self.unevaluated[name] = answer
 
-    def _may_be_integer(self, macro: Macro, declared: set[str]) -> bool:
-        """Whether to ask the compiler, which reports an undeclared name only once a run."""
-        if macro.parameters is not None or not macro.body:
-            return False
-        if macro.expansion is None:
-            why = bracket_fault(split(macro.body)) or "the preprocessor could not expand it"
-            if "_Pragma" not in macro.body and not why.startswith("it "):  # not a mere fragment
-                self.unevaluated[macro.name] = why
-            return False
-        tokens, names = macro.expansion, names_in(macro.expansion)
-        if not tokens or tokens[0] == "{" or tokens[-1] == ";" or names & _DECORATIONS:
-            return False
-        if fault := bracket_fault(tokens):
-            self.unevaluated[macro.name] = fault
-            return False
-        unknown = {n for n in names - declared - _TYPE_WORDS if not n.startswith("__builtin_")}
-        if unknown:
-            self.unevaluated[macro.name] = f"{min(unknown)!r} is undeclared"
-        return not unknown and not _has_bare_comma(tokens)
-
     def _refuse_cpp(self) -> None:
         for declaration, _, _ in self.unit.rejected:
-            code = " ".join(t for t in declaration.texts if t[0] != '"' or t == '"C"')
-            if self.is_project(declaration.place) and (match := _CPP.search(code)):
+            if self.is_project(declaration.place) and (sign := sign_of_cpp(declaration.texts)):
                 raise CannotCheckError(
-                    f"{declaration.place}: `{match[0].strip()}` is C++, and only C is read; "
+                    f"{declaration.place}: `{sign}` is C++, and only C is read; "
                     "put it behind #ifdef __cplusplus"
                 )
 
@@ -300,31 +267,3 @@ def _constant(
     name: str, answer: Answer, kind: Literal["macro", "enumerator", "variable"], place: Place
 ) -> Constant:
     return Constant(name, answer.value, kind, place, Integer(answer.bits, answer.signed))
-
-
-def _has_bare_comma(tokens: tuple[str, ...]) -> bool:
-    depth = 0
-    for text in tokens:
-        depth += (text in "([{") - (text in ")]}")
-        if text == "," and depth == 0:
-            return True
-    return False
-
-
-def _likely_name(texts: list[str]) -> str:
-    """What a declaration that could not be parsed seems to declare."""
-    if "typedef" in texts[:2] and texts[-2:-1] and texts[-2].isidentifier():
-        return texts[-2]
-    if "_Static_assert" in texts[:2]:
-        return next(
-            (t for t in texts if t.isidentifier() and t not in _TYPE_WORDS | _DECORATIONS),
-            "assertion",
-        )
-    for text, following in pairwise(texts):
-        if (
-            text.isidentifier()
-            and following in "({=;[,}"
-            and text not in _TYPE_WORDS | _DECORATIONS
-        ):
-            return text
-    return texts[0]
