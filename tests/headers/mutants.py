@@ -188,6 +188,7 @@ class Subject:
         )
 
     def _splice(self, kind, name, label, text):
+        text = text.replace("volatile ", "volatile FTQ_L1_PTR ")  # taken out for the parser
         start, end = self._span(name)
         return Mutant(
             kind, self.path.name, label, "".join([*self.lines[:start], text, *self.lines[end:]])

@@ -93,3 +93,10 @@ def test_a_missing_include_is_named_and_costs_the_pass_only_if_a_constant_is_los
         result = tilewire("constants", path, "--format", "json")
         assert (result.exit_code, json.loads(result.stdout)) == (status, {"A": 1})
         assert "t.h:1: vendor.h was not found" in result.stderr
+
+
+def test_a_const_integer_is_a_constant(tilewire, need):
+    need("cc")
+    source = "#define A 1\nstatic const unsigned B = A + 2;\nstatic int not_const = 4;\n"
+    result = tilewire("constants", "-", "--format", "json", input=source)
+    assert json.loads(result.stdout) == {"A": 1, "B": 3}

@@ -36,7 +36,7 @@ def command(
     config: "Config",
     **_: object,
 ) -> None:
-    """Print the compiler's value of each integer macro and enumerator in HEADER.
+    """Print the compiler's value of each integer macro, enumerator and `const` in HEADER.
 
     Macros that are not integers are skipped. The exit status is 2 if a constant was lost to a
     missing include or to a declaration that does not compile.
@@ -44,11 +44,8 @@ def command(
     from tilewire_headers.reader import read_header
 
     read = read_header(header, _chosen(config, configuration))
-    constants = (
-        sorted(read.visible.values(), key=lambda c: c.place)
-        if included
-        else list(read.constants.values())
-    )
+    found = sorted((read.variables | read.visible).values(), key=lambda c: c.place)
+    constants = [constant for constant in found if included or constant.place.file == read.name]
     if output_format == "json":
         print_json({constant.name: constant.value for constant in constants})
     elif constants:
