@@ -46,6 +46,12 @@ CASES = {
     "wider": ("unsigned wider(unsigned char x) { return x; }", " char", "", BREAK),
     "top": ("unsigned top(unsigned x) { return x & (1 << 31); }", "31", "30", BREAK),
     "sign": ("unsigned sign(unsigned x) { return x & (1u << 31); }", "1u", "1", SAME),
+    "rest": (
+        "unsigned rest(unsigned a, unsigned b) { return a % b; }",
+        "a % b",
+        "a - a / b * b",
+        SAME,
+    ),
     "never": ("unsigned never(unsigned x) { return x >> 32; }", "32", "3", UNDECIDED),
     "more": ("void more(int a[2]) { a[0] = 1; }", "[2]) {", "[3]) { a[2] = 1;", BREAK),
     "bell": ("void bell(volatile int *a) { *a = 1; *a = 2; }", "*a = 1;", "", UNDECIDED),

@@ -8,8 +8,8 @@ import z3
 
 from tilewire.errors import CannotCheckError
 from tilewire_headers.proof.integers import Number, resize
-from tilewire_headers.proof.logic import Condition, Term, as_term, subterms
-from tilewire_headers.proof.skeleton import skeleton
+from tilewire_headers.proof.logic import Condition, Term, as_term
+from tilewire_headers.proof.products import as_products, opaque_products, open_test, skeleton
 
 DEFAULT_TIMEOUT_SECONDS = 20.0
 
@@ -17,20 +17,6 @@ DEFAULT_TIMEOUT_SECONDS = 20.0
 _FIRST_TRY_STEPS = 400_000
 _SHRINK_STEPS = 3_000_000
 _SHRINK_FAILURES = 3
-_NONLINEAR = {
-    getattr(z3, f"Z3_OP_{name}")
-    for name in (
-        "BMUL",
-        "BUDIV",
-        "BUREM",
-        "BSDIV",
-        "BSREM",
-        "BUDIV_I",
-        "BUREM_I",
-        "BSDIV_I",
-        "BSREM_I",
-    )
-}
 
 
 class SolverTimeoutError(CannotCheckError):
@@ -105,7 +91,7 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
 
     In each case of the conditions inside it, the products are expanded and made opaque.
     """
-    waiting = [_shifts_as_products(formula)]
+    waiting = [as_products(formula)]
     while waiting:
         case = waiting.pop()
         expanded = z3.simplify(case, som=True, bv_sort_ac=True)
@@ -113,10 +99,10 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
             continue
         if (left := deadline - time.monotonic()) <= 0:
             return False
-        shapes = (_opaque_products(shape) for shape in (case, expanded))
+        shapes = (opaque_products(shape) for shape in (case, expanded))
         if any(_ask(z3.SimpleSolver(), shape, left / 4)[0] == z3.unsat for shape in shapes):
             continue
-        test = _open_test(expanded)
+        test = open_test(expanded)
         if test is None:
             return False
         for value in (True, False):
@@ -125,58 +111,6 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
                 settled = z3.substitute(settled, (test.arg(0), test.arg(1)))
             waiting.append(z3.simplify(z3.And(settled, test == value)))
     return True
-
-
-def _shifts_as_products(formula: Term) -> Term:
-    """The formula with `(a * b) << 1` as `a * b * 2`, in which the factors can be sorted."""
-    shifts = [
-        (term, term.arg(0) * z3.simplify(1 << term.arg(1)))
-        for term in subterms(formula)
-        if z3.is_app_of(term, z3.Z3_OP_BSHL) and z3.is_bv_value(term.arg(1))
-        if any(map(_is_nonlinear, subterms(term.arg(0))))
-    ]
-    return z3.substitute(formula, *shifts) if shifts else formula
-
-
-def _open_test(formula: Term) -> Term | None:
-    """The innermost condition that picks a product, or an operand of one."""
-    holds_product: set[int] = set()
-    terms = subterms(formula)
-    for term in terms:
-        if _is_nonlinear(term) or any(child.get_id() in holds_product for child in term.children()):
-            holds_product.add(term.get_id())
-    holds_product.update(part.get_id() for part in subterms(*filter(_is_nonlinear, terms)))
-    choices = (t for t in terms if z3.is_bv(t) and z3.is_app_of(t, z3.Z3_OP_ITE))
-    return next((term.arg(0) for term in choices if term.get_id() in holds_product), None)
-
-
-def _is_nonlinear(term: Term) -> bool:
-    return (
-        term.decl().kind() in _NONLINEAR and sum(not z3.is_bv_value(c) for c in term.children()) > 1
-    )
-
-
-def _opaque_products(formula: Term) -> Term:
-    """The formula with each product and quotient of unknowns as an uninterpreted function.
-
-    This only forgets facts, so if the result has no example then neither has the formula.
-    """
-    new: dict[int, Term] = {}
-    facts: list[Term] = []
-    for term in subterms(formula):
-        operands = [new[child.get_id()] for child in term.children()]
-        kind = term.decl().kind()
-        if _is_nonlinear(term):
-            opaque = z3.Function(f"opaque{kind}", *[term.sort()] * 3)
-            result = operands[0]
-            for operand in operands[1:]:
-                if kind == z3.Z3_OP_BMUL:
-                    facts.append(opaque(result, operand) == opaque(operand, result))
-                result = opaque(result, operand)
-        else:
-            result = term.update(*operands) if operands else term
-        new[term.get_id()] = result
-    return z3.And(new[formula.get_id()], *facts)
 
 
 def _shrink(formula: Term, model: Any, unknowns: Sequence[Term]) -> Any:
