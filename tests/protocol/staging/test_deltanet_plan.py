@@ -5,7 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tilewire import InputError
-from tilewire.staging.deltanet.plan import Plan, Slice, Step, chunks, conv_steps, delta_steps, even_slices
+from tilewire.staging.deltanet.plan import (
+    Plan,
+    Slice,
+    Step,
+    chunks,
+    conv_steps,
+    delta_steps,
+    even_slices,
+)
 
 PLANS = st.builds(
     Plan,
@@ -66,9 +74,7 @@ def test_steps_cover_each_row_and_each_column_once(plan, rows, total):
             assert owned == list(range(total))
 
 
-@pytest.mark.parametrize(
-    "options", [{"decode_rows": 0}, {"slices": 0}, {"decode_rows": 17}]
-)
+@pytest.mark.parametrize("options", [{"decode_rows": 0}, {"slices": 0}, {"decode_rows": 17}])
 def test_a_bad_plan_names_its_option(options):
     with pytest.raises(InputError, match=f"{next(iter(options))} = .* is outside"):
         Plan(**options)
