@@ -1,5 +1,6 @@
 """`tilewire check`: prove headers against the schemas and against their locks."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -50,6 +51,8 @@ def command(
     PATHS are files or folders, in which headers are found by their file names. A header with a
     lock beside it is compared with that too.
     """
+    # Nothing here multiplies matrices, and BLAS's idle threads would spin against the compiler.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from tilewire_headers.check.run import check_headers
 
     if not (paths or config.paths or config.pairings):

@@ -1,5 +1,7 @@
 """The `tilewire` command: finds subcommands by entry point and imports only the one that runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -77,6 +79,9 @@ def main() -> None:
     # Leave by an exception, so that testees are stopped and half-written files are removed.
     for name in {"SIGTERM", "SIGHUP"} & set(signal.Signals.__members__):
         signal.signal(signal.Signals[name], _leave)
+    # Much of a short command is imports, whose objects the collector would scan again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         cli(sys.argv[1:], prog_name="tilewire", color=False if os.environ.get("NO_COLOR") else None)
     except _Signalled as signalled:

@@ -14,7 +14,7 @@ from tilewire.layout.fields import WORD_BYTES
 from tilewire.layout.variant import Variant
 
 # Enough blocks to hide the cost of a NumPy call, few enough for the temporaries to stay in cache.
-_CHUNK_BLOCKS = 8192
+_CHUNK_BLOCKS = 32768
 
 
 def as_words(label: str, buffer: Any, word_count: int) -> Array:

@@ -121,9 +121,9 @@ def test_awkward_names_work_and_every_input_has_a_result(awkward, need, name):
             assert int(answer.values["value"]) == meaning(a, b) & TOP, (formula, a, b)
 
 
-@pytest.mark.parametrize("name", ["descriptor", "matmul", "gdnc"])
+@pytest.mark.parametrize("name", ["descriptor", "matmul"])
 def test_check_proves_committed_headers(tilewire, need, root, name):
-    """The pinned families only: `tilewire check headers/include` takes over a minute for all."""
+    """Two stand for the rest here. CI proves them all, which takes about a minute."""
     need("cc")
     done = tilewire("check", root / "headers" / "include" / c_header_name(CATALOG[name]))
     assert done.exit_code == 0, done.stdout

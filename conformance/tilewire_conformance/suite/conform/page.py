@@ -184,7 +184,10 @@ def _faults(outcome: Outcome) -> Iterator[Markup]:
 
 
 def _layouts(families: Sequence[Family[Any]]) -> Iterator[Markup]:
-    swatch = '<svg class="layout" width="14" height="14"><rect class="{}" x="1" y="1" width="12" height="12" rx="2"/></svg>'
+    swatch = (
+        '<svg class="layout" width="14" height="14">'
+        '<rect class="{}" x="1" y="1" width="12" height="12" rx="2"/></svg>'
+    )
     keys = ([tag("span.key", Markup(swatch.format(k)), name), " "] for k, name in KINDS.items())
     yield tag("p", "One row a word, with bit 0 on the right. Point at a field for its meaning.")
     yield tag("p", keys)
