@@ -33,7 +33,7 @@ def _rms_norm(x: Array, gain: Array, eps: float) -> Array:
 
 
 def _sigmoid(x: Array) -> Array:
-    return (1 + np.tanh(x / 2)) / 2
+    return np.asarray((1 + np.tanh(x / 2)) / 2)
 
 
 def _silu(x: Array) -> Array:
