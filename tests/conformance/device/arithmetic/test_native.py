@@ -76,6 +76,7 @@ def test_ragged_blocks_on_threads_equal_the_model(kernel, monkeypatch, threads):
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("TILEWIRE_NATIVE", raising=False)
+    native._engine_from.cache_clear()  # another test in this process may have had the same CC
     return tmp_path / "cache/tilewire/kernels"
 
 
