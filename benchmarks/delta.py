@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.measure import NotMeasuredError, Row, against, side_by_side
 from tilewire.staging import Image
 from tilewire_conformance.models import Arrays, Models, open_device
-from tilewire_conformance.models.deltanet import delta_data
 from tilewire_conformance.models.inputs import checked_options
+from tilewire_conformance.ops.deltanet.cases import delta_data
 
 V_HEADS, K_HEADS, HEAD_SIZE = 32, 16, 128
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tilewire.claims import Claim, Evidence, Status
 from tilewire.errors import InputError, unknown_name
 from tilewire.files import display_name, reading
 from tilewire.formats.words import Bytes
+from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Buffer, Image
 from tilewire_conformance.device import Device
 from tilewire_conformance.models.comparison import Output, Tolerance, compare

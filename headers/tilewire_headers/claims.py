@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from tilewire.claims import Claim
+from tilewire.report import Claim
 from tilewire_headers.check.contracts import AnyFamily, at_revision, contracts_of
 from tilewire_headers.check.recorded import recorded_sections, recording_of
-from tilewire_headers.check.registry import Assignment, opcodes_among, registry_section
-from tilewire_headers.check.transcribed import schemas_section, transcription
 from tilewire_headers.findings import Section
+from tilewire_headers.foundry.registry import Assignment, opcodes_among, registry_section
+from tilewire_headers.foundry.transcribed import schemas_section, transcription
 
 
 def header_claims(families: Iterable[AnyFamily]) -> list[Claim]:

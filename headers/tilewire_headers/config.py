@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tilewire.claims import Evidence, Status
+from tilewire.report import Evidence, Status
 from tilewire.settings import Settings
 from tilewire_headers.findings import Finding, Place, Section, count
-from tilewire_headers.reader.compiler import Options
+from tilewire_headers.toolchain.compiler import Options
 
 DEFAULT = "default"
 
@@ -131,7 +131,7 @@ def _configurations(table: Settings, given: Options, database: str | None) -> di
     named = table.table("configurations")
     found = {name: _options(named.table(name).only(_COMPILE_KEYS)) for name in named.values}
     if database:
-        from tilewire_headers.reader.database import database_options
+        from tilewire_headers.toolchain.database import database_options
 
         found |= database_options(database)
     found = found or {DEFAULT: Options()}

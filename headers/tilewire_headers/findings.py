@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from tilewire.claims import Claim, Evidence, Status
+from tilewire.report import Claim, Evidence, Status
 
 RESULT_NAME = "result"
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import z3
 
-from tilewire.layout import expr as e
-from tilewire.layout.expr import WORD_BITS, WORD_MAX, Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr, Op
 
 
 def _product_fits(left: Any, right: Any) -> Any:

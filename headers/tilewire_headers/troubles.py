@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from tilewire.claims import Status
+from tilewire.report import Status
 from tilewire_headers.findings import Finding
 from tilewire_headers.reader.conditionals import Arm
 from tilewire_headers.reader.header import CHeader, Problem

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilewire.claims import Status
+from tilewire.report import Status
 from tilewire_conformance.models import Models, run_op
-from tilewire_conformance.suite.cases import case_jobs, run_case
-from tilewire_conformance.suite.faults import fault_jobs, run_fault
+from tilewire_conformance.models.case_jobs import case_jobs, run_case
+from tilewire_conformance.models.fault_jobs import fault_jobs, run_fault
 
 both = pytest.mark.parametrize("family", ["gemm", "block-scaled"])
 

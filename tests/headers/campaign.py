@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from tests.headers.mutants import NEEDLE, Subject
-from tilewire.claims import exit_code
 from tilewire.families import gdnc, matmul
+from tilewire.report import exit_code
 from tilewire_headers.check.contracts import contracts_of
 from tilewire_headers.check.run import check_headers
 from tilewire_headers.check.samples import sample

@@ -7,9 +7,9 @@ import pytest
 
 from tests.headers import campaign
 from tests.headers.support import GDNC, MATMUL, edited, line_of, report
-from tilewire.claims import Status, exit_code
 from tilewire.errors import InputError
 from tilewire.families import Catalog, gdnc, matmul
+from tilewire.report import Status, exit_code
 from tilewire_headers.check.recorded import recording_of, spell_slot
 from tilewire_headers.check.run import check_headers
 from tilewire_headers.reader import Options, read_header

@@ -8,7 +8,7 @@ import pytest
 from tests.headers.support import write
 from tilewire.errors import CannotCheckError, InputError
 from tilewire_headers.reader import Options, read_header
-from tilewire_headers.reader.database import database_options
+from tilewire_headers.toolchain.database import database_options
 
 
 @pytest.fixture(autouse=True)

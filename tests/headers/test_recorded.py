@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from tests.headers.support import GDNC, edited, named, report, write
-from tilewire.claims import Evidence, Status, exit_code
 from tilewire.families import Catalog, gdnc, matmul
 from tilewire.layout import Getter
+from tilewire.report import Evidence, Status, exit_code
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.recorded import read_recording, recorded_sections, recording_of
-from tilewire_headers.check.transcribed import read_transcription, schemas_section, transcription
 from tilewire_headers.claims import header_claims
+from tilewire_headers.foundry.transcribed import read_transcription, schemas_section, transcription
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 import pytest
 
 from tilewire import InputError
-from tilewire.claims import Claim, Evidence, Status, exit_code
 from tilewire.cli.junit import junit_xml
 from tilewire.files import read_json, write_text, writing
+from tilewire.report import Claim, Evidence, Status, exit_code
 from tilewire.settings import load_settings
 
 

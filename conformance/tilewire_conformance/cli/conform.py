@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tilewire.claims import Status
 from tilewire.cli.options import format_option, schema_files, schema_option, settings_option
 from tilewire.cli.output import plain, print_claims, print_json, progress
 from tilewire.errors import InputError
 from tilewire.files import write_text
+from tilewire.report import Status
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.options import (
     family_option,
@@ -22,10 +22,10 @@ from tilewire_conformance.cli.options import (
     refuse_idle_includes,
     shard_option,
 )
-from tilewire_conformance.suite.parallel import Shard
+from tilewire_conformance.conform.parallel import Shard
 
 if TYPE_CHECKING:
-    from tilewire_conformance.suite.conform.run import Outcome
+    from tilewire_conformance.conform.run import Outcome
 
 _EXAMPLES = """\b
 Examples:
@@ -71,10 +71,10 @@ def command(
 
     Without --headers, facts recorded from the real headers stand in, and no compiler is needed.
     """
-    from tilewire_conformance.suite.conform.request import Request
-    from tilewire_conformance.suite.conform.run import conform
+    from tilewire_conformance.conform.request import Request
+    from tilewire_conformance.conform.run import conform
     from tilewire_headers.config import load_config
-    from tilewire_headers.reader.compiler import Options
+    from tilewire_headers.toolchain.compiler import Options
 
     refuse_idle_includes(headers, include_dirs)
     if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
@@ -101,7 +101,7 @@ def command(
     else:
         _print_text(outcome, verbose=verbose)
     if report is not None:
-        from tilewire_conformance.suite.conform.page import report_page
+        from tilewire_conformance.conform.page import report_page
 
         write_text(report, report_page(outcome))
         click.echo(f"wrote {plain(report)}", err=True)
@@ -109,7 +109,7 @@ def command(
 
 
 def _print_text(outcome: "Outcome", *, verbose: bool) -> None:
-    from tilewire_conformance.suite.conform.summary import VERDICTS, caveats, short_rows, verdict
+    from tilewire_conformance.conform.summary import VERDICTS, caveats, short_rows, verdict
 
     rows = outcome.claims if verbose else short_rows(outcome)
     print_claims([row._replace(details=()) for row in rows])
@@ -127,7 +127,7 @@ def _print_text(outcome: "Outcome", *, verbose: bool) -> None:
 
 
 def _print_json(outcome: "Outcome") -> None:
-    from tilewire_conformance.suite.conform.summary import caveats
+    from tilewire_conformance.conform.summary import caveats
 
     request = outcome.request
     print_json(

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 import click
 
-from tilewire.claims import exit_code
 from tilewire.cli.junit import junit_xml
 from tilewire.cli.options import (
     complete_family,
@@ -19,6 +18,7 @@ from tilewire.cli.options import (
 )
 from tilewire.cli.output import plain, print_claims, print_json, progress
 from tilewire.errors import CannotCheckError, InputError
+from tilewire.report import exit_code
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.options import (
     headers_option,
@@ -29,8 +29,8 @@ from tilewire_conformance.cli.options import (
     shard_option,
     timeout_option,
 )
+from tilewire_conformance.conform.parallel import Lost, Shard, run_jobs
 from tilewire_conformance.precision import Precision
-from tilewire_conformance.suite.parallel import Lost, Shard, run_jobs
 
 _EXAMPLES = """\b
 Properties:

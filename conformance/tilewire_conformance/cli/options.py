@@ -6,7 +6,7 @@ import click
 
 from tilewire.cli.options import complete_family
 from tilewire.errors import InputError
-from tilewire_conformance.suite.parallel import Shard, available_cores
+from tilewire_conformance.conform.parallel import Shard, available_cores
 
 
 def _shard(_context: click.Context, _parameter: click.Parameter, text: str) -> Shard:

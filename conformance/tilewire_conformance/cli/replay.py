@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tilewire.claims import Claim, Status, exit_code
 from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain, print_claims, print_json
 from tilewire.errors import CannotCheckError
+from tilewire.report import Claim, Status, exit_code
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.device_options import (
     budget_option,

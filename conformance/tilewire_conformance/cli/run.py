@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tilewire.claims import Status
 from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain, print_json, print_table, styled_status
 from tilewire.errors import CannotCheckError
+from tilewire.report import Status
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.device_options import (
     budget_option,

@@ -2,10 +2,10 @@
 
 import click
 
-from tilewire.claims import exit_code
 from tilewire.cli.options import format_option
 from tilewire.cli.output import print_claims, print_json, print_table
 from tilewire.files import write_text
+from tilewire.report import exit_code
 from tilewire_conformance.precision import Precision
 
 _EXAMPLES = """\b

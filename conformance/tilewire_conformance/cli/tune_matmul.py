@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tilewire.claims import Status
 from tilewire.cli.options import format_option
 from tilewire.cli.output import plain, print_json, print_table, styled_status
 from tilewire.errors import CannotCheckError
+from tilewire.report import Status
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.cli.tune_shape import parse_shape
 

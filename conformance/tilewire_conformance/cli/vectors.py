@@ -19,7 +19,7 @@ from tilewire_conformance.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from tilewire_conformance.suite.vectors.report import Report
+    from tilewire_conformance.vectors.report import Report
 
 _EXAMPLES = """\b
 Examples:
@@ -94,8 +94,8 @@ def run(
     settings_path: str | None,
 ) -> None:
     """Run the vectors of every family, or those in each FILE or folder, through a testee."""
-    from tilewire_conformance.suite.vectors import Result, open_testee, run_cases, selection
-    from tilewire_conformance.suite.vectors.report import Report
+    from tilewire_conformance.vectors import Result, open_testee, run_cases, selection
+    from tilewire_conformance.vectors.report import Report
 
     refuse_idle_includes(headers, include_dirs)
     catalog = open_catalog(schemas, load_settings(settings_path))
@@ -130,8 +130,8 @@ def run(
 
 def _print(report: "Report", output_format: str) -> None:
     from tilewire.cli.junit import junit_xml
-    from tilewire_conformance.suite.vectors import Result
-    from tilewire_conformance.suite.vectors.report import failure_lines
+    from tilewire_conformance.vectors import Result
+    from tilewire_conformance.vectors.report import failure_lines
 
     if output_format == "json":
         print_json(report.to_json())
@@ -167,8 +167,8 @@ def list_cases(
     settings_path: str | None,
 ) -> None:
     """List cases: as a table, as a vector file (json), or as the lines that a testee reads."""
-    from tilewire_conformance.suite.testees import wire
-    from tilewire_conformance.suite.vectors import save_vectors, selection
+    from tilewire_conformance.testees import wire
+    from tilewire_conformance.vectors import save_vectors, selection
 
     catalog = open_catalog(schemas, load_settings(settings_path))
     cases = selection.load_suite(catalog, files=files, families=families)
@@ -210,8 +210,8 @@ def make(
     With --headers, whatever the real headers can answer is recorded from them. It exits 1, and
     writes nothing, if they disagree with the schema.
     """
-    from tilewire_conformance.suite.vectors import save_vectors
-    from tilewire_conformance.suite.vectors.make import made_files
+    from tilewire_conformance.vectors import save_vectors
+    from tilewire_conformance.vectors.make import made_files
 
     refuse_idle_includes(headers, include_dirs)
     catalog = open_catalog(schemas, load_settings(settings_path))

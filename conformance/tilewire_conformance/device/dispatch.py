@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tilewire.expr import nodes as e
 from tilewire.families import descriptor as descriptors
 from tilewire.families.opcodes import Opcode, meanings
 from tilewire.families.queue import ErrorCode
 from tilewire.layout import Family, Level, Problem
-from tilewire.layout import expr as e
 from tilewire.layout.rules import BlockExpression
 from tilewire.layout.variant import Variant
 from tilewire.staging.program import all_rules_of

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from tilewire.errors import SchemaError, unknown_name
+from tilewire.expr import nodes as e
 from tilewire.families.queue import ErrorCode
 from tilewire.layout import Family, Region
-from tilewire.layout import expr as e
 from tilewire.staging import Buffer
 from tilewire.tiles import TileFormat
 from tilewire_conformance.device.clocks import Clock

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
 
-from tilewire.claims import Evidence
 from tilewire.layout import Family, Level
+from tilewire.report import Evidence
 from tilewire.staging import Buffer, Image
 from tilewire.staging.image import Enqueue
 from tilewire_conformance import models
@@ -19,9 +19,9 @@ from tilewire_conformance.device import BudgetError, NotModelledError
 from tilewire_conformance.device.trace import Access
 from tilewire_conformance.fuzz.target import Failure, Tally, Target, hex_words
 from tilewire_conformance.strategies import Sample, Workload, workloads
-from tilewire_conformance.suite.testees import Testee
-from tilewire_conformance.suite.vectors import Case, Result, Source
-from tilewire_conformance.suite.vectors.cases import verdict_case
+from tilewire_conformance.testees import Testee
+from tilewire_conformance.vectors import Case, Result, Source
+from tilewire_conformance.vectors.cases import verdict_case
 from tilewire_conformance.witnesses.space import space_of
 
 _WRITES_OUTSIDE = Source(

@@ -8,22 +8,22 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilewire.claims import Claim, Evidence, Status
 from tilewire.errors import InputError, TilewireError
 from tilewire.layout import Family
+from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import save_image
+from tilewire_conformance.conform.parallel import Shard
 from tilewire_conformance.fuzz.bounds import InBounds
 from tilewire_conformance.fuzz.codec import Agrees
 from tilewire_conformance.fuzz.execution import Computes
 from tilewire_conformance.fuzz.search import search
 from tilewire_conformance.fuzz.target import Failure, Tally, Target
+from tilewire_conformance.models.case_jobs import models_for
 from tilewire_conformance.precision import Precision
-from tilewire_conformance.suite.cases import models_for
-from tilewire_conformance.suite.parallel import Shard
-from tilewire_conformance.suite.testees import Testee, open_testee
-from tilewire_conformance.suite.testees.process import TIMEOUT_SECONDS
-from tilewire_conformance.suite.testees.real import runnable_headers
-from tilewire_conformance.suite.vectors import save_vectors
+from tilewire_conformance.testees import Testee, open_testee
+from tilewire_conformance.testees.process import TIMEOUT_SECONDS
+from tilewire_conformance.testees.real import runnable_headers
+from tilewire_conformance.vectors import save_vectors
 from tilewire_headers.findings import count
 
 _SEEDS_IN_A_SHARD = 1_000_000

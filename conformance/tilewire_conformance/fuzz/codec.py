@@ -5,13 +5,13 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from tilewire.claims import Evidence
 from tilewire.layout import Family
+from tilewire.report import Evidence
 from tilewire_conformance.fuzz.target import Failure, Tally, Target, hex_words
 from tilewire_conformance.strategies import Sample, edge_bytes, rule_samples, valid_blocks
-from tilewire_conformance.suite.testees import Testee
-from tilewire_conformance.suite.vectors import Case, Result, cases_for
-from tilewire_conformance.suite.vectors.cases import rules_case, verdict_case
+from tilewire_conformance.testees import Testee
+from tilewire_conformance.vectors import Case, Result, cases_for
+from tilewire_conformance.vectors.cases import rules_case, verdict_case
 from tilewire_conformance.witnesses import turning_points
 from tilewire_conformance.witnesses.space import space_of
 

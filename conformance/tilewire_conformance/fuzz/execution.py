@@ -4,15 +4,15 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from tilewire.claims import Evidence
 from tilewire.layout import Family
+from tilewire.report import Evidence
 from tilewire_conformance import models
 from tilewire_conformance.fuzz.target import Failure, Tally, Target
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.strategies import Workload, workloads
-from tilewire_conformance.suite.testees import Testee
-from tilewire_conformance.suite.vectors import Case, Result
-from tilewire_conformance.suite.vectors.execution import execution_case
+from tilewire_conformance.testees import Testee
+from tilewire_conformance.vectors import Case, Result
+from tilewire_conformance.vectors.execution import execution_case
 
 
 class Computes(Target):

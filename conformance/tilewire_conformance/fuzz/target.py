@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
 
-from tilewire.claims import Evidence
 from tilewire.errors import CannotCheckError
 from tilewire.layout import Family
+from tilewire.report import Evidence
 from tilewire.staging import Image
-from tilewire_conformance.suite.testees import Testee
-from tilewire_conformance.suite.vectors import Case, Outcome, Result, run_case
+from tilewire_conformance.testees import Testee
+from tilewire_conformance.vectors import Case, Outcome, Result, run_case
 
 
 class Failure(NamedTuple):

@@ -42,7 +42,7 @@ class Fault:
     def __post_init__(self) -> None:
         if (self.patch is None) == (self.upload is None):
             raise SchemaError(f"fault {self.name} needs one of patch and upload")
-        if self.patch and "oracles" in self.patch[0].__name__.split("."):
+        if self.patch and {"oracle", "oracles"} & set(self.patch[0].__name__.split(".")):
             raise SchemaError(f"fault {self.name} patches an oracle, which proves nothing")
 
     @contextmanager

@@ -4,27 +4,27 @@ from collections.abc import Iterator
 from functools import cached_property
 from pkgutil import resolve_name
 
+from tilewire.catalog import Catalog
 from tilewire.errors import SchemaError, unknown_name
-from tilewire.families import Catalog
 from tilewire_conformance.device import Budget, Device, Kernel, NotModelledError
 from tilewire_conformance.models.model import Model, Op, OpSet
 from tilewire_conformance.precision import Precision
 
 _ENTRY_POINTS = "tilewire.models"
 _BUILT_IN = {
-    "matmul": "matmul:MODEL",
-    "gdnc": "gdnc:MODEL",
-    "gdn": "gdn:MODEL",
-    "eltwise": "eltwise:MODEL",
-    "reduce": "reduce:MODEL",
-    "embedding": "embedding:MODEL",
-    "kv-append": "kv_append:MODEL",
-    "rope": "rope:MODEL",
-    "topk": "topk:MODEL",
-    "sample": "sample:MODEL",
-    "attention": "attention:MODEL",
+    "matmul": "matmul",
+    "gdnc": "gdnc",
+    "gdn": "gdn",
+    "eltwise": "eltwise",
+    "reduce": "reduce",
+    "embedding": "embedding",
+    "kv-append": "kv_append",
+    "rope": "rope",
+    "topk": "topk",
+    "sample": "sample",
+    "attention": "attention",
 }
-_WORKLOADS = {"hybrid": "tilewire_conformance.hybrid.workload:WORKLOAD"}
+_WORKLOADS = {"hybrid": "tilewire_conformance.ops.hybrid.workload:WORKLOAD"}
 
 
 class Models:
@@ -50,7 +50,7 @@ class Models:
         if family in self.own:
             return self.own[family]
         if family in _BUILT_IN:
-            target = f"tilewire_conformance.models.{_BUILT_IN[family]}"
+            target = f"tilewire_conformance.ops.{_BUILT_IN[family]}.cases:MODEL"
         elif family in self._installed:
             target = self._installed[family]
         else:

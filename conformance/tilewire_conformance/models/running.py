@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tilewire.claims import Claim, Evidence, Status
 from tilewire.errors import SchemaError
+from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Image
 from tilewire_conformance.device import Budget, Device, Finding
 from tilewire_conformance.models.comparison import Comparison, compare

@@ -12,11 +12,11 @@ from tilewire.cli.options import open_catalog
 from tilewire.cli.output import plain
 from tilewire.errors import InputError, TilewireError
 from tilewire.settings import load_settings
-from tilewire_conformance.suite.testees import Testee, open_testee
-from tilewire_conformance.suite.testees.process import TIMEOUT_SECONDS
-from tilewire_conformance.suite.vectors import Case, Outcome, Result, run_case, selection
-from tilewire_conformance.suite.vectors.report import NOTHING_PASSED, failure_lines
-from tilewire_conformance.suite.vectors.runner import Patience, against_known
+from tilewire_conformance.testees import Testee, open_testee
+from tilewire_conformance.testees.process import TIMEOUT_SECONDS
+from tilewire_conformance.vectors import Case, Outcome, Result, run_case, selection
+from tilewire_conformance.vectors.report import NOTHING_PASSED, failure_lines
+from tilewire_conformance.vectors.runner import Patience, against_known
 
 _NODE = "tilewire"
 

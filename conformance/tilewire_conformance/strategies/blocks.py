@@ -12,10 +12,10 @@ from typing import Any
 
 from hypothesis import strategies as st
 
+from tilewire.catalog import Catalog
 from tilewire.errors import InputError, unknown_name
-from tilewire.families import Catalog
+from tilewire.expr.nodes import WORD_MAX
 from tilewire.layout import Family, Level
-from tilewire.layout.expr import WORD_MAX
 from tilewire_conformance.witnesses import (
     Sample,
     breaking_sample,

@@ -23,8 +23,8 @@ from tilewire.staging.deltanet import (
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.models import Models, open_device
 from tilewire_conformance.models.comparison import scaled_errors
-from tilewire_conformance.models.deltanet import FP32_LIMIT, conv_data, delta_data
-from tilewire_conformance.oracles import conv, delta
+from tilewire_conformance.ops.deltanet import oracle
+from tilewire_conformance.ops.deltanet.cases import FP32_LIMIT, conv_data, delta_data
 
 __all__ = ["SequenceMachine"]
 
@@ -102,7 +102,7 @@ class SequenceMachine(RuleBasedStateMachine):
             slices = _slices(self._columns, cuts, self._granule if step.decode else 1)
             is_batch = batch and step.decode and step.rows > 1 and _end(step) <= FACE_ROWS
             self._conv.stage(source, out=out, plan=[step._replace(slices=slices, batch=is_batch)])
-            y, window = conv.conv(x[: _end(step)], self._weight, self._window)
+            y, window = oracle.conv(x[: _end(step)], self._weight, self._window)
             self._compare(step, out, y, self._conv.state, window)
         self._window = window
         assert not self._device.findings, self._device.findings[0]
@@ -124,7 +124,7 @@ class SequenceMachine(RuleBasedStateMachine):
             sliced = step._replace(slices=_slices(v_heads, cuts, 1))
             self._delta.stage(source, arrays["decay"], arrays["beta"], out=out, plan=[sliced])
             so_far = {name: array[: _end(step)] for name, array in arrays.items()}
-            y, state = delta.delta(**so_far, state=self._state, scale=None)
+            y, state = oracle.delta(**so_far, state=self._state, scale=None)
             self._compare(step, out, y, self._delta.state, state)
         self._state = state
         assert not self._device.findings, self._device.findings[0]

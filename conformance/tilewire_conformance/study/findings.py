@@ -1,6 +1,6 @@
 """What the study claims. Each claim is measured afresh, and can fail."""
 
-from tilewire.claims import Claim, Evidence, Status
+from tilewire.report import Claim, Evidence, Status
 from tilewire_conformance.device.arithmetic import arithmetic_for
 from tilewire_conformance.study import measure
 from tilewire_conformance.study.data import FAST_DECAY, sequence

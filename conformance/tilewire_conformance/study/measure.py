@@ -5,8 +5,9 @@ import numpy as np
 from tilewire.formats.faces import pad_to_tiles
 from tilewire.staging import gates
 from tilewire_conformance.device.arithmetic import Arithmetic, Array
-from tilewire_conformance.device.compute import gdn, gdnc
-from tilewire_conformance.oracles import delta as oracle
+from tilewire_conformance.ops.deltanet import oracle
+from tilewire_conformance.ops.gdn import compute as gdn
+from tilewire_conformance.ops.gdnc import compute as gdnc
 from tilewire_conformance.study.data import Floats, Sequence
 
 

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tilewire.errors import InputError
+from tilewire.expr import nodes as e
 from tilewire.layout import Family
-from tilewire.layout import expr as e
 from tilewire.layout.builds import default_build
 from tilewire.layout.rules import Rule
 from tilewire.layout.variant import Variant

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from functools import lru_cache
 
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
 from tilewire.layout.family import with_build
 from tilewire_conformance.witnesses.space import Sample, Space
 

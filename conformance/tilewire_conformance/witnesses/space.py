@@ -5,11 +5,11 @@ from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple, get_args, get_type_hints
 
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_MAX, Op
+from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
-from tilewire.layout import expr as e
-from tilewire.layout.expr import WORD_MAX, Op
 from tilewire.layout.rules import Rule, context_value
-from tilewire.layout.source import define, python_source
 from tilewire.layout.variant import Variant
 
 _BUILD_NUMBERS = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128, 256, 1024, 0)

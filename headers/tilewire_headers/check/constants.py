@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from tilewire.claims import Status
 from tilewire.layout.binding import Constant
+from tilewire.report import Status
 from tilewire_headers.findings import Finding, Place, show
 
 

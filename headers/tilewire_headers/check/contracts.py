@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tilewire.claims import Evidence
 from tilewire.errors import SchemaError, unknown_name
+from tilewire.expr.nodes import WORD_MAX
 from tilewire.layout import Configuration, Family, Header
 from tilewire.layout.binding import Constant, header_constants, header_functions
-from tilewire.layout.expr import WORD_MAX
 from tilewire.layout.header import Counterpart
+from tilewire.report import Evidence
 
 AnyFamily = Family[Any]
 

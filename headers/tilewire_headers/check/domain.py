@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tilewire.layout import expr as e
-from tilewire.layout.expr import WORD_BITS, WORD_MAX, Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr, Op
 from tilewire.layout.header import Counterpart
 from tilewire_headers.findings import RESULT_NAME
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tilewire.claims import Status
-from tilewire.layout.arrays import Array
+from tilewire.expr.arrays import Array
+from tilewire.report import Status
 from tilewire_headers.check.proofs import Counterexample, difference
 from tilewire_headers.check.samples import results, sample
 from tilewire_headers.check.signature import Match

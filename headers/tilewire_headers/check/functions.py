@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from tilewire.claims import Status
 from tilewire.errors import CannotCheckError
+from tilewire.report import Status
 from tilewire_headers.check.contracts import Expected
 from tilewire_headers.check.domain import outputs_of
 from tilewire_headers.check.execution import compare_compiled, replayed

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from tilewire.claims import Evidence, Status
 from tilewire.errors import CannotCheckError
 from tilewire.layout.binding import Constant as Wanted
+from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import changed, missing, wire_value
 from tilewire_headers.check.reading import Reading
 from tilewire_headers.drift.pairs import unequal_pair

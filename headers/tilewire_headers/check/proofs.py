@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import z3
 
-from tilewire.claims import Status
-from tilewire.layout import expr as e
-from tilewire.layout.expr import WORD_BITS, Expr
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_BITS, Expr
+from tilewire.report import Status
 from tilewire_headers.check.domain import domain, outputs_of, preconditions, stated_domain
 from tilewire_headers.check.signature import Match
 from tilewire_headers.findings import Finding, show_inputs, show_word

@@ -7,10 +7,11 @@ from typing import Any
 import click
 import numpy as np
 
-from tilewire.claims import Status
+from tilewire.catalog import Catalog
+from tilewire.documents import write_document
 from tilewire.errors import CannotCheckError, TilewireError
-from tilewire.families import Catalog
-from tilewire.layout.expr import Expr
+from tilewire.expr.nodes import Expr
+from tilewire.report import Status
 from tilewire_headers.check.contracts import Contract, at_revision, contracts_of
 from tilewire_headers.check.execution import run_rows
 from tilewire_headers.check.reading import Reading, Tree, carry_out, plans
@@ -20,7 +21,6 @@ from tilewire_headers.check.samples import sample
 from tilewire_headers.check.signature import Match, match
 from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config
-from tilewire_headers.documents import write_document
 from tilewire_headers.reader.compiled import Program
 from tilewire_headers.reader.fingerprint import line_digests
 from tilewire_headers.reader.preprocess import load

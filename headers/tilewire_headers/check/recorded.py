@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilewire.claims import Evidence, Status
+from tilewire.documents import opening
 from tilewire.files import bundled, read_text
 from tilewire.layout.header import Counterpart
+from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
 from tilewire_headers.check.contracts import Contract, Expected
-from tilewire_headers.documents import opening
 from tilewire_headers.findings import (
     Finding,
     Place,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from tilewire.claims import Status
+from tilewire.report import Status
 from tilewire_headers.check.recorded import Recording
 from tilewire_headers.findings import Finding, Place, show_difference
 from tilewire_headers.reader.fingerprint import line_digests

@@ -6,9 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from tilewire.claims import Evidence, Status
 from tilewire.errors import CannotCheckError, InputError, unknown_name
 from tilewire.files import display_name, reading
+from tilewire.report import Evidence, Status
 from tilewire_headers.check.contracts import (
     AnyFamily,
     Contract,
@@ -19,14 +19,14 @@ from tilewire_headers.check.contracts import (
 )
 from tilewire_headers.check.partial import pairs_section, partial_section
 from tilewire_headers.check.reading import Plan, Reading, Tree, carry_out, identify, plans
-from tilewire_headers.check.registry import Assignment, opcodes_among, registry_section
-from tilewire_headers.check.transcribed import transcription
 from tilewire_headers.check.unique import unique_sections
 from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config, judge, stale_entries
 from tilewire_headers.drift import LOCK_SUFFIX
 from tilewire_headers.drift.pairs import check_pairing
 from tilewire_headers.findings import Finding, Place, Section
+from tilewire_headers.foundry.registry import Assignment, opcodes_among, registry_section
+from tilewire_headers.foundry.transcribed import transcription
 from tilewire_headers.reader import read_header
 from tilewire_headers.reader.header import Constant
 from tilewire_headers.reader.preprocess import load

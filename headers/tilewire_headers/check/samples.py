@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tilewire.layout import expr as e
-from tilewire.layout.arrays import Array, evaluate_arrays
-from tilewire.layout.expr import WORD_MAX, Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.arrays import Array, evaluate_arrays
+from tilewire.expr.nodes import WORD_MAX, Expr, Op
 from tilewire.layout.header import Counterpart
 from tilewire_headers.check.domain import domain, inputs_of, outputs_of
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tilewire.layout import expr as e
-from tilewire.layout.expr import WORD_BITS, WORD_MAX, Expr
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.check.domain import outputs_of
 from tilewire_headers.findings import RESULT_NAME

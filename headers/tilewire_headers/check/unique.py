@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from tilewire.claims import Evidence, Status
-from tilewire_headers.check.registry import Assignment, repeats
+from tilewire.report import Evidence, Status
 from tilewire_headers.config import Config
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.foundry.registry import Assignment, repeats
 from tilewire_headers.reader import CHeader, read_header
 from tilewire_headers.reader.preprocess import load
 from tilewire_headers.troubles import arm_findings, problem_finding, unread_arms

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tilewire.claims import Evidence, Status
+from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.reading import Reading

@@ -101,7 +101,7 @@ def command(old: str, new: str, output_format: str, require: str, **options: Any
 
 
 def _version(name: str, options: dict[str, Any]) -> "Family[Any]":
-    from tilewire.families import Catalog
+    from tilewire.catalog import Catalog
 
     path = Path(name)
     if path.suffix != ".py" and len(path.parts) == 1:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tilewire.claims import Evidence, Status, exit_code
 from tilewire.cli.output import plain
 from tilewire.errors import CannotCheckError, InputError
+from tilewire.report import Evidence, Status, exit_code
 from tilewire_headers.cli.options import compile_options, report_format, timeout_option
 from tilewire_headers.cli.report import finish
 from tilewire_headers.findings import Finding, Section, count

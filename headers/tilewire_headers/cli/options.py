@@ -56,7 +56,7 @@ def compile_options(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         from tilewire.settings import load_settings
         from tilewire_headers.config import load_config
-        from tilewire_headers.reader.compiler import Options
+        from tilewire_headers.toolchain.compiler import Options
 
         settings = load_settings(settings_path)
         config = load_config(settings, Options(include_dirs, defines, flags), compile_commands)

@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import click
 
-from tilewire.claims import Status, exit_code
 from tilewire.cli.junit import junit_xml
 from tilewire.cli.output import plain, print_json, print_table, styled_status
+from tilewire.report import Status, exit_code
 from tilewire_headers.findings import Finding, Place, Section
 
 _LEVELS = {Status.FAILS: "error", Status.UNCHECKED: "error", Status.WARNING: "warning"}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from tilewire.layout.expr import WORD_BITS
+from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.drafting.plan import name_parts
 
 Stem = tuple[str, ...]

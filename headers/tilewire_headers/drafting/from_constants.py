@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tilewire.layout.expr import WORD_BITS
+from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.drafting.bits import Bits, Stem, find_bits, is_single_bit
 from tilewire_headers.drafting.plan import DraftField, Plan, name_parts
 from tilewire_headers.drafting.words import OFFSET_MARKS, WORD_MARKS, Words, find_words

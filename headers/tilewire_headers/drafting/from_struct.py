@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tilewire.errors import InputError
-from tilewire.layout.expr import WORD_BITS
+from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.drafting.plan import MOST_WORDS, DraftField, Plan
 from tilewire_headers.reader.types import Array, CType, Integer, Record
 

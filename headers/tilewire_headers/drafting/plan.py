@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tilewire.layout.expr import WORD_BITS
+from tilewire.expr.nodes import WORD_BITS
 
 MOST_WORDS = 1024
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
-from tilewire.claims import Evidence, Status
+from tilewire.report import Evidence, Status
 from tilewire_headers.drift.equivalence import equivalent, replay
 from tilewire_headers.drift.snapshot import Item, Layout, Routine, Snapshot, Version
 from tilewire_headers.findings import (

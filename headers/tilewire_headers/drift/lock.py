@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tilewire.claims import Status
+from tilewire.documents import opening, write_document
 from tilewire.files import PathLike, display_name, read_text
+from tilewire.report import Status
 from tilewire_headers.config import DEFAULT, Config
-from tilewire_headers.documents import opening, write_document
 from tilewire_headers.drift.compare import compare_versions
 from tilewire_headers.drift.formula import Meaning, dump_meaning, load_meaning
 from tilewire_headers.drift.snapshot import Item, Layout, Routine, Snapshot, Version, read_version
 from tilewire_headers.findings import Place, Section
-from tilewire_headers.reader.compiler import Options
+from tilewire_headers.toolchain.compiler import Options
 
 FORMAT = "tilewire-lock"
 T = TypeVar("T")

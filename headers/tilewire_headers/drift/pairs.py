@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from tilewire.claims import Evidence, Status
 from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, read_json
+from tilewire.report import Evidence, Status
 from tilewire_headers.config import Pairing
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations, show
-from tilewire_headers.reader.compiler import Options
 from tilewire_headers.reader.header import CHeader, Constant, read_header
 from tilewire_headers.reader.preprocess import load
+from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.troubles import arm_findings, missing_includes, problem_finding, unread_arms
 
 

@@ -8,7 +8,6 @@ from tilewire.files import PathLike
 from tilewire_headers.drift.formula import Meaning, meaning_of
 from tilewire_headers.findings import Finding, Place, merge_configurations
 from tilewire_headers.proof.behaviour import lower, signature_of
-from tilewire_headers.reader.compiler import Options
 from tilewire_headers.reader.declarations import Declaration, UnsupportedError
 from tilewire_headers.reader.fingerprint import digest, fingerprint
 from tilewire_headers.reader.header import CHeader, read_header
@@ -27,6 +26,7 @@ from tilewire_headers.reader.traits import (
     unlike_a_function,
 )
 from tilewire_headers.reader.types import Array, CType, Integer, Record
+from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.troubles import missing_includes, problem_finding, unread_arms
 
 

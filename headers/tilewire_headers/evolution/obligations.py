@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
 from tilewire.layout import Level
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
 from tilewire.layout.fields import Slot
 from tilewire_headers.evolution.side import Side
 

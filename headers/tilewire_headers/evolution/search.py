@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tilewire.layout import expr as e
-from tilewire.layout.expr import WORD_BITS, Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_BITS, Expr, Op
 from tilewire_headers.evolution.obligations import Obligation
 from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.solver import SolverTimeoutError, find

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr
 from tilewire.layout import Family
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr
 from tilewire.layout.family import with_build
 from tilewire.layout.fields import Slot
 from tilewire.layout.formulas import Formula

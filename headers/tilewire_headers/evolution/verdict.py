@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from tilewire.errors import CannotCheckError
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr
 from tilewire.layout import Family
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr
 from tilewire.layout.rules import context_value
 from tilewire_headers.evolution.obligations import Obligation, on_consequences, on_fields
 from tilewire_headers.evolution.search import Compatibility, Search

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
 from tilewire.layout import Family, Header
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.generate.c import c_header_name, helpers_used
 from tilewire_headers.generate.expressions import C_HELPERS

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tilewire.expr import nodes as e
 from tilewire.layout import Family
-from tilewire.layout import expr as e
 from tilewire.layout.fields import Slot, by_word
 from tilewire_headers.generate.expressions import C_HELPERS, CPrinter
 from tilewire_headers.generate.plan import BlockPlan, Constant, Plan, Routine, plan_of

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tilewire.layout import expr as e
-from tilewire.layout.expr import WORD_BITS, WORD_MAX, Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr, Op
 from tilewire_headers.generate.text import Scope
 
 C_HELPERS = {

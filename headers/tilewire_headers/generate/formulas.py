@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr
+from tilewire.expr.tracing import Term, trace
 from tilewire.layout import Family, OnWords
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr
 from tilewire.layout.formulas import Formula, symbols
-from tilewire.layout.tracing import Term, trace
 from tilewire.layout.variant import Variant
 
 ARGUMENT = "argument."

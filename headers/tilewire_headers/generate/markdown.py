@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
 from tilewire_headers.generate.picture import printable
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]|(?<=^\d)[.)]")

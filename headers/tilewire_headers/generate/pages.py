@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import Any
 
-from tilewire.claims import Evidence
 from tilewire.errors import InputError
+from tilewire.expr import nodes as e
 from tilewire.families.opcodes import FIRST_EXTENSION, REGISTRY
 from tilewire.layout import Family, Header
-from tilewire.layout import expr as e
 from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Level, Rule
 from tilewire.layout.variant import Variant
+from tilewire.report import Evidence
 from tilewire_headers.check.recorded import recording_of
 from tilewire_headers.generate.markdown import code, formula, table, text
 from tilewire_headers.generate.picture import layout_svg

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterator, Sequence
 
-from tilewire.layout.expr import WORD_BITS
+from tilewire.expr.nodes import WORD_BITS
 from tilewire.layout.fields import Slot, by_word
 from tilewire.layout.variant import Variant
 

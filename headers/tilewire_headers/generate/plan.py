@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
 from tilewire.layout import Family
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
 from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Rule
 from tilewire.layout.variant import Variant

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tilewire.expr import nodes as e
 from tilewire.layout import Family
-from tilewire.layout import expr as e
 from tilewire.layout.fields import by_word
 from tilewire_headers.generate.c import field_comment, verdict_comment
 from tilewire_headers.generate.expressions import RustPrinter

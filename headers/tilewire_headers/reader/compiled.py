@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from tilewire.errors import CannotCheckError
-from tilewire_headers.reader.compiler import run_compiler, run_limited
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import RESULT, Interface, Slot
 from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record
 from tilewire_headers.reader.unit import render
+from tilewire_headers.toolchain.compiler import run_compiler, run_limited
 
 _MASK = (1 << 64) - 1
 

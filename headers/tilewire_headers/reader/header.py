@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 from tilewire.errors import CannotCheckError
 from tilewire.files import PathLike
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.compiler import Options
 from tilewire_headers.reader.conditionals import Arm, arms_of
 from tilewire_headers.reader.declarations import split_declarations
 from tilewire_headers.reader.guesses import likely_name, may_be_integer, sign_of_cpp
@@ -18,6 +17,7 @@ from tilewire_headers.reader.scope import Function, Scope
 from tilewire_headers.reader.tokens import names_in
 from tilewire_headers.reader.types import Integer, Record
 from tilewire_headers.reader.unit import Answer, Question, Unit
+from tilewire_headers.toolchain.compiler import Options
 
 _STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
 _STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")

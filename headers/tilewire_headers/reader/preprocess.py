@@ -12,8 +12,8 @@ from typing import NamedTuple
 from tilewire.errors import CannotCheckError, InputError
 from tilewire.files import PathLike, display_name, reading, text_encoding
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.compiler import OUTPUT_MIB, Options, run_compiler
 from tilewire_headers.reader.tokens import Token, bracket_fault, split
+from tilewire_headers.toolchain.compiler import OUTPUT_MIB, Options, run_compiler
 
 COMMAND_LINE = "<command line>"
 MISSING_INCLUDE_LIMIT = 64

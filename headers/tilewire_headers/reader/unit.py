@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from tilewire.errors import CannotCheckError
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.compiler import Options, run_compiler
 from tilewire_headers.reader.declarations import Declaration
 from tilewire_headers.reader.tokens import ASM, bracket_fault, split
+from tilewire_headers.toolchain.compiler import Options, run_compiler
 
 _MARK = 0x7E1D_93C6_5AF0_28B4
 _ERROR = re.compile(r"^.*unit\.i:(\d+):(?:\d+:)? (?:fatal )?error: (.*)", re.MULTILINE)

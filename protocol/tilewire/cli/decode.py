@@ -22,9 +22,9 @@ from tilewire.errors import InputError, unknown_name
 from tilewire.settings import load_settings
 
 if TYPE_CHECKING:
+    from tilewire.catalog import Catalog
     from tilewire.dumps import Dump, Hints
     from tilewire.explain.block import Explanation, Judge
-    from tilewire.families import Catalog
     from tilewire.layout import Family
 
 _EXAMPLES = """\b
@@ -139,8 +139,8 @@ def _opened(path: str, family: "Family[Any] | None", options: dict[str, Any]) ->
 
 
 def _decode_queue(catalog: "Catalog", path: str, options: dict[str, Any]) -> bool:
-    from tilewire.cli.decode_queue import report_queue
-    from tilewire.explain.ring import L1, Ring
+    from tilewire.foundry.decode_queue import report_queue
+    from tilewire.foundry.ring import L1, Ring
 
     try:
         base = None if options["base"] is None else int(options["base"], 0)
@@ -161,7 +161,7 @@ def _decode_queue(catalog: "Catalog", path: str, options: dict[str, Any]) -> boo
 def _judge(family: "Family[Any]", options: dict[str, Any]) -> "Judge":
     from tilewire.cli.encode_fields import descriptor_from
     from tilewire.explain.block import Judge
-    from tilewire.explain.programs import program_rule
+    from tilewire.foundry.programs import program_rule
 
     program = options["program"]
     return Judge(
@@ -176,7 +176,7 @@ def _decode_blocks(
     catalog: "Catalog", family: "Family[Any]", path: str, options: dict[str, Any]
 ) -> bool:
     from tilewire.cli.decode_blocks import Scan, print_records, print_text
-    from tilewire.explain.remarks import explain_with_remarks
+    from tilewire.foundry.remarks import explain_with_remarks
 
     judge, show, indices = _judge(family, options), options["show"], set(options["indices"])
     explain = partial(explain_with_remarks, judge, catalog=catalog, program=options["program"])

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from tilewire.claims import Claim, Status
+from tilewire.report import Claim, Status
 
 _ELEMENTS = {Status.FAILS: "failure", Status.UNCHECKED: "error", Status.SKIPPED: "skipped"}
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

@@ -9,7 +9,7 @@ import click
 from tilewire.settings import Settings
 
 if TYPE_CHECKING:
-    from tilewire.families import Catalog
+    from tilewire.catalog import Catalog
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,7 +48,7 @@ build_option = click.option(
 
 def complete_family(context: click.Context, _parameter: Any, start: str) -> list[str]:
     """Family names for the shell. Users' schemas are left out, as listing those would run them."""
-    from tilewire.families import Catalog
+    from tilewire.catalog import Catalog
 
     names = [*Catalog().names(), *["queue"] * (context.info_name == "decode")]
     return [name for name in names if name.startswith(start)]
@@ -62,6 +62,6 @@ def schema_files(schemas: Sequence[str], settings: Settings) -> tuple[str, ...]:
 
 def open_catalog(schemas: Sequence[str], settings: Settings) -> "Catalog":
     """The built-in and installed families, with those of `--schema` and of the settings."""
-    from tilewire.families import Catalog
+    from tilewire.catalog import Catalog
 
     return Catalog(schema_files(schemas, settings))

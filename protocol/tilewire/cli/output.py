@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from tilewire.claims import Claim, Status
+from tilewire.report import Claim, Status
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _STYLE_CODE = re.compile("\x1b\\[[0-9;]*m")

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tilewire.explain.block import Judge
-from tilewire.layout import expr as e
-from tilewire.layout.arrays import evaluate_arrays
+from tilewire.expr import nodes as e
+from tilewire.expr.arrays import evaluate_arrays
+from tilewire.expr.nodes import Expr
 from tilewire.layout.batch import as_words
-from tilewire.layout.expr import Expr
 from tilewire.layout.rules import context_value
 
 

@@ -3,6 +3,6 @@
 `Catalog` finds families by name, a user's own among them.
 """
 
-from tilewire.families.catalog import Catalog
+from tilewire.catalog import Catalog
 
 __all__ = ["Catalog"]

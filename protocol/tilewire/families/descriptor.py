@@ -4,11 +4,11 @@ from typing import Annotated, NamedTuple
 
 from construct import Int32ul
 
-from tilewire.claims import Evidence
 from tilewire.families import queue
 from tilewire.families.opcodes import FIRST_EXTENSION, REGISTRY, Opcode
 from tilewire.families.queue import L1_ALIGNMENT, L1_BYTES, L1_WRITABLE_BASE, ErrorCode
 from tilewire.layout import Family, Field, Header, Rules, effective, formula, no_wrap
+from tilewire.report import Evidence
 
 __all__ = [
     "FAMILY",

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from enum import IntEnum
 
-from tilewire.claims import Evidence
 from tilewire.families.queue import c_spelling
 from tilewire.layout import Header
 from tilewire.layout.fields import slots_of
+from tilewire.report import Evidence
 
 
 def transcribed(file_name: str, prefix: str, **constants: int) -> Header:

@@ -1,5 +1,6 @@
 """Declare a family: fields, rules and address arithmetic. Everything else is derived."""
 
+from tilewire.expr.tracing import known, no_wrap
 from tilewire.layout.family import Family
 from tilewire.layout.fields import Field
 from tilewire.layout.formulas import effective, formula
@@ -15,7 +16,6 @@ from tilewire.layout.header import (
 )
 from tilewire.layout.operands import Region, Span, operand
 from tilewire.layout.rules import Level, Problem, RefusedError, Rules
-from tilewire.layout.tracing import known, no_wrap
 
 __all__ = [
     "Configuration",

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tilewire.errors import InputError, unknown_name
-from tilewire.layout import expr as e
-from tilewire.layout.arrays import Array, evaluate_arrays, unsigned
-from tilewire.layout.expr import Expr
+from tilewire.expr import nodes as e
+from tilewire.expr.arrays import Array, evaluate_arrays, unsigned
+from tilewire.expr.nodes import Expr
 from tilewire.layout.fields import WORD_BYTES
 from tilewire.layout.variant import Variant
 

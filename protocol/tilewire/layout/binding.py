@@ -5,8 +5,9 @@ from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from tilewire.errors import SchemaError
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.tracing import Term, trace
 from tilewire.layout.family import Family, with_build
 from tilewire.layout.fields import Slot
 from tilewire.layout.formulas import Formula, symbols
@@ -23,7 +24,6 @@ from tilewire.layout.header import (
     Verdict,
 )
 from tilewire.layout.rules import Level
-from tilewire.layout.tracing import Term, trace
 from tilewire.layout.variant import Variant
 
 

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any, get_args, get_type_hints
 
 from tilewire.errors import InputError, unknown_name
-from tilewire.layout.expr import WORD_MAX
+from tilewire.expr.nodes import WORD_MAX
 from tilewire.layout.fields import checked
 
 

@@ -8,9 +8,9 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
-from tilewire.layout import expr as e
+from tilewire.expr import nodes as e
+from tilewire.expr.source import define, indented, python_source
 from tilewire.layout.fields import WORD_BYTES, Slot, by_word, is_bytewise
-from tilewire.layout.source import define, indented, python_source
 from tilewire.layout.variant import Variant
 
 _CODES = {8: "B", 16: "H", 32: "I"}

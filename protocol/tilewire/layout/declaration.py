@@ -5,8 +5,8 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from tilewire.errors import SchemaError
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
 from tilewire.layout.fields import Slot, by_word, slots_of
 from tilewire.layout.operands import Operand
 from tilewire.layout.rules import Rules

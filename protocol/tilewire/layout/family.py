@@ -6,11 +6,11 @@ from functools import cached_property, update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, Protocol, TypeVar
 
 from tilewire.errors import InputError, unknown_name
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr
 from tilewire.layout import declaration
-from tilewire.layout import expr as e
 from tilewire.layout.builds import parse_build
 from tilewire.layout.codec import compile_decoder, compile_encoder
-from tilewire.layout.expr import Expr
 from tilewire.layout.fields import WORD_BYTES, checked
 from tilewire.layout.header import Header
 from tilewire.layout.operands import Operand, Region
@@ -27,7 +27,7 @@ from tilewire.layout.rules import (
 from tilewire.layout.variant import Variant
 
 if TYPE_CHECKING:
-    from tilewire.layout.arrays import Array
+    from tilewire.expr.arrays import Array
 
 B = TypeVar("B", bound=tuple[int, ...])
 B_contra = TypeVar("B_contra", contravariant=True)

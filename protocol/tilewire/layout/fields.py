@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple, get_args, get_type_hints
 import construct
 
 from tilewire.errors import InputError, SchemaError
-from tilewire.layout import expr as e
-from tilewire.layout.expr import WORD_BITS, Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_BITS, Expr, Op
 
 WORD_BYTES = 4
 NAMED_TUPLE = "typing.NamedTuple (`from construct import *` hides it with another)"

@@ -17,14 +17,14 @@ from typing import (
 )
 
 from tilewire.errors import InputError, unknown_name
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr
+from tilewire.expr.source import define, python_source
+from tilewire.expr.tracing import Term, as_expr, require_traceable, trace
 from tilewire.layout.fields import checked, slots_of
-from tilewire.layout.source import define, python_source
-from tilewire.layout.tracing import Term, as_expr, require_traceable, trace
 
 if TYPE_CHECKING:
-    from tilewire.layout.arrays import Array
+    from tilewire.expr.arrays import Array
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=int)
@@ -127,7 +127,7 @@ class Formula(Generic[P, R]):
         """The same on NumPy arrays, which broadcast. A block's fields may be arrays too."""
         import numpy as np
 
-        from tilewire.layout.arrays import evaluate_arrays, unsigned
+        from tilewire.expr.arrays import evaluate_arrays, unsigned
 
         arguments = dict(zip(self.parameters, self._positional(args, kwargs), strict=True))
         root = self.expression([type(value) for value in arguments.values()])

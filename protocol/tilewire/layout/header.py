@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from tilewire.claims import Evidence
-from tilewire.layout.expr import TRUE, Expr
+from tilewire.expr.nodes import TRUE, Expr
+from tilewire.report import Evidence
 
 
 class Parameter(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from tilewire.expr.tracing import trace
 from tilewire.layout.rules import BlockExpression, call_in_context, judged_types
-from tilewire.layout.tracing import trace
 
 Access = Literal["read", "write", "update"]
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from tilewire.errors import InputError, SchemaError
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.tracing import require_traceable
 from tilewire.layout.fields import NAMED_TUPLE, slots_of
 from tilewire.layout.formulas import compile_expression, parameter_types, symbols
-from tilewire.layout.tracing import require_traceable
 
 F = TypeVar("F", bound=Callable[..., bool])
 PARAMETERS = ("block", "build", "descriptor")

@@ -5,13 +5,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from tilewire.errors import SchemaError
-from tilewire.layout import expr as e
-from tilewire.layout.expr import Expr, Op
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.tracing import as_expr, trace
 from tilewire.layout.fields import Slot, slots_of
 from tilewire.layout.formulas import effective_values, symbols
 from tilewire.layout.operands import Operand, TracedOperand, trace_operand
 from tilewire.layout.rules import Declaration, Level, Rule, call_in_context
-from tilewire.layout.tracing import as_expr, trace
 
 
 class Variant:

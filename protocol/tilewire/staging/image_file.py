@@ -10,8 +10,8 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
+from tilewire.catalog import Catalog
 from tilewire.errors import InputError, TilewireError
-from tilewire.families import Catalog
 from tilewire.families import descriptor as descriptors
 from tilewire.families.queue import COORDINATE_LIMIT
 from tilewire.files import PathLike, display_name, parse_json, reading, writing

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from tilewire.errors import CannotCheckError, InputError
+from tilewire.expr import nodes as e
 from tilewire.families.descriptor import Descriptor
 from tilewire.layout import Family, Problem
-from tilewire.layout import expr as e
 from tilewire.layout.rules import BlockExpression, context_value
 from tilewire.layout.variant import Variant
 from tilewire.tiles import TileFormat

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewire.errors import InputError
+from tilewire.expr.nodes import WORD_MAX
 from tilewire.families import sample
 from tilewire.families.selection import records
 from tilewire.families.selection.records import StateWord
-from tilewire.layout.expr import WORD_MAX
 from tilewire.staging.buffer import Buffer, Memory
 from tilewire.staging.image import Image
 from tilewire.staging.operands import pointing, require_within

@@ -19,7 +19,7 @@ from tilewire_conformance.block_scaled import schedule as op
 from tilewire_conformance.block_scaled.dispatch import DISPATCH_TABLE
 from tilewire_conformance.block_scaled.mfma import multiply_accumulate
 from tilewire_conformance.block_scaled.workgroup import lds_offset
-from tilewire_conformance.oracles import block_scaled as oracle
+from tilewire_conformance.ops.block_scaled import oracle
 
 GOLDEN = Path(__file__).parents[2] / "golden" / "block_scaled"
 SMALL = Kernel(BM=32, BN=64, BK_ELEMS=256, WN=32)

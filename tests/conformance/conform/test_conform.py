@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tilewire_conformance.suite.conform.jobs import UntestedJob, all_jobs
-from tilewire_conformance.suite.conform.request import Request, header_files
+from tilewire_conformance.conform.jobs import UntestedJob, all_jobs
+from tilewire_conformance.conform.request import Request, header_files
 
 MATMUL, GDNC = "resident_matmul_block_protocol.h", "resident_gdnc_protocol.h"
 HEADERS_ALONE = ("--shard", "1/100000")

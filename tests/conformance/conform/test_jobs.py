@@ -1,7 +1,7 @@
-from tilewire_conformance.suite.cases import CaseJob, case_jobs
-from tilewire_conformance.suite.conform.jobs import all_jobs
-from tilewire_conformance.suite.conform.request import Request, header_files
-from tilewire_conformance.suite.faults import FaultJob, fault_jobs
+from tilewire_conformance.conform.jobs import all_jobs
+from tilewire_conformance.conform.request import Request, header_files
+from tilewire_conformance.models.case_jobs import CaseJob, case_jobs
+from tilewire_conformance.models.fault_jobs import FaultJob, fault_jobs
 
 
 def test_the_main_job_runs_every_case_and_every_fault():

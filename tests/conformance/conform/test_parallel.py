@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tilewire.errors import InputError
-from tilewire_conformance.suite.parallel import Lost, Shard, run_jobs
+from tilewire_conformance.conform.parallel import Lost, Shard, run_jobs
 
 
 def work(job):

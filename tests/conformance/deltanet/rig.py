@@ -6,7 +6,7 @@ from tilewire.staging import BANKS, Image
 from tilewire.staging.deltanet import ConvLayer, DeltaLayer, read_strips, upload_strips
 from tilewire.staging.image import Enqueue
 from tilewire_conformance.models import edit_blocks, open_device
-from tilewire_conformance.models.deltanet import conv_data, delta_data
+from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
 
 BANKED = {"constants_at": BANKS[1], "state_at": BANKS[6]}
 

@@ -12,8 +12,8 @@ from tilewire.staging import BANKS, Image
 from tilewire.staging.deltanet import ConvLayer, DeltaLayer, Plan, Programs, Slice, Step
 from tilewire_conformance.device import NotModelledError
 from tilewire_conformance.models import open_device
-from tilewire_conformance.models.deltanet import conv_data, delta_data
-from tilewire_conformance.oracles import conv, delta
+from tilewire_conformance.ops.deltanet import oracle
+from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
 
 PRECISIONS = ["fp64", "fp32", "tf32", "tensix"]
 DECODE = Plan(decode=True)
@@ -55,7 +55,7 @@ def test_a_sub_chunk_writes_from_its_first_row_to_the_end_of_the_tile():
     later_rows = {name: array[16:] for name, array in rig.data.items() if name != "state"}
     assert rig.found == []
     assert (tile[:16] == 7).all()
-    assert error(tile[16:20], delta.delta(**later_rows, state=rig.data["state"])[0]) < 2e-6
+    assert error(tile[16:20], oracle.delta(**later_rows, state=rig.data["state"])[0]) < 2e-6
     assert (tile[20:] == 0).all()
 
 
@@ -106,9 +106,9 @@ def test_prefill_then_decode_for_every_length():
             (
                 mixed,
                 mixer,
-                conv.conv(signal["x"][: length + 3], signal["weight"], signal["window"]),
+                oracle.conv(signal["x"][: length + 3], signal["weight"], signal["window"]),
             ),
-            (y, rule, delta.delta(**so_far, state=heads["state"])),
+            (y, rule, oracle.delta(**so_far, state=heads["state"])),
         ):
             assert error(np.vstack([part.read(device) for part in parts]), outputs) < 2e-6, length
             assert error(layer.state.read(device), state) < 2e-6, length
@@ -126,8 +126,8 @@ def test_delta_reads_what_conv_wrote(positions):
     weight, gates = signal["weight"] / 8, (heads["decay"], heads["beta"])
     mixed = ConvLayer(image, weight).stage(image.upload("x", signal["x"], "fp32"))
     y = DeltaLayer(image, v_heads=2, k_heads=1, head_size=32).stage(mixed, *gates)
-    q, k, v = np.split(conv.conv(signal["x"], weight)[0].reshape(-1, 4, 32), [1, 2], axis=1)
-    assert error(y.read(open_device().run(image).check()), delta.delta(q, k, v, *gates)[0]) < 2e-6
+    q, k, v = np.split(oracle.conv(signal["x"], weight)[0].reshape(-1, 4, 32), [1, 2], axis=1)
+    assert error(y.read(open_device().run(image).check()), oracle.delta(q, k, v, *gates)[0]) < 2e-6
 
 
 @pytest.mark.parametrize("rows", [1, 4])
@@ -140,7 +140,7 @@ def test_kept_states_let_a_decode_go_back(rows):
     for count, kept in enumerate(rig.layer.kept, 1):
         so_far = {name: array[:count] for name, array in rig.data.items() if name != "state"}
         assert (
-            error(kept.read(rig.device), delta.delta(**so_far, state=rig.data["state"])[1]) < 2e-6
+            error(kept.read(rig.device), oracle.delta(**so_far, state=rig.data["state"])[1]) < 2e-6
         )
     last = rig.state
     rig.layer.state = rig.layer.kept[1]

@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 
 from tests.conformance.deltanet.rig import error
 from tilewire import InputError
-from tilewire.claims import Status
+from tilewire.report import Status
 from tilewire_conformance.models import Models, run_op
-from tilewire_conformance.models.deltanet import conv_data, delta_data
-from tilewire_conformance.models.gdnc import MODEL
-from tilewire_conformance.suite.cases import case_jobs, run_case
-from tilewire_conformance.suite.faults import fault_jobs, run_fault
+from tilewire_conformance.models.case_jobs import case_jobs, run_case
+from tilewire_conformance.models.fault_jobs import fault_jobs, run_fault
+from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
+from tilewire_conformance.ops.gdnc.cases import MODEL
 
 FAMILIES = ["gdnc", "gdn"]
 RNG = np.random.default_rng

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tilewire_conformance.models import gdn, gdnc
+from tilewire_conformance.ops.gdn import cases as gdn
+from tilewire_conformance.ops.gdnc import cases as gdnc
 from tilewire_conformance.strategies.sequence import SequenceMachine
 
 

@@ -8,12 +8,12 @@ import pytest
 from tilewire.families.rope import FAMILY as ROPE
 from tilewire.staging import rope
 from tilewire.staging.image import Enqueue, Write
-from tilewire_conformance.hybrid.weights import random_weights
 from tilewire_conformance.models import Fault, run_op
+from tilewire_conformance.models.case_jobs import case_jobs, run_case
+from tilewire_conformance.models.fault_jobs import fault_jobs, run_fault
 from tilewire_conformance.models.parts import with_fields
-from tilewire_conformance.oracles.hybrid import forward
-from tilewire_conformance.suite.cases import case_jobs, run_case
-from tilewire_conformance.suite.faults import fault_jobs, run_fault
+from tilewire_conformance.ops.hybrid.oracle import forward
+from tilewire_conformance.ops.hybrid.weights import random_weights
 
 PROMPT = list(range(100, 140))
 CASES, FAULTS = case_jobs(families=["hybrid"]), fault_jobs(families=["hybrid"])

@@ -14,7 +14,7 @@ from tilewire.staging import Image
 from tilewire_conformance.device import Device, NotModelledError
 from tilewire_conformance.models import Fault, Model, Models, Tolerance, edit_uploads, run_op
 from tilewire_conformance.models.comparison import scaled_errors
-from tilewire_conformance.oracles import matmul as matmul_oracle
+from tilewire_conformance.ops.matmul import oracle as matmul_oracle
 
 MODELS = Models(Catalog([user.__name__]))
 ONES = {"x": np.ones((2, 40, 40))}

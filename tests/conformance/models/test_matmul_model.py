@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tilewire_conformance.models import Fault, run_op
-from tilewire_conformance.models.matmul import OP, kernel
+from tilewire_conformance.models.case_jobs import case_jobs, run_case
+from tilewire_conformance.models.fault_jobs import fault_jobs, run_fault
+from tilewire_conformance.ops.matmul.cases import OP, kernel
 from tilewire_conformance.precision import Precision
-from tilewire_conformance.suite.cases import case_jobs, run_case
-from tilewire_conformance.suite.faults import fault_jobs, run_fault
 
 
 def name(job):

@@ -10,8 +10,8 @@ from tilewire.families.attention import FAMILY
 from tilewire.staging import Image, attention, kv_append, rope
 from tilewire_conformance.device import NotModelledError
 from tilewire_conformance.models import edit_uploads, run_op
-from tilewire_conformance.oracles import attention as oracle
-from tilewire_conformance.oracles.rope import rope as rope_oracle
+from tilewire_conformance.ops.attention import oracle
+from tilewire_conformance.ops.rope.oracle import rope as rope_oracle
 
 
 def heads(queries, length, group=4, head_dim=64):

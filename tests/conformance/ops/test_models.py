@@ -8,9 +8,9 @@ import pytest
 from tests.conformance.ops.bench import noise
 from tilewire import TilewireError
 from tilewire_conformance.models import Models, run_op
+from tilewire_conformance.models.case_jobs import case_jobs, run_case
+from tilewire_conformance.models.fault_jobs import fault_jobs, run_fault
 from tilewire_conformance.precision import Precision
-from tilewire_conformance.suite.cases import case_jobs, run_case
-from tilewire_conformance.suite.faults import fault_jobs, run_fault
 
 EXACT = ["embedding", "kv-append", "topk", "sample"]
 FAMILIES = ["eltwise", "reduce", "rope", "attention", *EXACT]

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 from tests.conformance.ops.bench import from_halfwords
-from tilewire_conformance.oracles import attention, eltwise, memory, reduce, rope, sample, topk
+from tilewire_conformance.ops.attention import oracle as attention
+from tilewire_conformance.ops.eltwise import oracle as eltwise
+from tilewire_conformance.ops.kv_append import oracle as memory
+from tilewire_conformance.ops.reduce import oracle as reduce
+from tilewire_conformance.ops.rope import oracle as rope
+from tilewire_conformance.ops.sample import oracle as sample
+from tilewire_conformance.ops.topk import oracle as topk
 
 
 def test_eltwise():

@@ -8,9 +8,9 @@ from tilewire import InputError
 from tilewire.families.sample import FAMILY as SAMPLE
 from tilewire.families.topk import FAMILY as TOPK
 from tilewire.staging import Image, embedding, sample, topk
-from tilewire_conformance.device.compute import selection
 from tilewire_conformance.models import run_op
-from tilewire_conformance.oracles import sample as oracle
+from tilewire_conformance.ops.sample import compute as selection
+from tilewire_conformance.ops.sample import oracle
 
 RISING = np.arange(256.0)[None]
 

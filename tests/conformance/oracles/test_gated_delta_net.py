@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tilewire_conformance.oracles.conv import conv
-from tilewire_conformance.oracles.delta import delta
-from tilewire_conformance.oracles.matmul import matmul
+from tilewire_conformance.ops.deltanet.oracle import conv, delta
+from tilewire_conformance.ops.matmul.oracle import matmul
 
 
 def on_the_first_axis(rows, decay, state=None):

@@ -3,15 +3,14 @@
 import numpy as np
 import pytest
 
-from tilewire_conformance.hybrid.op import LIMIT
-from tilewire_conformance.hybrid.weights import random_weights
-from tilewire_conformance.oracles.attention import attention
-from tilewire_conformance.oracles.conv import conv
-from tilewire_conformance.oracles.delta import delta
-from tilewire_conformance.oracles.eltwise import eltwise
-from tilewire_conformance.oracles.hybrid import forward
-from tilewire_conformance.oracles.reduce import reduce
-from tilewire_conformance.oracles.rope import rope
+from tilewire_conformance.ops.attention.oracle import attention
+from tilewire_conformance.ops.deltanet.oracle import conv, delta
+from tilewire_conformance.ops.eltwise.oracle import eltwise
+from tilewire_conformance.ops.hybrid.op import LIMIT
+from tilewire_conformance.ops.hybrid.oracle import forward
+from tilewire_conformance.ops.hybrid.weights import random_weights
+from tilewire_conformance.ops.reduce.oracle import reduce
+from tilewire_conformance.ops.rope.oracle import rope
 
 WEIGHTS = {name: values.astype(np.float64) for name, values in random_weights(3).items()}
 TEXT = np.random.default_rng(0).integers(0, 192, 12)

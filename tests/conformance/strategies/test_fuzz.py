@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilewire.families import gdnc
+from tilewire_conformance.conform.parallel import Shard
 from tilewire_conformance.fuzz import search
 from tilewire_conformance.fuzz.campaign import Campaign, divided
 from tilewire_conformance.models import Models
 from tilewire_conformance.strategies import workloads
-from tilewire_conformance.suite.parallel import Shard
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from construct import Int32ul
 
 from tilewire import InputError
 from tilewire.layout import Family, Field, Level, Rules
-from tilewire_conformance.suite.vectors.derive.rules import rule_cases
+from tilewire_conformance.vectors.derive.rules import rule_cases
 from tilewire_conformance.witnesses import rule_witnesses
 
 

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from tilewire.claims import Status
-from tilewire_conformance.device.compute import gdnc
+from tilewire.report import Status
+from tilewire_conformance.ops.gdnc import compute as gdnc
 from tilewire_conformance.study import measure, results
 from tilewire_conformance.study.data import sequence
 from tilewire_conformance.study.findings import findings

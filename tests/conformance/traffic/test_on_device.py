@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tilewire.tiles import TileFormat
 from tilewire_conformance import traffic
-from tilewire_conformance.device.kernels import matmul as kernel
 from tilewire_conformance.models import run_op
+from tilewire_conformance.ops.matmul import kernel
 from tilewire_conformance.traffic import confirm
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tilewire.families import Catalog
-from tilewire_conformance.suite.vectors import load_suite, save_vectors
+from tilewire_conformance.vectors import load_suite, save_vectors
 
 
 @pytest.fixture(scope="session")

@@ -9,9 +9,9 @@ import shutil
 import pytest
 
 from tests.conformance.vectors.toolchains import require
-from tilewire.claims import Evidence, Status
 from tilewire.families import gdnc, matmul
-from tilewire_conformance.suite.vectors import Result, open_testee, run_cases, vector_claims
+from tilewire.report import Evidence, Status
+from tilewire_conformance.vectors import Result, open_testee, run_cases, vector_claims
 
 GDNC, MATMUL = "resident_gdnc_protocol.h", "resident_matmul_block_protocol.h"
 PREDICATES = {

@@ -5,9 +5,9 @@ import struct
 import pytest
 
 from tests.families import CATALOG
-from tilewire_conformance.suite.vectors import Result, open_testee, run_case
-from tilewire_conformance.suite.vectors.execution import executions_of
-from tilewire_conformance.suite.vectors.memory import memory_differences
+from tilewire_conformance.vectors import Result, open_testee, run_case
+from tilewire_conformance.vectors.execution import executions_of
+from tilewire_conformance.vectors.memory import memory_differences
 
 
 def test_no_vector_passes_without_its_descriptors(shipped):

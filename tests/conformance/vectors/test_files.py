@@ -15,11 +15,11 @@ import jsonschema
 import pytest
 
 from tests.families import CATALOG, every_family
-from tilewire.claims import Evidence
+from tilewire.report import Evidence
 from tilewire_conformance.models import Models
-from tilewire_conformance.suite.testees.real import runnable_headers
-from tilewire_conformance.suite.vectors import load_vectors
-from tilewire_conformance.suite.vectors.selection import file_names, shipped_folder
+from tilewire_conformance.testees.real import runnable_headers
+from tilewire_conformance.vectors import load_vectors
+from tilewire_conformance.vectors.selection import file_names, shipped_folder
 from tilewire_headers.generate.formulas import computations
 
 STALE = "the vectors are stale: run `make generated HEADERS=dir`"

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tilewire_conformance.suite.vectors import runner
+from tilewire_conformance.vectors import runner
 
 
 @pytest.fixture

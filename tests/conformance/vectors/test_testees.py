@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.conformance.vectors.toolchains import require
-from tilewire.claims import Evidence, Status
 from tilewire.families import Catalog, gdnc
-from tilewire_conformance.suite.vectors import (
+from tilewire.report import Evidence, Status
+from tilewire_conformance.vectors import (
     Result,
     cases_for,
     open_testee,
@@ -108,7 +108,7 @@ def own():
     ids=["as-is", "bound", "encoder", "signed-overflow"],
 )
 def test_a_users_own_header(own, tmp_path, need, testee, before, after, message):
-    from tilewire_conformance.suite.vectors import load_suite
+    from tilewire_conformance.vectors import load_suite
 
     require(testee, need)
     catalog, family = own

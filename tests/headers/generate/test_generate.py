@@ -11,7 +11,7 @@ import pytest
 from tests.conformance.vectors.toolchains import require
 from tests.families import CATALOG
 from tilewire.families import Catalog
-from tilewire_conformance.suite.vectors import Result, load_suite, open_testee, run_cases
+from tilewire_conformance.vectors import Result, load_suite, open_testee, run_cases
 from tilewire_headers.generate import c_header_name, generated_header
 
 AWKWARD = Path(__file__).with_name("awkward_schema.py")

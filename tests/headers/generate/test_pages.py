@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.conformance.conform import toy
+from tilewire.expr import nodes as e
 from tilewire.families import Catalog
-from tilewire.layout import expr as e
 from tilewire_headers.generate.markdown import formula
 from tilewire_headers.generate.pages import doc_pages
 from tilewire_headers.generate.picture import layout_svg

@@ -10,8 +10,8 @@ import pytest
 
 from tests.families import every_family
 from tilewire import InputError
+from tilewire.expr import nodes as e
 from tilewire.layout import Level, RefusedError
-from tilewire.layout import expr as e
 from tilewire.layout.family import with_build
 from tilewire_conformance.witnesses import origin_sample
 from tilewire_conformance.witnesses.space import space_of

@@ -10,9 +10,9 @@ import z3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilewire.layout import expr as e
-from tilewire.layout.arrays import evaluate_arrays
-from tilewire.layout.expr import Op
+from tilewire.expr import nodes as e
+from tilewire.expr.arrays import evaluate_arrays
+from tilewire.expr.nodes import Op
 from tilewire.layout.formulas import compile_expression
 from tilewire_headers.terms import to_z3
 

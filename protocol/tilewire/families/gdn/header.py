@@ -1,6 +1,5 @@
 """The constants of resident_gdn_protocol.h that the schema binds. They are transcribed."""
 
-from tilewire.claims import Evidence
 from tilewire.families.gdn.addresses import BF16_TILE_BYTES
 from tilewire.families.gdn.build import DST_TILES, GATE_PAGES
 from tilewire.families.gdn.rules import MAX_ROWS
@@ -8,6 +7,7 @@ from tilewire.families.gdnc.addresses import WINDOW_ROW, Stream
 from tilewire.families.gdnc.blocks import Phase
 from tilewire.families.queue import BLOCK_BYTES, DRAM_ALIGNMENT, c_spelling
 from tilewire.layout import Header
+from tilewire.report import Evidence
 from tilewire.tiles import FACE_ROWS
 
 HEADER = Header(

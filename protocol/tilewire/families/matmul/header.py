@@ -1,6 +1,5 @@
 """What the matmul headers must contain."""
 
-from tilewire.claims import Evidence
 from tilewire.families.matmul.blocks import Cooperation
 from tilewire.families.matmul.build import (
     FULL_DST_TILES,
@@ -12,6 +11,7 @@ from tilewire.families.matmul.build import (
 from tilewire.families.matmul.rules import fits_dst, fits_section
 from tilewire.families.queue import BLOCK_BYTES
 from tilewire.layout import Configuration, Getter, Header, Packer
+from tilewire.report import Evidence
 
 _SYNC = "FT_TT_MATMUL_DST_SYNC"
 _SECTION = "FT_TT_MATMUL_DST_SECTION_TILES"

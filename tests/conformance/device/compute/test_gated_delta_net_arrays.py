@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tilewire.staging import gates
 from tilewire_conformance.device.arithmetic import Precision, arithmetic_for
-from tilewire_conformance.device.compute import gdn, gdnc
-from tilewire_conformance.oracles.conv import conv as conv_oracle
-from tilewire_conformance.oracles.delta import delta as delta_oracle
+from tilewire_conformance.ops.deltanet.oracle import conv as conv_oracle
+from tilewire_conformance.ops.deltanet.oracle import delta as delta_oracle
+from tilewire_conformance.ops.gdn import compute as gdn
+from tilewire_conformance.ops.gdnc import compute as gdnc
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -13,8 +13,8 @@ from tilewire.families.descriptor import Descriptor
 from tilewire.formats import unpack_tiles
 from tilewire.staging import Image, Program
 from tilewire_conformance.device import NotModelledError
-from tilewire_conformance.device.kernels import matmul as kernel
 from tilewire_conformance.models import open_device, run_op
+from tilewire_conformance.ops.matmul import kernel
 
 PASSES = [
     (rows, columns) for rows, columns in product(range(1, 9), repeat=2) if rows * columns <= 8

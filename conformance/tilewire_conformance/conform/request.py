@@ -1,0 +1,92 @@
+"""What a run of the main job is asked to check."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tilewire.catalog import Catalog
+from tilewire.errors import CannotCheckError, InputError
+from tilewire.layout import Family
+from tilewire.report import Evidence
+from tilewire_conformance.conform.parallel import Shard
+from tilewire_conformance.models.case_jobs import models_for
+from tilewire_headers.config import Config
+
+
+class Request(NamedTuple):
+    """It holds only names and settings, so it can go to another process."""
+
+    schemas: tuple[str, ...] = ()
+    families: tuple[str, ...] = ()
+    """With none, every family is checked."""
+    headers: Path | None = None
+    include_dirs: tuple[str, ...] = ()
+    config: Config = Config()
+    strict: bool = False
+    shard: Shard = Shard()
+
+    @property
+    def catalog(self) -> Catalog:
+        """Every family that is known, chosen or not."""
+        return models_for(self.schemas).catalog
+
+    @property
+    def revision(self) -> str | None:
+        """What the headers are compared with: a revision that is chosen alone, or the settings'."""
+        parts = (name.partition("@") for name in self.families)
+        alone = (tag for base, _, tag in parts if tag and base not in self.families)
+        return next(alone, self.config.revision)
+
+    def chosen(self) -> list[Family[Any]]:
+        """The chosen families, in the catalog's order."""
+        named = {name: self.catalog[name] for name in self.families}
+        return [self.catalog[name] for name in self.catalog.names() if name in named or not named]
+
+
+class HeaderFiles(NamedTuple):
+    """The file names of the headers that the chosen families bind in full."""
+
+    given: list[str]
+    recorded: list[str]
+    """Not given, so facts recorded from them stand in."""
+    unseen: list[str]
+    """Not given and never recorded."""
+
+
+def header_files(request: Request) -> HeaderFiles:
+    """Which headers are at hand. A folder that lacks one is refused, lest a typing error pass."""
+    from tilewire_headers.check.recorded import recording_of
+
+    wanted: dict[str, str] = {}
+    for family in request.chosen():
+        for header in family.headers:
+            if header.evidence is not Evidence.TRANSCRIBED:
+                wanted.setdefault(header.file_name, family.name)
+    present = _files_under(request.headers)
+    given = [name for name in wanted if name in present]
+    absent = [name for name in wanted if name not in present]
+    recorded = [name for name in absent if recording_of(name) and "@" not in wanted[name]]
+    unseen = [name for name in absent if name not in recorded]
+    if request.headers is not None:
+        # A project with a protocol of its own need not have Foundry's headers at all.
+        is_own_project = given and not any(map(recording_of, given))
+        if missing := unseen + ([] if is_own_project else recorded):
+            listed = " and no ".join(f"{name} (for {wanted[name]})" for name in missing)
+            raise CannotCheckError(
+                f"--headers {request.headers}: there is no {listed}; "
+                "give the right folder, or choose other families with --family"
+            )
+        if not any(h.file_name in present for family in request.chosen() for h in family.headers):
+            raise CannotCheckError(
+                f"--headers {request.headers}: no header there belongs to a chosen family"
+            )
+    return HeaderFiles(given, recorded, unseen)
+
+
+def _files_under(folder: Path | None) -> set[str]:
+    if folder is None:
+        return set()
+    if not folder.is_dir():
+        raise InputError(f"--headers {folder}: no such folder")
+    from tilewire_headers.check.reading import Tree
+
+    return set(Tree([str(folder)]).files)

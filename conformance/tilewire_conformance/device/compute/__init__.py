@@ -1,1 +1,0 @@
-"""What each kernel computes, as pure functions of arrays."""

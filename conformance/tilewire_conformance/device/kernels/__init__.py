@@ -1,1 +1,0 @@
-"""One kernel for each family: byte I/O around a pure array function."""

@@ -1,0 +1,1 @@
+"""Causal attention over one KV head."""

@@ -1,0 +1,1 @@
+"""The `block-scaled` extension: a matrix product of MX operands."""

@@ -1,0 +1,1 @@
+"""What the two gated delta net ops, gdn and gdnc, share."""

@@ -1,0 +1,262 @@
+"""The two ops of the gated delta net, which gdnc and gdn each offer with their own options."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewire.formats import quantize
+from tilewire.staging import BANKS, Buffer, Image
+from tilewire.staging.deltanet import (
+    ConvLayer,
+    DeltaLayer,
+    Plan,
+    Programs,
+    needs_sub_chunks,
+    read_strips,
+    upload_strips,
+)
+from tilewire.tiles import FACE_ROWS, TILE_ROWS
+from tilewire_conformance.models.comparison import Index, Output, Tolerance
+from tilewire_conformance.models.model import (
+    Arrays,
+    Choose,
+    Input,
+    Op,
+    Option,
+    Options,
+    Staged,
+    Trial,
+)
+from tilewire_conformance.ops.deltanet import oracle
+from tilewire_conformance.precision import Precision
+
+Make = Callable[[np.random.Generator], Arrays]
+Draw = Callable[[Choose], tuple[Arrays, Options]]
+
+FP32_LIMIT = 2e-5
+SLOW_DECAY = (0.90, 0.999)
+FAST_DECAY = (1e-7, 1e-3)
+CHUNK_ROWS = Option("chunk_rows", int, TILE_ROWS, "Positions in each strip, up to 32.")
+SLICES = Option("slices", int, 1, "How many cores share the columns or the heads.")
+CONV_DEPTH = Option("conv_depth", int, None, "Tile columns that the program takes at a time.")
+STATE_ROUND = Option("state_round", bool, False, "Round the state to Tf32 instead of cutting it.")
+
+_BANKS: dict[str, Any] = {"constants_at": BANKS[1], "state_at": BANKS[6]}
+_TRUNCATING = (Precision.TF32, Precision.TENSIX)
+
+
+def conv_op(family: str, summary: str, options: Sequence[Option], draw: Draw) -> Op:
+    """A family's convolution."""
+    return Op(
+        f"{family}-conv",
+        summary,
+        inputs=(
+            Input("x", ("positions", "channels")),
+            Input("weight", ("channels", "taps")),
+            Input("window", ("taps - 1", "channels"), optional=True),
+        ),
+        options=options,
+        stage=_stage_conv,
+        oracle=_conv_oracle,
+        tolerance=_conv_tolerance,
+        draw=draw,
+    )
+
+
+def delta_op(family: str, summary: str, options: Sequence[Option], draw: Draw) -> Op:
+    """A family's delta rule."""
+    return Op(
+        f"{family}-delta",
+        summary,
+        inputs=(
+            Input("q", ("positions", "k_heads", "S")),
+            Input("k", ("positions", "k_heads", "S")),
+            Input("v", ("positions", "v_heads", "S")),
+            Input("decay", ("positions", "v_heads")),
+            Input("beta", ("positions", "v_heads")),
+            Input("state", ("v_heads", "S", "S"), optional=True),
+        ),
+        options=options,
+        stage=_stage_delta,
+        oracle=_delta_oracle,
+        tolerance=_delta_tolerance,
+        draw=draw,
+    )
+
+
+def conv_data(positions: int, channels: int, taps: int, *, window: bool = True) -> Make:
+    """Normal inputs for a convolution."""
+    shapes = {"x": (positions, channels), "weight": (channels, taps)}
+    shapes |= {"window": (taps - 1, channels)} if window else {}
+    return lambda rng: {n: rng.standard_normal(shape, np.float32) for n, shape in shapes.items()}
+
+
+def delta_data(
+    positions: int,
+    v_heads: int,
+    k_heads: int,
+    size: int,
+    *,
+    decay: tuple[float, float] = SLOW_DECAY,
+    state: bool = True,
+) -> Make:
+    """Inputs for the delta rule, with q and k of unit length as a model's are."""
+
+    def make(rng: np.random.Generator) -> Arrays:
+        q, k = rng.standard_normal((2, positions, k_heads, size), np.float32)
+        arrays = {
+            "q": q / np.linalg.norm(q, axis=-1, keepdims=True),
+            "k": k / np.linalg.norm(k, axis=-1, keepdims=True),
+            "v": rng.standard_normal((positions, v_heads, size), np.float32),
+            "decay": rng.uniform(*decay, (positions, v_heads)).astype(np.float32),
+            "beta": rng.uniform(0.1, 0.9, (positions, v_heads)).astype(np.float32),
+        }
+        if state:
+            arrays["state"] = rng.standard_normal((v_heads, size, size), np.float32) / 4
+        return arrays
+
+    return make
+
+
+def draw_conv(choose: Choose, *, positions: int) -> Arrays:
+    """A small convolution of at most this many positions."""
+    make = conv_data(choose(1, positions), 32 * choose(1, 8), choose(2, 8), window=flip(choose))
+    return make(np.random.default_rng(choose(0, 2**32 - 1)))
+
+
+def draw_delta(choose: Choose, *, positions: int) -> Arrays:
+    """A small delta rule of at most this many positions."""
+    k_heads = choose(1, 3)
+    shape = choose(1, positions), k_heads * choose(1, 3), k_heads, 32 * choose(1, 5)
+    make = delta_data(*shape, decay=FAST_DECAY if flip(choose) else SLOW_DECAY, state=flip(choose))
+    return make(np.random.default_rng(choose(0, 2**32 - 1)))
+
+
+def flip(choose: Choose) -> bool:
+    """A flag that shrinks toward off."""
+    return choose(0, 1) == 1
+
+
+def _plan(options: Options) -> Plan:
+    """Only gdn's ops have the option `rows`."""
+    return Plan(
+        sub_chunks=options.get("sub_chunks", False),
+        slices=options["slices"],
+        decode="rows" in options,
+        decode_rows=options.get("rows", 1),
+        batch=options.get("batch", False),
+    )
+
+
+@np.errstate(over="ignore")
+def _as_stored(arrays: Arrays) -> dict[str, NDArray[np.float32]]:
+    return {name: np.asarray(array, np.float32) for name, array in arrays.items()}
+
+
+def _sequence(buffer: Buffer, shape: tuple[int, ...], axes: Sequence[str]) -> Output:
+    chunk_rows = (buffer.shape or ())[1]
+
+    def locate(index: Index) -> tuple[tuple[int, int], int]:
+        column = int(np.ravel_multi_index(index[1:], shape[1:]))
+        return buffer.endpoint, buffer.address_of((*divmod(index[0], chunk_rows), column))
+
+    return Output(lambda memory: read_strips(buffer, memory, shape[0]).reshape(shape), axes, locate)
+
+
+def _stage_conv(image: Image, arrays: Arrays, options: Options) -> Staged:
+    stored, x_format = _as_stored(arrays), options.get("x_format", "fp32")
+    x, weight = stored["x"], stored["weight"]
+    layer = ConvLayer(
+        image,
+        weight,
+        window=stored.get("window"),
+        programs=Programs(weight.shape[1], conv_depth=options["conv_depth"]),
+        serialize=options.get("serialize", False),
+        **_BANKS,
+    )
+    strips = upload_strips(image, "x", x, chunk_rows=options["chunk_rows"], tile_format=x_format)
+    keep = options.get("keep_states", False)
+    y = layer.stage(strips, positions=len(x), plan=_plan(options), keep_states=keep)
+    window = layer.state
+    planes = Output(
+        lambda memory: window.read(memory)[:, 0],
+        ("plane", "channel"),
+        lambda index: (window.endpoint, window.address_of((index[0], 0, index[1]))),
+    )
+    outputs = {"y": _sequence(y, x.shape, ("row", "channel")), "window": planes}
+    return Staged(stored | {"x": quantize(x, x_format)}, outputs)
+
+
+def _stage_delta(image: Image, arrays: Arrays, options: Options) -> Staged:
+    stored = _as_stored(arrays)
+    _, v_heads, size = stored["v"].shape
+    flags = ("compact", "state_round", "decay_swap", "serialize")
+    layer = DeltaLayer(
+        image,
+        v_heads=v_heads,
+        k_heads=stored["k"].shape[1],
+        head_size=size,
+        state=stored.get("state"),
+        **{name: options.get(name, False) for name in flags},
+        **_BANKS,
+    )
+    if options.get("sub_chunks", False) is None:
+        alike = needs_sub_chunks(stored["k"], stored["beta"], chunk_rows=options["chunk_rows"])
+        options = {**options, "sub_chunks": alike}
+    qkv = (stored[name] for name in "qkv")
+    y = layer.stage(
+        upload_strips(image, "qkv", *qkv, chunk_rows=options["chunk_rows"]),
+        stored["decay"],
+        stored["beta"],
+        plan=_plan(options),
+        keep_states=options.get("keep_states", False),
+    )
+    outputs = {
+        "y": _sequence(y, stored["v"].shape, ("row", "head", "column")),
+        "state": Output.of(layer.state, axes=("head", "row", "column")),
+    }
+    return Staged(stored, outputs)
+
+
+def _conv_oracle(arrays: Arrays, options: Options) -> Arrays:
+    y, window = oracle.conv(arrays["x"], arrays["weight"], arrays.get("window"))
+    return {"y": y, "window": window}
+
+
+def _delta_oracle(arrays: Arrays, options: Options) -> Arrays:
+    q, k, v, decay, beta = (arrays[name] for name in ("q", "k", "v", "decay", "beta"))
+    y, state = oracle.delta(q, k, v, decay, beta, arrays.get("state"))
+    return {"y": y, "state": state}
+
+
+def _conv_tolerance(trial: Trial) -> Tolerance:
+    truncates = trial.precision in _TRUNCATING
+    if trial.output == "window":
+        if truncates:
+            return Tolerance(2.0**-10, "one cut to Tf32 on the way through the unpacker")
+        return Tolerance(0, "a copy of the input")
+    if not truncates:
+        return Tolerance(2e-6, "a sum of at most eight fp32 products, and SiLU")
+    return Tolerance(1e-2, "operands, products and gdn's partial sums each cut to Tf32")
+
+
+@np.errstate(all="ignore")
+def _delta_tolerance(trial: Trial) -> Tolerance:
+    options, stored, scale = trial.options, trial.stored, None
+    if trial.output == "y":
+        # Over a few positions q may be all but orthogonal to every k, and y small by cancellation.
+        lengths = [np.linalg.norm(stored[name], axis=-1).max() for name in "qk"]
+        written = np.abs(stored["v"] * stored["beta"][..., None]).max()
+        typical = lengths[0] * lengths[1] * written / stored["v"].shape[-1]
+        scale = max(
+            np.abs(trial.expected).max(initial=0, where=np.isfinite(trial.expected)), typical
+        )
+    if not (trial.precision in _TRUNCATING or options["state_round"] or options.get("decay_swap")):
+        return Tolerance(FP32_LIMIT, "gates and state stored as fp32, and fp32 sums", scale)
+    at_once = 1 if "rows" in options else options["chunk_rows"]
+    at_once = min(at_once, FACE_ROWS) if options.get("sub_chunks") else at_once
+    steps = min(-(-len(stored["v"]) // at_once), 64)
+    reason = f"upstream's 1.5e-2 for Tf32 operands, and 2^-10 for each of {steps} cuts of the state"
+    return Tolerance(1.5e-2 + steps * 2.0**-10, reason, scale)

@@ -1,0 +1,1 @@
+"""The embedding lookup. Its kernel is the memory program's."""

@@ -1,0 +1,1 @@
+"""The gated delta net, one position at a time."""

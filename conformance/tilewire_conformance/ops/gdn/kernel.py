@@ -1,0 +1,139 @@
+"""The gdn kernel: bytes in, the array functions, bytes out."""
+
+import numpy as np
+
+from tilewire.families import gdn
+from tilewire.families.gdn import Conv, Delta
+from tilewire.families.gdn import addresses as at
+from tilewire.families.gdn.build import GATE_PAGES
+from tilewire.families.gdnc.addresses import WINDOW_ROW
+from tilewire.families.gdnc.blocks import TILE_BYTES
+from tilewire.families.gdnc.build import block_depth
+from tilewire.families.queue import BLOCK_BYTES
+from tilewire.tiles import TileFormat
+from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.device.port import Port
+from tilewire_conformance.ops.deltanet import sequence_checks, strips
+from tilewire_conformance.ops.deltanet.strips import FP32, Indices
+from tilewire_conformance.ops.gdn import compute
+
+WINDOW_OVERWRITTEN = "window-overwritten"
+
+
+def run(job: Job) -> None:
+    """Execute a gdn block."""
+    block = job.block
+    # The other phase leaves the buffers off this one's grid, so every descriptor starts them over.
+    job.reset_buffers()
+    if isinstance(block, Conv):
+        _conv(job, block)
+    else:
+        _delta(job, block)
+
+
+def targets(job: Job, block: Conv | Delta) -> list[Port]:
+    """Where the window or the state goes after each row."""
+    if not block.has_extension:
+        return [job.operand("state-out" if block.state_out else "state")]
+    addresses = gdn.decode_extension(block, job.extension(BLOCK_BYTES))
+    return [
+        job.port(f"extension word {row}", block.state_x, block.state_y, address)
+        for row, address in enumerate(addresses)
+    ]
+
+
+def _rows(block: Conv | Delta) -> range:
+    return range(block.row, block.row + block.rows)
+
+
+def _source_rows(block: Conv | Delta) -> list[int]:
+    return [block.row] * block.rows if block.red_rows_row0 else list(_rows(block))
+
+
+def _conv(job: Job, block: Conv) -> None:
+    if block.red_strip_half and block.conv_strip:
+        job.not_modelled("RED_STRIP_HALF, which computes with what L1 happens to hold,")
+    taps, count = block.conv_taps, block.owned_cols
+    job.spend(size_bytes=count * 3 * taps * TILE_BYTES, products=count * 2 * taps * block.passes)
+    depth = block_depth(count, job.build.conv_depth)
+    for name, span in (("in", depth), ("state", depth * (taps - 1)), ("vector", depth * taps)):
+        job.push(name, pages=job.build.pages[name], span=span, count=count // depth)
+    columns = block.first_col + np.arange(count)
+    sequence_checks.check_rows(job, columns, _rows(block), chunked=False)
+    planes = strips.plane_tiles(block, taps, columns)
+    (_conv_rows if block.conv_strip else _conv_tiles)(job, block, columns, planes)
+
+
+def _conv_tiles(job: Job, block: Conv, columns: Indices, planes: Indices) -> None:
+    """Whole tiles move, and all 32 rows are computed, though only row 0 means anything."""
+    x = job.operand("input").load(columns[None], FP32)
+    weights = job.operand("weights").load(planes[:, None], FP32)
+    window = job.operand("state").load(planes[:-1, None], FP32)
+    y, window = compute.conv_step(job.unit, x, window, weights)
+    job.operand("output").store(columns[None], y, FP32)
+    targets(job, block)[0].store(planes[:-1, None], window, FP32)
+
+
+def _conv_rows(job: Job, block: Conv, columns: Indices, planes: Indices) -> None:
+    """Row r sees the window that is in DRAM, followed by the r rows of the stream before it."""
+    state, held = job.operand("state"), block.conv_taps - 1
+    tile_format = TileFormat.BF16 if block.bf16_input else FP32
+    stream = strips.load_rows(job, job.operand("input"), columns, _source_rows(block), tile_format)
+    weights = strips.load_rows(job, job.operand("weights"), planes, WINDOW_ROW)
+    outputs = []
+    for row, target in enumerate(targets(job, block)):
+        if row == 0 or (row < held and not block.batch_rows):
+            history = np.concatenate(
+                [strips.load_rows(job, state, planes[:-1], WINDOW_ROW), stream]
+            )
+        y, window = compute.conv_step(job.unit, stream[row], history[row : row + held], weights)
+        outputs.append(y)
+        strips.store_rows(target, planes[:-1], WINDOW_ROW, window)
+        is_read_again = row + 1 < min(held, block.passes)
+        if is_read_again and abs(target.address - state.address) < at.state_bytes(block):
+            cause = f"the window after row {row} lands on the one that row {row + 1} reads"
+            job.report(WINDOW_OVERWRITTEN, cause, at=target)
+    strips.store_rows(job.operand("output"), columns, _rows(block), np.array(outputs))
+
+
+def _delta(job: Job, block: Delta) -> None:
+    if block.table:
+        job.not_modelled("TABLE")
+    if block.red_no_copy:
+        job.not_modelled("RED_NO_COPY, which computes with what L1 happens to hold,")
+    count, width, unit = block.owned_heads, block.state_tiles, job.unit
+    state_tiles = count * width * width
+    job.spend(
+        size_bytes=state_tiles * (block.rows + 1) * TILE_BYTES,
+        products=5 * state_tiles * block.rows,
+    )
+    pages = job.build.pages
+    job.push("state", pages=pages["state"], span=width, count=count * width)
+    for name, span in (("scaler", 2 * width), ("vector", width + GATE_PAGES)):
+        job.push(name, pages=pages[name], span=span, count=count * block.rows)
+
+    heads, streams, y_tiles, tiles, _ = strips.head_tiles(block)
+    sequence_checks.check_rows(job, heads, _rows(block), chunked=False)
+    inputs = strips.load_rows(job, job.operand("input"), streams, _source_rows(block))
+    gates = job.operand("gates").read(at.gate_bytes(block)).view("<f4").reshape(block.rows, -1)
+    decays, betas = unit.array(gates[:, heads]), unit.array(gates[:, block.v_heads + heads])
+    scale = float(np.array(block.scale_bits, "<u4").view("<f4"))
+    state, outputs = job.operand("state").load(tiles, FP32), []
+    for (q, k, v), decay, beta, target in zip(
+        inputs, decays, betas, targets(job, block), strict=True
+    ):
+        y, state = compute.delta_step(
+            unit,
+            *(q, k, v, state, decay, beta, scale),
+            state_round=bool(block.state_round),
+            decay_swap=bool(block.decay_swap),
+        )
+        outputs.append(y)
+        # The next row starts from the bytes that this one wrote, at every precision.
+        packed = unit.pack(state, FP32)
+        target.write_tiles(tiles, packed, FP32)
+        state = unit.unpack(packed, FP32)
+    strips.store_rows(job.operand("output"), y_tiles, _rows(block), np.array(outputs))
+
+
+KERNEL = Kernel(run, pulls=True, exclusive=True)

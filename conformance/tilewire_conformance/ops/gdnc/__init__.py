@@ -1,0 +1,1 @@
+"""The gated delta net, one chunk of positions at a time."""

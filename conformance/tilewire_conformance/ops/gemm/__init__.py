@@ -1,0 +1,1 @@
+"""The `gemm` extension. Its oracle is the matrix product's."""

@@ -1,0 +1,169 @@
+"""The `gemm` extension's op, cases and seeded faults."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewire.errors import InputError
+from tilewire.extensions import gemm
+from tilewire.staging import BANKS, Image
+from tilewire.staging.extensions import stage_gemm
+from tilewire_conformance.models import (
+    Arrays,
+    Case,
+    Choose,
+    Fault,
+    Input,
+    Model,
+    Op,
+    Option,
+    Options,
+    Output,
+    Staged,
+    Tolerance,
+    Trial,
+    edit_blocks,
+)
+from tilewire_conformance.ops.gemm.kernel import KERNEL
+from tilewire_conformance.ops.matmul import oracle
+from tilewire_conformance.tune_gemm import (
+    GemmCandidate,
+    GemmScale,
+    Layout,
+    Packing,
+    kernels,
+    to_block,
+    workspace_bytes,
+)
+
+_LAYOUTS = tuple(a + b + c for a in "rc" for b in "rc" for c in "rc")
+_PACKINGS = tuple(map(str, Packing))
+_BLOCKS = ("mc", "nc", "kc", "mr", "nr")
+_OPTIONS = (
+    Option("mc", int, 64, "Rows in a cache block."),
+    Option("nc", int, 64, "Columns in a cache block."),
+    Option("kc", int, 32, "Terms in a cache block."),
+    Option("mr", int, 4, "Rows in a register tile."),
+    Option("nr", int, 4, "Columns in a register tile."),
+    Option("packing", _PACKINGS, "ab", "The operands that are first copied to row-major order."),
+    Option("layouts", _LAYOUTS, "rrr", "Row or column major in device memory, for a, b and c."),
+    Option("max_workspace", int, None, "The workspace limit in bytes; by default, what it needs."),
+)
+
+
+def _scale(a: NDArray[Any], b: NDArray[Any], layouts: str) -> GemmScale:
+    stacked = a.ndim == b.ndim and a.ndim in (2, 3) and a.shape[:-2] == b.shape[:-2]
+    if not stacked or a.shape[-1] != b.shape[-2]:
+        raise InputError(
+            f"gemm: a must be [M, K] and b [K, N], or both a batch of those; "
+            f"got {a.shape} and {b.shape}"
+        )
+    orders = (Layout.ROW_MAJOR if letter == "r" else Layout.COLUMN_MAJOR for letter in layouts)
+    batch = len(a) if a.ndim == 3 else 1
+    return GemmScale(a.shape[-2], b.shape[-1], a.shape[-1], batch, 1, *orders)
+
+
+def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+    scale = _scale(arrays["a"], arrays["b"], options["layouts"])
+    mc, nc, kc, mr, nr = (options[name] for name in _BLOCKS)
+    candidate = GemmCandidate(mc, nc, kc, mr, nr, Packing(options["packing"]))
+    limit = options["max_workspace"]
+    block = to_block(scale, candidate, workspace_bytes(candidate) if limit is None else limit)
+
+    def as_stored(matrices: NDArray[Any], column_major: int) -> NDArray[Any]:
+        return matrices.swapaxes(-1, -2) if column_major else matrices
+
+    a = as_stored(arrays["a"].astype("<f8"), block.a_column_major)
+    b = as_stored(arrays["b"].astype("<f8"), block.b_column_major)
+    c = stage_gemm(
+        image,
+        block,
+        image.upload_bytes("a", a, at=BANKS[0]),
+        image.upload_bytes("b", b, at=BANKS[5]),
+    )
+    within = (scale.n, scale.m) if block.c_column_major else (scale.m, scale.n)
+    places = np.arange(c.size_bytes // gemm.VALUE_BYTES).reshape(*a.shape[:-2], *within)
+    places = as_stored(places, block.c_column_major)
+    output = Output(
+        lambda memory: c.read_bytes(memory).view("<f8")[places],
+        ("batch", "row", "column")[-a.ndim :],
+        lambda index: (c.endpoint, c.address + gemm.VALUE_BYTES * int(places[index])),
+    )
+    return Staged({}, {"c": output})
+
+
+def _tolerance(trial: Trial) -> Tolerance:
+    a, b = (np.abs(trial.stored[name].astype(np.float64)) for name in "ab")
+    # Below the smallest normal number, a rounding error no longer shrinks with the value.
+    scale = oracle.matmul(a, b) + np.finfo(np.float64).smallest_normal
+    return Tolerance((a.shape[-1] + 1) * 2.0**-52, "two float64 sums in different orders", scale)
+
+
+def _uniform(m: int, n: int, k: int, *batch: int) -> Callable[[np.random.Generator], Arrays]:
+    return lambda rng: {
+        "a": rng.uniform(-1, 1, (*batch, m, k)),
+        "b": rng.uniform(-1, 1, (*batch, k, n)),
+    }
+
+
+def _draw(choose: Choose) -> tuple[Arrays, Options]:
+    mc, nc, kc = (choose(2, 16) for _ in range(3))
+    options = {
+        **dict(zip(_BLOCKS, (mc, nc, kc, choose(1, mc), choose(1, nc)), strict=True)),
+        "packing": _PACKINGS[choose(0, len(_PACKINGS) - 1)],
+        "layouts": _LAYOUTS[choose(0, len(_LAYOUTS) - 1)],
+    }
+    make = _uniform(choose(1, 20), choose(1, 20), choose(1, 20), choose(1, 3))
+    return make(np.random.default_rng(choose(0, 2**32 - 1))), options
+
+
+def _case(name: str, shape: tuple[int, ...], *, tiny: bool = False, **options: Any) -> Case:
+    return Case(name, "gemm", _uniform(*shape), options, precisions=("fp32",), tiny=tiny)
+
+
+def _edit(**fields: int) -> Callable[[Image], None]:
+    return lambda image: edit_blocks(image, gemm.FAMILY, lambda b, d: (b._replace(**fields), d))
+
+
+def _restart(original: Callable[..., None], c: NDArray[Any], *rest: Any) -> None:
+    c[...] = 0
+    original(c, *rest)
+
+
+_CASES = (
+    _case("tiny", (5, 7, 3), tiny=True, mc=4, nc=4, kc=2, mr=2, nr=2, layouts="rcr"),
+    _case("ragged-blocks", (67, 70, 75)),
+    _case("column-major-batch", (9, 12, 16, 3), mc=4, kc=5, packing="none", layouts="ccc"),
+)
+_FAULTS = (
+    Fault(
+        "dropped-edge-tile",
+        "Register tiles that an edge clips are skipped",
+        "gemm/ragged-blocks",
+        patch=(kernels, "spans", lambda original, *args: (s[:1] for s in original(*args))),
+    ),
+    Fault(
+        "k-block-restarts",
+        "Each block of k starts from zero, not from the stored C",
+        "gemm/ragged-blocks",
+        patch=(kernels, "accumulate", _restart),
+    ),
+    Fault("wrong-layout", "B is read by rows", "gemm/tiny", upload=_edit(b_column_major=0)),
+    Fault(
+        "short-batch", "One product is left out", "gemm/column-major-batch", upload=_edit(batch=2)
+    ),
+)
+
+OP = Op(
+    "gemm",
+    "c = a b in float64 blocks, for matrices or batches of them (a tilewire extension)",
+    inputs=(Input("a", None), Input("b", None)),
+    options=_OPTIONS,
+    stage=_stage,
+    oracle=lambda arrays, _options: {"c": oracle.matmul(arrays["a"], arrays["b"])},
+    tolerance=_tolerance,
+    draw=_draw,
+)
+MODEL = Model(gemm.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)

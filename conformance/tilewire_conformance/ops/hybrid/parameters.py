@@ -1,0 +1,37 @@
+"""The weights in device memory, and the two things that every layer does with them."""
+
+from itertools import cycle
+
+from tilewire.staging import BANKS, Buffer, Image, matmul, reduce
+from tilewire_conformance.ops.hybrid.weights import EPSILON, GAINS, MATRICES, Weights
+
+
+class Parameters:
+    """Uploads the matrices and the norms' constants, spread over the banks."""
+
+    def __init__(self, image: Image, weights: Weights):
+        self._image, banks = image, cycle(BANKS)
+        self._matrices = {
+            name: image.upload(name, weights[name], "bf16", at=next(banks), column_major=True)
+            for name in MATRICES
+        }
+        self._norms = {
+            name: reduce.upload_constants(
+                image,
+                "rms-norm",
+                width,
+                gamma=weights[name],
+                epsilon=EPSILON,
+                tile_format="fp32" if name == "delta_out_norm" else "bf16",
+                at=next(banks),
+            )
+            for name, width in GAINS.items()
+        }
+
+    def project(self, x: Buffer, name: str, *, out: Buffer | None = None) -> Buffer:
+        """`x` times a matrix."""
+        return matmul.stage(self._image, x, self._matrices[name], out=out)
+
+    def norm(self, x: Buffer, name: str) -> Buffer:
+        """The RMS norm of each row, or of each head if the gain is that narrow."""
+        return reduce.stage(self._image, x, self._norms[name])

@@ -1,0 +1,179 @@
+"""The hybrid model's cases, and the wiring mistakes that they must catch."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tilewire.staging import (
+    Image,
+    attention,
+    eltwise,
+    kv_append,
+    matmul,
+    reduce,
+    rope,
+    sample,
+    topk,
+)
+from tilewire_conformance.models import Case, Fault
+from tilewire_conformance.models.model import OpSet
+from tilewire_conformance.ops.hybrid import delta_layer
+from tilewire_conformance.ops.hybrid.op import OP
+from tilewire_conformance.ops.hybrid.weights import VOCABULARY
+from tilewire_conformance.precision import Precision
+
+Stager = Callable[..., Any]
+
+
+def _case(name: str, prompt: int, precisions: tuple[Precision, ...], **options: Any) -> Case:
+    return Case(
+        name,
+        OP.name,
+        lambda rng: {"prompt": rng.integers(0, VOCABULARY, prompt)},
+        options,
+        precisions=precisions,
+    )
+
+
+_CASES = (
+    _case("short", 5, (Precision.FP32, Precision.TF32), tokens=3),
+    # Its last band is too short for gdnc's CONV, so gdn takes the window over within the prefill.
+    _case("two-row-tail", 34, (Precision.FP64, Precision.FP32), tokens=1, weight_seed=1),
+    # Decode crosses position 64, where attention goes from one partial to two.
+    _case(
+        "across-blocks",
+        62,
+        (Precision.FP32, Precision.TENSIX),
+        tokens=5,
+        weight_seed=2,
+        temperature=0.8,
+        top_p=0.9,
+        repeat_penalty=1.1,
+        repeat_window=8,
+    ),
+)
+
+
+def _changed(**changes: Callable[[Any], Any]) -> Stager:
+    """Calls a stager with some of its keywords changed."""
+    return lambda stage, *args, **given: stage(
+        *args, **given | {name: change(given[name]) for name, change in changes.items()}
+    )
+
+
+def _angles_from(first: Callable[[range], int]) -> Stager:
+    """Uploads the angles of other positions under the name of those that were asked for."""
+
+    def upload(original: Stager, image: Image, asked: range, **given: Any) -> Any:
+        others = range(first(asked), first(asked) + len(asked))
+        return original(image, others, **given)._replace(positions=asked)
+
+    return upload
+
+
+def _append_early(stage: Stager, image: Image, source: Any, cache: Any, *, position: int) -> Any:
+    return stage(image, source, cache, position=max(position - 1, 0))
+
+
+def _forgetting(name: str) -> Stager:
+    """Clears a buffer after each draw."""
+
+    def draw(stage: Stager, image: Image, *args: Any, **given: Any) -> Any:
+        buffer = image.buffers[name]
+        image.write_bytes(buffer, bytes(buffer.size_bytes))
+        return stage(image, *args, **given)
+
+    return draw
+
+
+def _skip_l2_norm(stage: Stager, image: Image, x: Any, constants: Any, **given: Any) -> Any:
+    return x if constants.function == "l2-norm" else stage(image, x, constants, **given)
+
+
+def _swap_gate_and_up(stage: Stager, image: Image, function: str, a: Any, b: Any) -> Any:
+    return stage(image, function, *((b, a) if a.tile_format == b.tile_format else (a, b)))
+
+
+def _skip_await(stage: Stager, image: Image, *args: Any, **given: Any) -> Any:
+    product = stage(image, *args, **given)
+    image.steps.pop()
+    return product
+
+
+def _patch(name: str, summary: str, *patch: Any, case: str = "short") -> Fault:
+    module, function, replacement = patch
+    return Fault(name, summary, f"{OP.name}/{case}", patch=(module, function, replacement))
+
+
+_FAULTS = (
+    _patch(
+        "rope-one-behind",
+        "Decode rotates by the angles of the position before",
+        rope,
+        "upload_table",
+        _angles_from(lambda asked: asked.start - (len(asked) == 1)),
+    ),
+    _patch(
+        "rope-restarts",
+        "Each band of the prompt is rotated from position 0",
+        rope,
+        "upload_table",
+        _angles_from(lambda asked: 0),
+        case="two-row-tail",
+    ),
+    _patch(
+        "append-one-early",
+        "Decode writes its key and value over the last position's",
+        kv_append,
+        "stage",
+        _append_early,
+    ),
+    _patch(
+        "own-key-unseen",
+        "Decode attends to the earlier positions only",
+        attention,
+        "decode",
+        _changed(length=lambda length: length - 1),
+    ),
+    _patch(
+        "state-not-carried",
+        "Each decode step starts from a zero delta state",
+        sample,
+        "stage",
+        _forgetting("state"),
+    ),
+    _patch(
+        "window-not-carried",
+        "Each decode step starts from an empty convolution window",
+        sample,
+        "stage",
+        _forgetting("window"),
+    ),
+    _patch(
+        "gates-swapped",
+        "The host uploads beta as the decay and the decay as beta",
+        delta_layer,
+        "gates",
+        lambda gates, *args: gates(*args)[::-1],
+    ),
+    _patch("no-l2-norm", "q and k are not normalised", reduce, "stage", _skip_l2_norm),
+    _patch(
+        "silu-on-up", "The MLP's SiLU is on the wrong branch", eltwise, "stage", _swap_gate_and_up
+    ),
+    _patch(
+        "token-not-fed-back",
+        "The sampler has no token slot, so decode embeds a stale id",
+        sample,
+        "stage",
+        _changed(slot=lambda slot: None),
+    ),
+    _patch(
+        "drawn-from-row-0",
+        "The first token is drawn from the prompt's first logits, not its last",
+        topk,
+        "stage",
+        _changed(row=lambda row: 0),
+    ),
+    _patch("no-await", "The host does not wait for a product", matmul, "stage", _skip_await),
+)
+
+WORKLOAD = OpSet(ops=[OP], cases=_CASES, faults=_FAULTS)

@@ -1,0 +1,225 @@
+"""The resident matmul.
+
+The reader's loops decide which tiles meet: `fetch` walks one pass of MB x NB through the circular
+buffers, page by page. The arithmetic does not depend on how C is cut, so the passes that use the
+same tiles are then computed together.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewire.families.descriptor import Descriptor
+from tilewire.families.matmul import Block, Build, addresses
+from tilewire.families.queue import ErrorCode
+from tilewire.tiles import FACE_ROWS, TileFormat
+from tilewire_conformance.device.arithmetic import Array
+from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.ops.rows import report_lower_rows
+
+Tiles = NDArray[np.int64]
+
+_STASH = 1 << 31
+_RED_STASH = 1 << 30
+_STASH_ADDRESS_MASK = (1 << 24) - 1
+_HALF_TILE_BYTES = addresses.A_TILE_BYTES // 2
+# B is unpacked in strips of about this many tiles, which bounds the memory that it takes.
+_STRIP_TILES = 4096
+_FAULT_FLAGS = ("red_no_wait", "red_row0_short", "red_a_reuse", "probe_no_read")
+
+
+class Passes(NamedTuple):
+    """The passes along one axis that have one size. Only the last pass can be short."""
+
+    firsts: Tiles
+    size: int
+
+
+def run(job: Job) -> None:
+    """Execute one descriptor."""
+    block, build = job.block, job.build
+    weights = TileFormat.BFP4 if block.weight_bfp4 and build.mixed_weights else build.weights
+    pipelined = _is_pipelined(block, job.descriptor)
+    _push_chunks(job, pipelined=pipelined)
+    _refuse_other_modes(job, weights, pipelined=pipelined)
+    rows, inner, columns = block.tile_rows, block.tile_inner, block.tile_cols
+    job.spend(
+        size_bytes=(rows * inner + rows * columns) * addresses.A_TILE_BYTES
+        + inner * columns * weights.size_bytes,
+        products=rows * inner * columns,
+    )
+    if pipelined and job.descriptor.a1 & _STASH and not block.is_fused:
+        _stash(job, inner * columns * weights.size_bytes)
+    a_tiles, b_tiles = _walk(job, reuses_a=pipelined and _reuses_a(block, build))
+    a = _load_a(job, a_tiles, top_only=pipelined and block.is_half_height)
+    if block.is_half_height and (pipelined or not block.full_height):
+        report_lower_rows(job, job.operand("a"), inner, field="row0")
+        a = a[:FACE_ROWS]  # that the rest of C is zero is an assumption
+    _check_order(job)
+    width = max(1, _STRIP_TILES // inner)
+    strips = (b_tiles[:, first : first + width] for first in range(0, columns, width))
+    products = [job.unit.matmul(a, job.operand("b").load(strip, weights)) for strip in strips]
+    if not block.probe_no_write:
+        packed = np.concatenate([job.unit.pack(c, build.output) for c in products], axis=1)
+        order = write_order(block)
+        tiles = output_tiles(block, job.descriptor, *order)
+        job.operand("c").write_tiles(tiles, packed[order], build.output)
+        job.count(c_tiles=tiles.size)
+
+
+def a_page(row: Tiles, step: Tiles, depth: int) -> Tiles:
+    """Where compute looks for a tile of A in a chunk."""
+    return row * depth + step
+
+
+def b_page(column: Tiles, step: Tiles, depth: int) -> Tiles:
+    """Where compute looks for a tile of B in a chunk."""
+    return column * depth + step
+
+
+def b_landing_page(column: Tiles, step: Tiles, depth: int, width: int) -> Tiles:
+    """Where the reader puts a tile of B in a chunk: column by column, in either DRAM order."""
+    return column * depth + step
+
+
+def output_tiles(block: Block, descriptor: Descriptor, rows: Tiles, columns: Tiles) -> Tiles:
+    """Where the writer puts the tiles that leave compute in this order."""
+    return np.asarray(addresses.c_tile.many(block, descriptor, rows, columns))
+
+
+def _passes(total: int, step: int) -> Iterator[Passes]:
+    whole, rest = divmod(total, step)
+    if whole:
+        yield Passes(np.arange(whole) * step, step)
+    if rest:
+        yield Passes(np.array([whole * step]), rest)
+
+
+def _walk(job: Job, *, reuses_a: bool) -> tuple[Tiles, Tiles]:
+    """The tiles that compute finds, as [Mt, Kt] of A and [Kt, Nt] of B."""
+    block: Block = job.block
+    row_passes = list(_passes(block.tile_rows, block.pass_rows))
+    column_passes = list(_passes(block.tile_cols, block.pass_columns))
+    for rows in row_passes:
+        for columns in column_passes:
+            repeats = rows.firsts.size * columns.firsts.size * block.tile_inner
+            job.count(
+                b_tiles=repeats * columns.size, a_tiles=0 if reuses_a else repeats * rows.size
+            )
+    if reuses_a:
+        job.count(a_tiles=block.tile_rows * block.tile_inner)
+    a_tiles = np.concatenate([_fetch_a(block, rows) for rows in row_passes])
+    b_tiles = np.concatenate([_fetch_b(block, columns) for columns in column_passes])
+    return a_tiles, b_tiles.T
+
+
+def _chunk_axes(block: Block, passes: Passes) -> tuple[Tiles, Tiles, Tiles, Tiles]:
+    """Index arrays that broadcast to [pass, K block, row or column of the pass, step]."""
+    depth = block.fetch_depth
+    lane, step = np.arange(passes.size)[:, None], np.arange(depth)
+    inner = np.arange(0, block.tile_inner, depth)[:, None, None] + step
+    return passes.firsts[:, None, None, None] + lane, inner, lane, step
+
+
+def _through_chunks(fetched: Tiles, landing: Tiles, taken: Tiles, pages: int) -> Tiles:
+    """Put each chunk's tiles on their pages, and take them off as [row or column, Kt]."""
+    chunks = np.zeros((*fetched.shape[:2], pages), np.int64)
+    chunks[..., landing] = fetched
+    found = chunks[..., np.broadcast_to(taken, landing.shape)]
+    return found.swapaxes(1, 2).reshape(fetched.shape[0] * fetched.shape[2], -1)
+
+
+def _fetch_a(block: Block, rows: Passes) -> Tiles:
+    row, inner, lane, step = _chunk_axes(block, rows)
+    depth, fetched = block.fetch_depth, addresses.a_tile.many(block, row, inner)
+    taken = a_page(lane, step, depth)
+    return _through_chunks(fetched, lane * depth + step, taken, depth * block.pass_rows)
+
+
+def _fetch_b(block: Block, columns: Passes) -> Tiles:
+    column, inner, lane, step = _chunk_axes(block, columns)
+    depth, fetched = block.fetch_depth, addresses.b_tile.many(block, inner, column)
+    landing, taken = b_landing_page(lane, step, depth, columns.size), b_page(lane, step, depth)
+    return _through_chunks(fetched, landing, taken, depth * block.pass_columns)
+
+
+def write_order(block: Block) -> tuple[Tiles, Tiles]:
+    """The row and column of each tile of C: pass by pass, and row by row within a pass."""
+    rows, columns = np.indices((block.tile_rows, block.tile_cols)).reshape(2, -1)
+    order = np.lexsort((columns, rows, columns // block.pass_columns, rows // block.pass_rows))
+    return rows[order], columns[order]
+
+
+def _is_pipelined(block: Block, descriptor: Descriptor) -> bool:
+    plain = descriptor.a1 == 0 or descriptor.a1 & _STASH != 0
+    return bool(block.can_pipeline and (plain or block.is_fused))
+
+
+def _reuses_a(block: Block, build: Build) -> bool:
+    return block.a_reuse == 1 and block.pass_rows == 1 and build.a_pages == block.tile_inner
+
+
+def _push_chunks(job: Job, *, pipelined: bool) -> None:
+    block, build, depth = job.block, job.build, job.block.fetch_depth
+    passes = -(-block.tile_rows // block.pass_rows) * -(-block.tile_cols // block.pass_columns)
+    chunks = passes * (block.tile_inner // depth)
+    a_span, b_span = depth * block.pass_rows, depth * block.pass_columns
+    job.push("a", pages=build.a_pages, span=a_span, count=chunks)
+    job.push("b", pages=build.b_pages, span=b_span, count=chunks)
+    a_is_single = a_span == build.a_pages and not _reuses_a(block, build)
+    if pipelined and chunks > 1 and (a_is_single or b_span == build.b_pages):
+        cause = "the pipelined reader needs room for two chunks in each circular buffer"
+        job.refuse(cause, error=ErrorCode.CB_WAIT_TIMEOUT, field="pipelined")
+
+
+def _refuse_other_modes(job: Job, weights: TileFormat, *, pipelined: bool) -> None:
+    """A build without a mode ignores its bits. The family's hazard rules have reported that."""
+    block, build, a1 = job.block, job.build, job.descriptor.a1
+    modes = {
+        "the fused SwiGLU mode": build.fused and block.swiglu,
+        "the fused residual add": build.fused and block.residual_add,
+        "the MoE mode": build.moe and (block.is_moe or a1 & _STASH),
+        "the cooperative mode": block.cooperative,
+        "the expansion of Bfp6_b weights": weights == TileFormat.BFP6,
+        "probe_no_compute": block.probe_no_compute,
+        "the stash fault in bit 30 of a1": pipelined and a1 & _STASH and a1 & _RED_STASH,
+        **{flag: pipelined and getattr(block, flag) for flag in _FAULT_FLAGS},
+    }
+    for mode, is_asked_for in modes.items():
+        if is_asked_for:
+            job.not_modelled(mode)
+    if not pipelined and 1 <= a1 <= block.tile_inner // block.fetch_depth:
+        job.abandon(f"the reader withholds its last {a1} fetches and exits", field="a1")
+
+
+def _stash(job: Job, size_bytes: int) -> None:
+    stash = job.local("a1", 16 * (job.descriptor.a1 & _STASH_ADDRESS_MASK))
+    stash.write(job.operand("b").read(size_bytes))
+
+
+def _load_a(job: Job, tiles: Tiles, *, top_only: bool) -> Array:
+    a = job.operand("a")
+    if not top_only:
+        return a.load(tiles, TileFormat.BF16)
+    data = np.zeros((*tiles.shape, addresses.A_TILE_BYTES), np.uint8)
+    offsets = tiles * addresses.A_TILE_BYTES
+    data[..., :_HALF_TILE_BYTES] = a.read_pieces(
+        offsets, _HALF_TILE_BYTES, tile_format=TileFormat.BF16
+    )
+    return job.unit.unpack(data, TileFormat.BF16)
+
+
+def _check_order(job: Job) -> None:
+    """Tiles have no header, so only the allocation can tell that the order bit is wrong."""
+    block, port = job.block, job.operand("b")
+    home = job.buffer_at(port)
+    matters = block.tile_inner > 1 and block.tile_cols > 1
+    if home and home.shape and matters and home.column_major != bool(block.n_major):
+        held = "N-major" if home.column_major else "K-major"
+        message = f"n_major is {block.n_major}, and {home.name} is {held}"
+        job.report("wrong-order", message, at=port, field="n_major")
+
+
+KERNEL = Kernel(run, pulls=True, exclusive=True)

@@ -1,0 +1,1 @@
+"""The program that runs both the embedding lookup and the KV append."""

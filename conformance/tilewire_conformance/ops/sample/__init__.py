@@ -1,0 +1,1 @@
+"""Drawing a token from the selected logits."""

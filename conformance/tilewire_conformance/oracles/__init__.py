@@ -1,1 +1,0 @@
-"""The plain mathematics that kernels are judged by. Imports NumPy and nothing of tilewire."""

@@ -1,1 +1,0 @@
-"""The conformance suite: cases, seeded faults, vectors, testees and reports."""

@@ -1,0 +1,102 @@
+"""An `execute` request on the device model."""
+
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from itertools import count
+from typing import Any, get_args, get_origin, get_type_hints
+from urllib.parse import unquote
+
+import numpy as np
+
+from tilewire.catalog import Catalog
+from tilewire.families.descriptor import Descriptor
+from tilewire.layout import Family
+from tilewire.staging import Endpoint, Image, Program
+from tilewire.staging.image import Write, Zero
+from tilewire.tiles import TileFormat
+from tilewire_conformance.models import Models, open_device
+from tilewire_conformance.testees import wire
+
+
+class _Entry(dict[str, str]):
+    """The values under one prefix, such as `steps.3.`."""
+
+    def under(self, prefix: str) -> "_Entry":
+        return _Entry({k.removeprefix(prefix): v for k, v in self.items() if k.startswith(prefix)})
+
+    def each(self, key: str) -> Iterator["_Entry"]:
+        for index in count():
+            if not (entry := self.under(f"{key}.{index}.")):
+                return
+            yield entry
+
+    def number(self, key: str) -> int:
+        return wire.number(self[key])
+
+    def numbers(self, key: str) -> list[int]:
+        return [wire.number(item) for item in wire.items(self[key])]
+
+    def endpoint(self, key: str = "at") -> Endpoint:
+        x, y = self.numbers(key)
+        return x, y
+
+
+def execute(catalog: Catalog, values: Mapping[str, str]) -> dict[str, Any]:
+    """Load the programs, take the steps, and read the ranges back."""
+    request, image = _Entry(values), Image()
+    for entry in request.each("programs"):
+        families = [catalog[name] for name in wire.items(entry["families"])]
+        program = Program(
+            unquote(entry["kind"]),
+            {family: _build(family, entry.under(f"builds.{family.name}.")) for family in families},
+            fidelity=entry.number("fidelity"),
+            dst_format=TileFormat(entry["dst_format"]),
+        )
+        image.load(program, core=entry.endpoint("core"))
+    for entry in request.each("steps"):
+        _take_step(image, entry)
+    device = open_device(models=Models(catalog)).run(image)
+    ranges = (
+        device.read(r.endpoint(), r.number("address"), r.number("size_bytes"))
+        for r in request.each("read")
+    )
+    return {"read": {str(index): data.tobytes().hex() for index, data in enumerate(ranges)}}
+
+
+def _take_step(image: Image, step: _Entry) -> None:
+    match step["do"]:
+        case "write":
+            data = np.frombuffer(bytes.fromhex(step["data"]), np.uint8)
+            image.steps.append(Write(step.endpoint(), step.number("address"), data))
+        case "zero":
+            image.steps.append(
+                Zero(step.endpoint(), step.number("address"), step.number("size_bytes"))
+            )
+        case "enqueue":
+            block = np.array(step.numbers("block"), "<u4").tobytes()
+            image.send(step.endpoint(), Descriptor._make(step.numbers("descriptor")), block=block)
+        case "await":
+            image.wait([step.endpoint()])
+        case other:
+            raise ValueError(f"unknown step {other!r}")
+
+
+def _build(family: Family[Any], given: Mapping[str, str]) -> Any:
+    if family.build_type is None or not given:
+        return None
+    hints = get_type_hints(family.build_type)
+    return family.build_type(
+        **{
+            name: _typed(hint, given[name]) if name in given else None
+            for name, hint in hints.items()
+        }
+    )
+
+
+def _typed(hint: Any, text: str) -> Any:
+    if get_origin(hint) is tuple:
+        return tuple(_typed(get_args(hint)[0], item) for item in wire.items(text))
+    if get_args(hint):
+        return _typed(get_args(hint)[0], text)
+    is_text = issubclass(hint, str) or (issubclass(hint, Enum) and not text.isdigit())
+    return hint(unquote(text) if is_text else wire.number(text))

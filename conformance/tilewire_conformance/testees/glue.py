@@ -1,0 +1,189 @@
+"""The tables that connect the C and Rust testees to generated code."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntFlag
+from typing import Any, NamedTuple
+
+from tilewire.layout import Family
+from tilewire_conformance.testees.wire import token
+from tilewire_headers.generate import c_header_name
+from tilewire_headers.generate.expressions import CPrinter, RustPrinter
+from tilewire_headers.generate.formulas import context_inputs
+from tilewire_headers.generate.plan import BlockPlan, Plan, Routine, plan_of
+
+
+class Role(IntFlag):
+    """What an entry is for. conformance/testees/c/testee.h explains each."""
+
+    VALUE = 1
+    FIELD = 2
+    RULE = 4
+    VERDICT = 8
+    CLAUSE = 16
+    FORMULA = 32
+
+
+class Entry(NamedTuple):
+    """A named value, and the source text that computes it from `words` and `inputs`."""
+
+    roles: Role
+    name: str
+    c: str
+    rust: str = ""
+    needs: Sequence[str] = ()
+    argument_count: int = 0
+    only: Sequence[int] | None = None
+
+
+def c_provider(
+    symbol: str,
+    family: Family[Any],
+    entries: Sequence[Entry],
+    *,
+    prologue: Sequence[str] = (),
+    encode: Sequence[str] = (),
+    takes: str = "",
+    configuration: str | None = None,
+) -> str:
+    """The definition of a `testee_provider`. Only a real header's has a configuration."""
+    rows, cases, lists = [], [], []
+    for index, entry in enumerate(entries):
+        only = f"{symbol}_only{index}" if entry.only else "NULL"
+        if entry.only:
+            values = ", ".join(f"{value}u" for value in entry.only)
+            lists.append(f"static const uint32_t {only}[] = {{{values}}};")
+        names = f'"{token(entry.name)}", "{",".join(map(token, entry.needs))}"'
+        rows.append(f"{{{int(entry.roles)}, {names}, {only}, {entry.argument_count}}},")
+        cases.append(f"case {index}: {{ {entry.c} }}")
+    parts = [
+        f'"{token(family.name)}"',
+        '"generated", NULL' if configuration is None else f'"header", "{token(configuration)}"',
+        f"{family.word_count}, {symbol}_entries, {len(entries)}",
+        f"{symbol}_takes" if takes else "NULL",
+        f"{symbol}_compute",
+        f"{symbol}_encode" if encode else "NULL",
+    ]
+    lines = [*lists, f"static const testee_entry {symbol}_entries[] = {{", *rows, "};"]
+    if takes:
+        lines.append(f"static bool {symbol}_takes(const uint32_t *words) {{ return {takes}; }}")
+    parameters = "size_t entry, uint32_t *words, const uint32_t *inputs"
+    lines += [
+        f"static uint32_t {symbol}_compute({parameters}) {{",
+        *prologue,
+        *("switch (entry) {", *cases, "}", "return 0;", "}"),
+    ]
+    if encode:
+        parameters = "const uint32_t *fields, bool canonical, bool strict, uint32_t *words"
+        lines += [f"static int {symbol}_encode({parameters}) {{", *encode, "}"]
+    declared = f"const testee_provider {symbol}"
+    return "\n".join([*lines, f"extern {declared};", f"{declared} = {{{', '.join(parts)}}};", ""])
+
+
+def _call(plan: Plan, roles: Role, name: str, routine: Routine, *, method: bool = True) -> Entry:
+    needs = context_inputs(routine.value)
+    members = {plan.context[need]: f"inputs[{index}]" for index, need in enumerate(needs)}
+    scalars = [f"inputs[{len(needs) + index}]" for index in range(len(routine.arguments))]
+    in_c = ", ".join(["&block"] * method + ["&context"] * bool(needs) + scalars)
+    filled = "".join(f"context.{member} = {value}; " for member, value in members.items())
+    declared = f"static {plan.prefix}_context context; " if needs else ""
+    named = "".join(f"{member}: {value}, " for member, value in members.items())
+    in_rust = ", ".join([f"&Context {{ {named}..Default::default() }}"] * bool(needs) + scalars)
+    return Entry(
+        roles,
+        name,
+        f"{declared}{filled}return {routine.c_name}({in_c});",
+        f"{'block.' if method else f'tilewire::{plan.module}::'}{routine.name}({in_rust}) as u32",
+        needs,
+        len(scalars),
+    )
+
+
+def _entries(plan: Plan, block: BlockPlan) -> Iterator[Entry]:
+    """The fields come first, so that `fields` can be indexed like the members."""
+    for name, member in block.members.items():
+        yield Entry(Role.VALUE | Role.FIELD, name, f"return block.{member};", f"block.{member}")
+    for name, routine in block.effective.items():
+        yield _call(plan, Role.VALUE, name, routine)
+    for rule, routine in block.rules.items():
+        is_clause = rule.needs and rule.level in plan.family.verdict_levels
+        yield _call(plan, Role.RULE | Role.CLAUSE if is_clause else Role.RULE, rule.name, routine)
+    for name, routine in block.computed.items():
+        yield _call(plan, Role.FORMULA, name, routine)
+    for name, routine in plan.free.items():
+        yield _call(plan, Role.FORMULA, name, routine, method=False)
+    yield Entry(Role.VERDICT, "", f"return {plan.prefix}_accepts(words);", "accepts(words) as u32")
+
+
+def _field_inputs(block: BlockPlan) -> dict[str, str]:
+    return {name: f"fields[{index}]" for index, name in enumerate(block.members)}
+
+
+def _respelt(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Routine]]:
+    for name in plan.family.canonical:
+        if name in block.members:
+            yield block.members[name], plan.free[f"canonical_{name}"]
+
+
+def _c_encode(plan: Plan, block: BlockPlan) -> Iterator[str]:
+    fields, methods = _field_inputs(block), block.c_methods
+    yield f"{block.c_name} block;"
+    selected = CPrinter(plan.prefix, fields).print(block.variant.selected)
+    yield f"if (!({selected})) return TESTEE_NOT_MINE;"
+    yield from (f"block.{block.members[name]} = {value};" for name, value in fields.items())
+    for member, routine in _respelt(plan, block):
+        yield f"if (canonical) block.{member} = {routine.c_name}(block.{member});"
+    yield f"return strict ? {methods['encode']}(&block, words) : {methods['pack']}(&block, words);"
+
+
+def generated_c(family: Family[Any], stem: str) -> tuple[str, list[str]]:
+    """Source that puts a family's generated header behind providers, and their symbols."""
+    plan = plan_of(family)
+    symbols = [f"{stem}_{index}" for index in range(len(plan.blocks))]
+    providers = (
+        c_provider(
+            symbol,
+            family,
+            list(_entries(plan, block)),
+            prologue=[f"const {block.c_name} block = {block.c_methods['decode']}(words);"],
+            encode=list(_c_encode(plan, block)),
+            takes=f"{block.c_methods['is']}(words)" if family.selector else "",
+        )
+        for symbol, block in zip(symbols, plan.blocks, strict=True)
+    )
+    return "\n".join([f'#include "{c_header_name(family)}"', *providers]), symbols
+
+
+def _rust_provider(plan: Plan, block: BlockPlan) -> Iterator[str]:
+    entries, fields = list(_entries(plan, block)), _field_inputs(block)
+    kind, whole = block.rust_name, "let words: &[u32; WORDS] = words.try_into().unwrap();"
+    yield f"{{ use tilewire::{plan.module}::*; crate::Provider {{"
+    yield f'family: "{token(plan.family.name)}", word_count: WORDS, entries: &['
+    for entry in entries:
+        needs = ", ".join(f'"{token(need)}"' for need in entry.needs)
+        yield f'crate::Entry {{ roles: {int(entry.roles)}, name: "{token(entry.name)}",'
+        yield f"needs: &[{needs}], argument_count: {entry.argument_count} }},"
+    takes = f"{kind}::is(words)" if plan.family.selector else "true"
+    yield f"], takes: |words| {{ {whole} {takes} }},"
+    yield f"compute: |entry, words, inputs| {{ {whole} let block = {kind}::decode(words);"
+    yield "match entry {"
+    yield from (f"{index} => {entry.rust}," for index, entry in enumerate(entries))
+    yield "_ => unreachable!() } }, encode: |fields, canonical, strict| {"
+    yield f"if !({RustPrinter(fields).print(block.variant.selected)}) {{ return None; }}"
+    yield f"let mut block = {kind} {{"
+    yield from (f"{block.members[name]}: {value}," for name, value in fields.items())
+    yield "};"
+    for member, routine in _respelt(plan, block):
+        yield f"if canonical {{ block.{member} = {routine.name}(block.{member}); }}"
+    yield "let words = if strict { block.encode() } else { block.pack() };"
+    yield "Some(words.ok().map(|words| words.to_vec())) } } },"
+
+
+def generated_rust(families: Sequence[Family[Any]]) -> str:
+    """The text of `providers.rs`."""
+    plans = map(plan_of, families)
+    lines = [
+        line for plan in plans for block in plan.blocks for line in _rust_provider(plan, block)
+    ]
+    return "\n".join(
+        ["#![allow(unused)]", "pub static ALL: &[crate::Provider] = &[", *lines, "];", ""]
+    )

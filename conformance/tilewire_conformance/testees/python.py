@@ -1,0 +1,137 @@
+"""The `python` testee: tilewire's own codec, rules, formulas and device model."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+from urllib.parse import unquote
+
+from tilewire.catalog import Catalog
+from tilewire.errors import InputError
+from tilewire.layout import Family
+from tilewire.layout.formulas import compile_expression
+from tilewire.layout.rules import PARAMETERS
+from tilewire_conformance.testees import wire
+from tilewire_conformance.testees.base import Testee
+from tilewire_headers.generate.formulas import Computation, computations, context_inputs
+
+Request = Mapping[str, str]
+
+
+class DeclinedError(Exception):
+    """The request is for something that this testee does not have."""
+
+
+class PythonTestee(Testee):
+    """Answers in this process, through the same lines as any other testee."""
+
+    def __init__(self, catalog: Catalog):
+        super().__init__("python", ("tilewire's own codec, rules, formulas and device model",))
+        self._catalog = catalog
+
+    def exchange(self, request: str) -> str:
+        request_id, kind, name, *tokens = request.split(" ")
+        try:
+            values = self._answer(kind, unquote(name), wire.pairs(tokens))
+        except DeclinedError as reason:
+            return f"{request_id} decline {reason}"
+        except (ValueError, KeyError) as error:
+            raise wire.BreakdownError(f"it could not use the request: {error!r}") from error
+        return wire.line(request_id, "ok", values={"by": "python", **values})
+
+    def stop(self) -> None:
+        """Nothing runs between requests."""
+
+    def _answer(self, kind: str, family: str, request: Request) -> dict[str, Any]:
+        if family not in self._catalog.names():
+            raise DeclinedError("unknown family")
+        if kind == "execute":
+            from tilewire_conformance.testees.execute import execute
+
+            return execute(self._catalog, request)
+        if kind not in _KINDS:
+            raise DeclinedError("unknown kind")
+        return _KINDS[kind](self._catalog[family], request)
+
+
+class _Given:
+    """The `build.` or the `descriptor.` values of a request. Any other is None: not known."""
+
+    def __init__(self, values: Mapping[str, int]):
+        vars(self).update(values)
+
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
+def _numbers(request: Request, key: str) -> list[int]:
+    return [wire.number(item) for item in wire.items(request.get(key, ""))]
+
+
+def _under(request: Request, prefix: str) -> dict[str, int]:
+    found = {key: value for key, value in request.items() if key.startswith(prefix)}
+    return {key.removeprefix(prefix): wire.number(value) for key, value in found.items()}
+
+
+def _context(request: Request) -> tuple[_Given, _Given]:
+    return _Given(_under(request, "build.")), _Given(_under(request, "descriptor."))
+
+
+def _decode(family: Family[Any], request: Request) -> dict[str, Any]:
+    block = family.from_words(_numbers(request, "words"))
+    variant = family.variant_of(block)
+    return {"fields": {name: getattr(block, name) for name in (*variant.slots, *variant.effective)}}
+
+
+def _encode(family: Family[Any], request: Request) -> dict[str, Any]:
+    given = _under(request, "fields.")
+    tag = given.get(family.selector.name, 0) if family.selector else 0
+    variant = family.tagged.get(tag, family.variants[-1])
+    if not given.keys() <= variant.slots.keys():
+        raise DeclinedError("unknown field")
+    try:
+        fields = dict.fromkeys(variant.slots, 0) | given
+        block = family.make(fields, exact=request.get("canonical") != "1")
+        raw = family.encode(block, strict=request.get("strict") == "1")
+    except InputError:
+        return {"refused": 1}
+    return {"refused": 0, "words": family.to_words(family.decode(raw))}
+
+
+def _broken(family: Family[Any], request: Request) -> list[Any]:
+    block, context = family.from_words(_numbers(request, "words")), _context(request)
+    rules = family.variant_of(block).rules
+    return [r for r in rules if r.can_evaluate(*context) and not r.evaluate(block, *context)]
+
+
+def _verdict(family: Family[Any], request: Request) -> dict[str, Any]:
+    levels = family.verdict_levels
+    return {"accepted": not any(rule.level in levels for rule in _broken(family, request))}
+
+
+def _rules(family: Family[Any], request: Request) -> dict[str, Any]:
+    return {"broken": [rule.name for rule in _broken(family, request)]}
+
+
+@cache
+def _compiled(item: Computation) -> Callable[..., int]:
+    return compile_expression(item.value, (*PARAMETERS, "argument"), item.name, PARAMETERS)
+
+
+def _formula(family: Family[Any], request: Request) -> dict[str, Any]:
+    block = family.from_words(_numbers(request, "words")) if "words" in request else None
+    variants = (None, family.variant_of(block)) if block else (None,)
+    for item in computations(family):
+        given = request.keys() >= set(context_inputs(item.value))
+        if item.name == unquote(request["name"]) and item.variant in variants and given:
+            arguments = dict(zip(item.arguments, _numbers(request, "arguments"), strict=True))
+            return {"value": _compiled(item)(block, *_context(request), _Given(arguments))}
+    raise DeclinedError("unknown formula")
+
+
+_KINDS: Mapping[str, Callable[[Family[Any], Request], dict[str, Any]]] = {
+    "decode": _decode,
+    "encode": _encode,
+    "verdict": _verdict,
+    "rules": _rules,
+    "formula": _formula,
+}

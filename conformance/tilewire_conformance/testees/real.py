@@ -1,0 +1,202 @@
+"""Real headers as providers for the C testee, following each family's `Header` binding."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tilewire.errors import CannotCheckError, InputError
+from tilewire.files import PathLike, reading
+from tilewire.layout import (
+    Configuration,
+    Decoder,
+    Encoder,
+    Family,
+    Getter,
+    Header,
+    OnWords,
+    Packer,
+    Verdict,
+)
+from tilewire.layout.formulas import Formula
+from tilewire.layout.rules import context_value
+from tilewire.report import Evidence
+from tilewire_conformance.testees.glue import Entry, Role, c_provider
+from tilewire_headers.generate.formulas import computations, context_inputs
+
+if TYPE_CHECKING:
+    from tilewire_headers.reader import CHeader
+
+
+class RealHeader(NamedTuple):
+    """A family's header, where it was found."""
+
+    family: Family[Any]
+    header: Header
+    path: Path
+    sha256: str
+
+
+def runnable_headers(family: Family[Any]) -> list[Header]:
+    """The headers whose functions the schema binds. A later revision's is not the pinned one."""
+    whole = [h for h in family.headers if h.evidence is Evidence.PROVED and h.functions]
+    return [] if "@" in family.name else whole
+
+
+def find_headers(folder: PathLike, families: Sequence[Family[Any]]) -> list[RealHeader]:
+    """Every runnable header of these families, anywhere under `folder`. None may be missing."""
+    if not Path(folder).is_dir():
+        raise InputError(f"--headers {folder}: no such folder")
+    wanted = [(family, header) for family in families for header in runnable_headers(family)]
+    if not wanted:
+        raise CannotCheckError("--headers was given, but none of these families binds a C function")
+    names = {header.file_name for _, header in wanted}
+    paths = sorted(p for p in Path(folder).rglob("*") if p.name in names and not p.is_dir())
+    found = []
+    for family, header in wanted:
+        copies = {_sha256(path): path for path in paths[::-1] if path.name == header.file_name}
+        if not copies:
+            raise CannotCheckError(
+                f"{folder}: there is no {header.file_name}, which the {family.name} cases need; "
+                "give the folder that has it, or choose other families with --family"
+            )
+        if len(copies) > 1:
+            places = " and ".join(map(str, copies.values()))
+            raise CannotCheckError(f"{places} differ; give a folder that has only one of them")
+        found += [RealHeader(family, header, p.resolve(), digest) for digest, p in copies.items()]
+    return found
+
+
+def _sha256(path: Path) -> str:
+    with reading(path) as stream:
+        return hashlib.sha256(stream.read()).hexdigest()
+
+
+def decoded_names(header: Header) -> list[str]:
+    """The fields and effective values that a header's own functions give."""
+    kinds = [d.function if isinstance(d, OnWords) else d for d in header.functions.values()]
+    in_struct = header.struct.values() if any(isinstance(k, Decoder) for k in kinds) else ()
+    return list(dict.fromkeys([*in_struct, *(k.value for k in kinds if isinstance(k, Getter))]))
+
+
+def verdict_needs(family: Family[Any]) -> list[str]:
+    """What the verdict reads from outside the block."""
+    return context_inputs(*(r.expr for r in family.rules if r.level in family.verdict_levels))
+
+
+class RealUnit:
+    """One header under one configuration, which is one translation unit."""
+
+    def __init__(self, real: RealHeader, configuration: Configuration, parsed: "CHeader"):
+        self.family, self.header, self.configuration = real.family, real.header, configuration
+        self._functions = parsed.functions
+        for name in self.header.functions:
+            if name not in parsed.functions:
+                raise CannotCheckError(f"{real.path}: has no function {name}; see `tilewire check`")
+        declared = self.header.functions.items()
+        self._on_words = {name for name, kind in declared if isinstance(kind, OnWords)}
+        self._kinds = {n: k.function if isinstance(k, OnWords) else k for n, k in declared}
+        self._decoder = next(iter(self._of(Decoder)), None)
+
+    def providers(self, stem: str) -> Iterator[tuple[str, str]]:
+        """Each provider's symbol and definition."""
+        tables = [(list(self._entries()), []), *self._encoders()]
+        for index, (entries, encode) in enumerate(table for table in tables if table[0]):
+            symbol, name = f"{stem}_{index}", self.configuration.name
+            yield (
+                symbol,
+                c_provider(symbol, self.family, entries, encode=encode, configuration=name),
+            )
+
+    def _of(self, kind: type) -> dict[str, Any]:
+        return {name: item for name, item in self._kinds.items() if isinstance(item, kind)}
+
+    def _struct(self, function: str, position: int) -> tuple[str, str]:
+        """The type of a struct parameter, and how to pass a variable called `block` to it."""
+        parameters = list(self._functions[function].parameters.values())
+        if position >= len(parameters):
+            raise CannotCheckError(f"{function} has too few parameters; see `tilewire check`")
+        target = getattr(parameters[position], "target", None)
+        return (str(target), "&block") if target else (str(parameters[position]), "block")
+
+    def _decoding(self) -> str:
+        name = self._decoder
+        assert name
+        if self._kinds[name].fills:
+            return f"{self._struct(name, 1)[0]} block; {name}(words, &block); "
+        return f"{self._functions[name].result} block = {name}(words); "
+
+    def _calling(self, name: str, arguments: Sequence[str | None]) -> str | None:
+        """Statements that return a call's result, where None stands for the block."""
+        if None not in arguments or name in self._on_words or not self.header.struct:
+            return f"return {name}({', '.join(a or 'words' for a in arguments)});"
+        if not self._decoder:  # our own decoding would stand in for half of the answer
+            return None
+        passed = (a or self._struct(name, position)[1] for position, a in enumerate(arguments))
+        return f"{self._decoding()}return {name}({', '.join(passed)});"
+
+    def _entry(
+        self, role: Role, name: str, code: str | None, needs: Sequence[str] = (), count: int = 0
+    ) -> Iterator[Entry]:
+        fixed = [context_value(need, self.configuration.build, None) for need in needs]
+        if code and None not in fixed:
+            yield Entry(role, name, code, "", needs, count, [int(value or 0) for value in fixed])
+
+    def _word_of(self, value: str) -> str:
+        from tilewire.expr.nodes import variables
+
+        variant = next(v for v in self.family.variants if value in (*v.slots, *v.effective))
+        return variables(variant.on_words(variant.value(value), self.family.words))[0].name
+
+    def _entries(self) -> Iterator[Entry]:
+        for member, value in self.header.struct.items() if self._decoder else ():
+            yield Entry(Role.VALUE, value, f"{self._decoding()}return block.{member};")
+        for name, getter in self._of(Getter).items():
+            argument = self._word_of(getter.value) if getter.from_word else None
+            yield from self._entry(Role.VALUE, getter.value, self._calling(name, [argument]))
+        needs = verdict_needs(self.family)
+        for name in self._of(Verdict):
+            yield from self._entry(Role.VERDICT, "", self._calling(name, [None]), needs)
+        if self.header.verdict_call:
+            predicate, *getters = self.header.verdict_call
+            values = [f"{name}({self._word_of(self._kinds[name].value)})" for name in getters]
+            yield from self._entry(Role.VERDICT, "", self._calling(predicate, values), needs)
+        for name, formula in self._of(Formula).items():
+            yield from self._formula(name, formula)
+
+    def _formula(self, name: str, formula: Formula[..., Any]) -> Iterator[Entry]:
+        items = [item for item in computations(self.family) if item.formula is formula]
+        for item in items[:1]:
+            needs = context_inputs(*(each.value for each in items))
+            arguments = [
+                None if records else f"inputs[{len(needs) + item.arguments.index(parameter)}]"
+                for parameter, records in formula.parameters.items()
+                if parameter != "build"
+            ]
+            code = self._calling(name, arguments)
+            yield from self._entry(Role.FORMULA, item.name, code, needs, len(item.arguments))
+
+    def _encoders(self) -> Iterator[tuple[list[Entry], list[str]]]:
+        slots = {name: slot for v in self.family.variants[::-1] for name, slot in v.slots.items()}
+
+        def table(
+            names: Sequence[str], spelling: str, body: list[str]
+        ) -> tuple[list[Entry], list[str]]:
+            # C packers mask. Whether a value is refused is not theirs to answer.
+            too_wide = [f"fields[{i}] > {slots[name].maximum}u" for i, name in enumerate(names)]
+            return [Entry(Role.FIELD, name, "break;") for name in names], [
+                f"if ({' || '.join(['strict', spelling, *too_wide])}) return TESTEE_NOT_MINE;",
+                *body,
+                "return TESTEE_ENCODED;",
+            ]
+
+        for name, packer in self._of(Packer).items():
+            arguments = ", ".join(f"fields[{index}]" for index in range(len(packer.fields)))
+            clear = f"for (size_t i = 0; i < {self.family.word_count}; i++) words[i] = 0;"
+            call = f"words[{slots[packer.fields[0]].word_index}] = {name}({arguments});"
+            yield table(packer.fields, "!canonical", [clear, call])
+        for name in self._of(Encoder):
+            kind, passed = self._struct(name, 0)
+            filled = [f"block.{m} = fields[{i}];" for i, m in enumerate(self.header.struct)]
+            body = [f"static {kind} block;", *filled, f"{name}({passed}, words);"]
+            yield table(list(self.header.struct.values()), "canonical", body)

@@ -1,0 +1,110 @@
+"""Cases for a given block, with the schema's answers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tilewire.layout import Family
+from tilewire.layout.rules import Rule, context_value
+from tilewire_conformance.testees.real import decoded_names, runnable_headers
+from tilewire_conformance.vectors.case import Case
+
+
+def make_case(
+    family: Family[Any],
+    kind: str,
+    label: str,
+    request: Mapping[str, Any],
+    expect: Mapping[str, Any],
+    tags: Iterable[str] = (),
+) -> Case:
+    """A case whose id is `family/kind/label`."""
+    return Case(f"{family.name}/{kind}/{label}", kind, family.name, request, expect, tuple(tags))
+
+
+def nested(values: Mapping[str, int]) -> dict[str, dict[str, int]]:
+    """`build.x` and `descriptor.x` as the two objects of a request."""
+    found: dict[str, dict[str, int]] = {}
+    for name, value in sorted(values.items()):
+        owner, _, member = name.partition(".")
+        found.setdefault(owner, {})[member] = value
+    return found
+
+
+def _judged(
+    rules: Iterable[Rule], block: Any, build: object, descriptor: object
+) -> tuple[dict[str, Any], list[str]]:
+    """The context that the rules read, and the names of those that are broken."""
+    judged = [rule for rule in rules if rule.can_evaluate(build, descriptor)]
+    needs = (name for rule in judged for name in rule.needs)
+    context = nested({name: int(context_value(name, build, descriptor) or 0) for name in needs})
+    return context, [rule.name for rule in judged if not rule.evaluate(block, build, descriptor)]
+
+
+def rules_case(
+    family: Family[Any], label: str, block: Any, build: object = None, descriptor: object = None
+) -> Case:
+    """Which rules, of any level, does the block break?"""
+    context, broken = _judged(family.variant_of(block).rules, block, build, descriptor)
+    request = {"words": family.to_words(block), **context}
+    return make_case(family, "rules", label, request, {"broken": broken})
+
+
+def verdict_case(
+    family: Family[Any], label: str, block: Any, build: object = None, descriptor: object = None
+) -> Case:
+    """Does the family's predicate accept the block?"""
+    rules = (r for r in family.variant_of(block).rules if r.level in family.verdict_levels)
+    context, broken = _judged(rules, block, build, descriptor)
+    request = {"words": family.to_words(block), **context}
+    return make_case(family, "verdict", label, request, {"accepted": int(not broken)})
+
+
+def decode_case(family: Family[Any], label: str, block: Any, names: Sequence[str] = ()) -> Case:
+    """What are these fields and effective values? By default, all of them."""
+    variant = family.variant_of(block)
+    request = {"words": family.to_words(block)} | ({"names": list(names)} if names else {})
+    values = {n: int(getattr(block, n)) for n in names or (*variant.slots, *variant.effective)}
+    return make_case(family, "decode", label, request, {"fields": values})
+
+
+def header_names(family: Family[Any], block: Any) -> list[str]:
+    """The values of this block that a real header's functions give."""
+    variant = family.variant_of(block)
+    given = (name for header in runnable_headers(family)[:1] for name in decoded_names(header))
+    return [name for name in given if name in variant.slots or name in variant.effective]
+
+
+def encode_case(
+    family: Family[Any], label: str, block: Any, *, strict: bool = False, canonical: bool = False
+) -> Case:
+    """Which words do the block's fields give? A field may be out of range."""
+    variant = family.variant_of(block)
+    fields = {name: int(value) for name, value in block._asdict().items() if value}
+    flags = {name: 1 for name, on in (("strict", strict), ("canonical", canonical)) if on}
+    if canonical:
+        respelt = (name for name in family.canonical if name in variant.slots)
+        block = block._replace(**{n: family.canonical[n](getattr(block, n)) for n in respelt})
+    fits = all(getattr(block, name) <= slot.maximum for name, slot in variant.slots.items())
+    refused = not fits or (strict and family.problems(block))
+    expect = {"refused": 1} if refused else {"words": family.to_words(block)}
+    return make_case(family, "encode", label, {"fields": fields, **flags}, expect)
+
+
+def cases_for(
+    family: Family[Any],
+    block: Any,
+    *,
+    build: object = None,
+    descriptor: object = None,
+    label: str = "given",
+) -> list[Case]:
+    """Every question about one block: its verdict, rules, fields and words."""
+    build, names = family.resolve_build(build), header_names(family, block)
+    return [
+        verdict_case(family, label, block, build, descriptor),
+        rules_case(family, label, block, build, descriptor),
+        *([decode_case(family, f"{label}/as-the-header", block, names)] if names else []),
+        decode_case(family, label, block),
+        encode_case(family, label, block),
+        encode_case(family, f"{label}/strict", block, strict=True),
+    ]

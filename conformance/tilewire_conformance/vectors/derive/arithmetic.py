@@ -1,0 +1,150 @@
+"""Formulas and effective values: inputs that take each branch, sit at each bound and wrap."""
+
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import WORD_BITS, Expr, Op
+from tilewire.expr.source import define, python_source
+from tilewire.layout import Family
+from tilewire.layout.rules import context_value
+from tilewire.layout.variant import Variant
+from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.cases import decode_case, make_case, nested
+from tilewire_conformance.vectors.derive.shared import (
+    configured,
+    header_builds,
+    label,
+    primes,
+    tagged,
+    with_fields,
+)
+from tilewire_headers.generate.formulas import ARGUMENT, Computation, computations, context_inputs
+
+_TRIES = 400
+_MOST_CASES = 12
+_Inputs = dict[str, int]
+
+
+def arithmetic_cases(family: Family[Any]) -> Iterator[Case]:
+    """For each formula and each effective value."""
+    for item in computations(family):
+        yield from tagged(_formula_cases(family, item), "address")
+    for variant in family.variants:
+        for name, value in variant.effective.items():
+            for index, (inputs, _) in enumerate(_telling(value, _selecting(family, variant), name)):
+                block = with_fields(family, variant, inputs)
+                named = label(family, variant, name, index)
+                yield from tagged([decode_case(family, named, block, [name])], "effective")
+
+
+def _selecting(family: Family[Any], variant: Variant | None) -> _Inputs:
+    if not (variant and family.selector):
+        return {}
+    return {family.selector.name: getattr(with_fields(family, variant, {}), family.selector.name)}
+
+
+def _contexts(family: Family[Any], item: Computation) -> dict[str, _Inputs]:
+    """The build values to hold fixed: each header configuration's, else a named build's."""
+    needs = [name for name in context_inputs(item.value) if name.startswith("build.")]
+
+    def known(builds: Mapping[str, Any]) -> dict[str, _Inputs]:
+        read = {
+            key: [context_value(n, build, None) for n in needs] for key, build in builds.items()
+        }
+        return {
+            key: {name: int(value or 0) for name, value in zip(needs, values, strict=True)}
+            for key, values in read.items()
+            if needs and None not in values
+        }
+
+    return known(header_builds(family)) or {"": [{}, *known(family.builds).values()][-1]}
+
+
+def _formula_cases(family: Family[Any], item: Computation) -> Iterator[Case]:
+    arguments = [ARGUMENT + name for name in item.arguments]
+    for configuration, fixed in _contexts(family, item).items():
+        chosen = _telling(
+            item.value, fixed | _selecting(family, item.variant), item.name, arguments
+        )
+        for index, (inputs, value) in enumerate(chosen):
+            request: dict[str, Any] = {"name": item.name}
+            if item.variant:
+                fields = {name: inputs[name] for name in item.variant.slots if name in inputs}
+                request["words"] = family.to_words(with_fields(family, item.variant, fields))
+            if arguments:
+                request["arguments"] = [inputs[name] for name in arguments]
+            request |= nested({name: inputs[name] for name in context_inputs(item.value)})
+            name = label(family, item.variant, item.name, index)
+            case = make_case(family, "formula", name, request, {"value": value})
+            yield configured(case, configuration) if configuration else case
+
+
+def _telling(
+    root: Expr, fixed: _Inputs, seed: str, more: Sequence[str] = ()
+) -> Iterator[tuple[_Inputs, int]]:
+    """Inputs that each show something new, with the result. None leaves C's result undefined."""
+    nodes = e.nodes(root)
+    bounds = dict.fromkeys(more, e.WORD_MAX) | {v.name: v.bound for v in e.variables(root)}
+    evaluate, shown, count = _evaluator(nodes, list(bounds)), set[object](), 0
+    for style, drawn in _candidates(nodes, bounds, seed):
+        inputs = drawn | fixed
+        values = dict(zip(nodes, evaluate(*(inputs[name] for name in bounds)), strict=True))
+        if any(_undefined(node, values) for node in nodes):
+            continue
+        outcome = values[root] if root.is_bool else None
+        shows = {style, *((node, _side(node, values), outcome) for node in nodes)}
+        if not shows <= shown and count < _MOST_CASES * (1 + root.is_bool):
+            shown, count = shown | shows, count + 1
+            yield inputs, int(values[root])
+
+
+def _evaluator(nodes: list[Expr], inputs: list[str]) -> Callable[..., Any]:
+    names = {name: f"v{index}" for index, name in enumerate(inputs)}
+    statements, results = python_source(nodes, names)
+    return define(
+        "values", ", ".join(names.values()), [*statements, f"return [{', '.join(results)}]"], {}
+    )
+
+
+def _candidates(nodes: list[Expr], bounds: _Inputs, seed: str) -> Iterator[tuple[str, _Inputs]]:
+    # Only random() is promised to give the same numbers in every version of Python.
+    draw = random.Random(seed).random
+    edges = sorted(
+        {n.bound + step for n in nodes if n.op is Op.CONST for step in (-1, 0, 1)} | {0, 1}
+    )
+
+    def value(style: str, bound: int) -> int:
+        style = ("small", "small", "edge", "wide")[int(draw() * 4)] if style == "mixed" else style
+        if style == "edge":
+            return edges[int(draw() * len(edges))] % (bound + 1)
+        return int(draw() * (min(bound, 9 if style == "small" else bound) + 1))
+
+    ordered = zip(bounds.items(), primes(), strict=False)
+    yield "primes", {name: prime & bound for (name, bound), prime in ordered}
+    for attempt in range(_TRIES if bounds else 0):
+        style = "wide" if attempt == 1 else "small" if attempt < _TRIES // 2 else "mixed"
+        yield (
+            style.replace("mixed", "wide"),
+            {n: value(style, bound) for n, bound in bounds.items()},
+        )
+
+
+def _undefined(node: Expr, values: Mapping[Expr, int]) -> bool:
+    if node.op in (Op.DIV, Op.MOD):
+        return values[node.args[1]] == 0
+    return node.op in (Op.SHL, Op.SHR) and values[node.args[1]] >= WORD_BITS
+
+
+def _side(node: Expr, values: Mapping[Expr, int]) -> object:
+    """How near a comparison came, whether arithmetic wrapped, or which small argument was given."""
+    if node.op is Op.VAR and node.name.startswith(ARGUMENT):
+        return min(values[node], 3)
+    if len(node.args) != 2:
+        return None
+    left, right = (values[arg] for arg in node.args)
+    if node.op in e.COMPARISONS:
+        return max(-2, min(2, left - right))
+    exact = {Op.ADD: left + right, Op.SUB: left - right, Op.MUL: left * right}
+    return exact.get(node.op, values[node]) == values[node]

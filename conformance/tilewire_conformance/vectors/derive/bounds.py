@@ -1,0 +1,116 @@
+"""Blocks at each bound of a verdict, so that a bound which is off by one changes some answer.
+
+For each comparison, its left side is put one below, at and one above its right side, with
+everything else in order, so that the comparison alone decides. Each field is also tried at its
+greatest value, and each rule where its arithmetic wraps.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
+from tilewire.layout import Family, Level
+from tilewire.layout.family import with_build
+from tilewire.layout.formulas import compile_expression
+from tilewire.layout.rules import Rule
+from tilewire.layout.variant import Variant
+from tilewire_conformance.vectors.derive.shared import plain_block, verdict_builds
+from tilewire_conformance.witnesses import Sample
+from tilewire_conformance.witnesses.search import solve
+from tilewire_conformance.witnesses.space import Space, space_of
+
+
+def bound_samples(family: Family[Any], variant: Variant) -> Iterator[tuple[str, Sample]]:
+    """Each distinct block once, under a name that says what it probes."""
+    start = plain_block(family, variant)
+    names, counts = {start: "smallest"}, Counter[str]()
+    for rule, block in _at_bounds(family, variant, start):
+        if block not in names:
+            counts[rule.name] += 1
+            names[block] = f"{rule.name}/bound-{counts[rule.name]}"
+            yield names[block], Sample(block)
+    for block, name in names.items():
+        if block is start or (Level.HEADER in family.verdict_levels and _accepted(family, block)):
+            yield from _other_selectors(family, block, name)
+
+
+def _accepted(family: Family[Any], block: Any) -> bool:
+    return not any(problem.level in family.verdict_levels for problem in family.problems(block))
+
+
+def _at_bounds(family: Family[Any], variant: Variant, start: Any) -> Iterator[tuple[Rule, Any]]:
+    space = space_of(family, variant)
+    for build in dict.fromkeys([None, *verdict_builds(family).values()]):
+        rules = [r for r in variant.rules if r.level in family.verdict_levels]
+        holds = {r: with_build(r.expr, build) for r in rules if r.can_evaluate(build, None)}
+        for rule, condition in holds.items():
+            others = e.all_of(other for r, other in holds.items() if r is not rule)
+            for goals in _goals(condition, others):
+                wanted = dict.fromkeys(e.both(variant.selected, goal) for goal in goals)
+                found = (_reach(space, Sample(start, build), rule, goal) for goal in wanted)
+                yield from ((rule, sample.block) for sample in next(filter(None, found), ()))
+
+
+def _other_selectors(family: Family[Any], block: Any, name: str) -> Iterator[tuple[str, Sample]]:
+    """The same words, but for a selector that is off by one and selects nothing."""
+    if (slot := family.selector) and (tag := getattr(block, slot.name)) in family.tagged:
+        for other in (tag - 1, tag + 1):
+            if 0 <= other <= slot.maximum and other not in family.tagged:
+                words = family.to_words(block)
+                words[slot.word_index] += (other - tag) << slot.bit_offset
+                yield f"{name}/{slot.name}-is-{other}", Sample(family.from_words(words))
+
+
+def _goals(rule: Expr, others: Expr) -> Iterator[list[Expr]]:
+    """For each wanted block, what it should satisfy, then what will do if nothing does."""
+    verdict = e.all_of([rule, others])
+    for node in e.nodes(rule):
+        if node.op in e.COMPARISONS and node.op is not Op.MUL_FITS:
+            # The whole verdict comes first, as another rule may stand aside while this one fails.
+            wishes = (_decides(node, verdict), e.both(_decides(node, rule), others), verdict)
+            left, right = node.args
+            equal = e.binary(Op.EQ, left, right)
+            for near in (_one_below(left, right), equal, _one_below(right, left)):
+                yield [e.both(near, wish) for wish in wishes]
+        elif node.op is Op.VAR:
+            yield [e.both(e.binary(Op.EQ, node, e.const(node.bound)), verdict)]
+    yield [e.both(e.negate(e.exact(rule)), verdict)]
+
+
+def _decides(comparison: Expr, root: Expr) -> Expr:
+    """When `root` turns on a comparison, counting every place where it or its opposite occurs."""
+    yes, no = (
+        e.fold(root, e.rebuilt, {comparison: value, e.negate(comparison): e.negate(value)})
+        for value in (e.TRUE, e.FALSE)
+    )
+    return e.either(e.both(yes, e.negate(no)), e.both(no, e.negate(yes)))
+
+
+def _one_below(low: Expr, high: Expr) -> Expr:
+    return e.both(e.binary(Op.LT, low, high), e.binary(Op.EQ, e.binary(Op.ADD, low, e.ONE), high))
+
+
+def _reach(space: Space, origin: Sample, rule: Rule, goal: Expr) -> list[Sample]:
+    """Blocks that meet the goal: the origin; else one for each field that can; else Z3's."""
+    if goal is e.FALSE:
+        return []
+    meets = compile_expression(goal, ("block",), rule.name, fields=("block",))
+
+    def first(samples: Iterable[Sample | None]) -> Sample | None:
+        return next((sample for sample in samples if sample and meets(sample.block)), None)
+
+    if meets(origin.block):
+        return [origin]
+    if nearby := list(filter(None, (first(space.moves(origin, name)) for name in rule.fields))):
+        return nearby
+    # Minutes of solving are worth it only for a predicate that a C header states too.
+    found = solve(space, origin, goal, context=False) if rule.level is Level.HEADER else None
+    if found is None:
+        return []
+    for field in [*space.variant.slots] * 2:
+        home, now = space.get(origin, field), space.get(found, field)
+        smaller = [value for value in space.edges(field) if value < now and now != home]
+        found = first(space.move(found, field, value) for value in (home, *smaller)) or found
+    return [found]

@@ -1,0 +1,115 @@
+"""Decode and encode: where each bit lies, what does not fit, and what zero means."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from tilewire.expr.nodes import WORD_BITS, WORD_MAX
+from tilewire.layout import Family, Packer
+from tilewire.layout.fields import Slot
+from tilewire.layout.variant import Variant
+from tilewire_conformance.testees.real import runnable_headers
+from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.cases import (
+    decode_case,
+    encode_case,
+    header_names,
+    rules_case,
+)
+from tilewire_conformance.vectors.derive.shared import (
+    distinct_block,
+    label,
+    plain_block,
+    tagged,
+    verdicts,
+    with_fields,
+)
+from tilewire_conformance.witnesses import Sample
+
+_PACKER_CASES = 40
+
+
+def codec_cases(family: Family[Any]) -> Iterator[Case]:
+    """For each block class."""
+    for variant in family.variants:
+        yield from tagged(_patterns(family, variant), "layout")
+        for slot in variant.slots.values():
+            yield from _range(family, variant, slot)
+            if slot.field.zero_means:
+                yield from tagged(_zero_means(family, variant, slot), "zero-means")
+    yield from tagged(_spellings(family), "canonical")
+
+
+def _decodes(family: Family[Any], name: str, block: Any) -> Iterator[Case]:
+    yield decode_case(family, name, block)
+    if names := header_names(family, block):
+        yield decode_case(family, f"{name}/as-the-header", block, names)
+
+
+def _patterns(family: Family[Any], variant: Variant) -> Iterator[Case]:
+    """Pattern k sets the bits whose index has bit k set, so any two bits differ in some pattern."""
+    size_bits = family.word_count * WORD_BITS
+    patterns = {"zeros": 0, "ones": (1 << size_bits) - 1} | {
+        f"pattern-{k}": sum(1 << bit for bit in range(size_bits) if bit >> k & 1)
+        for k in range((size_bits - 1).bit_length())
+    }
+    for name, bits in patterns.items():
+        values = {
+            slot.name: bits >> (slot.word_index * WORD_BITS + slot.bit_offset) & slot.maximum
+            for slot in variant.slots.values()
+        }
+        block = with_fields(family, variant, values)
+        yield from _decodes(family, label(family, variant, name), block)
+        if name in ("zeros", "ones", "pattern-0", "pattern-3"):
+            yield encode_case(family, label(family, variant, name), block)
+    block = distinct_block(family, variant)
+    yield from _decodes(family, label(family, variant, "primes"), block)
+    yield encode_case(family, label(family, variant, "primes"), block)
+
+
+def _range(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[Case]:
+    """A field at its greatest value and one past it, which a masking encoder lets through."""
+    selects = family.selector and slot.name == family.selector.name
+    sides = {} if selects else {"greatest": slot.maximum}
+    if slot.maximum < WORD_MAX and (not selects or variant is family.variants[-1]):
+        sides["too-wide"] = slot.maximum + 1
+    for side, value in sides.items():
+        block = with_fields(family, variant, {})._replace(**{slot.name: value})
+        yield from tagged(
+            [encode_case(family, label(family, variant, slot.name, side), block)], "range"
+        )
+
+
+def _zero_means(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[Case]:
+    if family.selector and slot.name == family.selector.name:
+        return
+    for value in range(min(slot.maximum, 2) + 1):
+        name = label(family, variant, f"{slot.name}-is-{value}")
+        block = distinct_block(family, variant)._replace(**{slot.name: value})
+        yield decode_case(family, name, block, [slot.name, *variant.effective])
+        if names := header_names(family, block):
+            yield decode_case(family, f"{name}/as-the-header", block, names)
+    name = label(family, variant, f"{slot.name}-is-0")
+    block = plain_block(family, variant)._replace(**{slot.name: 0})
+    yield rules_case(family, name, block)
+    yield from verdicts(family, name, Sample(block))
+
+
+def _spellings(family: Family[Any]) -> Iterator[Case]:
+    """Fields that have a canonical spelling, and the words that a real header packs."""
+    declared = (kind for header in runnable_headers(family) for kind in header.functions.values())
+    groups = [tuple(kind.fields) for kind in declared if isinstance(kind, Packer)]
+    groups += [(name,) for name in family.canonical if not any(name in group for group in groups)]
+    for variant, names in product(family.variants, dict.fromkeys(groups)):
+        if set(names) <= variant.slots.keys():
+            tops = (variant.slots[name].maximum for name in names)
+            edges = [sorted({min(value, top) for value in (0, 1, 2, 4, top)}) for top in tops]
+            combinations = list(product(*edges))
+            for values in combinations[:: len(combinations) // _PACKER_CASES + 1]:
+                fields = dict(zip(names, values, strict=True))
+                name = label(
+                    family, variant, "canonical", "-".join(f"{n}-{v}" for n, v in fields.items())
+                )
+                yield encode_case(
+                    family, name, with_fields(family, variant, fields), canonical=True
+                )

@@ -1,0 +1,32 @@
+"""Realistic blocks. examples.toml lists their words."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tilewire.catalog import Catalog
+from tilewire.files import read_toml
+from tilewire.layout import Family
+from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.cases import cases_for
+from tilewire_conformance.vectors.derive.shared import tagged, verdicts
+from tilewire_conformance.witnesses import Sample
+
+
+def _words(text: str) -> list[int]:
+    return [int(word, 16) for word in text.split()]
+
+
+def example_cases(family: Family[Any]) -> Iterator[Case]:
+    """Every question about each example. A user's family of the same name has none."""
+    listed = read_toml(Path(__file__).with_name("examples.toml")).get(family.name, {})
+    for name, example in listed.items() if listed and Catalog()[family.name] is family else ():
+        block = family.from_words(_words(example["words"]))
+        descriptor = None
+        if family.descriptor_type and "descriptor" in example:
+            descriptor = family.descriptor_type(*_words(example["descriptor"]))
+        sample = Sample(block, family.resolve_build(example.get("build")), descriptor)
+        label = f"example/{name}"
+        cases = cases_for(family, block, build=sample.build, descriptor=descriptor, label=label)
+        others = (case for case in cases if case.kind != "verdict")
+        yield from tagged([*verdicts(family, label, sample), *others], "example")

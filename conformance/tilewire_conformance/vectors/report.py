@@ -1,0 +1,132 @@
+"""What a run of the vectors showed: as claims, as a table and as JSON."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from tilewire.report import Claim, Evidence, Status, exit_code
+from tilewire_conformance.testees import wire
+from tilewire_conformance.vectors.runner import Outcome, Result
+
+_STATUSES = {
+    Result.PASSED: Status.HOLDS,
+    Result.FAILED: Status.FAILS,
+    Result.DECLINED: Status.SKIPPED,
+    Result.KNOWN: Status.SKIPPED,
+    Result.NOT_RUN: Status.UNCHECKED,
+}
+_ANSWERERS = {"header": "real headers", "generated": "generated code"}
+_LONGEST_REQUEST = 600
+NOTHING_PASSED = "no case passed, so nothing was established"
+
+
+class Report(NamedTuple):
+    """One testee's outcomes."""
+
+    testee: str
+    notes: tuple[str, ...]
+    outcomes: Sequence[Outcome]
+
+    @property
+    def exit_code(self) -> int:
+        """1 for a failure; else 2 if a case was not run or none passed; else 0."""
+        return exit_code(_STATUSES[outcome.result] for outcome in self.outcomes)
+
+    def having(self, result: Result) -> list[Outcome]:
+        """The outcomes with one result."""
+        return [outcome for outcome in self.outcomes if outcome.result is result]
+
+    def case_claims(self) -> list[Claim]:
+        """One claim for each case, and one more if only that can explain the exit status."""
+        claims = [
+            Claim(
+                f"{o.case.family}.{o.case.kind}",
+                o.case.id,
+                _STATUSES[o.result],
+                o.case.source.evidence,
+                f"{o.result}: {o.message}" if o.message else o.result,
+                (request_line(o),) if o.result is Result.FAILED else (),
+            )
+            for o in self.outcomes
+        ]
+        if {claim.status for claim in claims} <= {Status.SKIPPED}:
+            claims.append(
+                Claim("run", self.testee, Status.UNCHECKED, Evidence.ASSUMED, NOTHING_PASSED)
+            )
+        return claims
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """A heading, and a row for each family."""
+        results = [r for r in Result if r in (Result.PASSED, Result.FAILED) or self.having(r)]
+        heading = ["family", *results, "expected values", "answered by"]
+        rows = [
+            [
+                family,
+                *(str(sum(o.result is result for o in outcomes)) for result in results),
+                _tally(o.case.source.evidence for o in outcomes if o.result is not Result.DECLINED),
+                _tally(_answerer(o) for o in outcomes if o.by),
+            ]
+            for family, outcomes in grouped(self.outcomes, lambda o: o.case.family).items()
+        ]
+        return heading, rows
+
+    def summary(self) -> list[str]:
+        """The closing lines."""
+        declined, not_run = self.having(Result.DECLINED), self.having(Result.NOT_RUN)
+        answerers = _tally(_answerer(o) for o in self.outcomes if o.by)
+        return [
+            *([f"answered by: {answerers}"] if answerers else []),
+            *(
+                f"declined ({reason}): {_tally(o.case.kind for o in outcomes)}"
+                for reason, outcomes in list(grouped(declined, lambda o: o.message).items())[:5]
+            ),
+            *([f"not run: {not_run[0].message}"] if not_run else []),
+            f"{len(self.outcomes)} cases: {_tally(o.result for o in self.outcomes)}"
+            + ("" if self.having(Result.PASSED) else f"; {NOTHING_PASSED}"),
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        """The whole report."""
+        return {
+            "format": "tilewire-vectors-report",
+            "version": 1,
+            "testee": self.testee,
+            "notes": self.notes,
+            "exit_code": self.exit_code,
+            "counts": {result: len(self.having(result)) for result in Result},
+            "answered_by": Counter(o.by for o in self.outcomes if o.by),
+            "cases": [
+                {"id": o.case.id, "result": o.result, "evidence": o.case.source.evidence}
+                | {key: text for key, text in (("by", o.by), ("message", o.message)) if text}
+                for o in self.outcomes
+            ],
+        }
+
+
+def request_line(outcome: Outcome) -> str:
+    """The request, ready to be piped into the testee unless it is too long to show."""
+    case = outcome.case
+    text = wire.line(1, case.kind, case.family, values=case.request)
+    return f"request: {text[:_LONGEST_REQUEST]}{'...' if len(text) > _LONGEST_REQUEST else ''}"
+
+
+def failure_lines(outcome: Outcome) -> list[str]:
+    """What went wrong, with what it takes to repeat it."""
+    source = outcome.case.source
+    return [outcome.message, request_line(outcome), f"source: {source.name} ({source.evidence})"]
+
+
+def grouped(outcomes: Iterable[Outcome], key: Callable[[Outcome], str]) -> dict[str, list[Outcome]]:
+    """Outcomes by a key, in order of first appearance."""
+    groups: dict[str, list[Outcome]] = {}
+    for outcome in outcomes:
+        groups.setdefault(key(outcome), []).append(outcome)
+    return groups
+
+
+def _answerer(outcome: Outcome) -> str:
+    return _ANSWERERS.get(outcome.by, outcome.by)
+
+
+def _tally(labels: Iterable[str]) -> str:
+    return ", ".join(f"{count} {label}" for label, count in Counter(labels).most_common())

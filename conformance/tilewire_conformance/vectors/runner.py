@@ -1,0 +1,138 @@
+"""Put cases to a testee, and judge its answers."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from tilewire_conformance.testees import Testee, wire
+from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.memory import memory_differences
+
+MOST_HANGS = 3
+MOST_BREAKDOWNS = 50
+
+
+class Result(StrEnum):
+    """How a case came out."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    DECLINED = "declined"
+    KNOWN = "known"
+    """It failed, as the list of known failures says that it does."""
+    NOT_RUN = "not run"
+
+
+class Outcome(NamedTuple):
+    """One case's result."""
+
+    case: Case
+    result: Result
+    message: str = ""
+    by: str = ""
+    """What the testee says computed the answer, such as `header` or `generated`."""
+    breakdown: wire.BreakdownError | None = None
+
+
+def run_case(testee: Testee, case: Case) -> Outcome:
+    """Run one case. A crash, a hang or garbage fails it, and leaves the testee usable."""
+    try:
+        answer = testee.ask(case.kind, case.family, case.request)
+    except wire.BreakdownError as error:
+        return Outcome(case, Result.FAILED, str(error), breakdown=error)
+    if answer.declined is not None:
+        return Outcome(case, Result.DECLINED, answer.declined)
+    if case.kind == "execute":
+        differences = memory_differences(case.request, case.expect, answer.values)
+    else:
+        differences = list(_differences(case.expect, answer.values))
+    result = Result.FAILED if differences else Result.PASSED
+    more = [f"and {len(differences) - 6} more"] if len(differences) > 6 else []
+    return Outcome(
+        case, result, "; ".join(differences[:6] + more), answer.values.get("by", "")[:40]
+    )
+
+
+def _differences(expect: Mapping[str, Any], answered: Mapping[str, str]) -> Iterator[str]:
+    if "words" in expect and answered.get("refused", "0") != "0":
+        yield "expected words, got a refusal"
+        return
+    for key, wanted in wire.flattened(expect):
+        if key not in answered:
+            yield f"{key}: expected {wire.spelled(wanted) or 'an empty list'}, but it is missing"
+            continue
+        try:
+            yield from _compared(key, wanted, answered[key])
+        except ValueError as error:
+            yield f"{key}: {error}"
+
+
+def _compared(key: str, wanted: Any, text: str) -> Iterator[str]:
+    if isinstance(wanted, int):
+        if (got := wire.number(text)) != wanted:
+            yield f"{key}: expected {_show(wanted)}, got {_show(got)}"
+    elif not isinstance(wanted, str) and wanted and all(isinstance(w, int) for w in wanted):
+        numbers = [wire.number(item) for item in wire.items(text)]
+        if len(numbers) != len(wanted):
+            raise ValueError(f"expected {len(wanted)} numbers, got {len(numbers)}")
+        for index, (one, got) in enumerate(zip(wanted, numbers, strict=True)):
+            if one != got:
+                yield f"{key}[{index}]: expected {one:#x}, got {got:#x}"
+    else:
+        names = sorted(map(str, [wanted] if isinstance(wanted, str) else wanted))
+        if sorted(wire.items(text)) != names:
+            yield f"{key}: expected {wire.shown(','.join(names), 400)}, got {wire.shown(text, 400)}"
+
+
+def _show(value: int) -> str:
+    return f"{value:#x}" if value > 0xFFFF else str(value)
+
+
+class Patience:
+    """Decides when a testee has broken down so often that going on would only cost time."""
+
+    def __init__(self, *, endless: bool = False):
+        self._endless = endless
+        self._hangs = self._breakdowns = 0
+        self.ended = ""
+        """Why the remaining cases are not run."""
+
+    def note(self, outcome: Outcome) -> None:
+        """Take a result into account. A known failure does not count."""
+        if outcome.breakdown and outcome.breakdown.at_start:
+            self.ended = "the testee does not answer the greeting"
+        elif outcome.breakdown and outcome.result is Result.FAILED and not self._endless:
+            self._hangs += outcome.breakdown.hung
+            self._breakdowns += 1
+            if self._hangs >= MOST_HANGS or self._breakdowns >= MOST_BREAKDOWNS:
+                count = f"{self._breakdowns} crashes, hangs or garbled answers"
+                self.ended = f"stopped after {count}; `vectors run --keep-going` runs every case"
+
+
+def run_cases(
+    testee: Testee,
+    cases: Iterable[Case],
+    *,
+    known: Mapping[str, str] = {},
+    keep_going: bool = False,
+) -> Iterator[Outcome]:
+    """Run cases in order. `known` gives, for each id that should fail, the place that says so."""
+    patience = Patience(endless=keep_going)
+    for case in cases:
+        if patience.ended:
+            yield Outcome(case, Result.NOT_RUN, patience.ended)
+            continue
+        outcome = against_known(run_case(testee, case), known)
+        patience.note(outcome)
+        yield outcome
+
+
+def against_known(outcome: Outcome, known: Mapping[str, str]) -> Outcome:
+    """A listed case that fails is excused. One that passes fails, so that the list stays true."""
+    place = known.get(outcome.case.id)
+    if place is None or (outcome.breakdown and outcome.breakdown.at_start):
+        return outcome
+    if outcome.result is Result.PASSED:
+        message = f"it passes now, but {place} lists it as a known failure; remove that entry"
+        return outcome._replace(result=Result.FAILED, message=message)
+    return outcome._replace(result=Result.KNOWN) if outcome.result is Result.FAILED else outcome

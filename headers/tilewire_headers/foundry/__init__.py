@@ -1,0 +1,1 @@
+"""The header checks that only Foundry's protocol needs."""

@@ -1,0 +1,1 @@
+"""Running the user's compiler, and finding its flags."""

@@ -1,0 +1,1 @@
+"""The intermediate form of rules and formulas: its nodes, tracing, and two back ends."""

@@ -1,0 +1,181 @@
+"""Turn a plain Python function into an expression by running it on symbolic values.
+
+Operators build nodes. When the function branches on a value (`if`, `and`, `or`, `not`, `in`,
+`min`, a chained comparison) it is run again for the other outcome, and the results are merged.
+"""
+
+import dis
+import threading
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from types import CodeType
+from typing import Any, NoReturn
+
+from tilewire.errors import SchemaError
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
+
+_MAX_BRANCHES = 128
+_MAX_PATHS = 4096
+_local = threading.local()
+
+
+def _operator(op: Op, *, reflected: bool = False) -> Callable[["Term", object], Any]:
+    def apply(self: "Term", other: object) -> "Term":
+        if op is Op.AND and isinstance(other, int) and -e.WORD_MAX - 1 <= other < 0:
+            other &= e.WORD_MAX  # `~MASK` is negative in Python
+        sides = (as_expr(other), self.expr) if reflected else (self.expr, as_expr(other))
+        if op in e.COMPARISONS and isinstance(other, int):
+            _refuse_test_for_wrapping(op, self.expr, other)
+        return Term(e.binary(op, *sides))
+
+    return apply
+
+
+def _refuse_test_for_wrapping(op: Op, value: Expr, limit: int) -> None:
+    """These read as guards against wrapping, and in 32 bits have one outcome whatever happens."""
+    if limit == 0 and op in (Op.GE, Op.LT) and any(n.op is Op.SUB for n in e.nodes(value)):
+        raise ValueError("a difference wraps, so is never below 0; compare its two sides")
+    if limit == e.WORD_MAX and op in (Op.LE, Op.GT) and e.exact(value) is not e.TRUE:
+        raise ValueError(f"a result wraps, so is never above {limit:#x}; use no_wrap(x)")
+
+
+class Term:
+    """What a traced function holds in place of an int."""
+
+    __slots__ = ("expr",)
+
+    def __init__(self, expr: Expr):
+        self.expr = expr
+
+    __add__, __radd__ = _operator(Op.ADD), _operator(Op.ADD, reflected=True)
+    __sub__, __rsub__ = _operator(Op.SUB), _operator(Op.SUB, reflected=True)
+    __mul__, __rmul__ = _operator(Op.MUL), _operator(Op.MUL, reflected=True)
+    __floordiv__, __rfloordiv__ = _operator(Op.DIV), _operator(Op.DIV, reflected=True)
+    __mod__, __rmod__ = _operator(Op.MOD), _operator(Op.MOD, reflected=True)
+    __and__, __rand__ = _operator(Op.AND), _operator(Op.AND, reflected=True)
+    __or__, __ror__ = _operator(Op.OR), _operator(Op.OR, reflected=True)
+    __xor__, __rxor__ = _operator(Op.XOR), _operator(Op.XOR, reflected=True)
+    __lshift__, __rlshift__ = _operator(Op.SHL), _operator(Op.SHL, reflected=True)
+    __rshift__, __rrshift__ = _operator(Op.SHR), _operator(Op.SHR, reflected=True)
+    __eq__, __ne__ = _operator(Op.EQ), _operator(Op.NE)
+    __lt__, __le__ = _operator(Op.LT), _operator(Op.LE)
+    __gt__, __ge__ = _operator(Op.GT), _operator(Op.GE)
+
+    def __invert__(self) -> "Term":
+        return Term(e.binary(Op.XOR, self.expr, e.const(e.WORD_MAX)))
+
+    def __hash__(self) -> NoReturn:
+        raise TypeError("a set or a dict cannot be searched for a field; use `in (a, b)` or `if`")
+
+    def __index__(self) -> NoReturn:
+        raise TypeError("a field cannot be an index, a loop's bound or int()'s argument; use `if`")
+
+    def __bool__(self) -> bool:
+        path: _Path = _local.path
+        return path.decide(e.truth(self.expr))
+
+
+def as_expr(value: object) -> Expr:
+    """The expression of a term or of a plain int."""
+    if isinstance(value, Term):
+        return value.expr
+    if isinstance(value, int):
+        return e.const(value)
+    raise TypeError(f"expected an integer or a truth value, got {value!r}")
+
+
+class _Path:
+    """One run of a function: the outcomes chosen for it, then `True` for each new branch."""
+
+    def __init__(self, chosen: dict[Expr, bool]):
+        self.outcomes = dict(chosen)
+
+    def known(self, condition: Expr) -> bool | None:
+        if condition.op is Op.CONST:
+            return bool(condition.bound)
+        if condition in self.outcomes:
+            return self.outcomes[condition]
+        opposite = self.outcomes.get(e.negate(condition))
+        return None if opposite is None else not opposite
+
+    def decide(self, condition: Expr) -> bool:
+        outcome = self.known(condition)
+        if outcome is not None:
+            return outcome
+        if len(self.outcomes) == _MAX_BRANCHES:
+            raise ValueError(
+                f"more than {_MAX_BRANCHES} branches in a row; loops need fixed bounds"
+            )
+        self.outcomes[condition] = True
+        return True
+
+    def run(self, function: Callable[[], object], *, condition: bool) -> Expr:
+        outer = getattr(_local, "path", None)
+        _local.path = self
+        try:
+            result = as_expr(function())
+        finally:
+            _local.path = outer
+        if not (condition or result.is_bool):
+            return result
+        outcome = self.known(e.truth(result))
+        return e.truth(result) if outcome is None else e.const(outcome)
+
+
+def trace(function: Callable[[], object], what: str, *, condition: bool = False) -> Expr:
+    """The expression that `function` computes. With `condition`, its truth."""
+    paths_left = _MAX_PATHS
+
+    def explore(chosen: dict[Expr, bool]) -> Expr:
+        nonlocal paths_left
+        paths_left -= 1
+        if paths_left < 0:
+            raise ValueError(f"more than {_MAX_PATHS} paths; move a part into a @formula")
+        path = _Path(chosen)
+        result = path.run(function, condition=condition)
+        while len(path.outcomes) > len(chosen):
+            branch, _ = path.outcomes.popitem()
+            result = e.choose(branch, result, explore({**path.outcomes, branch: False}))
+        return result
+
+    try:
+        return explore({})
+    except (
+        TypeError,
+        ValueError,
+        AttributeError,
+        NameError,
+        LookupError,
+        ArithmeticError,
+    ) as error:
+        raise SchemaError(f"{what} is not a 32-bit expression: {error}") from error
+
+
+@cache
+def require_traceable(code: CodeType) -> None:
+    """Refuse `is` and `type()`, which a symbolic value cannot intercept and would always fail."""
+    if dis.opmap["IS_OP"] in code.co_code[::2] or "type" in code.co_names:
+        for before, step in pairwise(dis.get_instructions(code)):
+            if step.opname == "IS_OP" and (before.opname, before.argval) != ("LOAD_CONST", None):
+                raise TypeError("`is` cannot be traced; use `==`, or isinstance for a class")
+            if (step.opname, step.argval) == ("LOAD_GLOBAL", "type"):
+                raise TypeError("type() cannot be traced; use isinstance")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            require_traceable(inner)
+
+
+def no_wrap(value: int) -> bool:
+    """In a rule: whether `value` was computed with no sum, difference or product wrapping."""
+    if not isinstance(value, Term):
+        return 0 <= value <= e.WORD_MAX
+    return Term(e.exact(value.expr))
+
+
+def known(value: int | None) -> int:
+    """In a rule: a build's value as an int. A rule is not evaluated while that is None."""
+    if value is None:
+        raise TypeError("known() is for a value of the build, inside a rule")
+    return value

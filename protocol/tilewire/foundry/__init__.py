@@ -1,0 +1,1 @@
+"""Foundry's resident queue as a protocol: ring decoding and hang diagnosis."""

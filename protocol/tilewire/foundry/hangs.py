@@ -1,0 +1,294 @@
+"""Why a queue is not finishing its work, as far as one dump can show it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tilewire.families import queue
+from tilewire.families.opcodes import Opcode
+from tilewire.families.queue import POISON, QUEUE_BASE, ErrorCode, State
+from tilewire.foundry.ring import COUNTER_RANGE, Entry, Ring, ahead, name_in
+from tilewire.layout import Level
+
+_PRECONDITION_TAG = 0x5C1D
+_PRECONDITION_BYTES = 16
+_PULL_COUNT_MASK, _PULL_SKIP = (1 << 30) - 1, 1 << 31
+
+_ERRORS = {
+    ErrorCode.BAD_MAGIC: "The kernel did not find the magic at its control address.",
+    ErrorCode.BAD_OPCODE: "The loaded program does not implement the opcode.",
+    ErrorCode.IDLE_TIMEOUT: "The queue stayed empty until the idle limit ran out.",
+    ErrorCode.SEM_WAIT_TIMEOUT: "A semaphore wait, a precondition or a pull ran out.",
+    ErrorCode.BAD_CAPACITY: "The launch arguments disagree with the control block's capacity.",
+    ErrorCode.CB_WAIT_TIMEOUT: "A wait on a circular buffer, or on another processor, ran out.",
+    ErrorCode.BAD_PARAMETERS: "The kernel refused a descriptor's parameters, or its launch.",
+    ErrorCode.COOP_ROLE_MISMATCH: "The block's cooperation differs from the core's launch role.",
+    ErrorCode.COOP_WRITE_POINTER: "The cooperating cores' buffer positions drifted apart.",
+    ErrorCode.COOP_RENDEZVOUS: "A cooperating core did not arrive in time.",
+    ErrorCode.COOP_ISSUE: "The NoC refused a multicast.",
+    ErrorCode.COOP_BAD_PARTITION: "The cooperative set-up was illegal at launch.",
+    ErrorCode.MOE_EXPERT_INDEX: "An expert index is out of range, or has no routing slot.",
+}
+_RELAUNCH = "Launch the kernel again; it resumes where it stopped."
+
+
+class Finding(NamedTuple):
+    """Something wrong with a queue."""
+
+    name: str
+    meaning: str
+    remedy: str
+
+
+def diagnose(ring: Ring) -> list[Finding]:
+    """Every finding, the likeliest cause of a hang first. None means all published work is done."""
+    if damage := list(_damage(ring)):
+        return damage
+    causes = [*_host_faults(ring), *_errors(ring), *_never_ran(ring)]
+    if ring.outstanding > 0:
+        causes += _waits(ring) if causes else list(_waits(ring)) or [_still_running(ring)]
+    return [*causes, *_completion(ring)]
+
+
+def _damage(ring: Ring) -> Iterator[Finding]:
+    """What leaves nothing else in the region worth reading."""
+    magic = ring.control["magic"]
+    if magic != queue.MAGIC:
+        is_swapped = magic.to_bytes(4, "big") == queue.MAGIC.to_bytes(4, "little")
+        yield Finding(
+            "bad-magic",
+            f"Word 0 is {magic:#010x}, not the magic {queue.MAGIC:#010x}.",
+            "The dump's bytes are reversed; see --byte-order."
+            if is_swapped
+            else f"Check that the dump starts at {QUEUE_BASE:#x} (see --base), and that the host "
+            "initialised the queue.",
+        )
+    elif not ring.has_legal_capacity:
+        yield Finding(
+            "bad-capacity",
+            f"The capacity is {ring.capacity}, which is not a power of two from 2 up.",
+            "Initialise the queue with 8, 16 or 64.",
+        )
+
+
+def _host_faults(ring: Ring) -> Iterator[Finding]:
+    if ring.capacity > queue.MAX_CAPACITY:
+        yield Finding(
+            "ring-overlaps-sidecar",
+            f"A ring of {ring.capacity} runs into the sidecar, where the reader writes.",
+            f"Use a capacity of at most {queue.MAX_CAPACITY}.",
+        )
+    if ring.outstanding > ring.capacity:
+        yield Finding(
+            "ring-overrun",
+            f"{ring.outstanding} descriptors are outstanding in a ring of {ring.capacity}, so the "
+            "host overwrote some before they ran.",
+            "Keep head - completed_count at or below the capacity.",
+        )
+    if ahead(ring.head, ring.tail) < 0 or ahead(ring.tail, ring.completed) < 0:
+        yield Finding(
+            "counters-out-of-order",
+            f"Head {ring.head}, tail {ring.tail} and completed_count {ring.completed} should "
+            "never rise in that order.",
+            "Stop the kernel before initialising the queue; or dump again, if it was running.",
+        )
+    yield from _tokens(ring)
+
+
+def _tokens(ring: Ring) -> Iterator[Finding]:
+    """Tokens follow from one nonce, which shows what the host wrote and when."""
+    tokens = {n: e.descriptor.block.token for n, e in ring.entries.items() if e.descriptor}
+    nonces = Counter(token ^ queue.token(0, number) for number, token in tokens.items())
+    if not nonces:
+        return
+    nonce, count = nonces.most_common(1)[0]
+    stale = [number for number, token in tokens.items() if token != queue.token(nonce, number)]
+    if stale and count > len(stale):
+        yield Finding(
+            "stale-descriptor",
+            f"The token of descriptor {stale[0]} does not follow from the nonce {nonce:#x}, as the "
+            "others' do: its slot holds something older, or was overwritten.",
+            "Write the block, then the descriptor, and head last.",
+        )
+    following = ring.descriptor_at(ring.head)
+    if following and following.token == queue.token(nonce, ring.head):
+        yield Finding(
+            "not-published",
+            f"Descriptor {ring.head} is in its slot, but head was not moved past it.",
+            "Write head after the descriptors.",
+        )
+
+
+def _errors(ring: Ring) -> Iterator[Finding]:
+    code = ring.control["error"]
+    if code:
+        entry = ring.entries.get(ring.tail)
+        is_about_entry = code not in (1, ErrorCode.IDLE_TIMEOUT, ErrorCode.BAD_CAPACITY)
+        where = f" at {_called(entry)}" if entry and is_about_entry else ""
+        yield Finding(
+            "kernel-error",
+            f"The kernel exited{where} with {_error(code)}",
+            _remedy(code, entry if is_about_entry else None),
+        )
+    for name, status in ring.processors.items():
+        # Before a processor has run, its slot holds whatever was there.
+        if status["error"] not in (0, code) and status["state"] in list(State)[1:]:
+            yield Finding(
+                "processor-error",
+                f"The {name} stopped with {_error(status['error'])} Only the reader's error "
+                "reaches the control block.",
+                f"Look at descriptor {ring.completed}, the first that is not complete.",
+            )
+
+
+def _error(code: int) -> str:
+    meaning = next((text for known, text in _ERRORS.items() if known == code), "")
+    return f"error {code}, {name_in(ErrorCode, code)}. {meaning}".rstrip()
+
+
+def _called(entry: Entry) -> str:
+    return f"descriptor {entry.number} ({entry.name})"
+
+
+def _remedy(code: int, entry: Entry | None) -> str:
+    if entry is None:
+        return _RELAUNCH if code == ErrorCode.IDLE_TIMEOUT else "Check the launch arguments."
+    refusals = [p for p in entry.problems if p.level in (Level.HEADER, Level.DEVICE)]
+    if refusals:
+        return f"It breaks {refusals[0].name}: {refusals[0].meaning} {refusals[0].remedy}"
+    if code == ErrorCode.BAD_OPCODE:
+        return "Send it to a core that runs its program."
+    if code in (ErrorCode.SEM_WAIT_TIMEOUT, ErrorCode.CB_WAIT_TIMEOUT):
+        return "Find what it was waiting for; that stopped first."
+    if entry.block and entry.block.unevaluated:
+        return "No rule that could be evaluated refuses it; pass --build to evaluate the rest."
+    if entry.block:
+        return "No rule refuses it. Earlier descriptors may have left a buffer off its grid."
+    return "Dump the block that it points at too."
+
+
+def _never_ran(ring: Ring) -> Iterator[Finding]:
+    states = {name: status["state"] for name, status in ring.processors.items()}
+    if ring.control["state"] == POISON:
+        yield Finding(
+            "never-started",
+            "The state is still the host's poison, so the kernel never ran on this core.",
+            "Check that the program was loaded and the core released from reset.",
+        )
+    elif any(state in list(State)[1:] for name, state in states.items() if name != "reader"):
+        # The simple kernel has the reader alone, so idle slots matter only beside busy ones.
+        for name in (name for name, state in states.items() if state == POISON):
+            yield Finding(
+                "processor-never-started",
+                f"The {name} never ran, although other processors did.",
+                "Check that its binary was loaded and that it was released from reset.",
+            )
+
+
+def _waits(ring: Ring) -> Iterator[Finding]:
+    """Why published work is outstanding."""
+    waiting, reading = ring.entries.get(ring.completed), ring.entries.get(ring.tail)
+    previous = ring.entries.get((ring.completed - 1) % COUNTER_RANGE)
+    has_exited = ring.control["state"] == State.EXIT and not ring.control["error"]
+    if ring.control["state"] == POISON:
+        return
+    if ring.control["stop_request"]:
+        yield Finding(
+            "stop-requested",
+            f"The host asked for a stop, which pre-empted {ring.outstanding} published.",
+            "Wait for completion before stopping; or clear the word and launch again.",
+        )
+    elif has_exited and previous and previous.name == "stop":
+        yield Finding(
+            "published-after-stop",
+            f"Descriptor {previous.number} ended the kernel, so those after it never ran.",
+            _RELAUNCH,
+        )
+    for entry in (waiting,) if waiting is reading else (waiting, reading):
+        if entry and entry.descriptor:
+            yield from _waits_of(ring, entry)
+    if (
+        has_exited
+        and not ring.control["stop_request"]
+        and not (previous and previous.name == "stop")
+    ):
+        yield Finding("exited", "The kernel exited with no error and with work to do.", _RELAUNCH)
+
+
+def _waits_of(ring: Ring, entry: Entry) -> Iterator[Finding]:
+    assert entry.descriptor is not None
+    sent = entry.descriptor.block
+    if any(problem.name == "reader-is-not-starved" for problem in entry.problems):
+        yield Finding(
+            "reader-starved",
+            f"In {_called(entry)}, a1 = {sent.a1} withholds fetches, so it never completes.",
+            "Set a1 to 0.",
+        )
+    if sent.opcode == Opcode.SEM_WAIT and entry.number == ring.tail:
+        held = ring.l1.words(sent.a0, 1)
+        if held is None or held[0] < sent.a1:
+            now = f"it holds {held[0]}" if held else "the dump does not hold that word"
+            yield Finding(
+                "semaphore-wait",
+                f"Descriptor {entry.number} waits for the word at {sent.a0:#x} to reach "
+                f"{sent.a1}; {now}.",
+                "Look at the core that should post to it.",
+            )
+    members = sent.a3 & _PULL_COUNT_MASK
+    if sent.has_block and entry.number != ring.tail and members > 1 and not sent.a3 & _PULL_SKIP:
+        yield Finding(
+            "pull-wait",
+            f"The writer holds {_called(entry)} until {members - 1} other members reach sequence "
+            f"{sent.a4}.",
+            "Compare group_done on each member. A target from before a re-arm never comes.",
+        )
+    slot = entry.number % ring.capacity
+    sidecar = ring.l1.words(QUEUE_BASE + queue.SIDECAR_OFFSET + _PRECONDITION_BYTES * slot, 4)
+    if (
+        sidecar
+        and entry.number == ring.tail == sidecar[0]
+        and sidecar[1] >> 16 == _PRECONDITION_TAG
+    ):
+        yield Finding(
+            "precondition-wait",
+            f"Before {_called(entry)}, the reader waits for core ({sidecar[1] & 0xFF}, "
+            f"{sidecar[1] >> 8 & 0xFF}) to complete {sidecar[2]} descriptors.",
+            "Decode that core's queue.",
+        )
+
+
+def _still_running(ring: Ring) -> Finding:
+    entry = ring.entries.get(ring.completed)
+    blocked = [
+        f"the {name} is in {name_in(State, status['state'])}"
+        for name, status in ring.processors.items()
+        if status["state"] in (State.CB_WAIT_FRONT, State.CB_RESERVE_BACK)
+    ]
+    subject = _called(entry) if entry else f"descriptor {ring.completed}"
+    if blocked:
+        return Finding(
+            "buffer-wait",
+            f"On {subject}, {' and '.join(blocked)}.",
+            "If a second dump shows the same, the processors disagree on a count of pages.",
+        )
+    return Finding(
+        "in-progress",
+        f"The kernel has not completed {subject}, and shows no error.",
+        "Dump again: if the counters and heartbeats have not moved, it hangs there.",
+    )
+
+
+def _completion(ring: Ring) -> Iterator[Finding]:
+    last = ring.entries.get((ring.completed - 1) % COUNTER_RANGE)
+    if last is None or last.descriptor is None:
+        return
+    # The token is written before the count, so a dump may catch it one ahead.
+    current = ring.entries.get(ring.completed)
+    allowed = [e.descriptor.block.token for e in (last, current) if e and e.descriptor]
+    if ring.control["completed_token"] not in allowed:
+        yield Finding(
+            "wrong-token",
+            f"The completed token is {ring.control['completed_token']:#x}, but {_called(last)} "
+            f"carries {allowed[0]:#x}, so the host's check fails.",
+            "Look for a count left from an earlier run, or a slot that was rewritten.",
+        )

@@ -1,0 +1,56 @@
+"""An opcode's name, which depends on the program that the core runs."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+from tilewire.catalog import Catalog
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Op
+from tilewire.families.opcodes import PROGRAMS, REGISTRY, Meaning, meanings
+from tilewire.layout import Level
+from tilewire.layout.rules import Rule
+
+
+def meanings_on(number: int, catalog: Catalog, program: str | None) -> list[Meaning]:
+    """What the program takes an opcode for; if it refuses it, what any other would."""
+    own = [family for family in catalog.own.values() if family.opcode == number]
+    if registered := ([] if own else meanings(number, program=program) or meanings(number)):
+        return registered
+    families = own or catalog.for_opcode(number)
+    return [Meaning(number, f.name, "", "", (), f.summary) for f in families if "@" not in f.name]
+
+
+def describe_opcode(number: int, catalog: Catalog, program: str | None) -> list[str]:
+    """A sentence for each meaning."""
+    found = meanings_on(number, catalog, program)
+    lines = []
+    for meaning in found:
+        c_name = f" ({meaning.c_name})" if meaning.c_name else ""
+        where = f" to the {' or '.join(meaning.programs)} program" if len(found) > 1 else ""
+        summary = f": {meaning.summary}" if meaning.summary else ""
+        lines.append(f"Opcode {number:#04x} is {meaning.name}{c_name}{where}{summary}.")
+    if len(found) > 1:
+        lines.append("Pass --program to say which one the core runs.")
+    return lines or [f"No known program or family has opcode {number:#04x}."]
+
+
+def program_rule(program: str, descriptor_type: type) -> Rule:
+    """That a descriptor's opcode is one of the program's."""
+    numbers = [meaning.number for meaning in REGISTRY if program in meaning.programs]
+    tests = (e.binary(Op.EQ, e.var("opcode"), e.const(number)) for number in numbers)
+    return Rule(
+        reduce(e.either, tests),
+        "opcode-is-in-program",
+        Level.DEVICE,
+        descriptor_type,
+        f"The {program} program implements the opcode.",
+        "Send it to a core that runs its program.",
+    )
+
+
+def only_program(completed_opcodes: Iterable[int]) -> str | None:
+    """The one program that implements all that a core has completed, if there is just one."""
+    fitting = set(PROGRAMS)
+    for number in completed_opcodes:
+        fitting &= {program for meaning in meanings(number) for program in meaning.programs}
+    return fitting.pop() if len(fitting) == 1 else None

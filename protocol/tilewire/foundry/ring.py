@@ -1,0 +1,214 @@
+"""A dump of the queue region, as a control block, status slots and numbered descriptors."""
+
+import struct
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
+from typing import Any, NamedTuple
+
+from tilewire.dumps import Chunk
+from tilewire.errors import InputError
+from tilewire.explain.block import Explanation, Judge
+from tilewire.families import Catalog, descriptor, queue
+from tilewire.families.opcodes import NORM_ROLE_MAGIC, Meaning, Opcode, meanings
+from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord, StatusWord
+from tilewire.foundry.programs import meanings_on, only_program, program_rule
+from tilewire.foundry.remarks import explain_with_remarks
+from tilewire.layout import Family
+
+COUNTER_RANGE = 1 << 32
+CONTROL_WORDS = 16
+_LONGEST_RING = 1024
+
+
+class L1:
+    """As much of one core's L1 as a dump holds."""
+
+    def __init__(self, name: str, chunks: Iterable[Chunk], base: int | None = None):
+        self._bytes, self._present = bytearray(L1_BYTES), bytearray(L1_BYTES)
+        held, size_bytes = [], 0
+        for chunk in chunks:
+            held.append(chunk)
+            if (size_bytes := size_bytes + len(chunk.data)) > L1_BYTES:
+                raise InputError(f"{name}: holds more than the {L1_BYTES:#x} bytes of L1")
+        first = held[0].address or 0
+        if base is None:
+            is_l1_address = first >= queue.QUEUE_BYTES and first < L1_BYTES
+            base = first if is_l1_address else 0 if size_bytes == L1_BYTES else QUEUE_BASE
+        address = base
+        for chunk in held:
+            address = address if chunk.address is None else chunk.address - first + base
+            end = address + len(chunk.data)
+            if address < 0 or end > L1_BYTES:
+                raise InputError(
+                    f"{name}: read as starting at {base:#x}, it runs outside L1; "
+                    "pass --base with the L1 address of its first byte"
+                )
+            self._bytes[address:end], self._present[address:end] = (
+                chunk.data,
+                b"\1" * (end - address),
+            )
+            address = end
+        if self.words(QUEUE_BASE, ControlWord.ERROR + 1) is None:
+            raise InputError(f"{name}: lacks the control block, the 64 bytes at {QUEUE_BASE:#x}")
+
+    def read(self, address: int, size_bytes: int) -> bytes | None:
+        """Bytes, or None unless the dump holds them all."""
+        span = slice(address, address + size_bytes)
+        return bytes(self._bytes[span]) if sum(self._present[span]) == size_bytes else None
+
+    def words(self, address: int, count: int) -> tuple[int, ...] | None:
+        """Words, or None unless the dump holds them all."""
+        raw = self.read(address, 4 * count)
+        return None if raw is None else struct.unpack(f"<{count}I", raw)
+
+
+class Progress(StrEnum):
+    """How far a descriptor has come."""
+
+    DONE = "done"
+    UNFINISHED = "unfinished"
+    """The reader is through with it, and the writer has not completed it."""
+    REFUSED = "refused"
+    PENDING = "pending"
+
+
+class Entry(NamedTuple):
+    """A descriptor that is still in the ring."""
+
+    number: int
+    address: int
+    progress: Progress
+    descriptor: Explanation | None = None
+    """None if the dump lacks it."""
+    name: str = "not in the dump"
+    block: Explanation | None = None
+    remark: str = ""
+
+    @property
+    def problems(self) -> list[Any]:
+        """Those of the descriptor and of its block."""
+        return [p for part in (self.descriptor, self.block) if part for p in part.problems]
+
+    def to_json(self) -> dict[str, Any]:
+        """The entry, with its descriptor and block as `decode` prints them."""
+        parts = {"descriptor": self.descriptor, "block": self.block}
+        return self._asdict() | {key: part and part.to_json() for key, part in parts.items()}
+
+
+def name_in(names: type[IntEnum], value: int) -> str:
+    """A member's name, or the value in hex if there is none."""
+    return next((member.name for member in names if member == value), f"{value:#x}")
+
+
+def ahead(counter: int, of: int) -> int:
+    """How far one running total is ahead of another. They wrap, so this may be negative."""
+    return (counter - of + COUNTER_RANGE // 2) % COUNTER_RANGE - COUNTER_RANGE // 2
+
+
+class Ring:
+    """The queue of one core at one moment."""
+
+    def __init__(self, l1: L1, catalog: Catalog, *, program: str | None, build: str | None):
+        self.l1, self._catalog, self._build = l1, catalog, build
+        self.control = {
+            word.name.lower(): found[0]
+            for word in ControlWord
+            if (found := l1.words(QUEUE_BASE + 4 * word, 1))
+        }
+        self.head, self.tail = self.control["head"], self.control["tail"]
+        self.completed, self.capacity = self.control["completed_count"], self.control["capacity"]
+        self.processors = {
+            name: {word.name.lower(): found[word] for word in StatusWord}
+            for slot, name in enumerate(queue.PROCESSORS)
+            if (found := l1.words(QUEUE_BASE + queue.STATUS_OFFSET + queue.STATUS_BYTES * slot, 8))
+        }
+        is_ring = self.control["magic"] == queue.MAGIC and self.has_legal_capacity
+        numbers = self._numbers() if is_ring and self.capacity <= _LONGEST_RING else []
+        self._descriptors = {number: self.descriptor_at(number) for number in numbers}
+        self.program = program or only_program(
+            d.opcode for n, d in self._descriptors.items() if d and ahead(self.completed, n) > 0
+        )
+        rules = [program_rule(program, descriptor.Descriptor)] if program else []
+        self._judge = Judge(descriptor.FAMILY, extra_rules=rules)
+        self._build_errors: list[InputError | None] = []
+        self.entries = {number: self._entry(number) for number in numbers}
+        if self._build_errors and all(self._build_errors):
+            raise InputError(str(self._build_errors[0]))
+
+    @property
+    def has_legal_capacity(self) -> bool:
+        """Whether a kernel would launch with it."""
+        return self.capacity >= 2 and self.capacity.bit_count() == 1
+
+    @property
+    def outstanding(self) -> int:
+        """How many descriptors are published and not complete."""
+        return ahead(self.head, self.completed)
+
+    def descriptor_at(self, number: int) -> descriptor.Descriptor | None:
+        """What lies in the ring slot of that number."""
+        raw = self.l1.read(queue.ring_address(number, self.capacity), queue.DESCRIPTOR_BYTES)
+        return None if raw is None else descriptor.decode(raw)
+
+    def _numbers(self) -> list[int]:
+        has_wrapped = self.outstanding > self.head
+        count = self.capacity if has_wrapped else min(self.head, self.capacity)
+        return [(self.head - back) % COUNTER_RANGE for back in range(count, 0, -1)]
+
+    def _progress(self, number: int) -> Progress:
+        if ahead(self.completed, number) > 0:
+            return Progress.DONE
+        if ahead(self.tail, number) > 0:
+            return Progress.UNFINISHED
+        refusals = (queue.ErrorCode.BAD_OPCODE, queue.ErrorCode.BAD_PARAMETERS, *range(8, 14))
+        is_refused = number == self.tail and self.control["error"] in refusals
+        return Progress.REFUSED if is_refused else Progress.PENDING
+
+    def _entry(self, number: int) -> Entry:
+        entry = Entry(number, queue.ring_address(number, self.capacity), self._progress(number))
+        if (sent := self._descriptors[number]) is None:
+            return entry
+        found = self._meanings(sent)
+        entry = entry._replace(
+            descriptor=self._judge.explain(descriptor.encode(sent, strict=False)),
+            name=" or ".join(m.name for m in found) or f"unknown opcode {sent.opcode:#x}",
+        )
+        if not sent.has_block or not found:
+            return entry
+        if len(found) > 1:
+            return entry._replace(remark="pass --program to say which")
+        if found[0].name not in self._catalog.names():
+            return entry._replace(remark=f"no schema describes its block at {sent.a0:#x}")
+        return self._with_block(entry, sent, self._catalog[found[0].name])
+
+    def _meanings(self, sent: descriptor.Descriptor) -> list[Meaning]:
+        found = meanings_on(sent.opcode, self._catalog, self.program)
+        first_word = self.l1.words(sent.a0, 1)
+        if len(found) > 1 and sent.opcode == Opcode.REDUCE and first_word:
+            program = "norm-role" if first_word[0] == NORM_ROLE_MAGIC else "reduce"
+            return meanings(sent.opcode, program=program)
+        return found
+
+    def _with_block(self, entry: Entry, sent: descriptor.Descriptor, family: Family[Any]) -> Entry:
+        raw = self.l1.read(sent.a0, family.size_bytes)
+        if raw is None:
+            return entry._replace(remark=f"its block at {sent.a0:#x} is not in the dump")
+        for number, later in self._descriptors.items():
+            is_reused = later and later.has_block and later.a0 == sent.a0
+            if is_reused and entry.progress is Progress.DONE and ahead(number, entry.number) > 0:
+                return entry._replace(remark=f"descriptor {number} has since used its block's slot")
+        given = sent if family.descriptor_type is descriptor.Descriptor else None
+        judge = Judge(family, self._build_for(family), given)
+        return entry._replace(block=explain_with_remarks(judge, raw, self._catalog))
+
+    def _build_for(self, family: Family[Any]) -> object:
+        """A ring may hold several families, of which the build's text fits only some."""
+        if self._build is None:
+            return None
+        try:
+            build = family.resolve_build(self._build)
+        except InputError as error:
+            self._build_errors.append(error)
+            return None
+        self._build_errors.append(None)
+        return build
