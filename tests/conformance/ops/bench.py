@@ -3,7 +3,8 @@
 import numpy as np
 
 from tilewire.families.queue import StatusWord
-from tilewire_conformance.models import open_device
+from tilewire.formats import quantize
+from tilewire_conformance.models import open_device, run_op
 from tilewire_conformance.models.parts import with_fields
 
 
@@ -34,3 +35,18 @@ def halfwords(values):
 
 def from_halfwords(words):
     return (np.asarray(words, np.uint32) << 16).view(np.float32)
+
+
+def r(values):
+    """Eight significant bits, with ties away from zero."""
+    fraction, exponent = np.frexp(values)
+    return np.ldexp(np.trunc(256 * fraction + np.copysign(0.5, fraction)), exponent - 8)
+
+
+def uploaded(values):
+    return quantize(np.atleast_2d(values), "bf16").astype(np.float64)
+
+
+def y_of(op, arrays, **options):
+    """Run at fp64, where only the bf16 stores round, so that a formula gives the exact bits."""
+    return run_op(op, arrays, options=options, precision="fp64").outputs["y"]

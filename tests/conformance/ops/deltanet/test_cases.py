@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tests.conformance.deltanet.rig import error
+from tests.conformance.ops.deltanet.rig import error
 from tilewire import InputError
 from tilewire.report import Status
 from tilewire_conformance.models import Models, run_op

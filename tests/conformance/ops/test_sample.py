@@ -1,24 +1,23 @@
-"""Top-k and sampling, bit for bit."""
+"""The sampler, bit for bit."""
+
+from math import log, sqrt
 
 import numpy as np
 import pytest
 
-from tests.conformance.ops.bench import errors, halfwords, noise, rules, run
-from tilewire import InputError
+from tests.conformance.ops.bench import (
+    errors,
+    noise,
+    rules,
+    run,
+)
+from tests.conformance.ops.test_topk import RISING, selecting
 from tilewire.families.sample import FAMILY as SAMPLE
 from tilewire.families.topk import FAMILY as TOPK
-from tilewire.staging import Image, embedding, sample, topk
+from tilewire.staging import embedding, sample, topk
 from tilewire_conformance.models import run_op
 from tilewire_conformance.ops.sample import compute as selection
 from tilewire_conformance.ops.sample import oracle
-
-RISING = np.arange(256.0)[None]
-
-
-def selecting(logits=RISING, count=4, *, helper=False, **settings):
-    image = Image()
-    selector = topk.load(image, vocabulary=logits.shape[1], count=count, helper=helper)
-    return image, topk.stage(image, image.upload("logits", logits, "bf16"), selector, **settings)
 
 
 def drawing(draws=1, **settings):
@@ -57,16 +56,6 @@ def test_the_chances_have_the_oracles_bits():
         assert found.tolist() == list(
             sampler.probabilities(dict(enumerate(values.tolist()))).values()
         )
-
-
-def test_nans_and_zeros_rank_by_their_bits():
-    image, selector = selecting(np.zeros((1, 64)), count=64)
-    words = np.full(2048, 0xBF80, "<u2")
-    words[:6] = 0xFFC0, 0x8000, 0x7F80, 0x0000, 0x7FC0, 0xFF80
-    image.steps[-3] = image.steps[-3]._replace(data=words.view(np.uint8))
-    result = selector.read(run(image).check())
-    assert result.indices[[0, 1, 2, 3, -2, -1]].tolist() == [4, 2, 3, 1, 5, 0]
-    assert halfwords(result.values[[0, 3, -1]]) == [0x7FC0, 0x8000, 0xFFC0]
 
 
 def test_the_result_block_word_for_word():
@@ -117,32 +106,6 @@ def test_a_token_can_go_straight_to_the_embedding():
     assert (embedding.stage(image, table, None).read(run(image).check()) == 255).all()
 
 
-def test_drain_only_keeps_no_pairs_and_no_counts():
-    image, selector = selecting(tail_keys=[0xC000])
-    device = run(image, TOPK, drain_only=1).check()
-    assert selector.read(device).indices.size == 0
-    with pytest.raises(InputError, match="no tail counts"):
-        selector.read(device, tail_bins=1)
-
-
-@pytest.mark.parametrize(("bins", "has_counts"), [(2, True), (4, False), (33, False)])
-def test_bad_tail_keys_give_no_counts_and_no_refusal(bins, has_counts):
-    image, selector = selecting(tail_keys=[0xC300, 0xC000])  # 128 and 2; zeros follow them
-    device = run(image, TOPK, tail_bins=bins)
-    words = selector.results.read_bytes(device).view("<u4")
-    assert device.traces[0].outcome == "completed"
-    assert words[[168, 169, 170, 203]].tolist() == (
-        [128, 126, 2, 0x46545431] if has_counts else [0] * 4
-    )
-
-
-@pytest.mark.parametrize(("helper", "first"), [(True, 223), (False, 255)])
-def test_red_drop_helper_loses_every_fourth_tile_if_there_is_a_helper(helper, first):
-    image, selector = selecting(helper=helper)
-    device = run(image, TOPK, red_drop_helper=1)
-    assert (selector.read(device).indices[0], rules(device)) == (first, ["no-fault-injection"])
-
-
 @pytest.mark.parametrize(
     ("family", "fields", "rule", "where"),
     [
@@ -176,3 +139,30 @@ def test_a_nan_among_the_candidates_draws_token_0():
 def test_the_nucleus_ends_with_the_candidate_that_reaches_top_p():
     chances = np.float32([0.25, 0.5, 0.1875, 0.0625])
     assert selection.nucleus(chances, np.float32(0.75)).tolist() == [0.25, 0.5, 0, 0]
+
+
+def test_the_samplers_published_values():
+    assert np.float32([oracle.exp(-1), oracle.exp(-3)]).view("u4").tolist() == [
+        0x3EBC5AB2,
+        0x3D4BED88,
+    ]
+    sampler, logits = oracle.Sampler(0x2545F491), {3: 3, 17: 2, 250: 1, 9001: 0}
+    assert (sampler.draw(logits), sampler.seed) == (17, 0xE124B63A)
+    assert [sampler.draw(logits) for _ in range(7)] == [3, 3, 3, 250, 9001, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights"),
+    [
+        ({}, [8, 4, 2, 1]),
+        ({"temperature": 0.5}, [64, 16, 4, 1]),
+        ({"top_k": 3}, [8, 4, 2, 0]),
+        ({"top_p": 0.6}, [8, 4, 0, 0]),
+        ({"top_k": 3, "top_p": 0.82}, [8, 4, 2, 0]),  # 12/15 is below 0.82, and 12/14 is not
+        ({"top_p": 0}, [8, 4, 2, 1]),
+        ({"repeat_penalty": 2, "repeat_window": 2, "tokens": [0, 1, 1]}, [8, sqrt(2), 2, 1]),
+    ],
+)
+def test_the_samplers_chances_are_a_softmax(settings, weights):
+    chances = oracle.Sampler(1, **settings).probabilities({0: log(8), 1: log(4), 2: log(2), 3: 0})
+    assert list(chances.values()) == pytest.approx(np.divide(weights, sum(weights)), rel=2e-5)

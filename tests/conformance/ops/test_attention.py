@@ -1,11 +1,12 @@
-"""Attention's modes against one another, and what each writes."""
+"""Attention's oracle and rounding points, its modes against one another, and what each writes."""
 
 from dataclasses import replace
+from math import log
 
 import numpy as np
 import pytest
 
-from tests.conformance.ops.bench import halfwords, noise, run
+from tests.conformance.ops.bench import halfwords, noise, r, run, uploaded, y_of
 from tilewire.families.attention import FAMILY
 from tilewire.staging import Image, attention, kv_append, rope
 from tilewire_conformance.device import NotModelledError
@@ -155,3 +156,56 @@ def test_rope_the_append_and_attention_compose():
     found = np.concatenate([y.read(device) for y in outputs]).reshape(q.shape)
     expected = oracle.attention(rope_oracle(q, theta=1e4), rope_oracle(k, theta=1e4), v)
     assert found == pytest.approx(expected, abs=0.03)
+
+
+def test_attention_is_causal_and_groups_consecutive_heads():
+    k = np.array([[0, 0], [log(3), 0]])[:, :, None]
+    v = np.array([[4, 10], [8, 20]])[:, :, None]
+    y = oracle.attention(np.ones((2, 4, 1)), k, v)
+    assert y[..., 0] == pytest.approx(np.array([[4, 4, 10, 10], [7, 7, 15, 15]]))
+
+
+def fold(steps):
+    """`steps` give (maximum, total, weighted) for the running maximum, or for None at first."""
+    maximum, total, weighted = steps[0](None)
+    for step in steps[1:]:
+        fresh, more, values = step(maximum)
+        decay = r(np.exp(maximum - fresh))
+        maximum, total, weighted = (
+            fresh,
+            r(r(decay * total) + more),
+            r(r(decay * weighted) + values),
+        )
+    return maximum, total, weighted
+
+
+def block_step(scores, values):
+    def step(earlier):
+        own = scores.max(axis=1, keepdims=True)
+        maximum = own if earlier is None else np.maximum(earlier, own)
+        powers = r(np.exp(scores - maximum))
+        return maximum, r(powers.sum(axis=1, keepdims=True)), r(powers @ values)
+
+    return step
+
+
+def partial_step(own, total, weighted):
+    def step(earlier):
+        maximum = own if earlier is None else np.maximum(earlier, own)
+        decay = r(np.exp(own - maximum))
+        return maximum, r(decay * total), r(decay * weighted)
+
+    return step
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_attention(parts):
+    q, k, v = (uploaded(noise(rows, 32, seed=n)) for n, rows in enumerate((8, 128, 128)))
+    scores = r(r(q * uploaded(32**-0.5)) @ k.T)
+    steps = list(map(block_step, np.split(scores, 4, axis=1), np.split(v, 4)))
+    if parts == 2:
+        steps = [partial_step(*fold(half)) for half in (steps[:2], steps[2:])]
+    _, total, weighted = fold(steps)
+    arrays = {"q": q[None], "k": k[:, None], "v": v[:, None]}
+    got = y_of("attention", arrays, block_tiles=1, parts=parts)[0]
+    assert np.array_equal(got, r(weighted * r(1 / total)))

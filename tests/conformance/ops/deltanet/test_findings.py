@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.conformance.deltanet.rig import Conv, Delta
+from tests.conformance.ops.deltanet.rig import Conv, Delta
 from tilewire import CannotCheckError, InputError
 from tilewire.families import gdn, gdnc
 from tilewire.staging import BANKS, Program

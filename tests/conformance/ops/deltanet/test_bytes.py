@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.conformance.deltanet.rig import Conv, Delta, error
+from tests.conformance.ops.deltanet.rig import Conv, Delta, error
 from tilewire import InputError
 from tilewire.families import gdn
 from tilewire.families.gdnc import later
