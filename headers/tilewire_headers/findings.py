@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from tilewire.number_text import show_values
 from tilewire.report import Claim, Evidence, Status
 
 RESULT_NAME = "result"
@@ -112,15 +113,10 @@ def show(value: int) -> str:
     return str(value) if value < 256 else f"{value} ({value:#x})"
 
 
-def show_word(value: int) -> str:
-    """A number as one would type it: in hex once it is large."""
-    return str(value) if value <= 0x10000 else f"{value:#x}"
-
-
 def show_inputs(inputs: Mapping[str, int]) -> str:
     """`rows=16, first_row=0xfffffff0`. Of many inputs, the zeros are left out."""
     shown = {name: value for name, value in inputs.items() if value or len(inputs) <= 4}
-    text = ", ".join(f"{name}={show_word(value)}" for name, value in shown.items())
+    text = show_values(shown)
     if len(shown) == len(inputs):
         return text or "no input"
     return f"{text} (all else 0)" if shown else "all inputs 0"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from tilewire.number_text import show_number
 from tilewire_conformance.testees import Testee, wire
 from tilewire_conformance.vectors.case import Case
 from tilewire_conformance.vectors.memory import memory_differences
@@ -70,7 +71,7 @@ def _differences(expect: Mapping[str, Any], answered: Mapping[str, str]) -> Iter
 def _compared(key: str, wanted: Any, text: str) -> Iterator[str]:
     if isinstance(wanted, int):
         if (got := wire.number(text)) != wanted:
-            yield f"{key}: expected {_show(wanted)}, got {_show(got)}"
+            yield f"{key}: expected {show_number(wanted)}, got {show_number(got)}"
     elif not isinstance(wanted, str) and wanted and all(isinstance(w, int) for w in wanted):
         numbers = [wire.number(item) for item in wire.items(text)]
         if len(numbers) != len(wanted):
@@ -82,10 +83,6 @@ def _compared(key: str, wanted: Any, text: str) -> Iterator[str]:
         names = sorted(map(str, [wanted] if isinstance(wanted, str) else wanted))
         if sorted(wire.items(text)) != names:
             yield f"{key}: expected {wire.shown(','.join(names), 400)}, got {wire.shown(text, 400)}"
-
-
-def _show(value: int) -> str:
-    return f"{value:#x}" if value > 0xFFFF else str(value)
 
 
 class Patience:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilewire.expr.arrays import Array
+from tilewire.number_text import show_number
 from tilewire.report import Status
 from tilewire_headers.check.proofs import Counterexample, difference
 from tilewire_headers.check.samples import results, sample
 from tilewire_headers.check.signature import Match
-from tilewire_headers.findings import Finding, show_word
+from tilewire_headers.findings import Finding
 from tilewire_headers.reader.compiled import CrashError, Program
 from tilewire_headers.reader.interface import Slot
 
@@ -65,7 +66,7 @@ def replayed(program: Program, counterexample: Counterexample) -> Finding:
             message=f"{finding.message} (replayed through the compiled C)", facts=facts
         )
     message = (
-        f"{finding.message}; but the compiled C gives {show_word(got)}, so tilewire misreads it"
+        f"{finding.message}; but the compiled C gives {show_number(got)}, so tilewire misreads it"
     )
     return finding._replace(rule="misread", status=Status.UNCHECKED, message=message)
 

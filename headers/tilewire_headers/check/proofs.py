@@ -7,10 +7,11 @@ import z3
 
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import WORD_BITS, Expr
+from tilewire.number_text import show_number
 from tilewire.report import Status
 from tilewire_headers.check.domain import domain, outputs_of, preconditions, stated_domain
 from tilewire_headers.check.signature import Match
-from tilewire_headers.findings import Finding, show_inputs, show_word
+from tilewire_headers.findings import Finding, show_inputs
 from tilewire_headers.proof.behaviour import Behaviour, lower, symbol
 from tilewire_headers.proof.integers import Number, from_test
 from tilewire_headers.proof.logic import Condition, all_of, any_of, negate
@@ -122,7 +123,7 @@ def difference(
     function, label = match.interface.function, match.interface.label(output)
     message = (
         f"{function.name} differs from the schema: for {show_inputs(inputs)}, "
-        f"its {label} is {show_word(found)} and the schema's is {show_word(wanted)}"
+        f"its {label} is {show_number(found)} and the schema's is {show_number(wanted)}"
     )
     facts = {"inputs": inputs, "output": label, "found": found, "expected": wanted}
     return Finding(

@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple
 import z3
 
 from tilewire.errors import CannotCheckError
+from tilewire.number_text import show_number
 from tilewire_headers.drift.formula import Meaning
 from tilewire_headers.drift.snapshot import Routine, Snapshot
-from tilewire_headers.findings import show_inputs, show_word
+from tilewire_headers.findings import show_inputs
 from tilewire_headers.proof.behaviour import signature_of, symbol
 from tilewire_headers.proof.integers import Number, convert
 from tilewire_headers.proof.logic import Term, all_of, any_of, negate
@@ -79,7 +80,9 @@ def replay(name: str, outcome: Outcome, old: Snapshot, new: Snapshot) -> Outcome
         except CannotCheckError:
             continue
         if got != predicted and interface.inputs.keys() == outcome.inputs.keys():
-            return Outcome("undecided", f"{outcome.why}, but the compiled C gives {show_word(got)}")
+            return Outcome(
+                "undecided", f"{outcome.why}, but the compiled C gives {show_number(got)}"
+            )
         replayed |= got == predicted
     return outcome._replace(why=outcome.why + " (replayed through the compiled C)" * replayed)
 
@@ -175,5 +178,5 @@ def _prove(
         for slot, (a, b) in compared.items()
         if example[a] != example[b]
     )
-    why = f"for {given}, {label(slot)} was {show_word(was)} and is now {show_word(now)}"
+    why = f"for {given}, {label(slot)} was {show_number(was)} and is now {show_number(now)}"
     return Outcome("differs", why, inputs, (slot, was, now))

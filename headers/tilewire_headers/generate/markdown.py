@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Op
+from tilewire.number_text import show_number
 from tilewire_headers.generate.picture import printable
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]|(?<=^\d)[.)]")
@@ -51,7 +52,7 @@ def _literal(piece: str) -> str:
 
 def _spell(node: Expr, args: list[str | None]) -> str | None:
     if node.op is Op.CONST:
-        return f"{node.bound:#x}" if node.bound > 0xFFFF else str(node.bound)
+        return show_number(node.bound)
     if node.op in (Op.VAR, Op.NAMED):
         return node.name
     if None in args:

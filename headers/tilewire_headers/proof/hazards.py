@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import z3
 
-from tilewire_headers.findings import Place, show_inputs, show_word
+from tilewire.number_text import show_number
+from tilewire_headers.findings import Place, show_inputs
 from tilewire_headers.proof.behaviour import Behaviour, lower
 from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.logic import Condition, Term, all_of, negate, subterms
@@ -165,7 +166,7 @@ def _collision(
         return None
     apart = [slot for slot, n in packer.inputs.items() if example[n] != twin[n]]
     label = packer.interface.label
-    return example, ", ".join(f"{label(s)}={show_word(twin[packer.inputs[s]])}" for s in apart)
+    return example, ", ".join(f"{label(s)}={show_number(twin[packer.inputs[s]])}" for s in apart)
 
 
 def _packed_parts(results: list[Term]) -> set[int]:

@@ -10,6 +10,7 @@ from tilewire.cli.output import plain, table_lines
 from tilewire.explain.block import Explanation, differences, value_name
 from tilewire.layout import Level, Problem, Region
 from tilewire.layout.fields import Slot, by_word
+from tilewire.number_text import show_values
 
 _MANY_FIELDS = 6
 """In a word with more, the flags that are clear are listed together."""
@@ -69,9 +70,8 @@ def problem_lines(problem: Problem) -> Iterator[str]:
     """One broken rule, with the values that break it and the remedy."""
     colour = "yellow" if problem.level is Level.HAZARD else "red"
     yield style(f"broken: {plain(problem.name)} [{problem.level}]", fg=colour, bold=True)
-    values = (f"{n}={v:#x}" if v > 0xFFFF else f"{n}={v}" for n, v in problem.values.items())
     yield from wrapped(f"rule:   {problem.meaning}", "  ")
-    yield from wrapped(f"got:    {', '.join(values)}", "  ")
+    yield from wrapped(f"got:    {show_values(problem.values)}", "  ")
     yield from wrapped(f"remedy: {problem.remedy}", "  ")
 
 

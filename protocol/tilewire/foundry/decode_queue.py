@@ -12,6 +12,7 @@ from tilewire.families.opcodes import Opcode
 from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State
 from tilewire.foundry.hangs import Finding, diagnose
 from tilewire.foundry.ring import CONTROL_WORDS, Entry, Progress, Ring, name_in
+from tilewire.number_text import show_number
 
 _COLOURS = {
     Progress.DONE: "green",
@@ -105,11 +106,7 @@ def _control_lines(ring: Ring) -> Iterator[str]:
 
 def _entry_row(entry: Entry) -> list[str]:
     words = entry.descriptor.words[2:] if entry.descriptor else ()
-    arguments = (
-        f"a{n}={word:#x}" if word > 0xFFF else f"a{n}={word}"
-        for n, word in enumerate(words)
-        if word
-    )
+    arguments = (f"a{n}={show_number(word)}" for n, word in enumerate(words) if word)
     remark = dim(plain(entry.remark))
     if entry.problems:
         remark = style(plain(f"breaks {', '.join(p.name for p in entry.problems)}"), fg="red")

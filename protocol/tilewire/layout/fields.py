@@ -11,6 +11,7 @@ import construct
 from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import WORD_BITS, Expr, Op
+from tilewire.number_text import show_number
 
 WORD_BYTES = 4
 NAMED_TUPLE = "typing.NamedTuple (`from construct import *` hides it with another)"
@@ -92,7 +93,7 @@ class Slot(NamedTuple):
 
     def show(self, value: int) -> str:
         """A value as people read it: hex for addresses and raw bits, else decimal."""
-        return f"{value:#x}" if self.field.kind != "number" or value > 0xFFFFF else str(value)
+        return show_number(value) if self.field.kind == "number" else f"{value:#x}"
 
 
 def checked(name: str, value: Any, maximum: int) -> int:

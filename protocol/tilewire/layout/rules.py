@@ -13,6 +13,7 @@ from tilewire.expr.nodes import Expr, Op
 from tilewire.expr.tracing import require_traceable
 from tilewire.layout.fields import NAMED_TUPLE, slots_of
 from tilewire.layout.formulas import compile_expression, parameter_types, symbols
+from tilewire.number_text import show_values
 
 F = TypeVar("F", bound=Callable[..., bool])
 PARAMETERS = ("block", "build", "descriptor")
@@ -44,10 +45,7 @@ class Problem(NamedTuple):
     remedy: str
 
     def __str__(self) -> str:
-        values = ", ".join(
-            f"{name}={value:#x}" if value > 0xFFFF else f"{name}={value}"
-            for name, value in self.values.items()
-        )
+        values = show_values(self.values)
         return f"{self.name} [{self.level}]: {self.meaning} Got {values}. {self.remedy}"
 
 

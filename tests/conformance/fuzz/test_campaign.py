@@ -60,7 +60,7 @@ def test_a_moved_bound_in_a_real_header_is_found_and_replays(
 
 def test_a_fault_in_the_model_is_saved_as_a_vector_that_replays(fuzz, tilewire):
     of_conv = (f for f in Models()["gdnc"].faults if f.patch and f.case.startswith("gdnc-conv"))
-    fault = next(f for f in of_conv if ".device." in f.patch[0].__name__)
+    fault = next(f for f in of_conv if ".ops." in f.patch[0].__name__)
     with fault.patched():
         code, (found,) = fuzz("gdnc-conv")
         assert (code, tilewire("vectors", "run", found["saved"][1]).exit_code) == (1, 1)

@@ -22,7 +22,7 @@ from tilewire_conformance.vectors import load_vectors
 from tilewire_conformance.vectors.selection import file_names, shipped_folder
 from tilewire_headers.generate.formulas import computations
 
-STALE = "the vectors are stale: run `make generated HEADERS=dir`"
+STALE = "the vectors are stale: run `make recorded HEADERS=dir`"
 HERE = Path(__file__).parent
 SAMPLE = HERE / "vectors-v1.json"
 
