@@ -1,11 +1,11 @@
 """Gather rows of a table into tiles (opcode 0x0C). The token ids lie in the core's L1."""
 
-from tilewire.families.memory import addresses, memory_family, rules
+from tilewire.families.embedding.rules import RULES
+from tilewire.families.memory import addresses, memory_family
 from tilewire.families.memory.blocks import Block
 from tilewire.families.memory.build import BUILDS, Build
 from tilewire.families.opcodes import Opcode
-from tilewire.families.placement import holds_spans
-from tilewire.layout import Rules, formula
+from tilewire.layout import formula
 
 __all__ = [
     "BUILDS",
@@ -23,14 +23,6 @@ __all__ = [
     "schema",
 ]
 
-_buffer = Rules()
-
-
-@_buffer.device("Load the program for this embedding width.")
-def row_fits_buffer(b: Block, build: Build) -> bool:
-    """The row's tiles divide the pages of the embedding's buffer."""
-    return b.group_tiles == 0 or holds_spans(build.embedding_pages, b.group_tiles)
-
 
 @formula
 def _unless_tiled(b: Block) -> int:
@@ -41,7 +33,7 @@ FAMILY = memory_family(
     "embedding",
     "Gather rows of a table",
     Opcode.EMBEDDING,
-    Rules(rules.READER, _buffer, rules.WRITER, rules.OTHERS),
+    RULES,
     derive={"gather": _unless_tiled},
 )
 block = FAMILY.builder(Block)

@@ -1,11 +1,11 @@
 """Append rows to a KV cache (opcode 0x0D), packing them as block floats if asked."""
 
-from tilewire.families.memory import addresses, memory_family, rules
+from tilewire.families.kv_append.rules import RULES
+from tilewire.families.memory import addresses, memory_family
 from tilewire.families.memory.blocks import Block, Format
 from tilewire.families.memory.build import BUILDS, Build
 from tilewire.families.opcodes import Opcode
-from tilewire.families.placement import holds_spans
-from tilewire.layout import Rules, formula
+from tilewire.layout import formula
 
 __all__ = [
     "BUILDS",
@@ -24,14 +24,6 @@ __all__ = [
     "schema",
 ]
 
-_buffer = Rules()
-
-
-@_buffer.device("Load the program for this head width.")
-def row_fits_buffer(b: Block, build: Build) -> bool:
-    """A head's tiles divide the pages of the KV append's buffer."""
-    return b.group_tiles == 0 or holds_spans(build.kv_pages, b.group_tiles)
-
 
 @formula
 def _unless_gathered(b: Block) -> int:
@@ -42,7 +34,7 @@ FAMILY = memory_family(
     "kv-append",
     "Append rows to a KV cache",
     Opcode.KV_APPEND,
-    Rules(rules.READER, _buffer, rules.WRITER, rules.OTHERS),
+    RULES,
     derive={"source_tiled": _unless_gathered},
 )
 block = FAMILY.builder(Block)

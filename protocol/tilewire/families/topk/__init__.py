@@ -5,8 +5,8 @@ from tilewire.families.placement import placement_rules
 from tilewire.families.selection import HEADER, records, wire_rows
 from tilewire.families.selection.blocks import BUILDS, Block, Build
 from tilewire.families.selection.rules import TOPK_RULES
-from tilewire.families.streaming import BF16_BYTES
-from tilewire.layout import Family, Rules, Span, operand
+from tilewire.families.topk.addresses import OPERANDS
+from tilewire.layout import Family, Rules
 
 __all__ = [
     "BUILDS",
@@ -25,18 +25,13 @@ __all__ = [
 ]
 
 
-@operand("logits", "read")
-def _logits(b: Block) -> Span:
-    return Span(b.logits_x, b.logits_y, b.logits_address, b.tile_count * BF16_BYTES)
-
-
 FAMILY = Family(
     "topk",
     Block,
     summary="Select the largest logits",
     opcode=Opcode.TOPK,
-    rules=Rules(TOPK_RULES, placement_rules([_logits])),
-    operands=[_logits],
+    rules=Rules(TOPK_RULES, placement_rules(OPERANDS)),
+    operands=OPERANDS,
     canonical={"rows": wire_rows},
     build=Build,
     builds=BUILDS,

@@ -2,10 +2,11 @@
 
 from tilewire.families.opcodes import Opcode
 from tilewire.families.placement import placement_rules
+from tilewire.families.sample.addresses import OPERANDS
 from tilewire.families.selection import HEADER, records, wire_rows
 from tilewire.families.selection.blocks import BUILDS, Block, Build
 from tilewire.families.selection.rules import SAMPLE_RULES
-from tilewire.layout import Family, Rules, Span, operand
+from tilewire.layout import Family, Rules
 
 __all__ = [
     "BUILDS",
@@ -24,20 +25,14 @@ __all__ = [
 ]
 
 
-@operand("token", "write")
-def _token(b: Block) -> Span:
-    size_bytes = records.TOKEN_SLOT_BYTES
-    return Span(b.token_x, b.token_y, b.token_address, size_bytes, b.token_address != 0)
-
-
 FAMILY = Family(
     "sample",
     Block,
     summary="Draw a token from the selected logits",
     opcode=Opcode.SAMPLE,
     # The slot is only written, for which the 16 bytes that the device checks are enough.
-    rules=Rules(SAMPLE_RULES, placement_rules([_token]).without("token-aligned")),
-    operands=[_token],
+    rules=Rules(SAMPLE_RULES, placement_rules(OPERANDS).without("token-aligned")),
+    operands=OPERANDS,
     canonical={"rows": wire_rows},
     build=Build,
     builds=BUILDS,
