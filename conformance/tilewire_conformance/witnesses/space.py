@@ -6,7 +6,8 @@ from functools import cache
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_MAX, Op
+from tilewire.expr.edges import edge_values
+from tilewire.expr.nodes import WORD_MAX
 from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
 from tilewire.layout.rules import Rule, context_value
@@ -108,11 +109,7 @@ class Space:
         values = {*range(9), maximum, maximum - 1, *(1 << bit for bit in range(32))}
         for rule in self.rules.values():
             if coordinate in rule.fields or coordinate in rule.needs:
-                for node in e.nodes(rule.expr):
-                    if node.op is Op.CONST:
-                        # The last of these is where adding the constant first wraps.
-                        values |= {node.bound + step for step in (-1, 0, 1)}
-                        values.add(maximum + 1 - node.bound)
+                values |= edge_values(rule.expr, maximum=maximum)
         return sorted(value for value in values if 0 <= value <= maximum)
 
     def _read_context(self, build: Any, descriptor: Any) -> tuple[list[int], tuple[str, ...]]:

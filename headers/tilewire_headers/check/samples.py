@@ -8,6 +8,7 @@ import numpy as np
 
 from tilewire.expr import nodes as e
 from tilewire.expr.arrays import Array, evaluate_arrays
+from tilewire.expr.edges import edge_values
 from tilewire.expr.nodes import WORD_MAX, Expr, Op
 from tilewire.layout.header import Counterpart
 from tilewire_headers.check.domain import domain, inputs_of, outputs_of
@@ -60,8 +61,9 @@ class _Sampler:
         self.names = inputs_of(counterpart)
         self.random = np.random.RandomState(0)  # the one generator whose stream is frozen
         nodes = e.nodes(counterpart.requires, *outputs_of(counterpart).values())
-        near = {n.bound + d for n in nodes if n.op is Op.CONST for d in (-1, 0, 1)}
-        self.edges = np.array(sorted({*_EDGES, *(v & WORD_MAX for v in near)}), np.uint32)
+        self.edges = np.array(
+            sorted({*_EDGES, *(v & WORD_MAX for v in edge_values(*nodes))}), np.uint32
+        )
         self.small = np.array([0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 4, 4, 8, 16, 32], np.uint32)
         self.ties = [
             (self.names.index(one.name), other)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tilewire.expr import nodes as e
+from tilewire.expr.edges import edge_values
 from tilewire.expr.nodes import WORD_BITS, Expr, Op
 from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
@@ -111,9 +112,7 @@ def _evaluator(nodes: list[Expr], inputs: list[str]) -> Callable[..., Any]:
 def _candidates(nodes: list[Expr], bounds: _Inputs, seed: str) -> Iterator[tuple[str, _Inputs]]:
     # Only random() is promised to give the same numbers in every version of Python.
     draw = random.Random(seed).random
-    edges = sorted(
-        {n.bound + step for n in nodes if n.op is Op.CONST for step in (-1, 0, 1)} | {0, 1}
-    )
+    edges = sorted(edge_values(*nodes) | {0, 1})
 
     def value(style: str, bound: int) -> int:
         style = ("small", "small", "edge", "wide")[int(draw() * 4)] if style == "mixed" else style
