@@ -21,6 +21,7 @@ from tilewire_conformance.testees.glue import generated_c, generated_rust
 from tilewire_conformance.testees.real import RealHeader, RealUnit
 from tilewire_headers.generate import c_header, c_header_name, rust_crate
 from tilewire_headers.generate.formulas import computations
+from tilewire_headers.reader import Options, read_header
 
 _BUILD_SECONDS = 900
 _SANITIZERS = (
@@ -164,8 +165,6 @@ def _generated_object(tools: _Toolchain, family: Family[Any], stem: str) -> tupl
 def _real_objects(
     tools: _Toolchain, real: RealHeader, stem: str, includes: Sequence[str]
 ) -> list[tuple[Path, list[str]]]:
-    from tilewire_headers.reader import Options, read_header
-
     built, parsed = [], None
     for index, configuration in enumerate(real.header.configurations):
         defines = tuple(f"{name}={value}" for name, value in configuration.defines.items())

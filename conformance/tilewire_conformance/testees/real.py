@@ -3,29 +3,21 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tilewire.errors import CannotCheckError, InputError
+from tilewire.expr.nodes import variables
 from tilewire.files import PathLike, reading
-from tilewire.layout import (
-    Configuration,
-    Decoder,
-    Encoder,
-    Family,
-    Getter,
-    Header,
-    OnWords,
-    Packer,
-    Verdict,
-)
+from tilewire.layout import Configuration, Decoder, Encoder, Family, Getter, Header, Packer, Verdict
+from tilewire.layout.binding import header_functions
 from tilewire.layout.formulas import Formula
 from tilewire.layout.rules import context_value
 from tilewire.report import Evidence
 from tilewire_conformance.testees.glue import Entry, Role, c_provider
+from tilewire_headers.check.signature import SignatureError, require_callable
 from tilewire_headers.generate.formulas import computations, context_inputs
-
-if TYPE_CHECKING:
-    from tilewire_headers.reader import CHeader
+from tilewire_headers.reader import CHeader
+from tilewire_headers.reader.types import Pointer
 
 
 class RealHeader(NamedTuple):
@@ -74,9 +66,8 @@ def _sha256(path: Path) -> str:
 
 def decoded_names(header: Header) -> list[str]:
     """The fields and effective values that a header's own functions give."""
-    kinds = [d.function if isinstance(d, OnWords) else d for d in header.functions.values()]
-    in_struct = header.struct.values() if any(isinstance(k, Decoder) for k in kinds) else ()
-    return list(dict.fromkeys([*in_struct, *(k.value for k in kinds if isinstance(k, Getter))]))
+    in_struct = header.struct.values() if header.bound_as(Decoder) else ()
+    return list(dict.fromkeys([*in_struct, *(g.value for g in header.bound_as(Getter).values())]))
 
 
 def verdict_needs(family: Family[Any]) -> list[str]:
@@ -87,15 +78,19 @@ def verdict_needs(family: Family[Any]) -> list[str]:
 class RealUnit:
     """One header under one configuration, which is one translation unit."""
 
-    def __init__(self, real: RealHeader, configuration: Configuration, parsed: "CHeader"):
+    def __init__(self, real: RealHeader, configuration: Configuration, parsed: CHeader):
         self.family, self.header, self.configuration = real.family, real.header, configuration
         self._functions = parsed.functions
-        for name in self.header.functions:
+        self._counterparts = header_functions(real.family, real.header, configuration)
+        """How each function is called. `tilewire check` proves them by the same plan."""
+        for name, counterpart in self._counterparts.items():
             if name not in parsed.functions:
                 raise CannotCheckError(f"{real.path}: has no function {name}; see `tilewire check`")
-        declared = self.header.functions.items()
-        self._on_words = {name for name, kind in declared if isinstance(kind, OnWords)}
-        self._kinds = {n: k.function if isinstance(k, OnWords) else k for n, k in declared}
+            try:
+                require_callable(parsed.functions[name], counterpart)
+            except SignatureError as error:
+                raise CannotCheckError(f"{real.path}: {name}: {error}") from error
+        self._of = self.header.bound_as
         self._decoder = next(iter(self._of(Decoder)), None)
 
     def providers(self, stem: str) -> Iterator[tuple[str, str]]:
@@ -108,32 +103,30 @@ class RealUnit:
                 c_provider(symbol, self.family, entries, encode=encode, configuration=name),
             )
 
-    def _of(self, kind: type) -> dict[str, Any]:
-        return {name: item for name, item in self._kinds.items() if isinstance(item, kind)}
-
-    def _struct(self, function: str, position: int) -> tuple[str, str]:
-        """The type of a struct parameter, and how to pass a variable called `block` to it."""
-        parameters = list(self._functions[function].parameters.values())
-        if position >= len(parameters):
-            raise CannotCheckError(f"{function} has too few parameters; see `tilewire check`")
-        target = getattr(parameters[position], "target", None)
-        return (str(target), "&block") if target else (str(parameters[position]), "block")
+    def _call(self, name: str, scalars: Sequence[str] = ()) -> tuple[str | None, str]:
+        """The type of `block` if the function takes it, and a call on it, `words` and `scalars`."""
+        struct, arguments, waiting = None, [], iter(scalars)
+        ctypes = self._functions[name].parameters.values()
+        for ctype, parameter in zip(ctypes, self._counterparts[name].parameters, strict=True):
+            if parameter.kind == "struct":
+                struct = str(ctype.target if isinstance(ctype, Pointer) else ctype)
+                arguments.append("&block" if isinstance(ctype, Pointer) else "block")
+            else:
+                arguments.append("words" if parameter.kind == "words" else next(waiting))
+        return struct, f"{name}({', '.join(arguments)})"
 
     def _decoding(self) -> str:
-        name = self._decoder
-        assert name
-        if self._kinds[name].fills:
-            return f"{self._struct(name, 1)[0]} block; {name}(words, &block); "
-        return f"{self._functions[name].result} block = {name}(words); "
+        assert self._decoder
+        struct, call = self._call(self._decoder)
+        result = self._functions[self._decoder].result
+        return f"{struct} block; {call}; " if struct else f"{result} block = {call}; "
 
-    def _calling(self, name: str, arguments: Sequence[str | None]) -> str | None:
-        """Statements that return a call's result, where None stands for the block."""
-        if None not in arguments or name in self._on_words or not self.header.struct:
-            return f"return {name}({', '.join(a or 'words' for a in arguments)});"
-        if not self._decoder:  # our own decoding would stand in for half of the answer
+    def _calling(self, name: str, scalars: Sequence[str] = ()) -> str | None:
+        """Statements that return a call's result. None if our own decoding would be half of it."""
+        struct, call = self._call(name, scalars)
+        if struct and not self._decoder:
             return None
-        passed = (a or self._struct(name, position)[1] for position, a in enumerate(arguments))
-        return f"{self._decoding()}return {name}({', '.join(passed)});"
+        return f"{self._decoding() if struct else ''}return {call};"
 
     def _entry(
         self, role: Role, name: str, code: str | None, needs: Sequence[str] = (), count: int = 0
@@ -143,8 +136,6 @@ class RealUnit:
             yield Entry(role, name, code, "", needs, count, [int(value or 0) for value in fixed])
 
     def _word_of(self, value: str) -> str:
-        from tilewire.expr.nodes import variables
-
         variant = next(v for v in self.family.variants if value in (*v.slots, *v.effective))
         return variables(variant.on_words(variant.value(value), self.family.words))[0].name
 
@@ -152,14 +143,14 @@ class RealUnit:
         for member, value in self.header.struct.items() if self._decoder else ():
             yield Entry(Role.VALUE, value, f"{self._decoding()}return block.{member};")
         for name, getter in self._of(Getter).items():
-            argument = self._word_of(getter.value) if getter.from_word else None
-            yield from self._entry(Role.VALUE, getter.value, self._calling(name, [argument]))
+            code = self._calling(name, [self._word_of(getter.value)] if getter.from_word else [])
+            yield from self._entry(Role.VALUE, getter.value, code)
         needs = verdict_needs(self.family)
         for name in self._of(Verdict):
-            yield from self._entry(Role.VERDICT, "", self._calling(name, [None]), needs)
+            yield from self._entry(Role.VERDICT, "", self._calling(name), needs)
         if self.header.verdict_call:
             predicate, *getters = self.header.verdict_call
-            values = [f"{name}({self._word_of(self._kinds[name].value)})" for name in getters]
+            values = [f"{name}({self._word_of(self._of(Getter)[name].value)})" for name in getters]
             yield from self._entry(Role.VERDICT, "", self._calling(predicate, values), needs)
         for name, formula in self._of(Formula).items():
             yield from self._formula(name, formula)
@@ -168,11 +159,7 @@ class RealUnit:
         items = [item for item in computations(self.family) if item.formula is formula]
         for item in items[:1]:
             needs = context_inputs(*(each.value for each in items))
-            arguments = [
-                None if records else f"inputs[{len(needs) + item.arguments.index(parameter)}]"
-                for parameter, records in formula.parameters.items()
-                if parameter != "build"
-            ]
+            arguments = [f"inputs[{len(needs) + index}]" for index in range(len(item.arguments))]
             code = self._calling(name, arguments)
             yield from self._entry(Role.FORMULA, item.name, code, needs, len(item.arguments))
 
@@ -191,12 +178,12 @@ class RealUnit:
             ]
 
         for name, packer in self._of(Packer).items():
-            arguments = ", ".join(f"fields[{index}]" for index in range(len(packer.fields)))
+            _, call = self._call(name, [f"fields[{index}]" for index in range(len(packer.fields))])
             clear = f"for (size_t i = 0; i < {self.family.word_count}; i++) words[i] = 0;"
-            call = f"words[{slots[packer.fields[0]].word_index}] = {name}({arguments});"
-            yield table(packer.fields, "!canonical", [clear, call])
+            store = f"words[{slots[packer.fields[0]].word_index}] = {call};"
+            yield table(packer.fields, "!canonical", [clear, store])
         for name in self._of(Encoder):
-            kind, passed = self._struct(name, 0)
+            struct, call = self._call(name)
             filled = [f"block.{m} = fields[{i}];" for i, m in enumerate(self.header.struct)]
-            body = [f"static {kind} block;", *filled, f"{name}({passed}, words);"]
+            body = [f"static {struct} block;", *filled, f"{call};"]
             yield table(list(self.header.struct.values()), "canonical", body)

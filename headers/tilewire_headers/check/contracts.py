@@ -11,6 +11,7 @@ from tilewire.layout import Configuration, Family, Header
 from tilewire.layout.binding import Constant, header_constants, header_functions
 from tilewire.layout.header import Counterpart
 from tilewire.report import Evidence
+from tilewire_headers.generate import c_header_name, generated_header
 
 AnyFamily = Family[Any]
 
@@ -121,8 +122,6 @@ def generated_contracts(
     families: Iterable[AnyFamily], names: Container[str]
 ) -> dict[str, Contract]:
     """The contracts of those of the file names under which `tilewire gen c` writes a family."""
-    from tilewire_headers.generate import c_header_name, generated_header
-
     return {
         name: Contract(name, [(family, generated_header(family))], generated=True)
         for family in families

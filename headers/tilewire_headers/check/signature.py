@@ -12,6 +12,8 @@ from tilewire_headers.reader.interface import RESULT, Interface, Slot, interface
 from tilewire_headers.reader.scope import Function
 from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record
 
+_KINDS = {"scalar": "an integer", "words": "32-bit words", "struct": "a struct"}
+
 
 class SignatureError(Exception):
     """The function cannot be called as the schema says."""
@@ -47,8 +49,8 @@ def output_slots(counterpart: Counterpart) -> dict[str, Slot]:
     }
 
 
-def match(function: Function, counterpart: Counterpart) -> Match:
-    """Raises `SignatureError` if they do not fit, and `UnsupportedError` for types beyond ours."""
+def require_callable(function: Function, counterpart: Counterpart) -> None:
+    """Raise `SignatureError` unless the function takes the arguments that the schema passes."""
     if len(function.parameters) != len(counterpart.parameters):
         wanted = ", ".join(parameter.name for parameter in counterpart.parameters)
         raise SignatureError(f"it is `{function.signature}`, but the schema passes ({wanted})")
@@ -56,10 +58,13 @@ def match(function: Function, counterpart: Counterpart) -> Match:
         function.parameters.items(), counterpart.parameters, strict=True
     ):
         if not _fits(ctype, parameter):
-            kind = {"scalar": "an integer", "words": "32-bit words", "struct": "a struct"}[
-                parameter.kind
-            ]
+            kind = _KINDS[parameter.kind]
             raise SignatureError(f"`{name}` is `{ctype}`, but the schema passes {kind}")
+
+
+def match(function: Function, counterpart: Counterpart) -> Match:
+    """Raises `SignatureError` if they do not fit, and `UnsupportedError` for types beyond ours."""
+    require_callable(function, counterpart)
     if isinstance(counterpart.returns, Expr) != isinstance(function.result, Integer):
         raise SignatureError(f"it returns `{function.result}`, unlike the schema's")
     lengths = {

@@ -77,11 +77,12 @@ def _files(language: str, families: list["Family[Any]"], output: str) -> dict[st
     from tilewire_headers.generate.plan import plan_of
 
     if language == "docs":
+        from tilewire_headers.check.recorded import recording_of
         from tilewire_headers.generate.pages import doc_pages
 
         if output == "-" or Path(output).suffix == ".md":
             raise click.UsageError("docs are several files, so give a folder with -o")
-        return {str(Path(output) / name): text for name, text in doc_pages(families).items()}
+        return {str(Path(output) / n): t for n, t in doc_pages(families, recording_of).items()}
     by_file: dict[str, Family[Any]] = {}
     for family in families:
         name = c_header_name(family) if language == "c" else f"{plan_of(family).module}.rs"

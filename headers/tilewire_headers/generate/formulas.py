@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr
 from tilewire.expr.tracing import Term, trace
-from tilewire.layout import Family, OnWords
+from tilewire.layout import Family
 from tilewire.layout.formulas import Formula, symbols
 from tilewire.layout.variant import Variant
 
@@ -52,8 +52,7 @@ def computations(family: Family[Any]) -> tuple[Computation, ...]:
 
 def _formulas(family: Family[Any]) -> list[Formula[..., Any]]:
     """Those that a header binds, and the public ones declared beside its blocks and operands."""
-    declared = [value for header in family.headers for value in header.functions.values()]
-    bound = [value.function if isinstance(value, OnWords) else value for value in declared]
+    bound = [value for header in family.headers for value in header.bound_as(Formula).values()]
     anchors = [
         *(kind for v in family.variants for kind in sorted(v.declared_as, key=repr)),
         *(operand.span for v in family.variants for operand in v.declared_operands),
@@ -68,7 +67,7 @@ def _formulas(family: Family[Any]) -> list[Formula[..., Any]]:
         for name, value in vars(sys.modules[home]).items()
         if not name.startswith("_") and isinstance(value, Formula) and value.__module__ == home
     ]
-    return list(dict.fromkeys(f for f in (*beside, *bound) if isinstance(f, Formula)))
+    return list(dict.fromkeys([*beside, *bound]))
 
 
 def _traced(family: Family[Any], formula: Formula[..., Any]) -> Iterator[Computation]:

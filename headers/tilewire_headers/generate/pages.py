@@ -1,6 +1,6 @@
 """The docs' layout pages: one for each family with its diagrams, and an index."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from typing import Any
 
@@ -12,12 +12,12 @@ from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Level, Rule
 from tilewire.layout.variant import Variant
 from tilewire.report import Evidence
-from tilewire_headers.check.recorded import recording_of
 from tilewire_headers.generate.markdown import code, formula, table, text
 from tilewire_headers.generate.picture import layout_svg
 from tilewire_headers.generate.text import Scope, snake
 
 INDEX = "README.md"
+_Recordings = Callable[[str], object]
 _MARK = "<!-- Written by `tilewire gen docs` from the schemas. Do not edit. -->"
 _LEVELS = {
     Level.HEADER: "The C header's own predicate refuses the block.",
@@ -27,8 +27,8 @@ _LEVELS = {
 }
 
 
-def doc_pages(families: Sequence[Family[Any]]) -> dict[str, str]:
-    """The text of each file, by its name."""
+def doc_pages(families: Sequence[Family[Any]], recording_of: _Recordings) -> dict[str, str]:
+    """The text of each file, by its name. `recording_of` finds a header's recorded facts."""
     files = {INDEX: _document(_index(families))}
     owners = {INDEX.lower(): "the index"}
     for family in families:
@@ -38,7 +38,7 @@ def doc_pages(families: Sequence[Family[Any]]) -> dict[str, str]:
         owners[name] = family.name
         names = Scope()
         pictures = {v: f"{_stem(family)}.{names.claim(snake(v.name))}.svg" for v in family.variants}
-        files[name] = _document(_page(family, pictures))
+        files[name] = _document(_page(family, pictures, recording_of))
         files |= {file: f"{_MARK}\n{layout_svg(variant)}" for variant, file in pictures.items()}
     return files
 
@@ -105,7 +105,7 @@ def _index(families: Sequence[Family[Any]]) -> Iterator[str]:
     )
 
 
-def _page(family: Family[Any], pictures: dict[Variant, str]) -> Iterator[str]:
+def _page(family: Family[Any], pictures: dict[Variant, str], find: _Recordings) -> Iterator[str]:
     yield f"# {text(family.name)}"
     yield text(family.summary)
     opcode = "" if family.opcode is None else f", behind opcode {_opcode(family.opcode)}"
@@ -114,7 +114,7 @@ def _page(family: Family[Any], pictures: dict[Variant, str]) -> Iterator[str]:
         f"{opcode}. Formulas use C's unsigned 32-bit arithmetic. [All families]({INDEX})."
     )
     yield "## What the schema rests on"
-    yield "\n".join(f"- {_basis(family, header)}" for header in family.headers) or (
+    yield "\n".join(f"- {_basis(family, header, find)}" for header in family.headers) or (
         "No C header is bound to it, so the schema is the only statement of this layout."
     )
     for variant, picture in pictures.items():
@@ -126,7 +126,7 @@ def _page(family: Family[Any], pictures: dict[Variant, str]) -> Iterator[str]:
     yield from _rules(family)
 
 
-def _basis(family: Family[Any], header: Header) -> str:
+def _basis(family: Family[Any], header: Header, recording_of: _Recordings) -> str:
     if header.evidence is Evidence.TRANSCRIBED:
         how = "transcribed by reading its source. Its functions are not checked."
     elif recording_of(header.file_name) and "@" not in family.name:

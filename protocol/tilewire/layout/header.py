@@ -106,3 +106,8 @@ class Header:
     configurations: Sequence[Configuration] = (Configuration(),)
     evidence: Evidence = Evidence.PROVED
     """TRANSCRIBED if the schema was written from a reading of the header, and binds only a part."""
+
+    def bound_as(self, kind: type) -> dict[str, Any]:
+        """The functions that are bound as one kind, such as `Getter`, also inside `OnWords`."""
+        found = {n: d.function if isinstance(d, OnWords) else d for n, d in self.functions.items()}
+        return {name: declared for name, declared in found.items() if isinstance(declared, kind)}

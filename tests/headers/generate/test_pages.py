@@ -6,6 +6,7 @@ import pytest
 from tests.conformance.conform import toy
 from tilewire.expr import nodes as e
 from tilewire.families import Catalog
+from tilewire_headers.check.recorded import recording_of
 from tilewire_headers.generate.markdown import formula
 from tilewire_headers.generate.pages import doc_pages
 from tilewire_headers.generate.picture import layout_svg
@@ -26,14 +27,14 @@ def boxes(variant):
 
 def test_the_committed_pages_are_fresh(root):
     committed = {p.name: p.read_text("utf-8") for p in (root / "docs" / "families").iterdir()}
-    wanted = doc_pages(list(Catalog()))
+    wanted = doc_pages(list(Catalog()), recording_of)
     assert not [name for name in wanted if committed.get(name) != wanted[name]], FIX
     assert not committed.keys() - wanted.keys(), "delete these from docs/families"
 
 
 def test_every_link_leads_to_a_page_and_every_rule_and_field_is_on_one():
     for family in Catalog():
-        pages = doc_pages([family])
+        pages = doc_pages([family], recording_of)
         (page,) = [text for name, text in pages.items() if re.fullmatch(r"[a-z].*\.md", name)]
         assert set(re.findall(r"\]\(([^)#]+)", page + pages["README.md"])) == set(pages)
         assert all(f"| `{rule.name}` | {rule.level} |" in page for rule in family.rules)
