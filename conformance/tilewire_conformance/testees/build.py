@@ -5,7 +5,6 @@ import importlib.util
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilewire.errors import CannotCheckError, InputError
+from tilewire.errors import CannotCheckError
 from tilewire.files import bundled
 from tilewire.layout import Family
 from tilewire_conformance.testees.glue import generated_c, generated_rust
@@ -22,8 +21,8 @@ from tilewire_conformance.testees.real import RealHeader, RealUnit
 from tilewire_headers.generate import c_header, c_header_name, rust_crate
 from tilewire_headers.generate.formulas import computations
 from tilewire_headers.reader import Options, read_header
+from tilewire_headers.toolchain.driver import build, find_compiler
 
-_BUILD_SECONDS = 900
 _SANITIZERS = (
     ("-fsanitize=undefined", "-fno-sanitize-recover=all"),
     ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"),
@@ -74,41 +73,14 @@ def _sources(language: str) -> Path:
     return bundled("tilewire_conformance", "testees") / language
 
 
-def _program(variable: str, default: str, testee: str) -> tuple[str, ...]:
-    text = os.environ.get(variable, "").strip() or default
-    try:
-        words = tuple(shlex.split(text))
-    except ValueError as error:
-        raise InputError(f"cannot split {variable}={text!r}: {error}") from error
-    if shutil.which(words[0]) is None:
-        raise CannotCheckError(
-            f"the {testee} testee needs {words[0]!r}; install it, or set {variable}"
-        )
-    return words
-
-
-def _run(command: Sequence[str | Path], subject: str) -> None:
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_BUILD_SECONDS
-        )
-    except (subprocess.TimeoutExpired, OSError) as error:
-        raise CannotCheckError(f"{subject} did not build: {error}") from error
-    if done.returncode:
-        lines = done.stderr.decode(errors="replace").strip().splitlines()
-        telling = [line for line in lines if "error" in line or "undefined" in line] or lines
-        cause = telling[:5] or [f"{command[0]} exited with status {done.returncode}"]
-        raise CannotCheckError("\n  ".join([f"{subject} did not build:", *cause]))
-
-
 @cache
 def _hosted(command: tuple[str, ...], language: str) -> _Toolchain:
     probe = _fresh_folder() / "probe.c"
     probe.write_text("int main(int count, char **words) { return (count << 1) - 2 + !words; }\n")
     for flags in _SANITIZERS:
         try:
-            _run([*command, *flags, "-x", language, probe, "-o", probe.with_suffix("")], "")
-            _run([probe.with_suffix("")], "")
+            build([*command, *flags, "-x", language, probe, "-o", probe.with_suffix("")], "")
+            build([probe.with_suffix("")], "")
         except CannotCheckError:
             continue
         return _Toolchain(
@@ -119,9 +91,9 @@ def _hosted(command: tuple[str, ...], language: str) -> _Toolchain:
 
 def _toolchain(testee: str) -> _Toolchain:
     if testee == "c":
-        return _hosted(_program("CC", "cc", testee), "c")
+        return _hosted(tuple(find_compiler("CC", "cc")), "c")
     if testee == "cpp":
-        return _hosted(_program("CXX", "c++", testee), "c++")
+        return _hosted(tuple(find_compiler("CXX", "c++")), "c++")
     for package in ("ziglang", "unicorn"):
         if importlib.util.find_spec(package) is None:
             raise CannotCheckError(
@@ -136,7 +108,7 @@ def _toolchain(testee: str) -> _Toolchain:
 def _compile(tools: _Toolchain, source: Path, flags: Sequence[str], subject: str) -> Path:
     output = _fresh_folder() / "unit.o"
     includes = ["-I", str(_sources("c"))]
-    _run(
+    build(
         [*tools.command, "-w", *flags, *includes, "-c", "-x", tools.language, source, "-o", output],
         subject,
     )
@@ -213,7 +185,7 @@ def build_c(
     objects = [*(f.result() for f in fixed), *(path for path, _ in units)]
     objects.append(_compile(tools, _written(table), [], "the table of providers"))
     program = _fresh_folder() / "testee"
-    _run([*tools.command, *objects, "-o", program], f"the {testee} testee")
+    build([*tools.command, *objects, "-o", program], f"the {testee} testee")
     notes = [f"real header: {real.path} (sha256 {real.sha256[:12]})" for real in headers]
     emulator = [sys.executable, "-P", str(Path(__file__).with_name("emulator.py"))]
     return Built(
@@ -224,7 +196,7 @@ def build_c(
 
 def build_rust(families: Sequence[Family[Any]]) -> Built:
     """The `rust` testee, on the generated crate."""
-    return _rust(_program("RUSTC", "rustc", "rust"), tuple(families))
+    return _rust(tuple(find_compiler("RUSTC", "rustc")), tuple(families))
 
 
 @cache
@@ -234,7 +206,7 @@ def _rust(rustc: tuple[str, ...], families: tuple[Family[Any], ...]) -> Built:
     (folder / "providers.rs").write_text(generated_rust(families), encoding="utf-8")
     shutil.copy(_sources("rust") / "main.rs", folder)
     command = [*rustc, "--edition", "2021", "-C", "overflow-checks", "--out-dir", str(folder)]
-    _run([*command, "--crate-type", "rlib", folder / "tilewire.rs"], "the generated Rust")
+    build([*command, "--crate-type", "rlib", folder / "tilewire.rs"], "the generated Rust")
     crate = f"tilewire={folder / 'libtilewire.rlib'}"
-    _run([*command, "--extern", crate, folder / "main.rs"], "the rust testee")
+    build([*command, "--extern", crate, folder / "main.rs"], "the rust testee")
     return Built([str(folder / "main")], (f"built by {shlex.join(rustc)}, with overflow checks",))

@@ -18,6 +18,7 @@ from tilewire_headers.check.signature import SignatureError, require_callable
 from tilewire_headers.generate.formulas import computations, context_inputs
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.types import Pointer
+from tilewire_headers.toolchain.finder import Tree
 
 
 class RealHeader(NamedTuple):
@@ -42,11 +43,10 @@ def find_headers(folder: PathLike, families: Sequence[Family[Any]]) -> list[Real
     wanted = [(family, header) for family in families for header in runnable_headers(family)]
     if not wanted:
         raise CannotCheckError("--headers was given, but none of these families binds a C function")
-    names = {header.file_name for _, header in wanted}
-    paths = sorted(p for p in Path(folder).rglob("*") if p.name in names and not p.is_dir())
+    files = Tree([str(folder)]).files
     found = []
     for family, header in wanted:
-        copies = {_sha256(path): path for path in paths[::-1] if path.name == header.file_name}
+        copies = {_sha256(path): path for path in sorted(files.get(header.file_name, ()))[::-1]}
         if not copies:
             raise CannotCheckError(
                 f"{folder}: there is no {header.file_name}, which the {family.name} cases need; "

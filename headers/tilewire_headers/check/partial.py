@@ -11,7 +11,12 @@ from tilewire_headers.drift.pairs import unequal_pair
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
 from tilewire_headers.reader import CHeader, Options, read_header
 from tilewire_headers.reader.header import Constant
-from tilewire_headers.troubles import arm_findings, missing_includes, problem_finding, unread_arms
+from tilewire_headers.reading_findings import (
+    arm_findings,
+    missing_includes,
+    problem_finding,
+    unread_arms,
+)
 
 _EXTRA_READINGS = 8
 

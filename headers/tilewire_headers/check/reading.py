@@ -1,42 +1,16 @@
-"""Finding the headers among the paths, and reading each under all its configurations."""
+"""Read each bound header under all its configurations."""
 
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from tilewire.errors import CannotCheckError, InputError
+from tilewire.errors import CannotCheckError
 from tilewire_headers.check.contracts import Contract, Expected
 from tilewire_headers.config import DEFAULT
 from tilewire_headers.reader import CHeader, Options, read_header
+from tilewire_headers.toolchain.finder import Tree
 
 _INCLUDE_ROUNDS = 6
-
-
-class Tree:
-    """The files under the given folders, by name."""
-
-    def __init__(self, folders: Iterable[str]) -> None:
-        self.files: dict[str, list[Path]] = {}
-        seen: set[str] = set()
-        for folder in folders:
-            for parent, children, names in os.walk(folder, onerror=_refuse, followlinks=True):
-                if (real := os.path.realpath(parent)) in seen:
-                    children.clear()
-                    continue
-                seen.add(real)
-                children[:] = sorted(c for c in children if not _is_foreign(Path(parent, c)))
-                for name in sorted(names):
-                    self.files.setdefault(name, []).append(Path(parent, name))
-
-    def folders_for(self, includes: Iterable[str]) -> Iterator[str]:
-        """The `-I` for each missing include that exactly one file can be."""
-        for include in includes:
-            parts = Path(include).parts
-            found = [p for p in self.files.get(parts[-1], ()) if p.parts[-len(parts) :] == parts]
-            if len(found) == 1:
-                yield str(found[0].parents[len(parts) - 1])
 
 
 class Reading(NamedTuple):
@@ -82,10 +56,7 @@ def carry_out(plan: Plan, path: str, data: bytes, contract: Contract, tree: Tree
             header = read_header(path, header.options.plus(Options(folders)), data=data)
         except CannotCheckError:
             break  # such as a file for another processor; it stays a missing include
-    _ = (
-        header.scope,
-        header.variables,
-    )  # these run the compiler, which is best done here, in parallel
+    _ = header.scope, header.variables  # these run the compiler, so do it here, in parallel
     return Reading(plan.label, header, _selected(plan, header, contract))
 
 
@@ -111,12 +82,3 @@ def _selected(plan: Plan, header: CHeader, contract: Contract) -> Expected:
         ):
             return expected
     return plan.expected
-
-
-def _is_foreign(folder: Path) -> bool:
-    """Hidden folders and virtual environments hold other people's copies of headers."""
-    return folder.name.startswith(".") or (folder / "pyvenv.cfg").exists()
-
-
-def _refuse(error: OSError) -> None:
-    raise InputError(f"{error.filename}: cannot read: {error.strerror}") from error

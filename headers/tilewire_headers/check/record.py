@@ -14,7 +14,7 @@ from tilewire.expr.nodes import Expr
 from tilewire.report import Status
 from tilewire_headers.check.contracts import Contract, at_revision, contracts_of
 from tilewire_headers.check.execution import run_rows
-from tilewire_headers.check.reading import Reading, Tree, carry_out, plans
+from tilewire_headers.check.reading import Reading, carry_out, plans
 from tilewire_headers.check.recorded import FORMAT, spell_slot
 from tilewire_headers.check.recorded_forms import member_bits, qualifiers_of
 from tilewire_headers.check.samples import sample
@@ -24,6 +24,7 @@ from tilewire_headers.config import Config
 from tilewire_headers.reader.compiled import Program
 from tilewire_headers.reader.fingerprint import line_digests
 from tilewire_headers.reader.preprocess import load
+from tilewire_headers.toolchain.finder import Tree
 
 _ROWS = 48
 _VERDICT_ROWS = 4000

@@ -18,7 +18,7 @@ from tilewire_headers.check.contracts import (
     other_revisions,
 )
 from tilewire_headers.check.partial import pairs_section, partial_section
-from tilewire_headers.check.reading import Plan, Reading, Tree, carry_out, identify, plans
+from tilewire_headers.check.reading import Plan, Reading, carry_out, identify, plans
 from tilewire_headers.check.unique import unique_sections
 from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config, judge, stale_entries
@@ -30,6 +30,7 @@ from tilewire_headers.foundry.transcribed import transcription
 from tilewire_headers.reader import read_header
 from tilewire_headers.reader.header import Constant
 from tilewire_headers.reader.preprocess import load
+from tilewire_headers.toolchain.finder import Tree
 
 
 def check_headers(

@@ -8,7 +8,7 @@ from tilewire_headers.findings import Finding, Place, Section, count, merge_conf
 from tilewire_headers.foundry.registry import Assignment, repeats
 from tilewire_headers.reader import CHeader, read_header
 from tilewire_headers.reader.preprocess import load
-from tilewire_headers.troubles import arm_findings, problem_finding, unread_arms
+from tilewire_headers.reading_findings import arm_findings, problem_finding, unread_arms
 
 
 def unique_sections(paths: Sequence[str], config: Config) -> Iterator[Section]:

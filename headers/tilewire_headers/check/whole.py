@@ -15,7 +15,7 @@ from tilewire_headers.check.recorded_forms import at_the_edit, form_findings
 from tilewire_headers.config import Config
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
 from tilewire_headers.reader.traits import UNBRACKETED, is_decoration, is_unbracketed
-from tilewire_headers.troubles import (
+from tilewire_headers.reading_findings import (
     arm_findings,
     missing_includes,
     problem_finding,

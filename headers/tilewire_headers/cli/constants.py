@@ -72,7 +72,7 @@ def _chosen(config: "Config", name: str | None) -> "Options":
 def _report_losses(read: "CHeader") -> int:
     """Name what was left out, and give the exit status."""
     from tilewire_headers.reader.tokens import bracket_fault
-    from tilewire_headers.troubles import missing_includes, problem_finding
+    from tilewire_headers.reading_findings import missing_includes, problem_finding
 
     problems = list(read.constant_problems())
     for finding in (*missing_includes(read), *map(problem_finding, problems)):

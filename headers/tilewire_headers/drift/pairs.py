@@ -9,8 +9,13 @@ from tilewire_headers.config import Pairing
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations, show
 from tilewire_headers.reader.header import CHeader, Constant, read_header
 from tilewire_headers.reader.preprocess import load
+from tilewire_headers.reading_findings import (
+    arm_findings,
+    missing_includes,
+    problem_finding,
+    unread_arms,
+)
 from tilewire_headers.toolchain.compiler import Options
-from tilewire_headers.troubles import arm_findings, missing_includes, problem_finding, unread_arms
 
 
 def read_pairs(path: PathLike) -> list[tuple[str, str]]:

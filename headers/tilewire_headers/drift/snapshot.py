@@ -26,8 +26,8 @@ from tilewire_headers.reader.traits import (
     unlike_a_function,
 )
 from tilewire_headers.reader.types import Array, CType, Integer, Record
+from tilewire_headers.reading_findings import missing_includes, problem_finding, unread_arms
 from tilewire_headers.toolchain.compiler import Options
-from tilewire_headers.troubles import missing_includes, problem_finding, unread_arms
 
 
 class Item(NamedTuple):

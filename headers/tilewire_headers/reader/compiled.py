@@ -11,7 +11,8 @@ from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import RESULT, Interface, Slot
 from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record
 from tilewire_headers.reader.unit import render
-from tilewire_headers.toolchain.compiler import run_compiler, run_limited
+from tilewire_headers.toolchain.compiler import run_compiler
+from tilewire_headers.toolchain.driver import run_limited
 
 _MASK = (1 << 64) - 1
 
@@ -60,7 +61,7 @@ class Program:
         arguments = ["-w", str(source), "-o", str(self._folder / "program")]
         outcome = run_compiler(header.options, arguments, subject=header.name)
         if outcome.status:
-            raise CannotCheckError(f"it does not build as a program here: {outcome.first_error()}")
+            raise CannotCheckError(f"it does not build as a program here: {outcome.errors()[0]}")
         try:
             self.run({})
         except CrashError as error:

@@ -11,9 +11,9 @@ from tilewire.files import PathLike
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.conditionals import Arm, arms_of
 from tilewire_headers.reader.declarations import split_declarations
-from tilewire_headers.reader.guesses import likely_name, may_be_integer, sign_of_cpp
 from tilewire_headers.reader.preprocess import Source, load, preprocess
 from tilewire_headers.reader.scope import Function, Scope
+from tilewire_headers.reader.token_heuristics import likely_name, may_be_integer, sign_of_cpp
 from tilewire_headers.reader.tokens import names_in
 from tilewire_headers.reader.types import Integer, Record
 from tilewire_headers.reader.unit import Answer, Question, Unit

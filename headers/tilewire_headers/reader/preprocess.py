@@ -13,7 +13,8 @@ from tilewire.errors import CannotCheckError, InputError
 from tilewire.files import PathLike, display_name, reading, text_encoding
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.tokens import Token, bracket_fault, split
-from tilewire_headers.toolchain.compiler import OUTPUT_MIB, Options, run_compiler
+from tilewire_headers.toolchain.compiler import Options, run_compiler
+from tilewire_headers.toolchain.driver import OUTPUT_MIB
 
 COMMAND_LINE = "<command line>"
 MISSING_INCLUDE_LIMIT = 64
@@ -83,12 +84,8 @@ def preprocess(path: PathLike, data: bytes, options: Options) -> Source:
 
 class _Preprocessor:
     def __init__(self, path: PathLike, data: bytes, options: Options, scratch: Path) -> None:
-        self.name, self.data, self.options, self.scratch = (
-            display_name(path),
-            data,
-            options,
-            scratch,
-        )
+        self.name, self.data = display_name(path), data
+        self.options, self.scratch = options, scratch
         self.missing: dict[str, Place] = {}
         self.file = Path(path).absolute()
         if path == "-" or not self.file.is_file() or self.file.parts[1:2] == ("dev",):
@@ -156,7 +153,7 @@ class _Preprocessor:
             if outcome.status == 0 or (tolerant and _FENCE in text):
                 return text
             if not self._stand_in(outcome.messages):
-                cause = outcome.first_error().replace(str(self.file), self.name)
+                cause = outcome.errors()[0].replace(str(self.file), self.name)
                 raise CannotCheckError(f"{self.name}: the preprocessor stopped: {cause}")
 
     def _stand_in(self, messages: str) -> bool:

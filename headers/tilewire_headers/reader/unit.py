@@ -113,7 +113,7 @@ class Unit:
             return {}
         errors = {int(n) - 1: why for n, why in reversed(_ERROR.findall(outcome.messages))}
         if not errors:
-            raise CannotCheckError(f"{self.name}: the compiler failed: {outcome.first_error()}")
+            raise CannotCheckError(f"{self.name}: the compiler failed: {outcome.errors()[0]}")
         return errors
 
     def _reject(self, errors: dict[int, str], owners: list[tuple[Declaration, Place]]) -> bool:

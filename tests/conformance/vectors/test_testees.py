@@ -61,7 +61,7 @@ def test_a_missing_compiler_is_exit_2(tilewire, five, monkeypatch, testee, varia
     monkeypatch.setenv(variable, "no-such-compiler")
     done = tilewire("vectors", "run", five, "--testee", testee)
     assert done.exit_code == 2
-    assert f"needs 'no-such-compiler'; install it, or set {variable}" in done.stderr
+    assert f"'no-such-compiler' was not found; install one, or set {variable}" in done.stderr
 
 
 def test_a_missing_extra_is_exit_2(tilewire, five, monkeypatch):

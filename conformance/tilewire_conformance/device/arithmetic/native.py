@@ -4,9 +4,7 @@ import ctypes
 import hashlib
 import logging
 import os
-import shlex
 import stat
-import subprocess
 import tempfile
 import threading
 from functools import cache
@@ -16,12 +14,12 @@ import numpy as np
 
 from tilewire.errors import CannotCheckError, InputError
 from tilewire_conformance.device.arithmetic.engines import Engine, Mode, NativeEngine, NumpyEngine
+from tilewire_headers.toolchain.driver import build, find_compiler, run_limited
 
 SOURCE = Path(__file__).with_name("matrix_unit.c")
 
 _FLAGS = ("-std=c11", "-O3", "-fno-fast-math", "-ffp-contract=fast", "-shared", "-fPIC")
 _TARGETS = (("-march=native",), ("-mcpu=native",), ())
-_TIMEOUT_SECONDS = 120
 _first_use = threading.Lock()
 
 
@@ -52,13 +50,13 @@ def _engine_from(compiler: str) -> Engine:
 def load_native(compiler: str) -> NativeEngine:
     """The kernel as this compiler builds it for this CPU, once it has agreed with the model."""
     try:
-        command, key = _build_command(shlex.split(compiler))
+        command, key = _build_command(find_compiler("CC", "cc", compiler))
         if folder := _private_cache():
             engine = _load(_cached(folder, key) or _build(command, folder, key))
         else:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
                 engine = _load(_build(command, Path(scratch), key))
-    except (OSError, ValueError, AttributeError, subprocess.TimeoutExpired) as error:
+    except (OSError, AttributeError, InputError) as error:
         raise CannotCheckError(f"cannot build the C kernel with {compiler!r}: {error}") from error
     if not _agrees_with_model(engine):
         raise CannotCheckError(f"the C kernel as {compiler!r} builds it gives wrong bits")
@@ -67,14 +65,16 @@ def load_native(compiler: str) -> NativeEngine:
 
 def _build_command(compiler: list[str]) -> tuple[list[str], str]:
     """The command for the best target that the compiler knows, and the cache key of its output."""
-    for target in _TARGETS:
-        command = [*compiler, *_FLAGS, *target]
-        # The predefined macros spell out the compiler's version and every CPU feature in use.
-        probe = _run([*command, "-dM", "-E", "-x", "c", os.devnull])
-        if probe.returncode == 0:
-            macros = sorted(probe.stdout.splitlines())
-            return command, _digest(repr((command, macros, SOURCE.read_bytes())).encode())
-    raise _failure(probe)
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "macros")
+        for target in _TARGETS:
+            command = [*compiler, *_FLAGS, *target]
+            # The predefined macros spell out the compiler's version and every CPU feature in use.
+            probe = run_limited([*command, "-dM", "-E", "-x", "c", os.devnull], output=output)
+            if probe.status == 0:
+                macros = sorted(output.read_text(errors="replace").splitlines())
+                return command, _digest(repr((command, macros, SOURCE.read_bytes())).encode())
+    raise CannotCheckError(f"{compiler[0]!r} cannot build the C kernel: {probe.errors()[0]!r}")
 
 
 def _private_cache() -> Path | None:
@@ -105,9 +105,7 @@ def _cached(folder: Path, key: str) -> Path | None:
 def _build(command: list[str], folder: Path, key: str) -> Path:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         draft = Path(scratch) / "kernel.so"
-        result = _run([*command, str(SOURCE), "-o", str(draft)])
-        if result.returncode:
-            raise _failure(result)
+        build([*command, SOURCE, "-o", draft], "the C kernel")
         draft.chmod(0o700)
         return draft.replace(folder / f"{key}-{_digest(draft.read_bytes())}.so")
 
@@ -134,23 +132,6 @@ def _agrees_with_model(engine: Engine) -> bool:
 
     modes = Mode(phases=4, bf16_dst=False), Mode(phases=1, bf16_dst=True)
     return all(results(engine, mode) == results(NumpyEngine(), mode) for mode in modes)
-
-
-def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        timeout=_TIMEOUT_SECONDS,
-    )
-
-
-def _failure(result: subprocess.CompletedProcess[str]) -> CannotCheckError:
-    lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
-    cause = next((line for line in lines if "error" in line), lines[0])
-    return CannotCheckError(f"{result.args[0]!r} cannot build the C kernel: {cause!r}")
 
 
 def _digest(data: bytes) -> str:

@@ -156,7 +156,7 @@ def test_a_kernel_that_gives_wrong_bits_is_refused(cache, need, tmp_path, monkey
 @pytest.mark.parametrize(
     ("broken", "cause"),
     [
-        ("no-such-compiler", "No such file"),
+        ("no-such-compiler", "was not found"),
         (shutil.which("false"), "exit status 1"),
         (shutil.which("true"), "kernel.so"),
         ("'cc", "quotation"),

@@ -1,4 +1,4 @@
-"""What tokens seem to be, where neither the compiler nor the parser can say."""
+"""Classify macros and declarations by their tokens, where the compiler and parser cannot."""
 
 import re
 from itertools import pairwise
