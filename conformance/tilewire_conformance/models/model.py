@@ -84,7 +84,7 @@ class Op:
     """Something that `tilewire run` can do.
 
     Args:
-        name: The family's name, or that and a suffix, as in `gdnc-conv`.
+        name: The family's name, or that, a hyphen and a suffix.
         summary: One line.
         inputs: The arrays that it takes. They are checked before `stage` sees them.
         options: Its settings. Each function below gets all of them, with defaults filled in.

@@ -9,7 +9,7 @@ from tilewire.layout import Family
 from tilewire.staging import Buffer, Image
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import edit_blocks
-from tilewire_conformance.models.model import Arrays, Choose, Trial
+from tilewire_conformance.models.model import Arrays, Case, Choose, Options, Trial
 from tilewire_conformance.precision import Precision
 
 T = TypeVar("T")
@@ -23,6 +23,8 @@ FLUSHED = 2.0**-100
 """Added to a scale, it covers results that the device flushes to zero."""
 REAL: dict[str, Any] = {"real": True, "precisions": (Precision.FP32, Precision.TENSIX)}
 """The keywords of a case at a real model's shape."""
+TINY: dict[str, Any] = {"tiny": True}
+"""The keywords of a case that is published as an execution vector."""
 ANY_PRECISION: dict[str, Any] = {"precisions": (Precision.FP32,)}
 """The keywords of a case whose kernel does not use the arithmetic."""
 
@@ -39,9 +41,28 @@ def normal(*, spread: float = 1, **shapes: tuple[int, ...]) -> Make:
     }
 
 
+def case_maker(op: str, inputs: Callable[..., Make], **always: Any) -> Callable[..., Case]:
+    """A short way to write an op's cases: `case(name, shape, keywords, **options)`.
+
+    `shape` holds the arguments of `inputs`, or is itself a function that makes the arrays.
+    `keywords` and `always` go to `Case`.
+    """
+
+    def case(name: str, shape: Any, keywords: Options | None = None, **options: Any) -> Case:
+        make = shape if callable(shape) else inputs(*shape)
+        return Case(name, op, make, options, **{**(keywords or {}), **always})
+
+    return case
+
+
 def pick(choose: Choose, values: Sequence[T]) -> T:
     """One of the values. It shrinks toward the first."""
     return values[choose(0, len(values) - 1)]
+
+
+def flip(choose: Choose) -> bool:
+    """A flag that shrinks toward off."""
+    return choose(0, 1) == 1
 
 
 def seeded(choose: Choose) -> np.random.Generator:

@@ -17,7 +17,6 @@ from tilewire_conformance.models.comparison import Tolerance
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
     Input,
     Model,
@@ -160,20 +159,17 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
     return make(parts.seeded(choose)), options
 
 
-def _case(name: str, shape: tuple[int, ...], flags: Any = (), **options: Any) -> Case:
-    return Case(name, "attention", _inputs(*shape), options, **dict(flags))
-
-
+_case = parts.case_maker("attention", _inputs)
 _QWEN = {"program": "k8v4", "block_tiles": 16}
 _CASES = (
-    _case("tiny", (1, 40, 2, 1, 32), {"tiny": True}, block_tiles=1),
+    _case("tiny", (1, 40, 2, 1, 32), parts.TINY, block_tiles=1),
     _case("decode", (1, 137, 6, 2, 64), block_tiles=2, row=8),
     _case("decode-whole-tiles", (1, 128, 4, 1, 32), block_tiles=1, program="k8v8"),
     _case("rows", (4, 70, 6, 2, 64), block_tiles=1, row=14, program="k16v8"),
     _case("prefill", (45, 77, 4, 2, 32), block_tiles=2, program="k4v16"),
     _case("parts", (1, 300, 4, 2, 64), block_tiles=1, parts=3, cores=3, program="k4v4"),
     _case("rows-in-parts", (3, 200, 4, 1, 32), block_tiles=1, parts=4, program="k16v4"),
-    Case("scores-would-overflow", "attention", _far_apart, {"block_tiles": 1, "parts": 2}),
+    _case("scores-would-overflow", _far_apart, block_tiles=1, parts=2),
     _case("minicpm-decode", (1, 2048, 16, 2, 128), parts.REAL, block_tiles=16, row=31),
     _case("ornith-prefill", (32, 1056, 4, 1, 256), parts.REAL, block_tiles=16),
     _case("qwen-rows", (3, 2821, 24, 4, 256), parts.REAL, row=5, **_QWEN),

@@ -13,21 +13,20 @@ from tilewire.staging import BANKS, Image
 from tilewire.staging.extensions import stage_block_scaled
 from tilewire_conformance.block_scaled import choose as choose_kernel
 from tilewire_conformance.block_scaled import kernel, schedule, workgroup
-from tilewire_conformance.models import (
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.comparison import Output, Tolerance
+from tilewire_conformance.models.faults import Fault
+from tilewire_conformance.models.model import (
     Arrays,
     Case,
     Choose,
-    Fault,
     Input,
     Model,
     Op,
     Option,
     Options,
-    Output,
     Staged,
-    Tolerance,
     Trial,
-    edit_blocks,
 )
 from tilewire_conformance.ops.block_scaled import oracle
 from tilewire_conformance.ops.block_scaled.kernel import KERNEL, OUT_DTYPES
@@ -122,7 +121,7 @@ def _tolerance(trial: Trial) -> Tolerance:
     return Tolerance(summing + cast, reason, scale)
 
 
-def _random(m: int, n: int, k: int, elements: str) -> Callable[[np.random.Generator], Arrays]:
+def _random(m: int, n: int, k: int, elements: str) -> parts.Make:
     def make(rng: np.random.Generator) -> Arrays:
         arrays = {}
         for name, rows in (("a", m), ("b", n)):
@@ -136,7 +135,7 @@ def _random(m: int, n: int, k: int, elements: str) -> Callable[[np.random.Genera
 
 def _draw(choose: Choose) -> tuple[Arrays, Options]:
     def pick(*values: Any) -> Any:
-        return values[choose(0, len(values) - 1)]
+        return parts.pick(choose, values)
 
     elements, wn, bk, tiles = pick(*_FORMATS), pick(16, 32, 64), pick(256, 512), choose(1, 4)
     bn, prefetch, depth = wn * choose(1, 2), pick(False, True), choose(2, 4)
@@ -159,7 +158,7 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
         },
     }
     make = _random(choose(1, 70), max(bn, 32) * choose(1, 2), bk * tiles, elements)
-    return make(np.random.default_rng(choose(0, 2**32 - 1))), options
+    return make(parts.seeded(choose)), options
 
 
 def _case(elements: str, name: str, shape: tuple[int, int, int], **options: Any) -> Case:
@@ -171,10 +170,6 @@ def _case(elements: str, name: str, shape: tuple[int, int, int], **options: Any)
         precisions=("fp32",),
         tiny=name == "tiny",
     )
-
-
-def _edit(**fields: int) -> Callable[[Image], None]:
-    return lambda image: edit_blocks(image, family.FAMILY, lambda b, d: (b._replace(**fields), d))
 
 
 def _one_b_slot(original: Callable[..., list[Any]], *args: Any) -> list[Any]:
@@ -222,19 +217,21 @@ _FAULTS = (
         "wrong-element-format",
         "E3M2 elements are read as E2M3",
         "block-scaled/e3m2-deep",
-        upload=_edit(matrix_format=family.CDNA4F8F6F4MatrixFormat.FLOAT6_E2M3),
+        upload=parts.with_fields(
+            family.FAMILY, matrix_format=family.CDNA4F8F6F4MatrixFormat.FLOAT6_E2M3
+        ),
     ),
     Fault(
         "empty-cluster",
         "An mfma_cluster of 0 drops the last tile",
         "block-scaled/e4m3-scale-groups",
-        upload=_edit(mfma_cluster=0),
+        upload=parts.with_fields(family.FAMILY, mfma_cluster=0),
     ),
     Fault(
         "overlapping-shares",
         "Every core starts at the first workgroup",
         "block-scaled/e5m2-cores",
-        upload=_edit(first_workgroup=0),
+        upload=parts.with_fields(family.FAMILY, first_workgroup=0),
     ),
 )
 

@@ -18,6 +18,7 @@ from tilewire.staging.deltanet import (
     upload_strips,
 )
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
+from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Index, Output, Tolerance
 from tilewire_conformance.models.model import (
     Arrays,
@@ -32,7 +33,6 @@ from tilewire_conformance.models.model import (
 from tilewire_conformance.ops.deltanet import oracle
 from tilewire_conformance.precision import Precision
 
-Make = Callable[[np.random.Generator], Arrays]
 Draw = Callable[[Choose], tuple[Arrays, Options]]
 
 FP32_LIMIT = 2e-5
@@ -86,11 +86,11 @@ def delta_op(family: str, summary: str, options: Sequence[Option], draw: Draw) -
     )
 
 
-def conv_data(positions: int, channels: int, taps: int, *, window: bool = True) -> Make:
+def conv_data(positions: int, channels: int, taps: int, *, window: bool = True) -> parts.Make:
     """Normal inputs for a convolution."""
     shapes = {"x": (positions, channels), "weight": (channels, taps)}
     shapes |= {"window": (taps - 1, channels)} if window else {}
-    return lambda rng: {n: rng.standard_normal(shape, np.float32) for n, shape in shapes.items()}
+    return parts.normal(spread=1, **shapes)
 
 
 def delta_data(
@@ -101,7 +101,7 @@ def delta_data(
     *,
     decay: tuple[float, float] = SLOW_DECAY,
     state: bool = True,
-) -> Make:
+) -> parts.Make:
     """Inputs for the delta rule, with q and k of unit length as a model's are."""
 
     def make(rng: np.random.Generator) -> Arrays:
@@ -122,21 +122,20 @@ def delta_data(
 
 def draw_conv(choose: Choose, *, positions: int) -> Arrays:
     """A small convolution of at most this many positions."""
-    make = conv_data(choose(1, positions), 32 * choose(1, 8), choose(2, 8), window=flip(choose))
-    return make(np.random.default_rng(choose(0, 2**32 - 1)))
+    make = conv_data(
+        choose(1, positions), 32 * choose(1, 8), choose(2, 8), window=parts.flip(choose)
+    )
+    return make(parts.seeded(choose))
 
 
 def draw_delta(choose: Choose, *, positions: int) -> Arrays:
     """A small delta rule of at most this many positions."""
     k_heads = choose(1, 3)
     shape = choose(1, positions), k_heads * choose(1, 3), k_heads, 32 * choose(1, 5)
-    make = delta_data(*shape, decay=FAST_DECAY if flip(choose) else SLOW_DECAY, state=flip(choose))
-    return make(np.random.default_rng(choose(0, 2**32 - 1)))
-
-
-def flip(choose: Choose) -> bool:
-    """A flag that shrinks toward off."""
-    return choose(0, 1) == 1
+    make = delta_data(
+        *shape, decay=FAST_DECAY if parts.flip(choose) else SLOW_DECAY, state=parts.flip(choose)
+    )
+    return make(parts.seeded(choose))
 
 
 def _plan(options: Options) -> Plan:

@@ -1,7 +1,5 @@
 """The eltwise family's op, cases and seeded faults."""
 
-from typing import Any
-
 import numpy as np
 
 from tilewire.families import eltwise
@@ -14,7 +12,6 @@ from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
     Input,
     Model,
@@ -85,18 +82,15 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
     options = {
         "function": function,
         "program": parts.pick(choose, tuple(eltwise.BUILDS)),
-        "row0": choose(0, 1) == 1,
+        "row0": parts.flip(choose),
         "prefetch": choose(0, 12),
     }
     return _inputs(choose(1, 70), choose(1, 200))(parts.seeded(choose)), options
 
 
-def _case(name: str, shape: tuple[int, int], flags: Any = (), **options: Any) -> Case:
-    return Case(name, "eltwise", _inputs(*shape), options, **dict(flags))
-
-
+_case = parts.case_maker("eltwise", _inputs)
 _CASES = (
-    _case("tiny", (32, 64), {"tiny": True}, function="sub"),
+    _case("tiny", (32, 64), parts.TINY, function="sub"),
     *(_case(function, (40, 100), function=function) for function in stager.FUNCTIONS),
     _case("row0", (40, 64), function="silu-mul", row0=True),
     _case("gate-narrow", (32, 96), function="silu-mul", program="gate_narrow"),

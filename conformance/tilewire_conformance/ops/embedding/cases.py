@@ -1,7 +1,5 @@
 """The embedding family's op, cases and seeded faults."""
 
-from typing import Any
-
 import numpy as np
 
 from tilewire.families import embedding
@@ -15,7 +13,6 @@ from tilewire_conformance.models.comparison import Output
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
     Input,
     Model,
@@ -72,18 +69,15 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
     options = {
         "program": parts.pick(choose, tuple(embedding.BUILDS)),
         "first_row": choose(0, 70),
-        "zero_fill": choose(0, 1) == 1,
+        "zero_fill": parts.flip(choose),
     }
     make = _inputs(choose(1, 200), TILE_ROWS * choose(1, 5), choose(1, 80))
     return make(parts.seeded(choose)), options
 
 
-def _case(name: str, shape: tuple[int, int, int], flags: Any = (), **options: Any) -> Case:
-    return Case(name, "embedding", _inputs(*shape), options, **parts.ANY_PRECISION, **dict(flags))
-
-
+_case = parts.case_maker("embedding", _inputs, **parts.ANY_PRECISION)
 _CASES = (
-    _case("tiny", (8, 32, 3), {"tiny": True}, first_row=14),
+    _case("tiny", (8, 32, 3), parts.TINY, first_row=14),
     _case("three-bands", (300, 96, 70), first_row=13),
     _case("zero-fill", (50, 64, 4), first_row=45, zero_fill=True),
     _case("fp32", (50, 64, 40), program="fp32"),

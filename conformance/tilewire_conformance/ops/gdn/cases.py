@@ -1,6 +1,5 @@
 """The gdn family's ops, cases and seeded faults."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,14 +7,14 @@ import numpy as np
 from tilewire.families import gdn
 from tilewire.staging import Image
 from tilewire.staging.image import Await
-from tilewire_conformance.models.faults import Fault, edit_blocks, edit_uploads
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.faults import Fault, edit_uploads
 from tilewire_conformance.models.model import Arrays, Case, Choose, Model, Option, Options
 from tilewire_conformance.ops.deltanet import cases as deltanet
 from tilewire_conformance.ops.deltanet import strips
-from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data, flip
+from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.gdn import compute, kernel
 from tilewire_conformance.ops.gdnc.cases import blocked_heads
-from tilewire_conformance.precision import Precision
 
 _COMMON = (
     deltanet.CHUNK_ROWS,
@@ -38,7 +37,7 @@ _DELTA_OPTIONS = (
 
 def _draw_cuts(choose: Choose) -> dict[str, Any]:
     cuts = {"chunk_rows": choose(1, 32), "slices": choose(1, 3), "rows": choose(1, 16)}
-    return cuts | {"keep_states": flip(choose)}
+    return cuts | {"keep_states": parts.flip(choose)}
 
 
 def _draw_conv(choose: Choose) -> tuple[Arrays, Options]:
@@ -47,7 +46,7 @@ def _draw_conv(choose: Choose) -> tuple[Arrays, Options]:
 
 
 def _draw_delta(choose: Choose) -> tuple[Arrays, Options]:
-    flags = {name: flip(choose) for name in ("state_round", "decay_swap")}
+    flags = {name: parts.flip(choose) for name in ("state_round", "decay_swap")}
     return deltanet.draw_delta(choose, positions=20), _draw_cuts(choose) | flags
 
 
@@ -58,7 +57,6 @@ _OPS = (
     deltanet.delta_op("gdn", "The gated delta rule, by position", _DELTA_OPTIONS, _draw_delta),
 )
 
-_REAL: dict[str, Any] = {"real": True, "precisions": (Precision.FP32, Precision.TENSIX)}
 _CONV, _DELTA = "gdn-conv", "gdn-delta"
 _CASES = (
     Case("tiny", _CONV, conv_data(1, 32, 2), tiny=True),
@@ -66,18 +64,14 @@ _CASES = (
     Case("rows", _CONV, conv_data(35, 128, 4), {"rows": 5, "slices": 2}),
     Case("batch", _CONV, conv_data(20, 64, 8), {"rows": 8, "batch": True, "keep_states": True}),
     Case("bf16-state-out", _CONV, conv_data(6, 64, 3), {"x_format": "bf16", "keep_states": True}),
-    Case("ornith", _CONV, conv_data(3, 8192, 4), {"slices": 4}, **_REAL),
+    Case("ornith", _CONV, conv_data(3, 8192, 4), {"slices": 4}, **parts.REAL),
     Case("tiny", _DELTA, delta_data(1, 1, 1, 32), tiny=True),
     Case("steps", _DELTA, delta_data(6, 4, 2, 64), {"chunk_rows": 1}),
     Case("rows", _DELTA, delta_data(20, 4, 2, 32), {"rows": 9, "slices": 3}),
     Case("state-out", _DELTA, delta_data(4, 2, 1, 160, decay=FAST_DECAY), {"keep_states": True}),
     Case("rounding", _DELTA, delta_data(8, 2, 2, 32), {"state_round": True, "decay_swap": True}),
-    Case("ornith", _DELTA, delta_data(2, 32, 16, 128), {"rows": 2, "slices": 8}, **_REAL),
+    Case("ornith", _DELTA, delta_data(2, 32, 16, 128), {"rows": 2, "slices": 8}, **parts.REAL),
 )
-
-
-def _set(**fields: int) -> Callable[[Image], None]:
-    return lambda image: edit_blocks(image, gdn.FAMILY, lambda b, d: (b._replace(**fields), d))
 
 
 def _read_before_write(original: Any, unit: Any, q: Any, *operands: Any, **flags: bool) -> Any:
@@ -104,11 +98,11 @@ _FAULTS = (
     Fault("window-stuck", "The window never takes the new sample", _TILES,
           patch=(compute, "shifted_window", lambda _, unit, x, window: window)),
     Fault("rows-row0", "Every row of a descriptor takes the first row's input", _ROWS,
-          upload=_set(red_rows_row0=1)),
+          upload=parts.with_fields(gdn.FAMILY, red_rows_row0=1)),
     Fault("rows-in-place", "Every row writes its window over the one that the next reads", _ROWS,
           patch=(gdn, "encode_extension", lambda f, block, at: f(block, at[-1:] * len(at)))),
     Fault("state-out-dropped", "A target is given without STATE_OUT", f"{_DELTA}/state-out",
-          upload=_set(state_out=0)),
+          upload=parts.with_fields(gdn.FAMILY, state_out=0)),
     Fault("blocked-heads", "Value heads share key heads in blocks, not interleaved", _STEPS,
           patch=(strips, "head_tiles", blocked_heads)),
     Fault("read-before-write", "y is read from the state before the position's own write", _STEPS,

@@ -11,13 +11,20 @@ from tilewire.families.gdnc.blocks import TILE_BYTES
 from tilewire.staging import Image, gates
 from tilewire.staging.image import Enqueue, Write
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
-from tilewire_conformance.models.faults import Fault, edit_blocks, edit_uploads
-from tilewire_conformance.models.model import Arrays, Case, Choose, Model, Option, Options
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.faults import Fault, edit_uploads
+from tilewire_conformance.models.model import (
+    Arrays,
+    Case,
+    Choose,
+    Model,
+    Option,
+    Options,
+)
 from tilewire_conformance.ops.deltanet import cases as deltanet
 from tilewire_conformance.ops.deltanet import strips
-from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data, flip
+from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.gdnc import compute, kernel
-from tilewire_conformance.precision import Precision
 
 _COMMON = (
     deltanet.CHUNK_ROWS,
@@ -33,7 +40,11 @@ _DELTA_OPTIONS = (
 
 
 def _draw_cuts(choose: Choose) -> dict[str, Any]:
-    return {"chunk_rows": 32 - choose(0, 31), "slices": choose(1, 4), "serialize": flip(choose)}
+    return {
+        "chunk_rows": 32 - choose(0, 31),
+        "slices": choose(1, 4),
+        "serialize": parts.flip(choose),
+    }
 
 
 def _draw_conv(choose: Choose) -> tuple[Arrays, Options]:
@@ -43,7 +54,7 @@ def _draw_conv(choose: Choose) -> tuple[Arrays, Options]:
 
 
 def _draw_delta(choose: Choose) -> tuple[Arrays, Options]:
-    flags = {name: flip(choose) for name in ("sub_chunks", "compact", "state_round")}
+    flags = {name: parts.flip(choose) for name in ("sub_chunks", "compact", "state_round")}
     return deltanet.draw_delta(choose, positions=70), _draw_cuts(choose) | flags
 
 
@@ -57,7 +68,6 @@ _OPS = (
     deltanet.delta_op("gdnc", "The gated delta rule, in chunks", _DELTA_OPTIONS, _draw_delta),
 )
 
-_REAL: dict[str, Any] = {"real": True, "precisions": (Precision.FP32, Precision.TENSIX)}
 _SHIPPED = {"sub_chunks": True, "compact": True, "serialize": True}
 _CONV, _DELTA = "gdnc-conv", "gdnc-delta"
 _CASES = (
@@ -65,7 +75,7 @@ _CASES = (
     Case("ragged", _CONV, conv_data(103, 64, 4, window=False)),
     Case("short-tail", _CONV, conv_data(66, 96, 5), {"serialize": True}),
     Case("column-slices", _CONV, conv_data(45, 320, 8), {"slices": 3, "conv_depth": 2}),
-    Case("ornith", _CONV, conv_data(66, 8192, 4), {"slices": 4, "serialize": True}, **_REAL),
+    Case("ornith", _CONV, conv_data(66, 8192, 4), {"slices": 4, "serialize": True}, **parts.REAL),
     Case("tiny", _DELTA, delta_data(5, 1, 1, 32), tiny=True),
     Case("ragged", _DELTA, delta_data(103, 4, 2, 64, state=False)),
     Case("fast-decay", _DELTA, delta_data(45, 2, 2, 32, decay=FAST_DECAY)),
@@ -73,7 +83,7 @@ _CASES = (
     Case("head-slices", _DELTA, delta_data(40, 6, 2, 96), {"slices": 4, "compact": True}),
     Case("state-round", _DELTA, delta_data(40, 2, 1, 32), {"state_round": True}),
     Case("widest-head", _DELTA, delta_data(33, 1, 1, 256)),
-    Case("ornith", _DELTA, delta_data(52, 32, 16, 128), _SHIPPED | {"slices": 2}, **_REAL),
+    Case("ornith", _DELTA, delta_data(52, 32, 16, 128), _SHIPPED | {"slices": 2}, **parts.REAL),
 )
 
 
@@ -89,10 +99,6 @@ def _each(pattern: str, edit: Callable[[Any], None]) -> Callable[[Image], None]:
 
 def _set(pattern: str, index: Any, value: Any) -> Callable[[Image], None]:
     return _each(pattern, lambda values: values.__setitem__(index, value))
-
-
-def _edit_blocks(edit: Callable[[Any], Any]) -> Callable[[Image], None]:
-    return lambda image: edit_blocks(image, gdnc.FAMILY, lambda block, d: (edit(block), d))
 
 
 def _swap_sub_chunks(image: Image) -> None:
@@ -186,10 +192,11 @@ _FAULTS = (
           patch=(kernel, "write_y", _write_prefix)),
     Fault("sub-chunks-swapped", "Rows 16-31 run before rows 0-15", _SUB, upload=_swap_sub_chunks),
     Fault("no-serialize", "Queued descriptors do not wait for the state", _SUB,
-          upload=_edit_blocks(lambda block: block._replace(serialize=0))),
+          upload=parts.with_fields(gdnc.FAMILY, serialize=0)),
     Fault("overlapping-slices", "The second head slice starts one head early",
           f"{_DELTA}/head-slices",
-          upload=_edit_blocks(lambda b: b._replace(head_first=0) if b.head_first == 1 else b)),
+          upload=parts.with_fields(gdnc.FAMILY,
+                                   head_first=lambda b: 0 if b.head_first == 1 else b.head_first)),
     Fault("stale-tail", "The host leaves old rows after a ragged chunk", _RAGGED,
           upload=_leave_stale_row),
 )

@@ -10,21 +10,19 @@ from tilewire.errors import InputError
 from tilewire.extensions import gemm
 from tilewire.staging import BANKS, Image
 from tilewire.staging.extensions import stage_gemm
-from tilewire_conformance.models import (
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.comparison import Output, Tolerance
+from tilewire_conformance.models.faults import Fault
+from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
-    Fault,
     Input,
     Model,
     Op,
     Option,
     Options,
-    Output,
     Staged,
-    Tolerance,
     Trial,
-    edit_blocks,
 )
 from tilewire_conformance.ops.gemm.kernel import KERNEL
 from tilewire_conformance.ops.matmul import oracle
@@ -101,7 +99,7 @@ def _tolerance(trial: Trial) -> Tolerance:
     return Tolerance((a.shape[-1] + 1) * 2.0**-52, "two float64 sums in different orders", scale)
 
 
-def _uniform(m: int, n: int, k: int, *batch: int) -> Callable[[np.random.Generator], Arrays]:
+def _uniform(m: int, n: int, k: int, *batch: int) -> parts.Make:
     return lambda rng: {
         "a": rng.uniform(-1, 1, (*batch, m, k)),
         "b": rng.uniform(-1, 1, (*batch, k, n)),
@@ -112,19 +110,11 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
     mc, nc, kc = (choose(2, 16) for _ in range(3))
     options = {
         **dict(zip(_BLOCKS, (mc, nc, kc, choose(1, mc), choose(1, nc)), strict=True)),
-        "packing": _PACKINGS[choose(0, len(_PACKINGS) - 1)],
-        "layouts": _LAYOUTS[choose(0, len(_LAYOUTS) - 1)],
+        "packing": parts.pick(choose, _PACKINGS),
+        "layouts": parts.pick(choose, _LAYOUTS),
     }
     make = _uniform(choose(1, 20), choose(1, 20), choose(1, 20), choose(1, 3))
-    return make(np.random.default_rng(choose(0, 2**32 - 1))), options
-
-
-def _case(name: str, shape: tuple[int, ...], *, tiny: bool = False, **options: Any) -> Case:
-    return Case(name, "gemm", _uniform(*shape), options, precisions=("fp32",), tiny=tiny)
-
-
-def _edit(**fields: int) -> Callable[[Image], None]:
-    return lambda image: edit_blocks(image, gemm.FAMILY, lambda b, d: (b._replace(**fields), d))
+    return make(parts.seeded(choose)), options
 
 
 def _restart(original: Callable[..., None], c: NDArray[Any], *rest: Any) -> None:
@@ -132,8 +122,9 @@ def _restart(original: Callable[..., None], c: NDArray[Any], *rest: Any) -> None
     original(c, *rest)
 
 
+_case = parts.case_maker("gemm", _uniform, **parts.ANY_PRECISION)
 _CASES = (
-    _case("tiny", (5, 7, 3), tiny=True, mc=4, nc=4, kc=2, mr=2, nr=2, layouts="rcr"),
+    _case("tiny", (5, 7, 3), parts.TINY, mc=4, nc=4, kc=2, mr=2, nr=2, layouts="rcr"),
     _case("ragged-blocks", (67, 70, 75)),
     _case("column-major-batch", (9, 12, 16, 3), mc=4, kc=5, packing="none", layouts="ccc"),
 )
@@ -150,9 +141,17 @@ _FAULTS = (
         "gemm/ragged-blocks",
         patch=(kernels, "accumulate", _restart),
     ),
-    Fault("wrong-layout", "B is read by rows", "gemm/tiny", upload=_edit(b_column_major=0)),
     Fault(
-        "short-batch", "One product is left out", "gemm/column-major-batch", upload=_edit(batch=2)
+        "wrong-layout",
+        "B is read by rows",
+        "gemm/tiny",
+        upload=parts.with_fields(gemm.FAMILY, b_column_major=0),
+    ),
+    Fault(
+        "short-batch",
+        "One product is left out",
+        "gemm/column-major-batch",
+        upload=parts.with_fields(gemm.FAMILY, batch=2),
     ),
 )
 

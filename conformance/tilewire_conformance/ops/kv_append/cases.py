@@ -18,7 +18,6 @@ from tilewire_conformance.models.comparison import Output
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
     Input,
     Model,
@@ -108,12 +107,9 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
     return make(parts.seeded(choose)), options
 
 
-def _case(name: str, shape: tuple[int, ...], flags: Any = (), **options: Any) -> Case:
-    return Case(name, "kv-append", _inputs(*shape), options, **parts.ANY_PRECISION, **dict(flags))
-
-
+_case = parts.case_maker("kv-append", _inputs, **parts.ANY_PRECISION)
 _CASES = (
-    _case("tiny", (0, 2, 1, 32), {"tiny": True}, cache_format="bfp8", position=15),
+    _case("tiny", (0, 2, 1, 32), parts.TINY, cache_format="bfp8", position=15),
     _case("seven-pieces", (5, 100, 2, 64)),
     _case("amid-older-rows", (96, 9, 2, 64), position=44, source_row=3, cache_format="bfp8"),
     _case("four-banks", (20, 30, 8, 32), cache_format="bfp4", banks=4),

@@ -16,7 +16,6 @@ from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault, edit_blocks
 from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
     Input,
     Model,
@@ -127,20 +126,15 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
         "depth": pick(tuple(d for d in range(1, tile_inner + 1) if tile_inner % d == 0)),
         "dst_sync": dst_sync,
         "fidelity": pick(_FIDELITIES[::-1]),
-        "a_reuse": can_pipeline and choose(0, 1) == 1,
-        "row0": can_pipeline and rows <= FACE_ROWS and choose(0, 1) == 1,
+        "a_reuse": can_pipeline and parts.flip(choose),
+        "row0": can_pipeline and rows <= FACE_ROWS and parts.flip(choose),
     }
     return _normal(rows, inner, columns)(parts.seeded(choose)), options
 
 
-def _case(
-    name: str, shape: tuple[int, int, int], flags: Options | None = None, **options: Any
-) -> Case:
-    return Case(name, "matmul", _normal(*shape), options, **(flags or {}))
-
-
+_case = parts.case_maker("matmul", _normal)
 _CASES = (
-    _case("tiny", (32, 64, 32), {"tiny": True}, weights="bfp8"),
+    _case("tiny", (32, 64, 32), parts.TINY, weights="bfp8"),
     _case("ragged-blocks", (90, 250, 200), row_block=2, column_block=2, depth=4, dst_sync="half"),
     _case("k-major", (64, 128, 160), order="k-major", weights="bfp8", row_block=2, column_block=4),
     _case("column-slices", (96, 128, 224), cores=3, weights="bfp8", row_block=2, column_block=2),
@@ -159,12 +153,6 @@ _CASES = (
     ),
     _case("ornith-prefill", (64, 4096, 512), parts.REAL, weights="bfp8", cores=2),
 )
-
-
-def _edit(descriptor: Options | None = None, **fields: int) -> Callable[[Image], None]:
-    return lambda image: edit_blocks(
-        image, matmul.FAMILY, lambda b, d: (b._replace(**fields), d._replace(**(descriptor or {})))
-    )
 
 
 _FAULTS = (
@@ -200,20 +188,25 @@ _FAULTS = (
         "dropped-pitch",
         "Column slices are sent with a2 = 0",
         "matmul/column-slices",
-        upload=_edit({"a2": 0}),
+        upload=lambda image: edit_blocks(image, matmul.FAMILY, lambda b, d: (b, d._replace(a2=0))),
     ),
-    Fault("wrong-order", "K-major B is read as N-major", "matmul/k-major", upload=_edit(n_major=1)),
+    Fault(
+        "wrong-order",
+        "K-major B is read as N-major",
+        "matmul/k-major",
+        upload=parts.with_fields(matmul.FAMILY, n_major=1),
+    ),
     Fault(
         "wrong-weight-format",
         "Bfp4_b weights are sent without their bit",
         "matmul/mixed-weights",
-        upload=_edit(weight_bfp4=0),
+        upload=parts.with_fields(matmul.FAMILY, weight_bfp4=0),
     ),
     Fault(
         "row0-on-live-rows",
         "Row0 is set although rows 16-31 hold data",
         "matmul/tiny",
-        upload=_edit(pipelined=1, row0=1),
+        upload=parts.with_fields(matmul.FAMILY, pipelined=1, row0=1),
     ),
 )
 

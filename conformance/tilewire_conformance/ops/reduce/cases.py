@@ -138,7 +138,7 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
         "program": parts.pick(choose, tuple(reduce.BUILDS)),
         "epsilon": 10.0 ** -choose(1, 8),
         "cores": parts.pick(choose, [n for n in range(1, tiles + 1) if tiles % n == 0]),
-        "half_tile": rows <= FACE_ROWS and choose(0, 1) == 1,
+        "half_tile": rows <= FACE_ROWS and parts.flip(choose),
         "chunk": choose(1, 16),
         "prefetch": choose(0, 8),
     }
@@ -152,7 +152,7 @@ def _case(name: str, function: str, shape: Any, flags: Any = (), **options: Any)
 
 
 _CASES = (
-    _case("tiny", "rms-norm", (32, 32), {"tiny": True}),
+    _case("tiny", "rms-norm", (32, 32), parts.TINY),
     *(_case(function, function, (40, 128)) for function in reduce.PROGRAMS),
     _case("ragged-softmax", "softmax", (5, 75)),
     _case("ragged-rms-norm", "rms-norm", (5, 75)),

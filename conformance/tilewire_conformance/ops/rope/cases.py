@@ -15,7 +15,6 @@ from tilewire_conformance.models.comparison import Tolerance
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
     Input,
     Model,
@@ -82,19 +81,16 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
         "theta": parts.pick(choose, (1e4, 5e6)),
         "rope_dim": rot_tiles * TILE_ROWS,
         "first_position": choose(0, 131072),
-        "in_row_0": count == 1 and choose(0, 1) == 1,
+        "in_row_0": count == 1 and parts.flip(choose),
         "prefetch": choose(0, 8),
     }
     shape = count, choose(1, 3), (rot_tiles + choose(0, 3)) * TILE_ROWS
     return parts.normal(x=shape)(parts.seeded(choose)), options
 
 
-def _case(name: str, shape: tuple[int, ...], flags: Any = (), **options: Any) -> Case:
-    return Case(name, "rope", parts.normal(x=shape), options, **dict(flags))
-
-
+_case = parts.case_maker("rope", lambda *shape: parts.normal(x=shape))
 _CASES = (
-    _case("tiny", (32, 1, 64), {"tiny": True}),
+    _case("tiny", (32, 1, 64), parts.TINY),
     _case("partial", (70, 3, 192), rope_dim=128, first_position=77, prefetch=6),
     _case("token-in-row-0", (1, 2, 64), first_position=1001, in_row_0=True),
     _case("minicpm", (64, 16, 128), parts.REAL, theta=5e6, first_position=131008),

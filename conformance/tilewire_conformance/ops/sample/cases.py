@@ -13,7 +13,6 @@ from tilewire_conformance.models.comparison import Output
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
     Input,
     Model,
@@ -94,15 +93,12 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
     return _inputs(choose(1, 20), choose(1, 300))(parts.seeded(choose)), options
 
 
-def _case(name: str, shape: tuple[int, int], flags: Any = (), **options: Any) -> Case:
-    return Case(name, "sample", _inputs(*shape), options, **parts.ANY_PRECISION, **dict(flags))
-
-
+_case = parts.case_maker("sample", _inputs, **parts.ANY_PRECISION)
 _PENALTY: Options = {"repeat_penalty": 1.3, "repeat_window": 64}
 _CASES = (
-    _case("tiny", (2, 64), {"tiny": True}, count=4),
+    _case("tiny", (2, 64), parts.TINY, count=4),
     _case("greedy", (12, 128), temperature=0.0, **_PENALTY),
-    Case("greedy-ties", "sample", _ties, {"temperature": 0.0}, **parts.ANY_PRECISION),
+    _case("greedy-ties", _ties, temperature=0.0),
     _case("top-k", (16, 64), temperature=3.0, top_k=2),
     _case("short-window", (24, 64), count=4, repeat_penalty=4.0, repeat_window=1),
     _case("nucleus", (40, 256), temperature=0.8, top_p=0.7, top_k=12),

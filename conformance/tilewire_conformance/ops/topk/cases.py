@@ -19,7 +19,6 @@ from tilewire_conformance.models.comparison import Output
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
-    Case,
     Choose,
     Input,
     Model,
@@ -120,19 +119,16 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
     options = {
         "count": choose(1, records.MAX_SELECT),
         "row": choose(0, TILE_ROWS - rows),
-        "helper": choose(0, 1) == 1,
+        "helper": parts.flip(choose),
         "prefetch": choose(0, 8),
     }
     bins = choose(0, records.MAX_TAIL_BINS) if rows == 1 else 0
     return _inputs(rows, choose(1, 1000), bins)(parts.seeded(choose)), options
 
 
-def _case(name: str, make: parts.Make, flags: Any = (), **options: Any) -> Case:
-    return Case(name, "topk", make, options, **parts.ANY_PRECISION, **dict(flags))
-
-
+_case = parts.case_maker("topk", _inputs, **parts.ANY_PRECISION)
 _CASES = (
-    _case("tiny", _inputs(1, 64), {"tiny": True}, count=4),
+    _case("tiny", _inputs(1, 64), parts.TINY, count=4),
     _case("ties-and-signed-zeros", _ties, count=64),
     _case("four-rows", _inputs(4, 1000), row=14, helper=True),
     _case("tail", _inputs(1, 2000, 17), row=31),

@@ -1,4 +1,7 @@
-"""Realistic blocks. examples.toml lists their words."""
+"""Realistic blocks, whose hex words are in the `examples.toml` of each op's folder.
+
+They are assembled from the literals in upstream's tests; no card produced them.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +22,8 @@ def _words(text: str) -> list[int]:
 
 def example_cases(family: Family[Any]) -> Iterator[Case]:
     """Every question about each example. A user's family of the same name has none."""
-    listed = read_toml(Path(__file__).with_name("examples.toml")).get(family.name, {})
+    tables = map(read_toml, Path(__file__).parents[2].glob("ops/*/examples.toml"))
+    listed: dict[str, Any] = next((t[family.name] for t in tables if family.name in t), {})
     for name, example in listed.items() if listed and Catalog()[family.name] is family else ():
         block = family.from_words(_words(example["words"]))
         descriptor = None
