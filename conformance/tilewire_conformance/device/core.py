@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
 
 from tilewire.families import descriptor as descriptors
 from tilewire.families import queue
@@ -12,20 +11,16 @@ from tilewire.families.opcodes import Opcode
 from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State, StatusWord
 from tilewire.staging import Endpoint, Program
 from tilewire_conformance.device import dispatch, waits
-from tilewire_conformance.device.arithmetic import arithmetic_for
-from tilewire_conformance.device.clocks import Clock, Completions, has_reached, join
+from tilewire_conformance.device.chip import Chip, CoreState, Launch
+from tilewire_conformance.device.clocks import Clock, has_reached, join
 from tilewire_conformance.device.findings import Finding, Kind
-from tilewire_conformance.device.job import Job, Refusal
-from tilewire_conformance.device.sanitizer import BLOCK, RING
-from tilewire_conformance.device.trace import Access, Trace
+from tilewire_conformance.device.job import Job, Kernels, Refusal
+from tilewire_conformance.device.sanitizer import RING
+from tilewire_conformance.device.trace import Trace
 from tilewire_conformance.device.waits import Wait
-
-if TYPE_CHECKING:
-    from tilewire_conformance.device.machine import Device
 
 _WORD = 1 << 32
 _READER, _WRITER = 0, 1
-_SPIN_LIMIT = 400_000_000
 
 
 class Progress(StrEnum):
@@ -37,46 +32,19 @@ class Progress(StrEnum):
     EXITED = "exited"
 
 
-class Launch(NamedTuple):
-    """A kernel's runtime arguments."""
-
-    capacity_mask: int
-    idle_limit: int = _SPIN_LIMIT
-    cb_limit: int = _SPIN_LIMIT
-    group: Endpoint = (0, 0)
-    group_address: int = 0
-    """0 for a core that posts to no group."""
-    member: int = 0
-
-
-class Core:
+class Core(CoreState):
     """One launch of one program. All that the host can see of it is in its L1."""
 
     def __init__(
-        self,
-        device: "Device",
-        endpoint: Endpoint,
-        program: Program,
-        launch: Launch,
-        *,
-        serial: int = 0,
+        self, chip: Chip, endpoint: Endpoint, program: Program, launch: Launch, kernels: Kernels
     ):
-        self.device, self.endpoint, self.program, self.launch = device, endpoint, program, launch
-        self.unit = arithmetic_for(
-            device.precision, fidelity=program.fidelity, dst_format=program.dst_format
-        )
-        self.capacity = launch.capacity_mask + 1
-        self.positions: dict[str, int] = {}
-        """The page at which each circular buffer stands."""
-        self.serial = serial
-        """How many descriptors this endpoint has completed. Unlike the counters, it never wraps."""
-        self.group_done: int | None = None
-        self.completions = Completions()
+        super().__init__(chip, endpoint, program, launch)
+        self._kernels = kernels
         self.wait: Wait | None = None
         self.exited = False
-        self._words = device.queue_region(endpoint)
+        self._words = chip.queue_region(endpoint)
         self._is_simple = program.kind == "simple"
-        self._pulls = any(device.kernel_for(family).pulls for family in program.builds)
+        self._pulls = any(kernels(family.name).pulls for family in program.builds)
         self._clock: Clock = {}
         self._writer_clock: Clock = {}
         self._published: deque[tuple[int, Clock]] = deque()
@@ -87,7 +55,6 @@ class Core:
         self.completed = self._words[
             ControlWord.TAIL if self._is_simple else ControlWord.COMPLETED_COUNT
         ]
-        """The number of the next descriptor."""
         self._boot()
 
     @property
@@ -114,7 +81,7 @@ class Core:
             self.wait = next(self._work, None)
         except Refusal as refusal:
             job.trace.outcome = "refused" if refusal.error else "abandoned"
-            self.device.sanitizer.report(refusal.finding)
+            self.chip.sanitizer.report(refusal.finding)
             return self._exit(refusal.error, by_writer=refusal.by_writer)
         except BaseException:
             self.exited = True  # the descriptor is half done, so nothing more can be trusted
@@ -144,30 +111,16 @@ class Core:
         """The least that any of its pending descriptors knows."""
         return self._published[0][1] if self._published and not self.exited else None
 
-    def clock_at(self, count: int) -> Clock:
-        """What someone learns by seeing that it has completed `count` descriptors."""
-        later = (self.completed - count) % _WORD
-        return {**self.completions.before(later), self.endpoint: self.serial - later}
-
-    def serialize(self, clock: Clock) -> None:
-        """Order a descriptor after all that this core has completed."""
-        join(clock, self.clock_at(self.completed))
-
-    def fetch_block(self, job: Job, address: int, size_bytes: int) -> bytes:
-        """Read parameter slots."""
-        job.watch(Access(BLOCK, False, self.endpoint, [(address, address + size_bytes)]))
-        return self.device.banks[self.endpoint].read(address, size_bytes).tobytes()
-
     def _boot(self) -> None:
         self._words[ControlWord.STATE] = State.BOOT
         self._show(State.BOOT)
         if refusal := self._launch_refusal():
             error, cause = refusal
             message = f"at launch, {cause} (error {error.value}, {error.name})"
-            self.device.sanitizer.report(Finding(Kind.REFUSED, message, self.endpoint))
+            self.chip.sanitizer.report(Finding(Kind.REFUSED, message, self.endpoint))
             self._exit(error)
         elif self.has_work:
-            self.publish(self.device.host_clock)
+            self.publish(self.chip.host_clock)
 
     def _launch_refusal(self) -> tuple[ErrorCode, str] | None:
         words, launch = self._words, self.launch
@@ -187,15 +140,15 @@ class Core:
 
     def _pick_up(self) -> Job:
         self._backlog += 1
-        self.device.budget.require("backlog", self._backlog, f"the ring of core {self.endpoint}")
+        self.chip.budget.require("backlog", self._backlog, f"the ring of core {self.endpoint}")
         address = queue.ring_address(self.completed, self.capacity)
-        raw = self.device.banks[self.endpoint].read(address, queue.DESCRIPTOR_BYTES)
+        raw = self.chip.banks[self.endpoint].read(address, queue.DESCRIPTOR_BYTES)
         trace = Trace(self.endpoint, self.completed, descriptors.decode(raw.tobytes()))
-        self.device.traces.append(trace)
+        self.chip.traces.append(trace)
         if self._published:
             join(self._clock, self._published[0][1])
         job = self._job = Job(self, trace, self._clock)
-        job.watch(Access(RING, False, self.endpoint, [(address, address + raw.size)]))
+        job.monitor.fetch(RING, address, raw.size)
         if self._entries.get(address) == trace.descriptor:
             cause = "the head has passed an entry that already ran, token and all"
             job.report(Kind.STALE_ENTRY, cause, at=job.local(RING, address))
@@ -208,11 +161,11 @@ class Core:
 
     def _run(self, job: Job) -> Iterator[Wait]:
         if not self._is_simple:
-            yield from waits.precondition(self, job)
-        yield from dispatch.execute(self, job)
+            yield from waits.precondition(job)
+        yield from dispatch.execute(job, self._kernels)
         self._advance_tail()
-        if job.family and self.device.kernel_for(job.family).pulls:
-            yield from waits.pull(self, job, self._writer_clock)
+        if job.family and self._kernels(job.family.name).pulls:
+            yield from waits.pull(job, self._writer_clock)
 
     def _advance_tail(self) -> None:
         self._words[ControlWord.TAIL] = (self.completed + 1) % _WORD
@@ -220,7 +173,7 @@ class Core:
     def _complete(self, job: Job) -> Progress:
         self._job, job.trace.outcome = None, "completed"
         self.completed, self.serial = (self.completed + 1) % _WORD, self.serial + 1
-        join(self._writer_clock, job.clock)
+        join(self._writer_clock, job.monitor.clock)
         self.completions.add(job.descriptor.a5, {**self._writer_clock, self.endpoint: self.serial})
         while self._published and has_reached(self.completed, self._published[0][0]):
             self._published.popleft()
@@ -228,7 +181,7 @@ class Core:
             self._words[ControlWord.GROUP_DONE] = self.group_done = job.descriptor.a5
         self._words[ControlWord.COMPLETED_TOKEN] = job.descriptor.token
         self._words[ControlWord.COMPLETED_COUNT] = self.completed
-        waits.post(self, job)
+        waits.post(job)
         for processor in self._processors():
             self._set_status(processor, StatusWord.CURSOR, self.completed)
         self._show(State.IDLE)
@@ -245,7 +198,7 @@ class Core:
         if error:
             doing = self.wait.cause if self.wait else "is idle"
             message = f"{doing} until {why} (error {error.value}, {error.name})"
-            self.device.sanitizer.report(self.finding(Kind.REFUSED, message))
+            self.chip.sanitizer.report(self.finding(Kind.REFUSED, message))
         return self._exit(error, by_writer=by_writer)
 
     def _exit(self, error: int, *, by_writer: bool = False) -> Progress:
@@ -269,9 +222,4 @@ class Core:
             self._words[ControlWord.STATE] = state
 
     def _set_status(self, processor: int, word: int, value: int) -> None:
-        self._words[(queue.STATUS_OFFSET + queue.STATUS_BYTES * processor) // 4 + word] = value
-
-
-def status_address(processor: int, word: int) -> int:
-    """The L1 address of a word of a processor's status slot."""
-    return QUEUE_BASE + queue.STATUS_OFFSET + queue.STATUS_BYTES * processor + 4 * word
+        self._words[(waits.status_address(processor, word) - QUEUE_BASE) // 4] = value

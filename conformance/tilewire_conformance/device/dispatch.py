@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,29 +17,30 @@ from tilewire.staging.program import all_rules_of
 from tilewire_conformance.device import waits
 from tilewire_conformance.device.budget import BudgetError
 from tilewire_conformance.device.findings import Kind
-from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.device.job import Job, Kernel, Kernels
+from tilewire_conformance.device.sanitizer import BLOCK
 from tilewire_conformance.device.waits import Wait
-
-if TYPE_CHECKING:
-    from tilewire_conformance.device.core import Core
 
 _REFUSING = (Level.HEADER, Level.DEVICE)
 
 
-def execute(core: "Core", job: Job) -> Iterator[Wait]:
+def execute(job: Job, kernels: Kernels) -> Iterator[Wait]:
     """Do what a descriptor says, yielding for as long as it has to wait."""
-    opcode = job.descriptor.opcode
-    family = core.program.family_for(opcode)
+    program, monitor = job.state.program, job.monitor
+    family = program.family_for(job.descriptor.opcode)
     if family is None:
-        yield from _basic(core, job)
+        yield from _basic(job)
         return
     job.trace.name = family.name
     _judge_descriptor(job)
-    kernel = core.device.kernel_for(family)
-    block = family.decode(core.fetch_block(job, job.descriptor.a0, family.size_bytes))
-    job.family, job.build, job.exclusive = family, core.program.builds[family], kernel.exclusive
+    kernel = kernels(family.name)
+    block = family.decode(monitor.fetch(BLOCK, job.descriptor.a0, family.size_bytes))
+    job.family = monitor.family = family
     job.block = job.trace.block = block
-    if problems := core.program.problems(family, block, job.descriptor):
+    job.build, monitor.exclusive = program.builds[family], kernel.exclusive
+    regions = family.regions(block, build=job.build, descriptor=job.descriptor)
+    job.regions.update((region.name, region) for region in regions)
+    if problems := program.problems(family, block, job.descriptor):
         _judge(job, family, block, problems, kernel)
         _refuse_wrapped_sizes(job, family.variant_of(block))
     try:
@@ -85,7 +86,7 @@ def _refuse_wrapped_sizes(job: Job, variant: Variant) -> None:
         if evaluable and not size_is_exact.evaluate(job.block, *context):
             raise BudgetError(
                 f"{job.trace} asks for 4 GiB or more of {name}, which no bank holds; "
-                f"the budget is descriptor_bytes = {job.budget.descriptor_bytes:,}"
+                f"the budget is descriptor_bytes = {job.state.chip.budget.descriptor_bytes:,}"
             )
 
 
@@ -96,8 +97,8 @@ def _exact_sizes(variant: Variant) -> list[tuple[str, BlockExpression]]:
     ]
 
 
-def _basic(core: "Core", job: Job) -> Iterator[Wait]:
-    d, kind = job.descriptor, core.program.kind
+def _basic(job: Job) -> Iterator[Wait]:
+    d, kind = job.descriptor, job.state.program.kind
     known = meanings(d.opcode)
     job.trace.name = known[0].name if known else f"{d.opcode:#x}"
     if d.opcode not in (Opcode.NOP, Opcode.STOP):
@@ -108,10 +109,10 @@ def _basic(core: "Core", job: Job) -> Iterator[Wait]:
             job.not_modelled(f"opcode {d.opcode:#x} of program {kind}")
     _judge_descriptor(job)
     if d.opcode == Opcode.WRITE_WORD:
-        waits.signal(core, job, "a0", core.endpoint, d.a0, d.a1)
+        waits.signal(job, "a0", job.core, d.a0, d.a1)
     elif d.opcode == Opcode.SEM_POST:
-        waits.semaphore_post(core, job)
+        waits.semaphore_post(job)
     elif d.opcode == Opcode.L1_COPY:
         job.port("a2", d.a0, d.a1, d.a2).write(job.local("a3", d.a3).read(d.a4))
     elif d.opcode == Opcode.SEM_WAIT:
-        yield from waits.semaphore_wait(core, job)
+        yield from waits.semaphore_wait(job)

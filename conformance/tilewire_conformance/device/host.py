@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tilewire.errors import InputError
 from tilewire.families import descriptor as descriptors
@@ -14,13 +14,12 @@ from tilewire.layout.fields import checked
 from tilewire.staging import Endpoint, Program
 from tilewire.staging.image import checked_capacity
 from tilewire_conformance.device import waits
+from tilewire_conformance.device.chip import Launch
 from tilewire_conformance.device.clocks import has_reached
-from tilewire_conformance.device.core import Launch, Progress, status_address
+from tilewire_conformance.device.core import Progress
 from tilewire_conformance.device.findings import DeviceError, Finding, Kind
-from tilewire_conformance.device.waits import control_address
-
-if TYPE_CHECKING:
-    from tilewire_conformance.device.machine import Device
+from tilewire_conformance.device.machine import Machine
+from tilewire_conformance.device.waits import control_address, status_address
 
 _WORD = 1 << 32
 _CONTROL_WORDS = 16
@@ -51,9 +50,7 @@ class Queue:
         nonce: What tokens are derived from.
     """
 
-    def __init__(
-        self, device: "Device", core: Endpoint, *, capacity: int = 16, nonce: int = 0x1234
-    ):
+    def __init__(self, device: Machine, core: Endpoint, *, capacity: int = 16, nonce: int = 0x1234):
         checked_capacity(capacity)
         if checked("nonce", nonce, _WORD - 1) in (0, POISON):
             raise InputError(f"a nonce may not be 0 or the poison {POISON:#x}")

@@ -1,6 +1,6 @@
 """How a kernel reads and writes an operand: many tiles or rows in one call."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,10 +12,9 @@ from tilewire.staging.buffer import as_bytes
 from tilewire.tiles import TileFormat
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.memory import ADDRESS_SPACE
+from tilewire_conformance.device.monitor import Monitor
 from tilewire_conformance.device.runs import Runs, runs_of
-
-if TYPE_CHECKING:
-    from tilewire_conformance.device.job import Job
+from tilewire_conformance.device.trace import Access
 
 
 class Port:
@@ -25,11 +24,10 @@ class Port:
     """
 
     def __init__(
-        self, job: "Job", name: str, endpoint: Endpoint, address: int, *, is_local: bool = False
+        self, job: Monitor, name: str, endpoint: Endpoint, address: int, *, is_local: bool = False
     ):
         self.name, self.endpoint, self.address, self.is_local = name, endpoint, address, is_local
-        self._job = job
-        self._bank = job.banks[endpoint]
+        self._monitor, self._unit, self._bank = job, job.core.unit, job.core.chip.banks[endpoint]
 
     def read(self, size_bytes: int, *, offset: int = 0) -> Bytes:
         """One range of bytes."""
@@ -49,8 +47,8 @@ class Port:
     def load(self, tiles: ArrayLike, tile_format: TileFormat, *, to_bf16: bool = False) -> Array:
         """Unpack tiles [..., tile rows, tile columns] into matrices [..., rows, columns]."""
         size_bytes = tile_format.size_bytes
-        data = self._read_pieces(_scaled(tiles, size_bytes), size_bytes, tile_format)
-        return self._job.unit.unpack(data, tile_format, to_bf16=to_bf16)
+        data = self._read_pieces(np.asarray(tiles, np.int64) * size_bytes, size_bytes, tile_format)
+        return self._unit.unpack(data, tile_format, to_bf16=to_bf16)
 
     def write(self, data: TileData, *, offset: int = 0) -> None:
         """One range of bytes. An array of any type gives its bytes."""
@@ -69,21 +67,26 @@ class Port:
             self._write_range(int(starts[0]), pieces.reshape(-1), tile_format)
             return
         addresses = (starts + self.address) % ADDRESS_SPACE
-        self._job.observe(self, runs_of(addresses, size_bytes), pieces.size, True, tile_format)
+        self._observe(runs_of(addresses, size_bytes), pieces.size, True, tile_format)
         self._bank.scatter(addresses, pieces.reshape(-1, size_bytes))
 
     def write_tiles(self, tiles: ArrayLike, data: Bytes, tile_format: TileFormat) -> None:
         """Write whole tiles [*tiles.shape, size_bytes]."""
-        self.write_pieces(_scaled(tiles, tile_format.size_bytes), data, tile_format=tile_format)
+        offsets = np.asarray(tiles, np.int64) * tile_format.size_bytes
+        self.write_pieces(offsets, data, tile_format=tile_format)
 
     def store(self, tiles: ArrayLike, matrices: Array, tile_format: TileFormat) -> None:
         """Pack matrices [..., rows, columns] into tiles [..., tile rows, tile columns]."""
-        self.write_tiles(tiles, self._job.unit.pack(matrices, tile_format), tile_format)
+        self.write_tiles(tiles, self._unit.pack(matrices, tile_format), tile_format)
 
     def is_from_host(self, offset: int, size_bytes: int = 1) -> bool:
         """Whether the host, and no descriptor since, wrote all of these bytes."""
-        from_host = self._job.sanitizer.from_host[self.endpoint]
+        from_host = self._monitor.sanitizer.from_host[self.endpoint]
         return from_host.first_missing(self._range(offset, size_bytes)) is None
+
+    def _observe(self, runs: Runs, size_bytes: int, is_write: bool, fmt: TileFormat | None) -> None:
+        access = Access(self.name, is_write, self.endpoint, runs)
+        self._monitor.observe(access, self.address, size_bytes, fmt, self.is_local)
 
     def _range(self, offset: int, size_bytes: int) -> Runs:
         start = (self.address + int(offset)) % ADDRESS_SPACE
@@ -92,13 +95,13 @@ class Port:
     def _read_range(self, offset: int, size_bytes: int, tile_format: TileFormat | None) -> Bytes:
         runs = self._range(offset, size_bytes)
         if size_bytes:
-            self._job.observe(self, runs, size_bytes, False, tile_format)
+            self._observe(runs, size_bytes, False, tile_format)
         return self._bank.read(runs[0][0], size_bytes)
 
     def _write_range(self, offset: int, data: Bytes, tile_format: TileFormat | None) -> None:
         if data.size:
             runs = self._range(offset, data.size)
-            self._job.observe(self, runs, data.size, True, tile_format)
+            self._observe(runs, data.size, True, tile_format)
             self._bank.write(runs[0][0], data)
 
     def _read_pieces(
@@ -116,12 +119,8 @@ class Port:
             return pieces
         addresses = (starts + self.address) % ADDRESS_SPACE
         runs = runs_of(addresses, size_bytes)
-        self._job.observe(self, runs, starts.size * size_bytes, False, tile_format)
+        self._observe(runs, starts.size * size_bytes, False, tile_format)
         return self._bank.gather(addresses, size_bytes).reshape(shape)
-
-
-def _scaled(tiles: ArrayLike, size_bytes: int) -> NDArray[np.int64]:
-    return np.asarray(tiles, np.int64) * size_bytes
 
 
 def _adjoin(starts: NDArray[np.int64], size_bytes: int) -> bool:

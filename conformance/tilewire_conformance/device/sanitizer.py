@@ -3,6 +3,7 @@
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from operator import attrgetter
 from typing import Any
 
 from tilewire.families import queue
@@ -20,6 +21,7 @@ Issue = tuple[str, int, str]
 RING, BLOCK = "ring entry", "parameter block"
 """The names under which a core fetches its work."""
 _MOST_FINDINGS = 1000
+_start = attrgetter("address")
 _RACES = {RING: Kind.RING_OVERWRITTEN, BLOCK: Kind.SLOT_OVERWRITTEN}
 
 
@@ -85,7 +87,7 @@ class Sanitizer:
         endpoint, runs = event.access.endpoint, event.access.runs
         self.written[endpoint].add(runs)
         self.from_host[endpoint].add(runs)
-        for (kind, address, message), other in self._races(event, clock, exclusive=False):
+        for (kind, address, message), other in self.races(event, clock, exclusive=False):
             index = other.trace.index if other.trace else None
             field = other.access.operand
             self.report(Finding(kind, message, other.actor, index, field, endpoint, address))
@@ -107,15 +109,8 @@ class Sanitizer:
             address = max(runs[0][0], queue.QUEUE_BASE)
             yield Kind.QUEUE_OVERWRITTEN, address, f"{_verb(access)} in a core's queue region"
 
-    def check_order(
-        self, event: Event, clock: Clock, *, exclusive: bool = False
-    ) -> Iterator[Issue]:
+    def races(self, event: Event, clock: Clock, exclusive: bool) -> Iterator[tuple[Issue, Event]]:
         """Find the accesses that this one races with, and remember it."""
-        return (issue for issue, _ in self._races(event, clock, exclusive=exclusive))
-
-    def _races(
-        self, event: Event, clock: Clock, *, exclusive: bool
-    ) -> Iterator[tuple[Issue, Event]]:
         for place in self._places(event.access):
             for other, address in self.history.conflicts(place, event, clock):
                 if race := _race(event, other, exclusive=exclusive):
@@ -165,10 +160,6 @@ def first_outside(access: Access, low: int, high: int) -> int | None:
     if access.runs[-1][1] <= high:
         return None
     return next(max(start, high) for start, end in access.runs if end > high)
-
-
-def _start(buffer: Buffer) -> int:
-    return buffer.address
 
 
 def _verb(access: Access) -> str:

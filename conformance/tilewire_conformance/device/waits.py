@@ -1,7 +1,7 @@
 """How cores wait for one another: semaphores, preconditions, pulls and group posts."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tilewire.families import queue
 from tilewire.families.queue import COORDINATE_LIMIT, POISON, QUEUE_BASE, ControlWord
@@ -11,9 +11,6 @@ from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.memory import on_noc
 from tilewire_conformance.device.trace import Access
-
-if TYPE_CHECKING:
-    from tilewire_conformance.device.core import Core
 
 PRECONDITION_TAG = 0x5C1D
 PRECONDITION_BYTES = 16
@@ -39,50 +36,55 @@ def control_address(word: int) -> int:
     return QUEUE_BASE + 4 * word
 
 
+def status_address(processor: int, word: int) -> int:
+    """The L1 address of a word of a processor's status slot."""
+    return QUEUE_BASE + queue.STATUS_OFFSET + queue.STATUS_BYTES * processor + 4 * word
+
+
 def precondition_address(index: int, capacity: int) -> int:
     """The L1 address of a descriptor's sidecar entry."""
     return QUEUE_BASE + queue.SIDECAR_OFFSET + PRECONDITION_BYTES * (index % capacity)
 
 
-def signal(core: "Core", job: Job, field: str, target: Endpoint, address: int, value: int) -> None:
+def signal(job: Job, field: str, target: Endpoint, address: int, value: int) -> None:
     """Store a semaphore word, which orders whoever needs it after this core's work."""
-    device, clock = core.device, dict(job.clock)
+    chip, clock = job.state.chip, dict(job.monitor.clock)
     _touch_word(job, Access(field, True, target, [(address, address + 4)]))
-    before = device.read_word(target, address)
-    device.store_word(target, address, value)
-    core.serialize(clock)
-    after = device.read_word(target, address)
-    device.semaphores[target, address].change(core.endpoint, before, after, clock)
+    before = chip.read_word(target, address)
+    chip.store_word(target, address, value)
+    job.state.serialize(clock)
+    after = chip.read_word(target, address)
+    chip.semaphores[target, address].change(job.core, before, after, clock)
 
 
-def semaphore_post(core: "Core", job: Job) -> None:
+def semaphore_post(job: Job) -> None:
     """Add a3 to the word at a2 of core (a0, a1)."""
     d = job.descriptor
     target = on_noc(d.a0, d.a1)
     _touch_word(job, Access("a2", False, target, [(d.a2, d.a2 + 4)]))
-    signal(core, job, "a2", target, d.a2, core.device.read_word(target, d.a2) + d.a3)
+    signal(job, "a2", target, d.a2, job.state.chip.read_word(target, d.a2) + d.a3)
 
 
-def semaphore_wait(core: "Core", job: Job) -> Iterator[Wait]:
+def semaphore_wait(job: Job) -> Iterator[Wait]:
     """Wait until the word at a0 reaches a1."""
     d = job.descriptor
-    _touch_word(job, Access("a0", False, core.endpoint, [(d.a0, d.a0 + 4)]))
-    while (value := core.device.read_word(core.endpoint, d.a0)) < d.a1:
+    _touch_word(job, Access("a0", False, job.core, [(d.a0, d.a0 + 4)]))
+    while (value := job.state.chip.read_word(job.core, d.a0)) < d.a1:
         cause = f"waits for the word at {d.a0:#x}, now {value}, to reach {d.a1}"
         yield Wait(cause, "a0", bounded=d.a2 != 0)
-    join(job.clock, core.device.semaphores[core.endpoint, d.a0].needed_for(d.a1))
+    join(job.monitor.clock, job.state.chip.semaphores[job.core, d.a0].needed_for(d.a1))
 
 
 def _touch_word(job: Job, access: Access) -> None:
     """A semaphore is meant to be raced on, so only its contents are checked."""
     job.trace.accesses.append(access)
-    job.raise_issues(access, job.sanitizer.check_contents(access))
+    job.monitor.raise_issues(access, job.sanitizer.check_contents(access))
 
 
-def precondition(core: "Core", job: Job) -> Iterator[Wait]:
+def precondition(job: Job) -> Iterator[Wait]:
     """Wait for the producer that the descriptor's sidecar entry names, if it has one."""
-    address = precondition_address(job.trace.index, core.capacity)
-    index, packed, count, nonce = core.device.read_words(core.endpoint, address, 4)
+    address = precondition_address(job.trace.index, job.state.capacity)
+    index, packed, count, nonce = job.state.chip.read_words(job.core, address, 4)
     if packed >> 16 != PRECONDITION_TAG or index != job.trace.index:
         return
     producer = packed & 0xFF, packed >> 8 & 0xFF
@@ -91,7 +93,7 @@ def precondition(core: "Core", job: Job) -> Iterator[Wait]:
     seen = 0
     while True:
         start = control_address(ControlWord.COMPLETED_COUNT)
-        done, token, state = core.device.read_words(producer, start, 3)
+        done, token, state = job.state.chip.read_words(producer, start, 3)
         if state == POISON or (seen and not has_reached(done, seen)):
             job.refuse(f"the producer {producer} never started, or its count went back")
         if has_reached(done, count):
@@ -100,32 +102,32 @@ def precondition(core: "Core", job: Job) -> Iterator[Wait]:
         yield Wait(f"waits for core {producer} to complete {count}, now {done}", "precondition")
     if token != queue.token(nonce, (done - 1) % (1 << 32)):
         job.refuse(f"the token of producer {producer} is not from nonce {nonce:#x}")
-    if producer in core.device.cores:
-        join(job.clock, core.device.cores[producer].clock_at(count))
+    if producer in job.state.chip.cores:
+        join(job.monitor.clock, job.state.chip.cores[producer].clock_at(count))
 
 
-def pull(core: "Core", job: Job, learnt: Clock) -> Iterator[Wait]:
+def pull(job: Job, learnt: Clock) -> Iterator[Wait]:
     """Hold completion until the other members of the pull table have reached sequence a4."""
     wanted, target = job.descriptor.a3 & _PULL_COUNT_MASK, job.descriptor.a4
     if wanted <= 1 or job.descriptor.a3 & _PULL_SKIP:
         return
     table = QUEUE_BASE + queue.PULL_TABLE_OFFSET
-    magic, listed, *packed = core.device.read_words(core.endpoint, table, 2 + MOST_PULLED)
+    magic, listed, *packed = job.state.chip.read_words(job.core, table, 2 + MOST_PULLED)
     if magic != queue.PULL_MAGIC or wanted > min(listed, MOST_PULLED):
         cause = f"a pull of {wanted} members, from a table with magic {magic:#x} and {listed}"
         job.refuse(cause, field="a3", by_writer=True)
     for member in (on_noc(word & 0xFFFF, word >> 16) for word in packed[1:wanted]):
         address = control_address(ControlWord.GROUP_DONE)
-        while not has_reached(done := core.device.read_word(member, address), target):
+        while not has_reached(done := job.state.chip.read_word(member, address), target):
             cause = f"pulls core {member} for sequence {target}, now {done}"
             yield Wait(cause, "a4", by_writer=True)
-        _learn_from_member(core, job, member, learnt)
+        _learn_from_member(job, member, learnt)
 
 
-def _learn_from_member(core: "Core", job: Job, member: Endpoint, learnt: Clock) -> None:
-    other = core.device.cores.get(member)
+def _learn_from_member(job: Job, member: Endpoint, learnt: Clock) -> None:
+    other = job.state.chip.cores.get(member)
     address = control_address(ControlWord.GROUP_DONE)
-    if other and other.group_done == core.device.read_word(member, address):
+    if other and other.group_done == job.state.chip.read_word(member, address):
         join(learnt, other.completions.reaching(job.descriptor.a4))
         return
     job.report(
@@ -135,10 +137,10 @@ def _learn_from_member(core: "Core", job: Job, member: Endpoint, learnt: Clock) 
     )
 
 
-def post(core: "Core", job: Job) -> None:
+def post(job: Job) -> None:
     """Tell the group's first member of this completion: the token, then the sequence."""
-    launch, descriptor = core.launch, job.descriptor
+    launch, descriptor = job.state.launch, job.descriptor
     if launch.group_address and descriptor.a5:
         slot = launch.group_address + 4 * (GROUP_HEADER_WORDS + 2 * launch.member)
-        core.device.store_word(on_noc(*launch.group), slot + 4, descriptor.token)
-        core.device.store_word(on_noc(*launch.group), slot, descriptor.a5)
+        job.state.chip.store_word(on_noc(*launch.group), slot + 4, descriptor.token)
+        job.state.chip.store_word(on_noc(*launch.group), slot, descriptor.a5)
