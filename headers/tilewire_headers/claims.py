@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
+from tilewire.protocol import protocols_of
 from tilewire.report import Claim
 from tilewire_headers.check.contracts import AnyFamily, at_revision, contracts_of
+from tilewire_headers.check.facts import header_facts
 from tilewire_headers.check.recorded import recorded_sections, recording_of
 from tilewire_headers.findings import Section
-from tilewire_headers.foundry.registry import Assignment, opcodes_among, registry_section
-from tilewire_headers.foundry.transcribed import schemas_section, transcription
 
 
 def header_claims(families: Iterable[AnyFamily]) -> list[Claim]:
@@ -20,8 +20,6 @@ def header_claims(families: Iterable[AnyFamily]) -> list[Claim]:
             sections += recorded_sections(contract, recording)
             first = next(iter(recording.constants.values()))
             recorded |= {constant: value for constant, (value, _) in first.items()}
-    known = transcription()
-    sections.append(schemas_section(families, known, recorded))
-    declared = opcodes_among(Assignment(n, *where) for n, where in known.values().items())
-    sections.append(registry_section(families, declared))
+    for facts in header_facts(protocols_of(families)).values():
+        sections += facts.check_schemas(families, recorded)
     return [section.claim() for section in sections]

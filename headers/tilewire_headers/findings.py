@@ -21,6 +21,14 @@ class Place(NamedTuple):
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
+class Assignment(NamedTuple):
+    """A name that is given a number."""
+
+    name: str
+    value: int
+    place: Place
+
+
 class Finding(NamedTuple):
     """One thing to know about one name in a header."""
 

@@ -59,7 +59,8 @@ _TICK_SECONDS = 0.25
     "--testee",
     metavar="NAME",
     callback=not_empty,
-    help="python, c, cpp, rv32, rust, or a command. Without one, the device model is tested.",
+    help="python, c, cpp, rv32, rust, or a command. "
+    "Without one, the device model is tested; for your own families that have none, c.",
 )
 @headers_option
 @include_option
@@ -116,10 +117,18 @@ def command(
         Campaign,
         divided,
         lost_findings,
+        own_without_model,
         run_campaign,
         subjects_of,
     )
 
+    files = schema_files(schemas, load_settings(settings_path))
+    unmodelled, are_all = own_without_model(names, files)
+    if unmodelled and not (check or testee):
+        if are_all:
+            testee = "c"
+        then = "the C testee is fuzzed" if are_all else "pass --testee c to fuzz the codec"
+        click.echo(plain(f"no device model for {', '.join(unmodelled)}, so {then}"), err=True)
     check = check or ("agrees" if testee else "computes")
     if not math.isfinite(seconds):
         raise InputError("--seconds must be a finite number")
@@ -129,7 +138,6 @@ def command(
         raise InputError(f"--precision has no effect on {check}; add --property computes")
     refuse_idle_includes(headers, include_dirs)
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
-    files = schema_files(schemas, load_settings(settings_path))
     subjects = tuple(subjects_of(check, names, files))
     if not subjects:
         raise CannotCheckError("there is nothing to fuzz: no op has a `draw`")

@@ -93,14 +93,17 @@ def run(
     schemas: Sequence[str],
     settings_path: str | None,
 ) -> None:
-    """Run the vectors of every family, or those in each FILE or folder, through a testee."""
+    """Run vectors through a testee: those in each FILE or folder, or else the families' own.
+
+    With no --family, it runs your own families if you have any, and else all.
+    """
     from tilewire_conformance.vectors import Result, open_testee, run_cases, selection
     from tilewire_conformance.vectors.report import Report
 
     refuse_idle_includes(headers, include_dirs)
     catalog = open_catalog(schemas, load_settings(settings_path))
     cases = selection.load_suite(catalog, files=files, families=families)
-    whole = not (files or families)
+    whole = not (files or families or catalog.own)
     known = selection.read_known_failures(known_path, cases, whole=whole) if known_path else {}
     cases = selection.matching(cases, patterns, "--select") if patterns else cases
     option = "among the selected cases, --require" if patterns else "--require"
@@ -215,7 +218,7 @@ def make(
 
     refuse_idle_includes(headers, include_dirs)
     catalog = open_catalog(schemas, load_settings(settings_path))
-    chosen = [catalog[name] for name in dict.fromkeys(families or catalog.own or catalog.names())]
+    chosen = catalog.chosen(families)
     with progress("vectors", len(chosen)) as advance:
         files, disagreements = made_files(
             catalog, chosen, Path(output), headers, include_dirs, advance

@@ -28,8 +28,8 @@ def _from_folder(request: Request) -> list[Claim]:
         left_out.add("accepted findings")  # the other families' entries would look stale
         config = config._replace(require=())
     if request.revision:
-        bases = {family.name.split("@")[0] for family in families}
-        revised = [f for f in request.catalog if "@" in f.name and f.name.split("@")[0] in bases]
+        bases = {family.base_name for family in families}
+        revised = [f for f in request.catalog if f.revision and f.base_name in bases]
         families += [family for family in revised if family not in families]
         config = config._replace(revision=request.revision if revised else None)
     return [

@@ -63,7 +63,7 @@ def all_jobs(request: Request, files: HeaderFiles) -> list[Job]:
         for family in families
         if family.name not in modelled
         and (family.name in models.catalog.own or family.opcode is not None)
-        and "@" not in family.name
+        and not family.revision
     ]
     if modelled:
         jobs += fault_jobs(schemas=request.schemas, families=modelled)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tilewire.catalog import Catalog
 from tilewire.errors import CannotCheckError, InputError
+from tilewire.family_names import FamilyName
 from tilewire.layout import Family
 from tilewire.report import Evidence
 from tilewire_conformance.conform.parallel import Shard
@@ -33,8 +34,8 @@ class Request(NamedTuple):
     @property
     def revision(self) -> str | None:
         """What the headers are compared with: a revision that is chosen alone, or the settings'."""
-        parts = (name.partition("@") for name in self.families)
-        alone = (tag for base, _, tag in parts if tag and base not in self.families)
+        parts = map(FamilyName.parse, self.families)
+        alone = (tag for base, tag in parts if tag and base not in self.families)
         return next(alone, self.config.revision)
 
     def chosen(self) -> list[Family[Any]]:
@@ -57,21 +58,21 @@ def header_files(request: Request) -> HeaderFiles:
     """Which headers are at hand. A folder that lacks one is refused, lest a typing error pass."""
     from tilewire_headers.check.recorded import recording_of
 
-    wanted: dict[str, str] = {}
+    wanted: dict[str, Family[Any]] = {}
     for family in request.chosen():
         for header in family.headers:
             if header.evidence is not Evidence.TRANSCRIBED:
-                wanted.setdefault(header.file_name, family.name)
+                wanted.setdefault(header.file_name, family)
     present = _files_under(request.headers)
     given = [name for name in wanted if name in present]
     absent = [name for name in wanted if name not in present]
-    recorded = [name for name in absent if recording_of(name) and "@" not in wanted[name]]
+    recorded = [name for name in absent if recording_of(name) and not wanted[name].revision]
     unseen = [name for name in absent if name not in recorded]
     if request.headers is not None:
         # A project with a protocol of its own need not have Foundry's headers at all.
         is_own_project = given and not any(map(recording_of, given))
         if missing := unseen + ([] if is_own_project else recorded):
-            listed = " and no ".join(f"{name} (for {wanted[name]})" for name in missing)
+            listed = " and no ".join(f"{name} (for {wanted[name].name})" for name in missing)
             raise CannotCheckError(
                 f"--headers {request.headers}: there is no {listed}; "
                 "give the right folder, or choose other families with --family"

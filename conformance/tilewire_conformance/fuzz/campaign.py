@@ -70,10 +70,9 @@ def subjects_of(
     """The targets that these families or ops have; with none named, a user's own or else all."""
     models = models_for(schemas)
     if check == "agrees":
-        chosen = names or models.catalog.own or models.catalog.names()
-        return [(models.catalog[name].name, "") for name in dict.fromkeys(chosen)]
+        return [(family.name, "") for family in models.catalog.chosen(names)]
     subjects = []
-    for name in dict.fromkeys(names or models.own or models.names()):
+    for name in dict.fromkeys(names or (models.own if models.catalog.own else models.names())):
         if name in models.names():
             found = [(name, op.name) for op in models[name].ops if op.draw]
         elif name in models.catalog.names():
@@ -85,6 +84,14 @@ def subjects_of(
             raise InputError(f"{name} has no op with a `draw`, so no program can be made up for it")
         subjects += found
     return subjects
+
+
+def own_without_model(names: tuple[str, ...], schemas: tuple[str, ...]) -> tuple[list[str], bool]:
+    """The chosen families of the user's that have no model, and whether those are all of them."""
+    models = models_for(schemas)
+    chosen = names or tuple(models.catalog.own)
+    found = [name for name in chosen if name in models.catalog.own and not models.knows(name)]
+    return found, bool(found) and len(found) == len(chosen)
 
 
 def divided(whole: Campaign, workers: int, shard: Shard) -> list[Campaign]:

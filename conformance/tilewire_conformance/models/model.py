@@ -180,5 +180,10 @@ class Model(OpSet):
     kernel: Kernel
 
     @property
+    def name(self) -> str:
+        """Its family's name."""
+        return self.family.name
+
+    @property
     def _title(self) -> str:
         return f"the model of {self.family.name}"

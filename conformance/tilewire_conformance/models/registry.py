@@ -1,34 +1,20 @@
-"""Find models by family or by op: built in, from an installed package, or from a schema file."""
+"""Find models by family or by op: a protocol's, an installed package's, or a schema file's."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from pkgutil import resolve_name
 
 from tilewire.catalog import Catalog
-from tilewire.errors import SchemaError, unknown_name
+from tilewire.errors import unknown_name
+from tilewire.family_names import FamilyName
+from tilewire.protocol import installed_protocols
+from tilewire.registry import Registry
 from tilewire_conformance.device import Budget, Device, Kernel, NotModelledError
 from tilewire_conformance.models.model import Model, Op, OpSet
 from tilewire_conformance.precision import Precision
 
-_ENTRY_POINTS = "tilewire.models"
-_BUILT_IN = {
-    "matmul": "matmul",
-    "gdnc": "gdnc",
-    "gdn": "gdn",
-    "eltwise": "eltwise",
-    "reduce": "reduce",
-    "embedding": "embedding",
-    "kv-append": "kv_append",
-    "rope": "rope",
-    "topk": "topk",
-    "sample": "sample",
-    "attention": "attention",
-}
-_WORKLOADS = {"hybrid": "tilewire_conformance.ops.hybrid.workload:WORKLOAD"}
 
-
-class Models:
-    """The models that commands know. Each is imported when it is first asked for.
+class Models(Registry[Model]):
+    """The models that commands know, by their families' names.
 
     Args:
         catalog: Each `Model` in one of its schema files is added, and replaces any other.
@@ -37,37 +23,19 @@ class Models:
     def __init__(self, catalog: Catalog | None = None):
         self.catalog = catalog or Catalog()
         values = [value for module in self.catalog.modules for value in vars(module).values()]
-        self.own = {value.family.name: value for value in values if isinstance(value, Model)}
-
-    def names(self) -> list[str]:
-        """The names of the families that have a model."""
-        return list(dict.fromkeys([*_BUILT_IN, *self._installed, *self.own]))
-
-    def __iter__(self) -> Iterator[Model]:
-        return map(self.__getitem__, self.names())
-
-    def __getitem__(self, family: str) -> Model:
-        if family in self.own:
-            return self.own[family]
-        if family in _BUILT_IN:
-            target = f"tilewire_conformance.ops.{_BUILT_IN[family]}.cases:MODEL"
-        elif family in self._installed:
-            target = self._installed[family]
-        else:
-            raise unknown_name("model", family, self.names())
-        model = resolve_name(target)
-        if not isinstance(model, Model) or model.family.name != family:
-            raise SchemaError(f"{target} is not a Model of the family {family}")
-        return model
+        own = {value.name: value for value in values if isinstance(value, Model)}
+        listed = {n: target for p in installed_protocols() for n, target in p.models.items()}
+        self._workloads = {n: t for p in installed_protocols() for n, t in p.workloads.items()}
+        super().__init__(Model, "tilewire.models", listed, own)
 
     def workload_names(self) -> list[str]:
         """`names`, and then the workloads that span several families."""
-        return list(dict.fromkeys([*self.names(), *_WORKLOADS]))
+        return list(dict.fromkeys([*self.names(), *self._workloads]))
 
     def workload(self, name: str) -> OpSet:
         """A family's model, or a workload that spans several families."""
-        if name in _WORKLOADS and name not in self.names():
-            workload: OpSet = resolve_name(_WORKLOADS[name])
+        if name in self._workloads and not self.knows(name):
+            workload: OpSet = resolve_name(self._workloads[name])
             return workload
         return self[name]
 
@@ -85,21 +53,15 @@ class Models:
 
     def kernel(self, family: str) -> Kernel:
         """A family's kernel. A revision with no model of its own runs on its family's."""
-        for name in (family, family.partition("@")[0]):
-            if name in self.own or name in _BUILT_IN or name in self._installed:
+        for name in (family, FamilyName.parse(family).base):
+            if self.knows(name):
                 return self[name].kernel
         raise NotModelledError(f"the family {family} has no Model, and so no kernel")
 
     def _likeliest_first(self, op: str) -> Iterator[str]:
         yield from self.own
-        yield from (name for name in _BUILT_IN if f"{op}-".startswith(f"{name}-"))
+        yield from (name for name in self._listed if f"{op}-".startswith(f"{name}-"))
         yield from sorted(self.workload_names(), key=lambda name: not op.startswith(name))
-
-    @cached_property
-    def _installed(self) -> dict[str, str]:
-        from importlib.metadata import entry_points
-
-        return {entry.name: entry.value for entry in sorted(entry_points(group=_ENTRY_POINTS))}
 
 
 def open_device(

@@ -33,7 +33,7 @@ class RealHeader(NamedTuple):
 def runnable_headers(family: Family[Any]) -> list[Header]:
     """The headers whose functions the schema binds. A later revision's is not the pinned one."""
     whole = [h for h in family.headers if h.evidence is Evidence.PROVED and h.functions]
-    return [] if "@" in family.name else whole
+    return [] if family.revision else whole
 
 
 def find_headers(folder: PathLike, families: Sequence[Family[Any]]) -> list[RealHeader]:

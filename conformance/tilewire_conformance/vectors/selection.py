@@ -30,12 +30,12 @@ def file_names(family: str) -> tuple[str, str]:
 def load_suite(
     catalog: Catalog, *, files: Sequence[PathLike] = (), families: Sequence[str] = ()
 ) -> list[Case]:
-    """The cases of some files or folders; by default, those of every family.
+    """The cases of some files or folders; by default, those of `catalog.chosen`.
 
     A family with no shipped vectors, such as a user's own, gets them from its schema.
     """
     if not files:
-        return [c for n in dict.fromkeys(families or catalog.names()) for c in _of(catalog, n)]
+        return [case for family in catalog.chosen(families) for case in _of(catalog, family.name)]
     cases = [case for path in files for file in _vector_files(path) for case in load_vectors(file)]
     require_distinct(cases, " and ".join(map(display_name, files)))
     present = dict.fromkeys(case.family for case in cases)
@@ -47,7 +47,7 @@ def load_suite(
 
 def _of(catalog: Catalog, name: str) -> list[Case]:
     blocks, executions = (shipped_folder() / file for file in file_names(name))
-    if name in catalog.own or name not in catalog.names() or not blocks.is_file():
+    if name in catalog.own or not blocks.is_file():
         from tilewire_conformance.vectors.derive import derive_cases
         from tilewire_conformance.vectors.execution import executions_of
 

@@ -1,10 +1,10 @@
 """A header's constants against the values that are expected of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from tilewire.layout.binding import Constant
 from tilewire.report import Status
-from tilewire_headers.findings import Finding, Place, show
+from tilewire_headers.findings import Assignment, Finding, Place, show
 
 
 def changed(name: str, found: int, expected: Constant, place: Place, whose: str) -> Finding:
@@ -51,3 +51,22 @@ def _role(constant: Constant) -> str:
 
 def _facts(expected: Constant, found: int | None) -> dict[str, object]:
     return {"expected": expected.value, "found": found, "fields": list(expected.fields)}
+
+
+def repeats(constants: Iterable[Assignment]) -> Iterator[Finding]:
+    """A finding for each number that has more than one name."""
+    by_value: dict[int, dict[str, Place]] = {}
+    for name, value, place in constants:
+        by_value.setdefault(value, {}).setdefault(name, place)
+    for value, names in by_value.items():
+        first, *others = names.values()
+        if others:
+            message = f"{value:#04x} is assigned twice, to {' and '.join(names)}"
+            yield Finding(
+                "assigned-twice",
+                "=".join(sorted(names)),
+                Status.FAILS,
+                first,
+                message,
+                tuple(others),
+            )

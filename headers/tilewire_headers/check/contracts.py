@@ -92,7 +92,7 @@ class Contract:
 
 def revisions(families: Iterable[AnyFamily]) -> list[str]:
     """The names after the `@` of the families that are revisions."""
-    return list(dict.fromkeys(f.name.partition("@")[2] for f in families if "@" in f.name))
+    return list(dict.fromkeys(family.revision for family in families if family.revision))
 
 
 def at_revision(families: Iterable[AnyFamily], revision: str | None) -> list[AnyFamily]:
@@ -100,11 +100,8 @@ def at_revision(families: Iterable[AnyFamily], revision: str | None) -> list[Any
     families = list(families)
     if revision is not None and revision not in revisions(families):
         raise unknown_name("revision", revision, revisions(families))
-    chosen = {family.name: family for family in families if "@" not in family.name}
-    for family in families:
-        base, _, tag = family.name.partition("@")
-        if tag == revision:
-            chosen[base] = family
+    chosen = {family.name: family for family in families if not family.revision}
+    chosen |= {family.base_name: family for family in families if family.revision == revision}
     return list(chosen.values())
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilewire.documents import opening
-from tilewire.files import bundled, read_text
+from tilewire.files import read_text
 from tilewire.layout.header import Counterpart
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
 from tilewire_headers.check.contracts import Contract, Expected
+from tilewire_headers.check.facts import header_facts
 from tilewire_headers.findings import (
     Finding,
     Place,
@@ -89,9 +90,9 @@ def read_recording(path: Path) -> Recording:
 
 @cache
 def recording_of(file_name: str) -> Recording | None:
-    """The recording that comes with tilewire, if there is one for this header."""
-    path = bundled("tilewire_headers", "locks") / "recorded" / f"{file_name}.json"
-    return read_recording(path) if path.is_file() else None
+    """The recording that an installed protocol has of this header, if any."""
+    paths = (facts.recordings / f"{file_name}.json" for facts in header_facts().values())
+    return next((read_recording(path) for path in paths if path.is_file()), None)
 
 
 def recorded_sections(contract: Contract, recording: Recording) -> list[Section]:

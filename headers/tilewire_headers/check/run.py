@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tilewire.errors import CannotCheckError, InputError, unknown_name
 from tilewire.files import display_name, reading
+from tilewire.protocol import protocol_of
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.contracts import (
     AnyFamily,
@@ -17,6 +18,7 @@ from tilewire_headers.check.contracts import (
     generated_contracts,
     other_revisions,
 )
+from tilewire_headers.check.facts import header_facts
 from tilewire_headers.check.partial import pairs_section, partial_section
 from tilewire_headers.check.reading import Plan, Reading, carry_out, identify, plans
 from tilewire_headers.check.unique import unique_sections
@@ -24,9 +26,7 @@ from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config, judge, stale_entries
 from tilewire_headers.drift import LOCK_SUFFIX
 from tilewire_headers.drift.pairs import check_pairing
-from tilewire_headers.findings import Finding, Place, Section
-from tilewire_headers.foundry.registry import Assignment, opcodes_among, registry_section
-from tilewire_headers.foundry.transcribed import transcription
+from tilewire_headers.findings import Assignment, Finding, Place, Section
 from tilewire_headers.reader import read_header
 from tilewire_headers.reader.header import Constant
 from tilewire_headers.reader.preprocess import load
@@ -59,16 +59,20 @@ class Run:
 
     def __init__(self, paths: Sequence[str], families: Iterable[AnyFamily], config: Config) -> None:
         self.paths, self.config = paths, config
-        self.known = transcription()
+        self.facts = header_facts()
+        self.transcribed = {n: t for f in self.facts.values() for n, t in f.constants().items()}
+        self.pairs = [pair for facts in self.facts.values() for pair in facts.pairs()]
         self.all_families = list(families)
         self.families = at_revision(self.all_families, config.revision)
-        self.contracts = {file: Contract(file) for file in self.known.headers}
+        self.contracts = {file: Contract(file) for file in self.transcribed}
         self.contracts |= contracts_of(self.families)
         self.tree = Tree(path for path in paths if Path(path).is_dir())
         names = {*self.tree.files, *(Path(path).name for path in paths)}
         if any(name.startswith("tilewire_") for name in names):
             self.contracts |= generated_contracts(self.all_families, names)
         self.constants: dict[str, list[Constant]] = {}
+        self.declared: dict[str, list[Constant]] = {}
+        """The same constants, by the file name of their header's contract."""
         self.targets: dict[Path, _Target] = {}
         self.locked: dict[Path, str] = {}
         for name, found in self.tree.files.items():
@@ -100,17 +104,15 @@ class Run:
             except (InputError, CannotCheckError) as error:
                 yield _unreadable(target.path, error)
         yield from map(self._check_lock, self.locked.values())
-        yield from pairs_section(self.known.pairs, self.constants)
+        yield from pairs_section(self.pairs, self.constants)
         for pairing in self.config.pairings:
             yield check_pairing(pairing, self.config.configurations)
         yield from self._uniqueness()
 
     def not_given(self) -> Iterator[Section]:
-        """A row for the families of which no header was found."""
+        """A row for the families whose protocol has headers here, but not theirs."""
         given = {t.contract.file_name for t in self.targets.values() if not t.contract.generated}
-        by_name = {
-            family.name.partition("@")[0]: family for family in self.families if family.headers
-        }
+        by_name = {family.base_name: family for family in self.families if family.headers}
         findings = []
         for name in self.config.require:
             if name not in by_name:
@@ -119,8 +121,11 @@ class Run:
             if file not in given:
                 message = f"{name} is required, and {file} is not among the paths"
                 findings.append(Finding("header-missing", name, Status.FAILS, Place(file), message))
-        absent = [n for n, f in by_name.items() if not any(h.file_name in given for h in f.headers)]
-        if findings or (absent and given):
+        found = [n for n, f in by_name.items() if any(h.file_name in given for h in f.headers)]
+        present = {protocol_of(by_name[name]) for name in found}
+        present |= {p for p, facts in self.facts.items() if given & facts.constants().keys()}
+        absent = [n for n, f in by_name.items() if n not in found and protocol_of(f) in present]
+        if findings or absent:
             yield Section(
                 "not given",
                 Evidence.ASSUMED,
@@ -170,7 +175,7 @@ class Run:
         if contract.complete:
             yield self._with_hint(constants_section(readings), contract, readings[0])
         else:
-            transcribed = self.known.headers.get(contract.file_name, {})
+            transcribed = self.transcribed.get(contract.file_name, {})
             section, found = partial_section(
                 target.path, readings, transcribed, self._optional_names()
             )
@@ -178,6 +183,7 @@ class Run:
         for name, constant in found.items():
             if constant.place.file == first.name:
                 self.constants.setdefault(name, []).append(constant)
+                self.declared.setdefault(contract.file_name, []).append(constant)
         yield from function_sections(readings, contract, self.config)
 
     def _with_hint(self, section: Section, contract: Contract, first: Reading) -> Section:
@@ -199,8 +205,8 @@ class Run:
     def _optional_names(self) -> set[str]:
         """The host's names for device constants that the chosen revision does not have."""
         whole = [contract for contract in self.contracts.values() if contract.complete]
-        device = set(self.known.values()).union(*(contract.names() for contract in whole))
-        return {host for name, host in self.known.pairs if name not in device}
+        device = set().union(*self.transcribed.values(), *(c.names() for c in whole))
+        return {host for name, host in self.pairs if name not in device}
 
     def _check_lock(self, header: str) -> Section:
         from tilewire_headers.drift.lock import check_lock
@@ -221,11 +227,15 @@ class Run:
             return _unreadable(header, error)
 
     def _uniqueness(self) -> Iterator[Section]:
-        seen = [
-            Assignment(c.name, c.value, c.place) for group in self.constants.values() for c in group
-        ]
-        if opcodes := opcodes_among(seen):
-            yield registry_section(self.families, opcodes)
+        for protocol, facts in self.facts.items():
+            files = {*facts.constants(), *contracts_of(filter(protocol.owns, self.families))}
+            declared = [
+                Assignment(c.name, c.value, c.place)
+                for file, constants in self.declared.items()
+                if file in files
+                for c in constants
+            ]
+            yield from facts.check_headers(self.families, declared)
         if self.config.unique:
             named = [path for path in self.paths if path != "-" and not Path(path).is_dir()]
             listed = [

@@ -3,9 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from tilewire.report import Evidence, Status
+from tilewire_headers.check.constants import repeats
 from tilewire_headers.config import Config
-from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
-from tilewire_headers.foundry.registry import Assignment, repeats
+from tilewire_headers.findings import (
+    Assignment,
+    Finding,
+    Place,
+    Section,
+    count,
+    merge_configurations,
+)
 from tilewire_headers.reader import CHeader, read_header
 from tilewire_headers.reader.preprocess import load
 from tilewire_headers.reading_findings import arm_findings, problem_finding, unread_arms

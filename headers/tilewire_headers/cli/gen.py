@@ -56,7 +56,7 @@ def command(
     if check and output == "-":
         raise click.UsageError("--check needs -o, to name what it compares")
     catalog = open_catalog(schemas, load_settings(settings_path))
-    families = [catalog[name] for name in dict.fromkeys(names or catalog.own or catalog.names())]
+    families = catalog.chosen(names)
     files = _files(language, families, output)
     if check:
         stale = [p for p, text in files.items() if not Path(p).is_file() or read_text(p) != text]

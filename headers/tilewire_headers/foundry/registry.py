@@ -2,22 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
 
 from tilewire.families.opcodes import REGISTRY, assigned_twice
 from tilewire.report import Evidence, Status
+from tilewire_headers.check.constants import repeats
 from tilewire_headers.check.contracts import AnyFamily
-from tilewire_headers.findings import Finding, Place, Section, count
+from tilewire_headers.findings import Assignment, Finding, Place, Section, count
 
 _OPCODE_NAME = re.compile(r"kOp[A-Z]\w*")
-
-
-class Assignment(NamedTuple):
-    """A name that is given a number."""
-
-    name: str
-    value: int
-    place: Place
 
 
 def opcodes_among(constants: Iterable[Assignment]) -> list[Assignment]:
@@ -42,7 +34,7 @@ def registry_section(families: Collection[AnyFamily], declared: Collection[Assig
     owners = {(meaning.number, meaning.name) for meaning in REGISTRY}
     names = dict(sorted(owners, reverse=True))
     for family in families:
-        opcode, name = family.opcode, family.name.partition("@")[0]
+        opcode, name = family.opcode, family.base_name
         if (
             opcode is not None
             and (opcode, name) not in owners
@@ -63,22 +55,3 @@ def _newcomers(declared: Collection[Assignment]) -> Iterator[Finding]:
     fresh = [c for c in declared if (c.name, c.value) not in known]
     taken = {constant.value for constant in fresh}
     return repeats(c for c in (*fresh, *declared, *registered) if c.value in taken)
-
-
-def repeats(constants: Iterable[Assignment]) -> Iterator[Finding]:
-    """A finding for each number that has more than one name."""
-    by_value: dict[int, dict[str, Place]] = {}
-    for name, value, place in constants:
-        by_value.setdefault(value, {}).setdefault(name, place)
-    for value, names in by_value.items():
-        first, *others = names.values()
-        if others:
-            message = f"{value:#04x} is assigned twice, to {' and '.join(names)}"
-            yield Finding(
-                "assigned-twice",
-                "=".join(sorted(names)),
-                Status.FAILS,
-                first,
-                message,
-                tuple(others),
-            )

@@ -6,11 +6,11 @@ from typing import Any
 
 from tilewire.errors import InputError
 from tilewire.expr import nodes as e
-from tilewire.families.opcodes import FIRST_EXTENSION, REGISTRY
 from tilewire.layout import Family, Header
 from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Level, Rule
 from tilewire.layout.variant import Variant
+from tilewire.protocol import Protocol, protocols_of
 from tilewire.report import Evidence
 from tilewire_headers.generate.markdown import code, formula, table, text
 from tilewire_headers.generate.picture import layout_svg
@@ -82,13 +82,15 @@ def _index(families: Sequence[Family[Any]]) -> Iterator[str]:
     yield "## Rule levels"
     yield "Encoding refuses at every level by default. Decoding never refuses."
     yield table(("Level", "When the rule is broken"), _LEVELS.items())
+    for protocol in protocols_of(families):
+        if protocol.opcodes:
+            yield from _opcodes(protocol, links)
+
+
+def _opcodes(protocol: Protocol, links: dict[str, str]) -> Iterator[str]:
     yield "## Opcode registry"
-    yield (
-        "Foundry's opcodes, transcribed from its source. Where a number has two meanings, the "
-        f"loaded program decides. Numbers from {_opcode(FIRST_EXTENSION)} to `0xFF` are for "
-        "extensions and your own families; no card reads them."
-    )
-    everywhere = max(len(meaning.programs) for meaning in REGISTRY)
+    yield protocol.opcode_note
+    everywhere = len(protocol.programs)
     yield table(
         ("Opcode", "Name", "C name", "Declared in", "Programs", "What it does"),
         (
@@ -100,7 +102,7 @@ def _index(families: Sequence[Family[Any]]) -> Iterator[str]:
                 "all" if len(meaning.programs) == everywhere else ", ".join(meaning.programs),
                 text(meaning.summary),
             )
-            for meaning in REGISTRY
+            for meaning in protocol.opcodes
         ),
     )
 
@@ -129,7 +131,7 @@ def _page(family: Family[Any], pictures: dict[Variant, str], find: _Recordings) 
 def _basis(family: Family[Any], header: Header, recording_of: _Recordings) -> str:
     if header.evidence is Evidence.TRANSCRIBED:
         how = "transcribed by reading its source. Its functions are not checked."
-    elif recording_of(header.file_name) and "@" not in family.name:
+    elif recording_of(header.file_name) and not family.revision:
         how = (
             f"its constants are compared and its {len(header.functions)} functions are proved "
             "equal by `tilewire check`. Facts recorded from it stand in when it is not at hand."

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tilewire.dumps import Dump, Hints
     from tilewire.explain.block import Explanation, Judge
     from tilewire.layout import Family
+    from tilewire.protocol import Protocol
 
 _EXAMPLES = """\b
 Examples:
@@ -74,18 +76,18 @@ def command(family_name: str, path: str, **options: Any) -> None:
     FAMILY is a family such as gdnc, or `descriptor` for ring entries, or `queue` for the queue
     region of L1.
     """
-    catalog = open_catalog(options["schemas"], load_settings(options["settings_path"]))
-    if options["program"] is not None:
-        from tilewire.families.opcodes import PROGRAMS
+    from tilewire.protocol import installed_views
 
-        if options["program"] not in PROGRAMS:
-            raise unknown_name("program", options["program"], PROGRAMS)
-    if family_name == "queue" and "queue" not in catalog.own:
-        _refuse(options, "queue", "indices", "compare", "descriptor")
-        has_finding = _decode_queue(catalog, path, options)
+    catalog = open_catalog(options["schemas"], load_settings(options["settings_path"]))
+    views = installed_views()
+    if family_name in views and family_name not in catalog.own:
+        _refuse(options, family_name, "indices", "compare", "descriptor")
+        has_finding = _decode_view(catalog, family_name, path, options)
+    elif catalog.knows(family_name):
+        _refuse(options, family_name, "base")
+        has_finding = _decode_blocks(catalog, catalog[family_name], path, options)
     else:
-        _refuse(options, family_name, "base", *["program"] * (family_name != "descriptor"))
-        has_finding = _decode_blocks(catalog, _family(catalog, family_name), path, options)
+        raise unknown_name("family", family_name, [*catalog.names(), *views])
     raise click.exceptions.Exit(int(has_finding))
 
 
@@ -95,11 +97,11 @@ def _refuse(options: dict[str, Any], subject: str, *names: str) -> None:
             raise InputError(f"--{name.replace('indices', 'index')} does not apply to {subject}")
 
 
-def _family(catalog: "Catalog", name: str) -> "Family[Any]":
-    try:
-        return catalog[name]
-    except InputError:
-        raise unknown_name("family", name, [*catalog.names(), "queue"]) from None
+def _program(protocol: "Protocol", options: dict[str, Any]) -> str | None:
+    program: str | None = options["program"]
+    if program is not None and program not in protocol.programs:
+        raise unknown_name("program", program, protocol.programs)
+    return program
 
 
 def _hints(options: dict[str, Any]) -> "Hints":
@@ -138,37 +140,39 @@ def _opened(path: str, family: "Family[Any] | None", options: dict[str, Any]) ->
         click.echo(f"note: {plain(note)}", err=True)
 
 
-def _decode_queue(catalog: "Catalog", path: str, options: dict[str, Any]) -> bool:
-    from tilewire.foundry.decode_queue import report_queue
-    from tilewire.foundry.ring import L1, Ring
+def _decode_view(catalog: "Catalog", name: str, path: str, options: dict[str, Any]) -> bool:
+    from tilewire.protocol import ViewOptions, installed_protocols
 
+    protocol = next(p for p in installed_protocols() if name in p.views)
     try:
         base = None if options["base"] is None else int(options["base"], 0)
     except ValueError:
         raise InputError(
             f"--base must be an address such as 0x170000, got {options['base']!r}"
         ) from None
+    as_json = options["output_format"] == "json"
+    program, show = _program(protocol, options), options["show"]
+    given = ViewOptions(base, program, options["build"], as_json, show, options["verbose"])
     with _opened(path, None, options) as dump:
-        l1 = L1(dump.name, dump, base)
-    return report_queue(
-        Ring(l1, catalog, program=options["program"], build=options["build"]),
-        as_json=options["output_format"] == "json",
-        show=options["show"],
-        verbose=options["verbose"],
-    )
+        return bool(resolve_name(protocol.views[name])(dump, catalog, given))
 
 
 def _judge(family: "Family[Any]", options: dict[str, Any]) -> "Judge":
     from tilewire.cli.encode_fields import descriptor_from
     from tilewire.explain.block import Judge
-    from tilewire.foundry.programs import program_rule
+    from tilewire.explain.programs import program_rule
+    from tilewire.protocol import protocol_of
 
-    program = options["program"]
+    protocol, rules = protocol_of(family), []
+    if not protocol or protocol.descriptor != family.name:
+        _refuse(options, family.name, "program")
+    elif program := _program(protocol, options):
+        rules.append(program_rule(protocol.opcodes, program, family.variants[0].block_type))
     return Judge(
         family,
         family.resolve_build(options["build"]),
         descriptor_from(family, options["descriptor"]),
-        [program_rule(program, family.variants[0].block_type)] if program else [],
+        rules,
     )
 
 
@@ -176,7 +180,7 @@ def _decode_blocks(
     catalog: "Catalog", family: "Family[Any]", path: str, options: dict[str, Any]
 ) -> bool:
     from tilewire.cli.decode_blocks import Scan, print_records, print_text
-    from tilewire.foundry.remarks import explain_with_remarks
+    from tilewire.explain.remarks import explain_with_remarks
 
     judge, show, indices = _judge(family, options), options["show"], set(options["indices"])
     explain = partial(explain_with_remarks, judge, catalog=catalog, program=options["program"])

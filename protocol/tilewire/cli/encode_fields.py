@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from tilewire.errors import InputError, unknown_name
+from tilewire.family_names import FamilyName
 from tilewire.files import display_name, parse_json, parse_toml, read_text
 from tilewire.layout import Family
 from tilewire.layout.fields import Slot, checked, slots_of
@@ -132,6 +133,6 @@ def _request(family: Family[Any], place: str, item: Any) -> Request:
     if not isinstance(item.get("fields"), dict):
         return Request(place, item)
     named = str(item.get("family", family.name))
-    if named.partition("@")[0] != family.name.partition("@")[0]:
+    if FamilyName.parse(named).base != family.base_name:
         raise InputError(f"{place}: is a {named} block, not a {family.name} one")
     return Request(place, item["fields"], item.get("words"))

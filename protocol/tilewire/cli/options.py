@@ -49,8 +49,11 @@ build_option = click.option(
 def complete_family(context: click.Context, _parameter: Any, start: str) -> list[str]:
     """Family names for the shell. Users' schemas are left out, as listing those would run them."""
     from tilewire.catalog import Catalog
+    from tilewire.protocol import installed_views
 
-    names = [*Catalog().names(), *["queue"] * (context.info_name == "decode")]
+    names = Catalog().names()
+    if context.info_name == "decode":
+        names += installed_views()
     return [name for name in names if name.startswith(start)]
 
 

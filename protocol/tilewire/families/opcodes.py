@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
-from typing import NamedTuple
+
+from tilewire.protocol import Meaning
 
 
 class Opcode(IntEnum):
@@ -37,19 +38,6 @@ FIRST_EXTENSION = 0x80
 """Numbers from here to 0xFF are for extensions and users' families. No card reads them."""
 NORM_ROLE_MAGIC = 0x4E524C31
 """Word 0 of a norm-role block, which tells it from a reduce block."""
-
-
-class Meaning(NamedTuple):
-    """One meaning of an opcode."""
-
-    number: int
-    name: str
-    """For an op with a schema, its family's name."""
-    c_name: str
-    declared_in: str
-    programs: tuple[str, ...]
-    """The kinds of program that implement it."""
-    summary: str
 
 
 _QUEUE = "resident_queue_protocol.h"

@@ -6,13 +6,16 @@ from typing import Any
 import click
 from click import style
 
+from tilewire.catalog import Catalog
 from tilewire.cli.decode_text import block_lines, dim, problem_lines, wrapped
 from tilewire.cli.output import plain, print_json, table_lines
+from tilewire.dumps import Dump
 from tilewire.families.opcodes import Opcode
 from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State
 from tilewire.foundry.hangs import Finding, diagnose
-from tilewire.foundry.ring import CONTROL_WORDS, Entry, Progress, Ring, name_in
+from tilewire.foundry.ring import CONTROL_WORDS, L1, Entry, Progress, Ring, name_in
 from tilewire.number_text import show_number
+from tilewire.protocol import ViewOptions
 
 _COLOURS = {
     Progress.DONE: "green",
@@ -22,13 +25,15 @@ _COLOURS = {
 }
 
 
-def report_queue(ring: Ring, *, as_json: bool, show: str | None, verbose: bool) -> bool:
+def decode_queue(dump: Dump, catalog: Catalog, options: ViewOptions) -> bool:
     """Print the report, and return whether there is a finding."""
+    l1 = L1(dump.name, dump, options.base)
+    ring = Ring(l1, catalog, program=options.program, build=options.build)
     findings = diagnose(ring)
-    if as_json:
+    if options.as_json:
         print_json([_record(ring, findings)])
     else:
-        click.echo("\n".join(_lines(ring, findings, show, verbose)))
+        click.echo("\n".join(_lines(ring, findings, options.show, options.verbose)))
     return bool(findings) or any(entry.problems for entry in ring.entries.values())
 
 

@@ -1,14 +1,10 @@
 """An opcode's name, which depends on the program that the core runs."""
 
 from collections.abc import Iterable
-from functools import reduce
 
 from tilewire.catalog import Catalog
-from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Op
-from tilewire.families.opcodes import PROGRAMS, REGISTRY, Meaning, meanings
-from tilewire.layout import Level
-from tilewire.layout.rules import Rule
+from tilewire.families.opcodes import PROGRAMS, meanings
+from tilewire.protocol import Meaning
 
 
 def meanings_on(number: int, catalog: Catalog, program: str | None) -> list[Meaning]:
@@ -17,7 +13,7 @@ def meanings_on(number: int, catalog: Catalog, program: str | None) -> list[Mean
     if registered := ([] if own else meanings(number, program=program) or meanings(number)):
         return registered
     families = own or catalog.for_opcode(number)
-    return [Meaning(number, f.name, "", "", (), f.summary) for f in families if "@" not in f.name]
+    return [Meaning(number, f.name, "", "", (), f.summary) for f in families if not f.revision]
 
 
 def describe_opcode(number: int, catalog: Catalog, program: str | None) -> list[str]:
@@ -32,20 +28,6 @@ def describe_opcode(number: int, catalog: Catalog, program: str | None) -> list[
     if len(found) > 1:
         lines.append("Pass --program to say which one the core runs.")
     return lines or [f"No known program or family has opcode {number:#04x}."]
-
-
-def program_rule(program: str, descriptor_type: type) -> Rule:
-    """That a descriptor's opcode is one of the program's."""
-    numbers = [meaning.number for meaning in REGISTRY if program in meaning.programs]
-    tests = (e.binary(Op.EQ, e.var("opcode"), e.const(number)) for number in numbers)
-    return Rule(
-        reduce(e.either, tests),
-        "opcode-is-in-program",
-        Level.DEVICE,
-        descriptor_type,
-        f"The {program} program implements the opcode.",
-        "Send it to a core that runs its program.",
-    )
 
 
 def only_program(completed_opcodes: Iterable[int]) -> str | None:

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from tilewire.dumps import Chunk
 from tilewire.errors import InputError
 from tilewire.explain.block import Explanation, Judge
+from tilewire.explain.programs import program_rule
+from tilewire.explain.remarks import explain_with_remarks
 from tilewire.families import Catalog, descriptor, queue
-from tilewire.families.opcodes import NORM_ROLE_MAGIC, Meaning, Opcode, meanings
+from tilewire.families.opcodes import NORM_ROLE_MAGIC, REGISTRY, Opcode, meanings
 from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord, StatusWord
-from tilewire.foundry.programs import meanings_on, only_program, program_rule
-from tilewire.foundry.remarks import explain_with_remarks
+from tilewire.foundry.programs import meanings_on, only_program
 from tilewire.layout import Family
+from tilewire.protocol import Meaning
 
 COUNTER_RANGE = 1 << 32
 CONTROL_WORDS = 16
@@ -128,7 +130,7 @@ class Ring:
         self.program = program or only_program(
             d.opcode for n, d in self._descriptors.items() if d and ahead(self.completed, n) > 0
         )
-        rules = [program_rule(program, descriptor.Descriptor)] if program else []
+        rules = [program_rule(REGISTRY, program, descriptor.Descriptor)] if program else []
         self._judge = Judge(descriptor.FAMILY, extra_rules=rules)
         self._build_errors: list[InputError | None] = []
         self.entries = {number: self._entry(number) for number in numbers}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, Protocol, T
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr
+from tilewire.family_names import FamilyName
 from tilewire.layout import declaration
 from tilewire.layout.builds import parse_build
 from tilewire.layout.codec import compile_decoder, compile_encoder
@@ -91,6 +92,7 @@ class Family(Generic[B]):
         revises: Mapping[type, type] = {},
     ):
         self.name, self.summary, self.opcode = name, summary, opcode
+        self.base_name, self.revision = FamilyName.parse(name)
         self.derive, self.canonical, self.split = dict(derive), dict(canonical), dict(split)
         self.build_type, self.builds, self.descriptor_type = build, dict(builds), descriptor
         self.headers = tuple(headers)

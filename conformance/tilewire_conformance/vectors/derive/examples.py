@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tilewire.catalog import Catalog
 from tilewire.files import read_toml
 from tilewire.layout import Family
+from tilewire.protocol import protocol_of
 from tilewire_conformance.vectors.case import Case
 from tilewire_conformance.vectors.cases import cases_for
 from tilewire_conformance.vectors.derive.shared import tagged, verdicts
@@ -24,7 +24,7 @@ def example_cases(family: Family[Any]) -> Iterator[Case]:
     """Every question about each example. A user's family of the same name has none."""
     tables = map(read_toml, Path(__file__).parents[2].glob("ops/*/examples.toml"))
     listed: dict[str, Any] = next((t[family.name] for t in tables if family.name in t), {})
-    for name, example in listed.items() if listed and Catalog()[family.name] is family else ():
+    for name, example in listed.items() if listed and protocol_of(family) else ():
         block = family.from_words(_words(example["words"]))
         descriptor = None
         if family.descriptor_type and "descriptor" in example:

@@ -147,7 +147,7 @@ class Layer(ABC):
         chained = before and before[0] is family and before[1].slices == step.slices
         if not (chained and self._serialize and not step.decode):
             self.image.wait()
-        program = Program(family.name.partition("@")[0], {family: self.programs.build(family)})
+        program = Program(family.base_name, {family: self.programs.build(family)})
         for core, block in zip(self.image.cores_for(program, len(blocks)), blocks, strict=True):
             self.image.enqueue(core, family, block, extension=extension)
         self._unawaited = family, step

@@ -1,0 +1,34 @@
+"""What `check` and `conform` know of Foundry's headers beyond the schemas."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from tilewire.files import bundled
+from tilewire_headers.check.contracts import AnyFamily
+from tilewire_headers.check.facts import HeaderFacts
+from tilewire_headers.findings import Assignment, Section
+from tilewire_headers.foundry.registry import opcodes_among, registry_section
+from tilewire_headers.foundry.transcribed import schemas_section, transcription
+
+
+class _FoundryFacts(HeaderFacts):
+    def constants(self) -> Mapping[str, Mapping[str, int]]:
+        return transcription().headers
+
+    def pairs(self) -> Sequence[tuple[str, str]]:
+        return transcription().pairs
+
+    def check_headers(
+        self, families: Collection[AnyFamily], declared: Collection[Assignment]
+    ) -> list[Section]:
+        opcodes = opcodes_among(declared)
+        return [registry_section(families, opcodes)] if opcodes else []
+
+    def check_schemas(
+        self, families: Collection[AnyFamily], recorded: Mapping[str, int]
+    ) -> list[Section]:
+        known = transcription()
+        declared = [Assignment(name, *where) for name, where in known.values().items()]
+        return [schemas_section(families, known, recorded), *self.check_headers(families, declared)]
+
+
+FACTS = _FoundryFacts(bundled("tilewire_headers", "locks") / "recorded")

@@ -1,0 +1,24 @@
+"""The rule that `--program` adds: a descriptor's opcode must be one that the program implements."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Op
+from tilewire.layout import Level
+from tilewire.layout.rules import Rule
+from tilewire.protocol import Meaning
+
+
+def program_rule(opcodes: Iterable[Meaning], program: str, descriptor_type: type) -> Rule:
+    """The rule for one kind of program."""
+    numbers = [meaning.number for meaning in opcodes if program in meaning.programs]
+    tests = (e.binary(Op.EQ, e.var("opcode"), e.const(number)) for number in numbers)
+    return Rule(
+        reduce(e.either, tests),
+        "opcode-is-in-program",
+        Level.DEVICE,
+        descriptor_type,
+        f"The {program} program implements the opcode.",
+        "Send it to a core that runs its program.",
+    )

@@ -1,0 +1,93 @@
+"""A protocol: what is true of a whole set of families, and how installed protocols are found."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from tilewire.layout import Family
+from tilewire.registry import Registry
+
+
+class Meaning(NamedTuple):
+    """One meaning of an opcode."""
+
+    number: int
+    name: str
+    """For an op with a schema, its family's name."""
+    c_name: str
+    declared_in: str
+    programs: tuple[str, ...]
+    """The kinds of program that implement it."""
+    summary: str
+
+
+class ViewOptions(NamedTuple):
+    """The options of `decode` that a view is given."""
+
+    base: int | None
+    program: str | None
+    build: str | None
+    as_json: bool
+    show: str | None
+    verbose: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """A set of families. A package registers one in the entry-point group `tilewire.protocols`.
+
+    Code is named as `module:attribute`, so that a command imports only what it uses.
+    """
+
+    name: str
+    _: KW_ONLY
+    families: Mapping[str, str]
+    """Each `Family`, by name. One that changed at a revision is listed as `name@revision` too."""
+    models: Mapping[str, str] = field(default_factory=dict)
+    """Each `Model`, by its family's name."""
+    workloads: Mapping[str, str] = field(default_factory=dict)
+    """The sets of ops and cases that span several families, by name."""
+    opcodes: Sequence[Meaning] = ()
+    opcode_note: str = ""
+    """What `gen docs` says above the table of opcodes."""
+    descriptor: str | None = None
+    """The name of the family whose `opcode` field holds those opcodes."""
+    facts: str | None = None
+    """A `HeaderFacts`: what is recorded from its headers, and the checks that span them."""
+    remarks: str | None = None
+    """A function of (explanation, catalog, program) that gives `decode` its notes on a block."""
+    views: Mapping[str, str] = field(default_factory=dict)
+    """What `decode` explains besides blocks: a function of (dump, catalog, `ViewOptions`) that
+    prints its report and returns whether there is a finding."""
+
+    def owns(self, family: Family[Any]) -> bool:
+        """Whether this is one of its families, and not a user's family of the same name."""
+        return family.name in self.families and resolve_name(self.families[family.name]) is family
+
+    @property
+    def programs(self) -> list[str]:
+        """The kinds of program that implement its opcodes."""
+        return list(dict.fromkeys(p for meaning in self.opcodes for p in meaning.programs))
+
+
+@cache
+def installed_protocols() -> tuple[Protocol, ...]:
+    """The protocols of every installed package."""
+    return tuple(Registry(Protocol, "tilewire.protocols", {}, {}))
+
+
+def installed_views() -> dict[str, str]:
+    """The views of every installed protocol, by name."""
+    return {name: view for p in installed_protocols() for name, view in p.views.items()}
+
+
+def protocol_of(family: Family[Any]) -> Protocol | None:
+    """The protocol that owns a family. A family from a user's schema file has none."""
+    return next((protocol for protocol in installed_protocols() if protocol.owns(family)), None)
+
+
+def protocols_of(families: Iterable[Family[Any]]) -> list[Protocol]:
+    """The protocols that own any of these families."""
+    return list(dict.fromkeys(filter(None, map(protocol_of, families))))
