@@ -22,7 +22,7 @@ class Registry(Generic[T]):
     """
 
     def __init__(
-        self, kind: type[T], group: str, listed: Mapping[str, str], own: Mapping[str, T]
+        self, kind: type[T], group: str, listed: Mapping[str, str], own: dict[str, T]
     ) -> None:
         self._kind, self._group, self._listed, self.own = kind, group, listed, own
 

@@ -1,0 +1,112 @@
+"""A user's own family meets nothing of Foundry's, and a user's package can register a protocol."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tilewire.foundry import PROTOCOL
+
+SCHEMA = '''
+from typing import Annotated, NamedTuple
+from construct import Int32ul
+from tilewire.layout import Family, Field, Getter, Header, Rules, Verdict
+
+class Job(NamedTuple):
+    opcode: Annotated[int, Int32ul, Field(0, "What to do")] = 0
+    size: Annotated[int, Int32ul, Field(1, "Bytes")] = 0
+
+RULES = Rules()
+
+@RULES.header("Shorten it.")
+def short(b: Job) -> bool:
+    """At most 4096."""
+    return b.size <= 4096
+
+HEADER = Header(
+    "job.h",
+    constants={"kOpSend": 1},
+    struct={"opcode": "opcode", "size": "size"},
+    functions={"job_size": Getter("size"), "job_ok": Verdict()},
+)
+FAMILY = Family("job", Job, opcode=0x0B, rules=RULES, headers=[HEADER])
+'''
+HEADER = """
+#include <stdint.h>
+enum { kOpSend = 1 };
+struct job { uint32_t opcode; uint32_t size; };
+static inline uint32_t job_size(const struct job *j) { return j->size; }
+static inline int job_ok(const struct job *j) { return j->size <= 4096; }
+"""
+PACKAGE = """
+from tilewire.protocol import Meaning, Protocol
+
+def remarks(found, catalog, program):
+    return [f"a remark for {program}"]
+
+PROTOCOL = Protocol(
+    "acme",
+    families={"job": "job:FAMILY"},
+    opcodes=[Meaning(1, "send", "kOpSend", "job.h", ("radio",), "Send a packet")],
+    descriptor="job",
+    remarks="acme:remarks",
+)
+"""
+FOUNDRY = re.compile(
+    rf"foundry|resident_|kOpNop|norm-role|\b({'|'.join(PROTOCOL.models)}|gemm)\b", re.IGNORECASE
+)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (tmp_path / "job.py").write_text(SCHEMA)
+    (tmp_path / "job.h").write_text(HEADER)
+    (tmp_path / "dump.txt").write_text("0x4E524C31 0x10")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "check job.h",
+        "check . --format json",
+        "decode job dump.txt",
+        "fuzz --examples 5 --jobs 1",
+        "gen c",
+        "gen rust",
+        "gen docs -o out",
+        "vectors run --testee python",
+        "vectors make -o out",
+        "conform --family job --jobs 1",
+    ],
+)
+def test_no_output_for_an_own_family_mentions_foundry(tilewire, project, need, command):
+    need("cc")
+    result = tilewire(*command.split(), "--schema", "job.py")
+    written = [file.read_text() for file in project.glob("out/*") if file.name != "schema.json"]
+    output = "\n".join([result.output, *written]).replace(str(project), "")
+    assert result.exit_code == 0, output
+    assert "job" in output
+    assert not FOUNDRY.search(output), output
+
+
+def test_a_package_registers_a_protocol_by_entry_point(project):
+    (project / "acme.py").write_text(PACKAGE)
+    (info := project / "acme-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: acme\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[tilewire.protocols]\nacme = acme:PROTOCOL\n")
+
+    def run(command):
+        arguments = [sys.executable, "-m", "tilewire", *command.split()]
+        return subprocess.run(arguments, capture_output=True, text=True, check=False)
+
+    decoded = run("decode job dump.txt --program radio")
+    assert decoded.returncode == 1, decoded.stderr
+    assert "opcode-is-in-program" in decoded.stdout
+    assert "a remark for radio" in decoded.stdout
+    assert run("gen docs job -o out").returncode == 0
+    index = (project / "out" / "README.md").read_text()
+    assert "Send a packet" in index
+    assert not FOUNDRY.search(index)
