@@ -3,7 +3,9 @@
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
+import grimp
 import pytest
 
 from tilewire.foundry import PROTOCOL
@@ -110,3 +112,13 @@ def test_a_package_registers_a_protocol_by_entry_point(project):
     index = (project / "out" / "README.md").read_text()
     assert "Send a packet" in index
     assert not FOUNDRY.search(index)
+
+
+def test_no_module_is_in_an_import_cycle():
+    """The import contract compares siblings, so it misses a cycle through an `__init__.py`."""
+    graph = grimp.build_graph(
+        "tilewire", "tilewire_headers", "tilewire_conformance", cache_dir=None
+    )
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    order = list(TopologicalSorter({n: found - {n} for n, found in imports.items()}).static_order())
+    assert order.index("tilewire.layout.family") < order.index("tilewire.catalog")

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any
 
 from tilewire.errors import SchemaError
 from tilewire.expr import nodes as e
@@ -10,9 +9,7 @@ from tilewire.expr.nodes import Expr, Op
 from tilewire.layout.fields import Slot, by_word, slots_of
 from tilewire.layout.operands import Operand
 from tilewire.layout.rules import Rules
-
-if TYPE_CHECKING:
-    from tilewire.layout.family import Family
+from tilewire.layout.variant import Variant
 
 
 def word_count(name: str, block_types: Collection[type]) -> int:
@@ -55,18 +52,29 @@ def selected(selector: Slot | None, variants: Mapping[int, type], block_type: ty
     return reduce(e.either, own) if own else e.all_of(map(e.negate, tests.values()))
 
 
-def require_all_used(family: "Family[Any]", rules: Rules, operands: Iterable[Operand]) -> None:
-    """Refuse a rule, an operand or an option that could never apply."""
-    declared = {kind for variant in family.variants for kind in variant.declared_as}
+def require_all_used(
+    name: str, variants: Sequence[Variant], rules: Rules, operands: Iterable[Operand]
+) -> None:
+    """Refuse a rule or an operand that could never apply."""
+    declared = {kind for variant in variants for kind in variant.declared_as}
     for rule in rules:
         if not declared & set(rule.block_types):
-            raise SchemaError(f"{family.name}: rule {rule.name} judges none of its block classes")
+            raise SchemaError(f"{name}: rule {rule.name} judges none of its block classes")
     for item in operands:
         if not declared & set(item.block_types):
-            raise SchemaError(f"{family.name}: operand {item.name} is of none of its classes")
-    for name in (*family.derive, *family.canonical):
-        if not any(name in variant.slots for variant in family.variants):
-            raise SchemaError(f"{family.name}: derive or canonical names no field: {name}")
-    for name, parts in family.split.items():
-        if not any(parts and set(parts) <= variant.slots.keys() for variant in family.variants):
-            raise SchemaError(f"{family.name}: split {name} must list fields of one class")
+            raise SchemaError(f"{name}: operand {item.name} is of none of its classes")
+
+
+def require_fields(
+    name: str,
+    variants: Sequence[Variant],
+    fields: Iterable[str],
+    split: Mapping[str, Sequence[str]],
+) -> None:
+    """Refuse a `derive`, `canonical` or `split` option that names a field which no class has."""
+    for field in fields:
+        if not any(field in variant.slots for variant in variants):
+            raise SchemaError(f"{name}: derive or canonical names no field: {field}")
+    for value, parts in split.items():
+        if not any(parts and set(parts) <= variant.slots.keys() for variant in variants):
+            raise SchemaError(f"{name}: split {value} must list fields of one class")

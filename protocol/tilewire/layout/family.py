@@ -117,7 +117,8 @@ class Family(Generic[B]):
         self.rules: tuple[Rule, ...] = tuple(r for v in self.variants for r in v.rules)
         self.words = [e.var(f"words[{index}]") for index in range(self.word_count)]
         """The inputs of `verdict`."""
-        declaration.require_all_used(self, rules or Rules(), operands)
+        declaration.require_all_used(name, self.variants, rules or Rules(), operands)
+        declaration.require_fields(name, self.variants, (*derive, *canonical), split)
 
     def __repr__(self) -> str:
         return f"<family {self.name}>"
