@@ -40,7 +40,7 @@ _FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
 }
 
 
-def to_z3(root: Expr, inputs: Mapping[str, Any] = {}) -> Any:
+def to_z3(root: Expr, inputs: Mapping[Any, Any] = {}) -> Any:
     """A Bool for a condition, else a 32-bit vector.
 
     `inputs` gives the 32-bit term of an input. Any other becomes a constant of its own name, which
@@ -51,11 +51,8 @@ def to_z3(root: Expr, inputs: Mapping[str, Any] = {}) -> Any:
         if node.op is Op.VAR:
             return inputs[node.name] if node.name in inputs else z3.BitVec(node.name, WORD_BITS)
         if node.op is Op.CONST:
-            return (
-                z3.BoolVal(bool(node.bound))
-                if node.is_bool
-                else z3.BitVecVal(node.bound, WORD_BITS)
-            )
+            value = node.bound
+            return z3.BoolVal(bool(value)) if node.is_bool else z3.BitVecVal(value, WORD_BITS)
         return _FUNCTIONS[node.op](*args)
 
     return e.fold(root, visit)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilewire.errors import CannotCheckError, InputError
-from tilewire.expr.nodes import variables
+from tilewire.expr.nodes import Input, variables
 from tilewire.files import PathLike, reading
 from tilewire.layout import Configuration, Decoder, Encoder, Family, Getter, Header, Packer, Verdict
 from tilewire.layout.binding import header_functions
@@ -70,7 +70,7 @@ def decoded_names(header: Header) -> list[str]:
     return list(dict.fromkeys([*in_struct, *(g.value for g in header.bound_as(Getter).values())]))
 
 
-def verdict_needs(family: Family[Any]) -> list[str]:
+def verdict_needs(family: Family[Any]) -> list[Input]:
     """What the verdict reads from outside the block."""
     return context_inputs(*(r.expr for r in family.rules if r.level in family.verdict_levels))
 
@@ -129,7 +129,7 @@ class RealUnit:
         return f"{self._decoding() if struct else ''}return {call};"
 
     def _entry(
-        self, role: Role, name: str, code: str | None, needs: Sequence[str] = (), count: int = 0
+        self, role: Role, name: str, code: str | None, needs: Sequence[Input] = (), count: int = 0
     ) -> Iterator[Entry]:
         fixed = [context_value(need, self.configuration.build, None) for need in needs]
         if code and None not in fixed:

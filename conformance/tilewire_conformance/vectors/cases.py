@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tilewire.expr.nodes import Input
 from tilewire.layout import Family
 from tilewire.layout.rules import Rule, context_value
 from tilewire_conformance.testees.real import decoded_names, runnable_headers
@@ -21,12 +22,11 @@ def make_case(
     return Case(f"{family.name}/{kind}/{label}", kind, family.name, request, expect, tuple(tags))
 
 
-def nested(values: Mapping[str, int]) -> dict[str, dict[str, int]]:
+def nested(values: Mapping[Input, int]) -> dict[str, dict[str, int]]:
     """`build.x` and `descriptor.x` as the two objects of a request."""
     found: dict[str, dict[str, int]] = {}
     for name, value in sorted(values.items()):
-        owner, _, member = name.partition(".")
-        found.setdefault(owner, {})[member] = value
+        found.setdefault(name.owner, {})[name.member] = value
     return found
 
 

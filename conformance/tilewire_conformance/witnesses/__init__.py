@@ -107,7 +107,7 @@ def _variant(family: Family[Any], rule: Rule) -> Variant:
 
 def _least_context(family: Family[Any], rule: Rule) -> tuple[Any, Any]:
     """A build and a descriptor that say no more than it takes to evaluate the rule."""
-    owners = {name.partition(".")[0] for name in rule.needs}
+    owners = {name.owner for name in rule.needs}
     descriptor = (
         family.descriptor_type() if family.descriptor_type and "descriptor" in owners else None
     )

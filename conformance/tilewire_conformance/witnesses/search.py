@@ -4,9 +4,10 @@ import heapq
 from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from functools import lru_cache
+from typing import Any
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Input, Op
 from tilewire.layout.family import with_build
 from tilewire_conformance.witnesses.space import Sample, Space
 
@@ -96,7 +97,7 @@ def _origins(
     reads = e.all_of(rule.expr for rule in rules)
     seen = {with_build(reads, start.build)}
     coordinates = (c for rule in rules for c in space.coordinates(rule, context=context))
-    for coordinate in dict.fromkeys(c for c in coordinates if c.startswith("build.")):
+    for coordinate in dict.fromkeys(c for c in coordinates if c.owner == "build"):
         for moved in space.moves(start, coordinate):
             if (read := with_build(reads, moved.build)) not in seen:
                 seen.add(read)
@@ -114,15 +115,15 @@ def _goal(space: Space, origin: Sample, breaking: frozenset[str], among: Collect
 
 def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample | None:
     """A sample for which `goal` holds, with as much of `origin` kept as is easy."""
-    inputs = {variable.name: variable for variable in e.variables(goal)}
+    inputs: dict[Any, Expr] = {variable.name: variable for variable in e.variables(goal)}
     values = {name: space.get(origin, name) for name in inputs}
-    movable = {name for name in inputs if context or "." not in name}
+    movable = {name for name in inputs if context or not name.owner}
     unmet = [part for part in e.conjuncts(goal) if not e.evaluate(part, values)]
     closest = {variable.name for variable in e.variables(*unmet)} | set(space.family.derive)
     numbers = {n for n, slot in space.variant.slots.items() if slot.field.kind == "number"}
     near = closest & movable
 
-    def attempt(free: set[str], small: set[str]) -> dict[str, int] | _Failed:
+    def attempt(free: set[str], small: set[str]) -> dict[Input, int] | _Failed:
         narrowed = {
             name: e.var(name, inputs[name].bound & (_SMALL | (2 << values[name].bit_length()) - 1))
             for name in small & inputs.keys()
@@ -135,8 +136,8 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
     for free, small in attempts:
         model = attempt(free, small)
         if isinstance(model, dict):
-            block = {name: value for name, value in model.items() if "." not in name}
-            words = {n.partition(".")[2]: value for n, value in model.items() if "." in n}
+            block = {name: value for name, value in model.items() if not name.owner}
+            words = {name.member: value for name, value in model.items() if name.owner}
             descriptor = origin.descriptor and origin.descriptor._replace(**words)
             return Sample(origin.block._replace(**block), origin.build, descriptor)
         if model is _Failed.TOO_HARD and (free, small) == attempts[-2]:
@@ -145,7 +146,7 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
 
 
 @lru_cache(maxsize=1024)  # attempts can coincide, and families that share rules ask the same
-def _model(condition: Expr) -> dict[str, int] | _Failed:
+def _model(condition: Expr) -> dict[Input, int] | _Failed:
     if condition.op is Op.CONST:
         return {} if condition.bound else _Failed.IMPOSSIBLE
     import z3
@@ -176,9 +177,7 @@ def settle(
     No further rule may break. With `keeping`, only those must stay broken; else all that are.
     """
     keeping = keeping or space.broken(sample)
-    words = (
-        [f"descriptor.{name}" for name in sample.descriptor._fields] if sample.descriptor else []
-    )
+    words = [Input(name, "descriptor") for name in getattr(sample.descriptor, "_fields", ())]
     for coordinate in [*space.variant.slots, *words] * 2:
         now, home = space.get(sample, coordinate), space.get(toward, coordinate)
         smaller = [value for value in space.edges(coordinate) if value < now]

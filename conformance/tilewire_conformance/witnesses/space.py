@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 from tilewire.expr import nodes as e
 from tilewire.expr.edges import edge_values
-from tilewire.expr.nodes import WORD_MAX
+from tilewire.expr.nodes import WORD_MAX, Input
 from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
 from tilewire.layout.rules import Rule, context_value
@@ -36,7 +36,7 @@ class Space:
         self._context = cache(self._read_context)
         self.edges = cache(self._edges)
         selecting = {variable.name for variable in e.variables(variant.selected)}
-        self._allowed = {
+        self._allowed: dict[str, Callable[[int], int]] = {
             name: cache(lambda value, name=name: e.evaluate(variant.selected, {name: value}))
             for name in selecting
         }
@@ -45,9 +45,8 @@ class Space:
         """The broken rules, each once for every one of its clauses that fails."""
         values, known = self._context(sample.build, sample.descriptor)
         judge, names = self._judge(known)
-        return [
-            name for name, ok in zip(names, judge(*sample.block, *values), strict=True) if not ok
-        ]
+        results = judge(*sample.block, *values)
+        return [name for name, holds in zip(names, results, strict=True) if not holds]
 
     def broken(self, sample: Sample) -> frozenset[str]:
         """The names of the broken rules."""
@@ -55,7 +54,7 @@ class Space:
 
     def get(self, sample: Sample, coordinate: str) -> Any:
         """A coordinate's value, or None if it belongs to a context that the sample lacks."""
-        owner, _, name = coordinate.rpartition(".")
+        owner, name = _parts(coordinate)
         record = getattr(sample, owner or "block")
         return None if record is None else getattr(record, name)
 
@@ -64,7 +63,7 @@ class Space:
 
         A derived field that was in step stays in step.
         """
-        owner, _, name = coordinate.rpartition(".")
+        owner, name = _parts(coordinate)
         if owner:
             return sample._replace(**{owner: getattr(sample, owner)._replace(**{name: value})})
         if not 0 <= value <= self.variant.slots[name].maximum:
@@ -91,18 +90,18 @@ class Space:
             if value != now and in_range and (moved := self.move(sample, coordinate, value)):
                 yield moved
 
-    def coordinates(self, rule: Rule, *, context: bool) -> list[str]:
+    def coordinates(self, rule: Rule, *, context: bool) -> list[Input]:
         """The coordinates that can change a rule's outcome."""
-        found = list(rule.fields)
+        found = [Input(name) for name in rule.fields]
         if context:
-            found += [name for name in rule.needs if name.startswith("descriptor.")]
-            if any(name.startswith("build.") for name in rule.needs):
-                found += [f"build.{name}" for name in self.family.build_type._fields]  # type: ignore[union-attr]
+            found += [name for name in rule.needs if name.owner == "descriptor"]
+            if any(name.owner == "build" for name in rule.needs):
+                found += [Input(name, "build") for name in self.family.build_type._fields]  # type: ignore[union-attr]
         return found
 
     def _edges(self, coordinate: str) -> list[Any]:
         """Values at which something is likely to change, in ascending order."""
-        owner, _, name = coordinate.rpartition(".")
+        owner, name = _parts(coordinate)
         if owner == "build":
             return build_choices(self.family.build_type, name)
         maximum = WORD_MAX if owner else self.variant.slots[name].maximum
@@ -128,6 +127,10 @@ class Space:
         statements, results = python_source([clause for _, clause in clauses], inputs)
         body = [*statements, f"return [{', '.join(results)}]"]
         return define("judge", ", ".join(inputs.values()), body, {}), [n for n, _ in clauses]
+
+
+def _parts(coordinate: str) -> tuple[str, str]:
+    return (coordinate.owner, coordinate.member) if type(coordinate) is Input else ("", coordinate)
 
 
 def build_choices(build_type: Any, name: str) -> list[Any]:

@@ -51,7 +51,7 @@ class Search:
 
     def __init__(self, word_count: int, timeout_seconds: float):
         self.result = Compatibility()
-        self._words = [e.var(f"words[{index}]") for index in range(word_count)]
+        self._words = [e.word(index) for index in range(word_count)]
         self._timeout_seconds = timeout_seconds
         self.modest: Mapping[str, int] = {}
         """Masks to try first. An example within them is found sooner and is easier to read."""

@@ -75,12 +75,10 @@ class Side:
     @cached_property
     def modest(self) -> dict[str, int]:
         """For each word, the bits that keep its fields small for their kinds."""
-        masks = dict.fromkeys((word.name for word in self.family.words), 0)
+        masks: dict[str, int] = dict.fromkeys((word.name for word in self.family.words), 0)
         for slot in self.variant.slots.values():
             bits = _MODEST_BITS.get(slot.field.kind, slot.maximum) | self.default(slot)
-            masks[self.family.words[slot.word_index].name] |= (
-                bits & slot.maximum
-            ) << slot.bit_offset
+            masks[e.word(slot.word_index).name] |= (bits & slot.maximum) << slot.bit_offset
         return masks
 
     def raw(self, slot: Slot) -> Expr:
@@ -111,7 +109,7 @@ class Side:
     def _applied(self, formula: Formula[..., Any]) -> Expr | None:
         """A formula on this class, with its other arguments named by their positions."""
         kinds: list[type] = []
-        inputs = {}
+        inputs: dict[str, Expr] = {}
         for position, (name, records) in enumerate(formula.parameters.items()):
             if not records:
                 kinds.append(int)
@@ -122,5 +120,5 @@ class Side:
                 return None
             else:
                 kinds.append(self.variant.block_type)
-                inputs |= {f"{name}.{n}": self.raw(slot) for n, slot in self.variant.slots.items()}
+                inputs |= {e.Input(n, name): self.raw(s) for n, s in self.variant.slots.items()}
         return with_build(e.substitute(formula.expression(kinds), inputs), self.build)

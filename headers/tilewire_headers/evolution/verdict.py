@@ -128,7 +128,7 @@ def _open_builds(
         {n for rule in family.rules for n in rule.needs if context_value(n, build, None) is None}
         for family, build in ((host, host_build), (kernel, kernel_build))
     )
-    if shared := sorted(name for name in sent & read if name.startswith("build.")):
+    if shared := sorted(name for name in sent & read if name.owner == "build"):
         yield f"Both sides have the same {', '.join(shared)}."
 
 
@@ -136,19 +136,13 @@ def _changed_builds(
     host: Family[Any], kernel: Family[Any], ignore: Collection[str]
 ) -> Iterator[str]:
     """A named build that changed contradicts that assumption."""
-    needs = sorted({name for rule in kernel.rules for name in rule.needs})
-    attributes = [name.removeprefix("build.") for name in needs if name.startswith("build.")]
+    needs = sorted(e.inputs_of("build", *(rule.expr for rule in kernel.rules)))
     for name in sorted(host.builds.keys() & kernel.builds.keys() - set(ignore)):
-        for attribute in attributes:
-            if not hasattr(host.build_type, attribute):
-                continue
-            sent, read = (
-                context_value(f"build.{attribute}", family.builds[name], None)
-                for family in (host, kernel)
-            )
+        for need in (need for need in needs if hasattr(host.build_type, need.member)):
+            sent, read = (context_value(need, side.builds[name], None) for side in (host, kernel))
             if sent != read:
                 yield (
-                    f"In the build {name}, {attribute} is {sent} to the host and {read} to the "
+                    f"In the build {name}, {need.member} is {sent} to the host and {read} to the "
                     f"kernel. Pass --old-build {name} to judge it, or --ignore {name}."
                 )
 

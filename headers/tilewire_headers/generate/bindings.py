@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Input, Op
 from tilewire.layout import Family, Header
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.generate.c import c_header_name, helpers_used
@@ -63,20 +63,18 @@ def _words(plan: Plan) -> Parameter:
 
 
 def _subjects(plan: Plan, block: BlockPlan | None, in_context: bool) -> tuple[Parameter, ...]:
-    members = {
-        "block": block.members if block else {},
-        "context": plan.context if in_context else {},
-    }
-    return tuple(Parameter(n, "struct", members=tuple(m.values())) for n, m in members.items() if m)
+    context = plan.context.values() if in_context else ()
+    members = {"block": tuple(block.members.values() if block else ()), "context": tuple(context)}
+    return tuple(Parameter(n, "struct", members=m) for n, m in members.items() if m)
 
 
 def _on_parameters(
     plan: Plan, block: BlockPlan | None, value: Expr, arguments: Mapping[str, str] = {}
 ) -> Expr:
-    names = {name: f"context.{member}" for name, member in plan.context.items()} | dict(arguments)
-    if block:
-        names |= {name: f"block.{member}" for name, member in block.members.items()}
-    return _total(e.substitute(value, {name: e.var(renamed) for name, renamed in names.items()}))
+    names = {name: Input(member, "context") for name, member in plan.context.items()}
+    fields = {n: Input(member, "block") for n, member in block.members.items()} if block else {}
+    renamed = [*names.items(), *arguments.items(), *fields.items()]
+    return _total(e.substitute(value, {name: e.var(other) for name, other in renamed}))
 
 
 def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> Counterpart:
@@ -103,11 +101,11 @@ def _methods(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Counterpart]]:
     yield "fits", Counterpart(subject, fits)
     packed = dict.fromkeys(words, e.ZERO)
     for name, slot in variant.slots.items():
-        word, member = words[slot.word_index], e.var(f"block.{block.members[name]}")
+        word, member = words[slot.word_index], e.var(Input(block.members[name], "block"))
         packed[word] = e.binary(Op.OR, packed[word], slot.placed(member))
     holds = _on_parameters(plan, block, e.all_of(r.expr for r in block.judged(in_context=False)))
     for method, allowed in (("pack", fits), ("encode", e.both(holds, fits))):
-        writes = {word.name: e.choose(allowed, value, word) for word, value in packed.items()}
+        writes: dict[str, Expr] = {w.name: e.choose(allowed, v, w) for w, v in packed.items()}
         yield method, Counterpart((*subject, _words(plan)), allowed, writes)
 
 

@@ -176,7 +176,7 @@ def _reading(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
         yield _function(meaning, "bool", block.c_methods["is"], [_WORDS_IN], body)
     body = [f"{block.c_name} block;"]
     for word, slots in zip(words, by_word(variant.block_type), strict=True):
-        source = word.name
+        source = str(word.name)
         if len(slots) > 1:
             source = f"word{slots[0].word_index}"
             body.append(f"const uint32_t {source} = {word.name};")

@@ -7,13 +7,14 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr
+from tilewire.expr.nodes import Expr, Input
 from tilewire.expr.tracing import Term, trace
 from tilewire.layout import Family
 from tilewire.layout.formulas import Formula, symbols
 from tilewire.layout.variant import Variant
 
-ARGUMENT = "argument."
+ARGUMENT = "argument"
+"""The owner of the inputs that stand for a formula's integer parameters."""
 
 
 class Computation(NamedTuple):
@@ -29,10 +30,9 @@ class Computation(NamedTuple):
     formula: Formula[..., Any] | None = None
 
 
-def context_inputs(*values: Expr) -> list[str]:
+def context_inputs(*values: Expr) -> list[Input]:
     """The `build.x` and `descriptor.x` that the expressions read."""
-    names = (variable.name for variable in e.variables(*values))
-    return [name for name in names if name.startswith(("build.", "descriptor."))]
+    return [v.name for v in e.variables(*values) if v.name.owner in ("build", "descriptor")]
 
 
 def first_paragraph(documented: object) -> str:
@@ -76,11 +76,11 @@ def _traced(family: Family[Any], formula: Formula[..., Any]) -> Iterator[Computa
     blocks = []
     for name, records in formula.parameters.items():
         if not records:
-            given[name] = Term(e.var(ARGUMENT + name))
+            given[name] = Term(e.var(Input(name, ARGUMENT)))
         elif family.build_type in records:
-            given[name] = symbols(family.build_type, "build.")
+            given[name] = symbols(family.build_type, "build")
         elif family.descriptor_type in records:
-            given[name] = symbols(family.descriptor_type, "descriptor.")
+            given[name] = symbols(family.descriptor_type, "descriptor")
         else:
             blocks.append(set(records))
     if len(blocks) > 1:
@@ -105,7 +105,7 @@ def _sizes(family: Family[Any]) -> Iterator[Computation]:
 
 def _spellings(family: Family[Any]) -> Iterator[Computation]:
     for name, respell in family.canonical.items():
-        term: Any = Term(e.var(f"{ARGUMENT}value"))
+        term: Any = Term(e.var(Input("value", ARGUMENT)))
         value = trace(partial(respell, term), f"canonical {name}")
         meaning = f"What a host writes to {name}, which has two spellings of one meaning."
         yield Computation(f"canonical_{name}", meaning, None, ("value",), value)

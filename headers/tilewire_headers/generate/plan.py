@@ -209,7 +209,7 @@ class Plan:
 
 def _named(arguments: tuple[str, ...]) -> dict[str, str]:
     scope = Scope(("block", "context"))
-    return {ARGUMENT + name: scope.claim(identifier(name)) for name in arguments}
+    return {e.Input(name, ARGUMENT): scope.claim(identifier(name)) for name in arguments}
 
 
 @cache

@@ -13,6 +13,7 @@ from tilewire.cli.output import plain, table_lines
 from tilewire.dumps import Chunk
 from tilewire.errors import InputError
 from tilewire.explain.block import Explanation, Judge
+from tilewire.expr.nodes import Input
 
 _FEW = 8
 """Up to this many blocks are all explained."""
@@ -36,7 +37,7 @@ class Scan:
         self.judge = judge
         self.total = self.broken = 0
         self.counts: Counter[str] = Counter()
-        self.unevaluated: dict[str, tuple[str, ...]] = {}
+        self.unevaluated: dict[str, tuple[Input, ...]] = {}
         # Reading ahead finds any fault in a small dump before a word is printed.
         rest, ahead, size_bytes = iter(chunks), [], 0
         for chunk in rest:

@@ -8,6 +8,7 @@ from click import style
 
 from tilewire.cli.output import plain, table_lines
 from tilewire.explain.block import Explanation, differences, value_name
+from tilewire.expr.nodes import Input
 from tilewire.layout import Level, Problem, Region
 from tilewire.layout.fields import Slot, by_word
 from tilewire.number_text import show_values
@@ -75,11 +76,11 @@ def problem_lines(problem: Problem) -> Iterator[str]:
     yield from wrapped(f"remedy: {problem.remedy}", "  ")
 
 
-def unevaluated_lines(needs: Mapping[str, Sequence[str]]) -> Iterator[str]:
+def unevaluated_lines(needs: Mapping[str, Sequence[Input]]) -> Iterator[str]:
     """The rules that were passed over, by the options that would supply what they need."""
     groups: dict[str, list[str]] = {}
     for name, inputs in needs.items():
-        options = sorted({f"--{needed.partition('.')[0]}" for needed in inputs})
+        options = sorted({f"--{needed.owner}" for needed in inputs})
         groups.setdefault(" and ".join(options), []).append(name)
     for options_text, names in groups.items():
         yield from map(dim, wrapped(f"not evaluated (see {options_text}): {', '.join(names)}"))

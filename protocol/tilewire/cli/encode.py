@@ -134,9 +134,8 @@ def _report(requests: Sequence["Request"], blocks: Sequence["Explanation"], stri
     from tilewire.cli.decode_text import problem_lines, unevaluated_lines
 
     lines: list[str] = []
-    unevaluated: dict[str, tuple[str, ...]] = {}
+    unevaluated = {rule.name: rule.needs for found in blocks for rule in found.unevaluated}
     for request, found in zip(requests, blocks, strict=True):
-        unevaluated |= {rule.name: rule.needs for rule in found.unevaluated}
         if found.problems:
             subject = plain(request.place or f"this {found.family.name} block")
             verdict = "is refused (--no-strict overrides)" if strict else "is encoded all the same"

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from tilewire.explain.block import Judge
-from tilewire.expr import nodes as e
 from tilewire.expr.arrays import evaluate_arrays
-from tilewire.expr.nodes import Expr
-from tilewire.layout.batch import as_words
-from tilewire.layout.rules import context_value
+from tilewire.expr.nodes import Expr, Input
+from tilewire.layout.batch import as_words, word_reader
+from tilewire.layout.family import with_build
 
 
 class Survey:
@@ -19,23 +18,20 @@ class Survey:
 
     def __init__(self, judge: Judge):
         self.counts: Counter[str] = Counter()
-        self.unevaluated: dict[str, tuple[str, ...]] = {}
+        self.unevaluated: dict[str, tuple[Input, ...]] = {}
         """What each rule needs that was passed over for some block."""
         self._judge = judge
-        self._variants = [
-            (variant, variant.on_words(variant.selected, judge.family.words))
-            for variant in judge.family.variants
-        ]
-        self._holds: dict[str, list[tuple[str, Expr]]] = {}
+        self._rules = cache(self._on_words)
 
     def broken(self, data: bytes) -> list[int]:
         """The indices of the chunk's blocks that break a rule."""
         family = self._judge.family
         words = as_words(family.name, data, family.word_count)
-        column = cache(lambda name: np.ascontiguousarray(words[:, int(name[len("words[") : -1])]))
+        column = word_reader(words)
         shared: dict[Expr, Any] = {}
         any_broken = np.zeros(len(words), np.bool_)
-        for variant, selected in self._variants:
+        for variant in family.variants:
+            selected = variant.on_words(variant.selected, family.words)
             rows = np.broadcast_to(evaluate_arrays(selected, column, shared), len(words))
             if not rows.any():
                 continue
@@ -46,18 +42,8 @@ class Survey:
                     any_broken |= breaks
         return np.flatnonzero(any_broken).tolist()
 
-    def _rules(self, variant: Any) -> list[tuple[str, Expr]]:
-        if variant.name not in self._holds:
-            judge, found = self._judge, []
-            for rule in judge.rules(variant):
-                given = {
-                    name: e.const(int(context_value(name, judge.build, judge.descriptor) or 0))
-                    for name in rule.needs
-                }
-                holds = variant.on_words(e.substitute(rule.expr, given), judge.family.words)
-                found.append((rule.name, holds))
-            self._holds[variant.name] = found
-            for rule in variant.rules:
-                if not rule.can_evaluate(judge.build, judge.descriptor):
-                    self.unevaluated[rule.name] = rule.needs
-        return self._holds[variant.name]
+    def _on_words(self, variant: Any) -> list[tuple[str, Expr]]:
+        words, context = self._judge.family.words, (self._judge.build, self._judge.descriptor)
+        self.unevaluated |= {r.name: r.needs for r in variant.rules if not r.can_evaluate(*context)}
+        rules = self._judge.rules(variant)
+        return [(r.name, variant.on_words(with_build(r.expr, *context), words)) for r in rules]

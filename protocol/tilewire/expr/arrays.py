@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tilewire.errors import InputError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_MAX, Expr, Op
+from tilewire.expr.nodes import WORD_MAX, Expr, Input, Op
 
 Array = NDArray[Any]
 
@@ -39,7 +39,7 @@ _FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
 
 
 def evaluate_arrays(
-    root: Expr, inputs: Callable[[str], Array], done: dict[Expr, Any] | None = None
+    root: Expr, inputs: Callable[[Input], Array], done: dict[Expr, Any] | None = None
 ) -> Array:
     """`root` on the uint32 arrays that `inputs` gives by name. `done` keeps shared parts."""
 

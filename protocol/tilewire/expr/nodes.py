@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from functools import reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 WORD_BITS = 32
@@ -78,6 +78,23 @@ _RIGHT_IDENTITIES = {
 }
 
 
+class Input(str):
+    """The name of an input: a field, a member such as `build.depth`, or an item such as `words[3]`.
+
+    It is the text that reports and files show. Code reads its parts, and never parses the text.
+    """
+
+    member: str
+    owner: str
+    position: int | None
+
+    def __new__(cls, member: str, owner: str = "", position: int | None = None) -> "Input":
+        text = f"{owner}.{member}" if owner else member
+        name = super().__new__(cls, text if position is None else f"{text}[{position}]")
+        name.member, name.owner, name.position = member, owner, position
+        return name
+
+
 class Expr:
     """One node. Make nodes with this module's functions, and compare them with `is`."""
 
@@ -86,7 +103,7 @@ class Expr:
     def __init__(self, op: Op, args: tuple["Expr", ...], name: str, bound: int, is_bool: bool):
         self.op = op
         self.args = args
-        self.name = name
+        self.name = name if isinstance(name, Input) else Input(name)
         self.bound = bound
         """No value of the node is greater. For a constant this is its value."""
         self.is_bool = is_bool
@@ -97,12 +114,12 @@ class Expr:
         return self.name or f"({self.op.value} {' '.join(map(repr, self.args))})"
 
 
-_interned: dict[tuple[Op, tuple[Expr, ...], str, int, bool], Expr] = {}
+_interned: dict[tuple[object, ...], Expr] = {}
 
 
 def _node(op: Op, args: tuple[Expr, ...], bound: int, is_bool: bool, name: str = "") -> Expr:
-    key = (op, args, name, bound, is_bool)
-    return _interned.get(key) or _interned.setdefault(key, Expr(*key))
+    key = (op, args, name, bound, is_bool, name.owner if type(name) is Input else "")
+    return _interned.get(key) or _interned.setdefault(key, Expr(*key[:-1]))
 
 
 def const(value: int) -> Expr:
@@ -118,6 +135,11 @@ TRUE, FALSE, ZERO, ONE = const(True), const(False), const(0), const(1)
 def var(name: str, bound: int = WORD_MAX) -> Expr:
     """An input that is at most `bound`."""
     return _node(Op.VAR, (), bound, False, name)
+
+
+def word(index: int) -> Expr:
+    """One 32-bit word of a block."""
+    return var(Input("words", position=index))
 
 
 def named(name: str, value: Expr) -> Expr:
@@ -266,6 +288,11 @@ def variables(*roots: Expr) -> list[Expr]:
     return [node for node in nodes(*roots) if node.op is Op.VAR]
 
 
+def inputs_of(owner: str, *roots: Expr) -> list[Input]:
+    """The names of the inputs that are members of one owner, such as `build`."""
+    return [node.name for node in variables(*roots) if node.name.owner == owner]
+
+
 def rebuilt(node: Expr, args: list[Expr]) -> Expr:
     """The same operation on other arguments."""
     match node.op:
@@ -285,7 +312,7 @@ def rebuilt(node: Expr, args: list[Expr]) -> Expr:
             return binary(node.op, *args)
 
 
-def substitute(root: Expr, values: Mapping[str, Expr]) -> Expr:
+def substitute(root: Expr, values: Mapping[Any, Expr]) -> Expr:
     """`root` with the inputs and named values that `values` lists replaced."""
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
@@ -306,7 +333,7 @@ def simplified(condition: Expr) -> Expr:
     return all_of(parts)
 
 
-def evaluate(root: Expr, values: Mapping[str, int]) -> int:
+def evaluate(root: Expr, values: Mapping[Any, int]) -> int:
     """The reference meaning of an expression. Every faster evaluator is tested against it."""
     result = substitute(root, {v.name: const(values[v.name]) for v in variables(root)})
     return bool(result.bound) if root.is_bool else result.bound

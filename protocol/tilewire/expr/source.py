@@ -12,7 +12,7 @@ _MASKED = f" & {WORD_MAX:#x})"
 """How a wrapping operation ends. Constants are spelt in decimal, so nothing else ends so."""
 
 
-def python_source(roots: Sequence[Expr], inputs: Mapping[str, str]) -> tuple[list[str], list[str]]:
+def python_source(roots: Sequence[Expr], inputs: Mapping[Any, str]) -> tuple[list[str], list[str]]:
     """Statements that compute the shared parts, and one Python expression for each root.
 
     `inputs` gives the local variable that holds each input, as an int within its bound.

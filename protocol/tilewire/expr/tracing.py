@@ -153,12 +153,22 @@ def trace(function: Callable[[], object], what: str, *, condition: bool = False)
         raise SchemaError(f"{what} is not a 32-bit expression: {error}") from error
 
 
+def _is_in_the_source(operand: dis.Instruction, test: dis.Instruction) -> bool:
+    """Whether an identity test is the author's. Python adds its own, say to inline `all(...)`.
+
+    Those have no right operand in the source: no name, no constant and no span of their own.
+    """
+    is_named = operand.opcode in (*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree)
+    return is_named or operand.positions != test.positions or "LOAD" not in operand.opname
+
+
 @cache
 def require_traceable(code: CodeType) -> None:
     """Refuse `is` and `type()`, which a symbolic value cannot intercept and would always fail."""
     if dis.opmap["IS_OP"] in code.co_code[::2] or "type" in code.co_names:
         for before, step in pairwise(dis.get_instructions(code)):
-            if step.opname == "IS_OP" and (before.opname, before.argval) != ("LOAD_CONST", None):
+            is_none = before.opcode in dis.hasconst and before.argval is None
+            if step.opname == "IS_OP" and not is_none and _is_in_the_source(before, step):
                 raise TypeError("`is` cannot be traced; use `==`, or isinstance for a class")
             if (step.opname, step.argval) == ("LOAD_GLOBAL", "type"):
                 raise TypeError("type() cannot be traced; use isinstance")

@@ -9,7 +9,7 @@ import numpy as np
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
 from tilewire.expr.arrays import Array, evaluate_arrays, unsigned
-from tilewire.expr.nodes import Expr
+from tilewire.expr.nodes import Expr, Input
 from tilewire.layout.fields import WORD_BYTES
 from tilewire.layout.variant import Variant
 
@@ -36,8 +36,9 @@ def as_words(label: str, buffer: Any, word_count: int) -> Array:
     return data.view("<u4").reshape(-1, word_count)
 
 
-def _word_reader(words: Array) -> Callable[[str], Array]:
-    return cache(lambda name: np.ascontiguousarray(words[:, int(name[len("words[") : -1])]))
+def word_reader(words: Array) -> Callable[[Input], Array]:
+    """A function that gives the column of each word that is asked for, copying it only once."""
+    return cache(lambda name: np.ascontiguousarray(words[:, name.position]))
 
 
 def evaluate_on_words(root: Expr, words: Array) -> Array:
@@ -45,21 +46,18 @@ def evaluate_on_words(root: Expr, words: Array) -> Array:
     result: Array = np.empty(len(words), np.bool_ if root.is_bool else np.uint32)
     for start in range(0, len(words), _CHUNK_BLOCKS):
         rows = slice(start, start + _CHUNK_BLOCKS)
-        result[rows] = evaluate_arrays(root, _word_reader(words[rows]))
+        result[rows] = evaluate_arrays(root, word_reader(words[rows]))
     return result
 
 
 def _maxima(variants: Sequence[Variant]) -> dict[str, int]:
-    maxima: dict[str, int] = {}
-    for variant in variants:
-        for name, slot in variant.slots.items():
-            maxima[name] = max(slot.maximum, maxima.get(name, 0))
-    return maxima
+    slots = [slot for variant in variants for slot in variant.slots.values()]
+    return {s.name: max(other.maximum for other in slots if other.name == s.name) for s in slots}
 
 
 def decode_columns(variants: Sequence[Variant], words: Array) -> dict[str, Array]:
     """One uint32 column for each field name, with 0 where a block's class lacks the field."""
-    inputs = [e.var(f"words[{index}]") for index in range(words.shape[1])]
+    inputs = [e.word(index) for index in range(words.shape[1])]
     values = dict.fromkeys(_maxima(variants), e.ZERO)
     for variant in variants:
         selected = variant.on_words(variant.selected, inputs)
@@ -68,7 +66,7 @@ def decode_columns(variants: Sequence[Variant], words: Array) -> dict[str, Array
     columns = {name: np.empty(len(words), np.uint32) for name in values}
     for start in range(0, len(words), _CHUNK_BLOCKS):
         rows = slice(start, start + _CHUNK_BLOCKS)
-        reader = _word_reader(words[rows])
+        reader = word_reader(words[rows])
         shared: dict[Expr, Any] = {}
         for name, value in values.items():
             columns[name][rows] = evaluate_arrays(value, reader, shared)

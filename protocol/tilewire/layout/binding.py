@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tilewire.errors import SchemaError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Input, Op
 from tilewire.expr.tracing import Term, trace
 from tilewire.layout.family import Family, with_build
 from tilewire.layout.fields import Slot
@@ -117,13 +117,13 @@ class _Binder:
                     v for kind in records for v in self.family.variants if kind in v.declared_as
                 ]
         # Fields and scalars are told apart by name, and a parameter may be called as a field is.
-        scalars = {f"{p.name}.": e.var(p.name) for p in parameters if p.kind == "scalar"}
+        scalars: dict[str, Expr] = {Input(p.name, "argument"): e.var(p.name) for p in parameters}
 
         def result(variant: Variant | None) -> Expr:
             arguments = [
-                symbols(records[0], "build.") if name == "build"
+                symbols(records[0], "build") if name == "build"
                 else symbols(variant.block_type) if records and variant
-                else Term(e.var(f"{name}."))
+                else Term(e.var(Input(name, "argument")))
                 for name, records in formula.parameters.items()
             ]  # fmt: skip
             value = with_build(formula(*arguments).expr, self.build)
@@ -177,9 +177,10 @@ class _Binder:
         return Counterpart((self.words,), members)
 
     def _encoder(self, _declared: Encoder) -> Counterpart:
-        words, fit = dict.fromkeys(self.words.inputs, e.ZERO), []
+        words: dict[str, Expr] = dict.fromkeys(self.words.inputs, e.ZERO)
+        fit = []
         for member, name in self._members().items():
-            slot, value = self._slot(name), e.var(f"block.{member}")
+            slot, value = self._slot(name), e.var(Input(member, "block"))
             word = self.words.inputs[slot.word_index]
             words[word] = e.binary(Op.OR, words[word], slot.placed(value))
             fit.append(e.binary(Op.LE, value, e.const(slot.maximum)))
@@ -193,7 +194,7 @@ class _Binder:
     def _on_block(self, variant: Variant, value: Expr) -> Expr:
         if self.block is self.words:
             return variant.on_words(value, self.family.words)
-        members = {name: e.var(f"block.{member}") for member, name in self.struct.items()}
+        members = {name: e.var(Input(member, "block")) for member, name in self.struct.items()}
         return e.substitute(value, members)
 
     def _having(self, name: str) -> list[Variant]:

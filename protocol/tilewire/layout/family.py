@@ -15,7 +15,7 @@ from tilewire.layout.codec import compile_decoder, compile_encoder
 from tilewire.layout.fields import WORD_BYTES, checked
 from tilewire.layout.header import Header
 from tilewire.layout.operands import Operand, Region
-from tilewire.layout.reference import reference_schema
+from tilewire.layout.reference import Schema
 from tilewire.layout.rules import (
     Level,
     Problem,
@@ -115,7 +115,7 @@ class Family(Generic[B]):
         self.variants: tuple[Variant, ...] = tuple(self._variants.values())
         self.tagged = {int(tag): self._variants[kind] for tag, kind in variants.items()}
         self.rules: tuple[Rule, ...] = tuple(r for v in self.variants for r in v.rules)
-        self.words = [e.var(f"words[{index}]") for index in range(self.word_count)]
+        self.words = [e.word(index) for index in range(self.word_count)]
         """The inputs of `verdict`."""
         declaration.require_all_used(name, self.variants, rules or Rules(), operands)
         declaration.require_fields(name, self.variants, (*derive, *canonical), split)
@@ -127,7 +127,7 @@ class Family(Generic[B]):
     def schema(self) -> Any:
         """The Construct schema. Its `parse` and `build` are the reference for the fast codec."""
         tagged = {tag: variant.block_type for tag, variant in self.tagged.items()}
-        return reference_schema(tagged, self.variants[-1].block_type, self.selector)
+        return Schema(tagged, self.variants[-1].block_type, self.selector)
 
     @cached_property
     def decode(self) -> Callable[[bytes | bytearray | memoryview], B]:
@@ -326,10 +326,10 @@ class Family(Generic[B]):
         return raw
 
 
-def with_build(expression: Expr, build: object) -> Expr:
-    """`expression` with the values that `build` knows filled in."""
-    names = [v.name for v in e.variables(expression) if v.name.startswith("build.")]
-    values = {name: context_value(name, build, None) for name in names}
+def with_build(expression: Expr, build: object, descriptor: object = None) -> Expr:
+    """`expression` with the values that `build` and `descriptor` know filled in."""
+    names = [*e.inputs_of("build", expression), *e.inputs_of("descriptor", expression)]
+    values = {name: context_value(name, build, descriptor) for name in names}
     known = {n: e.const(checked(n, v, e.WORD_MAX)) for n, v in values.items() if v is not None}
     return e.substitute(expression, known) if known else expression
 

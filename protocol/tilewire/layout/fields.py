@@ -4,6 +4,7 @@ import operator
 from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
 from functools import cache
+from itertools import groupby
 from typing import Any, Literal, NamedTuple, get_args, get_type_hints
 
 import construct
@@ -161,10 +162,8 @@ def _width_bits(label: str, declared: Any) -> int:
 
 def by_word(block_type: type) -> list[list[Slot]]:
     """The fields of each word."""
-    words: dict[int, list[Slot]] = {}
-    for slot in slots_of(block_type).values():
-        words.setdefault(slot.word_index, []).append(slot)
-    return list(words.values())
+    slots = slots_of(block_type).values()
+    return [list(word) for _, word in groupby(slots, operator.attrgetter("word_index"))]
 
 
 def is_bytewise(word: list[Slot]) -> bool:

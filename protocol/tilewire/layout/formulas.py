@@ -18,7 +18,7 @@ from typing import (
 
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr
+from tilewire.expr.nodes import Expr, Input
 from tilewire.expr.source import define, python_source
 from tilewire.expr.tracing import Term, as_expr, require_traceable, trace
 from tilewire.layout.fields import checked, slots_of
@@ -33,12 +33,12 @@ R = TypeVar("R", bound=int)
 class Symbols:
     """What a traced function holds in place of a block or a build.
 
-    Its attributes are inputs called `prefix + name`. `isinstance` sees the class it stands for.
+    Its attributes are inputs that belong to `owner`. `isinstance` sees the class it stands for.
     """
 
-    def __init__(self, record_type: Any, prefix: str):
+    def __init__(self, record_type: Any, owner: str):
         self._type = record_type
-        self._prefix = prefix
+        self._owner = owner
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -52,11 +52,11 @@ class Symbols:
         slots = slots_of(self._type)
         member = getattr(self._type, name, None)
         if name in slots:
-            return e.var(self._prefix + name, slots[name].maximum)
+            return e.var(Input(name, self._owner), slots[name].maximum)
         if isinstance(member, Effective):
-            return e.named(self._prefix + name, as_expr(member.formula(self)))
+            return e.named(Input(name, self._owner), as_expr(member.formula(self)))
         if not slots and (name in self._type._fields or isinstance(member, property)):
-            return e.var(self._prefix + name)
+            return e.var(Input(name, self._owner))
         if isinstance(member, property):
             raise AttributeError(f"declare {name} with @effective, not @property")
         known = [*self._type._fields, *effective_values(self._type)]
@@ -64,9 +64,9 @@ class Symbols:
 
 
 @cache
-def symbols(record_type: type, prefix: str = "") -> Any:
+def symbols(record_type: type, owner: str = "") -> Any:
     """A symbolic block or build."""
-    return Symbols(record_type, prefix)
+    return Symbols(record_type, owner)
 
 
 @cache
@@ -90,13 +90,13 @@ def compile_expression(
     """
     body, inputs = [], {}
     for number, variable in enumerate(e.variables(root)):
-        owner, dot, attribute = variable.name.partition(".")
-        if owner not in parameters or variable.name in fields:
-            owner, dot, attribute = parameters[0], ".", variable.name
-        local = inputs[variable.name] = f"v{number}"
-        place = f"{label}: {attribute or owner}"
+        name = variable.name
+        is_parameter = not name.owner and name in parameters and name not in fields
+        owner = name if is_parameter else name.owner or parameters[0]
+        local = inputs[name] = f"v{number}"
+        place, attribute = f"{label}: {name.member}", "" if is_parameter else f".{name.member}"
         body += [
-            f"{local} = p{parameters.index(owner)}{dot}{attribute}",
+            f"{local} = p{parameters.index(owner)}{attribute}",
             f"if type({local}) is not int or not 0 <= {local} <= {variable.bound}:",
             f"    {local} = checked({place!r}, {local}, {variable.bound})",
         ]
@@ -133,8 +133,8 @@ class Formula(Generic[P, R]):
         root = self.expression([type(value) for value in arguments.values()])
         inputs = {}
         for variable in e.variables(root):
-            owner, _, attribute = variable.name.partition(".")
-            value = getattr(arguments[owner], attribute) if attribute else arguments[owner]
+            owner, member = variable.name.owner, variable.name.member
+            value = getattr(arguments[owner], member) if owner else arguments[member]
             inputs[variable.name] = unsigned(f"{self.name}: {variable.name}", value, variable.bound)
         shapes = [np.shape(value) for value in arguments.values() if not hasattr(value, "_fields")]
         result = evaluate_arrays(root, inputs.__getitem__)
@@ -150,7 +150,7 @@ class Formula(Generic[P, R]):
     def expression(self, kinds: Sequence[type]) -> Expr:
         """The expression for arguments of these types, on inputs named after the parameters."""
         arguments = [
-            symbols(kind, f"{name}.") if hasattr(kind, "_fields") else Term(e.var(name))
+            symbols(kind, name) if hasattr(kind, "_fields") else Term(e.var(name))
             for name, kind in zip(self.parameters, kinds, strict=True)
         ]
         return self._trace(*arguments).expr
@@ -223,12 +223,4 @@ if TYPE_CHECKING:
 else:
     effective = Effective
 
-__all__ = [
-    "Formula",
-    "compile_expression",
-    "effective",
-    "effective_values",
-    "formula",
-    "parameter_types",
-    "symbols",
-]
+__all__ = ["Formula", "effective", "formula"]

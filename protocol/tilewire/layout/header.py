@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from tilewire.expr.nodes import TRUE, Expr
+from tilewire.expr.nodes import TRUE, Expr, Input
 from tilewire.report import Evidence
 
 
@@ -21,11 +21,11 @@ class Parameter(NamedTuple):
     members: tuple[str, ...] = ()
 
     @property
-    def inputs(self) -> list[str]:
+    def inputs(self) -> list[Input]:
         """The names of its inputs."""
         if self.kind == "words":
-            return [f"{self.name}[{index}]" for index in range(self.word_count)]
-        return [f"{self.name}.{member}" for member in self.members] or [self.name]
+            return [Input(self.name, position=index) for index in range(self.word_count)]
+        return [Input(member, self.name) for member in self.members] or [Input(self.name)]
 
 
 class Counterpart(NamedTuple):

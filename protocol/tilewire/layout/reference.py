@@ -12,35 +12,31 @@ import construct
 from tilewire.layout.fields import Slot, by_word, is_bytewise, slots_of
 
 
-def reference_schema(
-    tagged: Mapping[int, type], otherwise: type, selector: Slot | None
-) -> "construct.Construct":
-    """Parses a whole block to a flat Container of its fields, and builds from any mapping."""
-    if selector is None:
-        return _flat(otherwise)
-    tag = construct.FocusedSeq(
-        "word", construct.Padding(4 * selector.word_index), "word" / _tag(selector)
-    )
-    cases = {value: _flat(block_type) for value, block_type in tagged.items()}
-    return construct.ExprAdapter(
-        construct.Struct(
-            "tag" / construct.Peek(tag),
-            "block" / construct.Switch(construct.this.tag, cases, default=_flat(otherwise)),
-        ),
-        lambda parsed, _context: parsed.block,
-        lambda fields, _context: {"tag": fields[selector.name], "block": fields},
-    )
+class Schema(construct.Construct):  # type: ignore[misc]
+    """Parses a block to a flat Container of its fields, and builds one from any mapping."""
 
+    def __init__(self, tagged: Mapping[int, type], otherwise: type, selector: Slot | None):
+        super().__init__()
+        self._cases = {tag: _flat(block_type) for tag, block_type in tagged.items()}
+        self._otherwise, self._tag = _flat(otherwise), selector and selector.name
 
-def _tag(selector: Slot) -> Any:
-    above = 32 - selector.bit_offset - selector.width_bits
-    bits = construct.FocusedSeq(
-        "tag",
-        construct.Padding(above),
-        "tag" / construct.BitsInteger(selector.width_bits),
-        construct.Padding(selector.bit_offset),
-    )
-    return construct.ByteSwapped(construct.Bitwise(bits))
+    def parse(self, data: bytes, **context: Any) -> Any:
+        """Parse exactly one block. Inside another construct, other bytes may follow it."""
+        return construct.Sequence(self, construct.Terminated).parse(data, **context)[0]
+
+    def _case(self, fields: Any) -> Any:
+        return self._cases.get(fields[self._tag], self._otherwise) if self._tag else self._otherwise
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        fields = self._tag and construct.Peek(self._otherwise)._parsereport(stream, context, path)
+        case = self._case(fields) if fields else self._otherwise
+        return case._parsereport(stream, context, path)
+
+    def _build(self, fields: Any, stream: Any, context: Any, path: str) -> Any:
+        return self._case(fields)._build(fields, stream, context, path)
+
+    def _sizeof(self, context: Any, path: str) -> Any:
+        return self._otherwise._sizeof(context, path)
 
 
 def _flat(block_type: type) -> Any:
@@ -64,4 +60,4 @@ def _flat(block_type: type) -> Any:
     def nest(fields: Mapping[str, int], _context: Any) -> dict[str, Any]:
         return {**fields, **dict.fromkeys(packed_in.values(), fields)}
 
-    return construct.ExprAdapter(construct.Struct(*members, construct.Terminated), flatten, nest)
+    return construct.ExprAdapter(construct.Struct(*members), flatten, nest)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Input, Op
 from tilewire.expr.tracing import require_traceable
 from tilewire.layout.fields import NAMED_TUPLE, slots_of
 from tilewire.layout.formulas import compile_expression, parameter_types, symbols
@@ -169,17 +169,16 @@ def call_in_context(function: Callable[..., Any], block: Any, **context: Any) ->
 def context_symbols(build_type: type | None, descriptor_type: type | None) -> dict[str, Any]:
     """The symbolic `build` and `descriptor` of a family that has them."""
     given = {"build": build_type, "descriptor": descriptor_type}
-    return {name: symbols(kind, f"{name}.") for name, kind in given.items() if kind}
+    return {name: symbols(kind, name) for name, kind in given.items() if kind}
 
 
-def context_value(name: str, build: object, descriptor: object) -> int | None:
+def context_value(name: Input, build: object, descriptor: object) -> int | None:
     """The value of an input such as `build.dst_tiles`, or None if it is not given."""
-    owner, _, attribute = name.partition(".")
-    record: Any = build if owner == "build" else descriptor
+    record: Any = build if name.owner == "build" else descriptor
     try:
-        return None if record is None else getattr(record, attribute)
+        return None if record is None else getattr(record, name.member)
     except AttributeError:
-        raise InputError(f"{name}: a {type(record).__name__} has no {attribute}") from None
+        raise InputError(f"{name}: a {type(record).__name__} has no {name.member}") from None
     except TypeError:
         if None in record:  # a property that is computed from a value which is not known
             return None
@@ -193,9 +192,9 @@ class BlockExpression:
     expr: Expr
 
     @cached_property
-    def needs(self) -> tuple[str, ...]:
+    def needs(self) -> tuple[Input, ...]:
         """The inputs from outside the block, such as `build.dst_tiles` or `descriptor.a2`."""
-        return tuple(v.name for v in e.variables(self.expr) if "." in v.name)
+        return tuple(v.name for v in e.variables(self.expr) if v.name.owner)
 
     def can_evaluate(self, build: object, descriptor: object) -> bool:
         """Whether everything that it needs is given."""
@@ -226,7 +225,7 @@ class Rule(BlockExpression):
 
     def problem(self, block: Any, build: object, descriptor: object) -> Problem:
         """The report for a block that breaks this rule."""
-        effective = [n.name for n in e.nodes(self.expr) if n.op is Op.NAMED and "." not in n.name]
+        effective = [n.name for n in e.nodes(self.expr) if n.op is Op.NAMED and not n.name.owner]
         values = {name: int(getattr(block, name)) for name in (*self.fields, *effective)}
         values |= {name: int(context_value(name, build, descriptor) or 0) for name in self.needs}
         return Problem(self.name, self.level, self.fields, values, self.meaning, self.remedy)

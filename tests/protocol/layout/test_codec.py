@@ -112,6 +112,18 @@ def test_a_block_of_the_wrong_length_is_refused(family, extra):
         family.accepts_many(raw)
 
 
+@every_family
+def test_a_schema_composes_as_any_construct_does(family):
+    raws = list(blocks_near_edges(family, 3))
+    data, fields = b"".join(raws), [family.decode(raw)._asdict() for raw in raws]
+    assert family.schema.sizeof() == family.size_bytes
+    for several in (construct.GreedyRange(family.schema), family.schema[3]):
+        assert several.parse(data) == fields
+        assert several.build(fields) == data
+    framed = construct.Struct(n=construct.Byte, block=family.schema, end=construct.Byte)
+    assert framed.parse(b"\1" + raws[0] + b"\2") == {"n": 1, "block": fields[0], "end": 2}
+
+
 def test_host_code_loads_nothing_heavy():
     script = (
         "import sys; from tilewire.families import gdnc, matmul, descriptor;"

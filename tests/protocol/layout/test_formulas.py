@@ -99,6 +99,8 @@ def test_what_is_no_expression_is_refused(function, cause):
     ("text", "cause"),
     [
         ("a is True", "`is` cannot"),
+        ("a is b == 1", "`is` cannot"),
+        ("all(x for x in (a, b)) is (a > 1)", "`is` cannot"),
         ("any(x is b for x in (a, 1))", "`is` cannot"),
         ("type(a) == int", r"type\(\) cannot"),
         ("a - b >= 0", "never below 0"),

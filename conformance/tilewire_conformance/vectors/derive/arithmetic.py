@@ -48,7 +48,7 @@ def _selecting(family: Family[Any], variant: Variant | None) -> _Inputs:
 
 def _contexts(family: Family[Any], item: Computation) -> dict[str, _Inputs]:
     """The build values to hold fixed: each header configuration's, else a named build's."""
-    needs = [name for name in context_inputs(item.value) if name.startswith("build.")]
+    needs = e.inputs_of("build", item.value)
 
     def known(builds: Mapping[str, Any]) -> dict[str, _Inputs]:
         read = {
@@ -64,7 +64,7 @@ def _contexts(family: Family[Any], item: Computation) -> dict[str, _Inputs]:
 
 
 def _formula_cases(family: Family[Any], item: Computation) -> Iterator[Case]:
-    arguments = [ARGUMENT + name for name in item.arguments]
+    arguments = [e.Input(name, ARGUMENT) for name in item.arguments]
     for configuration, fixed in _contexts(family, item).items():
         chosen = _telling(
             item.value, fixed | _selecting(family, item.variant), item.name, arguments
@@ -138,7 +138,7 @@ def _undefined(node: Expr, values: Mapping[Expr, int]) -> bool:
 
 def _side(node: Expr, values: Mapping[Expr, int]) -> object:
     """How near a comparison came, whether arithmetic wrapped, or which small argument was given."""
-    if node.op is Op.VAR and node.name.startswith(ARGUMENT):
+    if node.op is Op.VAR and node.name.owner == ARGUMENT:
         return min(values[node], 3)
     if len(node.args) != 2:
         return None
