@@ -90,9 +90,10 @@ class Section(NamedTuple):
         return next((status for status in _WORST_FIRST if status in seen), quiet)
 
     def claim(self) -> Claim:
-        """The row as a claim, with one detail for each finding."""
-        details = tuple(map(str, self.findings))
-        return Claim("headers", self.subject, self.status, self.evidence, self.summary, details)
+        """The row as a claim."""
+        return Claim(
+            "headers", self.subject, self.status, self.evidence, self.summary, self.findings
+        )
 
 
 def merge_configurations(by_configuration: dict[str, Iterable[Finding]]) -> tuple[Finding, ...]:

@@ -1,38 +1,51 @@
-"""The JSON files that this package stores, each of which names its format and version."""
+"""The one reader of the JSON files that tilewire stores. Each names its format and version."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilewire.errors import InputError
-from tilewire.files import PathLike, parse_json, write_text
-
-VERSION = 1
+from tilewire.files import PathLike, display_name, parse_json, read_text, write_text
 
 
-def write_document(path: PathLike, kind: str, content: dict[str, Any]) -> None:
-    """Write a document, one item a line, so that a change reads well in a review."""
-    write_text(path, _pretty({"format": kind, "version": VERSION, **content}) + "\n")
+class Format(NamedTuple):
+    """A stored format. Files are written at `version`, and every version from 1 up is read."""
 
+    name: str
+    version: int = 1
 
-@contextmanager
-def opening(text: str, name: str, kind: str) -> Iterator[dict[str, Any]]:
-    """A document's content. A part that the caller finds missing or misshapen is a clear error."""
-    content = parse_json(text, name)
-    if not isinstance(content, dict) or content.get("format") != kind:
-        raise InputError(f"{name}: not a {kind} file")
-    if content.get("version") != VERSION:
-        raise InputError(
-            f"{name}: {kind} version {content.get('version')!r} is not known here, where the "
-            f"newest is {VERSION}; upgrade tilewire"
-        )
-    try:
-        yield content
-    except InputError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{name}: this {kind} file is damaged ({error!r})") from error
+    def stamped(self, **content: Any) -> dict[str, Any]:
+        """The content, after the two keys that name the format and its version."""
+        return {"format": self.name, "version": self.version, **content}
+
+    def write(self, path: PathLike, content: dict[str, Any]) -> None:
+        """Write a document, one item a line, so that a change reads well in a review."""
+        write_text(path, _pretty(self.stamped(**content)) + "\n")
+
+    def read(self, path: PathLike, text: str | None = None) -> dict[str, Any]:
+        """A document of this format and a known version, from `text` if that is at hand."""
+        name = display_name(path)
+        content = parse_json(read_text(path) if text is None else text, name)
+        if not isinstance(content, dict) or content.get("format") != self.name:
+            raise InputError(f'{name}: not a {self.name} file: it lacks "format": "{self.name}"')
+        if type(found := content.get("version")) is not int or not 1 <= found <= self.version:
+            raise InputError(
+                f"{name}: has version {found!r:.40} of {self.name}, and the newest known here is "
+                f"{self.version}; upgrade tilewire to read a newer file"
+            )
+        return content
+
+    @contextmanager
+    def opening(self, path: PathLike, text: str | None = None) -> Iterator[dict[str, Any]]:
+        """Like `read`, and a part that the caller finds missing or misshapen is a clear error."""
+        try:
+            yield self.read(path, text)
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise InputError(f"{display_name(path)}: damaged {self.name} file: {cause}") from error
 
 
 def _pretty(value: Any, indent: str = "") -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, NamedTuple
+from math import isfinite
+from typing import Any, NamedTuple, Protocol
 
 
 class Status(StrEnum):
@@ -35,6 +36,13 @@ class Evidence(StrEnum):
     """Follows from our own schema or from inference; nothing independent confirms it."""
 
 
+class PlacedFinding(Protocol):
+    """A finding that knows its place, such as a header's line or a core's address."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Its kind, place and message as JSON."""
+
+
 class Claim(NamedTuple):
     """One checked statement, such as "the constants of this header equal the schema's"."""
 
@@ -45,15 +53,21 @@ class Claim(NamedTuple):
     evidence: Evidence
     summary: str
     """One line: what was counted or measured, or why it fails."""
-    details: tuple[str, ...] = ()
-    """One entry for each finding, with its place."""
+    findings: tuple[PlacedFinding | str, ...] = ()
+    """What was found. A remark that has no place is a string."""
     error: float | None = None
     tolerance: float | None = None
 
+    @property
+    def details(self) -> tuple[str, ...]:
+        """Each finding as text."""
+        return tuple(map(str, self.findings))
+
     def to_json(self) -> dict[str, Any]:
         """The claim as JSON, which has no spelling for an error that is not finite."""
-        finite = self.error is None or abs(self.error) < float("inf")
-        return {**self._asdict(), "error": self.error if finite else str(self.error)}
+        error = self.error if self.error is None or isfinite(self.error) else str(self.error)
+        placed = [found.to_json() for found in self.findings if not isinstance(found, str)]
+        return {**self._asdict(), "details": self.details, "findings": placed, "error": error}
 
 
 def exit_code(statuses: Iterable[Status]) -> int:

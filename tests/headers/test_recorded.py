@@ -27,6 +27,9 @@ def test_the_schemas_agree_with_what_was_recorded_and_transcribed():
     ] * 2
     assert claims[-1].status is Status.WARNING
     assert any("0x16 is assigned twice" in detail for detail in claims[-1].details)
+    stored = claims[-1].to_json()
+    assert [f["file"] for f in stored["findings"]] == [f.place.file for f in claims[-1].findings]
+    assert stored["details"] == claims[-1].details
 
 
 def test_that_needs_no_compiler():

@@ -112,7 +112,7 @@ def _print_text(outcome: "Outcome", *, verbose: bool) -> None:
     from tilewire_conformance.conform.summary import VERDICTS, caveats, short_rows, verdict
 
     rows = outcome.claims if verbose else short_rows(outcome)
-    print_claims([row._replace(details=()) for row in rows])
+    print_claims([row._replace(findings=()) for row in rows])
     for claim in outcome.claims:
         is_remark = verbose and claim.details and claim.area != "faults"
         if claim.status in (Status.FAILS, Status.UNCHECKED) or is_remark:

@@ -45,7 +45,7 @@ def run_fault(job: FaultJob) -> Claim:
     clean = _run_clean(CaseJob(job.family, case.id, str(fault.precision), case.real, job.schemas))
     if clean.status != Status.HOLDS:
         summary = f"{case.id} does not pass even without it"
-        return claim(Status.UNCHECKED, Evidence.ORACLE, summary, clean.details)
+        return claim(Status.UNCHECKED, Evidence.ORACLE, summary, clean.findings)
     try:
         result = run_op(
             model.op(case.op),

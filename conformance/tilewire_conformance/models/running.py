@@ -56,9 +56,9 @@ class Result:
             f"{worst.output} is off by {worst.error:.1e} of {worst.tolerance:.1e} allowed"
         )
         status = Status.HOLDS if self.holds else Status.FAILS
-        details = tuple(self.problems)
+        found = (*self.findings, *(c.mismatch for c in self.comparisons if c.mismatch))
         numbers = worst.error, worst.tolerance
-        return Claim("device", subject, status, Evidence.ORACLE, summary, details, *numbers)
+        return Claim("device", subject, status, Evidence.ORACLE, summary, found, *numbers)
 
 
 @np.errstate(all="ignore")  # what is not finite shows in the comparison

@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, fields
 from math import isfinite
 from typing import Any
 
+from tilewire.documents import Format
 from tilewire.errors import InputError
-from tilewire.files import PathLike, display_name, read_json, write_text
+from tilewire.files import PathLike, display_name, write_text
 from tilewire_conformance.tune_gemm.candidates import GemmCandidate, candidate_id
 from tilewire_conformance.tune_gemm.config import (
     GemmTuningConfig,
@@ -25,8 +26,7 @@ from tilewire_conformance.tune_gemm.environment import (
 from tilewire_conformance.tune_gemm.problem import GemmScale
 from tilewire_conformance.tune_gemm.scores import CandidateScore, pareto_frontier, select_best
 
-FORMAT = "tilewire-gemm-tuning"
-VERSION = 1
+FORMAT = Format("tilewire-gemm-tuning")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,17 +103,9 @@ class GemmTuning:
 
     def to_json(self) -> dict[str, Any]:
         """The result as JSON values."""
-        return {
-            "format": FORMAT,
-            "version": VERSION,
-            "environment": asdict(self.environment),
-            "policy": asdict(self.policy),
-            "shapes": [
-                {**asdict(tuned), "pareto": [asdict(score) for score in tuned.pareto]}
-                for tuned in self.shapes
-            ],
-            "config": config_object(self.config),
-        }
+        shapes = [{**asdict(s), "pareto": list(map(asdict, s.pareto))} for s in self.shapes]
+        run = {"environment": asdict(self.environment), "policy": asdict(self.policy)}
+        return FORMAT.stamped(**run, shapes=shapes, config=config_object(self.config))
 
 
 def save_tuning(tuning: GemmTuning, path: PathLike) -> None:
@@ -154,11 +146,7 @@ def _read_shape_tuning(node: Node, known_ids: set[str], policy: TuningPolicy) ->
 
 def load_tuning(path: PathLike) -> GemmTuning:
     """Read a saved result, from any environment. `winner` is what refuses to reuse it."""
-    node = Node(read_json(path), display_name(path))
-    if not isinstance(node.value, dict) or node.value.get("format") != FORMAT:
-        raise node.error(f"not a {FORMAT} file")
-    if (version := node.at("version").read(int)) != VERSION:
-        raise node.error(f"has version {version}, and this tilewire reads version {VERSION}")
+    node = Node(FORMAT.read(path), display_name(path))
     config = config_from_node(node.at("config"))
     settings = _read_fields(node.at("policy"), TuningPolicy)
     try:

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tilewire.documents import Format
 from tilewire.errors import InputError, unknown_name
-from tilewire.files import PathLike, display_name, read_json, write_text
+from tilewire.files import PathLike, display_name, write_text
 from tilewire.report import Evidence
 from tilewire_conformance.testees.wire import flattened
 from tilewire_conformance.vectors.case import KINDS, Case, Source
 from tilewire_conformance.vectors.memory import check_expected
 
-FORMAT = "tilewire-vectors"
-VERSION = 1
+FORMAT = Format("tilewire-vectors")
 _CASE_KEYS = {
     "id": str,
     "kind": str,
@@ -31,7 +31,7 @@ def vectors_text(cases: Sequence[Case]) -> str:
         case.source.name: {k: v for k, v in case.source._asdict().items() if v and k != "name"}
         for case in cases
     }
-    head = json.dumps({"format": FORMAT, "version": VERSION, "sources": sources}, indent=1)
+    head = json.dumps(FORMAT.stamped(sources=sources), indent=1)
     stored = ({**case._asdict(), "source": case.source.name} for case in cases)
     rows = (json.dumps({k: c[k] for k in _CASE_KEYS}, separators=(",", ":")) for c in stored)
     body = ",\n".join(rows)
@@ -45,14 +45,7 @@ def save_vectors(path: PathLike, cases: Sequence[Case]) -> None:
 
 def load_vectors(path: PathLike) -> list[Case]:
     """The cases of one file. Anything that would weaken a check unseen is an error."""
-    name, document = display_name(path), read_json(path)
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f'{name}: not a vector file: it lacks "format": "{FORMAT}"')
-    if document.get("version") != VERSION:
-        raise InputError(
-            f"{name}: is version {document.get('version')!r} of {FORMAT}, and this tilewire "
-            f"reads version {VERSION}; a newer file needs a newer tilewire"
-        )
+    name, document = display_name(path), FORMAT.read(path)
     listed, stored = document.get("sources"), document.get("cases")
     if not isinstance(listed, dict) or not isinstance(stored, list) or not stored:
         raise InputError(f'{name}: needs an object "sources" and a list of at least one "cases"')

@@ -8,7 +8,6 @@ import click
 import numpy as np
 
 from tilewire.catalog import Catalog
-from tilewire.documents import write_document
 from tilewire.errors import CannotCheckError, TilewireError
 from tilewire.expr.nodes import Expr
 from tilewire.report import Status
@@ -118,7 +117,7 @@ def main(headers: Path, locks: Path) -> None:
     for name in found:
         target = locks / "recorded" / f"{name}.json"
         try:
-            write_document(target, FORMAT, record(headers / name, contracts[name]))
+            FORMAT.write(target, record(headers / name, contracts[name]))
         except TilewireError as error:
             raise click.ClickException(str(error)) from error
         click.echo(target)

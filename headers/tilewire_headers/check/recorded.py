@@ -5,8 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilewire.documents import opening
-from tilewire.files import read_text
+from tilewire.documents import Format
 from tilewire.layout.header import Counterpart
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
@@ -21,7 +20,7 @@ from tilewire_headers.findings import (
     show_inputs,
 )
 
-FORMAT = "tilewire-recorded"
+FORMAT = Format("tilewire-recorded")
 
 
 class Calls(NamedTuple):
@@ -54,7 +53,7 @@ class Recording(NamedTuple):
 
 def read_recording(path: Path) -> Recording:
     """Read a recording."""
-    with opening(read_text(path), str(path), FORMAT) as content:
+    with FORMAT.opening(path) as content:
         name, parts = content["header"], content["configurations"]
         tables = [_calls(table) for table in content["calls"]]
         return Recording(

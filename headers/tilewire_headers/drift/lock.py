@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tilewire.documents import opening, write_document
-from tilewire.files import PathLike, display_name, read_text
+from tilewire.documents import Format
+from tilewire.files import PathLike, display_name
 from tilewire.report import Status
 from tilewire_headers.config import DEFAULT, Config
 from tilewire_headers.drift.compare import compare_versions
@@ -15,7 +15,7 @@ from tilewire_headers.drift.snapshot import Item, Layout, Routine, Snapshot, Ver
 from tilewire_headers.findings import Place, Section
 from tilewire_headers.toolchain.compiler import Options
 
-FORMAT = "tilewire-lock"
+FORMAT = Format("tilewire-lock")
 T = TypeVar("T")
 
 
@@ -26,13 +26,13 @@ def write_lock(path: PathLike, version: Version) -> None:
         "configurations": {name: _dump(snapshot) for name, snapshot in version.snapshots.items()},
         "unread": _values(version.unread),
     }
-    write_document(path, FORMAT, content)
+    FORMAT.write(path, content)
 
 
 def read_lock(path: PathLike, text: str | None = None) -> Version:
     """Read a lock, from `text` if that is already at hand."""
     place = Place(display_name(path))
-    with opening(read_text(path) if text is None else text, place.file, FORMAT) as content:
+    with FORMAT.opening(path, text) as content:
         snapshots = {name: _load(part, place) for name, part in content["configurations"].items()}
         if not snapshots:
             raise ValueError("it has no configuration")

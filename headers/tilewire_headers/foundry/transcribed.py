@@ -5,15 +5,15 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tilewire.documents import opening
-from tilewire.files import bundled, read_text
+from tilewire.documents import Format
+from tilewire.files import bundled
 from tilewire.layout.binding import Constant, field_constants
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import changed
 from tilewire_headers.check.contracts import AnyFamily, contracts_of
 from tilewire_headers.findings import Finding, Place, Section, count, show
 
-FORMAT = "tilewire-transcribed"
+FORMAT = Format("tilewire-transcribed")
 
 
 class Transcription(NamedTuple):
@@ -34,7 +34,7 @@ def read_transcription(paths: Sequence[Path]) -> Transcription:
     headers: dict[str, dict[str, int]] = {}
     pairs: dict[tuple[str, str], None] = {}
     for path in paths:
-        with opening(read_text(path), str(path), FORMAT) as content:
+        with FORMAT.opening(path) as content:
             for file, table in content["headers"].items():
                 for name, value in table.items():
                     if headers.setdefault(file, {}).setdefault(name, int(value)) != value:

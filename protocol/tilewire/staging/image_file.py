@@ -11,10 +11,11 @@ from typing import Any, get_args, get_type_hints
 import numpy as np
 
 from tilewire.catalog import Catalog
+from tilewire.documents import Format
 from tilewire.errors import InputError, TilewireError
 from tilewire.families import descriptor as descriptors
 from tilewire.families.queue import COORDINATE_LIMIT
-from tilewire.files import PathLike, display_name, parse_json, reading, writing
+from tilewire.files import PathLike, display_name, reading, writing
 from tilewire.formats.words import Bytes
 from tilewire.layout import Family
 from tilewire.staging.buffer import Buffer, Endpoint
@@ -22,7 +23,7 @@ from tilewire.staging.image import Await, Enqueue, Image, Step, Write, Zero
 from tilewire.staging.program import Program
 from tilewire.tiles import TileFormat
 
-FORMAT, VERSION = "tilewire-image", 1
+FORMAT = Format("tilewire-image")
 _INDEX, _DATA = "image.json", "data.bin"
 _WORD_LIMIT = 1 << 32
 # A small archive can inflate a thousandfold, so sizes are checked before anything is read.
@@ -44,14 +45,12 @@ def describe_image(image: Image) -> dict[str, Any]:
     for step in image.steps:
         steps.append(_step_json(step, offset))
         offset += step.data.size if isinstance(step, Write) else 0
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "capacity": image.capacity,
-        "programs": [_program_json(*loaded) for loaded in image.programs.items()],
-        "buffers": [_buffer_json(buffer) for buffer in image.buffers.values()],
-        "steps": steps,
-    }
+    return FORMAT.stamped(
+        capacity=image.capacity,
+        programs=[_program_json(*loaded) for loaded in image.programs.items()],
+        buffers=[_buffer_json(buffer) for buffer in image.buffers.values()],
+        steps=steps,
+    )
 
 
 def save_image(image: Image, path: PathLike) -> None:
@@ -73,8 +72,7 @@ def load_image(path: PathLike, *, catalog: Catalog | None = None) -> Image:
             with zipfile.ZipFile(
                 stream if stream.seekable() else io.BytesIO(stream.read())
             ) as zip_:
-                index = parse_json(_member(zip_, _INDEX, name).decode(), f"{name}: {_INDEX}")
-                _check_format(index, name)
+                index = FORMAT.read(f"{name}: {_INDEX}", _member(zip_, _INDEX, name).decode())
                 data = np.frombuffer(_member(zip_, _DATA, name), np.uint8)
         except TilewireError:
             raise
@@ -89,15 +87,6 @@ def _member(archive: zipfile.ZipFile, member: str, name: str) -> bytes:
     if (size_bytes := archive.getinfo(member).file_size) > _MOST_BYTES[member]:
         raise InputError(f"{name}: {member} has {size_bytes} bytes, over {_MOST_BYTES[member]}")
     return archive.read(member)
-
-
-def _check_format(index: Any, name: str) -> None:
-    if not isinstance(index, dict) or index.get("format") != FORMAT:
-        raise InputError(f"{name}: not an image: its format is not {FORMAT}")
-    if index.get("version") != VERSION:
-        raise InputError(
-            f"{name}: image version {index.get('version')!r}; this tilewire reads {VERSION}"
-        )
 
 
 def _program_json(core: Endpoint, program: Program) -> dict[str, Any]:

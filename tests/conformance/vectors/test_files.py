@@ -127,8 +127,8 @@ def case_of(document, kind):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda d: d.update(format="other"), "not a vector file"),
-        (lambda d: d.update(version=2), "needs a newer tilewire"),
+        (lambda d: d.update(format="other"), "not a tilewire-vectors file"),
+        (lambda d: d.update(version=2), "upgrade tilewire"),
         (lambda d: d.update(cases=[]), "at least one"),
         (lambda d: d["cases"].append(7), "case 6: expected an object"),
         (lambda d: d["sources"]["schema"].update(evidence="hearsay"), "must be one of"),

@@ -84,8 +84,8 @@ def test_another_archive_is_not_an_image(tmp_path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda i: i.update(version=2), "image version 2; this tilewire reads 1"),
-        (lambda i: i.update(format="tilewire-lock"), "its format is not tilewire-image"),
+        (lambda i: i.update(version=2), "has version 2 of tilewire-image"),
+        (lambda i: i.update(format="tilewire-lock"), "not a tilewire-image file"),
         (lambda i: i.pop("steps"), "steps: 'steps' is missing"),
         (lambda i: i.update(capacity=12), "capacity: .*power of two"),
         (lambda i: i["steps"][0].update(offset=10**6), r"steps\[0\]: its bytes are not within"),
