@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeVar
 
 from tilewire.report import Evidence, Status
 from tilewire_headers.drift.equivalence import equivalent, replay
-from tilewire_headers.drift.snapshot import Item, Layout, Routine, Snapshot, Version
+from tilewire_headers.drift.routines import Routine
+from tilewire_headers.drift.snapshot import Item, Layout, Snapshot, Version
 from tilewire_headers.findings import (
     Finding,
     Place,

@@ -7,7 +7,8 @@ import z3
 from tilewire.errors import CannotCheckError
 from tilewire.number_text import show_number
 from tilewire_headers.drift.formula import Meaning
-from tilewire_headers.drift.snapshot import Routine, Snapshot
+from tilewire_headers.drift.routines import Routine
+from tilewire_headers.drift.snapshot import Snapshot
 from tilewire_headers.findings import show_inputs
 from tilewire_headers.proof.behaviour import signature_of, symbol
 from tilewire_headers.proof.integers import Number, convert

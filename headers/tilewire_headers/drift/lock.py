@@ -1,7 +1,6 @@
 """A header's lock: its snapshots as a file to commit beside it."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,8 +9,8 @@ from tilewire.files import PathLike, display_name
 from tilewire.report import Status
 from tilewire_headers.config import DEFAULT, Config
 from tilewire_headers.drift.compare import compare_versions
-from tilewire_headers.drift.formula import Meaning, dump_meaning, load_meaning
-from tilewire_headers.drift.snapshot import Item, Layout, Routine, Snapshot, Version, read_version
+from tilewire_headers.drift.routines import dump_routine, load_routine
+from tilewire_headers.drift.snapshot import Item, Layout, Snapshot, Version, read_version
 from tilewire_headers.findings import Place, Section
 from tilewire_headers.toolchain.compiler import Options
 
@@ -89,25 +88,10 @@ def _dump(snapshot: Snapshot) -> dict[str, Any]:
             name: {"size_bytes": layout.size_bytes, "members": _values(layout.members)}
             for name, layout in snapshot.layouts.items()
         },
-        "functions": {name: _dump_routine(routine) for name, routine in snapshot.routines.items()},
+        "functions": {name: dump_routine(routine) for name, routine in snapshot.routines.items()},
         "others": _values(snapshot.others),
         "traits": snapshot.traits,
     }
-
-
-def _dump_routine(routine: Routine) -> dict[str, Any]:
-    return {
-        "signature": routine.signature,
-        "parameters": routine.parameters,
-        "fingerprint": routine.fingerprint,
-        **_dump_meaning(routine.meaning()),
-        **({"wide": _dump_meaning(routine.wide_meaning())} if routine.wide_meaning else {}),
-        **({"caveat": routine.caveat} if routine.caveat else {}),
-    }
-
-
-def _dump_meaning(meaning: Meaning | str) -> dict[str, str]:
-    return {"unproved": meaning} if isinstance(meaning, str) else {"formula": dump_meaning(meaning)}
 
 
 def _load(part: Mapping[str, Any], place: Place) -> Snapshot:
@@ -121,27 +105,7 @@ def _load(part: Mapping[str, Any], place: Place) -> Snapshot:
             )
             for name, layout in part["layouts"].items()
         },
-        {
-            name: Routine(
-                _typed(routine["signature"], str),
-                tuple(_typed(parameter, str) for parameter in routine["parameters"]),
-                _typed(routine["fingerprint"], str),
-                partial(_load_meaning, routine, place),
-                place,
-                partial(_load_meaning, dict(routine["wide"]), place) if "wide" in routine else None,
-                _typed(routine["caveat"], str) if "caveat" in routine else None,
-            )
-            for name, routine in part["functions"].items()
-        },
+        {name: load_routine(stored, place) for name, stored in part["functions"].items()},
         _items(part["others"], str, place),
         {name: [_typed(w, str) for w in words] for name, words in part["traits"].items()},
     )
-
-
-def _load_meaning(routine: Mapping[str, Any], place: Place) -> Meaning | str:
-    if "formula" not in routine:
-        return str(routine.get("unproved"))
-    try:
-        return load_meaning(str(routine["formula"]))
-    except ValueError as error:
-        return f"{place} is damaged: {error}"

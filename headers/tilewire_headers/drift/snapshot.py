@@ -1,20 +1,16 @@
 """What a header means for the wire, in the same form whether it comes from C or from a lock."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tilewire.files import PathLike
-from tilewire_headers.drift.formula import Meaning, meaning_of
+from tilewire_headers.drift.routines import Routine, function_routine, macro_routine
 from tilewire_headers.findings import Finding, Place, merge_configurations
-from tilewire_headers.proof.behaviour import lower, signature_of
-from tilewire_headers.reader.declarations import Declaration, UnsupportedError
-from tilewire_headers.reader.fingerprint import digest, fingerprint
+from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader, read_header
-from tilewire_headers.reader.interface import RESULT
-from tilewire_headers.reader.preprocess import COMMAND_LINE, Macro, load
-from tilewire_headers.reader.scope import Entity, Function
-from tilewire_headers.reader.tokens import Token, split
+from tilewire_headers.reader.preprocess import COMMAND_LINE, load
+from tilewire_headers.reader.scope import Entity
+from tilewire_headers.reader.tokens import split
 from tilewire_headers.reader.traits import (
     UNBRACKETED,
     WIDE,
@@ -23,7 +19,6 @@ from tilewire_headers.reader.traits import (
     is_unbracketed,
     prototype_qualifiers,
     qualifiers,
-    unlike_a_function,
 )
 from tilewire_headers.reader.types import Array, CType, Integer, Record
 from tilewire_headers.reading_findings import missing_includes, problem_finding, unread_arms
@@ -43,21 +38,6 @@ class Layout(NamedTuple):
     size_bytes: int
     members: dict[str, Item]
     place: Place
-
-
-class Routine(NamedTuple):
-    """A function, or a function-like macro taken as a function of unsigned integers."""
-
-    signature: str
-    parameters: tuple[str, ...]
-    fingerprint: str
-    meaning: Callable[[], Meaning | str]
-    """Gives its meaning, or the reason why it has none that tilewire can prove."""
-    place: Place
-    wide_meaning: Callable[[], Meaning | str] | None = None
-    """A macro's meaning for 64-bit arguments."""
-    caveat: str | None = None
-    """Why equal results would not show that two versions of it do the same."""
 
 
 class Snapshot(NamedTuple):
@@ -138,7 +118,7 @@ def _snapshot(header: CHeader) -> Snapshot:
         name: Layout(record.size_bytes or 0, dict(_members(record, "", 0)), record.place)
         for name, record in header.records.items()
     }
-    routines = {name: _routine(header, signature_of(header, name)) for name in header.functions}
+    routines = {name: function_routine(header, name) for name in header.functions}
     others = {
         name: Item(digest([str(scope.object_types.get(name)), *_unnamed(e)]), e.declaration.place)
         for name, e in scope.objects.items()
@@ -154,7 +134,7 @@ def _snapshot(header: CHeader) -> Snapshot:
         elif macro.parameters is None or not text:
             others[name] = Item(digest(text), macro.place)
         elif name not in routines:
-            routines[name] = _macro_routine(header, macro, list(text))
+            routines[name] = macro_routine(header, macro, list(text))
     traits = {name: sorted(words) for name, words in _traits(header) if words}
     return Snapshot(
         header.options.defines, constants, types, layouts, routines, others, traits, header
@@ -204,47 +184,3 @@ def _members(record: Record, prefix: str, base_bits: int) -> Iterator[tuple[str,
         else:
             size = "" if isinstance(inner, Integer) else f" of {member.size_bits // 8} bytes"
             yield path, Item(f"{inner}{lengths}{size} at {where}", member.place)
-
-
-def _routine(header: CHeader, function: Function) -> Routine:
-    meaning = cache(partial(_meaning, header, function))
-    found = meaning() if "volatile" in header.scope.reachable({function.name}) else ""
-    writes = not isinstance(found, str) and any(s.position != RESULT for s in found.outputs)
-    return Routine(
-        function.signature,
-        tuple(function.parameters),
-        fingerprint(header, function.declaration),
-        meaning,
-        function.place,
-        caveat="the order and number of its volatile writes may not be" if writes else None,
-    )
-
-
-def _macro_routine(header: CHeader, macro: Macro, expansion: list[str]) -> Routine:
-    narrow, wide = (_as_function(macro, expansion, bits) for bits in (32, 64))
-    return Routine(
-        f"macro of {len(narrow.parameters)}",
-        macro.parameters or (),
-        fingerprint(header, narrow.declaration),
-        cache(partial(_meaning, header, narrow)),
-        macro.place,
-        cache(partial(_meaning, header, wide)),
-        unlike_a_function(macro),
-    )
-
-
-def _meaning(header: CHeader, function: Function) -> Meaning | str:
-    try:
-        return meaning_of(lower(header, function))
-    except UnsupportedError as error:
-        return error.reason
-
-
-def _as_function(macro: Macro, expansion: list[str], bits: int) -> Function:
-    parameters: dict[str, CType] = {
-        f"tilewire_{n}": Integer(bits) for n in range(len(macro.parameters or ()))
-    }
-    head = ["int", "tilewire_macro", "(", ")"]
-    texts = [*head, "{", "return", "(", *expansion, ")", ";", "}"]
-    declaration = Declaration([Token(text, macro.place) for text in texts], len(head))
-    return Function(macro.name, macro.place, Integer(64, signed=True), parameters, declaration)
