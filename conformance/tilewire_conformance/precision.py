@@ -11,7 +11,7 @@ class Precision(StrEnum):
     TF32 = "tf32"
     """fp32 arithmetic on operands that the unpacker has truncated to ten fraction bits."""
     TENSIX = "tensix"
-    """The matrix unit's own bits."""
+    """The bits of the card's matrix unit and vector unit."""
 
 
 class Fidelity(IntEnum):

@@ -19,6 +19,8 @@ BF16_ROUNDING = 2.0**-8
 """The most that one bf16 store changes a value, relative to it."""
 TF32_CUT = 2.0**-10
 """The most that cutting an operand to ten fraction bits changes it, relative to it."""
+RECIPROCAL_ERROR = 1.5e-3
+"""The most by which the vector unit's reciprocal is too small, relative to it."""
 FLUSHED = 2.0**-100
 """Added to a scale, it covers results that the device flushes to zero."""
 REAL: dict[str, Any] = {"real": True, "precisions": (Precision.FP32, Precision.TENSIX)}

@@ -1,4 +1,4 @@
-"""The two ways to run the matrix unit over large arrays: the NumPy model and the C kernel."""
+"""The two ways to run the arithmetic units over large arrays: the NumPy model and the C kernel."""
 
 import ctypes
 import os
@@ -14,7 +14,7 @@ from tilewire.errors import InputError
 from tilewire.formats.faces import tile_count
 from tilewire.formats.words import Words
 from tilewire.tiles import TILE_ROWS
-from tilewire_conformance.device.arithmetic import matrix_unit
+from tilewire_conformance.device.arithmetic import matrix_unit, vector_unit
 
 Pairs = NDArray[np.int64]
 """[results, 2]: for each result, which left and which right matrix it is the product of."""
@@ -35,7 +35,7 @@ class Mode(NamedTuple):
 
 
 class Engine(Protocol):
-    """Each operation adds into `dst` in place. All arrays are contiguous."""
+    """Each operation works on `dst` in place. All arrays are contiguous."""
 
     def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
         """On three stacks of matrices, none of them empty."""
@@ -45,6 +45,12 @@ class Engine(Protocol):
 
     def add(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
         """On three flat arrays of one length."""
+
+    def multiply_add(self, left: Words, right: Words, dst: Words) -> None:
+        """The vector unit's multiply-add, on three flat arrays of one length."""
+
+    def function(self, name: str, dst: Words) -> None:
+        """Replace each word of a flat array by one of `vector_unit.FUNCTIONS` of it."""
 
 
 class NumpyEngine:
@@ -72,9 +78,17 @@ class NumpyEngine:
         for some in _slices(dst.size, _PIECE_ELEMENTS):
             dst[some] = matrix_unit.add(left[some], right[some], dst[some], bf16_dst=mode.bf16_dst)
 
+    def multiply_add(self, left: Words, right: Words, dst: Words) -> None:
+        for some in _slices(dst.size, _PIECE_ELEMENTS):
+            dst[some] = vector_unit.mad(left[some], right[some], dst[some])
+
+    def function(self, name: str, dst: Words) -> None:
+        for some in _slices(dst.size, _PIECE_ELEMENTS):
+            dst[some] = vector_unit.apply(name, dst[some])
+
 
 class NativeEngine:
-    """The compiled `matrix_unit.c`. ctypes lets go of the GIL, so matmuls run on threads."""
+    """The compiled C kernel. ctypes lets go of the GIL, so matmuls run on threads."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         def bind(name: str, arrays: int, integers: int) -> Callable[..., int]:
@@ -85,11 +99,17 @@ class NativeEngine:
 
         self._matmul = bind("matmul", 5, 2)
         self._elementwise = bind("elementwise", 3, 3)
+        self._multiply_add = bind("multiply_add", 3, 1)
+        self._function = bind("function", 1, 2)
         self._block_size = bind("block_size", 0, 0)()
 
     def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
         (count, rows, columns), inner = dst.shape, left.shape[2]
-        shape = np.array([rows, inner, columns, *mode], np.int64)
+        # The kernel has a lane for each column, so it computes a single column as a single row.
+        if transposed := columns == 1 and rows > 1:
+            left, right = right, np.ascontiguousarray(left.swapaxes(1, 2))
+            rows, columns, pairs = columns, rows, pairs[:, ::-1].copy()
+        shape = np.array([rows, inner, columns, *mode, transposed], np.int64)
         blocks = count * -(-rows // self._block_size) * -(-columns // self._block_size)
         products = count * tile_count(rows) * tile_count(inner) * tile_count(columns)
         calls = _slices(blocks, max(1, _CALL_PRODUCTS * blocks // products))
@@ -110,6 +130,12 @@ class NativeEngine:
 
     def add(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
         self.multiply(left, right, dst, mode._replace(phases=_ADDITION))
+
+    def multiply_add(self, left: Words, right: Words, dst: Words) -> None:
+        self._multiply_add(left.ctypes.data, right.ctypes.data, dst.ctypes.data, dst.size)
+
+    def function(self, name: str, dst: Words) -> None:
+        self._function(dst.ctypes.data, dst.size, list(vector_unit.FUNCTIONS).index(name))
 
 
 def thread_count() -> int:

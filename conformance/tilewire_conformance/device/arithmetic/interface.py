@@ -128,8 +128,13 @@ class Arithmetic(ABC):
         largest: Array = self.copy(source).max(axis=-1, keepdims=True)
         return largest if into is None else self.maximum(largest, into)
 
-    # The vector unit works on DST in place, so nothing below is truncated first. A card
-    # approximates these functions; here they are as good as `dtype` allows.
+    # The vector unit works on DST in place, so nothing below is truncated first. `tensix` has the
+    # card's approximations of these functions; elsewhere they are as good as `dtype` allows.
+
+    @silently
+    def multiply_add(self, left: ArrayLike, right: ArrayLike, addend: ArrayLike) -> Array:
+        """left * right + addend, the vector unit's one float instruction."""
+        return self.array(np.multiply(left, right, dtype=np.float64) + addend)
 
     def maximum(self, dst: Array, other: Array) -> Array:
         """The larger of each pair."""

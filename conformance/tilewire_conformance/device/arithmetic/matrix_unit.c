@@ -1,26 +1,8 @@
 /* Blackhole's matrix unit on fp32 words. matrix_unit.py is the reference and explains the
- * arithmetic; this file gives the same bits. It is written in the vector extensions of GCC and
- * Clang, with one lane for each column of the result. A comparison gives -1 where it holds.
- */
-#include <stdint.h>
+ * arithmetic; this file gives the same bits. Each lane is one column of the result. */
 #include <stdlib.h>
-#include <string.h>
 
-#if defined __AVX512F__
-#define LANES 16
-#elif defined __AVX2__
-#define LANES 8
-#else
-#define LANES 4
-#endif
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 8")
-#define NO_UNROLL _Pragma("GCC unroll 1")
-
-typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
-typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
-typedef float Floats __attribute__((vector_size(4 * LANES)));
+#include "lanes.h"
 
 enum {
     TILE = 32,
@@ -36,36 +18,7 @@ enum {
 };
 
 static const int PHASE_OFFSETS[4] = {0, 5, 7, 12};
-static const Ints ZERO;
 
-INLINE Ints choose(Ints where, Ints yes, Ints no) { return (where & yes) | (~where & no); }
-
-#if LANES == 16
-#include <immintrin.h>
-#define X86(name, a, b) ((Ints)_mm512_##name##_epi32((__m512i)(a), (__m512i)(b)))
-#elif LANES == 8
-#include <immintrin.h>
-#define X86(name, a, b) ((Ints)_mm256_##name##_epi32((__m256i)(a), (__m256i)(b)))
-#endif
-#ifdef X86
-INLINE Ints max(Ints a, Ints b) { return X86(max, a, b); }
-INLINE Ints min(Ints a, Ints b) { return X86(min, a, b); }
-INLINE Ints shift_right(Ints x, Ints bits) { return X86(srav, x, bits); }
-#else
-INLINE Ints max(Ints a, Ints b) { return choose(a > b, a, b); }
-INLINE Ints min(Ints a, Ints b) { return choose(a < b, a, b); }
-INLINE Ints shift_right(Ints x, Ints bits) { return x >> min(bits, ZERO + 31); }
-#endif
-
-INLINE Ints shift_left(Ints x, int bits) { return (Ints)((Words)x << bits); }
-INLINE Ints magnitude(Ints x) { return max(x, -x); }
-INLINE Ints with_sign(Ints x, Ints word) { return (x ^ (word >> 31)) - (word >> 31); }
-INLINE Floats to_float(Ints x) { return __builtin_convertvector(x, Floats); }
-
-INLINE Ints exponent_of(Ints word) { return (word >> 23) & 0xFF; }
-INLINE Ints significand_of(Ints word) {
-    return ((word & 0x7FFFFF) | 0x800000) & (exponent_of(word) > 0);
-}
 INLINE Ints slice_a(Ints word, int low) {
     return low ? (significand_of(word) >> 14) & 31 : significand_of(word) >> 19;
 }
@@ -148,6 +101,7 @@ typedef struct {
     Tile powers;                     /* the exponents without their bias */
     Floats slices[2][TILE][VECTORS]; /* high and low, signed, times 2^power */
     int tame;                        /* no power lies beyond TAME_POWER */
+    int is_src_a;
 } Source;
 
 #define ELEMENT(tile, row, column) ((tile)[row][(column) / LANES][(column) % LANES])
@@ -182,6 +136,7 @@ INLINE void prepare(Source *source, int is_src_a) {
             source->powers[row][v] = choose(power > -BIAS, power, ZERO + NO_POWER);
             widest = max(widest, magnitude(power) & (power > -BIAS));
         }
+    source->is_src_a = is_src_a;
     source->tame = 1;
     for (int lane = 0; lane < LANES; lane++)
         source->tame &= widest[lane] <= TAME_POWER;
@@ -204,11 +159,13 @@ INLINE void find_largest(Band largest, const Source *a, const Source *b, int row
  * addition rounds each product as the matrix unit does, and the low bits count the sum. */
 INLINE void sum_tame(Band terms, Band largest, const Source *a, const Source *b, int row, int first,
                      int phase) {
+    const int a_low = a->is_src_a ? phase & 1 : phase >> 1;
+    const int b_low = a->is_src_a ? phase >> 1 : phase & 1;
     Floats sums[BAND][VECTORS];
     EACH_IN_BAND sums[r][v] = (Floats)(((Words)largest[r][v] << 23) + 0x4B400000);
     UNROLL for (int k = 0; k < GROUP; k++)
-        EACH_IN_BAND sums[r][v] += a->slices[phase & 1][first + k][v] *
-                                   ELEMENT(b->slices[phase >> 1], row + r, first + k);
+        EACH_IN_BAND sums[r][v] += a->slices[a_low][first + k][v] *
+                                   ELEMENT(b->slices[b_low], row + r, first + k);
     EACH_IN_BAND terms[r][v] = shift_left((Ints)sums[r][v], 14);
 }
 
@@ -220,7 +177,8 @@ static void sum_wild(Band terms, Band largest, const Source *a, const Source *b,
         EACH_IN_BAND {
             Ints x = a->words[k][v], y = ZERO + ELEMENT(b->words, row + r, k);
             Ints power = a->powers[k][v] + ELEMENT(b->powers, row + r, k);
-            Ints twice = slice_a(x, phase & 1) * slice_b(y, phase & 2) << 1;
+            Ints twice = slice_a(a->is_src_a ? x : y, phase & 1) *
+                         slice_b(a->is_src_a ? y : x, phase & 2) << 1;
             sums[r][v] += with_sign(round_up(twice, largest[r][v] - power), x ^ y);
         }
     EACH_IN_BAND terms[r][v] =
@@ -261,6 +219,7 @@ static void tile_product(Tile dst, const Source *a, const Source *b, int rows, i
 
 typedef struct {
     int64_t rows, inner, columns, phases, bf16;
+    int64_t transposed; /* the left factor is SrcA, as in the transpose of a product */
 } Shape;
 
 /* How much of a tile lies before the edge, which is `left` elements from its start. */
@@ -284,12 +243,12 @@ static void run_block(Workspace *work, const Shape *shape, const uint32_t *left,
         for (int n = 0; n < across; n++) {
             const uint32_t *from = right + k * pitch + start + n * TILE;
             load(work->src_a[n].words, from, pitch, extent(inner - k), widths[n]);
-            prepare(&work->src_a[n], 1);
+            prepare(&work->src_a[n], !shape->transposed);
         }
         for (int m = 0; m < down; m++) {
             const uint32_t *from = left + (top + m * TILE) * inner + k;
             load(work->src_b.words, from, inner, heights[m], extent(inner - k));
-            prepare(&work->src_b, 0);
+            prepare(&work->src_b, (int)shape->transposed);
             for (int n = 0; n < across; n++)
                 tile_product(work->dst[m][n], &work->src_a[n], &work->src_b, heights[m],
                              (int)shape->phases, (int)shape->bf16);

@@ -16,7 +16,7 @@ from tilewire.errors import CannotCheckError, InputError
 from tilewire_conformance.device.arithmetic.engines import Engine, Mode, NativeEngine, NumpyEngine
 from tilewire_headers.toolchain.driver import build, find_compiler, run_limited
 
-SOURCE = Path(__file__).with_name("matrix_unit.c")
+SOURCE_FOLDER = Path(__file__).parent
 
 _FLAGS = ("-std=c11", "-O3", "-fno-fast-math", "-ffp-contract=fast", "-shared", "-fPIC")
 _TARGETS = (("-march=native",), ("-mcpu=native",), ())
@@ -40,7 +40,7 @@ def _engine_from(compiler: str) -> Engine:
         return load_native(compiler)
     except CannotCheckError as error:
         logging.getLogger(__name__).warning(
-            "tilewire: using the NumPy model of the matrix unit, which gives the same bits but is "
+            "tilewire: using the NumPy model of the arithmetic, which gives the same bits but is "
             "far slower: %s. Set CC to a C compiler, or TILEWIRE_NATIVE=0 to silence this.",
             error,
         )
@@ -73,7 +73,8 @@ def _build_command(compiler: list[str]) -> tuple[list[str], str]:
             probe = run_limited([*command, "-dM", "-E", "-x", "c", os.devnull], output=output)
             if probe.status == 0:
                 macros = sorted(output.read_text(errors="replace").splitlines())
-                return command, _digest(repr((command, macros, SOURCE.read_bytes())).encode())
+                sources = [path.read_bytes() for path in sorted(SOURCE_FOLDER.glob("*.[ch]"))]
+                return command, _digest(repr((command, macros, sources)).encode())
     raise CannotCheckError(f"{compiler[0]!r} cannot build the C kernel: {probe.errors()[0]!r}")
 
 
@@ -105,7 +106,7 @@ def _cached(folder: Path, key: str) -> Path | None:
 def _build(command: list[str], folder: Path, key: str) -> Path:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         draft = Path(scratch) / "kernel.so"
-        build([*command, SOURCE, "-o", draft], "the C kernel")
+        build([*command, *sorted(SOURCE_FOLDER.glob("*.c")), "-o", draft], "the C kernel")
         draft.chmod(0o700)
         return draft.replace(folder / f"{key}-{_digest(draft.read_bytes())}.so")
 
@@ -130,8 +131,16 @@ def _agrees_with_model(engine: Engine) -> bool:
         candidate.add(*flat, dst[2].reshape(-1), mode)
         return dst.tobytes()
 
-    modes = Mode(phases=4, bf16_dst=False), Mode(phases=1, bf16_dst=True)
-    return all(results(engine, mode) == results(NumpyEngine(), mode) for mode in modes)
+    def function(candidate: Engine, name: str) -> bytes:
+        dst = left.flatten()
+        candidate.function(name, dst)
+        return dst.tobytes()
+
+    model, modes = NumpyEngine(), (Mode(phases=4, bf16_dst=False), Mode(phases=1, bf16_dst=True))
+    # SiLU is built on the exponential and the sigmoid.
+    return all(results(engine, mode) == results(model, mode) for mode in modes) and all(
+        function(engine, name) == function(model, name) for name in ("silu", "recip", "rsqrt")
+    )
 
 
 def _digest(data: bytes) -> str:

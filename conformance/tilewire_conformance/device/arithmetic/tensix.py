@@ -1,4 +1,4 @@
-"""The `tensix` precision: the arithmetic interface on the matrix unit's own bits."""
+"""The `tensix` precision: the arithmetic interface on the card's own bits."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -51,6 +51,35 @@ class Tensix(Arithmetic):
 
     def subtract(self, left: Array, right: ArrayLike, *, into: Array | None = None) -> Array:
         return self.add(left, (self._words(right) ^ np.uint32(SIGN)).view(np.float32), into=into)
+
+    def copy(self, source: ArrayLike) -> Array:
+        """A copy is an addition of zero, so -0 and denormals become +0, and NaN becomes inf."""
+        return self.add(self.array(source), 0)
+
+    def multiply_add(self, left: ArrayLike, right: ArrayLike, addend: ArrayLike) -> Array:
+        return self._elementwise(
+            lambda x, y, dst, _: self._engine.multiply_add(x, y, dst), left, right, addend
+        )
+
+    def exp(self, dst: Array) -> Array:
+        return self._function("exp", dst)
+
+    def sigmoid(self, dst: Array) -> Array:
+        return self._function("sigmoid", dst)
+
+    def silu(self, dst: Array) -> Array:
+        return self._function("silu", dst)
+
+    def recip(self, dst: Array) -> Array:
+        return self._function("recip", dst)
+
+    def rsqrt(self, dst: Array) -> Array:
+        return self._function("rsqrt", dst)
+
+    def _function(self, name: str, dst: Array) -> Array:
+        words = self._words(dst).flatten()
+        self._engine.function(name, words)
+        return words.reshape(np.shape(dst)).view(np.float32)
 
     def _elementwise(
         self, operation: Callable[[Words, Words, Words, Mode], None], *operands: ArrayLike | None

@@ -77,9 +77,9 @@ def round_for_src_a(values: Array) -> Array:
 
 
 def recall(unit: Arithmetic, state: Array, vector: Array) -> Array:
-    """N x. Assumed to be summed like a matmul, with the state in SrcA."""
-    row = np.ascontiguousarray(vector)[..., None, :]
-    return unit.matmul(row, unit.transpose(state), fixed_shape=True)[..., 0, :]
+    """N x, a row sum. The state is SrcB, which keeps ten fraction bits, and x is SrcA, nine."""
+    column = np.ascontiguousarray(vector)[..., None]
+    return unit.matmul(state, column, fixed_shape=True)[..., 0]
 
 
 def correction(unit: Arithmetic, state: Array, k: Array, v: Array, beta: Array) -> Array:

@@ -86,6 +86,8 @@ def _tolerance(trial: Trial) -> Tolerance:
     operand = 2 * parts.TF32_CUT if cuts else 2.0**-21
     step = parts.BF16_ROUNDING + operand / 2 if is_bf16 else 2 * operand
     limit = (1 + step) ** _ROUNDINGS[function] - 1
+    divides = trial.precision == Precision.TENSIX and function in ("softmax", "router-normalise")
+    limit += parts.RECIPROCAL_ERROR * divides
     x, size = trial.stored["x"].astype(np.float64), np.abs(trial.expected)
     if function == "softmax":
         # An error in x - max is a relative error of the power, in the element and in the sum.
@@ -108,6 +110,8 @@ def _tolerance(trial: Trial) -> Tolerance:
             + (drift * np.abs(trial.stored.get("gamma", 1)) + drift**2 * scaled) / limit
         )
     how = "bf16 stores" if is_bf16 else "operations on Tf32" if cuts else "fp32 operations"
+    if divides:
+        how += ", and a reciprocal of 9 bits"
     return Tolerance(limit, f"{_ROUNDINGS[function]} {how}", size + parts.FLUSHED)
 
 

@@ -74,6 +74,11 @@ def test_elementwise(unit, name):
     assert_close(unit, ours(unit.transpose(a), 0.7), plain(a.T, 0.7, dtype=float))
 
 
+def test_the_multiply_add_sees_all_of_dst(unit):
+    a, b, c = normal(unit, (32, 40), (40,), (32, 1))
+    assert_allclose(unit.multiply_add(a, b, c), a.astype(float) * b + c, atol=1e-6)
+
+
 def test_row_reductions(unit):
     x, before = normal(unit, (2, 32, 96), (2, 32, 1))
     sums = x.sum(-1, keepdims=True, dtype=float)
@@ -95,7 +100,8 @@ def test_row_reductions(unit):
 )
 def test_vector_functions_see_all_of_dst(unit, name, plain):
     x = unit.array([[0.1, 1.0009, 7.3]])
-    assert_allclose(getattr(unit, name)(x)[0], [plain(float(value)) for value in x[0]], rtol=1e-6)
+    rtol = 1.5e-3 if (name, unit.precision) == ("recip", "tensix") else 1e-6
+    assert_allclose(getattr(unit, name)(x)[0], [plain(float(value)) for value in x[0]], rtol=rtol)
     getattr(unit, name)(unit.array([[0, -1e30, 1e30, np.inf, np.nan]]))  # and warn of nothing
 
 
@@ -131,7 +137,7 @@ def test_the_rounding_bias_gives_upstreams_words(unit):
 def test_the_rounding_bias_wraps_into_the_sign():
     unit = arithmetic_for("tensix")
     computed = np.array([0x7FFFF000], np.uint32).view(np.float32)
-    assert unit.copy(unit.add_rounding_bias(computed)).view("u4") == 0x80000000
+    assert unit.drop_rounding_bias(unit.add_rounding_bias(computed)).view("u4") == 0x80000000
 
 
 def test_factors_must_fit_before_padding(unit):

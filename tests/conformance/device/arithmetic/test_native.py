@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 from tilewire.errors import CannotCheckError, InputError
 from tilewire_conformance.device.arithmetic import arithmetic_for, native
 from tilewire_conformance.device.arithmetic.engines import Mode, NativeEngine, NumpyEngine
+from tilewire_conformance.device.arithmetic.vector_unit import FUNCTIONS, apply
 
 modes = st.builds(Mode, st.integers(1, 4), st.booleans())
 
@@ -60,6 +61,26 @@ def test_matmul_equals_the_model(kernel, left, right, dst, mode, shape):
 def test_elementwise_equals_the_model(kernel, left, right, dst, mode, size):
     for operation in ("multiply", "add"):
         assert_same(kernel, operation, left(size), right(size), dst(size), mode)
+
+
+@given(word_sources(), word_sources(), word_sources(), modes, st.integers(2, 150))
+def test_a_row_sum_equals_the_model(kernel, left, right, dst, mode, rows):
+    operands = left(2, rows, 40), right(1, 40, 1), dst(2, rows, 1)
+    assert_same(kernel, "matmul", *operands, np.array([[1, 0], [0, 0]]), mode)
+
+
+@settings(max_examples=100)
+@given(word_sources(), word_sources(), word_sources(), st.integers(0, 999))
+def test_the_multiply_add_equals_the_model(kernel, left, right, dst, size):
+    assert_same(kernel, "multiply_add", left(size), right(size), dst(size))
+
+
+@given(word_sources(), st.sampled_from(list(FUNCTIONS)), st.integers(0, 999))
+def test_each_vector_function_equals_the_model(kernel, words, name, size):
+    got = words(size)
+    expected = apply(name, got)
+    kernel.function(name, got)
+    assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
@@ -114,7 +135,8 @@ def test_another_cpu_or_source_gets_its_own_build(cache, compiler, tmp_path, mon
     native.load_native(compiler)
     (tmp_path / "macros").write_text("#define __AVX512F__ 1\n")
     native.load_native(compiler)
-    monkeypatch.setattr(native, "SOURCE", tmp_path / "macros")
+    (tmp_path / "other.c").write_text("")
+    monkeypatch.setattr(native, "SOURCE_FOLDER", tmp_path)
     native.load_native(compiler)
     assert builds(tmp_path) == len(list(cache.iterdir())) == 3
 
@@ -143,10 +165,11 @@ def test_it_works_without_a_cache_folder(cache, compiler, tmp_path):
     assert isinstance(native.load_native(compiler), NativeEngine)
 
 
-def test_a_kernel_that_gives_wrong_bits_is_refused(cache, need, tmp_path, monkeypatch):
-    source = tmp_path / "wrong.c"
-    source.write_text(native.SOURCE.read_text().replace("1.0f + 0x1p-14f", "1.0f"))
-    monkeypatch.setattr(native, "SOURCE", source)
+@pytest.mark.parametrize("edit", [("1.0f + 0x1p-14f", "1.0f"), ("0x3E2AAA28", "0x3E2BAA28")])
+def test_a_kernel_that_gives_wrong_bits_is_refused(cache, need, tmp_path, monkeypatch, edit):
+    for path in native.SOURCE_FOLDER.glob("*.[ch]"):
+        (tmp_path / path.name).write_text(path.read_text().replace(*edit))
+    monkeypatch.setattr(native, "SOURCE_FOLDER", tmp_path)
     monkeypatch.setattr(native, "_FLAGS", ("-O0", "-shared", "-fPIC"))
     monkeypatch.setattr(native, "_TARGETS", [()])
     with pytest.raises(CannotCheckError, match="wrong bits"):
