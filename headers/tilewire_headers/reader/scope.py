@@ -23,6 +23,7 @@ from tilewire_headers.reader.unit import Answer, Question, Unit
 _SIZED = ("char", "short", "int", "long", "long long")
 _INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
 _RECORDS = (c_ast.Struct, c_ast.Union)
+_MORE = Opaque("...")
 
 
 class Entity(NamedTuple):
@@ -99,11 +100,12 @@ class Scope:
                 continue
             if isinstance(parameter.type, c_ast.ArrayDecl):
                 bound = length(parameter.type.dim) if length and parameter.type.dim else None
-                ctype: CType = Pointer(self.resolve(parameter.type.type), bound)
+                element = parameter.type.type
+                ctype: CType = Pointer(self.resolve(element), bound, self.qualifiers(element))
             else:
                 ctype = self.resolve(parameter.type)
             if isinstance(ctype, Array):
-                ctype = Pointer(ctype.element, ctype.length)
+                ctype = Pointer(ctype.element, ctype.length, self.qualifiers(parameter.type))
             if ctype != Opaque("void"):
                 parameters[parameter.name or f"_{len(parameters)}"] = ctype
         place = place_of(node, declaration.place)
@@ -121,7 +123,9 @@ class Scope:
             case c_ast.TypeDecl() | c_ast.Typename():
                 return self.resolve(node.type, sample, length)
             case c_ast.PtrDecl():
-                return Pointer(self.resolve(node.type, None, length))
+                return Pointer(
+                    self.resolve(node.type, None, length), None, self.qualifiers(node.type)
+                )
             case c_ast.ArrayDecl():
                 return self._array(node, sample, length)
             case c_ast.Struct() | c_ast.Union():
@@ -132,9 +136,19 @@ class Scope:
                 return self._named(node.names, sample)
             case c_ast.FuncDecl():
                 listed = getattr(node.args, "params", ())
-                types = (self.resolve(p.type) if hasattr(p, "type") else "..." for p in listed)
-                return Opaque(f"{self.resolve(node.type)} ({', '.join(map(str, types))})")
+                types = [self.resolve(p.type) if hasattr(p, "type") else _MORE for p in listed]
+                result = self.resolve(node.type)
+                return Opaque(f"{result} ({', '.join(map(str, types))})", (result, *types))
         return Opaque("unknown type")
+
+    def qualifiers(self, node: Node) -> frozenset[str]:
+        """The qualifiers of the type that a tree declares, through typedefs and arrays."""
+        if isinstance(node, c_ast.IdentifierType) and node.names[0] in self.typedefs:
+            return self.qualifiers(self.typedefs[node.names[0]].node.type)
+        own = frozenset(getattr(node, "quals", None) or ())
+        if isinstance(node, (c_ast.TypeDecl, c_ast.ArrayDecl)):
+            return own | self.qualifiers(node.type)
+        return self.qualifiers(node.type) if isinstance(node, c_ast.Typename) else own
 
     def _index(self, declaration: Declaration, is_system: bool) -> None:
         texts = declaration.texts
@@ -244,7 +258,7 @@ class Scope:
                 record.alignment_bytes = self._ask(f"__alignof__(__typeof__({sample}))") or 0
         return self._records[node]
 
-    def _lay_out(self, record: Record, node: Node, sample: str) -> bool:
+    def _lay_out(self, record: Record, node: Node, sample: str, *outer: str) -> bool:
         """Add the members that `node` declares. False if the compiler could not place one."""
         record.overlapping |= isinstance(node, c_ast.Union)
         complete = True
@@ -254,9 +268,12 @@ class Scope:
             if item.name is None:
                 record.nested = True
                 if isinstance(item.type, _RECORDS) and item.type.name is None:
-                    complete &= self._lay_out(record, item.type, sample)
+                    complete &= self._lay_out(record, item.type, sample, *outer, *item.quals)
             elif member := self._member(item, sample, place_of(item, record.place)):
-                record.members[item.name] = member._replace(volatile="volatile" in item.quals)
+                record.members[item.name] = member._replace(
+                    volatile="volatile" in item.quals,
+                    qualifiers=self.qualifiers(item.type).union(outer),
+                )
             else:
                 complete = False
         return complete

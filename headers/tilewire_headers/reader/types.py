@@ -36,6 +36,8 @@ class Pointer:
 
     target: "CType"
     length: int | None = field(default=None, compare=False)
+    qualifiers: frozenset[str] = field(default=frozenset(), compare=False)
+    """Those of its target, such as `volatile`."""
 
     def __str__(self) -> str:
         return f"{self.target} *"
@@ -57,6 +59,8 @@ class Opaque:
     """A type whose values tilewire does not model, such as `void` or `float`."""
 
     name: str
+    signature: "tuple[CType, ...]" = field(default=(), compare=False)
+    """For the type of a function: its result, and then its parameters."""
 
     def __str__(self) -> str:
         return self.name
@@ -72,6 +76,8 @@ class Member(NamedTuple):
     size_bits: int
     place: Place
     volatile: bool = False
+    qualifiers: frozenset[str] = frozenset()
+    """Its own, and those that it has from a typedef or from an anonymous member around it."""
 
 
 @dataclass(eq=False)
