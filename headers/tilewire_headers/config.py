@@ -4,17 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tilewire.errors import InputError
 from tilewire.report import Evidence, Status
 from tilewire.settings import Settings
 from tilewire_headers.findings import Finding, Place, Section, count
 from tilewire_headers.toolchain.compiler import Options
+from tilewire_headers.toolchain.targets import HOST, check_target
 
 DEFAULT = "default"
 
-_COMPILE_KEYS = ("include", "define", "flags", "compiler")
+_COMPILE_KEYS = ("include", "define", "flags", "compiler", "language")
 _KEYS = (
     *_COMPILE_KEYS,
-    *("paths", "compile_commands", "configurations", "revision", "require"),
+    *("paths", "compile_commands", "configurations", "revision", "require", "targets"),
     *("strict", "timeout", "pairs", "unique", "accept"),
 )
 
@@ -66,10 +68,17 @@ class Config(NamedTuple):
     accepted: Sequence[Acceptance] = ()
     source: str = "the settings"
     hazards: bool = True
+    targets: Sequence[str] = ()
+    """The targets that the user asked for. `configurations` has an entry for each of them."""
 
 
-def load_config(settings: Settings, given: Options, compile_commands: str | None = None) -> Config:
-    """The settings' `check` table. `given` and `compile_commands` come from the command line."""
+def load_config(
+    settings: Settings,
+    given: Options,
+    compile_commands: str | None = None,
+    targets: Sequence[str] = (),
+) -> Config:
+    """The settings' `check` table. The other arguments come from the command line."""
     table = settings.table("check").only(_KEYS)
     timeout = table.values.get("timeout", Config().timeout_seconds)
     if type(timeout) not in (int, float) or not 0 < timeout <= 86400:
@@ -78,8 +87,9 @@ def load_config(settings: Settings, given: Options, compile_commands: str | None
         raise table.error("strict", "expected true or false")
     if compile_commands is None and (listed := _string(table, "compile_commands")):
         compile_commands = _path(table, listed)
+    targets = tuple(dict.fromkeys(targets or _targets(table)))
     return Config(
-        _configurations(table, given, compile_commands),
+        for_targets(_configurations(table, given, compile_commands), targets),
         [_path(table, path) for path in table.strings("paths")],
         _string(table, "revision"),
         table.strings("require"),
@@ -89,7 +99,22 @@ def load_config(settings: Settings, given: Options, compile_commands: str | None
         table.strings("unique"),
         [_acceptance(entry) for entry in _entries(table, "accept")],
         _path(table, table.source.name) if table.source else Config().source,
+        targets=targets,
     )
+
+
+def for_targets(
+    configurations: Mapping[str, Options], targets: Sequence[str]
+) -> dict[str, Options]:
+    """Each configuration for each target. On the host, a configuration keeps its name."""
+    found: dict[str, Options] = {}
+    for target in targets or [HOST]:
+        for name, options in configurations.items():
+            if target == HOST:
+                found[name] = options
+            elif (moved := options._replace(target=check_target(target))) not in found.values():
+                found[target if name == DEFAULT else f"{name}, {target}"] = moved
+    return found
 
 
 def judge(sections: Iterable[Section], config: Config) -> list[Section]:
@@ -138,12 +163,24 @@ def _configurations(table: Settings, given: Options, database: str | None) -> di
     return {name: base.plus(options).plus(given) for name, options in found.items()}
 
 
+def _targets(table: Settings) -> list[str]:
+    try:
+        return [check_target(name) for name in table.strings("targets")]
+    except InputError as error:
+        raise table.error(
+            "targets", "expected a list of host, rv32 or compilers' triples"
+        ) from error
+
+
 def _options(table: Settings) -> Options:
+    if (language := _string(table, "language")) not in (None, "c", "c++"):
+        raise table.error("language", 'expected "c" or "c++"')
     return Options(
         tuple(_path(table, folder) for folder in table.strings("include")),
         tuple(table.strings("define")),
         tuple(table.strings("flags")),
         _string(table, "compiler"),
+        language=language,
     )
 
 

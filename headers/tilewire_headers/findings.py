@@ -81,6 +81,8 @@ class Section(NamedTuple):
     findings: tuple[Finding, ...] = ()
     checked: tuple[str, ...] = ()
     """The names that were found to hold. With none, and no finding, the row is skipped."""
+    builds: tuple[str, ...] = ()
+    """The targets for which the headers were read, each with its compiler."""
 
     @property
     def status(self) -> Status:

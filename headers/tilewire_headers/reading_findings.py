@@ -8,6 +8,11 @@ from tilewire_headers.reader.conditionals import Arm
 from tilewire_headers.reader.header import CHeader, Problem
 
 
+def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:
+    """Each target and compiler of these readings once, for `Section.builds`."""
+    return tuple(dict.fromkeys(str(header.build) for header in headers))
+
+
 def missing_includes(header: CHeader) -> Iterator[Finding]:
     """A warning for each include that was not found. What depends on one is reported apart."""
     for name, place in header.missing_includes.items():

@@ -21,6 +21,18 @@ _OPTIONS = (
         help="Any other flag for $CC, as in --cflag=-m32.",
     ),
     click.option(
+        "--target",
+        "targets",
+        metavar="NAME",
+        multiple=True,
+        help="Read for this machine: host, rv32 or a compiler's triple. May be repeated.",
+    ),
+    click.option(
+        "--language",
+        type=click.Choice(["c", "c++"]),
+        help="Read as this language.  [default: by each header's suffix and contents]",
+    ),
+    click.option(
         "--compile-commands",
         metavar="FILE",
         help="A compile_commands.json. Each different set of flags in it is a configuration.",
@@ -48,6 +60,8 @@ def compile_options(command: Callable[..., None]) -> Callable[..., None]:
         include_dirs: tuple[str, ...],
         defines: tuple[str, ...],
         flags: tuple[str, ...],
+        targets: tuple[str, ...],
+        language: str | None,
         compile_commands: str | None,
         settings_path: str | None,
         strict: bool = False,
@@ -59,7 +73,8 @@ def compile_options(command: Callable[..., None]) -> Callable[..., None]:
         from tilewire_headers.toolchain.compiler import Options
 
         settings = load_settings(settings_path)
-        config = load_config(settings, Options(include_dirs, defines, flags), compile_commands)
+        given = Options(include_dirs, defines, flags, language=language)
+        config = load_config(settings, given, compile_commands, targets)
         config = config._replace(
             strict=strict or config.strict,
             timeout_seconds=timeout_seconds or config.timeout_seconds,

@@ -45,13 +45,14 @@ def finish(command: str, sections: Sequence[Section], output_format: str) -> NoR
 
 
 def _row(section: Section) -> dict[str, Any]:
-    subject, evidence, summary, _, checked = section
+    subject, evidence, summary, _, checked, builds = section
     return {
         "subject": subject,
         "status": section.status,
         "evidence": evidence,
         "summary": summary,
         "checked": checked,
+        "builds": builds,
     }
 
 

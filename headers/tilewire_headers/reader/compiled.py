@@ -13,6 +13,7 @@ from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, 
 from tilewire_headers.reader.unit import render
 from tilewire_headers.toolchain.compiler import run_compiler
 from tilewire_headers.toolchain.driver import run_limited
+from tilewire_headers.toolchain.targets import HOST
 
 _MASK = (1 << 64) - 1
 
@@ -55,6 +56,8 @@ class Program:
     def __init__(self, header: CHeader, interfaces: Iterable[Interface]) -> None:
         self.interfaces = {interface.function.name: interface for interface in interfaces}
         self._scratch = tempfile.TemporaryDirectory(prefix="tilewire-")
+        if header.options.target != HOST:
+            raise CannotCheckError(f"it is built for {header.options.target}")
         self._folder = Path(self._scratch.name)
         source = self._folder / "program.i"
         source.write_text(_source(header, list(self.interfaces.values())), errors="surrogateescape")

@@ -47,6 +47,8 @@ class Declaration:
     tokens: Sequence[Token]
     body_start: int | None = None
     """Where the body opens, in a function definition."""
+    held: str | None = None
+    """The reason, if it is compared by its text alone and never proved."""
 
     @property
     def place(self) -> Place:
@@ -96,6 +98,8 @@ class Declaration:
 
     def parse(self, typedefs: Collection[str], *, with_body: bool = False) -> list[Node]:
         """Its syntax trees. A function comes as a prototype unless `with_body`."""
+        if with_body and self.held:
+            raise UnsupportedError(self.place, self.held)
         if self.body_start is None or with_body:
             tokens = _standard(self.tokens, keep_asm=with_body)
         else:

@@ -18,6 +18,7 @@ from tilewire_headers.reader.tokens import names_in
 from tilewire_headers.reader.types import Integer, Record
 from tilewire_headers.reader.unit import Answer, Question, Unit
 from tilewire_headers.toolchain.compiler import Options
+from tilewire_headers.toolchain.targets import Build, describe_build
 
 _STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
 _STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")
@@ -73,6 +74,12 @@ class CHeader:
         """The hash of the file, with line ends and any byte-order mark normalised."""
         data = self.source.data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
         return hashlib.sha256(data).hexdigest()
+
+    @cached_property
+    def build(self) -> Build:
+        """The compiler and target with which it was read."""
+        bodies = {name: m.body for name, m in self.source.macros.items() if name[0] == "_"}
+        return describe_build(self.options.target, bodies)
 
     @property
     def missing_includes(self) -> dict[str, Place]:
@@ -164,9 +171,6 @@ class CHeader:
         yield from self.constant_problems()
         for declaration, error in self.scope.unreadable.items():
             yield Problem("unreadable", likely_name(declaration.texts), error.place, error.reason)
-        for token in self.source.tokens:
-            if token.text.startswith("#pragma scalar_storage_order"):
-                yield Problem("unreadable", "scalar_storage_order", token.place, "not supported")
         hidden = {m.name: m.place for r in self.records.values() for m in r.members.values()}
         hidden |= {name: entity.declaration.place for name, entity in self.scope.typedefs.items()}
         hidden |= {name: f.place for name, f in self.functions.items()}

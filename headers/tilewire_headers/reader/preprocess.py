@@ -15,7 +15,9 @@ from tilewire_headers.findings import Place
 from tilewire_headers.reader.tokens import Token, bracket_fault, split
 from tilewire_headers.toolchain.compiler import Options, run_compiler
 from tilewire_headers.toolchain.driver import OUTPUT_MIB
+from tilewire_headers.toolchain.targets import FREESTANDING
 
+BUILT_IN = "<built-in>"
 COMMAND_LINE = "<command line>"
 MISSING_INCLUDE_LIMIT = 64
 LINE_LIMIT = 500_000
@@ -51,7 +53,7 @@ class Source:
     tokens: list[Token] = field(default_factory=list)
     macros: dict[str, Macro] = field(default_factory=dict)
     """Every macro, the compiler's and the system's included."""
-    system_files: set[str] = field(default_factory=lambda: {"<built-in>"})
+    system_files: set[str] = field(default_factory=lambda: {BUILT_IN})
     project_files: set[str] = field(default_factory=set)
     live_lines: set[Place] = field(default_factory=set)
     """The lines that gave a token, a definition or an include."""
@@ -95,14 +97,18 @@ class _Preprocessor:
         # Nested, so that the stand-in for "../../x.h" stays inside the scratch folder.
         self.stubs = scratch.joinpath(*["stubs"] * 8)
         self.stubs.mkdir(parents=True)
+        self.last_folders = [*_cross_folders(options, scratch), self.stubs]
 
     def read(self) -> Source:
         source = Source(self.name, self.data, missing=self.missing)
+        given = " ".join((*self.options.defines, *self.options.flags))
         for line, place in self._placed_lines(self._run("", "-dD"), source):
             source.live_lines.add(place)
             if match := _DEFINE.match(line):
                 name, listed, body = match.groups()
                 parameters = None if listed is None else tuple(re.findall(r"[^,\s]+", listed))
+                if place.file == COMMAND_LINE and name[0] == "_" and name not in given:
+                    place = Place(BUILT_IN)  # the compiler's driver added it
                 source.macros[name] = Macro(name, parameters, body.strip(), place)
             elif line.startswith("#undef "):
                 source.macros.pop(line.split()[1], None)
@@ -144,7 +150,8 @@ class _Preprocessor:
         arguments = [
             *("-E", mode, "-w", "-x", "c", *(() if tolerant else ("-Wfatal-errors",))),
             *self.options.preprocessor_arguments(),
-            *("-idirafter", str(self.stubs), "-include", str(self.file)),
+            *(f"-idirafter{folder}" for folder in self.last_folders),
+            *("-include", str(self.file)),
             str(self.scratch / "main.c"),
         ]
         while True:
@@ -179,7 +186,7 @@ class _Preprocessor:
 
     def _placed_lines(self, text: str, source: Source) -> Iterator[tuple[str, Place]]:
         stack: list[str] = []
-        file, number = "<built-in>", 0
+        file, number = BUILT_IN, 0
         for line in text.split("\n"):
             if marker := _MARKER.match(line):
                 flags = marker[3].split()
@@ -190,7 +197,7 @@ class _Preprocessor:
                 elif "2" in flags and stack:
                     file = stack.pop()
                 if marker[2].startswith("<"):
-                    file = COMMAND_LINE if "command" in marker[2] else "<built-in>"
+                    file = COMMAND_LINE if "command" in marker[2] else BUILT_IN
                 number = int(marker[1])
                 continue
             if line.strip():
@@ -202,6 +209,8 @@ class _Preprocessor:
     def _enter(self, escaped: str, system: bool, source: Source) -> str:
         raw = codecs.escape_decode(os.fsencode(escaped))[0]
         file = self._shown(os.fsdecode(raw))
+        if file.startswith("<command"):
+            return COMMAND_LINE
         if file != self.name and (system or file.startswith(("<", str(self.scratch)))):
             source.system_files.add(file)
         else:
@@ -224,6 +233,16 @@ class _Preprocessor:
             raise CannotCheckError(
                 f"{place}: expands to more than the limit of {LINE_LIMIT:,} characters a line"
             )
+
+
+def _cross_folders(options: Options, scratch: Path) -> list[Path]:
+    """The library headers for a cross target: ours, and Linux's that suit every processor."""
+    if "-nostdlibinc" not in options.command() or "-nostdlibinc" in options.flags:
+        return []
+    (scratch / "portable").mkdir()
+    for name in ("linux", "asm-generic"):
+        (scratch / "portable" / name).symlink_to(Path("/usr/include", name))
+    return [FREESTANDING, scratch / "portable"]
 
 
 def _refuse_runaways(macros: Mapping[str, Macro], wanted: Sequence[Macro]) -> None:

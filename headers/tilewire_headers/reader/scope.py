@@ -7,16 +7,17 @@ from pycparser import c_ast
 
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.declarations import Declaration, Node, UnsupportedError, place_of
+from tilewire_headers.reader.members import RecordLayout
+from tilewire_headers.reader.spelling import Spelling, describe, storage_orders
 from tilewire_headers.reader.types import (
     BOOL,
     Array,
+    ByteOrder,
     CType,
     Integer,
-    Member,
     Opaque,
     Pointer,
     Record,
-    size_bits,
 )
 from tilewire_headers.reader.unit import Answer, Question, Unit
 
@@ -59,10 +60,13 @@ class Scope:
         """Variables, and functions that are only declared."""
         self.unreadable: dict[Declaration, UnsupportedError] = {}
         self.big_endian = unit.big_endian
+        self._orders = dict(storage_orders(unit.declarations, clang=unit.clang))
+        self._record_orders: dict[Node, ByteOrder] = {}
         for declaration in unit.declarations:
             is_system = declaration.place.file in system_files
             if not is_system or "typedef" in declaration.names or "{" in declaration.texts:
                 self._index(declaration, is_system)
+        self._hold_users_of_storage_orders()
         needed = self.reachable(mentioned)
         # The first pass only gathers the questions, so that one compiler run answers them all.
         self._asked: list[Question] | None = []
@@ -82,6 +86,10 @@ class Scope:
                     seen |= fresh
                     waiting += fresh
         return seen
+
+    def describe(self, node: Node) -> Spelling:
+        """The typedef names, final type and qualifiers in a type's tree."""
+        return describe(node, self.typedef_node)[0]
 
     def integer(self, words: Sequence[str]) -> Integer:
         """The basic type with these keywords, such as `unsigned long`."""
@@ -143,12 +151,7 @@ class Scope:
 
     def qualifiers(self, node: Node) -> frozenset[str]:
         """The qualifiers of the type that a tree declares, through typedefs and arrays."""
-        if isinstance(node, c_ast.IdentifierType) and node.names[0] in self.typedefs:
-            return self.qualifiers(self.typedefs[node.names[0]].node.type)
-        own = frozenset(getattr(node, "quals", None) or ())
-        if isinstance(node, (c_ast.TypeDecl, c_ast.ArrayDecl)):
-            return own | self.qualifiers(node.type)
-        return self.qualifiers(node.type) if isinstance(node, c_ast.Typename) else own
+        return self.describe(node).qualifiers
 
     def _index(self, declaration: Declaration, is_system: bool) -> None:
         texts = declaration.texts
@@ -158,15 +161,19 @@ class Scope:
             return  # only enumerators, which need no tree
         try:
             nodes = declaration.parse(self.typedefs)
-            if "scalar_storage_order" in declaration.attributes():
-                raise UnsupportedError(declaration.place, "scalar_storage_order is not supported")
+            if isinstance(order := self._orders.get(declaration), UnsupportedError):
+                raise order
         except UnsupportedError as error:
             if not is_system:
                 self.unreadable[declaration] = error
             return
         for node in nodes:
             entity = Entity(node, declaration)
-            self.tags |= {inner.name: Entity(inner, declaration) for inner in _tagged(node)}
+            for inner in _defined_types(node):
+                if inner.name:
+                    self.tags[inner.name] = Entity(inner, declaration)
+                if order:
+                    self._record_orders[inner] = order
             if isinstance(node, c_ast.Typedef):
                 self.typedefs.setdefault(node.name, entity)
             elif declaration.body_start:
@@ -174,13 +181,29 @@ class Scope:
             elif getattr(node, "name", None) and (node.init or node.name not in self.objects):
                 self.objects[node.name] = entity
 
+    def _hold_users_of_storage_orders(self) -> None:
+        """The prover stores every struct in the target's byte order."""
+        entities = [*self.tags.items(), *self.typedefs.items(), *self.objects.items()]
+        ordered = {name for name, entity in entities if entity.declaration in self._orders}
+        for name, (_, declaration) in self.definitions.items() if self._orders else ():
+            if declaration in self._orders or ordered & self.reachable({name}):
+                declaration.held = "it uses a struct with a scalar_storage_order"
+
+    def tag_node(self, name: str) -> Node | None:
+        """The tree of the struct, union or enum with this tag."""
+        return self.tags[name].node if name in self.tags else None
+
+    def typedef_node(self, name: str) -> Node | None:
+        """The tree of the typedef with this name."""
+        return self.typedefs[name].node if name in self.typedefs else None
+
     def _resolve_all(self, needed: set[str]) -> None:
         self._records: dict[object, Record] = {}
         self.types: dict[str, CType] = {}
         """Each typedef name and each `struct tag` that the header uses."""
-        self.bits = {name: 8 * (self._ask(f"sizeof({name})") or 0) for name in _SIZED}
-        self.bits["size_t"] = 8 * (self._ask("sizeof(sizeof(int))") or 0)
-        self._char_signed = bool(self._ask("(char)-1 < 0"))
+        self.bits = {name: 8 * (self.ask(f"sizeof({name})") or 0) for name in _SIZED}
+        self.bits["size_t"] = 8 * (self.ask("sizeof(sizeof(int))") or 0)
+        self._char_signed = bool(self.ask("(char)-1 < 0"))
         for name in self.typedefs:
             if name in needed:
                 self._typedef(name)
@@ -193,7 +216,8 @@ class Scope:
             if name in needed
         }
 
-    def _ask(self, text: str, image_of: str | None = None) -> int | None:
+    def ask(self, text: str, image_of: str | None = None) -> int | None:
+        """The compiler's answer to a question. It serves only while the scope is being built."""
         question = Question(text, image_of)
         if self._asked is not None:
             self._asked.append(question)
@@ -225,8 +249,8 @@ class Scope:
     def _measured(self, sample: str | None) -> CType:
         if sample:
             size, signed = (
-                self._ask(f"sizeof({sample})"),
-                self._ask(f"(__typeof__({sample}))-1 < 1"),
+                self.ask(f"sizeof({sample})"),
+                self.ask(f"(__typeof__({sample}))-1 < 1"),
             )
             if size is not None and signed is not None and size <= 8:
                 return Integer(size * 8, bool(signed))
@@ -235,7 +259,7 @@ class Scope:
     def _array(self, node: Node, sample: str | None, length: Callable[[Node], int] | None) -> CType:
         element = self.resolve(node.type, sample and f"{sample}[0]", length)
         if sample:
-            count = self._ask(f"sizeof({sample}) / sizeof({sample}[0])")
+            count = self.ask(f"sizeof({sample}) / sizeof({sample}[0])")
             return Array(element, count or 0)
         if length:
             return Array(element, length(node.dim) if node.dim else 0)
@@ -251,66 +275,25 @@ class Scope:
             node, sample = known.node, f"(*({name} *)0)"
         if node not in self._records:
             record = self._records[node] = Record(name, place_of(node, fallback))
+            order = self._record_orders.get(node)
+            record.big_endian = order == "big" if order else self.big_endian
             if sample:
-                complete = self._lay_out(record, node, sample)
-                size = self._ask(f"sizeof({sample})")
+                complete = RecordLayout(self, record, sample, order).add_members(node, ())
+                size = self.ask(f"sizeof({sample})")
                 record.size_bytes = size if complete else None
-                record.alignment_bytes = self._ask(f"__alignof__(__typeof__({sample}))") or 0
+                record.alignment_bytes = self.ask(f"__alignof__(__typeof__({sample}))") or 0
         return self._records[node]
 
-    def _lay_out(self, record: Record, node: Node, sample: str, *outer: str) -> bool:
-        """Add the members that `node` declares. False if the compiler could not place one."""
-        record.overlapping |= isinstance(node, c_ast.Union)
-        complete = True
-        for item in node.decls or ():
-            if not isinstance(item, c_ast.Decl):
-                continue
-            if item.name is None:
-                record.nested = True
-                if isinstance(item.type, _RECORDS) and item.type.name is None:
-                    complete &= self._lay_out(record, item.type, sample, *outer, *item.quals)
-            elif member := self._member(item, sample, place_of(item, record.place)):
-                record.members[item.name] = member._replace(
-                    volatile="volatile" in item.quals,
-                    qualifiers=self.qualifiers(item.type).union(outer),
-                )
-            else:
-                complete = False
-        return complete
 
-    def _member(self, item: Node, parent: str, place: Place) -> Member | None:
-        kind = f"__typeof__({parent})"
-        if item.bitsize is None:
-            ctype = self.resolve(item.type, f"{parent}.{item.name}")
-            offset = self._ask(f"__builtin_offsetof({kind}, {item.name})")
-            flexible = isinstance(ctype, Array) and size_bits(ctype) == 0
-            size = 0 if flexible else self._ask(f"sizeof({parent}.{item.name})")
-            return (
-                None
-                if offset is None
-                else Member(item.name, ctype, offset * 8, (size or 0) * 8, place)
-            )
-        declared = self.resolve(item.type)
-        # A bit-field has no address: it is where the bits are set when it alone is all ones.
-        mask = self._ask(f"{{ .{item.name} = -1 }}", kind)
-        if not mask:
-            return None
-        if self.big_endian:
-            data = mask.to_bytes((mask.bit_length() + 7) // 8, "little")
-            mask = int("".join(f"{byte:08b}" for byte in data)[::-1], 2)
-        width, start = mask.bit_count(), (mask & -mask).bit_length() - 1
-        if isinstance(declared, Integer) and not declared.boolean:
-            declared = Integer(width, declared.signed)
-        return Member(item.name, declared, start, width, place)
-
-
-def _tagged(node: Node) -> Iterator[Node]:
-    """The structs, unions and enums with a tag that a declaration defines."""
-    if isinstance(node, _RECORDS) and node.name and node.decls is not None:
-        yield node
-    if isinstance(node, c_ast.Enum):
-        if node.name and node.values:
+def _defined_types(node: Node) -> Iterator[Node]:
+    """The structs, unions and enums that a declaration defines, in its order."""
+    waiting = [node]  # a long sum is a deep tree, so this must not recurse
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, c_ast.Enum):
+            if node.values:
+                yield node
+            continue
+        if isinstance(node, _RECORDS) and node.decls is not None:
             yield node
-        return
-    for child in node:
-        yield from _tagged(child)
+        waiting += reversed(list(node))

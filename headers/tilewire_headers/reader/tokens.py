@@ -33,9 +33,14 @@ def split(text: str) -> list[str]:
     return _TOKEN.findall(text)
 
 
+def is_name(text: str) -> bool:
+    """Whether a token is an identifier, a keyword, or a C++ name such as `ns::Op::Copy`."""
+    return text.isidentifier() or ("::" in text and all(map(str.isidentifier, text.split("::"))))
+
+
 def names_in(texts: Iterable[str]) -> set[str]:
     """The identifiers and keywords among tokens."""
-    return {text for text in set(texts) if text.isidentifier()}
+    return {text for text in set(texts) if is_name(text)}
 
 
 def bracket_fault(texts: Iterable[str]) -> str | None:

@@ -1,10 +1,20 @@
 """C types, with the sizes and offsets that the compiler gave."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tilewire_headers.findings import Place
+
+ByteOrder = Literal["big", "little"]
+
+_ORDER_IN_NAME = re.compile(
+    r"(?:(?:^|_)[us]?(be|le)_?(?:u?int|[usi])?(?:16|24|32|48|64|128)"
+    r"|(?:16|24|32|48|64|128)_?(be|le))(?:_t)?$",
+    re.IGNORECASE,
+)
+_NETWORK_ORDER = frozenset({"in_addr_t", "in_port_t", "fdt16_t", "fdt32_t", "fdt64_t"})
 
 
 @dataclass(frozen=True)
@@ -72,12 +82,26 @@ class Member(NamedTuple):
     name: str
     type: "CType"
     offset_bits: int
-    """Counted from the lowest bit of the first byte; on a big-endian target, from its highest."""
+    """Counted from the lowest bit of the first byte; in a big-endian struct, from its highest."""
     size_bits: int
     place: Place
     volatile: bool = False
+    typedefs: tuple[str, ...] = ()
+    """The typedef names of its type, or of its elements' type, outermost first."""
+    spelling: str = ""
+    """The type to which they lead: `unsigned int`, `enum op`, `struct desc` or `pointer`."""
     qualifiers: frozenset[str] = frozenset()
     """Its own, and those that it has from a typedef or from an anonymous member around it."""
+    byte_order: ByteOrder | None = None
+    """Set if a typedef name such as `__be32`, or `scalar_storage_order`, states one."""
+    alignment_bytes: int = 0
+    bit_field: bool = False
+    arms: tuple[tuple[int, int], ...] = ()
+    """For each union of this record that it lies in: the union's number and the arm's."""
+    enumerators: tuple[str, ...] = ()
+    """The names of its enumeration's values."""
+    element_bits: int = 0
+    """The size of one element of a flexible array."""
 
 
 @dataclass(eq=False)
@@ -95,6 +119,10 @@ class Record:
     """It is a union, or has an anonymous one."""
     nested: bool = False
     """It has anonymous members or unnamed bit-fields."""
+    big_endian: bool = False
+    """Its storage order, which is the target's unless `scalar_storage_order` gives another."""
+    unnamed_bits: bool = False
+    """It has unnamed bit-fields, with which its author has written out some padding."""
 
     def __str__(self) -> str:
         return self.name
@@ -111,6 +139,16 @@ class Leaf(NamedTuple):
     path: str
     type: CType
     offset_bits: int
+
+
+def stated_byte_order(typedefs: Iterable[str]) -> ByteOrder | None:
+    """The byte order in the first typedef name that has one, such as `__be32` or `u16le`."""
+    for name in typedefs:
+        if name in _NETWORK_ORDER:
+            return "big"
+        if match := _ORDER_IN_NAME.search(name.rpartition("::")[2]):
+            return "big" if (match[1] or match[2]).lower() == "be" else "little"
+    return None
 
 
 def size_bits(ctype: CType) -> int | None:

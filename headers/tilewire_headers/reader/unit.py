@@ -52,7 +52,7 @@ class Unit:
         self.name, self.options = name, options
         self.declarations: list[Declaration] = []
         self.rejected: list[Rejected] = []
-        self.big_endian = False
+        self.big_endian, self.clang = False, clang
         self._quiet = "-ferror-limit=0" if clang else "-fno-diagnostics-show-caret"
         for declaration in declarations:
             fault = bracket_fault(declaration.texts)
@@ -73,6 +73,9 @@ class Unit:
         with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
             for _ in range(_ROUND_LIMIT):
                 lines, owners = render(self.declarations)
+                if any(line.startswith("#pragma scalar_storage_order") for line in lines):
+                    lines.append("#pragma scalar_storage_order default")  # for our own structs
+                    owners.append(owners[-1])
                 lines += [_probe(index, question) for index, question in enumerate(waiting)]
                 lines.append(_probe(len(waiting), Question("1")))
                 errors = self._compile(lines, Path(scratch))

@@ -1,5 +1,6 @@
 """The options with which a header is compiled, and a run of the user's compiler with them."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,11 +8,13 @@ from typing import NamedTuple
 
 from tilewire.errors import CannotCheckError, InputError
 from tilewire_headers.toolchain.driver import HEADER_LIMITS, Exit, find_compiler, run_limited
+from tilewire_headers.toolchain.targets import HOST, cross_command
 
 _EXHAUSTED = re.compile(
     r"out of memory|memory exhausted|size limit exceeded|time limit exceeded|Killed signal"
     r"|bad_alloc|File too large"
 )
+_CPP_ONLY = re.compile(r"-std=\w+\+\+\w+|-stdlib=.*|-nostdinc\+\+|-f(?:no-)?(?:rtti|char8_t)")
 _DEFINE = re.compile(r"[A-Za-z_]\w*(\([^\n]*\))?(=[^\n]*)?")
 
 
@@ -25,6 +28,10 @@ class Options(NamedTuple):
     """Any other compiler arguments, such as `-m32`."""
     compiler: str | None = None
     """A command line; by default `$CC`, else `cc`."""
+    target: str = HOST
+    """`host` for the compiler's own target, `rv32`, or a triple."""
+    language: str | None = None
+    """`c` or `c++`; by default the header's suffix and contents decide."""
 
     def plus(self, more: "Options") -> "Options":
         """These options and then `more`, whose definitions replace any of the same name."""
@@ -35,11 +42,22 @@ class Options(NamedTuple):
             kept + more.defines,
             self.flags + more.flags,
             more.compiler or self.compiler,
+            self.target if more.target == HOST else more.target,
+            more.language or self.language,
         )
 
-    def command(self) -> list[str]:
-        """The compiler and its flags."""
-        return [*find_compiler("CC", "cc", self.compiler), *self.flags]
+    def command(self, *, cpp: bool = False) -> list[str]:
+        """The compiler and its flags for the target, for C or else for C++."""
+        variable = "CXX" if cpp and os.environ.get("CXX", "").strip() else "CC"
+        compiler = find_compiler(variable, "cc", self.compiler)
+        if cpp:
+            kept = (f for f in self.flags if "++" in f or not f.startswith("-std="))
+            flags = ["-std=gnu++2a", *kept]
+        else:
+            flags = [flag for flag in self.flags if not _CPP_ONLY.fullmatch(flag)]
+        if self.target == HOST:
+            return [*compiler, *flags]
+        return cross_command(self.target, compiler, flags)
 
     def preprocessor_arguments(self) -> list[str]:
         """The `-I` and `-D` arguments."""
@@ -50,10 +68,15 @@ class Options(NamedTuple):
 
 
 def run_compiler(
-    options: Options, arguments: Sequence[str], *, subject: str, output: Path | None = None
+    options: Options,
+    arguments: Sequence[str],
+    *,
+    subject: str,
+    output: Path | None = None,
+    cpp: bool = False,
 ) -> Exit:
     """Run the compiler. Meeting a limit raises an error that names `subject`."""
-    command = [*options.command(), *arguments]
+    command = [*options.command(cpp=cpp), *arguments]
     outcome = run_limited(command, output=output)
     errors = [line for line in outcome.messages.splitlines() if not re.match(r" *\d* \|", line)]
     if outcome.status and (outcome.status < 0 or _EXHAUSTED.search("\n".join(errors))):

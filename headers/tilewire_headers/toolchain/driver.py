@@ -15,6 +15,10 @@ from tilewire.errors import CannotCheckError, InputError
 OUTPUT_MIB = 16
 
 
+class NoCompilerError(CannotCheckError):
+    """No compiler on this machine serves the language or target that was asked for."""
+
+
 class Limits(NamedTuple):
     """What one run of a program may use."""
 
@@ -53,7 +57,7 @@ def find_compiler(variable: str, default: str, given: str | None = None) -> list
         raise InputError(f"cannot split the compiler command {line!r}: {error}") from error
     if not words or shutil.which(words[0]) is None:
         language = {"CC": "C", "CXX": "C++", "RUSTC": "Rust"}[variable]
-        raise CannotCheckError(
+        raise NoCompilerError(
             f"no {language} compiler: {line!r} was not found; install one, or set {variable}"
         )
     return words

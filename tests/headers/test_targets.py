@@ -1,0 +1,115 @@
+"""Reading for other machines. Expected values follow from each target's published ABI."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.headers.support import compile_and_run, write
+from tilewire.errors import CannotCheckError
+from tilewire_headers.reader import Options, read_header
+from tilewire_headers.reader.leaves import padding, struct_leaves
+
+FACTS = """#include <stdint.h>
+#include <string.h>
+#include <assert.h>
+#define LONG sizeof(long)
+#define CHAR_SIGNED ((char)-1 < 0)
+struct s { uint8_t a; uint64_t b; };
+static_assert(sizeof(struct s) > 8, "");
+#define SIZE sizeof(struct s)
+"""
+
+
+@pytest.fixture(autouse=True)
+def _compilers(need):
+    need("cc")
+    need("clang")
+
+
+@pytest.mark.parametrize(
+    ("target", "machine", "expected"),
+    [
+        ("rv32", "riscv32", [4, 0, 16]),
+        ("i386-linux-gnu", "i386", [4, 1, 12]),
+        ("powerpc64-none-elf", "powerpc64", [8, 0, 16]),
+    ],
+)
+def test_a_target_has_its_own_sizes_and_signs(tmp_path, target, machine, expected):
+    header = read_header(write(tmp_path, FACTS), Options(flags=("-m64",), target=target))
+    assert [constant.value for constant in header.constants.values()] == expected
+    assert (header.build.machine, list(header.problems())) == (machine, [])
+
+
+def test_the_ziglang_wheel_serves_when_there_is_no_clang(tmp_path, monkeypatch):
+    pytest.importorskip("ziglang")
+    which = shutil.which
+    monkeypatch.setenv("CC", "cc")
+    monkeypatch.setattr(shutil, "which", lambda name: None if name == "clang" else which(name))
+    header = read_header(write(tmp_path, FACTS), Options(target="rv32"))
+    assert [constant.value for constant in header.constants.values()] == [4, 0, 16]
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(CannotCheckError, match="no compiler for the target rv32"):
+        read_header(tmp_path / "t.h", Options(target="rv32"))
+
+
+def test_an_unknown_target_is_refused(tilewire, tmp_path):
+    for target in ("riscv", "no-such-machine"):
+        result = tilewire("constants", write(tmp_path, FACTS), "--target", target)
+        assert (result.exit_code, target.split("-")[0] in result.stderr) == (2, True)
+
+
+def test_clang_shows_the_users_definitions_and_no_others(tilewire, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "clang")
+    path = write(tmp_path, "#define A N\n")
+    result = tilewire("constants", path, "-DN=2", "--included", "--format", "json")
+    assert json.loads(result.stdout) == {"A": 2, "N": 2}
+
+
+def test_a_leaf_has_its_sign_order_typedefs_and_qualifiers(tmp_path):
+    text = """typedef unsigned int __u32; typedef __u32 __be32; typedef volatile short reg_le16_t;
+    enum op { NOP, GO };
+    struct in { __be32 key[2]; };
+    struct s {
+        const struct in in;
+        union { reg_le16_t r; struct { signed char low : 3; }; };
+        enum op op;
+        float rest[];
+    };
+    """
+    record = read_header(write(tmp_path, text), Options(target="rv32")).records["struct s"]
+    leaves = {leaf.name: leaf for leaf in struct_leaves(record)}
+    assert {n: (f.offset_bits, f.size_bits, f.signed, f.byte_order) for n, f in leaves.items()} == {
+        "in.key[0]": (0, 32, False, "big"),
+        "in.key[1]": (32, 32, False, "big"),
+        "r": (64, 16, True, "little"),
+        "low": (64, 3, True, "little"),
+        "op": (96, 32, False, "little"),
+        "rest[0]": (128, 32, False, "little"),
+    }
+    key = leaves["in.key[1]"]
+    assert (key.typedefs, key.spelling) == (("__be32", "__u32"), "unsigned int")
+    assert (key.qualifiers, leaves["r"].qualifiers) == ({"const"}, {"volatile"})
+    assert [leaves[name].arms for name in ("r", "low")] == [((((), 0), 0),), ((((), 0), 1),)]
+    assert (leaves["op"].enumerators, leaves["op"].alignment_bytes) == (("NOP", "GO"), 4)
+    assert (leaves["rest[0]"].flexible, leaves["op"].place.line) == (True, 7)
+    assert padding(record) == [(80, 16)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'struct __attribute__((scalar_storage_order("big-endian"))) s',
+        "#pragma scalar_storage_order big-endian\nstruct s",
+    ],
+)
+def test_scalar_storage_order_is_the_order_that_gcc_stores(tmp_path, need, monkeypatch, text):
+    monkeypatch.setenv("CC", need("gcc"))
+    text += " { unsigned short n; unsigned char a : 3, b : 5; };\n"
+    header = read_header(write(tmp_path, text))
+    main = 'int main(void) { struct s v = {1, 7}; unsigned char *p = (void *)&v; __builtin_printf("%d %d", p[1], p[2]); }'  # noqa: E501
+    assert compile_and_run(tmp_path, text + main) == "1 224"
+    found = [(f.offset_bits, f.stated_order) for f in struct_leaves(header.records["struct s"])]
+    assert found == [(0, "big"), (16, "big"), (19, "big")]
+    (problem,) = read_header(tmp_path / "t.h", Options(compiler="clang")).problems()
+    assert "Clang ignores" in problem.reason
