@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from tilewire.protocol import protocols_of
 from tilewire.report import Claim
-from tilewire_headers.check.contracts import AnyFamily, at_revision, contracts_of
+from tilewire.revisions import at_revision
+from tilewire_headers.check.contracts import AnyFamily, contracts_of
 from tilewire_headers.check.facts import header_facts
 from tilewire_headers.check.recorded import recorded_sections, recording_of
 from tilewire_headers.findings import Section

@@ -23,6 +23,14 @@ class Meaning(NamedTuple):
     summary: str
 
 
+class Revision(NamedTuple):
+    """One state of a whole protocol, such as a commit of its source."""
+
+    summary: str
+    families: Mapping[str, str] = {}
+    """For each family that has another form at this revision, that form's name."""
+
+
 class ViewOptions(NamedTuple):
     """The options of `decode` that a view is given."""
 
@@ -45,6 +53,10 @@ class Protocol:
     _: KW_ONLY
     families: Mapping[str, str]
     """Each `Family`, by name. One that changed at a revision is listed as `name@revision` too."""
+    revisions: Mapping[str, Revision] = field(default_factory=dict)
+    """What `--revision` may name. The first is the default."""
+    older: Mapping[str, str] = field(default_factory=dict)
+    """More forms of its families, which commands leave out unless a revision or a name asks."""
     models: Mapping[str, str] = field(default_factory=dict)
     """Each `Model`, by its family's name."""
     workloads: Mapping[str, str] = field(default_factory=dict)
@@ -64,7 +76,18 @@ class Protocol:
 
     def owns(self, family: Family[Any]) -> bool:
         """Whether this is one of its families, and not a user's family of the same name."""
-        return family.name in self.families and resolve_name(self.families[family.name]) is family
+        is_listed = family.name in self.families or family.name in self.older
+        return is_listed and self.family(family.name) is family
+
+    def family(self, name: str) -> Family[Any]:
+        """One of its families."""
+        found: Family[Any] = resolve_name(self.families.get(name) or self.older[name])
+        return found
+
+    def name_at(self, name: str, revision: str) -> str:
+        """The name of the form that one of its families has at a revision."""
+        known = self.revisions.get(revision)
+        return known.families.get(name, name) if known else name
 
     @property
     def programs(self) -> list[str]:

@@ -40,9 +40,9 @@ class Registry(Generic[T]):
     def __getitem__(self, name: str) -> T:
         if name in self.own:
             return self.own[name]
-        if not self.knows(name):
+        target = self._listed.get(name) or self._installed.get(name)
+        if target is None:
             raise unknown_name(self._kind.__name__.lower(), name, self.names())
-        target = self._listed.get(name) or self._installed[name]
         value = resolve_name(target)
         if not isinstance(value, self._kind) or getattr(value, "name", None) != name:
             raise SchemaError(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tilewire.errors import InputError, unknown_name
 from tilewire.files import PathLike, read_toml
 
-_KEYS = ("schemas", "check")
+_KEYS = ("schemas", "revision", "check")
 
 
 class Settings(NamedTuple):

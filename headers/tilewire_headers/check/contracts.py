@@ -1,11 +1,11 @@
 """What the schemas ask of each header file. Several families may each bind a part of one."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tilewire.errors import SchemaError, unknown_name
+from tilewire.errors import SchemaError
 from tilewire.expr.nodes import WORD_MAX
 from tilewire.layout import Configuration, Family, Header
 from tilewire.layout.binding import Constant, header_constants, header_functions
@@ -21,6 +21,12 @@ class Expected:
     """What a header must hold under one configuration."""
 
     bindings: list[tuple[AnyFamily, Header, Configuration]]
+    later: frozenset[str] = frozenset()
+    """Names that the bindings have, and that the header's version does not have yet."""
+
+    def narrowed(self, headers: Container[Header], later: frozenset[str]) -> "Expected":
+        """The same with only the bindings of these headers, and without the `later` names."""
+        return Expected([binding for binding in self.bindings if binding[1] in headers], later)
 
     @property
     def defines(self) -> dict[str, str]:
@@ -41,7 +47,7 @@ class Expected:
                     )
                 fields = (f"{family.name}.{field}" for field in constant.fields)
                 found[name] = known._replace(fields=(*known.fields, *fields))
-        return found
+        return {name: constant for name, constant in found.items() if name not in self.later}
 
     @cached_property
     def member_bounds(self) -> dict[str, int]:
@@ -58,7 +64,8 @@ class Expected:
     @cached_property
     def functions(self) -> dict[str, Counterpart]:
         """What each function must compute."""
-        return {n: c for binding in self.bindings for n, c in header_functions(*binding).items()}
+        bound = (item for binding in self.bindings for item in header_functions(*binding).items())
+        return {name: counterpart for name, counterpart in bound if name not in self.later}
 
 
 @dataclass
@@ -69,6 +76,8 @@ class Contract:
     bindings: list[tuple[AnyFamily, Header]] = field(default_factory=list)
     generated: bool = False
     """tilewire wrote the file from the schema, so its hazards are the schema's own."""
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    """For each function that cannot be proved, why not."""
 
     @property
     def complete(self) -> bool:
@@ -90,21 +99,6 @@ class Contract:
         return constants | {name for _, header in self.bindings for name in header.functions}
 
 
-def revisions(families: Iterable[AnyFamily]) -> list[str]:
-    """The names after the `@` of the families that are revisions."""
-    return list(dict.fromkeys(family.revision for family in families if family.revision))
-
-
-def at_revision(families: Iterable[AnyFamily], revision: str | None) -> list[AnyFamily]:
-    """One of each family: the named revision where there is one, else the plain one."""
-    families = list(families)
-    if revision is not None and revision not in revisions(families):
-        raise unknown_name("revision", revision, revisions(families))
-    chosen = {family.name: family for family in families if not family.revision}
-    chosen |= {family.base_name: family for family in families if family.revision == revision}
-    return list(chosen.values())
-
-
 def contracts_of(families: Iterable[AnyFamily]) -> dict[str, Contract]:
     """The contract for each file name."""
     contracts: dict[str, Contract] = {}
@@ -124,16 +118,6 @@ def generated_contracts(
         for family in families
         if (name := c_header_name(family)) in names
     }
-
-
-def other_revisions(
-    families: Iterable[AnyFamily], revision: str | None
-) -> Iterator[tuple[str | None, Mapping[str, Contract]]]:
-    """The contracts under each revision but this one. None is the pinned one."""
-    families = list(families)
-    for other in (None, *revisions(families)):
-        if other != revision:
-            yield other, contracts_of(at_revision(families, other))
 
 
 def _configuration(header: Header, name: str) -> Configuration:

@@ -3,10 +3,32 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import NamedTuple
 
+from tilewire.layout import Header
 from tilewire.protocol import Protocol, installed_protocols
 from tilewire_headers.check.contracts import AnyFamily
 from tilewire_headers.findings import Assignment, Section
+
+
+class HeaderVersion(NamedTuple):
+    """One state of a header in upstream's history."""
+
+    constants: Mapping[str, int]
+    """The constants that are known from reading its source."""
+    revisions: Collection[str] | None = None
+    """The protocol's revisions at which the header may be in this state. None stands for all."""
+    later: frozenset[str] = frozenset()
+    """The constants and functions that a later version adds or changes."""
+
+
+class Binding(NamedTuple):
+    """What a protocol binds in one header, over and above what its families' schemas do."""
+
+    family: AnyFamily
+    header: Header
+    reasons: Mapping[str, str] = {}
+    """For each function that cannot be proved, why not."""
 
 
 class HeaderFacts:
@@ -16,9 +38,13 @@ class HeaderFacts:
         self.recordings = recordings
         """The folder of the facts that were recorded from its compiled headers."""
 
-    def constants(self) -> Mapping[str, Mapping[str, int]]:
-        """By file name, the constants that are known from reading the source."""
+    def versions(self) -> Mapping[str, Sequence[HeaderVersion]]:
+        """By file name, the versions of each header, the newest first."""
         return {}
+
+    def binding(self, file_name: str) -> Binding | None:
+        """The further functions that are bound in one of the files that `versions` lists."""
+        return None
 
     def pairs(self) -> Sequence[tuple[str, str]]:
         """The device's and the host's names that must have one value."""

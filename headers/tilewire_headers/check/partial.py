@@ -22,18 +22,18 @@ _EXTRA_READINGS = 8
 
 
 def partial_section(
-    path: str,
     readings: Sequence[Reading],
+    extras: Sequence[CHeader],
     transcribed: Mapping[str, int],
     optional: Collection[str],
 ) -> tuple[Section, dict[str, Constant]]:
     """The known constants of a header, and every constant that it turned out to have.
 
+    `extras` are its `conditional_readings`.
     The `optional` names belong to another revision, so they may be absent.
     """
     names = set(transcribed).union(*(reading.expected.constants for reading in readings))
     headers = [reading.header for reading in readings]
-    extras = _conditional_readings(path, headers, names)
     behind = {n: c for extra in extras for n, c in _constants(extra).items()}
     findings = merge_configurations(
         {r.label: _compare(r, behind, transcribed, optional) for r in readings}
@@ -49,16 +49,23 @@ def partial_section(
     found = behind | {n: c for header in reversed(headers) for n, c in _constants(header).items()}
     equal = sorted((names & found.keys()) - {finding.name for finding in findings})
     others = sum(c.place.file == headers[0].name and n not in names for n, c in found.items())
-    summary = f"{len(equal)} of {count(len(names), 'transcribed constant')} equal"
+    bound = (header for _, header, _ in readings[0].expected.bindings)
+    is_transcribed = transcribed or any(h.evidence is Evidence.TRANSCRIBED for h in bound)
+    noun = "transcribed constant" if is_transcribed else "constant"
+    summary = f"{len(equal)} of {count(len(names), noun)} equal"
     summary += f"; {count(others, 'other')} not checked"
     subject = f"{headers[0].name}: constants"
-    return Section(subject, Evidence.TRANSCRIBED, summary, findings, tuple(equal)), found
+    evidence = Evidence.TRANSCRIBED if is_transcribed else Evidence.COMPILED
+    return Section(subject, evidence, summary, findings, tuple(equal)), found
 
 
 def pairs_section(
-    pairs: Sequence[tuple[str, str]], found: Mapping[str, Sequence[Constant]]
+    pairs: Sequence[tuple[str, str]], headers: Sequence[Mapping[str, Constant]]
 ) -> list[Section]:
     """The transcribed pairs of which both names were found, compared as the compiler saw them."""
+    found: dict[str, list[Constant]] = {}
+    for name, constant in (item for constants in headers for item in constants.items()):
+        found.setdefault(name, []).append(constant)
     both = [(device, host) for device, host in pairs if device in found and host in found]
     findings = tuple(
         finding
@@ -122,9 +129,12 @@ def _compare(
             yield missing(name, wanted, Place(header.name), whose)
 
 
-def _conditional_readings(path: str, headers: Sequence[CHeader], names: set[str]) -> list[CHeader]:
+def conditional_readings(
+    path: str, readings: Sequence[Reading], transcribed: set[str]
+) -> list[CHeader]:
     """Read again with the macros defined that hide known constants behind an `#ifdef`."""
-    first = headers[0]
+    headers = [reading.header for reading in readings]
+    first, names = headers[0], transcribed.union(*(r.expected.constants for r in readings))
     switches = {
         tuple(
             sorted(

@@ -11,7 +11,8 @@ from tilewire.catalog import Catalog
 from tilewire.errors import CannotCheckError, TilewireError
 from tilewire.expr.nodes import Expr
 from tilewire.report import Status
-from tilewire_headers.check.contracts import Contract, at_revision, contracts_of
+from tilewire.revisions import at_revision
+from tilewire_headers.check.contracts import Contract, contracts_of
 from tilewire_headers.check.execution import run_rows
 from tilewire_headers.check.reading import Reading, carry_out, plans
 from tilewire_headers.check.recorded import FORMAT, spell_slot

@@ -1,7 +1,7 @@
 """The whole of `tilewire check`: which headers there are, and each kind of check on them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -10,25 +10,23 @@ from tilewire.errors import CannotCheckError, InputError, unknown_name
 from tilewire.files import display_name, reading
 from tilewire.protocol import protocol_of
 from tilewire.report import Evidence, Status
+from tilewire.revisions import at_revision
 from tilewire_headers.check.contracts import (
     AnyFamily,
     Contract,
-    at_revision,
     contracts_of,
     generated_contracts,
-    other_revisions,
 )
-from tilewire_headers.check.facts import header_facts
-from tilewire_headers.check.partial import pairs_section, partial_section
+from tilewire_headers.check.partial import conditional_readings, pairs_section, partial_section
 from tilewire_headers.check.reading import Plan, Reading, carry_out, identify, plans
+from tilewire_headers.check.revisions import Found, History, too_new
 from tilewire_headers.check.unique import unique_sections
 from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config, judge, stale_entries
 from tilewire_headers.drift import LOCK_SUFFIX
 from tilewire_headers.drift.pairs import check_pairing
-from tilewire_headers.findings import Assignment, Finding, Place, Section
-from tilewire_headers.reader import read_header
-from tilewire_headers.reader.header import Constant
+from tilewire_headers.findings import Assignment, Finding, Place, Section, count
+from tilewire_headers.reader import CHeader, read_header
 from tilewire_headers.reader.preprocess import load
 from tilewire_headers.toolchain.finder import Tree
 
@@ -59,20 +57,17 @@ class Run:
 
     def __init__(self, paths: Sequence[str], families: Iterable[AnyFamily], config: Config) -> None:
         self.paths, self.config = paths, config
-        self.facts = header_facts()
-        self.transcribed = {n: t for f in self.facts.values() for n, t in f.constants().items()}
-        self.pairs = [pair for facts in self.facts.values() for pair in facts.pairs()]
         self.all_families = list(families)
         self.families = at_revision(self.all_families, config.revision)
-        self.contracts = {file: Contract(file) for file in self.transcribed}
-        self.contracts |= contracts_of(self.families)
+        self.history = History(self.all_families, config.revision)
+        self.facts = self.history.facts
+        self.contracts = dict(self.history.contracts(config.revision))
         self.tree = Tree(path for path in paths if Path(path).is_dir())
         names = {*self.tree.files, *(Path(path).name for path in paths)}
         if any(name.startswith("tilewire_") for name in names):
             self.contracts |= generated_contracts(self.all_families, names)
-        self.constants: dict[str, list[Constant]] = {}
-        self.declared: dict[str, list[Constant]] = {}
-        """The same constants, by the file name of their header's contract."""
+        self.found: list[tuple[str, Found]] = []
+        """For each header that was read: its contract's file name, and the constants in it."""
         self.targets: dict[Path, _Target] = {}
         self.locked: dict[Path, str] = {}
         for name, found in self.tree.files.items():
@@ -98,13 +93,17 @@ class Run:
             pending = [(t, self._start(t, pool)) for t in self.targets.values()]
             if any(header.functions for t, _ in pending for _, header in t.contract.bindings):
                 import tilewire_headers.check.functions  # noqa: F401 - loads Z3 while the compiler runs
+        rows: list[Section] = []
         for target, futures in pending:
             try:
-                yield from self._check(target, [future.result() for future in futures])
+                rows += self._check(target, [future.result() for future in futures])
             except (InputError, CannotCheckError) as error:
-                yield _unreadable(target.path, error)
+                rows.append(_unreadable(target.path, error))
+        yield from self._with_hints(rows)
         yield from map(self._check_lock, self.locked.values())
-        yield from pairs_section(self.pairs, self.constants)
+        yield from pairs_section(self.history.pairs, [found for _, found in self.found])
+        yield from self.history.skew_sections(self.found)
+        yield from self._unknown_headers()
         for pairing in self.config.pairings:
             yield check_pairing(pairing, self.config.configurations)
         yield from self._uniqueness()
@@ -123,7 +122,7 @@ class Run:
                 findings.append(Finding("header-missing", name, Status.FAILS, Place(file), message))
         found = [n for n, f in by_name.items() if any(h.file_name in given for h in f.headers)]
         present = {protocol_of(by_name[name]) for name in found}
-        present |= {p for p, facts in self.facts.items() if given & facts.constants().keys()}
+        present |= {p for p, facts in self.facts.items() if given & facts.versions().keys()}
         absent = [n for n, f in by_name.items() if n not in found and protocol_of(f) in present]
         if findings or absent:
             yield Section(
@@ -140,7 +139,8 @@ class Run:
         if is_locked:
             self.locked.setdefault(Path(header).resolve(), header)
         if name in self.contracts:
-            self.targets.setdefault(Path(path).absolute(), _Target(path, self.contracts[name]))
+            contract = self.history.with_binding(self.contracts[name])
+            self.targets.setdefault(Path(path).absolute(), _Target(path, contract))
         return is_locked or name in self.contracts
 
     def _add_stranger(self, path: str) -> None:
@@ -171,42 +171,74 @@ class Run:
 
     def _check(self, target: _Target, readings: Sequence[Reading]) -> Iterator[Section]:
         contract, first = target.contract, readings[0].header
-        found: Mapping[str, Constant] = first.visible
+        file = contract.file_name
+        found: Found = first.variables | first.visible
+        extras = (
+            []
+            if contract.complete
+            else conditional_readings(target.path, readings, self.history.names(file))
+        )
+        found = {n: c for extra in extras for n, c in extra.visible.items()} | dict(found)
+        version = self.history.version(file, found)
+        excerpt = self._excerpt_sections(contract, first)
+        if excerpt:
+            contract = self.contracts[file]
+        if excerpt or version.later:
+            kept = {header for _, header in contract.bindings}
+            readings = [
+                r._replace(expected=r.expected.narrowed(kept, version.later)) for r in readings
+            ]
         if contract.complete:
-            yield self._with_hint(constants_section(readings), contract, readings[0])
+            section = constants_section(readings)
         else:
-            transcribed = self.transcribed.get(contract.file_name, {})
-            section, found = partial_section(
-                target.path, readings, transcribed, self._optional_names()
-            )
-            yield section
-        for name, constant in found.items():
-            if constant.place.file == first.name:
-                self.constants.setdefault(name, []).append(constant)
-                self.declared.setdefault(contract.file_name, []).append(constant)
+            optional = self.history.optional_names
+            section, found = partial_section(readings, extras, version.constants, optional)
+            section = section._replace(findings=section.findings + too_new(version, found))
+        own = {
+            n: c for n, c in found.items() if c.place.file == first.name and n not in first.guards
+        }
+        self.found.append((file, own))
+        yield section
+        yield from excerpt
         yield from function_sections(readings, contract, self.config)
 
-    def _with_hint(self, section: Section, contract: Contract, first: Reading) -> Section:
-        """Say so if the header's constants are those of another revision."""
-        if section.status is not Status.FAILS:
-            return section
-        found = {name: constant.value for name, constant in first.header.constants.items()}
-        for revision, contracts in other_revisions(self.all_families, self.config.revision):
-            other = contracts.get(contract.file_name, Contract(contract.file_name))
-            if found == {
-                n: c.value for n, c in next(iter(other.expected.values())).constants.items()
-            }:
-                hint = f"pass --revision {revision}" if revision else "drop --revision"
-                return section._replace(
-                    summary=f"{section.summary}; all equal another revision's: {hint}"
-                )
-        return section
+    def _excerpt_sections(self, contract: Contract, header: CHeader) -> list[Section]:
+        """A warning if a header has only constants, and none of what its protocol binds in it."""
+        schemas = self.contracts[contract.file_name].bindings
+        bound = {name for _, h in contract.bindings[len(schemas) :] for name in h.functions}
+        if not bound or bound & {token.text for token in header.source.tokens} | bound & {
+            *header.macros
+        }:
+            return []
+        summary = f"it has none of the {count(len(bound), 'function')} that are bound in it"
+        message = f"{summary}, so only its constants were checked"
+        finding = Finding(
+            "functions-absent", contract.file_name, Status.WARNING, Place(header.name), message
+        )
+        return [Section(f"{header.name}: bound functions", Evidence.COMPILED, summary, (finding,))]
 
-    def _optional_names(self) -> set[str]:
-        """The host's names for device constants that the chosen revision does not have."""
-        whole = [contract for contract in self.contracts.values() if contract.complete]
-        device = set().union(*self.transcribed.values(), *(c.names() for c in whole))
-        return {host for name, host in self.pairs if name not in device}
+    def _with_hints(self, rows: Sequence[Section]) -> Sequence[Section]:
+        """Name the nearest revision in each row of constants that fails."""
+        failed = [r for r in rows if r.status is Status.FAILS and r.subject.endswith(": constants")]
+        hint = self.history.hint(self.found) if failed else ""
+        return [
+            r._replace(summary=f"{r.summary}; {hint}") if hint and r in failed else r for r in rows
+        ]
+
+    def _unknown_headers(self) -> list[Section]:
+        """The files in the folders that are named as protocol headers are, and were not checked."""
+        checked = {Path(path).resolve() for path in self.files()}
+        checked |= {Path(p).resolve() for pairing in self.config.pairings for p in pairing[:2]}
+        message = "no schema binds it and it has no lock, so it was not checked"
+        findings = tuple(
+            Finding("header-unknown", name, Status.WARNING, Place(str(path)), f"{name}: {message}")
+            for name, paths in self.tree.files.items()
+            if name.endswith("_protocol.h")
+            for path in paths
+            if path.resolve() not in checked
+        )
+        summary = ", ".join(finding.name for finding in findings)
+        return [Section("unknown headers", Evidence.ASSUMED, summary, findings)] if findings else []
 
     def _check_lock(self, header: str) -> Section:
         from tilewire_headers.drift.lock import check_lock
@@ -228,12 +260,12 @@ class Run:
 
     def _uniqueness(self) -> Iterator[Section]:
         for protocol, facts in self.facts.items():
-            files = {*facts.constants(), *contracts_of(filter(protocol.owns, self.families))}
+            files = {*facts.versions(), *contracts_of(filter(protocol.owns, self.families))}
             declared = [
                 Assignment(c.name, c.value, c.place)
-                for file, constants in self.declared.items()
+                for file, found in self.found
                 if file in files
-                for c in constants
+                for c in found.values()
             ]
             yield from facts.check_headers(self.families, declared)
         if self.config.unique:

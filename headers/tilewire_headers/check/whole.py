@@ -115,7 +115,10 @@ def _unbound_functions(reading: Reading, contract: Contract) -> Iterator[Finding
     helpers = header.scope.reachable(set(expected.functions))
     status = Status.UNCHECKED if contract.complete else Status.SKIPPED
     for name, function in header.functions.items():
-        if function.place.file == header.name and name not in helpers:
+        if name in contract.reasons:
+            message = f"{name} cannot be proved: {contract.reasons[name]}"
+            yield Finding("function-unprovable", name, Status.SKIPPED, function.place, message)
+        elif function.place.file == header.name and name not in helpers:
             message = f"{name} is not checked: no schema has a counterpart for it"
             yield Finding("function-unbound", name, status, function.place, message)
     if contract.complete and not contract.generated:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tilewire.cli.options import open_catalog, schema_option
+from tilewire.cli.options import chosen_revision, schema_files, schema_option
 from tilewire.errors import InputError
 from tilewire.settings import Settings
 from tilewire_headers.cli.options import compile_options, report_format, timeout_option
@@ -26,9 +26,6 @@ Examples:
 @click.argument("paths", nargs=-1)
 @schema_option
 @click.option(
-    "--revision", metavar="NAME", help="Use this named revision of each family that has it."
-)
-@click.option(
     "--require", metavar="FAMILY", multiple=True, help="Fail if its header is not among PATHS."
 )
 @click.option("--strict", is_flag=True, help="Fail on hazards and other warnings too.")
@@ -39,7 +36,6 @@ Examples:
 def command(
     paths: tuple[str, ...],
     schemas: tuple[str, ...],
-    revision: str | None,
     require: tuple[str, ...],
     no_hazards: bool,
     output_format: str,
@@ -53,6 +49,7 @@ def command(
     """
     # Nothing here multiplies matrices, and BLAS's idle threads would spin against the compiler.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from tilewire.catalog import Catalog
     from tilewire_headers.check.run import check_headers
 
     if not (paths or config.paths or config.pairings):
@@ -60,7 +57,11 @@ def command(
             "nothing to check: give a header or a folder, or set `paths` in the settings"
         )
     config = config._replace(
-        revision=revision or config.revision, require=[*config.require, *require]
+        revision=chosen_revision(settings, config.revision), require=[*config.require, *require]
     )
     config = config._replace(hazards=not no_hazards)
-    finish("check", check_headers(paths, open_catalog(schemas, settings), config), output_format)
+    finish(
+        "check",
+        check_headers(paths, Catalog(schema_files(schemas, settings)), config),
+        output_format,
+    )

@@ -4,15 +4,20 @@ from collections.abc import Collection, Mapping, Sequence
 
 from tilewire.files import bundled
 from tilewire_headers.check.contracts import AnyFamily
-from tilewire_headers.check.facts import HeaderFacts
+from tilewire_headers.check.facts import Binding, HeaderFacts, HeaderVersion
 from tilewire_headers.findings import Assignment, Section
+from tilewire_headers.foundry.bindings import binding_of
 from tilewire_headers.foundry.registry import opcodes_among, registry_section
 from tilewire_headers.foundry.transcribed import schemas_section, transcription
+from tilewire_headers.foundry.versions import header_versions
 
 
 class _FoundryFacts(HeaderFacts):
-    def constants(self) -> Mapping[str, Mapping[str, int]]:
-        return transcription().headers
+    def versions(self) -> Mapping[str, Sequence[HeaderVersion]]:
+        return header_versions()
+
+    def binding(self, file_name: str) -> Binding | None:
+        return binding_of(file_name)
 
     def pairs(self) -> Sequence[tuple[str, str]]:
         return transcription().pairs

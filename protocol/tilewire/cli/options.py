@@ -26,12 +26,20 @@ def format_option(*more: str) -> Callable[[F], F]:
     )
 
 
-schema_option = click.option(
+_REVISION = "tilewire.revision"
+_schema_option = click.option(
     "--schema",
     "schemas",
     metavar="FILE",
     multiple=True,
     help="A Python file or module that declares families of your own. May be repeated.",
+)
+_revision_option = click.option(
+    "--revision",
+    metavar="NAME",
+    expose_value=False,
+    callback=lambda context, _parameter, name: context.meta.update({_REVISION: name}),
+    help="The revision of the protocol, such as a commit, whose form of each family is meant.",
 )
 settings_option = click.option(
     "--settings",
@@ -44,6 +52,23 @@ build_option = click.option(
     metavar="BUILD",
     help="The loaded program: a name such as full, settings such as conv_depth=2, or both.",
 )
+
+
+def schema_option(command: F) -> F:
+    """The options that say which families there are.
+
+    `--schema` is passed as `schemas`, and `--revision` is read by `chosen_revision`.
+    """
+    return _schema_option(_revision_option(command))
+
+
+def chosen_revision(settings: Settings, default: str | None = None) -> str | None:
+    """The revision that `--revision` names, or else `default`, or else that of the settings."""
+    context, listed = click.get_current_context(silent=True), settings.values.get("revision")
+    if not isinstance(listed, str | None):
+        raise settings.error("revision", "expected a string")
+    given: str | None = context.meta.get(_REVISION) if context else None
+    return next((name for name in (given, default, listed) if name is not None), None)
 
 
 def complete_family(context: click.Context, _parameter: Any, start: str) -> list[str]:
@@ -67,4 +92,4 @@ def open_catalog(schemas: Sequence[str], settings: Settings) -> "Catalog":
     """The built-in and installed families, with those of `--schema` and of the settings."""
     from tilewire.catalog import Catalog
 
-    return Catalog(schema_files(schemas, settings))
+    return Catalog(schema_files(schemas, settings), revision=chosen_revision(settings))

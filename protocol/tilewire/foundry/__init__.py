@@ -1,7 +1,7 @@
 """Foundry's resident queue as a `Protocol`, with its ring decoding and hang diagnosis."""
 
 from tilewire.families.opcodes import FIRST_EXTENSION, REGISTRY
-from tilewire.protocol import Protocol
+from tilewire.protocol import Protocol, Revision
 
 # The one table of ops. Each has a package of its name in tilewire.families and in
 # tilewire_conformance.ops, and lists here the module of each revision at which it changed.
@@ -28,9 +28,28 @@ for _name, _revisions in _OPS.items():
         _families[f"{_name}@{_revision}"] = f"tilewire.families.{_package}.{_module}:FAMILY"
     _models[_name] = f"tilewire_conformance.ops.{_package}.cases:MODEL"
 
+_OLDER = {
+    f"{name}@{commit}": f"tilewire.families.{name}.older:AT_{commit.upper()}"
+    for name, commits in (("gdn", "c12c377 d1d2baf 56bc343 d9105a9"), ("gdnc", "c12c377"))
+    for commit in commits.split()
+}
+_TABLES, _ROUNDS = {"gdnc": "gdnc@c12c377"}, {"gdnc": "gdnc@1f9084f"}
+_REVISIONS = {
+    "pinned": Revision("gdnc before TABLE, and the newest gdn"),
+    "c12c377": Revision("gdnc has TABLE", {**_TABLES, "gdn": "gdn@c12c377"}),
+    "d1d2baf": Revision("gdn's CONV reads bf16", {**_TABLES, "gdn": "gdn@d1d2baf"}),
+    "56bc343": Revision("gdn's CONV has a row batch", {**_TABLES, "gdn": "gdn@56bc343"}),
+    "d9105a9": Revision("gdn has STATE_ROUND", {**_ROUNDS, "gdn": "gdn@d9105a9"}),
+    "b914f64": Revision("gdn has DECAY_SWAP", _ROUNDS),
+    "1f9084f": Revision("gdnc has STATE_ROUND", _ROUNDS),
+    "newest": Revision("the newest known version of every header", _ROUNDS),
+}
+
 PROTOCOL = Protocol(
     "foundry",
     families=_families,
+    revisions=_REVISIONS,
+    older=_OLDER,
     models=_models,
     workloads={"hybrid": "tilewire_conformance.ops.hybrid.workload:WORKLOAD"},
     opcodes=REGISTRY,

@@ -179,7 +179,7 @@ class Ring:
             return entry
         if len(found) > 1:
             return entry._replace(remark="pass --program to say which")
-        if found[0].name not in self._catalog.names():
+        if not self._catalog.knows(found[0].name):
             return entry._replace(remark=f"no schema describes its block at {sent.a0:#x}")
         return self._with_block(entry, sent, self._catalog[found[0].name])
 

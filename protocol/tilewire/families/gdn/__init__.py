@@ -4,14 +4,11 @@ from math import gcd, lcm
 
 from tilewire.families.gdn import addresses
 from tilewire.families.gdn.blocks import Conv, Delta, Unknown
-from tilewire.families.gdn.build import BUILDS, Build
+from tilewire.families.gdn.build import BUILDS as BUILDS
+from tilewire.families.gdn.build import Build
 from tilewire.families.gdn.extension import decode_extension, encode_extension
-from tilewire.families.gdn.header import HEADER
-from tilewire.families.gdn.rules import RULES
+from tilewire.families.gdn.family import gdn_family
 from tilewire.families.gdnc.blocks import Phase
-from tilewire.families.opcodes import Opcode
-from tilewire.families.placement import placement_rules
-from tilewire.layout import Family, Rules
 
 __all__ = [
     "FAMILY",
@@ -35,29 +32,7 @@ __all__ = [
     "slice_granule",
 ]
 
-FAMILY: Family[Conv | Delta | Unknown] = Family(
-    "gdn",
-    Unknown,
-    summary="The gated delta net, a position at a time",
-    opcode=Opcode.GDN,
-    select="phase",
-    variants={Phase.CONV: Conv, Phase.DELTA: Delta},
-    rules=Rules(RULES, placement_rules(addresses.OPERANDS, in_place=[("state", "state-out")])),
-    operands=addresses.OPERANDS,
-    derive={
-        "scale_bits": lambda block: addresses.scale_bits(block.state_tiles),
-        "state_out": lambda block: block.state_out_address != 0,
-        "tile_count": addresses.out_tiles,
-    },
-    canonical={"row_count": lambda count: 0 if count == 1 else count},
-    split={
-        "first_col": ("first_col_low", "first_col_high"),
-        "col_count": ("col_count_low", "col_count_high"),
-    },
-    build=Build,
-    builds=BUILDS,
-    headers=[HEADER],
-)
+FAMILY = gdn_family("gdn")
 delta = FAMILY.builder(Delta)
 schema, problems, accepts_many = FAMILY.schema, FAMILY.problems, FAMILY.accepts_many
 encode, encode_many = FAMILY.encode, FAMILY.encode_many

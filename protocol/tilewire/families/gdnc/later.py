@@ -107,21 +107,27 @@ def _gates(b: blocks.Delta) -> Span:
 
 _OPERANDS = (*addresses.TILED_OPERANDS, _gates)
 
-FAMILY: Family[Conv | Delta | Unknown] = Family(
-    "gdnc@1f9084f",
-    Unknown,
-    summary="gdnc with upstream's later TABLE and STATE_ROUND flags",
-    opcode=gdnc.FAMILY.opcode,
-    select="phase",
-    variants={Phase.CONV: Conv, Phase.DELTA: Delta},
-    revises={Delta: blocks.Delta},
-    rules=Rules(_rules, placement_rules(_OPERANDS)),
-    operands=_OPERANDS,
-    derive=gdnc.FAMILY.derive,
-    build=Build,
-    builds=BUILDS,
-    headers=[HEADER],
-)
+
+def with_tables(name: str, summary: str, *more_rules: Rules) -> Family[Conv | Delta | Unknown]:
+    """A form of gdnc that has this module's `Delta`."""
+    return Family(
+        name,
+        Unknown,
+        summary=summary,
+        opcode=gdnc.FAMILY.opcode,
+        select="phase",
+        variants={Phase.CONV: Conv, Phase.DELTA: Delta},
+        revises={Delta: blocks.Delta},
+        rules=Rules(_rules, *more_rules, placement_rules(_OPERANDS)),
+        operands=_OPERANDS,
+        derive=gdnc.FAMILY.derive,
+        build=Build,
+        builds=BUILDS,
+        headers=[HEADER],
+    )
+
+
+FAMILY = with_tables("gdnc@1f9084f", "gdnc with upstream's later TABLE and STATE_ROUND flags")
 conv, delta = FAMILY.builder(Conv), FAMILY.builder(Delta)
 schema, problems, accepts_many = FAMILY.schema, FAMILY.problems, FAMILY.accepts_many
 encode, encode_many = FAMILY.encode, FAMILY.encode_many
