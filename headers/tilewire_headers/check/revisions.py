@@ -65,8 +65,12 @@ class History:
         }
         if len(set(distances.values())) == 1:
             return ""
-        nearest = min(distances, key=distances.__getitem__)
-        if nearest == self.revision:
+        # Of two that are as near, the one that leaves fewer of these headers' versions open.
+        nearest = min(
+            distances,
+            key=lambda r: (distances[r], sum(len(self._allowed(f, r)) for f, _ in headers)),
+        )
+        if distances[nearest] == distances[self.revision]:
             return "no other revision is nearer"
         advice = f"pass --revision {nearest}" if nearest else "drop --revision"
         if not distances[nearest]:
