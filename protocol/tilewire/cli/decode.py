@@ -113,6 +113,7 @@ def _hints(options: dict[str, Any]) -> "Hints":
         radix=RADICES.get(options["radix"]),
         unit_bytes=unit and int(unit),
         byte_order=options["byte_order"],
+        columns=options["columns"],
     )
 
 

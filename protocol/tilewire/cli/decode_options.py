@@ -27,11 +27,19 @@ _READING = (
         type=click.Choice(["little", "big"]),
         help="Whether the lowest byte is written first, as by xxd, or the highest, as in a number.",
     ),
+    click.option(
+        "--column",
+        "columns",
+        metavar="NAME",
+        multiple=True,
+        help="The column of a table that holds the words: a name, a number or a glob pattern. "
+        "May be repeated.",
+    ),
 )
 
 
 def reading_options(command: F) -> F:
-    """`--input`, `--radix`, `--unit` and `--byte-order`."""
+    """`--input`, `--radix`, `--unit`, `--byte-order` and `--column`."""
     for option in reversed(_READING):
         command = option(command)
     return command

@@ -1,9 +1,11 @@
 """Rows into bytes, with the checks that keep a lost line or word from shifting all that follows."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator
 
 from tilewire.dumps.notation import Notation
-from tilewire.dumps.rows import Kind, LineError, Row
+from tilewire.dumps.rows import Kind, LineError, Row, quoted
+from tilewire.dumps.skipped import TIMESTAMP
 
 _LONG_ROW = 4096
 """Tokens. A line this long is a whole file, and may reach us in several pieces."""
@@ -13,10 +15,9 @@ _LARGEST_REPEAT_BYTES = 1 << 32
 class Assembly:
     """Follows the position in the block and in memory from row to row."""
 
-    def __init__(self, notation: Notation, word_count: int | None, *, wraps: bool):
+    def __init__(self, notation: Notation, block_bytes: int, *, is_region: bool, wraps: bool):
         self.notation = notation
-        self._is_region = word_count is None
-        self._block_bytes = 4 * (word_count or 1)
+        self._is_region, self._block_bytes = is_region, block_bytes
         self._wraps = wraps or not notation.unit_bytes or self._is_region
         self.held_bytes = 0
         """How much of the current block has come."""
@@ -28,6 +29,8 @@ class Assembly:
         self._last = b""
         self._repeat_line = 0
         self._next_address: int | None = None
+        self._labels: Counter[str] = Counter()
+        """Those of the current block's lines."""
 
     def add(self, row: Row) -> Iterator[tuple[int | None, bytes]]:
         """A row's bytes, with their address if they do not follow on from those before."""
@@ -66,9 +69,23 @@ class Assembly:
             raise self._incomplete(f"before the address on line {row.line}")
         elif not self._wraps and row.line != self._line and len(row.tokens) < _LONG_ROW:
             self._require_no_straddling(row, len(data))
+        self._require_one_source(row)
         self.advance(len(data), row.line)
         self._last = data
         yield address, data
+
+    def _require_one_source(self, row: Row) -> None:
+        """The lines of a block have one label, or each has its own, such as an index."""
+        if not self.held_bytes:
+            self._labels.clear()
+        if row.label:
+            self._labels[TIMESTAMP.sub("", row.label).replace(" ", "")] += 1
+        if 1 < len(self._labels) < self._labels.total():
+            first, second, *_ = map(quoted, self._labels)
+            raise LineError(
+                row.line,
+                f"lines behind {first} and {second} are mixed in one block; keep one source's",
+            )
 
     def _require_no_straddling(self, row: Row, size_bytes: int) -> None:
         if self.held_bytes + size_bytes <= self._block_bytes:
@@ -116,7 +133,8 @@ class Assembly:
             yield None, self._last * min(rows - done, 1 << 14)
 
     def _size(self, size_bytes: int) -> str:
-        in_words = self.notation.unit_bytes == 4 and not self._is_region
+        is_whole = size_bytes % 4 == self._block_bytes % 4 == 0
+        in_words = self.notation.unit_bytes == 4 and is_whole and not self._is_region
         return f"{size_bytes // 4} words" if in_words else f"{size_bytes} bytes"
 
     def _needed(self) -> str:

@@ -5,7 +5,8 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from tilewire.dumps.rows import NUMBER, Kind, LineError, Parser, Row, quoted
+from tilewire.dumps.parser import Parser
+from tilewire.dumps.rows import NUMBER, Kind, LineError, Row, quoted
 
 _OPENING = re.compile(
     r"(?:^|[=(&!)])\s*(\{|\[(?=\s*(?:$|\[|[-\"']?\w+[\"']?\s*,)))",
@@ -35,10 +36,10 @@ _LONGEST_GROUP = 1 << 16
 
 def has_list(text: str) -> bool:
     """Whether a bracketed list starts in this text."""
-    parser = Parser()
+    parser = Parser(len(text))  # nothing is decoded here, so nothing is too much to skip
     # A hex dump's character column may hold any bracket.
     lines = (line for line in text.split("\n") if not re.match(r"\s*[0-9a-f]{6,}:? ", line))
-    return any(_OPENING.search(parser.uncommented(line)) for line in lines)
+    return any(_OPENING.search(parser.uncommented(0, line)) for line in lines)
 
 
 class ListParser(Parser):
@@ -48,7 +49,8 @@ class ListParser(Parser):
     wraps = True
 
     def __init__(self, word_count: int | None, word_names: Sequence[str]):
-        self._word_count, self._word_names = word_count, list(word_names)
+        super().__init__(word_count)
+        self._word_names = list(word_names)
         self._open: list[tuple[str, int]] = []
         """The bracket and line of each list that is open."""
         self._element, self._element_line = "", 0
@@ -62,11 +64,11 @@ class ListParser(Parser):
         """The innermost list's numbers, in case gdb says that the whole list repeats."""
         self._expects_element = False
 
-    def feed(self, first_line: int, text: str) -> Iterator[Row]:
+    def _rows(self, first_line: int, text: str) -> Iterator[Row]:
         for line, content in enumerate(text.split("\n"), first_line):
             if self._open and re.match(r"\s*#\s*(?:if|else|elif|include)", content):
                 raise LineError(line, "preprocess this list first: it has a directive inside")
-            yield from self._line(line, self.uncommented(content))
+            yield from self._line(line, self.uncommented(line, content))
 
     def finish(self, line: int) -> None:
         super().finish(line)
@@ -100,6 +102,7 @@ class ListParser(Parser):
         words = re.split(r"[\s,:]+", text.strip())
         if sum(bool(NUMBER.match(word)) for word in words) >= 4:
             raise LineError(line, "numbers stand outside the brackets; give one form at a time")
+        self.skipped.add(line, text)
         for unit_bytes, pattern in _TYPES.items():
             if "[" in text or "(" in text:  # an array, not the length that xxd -i adds
                 if not pattern.search(text):
@@ -180,7 +183,7 @@ class ListParser(Parser):
         """A list with designators. As in C, what it leaves out of its last block is zero."""
         if not self._is_designated:
             return
-        size = (self._word_count or 1) * 4 // (self.unit_bytes or 4)
+        size = (self.word_count or 1) * 4 // (self.unit_bytes or 4)
         rows, self._designated, self._is_designated = self._designated, {}, False
         self._group, position = [], 0
         for start, row in sorted(rows.items()):

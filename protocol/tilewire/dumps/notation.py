@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from tilewire.dumps import addresses
 from tilewire.dumps.addresses import Counting
 from tilewire.dumps.lines import LineParser, characters
-from tilewire.dumps.rows import Kind, LineError, Parser, Row, quoted
+from tilewire.dumps.parser import Parser
+from tilewire.dumps.rows import Kind, LineError, Row, quoted
 
 ByteOrder = Literal["little", "big"]
 
@@ -29,6 +30,8 @@ class Hints(NamedTuple):
     """The size of each number."""
     byte_order: ByteOrder | None = None
     """Whether the lowest or the highest byte is written first."""
+    columns: Sequence[str] = ()
+    """The names, numbers or glob patterns of a table's columns that hold the words."""
 
 
 class Notation(NamedTuple):
@@ -112,8 +115,9 @@ class Sample:
             return Notation(
                 16, 0, hints.byte_order or "little", note="" if hints.byte_order else note
             )
-        radix, note = (hints.radix, "") if hints.radix else self._radix()
-        c_literals = not hints.radix and radix == 10 and not self.is_padded
+        stated = hints.radix or (self.parser.radix if self.parser.is_radix_stated else None)
+        radix, note = (stated, "") if stated else self._radix()
+        c_literals = not stated and radix == 10 and not self.is_padded
         unit_bytes = hints.unit_bytes or self.parser.unit_bytes or self._unit_bytes(radix)
         counting = None
         if self.is_addressed:
@@ -252,5 +256,6 @@ class Sample:
         )
 
     def _like_xxd(self) -> bool:
-        """As opposed to hexdump and od, whose offsets have six or seven digits."""
-        return len(self.data[0].address) not in (6, 7)
+        """Or like tcpdump. The offsets of hexdump and od are six or seven bare digits."""
+        address = self.data[0].address
+        return address.startswith("0x") or len(address) not in (6, 7)

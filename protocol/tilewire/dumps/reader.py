@@ -8,13 +8,17 @@ from typing import BinaryIO, NamedTuple
 from tilewire.dumps import addresses, source
 from tilewire.dumps.assembly import Assembly
 from tilewire.dumps.lines import LineParser
+from tilewire.dumps.literals import LiteralParser, has_bytes_literal
 from tilewire.dumps.notation import Hints, Sample
-from tilewire.dumps.rows import LineError, Parser, Row
+from tilewire.dumps.parser import Parser
+from tilewire.dumps.rows import LineError, Row
+from tilewire.dumps.tables import TableParser, find_table
 from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, reading, text_encoding
 
 _SAMPLE_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 19
+_NPY_MAGIC = b"\x93NUMPY"
 
 _Run = tuple[int | None, bytes]
 """Bytes, with their address if they do not follow on from those before."""
@@ -34,6 +38,8 @@ class Dump:
     Args:
         path: The file; `-` is standard input.
         word_count: The words in a block, or None for a region of memory.
+        size_bytes: A block's size, if that is not whole words. For a region, the size of which
+            it is a multiple.
         word_names: Each word's name, by which a struct's members are matched.
         hints: What settles an ambiguous dump.
         on_read: Called with the number of bytes after each read.
@@ -44,6 +50,7 @@ class Dump:
         path: PathLike,
         *,
         word_count: int | None,
+        size_bytes: int | None = None,
         word_names: Sequence[str] = (),
         hints: Hints = Hints(),  # noqa: B008 - immutable
         on_read: Callable[[int], None] = lambda _size_bytes: None,
@@ -53,6 +60,7 @@ class Dump:
         """What was assumed or passed over while reading. Show them to the user."""
         self._path, self._word_count, self._word_names = path, word_count, word_names
         self._hints, self._on_read = hints, on_read
+        self._block_bytes = size_bytes or 4 * (word_count or 1)
         self._swaps = hints.byte_order == "big"
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -72,6 +80,12 @@ class Dump:
         if not start:
             raise InputError(f"{self.name}: is empty")
         binary, encoding = self._hints.binary, source.encoding_if_text(start)
+        if binary is None and start.startswith(_NPY_MAGIC):
+            from tilewire.dumps.npy import npy_bytes
+
+            content = start + b"".join(reads)
+            unit_bytes = self._hints.unit_bytes
+            return self._binary([npy_bytes(self.name, content, self._word_count, unit_bytes)])
         if binary is None and (kind := source.container(start)):
             raise InputError(f"{self.name}: is {kind}; if it is raw blocks, pass --input binary")
         if binary or (binary is None and encoding is None):
@@ -86,7 +100,9 @@ class Dump:
             size_bytes = _CHUNK_BYTES
 
     def _binary(self, reads: Iterable[bytes]) -> Iterator[_Run]:
-        total_bytes, block_bytes = 0, 4 * (self._word_count or 1)
+        if self._hints.columns:
+            raise InputError(f"{self.name}: is not text, so it has no column to choose")
+        total_bytes, block_bytes = 0, self._block_bytes
         for data in reads:
             total_bytes += len(data)
             yield None, data
@@ -98,47 +114,65 @@ class Dump:
             )
 
     def _parser(self, text: str) -> Parser:
+        if self._hints.columns:
+            if not (table := find_table(text)):
+                raise InputError(f"{self.name}: is not a table, so it has no column to choose")
+            return TableParser(self._word_count, table, self._hints.columns)
+        if has_bytes_literal(text):
+            return LiteralParser(self._word_count)
         if "{" in text or "[" in text:  # most dumps need not pay for loading these
             from tilewire.dumps.lists import ListParser, has_list
             from tilewire.dumps.records import RecordParser, has_records
 
             if has_records(text):
-                return RecordParser()
+                return RecordParser(self._word_count)
             if has_list(text):
                 return ListParser(self._word_count, self._word_names)
         return LineParser(self._word_count)
 
     def _text(self, pieces: Iterator[tuple[int, str]]) -> Iterator[_Run]:
         ahead = list(islice(pieces, 3))
-        parser = self._parser("".join(text for _, text in ahead)[: 2 * _SAMPLE_BYTES])
+        start = "".join(text for _, text in ahead)[: 2 * _SAMPLE_BYTES]
+        parser = self._parser(start)
+        is_lines = isinstance(parser, LineParser)
+        table = find_table(start) if is_lines else None
         whole = len(ahead) < 3 and sum(len(text) for _, text in ahead) <= _SAMPLE_BYTES
         pieces = chain(ahead, pieces)
         rows: list[Row] = []
         line = 1
         for first_line, text in pieces:
-            rows += parser.feed(first_line, text)
+            try:
+                rows += parser.feed(first_line, text)
+            except LineError:
+                if table and table.headings:  # its other columns need not be numbers
+                    table.require_only_words(self._word_count, has_addresses=False)
+                raise
             line = first_line + text.count("\n", 0, -1)
             if not whole and any(row.tokens for row in rows):
                 break
         if whole or not any(row.tokens for row in rows):
             parser.finish(line)
+        shifts = is_lines and addresses.has_bare_addresses(rows, self._word_count)
+        if table and not any(row.address for row in rows):
+            table.require_only_words(self._word_count, has_addresses=shifts)
         if not any(row.tokens for row in rows):
             raise InputError(f"{self.name}: holds no numbers; if it is raw, pass --input binary")
 
-        is_lines = isinstance(parser, LineParser)
-        shifts = is_lines and addresses.has_bare_addresses(rows, self._word_count)
         if shifts:
             rows = list(map(addresses.with_address, rows))
         notation = Sample(rows, parser, self._word_count, whole).notation(self._hints)
         self.notes += [f"{self.name}: {notation.note}"] if notation.note else []
         self._swaps &= notation.unit_bytes <= 1
-        assembly = Assembly(notation, self._word_count, wraps=parser.wraps)
+        assembly = Assembly(
+            notation, self._block_bytes, is_region=self._word_count is None, wraps=parser.wraps
+        )
         for row in rows:
             yield from assembly.add(row)
         for first_line, text in pieces:
             line = first_line + text.count("\n", 0, -1)
             if is_lines and not parser.in_comment and (data := self._in_bulk(text, assembly)):
                 assembly.advance(len(data), line)
+                parser.skipped.restart()
                 yield None, data
                 continue
             for row in parser.feed(first_line, text):
@@ -151,7 +185,7 @@ class Dump:
     def _in_bulk(self, text: str, assembly: Assembly) -> bytes | None:
         notation = assembly.notation
         plain = (notation.unit_bytes, notation.byte_order, notation.counting) == (4, "big", None)
-        if not plain or len(text) < _SAMPLE_BYTES:
+        if not plain or len(text) < _SAMPLE_BYTES or self._block_bytes % 4:
             return None
         from tilewire.dumps.bulk import hex_words
 
@@ -165,7 +199,7 @@ class Dump:
 
     def _chunks(self, runs: Iterable[_Run]) -> Iterator[Chunk]:
         held, address = bytearray(), None
-        block_bytes = 4 * (self._word_count or 1)
+        block_bytes = self._block_bytes
         for start, data in runs:
             if start is not None:
                 if held:
@@ -183,6 +217,8 @@ class Dump:
     def _chunk(self, data: bytearray, address: int | None) -> Chunk:
         if not self._swaps:
             return Chunk(bytes(data), address)
+        if len(data) % 4:
+            raise InputError(f"{self.name}: --byte-order big needs blocks of whole words")
         words = array("I", data)
         words.byteswap()
         return Chunk(words.tobytes(), address)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tilewire.dumps.rows import NUMBER, Kind, LineError, Parser, Row, quoted
+from tilewire.dumps.parser import Parser
+from tilewire.dumps.rows import NUMBER, Kind, LineError, Row, quoted
 from tilewire.errors import InputError
 from tilewire.files import parse_json
 
@@ -27,14 +28,16 @@ class RecordParser(Parser):
     unit_bytes = 4
     wraps = True
 
-    def __init__(self) -> None:
+    def __init__(self, word_count: int | None):
+        super().__init__(word_count)
         self._text, self._line, self._depth = "", 1, 0
         self._error: json.JSONDecodeError | None = None
 
-    def feed(self, first_line: int, text: str) -> Iterator[Row]:
+    def _rows(self, first_line: int, text: str) -> Iterator[Row]:
         text, at, decoder = self._text + text, 0, json.JSONDecoder()
         while gap := _BETWEEN.match(text, at):
             marks = re.sub("(?://|#|```).*", "", gap[0])
+            self.skipped.add(self._line, gap[0])
             self._depth += marks.count("[") - marks.count("]")
             self._line += gap[0].count("\n")
             at, self._error = gap.end(), None
@@ -49,7 +52,7 @@ class RecordParser(Parser):
                 break
             except (InputError, ValueError, RecursionError) as error:
                 raise LineError(self._line, str(error)) from error
-            yield from self._rows(value)
+            yield from self._record_rows(value)
             self._line += text.count("\n", at, end)
             at = end
         self._text = text[at:]
@@ -62,7 +65,7 @@ class RecordParser(Parser):
         if self._depth:
             raise LineError(line, "the list is never closed; is the text cut short?")
 
-    def _rows(self, value: Any) -> Iterator[Row]:
+    def _record_rows(self, value: Any) -> Iterator[Row]:
         words = value.get("words") if isinstance(value, dict) else None
         if not isinstance(words, list):
             raise LineError(
@@ -70,8 +73,23 @@ class RecordParser(Parser):
                 'expected an object with a list of "words"; for one of fields, use '
                 "`tilewire encode --from`",
             )
+        for key, other in value.items():
+            if key not in ("words", "fields") and self._holds_block(other):
+                raise LineError(
+                    self._line, f'{quoted(key)} could hold a block, but only "words" is read'
+                )
         yield Row(self._line, [self._token(word) for word in words])
         yield Row(self._line, kind=Kind.CLOSE)
+
+    def _holds_block(self, value: Any) -> bool:
+        """Whether another member has words too. Fields by name, as `decode` prints, are not."""
+        if isinstance(value, dict):
+            nested = (item for key, item in value.items() if key not in ("fields", "values"))
+            return isinstance(value.get("words"), list) or any(map(self._holds_block, nested))
+        if not isinstance(value, list):
+            return False
+        numbers = sum(type(item) in (int, str) and bool(NUMBER.match(str(item))) for item in value)
+        return numbers >= (self.word_count or 1) or any(map(self._holds_block, value))
 
     def _token(self, word: Any) -> str:
         if type(word) is int and word >= 0:

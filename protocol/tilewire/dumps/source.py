@@ -12,7 +12,6 @@ _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ufffd]")
 _CONTAINERS = {
     b"\x1f\x8b\x08": "a gzip file",
     b"PK\x03\x04": "a zip archive",
-    b"\x93NUMPY": "a NumPy file",
     b"\x7fELF": "an ELF file",
     codecs.BOM_UTF32_LE + b"0\0\0\0": "UTF-32 text",
 }

@@ -1,0 +1,55 @@
+"""The guard on text that a parser passes over: titles, labels, prompts and comments."""
+
+import re
+
+from tilewire.dumps.rows import LineError
+
+TIMESTAMP = re.compile(
+    r"\b\d{4}[-/]\d\d[-/]\d\dT?|(?<![\d:])\d\d?:\d\d:\d\d(?:[.,]\d+)?(?![\d:])|\b\d+\.\d+\b"
+)
+_BUS_ADDRESS = re.compile(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d\b")
+_NUMBER = re.compile(
+    r"(?:0x|'h)([0-9a-f_]+)|\\x?[0-9a-f]|\b([0-9a-f]{8,})h?\b|\b(?=[a-f]*\d)[0-9a-f]+[hul]*\b"
+    r"|\b(?:[a-f]{2}|f+)\b",
+    re.IGNORECASE,
+)
+_UNBROKEN = re.compile(r"[A-Za-z0-9+/]{24,}")
+_FEWEST_NUMBERS = 8
+"""Fewer small numbers than this are common in a title, however short a block is."""
+
+
+class SkippedText:
+    """Counts the numbers passed over since the last data, and refuses once they could be a block.
+
+    Three quarters of a block in hex is enough, since the block that matters may be a damaged one.
+    """
+
+    def __init__(self, word_count: int | None):
+        self._word_count = word_count or _FEWEST_NUMBERS
+        self._first_line = self._numbers = self._hex_words = 0
+
+    def add(self, line: int, text: str) -> None:
+        """Count text that will not be decoded."""
+        for found in _NUMBER.finditer(TIMESTAMP.sub(" ", _BUS_ADDRESS.sub(" ", text))):
+            self._first_line = self._first_line or line
+            self._numbers += 1
+            self._hex_words += (len(found[1] or found[2] or "") + 7) // 8
+        could_be_base64 = any(
+            3 * len(run) >= 16 * self._word_count for run in _UNBROKEN.findall(text)
+        )
+        if (
+            could_be_base64
+            or 4 * self._hex_words >= 3 * self._word_count
+            or self._numbers >= max(self._word_count, _FEWEST_NUMBERS)
+        ):
+            first = self._first_line or line
+            where = "on this line" if first == line else f"from here to line {line}"
+            raise LineError(
+                first,
+                f"the text {where} could hold a block, but is not in the form of the rest or in "
+                "any that can be read; write it as plain words, or remove it",
+            )
+
+    def restart(self) -> None:
+        """Note that data has come."""
+        self._first_line = self._numbers = self._hex_words = 0
