@@ -1,48 +1,132 @@
-"""NumPy `.npz` files, with no pickle and with clear errors."""
+"""Named arrays in NumPy's `.npz` files and in safetensors files, with no pickle."""
 
 import io
 import struct
+import sys
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, BinaryIO
 
+import ml_dtypes
 import numpy as np
+import safetensors
+import safetensors.numpy
 from numpy.typing import NDArray
 
+from tilewire.cli.output import plain
 from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, reading, writing
+
+Found = dict[str, NDArray[Any] | None]
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, struct.error, TokenError, SyntaxError),
     *(EOFError, OSError, ValueError, RuntimeError, MemoryError),
 )
+_OTHER_FORMATS = {
+    b"\x93NUMPY": "a .npy file, whose one array has no name",
+    b"GGUF": "a GGUF file",
+    b"\x89HDF": "an HDF5 file",
+    b"MATLAB": "a MATLAB file",
+    b"\x1f\x8b": "a gzip file",
+    b"version https://git-lfs": "a Git LFS pointer, not the file itself",
+    b"\x80\x02\x8a\x0a": "a PyTorch checkpoint",
+    **{bytes([0x80, protocol]): "a pickle" for protocol in (2, 3, 4, 5)},
+}
+_OTHER_SUFFIXES = {".npy", ".pt", ".pth", ".pkl", ".h5", ".gguf", ".mat", ".onnx", ".csv", ".json"}
+_SAFETENSORS_TYPES = {
+    **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "IU" for bits in (8, 16, 32, 64)},
+    "F16": "<f2",
+    "F32": "<f4",
+    "F64": "<f8",
+    "BOOL": "?",
+    "BF16": ml_dtypes.bfloat16,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E5M2": ml_dtypes.float8_e5m2,
+}
 
 
-def read_arrays(path: PathLike, *, wanted: Collection[str]) -> dict[str, NDArray[Any] | None]:
-    """The arrays in a file. Those not `wanted` are left unread, and given as None."""
-    name = place = display_name(path)
-    arrays: dict[str, NDArray[Any] | None] = {}
-    with reading(path) as stream:
-        try:
-            with zipfile.ZipFile(
-                stream if stream.seekable() else io.BytesIO(stream.read())
-            ) as zip_:
-                for member in zip_.namelist():
-                    key = member.removesuffix(".npy")
-                    place, arrays[key] = f"{name}: {key}", None
-                    if key in wanted:
-                        with zip_.open(member) as data:
-                            arrays[key] = np.lib.format.read_array(data, allow_pickle=False)
-        except _DAMAGE as error:
-            raise InputError(f"{place}: cannot be read as .npz data: {error}") from error
-    return arrays
+def read_arrays(path: PathLike, *, wanted: Collection[str]) -> Found:
+    """The arrays in a file. Those not `wanted` are given as None."""
+    name = display_name(path)
+    with reading(path) as opened:
+        stream = opened if opened.seekable() else io.BytesIO(opened.read())
+        start = stream.read(32)
+        stream.seek(0)
+        if start.startswith(b"PK"):
+            return _read_npz(name, stream, wanted)
+        if start[8:9] == b"{":  # after the length of the JSON header
+            return _read_safetensors(name, stream.read(), wanted)
+    kinds = (kind for magic, kind in _OTHER_FORMATS.items() if start.startswith(magic))
+    raise _other_format(name, next(kinds, "of no known format" if start else "empty"))
 
 
 def write_arrays(path: PathLike, arrays: Mapping[str, NDArray[Any]]) -> None:
-    """Write an `.npz` file, whole or not at all."""
-    with writing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as data:
-                np.lib.format.write_array(data, np.asarray(array), allow_pickle=False)
+    """Write a file whole or not at all: safetensors if its suffix says so, and otherwise `.npz`."""
+    if Path(path).suffix.lower() in _OTHER_SUFFIXES:
+        message = f"note: {path} is written as .npz; the only other format is .safetensors"
+        print(plain(message), file=sys.stderr)
+    with writing(path) as stream:
+        if is_safetensors(path):
+            in_rows = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+            stream.write(safetensors.numpy.save(in_rows))
+            return
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as data:
+                    np.lib.format.write_array(data, np.asarray(array), allow_pickle=False)
+
+
+def is_safetensors(path: PathLike) -> bool:
+    """Whether a file of this name is written as safetensors."""
+    return Path(path).suffix.lower() == ".safetensors"
+
+
+def as_bfloat16_if_exact(array: NDArray[Any]) -> NDArray[Any]:
+    """An array of floats as bfloat16, unless that would change a value."""
+    if array.dtype.kind != "f":
+        return array
+    narrow = array.astype(ml_dtypes.bfloat16)
+    return narrow if np.array_equal(narrow.astype(array.dtype), array, equal_nan=True) else array
+
+
+def _read_npz(name: str, stream: BinaryIO, wanted: Collection[str]) -> Found:
+    arrays: Found = {}
+    place = name
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            members = archive.namelist()
+            for member in members:
+                key = member.removesuffix(".npy")
+                place, arrays[key] = f"{name}: {key}", None
+                if key in wanted:
+                    with archive.open(member) as data:
+                        array = np.lib.format.read_array(data, allow_pickle=False)
+                    # NumPy has no name for bfloat16, and saves it as two untyped bytes.
+                    arrays[key] = array.view(ml_dtypes.bfloat16) if array.dtype == "V2" else array
+    except _DAMAGE as error:
+        raise InputError(f"{place}: cannot be read as .npz data: {error}") from error
+    if any(member.endswith("/data.pkl") for member in members):
+        raise _other_format(name, "a PyTorch checkpoint")
+    return arrays
+
+
+def _read_safetensors(name: str, content: bytes, wanted: Collection[str]) -> Found:
+    try:
+        tensors = dict(safetensors.deserialize(content))  # type: ignore[no-untyped-call, unused-ignore]
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{name}: cannot be read as safetensors: {error}") from error
+    arrays: Found = dict.fromkeys(sorted(tensors))
+    for key in tensors.keys() & set(wanted):
+        kind, shape = tensors[key]["dtype"], tensors[key]["shape"]
+        if kind not in _SAFETENSORS_TYPES:
+            raise InputError(f"{name}: {key} is {kind}, which cannot be read; save it as F32")
+        arrays[key] = np.frombuffer(tensors[key]["data"], _SAFETENSORS_TYPES[kind]).reshape(shape)
+    return arrays
+
+
+def _other_format(name: str, kind: str) -> InputError:
+    return InputError(f"{name}: is {kind}; save the arrays by name as .npz or safetensors")

@@ -4,8 +4,9 @@ import codecs
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from os.path import realpath
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -131,6 +132,18 @@ def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
     with writing(path) as stream:
         stream.write(text.encode(errors="backslashreplace"))
+
+
+def require_separate_files(inputs: Sequence[str], outputs: Sequence[str | None]) -> None:
+    """Refuse an output that would replace an input or another output."""
+    taken = {realpath(path) for path in inputs if path != "-"}
+    for path in (path for path in outputs if path is not None):
+        if not path:
+            raise InputError("the name of a file to write is empty")
+        target = path if path == "-" else realpath(path)
+        if target in taken:
+            raise InputError(f"{path}: is given twice, and writing it would lose its contents")
+        taken.add(target)
 
 
 def bundled(package: str, folder: str) -> Path:

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, redirect_stdout
 from math import isfinite
-from os.path import realpath
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -50,18 +49,6 @@ def parse_budget(settings: Sequence[str]) -> "Budget":
 def finite(value: Any) -> Any:
     """A value for JSON, which has no spelling for inf or NaN."""
     return str(value) if isinstance(value, float) and not isfinite(value) else value
-
-
-def require_distinct(inputs: Sequence[str], outputs: Sequence[str | None]) -> None:
-    """Refuse an output that would replace an input or another output."""
-    taken = {realpath(path) for path in inputs if path != "-"}
-    for path in (path for path in outputs if path is not None):
-        if not path:
-            raise InputError("the name of a file to write is empty")
-        target = path if path == "-" else realpath(path)
-        if target in taken:
-            raise InputError(f"{path}: is given twice, and writing it would lose its contents")
-        taken.add(target)
 
 
 def report_stream(*outputs: str | None) -> AbstractContextManager[Any]:

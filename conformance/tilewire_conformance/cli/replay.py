@@ -9,6 +9,7 @@ import click
 from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain, print_claims, print_json
 from tilewire.errors import CannotCheckError
+from tilewire.files import require_separate_files
 from tilewire.report import Claim, Status, exit_code
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.device_options import (
@@ -16,7 +17,6 @@ from tilewire_conformance.cli.device_options import (
     parse_budget,
     precision_option,
     report_stream,
-    require_distinct,
 )
 
 if TYPE_CHECKING:
@@ -66,7 +66,9 @@ def command(context: click.Context, /, source: str, **given: Any) -> None:
     tolerance = given["tolerance"]
     if tolerance is not None and not (given["dumps"] and isfinite(tolerance)):
         raise click.UsageError("--tolerance takes a finite number, and needs a --dump")
-    require_distinct([source, *(d.partition("=")[2] for d in given["dumps"])], [given["output"]])
+    require_separate_files(
+        [source, *(d.partition("=")[2] for d in given["dumps"])], [given["output"]]
+    )
     models = Models(open_catalog(given["schemas"], load_settings(given["settings_path"])))
     budget = parse_budget(given["budgets"])
     image = load_image(source, catalog=models.catalog)

@@ -7,6 +7,7 @@ import click
 from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain, print_json, print_table, styled_status
 from tilewire.errors import CannotCheckError
+from tilewire.files import require_separate_files
 from tilewire.report import Status
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.device_options import (
@@ -15,7 +16,6 @@ from tilewire_conformance.cli.device_options import (
     parse_budget,
     precision_option,
     report_stream,
-    require_distinct,
 )
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ Examples:
 @click.command(
     epilog=_EXAMPLES, add_help_option=False, context_settings={"ignore_unknown_options": True}
 )
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="OP IN.npz [OP'S OPTIONS]")
-@click.option("-o", "--output", metavar="OUT.npz", help="Where to write the results.")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="OP IN [OP'S OPTIONS]")
+@click.option("-o", "--output", metavar="OUT", help="Write the results, as .npz or .safetensors.")
 @precision_option
 @click.option("--save-image", metavar="FILE", help="Also save the memory image, for replay.")
 @budget_option
@@ -47,6 +47,7 @@ Examples:
 def command(context: click.Context, /, arguments: tuple[str, ...], **given: Any) -> None:
     """Run an op through real descriptors, and compare it with plain mathematics.
 
+    IN is an .npz or safetensors file of named arrays.
     Exit 1 if a result is out of tolerance or the sanitizer has a finding.
     """
     if not arguments and not given["list_ops"]:
@@ -96,7 +97,7 @@ def _list(models: "Models", output_format: str) -> None:
 
 
 def _parser(op: "Op") -> click.Command:
-    source = click.Argument(["source"], metavar="IN.npz")
+    source = click.Argument(["source"], metavar="IN")
     source.name = "in.npz"  # which no option can be called
     return click.Command(
         op.name,
@@ -119,11 +120,16 @@ def _run(
     models: "Models", op: "Op", source: str, options: dict[str, Any], given: dict[str, Any]
 ) -> "Result":
     from tilewire.staging import Image, save_image
-    from tilewire_conformance.array_files import read_arrays, write_arrays
+    from tilewire_conformance.array_files import (
+        as_bfloat16_if_exact,
+        is_safetensors,
+        read_arrays,
+        write_arrays,
+    )
     from tilewire_conformance.models import run_op
-    from tilewire_conformance.models.inputs import require_finite
+    from tilewire_conformance.models.inputs import notes_on_arrays, require_finite
 
-    require_distinct([source], [given["output"], given["save_image"]])
+    require_separate_files([source], [given["output"], given["save_image"]])
     arrays = read_arrays(source, wanted=[item.name for item in op.inputs])
     settings = {"precision": given["precision"], "budget": parse_budget(given["budgets"])}
     image = Image()
@@ -133,12 +139,18 @@ def _run(
         if given["save_image"]:  # it may yet be replayed, with a larger budget
             save_image(image, given["save_image"])
         raise
+    for note in notes_on_arrays(op, arrays):
+        click.echo(f"note: {plain(note)}", err=True)
     if not result.holds and not result.findings:
         require_finite(op, arrays)  # only now, as the -inf of a masked logit does no harm
     if given["save_image"]:
         save_image(image, given["save_image"])
     if given["output"]:
-        write_arrays(given["output"], result.outputs)
+        outputs = result.outputs
+        types = {array.dtype.name for array in arrays.values() if array is not None}
+        if is_safetensors(given["output"]) and "bfloat16" in types:
+            outputs = {name: as_bfloat16_if_exact(array) for name, array in outputs.items()}
+        write_arrays(given["output"], outputs)
     return result
 
 

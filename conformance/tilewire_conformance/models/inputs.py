@@ -1,6 +1,7 @@
 """Checks on the arrays and options that an op is given."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,28 @@ def checked_arrays(op: Op, given: Mapping[str, Any]) -> Arrays:
                     f"but in {source} it is {first}"
                 )
     return arrays
+
+
+def notes_on_arrays(op: Op, given: Mapping[str, Any]) -> list[str]:
+    """What is allowed but is likely a mistake: integers for floats, and misnamed arrays."""
+    notes = []
+    for item in op.inputs:
+        dtype = np.asarray(given.get(item.name, 0.0)).dtype
+        if item.kind == "float" and dtype.kind in "iu":
+            notes.append(
+                f"{item.name} holds {dtype}, and its integers are taken as the values; if they "
+                "are the bits of floats, view them as that type first, such as ml_dtypes.bfloat16"
+            )
+    absent = [item.name for item in op.inputs if item.name not in given]
+    unused = [name for name in given if all(item.name != name for item in op.inputs)]
+    for name in absent if unused else ():
+        nearest = get_close_matches(name, unused, n=3, cutoff=0)
+        others = f" and {len(unused) - 3} more" if len(unused) > 3 else ""
+        notes.append(
+            f"{op.name} ran without {name} and ignored {', '.join(nearest)}{others}; "
+            f"if {nearest[0]} is meant for it, rename it {name}"
+        )
+    return notes
 
 
 def require_finite(op: Op, given: Mapping[str, Any]) -> None:

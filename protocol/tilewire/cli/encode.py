@@ -20,7 +20,7 @@ from tilewire.cli.options import (
 )
 from tilewire.cli.output import plain, print_table
 from tilewire.errors import InputError
-from tilewire.files import writing
+from tilewire.files import require_separate_files, writing
 from tilewire.settings import load_settings
 
 if TYPE_CHECKING:
@@ -97,6 +97,7 @@ def command(
         )
     if output_format == "binary" and output == "-" and sys.stdout.isatty():
         raise InputError("bytes would garble the terminal; pass -o FILE or use a pipe")
+    require_separate_files([source or "-", *schemas], [output])
     judge = Judge(family, family.resolve_build(build), descriptor_from(family, descriptor))
     requests = [Request("", {})] if source is None else read_requests(family, source)
     blocks = [_encode(judge, request, assignments(arguments)) for request in requests]

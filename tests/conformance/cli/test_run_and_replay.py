@@ -63,9 +63,9 @@ def test_an_overflow_is_a_finding_and_still_json(tilewire):
     [
         ((), "name an op"),
         (("matmull", "in.npz"), "did you mean 'matmul'"),
-        (("matmul",), "IN.npz"),
+        (("matmul",), "Missing argument"),
         (("matmul", "absent.npz"), "absent.npz: cannot read"),
-        (("matmul", "text.npz"), "text.npz: cannot be read as .npz"),
+        (("matmul", "text.npz"), "text.npz: is of no known format"),
         (("matmul", "pickled.npz"), "pickled.npz: a: cannot be read"),
         (("matmul", "shape.npz"), "b has shape (40, 70), so K is 40; but in a it is 70"),
         (("matmul", "odd.npz"), "a[0, 1] is nan"),
