@@ -45,7 +45,7 @@ def test_a_sound_header_is_proved_with_its_precondition_stated(tilewire):
         (
             (END, "#define blit_rows(word) 0"),
             1,
-            [("shadowed", "blit_rows"), ("macro-unbound", "blit_rows")],
+            [("shadowed", "blit_rows")],
         ),
         (
             ("enum { kBlitSource = 0 };", "#define kBlitSource 0.0"),
@@ -121,6 +121,51 @@ def test_no_false_pass(tilewire, tmp_path, edit, status, expected):
     assert (found, named(findings)) == (status, expected)
 
 
+def test_what_no_proof_covers_is_named_and_fails_when_required(tilewire, tmp_path):
+    more = 'struct note { int a; };\nint blit_send(void);\n#define BLIT_NAME "blit"'
+    header = edited(BLIT, tmp_path, (END, more))
+    assert report(tilewire, *CHECK, header) == (0, [])
+    status, findings = report(tilewire, *CHECK, header, "--require", "blit")
+    assert (status, named(findings)) == (
+        1,
+        [
+            ("macro-unbound", "BLIT_NAME"),
+            ("declaration-unbound", "blit_send"),
+            ("type-unbound", "struct note"),
+        ],
+    )
+
+
+def test_a_partly_known_header_names_even_what_it_cannot_read(tilewire, tmp_path):
+    schema = (SAMPLES / "blit.py").read_text() + PARTIAL_SCHEMA
+    code = (
+        "#define A 1\n#define B 2\nint one(void) { return 1; }\nint two(FAR int *p) { return 2; }"
+    )
+    check = ("check", write(tmp_path, code, "blit.h"), "--schema", write(tmp_path, schema, "p.py"))
+    assert report(tilewire, *check) == (0, [])
+    status, findings = report(tilewire, *check, "--strict")
+    assert (status, sorted(name for _, name in named(findings))) == (1, ["B", "one", "two"])
+
+
+def test_a_formula_that_another_family_declares_can_be_bound(tilewire, tmp_path):
+    code = "unsigned at(unsigned *w, unsigned h, unsigned r) { return h * (w[0] >> 8 & 255) + r; }"
+    header, schema = write(tmp_path, code), write(tmp_path, SHARED_SCHEMA, "shared.py")
+    result = tilewire("check", header, "--schema", schema, "--no-hazards")
+    assert (result.exit_code, "1 of 1 function proved" in result.stdout) == (0, True)
+
+
+PARTIAL_SCHEMA = """
+from tilewire.report import Evidence
+FAMILY.headers = (Header("blit.h", prefixes=(), constants={"A": 1}, evidence=Evidence.TRANSCRIBED),)
+"""
+SHARED_SCHEMA = """
+from tilewire.families import gdn
+from tilewire.layout import Family, Header
+HEADER = Header("t.h", prefixes=(), functions={"at": gdn.addresses.y_tile})
+FAMILY = Family(
+    "mine", gdn.Unknown, select="phase", variants={1: gdn.Conv, 2: gdn.Delta}, headers=[HEADER]
+)
+"""
 STRUCT_SCHEMA = """
 FAMILY.headers = (
     Header("blit.h", prefixes=(), struct={"r": "rows", "c": "columns"}, functions={"cells": cells}),

@@ -20,6 +20,7 @@ from tilewire_headers.check.contracts import (
 from tilewire_headers.check.partial import conditional_readings, pairs_section, partial_section
 from tilewire_headers.check.reading import Plan, Reading, carry_out, identify, plans
 from tilewire_headers.check.revisions import Found, History, too_new
+from tilewire_headers.check.unchecked import unchecked_sections
 from tilewire_headers.check.unique import unique_sections
 from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config, judge, stale_entries
@@ -198,9 +199,12 @@ class Run:
             n: c for n, c in found.items() if c.place.file == first.name and n not in first.guards
         }
         self.found.append((file, own))
-        yield section
-        yield from excerpt
-        yield from function_sections(readings, contract, self.config)
+        rows = [section, *excerpt, *function_sections(readings, contract, self.config)]
+        families = {family.base_name for family, _ in contract.bindings}
+        required = self.config.strict or not families.isdisjoint(self.config.require)
+        yield from rows
+        hidden = [Reading(" ".join(h.options.defines), h, readings[0].expected) for h in extras]
+        yield from unchecked_sections([*readings, *hidden], contract, rows, required=required)
 
     def _excerpt_sections(self, contract: Contract, header: CHeader) -> list[Section]:
         """A warning if a header has only constants, and none of what its protocol binds in it."""

@@ -14,7 +14,7 @@ from tilewire_headers.check.recorded import (
 from tilewire_headers.check.recorded_forms import at_the_edit, form_findings
 from tilewire_headers.config import Config
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
-from tilewire_headers.reader.traits import UNBRACKETED, is_decoration, is_unbracketed
+from tilewire_headers.reader.traits import UNBRACKETED, is_unbracketed
 from tilewire_headers.reading_findings import (
     arm_findings,
     missing_includes,
@@ -40,15 +40,11 @@ def constants_section(readings: Sequence[Reading]) -> Section:
 def function_sections(
     readings: Sequence[Reading], contract: Contract, config: Config
 ) -> list[Section]:
-    """Its functions and their hazards. In a partly bound file, the others are only listed."""
+    """Its bound functions and their hazards."""
     name = readings[0].header.name
     bound = {function for reading in readings for function in reading.expected.functions}
-    loose = merge_configurations({r.label: _unbound_functions(r, contract) for r in readings})
     if not bound:
-        summary = f"{count(len(loose), 'function')} not checked, for want of a counterpart"
-        return (
-            [Section(f"{name}: functions", Evidence.TRANSCRIBED, summary, loose)] if loose else []
-        )
+        return []
     from tilewire_headers.check.functions import FunctionChecker
 
     recording, search = recording_of(contract.file_name), config.hazards and not contract.generated
@@ -73,7 +69,7 @@ def function_sections(
     hazards = tuple(sorted(checker.hazards.values(), key=lambda finding: finding.place))
     found = hazards_summary(len(hazards))
     return [
-        Section(f"{name}: functions", Evidence.PROVED, summary, findings + loose, proved),
+        Section(f"{name}: functions", Evidence.PROVED, summary, findings, proved),
         *([Section(f"{name}: hazards", Evidence.PROVED, found, hazards, proved)] if search else []),
     ]
 
@@ -107,36 +103,3 @@ def _constant_findings(reading: Reading) -> Iterator[Finding]:
         elif constant.kind == "macro" and is_unbracketed(header.macros[name].expansion or ()):
             message = f"{name} has {UNBRACKETED}, so an expression that uses it may split it"
             yield Finding("unbracketed", name, Status.WARNING, constant.place, message)
-
-
-def _unbound_functions(reading: Reading, contract: Contract) -> Iterator[Finding]:
-    """Functions with no counterpart. One that a bound function calls is proved as part of it."""
-    _, header, expected = reading
-    helpers = header.scope.reachable(set(expected.functions))
-    status = Status.UNCHECKED if contract.complete else Status.SKIPPED
-    for name, function in header.functions.items():
-        if name in contract.reasons:
-            message = f"{name} cannot be proved: {contract.reasons[name]}"
-            yield Finding("function-unprovable", name, Status.SKIPPED, function.place, message)
-        elif function.place.file == header.name and name not in helpers:
-            message = f"{name} is not checked: no schema has a counterpart for it"
-            yield Finding("function-unbound", name, status, function.place, message)
-    if contract.complete and not contract.generated:
-        yield from _unbound_others(reading, helpers)
-
-
-def _unbound_others(reading: Reading, used: set[str]) -> Iterator[Finding]:
-    """Macros and tables that hold numbers and are not integer constants."""
-    _, header, expected = reading
-    known = {*header.visible, *header.unevaluated, *header.variables, *expected.constants}
-    for name, macro in header.macros.items():
-        if macro.place.file != header.name or not macro.body or is_decoration(macro):
-            continue
-        numeric = any(text[0].isdigit() for text in macro.expansion or ())
-        if macro.parameters is not None or (numeric and name not in known):
-            message = f"the macro {name} is checked only where a constant or a function uses it"
-            yield Finding("macro-unbound", name, Status.WARNING, macro.place, message)
-    for name, (node, declaration) in header.scope.objects.items():
-        if declaration.place.file == header.name and node.init and name not in known | used:
-            message = f"{name} is not checked: no schema has it, and no proved function uses it"
-            yield Finding("constant-unbound", name, Status.FAILS, declaration.place, message)

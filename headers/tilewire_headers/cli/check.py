@@ -26,9 +26,12 @@ Examples:
 @click.argument("paths", nargs=-1)
 @schema_option
 @click.option(
-    "--require", metavar="FAMILY", multiple=True, help="Fail if its header is not among PATHS."
+    "--require",
+    metavar="FAMILY",
+    multiple=True,
+    help="Fail unless its header is among PATHS and is checked whole.",
 )
-@click.option("--strict", is_flag=True, help="Fail on hazards and other warnings too.")
+@click.option("--strict", is_flag=True, help="Fail on warnings and on unchecked declarations too.")
 @click.option("--no-hazards", is_flag=True, help="Skip the search for hazards.")
 @timeout_option
 @report_format

@@ -113,9 +113,7 @@ class _Binder:
         for name, records in formula.parameters.items():
             if name != "build":
                 parameters.append(self.block if records else Parameter(name))
-                variants += [
-                    v for kind in records for v in self.family.variants if kind in v.declared_as
-                ]
+                variants += self._taken_by(formula, records) if records else []
         # Fields and scalars are told apart by name, and a parameter may be called as a field is.
         scalars: dict[str, Expr] = {Input(p.name, "argument"): e.var(p.name) for p in parameters}
 
@@ -134,6 +132,22 @@ class _Binder:
         for variant in variants[1:]:
             value = e.choose(self._on_block(variant, variant.selected), result(variant), value)
         return self._closed(Counterpart(tuple(parameters), value))
+
+    def _taken_by(self, formula: Formula[..., Any], kinds: tuple[type, ...]) -> list[Variant]:
+        """The block classes that a formula takes.
+
+        Families may share a formula that is declared on one family's classes. It then takes the
+        other's classes of the same names, or its only class.
+        """
+        variants = self.family.variants
+        found = [v for kind in kinds for v in variants if kind in v.declared_as]
+        found = found or [v for kind in kinds for v in variants if kind.__name__ == v.name]
+        if not found and len(variants) > 1:
+            raise SchemaError(
+                f"{self.label}: {formula.name} takes a {kinds[0].__name__}, "
+                f"which is not a block class of {self.family.name}"
+            )
+        return found or list(variants)
 
     def _verdict(self, _declared: Verdict) -> Counterpart:
         accepted = e.FALSE
