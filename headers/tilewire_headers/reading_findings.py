@@ -25,8 +25,9 @@ def problem_finding(problem: Problem) -> Finding:
     kind, name, place, reason = problem
     if kind == "unreadable":
         return Finding(kind, name, Status.UNCHECKED, place, f"{name} cannot be read: {reason}")
+    status = Status.WARNING if kind in ("pragma-leak", "undefined-constant") else Status.FAILS
     return Finding(
-        kind, name, Status.FAILS, place, reason if kind == "assertion" else f"{name}: {reason}"
+        kind, name, status, place, reason if kind == "assertion" else f"{name}: {reason}"
     )
 
 

@@ -147,20 +147,66 @@ def test_failed_assertions_and_shadowed_names_are_problems(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("enum {A};\nnamespace n { enum {B}; }\n", r"t\.h:2: `namespace n \{` is C\+\+"),
-        ("enum class E : int { A };\n", r"t\.h:1: .* is C\+\+"),
-        ("#include <cstdint>\n", r"t\.h:1: includes cstdint, so this is C\+\+"),
         (b"\x7fELF\2\1\1\0\0", "a binary file"),
         ("#define A 1\n".encode("utf-16"), "UTF-16"),
         ("#error wrong chip\n", r"t\.h:1.*wrong chip"),
         ('#include "t.h"\n#include "t.h"\n', "nested (depth 200|too deeply)"),
         ("#define M0 1\n" + "".join(f"#define M{n + 1} (M{n}+M{n})\n" for n in range(40)), "limit"),
     ],
-    ids=["namespace", "class", "library", "binary", "utf-16", "error", "includes", "macros"],
+    ids=["binary", "utf-16", "error", "includes", "macros"],
 )
-def test_what_is_not_c_or_runs_away_is_refused_with_its_cause(tmp_path, content, cause):
+def test_what_is_not_a_header_or_runs_away_is_refused_with_its_cause(tmp_path, content, cause):
     with pytest.raises((InputError, CannotCheckError), match=cause):
         read_header(write(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("struct c { char a; long b; } __packed;", [("unreadable", "c")]),
+        ("struct c { struct { char a; long b; } PACKED; };", [("unreadable", "c")]),
+        ("struct c { union { struct { char a; } packed; }; } packet;", []),
+        ("struct now { struct { int a; } u; };\n#define was now\n#define A u.a", []),
+        ("#define was nowhere", [("unreadable", "was")]),
+        ("#pragma pack(push, 1)\nstruct c { int a; };", [("pragma-leak", "pack")]),
+        ("#pragma pack(push, x, 1)\n#pragma pack(push, 2)\n#pragma pack(pop, x)", []),
+        ("#pragma pack(2)\n#pragma pack()", []),
+        ("#define ALL ((1u << 32) - 1)", [("undefined-constant", "ALL")]),
+        (
+            "enum { BIG = 0x7fffffff + 1u,\nOVER = 0x7fffffff * 2 };",
+            [("undefined-constant", "OVER")],
+        ),
+        ("#define ALL (32 < 32 ? 1u << 32 : 0)", []),
+        ("static const int SUM = " + " + ".join(["1"] * 3000) + ";", []),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_c_that_compiles_but_misleads_is_a_problem(tmp_path, text, expected):
+    header = read_header(write(tmp_path, text + "\n"))
+    assert [(problem.kind, problem.name) for problem in header.problems()] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "status"),
+    [
+        ("#define GO BIT(31)", "-w", 2),
+        ("#define TOP (BASE + 4)", "-w", 2),
+        ("typedef unsigned uint32_t;\n#define LIMIT ((uint32_t)LATER)", "-nostdinc", 0),
+    ],
+)
+def test_arithmetic_on_an_undefined_name_is_a_lost_constant(tilewire, text, flag, status):
+    arguments = ("constants", "-", f"--cflag={flag}", "--format", "json")
+    result = tilewire(*arguments, input=f"#define A 1\n{text}\n")
+    assert (result.exit_code, json.loads(result.stdout)) == (status, {"A": 1})
+    assert "is undeclared" in result.stderr
+
+
+def test_structs_that_double_meet_a_limit(tmp_path):
+    text = "struct s0 { char a; };\n"
+    text += "".join(f"struct s{n + 1} {{ struct s{n} a, b; }};\n" for n in range(18))
+    header = read_header(write(tmp_path, text))
+    assert header.records["struct s12"].size_bytes == 4096
+    assert [p.name for p in header.problems()] == [f"struct s{n}" for n in range(13, 19)]
 
 
 def test_runaway_nesting_meets_a_limit(tilewire, tmp_path):

@@ -39,7 +39,7 @@ def command(
     """Print the compiler's value of each integer macro, enumerator and `const` in HEADER.
 
     Macros that are not integers are skipped. The exit status is 2 if a constant was lost to a
-    missing include or to a declaration that does not compile.
+    missing include, to a name that nothing defines, or to a declaration that does not compile.
     """
     from tilewire_headers.reader import read_header
 
@@ -71,16 +71,23 @@ def _chosen(config: "Config", name: str | None) -> "Options":
 
 def _report_losses(read: "CHeader") -> int:
     """Name what was left out, and give the exit status."""
+    from tilewire_headers.reader.token_heuristics import is_arithmetic
     from tilewire_headers.reader.tokens import bracket_fault
     from tilewire_headers.reading_findings import missing_includes, problem_finding
 
     problems = list(read.constant_problems())
     for finding in (*missing_includes(read), *map(problem_finding, problems)):
         click.echo(plain(str(finding)), err=True)
+    problems = [problem for problem in problems if problem.kind != "undefined-constant"]
     rejected = [r for r in read.unit.rejected if read.is_project(r.place)]
     lost = any("enum" in r.declaration.names and "{" in r.declaration.texts for r in rejected)
     lost |= any(bracket_fault(r.declaration.texts) for r in rejected)  # it swallows what follows
     lost |= bool(read.missing_includes) and len(problems) > len(rejected)
+    lost |= any(is_arithmetic(read.macros[name]) for name in read.unevaluated)
+    lost |= any(
+        {"=", "{"} & set(d.texts) and d.names & {"const", "constexpr"} and not d.body_start
+        for d, _, _ in rejected
+    )
     lost |= any("the limit" in problem.reason for problem in problems)
     lost |= bool(rejected) and not read.constants and not read.unit.declarations
     return 1 if any(problem.kind == "assertion" for problem in problems) else 2 * lost

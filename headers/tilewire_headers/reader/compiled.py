@@ -9,6 +9,7 @@ from typing import Any
 from tilewire.errors import CannotCheckError
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import RESULT, Interface, Slot
+from tilewire_headers.reader.tokens import to_c
 from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record
 from tilewire_headers.reader.unit import render
 from tilewire_headers.toolchain.compiler import run_compiler
@@ -120,7 +121,7 @@ def _source(header: CHeader, interfaces: Sequence[Interface]) -> str:
         most=max((len(i.inputs) + len(i.outputs) + 1 for i in interfaces), default=1),
         cases="\n".join(f"case {n}: {{ {_call(i)} }} break;" for n, i in enumerate(interfaces)),
     )
-    return "\n".join(lines) + main
+    return to_c("\n".join(lines) + main)
 
 
 def _call(interface: Interface) -> str:

@@ -9,7 +9,16 @@ from pycparser import c_parser
 
 from tilewire.errors import CannotCheckError
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.tokens import ASM, ATTRIBUTE, Token, after_group, names_in
+from tilewire_headers.reader.tokens import (
+    ASM,
+    ATTRIBUTE,
+    Token,
+    after_group,
+    from_c,
+    is_name,
+    names_in,
+    to_c,
+)
 
 Node = Any
 """A node of pycparser's tree."""
@@ -49,6 +58,8 @@ class Declaration:
     """Where the body opens, in a function definition."""
     held: str | None = None
     """The reason, if it is compared by its text alone and never proved."""
+    stub: Sequence[Token] | None = None
+    """For C++ that is held by its text, the C declaration that compiler and parser see instead."""
 
     @property
     def place(self) -> Place:
@@ -77,7 +88,7 @@ class Declaration:
 
         They are found by their commas, since their values may use any extension at all.
         """
-        if "enum" not in self.names:
+        if "enum" not in self.names or self.stub:
             return
         tokens = _standard(self.tokens[: self.body_start])
         for start, token in enumerate(tokens):
@@ -85,7 +96,7 @@ class Declaration:
                 continue
             index = start + 1
             while tokens[index : index + 1] and (
-                tokens[index].text.isidentifier() or tokens[index].text == ":"
+                is_name(tokens[index].text) or tokens[index].text == ":"
             ):
                 index += 1
             if index == len(tokens) or tokens[index].text != "{":
@@ -100,7 +111,9 @@ class Declaration:
         """Its syntax trees. A function comes as a prototype unless `with_body`."""
         if with_body and self.held:
             raise UnsupportedError(self.place, self.held)
-        if self.body_start is None or with_body:
+        if self.stub:
+            tokens = list(self.stub)
+        elif self.body_start is None or with_body:
             tokens = _standard(self.tokens, keep_asm=with_body)
         else:
             tokens = [*_standard(self.tokens[: self.body_start]), Token(";", self.place)]
@@ -161,4 +174,15 @@ def _standard(tokens: Sequence[Token], *, keep_asm: bool = False) -> list[Token]
 @lru_cache(maxsize=2048)
 def _parse(text: str, file: str) -> list[Node]:
     """Cached, since configurations share most declarations. Nobody changes the trees."""
-    return list(c_parser.CParser().parse(text, file).ext)
+    source = to_c(text)
+    nodes = list(c_parser.CParser().parse(source, file).ext)
+    waiting = list(nodes) if source != text else []
+    while waiting:
+        node = waiting.pop()
+        waiting += node
+        for attribute in ("name", "declname"):
+            if isinstance(name := getattr(node, attribute, None), str):
+                setattr(node, attribute, from_c(name))
+        if hasattr(node, "names"):
+            node.names = [from_c(name) for name in node.names]
+    return nodes

@@ -2,27 +2,39 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tilewire.errors import CannotCheckError
 from tilewire.files import PathLike
 from tilewire_headers.findings import Place
+from tilewire_headers.reader.c_unit import c_unit
 from tilewire_headers.reader.conditionals import Arm, arms_of
-from tilewire_headers.reader.declarations import split_declarations
-from tilewire_headers.reader.preprocess import Source, load, preprocess
+from tilewire_headers.reader.pragmas import leaked_pragmas
+from tilewire_headers.reader.preprocess import CppError, Source, load, preprocess
 from tilewire_headers.reader.scope import Function, Scope
-from tilewire_headers.reader.token_heuristics import likely_name, may_be_integer, sign_of_cpp
+from tilewire_headers.reader.token_heuristics import (
+    is_alias,
+    likely_name,
+    may_be_integer,
+    sign_of_cpp,
+)
 from tilewire_headers.reader.tokens import names_in
-from tilewire_headers.reader.types import Integer, Record
-from tilewire_headers.reader.unit import Answer, Question, Unit
+from tilewire_headers.reader.types import MEMBER_LIMIT, Integer, Record, member_count
+from tilewire_headers.reader.unit import FAILED_ASSERTION, Answer, Question
 from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.toolchain.targets import Build, describe_build
 
+CPP_SUFFIXES = (".hpp", ".hh", ".hxx", ".h++", ".cpp", ".cc", ".cxx")
+
 _STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
 _STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")
-_HAS_NO_VALUE = re.compile("undeclared|incomplete|undefined|wider than|implicit decl")
+_HAS_NO_VALUE = re.compile(
+    "undeclared|incomplete|undefined|wider than|implicit decl"
+    "|not declared|not been declared|not a member|no member"
+)
 _ARITHMETIC = re.compile(r"(?:(?:\d+|0[xX][\da-fA-F]+)[uUlL]*\b|[-+*/%&|^~<>() ])+")
 
 
@@ -39,7 +51,7 @@ class Constant(NamedTuple):
 class Problem(NamedTuple):
     """Something in a header that could not be read, or that is wrong in itself."""
 
-    kind: Literal["unreadable", "assertion", "shadowed"]
+    kind: Literal["unreadable", "assertion", "shadowed", "pragma-leak", "undefined-constant"]
     name: str
     place: Place
     reason: str
@@ -49,13 +61,15 @@ class CHeader:
     """What a translation unit sees after including one header. Make one with `read_header`."""
 
     def __init__(self, source: Source, options: Options) -> None:
+        self._leaked = list(leaked_pragmas(t for t in source.tokens if t.text[0] == "#"))
+        cpp_values = None
+        if options.language == "c++":
+            from tilewire_headers.reader.cpp.restate import restate
+
+            source, self.unit, cpp_values = restate(source, options)
+        else:
+            self.unit = c_unit(source, options)
         self.name, self.source, self.options = source.name, source, options
-        self.unit = Unit(
-            source.name,
-            split_declarations(source.tokens),
-            options,
-            clang="__clang__" in source.macros,
-        )
         self.macros = {
             name: macro
             for name, macro in source.macros.items()
@@ -67,7 +81,8 @@ class CHeader:
         """Every enumerator and integer macro, with those of the project's included files."""
         self.unevaluated: dict[str, str] = {}
         """Macros that look like integers but have no value, with the reason."""
-        self._evaluate()
+        self._undefined: dict[str, str] = {}
+        self._evaluate(cpp_values)
 
     @property
     def sha256(self) -> str:
@@ -122,6 +137,13 @@ class CHeader:
     @cached_property
     def records(self) -> dict[str, Record]:
         """The structs and unions that it or the project's included files define."""
+        counts: dict[Record, int] = {}
+        return {
+            n: r for n, r in self._all_records.items() if member_count(r, counts) <= MEMBER_LIMIT
+        }
+
+    @cached_property
+    def _all_records(self) -> dict[str, Record]:
         return {
             ctype.name: ctype
             for ctype in self.scope.types.values()
@@ -158,19 +180,33 @@ class CHeader:
         """What keeps `constants` from being complete."""
         for declaration, place, reason in self.unit.rejected:
             if self.is_project(declaration.place):
-                failed = re.search("static.assert(ion)? failed", reason)
+                failed = FAILED_ASSERTION.search(reason)
                 name = likely_name(declaration.texts)
                 yield Problem("assertion" if failed else "unreadable", name, place, reason)
         for name, reason in self.unevaluated.items():
             yield Problem("unreadable", name, self.macros[name].place, reason)
         if self.missing_includes:
             yield from self._undecided_arms()
+        for name, why in self._undefined.items():
+            reason = f"C leaves its value undefined, and compilers differ on it ({why})"
+            yield Problem("undefined-constant", name, self.visible[name].place, reason)
 
     def problems(self) -> Iterator[Problem]:
         """Everything that could not be read, and names that mean two things."""
         yield from self.constant_problems()
         for declaration, error in self.scope.unreadable.items():
             yield Problem("unreadable", likely_name(declaration.texts), error.place, error.reason)
+        for name, record in self._all_records.items():
+            if name not in self.records:
+                reason = (
+                    f"with the structs inside it, it exceeds the limit of {MEMBER_LIMIT:,} members"
+                )
+                yield Problem("unreadable", name, record.place, reason)
+        for name, place in self._leaked:
+            reason = (
+                "this pragma is still in force at the end, so it changes the includer's structs"
+            )
+            yield Problem("pragma-leak", name, place, reason)
         hidden = {m.name: m.place for r in self.records.values() for m in r.members.values()}
         hidden |= {name: entity.declaration.place for name, entity in self.scope.typedefs.items()}
         hidden |= {name: f.place for name, f in self.functions.items()}
@@ -187,8 +223,10 @@ class CHeader:
         names = names_in(t.text for t in self.source.tokens if self.is_project(t.place))
         return names.union(*(names_in(macro.expansion or ()) for macro in self.macros.values()))
 
-    def _evaluate(self) -> None:
+    def _evaluate(self, cpp_values: Mapping[str, Answer | str] | None) -> None:
         declared = names_in(token.text for token in self.source.tokens)
+        if cpp_values is not None:
+            declared |= self._mentioned
         listed = {
             token.text: (token.place, declaration)
             for declaration in self.unit.declarations
@@ -202,8 +240,12 @@ class CHeader:
                 self.unevaluated[name] = verdict
             elif verdict:
                 asked[name] = Question(" ".join(macro.expansion or ()))
-        answers = self.unit.ask([*map(Question, listed), *asked.values()])
-        self._refuse_cpp()
+        if cpp_values is None:
+            answers = self.unit.ask([*map(Question, listed), *asked.values()])
+            self._refuse_cpp()
+        else:
+            answers = {Question(name): cpp_values.get(name, "") for name in listed}
+            answers |= {question: cpp_values.get(name, "") for name, question in asked.items()}
         for name, (place, _) in listed.items():
             if isinstance(answer := answers[Question(name)], Answer):
                 self.enumerators[name] = _constant(name, answer, "enumerator", place)
@@ -218,14 +260,27 @@ class CHeader:
                 self.visible[name] = _constant(name, answer, "macro", self.macros[name].place)
             elif _HAS_NO_VALUE.search(answer) or _ARITHMETIC.fullmatch(question.text):
                 self.unevaluated[name] = answer
+        self._excuse_aliases()
+        for name, constant in self.visible.items():
+            subject = asked[name] if constant.kind == "macro" else constant.place
+            if subject in self.unit.undefined:
+                self._undefined[name] = self.unit.undefined[subject]
+
+    def _excuse_aliases(self) -> None:
+        """`#define old_tag new_tag` has no value, and needs none."""
+        aliases = [name for name in self.unevaluated if is_alias(self.macros[name])]
+        if not aliases:
+            return
+        compiled = set().union(*(declaration.names for declaration in self.unit.declarations))
+        lost = {t.text for r in self.unit.rejected for t in r.declaration.enumerators()}
+        for name in aliases:
+            if names_in(self.macros[name].expansion or ()) <= compiled - lost - {name}:
+                del self.unevaluated[name]
 
     def _refuse_cpp(self) -> None:
         for declaration, _, _ in self.unit.rejected:
             if self.is_project(declaration.place) and (sign := sign_of_cpp(declaration.texts)):
-                raise CannotCheckError(
-                    f"{declaration.place}: `{sign}` is C++, and only C is read; "
-                    "put it behind #ifdef __cplusplus"
-                )
+                raise CppError(f"{declaration.place}: `{sign}` is C++")
 
     def _undecided_arms(self) -> Iterator[Problem]:
         """Conditionals on a macro that nothing defines, though a missing include might."""
@@ -246,25 +301,37 @@ def read_header(
 ) -> CHeader:
     """Read a header; `-` is standard input. Pass `data` if its bytes are already read.
 
-    What cannot be read is listed by `problems()`. Only a file that is not C at all, or a compiler
-    that is missing or meets a limit, raises an error.
+    What cannot be read is listed by `problems()`. Only a file that is neither C nor C++, or a
+    compiler that is missing or meets a limit, raises an error.
     """
     options = options or Options()
     data = load(path) if data is None else data
-    header = CHeader(preprocess(path, data, options), options)
-    reasons = [r.reason for r in header.unit.rejected] + list(header.unevaluated.values())
+    if options.language != "c++" and (options.language or Path(path).suffix not in CPP_SUFFIXES):
+        try:
+            return _read(path, data, options)
+        except CppError as error:
+            if options.language:
+                raise CannotCheckError(f"{error}, and the language is set to C") from error
+    return _read(path, data, options._replace(language="c++"))
+
+
+def _read(path: PathLike, data: bytes, options: Options) -> CHeader:
+    cpp = options.language == "c++"
+    header = CHeader(preprocess(path, data, options, cpp=cpp), options)
+    failures = len(header.unit.rejected) + len(header.unevaluated)
     wanting = {n for r in header.unit.rejected for n in r.declaration.names}
     wanting = wanting.union(*(header.macros[n].expansion or () for n in header.unevaluated))
     leans = header.unit.rejected or not re.search(rb"#\s*include\s*<", data)
-    if leans and any(map(_STANDARD_NAME.fullmatch, wanting)):
-        # Many headers count on their includer for <stdint.h> and its like.
-        options = options.plus(Options(flags=_STANDARD_INCLUDES))
-        again = CHeader(preprocess(path, data, options), header.options)
-        if len(again.unit.rejected) + len(again.unevaluated) < len(reasons) and (
-            again.constants.keys() >= header.constants.keys()
-        ):
-            return again
-    return header
+    if not leans or not any(map(_STANDARD_NAME.fullmatch, wanting)):
+        return header
+    # Many headers count on their includer for <stdint.h> and its like.
+    try:
+        helped = options.plus(Options(flags=_STANDARD_INCLUDES))
+        again = CHeader(preprocess(path, data, helped, cpp=cpp), options)
+    except CannotCheckError:
+        return header  # the user's flags, such as -nostdinc, leave no such files
+    is_better = len(again.unit.rejected) + len(again.unevaluated) < failures
+    return again if is_better and again.constants.keys() >= header.constants.keys() else header
 
 
 def _constant(

@@ -23,6 +23,8 @@ _RECORDS = (c_ast.Struct, c_ast.Union)
 class Resolver(Protocol):
     """The part of `Scope` that laying out a struct needs."""
 
+    enumerations: dict[str, tuple[str, ...]]
+
     def ask(self, text: str, image_of: str | None = None) -> int | None: ...
     def resolve(self, node: Node, sample: str | None = None) -> CType: ...
     def tag_node(self, name: str) -> Node | None: ...
@@ -99,11 +101,13 @@ class RecordLayout:
             end = self.scope.tag_node(end.name) or end
         # scalar_storage_order leaves pointers and nested structs as they are.
         stored = None if isinstance(end, (c_ast.PtrDecl, *_RECORDS)) else self.order
+        listed = tuple(value.name for value in getattr(end, "values", None) or ())
+        restated = (self.scope.enumerations.get(name) for name in typedefs)
         return member._replace(
             volatile="volatile" in item.quals,
             typedefs=typedefs,
             spelling=spelling,
             qualifiers=qualifiers,
             byte_order=stored or stated_byte_order(typedefs),
-            enumerators=tuple(value.name for value in getattr(end, "values", None) or ()),
+            enumerators=next(filter(None, restated), listed),
         )

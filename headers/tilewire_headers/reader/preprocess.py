@@ -33,6 +33,10 @@ _CPP_LIBRARY = re.compile(r"[a-z_]+|.*\.(hpp|hh|hxx)")
 _FENCE = "tilewire_expansion_"
 
 
+class CppError(CannotCheckError):
+    """A header that was read as C turns out to be C++."""
+
+
 class Macro(NamedTuple):
     """A macro as it stands at the end of the header."""
 
@@ -75,19 +79,21 @@ def load(path: PathLike) -> bytes:
     return data
 
 
-def preprocess(path: PathLike, data: bytes, options: Options) -> Source:
+def preprocess(path: PathLike, data: bytes, options: Options, *, cpp: bool = False) -> Source:
     """Preprocess the header at `path`, whose bytes are `data`."""
     with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
-        run = _Preprocessor(path, data, options, Path(scratch))
+        run = _Preprocessor(path, data, options, Path(scratch), cpp=cpp)
         source = run.read()
         run.expand(source)
         return source
 
 
 class _Preprocessor:
-    def __init__(self, path: PathLike, data: bytes, options: Options, scratch: Path) -> None:
+    def __init__(
+        self, path: PathLike, data: bytes, options: Options, scratch: Path, *, cpp: bool
+    ) -> None:
         self.name, self.data = display_name(path), data
-        self.options, self.scratch = options, scratch
+        self.options, self.scratch, self.cpp = options, scratch, cpp
         self.missing: dict[str, Place] = {}
         self.file = Path(path).absolute()
         if path == "-" or not self.file.is_file() or self.file.parts[1:2] == ("dev",):
@@ -112,7 +118,8 @@ class _Preprocessor:
                 source.macros[name] = Macro(name, parameters, body.strip(), place)
             elif line.startswith("#undef "):
                 source.macros.pop(line.split()[1], None)
-            elif line.lstrip().startswith("#"):
+            elif line.lstrip().startswith("#") or (self.cpp and place.file in source.system_files):
+                # The C++ library goes back to the compiler unread, so its lines stay whole.
                 source.tokens.append(Token(line.strip(), place))
             else:
                 source.tokens += [Token(text, place) for text in split(line)]
@@ -148,14 +155,23 @@ class _Preprocessor:
         (self.scratch / "main.c").write_text(main, errors="surrogateescape")
         output = self.scratch / "out.i"
         arguments = [
-            *("-E", mode, "-w", "-x", "c", *(() if tolerant else ("-Wfatal-errors",))),
+            *(
+                "-E",
+                mode,
+                "-w",
+                "-x",
+                "c++" if self.cpp else "c",
+                *(() if tolerant else ("-Wfatal-errors",)),
+            ),
             *self.options.preprocessor_arguments(),
             *(f"-idirafter{folder}" for folder in self.last_folders),
             *("-include", str(self.file)),
             str(self.scratch / "main.c"),
         ]
         while True:
-            outcome = run_compiler(self.options, arguments, subject=self.name, output=output)
+            outcome = run_compiler(
+                self.options, arguments, subject=self.name, output=output, cpp=self.cpp
+            )
             text = output.read_bytes().decode(errors="surrogateescape")
             if outcome.status == 0 or (tolerant and _FENCE in text):
                 return text
@@ -169,8 +185,8 @@ class _Preprocessor:
         if not match:
             return False
         include, place = match[3] or match[4], Place(self._shown(match[1]), int(match[2]))
-        if _CPP_LIBRARY.fullmatch(include):
-            raise CannotCheckError(f"{place}: includes {include}, so this is C++; only C is read")
+        if _CPP_LIBRARY.fullmatch(include) and not self.cpp:
+            raise CppError(f"{place}: includes {include}, so this is C++")
         if len(self.missing) >= MISSING_INCLUDE_LIMIT:
             raise CannotCheckError(
                 f"{place}: more than the limit of {MISSING_INCLUDE_LIMIT} includes are missing, "

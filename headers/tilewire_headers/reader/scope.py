@@ -59,7 +59,7 @@ class Scope:
         self.objects: dict[str, Entity] = {}
         """Variables, and functions that are only declared."""
         self.unreadable: dict[Declaration, UnsupportedError] = {}
-        self.big_endian = unit.big_endian
+        self.big_endian, self.enumerations = unit.big_endian, unit.enumerations
         self._orders = dict(storage_orders(unit.declarations, clang=unit.clang))
         self._record_orders: dict[Node, ByteOrder] = {}
         for declaration in unit.declarations:

@@ -8,8 +8,9 @@ from tilewire_headers.reader.tokens import bracket_fault, names_in, split
 
 _CPP = re.compile(
     r'(?:^| )(?:namespace (?:\w+ )?\{|template <|class \w+|constexpr|using \w+|extern "C|::'
-    r"|\w+_cast <|(?:public|private) :|virtual|operator \W)|^enum struct"
+    r"|\w+_cast <|(?:public|private) :|virtual|operator \W)|^enum struct|\benum (?:\w+ )?: \w"
 )
+_ATTRIBUTE_MACRO = re.compile(r"_+\w*(?:packed|aligned)\w*|\w*PACKED")
 _TYPE_WORDS = frozenset(
     split(
         "void char short int long float double signed unsigned _Bool struct union enum const "
@@ -52,6 +53,33 @@ def sign_of_cpp(texts: list[str]) -> str | None:
     return match[0].strip() if match else None
 
 
+def undefined_attribute(texts: list[str]) -> str | None:
+    """A name such as `__packed` after a struct's brace, which declares an object if undefined."""
+    for index in range(1, len(texts) - 1):
+        name = texts[index]
+        if texts[index - 1] == "}" and texts[index + 1] == ";" and name.isidentifier():
+            is_last = index == len(texts) - 2
+            if is_last and not {"typedef", "static", "extern"} & set(texts[:3]):
+                if name.startswith("__") or re.search("(?i)pack(?!et)|align|attr", name):
+                    return name
+            elif not is_last and _ATTRIBUTE_MACRO.fullmatch(name):
+                return name
+    return None
+
+
+def is_alias(macro: Macro) -> bool:
+    """Whether a macro is only another name for a tag or a member: `new_name` or `u.addr`."""
+    return bool(
+        re.fullmatch(r"[A-Za-z_]\w*(?:(?:\.|->)\w+|\[\w+\])*", "".join(macro.expansion or ()))
+    )
+
+
+def is_arithmetic(macro: Macro) -> bool:
+    """Whether a macro computes with a number, as `BIT(3)` and `(BASE + 4)` do."""
+    texts = macro.expansion or ()
+    return any(text[0].isdigit() for text in texts) and not any(t[0] in '"{' for t in texts)
+
+
 def _has_bare_comma(tokens: tuple[str, ...]) -> bool:
     depth = 0
     for text in tokens:
@@ -65,9 +93,13 @@ def likely_name(texts: list[str]) -> str:
     """What a declaration that could not be parsed seems to declare."""
     if "typedef" in texts[:2] and texts[-2:-1] and texts[-2].isidentifier():
         return texts[-2]
-    if "_Static_assert" in texts[:2]:
+    if {"_Static_assert", "static_assert"} & set(texts[:2]):
         return next(
-            (t for t in texts if t.isidentifier() and t not in _TYPE_WORDS | _DECORATIONS),
+            (
+                t
+                for t in texts
+                if t != "static_assert" and t.isidentifier() and t not in _TYPE_WORDS | _DECORATIONS
+            ),
             "assertion",
         )
     for text, following in pairwise(texts):

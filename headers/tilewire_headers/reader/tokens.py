@@ -9,13 +9,15 @@ from tilewire_headers.findings import Place
 NESTING_LIMIT = 256
 
 _TOKEN = re.compile(
-    r"""(?:u8|[uUL])?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')
-      | \.?\d(?:[eEpP][+-]|[\w.])*
+    r"""(?:u8|[uUL])?(?:R"\(.*?\)"|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')(?:_\w+|sv?\b)?
+      | \.?\d(?:[eEpP][+-]|'\w|[\w.])*
       | (?:[\w$]|\\[uU])+
-      | <<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||::|\#\#|[-+*/%&|^<>=!]=
+      | <=>|->\*|\.\*|<<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||::|\#\#|[-+*/%&|^<>=!]=
       | \S""",
     re.VERBOSE,
 )
+_QUALIFIER = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?<=\w)::(?=\w)""")
+_SEPARATOR = "_tilewire_in_"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 ASM = frozenset({"asm", "__asm", "__asm__"})
 ATTRIBUTE = frozenset({"__attribute__", "__attribute", "__declspec"})
@@ -36,6 +38,18 @@ def split(text: str) -> list[str]:
 def is_name(text: str) -> bool:
     """Whether a token is an identifier, a keyword, or a C++ name such as `ns::Op::Copy`."""
     return text.isidentifier() or ("::" in text and all(map(str.isidentifier, text.split("::"))))
+
+
+def to_c(text: str) -> str:
+    """C source in which each qualified name, such as `ns::x`, is one identifier."""
+    if "::" not in text:
+        return text
+    return _QUALIFIER.sub(lambda match: _SEPARATOR if match[0] == "::" else match[0], text)
+
+
+def from_c(text: str) -> str:
+    """A name, or a compiler's message, with the qualified names put back."""
+    return text.replace(_SEPARATOR, "::")
 
 
 def names_in(texts: Iterable[str]) -> set[str]:

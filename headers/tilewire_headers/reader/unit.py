@@ -10,11 +10,17 @@ from typing import NamedTuple
 from tilewire.errors import CannotCheckError
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.declarations import Declaration
-from tilewire_headers.reader.tokens import ASM, bracket_fault, split
+from tilewire_headers.reader.tokens import ASM, bracket_fault, from_c, split, to_c
 from tilewire_headers.toolchain.compiler import Options, run_compiler
 
-_MARK = 0x7E1D_93C6_5AF0_28B4
+MARK = 0x7E1D_93C6_5AF0_28B4
+FAILED_ASSERTION = re.compile("static.assert(?:ion)? failed")
 _ERROR = re.compile(r"^.*unit\.i:(\d+):(?:\d+:)? (?:fatal )?error: (.*)", re.MULTILINE)
+_UNDEFINED = re.compile(
+    r"^.*unit\.i:(\d+):(?:\d+:)? warning: (.*) \[-W(?:shift-count-\w+|integer-overflow)\]"
+    r"|^.*unit\.i:(\d+):(?:\d+:)? warning: (integer overflow in expression).*",
+    re.MULTILINE,
+)
 _UNDECLARED = re.compile(r"'(\w+)' undeclared here")
 _STRICT = ("-Werror=implicit-function-declaration", "-Werror=implicit-int")
 _ROUND_LIMIT = 100
@@ -46,6 +52,8 @@ class Rejected(NamedTuple):
 class Unit:
     """The preprocessed declarations of a header that its compiler accepts."""
 
+    cpp = False
+
     def __init__(
         self, name: str, declarations: Iterable[Declaration], options: Options, *, clang: bool
     ) -> None:
@@ -53,6 +61,15 @@ class Unit:
         self.declarations: list[Declaration] = []
         self.rejected: list[Rejected] = []
         self.big_endian, self.clang = False, clang
+        self.flags: Sequence[str] = _STRICT
+        self.image = b""
+        """The object file of the last run."""
+        self.places: list[Place] = []
+        """The place in the header of each line that the last run compiled."""
+        self.enumerations: dict[str, tuple[str, ...]] = {}
+        """The enumerators of each C++ enumeration, which is restated as an integer typedef."""
+        self.undefined: dict[Question | Place, str] = {}
+        """The questions and lines in which the compiler saw arithmetic that C leaves undefined."""
         self._quiet = "-ferror-limit=0" if clang else "-fno-diagnostics-show-caret"
         for declaration in declarations:
             fault = bracket_fault(declaration.texts)
@@ -76,22 +93,45 @@ class Unit:
                 if any(line.startswith("#pragma scalar_storage_order") for line in lines):
                     lines.append("#pragma scalar_storage_order default")  # for our own structs
                     owners.append(owners[-1])
-                lines += [_probe(index, question) for index, question in enumerate(waiting)]
-                lines.append(_probe(len(waiting), Question("1")))
-                errors = self._compile(lines, Path(scratch))
+                lines += [self._probe(index, question) for index, question in enumerate(waiting)]
+                lines.append(self._probe(len(waiting), Question("1")))
+                errors, warnings = self._compile(lines, Path(scratch))
                 if not errors:
-                    return results | self._read(Path(scratch, "unit.o").read_bytes(), waiting)
+                    subjects = [None if d.body_start else place for d, place in owners]
+                    for line, why in warnings.items():
+                        if subject := [*subjects, *waiting, None][line]:
+                            self.undefined[subject] = why
+                    self.places = [place for _, place in owners]
+                    self.image = Path(scratch, "unit.o").read_bytes()
+                    return results | self._read(self.image, waiting)
                 # An error in a declaration can make a sound question fail, so those go first.
                 if not self._reject(
                     {n: why for n, why in errors.items() if n < len(owners)}, owners
                 ):
                     asked = dict(enumerate(waiting, len(owners)))
+                    if not asked.keys() & errors.keys():
+                        break
                     results |= {asked[n]: why for n, why in errors.items() if n in asked}
                 results |= self._hopeless(waiting)
                 waiting = [question for question in waiting if question not in results]
         raise CannotCheckError(
-            f"{self.name}: errors remain after the limit of {_ROUND_LIMIT} compiler runs: "
+            f"{self.name}: errors remain, within the limit of {_ROUND_LIMIT} compiler runs: "
             f"{next(iter(errors.values()))}"
+        )
+
+    def _probe(self, index: int, question: Question) -> str:
+        text, kind = question
+        name = f"tilewire_probe_{index}"
+        if kind:
+            return (
+                f"const struct {name} {{ unsigned long long head[5]; {kind} image; }} {name} = "
+                f"{{ {{ {MARK}ull, {index}, __builtin_offsetof(struct {name}, image), "
+                f"sizeof({kind}), 0 }}, {text} }};"
+            )
+        # The remainder refuses floats, pointers and addresses that only the linker knows.
+        return (
+            f"const unsigned long long {name}[] = {{ {MARK}ull, {index}, ({text}), "
+            f"sizeof(({text}) + 0), (__typeof__(({text}) + 0))-1 < 1, ({text}) % 251 }};"
         )
 
     def _hopeless(self, questions: Sequence[Question]) -> dict[Question, str]:
@@ -105,19 +145,21 @@ class Unit:
         )
         return {question: f"{min(names)!r} is undeclared" for question, names in uses if names}
 
-    def _compile(self, lines: list[str], scratch: Path) -> dict[int, str]:
-        """The first error on each line, counted from 0."""
+    def _compile(self, lines: list[str], scratch: Path) -> tuple[dict[int, str], dict[int, str]]:
+        """The first error on each line, counted from 0, and the warnings of undefined results."""
         source = scratch / "unit.i"
-        source.write_text("\n".join(lines) + "\n", errors="surrogateescape")
-        arguments = ["-c", "-fno-lto", self._quiet, *_STRICT, str(source)]
+        text = "\n".join(lines) + "\n"
+        source.write_text(text if self.cpp else to_c(text), errors="surrogateescape")
+        arguments = ["-c", "-fno-lto", self._quiet, *self.flags, str(source)]
         arguments += ["-o", str(scratch / "unit.o")]
-        outcome = run_compiler(self.options, arguments, subject=self.name)
+        outcome = run_compiler(self.options, arguments, subject=self.name, cpp=self.cpp)
         if outcome.status == 0:
-            return {}
-        errors = {int(n) - 1: why for n, why in reversed(_ERROR.findall(outcome.messages))}
+            found = _UNDEFINED.findall(outcome.messages)
+            return {}, {int(a or c) - 1: b or d for a, b, c, d in found}
+        errors = {int(n) - 1: from_c(why) for n, why in reversed(_ERROR.findall(outcome.messages))}
         if not errors:
             raise CannotCheckError(f"{self.name}: the compiler failed: {outcome.errors()[0]}")
-        return errors
+        return errors, {}
 
     def _reject(self, errors: dict[int, str], owners: list[tuple[Declaration, Place]]) -> bool:
         failed: dict[Declaration, Rejected] = {}
@@ -137,10 +179,10 @@ class Unit:
         return bool(failed)
 
     def _read(self, image: bytes, questions: Sequence[Question]) -> dict[Question, Answer | str]:
-        self.big_endian = struct.pack("<Q", _MARK) not in image
+        self.big_endian = struct.pack("<Q", MARK) not in image
         order = ">" if self.big_endian else "<"
         found: dict[int, Answer | str] = {}
-        for match in re.finditer(re.escape(struct.pack(f"{order}Q", _MARK)), image):
+        for match in re.finditer(re.escape(struct.pack(f"{order}Q", MARK)), image):
             _, index, value, size, signed = struct.unpack_from(f"{order}5Q", image, match.start())
             if index < len(questions) and questions[index].image_of:
                 start = match.start() + value
@@ -163,8 +205,8 @@ def render(
     lines: list[list[str]] = []
     owners: list[tuple[Declaration, Place]] = []
     for declaration in declarations:
-        tokens, last = list(declaration.tokens), None
-        if declaration.body_start and declaration.names & ASM:
+        tokens, last = list(declaration.stub or declaration.tokens), None
+        if not declaration.stub and declaration.body_start and declaration.names & ASM:
             # The assembler at hand may be another processor's, so only the prototype is kept.
             start = declaration.body_start
             tokens[start:] = [tokens[start]._replace(text=";")]
@@ -175,19 +217,3 @@ def render(
             lines[-1].append(text)
             last = None if text[0] == "#" else place
     return [" ".join(line) for line in lines], owners
-
-
-def _probe(index: int, question: Question) -> str:
-    text, kind = question
-    name = f"tilewire_probe_{index}"
-    if kind:
-        return (
-            f"const struct {name} {{ unsigned long long head[5]; {kind} image; }} {name} = "
-            f"{{ {{ {_MARK}ull, {index}, __builtin_offsetof(struct {name}, image), "
-            f"sizeof({kind}), 0 }}, {text} }};"
-        )
-    # The remainder refuses floats, pointers and addresses that only the linker knows.
-    return (
-        f"const unsigned long long {name}[] = {{ {_MARK}ull, {index}, ({text}), "
-        f"sizeof(({text}) + 0), (__typeof__(({text}) + 0))-1 < 1, ({text}) % 251 }};"
-    )
