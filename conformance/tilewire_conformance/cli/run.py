@@ -173,7 +173,7 @@ def _print_text(result: "Result") -> None:
     rows = [
         (
             plain(c.output),
-            styled_status(Status.FAILS if c.mismatch else Status.HOLDS),
+            "drifts" if c.drift else styled_status(Status.FAILS if c.mismatch else Status.HOLDS),
             *(f"{value:.1e}" for value in (c.error, c.tolerance, c.quantisation_error)),
             plain(c.reason),
         )
@@ -185,5 +185,5 @@ def _print_text(result: "Result") -> None:
         f"descriptors: {len(device.traces)}, cores: {len(device.cores)}, "
         f"precision: {device.precision}, findings: {len(result.findings)}"
     )
-    for problem in result.problems:
-        click.echo(plain(problem))
+    for line in (*result.problems, *result.drifts):
+        click.echo(plain(line))

@@ -17,6 +17,7 @@ from tilewire_conformance.cli.options import (
     refuse_idle_includes,
     timeout_option,
 )
+from tilewire_conformance.precision import Precision
 
 if TYPE_CHECKING:
     from tilewire_conformance.vectors.report import Report
@@ -73,6 +74,11 @@ def command() -> None:
     multiple=True,
     help="Cases that may not be declined, named as for --select.",
 )
+@click.option(
+    "--precision",
+    type=click.Choice(list(map(str, Precision))),
+    help="Ask for executions at this precision, and hold the testee to its tolerance.",
+)
 @timeout_option
 @click.option("--keep-going", is_flag=True, help="Go on however often the testee crashes or hangs.")
 @format_option("junit")
@@ -87,6 +93,7 @@ def run(
     patterns: Sequence[str],
     known_path: str | None,
     required: Sequence[str],
+    precision: str | None,
     timeout_seconds: float,
     keep_going: bool,
     output_format: str,
@@ -99,6 +106,7 @@ def run(
     """
     from tilewire_conformance.vectors import Result, open_testee, run_cases, selection
     from tilewire_conformance.vectors.report import Report
+    from tilewire_conformance.vectors.runner import at_precision
 
     refuse_idle_includes(headers, include_dirs)
     catalog = open_catalog(schemas, load_settings(settings_path))
@@ -108,6 +116,7 @@ def run(
     cases = selection.matching(cases, patterns, "--select") if patterns else cases
     option = "among the selected cases, --require" if patterns else "--require"
     needed = {case.id for case in selection.matching(cases, required, option)}
+    cases = at_precision(cases, precision) if precision else cases
     outcomes = []
     with (
         open_testee(

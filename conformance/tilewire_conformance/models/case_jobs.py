@@ -50,7 +50,7 @@ def run_case(job: CaseJob) -> Claim:
     case = model.case(job.case)
     try:
         result = run_op(
-            model.op(case.op),
+            case.adapted(model.op(case.op), job.precision),
             case.arrays(),
             options=case.options,
             precision=job.precision,

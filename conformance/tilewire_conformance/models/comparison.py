@@ -55,6 +55,8 @@ class Comparison(NamedTuple):
     """How far storing the inputs moved the oracle's result. It is not the device's doing."""
     mismatch: str
     """Where the worst element is, if it is out of tolerance."""
+    drift: str = ""
+    """If the card's arithmetic alone puts the error out of tolerance, the evidence for that."""
 
 
 @np.errstate(all="ignore")

@@ -48,7 +48,7 @@ def run_fault(job: FaultJob) -> Claim:
         return claim(Status.UNCHECKED, Evidence.ORACLE, summary, clean.findings)
     try:
         result = run_op(
-            model.op(case.op),
+            case.adapted(model.op(case.op), fault.precision),
             case.arrays(),
             options=case.options,
             precision=fault.precision,

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +79,15 @@ class Trial(NamedTuple):
     expected: NDArray[Any]
 
 
+class Drift(NamedTuple):
+    """Where the card's own roundings take an output, by a second oracle that makes them too."""
+
+    expected: NDArray[Any]
+    limit: float
+    """In place of the tolerance's own, as the errors that add up are accounted for."""
+    cause: str
+
+
 @dataclass(frozen=True)
 class Op:
     """Something that `tilewire run` can do.
@@ -94,6 +103,8 @@ class Op:
         draw: Makes a small runnable case, (arrays, options), from bounded integer choices.
         feedback: Outputs that decide the op's later inputs, as logits decide the next token. The
             oracle finds them among its arrays as they were read back, and they are judged too.
+        drift: For an op whose right kernel can stray from the mathematics. An output that is out
+            of tolerance still holds, and says why, if it is within tolerance of what this gives.
     """
 
     name: str
@@ -106,6 +117,15 @@ class Op:
     tolerance: Callable[[Trial], Tolerance]
     draw: Callable[[Choose], tuple[Arrays, Options]] | None = None
     feedback: Sequence[str] = ()
+    drift: Callable[[Trial], Drift | None] | None = None
+
+
+class Recording(NamedTuple):
+    """The outputs that an outside program gave for a case, which `tensix` must equal exactly."""
+
+    name: str
+    description: str
+    outputs: Callable[[], Arrays]
 
 
 @dataclass(frozen=True)
@@ -120,6 +140,9 @@ class Case:
         precisions: Those at which it is run.
         tiny: Whether it is small enough to be published as an execution vector.
         real: Whether it has the shape of a real model, and so may take seconds.
+        overrides: Functions that replace the op's `stage`, `oracle` or `tolerance` in this case,
+            to reach a mode that has no option, or because its inputs allow a tighter tolerance.
+        recording: Outside data that replaces the oracle at `tensix`.
     """
 
     name: str
@@ -130,6 +153,8 @@ class Case:
     precisions: Sequence[Precision | str] = tuple(Precision)
     tiny: bool = False
     real: bool = False
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    recording: Recording | None = None
 
     @property
     def id(self) -> str:
@@ -139,6 +164,14 @@ class Case:
     def arrays(self) -> Arrays:
         """Its inputs, which its id seeds."""
         return self.make(np.random.default_rng(zlib.crc32(self.id.encode())))
+
+    def adapted(self, op: Op, precision: Precision | str) -> Op:
+        """The op as this case runs it."""
+        changes = dict(self.overrides)
+        if (recording := self.recording) and precision == Precision.TENSIX:
+            changes["oracle"] = lambda _arrays, _options: recording.outputs()
+            changes["tolerance"] = lambda _trial: Tolerance(0, f"the bits of {recording.name}")
+        return replace(op, **changes, drift=None) if changes else op
 
 
 @dataclass(frozen=True, kw_only=True)

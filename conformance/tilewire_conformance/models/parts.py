@@ -9,7 +9,7 @@ from tilewire.layout import Family
 from tilewire.staging import Buffer, Image
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import edit_blocks
-from tilewire_conformance.models.model import Arrays, Case, Choose, Options, Trial
+from tilewire_conformance.models.model import Arrays, Case, Choose, Op, Options, Staged, Trial
 from tilewire_conformance.precision import Precision
 
 T = TypeVar("T")
@@ -32,8 +32,12 @@ ANY_PRECISION: dict[str, Any] = {"precisions": (Precision.FP32,)}
 
 
 def exactly(trial: Trial) -> Tolerance:
-    """The tolerance of an op that only moves or compares."""
+    """The tolerance of an op that only moves or compares, or of inputs that nothing rounds."""
     return Tolerance(0, "exact")
+
+
+EXACT: dict[str, Any] = {"overrides": {"tolerance": exactly}}
+"""The keywords of a case whose inputs are such that no precision rounds."""
 
 
 def normal(*, spread: float = 1, **shapes: tuple[int, ...]) -> Make:
@@ -55,6 +59,45 @@ def case_maker(op: str, inputs: Callable[..., Make], **always: Any) -> Callable[
         return Case(name, op, make, options, **{**(keywords or {}), **always})
 
     return case
+
+
+def tiny_case_maker(op: Op, inputs: Callable[..., Make]) -> Callable[..., Case]:
+    """The same for cases that are published as execution vectors. Their names start `tiny-`."""
+    precisions = (Precision.FP32,) if op.tolerance is exactly else REAL["precisions"]
+    case = case_maker(op.name, inputs, tiny=True, precisions=precisions)
+    return lambda name, *given, **options: case(f"tiny-{name}", *given, **options)
+
+
+def overriding(**functions: Any) -> Options:
+    """The keywords of a case that replaces its op's `stage`, `oracle` or `tolerance`."""
+    return {"overrides": functions}
+
+
+def staged_with(op: Op, edit: Callable[[Image], None]) -> Callable[..., Staged]:
+    """An op's `stage`, followed by a change of the image such as `with_fields`."""
+
+    def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+        staged = op.stage(image, arrays, options)
+        edit(image)
+        return staged
+
+    return stage
+
+
+def words_of(buffer: Buffer) -> Output:
+    """A plain buffer as 32-bit words."""
+    return Output(
+        lambda memory: buffer.read_bytes(memory).view("<u4"),
+        ("word",),
+        lambda index: (buffer.endpoint, buffer.address + 4 * index[0]),
+    )
+
+
+def integers(low: int, high: int, **shapes: tuple[int, ...]) -> Make:
+    """Makes arrays of small integers, whose sums and products no precision rounds."""
+    return lambda rng: {
+        name: np.float32(rng.integers(low, high + 1, shape)) for name, shape in shapes.items()
+    }
 
 
 def pick(choose: Choose, values: Sequence[T]) -> T:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilewire.errors import SchemaError
 from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Image
 from tilewire_conformance.device import Budget, Device, Finding
-from tilewire_conformance.models.comparison import Comparison, compare
+from tilewire_conformance.models.comparison import Comparison, Output, compare
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.inputs import checked_arrays, checked_options
 from tilewire_conformance.models.model import Arrays, Op, Options, Staged, Trial
@@ -41,8 +42,13 @@ class Result:
         return [*map(str, self.findings), *(c.mismatch for c in self.comparisons if c.mismatch)]
 
     @property
+    def drifts(self) -> list[str]:
+        """A line for each output that the card's own arithmetic takes out of tolerance."""
+        return [comparison.drift for comparison in self.comparisons if comparison.drift]
+
+    @property
     def holds(self) -> bool:
-        """Whether every output is within its tolerance and there is no finding."""
+        """Whether every output is within its tolerance, or only drifts, and there is no finding."""
         return not self.problems
 
     def claim(self, subject: str) -> Claim:
@@ -55,8 +61,11 @@ class Result:
             f"{count} descriptor{'s' * (count != 1)}, {len(self.findings)} findings; "
             f"{worst.output} is off by {worst.error:.1e} of {worst.tolerance:.1e} allowed"
         )
+        if worst.drift:
+            summary += ", by the card's own drift"
         status = Status.HOLDS if self.holds else Status.FAILS
         found = (*self.findings, *(c.mismatch for c in self.comparisons if c.mismatch))
+        found += tuple(self.drifts)
         numbers = worst.error, worst.tolerance
         return Claim("device", subject, status, Evidence.ORACLE, summary, found, *numbers)
 
@@ -118,13 +127,38 @@ def _judge(
     is_exact = all(np.array_equal(stored[name], given[name]) for name in given)
     unquantised = {} if is_exact else op.oracle(given, options)
     return [
-        compare(
-            name,
+        judge_output(
+            op,
+            Trial(name, precision, options, stored, expected[name]),
             staged.outputs[name],
             got,
-            expected[name],
-            op.tolerance(Trial(name, precision, options, stored, expected[name])),
             unquantised=unquantised.get(name),
         )
         for name, got in outputs.items()
     ]
+
+
+def judge_output(
+    op: Op,
+    trial: Trial,
+    output: Output,
+    got: NDArray[Any],
+    *,
+    unquantised: NDArray[Any] | None = None,
+) -> Comparison:
+    """Compare an output with the mathematics and, if that fails, with the card's known drift."""
+    name, tolerance = trial.output, op.tolerance(trial)
+    plain = compare(name, output, got, trial.expected, tolerance, unquantised=unquantised)
+    drift = op.drift(trial) if op.drift and plain.mismatch and np.isfinite(plain.error) else None
+    if drift is None:
+        return plain
+    tolerance = op.tolerance(trial._replace(expected=drift.expected))._replace(limit=drift.limit)
+    rounded = compare(name, output, got, drift.expected, tolerance)
+    distance = f"{rounded.error:.1e} from an oracle that rounds as the card does"
+    if rounded.mismatch:
+        return plain._replace(mismatch=f"{plain.mismatch}; it is also {distance}")
+    return plain._replace(
+        mismatch="",
+        drift=f"{name} drifts {plain.error:.1e} from the mathematics, but is only {distance}: "
+        f"{drift.cause}",
+    )

@@ -1,8 +1,7 @@
 """An `execute` request on the device model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from enum import Enum
-from itertools import count
 from typing import Any, get_args, get_origin, get_type_hints
 from urllib.parse import unquote
 
@@ -15,6 +14,7 @@ from tilewire.staging import Endpoint, Image, Program
 from tilewire.staging.image import Write, Zero
 from tilewire.tiles import TileFormat
 from tilewire_conformance.models import Models, open_device
+from tilewire_conformance.precision import Precision
 from tilewire_conformance.testees import wire
 
 
@@ -24,11 +24,12 @@ class _Entry(dict[str, str]):
     def under(self, prefix: str) -> "_Entry":
         return _Entry({k.removeprefix(prefix): v for k, v in self.items() if k.startswith(prefix)})
 
-    def each(self, key: str) -> Iterator["_Entry"]:
-        for index in count():
-            if not (entry := self.under(f"{key}.{index}.")):
-                return
-            yield entry
+    def each(self, key: str) -> list["_Entry"]:
+        entries: dict[int, _Entry] = {}
+        for name, value in self.under(f"{key}.").items():
+            index, _, rest = name.partition(".")
+            entries.setdefault(int(index), _Entry())[rest] = value
+        return [entries[index] for index in range(len(entries))]
 
     def number(self, key: str) -> int:
         return wire.number(self[key])
@@ -42,7 +43,19 @@ class _Entry(dict[str, str]):
 
 
 def execute(catalog: Catalog, values: Mapping[str, str]) -> dict[str, Any]:
-    """Load the programs, take the steps, and read the ranges back."""
+    """Run a request, at fp32 unless it asks for another precision, and read the ranges back."""
+    precision = Precision(values.get("precision", Precision.FP32))
+    device = open_device(precision=precision, models=Models(catalog)).run(image_of(catalog, values))
+    ranges = (
+        device.read(r.endpoint(), r.number("address"), r.number("size_bytes"))
+        for r in _Entry(values).each("read")
+    )
+    read = {str(index): data.tobytes().hex() for index, data in enumerate(ranges)}
+    return {"precision": precision, "read": read}
+
+
+def image_of(catalog: Catalog, values: Mapping[str, str]) -> Image:
+    """A request's programs and steps."""
     request, image = _Entry(values), Image()
     for entry in request.each("programs"):
         families = [catalog[name] for name in wire.items(entry["families"])]
@@ -55,12 +68,7 @@ def execute(catalog: Catalog, values: Mapping[str, str]) -> dict[str, Any]:
         image.load(program, core=entry.endpoint("core"))
     for entry in request.each("steps"):
         _take_step(image, entry)
-    device = open_device(models=Models(catalog)).run(image)
-    ranges = (
-        device.read(r.endpoint(), r.number("address"), r.number("size_bytes"))
-        for r in request.each("read")
-    )
-    return {"read": {str(index): data.tobytes().hex() for index, data in enumerate(ranges)}}
+    return image
 
 
 def _take_step(image: Image, step: _Entry) -> None:

@@ -1,7 +1,8 @@
-"""Execution vectors, from the models' tiny cases. The expected values are the oracles'."""
+"""Execution vectors, from the models' tiny cases: the host's steps, and the memory afterwards."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,30 @@ from numpy.typing import NDArray
 from tilewire.catalog import Catalog
 from tilewire.errors import CannotCheckError
 from tilewire.report import Evidence
-from tilewire.staging import Image
-from tilewire.staging.image import Write
+from tilewire.staging import Endpoint, Image
+from tilewire.staging.image import Write, Zero
 from tilewire.staging.image_file import describe_image
 from tilewire_conformance import models
-from tilewire_conformance.models.inputs import checked_arrays
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.vectors.case import Case, Source
-from tilewire_conformance.vectors.memory import ELEMENT_BYTES, elements
+from tilewire_conformance.vectors.expected import Range, exact_range, output_ranges
 
 ORACLE = Source(
     "oracle",
     Evidence.ORACLE,
-    "Plain float64 mathematics on the inputs as they are stored. Where the values lie in memory "
-    "follows tilewire's schema. Tolerances allow for the modelled matrix unit. No card ran it.",
+    "Plain float64 mathematics on the inputs as they are stored. Where the values lie in memory, "
+    "and which bytes beside them are kept, follows tilewire's schema. Tolerances allow for the "
+    "modelled arithmetic. No card ran it.",
 )
-_Range = tuple[dict[str, Any], dict[str, Any]]
 _NONZERO_PIECE = re.compile(rb"[^\0](?:\0{0,63}[^\0])*")
+_PAGE_BYTES = 2048
+_LARGE_WRITE_BYTES = 8 * _PAGE_BYTES
+_LARGEST_GUARDED_BYTES = 32 * _PAGE_BYTES
+_GUARD_BYTES = 64
+_GUARD = np.array([7], "<u4").view(np.uint8)
+"""Fills what a kernel must leave alone. It is not zero, and is short in JSON."""
+
+Span = tuple[Endpoint, int, int]
 
 
 def executions_of(catalog: Catalog, family: str) -> list[Case]:
@@ -40,20 +48,101 @@ def executions_of(catalog: Catalog, family: str) -> list[Case]:
 def _cases(model: models.Model, known: models.Models) -> Iterator[Case]:
     for case in model.cases:
         if case.tiny:
+            op = model.op(case.op)
             result = models.run_op(
-                model.op(case.op), case.arrays(), options=case.options, models=known
+                case.adapted(op, Precision.FP32), case.arrays(), options=case.options, models=known
             )
             if not result.holds:
                 raise CannotCheckError(f"{case.id} cannot be published: {result.problems[0]}")
-            yield execution_case(model.family.name, model.op(case.op), case, result)
+            yield execution_case(model.family.name, op, case, result)
 
 
 def execution_case(family: str, op: models.Op, case: models.Case, result: models.Result) -> Case:
     """The vector for one run of an op."""
-    reads, expected = zip(*_after(op, case, result), strict=True)
-    request = {**_before(result.image), "read": list(reads)}
-    identity = f"{family}/execute/{case.id}"
-    return Case(identity, "execute", family, request, {"read": list(expected)}, (case.op,), ORACLE)
+    ranges, image = list(output_ranges(op, case, result)), copy(result.image)
+    image.steps = list(image.steps)
+    ranges += _guard_outputs(image, result, ranges)
+    used = [*_spans(ranges), *_accessed(result, is_write=False)]
+    image.steps = [_only_used(s, used) if isinstance(s, Write) else s for s in image.steps]
+    reads = [_plain({**each._asdict(), "contents": None}) for each in ranges]
+    request, expect = {**_before(image), "read": reads}, {"read": [r.contents for r in ranges]}
+    source = ORACLE
+    if case.recording:
+        source = Source(case.recording.name, Evidence.ORACLE, case.recording.description)
+    return Case(
+        f"{family}/execute/{case.id}", "execute", family, request, expect, (case.op,), source
+    )
+
+
+def _spans(ranges: Iterable[Range]) -> list[Span]:
+    return [(each.at, each.address, each.address + each.size_bytes) for each in ranges]
+
+
+def _accessed(result: models.Result, *, is_write: bool) -> list[Span]:
+    accesses = (access for trace in result.device.traces for access in trace.accesses)
+    return [(a.endpoint, *run) for a in accesses if a.is_write == is_write for run in a.runs]
+
+
+def _covered(spans: Iterable[Span], at: Endpoint, address: int, size: int) -> NDArray[np.bool_]:
+    """For each of `size` bytes from an address on, whether a span holds it."""
+    covered = np.zeros(size, bool)
+    for endpoint, start, end in spans:
+        if endpoint == at and end > address:
+            covered[max(start - address, 0) : end - address] = True
+    return covered
+
+
+def _guard_outputs(image: Image, result: models.Result, outputs: list[Range]) -> list[Range]:
+    """Ranges for the bytes that no descriptor owns in each tensor that holds an output.
+
+    Where the host put nothing there but zeros, a step is added that writes `_GUARD` first.
+    """
+    guards, spans = [], _spans(outputs)
+    for buffer in image.buffers.values():
+        place = buffer.endpoint, buffer.address, buffer.size_bytes
+        if not buffer.shape or buffer.size_bytes > _LARGEST_GUARDED_BYTES:
+            continue
+        if not (is_output := _covered(spans, *place)).any():
+            continue
+        is_kept = ~(is_output | _covered(_accessed(result, is_write=True), *place))
+        own = {
+            number: step
+            for number, step in enumerate(image.steps)
+            if isinstance(step, Write | Zero)
+            and step.endpoint == buffer.endpoint
+            and buffer.address <= step.address < buffer.end
+        }
+        is_blank = all(isinstance(step, Zero) for step in own.values())
+        is_blank &= not _covered(_accessed(result, is_write=False), *place).any()
+        data = (
+            np.resize(_GUARD, buffer.size_bytes) if is_blank else buffer.read_bytes(result.device)
+        )
+        for start, end in _ends_of_runs(is_kept):
+            address, kept = buffer.address + start, data[start:end]
+            guards.append(
+                exact_range(f"beside {buffer.name}", buffer.endpoint, address, kept.tobytes())
+            )
+            if is_blank:
+                image.steps.insert(max(own, default=-1) + 1, Write(buffer.endpoint, address, kept))
+    return guards
+
+
+def _ends_of_runs(is_kept: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
+    """Each run of true values. Of a long one only the ends, which a write too long must cross."""
+    edges = np.flatnonzero(np.diff(is_kept, prepend=False, append=False))
+    for start, end in edges.reshape(-1, 2).tolist():
+        if end - start > 4 * _GUARD_BYTES:
+            yield start, start + _GUARD_BYTES
+            start = end - _GUARD_BYTES
+        yield start, end
+
+
+def _only_used(step: Write, used: list[Span]) -> Write:
+    """A large write with zeros for the pages that nothing reads, such as most constant tiles."""
+    if step.data.size <= _LARGE_WRITE_BYTES or step.data.size % _PAGE_BYTES:
+        return step
+    pages = _covered(used, step.endpoint, step.address, step.data.size).reshape(-1, _PAGE_BYTES)
+    return step._replace(data=step.data * pages.any(axis=1).repeat(_PAGE_BYTES))
 
 
 def _plain(value: Any) -> Any:
@@ -95,88 +184,3 @@ def _writes(step: Write) -> list[dict[str, Any]]:
         }
         for start, end in (spans if sparse else [(0, len(data))])
     ]
-
-
-def _after(op: models.Op, case: models.Case, result: models.Result) -> Iterator[_Range]:
-    given = checked_arrays(op, case.arrays())
-    staged = op.stage(Image(), given, result.options)
-    stored = {**given, **staged.stored}
-    for name, expected in op.oracle(stored, result.options).items():
-        allowed = np.zeros(expected.shape)
-        for precision in {Precision.FP32, *map(Precision, case.precisions)}:
-            limit, _, scale = op.tolerance(
-                models.Trial(name, precision, result.options, stored, expected)
-            )
-            allowed = np.maximum(
-                allowed, limit * np.asarray(np.abs(expected).max() if scale is None else scale)
-            )
-        places = [staged.outputs[name].locate(index) for index in np.ndindex(expected.shape)]
-        if kind := _element_type(result, places, result.outputs[name].ravel()):
-            yield from _ranges(name, kind, places, expected.ravel(), allowed.ravel())
-        elif allowed.any():
-            raise CannotCheckError(
-                f"{case.id}: {name} is neither exact nor stored element by element"
-            )
-        else:
-            yield from _written_bytes(name, result, places)
-
-
-def _element_type(result: models.Result, places: list[Any], values: NDArray[Any]) -> str | None:
-    """The type as which the bytes at these places give the output."""
-    words = [result.device.read(at, address, 8).tobytes() for at, address in places]
-    for kind, size_bytes in ELEMENT_BYTES.items():
-        data = b"".join(word[:size_bytes] for word in words)
-        if np.array_equal(elements(data, kind), values):
-            return kind
-    return None
-
-
-def _ranges(
-    name: str, kind: str, places: list[Any], values: NDArray[Any], allowed: NDArray[Any]
-) -> Iterator[_Range]:
-    runs: list[list[int]] = []
-    follows = None
-    for index in sorted(range(len(places)), key=places.__getitem__):
-        at, address = places[index]
-        if (at, address) != follows:
-            runs.append([])
-        runs[-1].append(index)
-        follows = (at, address + ELEMENT_BYTES[kind])
-    for run in runs:
-        at, address = places[run[0]]
-        # Two digits, and never less than the model allows.
-        limits = [float(f"{1.06 * limit:.2g}") for limit in allowed[run]]
-        numbers = [
-            float(f"{value:.7g}") if limit > 1e-4 * abs(value) else value
-            for value, limit in zip(values[run].tolist(), limits, strict=True)
-        ]
-        size_bytes = len(run) * ELEMENT_BYTES[kind]
-        yield (
-            _plain({"name": name, "at": at, "address": address, "size_bytes": size_bytes}),
-            {
-                "type": kind,
-                "values": numbers,
-                "tolerance": limits if len(set(limits)) > 1 else limits[0],
-            },
-        )
-
-
-def _written_bytes(name: str, result: models.Result, places: list[Any]) -> Iterator[_Range]:
-    """For block floats: the bytes that the model wrote, which decode to the oracle's values."""
-    writes = [a for trace in result.device.traces for a in trace.accesses if a.is_write]
-    operands = {
-        (a.operand, a.endpoint)
-        for a in writes
-        if any(
-            at == a.endpoint and start <= address < end
-            for at, address in places
-            for start, end in a.runs
-        )
-    }
-    spans = {
-        (a.endpoint, *run) for a in writes if (a.operand, a.endpoint) in operands for run in a.runs
-    }
-    for at, start, end in sorted(spans):
-        read = {"name": name, "at": at, "address": start, "size_bytes": end - start}
-        values = result.device.read(at, start, end - start).tolist()
-        yield _plain(read), {"type": "uint8", "values": values, "tolerance": 0}

@@ -1,9 +1,11 @@
-"""The "memory after" of an execution vector: ranges of elements, each within a tolerance."""
+"""Judging the bytes that a testee reads back after an execution vector has run."""
 
 import math
 import struct
 from collections.abc import Mapping
 from typing import Any
+
+from tilewire_conformance.precision import Precision
 
 ELEMENT_BYTES = {"fp32": 4, "bf16": 2, "fp64": 8, "uint32": 4, "uint16": 2, "uint8": 1}
 _CODES = {"fp32": "f", "fp64": "d", "uint32": "I", "uint16": "H", "uint8": "B"}
@@ -45,13 +47,29 @@ def check_expected(request: Mapping[str, Any], expect: Mapping[str, Any]) -> Non
             type(n) in (int, float) and abs(n) < 1e300 for n in numbers
         ):
             raise ValueError(f"{place}: each value needs a tolerance, and all must be finite")
+        factors = wanted.get("tolerance_factors", {})
+        if not isinstance(factors, dict) or not all(
+            name in tuple(Precision) and type(factor) in (int, float) and 0 <= factor <= 1
+            for name, factor in factors.items()
+        ):
+            raise ValueError(
+                f"{place}.tolerance_factors must give a number from 0 to 1 for some of "
+                f"{', '.join(Precision)}"
+            )
+
+
+def held_precision(request: Mapping[str, Any], answered: Mapping[str, str]) -> str:
+    """The precision that was asked for, or else the one that the testee states, or else none."""
+    return str(request.get("precision") or answered.get("precision", ""))
 
 
 def memory_differences(
     request: Mapping[str, Any], expect: Mapping[str, Any], answered: Mapping[str, str]
 ) -> list[str]:
     """One line for each range that is missing, malformed or out of tolerance."""
-    found = []
+    found, precision = [], held_precision(request, answered)
+    if precision and precision not in tuple(Precision):
+        return [f"precision: {precision[:40]!r} is none of {', '.join(Precision)}"]
     for index, (read, wanted) in enumerate(zip(request["read"], expect["read"], strict=True)):
         key, kind = f"read.{index}", wanted["type"]
         try:
@@ -61,9 +79,9 @@ def memory_differences(
         if len(data) != read["size_bytes"]:
             found.append(f"{key}: expected {read['size_bytes']} bytes in hex, got {len(data)}")
             continue
-        rows = enumerate(
-            zip(elements(data, kind), wanted["values"], _tolerances(wanted), strict=True)
-        )
+        factor = wanted.get("tolerance_factors", {}).get(precision, 1)
+        tolerances = [factor * tolerance for tolerance in _tolerances(wanted)]
+        rows = enumerate(zip(elements(data, kind), wanted["values"], tolerances, strict=True))
         wrong = [
             (at, *row)
             for at, row in rows
@@ -72,7 +90,8 @@ def memory_differences(
         for at, got, value, tolerance in wrong[:1]:
             address = read["address"] + at * ELEMENT_BYTES[kind]
             found.append(
-                f"{read['name']} at {address:#x} of {read['at']}: expected {value:.9g} within "
-                f"{tolerance:g}, got {got:.9g} ({len(wrong)} of {len(wanted['values'])} are off)"
+                f"{read['name']} at {address:#x} of {read['at']}: expected {value:.10g} within "
+                f"{tolerance:g}{f' at {precision}' if factor < 1 else ''}, got {got:.10g} "
+                f"({len(wrong)} of {len(wanted['values'])} are off)"
             )
     return found

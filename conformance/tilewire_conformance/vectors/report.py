@@ -16,6 +16,7 @@ _STATUSES = {
     Result.NOT_RUN: Status.UNCHECKED,
 }
 _ANSWERERS = {"header": "real headers", "generated": "generated code"}
+_UNSTATED = "the loosest tolerance (state a precision, or give --precision)"
 _LONGEST_REQUEST = 600
 NOTHING_PASSED = "no case passed, so nothing was established"
 
@@ -74,7 +75,13 @@ class Report(NamedTuple):
         """The closing lines."""
         declined, not_run = self.having(Result.DECLINED), self.having(Result.NOT_RUN)
         answerers = _tally(_answerer(o) for o in self.outcomes if o.by)
+        held = _tally(
+            o.precision or _UNSTATED
+            for o in self.outcomes
+            if o.case.kind == "execute" and o.result in (Result.PASSED, Result.FAILED)
+        )
         return [
+            *([f"executions held to: {held}"] if held else []),
             *([f"answered by: {answerers}"] if answerers else []),
             *(
                 f"declined ({reason}): {_tally(o.case.kind for o in outcomes)}"
@@ -97,7 +104,7 @@ class Report(NamedTuple):
             "answered_by": Counter(o.by for o in self.outcomes if o.by),
             "cases": [
                 {"id": o.case.id, "result": o.result, "evidence": o.case.source.evidence}
-                | {key: text for key, text in (("by", o.by), ("message", o.message)) if text}
+                | {key: text for key, text in _remarks(o).items() if text}
                 for o in self.outcomes
             ],
         }
@@ -122,6 +129,10 @@ def grouped(outcomes: Iterable[Outcome], key: Callable[[Outcome], str]) -> dict[
     for outcome in outcomes:
         groups.setdefault(key(outcome), []).append(outcome)
     return groups
+
+
+def _remarks(outcome: Outcome) -> dict[str, str]:
+    return {"by": outcome.by, "precision": outcome.precision, "message": outcome.message}
 
 
 def _answerer(outcome: Outcome) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tilewire.number_text import show_number
 from tilewire_conformance.testees import Testee, wire
 from tilewire_conformance.vectors.case import Case
-from tilewire_conformance.vectors.memory import memory_differences
+from tilewire_conformance.vectors.memory import held_precision, memory_differences
 
 MOST_HANGS = 3
 MOST_BREAKDOWNS = 50
@@ -33,6 +33,8 @@ class Outcome(NamedTuple):
     by: str = ""
     """What the testee says computed the answer, such as `header` or `generated`."""
     breakdown: wire.BreakdownError | None = None
+    precision: str = ""
+    """For an execution, the precision that the testee was held to. Empty means the loosest."""
 
 
 def run_case(testee: Testee, case: Case) -> Outcome:
@@ -49,9 +51,17 @@ def run_case(testee: Testee, case: Case) -> Outcome:
         differences = list(_differences(case.expect, answer.values))
     result = Result.FAILED if differences else Result.PASSED
     more = [f"and {len(differences) - 6} more"] if len(differences) > 6 else []
-    return Outcome(
-        case, result, "; ".join(differences[:6] + more), answer.values.get("by", "")[:40]
-    )
+    message, by = "; ".join(differences[:6] + more), answer.values.get("by", "")[:40]
+    precision = held_precision(case.request, answer.values) if case.kind == "execute" else ""
+    return Outcome(case, result, message, by, precision=precision[:40])
+
+
+def at_precision(cases: Iterable[Case], precision: str) -> list[Case]:
+    """The cases, with each execution asking for this precision and held to it."""
+    return [
+        c._replace(request={**c.request, "precision": precision}) if c.kind == "execute" else c
+        for c in cases
+    ]
 
 
 def _differences(expect: Mapping[str, Any], answered: Mapping[str, str]) -> Iterator[str]:

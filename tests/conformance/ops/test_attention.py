@@ -10,8 +10,8 @@ from tests.conformance.ops.bench import halfwords, noise, r, run, uploaded, y_of
 from tilewire.families.attention import FAMILY
 from tilewire.staging import Image, attention, kv_append, rope
 from tilewire_conformance.device import NotModelledError
-from tilewire_conformance.models import edit_uploads, run_op
-from tilewire_conformance.ops.attention import oracle
+from tilewire_conformance.models import Fault, edit_uploads, run_op
+from tilewire_conformance.ops.attention import compute, oracle
 from tilewire_conformance.ops.rope.oracle import rope as rope_oracle
 
 
@@ -209,3 +209,15 @@ def test_attention(parts):
     arrays = {"q": q[None], "k": k[:, None], "v": v[:, None]}
     got = y_of("attention", arrays, block_tiles=1, parts=parts)[0]
     assert np.array_equal(got, r(weighted * r(1 / total)))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tensix"])
+def test_bf16_sums_over_a_long_context_are_drift_and_a_wrong_kernel_is_not(precision):
+    k, v = noise(2, 10240, 1, 32)
+    arrays = {"q": noise(1, 2, 32, seed=1) / 10, "k": k, "v": v + 1}
+    given = {"options": {"block_tiles": 1}, "precision": precision}
+    result = run_op("attention", arrays, **given)
+    assert result.holds
+    assert "running sums are stored as bf16" in result.drifts[0]
+    patch = compute, "normalised", lambda divide, unit, sums: 1.1 * divide(unit, sums)
+    assert not run_op("attention", arrays, **given, fault=Fault("f", "", "", patch=patch)).holds

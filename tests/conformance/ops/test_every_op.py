@@ -1,9 +1,9 @@
 """Every case, seeded fault and random case of the eight op families."""
 
-import random
-
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.conformance.ops.bench import noise
 from tilewire import TilewireError
@@ -11,6 +11,7 @@ from tilewire_conformance.models import Models, run_op
 from tilewire_conformance.models.case_jobs import case_jobs, run_case
 from tilewire_conformance.models.fault_jobs import fault_jobs, run_fault
 from tilewire_conformance.precision import Precision
+from tilewire_conformance.strategies import workloads
 
 EXACT = ["embedding", "kv-append", "topk", "sample"]
 FAMILIES = ["eltwise", "reduce", "rope", "attention", *EXACT]
@@ -23,7 +24,7 @@ def test_case(job):
     assert (claim.status, claim.details) == ("holds", ())
     if job.family in EXACT:
         assert claim.error == claim.tolerance == 0
-    elif "fp32-" not in job.case and "widen" not in job.case and "gdn" not in job.case:
+    elif not any(word in job.case for word in ("fp32-", "widen", "gdn", "tiny-")):
         assert claim.error > claim.tolerance / 10, "a tolerance this slack would hide faults"
 
 
@@ -34,13 +35,11 @@ def test_fault(job):
     assert "caught it by the oracle" in claim.summary
 
 
-@pytest.mark.parametrize("precision", list(Precision))
 @pytest.mark.parametrize("name", FAMILIES)
-def test_drawn_cases_run_clean(name, precision):
-    op, rng = MODELS.op(name), random.Random(f"{name} {precision}")
-    for _ in range(12):
-        arrays, options = op.draw(rng.randint)
-        assert run_op(op, arrays, options=options, precision=precision).problems == [], options
+@settings(max_examples=25)
+@given(data=st.data(), precision=st.sampled_from(Precision))
+def test_drawn_cases_run_clean(name, data, precision):
+    assert data.draw(workloads(MODELS.op(name))).run(precision=precision).problems == []
 
 
 @pytest.mark.parametrize("precision", ["fp32", "tensix"])

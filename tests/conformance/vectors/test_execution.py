@@ -1,20 +1,108 @@
 """Execution vectors fail when the kernel's work is missing or wrong."""
 
+import inspect
+import json
 import struct
 
+import numpy as np
 import pytest
 
 from tests.families import CATALOG
-from tilewire_conformance.vectors import Result, open_testee, run_case
+from tilewire.tiles import TileFormat
+from tilewire_conformance.models import Models
+from tilewire_conformance.ops.rows import write_rows
+from tilewire_conformance.testees.python import PythonTestee
+from tilewire_conformance.vectors import Result, open_testee, run_case, run_cases
 from tilewire_conformance.vectors.execution import executions_of
-from tilewire_conformance.vectors.memory import memory_differences
+from tilewire_conformance.vectors.memory import check_expected, memory_differences
+from tilewire_conformance.vectors.runner import at_precision
+
+KERNEL_FAULTS = [
+    pytest.param(model.family.name, fault, id=f"{model.family.name}/{fault.name}")
+    for model in Models()
+    for fault in model.faults
+    # A fault in a stager, or in what is uploaded, is the host's mistake.
+    if fault.patch and inspect.getmodule(fault.patch[0]).__name__.startswith("tilewire_conformance")
+]
 
 
-def test_no_vector_passes_without_its_descriptors(shipped):
-    cases = [case for case in shipped if case.kind == "execute"]
-    assert cases
+@pytest.fixture(scope="module")
+def executions(shipped):
+    return [case for case in shipped if case.kind == "execute"]
+
+
+@pytest.mark.parametrize("precision", ["fp64", "tf32", "tensix"])
+def test_the_right_kernels_pass_at_each_precision(executions, precision):
     with open_testee("python") as testee:
-        for case in cases:
+        outcomes = list(run_cases(testee, at_precision(executions, precision)))
+    assert [(o.case.id, o.message) for o in outcomes if o.result is not Result.PASSED] == []
+    assert {outcome.precision for outcome in outcomes} == {precision}
+
+
+class Unstated(PythonTestee):
+    """A testee that says nothing of its precision, and so gets the loosest tolerances."""
+
+    def exchange(self, request):
+        return super().exchange(request).replace(" precision=fp32", "")
+
+
+@pytest.mark.parametrize(("family", "fault"), KERNEL_FAULTS)
+def test_each_seeded_mistake_of_a_kernel_fails_the_loosest_vectors(executions, family, fault):
+    cases = [case for case in executions if case.family == family]
+    cases.sort(key=lambda case: not case.id.endswith(fault.case))
+    with fault.patched():
+        failed = next(o for o in run_cases(Unstated(CATALOG), cases) if o.result is Result.FAILED)
+    assert failed.precision == ""
+    assert "are off" in failed.message
+
+
+def test_a_testee_is_held_to_what_it_states_or_is_asked_for(executions):
+    case = next(case for case in executions if case.id.endswith("tiny-ttsim-conv"))
+
+    class Claiming(PythonTestee):
+        def exchange(self, request):
+            request = request.replace(" precision=tensix", "")
+            return super().exchange(request).replace("precision=fp32", f"precision={self.claim}")
+
+    testee = Claiming(CATALOG)
+    for claim, text in [("fp32", ""), ("tensix", "within 0 at tensix"), ("fp16", "is none of")]:
+        testee.claim = claim
+        outcome = run_case(testee, case)
+        assert text in outcome.message
+        assert (outcome.result is Result.FAILED) == bool(text)
+    testee.claim = "fp32"
+    assert run_case(testee, *at_precision([case], "tensix")).result is Result.FAILED
+
+
+def test_the_report_names_the_precision(tilewire):
+    arguments = "vectors", "run", "--family", "rope", "--select", "execute", "--precision", "tensix"
+    assert "executions held to: 4 tensix" in tilewire(*arguments).output
+    report = json.loads(tilewire(*arguments, "--format", "json").stdout)
+    assert {case["precision"] for case in report["cases"]} == {"tensix"}
+
+
+def test_a_kernel_may_not_clear_the_rows_beside_its_own(executions, monkeypatch):
+    def whole_tiles(port, rows, tiles, words):
+        port.store(tiles[None], np.zeros((32, 32 * len(tiles))), TileFormat.BF16)
+        write_rows(port, rows, tiles, words)
+
+    monkeypatch.setattr("tilewire_conformance.ops.attention.kernel.write_rows", whole_tiles)
+    case = next(case for case in executions if case.id.endswith("attention/tiny-decode"))
+    assert run_case(PythonTestee(CATALOG), case).message.startswith("beside y at 0x")
+
+
+@pytest.mark.parametrize("factors", [{"fp16": 0.5}, {"fp32": 2}, {"fp32": "0"}, [0.5]])
+def test_bad_tolerance_factors_are_refused(factors):
+    request = {"read": [{"name": "y", "at": [1, 0], "address": 0, "size_bytes": 4}]}
+    wanted = {"type": "fp32", "values": [1], "tolerance": 1, "tolerance_factors": factors}
+    with pytest.raises(ValueError, match="tolerance_factors must give a number from 0 to 1"):
+        check_expected(request, {"read": [wanted]})
+
+
+def test_no_vector_passes_without_its_descriptors(executions):
+    assert executions
+    with open_testee("python") as testee:
+        for case in executions:
             steps = [step for step in case.request["steps"] if step["do"] != "enqueue"]
             outcome = run_case(testee, case._replace(request={**case.request, "steps": steps}))
             assert outcome.result is Result.FAILED, case.id
@@ -22,7 +110,7 @@ def test_no_vector_passes_without_its_descriptors(shipped):
 
 
 def test_a_fresh_vector_passes_and_sees_one_dropped_k_tile():
-    (case,) = executions_of(CATALOG, "matmul")
+    case = executions_of(CATALOG, "matmul")[0]
     with open_testee("python") as testee:
         assert run_case(testee, case).result is Result.PASSED
         block = next(step for step in case.request["steps"] if step["do"] == "enqueue")["block"]

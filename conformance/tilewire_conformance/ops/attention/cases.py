@@ -18,6 +18,7 @@ from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
     Choose,
+    Drift,
     Input,
     Model,
     Op,
@@ -27,6 +28,8 @@ from tilewire_conformance.models.model import (
     Trial,
 )
 from tilewire_conformance.ops.attention import compute, kernel, oracle
+from tilewire_conformance.ops.attention.tiny_cases import tiny_cases
+from tilewire_conformance.precision import Precision
 
 _PROGRAMS = tuple(name for name, build in attention.BUILDS.items() if not build.split)
 _OPTIONS = (
@@ -122,11 +125,30 @@ def _tolerance(trial: Trial) -> Tolerance:
         sensitivity = weights**2 * (1 + (scores**2 + products) / 4)
         own = trial.expected[:, head] ** 2 * sensitivity.sum(axis=1, keepdims=True)
         scale[:, head] += np.sqrt(sensitivity @ v[:, kv_head] ** 2 + own)
-    count = trial.options["parts"]
-    steps = -(-len(k) // (count * trial.options["block_tiles"] * TILE_ROWS)) + count - 1
-    limit = (3 + np.sqrt(steps)) * parts.BF16_ROUNDING
+    steps = _steps(trial)
+    # What a longer context adds to this is drift, and `_drift` accounts for it.
+    limit = (3 + min(np.sqrt(steps), 3)) * parts.BF16_ROUNDING
     reason = f"bf16 stores of the scores, weights and output, and of {steps} running sums"
     return Tolerance(float(limit), reason, scale)
+
+
+def _steps(trial: Trial) -> int:
+    """How many additions to the running sums lie between a position and the output."""
+    count, block = trial.options["parts"], trial.options["block_tiles"] * TILE_ROWS
+    return int(-(-len(trial.stored["k"]) // (count * block)) + count - 1)
+
+
+def _drift(trial: Trial) -> Drift:
+    """A bf16 running sum stops growing once a block adds less than half its last bit."""
+    q, k, v = (trial.stored[name] for name in "qkv")
+    block_tiles = trial.options["block_tiles"]
+    part = stager.cache_capacity(-(-len(k) // trial.options["parts"]), block_tiles=block_tiles)
+    bits = 10 if trial.precision == Precision.TENSIX else 23
+    expected = oracle.attention_as_rounded(
+        q, k, v, block=block_tiles * TILE_ROWS, part=part, sum_bits=bits
+    )
+    cause = "running sums are stored as bf16; a long context needs more block_tiles or parts"
+    return Drift(expected, (4 + _steps(trial) ** 0.5 / 3) * parts.BF16_ROUNDING, cause)
 
 
 def _inputs(queries: int, length: int, heads: int, kv_heads: int, head_dim: int) -> parts.Make:
@@ -182,6 +204,22 @@ def _without_dead_masks(masks: Any, job: Any) -> Any:
 
 
 _FAULTS = (
+    Fault(
+        "running-maximum-forgotten",
+        "Each block is taken relative to its own maximum, however low",
+        "attention/tiny-decode",
+        patch=(
+            compute,
+            "running_maximum",
+            lambda largest, unit, scores, _: largest(unit, scores, None),
+        ),
+    ),
+    Fault(
+        "one-percent-high",
+        "The output is 1% too large",
+        "attention/tiny-decode",
+        patch=(compute, "normalised", lambda divide, unit, sums: 1.01 * divide(unit, sums)),
+    ),
     Fault(
         "padding-unmasked",
         "The tiles that pad the last blocks get no mask",
@@ -243,5 +281,8 @@ OP = Op(
     oracle=_oracle,
     tolerance=_tolerance,
     draw=_draw,
+    drift=_drift,
 )
-MODEL = Model(attention.FAMILY, kernel.KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(
+    attention.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+)

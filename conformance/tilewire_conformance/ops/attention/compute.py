@@ -36,7 +36,7 @@ def attend(
     sums = None
     for block in blocks:
         scores = masked_scores(unit, scaled, block)
-        maximum = unit.row_max(scores, into=sums.maximum if sums else None)
+        maximum = running_maximum(unit, scores, sums)
         weights = _decayed(unit, scores, maximum)
         weighted = _store(unit, unit.matmul(weights, block.values))
         total = _store(unit, unit.row_sum(weights, scale=one))
@@ -67,6 +67,11 @@ def masked_scores(unit: Arithmetic, scaled: Array, block: KvBlock) -> Array:
         columns = scores[:, tile * TILE_ROWS : (tile + 1) * TILE_ROWS]
         columns[...] = _store(unit, unit.add(columns, mask[: len(scores)]))
     return scores
+
+
+def running_maximum(unit: Arithmetic, scores: Array, earlier: Sums | None) -> Array:
+    """The largest score of each row so far."""
+    return unit.row_max(scores, into=earlier.maximum if earlier else None)
 
 
 def accumulate(unit: Arithmetic, earlier: Sums | None, fresh: Sums) -> Sums:

@@ -1,6 +1,7 @@
 """Causal attention with grouped query heads, in one pass over all positions."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,3 +34,49 @@ def weights_by_head(
         visible = np.where(is_future, -np.inf, scores)
         weights = np.exp(visible - visible.max(axis=1, keepdims=True))
         yield head, kv_head, scores, weights / weights.sum(axis=1, keepdims=True)
+
+
+@np.errstate(all="ignore")
+def attention_as_rounded(
+    q: ArrayLike, k: ArrayLike, v: ArrayLike, *, block: int, part: int, sum_bits: int
+) -> NDArray[np.float64]:
+    """The same in steps of `block` positions, with every result rounded to bf16 as on the card.
+
+    Each run of `part` positions is summed apart, and those sums are then merged. An addition
+    first rounds its smaller term to `sum_bits` fraction bits of the larger.
+    """
+    q, k, v = (np.asarray(array, np.float64) for array in (q, k, v))
+    (queries, heads, head_dim), (positions, kv_heads, _) = q.shape, k.shape
+    # [kv_heads, the queries of all the heads that share one, ...]
+    q = _bf16(q * _bf16(head_dim**-0.5)).swapaxes(0, 1).reshape(kv_heads, -1, head_dim)
+    k, v = k.transpose(1, 2, 0), v.swapaxes(0, 1)
+    own = np.tile(np.arange(positions - queries, positions), heads // kv_heads)[:, None]
+    merged = nothing = np.full((1, 1, 1), -1e30), np.zeros((1, 1, 1))
+    for first in range(0, positions, part):
+        running = nothing
+        for start in range(first, min(first + part, positions), block):
+            some = np.arange(start, min(start + block, positions))
+            scores = np.where(some > own, -np.inf, _bf16(q @ k[..., some]))
+            top = np.maximum(running[0], scores.max(axis=-1, keepdims=True))
+            # The total of the weights rides along as one more feature of the values.
+            values = np.pad(v[:, some], [(0, 0), (0, 0), (0, 1)], constant_values=1)
+            running = _joined(sum_bits, running, (top, _bf16(_bf16(np.exp(scores - top)) @ values)))
+        merged = _joined(sum_bits, merged, running)
+    y = _bf16(merged[1][..., :-1] * _bf16(1 / merged[1][..., -1:]))
+    return np.asarray(y.reshape(heads, queries, head_dim).swapaxes(0, 1))
+
+
+def _joined(sum_bits: int, *pairs: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Two (maximum, sums) as one."""
+    top = np.maximum(pairs[0][0], pairs[1][0])
+    terms = [_bf16(sums * _bf16(np.exp(own - top))) for own, sums in pairs]
+    step = np.ldexp(
+        1.0, np.frexp(np.maximum(*np.abs(np.broadcast_arrays(*terms))))[1] - sum_bits - 1
+    )
+    return top, _bf16(sum(np.trunc(term / step + np.copysign(0.5, term)) for term in terms) * step)
+
+
+def _bf16(values: Any) -> Any:
+    """Eight significant bits, with ties away from zero."""
+    fraction, exponent = np.frexp(values)
+    return np.ldexp(np.trunc(256 * fraction + np.copysign(0.5, fraction)), exponent - 8)

@@ -168,7 +168,7 @@ def _case(elements: str, name: str, shape: tuple[int, int, int], **options: Any)
         _random(*shape, elements),
         {"elements": elements, **options},
         precisions=("fp32",),
-        tiny=name == "tiny",
+        tiny=name.startswith("tiny"),
     )
 
 
@@ -183,6 +183,10 @@ def _no_barriers(original: Callable[..., list[Any]], *args: Any) -> list[Any]:
 
 _CASES = (
     _case("e2m1", "tiny", (3, 32, 256)),
+    _case("e2m3", "tiny-serial", (18, 32, 512), bm=16, wn=16, b_prefetch=False, dram_to_lds=True),
+    _case("e3m2", "tiny-deep", (2, 32, 768), bk_elems=256, pipeline_depth=3),
+    _case("e4m3", "tiny-cores", (34, 64, 256), bm=16, bn=32, wn=32, cores=4, out_type="bfloat16"),
+    _case("e5m2", "tiny", (1, 32, 256)),
     _case("e2m3", "ragged-serial", (37, 96, 512), bm=16, wn=16, b_prefetch=False, dram_to_lds=True),
     _case("e3m2", "deep", (20, 64, 1280), pipeline_depth=3, b_addr_split=True),
     _case("e4m3", "scale-groups", (70, 128, 2048), scale_group=4, cluster_drain_sched=True),

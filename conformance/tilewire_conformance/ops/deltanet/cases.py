@@ -17,9 +17,9 @@ from tilewire.staging.deltanet import (
     read_strips,
     upload_strips,
 )
-from tilewire.tiles import FACE_ROWS, TILE_ROWS
+from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
-from tilewire_conformance.models.comparison import Index, Output, Tolerance
+from tilewire_conformance.models.comparison import Index, Output
 from tilewire_conformance.models.model import (
     Arrays,
     Choose,
@@ -28,14 +28,11 @@ from tilewire_conformance.models.model import (
     Option,
     Options,
     Staged,
-    Trial,
 )
-from tilewire_conformance.ops.deltanet import oracle
-from tilewire_conformance.precision import Precision
+from tilewire_conformance.ops.deltanet import oracle, tolerances
 
 Draw = Callable[[Choose], tuple[Arrays, Options]]
 
-FP32_LIMIT = 2e-5
 SLOW_DECAY = (0.90, 0.999)
 FAST_DECAY = (1e-7, 1e-3)
 CHUNK_ROWS = Option("chunk_rows", int, TILE_ROWS, "Positions in each strip, up to 32.")
@@ -44,7 +41,6 @@ CONV_DEPTH = Option("conv_depth", int, None, "Tile columns that the program take
 STATE_ROUND = Option("state_round", bool, False, "Round the state to Tf32 instead of cutting it.")
 
 _BANKS: dict[str, Any] = {"constants_at": BANKS[1], "state_at": BANKS[6]}
-_TRUNCATING = (Precision.TF32, Precision.TENSIX)
 
 
 def conv_op(family: str, summary: str, options: Sequence[Option], draw: Draw) -> Op:
@@ -60,7 +56,7 @@ def conv_op(family: str, summary: str, options: Sequence[Option], draw: Draw) ->
         options=options,
         stage=_stage_conv,
         oracle=_conv_oracle,
-        tolerance=_conv_tolerance,
+        tolerance=tolerances.conv_tolerance,
         draw=draw,
     )
 
@@ -81,7 +77,8 @@ def delta_op(family: str, summary: str, options: Sequence[Option], draw: Draw) -
         options=options,
         stage=_stage_delta,
         oracle=_delta_oracle,
-        tolerance=_delta_tolerance,
+        tolerance=tolerances.delta_tolerance,
+        drift=tolerances.delta_drift,
         draw=draw,
     )
 
@@ -228,34 +225,3 @@ def _delta_oracle(arrays: Arrays, options: Options) -> Arrays:
     q, k, v, decay, beta = (arrays[name] for name in ("q", "k", "v", "decay", "beta"))
     y, state = oracle.delta(q, k, v, decay, beta, arrays.get("state"))
     return {"y": y, "state": state}
-
-
-def _conv_tolerance(trial: Trial) -> Tolerance:
-    truncates = trial.precision in _TRUNCATING
-    if trial.output == "window":
-        if truncates:
-            return Tolerance(2.0**-10, "one cut to Tf32 on the way through the unpacker")
-        return Tolerance(0, "a copy of the input")
-    if not truncates:
-        return Tolerance(2e-6, "a sum of at most eight fp32 products, and SiLU")
-    return Tolerance(1e-2, "operands, products and gdn's partial sums each cut to Tf32")
-
-
-@np.errstate(all="ignore")
-def _delta_tolerance(trial: Trial) -> Tolerance:
-    options, stored, scale = trial.options, trial.stored, None
-    if trial.output == "y":
-        # Over a few positions q may be all but orthogonal to every k, and y small by cancellation.
-        lengths = [np.linalg.norm(stored[name], axis=-1).max() for name in "qk"]
-        written = np.abs(stored["v"] * stored["beta"][..., None]).max()
-        typical = lengths[0] * lengths[1] * written / stored["v"].shape[-1]
-        scale = max(
-            np.abs(trial.expected).max(initial=0, where=np.isfinite(trial.expected)), typical
-        )
-    if not (trial.precision in _TRUNCATING or options["state_round"] or options.get("decay_swap")):
-        return Tolerance(FP32_LIMIT, "gates and state stored as fp32, and fp32 sums", scale)
-    at_once = 1 if "rows" in options else options["chunk_rows"]
-    at_once = min(at_once, FACE_ROWS) if options.get("sub_chunks") else at_once
-    steps = min(-(-len(stored["v"]) // at_once), 64)
-    reason = f"upstream's 1.5e-2 for Tf32 operands, and 2^-10 for each of {steps} cuts of the state"
-    return Tolerance(1.5e-2 + steps * 2.0**-10, reason, scale)

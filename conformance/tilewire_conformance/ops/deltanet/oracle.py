@@ -1,4 +1,11 @@
-"""A gated delta net's causal convolution, and its delta rule one token after another."""
+"""A gated delta net's causal convolution, and its delta rule one token after another.
+
+The last two functions are the same recurrence with the roundings that Foundry's kernels are known
+to make. They tell the card's own drift from a kernel's mistake.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +20,14 @@ def conv(
     `x` is [positions, channels] and `weight` is [channels, taps]; the last tap meets the newest
     sample. `window` is the taps - 1 positions before `x`, oldest first, and zeros if not given.
     """
+    total, window = tap_sums(x, weight, window)
+    return total / (1 + np.exp(-total)), window
+
+
+def tap_sums(
+    x: ArrayLike, weight: ArrayLike, window: ArrayLike | None = None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The same before SiLU."""
     x, weight = np.asarray(x, np.float64), np.asarray(weight, np.float64)
     positions, channels = x.shape
     taps = weight.shape[1]
@@ -21,7 +36,7 @@ def conv(
     total = np.zeros_like(x)
     for tap in range(taps):
         total += history[tap : tap + positions] * weight[:, tap]
-    return total / (1 + np.exp(-total)), history[positions:]
+    return total, history[positions:]
 
 
 @np.errstate(all="ignore")
@@ -55,3 +70,73 @@ def delta(
             held += np.dot(correction[:, None], key[None, :])
             y[t, head] = held @ q[t, key_head]
     return y * (size**-0.5 if scale is None else scale), memory
+
+
+class OperandBits(NamedTuple):
+    """The fraction bits that a multiplication reads of its two operands, and that a sum keeps."""
+
+    src_a: int
+    src_b: int
+    sums: int
+
+
+@np.errstate(all="ignore")
+def delta_as_decoded(
+    arrays: Mapping[str, Any], bits: OperandBits, *, state_round: bool, decay_swap: bool
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """`delta` of the named arrays, with every operand cut as it is in a decode descriptor."""
+    q, k, v, decay, beta, state = _operands(arrays)
+    a, b = (lambda x: _kept(x, bits.src_a)), (lambda x: _kept(x, bits.src_b))
+    y, keys = np.empty_like(v), np.arange(v.shape[1]) % k.shape[1]
+    for t in range(len(v)):
+        key, query, gate = a(k[t, keys, :, None]), a(q[t, keys, :, None]), decay[t, :, None, None]
+        state = _kept(state, 10) if state_round else state
+        state = _kept(gate, 9, np.rint) * b(state) if decay_swap else a(state) * b(gate)
+        state = _kept(_biased(state), 10) if state_round else b(state)
+        missing = _sum(b(v[t, ..., None]), -b(state @ key), bits.sums)
+        correction = b(a(missing) * b(beta[t, :, None, None]))
+        state = _sum(state, b(correction * key.swapaxes(1, 2)), bits.sums)
+        state = _biased(state) if state_round else state
+        y[t] = a((_kept(state, 10) if state_round else b(state)) @ query)[..., 0]
+    return y * b(v.shape[-1] ** -0.5), state
+
+
+@np.errstate(all="ignore")
+def delta_as_chunked(
+    arrays: Mapping[str, Any], bits: OperandBits, starts: Sequence[int], *, state_round: bool
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """`delta` of the named arrays, in chunks that each cut the carried state and its decay once."""
+    *inputs, state = _operands(arrays)
+    outputs = []
+    for start, end in zip(starts, [*starts[1:], None], strict=True):
+        q, k, v, decay, beta = (array[start:end] for array in inputs)
+        before = _kept(_kept(state, 10) if state_round else state, bits.src_a)
+        y, state = delta(q, k, v, decay, beta, before)
+        whole = decay.prod(axis=0)[:, None, None]
+        state += (_kept(whole, bits.src_b) - whole) * before
+        state = _biased(state) if state_round else state
+        outputs.append(y)
+    return np.concatenate(outputs), state
+
+
+def _operands(arrays: Mapping[str, Any]) -> list[NDArray[np.float64]]:
+    _, heads, size = arrays["v"].shape
+    given = {"state": np.zeros((heads, size, size)), **arrays}
+    return [np.array(given[name], np.float64) for name in ("q", "k", "v", "decay", "beta", "state")]
+
+
+def _kept(values: Any, bits: int, to_integer: Callable[[Any], Any] = np.trunc) -> Any:
+    """The values with this many fraction bits."""
+    fraction, exponent = np.frexp(values)
+    return np.ldexp(to_integer(fraction * 2.0 ** (bits + 1)), exponent - bits - 1)
+
+
+def _sum(left: Any, right: Any, bits: int) -> Any:
+    """A sum whose smaller term is first rounded to the last bit of the larger, with ties away."""
+    step = np.ldexp(1.0, np.frexp(np.maximum(np.abs(left), np.abs(right)))[1] - bits - 1)
+    return sum(np.trunc(term / step + np.copysign(0.5, term)) for term in (left, right)) * step
+
+
+def _biased(values: Any) -> Any:
+    """STATE_ROUND: half a Tf32 step more on each fp32 word, so that the next cut rounds."""
+    return (np.float32(values).view(np.uint32) + 0x1000).view(np.float32).astype(np.float64)

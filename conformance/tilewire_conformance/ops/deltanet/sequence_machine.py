@@ -24,7 +24,8 @@ from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.models import Models, open_device
 from tilewire_conformance.models.comparison import scaled_errors
 from tilewire_conformance.ops.deltanet import oracle
-from tilewire_conformance.ops.deltanet.cases import FP32_LIMIT, conv_data, delta_data
+from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
+from tilewire_conformance.ops.deltanet.tolerances import FP32_LIMIT
 
 _CHUNK_ROWS = st.integers(0, TILE_ROWS) | st.sampled_from([FACE_ROWS, FACE_ROWS + 1, TILE_ROWS])
 _DECODE_ROWS = st.lists(st.integers(1, 5), max_size=2)

@@ -23,6 +23,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.eltwise import compute, oracle
 from tilewire_conformance.ops.eltwise.kernel import KERNEL
+from tilewire_conformance.ops.eltwise.tiny_cases import tiny_cases
 from tilewire_conformance.precision import Precision
 
 _OPTIONS = (
@@ -141,4 +142,4 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(eltwise.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(eltwise.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS)

@@ -22,6 +22,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.embedding import oracle
+from tilewire_conformance.ops.embedding.tiny_cases import tiny_cases
 from tilewire_conformance.ops.memory import kernel
 
 _OPTIONS = (
@@ -114,4 +115,6 @@ OP = Op(
     tolerance=parts.exactly,
     draw=_draw,
 )
-MODEL = Model(embedding.FAMILY, kernel.KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(
+    embedding.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+)

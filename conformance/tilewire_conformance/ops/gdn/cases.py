@@ -14,6 +14,7 @@ from tilewire_conformance.ops.deltanet import cases as deltanet
 from tilewire_conformance.ops.deltanet import strips
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.gdn import compute, kernel
+from tilewire_conformance.ops.gdn.tiny_cases import tiny_cases
 from tilewire_conformance.ops.gdnc.cases import blocked_heads
 
 _COMMON = (
@@ -107,6 +108,10 @@ _FAULTS = (
           patch=(strips, "head_tiles", blocked_heads)),
     Fault("read-before-write", "y is read from the state before the position's own write", _STEPS,
           patch=(compute, "delta_step", _read_before_write)),
+    Fault("state-round-ignored", "STATE_ROUND does nothing", f"{_DELTA}/tiny-state-round",
+          patch=(compute, "delta_step", lambda f, *a, state_round, **flags: f(*a, **flags))),
+    Fault("decay-swap-ignored", "DECAY_SWAP does nothing", f"{_DELTA}/tiny-decay-swap",
+          patch=(compute, "delta_step", lambda f, *a, decay_swap, **flags: f(*a, **flags))),
     Fault("gates-swapped", "The betas come before the decays", _STEPS,
           upload=lambda image: edit_uploads(image, "row gates*", _swap_gates)),
     Fault("state-transposed", "The state is uploaded with its key index first", _STEPS,
@@ -116,4 +121,6 @@ _FAULTS = (
 )
 # fmt: on
 
-MODEL = Model(gdn.FAMILY, kernel.KERNEL, ops=_OPS, cases=_CASES, faults=_FAULTS)
+MODEL = Model(
+    gdn.FAMILY, kernel.KERNEL, ops=_OPS, cases=[*_CASES, *tiny_cases(*_OPS)], faults=_FAULTS
+)

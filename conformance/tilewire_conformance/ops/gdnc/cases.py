@@ -25,6 +25,7 @@ from tilewire_conformance.ops.deltanet import cases as deltanet
 from tilewire_conformance.ops.deltanet import strips
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.gdnc import compute, kernel
+from tilewire_conformance.ops.gdnc.tiny_cases import tiny_cases
 
 _COMMON = (
     deltanet.CHUNK_ROWS,
@@ -139,6 +140,10 @@ def _write_prefix(_original: Any, job: Any, tiles: Any, pages: Any, offset: int)
     job.operand("output").write_pieces(tiles * TILE_BYTES, pages[..., : faces * TILE_BYTES // 2])
 
 
+def _without_first_head(write: Any, job: Any, tiles: Any, pages: Any, offset: int) -> None:
+    write(job, tiles, pages * (tiles > 0)[..., None], offset)
+
+
 def blocked_heads(original: Any, block: Any) -> Any:
     """In place of `head_tiles`: value head h reads key head h // (v_heads / k_heads)."""
     tiles = original(block)
@@ -167,6 +172,15 @@ _FAULTS = (
           patch=(kernel, "roll_rows", lambda _, block: np.arange(block.conv_taps - 1))),
     Fault("newton-none", "The first guess stands for the inverse", _CHUNKS,
           patch=(compute, "newton_inverse", lambda f, *a: f(*a[:3], doublings=0))),
+    Fault("newton-two", "The inverse gets two doublings", f"{_DELTA}/tiny-correlated-keys",
+          patch=(compute, "newton_inverse", lambda f, *a: f(*a[:3], doublings=2))),
+    Fault("newton-three", "The inverse gets three doublings", f"{_DELTA}/tiny-chained-keys",
+          patch=(compute, "newton_inverse", lambda f, *a: f(*a[:3], doublings=3))),
+    Fault("state-round-ignored", "STATE_ROUND does nothing", f"{_DELTA}/tiny-state-round",
+          patch=(compute, "delta", lambda f, *a, state_round: f(*a))),
+    Fault("small-head-zero", "The first head's y is zeros, beside a head 100 times its size",
+          f"{_DELTA}/tiny-unequal-heads", patch=(kernel, "write_y", _without_first_head),
+          precision="tensix"),
     Fault("strict-incl", "The diagonal stays in the matrix that is inverted", _CHUNKS,
           upload=_set("constants*", ConstantTile.STRICT, np.tri(TILE_ROWS))),
     Fault("strict-full", "The mask below the diagonal is all ones", _CHUNKS,
@@ -202,4 +216,6 @@ _FAULTS = (
 )
 # fmt: on
 
-MODEL = Model(gdnc.FAMILY, kernel.KERNEL, ops=_OPS, cases=_CASES, faults=_FAULTS)
+MODEL = Model(
+    gdnc.FAMILY, kernel.KERNEL, ops=_OPS, cases=[*_CASES, *tiny_cases(*_OPS)], faults=_FAULTS
+)

@@ -125,6 +125,7 @@ def _restart(original: Callable[..., None], c: NDArray[Any], *rest: Any) -> None
 _case = parts.case_maker("gemm", _uniform, **parts.ANY_PRECISION)
 _CASES = (
     _case("tiny", (5, 7, 3), parts.TINY, mc=4, nc=4, kc=2, mr=2, nr=2, layouts="rcr"),
+    _case("tiny-batch", (3, 4, 5, 2), parts.TINY, mc=2, kc=3, mr=2, packing="none", layouts="ccc"),
     _case("ragged-blocks", (67, 70, 75)),
     _case("column-major-batch", (9, 12, 16, 3), mc=4, kc=5, packing="none", layouts="ccc"),
 )

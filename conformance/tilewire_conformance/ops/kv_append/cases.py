@@ -27,6 +27,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.kv_append import oracle
+from tilewire_conformance.ops.kv_append.tiny_cases import tiny_cases
 from tilewire_conformance.ops.memory import kernel
 from tilewire_conformance.precision import Precision
 
@@ -179,4 +180,6 @@ OP = Op(
     tolerance=parts.exactly,
     draw=_draw,
 )
-MODEL = Model(kv_append.FAMILY, kernel.KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(
+    kv_append.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+)

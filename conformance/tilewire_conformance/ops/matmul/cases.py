@@ -26,6 +26,7 @@ from tilewire_conformance.models.model import (
     Trial,
 )
 from tilewire_conformance.ops.matmul import kernel, oracle
+from tilewire_conformance.ops.matmul.tiny_cases import tiny_cases
 from tilewire_conformance.precision import Fidelity, Precision
 
 _WEIGHTS = ("bf16", "bfp8", "bfp4")
@@ -220,4 +221,6 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(matmul.FAMILY, kernel.KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(
+    matmul.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+)

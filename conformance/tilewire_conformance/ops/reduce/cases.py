@@ -27,6 +27,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.reduce import compute, oracle
 from tilewire_conformance.ops.reduce.kernel import KERNEL
+from tilewire_conformance.ops.reduce.tiny_cases import tiny_cases
 from tilewire_conformance.precision import Precision
 
 _OPTIONS = (
@@ -187,6 +188,12 @@ def _pooled_over_first_tile(pooled: Any, reducer: Any, step: compute.Pass, x: An
 
 _FAULTS = (
     Fault(
+        "no-epsilon",
+        "Epsilon is not added under the root",
+        "reduce/tiny-rms-norm-near-epsilon",
+        patch=(compute, "passes", lambda passes, b: [p._replace(add_eps=0) for p in passes(b)]),
+    ),
+    Fault(
         "epsilon-unscaled",
         "The epsilon tile holds epsilon itself, not epsilon x width / 32",
         "reduce/epsilon-matters",
@@ -238,4 +245,4 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(reduce.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(reduce.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS)

@@ -12,7 +12,8 @@ def reduce(
     x, gamma, beta = (np.asarray(array, np.float64) for array in (x, gamma, beta))
     match function:
         case "softmax":
-            y = np.exp(x - np.logaddexp.reduce(x, axis=-1, keepdims=True))
+            powers = np.exp(x - x.max(axis=-1, keepdims=True))
+            y = powers / powers.sum(axis=-1, keepdims=True)
         case "rms-norm":
             y = gamma * x / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + epsilon)
         case "layer-norm":

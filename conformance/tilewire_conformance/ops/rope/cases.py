@@ -25,6 +25,7 @@ from tilewire_conformance.models.model import (
     Trial,
 )
 from tilewire_conformance.ops.rope import compute, kernel, oracle
+from tilewire_conformance.ops.rope.tiny_cases import tiny_cases
 
 _OPTIONS = (
     Option("theta", float, 10000.0, "The base of the angles."),
@@ -135,4 +136,6 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(rope.FAMILY, kernel.KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(
+    rope.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+)

@@ -22,6 +22,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.sample import compute, kernel, oracle
+from tilewire_conformance.ops.sample.tiny_cases import tiny_cases
 from tilewire_conformance.ops.topk.cases import COUNT, load_logits
 from tilewire_conformance.ops.topk.oracle import topk as largest
 
@@ -52,12 +53,7 @@ def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
         ("step",),
         lambda index: (slots.endpoint, slots.address + index[0] * TOKEN_SLOT_BYTES),
     )
-    word = selector.state.part(4 * StateWord.RNG_STATE, 4)
-    generator = Output(
-        lambda memory: word.read_bytes(memory).view("<u4"),
-        ("word",),
-        lambda _: (word.endpoint, word.address),
-    )
+    generator = parts.words_of(selector.state.part(4 * StateWord.RNG_STATE, 4))
     return Staged({"logits": stored}, {"tokens": tokens, "generator": generator})
 
 
@@ -105,7 +101,20 @@ _CASES = (
     _case("penalty-ring-wraps", (80, 128), **_PENALTY),
     _case("minicpm", (2, 130560), {"real": True}, temperature=0.7, top_p=0.9),
 )
+
+
+def _never_stopping(remember: Any, state: Any, token: int) -> None:
+    remember(state, token)
+    state[StateWord.STOPPED] = 0
+
+
 _FAULTS = (
+    Fault(
+        "never-stops",
+        "Neither an EOS id nor the budget sets `stopped`",
+        "sample/tiny-stops-at-eos",
+        patch=(kernel, "remember", _never_stopping),
+    ),
     Fault(
         "penalty-once",
         "A token is penalised once, however often it occurs",
@@ -162,4 +171,6 @@ OP = Op(
     tolerance=parts.exactly,
     draw=_draw,
 )
-MODEL = Model(sample.FAMILY, kernel.KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(
+    sample.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+)

@@ -29,6 +29,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.topk import compute, oracle
 from tilewire_conformance.ops.topk.kernel import KERNEL
+from tilewire_conformance.ops.topk.tiny_cases import tiny_cases
 
 COUNT = Option("count", int, 40, "How many logits top-k keeps, at most 64.")
 _OPTIONS = (
@@ -75,7 +76,8 @@ def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
 
     def output(axis: str, word: int, step: int, take: Callable[[Any], Any]) -> Output:
         def read(memory: Memory) -> Any:
-            results = (selector.read(memory, row=r, tail_bins=len(keys)) for r in range(rows))
+            bins = len(keys) if axis == "bin" else 0
+            results = (selector.read(memory, row=r, tail_bins=bins) for r in range(rows))
             return np.stack([take(result) for result in results])
 
         def locate(index: tuple[int, ...]) -> Any:
@@ -171,4 +173,4 @@ OP = Op(
     tolerance=parts.exactly,
     draw=_draw,
 )
-MODEL = Model(topk.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(topk.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS)

@@ -9,6 +9,7 @@ from tilewire.staging.deltanet import DeltaLayer, Step, upload_strips
 from tilewire_conformance.device.arithmetic import arithmetic_for
 from tilewire_conformance.models import open_device, run_op
 from tilewire_conformance.ops.gdn.compute import recall
+from tilewire_conformance.ops.gdnc.tiny_cases import recorded_arrays
 
 
 def assert_same_bits(got, expected):
@@ -53,3 +54,11 @@ def test_decodes_dot_products_keep_ten_bits_of_the_state_and_nine_of_the_key():
     unit, odd = arithmetic_for("tensix"), np.float32([[1 + 2**-10]])
     assert recall(unit, odd, np.float32([1])) == odd
     assert recall(unit, np.float32([[1]]), odd[0]) == 1
+
+
+def test_the_published_recordings_are_the_golden_data(golden):
+    conv, delta = (np.load(golden / "vector_unit" / f"{n}.npz") for n in ("conv_4", "delta_32"))
+    assert_same_bits(recorded_arrays("conv-out")["y"], conv["out"][1])
+    assert_same_bits(recorded_arrays("conv-out")["window"], conv["x_copy"][1, -3:])
+    assert_same_bits(recorded_arrays("delta-out")["y"][:, 0], delta["y"][1])
+    assert_same_bits(recorded_arrays("delta-out")["state"][0], delta["new_state_biased"][1])

@@ -1,0 +1,73 @@
+"""The small attention cases that are published as execution vectors."""
+
+import numpy as np
+
+from tilewire.tiles import TILE_ROWS
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.comparison import Tolerance
+from tilewire_conformance.models.model import Arrays, Case, Op, Trial
+
+_CLASSES = 4
+
+
+def _normal(queries: int, length: int, heads: int, kv_heads: int, head_dim: int) -> parts.Make:
+    cache = length, kv_heads, head_dim
+    return parts.normal(q=(queries, heads, head_dim), k=cache, v=cache)
+
+
+def _lookups(queries: int, length: int, heads: int, head_dim: int = TILE_ROWS) -> parts.Make:
+    """Each head asks for one class of keys, which tie and score far above the others.
+
+    Every weight is then 0 or 1, and the result is a mean of small integers. Class 1 is only among
+    the last keys and class 2 only among the first, so one maximum rises late and one never does.
+    """
+
+    def make(rng: np.random.Generator) -> Arrays:
+        classes = rng.choice([0, 3], length)
+        classes[:3], classes[-queries - 3 :: 2], classes[-1] = 2, 1, 0
+        directions = 32 * np.eye(head_dim)[:: head_dim // _CLASSES]
+        asked = (np.arange(queries)[:, None] + np.arange(heads)) % _CLASSES
+        # Scores are near -300 or below, so a maximum that starts at 0 leaves nothing.
+        q, k = directions[asked], directions[classes, None]
+        q[..., 1], k[..., 1] = 64, -64
+        return {"q": q, "k": k, "v": rng.integers(1, 4, (length, 1, head_dim))}
+
+    return make
+
+
+def _rising(length: int) -> parts.Make:
+    """Scores that climb by about one a tile for one head, and fall for the other."""
+
+    def make(rng: np.random.Generator) -> Arrays:
+        arrays = dict(_normal(1, length, 2, 1, TILE_ROWS)(rng))
+        arrays["q"] /= 4
+        arrays["q"][..., 0], arrays["k"][:, 0, 0] = [4, -4], np.arange(length) / 20
+        arrays["v"] += np.linspace(-4, 4, length, dtype=np.float32)[:, None, None]
+        return arrays
+
+    return make
+
+
+def _one_division(trial: Trial) -> Tolerance:
+    limit = 2 * parts.BF16_ROUNDING + parts.RECIPROCAL_ERROR
+    return Tolerance(limit, "exact sums, and one division in bf16", np.abs(trial.expected))
+
+
+def tiny_cases(op: Op) -> list[Case]:
+    """All five modes, each mask, and every format of keys and of values."""
+    case, sums = parts.tiny_case_maker(op, _lookups), parts.overriding(tolerance=_one_division)
+    small = {"program": "k4v4", "block_tiles": 1}
+    return [
+        case("decode", (1, 70, 4), sums, row=17, **small),
+        case("decode-whole-tiles", (1, 64, 4), sums, **small),
+        case("one-position", (1, 1, 2), parts.EXACT, row=31, **small),
+        case("two-tile-blocks", (1, 97, 4, 64), sums, program="k4v4", block_tiles=2),
+        case("rows", (3, 40, 4), sums, row=14, **small),
+        case("prefill", (35, 67, 1), sums, **small),
+        case("parts", (1, 140, 4), sums, parts=3, cores=2, **small),
+        case("rows-in-parts", (2, 70, 4, 64), sums, parts=2, row=3, **small),
+        case("rising-maximum", _rising(96), program="k8v4", block_tiles=1),
+        case("rising-maximum-in-parts", _rising(192), program="k8v4", block_tiles=1, parts=3),
+        case("two-kv-heads", _normal(1, 9, 4, 2, 32), program="k4v16", block_tiles=1),
+        case("wide-prefill", _normal(5, 5, 1, 1, 64), program="k8v8", block_tiles=1),
+    ]

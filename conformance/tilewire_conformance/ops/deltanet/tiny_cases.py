@@ -1,0 +1,101 @@
+"""Inputs and checks that the execution vectors of gdn and gdnc share."""
+
+import numpy as np
+
+from tilewire.tiles import TILE_ROWS
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.comparison import Tolerance
+from tilewire_conformance.models.model import Arrays, Op, Options, Trial
+from tilewire_conformance.ops.deltanet.tolerances import delta_drift
+from tilewire_conformance.precision import Precision
+
+
+def fading(positions: int, decay: float, *, fraction_bits: int, biased: bool = False) -> parts.Make:
+    """A state that only decays, as beta is 0, so that each rounding of it can be told exactly.
+
+    With `biased` its low bits are set, as by an earlier descriptor with STATE_ROUND.
+    """
+
+    def make(rng: np.random.Generator) -> Arrays:
+        unit = np.zeros((positions, 1, TILE_ROWS))
+        unit[..., 0] = 1
+        steps = 2**fraction_bits
+        state = np.float32(1 + rng.integers(steps, size=(1, TILE_ROWS, 4)) / steps)
+        state = (state.view(np.uint32) + np.uint32(0x1ABC * biased)).view(np.float32)
+        state = np.tile(state * np.float32([1, -2, 0.5, -1]), TILE_ROWS // 4)
+        gates = {"decay": np.full((positions, 1), decay), "beta": np.zeros((positions, 1))}
+        return {"q": unit, "k": unit, "v": unit, "state": state, **gates}
+
+    return make
+
+
+def exact_state(op: Op, *, as_rounded: bool = False) -> Options:
+    """The keywords of a case whose state has the same bits at every precision.
+
+    `as_rounded` expects it from the oracle that makes the roundings of STATE_ROUND and DECAY_SWAP.
+    """
+
+    def oracle(arrays: Arrays, options: Options) -> Arrays:
+        expected = op.oracle(arrays, options)
+        trial = Trial("state", Precision.FP32, options, arrays, expected["state"])
+        drift = delta_drift(trial) if as_rounded else None
+        return {**expected, "state": drift.expected} if drift else expected
+
+    def tolerance(trial: Trial) -> Tolerance:
+        return parts.exactly(trial) if trial.output == "state" else op.tolerance(trial)
+
+    return parts.overriding(oracle=oracle, tolerance=tolerance)
+
+
+def unequal_heads(make: parts.Make) -> parts.Make:
+    """The same inputs with each value head a hundred times the size of the one before."""
+
+    def scaled(rng: np.random.Generator) -> Arrays:
+        arrays = dict(make(rng))
+        sizes = np.float32(100) ** np.arange(arrays["v"].shape[1], dtype=np.float32)[:, None]
+        arrays["v"] *= sizes
+        if "state" in arrays:
+            arrays["state"] *= sizes[..., None]
+        return arrays
+
+    return scaled
+
+
+def correlated(make: parts.Make, correlation: float) -> parts.Make:
+    """The same inputs with keys that all lean one way, as a real model's do."""
+
+    def leaning(rng: np.random.Generator) -> Arrays:
+        arrays = dict(make(rng))
+        keys = np.sqrt(1 - correlation) * arrays["k"] + np.sqrt(correlation) * arrays["q"][0]
+        arrays["k"] = np.float32(keys / np.linalg.norm(keys, axis=-1, keepdims=True))
+        return arrays
+
+    return leaning
+
+
+def chained(rng: np.random.Generator) -> Arrays:
+    """Each key overlaps only its neighbours, so every power of L up to the 31st is 1 somewhere.
+
+    The inverse then needs all four doublings, and the state is made of small integers.
+    """
+    keys = (np.eye(TILE_ROWS) + np.eye(TILE_ROWS, k=1))[:, None]
+    ones = np.ones((TILE_ROWS, 1))
+    values = rng.integers(-3, 4, keys.shape)
+    return {"q": keys[::-1], "k": keys, "v": values, "decay": ones, "beta": ones}
+
+
+def sparse_keys(
+    positions: int, v_heads: int, k_heads: int, size: int, *, state: bool = False
+) -> parts.Make:
+    """Keys with one feature each, and gates that are powers of two, so that nothing is rounded."""
+
+    def make(rng: np.random.Generator) -> Arrays:
+        features = rng.choice([1, size // 2, size - 1], (2, positions, k_heads))
+        q, k = np.eye(size)[features]
+        arrays = {"q": q + k, "k": k, "v": rng.integers(-8, 9, (positions, v_heads, size))}
+        arrays |= {name: rng.choice([0.5, 1], (positions, v_heads)) for name in ("decay", "beta")}
+        if state:
+            arrays["state"] = rng.integers(-8, 9, (v_heads, size, size))
+        return arrays
+
+    return make

@@ -1,0 +1,44 @@
+"""The small eltwise cases that are published as execution vectors."""
+
+import numpy as np
+
+from tilewire.families.vector import REPLICA_RANGE_UNIT
+from tilewire.staging.eltwise import FUNCTIONS
+from tilewire.tiles import TILE_ROWS
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.model import Arrays, Case, Op
+from tilewire_conformance.ops.replica_cases import replicated
+
+
+def _inputs(rows: int, columns: int) -> parts.Make:
+    return parts.normal(a=(rows, columns), b=(rows, columns), spread=3)
+
+
+def _saturating(rng: np.random.Generator) -> Arrays:
+    """Arguments from where the exponential vanishes to where it overflows."""
+    sizes = np.geomspace(1e-6, 200, TILE_ROWS)
+    return {"a": np.stack([sizes, -sizes])}
+
+
+def tiny_cases(op: Op) -> list[Case]:
+    """Every function, program and flag."""
+    case, unit = parts.tiny_case_maker(op, _inputs), REPLICA_RANGE_UNIT
+    replicas = {
+        "replicas": replicated(op, offset=0, range_units=0, is_copied=True),
+        "replica-range": replicated(op, offset=unit, range_units=2, is_copied=True),
+        "past-replica-range": replicated(op, offset=unit, range_units=1, is_copied=False),
+        "before-replica-range": replicated(op, offset=-64, range_units=2, is_copied=False),
+    }
+    return [
+        *(case(function, (5, 32), function=function) for function in FUNCTIONS),
+        *(
+            case(f"{f}-row0", (6, 32), function=f, row0=True)
+            for f in ("silu", "sigmoid", "silu-mul", "add")
+        ),
+        *(case(f"{f}-saturates", _saturating, function=f) for f in ("silu", "sigmoid")),
+        case("six-tiles", (34, 70), function="silu-mul", row0=True, prefetch=2),
+        case("gate-narrow", (4, 32), function="silu-mul", program="gate_narrow"),
+        case("widen", (4, 32), program="render_widen"),
+        case("narrow", (4, 32), program="render_narrow"),
+        *(case(name, (1, 32), keywords, function="mul") for name, keywords in replicas.items()),
+    ]

@@ -1,0 +1,93 @@
+"""The small gdn cases that are published as execution vectors."""
+
+import numpy as np
+
+from tilewire.staging import Image
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.comparison import Output, Tolerance
+from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged, Trial
+from tilewire_conformance.ops.deltanet import tiny_cases as inputs
+from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
+
+
+def _every_kept_state(op: Op, name: str) -> Options:
+    """Checks the `window` or `state` that is kept after each position, and not only the last."""
+
+    def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+        staged = op.stage(image, arrays, options)
+        kept = [buffer for label, buffer in image.buffers.items() if label.startswith("kept")]
+        axes = ("plane", "row", "column")
+        outputs = {
+            f"{name} {n}": Output.of(buffer, axes=axes) for n, buffer in enumerate(kept[:-1])
+        }
+        return staged._replace(outputs={**staged.outputs, **outputs})
+
+    def oracle(arrays: Arrays, options: Options) -> Arrays:
+        expected = dict(op.oracle(arrays, options))
+        by_position = [item.name for item in op.inputs if "positions" in (item.axes or ())]
+        for last in range(len(expected["y"]) - 1):
+            so_far = {**arrays, **{key: arrays[key][: last + 1] for key in by_position}}
+            state = op.oracle(so_far, options)[name]
+            expected[f"{name} {last}"] = state[:, None] if name == "window" else state
+        return expected
+
+    def tolerance(trial: Trial) -> Tolerance:
+        return op.tolerance(trial) if trial.output == "y" else parts.exactly(trial)
+
+    return parts.overriding(stage=stage, oracle=oracle, tolerance=tolerance)
+
+
+def _tiny_bf16(rng: np.random.Generator) -> Arrays:
+    """Inputs of many sizes, so that each bit of a bf16's exponent is the only one somewhere."""
+    arrays = dict(conv_data(2, 64, 3)(rng))
+    arrays["x"][:, :8] = 2.0 ** (2 ** np.arange(8) - 127.0)
+    arrays["weight"][:8] = 0
+    return arrays
+
+
+def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
+    """Both phases by whole tiles, by rows and in batches, and each flag that rounds the state."""
+    conv, delta = (
+        parts.tiny_case_maker(conv_op, conv_data),
+        parts.tiny_case_maker(delta_op, delta_data),
+    )
+    exact, rounded = inputs.exact_state(delta_op), inputs.exact_state(delta_op, as_rounded=True)
+    integers = parts.integers(-3, 3, x=(4, 32), weight=(32, 3), window=(2, 32))
+    windows, states = _every_kept_state(conv_op, "window"), _every_kept_state(delta_op, "state")
+    # As Tf32 this is 1 - 3/2048. DECAY_SWAP rounds it to 1 - 2/2048.
+    odd_decay = 1 - 2.5 / 2048
+    return [
+        conv("whole-tiles", (3, 64, 4), chunk_rows=1),
+        conv("whole-tiles-state-out", integers, windows, chunk_rows=1, keep_states=True),
+        conv("rows", (19, 32, 4), rows=6),
+        conv("rows-state-out", integers, windows, rows=4, keep_states=True),
+        conv("batch", integers, windows, rows=2, batch=True, keep_states=True),
+        conv("column-slices", (2, 256, 2), slices=2),
+        conv("bf16-input", _tiny_bf16, x_format="bf16", rows=2),
+        delta("steps", inputs.unequal_heads(delta_data(2, 2, 1, 32)), chunk_rows=1),
+        delta("rows", inputs.correlated(delta_data(18, 1, 1, 32, decay=(0.5, 0.9)), 0.5), rows=7),
+        delta("head-slices", inputs.sparse_keys(2, 6, 2, 32), exact, rows=2, slices=2),
+        delta("two-tile-heads", inputs.sparse_keys(2, 1, 1, 64, state=True), parts.EXACT),
+        delta(
+            "state-out",
+            inputs.sparse_keys(3, 1, 1, 32, state=True),
+            states,
+            rows=2,
+            keep_states=True,
+        ),
+        delta(
+            "state-round",
+            inputs.fading(1, 0.6875, fraction_bits=9, biased=True),
+            rounded,
+            state_round=True,
+        ),
+        delta("decay-swap", inputs.fading(1, odd_decay, fraction_bits=0), rounded, decay_swap=True),
+        delta(
+            "both-roundings",
+            inputs.fading(3, odd_decay, fraction_bits=10, biased=True),
+            rounded,
+            rows=3,
+            state_round=True,
+            decay_swap=True,
+        ),
+    ]

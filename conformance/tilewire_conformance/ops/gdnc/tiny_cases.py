@@ -1,0 +1,82 @@
+"""The small gdnc cases that are published as execution vectors."""
+
+from pathlib import Path
+
+import numpy as np
+
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.model import Arrays, Case, Op, Options, Recording
+from tilewire_conformance.ops.deltanet import tiny_cases as inputs
+from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
+
+_TTSIM = (
+    "Recorded from ttsim 1.10.0, Tenstorrent's simulator, running the tile operations that we read "
+    "from Foundry's kernel. Precision tensix must give these bits; the others are held to the "
+    "distance between these values and plain float64 mathematics, plus their own tolerance."
+)
+
+
+def recorded_arrays(name: str) -> Arrays:
+    """One case of ttsim.npz, which repeats a few of tests/golden/vector_unit as an op's arrays."""
+    with np.load(Path(__file__).with_name("ttsim.npz")) as stored:
+        return {key.partition("/")[2]: stored[key] for key in stored if key.startswith(f"{name}/")}
+
+
+def _recorded(name: str) -> tuple[str, parts.Make, Options]:
+    recording = Recording("ttsim", _TTSIM, lambda: recorded_arrays(f"{name}-out"))
+    return f"ttsim-{name}", lambda _rng: recorded_arrays(name), {"recording": recording}
+
+
+def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
+    """Both phases over several chunks, in every way to cut them, and against ttsim's bits."""
+    conv, delta = (
+        parts.tiny_case_maker(conv_op, conv_data),
+        parts.tiny_case_maker(delta_op, delta_data),
+    )
+    exact, rounded = inputs.exact_state(delta_op), inputs.exact_state(delta_op, as_rounded=True)
+    return [
+        conv(*_recorded("conv")),
+        conv("window-is-carried", (9, 32, 3), chunk_rows=4, serialize=True),
+        conv("column-slices", (3, 96, 2), slices=2),
+        conv("eight-taps", (7, 32, 8)),
+        delta(*_recorded("delta"), sub_chunks=False, state_round=True),
+        delta("chained-keys", inputs.chained, exact, sub_chunks=False, compact=True),
+        delta(
+            "correlated-keys",
+            inputs.correlated(delta_data(32, 1, 1, 32), 0.4),
+            sub_chunks=False,
+            compact=True,
+        ),
+        delta(
+            "sub-chunks",
+            inputs.correlated(delta_data(21, 1, 1, 32, state=False), 0.8),
+            sub_chunks=True,
+            serialize=True,
+        ),
+        delta(
+            "compact-sub-chunks",
+            delta_data(19, 1, 1, 32, decay=FAST_DECAY, state=False),
+            sub_chunks=True,
+            compact=True,
+        ),
+        delta("shared-key-heads", inputs.sparse_keys(3, 4, 2, 32), exact),
+        delta("head-slices", inputs.sparse_keys(3, 6, 2, 32), exact, slices=2, compact=True),
+        delta(
+            "unequal-heads", inputs.unequal_heads(delta_data(2, 2, 1, 32, state=False)), slices=2
+        ),
+        delta(
+            "two-tile-heads",
+            inputs.sparse_keys(4, 1, 1, 64, state=True),
+            parts.EXACT,
+            chunk_rows=2,
+            compact=True,
+        ),
+        delta(
+            "state-round",
+            inputs.fading(2, 0.5, fraction_bits=9, biased=True),
+            rounded,
+            chunk_rows=1,
+            compact=True,
+            state_round=True,
+        ),
+    ]

@@ -1,0 +1,95 @@
+"""The small reduce cases that are published as execution vectors."""
+
+import numpy as np
+
+from tilewire.families import reduce
+from tilewire.tiles import TILE_ROWS
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.model import Arrays, Case, Op, Options
+from tilewire_conformance.ops.replica_cases import replicated
+
+
+def _inputs(rows: int, width: int, spread: float = 2, mean: float = 1) -> parts.Make:
+    return lambda rng: {
+        "x": spread * rng.normal(mean, 1, (rows, width)),
+        "gamma": rng.normal(1, 0.5, width),
+        "beta": rng.normal(0, 0.5, width),
+    }
+
+
+def _near_epsilon(rng: np.random.Generator) -> Arrays:
+    """Rows whose variance goes from far below an epsilon of 1e-6 to far above it."""
+    arrays = dict(_inputs(5, 64)(rng))
+    arrays["x"] *= np.geomspace(1e-5, 1e-2, 5)[:, None]
+    return arrays
+
+
+def _maximum_in_each_tile(rng: np.random.Generator) -> Arrays:
+    """Powers overflow, or all vanish, unless the maximum is taken over every tile of the row."""
+    is_large = np.arange(3 * TILE_ROWS) // TILE_ROWS == np.arange(3)[:, None]
+    x = rng.normal(0, 2, is_large.shape) + 100 * is_large
+    return {"x": np.concatenate([x, x[:1] - 220])}
+
+
+def _equal_sizes(signs: list[int]) -> parts.Make:
+    """Each row is one power of two with these signs, so that no norm rounds."""
+    return lambda rng: {
+        "x": rng.permutation(np.resize(signs, 64)) * np.array([[0.25], [1], [8]]),
+        "gamma": rng.integers(1, 100, 64),
+        "beta": rng.integers(-9, 10, 64),
+    }
+
+
+def _centred_only(op: Op) -> Options:
+    """A program that no host function sends: one pass, and x minus its maximum."""
+    fields = {"pool1": 0, "map1": 0, "verb1": 0, "source": 0, "scale": 0}
+    edit = parts.with_fields(reduce.FAMILY, pass_count=1, center=1, **fields)
+    return parts.overriding(
+        stage=parts.staged_with(op, edit),
+        oracle=lambda arrays, _: {"y": arrays["x"] - arrays["x"].max(axis=1, keepdims=True)},
+        tolerance=parts.exactly,
+    )
+
+
+def tiny_cases(op: Op) -> list[Case]:
+    """Every function, with inputs for which each of its terms matters."""
+    case, norms = parts.tiny_case_maker(op, _inputs), ("rms-norm", "layer-norm", "l2-norm")
+    whole_read = parts.staged_with(op, parts.with_fields(reduce.FAMILY, half_read=0))
+    return [
+        *(case(f"{f}-near-epsilon", _near_epsilon, function=f) for f in norms),
+        *(
+            case(f"{f}-exact", _equal_sizes([1, -1]), parts.EXACT, function=f, epsilon=0)
+            for f in norms
+        ),
+        *(
+            case(f"{f}-exact", _equal_sizes([1]), parts.EXACT, function=f)
+            for f in ("softmax", "router-normalise")
+        ),
+        case("softmax-ragged", (4, 43), function="softmax"),
+        case("softmax-overflow", _maximum_in_each_tile, function="softmax"),
+        case("router-normalise", (4, 40, 1, 4), function="router-normalise"),
+        case("two-row-blocks", (34, 43), function="l2-norm", prefetch=1),
+        case("column-slices", (3, 128), function="layer-norm", cores=2),
+        case("half-tile", (16, 64), half_tile=True, chunk=2),
+        case(
+            "half-tile-whole-read",
+            (16, 32),
+            parts.overriding(stage=whole_read),
+            function="l2-norm",
+            half_tile=True,
+        ),
+        case("fp32-softmax", (3, 32), function="softmax", program="fp32"),
+        case("fp32-layer-norm", (3, 32), function="layer-norm", program="fp32", epsilon=0.5),
+        case(
+            "centred-only",
+            parts.integers(-50, 50, x=(3, 64)),
+            _centred_only(op),
+            function="softmax",
+        ),
+        case(
+            "replicas",
+            (1, 32),
+            replicated(op, offset=0, range_units=0, is_copied=True),
+            function="l2-norm",
+        ),
+    ]
