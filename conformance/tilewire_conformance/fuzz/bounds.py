@@ -4,13 +4,13 @@ An example is a correct program with a field or two of one block changed, such t
 still accepted and still names the same buffers. The device model then shows where it writes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
 
-from tilewire.layout import Family, Level
+from tilewire.layout import Family, Level, Region
 from tilewire.report import Evidence
 from tilewire.staging import Buffer, Image
 from tilewire.staging.image import Enqueue
@@ -84,19 +84,28 @@ class InBounds(Target):
             if outcome.result is not Result.PASSED:
                 return Tally.PASSED_OVER
         image, family, block = example.workload.image(), self.family, example.sent.block
-        owned = _touched(list(image.buffers.values()), self._writes(image))
+        correct_writes = self._writes(image)
+        owned = _touched(list(image.buffers.values()), correct_writes)
         step: Any = image.steps[example.step_index]
         raw = family.encode(block, strict=False) + step.block[family.size_bytes :]
         image.steps[example.step_index] = step._replace(block=raw)
         try:
-            stray = next(_outside(self._writes(image), owned), None)
+            writes = self._writes(image)
         except (BudgetError, NotModelledError):
             return Tally.PASSED_OVER
-        self.note_rules(*example.sent)
-        if stray is None:
-            return Tally.CHECKED
         slots, before = family.variant_of(block).slots, example.correct._asdict()
-        changes = [f"{n}={slots[n].show(v)}" for n, v in block._asdict().items() if v != before[n]]
+        changed = {name: value for name, value in block._asdict().items() if value != before[name]}
+        # `regions` leaves out places in L1, whose operands are named after their address field,
+        # and those that words after the block give. A change that moves or adds one names
+        # another buffer, and is no hazard.
+        unmoved = {access.operand for access in correct_writes} - changed.keys()
+        unmoved |= {region.name for region in self._regions(example.sent)}
+        if any(access.operand not in unmoved for access in writes):
+            return Tally.PASSED_OVER
+        self.note_rules(*example.sent)
+        if (stray := next(_outside(writes, owned), None)) is None:
+            return Tally.CHECKED
+        changes = [f"{name}={slots[name].show(value)}" for name, value in changed.items()]
         problems = family.problems(block, build=example.sent.build)
         lines = (
             f"{example.workload!r}, with {' and '.join(changes)}, is accepted and {stray}",
@@ -118,18 +127,18 @@ class InBounds(Target):
         space = space_of(self.family, self.family.variant_of(sample.block))
         refusing = {n for n, r in space.rules.items() if r.level in (Level.HEADER, Level.DEVICE)}
 
-        def regions(of: Sample) -> object:
-            return self.family.regions(of.block, build=of.build, descriptor=of.descriptor)
-
-        buffers = regions(sample)
+        buffers = self._regions(sample)
         return [
             moved
             for value in space.edges(name)
             if (moved := space.move(sample, name, value))
             and moved != sample
             and refusing.isdisjoint(space.failures(moved))
-            and regions(moved) == buffers
+            and self._regions(moved) == buffers
         ]
+
+    def _regions(self, sample: Sample) -> Sequence[Region]:
+        return self.family.regions(sample.block, build=sample.build, descriptor=sample.descriptor)
 
     def _refusal(self, sample: Sample) -> Case:
         case = verdict_case(self.family, "fuzz", *sample)

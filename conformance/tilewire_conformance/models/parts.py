@@ -96,7 +96,8 @@ def words_of(buffer: Buffer) -> Output:
 def integers(low: int, high: int, **shapes: tuple[int, ...]) -> Make:
     """Makes arrays of small integers, whose sums and products no precision rounds."""
     return lambda rng: {
-        name: np.float32(rng.integers(low, high + 1, shape)) for name, shape in shapes.items()
+        name: rng.integers(low, high + 1, shape).astype(np.float32)
+        for name, shape in shapes.items()
     }
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tilewire.errors import SchemaError
 from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Image
 from tilewire_conformance.device import Budget, Device, Finding
-from tilewire_conformance.models.comparison import Comparison, Output, compare
+from tilewire_conformance.models.comparison import Comparison
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.inputs import checked_arrays, checked_options
+from tilewire_conformance.models.judging import judge_output
 from tilewire_conformance.models.model import Arrays, Op, Options, Staged, Trial
 from tilewire_conformance.models.registry import Models, open_device
 from tilewire_conformance.precision import Precision
@@ -64,8 +64,8 @@ class Result:
         if worst.drift:
             summary += ", by the card's own drift"
         status = Status.HOLDS if self.holds else Status.FAILS
-        found = (*self.findings, *(c.mismatch for c in self.comparisons if c.mismatch))
-        found += tuple(self.drifts)
+        remarks = [line for c in self.comparisons if (line := c.mismatch or c.drift)]
+        found = (*self.findings, *remarks)
         numbers = worst.error, worst.tolerance
         return Claim("device", subject, status, Evidence.ORACLE, summary, found, *numbers)
 
@@ -136,29 +136,3 @@ def _judge(
         )
         for name, got in outputs.items()
     ]
-
-
-def judge_output(
-    op: Op,
-    trial: Trial,
-    output: Output,
-    got: NDArray[Any],
-    *,
-    unquantised: NDArray[Any] | None = None,
-) -> Comparison:
-    """Compare an output with the mathematics and, if that fails, with the card's known drift."""
-    name, tolerance = trial.output, op.tolerance(trial)
-    plain = compare(name, output, got, trial.expected, tolerance, unquantised=unquantised)
-    drift = op.drift(trial) if op.drift and plain.mismatch and np.isfinite(plain.error) else None
-    if drift is None:
-        return plain
-    tolerance = op.tolerance(trial._replace(expected=drift.expected))._replace(limit=drift.limit)
-    rounded = compare(name, output, got, drift.expected, tolerance)
-    distance = f"{rounded.error:.1e} from an oracle that rounds as the card does"
-    if rounded.mismatch:
-        return plain._replace(mismatch=f"{plain.mismatch}; it is also {distance}")
-    return plain._replace(
-        mismatch="",
-        drift=f"{name} drifts {plain.error:.1e} from the mathematics, but is only {distance}: "
-        f"{drift.cause}",
-    )

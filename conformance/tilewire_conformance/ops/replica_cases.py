@@ -33,7 +33,7 @@ def replicated(op: Op, *, offset: int, range_units: int, is_copied: bool) -> Opt
         records[0, :7] = 2, y.x + 1, y.y, y.address, copies[2].x, copies[2].y, copies[2].address
         records[1, :13] = range_units << 8 | 3, *places
         records[2, :7] = 2, y.x, y.y, y.address, *records[0, 4:7]
-        table = np.uint32([vector.REPLICA_MAGIC, 2, *records.ravel()])
+        table = np.array([vector.REPLICA_MAGIC, 2, *records.ravel()], "<u4")
         core = next(iter(image.programs))
         image.upload_bytes("replicas", table, at=core, address=vector.REPLICA_TABLE)
         image.steps.sort(key=lambda step: isinstance(step, Enqueue | Await))

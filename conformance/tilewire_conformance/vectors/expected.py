@@ -125,7 +125,7 @@ def _ranges(
     loosest = np.max(list(allowed.values()), axis=0)
     for run in runs:
         limits = list(map(_rounded_up, loosest[run]))
-        contents = {
+        contents: dict[str, Any] = {
             "type": kind,
             "values": [_json_number(value) for value in values[run].tolist()],
             "tolerance": limits if len(set(limits)) > 1 else _json_number(limits[0]),

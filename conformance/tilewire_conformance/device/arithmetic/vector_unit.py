@@ -48,7 +48,7 @@ def mad(x: Any, y: Any, z: Any) -> Ints:
     has_infinite_factor = np.maximum(x_size, y_size) == INFINITY
     is_nan = np.maximum(np.maximum(x_size, y_size), z_size) > INFINITY
     is_nan |= has_infinite_factor & ((exact == 0) | (z_size == INFINITY) & (sign != z_sign))
-    first_that_applies = (
+    first_that_applies: tuple[tuple[Any, Any], ...] = (
         (is_nan, _NAN),
         (z_size == INFINITY, z),
         (has_infinite_factor | (exponent >= 255), sign | INFINITY),
@@ -56,7 +56,8 @@ def mad(x: Any, y: Any, z: Any) -> Ints:
         (total == 0, zero),
     )
     conditions, results = zip(*first_that_applies, strict=True)
-    return np.select(conditions, results, _rounded(np.abs(total), top) | (total < 0) * SIGN)
+    otherwise = _rounded(np.abs(total), top) | (total < 0) * SIGN
+    return np.asarray(np.select(conditions, results, otherwise))
 
 
 def exp(a: Ints) -> Ints:
@@ -82,7 +83,7 @@ def reciprocal_estimate(x: Ints) -> Ints:
     exponent, divisor = _exponent(x), 257 + 2 * (x >> 16 & 0x7F)
     fraction = ((2 * 65536 + divisor) // (2 * divisor) - 128) << 16
     size = np.where(exponent >= 253, 0, (253 - exponent) << FRACTION_BITS | fraction)
-    return x & SIGN | np.where(exponent, size, INFINITY)
+    return np.asarray(x & SIGN | np.where(exponent, size, INFINITY))
 
 
 def sigmoid(x: Ints) -> Ints:
@@ -164,4 +165,4 @@ def _rounded(size: Ints, top: Ints) -> Ints:
     normal = ((exponent - 1) << FRACTION_BITS) + np.rint(np.ldexp(size, 24 - length)).astype(int)
     # However small the result, a significand that rounds up gives the least normal number.
     carries = (length > 23) & (np.rint(np.ldexp(size, 23 - length)) == HIDDEN_ONE)
-    return np.where(exponent > 0, np.minimum(normal, INFINITY), carries * HIDDEN_ONE)
+    return np.asarray(np.where(exponent > 0, np.minimum(normal, INFINITY), carries * HIDDEN_ONE))

@@ -5,6 +5,7 @@ to make. They tell the card's own drift from a kernel's mistake.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ def delta_as_decoded(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """`delta` of the named arrays, with every operand cut as it is in a decode descriptor."""
     q, k, v, decay, beta, state = _operands(arrays)
-    a, b = (lambda x: _kept(x, bits.src_a)), (lambda x: _kept(x, bits.src_b))
+    a, b = partial(_kept, bits=bits.src_a), partial(_kept, bits=bits.src_b)
     y, keys = np.empty_like(v), np.arange(v.shape[1]) % k.shape[1]
     for t in range(len(v)):
         key, query, gate = a(k[t, keys, :, None]), a(q[t, keys, :, None]), decay[t, :, None, None]

@@ -20,9 +20,9 @@ def fading(positions: int, decay: float, *, fraction_bits: int, biased: bool = F
         unit = np.zeros((positions, 1, TILE_ROWS))
         unit[..., 0] = 1
         steps = 2**fraction_bits
-        state = np.float32(1 + rng.integers(steps, size=(1, TILE_ROWS, 4)) / steps)
-        state = (state.view(np.uint32) + np.uint32(0x1ABC * biased)).view(np.float32)
-        state = np.tile(state * np.float32([1, -2, 0.5, -1]), TILE_ROWS // 4)
+        sizes = (1 + rng.integers(steps, size=(1, TILE_ROWS, 4)) / steps) * [1, -2, 0.5, -1]
+        words = sizes.astype(np.float32).view(np.uint32) + np.uint32(0x1ABC * biased)
+        state = np.tile(words.view(np.float32), TILE_ROWS // 4)
         gates = {"decay": np.full((positions, 1), decay), "beta": np.zeros((positions, 1))}
         return {"q": unit, "k": unit, "v": unit, "state": state, **gates}
 
@@ -67,7 +67,7 @@ def correlated(make: parts.Make, correlation: float) -> parts.Make:
     def leaning(rng: np.random.Generator) -> Arrays:
         arrays = dict(make(rng))
         keys = np.sqrt(1 - correlation) * arrays["k"] + np.sqrt(correlation) * arrays["q"][0]
-        arrays["k"] = np.float32(keys / np.linalg.norm(keys, axis=-1, keepdims=True))
+        arrays["k"] = (keys / np.linalg.norm(keys, axis=-1, keepdims=True)).astype(np.float32)
         return arrays
 
     return leaning

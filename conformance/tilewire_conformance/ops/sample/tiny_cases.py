@@ -76,7 +76,7 @@ def _whole_state(op: Op, earlier: Sequence[int] = (), **stops: Any) -> Options:
         sampler = Sampler(**settings(options), tokens=list(earlier))
         for row in arrays["logits"]:
             sampler.draw({token: row[token] for token in largest(row, options["count"])})
-        after = stager.Settings(**settings(options) | {"seed": sampler.seed}, **stops)
+        after = stager.Settings(**settings(options), **stops)._replace(seed=sampler.seed)
         return {
             "tokens": np.outer(sampler.tokens[len(earlier) :], [1, 0, 0, 0]).ravel(),
             "state": _state_after(after, sampler.tokens),

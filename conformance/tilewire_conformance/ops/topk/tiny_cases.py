@@ -37,11 +37,11 @@ def _with_headers(op: Op, *, has_counts: bool = True, **fields: int) -> Options:
         for row in range(len(arrays["logits"])):
             result = results.part(row * records.RESULT_BYTES, records.RESULT_BYTES)
             # As if a token had been drawn, and counts taken, since the first time.
-            image.write_bytes(result, np.uint32([1]), offset=4 * ResultWord.TOKEN_VALID)
+            image.write_bytes(result, np.array([1], "<u4"), offset=4 * ResultWord.TOKEN_VALID)
             outputs[f"header {row}"] = parts.words_of(result.part(0, 4 * ResultWord.TOKEN))
         if "edges" in arrays:
             status = results.part(4 * ResultWord.TAIL_STATUS, 4)
-            image.write_bytes(status, np.uint32([9]))
+            image.write_bytes(status, np.array([9], "<u4"))
             outputs["tail status"] = parts.words_of(status)
         image.steps += sends
         return staged._replace(outputs=outputs)
