@@ -10,15 +10,17 @@ from pathlib import Path
 import click
 
 from benchmarks import codec, commands, delta, growth
-from benchmarks.measure import Cost, NotMeasuredError, Row
+from benchmarks.measure import Cost, Row, in_fresh_process
 from tilewire.cli.output import print_table
 
 GROUPS = {
-    group.__name__: group
-    for group in (
-        *(codec.single, codec.batch, delta.prefill),
-        *(commands.decode, commands.check, commands.tensix, growth.growth),
-    )
+    "single": (codec.build_and_encode, codec.encode, codec.problems, codec.decode),
+    "batch": (codec.accepts_many, codec.accepts_many_in_c, codec.decode_many, codec.encode_many),
+    "prefill": (delta.prefill,),
+    "decode": (commands.decode,),
+    "check": (commands.check,),
+    "tensix": (commands.tensix,),
+    "growth": (growth.growth,),
 }
 
 
@@ -50,13 +52,14 @@ def main(names: tuple[str, ...], headers: Path | None) -> None:
     absent = []
     for name in names or GROUPS:
         click.echo(f"{name}...", err=True)
-        try:
-            rows.extend(GROUPS[name](headers))
-        except NotMeasuredError as error:
-            absent.append(f"not measured: {error}")
+        for work in GROUPS[name]:
+            measured, lacking = in_fresh_process(work, headers)
+            rows += measured
+            absent += lacking
     heading = ("work", "time", "peak", "peer", "time", "peak", "ratio", "target")
     print_table(heading, map(_cells, rows))
     click.echo("\n".join(absent), nl=bool(absent))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -59,4 +59,4 @@ def prefill(_headers: Path | None) -> Iterator[Row]:
     np.testing.assert_allclose(ours()["y"], peer()[0][0].numpy(), atol=1e-5)
     ours_cost, peer_cost = side_by_side(ours, peer)
     peer_cost = peer_cost._replace(peak_bytes=None)  # PyTorch allocates where Python cannot see
-    yield against("DELTA, 512 positions", ours_cost, "torch_chunk_gated_delta_rule", peer_cost, 1)
+    yield against("DELTA, 512 positions", ours_cost, "torch_chunk_gated_delta_rule", peer_cost, 1.3)

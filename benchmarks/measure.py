@@ -5,7 +5,10 @@ import subprocess
 import sys
 import timeit
 import tracemalloc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -29,6 +32,25 @@ class Row(NamedTuple):
 
 class NotMeasuredError(Exception):
     """A row needs something that is not here."""
+
+
+Work = Callable[[Path | None], Iterable[Row]]
+"""Measures one kind of work, given the folder of the pinned headers if there is one."""
+
+
+def in_fresh_process(work: Work, headers: Path | None) -> tuple[list[Row], list[str]]:
+    """The rows, and what could not be measured. No earlier row has warmed a cache for these."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_measure, work, headers).result()
+
+
+def _measure(work: Work, headers: Path | None) -> tuple[list[Row], list[str]]:
+    rows: list[Row] = []
+    try:
+        rows.extend(work(headers))
+    except NotMeasuredError as error:
+        return rows, [f"not measured: {error}"]
+    return rows, []
 
 
 def against(work: str, ours: Cost, peer_name: str, peer: Cost, times: float | None = None) -> Row:
