@@ -22,6 +22,8 @@ class Budget(NamedTuple):
     """The bytes of DRAM and L1 that may be allocated or written."""
     backlog: int = 1 << 12
     """The descriptors that a core may run for one write of its head by the host."""
+    idle_polls: int = 500
+    """The polls in a row that find no core able to go on, after which that is a deadlock."""
 
     def require(self, name: str, amount: int, who: object) -> None:
         """Refuse an amount above the limit of this name."""

@@ -20,6 +20,7 @@ from tilewire_conformance.device.trace import Trace
 from tilewire_conformance.device.waits import Wait
 
 _WORD = 1 << 32
+_DESCRIPTOR_WORDS = len(Descriptor._fields)
 _READER, _WRITER = 0, 1
 
 
@@ -42,6 +43,7 @@ class Core(CoreState):
         self._kernels = kernels
         self.wait: Wait | None = None
         self.exited = False
+        self.completed_token: int | None = None
         self._words = chip.queue_region(endpoint)
         self._is_simple = program.kind == "simple"
         self._pulls = any(kernels(family.name).pulls for family in program.builds)
@@ -104,12 +106,31 @@ class Core(CoreState):
 
     def publish(self, clock: Clock) -> None:
         """Note what the host knew when it last wrote the head."""
-        self._published.append((self._words[ControlWord.HEAD], dict(clock)))
+        head = self._words[ControlWord.HEAD]
+        if self.chip.watches_host and not self.exited:
+            self._check_entries(self._published[-1][0] if self._published else self.completed, head)
+        self._published.append((head, dict(clock)))
         self._backlog = 0
 
     def oldest_clock(self) -> Clock | None:
         """The least that any of its pending descriptors knows."""
         return self._published[0][1] if self._published and not self.exited else None
+
+    def is_written(self, index: int) -> bool:
+        """Whether a descriptor's ring entry holds anything but zeros or what last ran from it."""
+        address = queue.ring_address(index, self.capacity)
+        entry = Descriptor(*self.chip.peek_words(self.endpoint, address, _DESCRIPTOR_WORDS))
+        return entry not in (Descriptor(), self._entries.get(address))
+
+    def _check_entries(self, first: int, head: int) -> None:
+        """Find entries that the head publishes before the host has written them."""
+        count = min((head - first) % _WORD, self.capacity, self.chip.budget.backlog)
+        for index in range(first, first + count) if has_reached(head, first) else ():
+            if not self.is_written(index % _WORD):
+                address = queue.ring_address(index % _WORD, self.capacity)
+                message = f"the head is set to {head} before this descriptor is in the ring"
+                place = self.endpoint, index % _WORD, RING, self.endpoint, address
+                self.chip.sanitizer.report(Finding(Kind.HEAD_BEFORE_DESCRIPTOR, message, *place))
 
     def _boot(self) -> None:
         self._words[ControlWord.STATE] = State.BOOT
@@ -179,7 +200,7 @@ class Core(CoreState):
             self._published.popleft()
         if self._pulls:
             self._words[ControlWord.GROUP_DONE] = self.group_done = job.descriptor.a5
-        self._words[ControlWord.COMPLETED_TOKEN] = job.descriptor.token
+        self._words[ControlWord.COMPLETED_TOKEN] = self.completed_token = job.descriptor.token
         self._words[ControlWord.COMPLETED_COUNT] = self.completed
         waits.post(job)
         for processor in self._processors():

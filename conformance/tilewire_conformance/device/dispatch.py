@@ -32,7 +32,7 @@ def execute(job: Job, kernels: Kernels) -> Iterator[Wait]:
         yield from _basic(job)
         return
     job.trace.name = family.name
-    _judge_descriptor(job)
+    _apply_descriptor_rules(job)
     kernel = kernels(family.name)
     block = family.decode(monitor.fetch(BLOCK, job.descriptor.a0, family.size_bytes))
     job.family = monitor.family = family
@@ -41,24 +41,26 @@ def execute(job: Job, kernels: Kernels) -> Iterator[Wait]:
     regions = family.regions(block, build=job.build, descriptor=job.descriptor)
     job.regions.update((region.name, region) for region in regions)
     if problems := program.problems(family, block, job.descriptor):
-        _judge(job, family, block, problems, kernel)
+        _apply_rules(job, family, block, problems, kernel)
         _refuse_wrapped_sizes(job, family.variant_of(block))
     try:
         with np.errstate(all="ignore"):  # any bytes may be read as floats, and hardware is silent
             kernel.run(job)
     except MemoryError as error:
         raise BudgetError(f"{job.trace} needs more memory than this machine has") from error
+    if judge := job.state.chip.judge:
+        job.trace.verdict = judge(job.trace, program, monitor.before)
 
 
-def _judge_descriptor(job: Job) -> None:
+def _apply_descriptor_rules(job: Job) -> None:
     """Apply the ring entry's own rules. Whether its opcode exists is for the program to say."""
     descriptor = job.descriptor
     if not all_rules_of(descriptors.FAMILY.variants[0]).evaluate(descriptor, None, None):
         problems = [p for p in descriptors.problems(descriptor) if p.fields != ("opcode",)]
-        _judge(job, descriptors.FAMILY, descriptor, problems)
+        _apply_rules(job, descriptors.FAMILY, descriptor, problems)
 
 
-def _judge(
+def _apply_rules(
     job: Job, family: Family[Any], block: Any, problems: list[Problem], kernel: Kernel | None = None
 ) -> None:
     """Refuse as the kernels would. What only a host refuses, or nobody, is a finding."""
@@ -107,7 +109,7 @@ def _basic(job: Job) -> Iterator[Wait]:
             job.refuse(cause, error=ErrorCode.BAD_OPCODE, field="opcode")
         if d.opcode > Opcode.STOP:
             job.not_modelled(f"opcode {d.opcode:#x} of program {kind}")
-    _judge_descriptor(job)
+    _apply_descriptor_rules(job)
     if d.opcode == Opcode.WRITE_WORD:
         waits.signal(job, "a0", job.core, d.a0, d.a1)
     elif d.opcode == Opcode.SEM_POST:

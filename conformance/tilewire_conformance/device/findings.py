@@ -30,6 +30,10 @@ class Kind(StrEnum):
     SLOT_OVERWRITTEN = "slot-overwritten"
     QUEUE_OVERWRITTEN = "queue-overwritten"
     STALE_GROUP = "stale-group"
+    HEAD_BEFORE_DESCRIPTOR = "head-before-descriptor"
+    READ_BEFORE_COMPLETION = "read-before-completion"
+    WRONG_OPERAND = "wrong-operand"
+    WRONG_RESULT = "wrong-result"
 
 
 FATAL = (Kind.REFUSED, Kind.DEADLOCK, Kind.INCOMPLETE)

@@ -173,7 +173,7 @@ class Queue:
             DeviceError: They never will, or the control block fails the completion check.
         """
         self._wait_for(self.head if count is None else count)
-        if count is None and (error := self.control().error):
+        if count is None and (error := self._peek_control().error):
             raise DeviceError(self.device.explain(self.core, f"the kernel left error {error}"))
 
     def _wait_for(self, count: int) -> None:
@@ -184,8 +184,12 @@ class Queue:
             raise DeviceError(self.device.explain(self.core, cause))
         self._seen = count
 
+    def _peek_control(self) -> Control:
+        """The control block, read so that a wait learns no more than it waited for."""
+        return Control(*self.device.peek_words(self.core, QUEUE_BASE, len(Control._fields)))
+
     def _failure(self, count: int) -> str:
-        control = self.control()
+        control = self._peek_control()
         done = control.completed_count
         if control.state == POISON:
             return "the kernel never started"

@@ -4,13 +4,18 @@ from itertools import islice
 
 from tilewire.errors import InputError
 from tilewire.families.queue import ControlWord
+from tilewire.formats.tiles import TileData
+from tilewire.formats.words import Bytes
 from tilewire.staging import Endpoint, Image
-from tilewire.staging.image import Await, Enqueue, Step, Write, Zero
+from tilewire.staging.image import Advance, Await, Declare, Enqueue, Read, Start, Step, Write, Zero
 from tilewire_conformance.device.budget import Budget
+from tilewire_conformance.device.chip import Launch, check_range
+from tilewire_conformance.device.core import Progress
 from tilewire_conformance.device.findings import DeviceError
 from tilewire_conformance.device.host import Queue
 from tilewire_conformance.device.job import Kernels
 from tilewire_conformance.device.machine import Machine
+from tilewire_conformance.device.polling import Scheduler, report_endless_poll
 from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.precision import Precision
 
@@ -18,23 +23,47 @@ from tilewire_conformance.precision import Precision
 class Device(Machine):
     """A card. `tilewire_conformance.models.open_device` makes one that knows every kernel.
 
-    Nothing runs until the host waits or steps, so a run is the same every time.
+    Nothing runs until the host waits, steps or polls, so a run is the same every time.
 
     Args:
         kernels: Gives the kernel for a family's name.
         precision: How it computes.
         budget: What it may spend.
+        seed: Opens it for a host that polls. Cores then run as the host reads and writes, in an
+            order that the seed fixes, and the host's reads are checked for races.
     """
 
     def __init__(
-        self, kernels: Kernels, *, precision: Precision | str = "fp32", budget: Budget | None = None
+        self,
+        kernels: Kernels,
+        *,
+        precision: Precision | str = Precision.FP32,
+        budget: Budget | None = None,
+        seed: int | None = None,
     ):
         super().__init__(kernels, precision=precision, budget=budget)
         self.queues: dict[Endpoint, Queue] = {}
         """The queues that `run` opened."""
+        self.scheduler = Scheduler(self, seed)
         self._image: Image | None = None
         self._buffers_done = self._steps_done = 0
         self._halted = False
+
+    def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
+        """A copy of some bytes. A poll that can never succeed raises a `DeviceError`."""
+        check_range(endpoint, address, size_bytes)
+        self.scheduler.before_read(Read(endpoint, address, size_bytes))
+        return super().read(endpoint, address, size_bytes)
+
+    def write(self, endpoint: Endpoint, address: int, data: TileData) -> None:
+        """Write as the host. Writing a core's head publishes its descriptors."""
+        super().write(endpoint, address, data)
+        self.scheduler.after_write()
+
+    def step(self, core: Endpoint) -> Progress:
+        """Let one core run for one descriptor. It never hangs: a wait gives `BLOCKED`."""
+        self.scheduler.note_step()
+        return super().step(core)
 
     def run(self, image: Image) -> "Device":
         """Do what an image's host does, and run to completion. Read `findings` afterwards.
@@ -44,6 +73,8 @@ class Device(Machine):
         if (self._image or image) is not image:
             raise InputError("this device has run another image; open a new one")
         self._image = image
+        if image.is_recording:
+            return self._replay(image)
         for core, program in image.programs.items():
             if core not in self.queues:
                 self.queues[core] = Queue(self, core, capacity=image.capacity).launch(program)
@@ -56,12 +87,29 @@ class Device(Machine):
                 self._do(image.steps[self._steps_done - 1])
         except DeviceError:
             self._halted = True  # the cause is among the findings
-        return self.finish()
+        return self._finish_and_wait()
+
+    def _replay(self, recording: Image) -> "Device":
+        """Repeat a recorded run. It says when each core ran, so the scheduler plays no part."""
+        watched, self.watches_host = self.watches_host, True
+        if not self._steps_done:
+            self.sanitizer.allows_undeclared = True
+        for step in islice(recording.steps, self._steps_done, None):
+            self._steps_done += 1
+            self._do(step)
+        self.watches_host = watched
+        return self._finish_and_wait()
+
+    def _finish_and_wait(self) -> "Device":
+        self.finish()
+        for core in self.cores.values():
+            self.learn(core.clock_at(core.completed))
+        return self
 
     def _do(self, step: Step) -> None:
         match step:
             case Write(endpoint, address, data):
-                self.write(endpoint, address, data)
+                super().write(endpoint, address, data)
             case Zero(endpoint, address, size_bytes):
                 self.clear(endpoint, address, size_bytes)
             case Enqueue(core, descriptor, block):
@@ -70,7 +118,17 @@ class Device(Machine):
                 for core in cores:
                     self.queues[core].wait()
                     # An image may also publish by writing the ring and the head itself.
-                    if not self.drive(
-                        core, self.read_word(core, control_address(ControlWord.HEAD))
-                    ):
+                    head = self.peek_word(core, control_address(ControlWord.HEAD))
+                    if not self.drive(core, head):
                         raise DeviceError(self.explain(core, "the await never ends"))
+            case Read(endpoint, address, size_bytes, never_changes=False):
+                self.budget.require("descriptor_bytes", size_bytes, "a read of the host's")
+                super().read(endpoint, address, size_bytes)
+            case Read():
+                report_endless_poll(self, step)
+            case Declare(buffer):
+                self.declare(buffer)
+            case Start(core, program, arguments):
+                self.launch(core, program, Launch.from_words(arguments))
+            case Advance(core, times_out):
+                (self.time_out if times_out else self.step)(core)

@@ -1,22 +1,26 @@
 """The device: memory, cores and the sanitizer, as the host sees them."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Self
 
-from tilewire.errors import InputError
-from tilewire.families.queue import QUEUE_BASE, ControlWord
+from tilewire.errors import CannotCheckError, InputError
+from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord
 from tilewire.formats.tiles import TileData
 from tilewire.formats.words import Bytes
+from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Buffer, Endpoint, Program
 from tilewire.staging.buffer import as_bytes
+from tilewire.staging.image import Advance, Declare, Read, Start, Step, Write, Zero
 from tilewire_conformance.device.budget import Budget
 from tilewire_conformance.device.chip import Chip, Launch, check_range
-from tilewire_conformance.device.clocks import has_reached, join
+from tilewire_conformance.device.clocks import Clock, has_reached, join
 from tilewire_conformance.device.core import Core, Progress
 from tilewire_conformance.device.findings import FATAL, DeviceError, Finding, Kind
 from tilewire_conformance.device.job import Kernels
 from tilewire_conformance.device.ordering import Event
-from tilewire_conformance.device.trace import Access
+from tilewire_conformance.device.sightings import learnt_by_reading
+from tilewire_conformance.device.trace import Access, Trace
 from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.precision import Precision
 
@@ -32,6 +36,8 @@ class Machine(Chip):
     ):
         super().__init__(precision, budget or Budget())
         self.cores: dict[Endpoint, Core] = {}
+        self.journal: Callable[[Step], None] = lambda step: None
+        """Is told of each thing that the host or a core has done. It must copy what it keeps."""
         self._kernels = cache(kernels)
         self._next_forgetting = 0
 
@@ -40,51 +46,79 @@ class Machine(Chip):
         """Every refusal, deadlock and sanitizer finding so far."""
         return [*self.sanitizer.findings, *self.sanitizer.suspicions.values()]
 
+    @property
+    def verdicts(self) -> list[Claim]:
+        """What the oracles made of each descriptor. It is empty if the device has none."""
+        return [_verdict(trace) for trace in self.traces] if self.judge else []
+
     def check(self) -> Self:
-        """Raise a `DeviceError` if there is any finding."""
+        """Raise a `DeviceError` for any finding, or a `CannotCheckError` for work not judged."""
         if self.findings:
             raise DeviceError(self.findings)
+        if unjudged := [claim for claim in self.verdicts if claim.status == Status.UNCHECKED]:
+            raise CannotCheckError("\n".join(f"{c.subject}: {c.summary}" for c in unjudged))
         return self
 
     def finish(self) -> Self:
-        """Run until no core can go on. A wait that is left is a deadlock."""
+        """Run until no core can go on. A wait that is left is a deadlock.
+
+        The host has waited for nothing, so this does not order it after any of that work.
+        """
         while self._step_all():
             pass
-        self._report_stuck()
+        self.report_stuck()
         for core in self.cores.values():
             if core.exited and core.has_work:
                 self.explain(core.endpoint, "the kernel has exited, so this never runs")
-            join(self.host_clock, core.clock_at(core.completed))
-        self._forget()
         return self
 
     def declare(self, buffer: Buffer) -> None:
         """Tell the sanitizer of an allocation. An access outside all of them is a finding."""
+        check_range(buffer.endpoint, buffer.address, buffer.size_bytes)
         self.banks[buffer.endpoint].reserve(buffer.address, buffer.size_bytes)
         self.sanitizer.declare(buffer)
+        self.journal(Declare(buffer))
 
     def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
-        """A copy of some bytes, as they are now."""
+        """Read as the host. Reading a completion word orders the host after the work it shows."""
         check_range(endpoint, address, size_bytes)
-        return self.banks[endpoint].read(address, size_bytes).copy()
+        end = address + size_bytes
+        in_queue = endpoint in self.sanitizer.cores and address >= QUEUE_BASE and end <= L1_BYTES
+        # The bytes of one read arrive in no order, so its signals vouch for none of the rest.
+        if self.watches_host and not in_queue:
+            self._host_accessed(Access("host data", False, endpoint, [(address, end)]))
+        self.learn(learnt_by_reading(self, self.cores.get(endpoint), endpoint, range(address, end)))
+        self.journal(Read(endpoint, address, size_bytes))
+        return self.banks.read(endpoint, address, size_bytes)
+
+    def read_words(self, endpoint: Endpoint, address: int, count: int) -> list[int]:
+        """`read` for 32-bit words."""
+        words: list[int] = self.read(endpoint, address, 4 * count).view("<u4").tolist()
+        return words
+
+    def read_word(self, endpoint: Endpoint, address: int) -> int:
+        """`read` for one 32-bit word."""
+        return self.read_words(endpoint, address, 1)[0]
 
     def write(self, endpoint: Endpoint, address: int, data: TileData) -> None:
         """Write as the host. Writing a core's head publishes its descriptors."""
         raw = as_bytes(data)
         check_range(endpoint, address, raw.size)
         may_signal = raw.size == 4 and endpoint in self.sanitizer.cores and address < QUEUE_BASE
-        before = self.read_word(endpoint, address) if may_signal else 0
+        before = self.peek_word(endpoint, address) if may_signal else 0
         self.banks[endpoint].write(address, raw)
         self._host_wrote(endpoint, address, raw.size)
         if may_signal:
-            after = self.read_word(endpoint, address)
+            after = self.peek_word(endpoint, address)
             self.semaphores[endpoint, address].change(None, before, after, self.host_clock)
+        self.journal(Write(endpoint, address, raw))
 
     def clear(self, endpoint: Endpoint, address: int, size_bytes: int) -> None:
         """Write zeros as the host."""
         check_range(endpoint, address, size_bytes)
         self.banks[endpoint].clear(address, size_bytes)
         self._host_wrote(endpoint, address, size_bytes)
+        self.journal(Zero(endpoint, address, size_bytes))
 
     def launch(self, core: Endpoint, program: Program, launch: Launch) -> None:
         """Start a kernel, whatever its control block holds. It resumes where the last one left."""
@@ -92,14 +126,34 @@ class Machine(Chip):
         if before and not before.exited:
             raise InputError(f"core {core} is still running {before.program.kind}; stop it first")
         self.cores[core] = Core(self, core, program, launch, self._kernels)
+        self.journal(Start(core, program, launch.to_words()))
 
     def step(self, core: Endpoint) -> Progress:
         """Let one core run for one descriptor. It never hangs: a wait gives `BLOCKED`."""
-        return self._core(core).step()
+        running = self._core(core)
+        was_busy, wait = running.is_busy, running.wait
+        progress = running.step()
+        if was_busy and (progress != Progress.BLOCKED or running.wait != wait):
+            self.journal(Advance(core))
+        return progress
 
     def time_out(self, core: Endpoint) -> Progress:
         """Let the spin limit of an idle or a blocked core run out."""
-        return self._core(core).time_out()
+        progress = self._core(core).time_out()
+        self.journal(Advance(core, times_out=True))
+        return progress
+
+    def advance(self, core: Core) -> bool:
+        """Step a core that has work, and say whether that changed anything."""
+        wait = core.wait
+        # Reaching a new wait counts: the descriptor may have written what another waits for.
+        return self.step(core.endpoint) != Progress.BLOCKED or core.wait != wait
+
+    def learn(self, known: Clock) -> None:
+        """Order the host after some work."""
+        if known:
+            join(self.host_clock, known)
+            self._forget()
 
     def drive(self, endpoint: Endpoint, count: int) -> bool:
         """Run until a core has completed `count`, if it ever will. Others run only if it waits."""
@@ -107,14 +161,13 @@ class Machine(Chip):
         if core is None:
             return False
         while not has_reached(core.completed, count):
-            progress = core.step()
+            progress = self.step(endpoint)
             if core.exited and progress != Progress.COMPLETED:
                 return False
             if progress != Progress.COMPLETED and not self._step_all():
-                self._report_stuck()
+                self.report_stuck()
                 return False
-        join(self.host_clock, core.clock_at(count))
-        self._forget()
+        self.learn(core.clock_at(count))
         return True
 
     def explain(self, core: Endpoint, cause: str) -> list[Finding]:
@@ -131,14 +184,14 @@ class Machine(Chip):
 
     def _step_all(self) -> bool:
         """Give every core with work a step, and say whether anything changed."""
-        busy = [(core, core.wait) for core in self.cores.values() if core.is_busy]
-        # Reaching a new wait counts: the descriptor may have written what another waits for.
-        return sum(core.step() != Progress.BLOCKED or core.wait != wait for core, wait in busy) > 0
+        busy = [core for core in self.cores.values() if core.is_busy]
+        return sum(map(self.advance, busy)) > 0
 
-    def _report_stuck(self) -> None:
+    def report_stuck(self) -> None:
+        """End the waits that no core can end: by their own spin bound, or else as deadlocks."""
         for core in self.cores.values():
             if core.wait and core.wait.bounded:
-                core.time_out()
+                self.time_out(core.endpoint)
             elif core.wait:
                 message = f"it {core.wait.cause}, and no core can go on"
                 self.sanitizer.report(core.finding(Kind.DEADLOCK, message, core.wait.field))
@@ -155,11 +208,21 @@ class Machine(Chip):
         self.sanitizer.history.forget(floor)
 
     def _host_wrote(self, endpoint: Endpoint, address: int, size_bytes: int) -> None:
-        if not size_bytes:
-            return
-        access = Access("host data", True, endpoint, [(address, address + size_bytes)])
-        event = Event(None, self.host_clock[None], access, None)
-        self.host_clock[None] += 1
-        self.sanitizer.host_wrote(event, self.host_clock)
+        self._host_accessed(Access("host data", True, endpoint, [(address, address + size_bytes)]))
         if endpoint in self.cores and address <= _HEAD < address + size_bytes:
             self.cores[endpoint].publish(self.host_clock)
+
+    def _host_accessed(self, access: Access) -> None:
+        if access.size_bytes:
+            event = Event(None, self.host_clock[None], access, None)
+            self.host_clock[None] += 1
+            self.sanitizer.host_accessed(event, self.host_clock)
+
+
+def _verdict(trace: Trace) -> Claim:
+    if trace.verdict:
+        return trace.verdict
+    status, summary = Status.UNCHECKED, f"not judged: it is {trace.outcome}"
+    if trace.outcome == "completed":  # an opcode with no family, such as NOP or SEM_POST
+        status, summary = Status.SKIPPED, f"{trace.name} computes nothing"
+    return Claim("oracles", str(trace), status, Evidence.ORACLE, summary)

@@ -10,8 +10,10 @@ from tilewire.families.queue import COORDINATE_LIMIT
 from tilewire.formats.words import Bytes
 from tilewire.staging import Endpoint
 from tilewire_conformance.device.budget import Budget
+from tilewire_conformance.device.runs import Runs
 
 ADDRESS_SPACE = 1 << 32
+_LONGEST_SPAN_BYTES = 1 << 22
 
 
 def on_noc(x: int, y: int) -> Endpoint:
@@ -137,6 +139,34 @@ class Banks(dict[Endpoint, Bank]):
         bank = self[endpoint] = Bank(self._charge)
         return bank
 
+    def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
+        """A copy of some bytes. No check sees this read, and it orders nothing."""
+        return self[endpoint].read(address, size_bytes).copy()
+
     def _charge(self, size_bytes: int) -> None:
         self._budget.require("memory_bytes", self._used_bytes + size_bytes, "the device's memory")
         self._used_bytes += size_bytes
+
+
+class EarlierMemory:
+    """Memory as it was before some writes, whose old bytes are saved as the writes happen."""
+
+    def __init__(self, banks: Banks):
+        self._banks = banks
+        self._saved: list[tuple[Endpoint, int, Bytes]] = []
+
+    def save(self, endpoint: Endpoint, runs: Runs) -> None:
+        """Keep the bytes that are about to be overwritten."""
+        low, high = runs[0][0], runs[-1][1]
+        # Rows of tiles come as thousands of short runs, and one copy of their span is quicker.
+        for start, end in [(low, high)] if high - low <= _LONGEST_SPAN_BYTES else runs:
+            self._saved.append((endpoint, start, self._banks.read(endpoint, start, end - start)))
+
+    def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
+        """A copy of some bytes, as they were."""
+        data = self._banks.read(endpoint, address, size_bytes)
+        for at, start, old in reversed(self._saved):
+            low, high = max(start, address), min(start + old.size, address + size_bytes)
+            if at == endpoint and low < high:
+                data[low - address : high - address] = old[low - start : high - start]
+        return data

@@ -12,7 +12,7 @@ from tilewire.tiles import TileFormat
 from tilewire_conformance.device.chip import CoreState
 from tilewire_conformance.device.clocks import Clock
 from tilewire_conformance.device.findings import Finding, Kind
-from tilewire_conformance.device.memory import on_noc
+from tilewire_conformance.device.memory import EarlierMemory, on_noc
 from tilewire_conformance.device.ordering import Event
 from tilewire_conformance.device.sanitizer import Issue, first_outside
 from tilewire_conformance.device.trace import Access, Trace
@@ -27,6 +27,8 @@ class Monitor:
         self.regions: dict[str, Region] = {}
         """Where the operands that the family declares lie, by name."""
         self.exclusive = False
+        self.before = EarlierMemory(core.chip.banks)
+        """Memory as the descriptor found it. It is kept only for a judge."""
         self._moved_bytes = self._products = 0
 
     def place_of(self, name: str) -> tuple[Endpoint, int]:
@@ -59,6 +61,8 @@ class Monitor:
         self.spend(size_bytes, 0)
         self._moved_bytes += size_bytes
         self.trace.accesses.append(access)
+        if access.is_write and self.core.chip.judge:
+            self.before.save(access.endpoint, access.runs)
         if self.family:
             self.raise_issues(access, self.sanitizer.check_place(access, base, fmt))
             self.raise_issues(access, self._check_declared(access, base))

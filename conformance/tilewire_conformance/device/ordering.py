@@ -1,16 +1,16 @@
 """Which accesses are ordered, by vector clocks. The rest would race on a card.
 
 The model runs one descriptor at a time, so it must not trust the order in which it ran them.
-Two accesses are ordered only if a wait lies between them: the host's, SERIALIZE, a semaphore,
-a precondition or a pull.
+Two accesses are ordered only if a wait lies between them: the host's wait or poll, SERIALIZE,
+a semaphore, a precondition or a pull.
 """
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from tilewire_conformance.device.clocks import Actor, Clock
-from tilewire_conformance.device.runs import first_shared
+from tilewire_conformance.device.runs import Runs, first_shared
 from tilewire_conformance.device.trace import Access, Trace
 
 
@@ -26,7 +26,7 @@ class Event(NamedTuple):
 
     def __str__(self) -> str:
         verb = "writes" if self.access.is_write else "reads"
-        return f"{self.trace} {verb} as {self.access.operand}" if self.trace else "the host writes"
+        return f"{self.trace} {verb} as {self.access.operand}" if self.trace else f"the host {verb}"
 
 
 class History:
@@ -52,6 +52,19 @@ class History:
                     address = first_shared(event.access.runs, other.access.runs)
                     if address is not None and other.trace is not event.trace:
                         yield other, address
+
+    def inherit(self, place: Hashable, sources: Iterable[Hashable], runs: Runs) -> None:
+        """Give a new place the accesses to its addresses that were recorded under other places."""
+        inherited = {
+            id(event): event
+            for source in sources
+            for is_write in (True, False)
+            for events in self._events.get((source, is_write), {}).values()
+            for event in events
+            if first_shared(event.access.runs, runs) is not None
+        }
+        for event in sorted(inherited.values(), key=lambda event: event.step):
+            self.record(place, event)
 
     def forget(self, known_to_all: Clock) -> None:
         """Drop what everything still to come is ordered after."""

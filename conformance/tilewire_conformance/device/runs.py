@@ -53,6 +53,10 @@ class RunSet:
             low, high = bisect_left(self._edges, start), bisect_right(self._edges, end)
             self._edges[low:high] = [start] * (low % 2) + [end] * (high % 2)
 
+    def runs(self) -> Runs:
+        """All of its addresses."""
+        return list(zip(self._edges[::2], self._edges[1::2], strict=True))
+
     def first_missing(self, runs: Runs) -> int | None:
         """The lowest of these addresses that it lacks, if there is one."""
         if self._gap(runs[0][0], runs[-1][1]) is None:

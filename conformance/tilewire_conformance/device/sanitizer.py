@@ -1,6 +1,6 @@
 """Finds what a card lets through silently. It watches accesses and never changes a result."""
 
-from bisect import bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from operator import attrgetter
@@ -34,6 +34,8 @@ class Sanitizer:
         """Findings that a later descriptor may yet clear."""
         self.notes: dict[Hashable, Any] = {}
         self.cores: set[Endpoint] = set()
+        self.allows_undeclared = False
+        """Whether accesses may go anywhere, as they may until an outside host declares a buffer."""
         self.history = History()
         self.written: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
         self.from_host: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
@@ -48,8 +50,14 @@ class Sanitizer:
             self.findings.append(finding)
 
     def declare(self, buffer: Buffer) -> None:
-        """Learn of an allocation."""
-        insort(self._buffers[buffer.endpoint], buffer, key=_start)
+        """Learn of an allocation. It replaces any that it overlaps, as reused memory does."""
+        buffers = self._buffers[buffer.endpoint]
+        first = bisect_right(buffers, buffer.address, key=attrgetter("end"))
+        last = bisect_left(buffers, buffer.end, key=_start)
+        earlier: list[Hashable] = [buffer.endpoint, *(old.name for old in buffers[first:last])]
+        self.history.inherit(buffer.name, earlier, [(buffer.address, buffer.end)])
+        buffers[first:last] = [buffer]
+        self.allows_undeclared = False
 
     def buffer_at(self, endpoint: Endpoint, address: int) -> Buffer | None:
         """The allocation that holds an address."""
@@ -66,7 +74,8 @@ class Sanitizer:
             yield Kind.MISALIGNED, base, f"{verb} from an address that is not {alignment}-aligned"
         home = self.buffer_at(endpoint, base)
         if home is None:
-            yield self._homeless(access, base)
+            if not self.allows_undeclared:
+                yield self._homeless(access, base)
             return
         if (stray := first_outside(access, home.address, home.end)) is not None:
             if other := self._first_other(access, home):
@@ -82,11 +91,14 @@ class Sanitizer:
         elif (base - home.address) % tile_format.size_bytes:
             yield Kind.MISALIGNED, base, f"{verb} from the middle of a tile of {home.name}"
 
-    def host_wrote(self, event: Event, clock: Clock) -> None:
-        """Note a write of the host's, and find the descriptors that it may overtake."""
+    def host_accessed(self, event: Event, clock: Clock) -> None:
+        """Note a read or a write of the host's, and find the descriptors that it races with."""
         endpoint, runs = event.access.endpoint, event.access.runs
-        self.written[endpoint].add(runs)
-        self.from_host[endpoint].add(runs)
+        if event.access.is_write:
+            self.written[endpoint].add(runs)
+            self.from_host[endpoint].add(runs)
+        elif not self.written[endpoint].touches(*runs[0]):
+            self._suspect_unwritten(endpoint, *runs[0])
         for (kind, address, message), other in self.races(event, clock, exclusive=False):
             index = other.trace.index if other.trace else None
             field = other.access.operand
@@ -114,8 +126,19 @@ class Sanitizer:
         for place in self._places(event.access):
             for other, address in self.history.conflicts(place, event, clock):
                 if race := _race(event, other, exclusive=exclusive):
+                    if race[0] == Kind.READ_BEFORE_COMPLETION:  # which explains an empty read
+                        self.suspicions.pop((other.access.endpoint, *other.access.runs[0]), None)
                     yield (race[0], address, race[1]), other
             self.history.record(place, event)
+
+    def _suspect_unwritten(self, endpoint: Endpoint, start: int, end: int) -> None:
+        message = f"the host reads {end - start} bytes, and nothing ever wrote any of them"
+        for other, written in self.written.items():
+            if written.touches(start, end) and not self.from_host[other].touches(start, end):
+                message += f"; a descriptor wrote these addresses in {other}"
+        if len(self.suspicions) < _MOST_FINDINGS:
+            finding = Finding(Kind.NEVER_WRITTEN, message, endpoint=endpoint, address=start)
+            self.suspicions[endpoint, start, end] = finding
 
     def _places(self, access: Access) -> list[Hashable]:
         """Accesses are compared by allocation, or by slot in a queue, which keeps lists short."""
@@ -173,6 +196,10 @@ def _race(event: Event, other: Event, *, exclusive: bool) -> tuple[str, str] | N
         if fetch.access.operand in _RACES and not fetch.access.is_write:
             what = f"the {fetch.access.operand} of {fetch.trace}"
             return _RACES[fetch.access.operand], f"{what} is overwritten before it has completed"
+    for read, write in ((event, other), (other, event)):
+        if read.actor is None and not read.access.is_write:
+            what = f"the {write.access.operand} of {write.trace}"
+            return Kind.READ_BEFORE_COMPLETION, f"the host reads {what} before it sees it complete"
     if event.actor == other.actor:
         # The reader runs ahead of the writer, but neither overtakes itself or a plain store.
         repeats = access.runs == other.access.runs

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tilewire.families.descriptor import Descriptor
+from tilewire.report import Claim
 from tilewire.staging import Endpoint
 from tilewire_conformance.device.runs import Runs
 
@@ -44,6 +45,8 @@ class Trace:
     accesses: list[Access] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     """What the kernel counted, such as the tiles that a card would fetch."""
+    verdict: Claim | None = None
+    """What the oracles made of it, on a device that has them."""
 
     def __str__(self) -> str:
         return f"descriptor {self.index} of core {self.core}"

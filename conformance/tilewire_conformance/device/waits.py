@@ -50,11 +50,12 @@ def signal(job: Job, field: str, target: Endpoint, address: int, value: int) -> 
     """Store a semaphore word, which orders whoever needs it after this core's work."""
     chip, clock = job.state.chip, dict(job.monitor.clock)
     _touch_word(job, Access(field, True, target, [(address, address + 4)]))
-    before = chip.read_word(target, address)
-    chip.store_word(target, address, value)
+    before = chip.peek_word(target, address)
     job.state.serialize(clock)
-    after = chip.read_word(target, address)
-    chip.semaphores[target, address].change(job.core, before, after, clock)
+    semaphore, after = chip.semaphores[target, address], value % (1 << 32)
+    semaphore.change(job.core, before, after, clock)
+    join(clock, semaphore.needed_for(after))
+    chip.store_word(target, address, after, clock)
 
 
 def semaphore_post(job: Job) -> None:
@@ -62,14 +63,14 @@ def semaphore_post(job: Job) -> None:
     d = job.descriptor
     target = on_noc(d.a0, d.a1)
     _touch_word(job, Access("a2", False, target, [(d.a2, d.a2 + 4)]))
-    signal(job, "a2", target, d.a2, job.state.chip.read_word(target, d.a2) + d.a3)
+    signal(job, "a2", target, d.a2, job.state.chip.peek_word(target, d.a2) + d.a3)
 
 
 def semaphore_wait(job: Job) -> Iterator[Wait]:
     """Wait until the word at a0 reaches a1."""
     d = job.descriptor
     _touch_word(job, Access("a0", False, job.core, [(d.a0, d.a0 + 4)]))
-    while (value := job.state.chip.read_word(job.core, d.a0)) < d.a1:
+    while (value := job.state.chip.peek_word(job.core, d.a0)) < d.a1:
         cause = f"waits for the word at {d.a0:#x}, now {value}, to reach {d.a1}"
         yield Wait(cause, "a0", bounded=d.a2 != 0)
     join(job.monitor.clock, job.state.chip.semaphores[job.core, d.a0].needed_for(d.a1))
@@ -84,7 +85,7 @@ def _touch_word(job: Job, access: Access) -> None:
 def precondition(job: Job) -> Iterator[Wait]:
     """Wait for the producer that the descriptor's sidecar entry names, if it has one."""
     address = precondition_address(job.trace.index, job.state.capacity)
-    index, packed, count, nonce = job.state.chip.read_words(job.core, address, 4)
+    index, packed, count, nonce = job.state.chip.peek_words(job.core, address, 4)
     if packed >> 16 != PRECONDITION_TAG or index != job.trace.index:
         return
     producer = packed & 0xFF, packed >> 8 & 0xFF
@@ -93,7 +94,7 @@ def precondition(job: Job) -> Iterator[Wait]:
     seen = 0
     while True:
         start = control_address(ControlWord.COMPLETED_COUNT)
-        done, token, state = job.state.chip.read_words(producer, start, 3)
+        done, token, state = job.state.chip.peek_words(producer, start, 3)
         if state == POISON or (seen and not has_reached(done, seen)):
             job.refuse(f"the producer {producer} never started, or its count went back")
         if has_reached(done, count):
@@ -112,13 +113,13 @@ def pull(job: Job, learnt: Clock) -> Iterator[Wait]:
     if wanted <= 1 or job.descriptor.a3 & _PULL_SKIP:
         return
     table = QUEUE_BASE + queue.PULL_TABLE_OFFSET
-    magic, listed, *packed = job.state.chip.read_words(job.core, table, 2 + MOST_PULLED)
+    magic, listed, *packed = job.state.chip.peek_words(job.core, table, 2 + MOST_PULLED)
     if magic != queue.PULL_MAGIC or wanted > min(listed, MOST_PULLED):
         cause = f"a pull of {wanted} members, from a table with magic {magic:#x} and {listed}"
         job.refuse(cause, field="a3", by_writer=True)
     for member in (on_noc(word & 0xFFFF, word >> 16) for word in packed[1:wanted]):
         address = control_address(ControlWord.GROUP_DONE)
-        while not has_reached(done := job.state.chip.read_word(member, address), target):
+        while not has_reached(done := job.state.chip.peek_word(member, address), target):
             cause = f"pulls core {member} for sequence {target}, now {done}"
             yield Wait(cause, "a4", by_writer=True)
         _learn_from_member(job, member, learnt)
@@ -127,7 +128,7 @@ def pull(job: Job, learnt: Clock) -> Iterator[Wait]:
 def _learn_from_member(job: Job, member: Endpoint, learnt: Clock) -> None:
     other = job.state.chip.cores.get(member)
     address = control_address(ControlWord.GROUP_DONE)
-    if other and other.group_done == job.state.chip.read_word(member, address):
+    if other and other.group_done == job.state.chip.peek_word(member, address):
         join(learnt, other.completions.reaching(job.descriptor.a4))
         return
     job.report(
@@ -142,5 +143,6 @@ def post(job: Job) -> None:
     launch, descriptor = job.state.launch, job.descriptor
     if launch.group_address and descriptor.a5:
         slot = launch.group_address + 4 * (GROUP_HEADER_WORDS + 2 * launch.member)
-        job.state.chip.store_word(on_noc(*launch.group), slot + 4, descriptor.token)
-        job.state.chip.store_word(on_noc(*launch.group), slot, descriptor.a5)
+        known = job.state.clock_at(job.state.completed)
+        job.state.chip.store_word(on_noc(*launch.group), slot + 4, descriptor.token, known)
+        job.state.chip.store_word(on_noc(*launch.group), slot, descriptor.a5, known)

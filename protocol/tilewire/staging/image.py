@@ -54,7 +54,37 @@ class Await(NamedTuple):
     cores: tuple[Endpoint, ...]
 
 
-Step = Write | Zero | Enqueue | Await
+class Read(NamedTuple):
+    """In a recording, the host reads bytes. If they never change, it polled them in vain."""
+
+    endpoint: Endpoint
+    address: int
+    size_bytes: int
+    never_changes: bool = False
+
+
+class Declare(NamedTuple):
+    """In a recording, the host tells the sanitizer of an allocation."""
+
+    buffer: Buffer
+
+
+class Start(NamedTuple):
+    """In a recording, the host launches a program with its ten runtime arguments."""
+
+    core: Endpoint
+    program: Program
+    arguments: tuple[int, ...]
+
+
+class Advance(NamedTuple):
+    """In a recording, a core runs for one descriptor, or its spin limit runs out."""
+
+    core: Endpoint
+    times_out: bool = False
+
+
+Step = Write | Zero | Enqueue | Await | Read | Declare | Start | Advance
 
 
 def checked_capacity(capacity: int) -> int:
@@ -73,6 +103,8 @@ class Image:
         self.programs: dict[Endpoint, Program] = {}
         self.buffers: dict[str, Buffer] = {}
         self.steps: list[Step] = []
+        self.is_recording = False
+        """Whether its steps are all that happened in a run, the launches and allocations too."""
         self._allocators: dict[Endpoint, Allocator] = {}
         self._pools: dict[Endpoint, Hashable] = {}
         self._uses: Counter[str] = Counter()

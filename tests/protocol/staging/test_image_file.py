@@ -84,7 +84,7 @@ def test_another_archive_is_not_an_image(tmp_path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda i: i.update(version=2), "has version 2 of tilewire-image"),
+        (lambda i: i.update(version=3), "has version 3 of tilewire-image"),
         (lambda i: i.update(format="tilewire-lock"), "not a tilewire-image file"),
         (lambda i: i.pop("steps"), "steps: 'steps' is missing"),
         (lambda i: i.update(capacity=12), "capacity: .*power of two"),
