@@ -1,6 +1,7 @@
 """The `check` table of a project's settings, with what the command line adds."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ _KEYS = (
 
 
 class Acceptance(NamedTuple):
-    """A finding that a project has decided to live with."""
+    """Findings that a project has decided to live with. `rule` and `name` may hold `*` and `?`."""
 
     rule: str
     name: str
@@ -33,7 +34,8 @@ class Acceptance(NamedTuple):
     def covers(self, finding: Finding) -> bool:
         """Whether this entry is for that finding."""
         return (
-            (self.rule, self.name) == (finding.rule, finding.name)
+            _matches(self.rule, finding.rule)
+            and _matches(self.name, finding.name)
             and self.is_for(finding.place.file)
             and self.value in (None, (finding.facts or {}).get("found"))
         )
@@ -118,12 +120,14 @@ def for_targets(
 
 
 def judge(sections: Iterable[Section], config: Config) -> list[Section]:
-    """Mark the accepted findings, and under `strict` make the other warnings fail."""
+    """Mark the accepted findings, and under `strict` make warnings and skipped pairs fail."""
 
     def judged(finding: Finding) -> Finding:
         if entry := next((entry for entry in config.accepted if entry.covers(finding)), None):
             return finding._replace(accepted=entry.reason)
-        fails = config.strict and finding.status is Status.WARNING
+        fails = config.strict and (
+            finding.status is Status.WARNING or finding.rule == "pair-skipped"
+        )
         return finding._replace(status=Status.FAILS) if fails else finding
 
     return [s._replace(findings=tuple(map(judged, s.findings))) for s in sections]
@@ -202,9 +206,15 @@ def _acceptance(table: Settings) -> Acceptance:
     rule, name, reason = (_required(table, key) for key in ("rule", "name", "reason"))
     value = table.values.get("value")
     # Without the value, an accepted change would also hide every later one.
-    if type(value) is not int and (value is not None or rule == "constant-changed"):
+    is_one_constant = _matches(rule, "constant-changed") and not {"*", "?"} & set(name)
+    if type(value) is not int and (value is not None or is_one_constant):
         raise table.error("value", "expected the integer that is accepted")
     return Acceptance(rule, name, reason, _string(table, "file") or None, value)
+
+
+def _matches(pattern: str, text: str) -> bool:
+    """Brackets stand for themselves, as in the member `slots[0].op`."""
+    return fnmatchcase(text, pattern.replace("[", "[[]"))
 
 
 def _entries(table: Settings, key: str) -> list[Settings]:

@@ -17,7 +17,7 @@ CASES = {
     "size": ("#define size(x) (sizeof(x) * 0 + 4)", "sizeof(x) * 0 + ", "", UNDECIDED),
     "SUM": ("#define SUM (1 + 4)", "(1 + 4)", "1 + 4", UNDECIDED),
     "MASK": ("#define MASK 0xFFull", "ull", "u", UNDECIDED),
-    "BIT": ("#define BIT 256", "256", "(1ul << 8)", SAME),
+    "BIT": ("#define BIT 256", "256", "(1ul << 8)", "compatible"),
     "DOOR": ("#define DOOR ((int *)0x40)", "40", "44", UNDECIDED),
     "PACKED": ("#define PACKED __attribute__((packed))", "packed", "aligned(8)", UNDECIDED),
     "INLINE": ("#define INLINE static", "static", "static __attribute__((unused))", SAME),

@@ -67,8 +67,9 @@ def command(
 
 def _compare(old: str, new: str, config: "Config") -> Section:
     from tilewire_headers.drift.compare import compare_versions
-    from tilewire_headers.drift.lock import locked_configurations, read_lock
-    from tilewire_headers.drift.snapshot import read_version
+    from tilewire_headers.drift.lock import locked_configurations
+    from tilewire_headers.drift.lock_file import read_lock
+    from tilewire_headers.drift.version import read_version
     from tilewire_headers.reader.preprocess import load
 
     data = {path: load(path) for path in (old, new)}

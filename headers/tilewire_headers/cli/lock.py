@@ -58,19 +58,14 @@ def command(
 
 
 def _write(header: str, lock_path: str, config: "Config") -> Section:
-    from tilewire_headers.drift.lock import (
-        is_configured,
-        locked_configurations,
-        read_lock,
-        write_lock,
-    )
-    from tilewire_headers.drift.snapshot import read_version
+    from tilewire_headers.drift.lock import configurations_to_lock
+    from tilewire_headers.drift.lock_file import read_lock, write_lock
+    from tilewire_headers.drift.version import read_version
 
     configurations = config.configurations
     if Path(lock_path).is_file() and Path(lock_path).stat().st_size:
         # Reading it first keeps its configurations, and keeps a slip from replacing another file.
-        locked = locked_configurations(read_lock(lock_path), config)
-        configurations = configurations if is_configured(config) else locked
+        configurations = configurations_to_lock(read_lock(lock_path), config)
     version = read_version(header, configurations)
     names = version.names()
     if not names:

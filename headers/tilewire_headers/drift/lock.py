@@ -1,53 +1,47 @@
-"""A header's lock: its snapshots as a file to commit beside it."""
+"""Checking a header against its lock, under the configurations and targets that the lock has."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, TypeVar
-
-from tilewire.documents import Format
-from tilewire.files import PathLike, display_name
+from tilewire.files import PathLike
 from tilewire.report import Status
-from tilewire_headers.config import DEFAULT, Config
+from tilewire_headers.config import DEFAULT, Config, for_targets
+from tilewire_headers.drift.changes import verdict_of
 from tilewire_headers.drift.compare import compare_versions
-from tilewire_headers.drift.routines import dump_routine, load_routine
-from tilewire_headers.drift.snapshot import Item, Layout, Snapshot, Version, read_version
-from tilewire_headers.findings import Place, Section
+from tilewire_headers.drift.lock_file import read_lock
+from tilewire_headers.drift.version import Version, read_version
+from tilewire_headers.findings import Section
 from tilewire_headers.toolchain.compiler import Options
-
-FORMAT = Format("tilewire-lock")
-T = TypeVar("T")
-
-
-def write_lock(path: PathLike, version: Version) -> None:
-    """Write a lock. It has no line numbers, so an edit to a comment leaves it as it is."""
-    content = {
-        "header": Path(version.name).name,
-        "configurations": {name: _dump(snapshot) for name, snapshot in version.snapshots.items()},
-        "unread": _values(version.unread),
-    }
-    FORMAT.write(path, content)
-
-
-def read_lock(path: PathLike, text: str | None = None) -> Version:
-    """Read a lock, from `text` if that is already at hand."""
-    place = Place(display_name(path))
-    with FORMAT.opening(path, text) as content:
-        snapshots = {name: _load(part, place) for name, part in content["configurations"].items()}
-        if not snapshots:
-            raise ValueError("it has no configuration")
-        return Version(place.file, snapshots, _items(content["unread"], str, place))
+from tilewire_headers.toolchain.targets import HOST
 
 
 def is_configured(config: Config) -> bool:
     """Whether the user has said which macros to define. If not, a lock's own are used."""
-    return list(config.configurations) != [DEFAULT] or bool(config.configurations[DEFAULT].defines)
+    return any(
+        options.defines or name != (DEFAULT if options.target == HOST else options.target)
+        for name, options in config.configurations.items()
+    )
 
 
 def locked_configurations(lock: Version, config: Config) -> dict[str, Options]:
-    """Today's configurations, and those that only the lock has, with its `-D`s."""
+    """Today's configurations, and those that only the lock has, with its `-D`s and targets."""
     first = next(iter(config.configurations.values()))
-    locked = {name: first._replace(defines=s.defines) for name, s in lock.snapshots.items()}
-    return {**locked, **config.configurations} if is_configured(config) else locked
+    locked = {
+        name: first._replace(
+            defines=s.defines, target=s.target, language=first.language or s.language
+        )
+        for name, s in lock.snapshots.items()
+    }
+    if is_configured(config):
+        return locked | dict(config.configurations)
+    return locked | _retargeted(locked, [t for t in config.targets if t not in _targets(locked)])
+
+
+def configurations_to_lock(lock: Version, config: Config) -> dict[str, Options]:
+    """Those with which to replace a lock. It keeps its `-D`s, or its targets, if none are given."""
+    locked = locked_configurations(lock, config)
+    if not is_configured(config):
+        return {n: o for n, o in locked.items() if not config.targets or o.target in config.targets}
+    if config.targets:
+        return dict(config.configurations)
+    return _retargeted(dict(config.configurations), _targets(locked))
 
 
 def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section:
@@ -56,7 +50,7 @@ def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section
     current = read_version(header, locked_configurations(lock, config))
     section = compare_versions(lock, current, timeout_seconds=config.timeout_seconds)
     findings = tuple(
-        finding._replace(status=Status.FAILS) if "change" in (finding.facts or {}) else finding
+        finding._replace(status=Status.FAILS) if verdict_of(finding) else finding
         for finding in section.findings
     )
     summary = section.summary
@@ -65,47 +59,14 @@ def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section
     return section._replace(subject=f"{current.name}: lock", summary=summary, findings=findings)
 
 
-def _values(items: Mapping[str, Item]) -> dict[str, int | str]:
-    return {name: item.value for name, item in items.items()}
+def _targets(configurations: dict[str, Options]) -> list[str]:
+    return list(dict.fromkeys(options.target for options in configurations.values()))
 
 
-def _items(values: Mapping[str, Any], kind: type[int] | type[str], place: Place) -> dict[str, Item]:
-    return {name: Item(_typed(value, kind), place) for name, value in values.items()}
-
-
-def _typed(value: Any, kind: type[T]) -> Any:
-    if type(value) is not kind:
-        raise TypeError(f"{value!r} is no {kind.__name__}")
-    return value
-
-
-def _dump(snapshot: Snapshot) -> dict[str, Any]:
-    return {
-        "defines": snapshot.defines,
-        "constants": _values(snapshot.constants),
-        "types": _values(snapshot.types),
-        "layouts": {
-            name: {"size_bytes": layout.size_bytes, "members": _values(layout.members)}
-            for name, layout in snapshot.layouts.items()
-        },
-        "functions": {name: dump_routine(routine) for name, routine in snapshot.routines.items()},
-        "others": _values(snapshot.others),
-        "traits": snapshot.traits,
+def _retargeted(configurations: dict[str, Options], targets: list[str]) -> dict[str, Options]:
+    """The same sets of `-D`s for these targets."""
+    plain = {
+        DEFAULT if name == o.target else name.removesuffix(f", {o.target}"): o._replace(target=HOST)
+        for name, o in configurations.items()
     }
-
-
-def _load(part: Mapping[str, Any], place: Place) -> Snapshot:
-    return Snapshot(
-        tuple(_typed(define, str) for define in part["defines"]),
-        _items(part["constants"], int, place),
-        _items(part["types"], str, place),
-        {
-            name: Layout(
-                _typed(layout["size_bytes"], int), _items(layout["members"], str, place), place
-            )
-            for name, layout in part["layouts"].items()
-        },
-        {name: load_routine(stored, place) for name, stored in part["functions"].items()},
-        _items(part["others"], str, place),
-        {name: [_typed(w, str) for w in words] for name, words in part["traits"].items()},
-    )
+    return for_targets(plain, targets) if targets else {}

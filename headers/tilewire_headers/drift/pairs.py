@@ -1,4 +1,4 @@
-"""Numbers that two headers state under different names."""
+"""A host header against a device header, which state the same things under different names."""
 
 from collections.abc import Iterator, Mapping
 
@@ -60,9 +60,9 @@ def check_pairing(pairing: Pairing, configurations: Mapping[str, Options]) -> Se
             arm_findings(a for a in arms if any(_is_paired(pairing, n) for n in a.names()))
         )
     subject = f"{display_name(pairing.host)} = {display_name(pairing.device)}"
-    if not equal and not findings:
+    if not equal and all(f.status in (Status.SKIPPED, Status.WARNING) for f in findings):
         message = "no name is paired"
-        findings = (Finding("empty", subject, Status.UNCHECKED, Place(pairing.host), message),)
+        findings += (Finding("empty", subject, Status.UNCHECKED, Place(pairing.host), message),)
     summary = f"{count(len(equal), 'pair')} equal"
     return Section(subject, Evidence.COMPILED, summary, findings, tuple(sorted(equal)))
 
@@ -80,6 +80,10 @@ def _compare(
         for problem in header.problems():
             if problem.name not in header.unevaluated or _is_paired(pairing, problem.name):
                 yield problem_finding(problem)
+    if pairing.prefixes:
+        from tilewire_headers.drift.paired_declarations import compare_declarations
+
+        yield from compare_declarations(pairing, (host, device), equal)
     for first, second in _pairs(pairing, *tables):
         if (
             first not in tables[0]

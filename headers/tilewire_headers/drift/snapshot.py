@@ -1,16 +1,21 @@
-"""What a header means for the wire, in the same form whether it comes from C or from a lock."""
+"""What a header means under one configuration, in the same form from C as from a lock."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from tilewire.files import PathLike
+from tilewire_headers.drift.counts import Counts, counts_of
+from tilewire_headers.drift.properties import (
+    TEXT,
+    Properties,
+    declared_properties,
+    member_properties,
+)
 from tilewire_headers.drift.routines import Routine, function_routine, macro_routine
-from tilewire_headers.findings import Finding, Place, merge_configurations
+from tilewire_headers.findings import Place
 from tilewire_headers.reader.fingerprint import digest
-from tilewire_headers.reader.header import CHeader, read_header
-from tilewire_headers.reader.preprocess import COMMAND_LINE, load
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.preprocess import COMMAND_LINE
 from tilewire_headers.reader.scope import Entity
-from tilewire_headers.reader.tokens import split
 from tilewire_headers.reader.traits import (
     UNBRACKETED,
     WIDE,
@@ -21,8 +26,10 @@ from tilewire_headers.reader.traits import (
     qualifiers,
 )
 from tilewire_headers.reader.types import Array, CType, Integer, Record
-from tilewire_headers.reading_findings import missing_includes, problem_finding, unread_arms
-from tilewire_headers.toolchain.compiler import Options
+from tilewire_headers.toolchain.targets import HOST
+
+MOST_NESTED_MEMBERS = 4096
+"""A member with more members of its own than this is held by a hash of them."""
 
 
 class Item(NamedTuple):
@@ -37,7 +44,21 @@ class Layout(NamedTuple):
 
     size_bytes: int
     members: dict[str, Item]
+    """Each value reads like `uint16_t[2] at byte 4`."""
     place: Place
+    in_unions: tuple[str, ...] = ()
+    """The members that lie in an arm of a union."""
+
+
+class Details(NamedTuple):
+    """The part of a snapshot that a lock of version 1 lacks."""
+
+    long_bits: int
+    is_char_signed: bool
+    is_big_endian: bool
+    properties: dict[str, Properties]
+    """By name, and by `struct tag.member`."""
+    counts: Counts
 
 
 class Snapshot(NamedTuple):
@@ -51,55 +72,20 @@ class Snapshot(NamedTuple):
     others: dict[str, Item]
     """Hashes of the rest: prototypes, variables, and macros that are not integers."""
     traits: dict[str, list[str]]
-    """For each name that has any: what it means beyond its value, layout or results."""
+    """For each name that has any: its alignment, qualifiers, brackets and conditions."""
+    details: Details | None = None
+    target: str = HOST
+    language: str | None = None
     header: CHeader | None = None
 
-
-class Version(NamedTuple):
-    """A header under each configuration."""
-
-    name: str
-    snapshots: dict[str, Snapshot]
-    unread: dict[str, Item]
-    """Hashes of the code that no configuration reads, by its condition."""
-    troubles: tuple[Finding, ...] = ()
-
-    def names(self) -> list[str]:
-        """All that it declares, under any configuration."""
-        tables = (
-            (s.constants, s.types, s.layouts, s.routines, s.others) for s in self.snapshots.values()
-        )
-        return sorted({name for group in tables for table in group for name in table})
+    def places(self) -> dict[str, Place]:
+        """Where each name is declared."""
+        tables = (self.types, self.constants, self.layouts, self.routines, self.others)
+        return {name: item.place for table in tables for name, item in table.items()}
 
 
-def read_version(
-    path: PathLike, configurations: Mapping[str, Options], *, data: bytes | None = None
-) -> Version:
-    """Read a header under each configuration."""
-    data = load(path) if data is None else data
-    headers = {name: read_header(path, o, data=data) for name, o in configurations.items()}
-    unread: dict[str, Item] = {}
-    for arm in unread_arms(headers.values()):
-        earlier = unread.get(arm.directive, Item("", arm.place))
-        code = [str(earlier.value), *arm.outer, *split(" ".join(arm.lines.values()))]
-        unread[arm.directive] = earlier._replace(value=digest(code))
-    return Version(
-        next(iter(headers.values())).name,
-        {name: _snapshot(header) for name, header in headers.items()},
-        unread,
-        merge_configurations({name: _troubles(header) for name, header in headers.items()}),
-    )
-
-
-def _troubles(header: CHeader) -> Iterator[Finding]:
-    yield from missing_includes(header)
-    for problem in header.problems():
-        # With every include at hand, such a macro is an alias for something else, kept as text.
-        if header.missing_includes or problem.name not in header.unevaluated:
-            yield problem_finding(problem)
-
-
-def _snapshot(header: CHeader) -> Snapshot:
+def snapshot_of(header: CHeader) -> Snapshot:
+    """All that is compared of one reading."""
     scope = header.scope
     found = [
         c
@@ -112,12 +98,16 @@ def _snapshot(header: CHeader) -> Snapshot:
         for name, ctype in scope.types.items()
         for entity in [scope.typedefs.get(name) or scope.tags[name.split()[-1]]]
         if header.is_project(entity.declaration.place)
-        and not (isinstance(ctype, Record) and name in (ctype.name, ctype.name.split()[-1]))
+        and not (isinstance(ctype, Record) and name == ctype.name)
     }
-    layouts = {
-        name: Layout(record.size_bytes or 0, dict(_members(record, "", 0)), record.place)
-        for name, record in header.records.items()
-    }
+    properties: dict[str, Properties] = {}
+    layouts, flattened = {}, _Flattener()
+    for name, record in header.records.items():
+        rows = flattened.rows(record)
+        members = {row.path: Item(row.describe(), row.place) for row in rows}
+        in_unions = tuple(row.path for row in rows if row.is_in_union)
+        layouts[name] = Layout(record.size_bytes or 0, members, record.place, in_unions)
+        properties |= {f"{name}.{row.path}": row.properties for row in rows if row.properties}
     routines = {name: function_routine(header, name) for name in header.functions}
     others = {
         name: Item(digest([str(scope.object_types.get(name)), *_unnamed(e)]), e.declaration.place)
@@ -136,9 +126,17 @@ def _snapshot(header: CHeader) -> Snapshot:
         elif name not in routines:
             routines[name] = macro_routine(header, macro, list(text))
     traits = {name: sorted(words) for name, words in _traits(header) if words}
-    return Snapshot(
-        header.options.defines, constants, types, layouts, routines, others, traits, header
+    listed = {*constants, *types, *layouts, *routines, *others}
+    for name, more in declared_properties(header):
+        if more and name in listed:
+            properties[name] = properties.get(name, {}) | more
+    is_signed = scope.integer(["char"]).signed
+    details = Details(
+        scope.bits["long"], is_signed, scope.big_endian, properties, counts_of(header)
     )
+    options = header.options
+    tables = (constants, types, layouts, routines, others, traits)
+    return Snapshot(options.defines, *tables, details, options.target, options.language, header)
 
 
 def _traits(header: CHeader) -> Iterator[tuple[str, set[str]]]:
@@ -169,18 +167,48 @@ def _unnamed(entity: Entity) -> list[str]:
     return [text for text in entity.declaration.texts if text not in names]
 
 
-def _members(record: Record, prefix: str, base_bits: int) -> Iterator[tuple[str, Item]]:
-    for member in record.members.values():
-        path, offset = prefix + member.name, base_bits + member.offset_bits
-        inner: CType = member.type
-        lengths = ""
-        while isinstance(inner, Array):
-            lengths += f"[{inner.length}]"
-            inner = inner.element
-        where = f"byte {offset // 8}" + (f" bit {offset % 8}" if offset % 8 else "")
-        if isinstance(inner, Record):
-            yield path, Item(f"{inner.size_bytes}-byte struct{lengths} at {where}", member.place)
-            yield from _members(inner, f"{path}{'[0]' * lengths.count('[')}.", offset)
-        else:
-            size = "" if isinstance(inner, Integer) else f" of {member.size_bits // 8} bytes"
-            yield path, Item(f"{inner}{lengths}{size} at {where}", member.place)
+class _Row(NamedTuple):
+    """A member, or a member of a member."""
+
+    path: str
+    type: str
+    offset_bits: int
+    place: Place
+    properties: Properties
+    is_in_union: bool
+
+    def describe(self) -> str:
+        byte, bit = divmod(self.offset_bits, 8)
+        return f"{self.type} at byte {byte}" + (f" bit {bit}" if bit else "")
+
+
+class _Flattener:
+    def __init__(self) -> None:
+        self._rows: dict[Record, list[_Row]] = {}
+
+    def rows(self, record: Record) -> list[_Row]:
+        if record not in self._rows:
+            self._rows[record] = list(self._flatten(record))
+        return self._rows[record]
+
+    def _flatten(self, record: Record) -> Iterator[_Row]:
+        for member in record.members.values():
+            inner: CType = member.type
+            lengths = ""
+            while isinstance(inner, Array):
+                lengths += f"[{inner.length}]"
+                inner = inner.element
+            properties, nested = member_properties(member), []
+            if isinstance(inner, Record):
+                spelled, nested = f"{inner.size_bytes}-byte struct{lengths}", self.rows(inner)
+            else:
+                size = "" if isinstance(inner, Integer) else f" of {member.size_bits // 8} bytes"
+                spelled = f"{inner}{lengths}{size}"
+            if len(nested) > MOST_NESTED_MEMBERS:
+                properties[TEXT] = digest(f"{r.path}{r.describe()}{r.properties}" for r in nested)
+                nested = []
+            offset, is_arm = member.offset_bits, bool(member.arms)
+            yield _Row(member.name, spelled, offset, member.place, properties, is_arm)
+            prefix = f"{member.name}{'[0]' * lengths.count('[')}."
+            for row in nested:
+                yield row._replace(path=prefix + row.path, offset_bits=offset + row.offset_bits)

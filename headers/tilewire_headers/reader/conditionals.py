@@ -1,16 +1,19 @@
 """The arms of a header's `#if`s, to tell which of them no configuration reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.tokens import names_in, split
 
 _COMMENT_OR_STRING = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL
+    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+    r"|\b\d\w*(?:'\w+)+",  # the apostrophes of 1'000 open no character constant
+    re.DOTALL,
 )
-_DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*)")
+DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*)")
 _DECORATION = r"(?:static|extern|inline|__inline|__inline__|constexpr|noexcept|restrict|__restrict)"
 _HARMLESS = re.compile(
     rf"""extern\s*"C"\s*\{{? | \}};?
@@ -22,6 +25,14 @@ _HARMLESS = re.compile(
             \(\((?![^)]*(?:packed|aligned|mode|const|pure))[\w, ]*\)\))+""",
     re.VERBOSE,
 )
+
+
+class LogicalLine(NamedTuple):
+    """A line of code or a directive, with the numbers of its first and last line in the file."""
+
+    first: int
+    last: int
+    text: str
 
 
 @dataclass
@@ -55,8 +66,7 @@ class Arm:
 
     def absent(self) -> str | None:
         """The macro that it requires to be undefined, if that is all that it tests."""
-        match = re.fullmatch(r"#(?:ifndef |if ! ?defined[ (]*)(\w+)[ )]*", self.directive)
-        return match[1] if match else None
+        return _required_absent(self.directive)
 
     def matters(self) -> bool:
         """Whether it holds more than linkage, diagnostics and standard includes."""
@@ -84,9 +94,9 @@ def arms_of(file: str, data: bytes) -> list[Arm]:
     """Every arm of every conditional in a file."""
     arms: list[Arm] = []
     stack: list[Arm] = []
-    lines = list(_logical_lines(data))
-    for number, text in lines:
-        match = _DIRECTIVE.match(text)
+    lines = logical_lines(data)
+    for number, last, text in lines:
+        match = DIRECTIVE.match(text)
         keyword, rest = match.groups() if match else ("", "")
         if keyword == "endif":
             if stack:
@@ -104,33 +114,47 @@ def arms_of(file: str, data: bytes) -> list[Arm]:
             stack.append(Arm(Place(file, number), directive, tested, never, outer))
             arms.append(stack[-1])
         elif stack:
-            stack[-1].lines[number] = text
-    if arms and (guard := _guard(arms[0], lines)):
-        arms[0].guard = guard
+            stack[-1].lines |= {**dict.fromkeys(range(number, last + 1), ""), number: text}
+    if arms and (guard := include_guard(lines)):
+        arms[0].guard = guard[1]
         for arm in arms:
             arm.outer = arm.outer[1:]
     return arms
 
 
-def _guard(arm: Arm, lines: list[tuple[int, str]]) -> str | None:
-    """The macro by which an arm keeps a whole file from being read twice."""
-    code = [(number, text) for number, text in lines if not re.match(r"#\s*pragma", text)]
-    if len(code) <= 3 or (arm.place.line, arm.end) != (code[0][0], code[-1][0]):
+def include_guard(lines: Sequence[LogicalLine]) -> tuple[int, str] | None:
+    """The line and the macro of the `#ifndef` that keeps a whole file from being read twice."""
+    code = [line for line in lines if not re.match(r"#\s*pragma", line.text)]
+    if len(code) <= 3 or not (name := _required_absent(code[0].text)):
         return None
-    name = arm.absent()
-    return name if name and re.fullmatch(rf"#\s*define\s+{name}(?:\s+1)?", code[1][1]) else None
+    if not re.fullmatch(rf"#\s*define\s+{name}(?:\s+1)?", code[1].text):
+        return None
+    depth = 0
+    for line in code:
+        keyword = match[1] if (match := DIRECTIVE.match(line.text)) else ""
+        depth += keyword.startswith("if") - (keyword == "endif")
+        if depth == 0 or (depth == 1 and keyword.startswith("el")):
+            return (code[0].first, name) if line is code[-1] else None
+    return None
 
 
-def _logical_lines(data: bytes) -> Iterator[tuple[int, str]]:
-    """Lines without comments. A continued line is joined to its first and left empty itself."""
+def logical_lines(data: bytes) -> list[LogicalLine]:
+    """The lines that hold more than comments. A backslash or a comment joins a line to the next."""
     text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig", errors="replace"))
     text = _COMMENT_OR_STRING.sub(
-        lambda match: match[0] if match[0][0] != "/" else " " + "\n" * match[0].count("\n"), text
+        lambda match: match[0] if match[0][0] != "/" else " " + "\\\n" * match[0].count("\n"),
+        re.sub(r"\\[ \t]+\n", "\\\n", text),
     )
-    number = 1
+    lines, number = [], 1
     for line in re.split(r"(?<!\\)\n", text):
-        continued = line.count("\n")
+        last = number + line.count("\n")
         if joined := line.replace("\\\n", "").strip():
-            yield number, joined
-            yield from ((number + extra, "") for extra in range(1, continued + 1))
-        number += continued + 1
+            blank = line[: len(line) - len(line.lstrip(" \t\\\n"))]
+            lines.append(LogicalLine(number + blank.count("\n"), last, joined))
+        number = last + 1
+    return lines
+
+
+def _required_absent(directive: str) -> str | None:
+    match = re.fullmatch(r"#\s*(?:ifndef\s+|if\s*!\s*defined[\s(]*)(\w+)[\s)]*", directive)
+    return match[1] if match else None

@@ -18,6 +18,7 @@ def digest(texts: Iterable[str], digits: int = 16) -> str:
 def fingerprint(header: CHeader, declaration: Declaration) -> str:
     """A hash of a declaration and of all that its meaning depends on."""
     scope = header.scope
+    layouts: dict[Record, str] = {}
     parts = [
         *declaration.texts,
         str(scope.bits),
@@ -29,7 +30,7 @@ def fingerprint(header: CHeader, declaration: Declaration) -> str:
             parts.append(f"{name}={constant.value}:{constant.type}")
         for spelled in (name, f"struct {name}", f"union {name}", f"enum {name}"):
             if spelled in scope.types:
-                parts.append(f"{spelled}:{_layout(scope.types[spelled])}")
+                parts.append(f"{spelled}:{_layout(scope.types[spelled], layouts)}")
         for table in (scope.definitions, scope.objects):
             if name in table and header.is_project(table[name].declaration.place):
                 parts += table[name].declaration.texts
@@ -42,10 +43,14 @@ def line_digests(declaration: Declaration) -> list[tuple[Place, str]]:
     return [(place, digest((token.text for token in tokens), 4)) for place, tokens in lines]
 
 
-def _layout(ctype: CType) -> str:
+def _layout(ctype: CType, known: dict[Record, str]) -> str:
     if isinstance(ctype, Array):
-        return f"{_layout(ctype.element)}[{ctype.length}]"
-    if isinstance(ctype, Record):
-        members = (f"{m.name}@{m.offset_bits}:{_layout(m.type)}" for m in ctype.members.values())
-        return f"{ctype.size_bytes}{{{','.join(members)}}}"
-    return str(ctype)
+        return f"{_layout(ctype.element, known)}[{ctype.length}]"
+    if not isinstance(ctype, Record):
+        return str(ctype)
+    if ctype not in known:
+        members = ctype.members.values()
+        text = ",".join(f"{m.name}@{m.offset_bits}:{_layout(m.type, known)}" for m in members)
+        # Structs that each hold two of the one before would double the text at every level.
+        known[ctype] = f"{ctype.size_bytes}{{{text if len(text) < 1 << 18 else digest([text])}}}"
+    return known[ctype]

@@ -22,6 +22,10 @@ _ADVISORY = frozenset(
         "warn_unused_result deprecated fallthrough nonnull nothrow leaf"
     )
 )
+_OTHER_DECORATIONS = frozenset(
+    split("constexpr noexcept restrict __restrict __restrict__ __forceinline __host__ __device__")
+)
+_LINKAGE_ATTRIBUTES = {f'the attribute visibility("{how}")' for how in ("default", "hidden")}
 _BINARY = frozenset(split("+ - * / % << >> & | ^ && || < <= > >= == != ? ,"))
 _WRITES = frozenset(split("= += -= *= /= %= <<= >>= &= |= ^= ++ --"))
 
@@ -50,6 +54,18 @@ def is_decoration(macro: Macro) -> bool:
     return bool(outer) and all(
         text in _LINKAGE | ATTRIBUTE or (text == "(" and before in ATTRIBUTE)
         for before, text in pairwise(["", *outer])
+    )
+
+
+def is_decoration_text(texts: Sequence[str]) -> bool:
+    """Whether tokens are only linkage, and attributes that are advice to the compiler."""
+    if "__declspec" in texts and {"dllexport", "dllimport"}.isdisjoint(texts):
+        return False
+    return not qualifiers(texts) - _LINKAGE_ATTRIBUTES and all(
+        text in _LINKAGE | ATTRIBUTE | _OTHER_DECORATIONS
+        or (text == "(" and before in ATTRIBUTE)
+        or (text == '"C"' and before == "extern")
+        for before, text in pairwise(["", *_outermost(texts)])
     )
 
 

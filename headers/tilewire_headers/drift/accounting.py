@@ -1,0 +1,232 @@
+"""Accounts for every passage in which two versions differ.
+
+Comparing snapshots says what each name means in the builds that were read. A changed passage is
+settled by that only if all of it was read, its conditions stayed, and nothing that it uses means
+something else in another build. What depends on the target is read for other targets as well.
+Every other difference is undecided.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from tilewire_headers.drift.changes import change, is_blocking, owner_of, verdict_of
+from tilewire_headers.drift.declarations import snapshot_changes
+from tilewire_headers.drift.macro_state import reachable
+from tilewire_headers.drift.other_targets import LIKE_I386, unread_targets
+from tilewire_headers.drift.outline import Outline, Passage, bare
+from tilewire_headers.drift.portability import ALIGNMENT, BYTE_ORDER, WIDTHS
+from tilewire_headers.drift.snapshot import Snapshot
+from tilewire_headers.drift.version import Version
+from tilewire_headers.findings import Finding, Place
+
+
+class Uses:
+    """Which passages of an outline declare each name, and what they use."""
+
+    def __init__(self, outline: Outline) -> None:
+        self.declaring: dict[str, list[Passage]] = {}
+        self.using: dict[str, list[Passage]] = {}
+        self._uses: dict[str, list[tuple[str, ...]]] = {}
+        for passage in outline.passages:
+            for name in passage.names:
+                self.declaring.setdefault(name, []).append(passage)
+                # A name leads to its passage, so that an enumeration's uses are gathered once.
+                self._uses.setdefault(bare(name), []).append((f"<{passage.digest}>",))
+            self._uses.setdefault(f"<{passage.digest}>", []).append(passage.uses)
+            for name in passage.uses:
+                self.using.setdefault(name, []).append(passage)
+        self._ordered = sorted(self._uses)
+
+    def closure(self, names: Iterable[str]) -> set[str]:
+        """These identifiers and marks, and all that their declarations use."""
+        return reachable(
+            names, lambda n: (u for uses in self._uses.get(n, ()) for u in uses), self._ordered
+        )
+
+
+def unaccounted(
+    old: Version, new: Version, found: Sequence[Finding], *, timeout_seconds: float
+) -> list[Finding]:
+    """The differences that `found`, the changes between the snapshots, do not account for."""
+    assert old.outline and new.outline
+    audit = _Audit(old, new, found, timeout_seconds)
+    sides = ((new.outline, old.outline, True), (old.outline, new.outline, False))
+    for outline, other, is_new in sides:
+        audit.examine(outline, other, is_new=is_new)
+    audit.read_other_targets()
+    return list(audit.findings.values())
+
+
+class _Audit:
+    def __init__(
+        self, old: Version, new: Version, found: Sequence[Finding], timeout_seconds: float
+    ) -> None:
+        self.old, self.new, self.timeout_seconds = old, new, timeout_seconds
+        self.findings: dict[tuple[str, str], Finding] = {}
+        self.reported = {(finding.rule, finding.name) for finding in found}
+        self.blocked = {owner_of(finding) for finding in found if is_blocking(finding)}
+        self.named = {owner_of(finding) for finding in found if verdict_of(finding)}
+        renames = {f.facts["was"]: f.name for f in found if f.facts and "was" in f.facts}
+        self.later = {was: name for was, name in renames.items() if "." not in was}
+        self.earlier = {name: was for was, name in self.later.items()}
+        self.named |= self.later.keys()
+        self.compared = {*old.names(), *new.names()}
+        self.dependent: dict[str, Place] = {}
+        """The names in both versions whose change may show on another target only."""
+        self.marks: set[str] = set()
+        readings = [s.details for s in new.snapshots.values() if s.details]
+        self.targets = unread_targets(readings)
+        self.has_both_orders = len({reading.is_big_endian for reading in readings}) == 2
+
+    def examine(self, outline: Outline, other: Outline, *, is_new: bool) -> None:
+        """Account for the passages that one side has and the other lacks, and for their users."""
+        uses, other_uses = Uses(outline), Uses(other)
+        partner = self.earlier if is_new else self.later
+        for passage, cause in self._affected(outline, other, uses):
+            place = passage.place if is_new else Place(self.new.name)
+            related = () if is_new else (passage.place,)
+            kept = [
+                name
+                for name in passage.names
+                if name not in self.blocked and partner.get(name, name) not in self.blocked
+                if partner.get(name, name) in other_uses.declaring
+            ]
+            what = f"uses {cause}, which changed" if cause else "changed"
+            if passage.unread:
+                message = f"the code under `{passage.unread}` {what}, and no configuration reads it"
+                if passage.names and not passage.conditions:
+                    message = (
+                        f"{passage.names[0]} {what}, and no configuration reads the part of it "
+                        f"under `{passage.unread}`"
+                    )
+                self._add("unread-arm-changed", passage.unread, place, message, *related)
+            elif passage.opaque:
+                if not passage.names or not self.blocked.issuperset(passage.names):
+                    message = f"`{passage.opaque}` {what}, and is compared only by its text"
+                    self._add("text-changed", passage.opaque, place, message, *related)
+            elif kept:
+                for name in kept:
+                    others = other_uses.declaring[partner.get(name, name)]
+                    if is_new and self._conditions_differ(name, others, uses.declaring[name]):
+                        break
+                shown = {name if is_new else partner.get(name, name) for name in kept}
+                if not is_new:
+                    place = other_uses.declaring[partner.get(kept[0], kept[0])][0].place
+                self._check_uses(passage, sorted(shown), place, outline, uses)
+                if not is_new:
+                    was, name = kept[0], partner.get(kept[0], kept[0])
+                    self._conditions_differ(name, uses.declaring[was], other_uses.declaring[name])
+
+    def _affected(
+        self, outline: Outline, other: Outline, uses: Uses
+    ) -> Iterator[tuple[Passage, str]]:
+        """The changed passages, and then the users of names that no longer mean quite the same."""
+        spare = Counter(passage.digest for passage in other.passages)
+        seen, waiting = set(), []
+        for passage in outline.passages:
+            spare[passage.digest] -= 1
+            if spare[passage.digest] < 0:
+                seen.add(id(passage))
+                yield passage, ""
+                waiting += [
+                    (name, name)
+                    for name in passage.names
+                    if name in self.named
+                    or name not in self.compared
+                    or len(uses.declaring[name]) > 1
+                ]
+        followed = set(self.blocked)
+        while waiting:
+            name, cause = waiting.pop()
+            if name in followed:
+                continue
+            followed.add(name)
+            for user in uses.using.get(bare(name), ()):
+                if id(user) not in seen:
+                    seen.add(id(user))
+                    yield user, cause
+                    waiting += [(declared, cause) for declared in user.names]
+
+    def _conditions_differ(self, name: str, old: list[Passage], new: list[Passage]) -> bool:
+        before, after = ({frozenset(p.conditions) for p in side} for side in (old, new))
+        # A macro that becomes a default keeps its value in every build that compiled before.
+        default = f"not defined {name} @"
+        eased = {frozenset(w for w in words if not w.startswith(default)) for words in after}
+        if before in (after, eased):
+            return False
+        message = (
+            f"{name} is the same in the builds that were read, but the #if conditions or pragmas "
+            "over it changed, or a macro that they test"
+        )
+        self._add("trait-changed", name, new[0].place, message, old[0].place)
+        return True
+
+    def _check_uses(
+        self, passage: Passage, names: list[str], place: Place, outline: Outline, uses: Uses
+    ) -> None:
+        own = set(map(bare, passage.names))
+        reached = uses.closure(set(passage.uses) - own) | set(passage.uses) - own
+        name = names[0]
+        start = f"{name} is the same in the builds that were read, but"
+        if passage.unskipped:
+            message = f"{start} it changed, and no configuration skips `{passage.unskipped}` in it"
+            self._add("unread-arm-changed", passage.unskipped, place, message)
+        for used in sorted(reached & outline.varying.keys() - own):
+            arm, *only_meaning = outline.varying[used]
+            if not only_meaning or not set(only_meaning) <= set(passage.conditions):
+                message = (
+                    f"{start} its change involves {used.partition(' where ')[0]}, which depends "
+                    f"on `{arm}`; add configurations that take and skip that"
+                )
+                self._add("depends-on-unread-arm", name, place, message)
+                break
+        if BYTE_ORDER in reached and not self.has_both_orders:
+            message = f"{start} it converts byte order; add a --target of the other order"
+            self._add("depends-on-target", name, place, message)
+        elif WIDTHS in reached:
+            self.marks |= reached & {ALIGNMENT}
+            self.dependent |= dict.fromkeys(self.compared.intersection(names), place)
+
+    def read_other_targets(self) -> None:
+        """Compare the names that depend on the target again, for each kind that was left out."""
+        for target in self.targets:
+            if target == LIKE_I386 and ALIGNMENT not in self.marks:
+                continue
+            flagged = {name for _, name in self.findings}
+            names = {n: place for n, place in self.dependent.items() if n not in flagged}
+            unsettled = set(names)
+            for configuration in self.new.snapshots if names else ():
+                before = self.old.elsewhere(configuration, target)
+                after = before and self.new.elsewhere(configuration, target)
+                if before and after:
+                    unsettled -= after.places().keys()
+                    self._compare_for(target, before, after, set(names))
+            for name in sorted(unsettled):
+                message = (
+                    f"{name} is the same in the builds that were read, but its change may depend "
+                    f"on the target, and it could not be read for {target}; pass --target for yours"
+                )
+                self._add("depends-on-target", name, names[name], message)
+
+    def _compare_for(self, target: str, old: Snapshot, new: Snapshot, names: set[str]) -> None:
+        wanted = names | {self.earlier.get(name, name) for name in names}
+        old, new = (
+            side._replace(routines={n: r for n, r in side.routines.items() if n in wanted})
+            for side in (old, new)
+        )
+        for finding in snapshot_changes(
+            old, new, self.new.name, timeout_seconds=self.timeout_seconds
+        ):
+            owner, text = owner_of(finding), finding.message.partition(": ")[2]
+            if not verdict_of(finding) or (finding.rule, finding.name) in self.reported:
+                continue
+            if is_blocking(finding) and owner not in self.blocked:
+                message = f"on {target}, {text}"
+                self._add("depends-on-target", owner, finding.place, message, *finding.related)
+            elif owner in names and owner not in self.named:
+                shown = finding._replace(message=f"{verdict_of(finding)}: on {target}, {text}")
+                self.findings.setdefault((finding.rule, f"{finding.name} elsewhere"), shown)
+
+    def _add(self, rule: str, name: str, place: Place, message: str, *related: Place) -> None:
+        finding = change("undecided", rule, name, place, message, *related)
+        self.findings.setdefault((rule, name), finding)

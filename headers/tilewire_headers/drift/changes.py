@@ -1,0 +1,46 @@
+"""A change between two versions as a finding, with its verdict."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from tilewire.report import Status
+from tilewire_headers.findings import Finding, Place
+
+Verdict = Literal["compatible", "rename", "wire break", "undecided"]
+
+_STATUSES: Mapping[Verdict, Status] = {
+    "compatible": Status.WARNING,
+    "rename": Status.WARNING,
+    "wire break": Status.FAILS,
+    "undecided": Status.UNCHECKED,
+}
+
+
+def change(
+    verdict: Verdict,
+    rule: str,
+    name: str,
+    place: Place,
+    message: str,
+    *related: Place,
+    **facts: Any,
+) -> Finding:
+    """A finding whose facts hold the verdict under `change`."""
+    facts["change"] = verdict
+    status = _STATUSES[verdict]
+    return Finding(rule, name, status, place, f"{verdict}: {message}", related, (), facts)
+
+
+def verdict_of(finding: Finding) -> Verdict | None:
+    """The verdict, if the finding is a change."""
+    return (finding.facts or {}).get("change")
+
+
+def is_blocking(finding: Finding) -> bool:
+    """Whether it is a wire break or an undecided change."""
+    return verdict_of(finding) in ("wire break", "undecided")
+
+
+def owner_of(finding: Finding) -> str:
+    """The name that it is about; for a member, its struct."""
+    return finding.name.partition(".")[0]

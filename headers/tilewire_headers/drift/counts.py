@@ -1,0 +1,121 @@
+"""Count sentinels: enumerators such as `OP_COUNT`, which only say how many others there are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tilewire_headers.drift.names import words_of
+from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.fingerprint import digest
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.tokens import split
+
+_COUNTS = frozenset(split("count cnt num nr n number total sentinel"))
+_SENTINELS = _COUNTS | {"max", "maximum", "last", "end"}
+_FILLERS = frozenset(split("after of enum type types kind kinds id ids value values entries"))
+_SIZES = _SENTINELS | set(split("size sz len length bytes words bits mask all limit"))
+_POSITIONS = frozenset(split("offset off ofs base addr address shift pos first start magic"))
+# With one of these beside it, the word names a thing of its own, as in MIN, MAX and SUM.
+_RIVALS = {"max": {"min", "sum", "mean", "avg"}, "last": {"first"}, "count": {"sum", "mean", "avg"}}
+
+
+class Counts(NamedTuple):
+    """The sentinels of a header, and the macros that are made from them."""
+
+    sentinels: dict[str, list[str]]
+    """For each, the enumerators that it counts."""
+    macros: dict[str, list[str]]
+    """For each, a hash of its expansion and then the enumerators in that."""
+
+
+def counts_of(header: CHeader) -> Counts:
+    """Find them by their names and by how they get their values."""
+    sentinels = {
+        name: counted
+        for declaration in header.unit.declarations
+        if header.is_project(declaration.place)
+        for name, counted in _sentinels(declaration, header)
+    }
+    macros = {}
+    for name, macro in header.macros.items():
+        expansion = macro.expansion or ()
+        used = sorted(set(expansion) & header.enumerators.keys())
+        counted = [sentinels[other] for other in used if other in sentinels]
+        if counted and name in header.visible and _is_size(name, counted[0], expansion):
+            macros[name] = [digest(expansion, 8), *used]
+    return Counts(sentinels, macros)
+
+
+def grown_counts(
+    old: Mapping[str, int], new: Mapping[str, int], old_counts: Counts, new_counts: Counts
+) -> dict[str, str]:
+    """The constants that changed only because enumerators were appended, each with the reason."""
+    grown = {}
+    for name, counted in new_counts.sentinels.items():
+        kept = [old[other] for other in counted if other in old]
+        added = [other for other in counted if other not in old and other in new]
+        if name in old and name in new and kept and added and name in old_counts.sentinels:
+            last = max(added, key=new.__getitem__)
+            gap = old[name] - max(kept)
+            if gap in (0, 1) and new[last] > max(kept) and new[name] - new[last] == gap:
+                grown[name] = f"it counts the enumerators, which now end with {last}"
+    derived = {}
+    for name, recipe in new_counts.macros.items():
+        changed = [other for other in recipe[1:] if old.get(other) != new.get(other)]
+        if old_counts.macros.get(name) == recipe and changed and grown.keys() >= set(changed):
+            derived[name] = f"it is made from {changed[0]}, which counts enumerators"
+    return derived | grown
+
+
+def _sentinels(declaration: Declaration, header: CHeader) -> Iterator[tuple[str, list[str]]]:
+    listed = {token.text for token in declaration.enumerators()}
+    texts = declaration.texts
+    groups: list[dict[str, str]] = []
+    for index, text in enumerate(texts if listed else ()):
+        if text in listed and texts[index - 1] in ("{", ",") and text in header.enumerators:
+            if texts[index - 1] == "{" or not groups:
+                groups.append({})
+            value = texts[index + 2 : index + 4] if texts[index + 1] == "=" else []
+            is_number = bool(value) and value[0][0].isdigit()
+            groups[-1].setdefault(text, "number" if is_number else "formula" if value else "next")
+    type_words = {w for name in declaration.names - listed for w in words_of(name)}
+    for group in groups:
+        counted: list[str] = []
+        for name, how in group.items():
+            if counted and _is_sentinel(name, how, counted, type_words):
+                yield name, counted.copy()
+            else:
+                counted.append(name)
+
+
+def _is_sentinel(name: str, how: str, counted: Sequence[str], type_words: set[str]) -> bool:
+    """`how` says whether its value is the next, a formula or a number written out."""
+    words = words_of(name)
+    marks = _SENTINELS.intersection(words)
+    if not marks or (how == "number" and not marks & _COUNTS):
+        return False  # a maximum that is written as a number is a limit
+    rest = [word for word in words if word not in marks]
+    if name.rpartition("::")[2].startswith("_") and (words[-1] in marks or words[0] in marks):
+        return True
+    others = [words_of(other) for other in counted]
+    rivals = set().union(*(_RIVALS.get(mark, ()) for mark in marks))
+    has_rival = any(len(other) == len(words) and rivals.intersection(other) for other in others)
+    if how == "next" and (has_rival or (marks == {"end"} and "enum" not in words)):
+        return False
+    if words[0] in marks and words[-1].endswith("s") and words[0] != others[0][0]:
+        return True  # NUM_CHANNELS
+
+    def is_shared(word: str) -> bool:
+        forms = {word, word.removesuffix("s"), word.removesuffix("es")}
+        sharing = sum(not forms.isdisjoint(other) for other in others)
+        return 2 * sharing > len(others) or not forms.isdisjoint(type_words | _FILLERS)
+
+    # CMD_GET_COUNT is a command that happens to stand last.
+    return all(map(is_shared, rest))
+
+
+def _is_size(name: str, counted: Sequence[str], expansion: Sequence[str]) -> bool:
+    """Whether a macro made from a sentinel is no position, and no code of its own."""
+    words = words_of(name)
+    if _POSITIONS.intersection(words) or ("sizeof" in expansion and not _SIZES.intersection(words)):
+        return False
+    return bool(_SIZES.intersection(words)) or words[:1] != words_of(counted[0])[:1]

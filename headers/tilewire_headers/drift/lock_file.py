@@ -1,0 +1,196 @@
+"""A header's lock as a file. It has no line numbers, so an edit to a comment leaves it as it is."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tilewire.documents import Format
+from tilewire.files import PathLike, display_name
+from tilewire_headers.drift.accounting import Uses
+from tilewire_headers.drift.counts import Counts
+from tilewire_headers.drift.members import span_of
+from tilewire_headers.drift.other_targets import unread_targets
+from tilewire_headers.drift.outline import Outline, Passage, bare
+from tilewire_headers.drift.portability import ALIGNMENT, WIDTHS
+from tilewire_headers.drift.routines import dump_routine, load_routine
+from tilewire_headers.drift.snapshot import Details, Item, Layout, Snapshot
+from tilewire_headers.drift.version import Version
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.fingerprint import digest
+
+FORMAT = Format("tilewire-lock", 2)
+T = TypeVar("T")
+
+Json = dict[str, Any]
+
+
+def write_lock(path: PathLike, version: Version) -> None:
+    """Write a lock of a header that was read from C."""
+    assert version.outline
+    configurations = {name: _dump(snapshot) for name, snapshot in version.snapshots.items()}
+    content = {
+        "header": Path(version.name).name,
+        "targets": list(dict.fromkeys(s.target for s in version.snapshots.values())),
+        "configurations": configurations,
+        "other_targets": _dump_other_targets(version, version.outline, configurations),
+        "unread": _values(version.unread),
+        "passages": [_dump_passage(passage) for passage in version.outline.passages],
+        "varying": version.outline.varying,
+    }
+    FORMAT.write(path, content | {"checksum": _checksum(FORMAT.stamped(**content))})
+
+
+def read_lock(path: PathLike, text: str | None = None) -> Version:
+    """Read a lock of any version, from `text` if that is already at hand."""
+    place = Place(display_name(path))
+    with FORMAT.opening(path, text) as content:
+        is_first = content["version"] == 1 and "checksum" not in content
+        if not is_first and content.pop("checksum") != _checksum(content):
+            raise ValueError(
+                "its checksum does not match, as after a merge or an edit by hand; "
+                "restore it, or delete it and lock the header again"
+            )
+        parts = content["configurations"]
+        snapshots = {name: _load(part, place, is_first=is_first) for name, part in parts.items()}
+        if not any(snapshot.places() for snapshot in snapshots.values()):
+            raise ValueError("it holds no name")
+        version = Version(place.file, snapshots, _items(content["unread"], str, place))
+        if is_first:
+            return version
+        elsewhere = {
+            (name, target): _load(_patched(parts[name], delta), place, is_first=False)
+            for target, deltas in content["other_targets"].items()
+            for name, delta in deltas.items()
+        }
+        outline = Outline(
+            [_load_passage(passage, place) for passage in content["passages"]],
+            {name: tuple(words) for name, words in content["varying"].items()},
+        )
+        return version._replace(outline=outline, elsewhere=lambda *key: elsewhere.get(key))
+
+
+def _checksum(content: Json) -> str:
+    return digest([json.dumps(content)])
+
+
+def _values(items: Mapping[str, Item]) -> dict[str, int | str]:
+    return {name: item.value for name, item in items.items()}
+
+
+def _items(values: Json, kind: type[int] | type[str], place: Place) -> dict[str, Item]:
+    return {name: Item(_typed(value, kind), place) for name, value in values.items()}
+
+
+def _typed(value: Any, kind: type[T]) -> Any:
+    if type(value) is not kind:
+        raise TypeError(f"{value!r:.60} is no {kind.__name__}")
+    return value
+
+
+def _dump(snapshot: Snapshot) -> Json:
+    assert snapshot.details
+    long_bits, is_char_signed, is_big_endian, properties, counts = snapshot.details
+    return {
+        "defines": snapshot.defines,
+        "target": snapshot.target,
+        "language": snapshot.language,
+        "machine": {"long": long_bits, "signed_char": is_char_signed, "big_endian": is_big_endian},
+        "constants": _values(snapshot.constants),
+        "types": _values(snapshot.types),
+        "layouts": {
+            name: {"size_bytes": layout.size_bytes, "members": _values(layout.members)}
+            | ({"in_unions": layout.in_unions} if layout.in_unions else {})
+            for name, layout in snapshot.layouts.items()
+        },
+        "functions": {name: dump_routine(routine) for name, routine in snapshot.routines.items()},
+        "others": _values(snapshot.others),
+        "traits": snapshot.traits,
+        "properties": {name: [*map(": ".join, own.items())] for name, own in properties.items()},
+        "sentinels": counts.sentinels,
+        "made_from_sentinels": counts.macros,
+    }
+
+
+def _load(part: Json, place: Place, *, is_first: bool) -> Snapshot:
+    snapshot = Snapshot(
+        tuple(_typed(define, str) for define in _typed(part["defines"], list)),
+        _items(part["constants"], int, place),
+        _items(part["types"], str, place),
+        {name: _load_layout(layout, place) for name, layout in part["layouts"].items()},
+        {name: load_routine(stored, place) for name, stored in part["functions"].items()},
+        _items(part["others"], str, place),
+        {n: [_typed(w, str) for w in _typed(words, list)] for n, words in part["traits"].items()},
+    )
+    if is_first:
+        return snapshot
+    machine = part["machine"]
+    details = Details(
+        machine["long"],
+        machine["signed_char"],
+        machine["big_endian"],
+        {
+            name: dict(word.split(": ", 1) for word in own)
+            for name, own in part["properties"].items()
+        },
+        Counts(part["sentinels"], part["made_from_sentinels"]),
+    )
+    return snapshot._replace(details=details, target=part["target"], language=part["language"])
+
+
+def _load_layout(stored: Json, place: Place) -> Layout:
+    members = _items(stored["members"], str, place)
+    for member in members.values():
+        span_of(member)
+    size_bytes = _typed(stored["size_bytes"], int)
+    return Layout(size_bytes, members, place, tuple(stored.get("in_unions", ())))
+
+
+def _dump_other_targets(version: Version, outline: Outline, configurations: Json) -> Json:
+    """For each kind of target that no configuration has, the entries that differ there."""
+    uses = Uses(outline)
+    stored: Json = {}
+    for target in unread_targets([s.details for s in version.snapshots.values() if s.details]):
+        for name, part in configurations.items():
+            if {WIDTHS, ALIGNMENT}.isdisjoint(uses.using):
+                stored.setdefault(target, {})[name] = {}  # it means the same there
+            elif snapshot := version.elsewhere(name, target):
+                routines = snapshot.routines
+                dependent = {n: r for n, r in routines.items() if WIDTHS in uses.closure([bare(n)])}
+                other = _dump(snapshot._replace(routines=dependent))
+                shared = {n: f for n, f in part["functions"].items() if n in routines}
+                other["functions"] = shared | other["functions"]
+                stored.setdefault(target, {})[name] = _delta(part, other)
+    return stored
+
+
+def _delta(base: Json, other: Json) -> Json:
+    """For each table, the entries in which `other` differs, with None for those that it lacks."""
+    tables = {
+        key: {n: other[key].get(n) for n in table | other[key] if table.get(n) != other[key].get(n)}
+        for key, table in base.items()
+        if isinstance(table, dict)
+    }
+    return {key: table for key, table in tables.items() if table}
+
+
+def _patched(base: Json, delta: Json) -> Json:
+    return base | {
+        key: {name: value for name, value in (base[key] | table).items() if value is not None}
+        for key, table in delta.items()
+    }
+
+
+def _dump_passage(passage: Passage) -> list[str]:
+    """One line of the file. Empty parts at its end are left out."""
+    lists = ("; ".join(words) for words in (passage.names, passage.uses, passage.conditions))
+    parts = [passage.digest, *lists, passage.unread, passage.unskipped, passage.opaque]
+    while not parts[-1]:
+        parts.pop()
+    return parts
+
+
+def _load_passage(stored: list[str], place: Place) -> Passage:
+    hashed, *parts = [*stored, *[""] * (7 - len(stored))]
+    names, uses, conditions = (tuple(filter(None, part.split("; "))) for part in parts[:3])
+    return Passage(hashed, place, names, uses, conditions, *parts[3:])

@@ -1,0 +1,284 @@
+"""All the text of a header and its project includes, as passages that are compared by hash.
+
+A passage is one declaration or one directive. Its hash covers its tokens and whatever else decides
+their meaning in some build: the conditions around and within it, the macro definitions that
+precede it, and the pragmas in force. So if two versions have the same passages, they mean the same
+to every compiler, for every target and with any `-D`.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from tilewire_headers.drift.chunks import Chunk, Chunker
+from tilewire_headers.drift.macro_state import (
+    ASSERTIONS,
+    PASTES,
+    Definition,
+    MacroState,
+    conditions_of,
+    uses_of,
+)
+from tilewire_headers.drift.portability import Portability
+from tilewire_headers.drift.source_lines import Branch, Line, SourceWalk
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.fingerprint import digest
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.tokens import split
+
+_STANDARD_INCLUDE = re.compile(r"<c?(?:std\w+|limits|assert|inttypes|string)(?:\.h)?>")
+_FORWARD_DECLARATION = re.compile(r"(?:struct|union|class) \w+ ;")
+_KEYWORDS = frozenset(
+    split(
+        "auto break case char const continue default do double else enum extern float for goto if "
+        "inline int long register return short signed sizeof static struct switch typedef union "
+        "unsigned void volatile while"
+    )
+)
+
+
+class Passage(NamedTuple):
+    """A declaration or a directive."""
+
+    digest: str
+    place: Place
+    names: tuple[str, ...] = ()
+    """The names that it declares, as a snapshot spells them."""
+    uses: tuple[str, ...] = ()
+    """The identifiers in it, and the marks of `portability` and `macro_state`."""
+    conditions: tuple[str, ...] = ()
+    """What must hold in a build for it to be compiled as it is."""
+    unread: str = ""
+    """An arm, around it or within it, that no configuration takes."""
+    unskipped: str = ""
+    """An arm within it that every configuration takes, and that some other build may skip."""
+    opaque: str = ""
+    """What findings call it, if its meaning is in no snapshot although it may have been read."""
+
+
+class Outline(NamedTuple):
+    """The passages in order."""
+
+    passages: list[Passage]
+    varying: dict[str, tuple[str, ...]]
+    """The names that mean something else in a build that was not read.
+
+    Each has the arm to blame. Any further items are conditions under which it has one meaning.
+    """
+
+
+def outline_of(headers: Sequence[CHeader], declared: Mapping[Place, set[str | None]]) -> Outline:
+    """Outline the readings of one header under each configuration.
+
+    `declared` has the names that the snapshots hold for each line, with None where a declaration
+    could not be read.
+    """
+    return _Outliner(headers, declared).outline()
+
+
+def bare(name: str) -> str:
+    """The identifier by which code refers to a snapshot's name: `job` for `struct ns::job.op`."""
+    return name.partition(".")[0].rpartition(" ")[2].rpartition("::")[2]
+
+
+class _Draft(NamedTuple):
+    """A passage, with what can be judged only when the walk has ended."""
+
+    passage: Passage
+    branches: tuple[Branch, ...]
+    inner: tuple[Branch, ...] = ()
+    definition: Definition | None = None
+
+
+class _Outliner:
+    def __init__(self, headers: Sequence[CHeader], declared: Mapping[Place, set[str | None]]):
+        self.declared = declared
+        self.walk, self.chunker = SourceWalk(headers), Chunker()
+        self.portability = Portability(headers)
+        self.state = MacroState(self.portability.library_macros)
+        self.missing = {name for header in headers for name in header.missing_includes}
+        self.drafts: list[_Draft] = []
+        self.pragma_arms: dict[str, tuple[Branch, ...]] = {}
+        self.including: set[Branch] = set()
+        self.last_code: dict[tuple[Branch, ...], str] = {}
+
+    def outline(self) -> Outline:
+        for line in self.walk:
+            self._add_code(self.chunker.settle(line.branches))
+            self._take(line)
+        self._add_code(self.chunker.finish())
+        for pragma in self.state.pragmas:
+            place = self.drafts[-1].passage.place._replace(line=0) if self.drafts else Place("")
+            label = f"#pragma {pragma.text.replace(' ', '')}, left in force"
+            order = str(self.state.pragmas.index(pragma))
+            self.drafts.append(
+                _Draft(Passage(digest([order, pragma.word]), place, opaque=label), ())
+            )
+        drafts = [draft for draft in self.drafts if not self._is_idle(draft)]
+        for draft in drafts:
+            for arm in (*draft.branches, *draft.inner):
+                arm.matters = True
+        varying: dict[str, tuple[str, ...]] = {}
+        for name, blame in self._varying(drafts):
+            varying[name] = blame[:1] if name in varying else blame
+        return Outline([self._finished(draft, varying) for draft in drafts], varying)
+
+    def _take(self, line: Line) -> None:
+        keyword, text = line.keyword, line.text
+        if keyword.startswith(("if", "el")):
+            self.state.open(line.branches[-1])
+            self.chunker.enter(line.branches[-1])
+        elif keyword in ("define", "undef"):
+            definition = self.state.define(line)
+            uses = definition.uses | self.portability.marks(definition.body)
+            tokens = [definition.name, *definition.tokens]
+            tokens.append(str(len(self.state.definitions[definition.name])))
+            passage = self._passage(tokens, line.place, line.branches, uses)
+            passage = passage._replace(names=(definition.name,))
+            self.drafts.append(_Draft(passage, line.branches, (), definition))
+            if self.chunker.open and definition.body != (definition.name,):
+                self.chunker.open.add(f"#{keyword} {definition.name}", line.branches)
+        elif keyword == "pragma":
+            if self.state.apply_pragma(text, line.branches) and self.chunker.open:
+                self.chunker.open.add(f"#pragma {' '.join(split(text))}", line.branches)
+        elif not keyword:
+            for token in split(text):
+                if not self.chunker.open and self.state.is_pragma_macro(token):
+                    self.state.apply_operators([token], line.branches)
+                else:
+                    self._add_code(self.chunker.feed(token, line))
+        elif keyword not in ("error", "warning") and not _STANDARD_INCLUDE.fullmatch(text):
+            # A system header that a reading included has shown in the snapshots what it does.
+            is_seen = text[:1] in '<"' and text[1:-1] not in self.missing and keyword == "include"
+            passage = self._passage([keyword, text], line.place, line.branches, uses_of([text]))
+            opaque = "" if is_seen else f"#{keyword} {text}"
+            self.drafts.append(_Draft(passage._replace(opaque=opaque), line.branches))
+            self.including.update(line.branches)
+
+    def _passage(
+        self, tokens: list[str], place: Place, branches: tuple[Branch, ...], uses: Iterable[str]
+    ) -> Passage:
+        return Passage(
+            digest([*tokens, *conditions_of(branches, fixed_too=True)]),
+            place,
+            uses=tuple(sorted(set(uses) - _KEYWORDS)),
+            conditions=tuple(conditions_of(branches)),
+        )
+
+    def _add_code(self, chunks: Iterable[Chunk]) -> None:
+        for chunk in chunks:
+            if not self._declares_nothing(chunk.tokens):
+                self.drafts.append(self._code(chunk))
+            self.state.apply_operators(chunk.tokens, chunk.branches)
+
+    def _declares_nothing(self, tokens: list[str]) -> bool:
+        if len(tokens) == 3 and _FORWARD_DECLARATION.fullmatch(" ".join(tokens)):
+            return True
+        bodies = [d.body[:1] for d in self.state.definitions.get(tokens[0], ())] or [(tokens[0],)]
+        is_assertion = any(bodies) and all(ASSERTIONS.issuperset(body) for body in bodies)
+        return is_assertion and tokens[-2:] == [")", ";"] and "{" not in tokens and (
+            _closing_bracket(tokens) == len(tokens) - 2
+        )  # fmt: skip
+
+    def _code(self, chunk: Chunk) -> _Draft:
+        tokens = [*chunk.scopes]
+        for path, run in groupby(zip(chunk.paths, chunk.tokens, strict=True), lambda pair: pair[0]):
+            inner_conditions = conditions_of(path[len(chunk.branches) :], fixed_too=True)
+            tokens += [f"#if {inner_conditions}", *(text for _, text in run)]
+        inner = dict.fromkeys(arm for path in chunk.paths for arm in path[len(chunk.branches) :])
+        uses = uses_of(chunk.tokens)
+        tokens += self.state.context(uses, is_conditional=bool(chunk.branches or inner))
+        found = set().union(*(self.declared.get(line, ()) for line in chunk.lines))
+        names = sorted(filter(None, found))
+        # Of the names on its lines, only those that it spells, or that its macros do, are its own.
+        if PASTES not in (spelled := self.state.closure(uses)):
+            names = [name for name in names if bare(name) in spelled]
+        marks = self.portability.marks(chunk.tokens, names)
+        in_force = []
+        for pragma in self.state.pragmas:
+            tokens.append(pragma.word)
+            if pragma.branches or not pragma.text.startswith("pack"):
+                self.pragma_arms[pragma.word] = pragma.branches
+                in_force.append(pragma.word)
+        passage = self._passage(tokens, chunk.place, chunk.branches, {*uses, *marks, *in_force})
+        if chunk.branches and not chunk.branches[-1].read_by:
+            # No compiler has seen where these declarations end, so their order counts too.
+            chained = digest([self.last_code.get(chunk.branches, ""), passage.digest])
+            self.last_code[chunk.branches] = passage.digest
+            passage = passage._replace(digest=chained)
+        is_opaque = not names or None in found
+        passage = passage._replace(
+            names=tuple(names),
+            conditions=(*passage.conditions, *in_force),
+            opaque=" ".join(chunk.tokens[:6]) if is_opaque else "",
+        )
+        return _Draft(passage, chunk.branches, tuple(inner))
+
+    def _is_idle(self, draft: _Draft) -> bool:
+        """Whether it defines a macro, such as `INLINE`, that changes no meaning in any build."""
+        if not draft.definition:
+            return False
+        found = self.state.definitions[draft.definition.name]
+        return any(d.body for d in found) and all(d.is_idle or not d.body for d in found)
+
+    def _finished(self, draft: _Draft, varying: Mapping[str, object]) -> Passage:
+        passage, branches, inner, definition = draft
+        unread = [arm for arm in branches[-1:] + inner if not arm.read_by]
+        unskipped = [arm for arm in inner if not arm.is_explored]
+        opaque = passage.opaque
+        if definition:
+            name, keyword = definition.name, "undef" if definition.is_undef else "define"
+            is_foreign = all(d.is_undef for d in self.state.definitions[name])
+            # Every reading replaced this definition, but another build may be left with it.
+            is_hidden = name in varying and name not in self.declared.get(passage.place, ())
+            if is_foreign or is_hidden or passage.place.file in self.walk.unplaced:
+                opaque = f"#{keyword} {name}"
+        elif passage.names and passage.place.file in self.walk.unplaced:
+            opaque = passage.names[0]
+        return passage._replace(
+            unread=unread[0].label if unread else "",
+            unskipped=unskipped[0].label if unskipped else "",
+            opaque=opaque,
+        )
+
+    def _varying(self, drafts: list[_Draft]) -> Iterator[tuple[str, tuple[str, ...]]]:
+        unread_uses = {
+            name
+            for draft in drafts
+            if not all(arm.read_by for arm in (*draft.branches, *draft.inner))
+            for name in draft.passage.uses
+        }
+        for passage, branches, inner, definition in drafts:
+            if not (open_arms := [a for a in (*branches, *inner) if not a.is_explored]):
+                continue
+            unread = [a for arm in open_arms for a in arm.siblings if a.matters and not a.read_by]
+            label = (unread or open_arms)[0].label
+            for name in map(bare, passage.names):
+                if definition:
+                    has_rival = len(self.state.definitions[name]) > 1 or any(
+                        arm in self.including for arm in unread
+                    )
+                    is_default = any(name in split(arm.condition) for arm in open_arms)
+                    is_unread = not branches[-1].read_by
+                    only_meaning = (
+                        () if has_rival or is_default or is_unread else passage.conditions
+                    )
+                    yield name, (label, *only_meaning)
+                elif unread or name in unread_uses or set(open_arms) & set(inner):
+                    yield name, (label,)
+        for word, arms in self.pragma_arms.items():
+            for arm in arms:
+                arm.matters = True
+            if open_arms := [arm for arm in arms if not arm.is_explored]:
+                yield word, (open_arms[0].label,)
+
+
+def _closing_bracket(tokens: Sequence[str]) -> int | None:
+    """Where the first group in brackets ends."""
+    depth = 0
+    for index, text in enumerate(tokens):
+        depth += (text == "(") - (text == ")")
+        if text == ")" and depth == 0:
+            return index
+    return None

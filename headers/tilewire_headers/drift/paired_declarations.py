@@ -1,0 +1,152 @@
+"""The structs, functions and other macros of a host header against those of a device header."""
+
+from collections.abc import Iterator, Mapping
+
+from tilewire.report import Status
+from tilewire_headers.config import Pairing
+from tilewire_headers.drift.equivalence import equivalent
+from tilewire_headers.drift.members import span_of
+from tilewire_headers.drift.names import is_reserved, words_of
+from tilewire_headers.drift.properties import BYTE_ORDER
+from tilewire_headers.drift.snapshot import Snapshot, snapshot_of
+from tilewire_headers.findings import Finding, Place
+from tilewire_headers.proof.solver import DEFAULT_TIMEOUT_SECONDS
+from tilewire_headers.reader.header import CHeader
+
+_Pair = tuple[str | None, str | None]
+
+
+def compare_declarations(
+    pairing: Pairing, headers: tuple[CHeader, CHeader], equal: set[str]
+) -> Iterator[Finding]:
+    """Compare what the prefixes pair besides constants, and name what is left out.
+
+    Structs pair by the same name too. The host's names of equal pairs are added to `equal`.
+    """
+    assert pairing.prefixes
+    host, device = map(snapshot_of, headers)
+    unasked = []
+    for first, second in _struct_pairs(pairing.prefixes, host, device):
+        if first and second:
+            differences = list(_layout_differences(host, first, device, second))
+            equal.update([] if differences else [first])
+            yield from differences
+            continue
+        side, prefix = (host, pairing.prefixes[0]) if first else (device, pairing.prefixes[1])
+        name = first or second or ""
+        if _stem(name, prefix) != _stem(name, ""):
+            yield _skipped(name, side.layouts[name].place, "the other header has none like it")
+        else:
+            unasked.append(name)
+    if unasked:
+        message = f"not compared, having neither the prefix nor a partner: {', '.join(unasked)}"
+        yield Finding("pair-unasked", unasked[0], Status.SKIPPED, Place(pairing.host), message)
+    yield from _other_pairs(pairing.prefixes, host, device, equal)
+
+
+def _stem(name: str, prefix: str) -> str:
+    return "".join(words_of(name)).removeprefix("".join(words_of(prefix)))
+
+
+def _match(first: Mapping[str, str], second: Mapping[str, str]) -> Iterator[_Pair]:
+    """Pair names by their stems. The mappings go from name to stem."""
+    partners: dict[str, list[str]] = {}
+    for name, stem in second.items():
+        partners.setdefault(stem, []).append(name)
+    for name, stem in first.items():
+        yield from ((name, other) for other in partners.get(stem) or [None])  # type: ignore[list-item]
+    stems = set(first.values())
+    yield from ((None, name) for name, stem in second.items() if stem not in stems)
+
+
+def _struct_pairs(prefixes: tuple[str, str], host: Snapshot, device: Snapshot) -> list[_Pair]:
+    """Pair layouts by their own names or by those of their typedefs."""
+    named = [
+        {name: name for name in side.layouts}
+        | {name: str(item.value) for name, item in side.types.items() if item.value in side.layouts}
+        for side in (host, device)
+    ]
+    stems = [
+        {name: _stem(name, prefix) for name in names}
+        for names, prefix in zip(named, prefixes, strict=True)
+    ]
+    alike = [*_match(*stems), *((name, name) for name in named[0] if name in named[1])]
+    pairs: list[_Pair] = [*dict.fromkeys((named[0][a], named[1][b]) for a, b in alike if a and b)]
+    firsts, seconds = {pair[0] for pair in pairs}, {pair[1] for pair in pairs}
+    pairs += [(name, None) for name in host.layouts if name not in firsts]
+    return pairs + [(None, name) for name in device.layouts if name not in seconds]
+
+
+def _layout_differences(
+    host: Snapshot, first: str, device: Snapshot, second: str
+) -> Iterator[Finding]:
+    """Members pair by name, whatever its case and underscores, and else by where they lie."""
+    one, other = host.layouts[first], device.layouts[second]
+
+    def differs(name: str, message: str, place: Place, related: Place) -> Finding:
+        return Finding("pair-differs", name, Status.FAILS, place, message, (related,))
+
+    def described(side: Snapshot, name: str, path: str) -> str:
+        properties = side.details.properties if side.details else {}
+        order = properties.get(f"{name}.{path}", {}).get(BYTE_ORDER)
+        native = "big-endian" if side.details and side.details.is_big_endian else "little-endian"
+        value = side.layouts[name].members[path].value
+        return str(value) if order in (None, native) else f"{order} {value}"
+
+    if one.size_bytes != other.size_bytes:
+        message = (
+            f"{first} has {one.size_bytes} bytes on the host, "
+            f"but {second} has {other.size_bytes} on the device"
+        )
+        yield differs(first, message, one.place, other.place)
+    pairs = list(_match(*({path: _stem(path, "") for path in s.members} for s in (one, other))))
+    lone = {described(device, second, b): b for a, b in pairs if b and not a}
+    for a, b in pairs:
+        if not a:
+            continue
+        here, place = described(host, first, a), one.members[a].place
+        if b and here != (there := described(device, second, b)):
+            if not is_reserved(a) or span_of(one.members[a])[2:] != span_of(other.members[b])[2:]:
+                message = f"{first}.{a} is {here} on the host, but {there} on the device"
+                yield differs(f"{first}.{a}", message, place, other.members[b].place)
+        elif not b and not lone.pop(here, None) and not is_reserved(a):
+            message = f"{first}.{a} is {here} on the host, and the device has no such member"
+            yield differs(f"{first}.{a}", message, place, other.place)
+    for there, b in lone.items():
+        if not is_reserved(b):
+            message = f"{second}.{b} is {there} on the device, and the host has no such member"
+            yield differs(f"{second}.{b}", message, other.members[b].place, one.place)
+
+
+def _other_pairs(
+    prefixes: tuple[str, str], host: Snapshot, device: Snapshot, equal: set[str]
+) -> Iterator[Finding]:
+    stems = [
+        {n: _stem(n, prefix) for n in (*side.routines, *side.others) if n.startswith(prefix)}
+        for side, prefix in zip((host, device), prefixes, strict=True)
+    ]
+    places = device.places() | host.places()
+    for first, second in _match(*stems):
+        name = first or second or ""
+        why = "it is no integer, and the other header has nothing like it"
+        if first in host.routines and second in device.routines:
+            pair = host.routines[first], device.routines[second]
+            verdict, why, *_ = equivalent(*pair, timeout_seconds=DEFAULT_TIMEOUT_SECONDS)
+            if verdict == "differs":
+                message = f"{first} and {second} differ; taking the host's for the old one, {why}"
+                yield Finding(
+                    "pair-differs", name, Status.FAILS, pair[0].place, message, (pair[1].place,)
+                )
+            if verdict != "undecided":
+                equal.update([] if verdict == "differs" else [name])
+                continue
+        elif first in host.others and second in device.others:
+            if host.others[first].value == device.others[second].value:
+                equal.add(name)
+                continue
+            why = f"it is no integer, and its text differs from that of {second}"
+        yield _skipped(name, places[name], why)
+
+
+def _skipped(name: str, place: Place, why: str) -> Finding:
+    return Finding("pair-skipped", name, Status.SKIPPED, place, f"{name} was not compared: {why}")

@@ -1,0 +1,102 @@
+"""Which code may mean something else on another target, as far as its tokens and layout tell.
+
+A mark is a reason to read a changed declaration for another target. It is never a verdict.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.types import Array, CType, Pointer, Record
+
+WIDTHS = "<widths>"
+"""It may depend on the width of `long` or of a pointer, on the sign of `char`, or on padding."""
+ALIGNMENT = "<alignment>"
+"""It has a 64-bit member, which some 32-bit targets align to 4 bytes and others to 8."""
+BYTE_ORDER = "<byte order>"
+"""It converts between the target's byte order and a fixed one."""
+
+_SAME_EVERYWHERE = re.compile(
+    r"u?int(?:8|16|32|64)_t|U?INT(?:8|16|32|64)_(?:C|MAX|MIN)|__(?:[us]|[lb]e)(?:8|16|32|64)"
+    r"|bool|true|false|NULL|assert|static_assert|mem(?:set|cpy|move|cmp)"
+)
+_DEPENDS_ON_WIDTHS = re.compile(
+    r"sizeof|_?_?[aA]lign(?:of|as|ed)_*|(?:__builtin_)?offsetof|_*mode_*|__builtin_\w*[^l]l"
+    r"|\d\w*(?<![lL])[lL][uU]?|L?'\\[x2-3].*|__builtin_\w*[^l]l_overflow"
+)
+_CONVERTS_BYTE_ORDER = re.compile(
+    r"_*(?:hto[bl]e\d+|[bl]e\d+toh|hton[sl]+|ntoh[sl]+|\w*cpu_to_[bl]e\w+|\w*[bl]e_?\d*_to_cpu\w*"
+    r"|constant_(?:hton|ntoh)[sl]|(?:FLOAT_WORD|BYTE)_ORDER_*)"
+)
+_SIGNS = ("signed", "unsigned", "__signed__")
+
+
+class Portability:
+    """Marks the code of one header, given its readings."""
+
+    def __init__(self, headers: Sequence[CHeader]) -> None:
+        self.library_macros: set[str] = set()
+        """The macros that system headers define."""
+        self._foreign: set[str] = set()
+        self._records: dict[str, Record] = {}
+        for header in headers:
+            for name, macro in header.source.macros.items():
+                if macro.place.file.startswith("<") and macro.place.file != header.name:
+                    self._foreign.add(name)
+                elif name not in header.macros:
+                    self.library_macros.add(name)
+            scope = header.scope
+            for table in (scope.typedefs, scope.tags, scope.definitions):
+                self._foreign.update(
+                    name for name, e in table.items() if not header.is_project(e.declaration.place)
+                )
+            self._records |= header.records
+        self._foreign |= self.library_macros
+        self._dense: dict[Record, bool] = {}
+
+    def marks(self, tokens: Sequence[str], declared: Iterable[str] = ()) -> set[str]:
+        """The marks of some tokens, which declare these names."""
+        found = set()
+        distinct = set(tokens)
+        foreign = (t for t in distinct & self._foreign if not _SAME_EVERYWHERE.fullmatch(t))
+        if any(foreign) or any(map(_DEPENDS_ON_WIDTHS.fullmatch, distinct)):
+            found.add(WIDTHS)
+        if _names_unsized_integer(tokens) or {"typedef", "*"} <= distinct:
+            found.add(WIDTHS)
+        if any(map(_CONVERTS_BYTE_ORDER.fullmatch, distinct)):
+            found.add(BYTE_ORDER)
+        for record in filter(None, map(self._records.get, declared)):
+            is_wide = record.alignment_bytes >= 8
+            if any(isinstance(_element(m.type), Pointer) for m in record.members.values()):
+                found.add(WIDTHS)
+            if is_wide:
+                found |= {ALIGNMENT} if self._is_dense(record) else {ALIGNMENT, WIDTHS}
+        return found
+
+    def _is_dense(self, record: Record) -> bool:
+        """Whether its members leave no gap. A target that aligns less then moves nothing."""
+        if record not in self._dense:
+            members = record.members.values()
+            inner = (t for member in members if isinstance(t := _element(member.type), Record))
+            self._dense[record] = (
+                not record.overlapping
+                and sum(member.size_bits for member in members) == 8 * (record.size_bytes or 0)
+                and all(map(self._is_dense, inner))
+            )
+        return self._dense[record]
+
+
+def _element(ctype: CType) -> CType:
+    while isinstance(ctype, Array):
+        ctype = ctype.element
+    return ctype
+
+
+def _names_unsized_integer(tokens: Sequence[str]) -> bool:
+    """Whether they hold a `long` that is no `long long`, or a `char` with no sign beside it."""
+    for index, text in enumerate(tokens):
+        if text in ("long", "char"):
+            beside = {*tokens[max(0, index - 1) : index], *tokens[index + 1 : index + 2]}
+            if beside.isdisjoint(_SIGNS if text == "char" else ("long",)):
+                return True
+    return False

@@ -1,0 +1,129 @@
+"""What a declaration says beyond its value, its offsets and its results, such as a byte order."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from tilewire_headers.reader.fingerprint import digest
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.preprocess import Macro
+from tilewire_headers.reader.scope import Entity
+from tilewire_headers.reader.tokens import split
+from tilewire_headers.reader.traits import qualifiers
+from tilewire_headers.reader.types import CType, Member, Pointer, Record, stated_byte_order
+
+Properties = dict[str, str]
+
+BYTE_ORDER = "stated byte order"
+ACCESS = "qualifiers"
+CONSTNESS = "constness"
+TYPE = "type"
+KIND = "kind"
+ATTRIBUTES = "attributes"
+CPP_SIZE = "size in C++"
+TEXT = "text"
+
+_MEASURED = ("the attribute packed", "the attribute aligned", "the attribute counted_by")
+
+
+def member_properties(member: Member) -> Properties:
+    """Those of one member of a struct or union."""
+    is_empty = isinstance(member.type, Record) and not member.type.members
+    # The kernel's flexible-array macro adds such a member in C only.
+    is_empty = is_empty and not member.size_bits and not member.name.startswith("__empty_")
+    return _present(
+        {
+            BYTE_ORDER: f"{member.byte_order}-endian" if member.byte_order else "",
+            **_qualifiers(member.qualifiers, member.type),
+            KIND: "an enumeration" if member.spelling.startswith("enum ") else "",
+            CPP_SIZE: "one byte" if is_empty else "",
+        }
+    )
+
+
+def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
+    """Those of the project's constants, macros, typedefs, tags and functions."""
+    scope = header.scope
+    for name, constant in (header.variables | header.visible).items():
+        ctype = scope.object_types[name] if constant.kind == "variable" else constant.type
+        yield name, {TYPE: str(ctype), **({KIND: "a macro"} if constant.kind == "macro" else {})}
+    for name, macro in header.macros.items():
+        orders = _orders(header, macro.expansion or ())
+        yield name, _present({TEXT: _spelling_that_shows(macro), BYTE_ORDER: orders})
+    for name, entity in scope.typedefs.items():
+        if name in scope.types and header.is_project(entity.declaration.place):
+            yield name, _present(_typedef(header, name, entity))
+    for name, (node, declaration) in scope.tags.items():
+        if header.is_project(declaration.place):
+            spelled = f"{type(node).__name__.lower()} {name}"
+            yield spelled, _present({ATTRIBUTES: _attributes(declaration.texts, _MEASURED)})
+    for name, (_, declaration) in (scope.objects | scope.definitions).items():
+        if name in header.variables or name in header.functions:
+            orders = _orders(header, declaration.texts[: declaration.body_start])
+            prototype = scope.objects[name].declaration.texts if name in scope.objects else []
+            attributes = _attributes([*prototype, *declaration.texts])
+            yield name, _present({BYTE_ORDER: orders, ATTRIBUTES: attributes})
+
+
+def _typedef(header: CHeader, name: str, entity: Entity) -> Properties:
+    ctype, texts = header.scope.types[name], entity.declaration.texts
+    typedefs, _, found = header.scope.describe(entity.node.type)
+    order = stated_byte_order(typedefs)
+    if isinstance(ctype, Record) and ctype.name == name:
+        attributes = _attributes(texts, _MEASURED)
+    elif "{" in texts:
+        # The compiler has measured the braced type. What stands round the name applies to the name.
+        keyword = next(
+            n for n, text in enumerate(texts) if text in ("struct", "union", "enum", "{")
+        )
+        last = max((n for n, text in enumerate(texts) if text == name), default=0)
+        attributes = _attributes([*texts[:keyword], *texts[last:]])
+    else:
+        attributes = _attributes(texts)
+    return {
+        BYTE_ORDER: f"{order}-endian" if order else "",
+        **_qualifiers(found, ctype),
+        ATTRIBUTES: attributes,
+        # A struct behind a pointer or in an array, with neither tag nor name, has no layout listed.
+        TEXT: digest(texts) if "{...}" in str(ctype) or "unknown" in str(ctype) else "",
+    }
+
+
+def _qualifiers(own: Collection[str], ctype: CType) -> Properties:
+    words = sorted(set(own) - {"const"})
+    while isinstance(ctype, Pointer):
+        words += [f"pointer to {word}" for word in sorted(ctype.qualifiers - {"const", "restrict"})]
+        ctype = ctype.target
+    return {ACCESS: " and ".join(words), CONSTNESS: "const" if "const" in own else ""}
+
+
+def _attributes(texts: Sequence[str], measured: tuple[str, ...] = ()) -> str:
+    words = (word for word in qualifiers(texts) - {"volatile"} if not word.startswith(measured))
+    return ", ".join(sorted(word.removeprefix("the attribute ") for word in words))
+
+
+def _orders(header: CHeader, texts: Sequence[str]) -> str:
+    """The byte orders that typedef names among the tokens state, each with its parameter."""
+    found, position = [], 0
+    for text in texts:
+        position += text in ("(", ",")
+        if entity := header.scope.typedefs.get(text):
+            chain = (text, *header.scope.describe(entity.node.type).typedefs)
+            if order := stated_byte_order(chain):
+                found.append((position, f"{order}-endian"))
+    if texts[:1] == ("(",):  # in a macro, brackets count for nothing
+        return ", ".join(order for _, order in found)
+    return ", ".join(f"{order} (parameter {n})" if n else order for n, order in found)
+
+
+def _spelling_that_shows(macro: Macro) -> str:
+    """A hash of a macro whose expansion for plain arguments does not show all that it does."""
+    if macro.parameters is None:
+        return ""
+    body = split(macro.body)
+    if body and {"#", "##"}.isdisjoint(body) and "..." not in "".join(macro.parameters):
+        return ""
+    numbers = {name: str(n) for n, name in enumerate(macro.parameters)}
+    return digest([str(len(numbers)), *(f"${numbers[t]}" if t in numbers else t for t in body)], 8)
+
+
+def _present(properties: Properties) -> Properties:
+    return {key: value for key, value in properties.items() if value}

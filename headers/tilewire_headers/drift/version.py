@@ -1,0 +1,116 @@
+"""One version of a header: its snapshot under each configuration, and the outline of its text."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tilewire.files import PathLike
+from tilewire.report import Status
+from tilewire_headers.drift.other_targets import read_for
+from tilewire_headers.drift.outline import Outline, outline_of
+from tilewire_headers.drift.snapshot import Item, Snapshot, snapshot_of
+from tilewire_headers.findings import Finding, Place, merge_configurations
+from tilewire_headers.reader.fingerprint import digest
+from tilewire_headers.reader.header import CHeader, read_header
+from tilewire_headers.reader.preprocess import load
+from tilewire_headers.reader.tokens import split
+from tilewire_headers.reader.types import Record
+from tilewire_headers.reading_findings import missing_includes, problem_finding, unread_arms
+from tilewire_headers.toolchain.compiler import Options
+
+
+class Version(NamedTuple):
+    """A header under each configuration."""
+
+    name: str
+    snapshots: dict[str, Snapshot]
+    unread: dict[str, Item]
+    """Hashes of the code that no configuration reads, which is all that a version 1 lock has."""
+    troubles: tuple[Finding, ...] = ()
+    outline: Outline | None = None
+    """None for a lock of version 1."""
+    elsewhere: Callable[[str, str], Snapshot | None] = lambda _configuration, _target: None
+    """Gives a configuration's snapshot for one of the `other_targets`, if that can be had."""
+    borrowed_includes: tuple[str, ...] = ()
+    """For a header from a pipe, the project's files that it includes: they are today's."""
+
+    def names(self) -> list[str]:
+        """All that it declares, under any configuration."""
+        return sorted({name for snapshot in self.snapshots.values() for name in snapshot.places()})
+
+
+def read_version(
+    path: PathLike, configurations: Mapping[str, Options], *, data: bytes | None = None
+) -> Version:
+    """Read a header under each configuration."""
+    text = load(path) if data is None else data
+    headers = {name: read_header(path, o, data=text) for name, o in configurations.items()}
+    snapshots = {name: snapshot_of(header) for name, header in headers.items()}
+    name = next(iter(headers.values())).name
+
+    @cache
+    def elsewhere(configuration: str, target: str) -> Snapshot | None:
+        header = read_for(target, path, headers[configuration])
+        return snapshot_of(header) if header else None
+
+    is_piped = not Path(path).is_file() or Path(path).absolute().parts[1:2] == ("dev",)
+    included = {file for h in headers.values() for file in h.source.project_files} - {name}
+    return Version(
+        name,
+        snapshots,
+        _unread(headers.values()),
+        merge_configurations({label: _troubles(header) for label, header in headers.items()}),
+        outline_of(list(headers.values()), _declared(snapshots.values())),
+        elsewhere,
+        tuple(sorted(included)) if is_piped else (),
+    )
+
+
+def _unread(headers: Iterable[CHeader]) -> dict[str, Item]:
+    unread: dict[str, Item] = {}
+    for arm in unread_arms(list(headers)):
+        earlier = unread.get(arm.directive, Item("", arm.place))
+        code = [str(earlier.value), *arm.outer, *split(" ".join(arm.lines.values()))]
+        unread[arm.directive] = earlier._replace(value=digest(code))
+    return unread
+
+
+def _troubles(header: CHeader) -> Iterator[Finding]:
+    yield from missing_includes(header)
+    unparsed = {error.place for error in header.scope.unreadable.values()}
+    for problem in header.problems():
+        finding = problem_finding(problem)
+        if problem.kind == "shadowed":
+            yield finding._replace(status=Status.WARNING)
+        elif problem.kind == "unreadable" and problem.place in unparsed:
+            message = f"{problem.name} is compared only by its text: {problem.reason}"
+            yield finding._replace(status=Status.WARNING, message=message)
+        # With every include at hand, such a macro is an alias for something else, kept as text.
+        elif header.missing_includes or problem.name not in header.unevaluated:
+            yield finding
+
+
+def _declared(snapshots: Iterable[Snapshot]) -> dict[Place, set[str | None]]:
+    """The names that the snapshots hold for each line, and None where they lack something."""
+    declared: dict[Place, set[str | None]] = {}
+    for snapshot in snapshots:
+        for name, place in _declarations(snapshot):
+            declared.setdefault(place, set()).add(name)
+    return declared
+
+
+def _declarations(snapshot: Snapshot) -> Iterator[tuple[str | None, Place]]:
+    for table in (snapshot.constants, snapshot.types, snapshot.layouts, snapshot.others):
+        yield from ((name, item.place) for name, item in table.items())
+    if header := snapshot.header:
+        scope = header.scope
+        yield from ((name, macro.place) for name, macro in header.macros.items())
+        yield from ((name, constant.place) for name, constant in header.enumerators.items())
+        for entities in (scope.definitions, scope.objects):
+            yield from ((name, entity.declaration.place) for name, entity in entities.items())
+        lost = [*scope.unreadable, *(rejected.declaration for rejected in header.unit.rejected)]
+        yield from ((None, declaration.place) for declaration in lost)
+        for ctype in scope.types.values():
+            if isinstance(ctype, Record) and ctype.size_bytes is None and ctype.members:
+                yield None, ctype.place
