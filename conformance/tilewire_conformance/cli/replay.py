@@ -1,16 +1,16 @@
 """`tilewire replay`: execute a saved memory image."""
 
-from collections.abc import Sequence
+import shlex
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
-from tilewire.cli.output import plain, print_claims, print_json
+from tilewire.cli.output import print_json
 from tilewire.errors import CannotCheckError
 from tilewire.files import require_separate_files
-from tilewire.report import Claim, Status, exit_code
+from tilewire.report import Claim
 from tilewire.settings import load_settings
 from tilewire_conformance.cli.device_options import (
     budget_option,
@@ -18,15 +18,17 @@ from tilewire_conformance.cli.device_options import (
     precision_option,
     report_stream,
 )
+from tilewire_conformance.cli.device_report import DeviceReport, seconds_option, trace_option
 
 if TYPE_CHECKING:
     from tilewire.staging import Image
-    from tilewire_conformance.device import Access, Device, Trace
+    from tilewire_conformance.device import Device
 
 _EXAMPLES = """\b
 Examples:
   tilewire run matmul in.npz --save-image product.twi
-  tilewire replay product.twi
+  tilewire replay product.twi --oracles
+  tilewire replay product.twi --precision tensix --device './card_bridge --slot 0'
   tilewire replay product.twi --precision tensix --dump c=from-card.bin
   tilewire replay product.twi --no-trace -o written.npz
 """
@@ -35,6 +37,13 @@ Examples:
 @click.command(epilog=_EXAMPLES)
 @click.argument("source", metavar="IMAGE")
 @precision_option
+@click.option("--oracles", is_flag=True, help="Check each descriptor against plain mathematics.")
+@click.option(
+    "--device",
+    metavar="COMMAND",
+    help="Also run it on a program that serves the host protocol, and find the first difference.",
+)
+@seconds_option("--timeout", 30, "How long that program may take over a request or a descriptor.")
 @click.option(
     "--dump",
     "dumps",
@@ -45,10 +54,10 @@ Examples:
 @click.option(
     "--tolerance",
     type=click.FloatRange(min=0),
-    help="Compare dumped tensors by value, to this share of the largest. By default, by byte.",
+    help="Compare tensors of a dump or a device by value, to this share of the largest.",
 )
 @click.option("-o", "--output", metavar="OUT.npz", help="Save each buffer that a descriptor wrote.")
-@click.option("--trace/--no-trace", default=True, help="List each descriptor's reads and writes.")
+@trace_option
 @budget_option
 @format_option()
 @schema_option
@@ -57,47 +66,63 @@ Examples:
 def command(context: click.Context, /, source: str, **given: Any) -> None:
     """Execute a memory image on the device model, under the sanitizer.
 
-    Exit 1 for a refusal, a deadlock, a finding or a dump that differs.
+    Exit 1 for a refusal, a deadlock, a finding, or a dump or a device that differs.
+    Exit 2 if a descriptor could not be executed or, with --oracles, could not be judged.
     """
     from tilewire.staging import load_image
     from tilewire_conformance.dumps import compare_dump, read_dump
+    from tilewire_conformance.hosting.mirror import mirrored
     from tilewire_conformance.models import Models, open_device
 
     tolerance = given["tolerance"]
-    if tolerance is not None and not (given["dumps"] and isfinite(tolerance)):
-        raise click.UsageError("--tolerance takes a finite number, and needs a --dump")
+    if tolerance is not None and not ((given["dumps"] or given["device"]) and isfinite(tolerance)):
+        raise click.UsageError(
+            "--tolerance takes a finite number, and needs a --dump or a --device"
+        )
     require_separate_files(
         [source, *(d.partition("=")[2] for d in given["dumps"])], [given["output"]]
     )
+    if given["device"] is not None and not (outside := _split(given["device"])):
+        raise click.UsageError("--device takes a command")
     models = Models(open_catalog(given["schemas"], load_settings(given["settings_path"])))
     budget = parse_budget(given["budgets"])
     image = load_image(source, catalog=models.catalog)
     dumps = [read_dump(image, argument) for argument in given["dumps"]]
-    device = open_device(precision=given["precision"], budget=budget, models=models)
-    stopped = _execute(device, image)
+    device = open_device(
+        precision=given["precision"], budget=budget, models=models, oracles=given["oracles"]
+    )
+    compared: list[Claim] = []
+    try:
+        if given["device"] is None:
+            device.run(image)
+        else:
+            limits = {"tolerance": tolerance, "timeout_seconds": given["timeout"]}
+            with mirrored(device, outside, **limits) as mirror:
+                device.run(image)
+                compared.append(mirror.verdict())
+        ran = device.traces or device.findings
+        stopped = "" if ran else "the image ran no descriptor, so nothing was checked"
+    except CannotCheckError as error:
+        stopped = str(error)
     claims = [] if stopped else [compare_dump(device, *d, tolerance=tolerance) for d in dumps]
     if given["output"] and not stopped:
         _save_written(device, image, given["output"])
-    own = Status.FAILS if device.findings else Status.UNCHECKED if stopped else Status.HOLDS
-    status = exit_code([own, *(claim.status for claim in claims)])
-    traces = device.traces if given["trace"] else []
+    report = DeviceReport(device, stopped, [*compared, *claims])
     with report_stream(given["output"]):
         if given["output_format"] == "json":
-            print_json(_as_json(device, traces, claims, stopped, status))
+            more = {"dumps": [claim.to_json() for claim in claims]}
+            outcome = compared[0].to_json() if compared else None
+            print_json({**report.to_json(trace=given["trace"]), **more, "device": outcome})
         else:
-            _print_text(device, traces, claims)
-    if stopped:
-        click.echo(f"Error: {plain(stopped)}", err=True)
-    context.exit(status)
+            report.print(trace=given["trace"])
+    report.exit(context)
 
 
-def _execute(device: "Device", image: "Image") -> str:
-    """Why the image could not be run to its end, if it could not."""
+def _split(command_line: str) -> list[str]:
     try:
-        device.run(image)
-    except CannotCheckError as error:
-        return str(error)
-    return "" if device.traces else "the image ran no descriptor, so nothing was checked"
+        return shlex.split(command_line)
+    except ValueError as error:
+        raise click.UsageError(f"--device: {error}") from None
 
 
 def _save_written(device: "Device", image: "Image", path: str) -> None:
@@ -109,40 +134,3 @@ def _save_written(device: "Device", image: "Image", path: str) -> None:
     write_arrays(
         path, {b.name: b.read(device) if b.shape else b.read_bytes(device) for b in written}
     )
-
-
-def _as_json(
-    device: "Device", traces: Sequence["Trace"], claims: list[Claim], stopped: str, status: int
-) -> dict[str, Any]:
-    return {
-        "status": (Status.HOLDS, Status.FAILS, Status.UNCHECKED)[status],
-        "precision": device.precision,
-        "descriptors": len(device.traces),
-        "trace": [trace.to_json() for trace in traces],
-        "findings": [finding.to_json() for finding in device.findings],
-        "dumps": [claim.to_json() for claim in claims],
-        "stopped": stopped or None,
-    }
-
-
-def _print_text(device: "Device", traces: Sequence["Trace"], claims: list[Claim]) -> None:
-    lines = []
-    for trace in traces:
-        counts = "".join(f", {name}={count}" for name, count in trace.counts.items())
-        lines.append(f"{trace}: {trace.name}, {trace.outcome}{counts}")
-        lines += map(_access_line, trace.accesses)
-    completed = sum(trace.outcome == "completed" for trace in device.traces)
-    lines.append(
-        f"descriptors: {completed} of {len(device.traces)} completed, cores: {len(device.cores)}, "
-        f"precision: {device.precision}, findings: {len(device.findings)}"
-    )
-    click.echo(plain("\n".join([*lines, *map(str, device.findings)])))
-    if claims:
-        print_claims(claims)
-
-
-def _access_line(access: "Access") -> str:
-    span = f"{access.runs[0][0]:#x}..{access.runs[-1][1]:#x}"
-    pieces = f" in {len(access.runs)} pieces" if len(access.runs) > 1 else ""
-    verb = "write" if access.is_write else "read "
-    return f"  {verb} {access.operand}: {access.endpoint} {span}, {access.size_bytes} bytes{pieces}"

@@ -1,6 +1,7 @@
 """What ties a family to its kernel, its `run` ops, its conformance cases and its seeded faults."""
 
 from tilewire_conformance.models.comparison import Comparison, Output, Tolerance
+from tilewire_conformance.models.execution import Execution
 from tilewire_conformance.models.faults import Fault, edit_blocks, edit_uploads
 from tilewire_conformance.models.model import (
     Arrays,
@@ -22,6 +23,7 @@ __all__ = [
     "Case",
     "Choose",
     "Comparison",
+    "Execution",
     "Fault",
     "Input",
     "Model",

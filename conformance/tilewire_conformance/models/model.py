@@ -211,6 +211,8 @@ class Model(OpSet):
 
     family: Family[Any]
     kernel: Kernel
+    judge: Callable[[Any], None] | None = None
+    """Checks an executed descriptor from its bytes. It is called with an `Execution`."""
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ from tilewire.family_names import FamilyName
 from tilewire.protocol import installed_protocols
 from tilewire.registry import Registry
 from tilewire_conformance.device import Budget, Device, Kernel, NotModelledError
+from tilewire_conformance.models.execution import judge_descriptor
 from tilewire_conformance.models.model import Model, Op, OpSet
 from tilewire_conformance.precision import Precision
 
@@ -52,10 +53,14 @@ class Models(Registry[Model]):
         raise unknown_name("op", name, [op.name for op in self.ops()])
 
     def kernel(self, family: str) -> Kernel:
-        """A family's kernel. A revision with no model of its own runs on its family's."""
+        """A family's kernel."""
+        return self.executing(family).kernel
+
+    def executing(self, family: str) -> Model:
+        """The model that runs a family. A revision with none of its own runs on its family's."""
         for name in (family, FamilyName.parse(family).base):
             if self.knows(name):
-                return self[name].kernel
+                return self[name]
         raise NotModelledError(f"the family {family} has no Model, and so no kernel")
 
     def _likeliest_first(self, op: str) -> Iterator[str]:
@@ -69,6 +74,17 @@ def open_device(
     precision: Precision | str = Precision.FP32,
     budget: Budget | None = None,
     models: Models | None = None,
+    oracles: bool = False,
+    seed: int | None = None,
 ) -> Device:
-    """A new device that has the kernel of every model."""
-    return Device((models or Models()).kernel, precision=precision, budget=budget)
+    """A new device that has the kernel of every model.
+
+    With `oracles`, each descriptor is judged as it runs. A `seed` opens it for a host that polls.
+    """
+    known = models or Models()
+    device = Device(known.kernel, precision=precision, budget=budget, seed=seed)
+    if oracles:
+        device.judge = lambda trace, program, before: judge_descriptor(
+            device, known.executing(trace.name), trace, program, before
+        )
+    return device

@@ -28,6 +28,7 @@ from tilewire_conformance.models.model import (
     Trial,
 )
 from tilewire_conformance.ops.attention import compute, kernel, oracle
+from tilewire_conformance.ops.attention.judge import judge
 from tilewire_conformance.ops.attention.tiny_cases import tiny_cases
 from tilewire_conformance.precision import Precision
 
@@ -284,5 +285,10 @@ OP = Op(
     drift=_drift,
 )
 MODEL = Model(
-    attention.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+    attention.FAMILY,
+    kernel.KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
 )

@@ -29,6 +29,7 @@ from tilewire_conformance.models.model import (
     Trial,
 )
 from tilewire_conformance.ops.block_scaled import oracle
+from tilewire_conformance.ops.block_scaled.judge import judge
 from tilewire_conformance.ops.block_scaled.kernel import KERNEL, OUT_DTYPES
 
 _FORMATS = {each.elements: each for each in family.CDNA4F8F6F4MatrixFormat}
@@ -254,4 +255,4 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(family.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(family.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge)

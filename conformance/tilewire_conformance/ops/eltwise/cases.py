@@ -22,6 +22,7 @@ from tilewire_conformance.models.model import (
     Trial,
 )
 from tilewire_conformance.ops.eltwise import compute, oracle
+from tilewire_conformance.ops.eltwise.judge import judge
 from tilewire_conformance.ops.eltwise.kernel import KERNEL
 from tilewire_conformance.ops.eltwise.tiny_cases import tiny_cases
 from tilewire_conformance.precision import Precision
@@ -142,4 +143,6 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(eltwise.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS)
+MODEL = Model(
+    eltwise.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS, judge=judge
+)

@@ -23,6 +23,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.embedding import oracle
 from tilewire_conformance.ops.embedding.tiny_cases import tiny_cases
+from tilewire_conformance.ops.kv_append.judge import judge
 from tilewire_conformance.ops.memory import kernel
 
 _OPTIONS = (
@@ -116,5 +117,10 @@ OP = Op(
     draw=_draw,
 )
 MODEL = Model(
-    embedding.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+    embedding.FAMILY,
+    kernel.KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
 )

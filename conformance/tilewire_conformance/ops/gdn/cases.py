@@ -14,6 +14,7 @@ from tilewire_conformance.ops.deltanet import cases as deltanet
 from tilewire_conformance.ops.deltanet import strips
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.gdn import compute, kernel
+from tilewire_conformance.ops.gdn.judge import judge
 from tilewire_conformance.ops.gdn.tiny_cases import tiny_cases
 from tilewire_conformance.ops.gdnc.cases import blocked_heads
 
@@ -122,5 +123,10 @@ _FAULTS = (
 # fmt: on
 
 MODEL = Model(
-    gdn.FAMILY, kernel.KERNEL, ops=_OPS, cases=[*_CASES, *tiny_cases(*_OPS)], faults=_FAULTS
+    gdn.FAMILY,
+    kernel.KERNEL,
+    ops=_OPS,
+    cases=[*_CASES, *tiny_cases(*_OPS)],
+    faults=_FAULTS,
+    judge=judge,
 )

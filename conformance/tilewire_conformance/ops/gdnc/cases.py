@@ -25,6 +25,7 @@ from tilewire_conformance.ops.deltanet import cases as deltanet
 from tilewire_conformance.ops.deltanet import strips
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.gdnc import compute, kernel
+from tilewire_conformance.ops.gdnc.judge import judge
 from tilewire_conformance.ops.gdnc.tiny_cases import tiny_cases
 
 _COMMON = (
@@ -217,5 +218,10 @@ _FAULTS = (
 # fmt: on
 
 MODEL = Model(
-    gdnc.FAMILY, kernel.KERNEL, ops=_OPS, cases=[*_CASES, *tiny_cases(*_OPS)], faults=_FAULTS
+    gdnc.FAMILY,
+    kernel.KERNEL,
+    ops=_OPS,
+    cases=[*_CASES, *tiny_cases(*_OPS)],
+    faults=_FAULTS,
+    judge=judge,
 )

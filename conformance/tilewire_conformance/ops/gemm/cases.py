@@ -24,6 +24,7 @@ from tilewire_conformance.models.model import (
     Staged,
     Trial,
 )
+from tilewire_conformance.ops.gemm.judge import judge
 from tilewire_conformance.ops.gemm.kernel import KERNEL
 from tilewire_conformance.ops.matmul import oracle
 from tilewire_conformance.tune_gemm import (
@@ -166,4 +167,4 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(gemm.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS)
+MODEL = Model(gemm.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge)

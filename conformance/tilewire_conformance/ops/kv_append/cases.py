@@ -27,6 +27,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.kv_append import oracle
+from tilewire_conformance.ops.kv_append.judge import judge
 from tilewire_conformance.ops.kv_append.tiny_cases import tiny_cases
 from tilewire_conformance.ops.memory import kernel
 from tilewire_conformance.precision import Precision
@@ -181,5 +182,10 @@ OP = Op(
     draw=_draw,
 )
 MODEL = Model(
-    kv_append.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+    kv_append.FAMILY,
+    kernel.KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
 )

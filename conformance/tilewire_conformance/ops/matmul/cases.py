@@ -26,6 +26,7 @@ from tilewire_conformance.models.model import (
     Trial,
 )
 from tilewire_conformance.ops.matmul import kernel, oracle
+from tilewire_conformance.ops.matmul.judge import judge
 from tilewire_conformance.ops.matmul.tiny_cases import tiny_cases
 from tilewire_conformance.precision import Fidelity, Precision
 
@@ -222,5 +223,10 @@ OP = Op(
     draw=_draw,
 )
 MODEL = Model(
-    matmul.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+    matmul.FAMILY,
+    kernel.KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
 )

@@ -25,6 +25,7 @@ from tilewire_conformance.models.model import (
     Trial,
 )
 from tilewire_conformance.ops.rope import compute, kernel, oracle
+from tilewire_conformance.ops.rope.judge import judge
 from tilewire_conformance.ops.rope.tiny_cases import tiny_cases
 
 _OPTIONS = (
@@ -137,5 +138,10 @@ OP = Op(
     draw=_draw,
 )
 MODEL = Model(
-    rope.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+    rope.FAMILY,
+    kernel.KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
 )

@@ -22,6 +22,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.sample import compute, kernel, oracle
+from tilewire_conformance.ops.sample.judge import judge
 from tilewire_conformance.ops.sample.tiny_cases import tiny_cases
 from tilewire_conformance.ops.topk.cases import COUNT, load_logits
 from tilewire_conformance.ops.topk.oracle import topk as largest
@@ -172,5 +173,10 @@ OP = Op(
     draw=_draw,
 )
 MODEL = Model(
-    sample.FAMILY, kernel.KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS
+    sample.FAMILY,
+    kernel.KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
 )

@@ -28,6 +28,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.topk import compute, oracle
+from tilewire_conformance.ops.topk.judge import judge
 from tilewire_conformance.ops.topk.kernel import KERNEL
 from tilewire_conformance.ops.topk.tiny_cases import tiny_cases
 
@@ -173,4 +174,6 @@ OP = Op(
     tolerance=parts.exactly,
     draw=_draw,
 )
-MODEL = Model(topk.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS)
+MODEL = Model(
+    topk.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS, judge=judge
+)

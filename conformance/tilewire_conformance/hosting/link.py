@@ -1,0 +1,125 @@
+"""A socket to another program, and that program's life. It can neither block us nor outlive us."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from math import inf
+
+from tilewire.errors import CannotCheckError
+from tilewire_conformance.hosting.wire import SOCKET_VARIABLE
+
+_LOOK_EVERY_SECONDS = 0.05
+
+
+class PeerGoneError(Exception):
+    """The other program has exited or closed the socket, after so many bytes of a message."""
+
+    def __init__(self, received_bytes: int = 0):
+        self.received_bytes = received_bytes
+
+
+class Link:
+    """One end of the socket. A transfer that outlasts the `deadline` raises `TimeoutError`."""
+
+    def __init__(self, connection: socket.socket, process: "subprocess.Popen[bytes] | None" = None):
+        self._socket, self._process = connection, process
+        self.deadline = inf
+        connection.settimeout(_LOOK_EVERY_SECONDS)
+
+    def allow(self, seconds: float) -> None:
+        """Move the deadline to this far from now."""
+        self.deadline = time.monotonic() + seconds
+
+    def receive(self, size_bytes: int) -> bytearray:
+        """Exactly this many bytes."""
+        data, done = bytearray(size_bytes), 0
+        while done < size_bytes:
+            # Something that the program started may hold the socket open after its exit.
+            had_exited = self._check_deadline()
+            try:
+                received = self._socket.recv_into(memoryview(data)[done:])
+            except TimeoutError:
+                if not had_exited:
+                    continue
+                received = 0
+            except ConnectionError:
+                received = 0
+            if not received:
+                raise PeerGoneError(done)
+            done += received
+        return data
+
+    def send(self, *parts: bytes | memoryview) -> None:
+        """All of these bytes."""
+        for part in parts:
+            unsent = memoryview(part)
+            while unsent:
+                had_exited = self._check_deadline()
+                try:
+                    unsent = unsent[self._socket.send(unsent) :]
+                except TimeoutError:
+                    if had_exited:
+                        raise PeerGoneError from None
+                except ConnectionError:
+                    raise PeerGoneError from None
+
+    def hang_up(self, seconds: float) -> int | None:
+        """Close the socket, and give the program's exit status if it ends within this time."""
+        self._socket.close()
+        with suppress(subprocess.TimeoutExpired):
+            return self._process.wait(max(seconds, 0)) if self._process else None
+        return None
+
+    def _check_deadline(self) -> bool:
+        """Raise if time is up, and otherwise say whether the program has exited."""
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
+        return self._process is not None and self._process.poll() is not None
+
+
+@contextmanager
+def started(command: Sequence[str], *, stdout: int | None = None) -> Iterator[Link]:
+    """Run a command that inherits one end of a socket pair. At the end, kill its process group."""
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            try:
+                process = subprocess.Popen(
+                    command,
+                    stdout=stdout,
+                    env={**os.environ, SOCKET_VARIABLE: str(theirs.fileno())},
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise CannotCheckError(f"cannot run {command[0]}: {error.strerror}") from error
+        try:
+            yield Link(ours, process)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+@contextmanager
+def inherited() -> Iterator[Link]:
+    """The socket that whoever started this process named in its environment."""
+    try:
+        connection = socket.socket(fileno=int(os.environ.get(SOCKET_VARIABLE, "")))
+    except (OSError, ValueError, OverflowError):
+        raise CannotCheckError(
+            f"{SOCKET_VARIABLE} names no socket: start this with `tilewire replay --device`"
+        ) from None
+    with connection:
+        yield Link(connection)
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended, such as "exited with status 3"."""
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"

@@ -1,0 +1,174 @@
+"""Repeats a run of the model on another device, one descriptor at a time, and compares the two.
+
+The other device gets each write and launch as the host made it, except for the heads of the rings.
+A head moves only when the model has completed that descriptor. So nothing later can overwrite a
+result before it is compared, and the first difference belongs to one descriptor.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord, State
+from tilewire.formats.words import Bytes
+from tilewire.report import Claim, Evidence, Status
+from tilewire.staging import Endpoint
+from tilewire.staging.image import Advance, Declare, Start, Step, Write, Zero
+from tilewire_conformance.device import Device, Finding, Trace
+from tilewire_conformance.device.host import Control
+from tilewire_conformance.device.runs import RunSet
+from tilewire_conformance.device.waits import control_address
+from tilewire_conformance.hosting.difference import first_difference
+from tilewire_conformance.hosting.link import started
+from tilewire_conformance.hosting.remote import RemoteDevice
+
+DEVICE_DIFFERS = "device-differs"
+_HEAD = control_address(ControlWord.HEAD)
+_CONTROL_READ_BYTES = 64
+_EAGER_POLLS = 100
+_POLL_SECONDS = 0.001
+_STDERR = 2
+
+
+class Mirror:
+    """Follows a device's journal, until the first difference."""
+
+    def __init__(self, model: Device, remote: RemoteDevice, tolerance: float | None):
+        self._model, self._remote, self._tolerance = model, remote, tolerance
+        self._heads: dict[Endpoint, int] = {}
+        """How many descriptors each running core of the other device has been given."""
+        self._difference: Finding | None = None
+        self._model_failed = False
+        self._compared = 0
+
+    def follow(self, step: Step) -> None:
+        """Do on the other device what has just happened on the model."""
+        if self._difference or self._model_failed:
+            return
+        match step:
+            case Write(endpoint, address, data):
+                self._write(endpoint, address, data)
+            case Zero(endpoint, address, size_bytes):
+                self._write(endpoint, address, np.zeros(size_bytes, np.uint8))
+            case Declare(buffer):
+                self._remote.declare(buffer)
+            case Start(core):
+                self._set_head(core, self._model.cores[core].completed)
+                self._remote.launch(step)
+            case Advance(core):
+                self._advance(core)
+
+    def verdict(self) -> Claim:
+        """Compare all other memory too, for writes that went astray, and sum the run up."""
+        if not self._difference and not self._model_failed:
+            self._difference = self._sweep()
+        how = "bytes" if self._tolerance is None else f"values within {self._tolerance:g}"
+        status, summary = Status.HOLDS, f"{self._compared} descriptors left the model's {how}"
+        if self._difference:
+            status, summary = Status.FAILS, f"it differs after {self._compared} equal descriptors"
+        elif self._model_failed or not self._compared:
+            status, summary = (
+                Status.UNCHECKED,
+                f"the model stopped after {self._compared} descriptors",
+            )
+        found = (self._difference,) if self._difference else ()
+        return Claim("device", "the outside device", status, Evidence.RECORDED, summary, found)
+
+    def _write(self, endpoint: Endpoint, address: int, data: Bytes) -> None:
+        if endpoint in self._heads and address < _HEAD + 4 and address + data.size > _HEAD:
+            before, after = max(_HEAD - address, 0), _HEAD + 4 - address
+            self._remote.write(endpoint, address, data[:before])
+            self._remote.write(endpoint, _HEAD + 4, data[after:])
+        else:
+            self._remote.write(endpoint, address, data)
+
+    def _set_head(self, core: Endpoint, head: int) -> None:
+        self._heads[core] = head
+        self._remote.write(core, _HEAD, np.array([head], "<u4").view(np.uint8))
+
+    def _advance(self, endpoint: Endpoint) -> None:
+        core = self._model.cores[endpoint]
+        if endpoint not in self._heads:
+            return
+        last = next((t for t in reversed(self._model.traces) if t.core == endpoint), None)
+        if last and core.completed != self._heads[endpoint]:
+            self._set_head(endpoint, core.completed)
+            self._difference = self._compare(last, core.completed)
+            self._compared += not self._difference
+        if core.exited and not self._difference:
+            del self._heads[endpoint]
+            error = self._model.peek_word(endpoint, control_address(ControlWord.ERROR))
+            self._model_failed = bool(error or (last and last.outcome != "completed"))
+            if not self._model_failed and self._poll(endpoint, lambda _: False).state != State.EXIT:
+                cause = "the model's kernel has exited, and the device's has not"
+                self._difference = Finding(DEVICE_DIFFERS, cause, endpoint)
+
+    def _compare(self, trace: Trace, count: int) -> Finding | None:
+        control = self._poll(trace.core, lambda control: control.completed_count == count)
+        place = trace.core, trace.index
+        if control.completed_count != count:
+            how = f"does not complete it within {self._remote.timeout_seconds:g} s"
+            if control.state == State.EXIT:
+                how = f"exits with error {control.error}"
+            return Finding(DEVICE_DIFFERS, f"the model completes it, and the device {how}", *place)
+        if control.completed_token != trace.descriptor.token:
+            cause = (
+                f"the device echoes {control.completed_token:#x}, not {trace.descriptor.token:#x}"
+            )
+            return Finding(DEVICE_DIFFERS, cause, *place, "token")
+        for operand, is_write, endpoint, runs in trace.accesses:
+            if is_write and (
+                found := first_difference(
+                    self._model, self._remote, endpoint, runs, self._tolerance
+                )
+            ):
+                return Finding(DEVICE_DIFFERS, found[1], *place, operand, endpoint, found[0])
+        return None
+
+    def _poll(self, core: Endpoint, is_done: Callable[[Control], bool]) -> Control:
+        """The control block, once it is as wanted, or the kernel has exited, or time is up."""
+        deadline, polls = time.monotonic() + self._remote.timeout_seconds, 0
+        while True:
+            control = self._control(core)
+            if is_done(control) or control.state == State.EXIT or time.monotonic() > deadline:
+                # A card may change the block during a read, so take it once more as it has settled.
+                return self._control(core)
+            if (polls := polls + 1) > _EAGER_POLLS:
+                time.sleep(_POLL_SECONDS)
+
+    def _control(self, core: Endpoint) -> Control:
+        words = self._remote.read(core, QUEUE_BASE, _CONTROL_READ_BYTES).view("<u4").tolist()
+        return Control(*words[: len(Control._fields)])
+
+    def _sweep(self) -> Finding | None:
+        for endpoint, written in list(self._model.sanitizer.written.items()):
+            rest = RunSet()
+            for run in written.runs():
+                rest.add([run])
+            if endpoint in self._model.cores:
+                rest.discard([(QUEUE_BASE, L1_BYTES)])
+            found = first_difference(
+                self._model, self._remote, endpoint, rest.runs(), self._tolerance
+            )
+            if found:
+                cause = f"at the end, though each descriptor's own output was equal, {found[1]}"
+                return Finding(DEVICE_DIFFERS, cause, endpoint=endpoint, address=found[0])
+        return None
+
+
+@contextmanager
+def mirrored(
+    model: Device, command: Sequence[str], *, tolerance: float | None, timeout_seconds: float
+) -> Iterator[Mirror]:
+    """Start a program that serves a device, and let it follow whatever the model then does."""
+    with started(command, stdout=_STDERR) as link:
+        remote = RemoteDevice(link, timeout_seconds)
+        mirror, journal = Mirror(model, remote, tolerance), model.journal
+        model.journal = mirror.follow
+        try:
+            yield mirror
+            remote.close()
+        finally:
+            model.journal = journal

@@ -1,0 +1,69 @@
+"""Judges an executed gdn descriptor from its bytes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tilewire.families.gdn import Conv
+from tilewire.families.queue import BLOCK_BYTES
+from tilewire.staging import Buffer
+from tilewire.tiles import TILE_ROWS, TileFormat
+from tilewire_conformance.models.execution import Execution
+from tilewire_conformance.ops.deltanet import tensors
+
+
+def judge(run: Execution) -> None:
+    """The output rows, and each window or state that stays in memory, must be the recurrence's."""
+    block = run.block
+    rows = slice(block.row, block.row + block.rows)
+    (_judge_conv if isinstance(block, Conv) else _judge_delta)(run, rows)
+
+
+def _kept_states(run: Execution) -> dict[int, Buffer]:
+    """Where the state after so many rows is, unless a later row's has replaced it."""
+    block, state = run.block, run.operand("state")
+    if not block.has_extension:
+        return {block.rows: run.operand("state-out") if block.state_out else state}
+    extension = run.before.read(run.core, run.descriptor.a0 + BLOCK_BYTES, 4 * block.rows)
+    last = {address: row + 1 for row, address in enumerate(extension.view("<u4").tolist())}
+    return {count: replace(state, address=address) for address, count in last.items()}
+
+
+def _judge_conv(run: Execution, rows: slice) -> None:
+    block, first = run.block, run.block.first_col
+    tile_format = TileFormat.BF16 if block.bf16_input else TileFormat.FP32
+    x = tensors.strip_rows(run, "input", first, rows, tile_format).read(run.before)
+    arrays = {
+        "x": x,
+        "weight": tensors.planes(run, "weights", first, block.conv_taps).read(run.before).T,
+        "window": tensors.planes(run, "state", first, block.conv_taps - 1).read(run.before),
+    }
+    run.expect_op("gdn-conv", arrays, {"y": tensors.strip_rows(run, "output", first, rows)})
+    for count, place in _kept_states(run).items():
+        window = tensors.planes(run, place, first, block.conv_taps - 1)
+        run.expect_op("gdn-conv", arrays | {"x": x[:count]}, {"window": window})
+
+
+def _judge_delta(run: Execution, rows: slice) -> None:
+    block = run.block
+    if block.table:
+        run.decline("gates that come from tables have no judge")
+    size, scale = block.state_tiles * TILE_ROWS, np.array(block.scale_bits, "<u4").view("<f4")
+    if not abs(scale * size**0.5 - 1) < 2.0**-21:
+        words = Buffer("scale_bits", *run.core, run.descriptor.a0, BLOCK_BYTES)
+        offset = 4 * run.family.to_words(block._replace(scale_bits=2**32 - 1)).index(2**32 - 1)
+        run.wrong_operand(words, offset, f"the scale is {scale:.9g}, and must be 1/sqrt({size})")
+    gates = run.operand("gates").read_bytes(run.before).view("<f4").reshape(block.rows, -1)
+    heads = block.first_owned_head + np.arange(block.owned_heads)
+    arrays = tensors.delta_inputs(run, rows)
+    arrays |= {"decay": gates[:, heads], "beta": gates[:, block.v_heads + heads]}
+    options: dict[str, Any] = {
+        name: bool(getattr(block, name)) for name in ("state_round", "decay_swap")
+    }
+    for count, place in _kept_states(run).items():
+        outputs = {"state": tensors.state(run, place)}
+        if count == block.rows:
+            outputs["y"] = tensors.delta_output(run, rows)
+        so_far = {name: a if name == "state" else a[:count] for name, a in arrays.items()}
+        run.expect_op("gdn-delta", so_far, outputs, **options)
