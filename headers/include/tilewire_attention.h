@@ -91,38 +91,39 @@
 #define TW_ATTENTION_RULE_MERGE_HAS_PARTIALS 8u
 #define TW_ATTENTION_RULE_HAS_POSITIONS 9u
 #define TW_ATTENTION_RULE_PADDING_FITS_CACHE 10u
-#define TW_ATTENTION_RULE_CHUNK_STARTS_AT_ROW_0 11u
-#define TW_ATTENTION_RULE_CHUNK_STARTS_A_TILE 12u
-#define TW_ATTENTION_RULE_ROWS_HAVE_POSITIONS 13u
-#define TW_ATTENTION_RULE_ROWS_FIT_A_TILE 14u
-#define TW_ATTENTION_RULE_ROWS_END_IN_TILE 15u
-#define TW_ATTENTION_RULE_ROWS_SHARE_LAST_TILE 16u
-#define TW_ATTENTION_RULE_HEAD_FITS_BUFFERS 17u
-#define TW_ATTENTION_RULE_BLOCKS_FILL_BUFFERS 18u
-#define TW_ATTENTION_RULE_QUERIES_FIT_BUFFER 19u
-#define TW_ATTENTION_RULE_MERGE_HAS_BLOCK_TILES 20u
-#define TW_ATTENTION_RULE_ROWS_HAVE_MASK 21u
-#define TW_ATTENTION_RULE_BLOCK_FITS_ARENA 22u
-#define TW_ATTENTION_RULE_CACHE_FITS_A_BANK 23u
-#define TW_ATTENTION_RULE_POSITIONS_NEED_ROWS 24u
-#define TW_ATTENTION_RULE_ENDPOINTS_FIT_NOC 25u
-#define TW_ATTENTION_RULE_Q_ALIGNED 26u
-#define TW_ATTENTION_RULE_Q_IN_BANK 27u
-#define TW_ATTENTION_RULE_K_ALIGNED 28u
-#define TW_ATTENTION_RULE_K_IN_BANK 29u
-#define TW_ATTENTION_RULE_V_ALIGNED 30u
-#define TW_ATTENTION_RULE_V_IN_BANK 31u
-#define TW_ATTENTION_RULE_CONSTANTS_ALIGNED 32u
-#define TW_ATTENTION_RULE_CONSTANTS_IN_BANK 33u
-#define TW_ATTENTION_RULE_MASK_ALIGNED 34u
-#define TW_ATTENTION_RULE_MASK_IN_BANK 35u
-#define TW_ATTENTION_RULE_OUTPUT_ALIGNED 36u
-#define TW_ATTENTION_RULE_OUTPUT_IN_BANK 37u
-#define TW_ATTENTION_RULE_Q_APART_FROM_OUTPUT 38u
-#define TW_ATTENTION_RULE_K_APART_FROM_OUTPUT 39u
-#define TW_ATTENTION_RULE_V_APART_FROM_OUTPUT 40u
-#define TW_ATTENTION_RULE_CONSTANTS_APART_FROM_OUTPUT 41u
-#define TW_ATTENTION_RULE_MASK_APART_FROM_OUTPUT 42u
+#define TW_ATTENTION_RULE_ROUNDING_DOES_NOT_WRAP 11u
+#define TW_ATTENTION_RULE_CHUNK_STARTS_AT_ROW_0 12u
+#define TW_ATTENTION_RULE_CHUNK_STARTS_A_TILE 13u
+#define TW_ATTENTION_RULE_ROWS_HAVE_POSITIONS 14u
+#define TW_ATTENTION_RULE_ROWS_FIT_A_TILE 15u
+#define TW_ATTENTION_RULE_ROWS_END_IN_TILE 16u
+#define TW_ATTENTION_RULE_ROWS_SHARE_LAST_TILE 17u
+#define TW_ATTENTION_RULE_HEAD_FITS_BUFFERS 18u
+#define TW_ATTENTION_RULE_BLOCKS_FILL_BUFFERS 19u
+#define TW_ATTENTION_RULE_QUERIES_FIT_BUFFER 20u
+#define TW_ATTENTION_RULE_MERGE_HAS_BLOCK_TILES 21u
+#define TW_ATTENTION_RULE_ROWS_HAVE_MASK 22u
+#define TW_ATTENTION_RULE_BLOCK_FITS_ARENA 23u
+#define TW_ATTENTION_RULE_CACHE_FITS_A_BANK 24u
+#define TW_ATTENTION_RULE_POSITIONS_NEED_ROWS 25u
+#define TW_ATTENTION_RULE_ENDPOINTS_FIT_NOC 26u
+#define TW_ATTENTION_RULE_Q_ALIGNED 27u
+#define TW_ATTENTION_RULE_Q_IN_BANK 28u
+#define TW_ATTENTION_RULE_K_ALIGNED 29u
+#define TW_ATTENTION_RULE_K_IN_BANK 30u
+#define TW_ATTENTION_RULE_V_ALIGNED 31u
+#define TW_ATTENTION_RULE_V_IN_BANK 32u
+#define TW_ATTENTION_RULE_CONSTANTS_ALIGNED 33u
+#define TW_ATTENTION_RULE_CONSTANTS_IN_BANK 34u
+#define TW_ATTENTION_RULE_MASK_ALIGNED 35u
+#define TW_ATTENTION_RULE_MASK_IN_BANK 36u
+#define TW_ATTENTION_RULE_OUTPUT_ALIGNED 37u
+#define TW_ATTENTION_RULE_OUTPUT_IN_BANK 38u
+#define TW_ATTENTION_RULE_Q_APART_FROM_OUTPUT 39u
+#define TW_ATTENTION_RULE_K_APART_FROM_OUTPUT 40u
+#define TW_ATTENTION_RULE_V_APART_FROM_OUTPUT 41u
+#define TW_ATTENTION_RULE_CONSTANTS_APART_FROM_OUTPUT 42u
+#define TW_ATTENTION_RULE_MASK_APART_FROM_OUTPUT 43u
 
 /* X(number, name) for each rule. */
 #define TW_ATTENTION_RULES(X) \
@@ -136,6 +137,7 @@
     X(TW_ATTENTION_RULE_MERGE_HAS_PARTIALS, "merge-has-partials") \
     X(TW_ATTENTION_RULE_HAS_POSITIONS, "has-positions") \
     X(TW_ATTENTION_RULE_PADDING_FITS_CACHE, "padding-fits-cache") \
+    X(TW_ATTENTION_RULE_ROUNDING_DOES_NOT_WRAP, "rounding-does-not-wrap") \
     X(TW_ATTENTION_RULE_CHUNK_STARTS_AT_ROW_0, "chunk-starts-at-row-0") \
     X(TW_ATTENTION_RULE_CHUNK_STARTS_A_TILE, "chunk-starts-a-tile") \
     X(TW_ATTENTION_RULE_ROWS_HAVE_POSITIONS, "rows-have-positions") \
@@ -443,6 +445,17 @@ static inline bool tw_attention_rule_padding_fits_cache(const tw_attention *bloc
         || (true && tw_attention_live_tiles(block) >= 1u && t1 <= 0x7FFFFFFFu
         && tw_attention_mul_fits(t1 * 2u, block->block_tiles)))
         && tw_attention_padded_tiles(block) <= block->capacity_tiles);
+}
+
+/* [device] L rounds up to whole tiles, and those to pairs of blocks, without passing 32 bits. */
+static inline bool tw_attention_rule_rounding_does_not_wrap(const tw_attention *block)
+{
+    const uint32_t t1 = tw_attention_live_tiles(block) - 1u;
+    const bool t2 = block->kv_positions + 31u >= block->kv_positions && true
+        && tw_attention_live_tiles(block) >= 1u && block->block_tiles <= 0x7FFFFFFFu
+        && t1 + 2u * block->block_tiles >= t1;
+    const bool t3 = block->kv_positions == 0u;
+    return block->merge != 0u || (block->merge == 1u ? t2 : (t3 || block->block_tiles == 0u || t2));
 }
 
 /* [device] A chunk's first query is row 0. */
@@ -793,6 +806,8 @@ static inline uint32_t tw_attention_first_broken(const tw_attention *block)
         return TW_ATTENTION_RULE_HAS_POSITIONS;
     if (!tw_attention_rule_padding_fits_cache(block))
         return TW_ATTENTION_RULE_PADDING_FITS_CACHE;
+    if (!tw_attention_rule_rounding_does_not_wrap(block))
+        return TW_ATTENTION_RULE_ROUNDING_DOES_NOT_WRAP;
     if (!tw_attention_rule_chunk_starts_at_row_0(block))
         return TW_ATTENTION_RULE_CHUNK_STARTS_AT_ROW_0;
     if (!tw_attention_rule_chunk_starts_a_tile(block))
@@ -870,6 +885,8 @@ static inline uint32_t tw_attention_first_broken_in(const tw_attention *block,
         return TW_ATTENTION_RULE_HAS_POSITIONS;
     if (!tw_attention_rule_padding_fits_cache(block))
         return TW_ATTENTION_RULE_PADDING_FITS_CACHE;
+    if (!tw_attention_rule_rounding_does_not_wrap(block))
+        return TW_ATTENTION_RULE_ROUNDING_DOES_NOT_WRAP;
     if (!tw_attention_rule_chunk_starts_at_row_0(block))
         return TW_ATTENTION_RULE_CHUNK_STARTS_AT_ROW_0;
     if (!tw_attention_rule_chunk_starts_a_tile(block))
@@ -989,6 +1006,7 @@ static inline bool tw_attention_accepts(const volatile uint32_t *words)
         && tw_attention_rule_flags_are_known(&block) && tw_attention_rule_chunk_stands_alone(&block)
         && tw_attention_rule_merge_is_final(&block) && tw_attention_rule_merge_has_partials(&block)
         && tw_attention_rule_has_positions(&block) && tw_attention_rule_padding_fits_cache(&block)
+        && tw_attention_rule_rounding_does_not_wrap(&block)
         && tw_attention_rule_chunk_starts_at_row_0(&block)
         && tw_attention_rule_chunk_starts_a_tile(&block)
         && tw_attention_rule_rows_have_positions(&block)

@@ -1591,6 +1591,13 @@ static inline bool tw_gdn_delta_has_extension(const tw_gdn_delta *block)
     return tw_gdn_delta_passes(block) > 1u;
 }
 
+/* The first tile of one head of q, k or v. Unlike gdnc's, it does not apply `key_head`. */
+static inline uint32_t tw_gdn_delta_head_tile(const tw_gdn_delta *block, uint32_t stream,
+    uint32_t v_head)
+{
+    return stream * (block->k_heads * block->state_tiles) + v_head * block->state_tiles;
+}
+
 /* The size of the gates of all rows. The first are those of `row`. */
 static inline uint32_t tw_gdn_delta_gate_bytes(const tw_gdn_delta *block)
 {

@@ -129,31 +129,34 @@
 #define TW_MATMUL_RULE_COOPERATION_MATCHES_ROLE 7u
 #define TW_MATMUL_RULE_FUSION_IS_PIPELINED 8u
 #define TW_MATMUL_RULE_MOE_BUILD_IS_PIPELINED 9u
-#define TW_MATMUL_RULE_MOE_LIST_IS_UNBLOCKED 10u
-#define TW_MATMUL_RULE_DEPTH_DIVIDES_INNER 11u
-#define TW_MATMUL_RULE_BFP4_NEEDS_MIXED_BUILD 12u
-#define TW_MATMUL_RULE_COLUMN_STRIDE_FITS 13u
-#define TW_MATMUL_RULE_FETCH_FITS_ARENA 14u
-#define TW_MATMUL_RULE_SHAPE_FITS_A_BANK 15u
-#define TW_MATMUL_RULE_PITCH_COVERS_ROW 16u
-#define TW_MATMUL_RULE_READER_IS_NOT_STARVED 17u
-#define TW_MATMUL_RULE_NO_FAULT_INJECTION 18u
-#define TW_MATMUL_RULE_NO_TIMING_PROBE 19u
-#define TW_MATMUL_RULE_ONE_FUSION_AT_MOST 20u
-#define TW_MATMUL_RULE_FUSION_IS_BUILT 21u
-#define TW_MATMUL_RULE_MOE_IS_BUILT 22u
-#define TW_MATMUL_RULE_ENDPOINTS_FIT_NOC 23u
-#define TW_MATMUL_RULE_A_ALIGNED 24u
-#define TW_MATMUL_RULE_A_IN_BANK 25u
-#define TW_MATMUL_RULE_B_ALIGNED 26u
-#define TW_MATMUL_RULE_B_IN_BANK 27u
-#define TW_MATMUL_RULE_C_ALIGNED 28u
-#define TW_MATMUL_RULE_C_IN_BANK 29u
-#define TW_MATMUL_RULE_A_APART_FROM_C 30u
-#define TW_MATMUL_RULE_B_APART_FROM_C 31u
-#define TW_MATMUL_RULE_UNUSED_FLAGS_ZERO 32u
-#define TW_MATMUL_RULE_TOP_FLAG_ZERO 33u
-#define TW_MATMUL_RULE_UNUSED_MODES_ZERO 34u
+#define TW_MATMUL_RULE_MOE_A1_IS_A_LIST 10u
+#define TW_MATMUL_RULE_MOE_ENTRIES_EXIST 11u
+#define TW_MATMUL_RULE_MOE_FETCH_FITS_STAGE 12u
+#define TW_MATMUL_RULE_MOE_LIST_IS_UNBLOCKED 13u
+#define TW_MATMUL_RULE_DEPTH_DIVIDES_INNER 14u
+#define TW_MATMUL_RULE_BFP4_NEEDS_MIXED_BUILD 15u
+#define TW_MATMUL_RULE_COLUMN_STRIDE_FITS 16u
+#define TW_MATMUL_RULE_FETCH_FITS_ARENA 17u
+#define TW_MATMUL_RULE_SHAPE_FITS_A_BANK 18u
+#define TW_MATMUL_RULE_PITCH_COVERS_ROW 19u
+#define TW_MATMUL_RULE_READER_IS_NOT_STARVED 20u
+#define TW_MATMUL_RULE_NO_FAULT_INJECTION 21u
+#define TW_MATMUL_RULE_NO_TIMING_PROBE 22u
+#define TW_MATMUL_RULE_ONE_FUSION_AT_MOST 23u
+#define TW_MATMUL_RULE_FUSION_IS_BUILT 24u
+#define TW_MATMUL_RULE_MOE_IS_BUILT 25u
+#define TW_MATMUL_RULE_ENDPOINTS_FIT_NOC 26u
+#define TW_MATMUL_RULE_A_ALIGNED 27u
+#define TW_MATMUL_RULE_A_IN_BANK 28u
+#define TW_MATMUL_RULE_B_ALIGNED 29u
+#define TW_MATMUL_RULE_B_IN_BANK 30u
+#define TW_MATMUL_RULE_C_ALIGNED 31u
+#define TW_MATMUL_RULE_C_IN_BANK 32u
+#define TW_MATMUL_RULE_A_APART_FROM_C 33u
+#define TW_MATMUL_RULE_B_APART_FROM_C 34u
+#define TW_MATMUL_RULE_UNUSED_FLAGS_ZERO 35u
+#define TW_MATMUL_RULE_TOP_FLAG_ZERO 36u
+#define TW_MATMUL_RULE_UNUSED_MODES_ZERO 37u
 
 /* X(number, name) for each rule. */
 #define TW_MATMUL_RULES(X) \
@@ -166,6 +169,9 @@
     X(TW_MATMUL_RULE_COOPERATION_MATCHES_ROLE, "cooperation-matches-role") \
     X(TW_MATMUL_RULE_FUSION_IS_PIPELINED, "fusion-is-pipelined") \
     X(TW_MATMUL_RULE_MOE_BUILD_IS_PIPELINED, "moe-build-is-pipelined") \
+    X(TW_MATMUL_RULE_MOE_A1_IS_A_LIST, "moe-a1-is-a-list") \
+    X(TW_MATMUL_RULE_MOE_ENTRIES_EXIST, "moe-entries-exist") \
+    X(TW_MATMUL_RULE_MOE_FETCH_FITS_STAGE, "moe-fetch-fits-stage") \
     X(TW_MATMUL_RULE_MOE_LIST_IS_UNBLOCKED, "moe-list-is-unblocked") \
     X(TW_MATMUL_RULE_DEPTH_DIVIDES_INNER, "depth-divides-inner") \
     X(TW_MATMUL_RULE_BFP4_NEEDS_MIXED_BUILD, "bfp4-needs-mixed-build") \
@@ -202,6 +208,7 @@ typedef struct tw_matmul_context {
     uint32_t build_mixed_weights;
     uint32_t build_moe;
     uint32_t build_output_tile_bytes;
+    uint32_t build_router;
     uint32_t build_weight_tile_bytes;
     uint32_t descriptor_a1;
     uint32_t descriptor_a2;
@@ -321,7 +328,7 @@ typedef struct tw_matmul {
     uint32_t weight_bfp4;
     /* Word 13 bit 31: Unassigned. */
     uint32_t top_flag;
-    /* Word 14: Whether B is shared by multicast. */
+    /* Word 14: Whether A is shared by multicast. */
     uint32_t cooperative;
     /* Word 15 bits 0-15: NB: columns of C in one pass. 0 means 1. */
     uint32_t column_block;
@@ -561,13 +568,45 @@ static inline bool tw_matmul_rule_fusion_is_pipelined(const tw_matmul *block)
         && tw_matmul_pass_rows(block) == 1u);
 }
 
-/* [device] The MoE build runs only pipelined blocks with depth x NB of at most 16. */
+/* [device] The MoE build runs only pipelined blocks. */
 static inline bool tw_matmul_rule_moe_build_is_pipelined(const tw_matmul *block,
     const tw_matmul_context *context)
 {
+    return context->build_moe == 0u || tw_matmul_can_pipeline(block);
+}
+
+/* [device] In the MoE build a1 is 0, or has bit 31 set. */
+static inline bool tw_matmul_rule_moe_a1_is_a_list(const tw_matmul *block,
+    const tw_matmul_context *context)
+{
+    (void)block;
+    return context->build_moe == 0u || context->descriptor_a1 == 0u
+        || context->descriptor_a1 >= 0x80000000u;
+}
+
+/* [device] A list ends by entry 255 and its experts have a width. Without one, K holds 16 at
+ * most. */
+static inline bool tw_matmul_rule_moe_entries_exist(const tw_matmul *block,
+    const tw_matmul_context *context)
+{
+    const uint32_t t1 = tw_matmul_div(block->tile_inner, tw_matmul_fetch_depth(block));
+    const uint32_t t2 = 256u - (context->descriptor_a1 & 0xFFu);
+    const uint32_t t3 = t2 * ((context->descriptor_a1 >> 16u) & 0xFFu);
+    return context->build_moe == 0u || block->probe_no_read != 0u || block->tile_rows == 0u
+        || block->tile_inner == 0u || block->tile_cols == 0u
+        || ((context->descriptor_a1 & 0x80000000u) != 0u
+        ? (block->moe_k_experts != 0u ? t1 <= t2
+        : (block->tile_cols <= t3
+        && ((context->descriptor_a1 >> 8u) & 0xFFu) + block->tile_cols <= t3))
+        : ((block->moe_indirect & block->moe_k_experts) == 0u || t1 <= 16u));
+}
+
+/* [device] In the MoE build, depth x NB is at most 16. */
+static inline bool tw_matmul_rule_moe_fetch_fits_stage(const tw_matmul *block,
+    const tw_matmul_context *context)
+{
     return context->build_moe == 0u
-        || (tw_matmul_can_pipeline(block)
-        && tw_matmul_fetch_depth(block) * tw_matmul_pass_columns(block) <= 16u);
+        || tw_matmul_fetch_depth(block) * tw_matmul_pass_columns(block) <= 16u;
 }
 
 /* [device] The MoE build's list mode takes one column in a pass. */
@@ -668,11 +707,13 @@ static inline bool tw_matmul_rule_fusion_is_built(const tw_matmul *block,
     return !tw_matmul_is_fused(block) || context->build_fused != 0u;
 }
 
-/* [hazard] An MoE block goes to a build that has the mode. Another would run a plain matmul. */
+/* [hazard] Each MoE bit goes to the one build that reads it. Another would ignore it. */
 static inline bool tw_matmul_rule_moe_is_built(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    return !tw_matmul_is_moe(block) || context->build_moe != 0u;
+    return ((block->moe_indirect | block->moe_rank | block->moe_k_experts) == 0u
+        || context->build_moe != 0u)
+        && (block->moe_route_rows == 0u || context->build_router != 0u);
 }
 
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
@@ -858,6 +899,12 @@ static inline uint32_t tw_matmul_first_broken_in(const tw_matmul *block,
         return TW_MATMUL_RULE_FUSION_IS_PIPELINED;
     if (!tw_matmul_rule_moe_build_is_pipelined(block, context))
         return TW_MATMUL_RULE_MOE_BUILD_IS_PIPELINED;
+    if (!tw_matmul_rule_moe_a1_is_a_list(block, context))
+        return TW_MATMUL_RULE_MOE_A1_IS_A_LIST;
+    if (!tw_matmul_rule_moe_entries_exist(block, context))
+        return TW_MATMUL_RULE_MOE_ENTRIES_EXIST;
+    if (!tw_matmul_rule_moe_fetch_fits_stage(block, context))
+        return TW_MATMUL_RULE_MOE_FETCH_FITS_STAGE;
     if (!tw_matmul_rule_moe_list_is_unblocked(block, context))
         return TW_MATMUL_RULE_MOE_LIST_IS_UNBLOCKED;
     if (!tw_matmul_rule_depth_divides_inner(block))

@@ -107,7 +107,7 @@ def test_a_norm_role_block_is_told_from_a_reduce_block(ring, decode):
     ring.send(Descriptor(Opcode.REDUCE), block=bytes(64))
     entries = decode(dumped(ring))["descriptors"]
     assert [(e["name"], e["block"] is None) for e in entries] == [
-        ("norm-role", True),
+        ("norm-role", False),
         ("reduce", False),
     ]
 

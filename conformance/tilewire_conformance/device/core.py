@@ -1,27 +1,29 @@
 """A core's resident kernel: it boots, takes descriptors off the ring, completes them and exits."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from tilewire.families import descriptor as descriptors
 from tilewire.families import queue
 from tilewire.families.descriptor import Descriptor
-from tilewire.families.opcodes import Opcode
+from tilewire.families.opcodes import PROCESSOR_COUNTS, Opcode
 from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State, StatusWord
 from tilewire.staging import Endpoint, Program
 from tilewire_conformance.device import dispatch, waits
 from tilewire_conformance.device.chip import Chip, CoreState, Launch
 from tilewire_conformance.device.clocks import Clock, has_reached, join
 from tilewire_conformance.device.findings import Finding, Kind
-from tilewire_conformance.device.job import Job, Kernels, Refusal
+from tilewire_conformance.device.job import Job, Kernel, Kernels, Refusal
 from tilewire_conformance.device.sanitizer import RING
 from tilewire_conformance.device.trace import Trace
 from tilewire_conformance.device.waits import Wait
 
 _WORD = 1 << 32
 _DESCRIPTOR_WORDS = len(Descriptor._fields)
-_READER, _WRITER = 0, 1
+_READER, _WRITER, _UNPACK = 0, 1, 2
+_BASIC_OPCODES = Kernel(lambda job: None)
+"""How a core treats a descriptor that has no block."""
 
 
 class Progress(StrEnum):
@@ -43,6 +45,9 @@ class Core(CoreState):
         self._kernels = kernels
         self.wait: Wait | None = None
         self.exited = False
+        self.stragglers = range(0)
+        """The processors that still wait for a reader which has refused and exited."""
+        self._processors = range(PROCESSOR_COUNTS.get(program.kind, len(queue.PROCESSORS)))
         self.completed_token: int | None = None
         self._words = chip.queue_region(endpoint)
         self._is_simple = program.kind == "simple"
@@ -67,11 +72,14 @@ class Core(CoreState):
     @property
     def is_busy(self) -> bool:
         """Whether a step would do anything."""
-        return not self.exited and (self.has_work or self._words[ControlWord.STOP_REQUEST] != 0)
+        must_stop = self._words[ControlWord.STOP_REQUEST] != 0
+        return bool(self.stragglers and must_stop) if self.exited else self.has_work or must_stop
 
     def step(self) -> Progress:
         """Run until one descriptor completes, or there is none, or it has to wait."""
         if self.exited:
+            if self._words[ControlWord.STOP_REQUEST]:
+                self._release_stragglers(ErrorCode.NONE)
             return Progress.EXITED
         if self._words[ControlWord.STOP_REQUEST]:
             return self._give_up("a stop request", ErrorCode.NONE)
@@ -84,18 +92,25 @@ class Core(CoreState):
         except Refusal as refusal:
             job.trace.outcome = "refused" if refusal.error else "abandoned"
             self.chip.sanitizer.report(refusal.finding)
-            return self._exit(refusal.error, by_writer=refusal.by_writer)
+            self._exit(refusal.error, by_writer=refusal.by_writer)
+            is_verdict = refusal.error not in (ErrorCode.NONE, ErrorCode.CB_WAIT_TIMEOUT)
+            if is_verdict and not refusal.by_writer and self._kernel(job).only_reader_validates:
+                self.stragglers = self._processors[_WRITER:]
+                self._show(State.CB_WAIT_FRONT, self.stragglers)
+            return Progress.EXITED
         except BaseException:
             self.exited = True  # the descriptor is half done, so nothing more can be trusted
             raise
         if self.wait:
-            self._show(State.SEM_WAIT)
+            self._show(State.IDLE)
+            self._show(State.SEM_WAIT, [_WRITER if self.wait.by_writer else _READER])
             return Progress.BLOCKED
         return self._complete(job)
 
     def time_out(self) -> Progress:
         """Let the spin limit of an idle or blocked core run out."""
         if self.exited:
+            self._release_stragglers(ErrorCode.CB_WAIT_TIMEOUT)
             return Progress.EXITED
         error = ErrorCode.SEM_WAIT_TIMEOUT if self.wait else ErrorCode.IDLE_TIMEOUT
         return self._give_up("its spin limit", error)
@@ -134,6 +149,8 @@ class Core(CoreState):
 
     def _boot(self) -> None:
         self._words[ControlWord.STATE] = State.BOOT
+        for processor in self._processors:
+            self._set_status(processor, StatusWord.ERROR, ErrorCode.NONE)
         self._show(State.BOOT)
         if refusal := self._launch_refusal():
             error, cause = refusal
@@ -175,7 +192,8 @@ class Core(CoreState):
             job.report(Kind.STALE_ENTRY, cause, at=job.local(RING, address))
         self._entries[address] = trace.descriptor
         self._words[ControlWord.LAST_OPCODE] = trace.descriptor.opcode
-        self._set_status(_READER, StatusWord.LAST_OPCODE, trace.descriptor.opcode)
+        if not self._is_simple:
+            self._set_status(_READER, StatusWord.LAST_OPCODE, trace.descriptor.opcode)
         self._show(State.EXEC)
         self._work = self._run(job)
         return job
@@ -185,7 +203,7 @@ class Core(CoreState):
             yield from waits.precondition(job)
         yield from dispatch.execute(job, self._kernels)
         self._advance_tail()
-        if job.family and self._kernels(job.family.name).pulls:
+        if self._kernel(job).pulls:
             yield from waits.pull(job, self._writer_clock)
 
     def _advance_tail(self) -> None:
@@ -203,8 +221,8 @@ class Core(CoreState):
         self._words[ControlWord.COMPLETED_TOKEN] = self.completed_token = job.descriptor.token
         self._words[ControlWord.COMPLETED_COUNT] = self.completed
         waits.post(job)
-        for processor in self._processors():
-            self._set_status(processor, StatusWord.CURSOR, self.completed)
+        if not self._is_simple:
+            self._show_cursor()
         self._show(State.IDLE)
         if job.descriptor.opcode == Opcode.STOP:
             self._exit(ErrorCode.NONE)
@@ -214,8 +232,8 @@ class Core(CoreState):
         if self._job:
             self._job.trace.outcome = "abandoned"
         by_writer = bool(self.wait and self.wait.by_writer)
-        if by_writer:
-            error = ErrorCode.SEM_WAIT_TIMEOUT  # even for a stop request
+        if by_writer and self._job and self._kernel(self._job).stop_fails_pull:
+            error = ErrorCode.SEM_WAIT_TIMEOUT
         if error:
             doing = self.wait.cause if self.wait else "is idle"
             message = f"{doing} until {why} (error {error.value}, {error.name})"
@@ -229,18 +247,32 @@ class Core(CoreState):
         self._set_status(_WRITER if by_writer else _READER, StatusWord.ERROR, error)
         self._words[ControlWord.ERROR] = ErrorCode.NONE if by_writer else error
         self._words[ControlWord.STATE] = State.EXIT
+        self._show_cursor()
         self._show(State.EXIT)
         return Progress.EXITED
 
-    def _processors(self) -> range:
-        return range(1 if self._is_simple else len(queue.PROCESSORS))
+    def _release_stragglers(self, error: ErrorCode) -> None:
+        """Let the others exit. Only the writer and the unpacker were in a wait that can run out."""
+        for processor in self.stragglers:
+            if processor in (_WRITER, _UNPACK):
+                self._set_status(processor, StatusWord.ERROR, error)
+        self._show(State.EXIT, self.stragglers)
+        self.stragglers = range(0)
 
-    def _show(self, state: State) -> None:
-        """Only the simple kernel keeps its state in the control block while it runs."""
-        for processor in self._processors():
-            self._set_status(processor, StatusWord.STATE, state)
+    def _kernel(self, job: Job) -> Kernel:
+        return self._kernels(job.family.name) if job.family else _BASIC_OPCODES
+
+    def _show_cursor(self) -> None:
+        for processor in self._processors:
+            self._set_status(processor, StatusWord.CURSOR, self.completed)
+
+    def _show(self, state: State, processors: Iterable[int] | None = None) -> None:
+        """While it runs, the simple kernel keeps its state in the control block, not its slot."""
         if self._is_simple:
             self._words[ControlWord.STATE] = state
+        if not self._is_simple or state in (State.BOOT, State.EXIT):
+            for processor in self._processors if processors is None else processors:
+                self._set_status(processor, StatusWord.STATE, state)
 
     def _set_status(self, processor: int, word: int, value: int) -> None:
         self._words[(waits.status_address(processor, word) - QUEUE_BASE) // 4] = value

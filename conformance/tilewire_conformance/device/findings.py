@@ -32,6 +32,7 @@ class Kind(StrEnum):
     STALE_GROUP = "stale-group"
     HEAD_BEFORE_DESCRIPTOR = "head-before-descriptor"
     READ_BEFORE_COMPLETION = "read-before-completion"
+    LAUNCH_TOO_EARLY = "launch-too-early"
     WRONG_OPERAND = "wrong-operand"
     WRONG_RESULT = "wrong-result"
 

@@ -65,8 +65,6 @@ class Queue:
         words[ControlWord.MAGIC], words[ControlWord.CAPACITY] = queue.MAGIC, capacity
         words[ControlWord.COMPLETED_TOKEN] = words[ControlWord.STATE] = POISON
         self._write(QUEUE_BASE, *words)
-        for processor in range(len(queue.PROCESSORS)):
-            self._write(status_address(processor, 0), POISON, *[0] * 7)
         if capacity > queue.MAX_CAPACITY:
             cause = f"a ring of more than {queue.MAX_CAPACITY} runs into the precondition sidecar"
             place = core, QUEUE_BASE + queue.SIDECAR_OFFSET

@@ -25,12 +25,16 @@ class Kernel(NamedTuple):
         writer_only: The rules that only the writer judges, so that word 9 shows no error.
         exclusive: Whether two unawaited descriptors of one core that write some of the same
             bytes are a mistake, as they are where each owns a slice.
+        only_reader_validates: Whether the other processors go on waiting after a refusal.
+        stop_fails_pull: Whether a stop request during a pull leaves an error, as a timeout does.
     """
 
     run: Callable[["Job"], None]
     pulls: bool = False
     writer_only: Collection[str] = ()
     exclusive: bool = False
+    only_reader_validates: bool = False
+    stop_fails_pull: bool = False
 
 
 Kernels = Callable[[str], Kernel]

@@ -125,6 +125,12 @@ class Machine(Chip):
         before = self.cores.get(core)
         if before and not before.exited:
             raise InputError(f"core {core} is still running {before.program.kind}; stop it first")
+        if before and before.stragglers:
+            cause = (
+                "a launch while the last program's writer and compute threads still wait, which "
+                "has wedged a core; request a stop first, and wait until every slot says EXIT"
+            )
+            self.sanitizer.report(Finding(Kind.LAUNCH_TOO_EARLY, cause, core))
         self.cores[core] = Core(self, core, program, launch, self._kernels)
         self.journal(Start(core, program, launch.to_words()))
 

@@ -57,10 +57,13 @@ def reads(
 ) -> Reads:
     """The tiles and bytes read. A short last block still costs a whole sweep of the other side.
 
-    With `a_reuse`, a row of A stays in L1 for all the columns. That takes an MB of 1.
+    With `a_reuse`, a row of A stays in L1 for all the columns. That takes an MB of 1, and
+    a row of two tiles or more.
     """
     _positive(**shape._asdict(), row_block=row_block, column_block=column_block)
-    a_sweeps = 1 if a_reuse and row_block == 1 else -(-shape.columns // column_block)
+    a_sweeps = (
+        1 if a_reuse and row_block == 1 and shape.inner > 1 else -(-shape.columns // column_block)
+    )
     a_tiles = shape.rows * a_sweeps * shape.inner
     b_tiles = -(-shape.rows // row_block) * shape.columns * shape.inner
     return Reads(a_tiles, b_tiles, a_tiles * _ACTIVATION_BYTES, b_tiles * weights.size_bytes)

@@ -8,8 +8,9 @@ from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import repeats
 from tilewire_headers.check.contracts import AnyFamily
 from tilewire_headers.findings import Assignment, Finding, Place, Section, count
+from tilewire_headers.foundry.transcribed import transcription
 
-_OPCODE_NAME = re.compile(r"kOp[A-Z]\w*")
+_OPCODE_NAME = re.compile(r"kOp[A-Z]\w*|FT_TT_QUEUE_OP_\w+")
 
 
 def opcodes_among(constants: Iterable[Assignment]) -> list[Assignment]:
@@ -48,10 +49,21 @@ def registry_section(families: Collection[AnyFamily], declared: Collection[Assig
     )
 
 
+def _spelling(name: str) -> str:
+    return name.removeprefix("kOp").removeprefix("FT_TT_QUEUE_OP_").replace("_", "").lower()
+
+
 def _newcomers(declared: Collection[Assignment]) -> Iterator[Finding]:
     """Declared opcodes that take a number which, in the registry or in a header, is another's."""
     known = {(meaning.c_name, meaning.number) for meaning in REGISTRY}
+    known |= {(n, v) for n, (v, _) in transcription().values().items() if _OPCODE_NAME.fullmatch(n)}
     registered = [Assignment(m.c_name, m.number, Place(m.declared_in)) for m in REGISTRY]
     fresh = [c for c in declared if (c.name, c.value) not in known]
     taken = {constant.value for constant in fresh}
+    # The host's name for an opcode and the device's are one opcode, however new it is.
+    devices = {(_spelling(c.name), c.value) for c in fresh if c.name.startswith("k")}
+    twins = [
+        c for c in fresh if not c.name.startswith("k") and (_spelling(c.name), c.value) in devices
+    ]
+    fresh, declared = ([c for c in group if c not in twins] for group in (fresh, declared))
     return repeats(c for c in (*fresh, *declared, *registered) if c.value in taken)

@@ -87,6 +87,8 @@ REGISTRY = (
 )
 # fmt: on
 PROGRAMS = _EVERY
+PROCESSOR_COUNTS = {"simple": 1, "puller": 1, "memory": 2, "gdn-gate": 2}
+"""The programs that have no compute threads. Every other one runs on all five processors."""
 
 
 def meanings(number: int, *, program: str | None = None) -> list[Meaning]:

@@ -42,6 +42,7 @@ MAGIC = 0x46545131
 GROUP_MAGIC = 0x46545147
 PULL_MAGIC = 0x46545150
 POISON = 0x7B1B1B1B
+NORM_ROLE_REASON_WORD = 12
 PROCESSORS = ("reader", "writer", "unpack", "math", "pack")
 """The owners of the status slots, in order."""
 
@@ -109,6 +110,17 @@ class ErrorCode(IntEnum):
     MOE_EXPERT_INDEX = 13
 
 
+class NormRoleRefusal(IntEnum):
+    """Why the norm role's reader refused. It leaves this in `NORM_ROLE_REASON_WORD`."""
+
+    NONE = 0
+    BAD_MAGIC = 1
+    BAD_TABLE = 2
+    BAD_STEP = 3
+    BAD_KIND = 4
+    BAD_SHAPE = 5
+
+
 @formula
 def token(nonce: int, index: int) -> int:
     """The token of descriptor number `index`, counted from 0."""
@@ -133,9 +145,15 @@ def cache_address(slot: int) -> int:
     """The L1 address of a parameter cache slot."""
     if not 0 <= slot < CACHE_SLOTS:
         raise InputError(f"parameter cache slot {slot} is outside 0..{CACHE_SLOTS - 1}")
+    return QUEUE_BASE + cache_offset(slot)
+
+
+@formula
+def cache_offset(slot: int) -> int:
+    """Where a parameter cache slot lies in the queue region. The later slots lie lower down."""
     if slot < PRIMARY_CACHE_SLOTS:
-        return QUEUE_BASE + CACHE_OFFSET + BLOCK_BYTES * slot
-    return QUEUE_BASE + CACHE_OVERFLOW_OFFSET + BLOCK_BYTES * (slot - PRIMARY_CACHE_SLOTS)
+        return CACHE_OFFSET + BLOCK_BYTES * slot
+    return CACHE_OVERFLOW_OFFSET + BLOCK_BYTES * (slot - PRIMARY_CACHE_SLOTS)
 
 
 def c_spelling(prefix: str, member: IntEnum) -> str:

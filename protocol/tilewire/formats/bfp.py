@@ -10,6 +10,7 @@ from tilewire.formats.words import (
     FRACTION,
     FRACTION_BITS,
     HIDDEN_ONE,
+    INFINITY,
     SIGN,
     Bytes,
     Words,
@@ -52,11 +53,11 @@ def assemble(
     return np.concatenate([shared[..., 0], _squeeze(datums, tile_format)], axis=-1)
 
 
-def decode_bfp(data: Bytes, tile_format: TileFormat, *, minus_zero: int = SIGN) -> Words:
-    """Tile bytes to [tiles, 1024] words. `minus_zero` is what a sign with no magnitude reads as."""
+def decode_bfp(data: Bytes, tile_format: TileFormat, *, as_card: bool = False) -> Words:
+    """Tile bytes to [tiles, 1024] words, as the host reads them or as the card's unpacker does."""
     datums = _spread(data[:, BLOCKS:], tile_format).reshape(-1, BLOCKS, FACE_ROWS)
     index = (data[:, :BLOCKS, None].astype(np.uint16) << 8) | datums
-    return _words_table(minus_zero).take(index).reshape(-1, TILE_ELEMENTS)
+    return _words_table(as_card).take(index).reshape(-1, TILE_ELEMENTS)
 
 
 def _squeeze(datums: Bytes, tile_format: TileFormat) -> Bytes:
@@ -81,12 +82,18 @@ def _spread(stream: Bytes, tile_format: TileFormat) -> Bytes:
 
 
 @cache
-def _words_table(minus_zero: int) -> Words:
-    """The fp32 word of each Bfp8_b datum, at index 256 * exponent + datum."""
+def _words_table(as_card: bool) -> Words:
+    """The fp32 word of each Bfp8_b datum, at index 256 * exponent + datum.
+
+    The host reads a value below the least normal float as 0. On the card its exponent wraps round,
+    and a sign with no magnitude is minus infinity.
+    """
     shared = np.arange(256, dtype=np.uint32)[:, None] << FRACTION_BITS
     # As an fp32, magnitude/64 is already normalised: it lacks only the shared exponent.
     unscaled = (np.arange(128, dtype=np.float32) / 64).view(np.uint32)
     positive = (unscaled + shared - (127 << FRACTION_BITS)) & (SIGN - 1)
+    if not as_card:
+        positive[unscaled + shared < (128 << FRACTION_BITS)] = 0
     table = np.concatenate([positive, positive | SIGN], axis=1).astype(np.uint32)
-    table[:, 0], table[:, 128] = 0, minus_zero
+    table[:, 0], table[:, 128] = 0, SIGN | INFINITY if as_card else SIGN
     return table.reshape(-1)

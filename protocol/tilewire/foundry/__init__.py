@@ -27,6 +27,7 @@ for _name, _revisions in _OPS.items():
     for _revision, _module in _revisions.items():
         _families[f"{_name}@{_revision}"] = f"tilewire.families.{_package}.{_module}:FAMILY"
     _models[_name] = f"tilewire_conformance.ops.{_package}.cases:MODEL"
+_families["norm-role"] = "tilewire.families.norm_role:FAMILY"  # it has no model
 
 _OLDER = {
     f"{name}@{commit}": f"tilewire.families.{name}.older:AT_{commit.upper()}"

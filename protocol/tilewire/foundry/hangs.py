@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilewire.families import queue
-from tilewire.families.opcodes import Opcode
-from tilewire.families.queue import POISON, QUEUE_BASE, ErrorCode, State
+from tilewire.families.opcodes import PROCESSOR_COUNTS, Opcode
+from tilewire.families.queue import POISON, QUEUE_BASE, ErrorCode, NormRoleRefusal, State
 from tilewire.foundry.ring import COUNTER_RANGE, Entry, Ring, ahead, name_in
 from tilewire.layout import Level
 
@@ -29,7 +29,14 @@ _ERRORS = {
     ErrorCode.COOP_BAD_PARTITION: "The cooperative set-up was illegal at launch.",
     ErrorCode.MOE_EXPERT_INDEX: "An expert index is out of range, or has no routing slot.",
 }
-_RELAUNCH = "Launch the kernel again; it resumes where it stopped."
+_NORM_ROLE_REASONS = {
+    NormRoleRefusal.BAD_MAGIC: "the block's magic is wrong",
+    NormRoleRefusal.BAD_TABLE: "the schedule table's magic, member or checksum is wrong",
+    NormRoleRefusal.BAD_STEP: "the step is not the one that is due, counted from the launch",
+    NormRoleRefusal.BAD_KIND: "the kind is not the schedule's, or only step 0 may be a LOAD",
+    NormRoleRefusal.BAD_SHAPE: "the table's counts are out of range, or the block's differ",
+}
+_RUNNING = set(State) - {State.POISON, State.EXIT}
 
 
 class Finding(NamedTuple):
@@ -44,7 +51,7 @@ def diagnose(ring: Ring) -> list[Finding]:
     """Every finding, the likeliest cause of a hang first. None means all published work is done."""
     if damage := list(_damage(ring)):
         return damage
-    causes = [*_host_faults(ring), *_errors(ring), *_never_ran(ring)]
+    causes = [*_host_faults(ring), *_errors(ring), *_never_ran(ring), *_left_running(ring)]
     if ring.outstanding > 0:
         causes += _waits(ring) if causes else list(_waits(ring)) or [_still_running(ring)]
     return [*causes, *_completion(ring)]
@@ -128,17 +135,47 @@ def _errors(ring: Ring) -> Iterator[Finding]:
         yield Finding(
             "kernel-error",
             f"The kernel exited{where} with {_error(code)}",
-            _remedy(code, entry if is_about_entry else None),
+            _remedy(ring, code, entry if is_about_entry else None),
         )
     for name, status in ring.processors.items():
         # Before a processor has run, its slot holds whatever was there.
-        if status["error"] not in (0, code) and status["state"] in list(State)[1:]:
+        # Once the reader has refused, the others wait for it until their spin limit.
+        follows = code and status["error"] == ErrorCode.CB_WAIT_TIMEOUT
+        if status["error"] not in (0, code) and status["state"] in list(State)[1:] and not follows:
             yield Finding(
                 "processor-error",
                 f"The {name} stopped with {_error(status['error'])} Only the reader's error "
                 "reaches the control block.",
                 f"Look at descriptor {ring.completed}, the first that is not complete.",
             )
+
+
+def _left_running(ring: Ring) -> Iterator[Finding]:
+    """The control block shows only the reader's exit, and the others do not leave with it."""
+    running = [name for name, status in ring.processors.items() if status["state"] in _RUNNING]
+    running = [name for name in running if name != "reader" and name in _processors(ring)]
+    if running and ring.control["state"] == State.EXIT and ring.control["error"]:
+        yield Finding(
+            "processors-still-running",
+            f"The reader has exited, and these still wait for it: {', '.join(running)}.",
+            "Set stop_request, and wait until every status slot says EXIT. A launch on the core "
+            "before then has wedged it.",
+        )
+
+
+def _processors(ring: Ring) -> tuple[str, ...]:
+    """The processors that the core's program runs on, as far as the program is known."""
+    return queue.PROCESSORS[: PROCESSOR_COUNTS.get(ring.program or "")]
+
+
+def _relaunch(ring: Ring) -> str:
+    """How to go on after an exit. Only the simple kernel starts from the tail."""
+    if ring.tail == ring.completed or ring.program == "simple":
+        return "Launch the kernel again; it resumes where it stopped."
+    return (
+        f"Initialise the queue again and resend from descriptor {ring.completed}. A launch is "
+        f"refused with error 7 while the tail, {ring.tail}, differs from the completed count."
+    )
 
 
 def _error(code: int) -> str:
@@ -150,9 +187,14 @@ def _called(entry: Entry) -> str:
     return f"descriptor {entry.number} ({entry.name})"
 
 
-def _remedy(code: int, entry: Entry | None) -> str:
+def _remedy(ring: Ring, code: int, entry: Entry | None) -> str:
     if entry is None:
-        return _RELAUNCH if code == ErrorCode.IDLE_TIMEOUT else "Check the launch arguments."
+        is_launch = code == ErrorCode.BAD_PARAMETERS and ring.tail != ring.completed
+        if code == ErrorCode.IDLE_TIMEOUT or is_launch:
+            return _relaunch(ring)
+        return "Check the launch arguments."
+    if entry.name == "norm-role" and (reason := _norm_role_reason(ring)):
+        return reason
     refusals = [p for p in entry.problems if p.level in (Level.HEADER, Level.DEVICE)]
     if refusals:
         return f"It breaks {refusals[0].name}: {refusals[0].meaning} {refusals[0].remedy}"
@@ -167,6 +209,13 @@ def _remedy(code: int, entry: Entry | None) -> str:
     return "Dump the block that it points at too."
 
 
+def _norm_role_reason(ring: Ring) -> str:
+    word = queue.NORM_ROLE_REASON_WORD
+    (code,) = ring.l1.words(QUEUE_BASE + 4 * word, 1) or (0,)
+    text = next((text for known, text in _NORM_ROLE_REASONS.items() if known == code), "")
+    return text and f"Control word {word} has reason {code}, {NormRoleRefusal(code).name}: {text}."
+
+
 def _never_ran(ring: Ring) -> Iterator[Finding]:
     states = {name: status["state"] for name, status in ring.processors.items()}
     if ring.control["state"] == POISON:
@@ -176,8 +225,13 @@ def _never_ran(ring: Ring) -> Iterator[Finding]:
             "Check that the program was loaded and the core released from reset.",
         )
     elif any(state in list(State)[1:] for name, state in states.items() if name != "reader"):
-        # The simple kernel has the reader alone, so idle slots matter only beside busy ones.
-        for name in (name for name, state in states.items() if state == POISON):
+        # Nothing poisons the status slots, so one that never ran holds whatever was there. Unless
+        # the program is known to have compute threads, one of those must show that it has them.
+        has_compute = ring.program or any(
+            states.get(n) in list(State)[1:] for n in queue.PROCESSORS[2:]
+        )
+        expected = _processors(ring) if has_compute else queue.PROCESSORS[:2]
+        for name in (n for n in expected if n in states and states[n] not in list(State)[1:]):
             yield Finding(
                 "processor-never-started",
                 f"The {name} never ran, although other processors did.",
@@ -196,13 +250,13 @@ def _waits(ring: Ring) -> Iterator[Finding]:
         yield Finding(
             "stop-requested",
             f"The host asked for a stop, which pre-empted {ring.outstanding} published.",
-            "Wait for completion before stopping; or clear the word and launch again.",
+            f"Wait for completion before stopping. To go on, clear the word. {_relaunch(ring)}",
         )
     elif has_exited and previous and previous.name == "stop":
         yield Finding(
             "published-after-stop",
             f"Descriptor {previous.number} ended the kernel, so those after it never ran.",
-            _RELAUNCH,
+            _relaunch(ring),
         )
     for entry in (waiting,) if waiting is reading else (waiting, reading):
         if entry and entry.descriptor:
@@ -212,7 +266,9 @@ def _waits(ring: Ring) -> Iterator[Finding]:
         and not ring.control["stop_request"]
         and not (previous and previous.name == "stop")
     ):
-        yield Finding("exited", "The kernel exited with no error and with work to do.", _RELAUNCH)
+        yield Finding(
+            "exited", "The kernel exited with no error and with work to do.", _relaunch(ring)
+        )
 
 
 def _waits_of(ring: Ring, entry: Entry) -> Iterator[Finding]:

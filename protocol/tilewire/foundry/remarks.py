@@ -2,8 +2,8 @@
 
 from tilewire.catalog import Catalog
 from tilewire.explain.block import Explanation
-from tilewire.families import descriptor
-from tilewire.families.opcodes import NORM_ROLE_MAGIC, Opcode
+from tilewire.families import descriptor, reduce
+from tilewire.families.opcodes import NORM_ROLE_MAGIC
 from tilewire.foundry.programs import describe_opcode
 
 
@@ -11,6 +11,6 @@ def remarks(found: Explanation, catalog: Catalog, program: str | None) -> list[s
     """What a descriptor's opcode means, or that a reduce block is really a norm-role block."""
     if found.family is descriptor.FAMILY:
         return describe_opcode(found.words[0], catalog, program)
-    if found.family.opcode == Opcode.REDUCE and found.words[0] == NORM_ROLE_MAGIC:
-        return ["Word 0 marks a norm-role block, which shares this opcode but not this layout."]
+    if found.family is reduce.FAMILY and found.words[0] == NORM_ROLE_MAGIC:
+        return ["Word 0 marks a norm-role block, which shares this opcode; decode it as norm-role."]
     return []

@@ -99,7 +99,8 @@ def stage(
         depth: K tiles in one fetch.
         dst_sync: The sync mode of the program, which limits MB x NB.
         fidelity: The multiplier phases of the program.
-        a_reuse: Fetch each row of A once. Needs an N-major B and MB of 1.
+        a_reuse: Fetch each row of A once. Needs an N-major B, MB of 1 and a depth below Kt.
+            A row of one tile is fetched for every pass all the same.
         row0: Multiply only the top faces. Needs an N-major B and at most 16 rows.
     """
     rows, columns = _check_factors(a, b)
@@ -118,7 +119,10 @@ def stage(
         column_block=column_block,
         depth=depth,
     )
-    build = _build(b, out, blocking, dst_sync, reused_pages=tile_inner if a_reuse else None)
+    if a_reuse and blocking.depth == tile_inner > 1:
+        blocking = _with_two_chunks(blocking, is_given=depth is not None)
+    reused_pages = tile_inner if a_reuse and tile_inner > 1 else None
+    build = _build(b, out, blocking, dst_sync, reused_pages)
     program = Program("matmul", {matmul.FAMILY: build}, fidelity=fidelity)
     pitch = tile_cols if len(slices) > 1 and tile_rows > 1 else 0
     _check_placement(build, b, out)
@@ -130,6 +134,17 @@ def stage(
         image.enqueue(core, matmul.FAMILY, block, a2=pitch)
     image.wait()
     return out
+
+
+def _with_two_chunks(blocking: Blocking, *, is_given: bool) -> Blocking:
+    """The pipelined reader needs room for two fetches, and a reused row of A fills its buffer."""
+    if is_given:
+        raise InputError(
+            f"matmul: A reuse needs two fetches or more along K, and depth {blocking.depth} is all "
+            "of it; use a smaller divisor"
+        )
+    depth = max(d for d in range(1, blocking.depth) if blocking.depth % d == 0)
+    return blocking._replace(depth=depth)
 
 
 def _check_factors(a: Buffer, b: Buffer) -> tuple[int, int]:

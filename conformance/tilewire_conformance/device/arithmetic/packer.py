@@ -36,7 +36,7 @@ def unpack_words(data: Bytes, tile_format: TileFormat) -> Words:
     """Narrow tiles as a source register holds them. A Bfp sign with no magnitude is -inf."""
     if tile_format == TileFormat.BF16:
         return decode_bf16(data)
-    return decode_bfp(data, tile_format, minus_zero=SIGN | INFINITY)
+    return decode_bfp(data, tile_format, as_card=True)
 
 
 def truncate_to_tf32(values: NDArray[Any]) -> Floats:

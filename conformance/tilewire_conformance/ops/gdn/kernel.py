@@ -23,7 +23,9 @@ WINDOW_OVERWRITTEN = "window-overwritten"
 def run(job: Job) -> None:
     """Execute a gdn block."""
     block = job.block
-    # The other phase leaves the buffers off this one's grid, so every descriptor starts them over.
+    if isinstance(block, Delta):
+        # DELTA tests the grid before the buffers start over, so it sees where a CONV left off.
+        job.push("state", pages=job.build.pages["state"], span=block.state_tiles, count=0)
     job.reset_buffers()
     if isinstance(block, Conv):
         _conv(job, block)
@@ -58,6 +60,9 @@ def _conv(job: Job, block: Conv) -> None:
     depth = block_depth(count, job.build.conv_depth)
     for name, span in (("in", depth), ("state", depth * (taps - 1)), ("vector", depth * taps)):
         job.push(name, pages=job.build.pages[name], span=span, count=count // depth)
+    # Each pass pushes the window to convolve it, and all but its oldest plane again to roll it.
+    rest = count * ((2 * taps - 3) * block.passes - (taps - 1))
+    job.push("state", pages=job.build.pages["state"], span=1, count=rest)
     columns = block.first_col + np.arange(count)
     sequence_checks.check_rows(job, columns, _rows(block), chunked=False)
     planes = strips.plane_tiles(block, taps, columns)

@@ -131,6 +131,8 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
         "a_reuse": can_pipeline and parts.flip(choose),
         "row0": can_pipeline and rows <= FACE_ROWS and parts.flip(choose),
     }
+    if options["depth"] == tile_inner:  # a reused row must hold two fetches
+        options["a_reuse"] = False
     return _normal(rows, inner, columns)(parts.seeded(choose)), options
 
 

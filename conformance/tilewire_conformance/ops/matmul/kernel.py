@@ -168,8 +168,8 @@ def _push_chunks(job: Job, *, pipelined: bool) -> None:
     a_span, b_span = depth * block.pass_rows, depth * block.pass_columns
     job.push("a", pages=build.a_pages, span=a_span, count=chunks)
     job.push("b", pages=build.b_pages, span=b_span, count=chunks)
-    a_is_single = a_span == build.a_pages and not _reuses_a(block, build)
-    if pipelined and chunks > 1 and (a_is_single or b_span == build.b_pages):
+    # Reusing A skips the read from DRAM, and not the wait for two free chunks.
+    if pipelined and chunks > 1 and (a_span == build.a_pages or b_span == build.b_pages):
         cause = "the pipelined reader needs room for two chunks in each circular buffer"
         job.refuse(cause, error=ErrorCode.CB_WAIT_TIMEOUT, field="pipelined")
 
@@ -181,6 +181,7 @@ def _refuse_other_modes(job: Job, weights: TileFormat, *, pipelined: bool) -> No
         "the fused SwiGLU mode": build.fused and block.swiglu,
         "the fused residual add": build.fused and block.residual_add,
         "the MoE mode": build.moe and (block.is_moe or a1 & _STASH),
+        "the router build, whose every descriptor also routes,": build.router,
         "the cooperative mode": block.cooperative,
         "the expansion of Bfp6_b weights": weights == TileFormat.BFP6,
         "probe_no_compute": block.probe_no_compute,
@@ -222,4 +223,4 @@ def _check_order(job: Job) -> None:
         job.report("wrong-order", message, at=port, field="n_major")
 
 
-KERNEL = Kernel(run, pulls=True, exclusive=True)
+KERNEL = Kernel(run, pulls=True, exclusive=True, only_reader_validates=True, stop_fails_pull=True)

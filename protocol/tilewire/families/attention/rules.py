@@ -8,6 +8,7 @@ from tilewire.layout import Rules, known, no_wrap
 from tilewire.tiles import TILE_ROWS, TileFormat
 
 _SMALLEST_TILE_BYTES = TileFormat.BFP4.size_bytes
+_MOST_POSITIONS = (1 << 32) - TILE_ROWS
 
 RULES = Rules()
 
@@ -70,6 +71,18 @@ def has_positions(b: Block) -> bool:
 def padding_fits_cache(b: Block) -> bool:
     """The cache holds the live tiles, rounded up to a multiple of 2B. All of those are read."""
     return b.merge == 1 or (no_wrap(b.padded_tiles) and b.padded_tiles <= b.capacity_tiles)
+
+
+@RULES.device("Lower kv_positions or block_tiles.")
+def rounding_does_not_wrap(b: Block) -> bool:
+    """L rounds up to whole tiles, and those to pairs of blocks, without passing 32 bits.
+
+    The header refuses a sum that wraps, and divides by zero where B is 2^31.
+    """
+    if b.merge or not has_positions(b):
+        return True
+    most_pair = (1 << 32) - 1 - (b.kv_positions - 1) // TILE_ROWS
+    return b.kv_positions <= _MOST_POSITIONS and b.block_tiles <= most_pair // 2
 
 
 @RULES.device("Set query_row to 0.")

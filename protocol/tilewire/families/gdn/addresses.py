@@ -19,7 +19,7 @@ from tilewire.tiles import TILE_ROWS, TileFormat
 # A formula takes any block class that has the fields it reads.
 plane_tile: Formula[..., Any] = shared.plane_tile
 window_tiles: Formula[..., Any] = shared.window_tiles
-head_tile: Formula[..., Any] = shared.head_tile
+key_head: Formula[..., Any] = shared.key_head
 input_tiles: Formula[..., Any] = shared.input_tiles
 y_tile: Formula[..., Any] = shared.y_tile
 y_tiles: Formula[..., Any] = shared.y_tiles
@@ -35,6 +35,13 @@ def scale_bits(state_tiles: int) -> int:
         return 0
     (root,) = struct.unpack("<f", struct.pack("<f", math.sqrt(TILE_ROWS * state_tiles)))
     return int.from_bytes(struct.pack("<f", 1 / root), "little")
+
+
+@formula
+def head_tile(b: Delta, stream: int, v_head: int) -> int:
+    """The first tile of one head of q, k or v. Unlike gdnc's, it does not apply `key_head`."""
+    base_tile: Formula[..., int] = shared.stream_base_tile
+    return base_tile(b, stream) + v_head * b.state_tiles
 
 
 @formula

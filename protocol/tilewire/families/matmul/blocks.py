@@ -9,7 +9,7 @@ from tilewire.layout import Field, effective, formula
 
 
 class Cooperation(IntEnum):
-    """Whether B is shared by multicast. Any other value acts as COOPERATE."""
+    """Whether A is shared by multicast. Any other value acts as COOPERATE."""
 
     SOLO = 0
     COOPERATE = 1
@@ -82,7 +82,7 @@ class Block(NamedTuple):
     top_flag: Annotated[int, Bit, Field(
         13, "Unassigned", bit=31, kind="reserved", c_word="kMatmulBNMajor")] = 0
     cooperative: Annotated[int, Int32ul, Field(
-        14, "Whether B is shared by multicast", names=Cooperation,
+        14, "Whether A is shared by multicast", names=Cooperation,
         c_word="kMatmulCooperative")] = 0
     column_block: Annotated[int, Int16ul, Field(
         15, "NB: columns of C in one pass", zero_means="1", effective="pass_columns",

@@ -38,6 +38,8 @@ class Build(NamedTuple):
     """Whether the core was launched as a multicast leader or receiver."""
     a_pages: int | None = None
     b_pages: int | None = None
+    router: bool = False
+    """Whether every descriptor also writes a routing slot and a strip of scales."""
 
     @property
     def dst_tiles(self) -> int:
@@ -66,7 +68,6 @@ _PLAIN = Build(
 )
 _SHIPPED = _PLAIN._replace(dst_sync=DstSync.FULL, weights=TileFormat.BFP8)
 
-# The sync modes of the last three programs are assumed, as is the output format of rtriad_bfp6.
 BUILDS = {
     **{mode.name.lower(): Build(mode) for mode in DstSync},
     "rtriad": _PLAIN,
@@ -74,5 +75,5 @@ BUILDS = {
     "rtriad_mixw": _SHIPPED._replace(mixed_weights=True),
     "rtriad_bfp8_swiglu": _SHIPPED._replace(fused=True),
     "rtriad_bfp6": _PLAIN._replace(weights=TileFormat.BFP6, moe=True),
-    "rtriad_router": _PLAIN._replace(output=TileFormat.FP32),
+    "rtriad_router": _PLAIN._replace(output=TileFormat.FP32, router=True),
 }

@@ -11,6 +11,8 @@ from tilewire.tiles import TileFormat
 
 _STASH_BIT = 1 << 31
 _MOE_STAGE_TILES = 16
+_MOST_CONCATENATED = 16
+_LIST_ENTRIES = 256
 _MAX_STRIDE_BYTES = 0xFFFF * 16
 
 RULES = Rules()
@@ -77,10 +79,38 @@ def fusion_is_pipelined(b: Block) -> bool:
     return not b.is_fused or (b.can_pipeline and b.tile_rows == 1 and b.pass_rows == 1)
 
 
-@RULES.device("Set pipelined and n_major, and lower depth or column_block.")
+@RULES.device("Set pipelined and n_major, and set cooperative to 0.")
 def moe_build_is_pipelined(b: Block, build: Build) -> bool:
-    """The MoE build runs only pipelined blocks with depth x NB of at most 16."""
-    return not build.moe or (b.can_pipeline and b.fetch_depth * b.pass_columns <= _MOE_STAGE_TILES)
+    """The MoE build runs only pipelined blocks."""
+    return not build.moe or b.can_pipeline
+
+
+@RULES.device("Set a1 to 0, or set its bit 31 for the list mode.")
+def moe_a1_is_a_list(b: Block, build: Build, descriptor: Descriptor) -> bool:
+    """In the MoE build a1 is 0, or has bit 31 set."""
+    return not build.moe or descriptor.a1 == 0 or descriptor.a1 >= _STASH_BIT
+
+
+@RULES.device(
+    "Use fewer experts, or start at a lower entry.", error_code=ErrorCode.MOE_EXPERT_INDEX
+)
+def moe_entries_exist(b: Block, build: Build, descriptor: Descriptor) -> bool:
+    """A list ends by entry 255 and its experts have a width. Without one, K holds 16 at most."""
+    if not build.moe or b.probe_no_read or not has_tiles(b):
+        return True
+    a1, k_blocks = descriptor.a1, b.tile_inner // b.fetch_depth
+    if not a1 & _STASH_BIT:
+        return not b.moe_indirect & b.moe_k_experts or k_blocks <= _MOST_CONCATENATED
+    room, first_column, width = _LIST_ENTRIES - (a1 & 0xFF), a1 >> 8 & 0xFF, a1 >> 16 & 0xFF
+    if b.moe_k_experts:
+        return k_blocks <= room
+    return b.tile_cols <= room * width and first_column + b.tile_cols <= room * width
+
+
+@RULES.device("Lower depth or column_block.")
+def moe_fetch_fits_stage(b: Block, build: Build) -> bool:
+    """In the MoE build, depth x NB is at most 16."""
+    return not build.moe or b.fetch_depth * b.pass_columns <= _MOE_STAGE_TILES
 
 
 @RULES.device("Set column_block to 1, or clear bit 31 of a1.")
@@ -160,7 +190,8 @@ def fusion_is_built(b: Block, build: Build) -> bool:
     return not b.is_fused or known(build.fused) != 0
 
 
-@RULES.hazard("Send it to the MoE build.")
+@RULES.hazard("Send an expert's block to the MoE build, and moe_route_rows to the router build.")
 def moe_is_built(b: Block, build: Build) -> bool:
-    """An MoE block goes to a build that has the mode. Another would run a plain matmul."""
-    return not b.is_moe or known(build.moe) != 0
+    """Each MoE bit goes to the one build that reads it. Another would ignore it."""
+    is_expert = b.moe_indirect | b.moe_rank | b.moe_k_experts != 0
+    return (not is_expert or known(build.moe) != 0) and (not b.moe_route_rows or build.router)
