@@ -450,12 +450,11 @@ static inline bool tw_attention_rule_padding_fits_cache(const tw_attention *bloc
 /* [device] L rounds up to whole tiles, and those to pairs of blocks, without passing 32 bits. */
 static inline bool tw_attention_rule_rounding_does_not_wrap(const tw_attention *block)
 {
-    const uint32_t t1 = tw_attention_live_tiles(block) - 1u;
-    const bool t2 = block->kv_positions + 31u >= block->kv_positions && true
-        && tw_attention_live_tiles(block) >= 1u && block->block_tiles <= 0x7FFFFFFFu
-        && t1 + 2u * block->block_tiles >= t1;
-    const bool t3 = block->kv_positions == 0u;
-    return block->merge != 0u || (block->merge == 1u ? t2 : (t3 || block->block_tiles == 0u || t2));
+    const bool t1 = block->kv_positions <= 0xFFFFFFE0u
+        && block->block_tiles <= (0xFFFFFFFFu - (block->kv_positions - 1u) / 32u) / 2u;
+    return block->merge != 0u
+        || (block->merge == 1u ? t1
+        : (block->kv_positions == 0u || block->block_tiles == 0u || t1));
 }
 
 /* [device] A chunk's first query is row 0. */

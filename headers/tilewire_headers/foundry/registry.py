@@ -14,8 +14,9 @@ _OPCODE_NAME = re.compile(r"kOp[A-Z]\w*|FT_TT_QUEUE_OP_\w+")
 
 
 def opcodes_among(constants: Iterable[Assignment]) -> list[Assignment]:
-    """The constants that are named as the registry's opcodes are."""
-    return [constant for constant in constants if _OPCODE_NAME.fullmatch(constant.name)]
+    """The constants that are named as opcodes are, less the host's known names for the device's."""
+    hosts = transcription().headers["ft_tt_queue.h"]
+    return [c for c in constants if _OPCODE_NAME.fullmatch(c.name) and c.name not in hosts]
 
 
 def registry_section(families: Collection[AnyFamily], declared: Collection[Assignment]) -> Section:
@@ -56,7 +57,6 @@ def _spelling(name: str) -> str:
 def _newcomers(declared: Collection[Assignment]) -> Iterator[Finding]:
     """Declared opcodes that take a number which, in the registry or in a header, is another's."""
     known = {(meaning.c_name, meaning.number) for meaning in REGISTRY}
-    known |= {(n, v) for n, (v, _) in transcription().values().items() if _OPCODE_NAME.fullmatch(n)}
     registered = [Assignment(m.c_name, m.number, Place(m.declared_in)) for m in REGISTRY]
     fresh = [c for c in declared if (c.name, c.value) not in known]
     taken = {constant.value for constant in fresh}

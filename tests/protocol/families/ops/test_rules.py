@@ -164,7 +164,7 @@ device has-positions DECODE kv_positions=1|0
 device has-positions DECODE block_tiles=1|0
 device padding-fits-cache DECODE capacity_tiles=32|31
 device padding-fits-cache DECODE capacity_tiles=47 kv_positions=1024|1025
-device padding-fits-cache DECODE kv_positions=131072|0xFFFFFFFF
+device padding-fits-cache DECODE kv_positions=131072|0xFFFFFFE0
 device chunk-starts-at-row-0 CHUNK query_row=0|1
 device chunk-starts-a-tile CHUNK kv_positions=7|6
 device chunk-starts-a-tile CHUNK kv_positions=39|40
@@ -203,6 +203,12 @@ CASES = [
 ]
 # These break other rules too, after the one that is named.
 ENTANGLED = [
+    (
+        "attention",
+        x.DECODE,
+        "capacity_tiles=0xFFFFFFFF kv_positions=0xFFFFFFE1",
+        "rounding-does-not-wrap",
+    ),
     ("reduce", x.SOFTMAX, "chunk=0x31 red_face0=1 unused_schedule=0x9CA49", "is-not-norm-role"),
     ("kv-append", x.APPEND, "bank_groups=1 groups=5", "banks-hold-groups"),
     ("kv-append", FLAT, "destination_address=0xF3400000", "destination-offsets-fit"),
