@@ -1,15 +1,20 @@
 # Every target makes the virtual environment that it needs.
 PYTHON ?= python3
 VENV ?= .venv
+SECONDS ?= 60
 BIN := $(VENV)/bin
 
-.PHONY: conform test lint bench generated recorded bytecode clean
+.PHONY: conform test fuzz lint bench generated recorded bytecode clean
 
 conform: $(VENV)/.runtime
 	@$(BIN)/tilewire conform $(if $(HEADERS),--headers "$(HEADERS)")
 
 test: $(VENV)/.dev bytecode
 	$(if $(HEADERS),TILEWIRE_HEADERS="$(HEADERS)") $(BIN)/pytest -q -n auto --dist worksteal
+
+# The property tests, over and over with fresh seeds, for SECONDS.
+fuzz: $(VENV)/.dev
+	$(if $(HEADERS),TILEWIRE_HEADERS="$(HEADERS)") $(BIN)/python -m tests.properties.fuzz $(SECONDS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -12,6 +12,7 @@ os.environ["TILEWIRE_TRACEBACK"] = "1"
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+from hypothesis.database import DirectoryBasedExampleDatabase
 
 from tilewire.cli.main import cli
 
@@ -24,6 +25,14 @@ settings.register_profile(
     deadline=None,
     max_examples=50,
     suppress_health_check=[HealthCheck.too_slow],
+)
+# For `make fuzz`. Its failures are kept in .hypothesis, and are tried first the next time.
+settings.register_profile(
+    "fresh",
+    settings.get_profile("seeded"),
+    derandomize=False,
+    database=DirectoryBasedExampleDatabase(ROOT / ".hypothesis" / "examples"),
+    print_blob=True,
 )
 settings.load_profile("seeded")
 

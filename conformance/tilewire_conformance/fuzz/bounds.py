@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tilewire.layout import Family, Level, Region
 from tilewire.report import Evidence
-from tilewire.staging import Buffer, Image
+from tilewire.staging import Buffer, Endpoint, Image
 from tilewire.staging.image import Enqueue
 from tilewire_conformance import models
 from tilewire_conformance.device import BudgetError, NotModelledError
@@ -84,13 +84,15 @@ class InBounds(Target):
             if outcome.result is not Result.PASSED:
                 return Tally.PASSED_OVER
         image, family, block = example.workload.image(), self.family, example.sent.block
-        correct_writes = self._writes(image)
-        owned = _touched(list(image.buffers.values()), correct_writes)
         step: Any = image.steps[example.step_index]
+        earlier = image.steps[: example.step_index]
+        number = sum(isinstance(each, Enqueue) and each.core == step.core for each in earlier)
+        correct_writes, correct_operands = self._writes(image, step.core, number)
+        owned = _touched(list(image.buffers.values()), correct_writes)
         raw = family.encode(block, strict=False) + step.block[family.size_bytes :]
         image.steps[example.step_index] = step._replace(block=raw)
         try:
-            writes = self._writes(image)
+            writes, operands = self._writes(image, step.core, number)
         except (BudgetError, NotModelledError):
             return Tally.PASSED_OVER
         slots, before = family.variant_of(block).slots, example.correct._asdict()
@@ -98,9 +100,8 @@ class InBounds(Target):
         # `regions` leaves out places in L1, whose operands are named after their address field,
         # and those that words after the block give. A change that moves or adds one names
         # another buffer, and is no hazard.
-        unmoved = {access.operand for access in correct_writes} - changed.keys()
-        unmoved |= {region.name for region in self._regions(example.sent)}
-        if any(access.operand not in unmoved for access in writes):
+        listed = {region.name for region in self._regions(example.sent)}
+        if operands - listed - (correct_operands - changed.keys()):
             return Tally.PASSED_OVER
         self.note_rules(*example.sent)
         if (stray := next(_outside(writes, owned), None)) is None:
@@ -144,9 +145,12 @@ class InBounds(Target):
         case = verdict_case(self.family, "fuzz", *sample)
         return case._replace(expect={"accepted": 0}, tags=("hazard",), source=_WRITES_OUTSIDE)
 
-    def _writes(self, image: Image) -> list[Access]:
-        device = models.open_device(models=self.models).run(image)
-        return [access for trace in device.traces for access in trace.accesses if access.is_write]
+    def _writes(self, image: Image, core: Endpoint, number: int) -> tuple[list[Access], set[str]]:
+        """Every write of a run, and the operands that one descriptor of one core wrote."""
+        traces = models.open_device(models=self.models).run(image).traces
+        writes = [(t.core, t.index, a) for t in traces for a in t.accesses if a.is_write]
+        own = {access.operand for *sender, access in writes if sender == [core, number]}
+        return [access for *_, access in writes], own
 
 
 def _touched(buffers: list[Buffer], writes: list[Access]) -> list[Buffer]:

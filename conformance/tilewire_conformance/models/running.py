@@ -65,7 +65,7 @@ class Result:
             summary += ", by the card's own drift"
         status = Status.HOLDS if self.holds else Status.FAILS
         remarks = [line for c in self.comparisons if (line := c.mismatch or c.drift)]
-        found = (*self.findings, *remarks)
+        found: tuple[Finding | str, ...] = (*self.findings, *remarks)
         numbers = worst.error, worst.tolerance
         return Claim("device", subject, status, Evidence.ORACLE, summary, found, *numbers)
 

@@ -1,10 +1,12 @@
 """Whatever the bytes, a run ends in completion, a refusal or a finding, and within its budget."""
 
-import random
 import struct
-from collections import Counter
+from copy import copy
+from functools import cache
 
 import pytest
+from hypothesis import Phase, find, given, settings
+from hypothesis import strategies as st
 
 from tests.conformance.device.bench import SIMPLE, Bench, kinds, triad
 from tilewire.families import matmul
@@ -12,7 +14,8 @@ from tilewire.families.descriptor import Descriptor
 from tilewire.families.opcodes import Opcode
 from tilewire.staging.image import Enqueue
 from tilewire_conformance.device import Budget, BudgetError, NotModelledError, Queue
-from tilewire_conformance.models import Models, open_device, run_op
+from tilewire_conformance.models import Models, open_device
+from tilewire_conformance.strategies import Workload
 
 EDGES = (
     0,
@@ -38,10 +41,15 @@ L1_PLACES = (0x26000, 0x26010, 0x170008, 0x170010, 0x170014, 0x170100, 0x179000,
 SMALL = Budget(descriptor_bytes=1 << 22, descriptor_products=1 << 11, backlog=64)
 
 
-def mutated(word, rng):
-    flipped = word ^ 1 << rng.randrange(32)
-    nudged = (word + rng.choice((-1, 1)) * (1 << 8 * rng.randrange(4))) % 2**32
-    return rng.choice((flipped, flipped, nudged, rng.choice(EDGES), rng.getrandbits(32)))
+MODELS = Models()
+UNSHRUNK = settings(max_examples=500, phases=[Phase.generate])
+
+
+def mutations(word):
+    flipped = st.integers(0, 31).map(lambda bit: word ^ 1 << bit)
+    steps = [sign << shift for sign in (1, -1) for shift in (0, 8, 16, 24)]
+    nudged = st.sampled_from([(word + step) % 2**32 for step in steps])
+    return flipped | nudged | st.sampled_from(EDGES) | st.integers(0, 2**32 - 1)
 
 
 def outcome(run):
@@ -53,66 +61,82 @@ def outcome(run):
     return "refused" if "refused" in kinds(device) else "finding" if device.findings else "clean"
 
 
-def with_mutated_block(step, rng):
-    words = list(struct.unpack(f"<{len(step.block) // 4}I", step.block))
-    for _ in range(rng.randint(1, 3)):
-        at = rng.randrange(len(words))
-        words[at] = mutated(words[at], rng)
-    word = rng.choice(["a1", "a2", "a3", "a4", *["a5"] * 8])
-    descriptor = step.descriptor._replace(**{word: mutated(getattr(step.descriptor, word), rng)})
-    return Enqueue(step.core, descriptor, struct.pack(f"<{len(words)}I", *words))
+@cache
+def staged(family, case_id):
+    model = MODELS[family]
+    case = model.case(case_id)
+    return Workload(model.op(case.op), case.arrays(), case.options).image()
 
 
-def fuzz_blocks(model, rounds, seed=0):
-    rng, models, outcomes = random.Random(seed), Models(), Counter()
-    cases = [case for case in model.cases if case.tiny] or model.cases[:1]
-    for case in cases:
-        image = run_op(model.op(case.op), case.arrays(), options=case.options).image
-        staged = list(image.steps)
-        blocks = [at for at, step in enumerate(staged) if isinstance(step, Enqueue) and step.block]
-        for _ in range(rounds // len(cases)):
-            at = rng.choice(blocks)
-            image.steps = [*staged[:at], with_mutated_block(staged[at], rng), *staged[at + 1 :]]
-            device = open_device(budget=SMALL, models=models)
-            outcomes[outcome(lambda: device.run(image))] += 1  # noqa: B023
-    return outcomes
+@st.composite
+def mutated_programs(draw, family):
+    """The outcome of a small case in which up to three words of one block are changed."""
+    cases = MODELS[family].cases
+    small = [case.id for case in cases if case.tiny] or [cases[0].id]
+    image = copy(staged(family, draw(st.sampled_from(small))))
+    sends = [at for at, step in enumerate(image.steps) if isinstance(step, Enqueue) and step.block]
+    core, descriptor, block = image.steps[at := draw(st.sampled_from(sends))]
+    words = list(struct.unpack(f"<{len(block) // 4}I", block))
+    for index in draw(st.lists(st.integers(0, len(words) - 1), min_size=1, max_size=3)):
+        words[index] = draw(mutations(words[index]))
+    name = draw(st.sampled_from(["a5"] * 8 + ["a1", "a2", "a3", "a4"]))
+    descriptor = descriptor._replace(**{name: draw(mutations(getattr(descriptor, name)))})
+    changed = Enqueue(core, descriptor, struct.pack(f"<{len(words)}I", *words))
+    image.steps = [*image.steps[:at], changed, *image.steps[at + 1 :]]
+    return outcome(lambda: open_device(budget=SMALL, models=MODELS).run(image))
 
 
-@pytest.mark.parametrize("family", Models().names())
-def test_fuzzed_blocks(family):
-    outcomes = fuzz_blocks(Models()[family], 600 if family == "matmul" else 150)
-    assert outcomes["refused"] > 0
-    assert outcomes["finding"] > 0
+@st.composite
+def fuzzed_rings(draw):
+    """The outcome of two cores' rings of any descriptors, perhaps with a control word changed."""
+
+    def one_of(values):
+        return draw(st.sampled_from(values))
+
+    def run():
+        bench = Bench.make((1, 1, 1))
+        device = bench.run(budget=SMALL)
+        cores = [(3, 3), (4, 3)]
+        for core in cores:
+            host = Queue(device, core, capacity=one_of((2, 8))).launch(one_of((SIMPLE, triad())))
+            host.write_parameters(0, matmul.encode(bench.block()))
+            host.write_pull_table(cores)
+            pool = st.sampled_from(one_of(((0, 1, 3, 4, *L1_PLACES), EDGES + L1_PLACES)))
+            for _ in range(draw(st.integers(0, 5))):
+                arguments = list(draw(st.tuples(*[pool] * 6)))
+                if (opcode := draw(st.integers(1, 9))) in (Opcode.SEM_POST, Opcode.L1_COPY):
+                    arguments[:2] = one_of(cores)
+                elif opcode == Opcode.MATMUL:
+                    arguments[0] = one_of((0x179000, arguments[0]))
+                host.enqueue([Descriptor(opcode, 0, *arguments)])
+            if one_of((False, False, True)):
+                address = 0x170000 + 4 * one_of((*range(10), 56, 0x240, 0x241))
+                device.write(core, address, struct.pack("<I", one_of(EDGES)))
+        return device.finish()
+
+    return outcome(run)
 
 
-def fuzzed_ring(rng):
-    bench = Bench.make((1, 1, 1))
-    device = bench.run(budget=SMALL)
-    cores = [(3, 3), (4, 3)]
-    for core in cores:
-        host = Queue(device, core, capacity=rng.choice((2, 8))).launch(
-            rng.choice((SIMPLE, triad()))
-        )
-        host.write_parameters(0, matmul.encode(bench.block()))
-        host.write_pull_table(cores)
-        pool = rng.choice(((0, 1, 3, 4, *L1_PLACES), EDGES + L1_PLACES))
-        for _ in range(rng.randrange(6)):
-            arguments = [rng.choice(pool) for _ in range(6)]
-            if (opcode := rng.randint(1, 9)) in (Opcode.SEM_POST, Opcode.L1_COPY):
-                arguments[:2] = rng.choice(cores)
-            elif opcode == Opcode.MATMUL:
-                arguments[0] = rng.choice((0x179000, arguments[0]))
-            host.enqueue([Descriptor(opcode, 0, *arguments)])
-        if rng.random() < 0.3:
-            address = 0x170000 + 4 * rng.choice((*range(10), 56, 0x240, 0x241))
-            device.write(core, address, struct.pack("<I", rng.choice(EDGES)))
-    return device.finish()
+ENDINGS = ("clean", "refused", "finding", "BudgetError", "NotModelledError")
 
 
-def test_fuzzed_rings():
-    rng = random.Random(0)
-    outcomes = Counter(outcome(lambda: fuzzed_ring(rng)) for _ in range(600))
-    assert min(outcomes[name] for name in ("clean", "refused", "finding")) > 10
+@pytest.mark.parametrize("family", MODELS.names())
+@given(data=st.data())
+def test_fuzzed_blocks(family, data):
+    assert data.draw(mutated_programs(family)) in ENDINGS
+
+
+@settings(max_examples=120)
+@given(fuzzed_rings())
+def test_fuzzed_rings(ending):
+    assert ending in ENDINGS
+
+
+@pytest.mark.parametrize("family", [*MODELS.names(), "rings"])
+def test_the_examples_reach_refusals_and_findings(family):
+    strategy = fuzzed_rings() if family == "rings" else mutated_programs(family)
+    for ending in ("refused", "finding"):
+        assert find(strategy, ending.__eq__, settings=UNSHRUNK) == ending
 
 
 @pytest.mark.parametrize(

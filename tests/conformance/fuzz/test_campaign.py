@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,9 +14,11 @@ from hypothesis import strategies as st
 from tilewire.families import gdnc
 from tilewire_conformance.conform.parallel import Shard
 from tilewire_conformance.fuzz import search
+from tilewire_conformance.fuzz.bounds import InBounds, Tampering
 from tilewire_conformance.fuzz.campaign import Campaign, divided
+from tilewire_conformance.fuzz.target import Tally
 from tilewire_conformance.models import Models
-from tilewire_conformance.strategies import workloads
+from tilewire_conformance.strategies import Workload, workloads
 
 
 @pytest.fixture
@@ -41,6 +44,26 @@ def test_it_finds_the_first_row_wrap_unprompted(fuzz, tilewire):
     assert gdnc.accepts_many(gdnc.encode(block, strict=False)).all()
     image, vector = found["saved"]
     assert tilewire("replay", image).exit_code == tilewire("vectors", "run", vector).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("family", "op", "arrays", "options", "fields"),
+    [
+        ("topk", "topk", {"logits": (1, 1)}, {}, {"result_address": 0x9100}),
+        ("gdn", "gdn-conv", {"x": (3, 32), "weight": (32, 2)}, {"rows": 2}, {"batch_rows": 1}),
+    ],
+    ids=["a place in L1", "an extension that was never sent"],
+)
+def test_a_block_that_names_another_buffer_is_no_hazard(family, op, arrays, options, fields):
+    known = Models()
+    target = InBounds(known[family].family, known.op(op), known, None)
+    workload = Workload(
+        target.op, {name: np.ones(shape) for name, shape in arrays.items()}, options
+    )
+    *_, (index, sample) = target._sent(workload.image())
+    changed = sample._replace(block=sample.block._replace(**fields))
+    assert target.judge(Tampering(workload, index, sample.block, sample)) is Tally.CHECKED
+    assert target.judge(Tampering(workload, index, sample.block, changed)) is Tally.PASSED_OVER
 
 
 def test_a_moved_bound_in_a_real_header_is_found_and_replays(

@@ -96,7 +96,7 @@ def mutants_of(module):
     label = module.__name__.partition(".ops.")[2]
     for owner, statement in _definitions(ast.parse(Path(module.__file__).read_text()).body):
         seen = {ast.dump(statement)}
-        for node in _sites(statement.body if owner else [statement.value]):
+        for node in _computing(statement) if owner else _sites([statement.value]):
             for changed in _changes(node):
                 # Seeding deepcopy's memo puts the changed node in the place of the original.
                 whole = copy.deepcopy(statement, {id(node): changed})
@@ -137,11 +137,25 @@ def _is_bookkeeping(node):
     return isinstance(call, ast.Call) and bool(BOOKKEEPING.fullmatch(_callee(call)))
 
 
-def _sites(nodes):
+def _sites(nodes, skipped=()):
     for node in nodes:
-        if not (_is_bookkeeping(node) or isinstance(node, ast.Assert | ast.Raise | ast.JoinedStr)):
+        is_message = isinstance(node, ast.Assert | ast.Raise | ast.JoinedStr)
+        if not (is_message or _is_bookkeeping(node) or node in skipped):
             yield node
-            yield from _sites(ast.iter_child_nodes(node))
+            yield from _sites(ast.iter_child_nodes(node), skipped)
+
+
+def _computing(function, skipped=()):
+    """A function's nodes, without the assignments that only its bookkeeping reads."""
+    sites = list(_sites(function.body, skipped))
+    read = {n.id for n in sites if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    unread = [
+        node
+        for node in sites
+        if isinstance(node, ast.Assign)
+        and read.isdisjoint(n.id for n in ast.walk(node.targets[0]) if isinstance(n, ast.Name))
+    ]
+    return _computing(function, [*skipped, *unread]) if unread else sites
 
 
 def _with(node, **fields):

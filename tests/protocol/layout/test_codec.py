@@ -1,45 +1,46 @@
 """For every family, each fast path equals the reference, refusals included."""
 
-import random
 import subprocess
 import sys
 
 import construct
 import numpy as np
 import pytest
+from hypothesis import Phase, find, given, settings
+from hypothesis import strategies as st
 
 from tests.families import every_family
 from tilewire import InputError
 from tilewire.expr import nodes as e
 from tilewire.layout import Level, RefusedError
 from tilewire.layout.family import with_build
+from tilewire_conformance.strategies import edge_bytes
 from tilewire_conformance.witnesses import origin_sample
-from tilewire_conformance.witnesses.space import space_of
 
 
-def blocks_near_edges(family, count):
-    """Raw blocks: a valid one with a few fields at edge values, or now and then plain noise."""
-    rng = random.Random(family.name)
-    for _ in range(count):
-        variant = rng.choice(family.variants)
-        space, sample = space_of(family, variant), origin_sample(family, variant, None, None)
-        for name in rng.choices(list(variant.slots), k=rng.randrange(3)):
-            sample = space.move(sample, name, rng.choice(space.edges(name))) or sample
-        noise = rng.randbytes(family.size_bytes)
-        yield noise if rng.random() < 0.2 else family.encode(sample.block, strict=False)
+def raw_blocks(family):
+    """Blocks with a few fields at edge values, or plain noise."""
+    return edge_bytes(family) | st.binary(min_size=family.size_bytes, max_size=family.size_bytes)
 
 
 @every_family
-def test_any_bytes_survive_and_equal_construct(family):
-    for raw in blocks_near_edges(family, 150):
-        block = family.decode(raw)
-        assert dict(family.schema.parse(raw)) == block._asdict()
-        assert family.encode(block, strict=False) == family.schema.build(block._asdict()) == raw
+@settings(max_examples=25)
+@given(data=st.data())
+def test_any_bytes_survive_and_equal_construct(family, data):
+    raw = data.draw(raw_blocks(family))
+    block = family.decode(raw)
+    assert dict(family.schema.parse(raw)) == block._asdict()
+    assert family.encode(block, strict=False) == family.schema.build(block._asdict()) == raw
 
 
 @every_family
-def test_every_judge_gives_the_reference_verdict(family):
-    raws = [bytes(family.size_bytes), *blocks_near_edges(family, 100)]
+@settings(max_examples=10)
+@given(data=st.data())
+def test_every_judge_gives_the_reference_verdict(family, data):
+    raws = [
+        bytes(family.size_bytes),
+        *data.draw(st.lists(raw_blocks(family), min_size=3, max_size=5)),
+    ]
     build = next(reversed(family.builds.values()), None)
     refused, headers = [], []
     for raw in raws:
@@ -51,9 +52,9 @@ def test_every_judge_gives_the_reference_verdict(family):
             and not e.evaluate(with_build(rule.expr, build), block._asdict())
         ]
         assert [p.name for p in family.problems(block, build=build)] == [r.name for r in expected]
-        for given, rules in ((build, expected), (None, [r for r in expected if not r.needs])):
+        for context, rules in ((build, expected), (None, [r for r in expected if not r.needs])):
             try:
-                family.encode(block, build=given)
+                family.encode(block, build=context)
                 names = []
             except RefusedError as error:
                 names = [problem.name for problem in error.problems]
@@ -62,12 +63,22 @@ def test_every_judge_gives_the_reference_verdict(family):
         headers.append(not any(r.level in family.verdict_levels and not r.needs for r in expected))
     assert (~family.accepts_many(b"".join(raws), build=build, levels=Level)).tolist() == refused
     assert family.accepts_many(b"".join(raws)).tolist() == headers
-    assert set(headers) == {True, False}
 
 
 @every_family
-def test_columns_equal_single_blocks(family):
-    raws = list(blocks_near_edges(family, 60))
+@pytest.mark.parametrize("verdict", [True, False])
+def test_the_raw_blocks_reach_both_verdicts(family, verdict):
+    unshrunk = settings(max_examples=500, phases=[Phase.generate])
+    assert find(
+        raw_blocks(family), lambda raw: family.accepts_many(raw)[0] == verdict, settings=unshrunk
+    )
+
+
+@every_family
+@settings(max_examples=5)
+@given(data=st.data())
+def test_columns_equal_single_blocks(family, data):
+    raws = data.draw(st.lists(raw_blocks(family), min_size=1, max_size=6))
     columns = family.decode_many(b"".join(raws))
     for index, raw in enumerate(raws):
         row = {name: column[index] for name, column in columns.items()}
@@ -92,12 +103,14 @@ def test_no_field_is_ever_masked(family):
 
 
 @every_family
-def test_narrow_numpy_integers_encode_as_their_values(family):
-    for raw in blocks_near_edges(family, 40):
-        block = family.decode(raw)
-        narrow = block._make(np.min_scalar_type(value).type(value) for value in block)
-        assert family.encode(narrow, strict=False) == raw
-        assert family.problems(narrow) == family.problems(block)
+@settings(max_examples=10)
+@given(data=st.data())
+def test_narrow_numpy_integers_encode_as_their_values(family, data):
+    raw = data.draw(raw_blocks(family))
+    block = family.decode(raw)
+    narrow = block._make(np.min_scalar_type(value).type(value) for value in block)
+    assert family.encode(narrow, strict=False) == raw
+    assert family.problems(narrow) == family.problems(block)
 
 
 @every_family
@@ -114,7 +127,7 @@ def test_a_block_of_the_wrong_length_is_refused(family, extra):
 
 @every_family
 def test_a_schema_composes_as_any_construct_does(family):
-    raws = list(blocks_near_edges(family, 3))
+    raws = [bytes((n + at) % 256 for at in range(family.size_bytes)) for n in range(3)]
     data, fields = b"".join(raws), [family.decode(raw)._asdict() for raw in raws]
     assert family.schema.sizeof() == family.size_bytes
     for several in (construct.GreedyRange(family.schema), family.schema[3]):

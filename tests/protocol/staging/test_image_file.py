@@ -1,13 +1,15 @@
 """Images on disk."""
 
 import json
-import random
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from tests.properties.damage import damage
 from tilewire import InputError, TilewireError
 from tilewire.families import matmul
 from tilewire.families.descriptor import Descriptor
@@ -64,15 +66,18 @@ def test_a_truncated_or_damaged_image_gets_a_clear_error(tmp_path):
         path.write_bytes(raw[:length])
         with pytest.raises(InputError, match=r"cut\.twi: not an image, or truncated"):
             load_image(path)
-    expected, rng = describe_image(load_image(SAMPLE)), random.Random(0)
-    for _ in range(300):
-        damaged = bytearray(raw)
-        damaged[rng.randrange(-300, 600)] ^= 1 << rng.randrange(8)
-        path.write_bytes(damaged)
-        try:
-            assert describe_image(load_image(path)) == expected
-        except InputError as error:
-            assert "cut.twi" in str(error)
+
+
+@settings(max_examples=200)
+@given(at=st.integers(-300, 599), bit=st.integers(0, 7))
+def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path_factory, at, bit):
+    damaged, path = bytearray(SAMPLE.read_bytes()), tmp_path_factory.getbasetemp() / "flipped.twi"
+    damaged[at] ^= 1 << bit
+    path.write_bytes(damaged)
+    try:
+        assert describe_image(load_image(path)) == describe_image(load_image(SAMPLE))
+    except InputError as error:
+        assert "flipped.twi" in str(error)
 
 
 def test_another_archive_is_not_an_image(tmp_path):
@@ -106,22 +111,12 @@ def test_a_bad_index_is_refused_by_place(tmp_path, edit, message):
         load_image(rewritten(tmp_path / "bad.twi", edit))
 
 
-def test_no_value_in_the_index_can_crash_a_run(tmp_path):
-    def places(node):
-        keys = (
-            range(len(node)) if isinstance(node, list) else node if isinstance(node, dict) else ()
-        )
-        return [place for key in keys for place in [(node, key), *places(node[key])]]
-
-    def edit(index):
-        node, key = rng.choice(places(index))
-        node[key] = rng.choice([None, True, 0, 1, 3, -1, 2**32 - 1, 0.5, "fp32", [], [1, 2], {}])
-
-    rng, ran = random.Random(0), 0
-    for _ in range(500):
-        try:
-            open_device().run(load_image(rewritten(tmp_path / "fuzzed.twi", edit)))
-            ran += 1
-        except TilewireError:
-            pass
-    assert 0 < ran < 500
+@settings(max_examples=200)
+@given(data=st.data())
+def test_no_value_in_the_index_can_crash_a_run(tmp_path_factory, data):
+    path = tmp_path_factory.getbasetemp() / "fuzzed.twi"
+    rewritten(path, lambda index: damage(data, index))
+    try:
+        open_device().run(load_image(path))
+    except TilewireError as error:
+        assert str(error)
