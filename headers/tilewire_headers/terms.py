@@ -7,12 +7,7 @@ from typing import Any
 import z3
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr, Op
-
-
-def _product_fits(left: Any, right: Any) -> Any:
-    return z3.ULE(z3.ZeroExt(WORD_BITS, left) * z3.ZeroExt(WORD_BITS, right), WORD_MAX)
-
+from tilewire.expr.nodes import Expr, Op
 
 _FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
     Op.NAMED: lambda value: value,
@@ -32,27 +27,64 @@ _FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
     Op.LE: z3.ULE,
     Op.GT: z3.UGT,
     Op.GE: z3.UGE,
-    Op.MUL_FITS: _product_fits,
     Op.NOT: z3.Not,
     Op.BOTH: z3.And,
     Op.EITHER: z3.Or,
     Op.IF: z3.If,
 }
+_SIGNED_FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
+    **_FUNCTIONS,
+    # SMT-LIB divides a negative number by zero to 1, and an expression to all ones.
+    Op.DIV: lambda a, b: z3.If(b == 0, z3.BitVecVal(-1, a.size()), a / b),
+    Op.MOD: z3.SRem,
+    Op.SHR: operator.rshift,
+    Op.LT: operator.lt,
+    Op.LE: operator.le,
+    Op.GT: operator.gt,
+    Op.GE: operator.ge,
+}
+
+
+def resized(term: Any, bits: int, *, signed: bool) -> Any:
+    """A vector cut or extended to this width."""
+    if bits <= term.size():
+        return term if bits == term.size() else z3.Extract(bits - 1, 0, term)
+    return (z3.SignExt if signed else z3.ZeroExt)(bits - term.size(), term)
+
+
+def _product_fits(left: Any, right: Any, kind: e.IntType) -> Any:
+    left, right = (resized(side, 2 * kind.bits, signed=kind.signed) for side in (left, right))
+    if kind.signed:
+        return z3.And(left * right >= kind.minimum, left * right <= kind.maximum)
+    return z3.ULE(left * right, kind.maximum)
+
+
+def _operation(node: Expr, args: list[Any]) -> Any:
+    kind = node.args[0].type
+    function = (_SIGNED_FUNCTIONS if kind.signed else _FUNCTIONS).get(node.op)
+    if node.op is Op.CAST:
+        return resized(args[0], node.type.bits, signed=kind.signed)
+    if function is None:
+        return _product_fits(args[0], args[1], kind)
+    if node.op in (Op.SHL, Op.SHR) and node.args[1].type.bits != kind.bits:
+        value, count = resized(args[0], 64, signed=kind.signed), resized(args[1], 64, signed=False)
+        return resized(function(value, count), kind.bits, signed=kind.signed)
+    return function(*args)
 
 
 def to_z3(root: Expr, inputs: Mapping[Any, Any] = {}) -> Any:
-    """A Bool for a condition, else a 32-bit vector.
+    """A Bool for a condition, else a vector as wide as the expression's type.
 
-    `inputs` gives the 32-bit term of an input. Any other becomes a constant of its own name, which
-    nothing limits to the input's bound.
+    `inputs` gives the term of an input, as wide as its type. Any other becomes a constant of its
+    own name, which nothing limits to the input's range.
     """
 
     def visit(node: Expr, args: list[Any]) -> Any:
+        value, bits = node.bound, node.type.bits
         if node.op is Op.VAR:
-            return inputs[node.name] if node.name in inputs else z3.BitVec(node.name, WORD_BITS)
+            return inputs[node.name] if node.name in inputs else z3.BitVec(node.name, bits)
         if node.op is Op.CONST:
-            value = node.bound
-            return z3.BoolVal(bool(value)) if node.is_bool else z3.BitVecVal(value, WORD_BITS)
-        return _FUNCTIONS[node.op](*args)
+            return z3.BoolVal(bool(value)) if node.is_bool else z3.BitVecVal(value, bits)
+        return _operation(node, args)
 
     return e.fold(root, visit)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewire.expr import nodes as e
+from tilewire.expr.wrapping import exact
 from tilewire.families import descriptor as descriptors
 from tilewire.families.opcodes import Opcode, meanings
 from tilewire.families.queue import ErrorCode
@@ -94,9 +94,7 @@ def _refuse_wrapped_sizes(job: Job, variant: Variant) -> None:
 
 @lru_cache(maxsize=256)
 def _exact_sizes(variant: Variant) -> list[tuple[str, BlockExpression]]:
-    return [
-        (o.name, BlockExpression(e.exact(o.parts["size_bytes"].expr))) for o in variant.operands
-    ]
+    return [(o.name, BlockExpression(exact(o.parts["size_bytes"].expr))) for o in variant.operands]
 
 
 def _basic(job: Job) -> Iterator[Wait]:

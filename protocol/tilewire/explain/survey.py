@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tilewire.explain.block import Judge
-from tilewire.expr.arrays import evaluate_arrays
+from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Input
-from tilewire.layout.batch import as_words, word_reader
+from tilewire.layout.batch import as_words, on_chunks
 from tilewire.layout.family import with_build
 
 
@@ -26,20 +26,19 @@ class Survey:
     def broken(self, data: bytes) -> list[int]:
         """The indices of the chunk's blocks that break a rule."""
         family = self._judge.family
-        words = as_words(family.name, data, family.word_count)
-        column = word_reader(words)
-        shared: dict[Expr, Any] = {}
+        words = as_words(family.name, data, family.size_bytes)
         any_broken = np.zeros(len(words), np.bool_)
         for variant in family.variants:
             selected = variant.on_words(variant.selected, family.words)
-            rows = np.broadcast_to(evaluate_arrays(selected, column, shared), len(words))
-            if not rows.any():
+            if not any(values.any() for _, (values,) in on_chunks([selected], words)):
                 continue
-            for name, holds in self._rules(variant):
-                breaks = rows & ~evaluate_arrays(holds, column, shared)
-                if count := int(np.count_nonzero(breaks)):
-                    self.counts[name] += count
-                    any_broken |= breaks
+            rules = self._rules(variant)
+            breaks = [e.both(selected, e.negate(holds)) for _, holds in rules]
+            for rows, results in on_chunks(breaks, words):
+                for (name, _), values in zip(rules, results, strict=True):
+                    if count := int(np.count_nonzero(values)):
+                        self.counts[name] += count
+                        any_broken[rows] |= values
         return np.flatnonzero(any_broken).tolist()
 
     def _on_words(self, variant: Any) -> list[tuple[str, Expr]]:

@@ -1,6 +1,6 @@
 """Expressions on NumPy arrays, one element for each block."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,59 +8,114 @@ from numpy.typing import NDArray
 
 from tilewire.errors import InputError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_MAX, Expr, Input, Op
+from tilewire.expr.nodes import Expr, Input, Op
 
 Array = NDArray[Any]
 
-_FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
-    Op.NAMED: lambda value: value,
+UFUNCS: Mapping[Op, np.ufunc] = {
     Op.ADD: np.add,
     Op.SUB: np.subtract,
     Op.MUL: np.multiply,
-    Op.DIV: lambda a, b: np.where(b == 0, np.uint32(WORD_MAX), a // b),
-    Op.MOD: lambda a, b: a - a // b * b,  # NumPy's x // 0 is 0, and its // is far faster than %
     Op.AND: np.bitwise_and,
     Op.OR: np.bitwise_or,
     Op.XOR: np.bitwise_xor,
-    Op.SHL: np.left_shift,
-    Op.SHR: np.right_shift,
     Op.EQ: np.equal,
     Op.NE: np.not_equal,
     Op.LT: np.less,
     Op.LE: np.less_equal,
     Op.GT: np.greater,
     Op.GE: np.greater_equal,
-    Op.MUL_FITS: lambda a, b: np.multiply(a, b, dtype=np.uint64) <= WORD_MAX,
     Op.NOT: np.logical_not,
     Op.BOTH: np.logical_and,
     Op.EITHER: np.logical_or,
-    Op.IF: np.where,
 }
+"""The operators that are one NumPy call, whatever their operands."""
+_DTYPES = {e.U32: np.uint32, e.I32: np.int32, e.U64: np.uint64, e.I64: np.int64}
+
+
+def dtype_of(node: Expr) -> Any:
+    """The NumPy type of a node's values."""
+    return np.bool_ if node.is_bool else _DTYPES[node.type]
+
+
+def _remainder(left: Any, right: Any) -> Any:
+    if left.dtype.kind == "u":  # NumPy's x // 0 is 0, and its // is far faster than %
+        return left - left // right * right
+    return np.where(right == 0, left, np.fmod(left, right))
+
+
+def _quotient(left: Any, right: Any) -> Any:
+    whole = left if left.dtype.kind == "u" else left - _remainder(left, right)
+    return np.where(right == 0, ~left.dtype.type(0), whole // right)
+
+
+def _product_fits(left: Any, right: Any, kind: e.IntType) -> Any:
+    if kind is e.U32:
+        return np.multiply(left, right, dtype=np.uint64) <= kind.maximum
+    product = np.multiply(np.asarray(left).astype(object), np.asarray(right).astype(object))
+    return np.asarray((kind.minimum <= product) & (product <= kind.maximum), np.bool_)
+
+
+def apply(node: Expr, args: Sequence[Any]) -> Any:
+    """The values of a node that is no input, from those of its arguments."""
+    match node.op:
+        case Op.CONST:
+            return dtype_of(node)(node.bound)
+        case Op.NAMED:
+            return args[0]
+        case Op.CAST:
+            return args[0].astype(dtype_of(node))
+        case Op.IF:
+            return np.where(*args)
+        case Op.DIV:
+            return _quotient(*args)
+        case Op.MOD:
+            return _remainder(*args)
+        case Op.MUL_FITS:
+            return _product_fits(args[0], args[1], node.args[0].type)
+        case Op.SHL | Op.SHR:
+            value, count = args
+            if node.args[1].type is not node.type:
+                count = np.minimum(count, count.dtype.type(node.type.bits)).astype(value.dtype)
+            return (np.left_shift if node.op is Op.SHL else np.right_shift)(value, count)
+        case _:
+            return UFUNCS[node.op](*args)
 
 
 def evaluate_arrays(
     root: Expr, inputs: Callable[[Input], Array], done: dict[Expr, Any] | None = None
 ) -> Array:
-    """`root` on the uint32 arrays that `inputs` gives by name. `done` keeps shared parts."""
+    """`root` on the arrays that `inputs` gives by name, each within its input's range.
+
+    `done` keeps the parts that several calls share.
+    """
 
     def visit(node: Expr, args: list[Any]) -> Any:
         if node.op is Op.VAR:
-            return inputs(node.name)
-        if node.op is Op.CONST:
-            return np.bool_(node.bound) if node.is_bool else np.uint32(node.bound)
-        return _FUNCTIONS[node.op](*args)
+            return np.asarray(inputs(node.name)).astype(dtype_of(node), copy=False)
+        return apply(node, args)
 
-    with np.errstate(divide="ignore", over="ignore"):
+    with np.errstate(all="ignore"):
         return np.asarray(e.fold(root, visit, done))
 
 
-def unsigned(name: str, values: object, bound: int) -> Array:
-    """Integers as uint32. Any outside 0..bound is refused by its index, never masked."""
+def integers(name: str, values: object, low: int, high: int) -> Array:
+    """An array of integers. Any outside low..high is refused by its index, never masked."""
     array = np.asarray(values)
-    if array.dtype.kind not in "biu" and array.size:
-        raise InputError(f"{name} must hold integers of at most 32 bits, not {array.dtype}")
-    if array.size and not 0 <= int(array.min()) <= int(array.max()) <= bound:
-        flat = array.ravel()
-        at = int(np.flatnonzero((flat < 0) | (flat > bound))[0])
-        raise InputError(f"{name}[{at}] = {flat[at]} is outside 0..{bound}")
-    return array.astype(np.uint32, copy=False)
+    if array.dtype.kind == "f" and isinstance(values, list | tuple):
+        array = np.asarray(values, object)  # NumPy takes [1, 2**63] for floats
+    is_integers = array.dtype.kind in "biu" or (
+        array.dtype.kind == "O" and all(isinstance(item, int) for item in array.flat)
+    )
+    if array.size and not is_integers:
+        raise InputError(f"{name} must hold integers, not {np.asarray(values).dtype}")
+    limits = np.iinfo(array.dtype) if array.dtype.kind in "iu" else None
+    may_be_low = limits is None or limits.min < low
+    may_be_high = limits is None or limits.max > high
+    if array.size and (
+        (may_be_low and int(array.min()) < low) or (may_be_high and int(array.max()) > high)
+    ):
+        flat = array.ravel().astype(object)
+        at = int(np.flatnonzero((flat < low) | (flat > high))[0])
+        raise InputError(f"{name}[{at}] = {flat[at]} is outside {low}..{high}")
+    return array

@@ -1,80 +1,33 @@
-"""Expressions over unsigned 32-bit integers: the one form of every rule and address.
+"""Expressions over C's integers: the one form of every rule and address.
 
-Arithmetic wraps as `uint32_t` does. Where C leaves a result undefined, an expression has the
-value that both RV32IM's divider and SMT-LIB give: `x // 0` is all ones and `x % 0` is `x`. A shift
-by 32 or more gives 0. Nodes are interned, so equal expressions are one object.
+Each node has a type, `uint32_t` unless it says otherwise. Both operands of an operator have one
+type, apart from a shift's count, so every conversion is a node of its own. Nodes are interned, so
+equal expressions are one object.
 """
 
-import operator
-from collections.abc import Callable, Iterable, Mapping
-from enum import Enum
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeVar
+
+from tilewire.expr.integers import ARITHMETIC as ARITHMETIC
+from tilewire.expr.integers import COMPARISONS as COMPARISONS
+from tilewire.expr.integers import I32 as I32
+from tilewire.expr.integers import I64 as I64
+from tilewire.expr.integers import U32 as U32
+from tilewire.expr.integers import U64 as U64
+from tilewire.expr.integers import IntType as IntType
+from tilewire.expr.integers import Op as Op
+from tilewire.expr.integers import compute, int_type
 
 T = TypeVar("T")
 WORD_BITS = 32
 WORD_MAX = 0xFFFFFFFF
 
-
-class Op(Enum):
-    """What a node does. An operator's value is its spelling in C."""
-
-    CONST = "const"
-    VAR = "var"
-    NAMED = "named"
-    """Its one argument, under the name of the effective value that it computes."""
-    ADD = "+"
-    SUB = "-"
-    MUL = "*"
-    DIV = "/"
-    MOD = "%"
-    AND = "&"
-    OR = "|"
-    XOR = "^"
-    SHL = "<<"
-    SHR = ">>"
-    EQ = "=="
-    NE = "!="
-    LT = "<"
-    LE = "<="
-    GT = ">"
-    GE = ">="
-    MUL_FITS = "mul_fits"
-    """Whether the exact product of its two arguments fits 32 bits."""
-    NOT = "!"
-    BOTH = "&&"
-    EITHER = "||"
-    IF = "?"
-
-    __hash__ = object.__hash__  # Enum's own is written in Python, and nodes hash it constantly
-
-
-ARITHMETIC: Mapping[Op, Callable[[int, int], int]] = {
-    Op.ADD: lambda a, b: (a + b) & WORD_MAX,
-    Op.SUB: lambda a, b: (a - b) & WORD_MAX,
-    Op.MUL: lambda a, b: (a * b) & WORD_MAX,
-    Op.DIV: lambda a, b: a // b if b else WORD_MAX,
-    Op.MOD: lambda a, b: a % b if b else a,
-    Op.AND: operator.and_,
-    Op.OR: operator.or_,
-    Op.XOR: operator.xor,
-    Op.SHL: lambda a, b: (a << b) & WORD_MAX if b < WORD_BITS else 0,
-    Op.SHR: operator.rshift,
-}
-COMPARISONS: Mapping[Op, Callable[[int, int], bool]] = {
-    Op.EQ: operator.eq,
-    Op.NE: operator.ne,
-    Op.LT: operator.lt,
-    Op.LE: operator.le,
-    Op.GT: operator.gt,
-    Op.GE: operator.ge,
-    Op.MUL_FITS: lambda a, b: a * b <= WORD_MAX,
-}
 _OPPOSITES = {Op.EQ: Op.NE, Op.LT: Op.GE, Op.LE: Op.GT, Op.NE: Op.EQ, Op.GE: Op.LT, Op.GT: Op.LE}
 _RIGHT_IDENTITIES = {
     **dict.fromkeys((Op.ADD, Op.SUB, Op.OR, Op.XOR, Op.SHL, Op.SHR), 0),
     **dict.fromkeys((Op.MUL, Op.DIV), 1),
-    Op.AND: WORD_MAX,
+    Op.AND: -1,
 }
 
 
@@ -87,26 +40,41 @@ class Input(str):
     member: str
     owner: str
     position: int | None
+    path: tuple[str | int, ...]
+    """The members and indices that lead to it, if `member` is nested."""
 
-    def __new__(cls, member: str, owner: str = "", position: int | None = None) -> "Input":
+    def __new__(
+        cls,
+        member: str,
+        owner: str = "",
+        position: int | None = None,
+        path: tuple[str | int, ...] = (),
+    ) -> "Input":
         text = f"{owner}.{member}" if owner else member
         name = super().__new__(cls, text if position is None else f"{text}[{position}]")
         name.member, name.owner, name.position = member, owner, position
+        name.path = path or (member,)
         return name
+
+    def of(self, record: Any) -> Any:
+        """Its value in the block, build or descriptor that owns it."""
+        for step in self.path:
+            record = record[step] if isinstance(step, int) else getattr(record, step)
+        return record
 
 
 class Expr:
     """One node. Make nodes with this module's functions, and compare them with `is`."""
 
-    __slots__ = ("args", "bound", "is_bool", "name", "op")
+    __slots__ = ("args", "bound", "is_bool", "low", "name", "op", "type")
 
-    def __init__(self, op: Op, args: tuple["Expr", ...], name: str, bound: int, is_bool: bool):
-        self.op = op
-        self.args = args
-        self.name = name if isinstance(name, Input) else Input(name)
-        self.bound = bound
-        """No value of the node is greater. For a constant this is its value."""
-        self.is_bool = is_bool
+    def __init__(
+        self, op: Op, args: tuple["Expr", ...], name: Input, kind: IntType | None, *limits: int
+    ):
+        self.op, self.args, self.name = op, args, name
+        self.type, self.is_bool = kind or U32, kind is None
+        self.low, self.bound = limits
+        """No value of the node is outside these. For a constant both are its value."""
 
     def __repr__(self) -> str:
         if self.op is Op.CONST:
@@ -115,26 +83,40 @@ class Expr:
 
 
 _interned: dict[tuple[object, ...], Expr] = {}
+_UNNAMED = Input("")
 
 
-def _node(op: Op, args: tuple[Expr, ...], bound: int, is_bool: bool, name: str = "") -> Expr:
-    key = (op, args, name, bound, is_bool, name.owner if type(name) is Input else "")
-    return _interned.get(key) or _interned.setdefault(key, Expr(*key[:-1]))
+def _node(
+    op: Op, args: tuple[Expr, ...], kind: IntType | None, low: int, bound: int, name: str = _UNNAMED
+) -> Expr:
+    """The one node with these parts. A condition has no `kind`."""
+    name = name if isinstance(name, Input) else Input(name)
+    key = (op, args, name, kind, low, bound, name.owner, name.path)
+    return _interned.get(key) or _interned.setdefault(key, Expr(op, args, name, kind, low, bound))
 
 
-def const(value: int) -> Expr:
-    """A constant, which is a truth value if `value` is a bool."""
-    if not 0 <= value <= WORD_MAX:
-        raise ValueError(f"{value} is not an unsigned 32-bit value")
-    return _node(Op.CONST, (), int(value), isinstance(value, bool))
+def _condition(op: Op, *args: Expr) -> Expr:
+    return _node(op, args, None, 0, 1)
+
+
+def const(value: int, kind: IntType | None = None) -> Expr:
+    """A constant of this type, or else of the first that holds it. A bool is a truth value."""
+    number = int(value)
+    if kind is None and isinstance(value, bool):
+        return _node(Op.CONST, (), None, number, number)
+    for option in (kind,) if kind else (U32, I32, U64, I64):
+        if option.minimum <= number <= option.maximum:
+            return _node(Op.CONST, (), option, number, number)
+    raise ValueError(f"{value} does not fit {kind or '64 bits'}")
 
 
 TRUE, FALSE, ZERO, ONE = const(True), const(False), const(0), const(1)
 
 
-def var(name: str, bound: int = WORD_MAX) -> Expr:
-    """An input that is at most `bound`."""
-    return _node(Op.VAR, (), bound, False, name)
+def var(name: str, bound: int | None = None, type: IntType = U32, low: int | None = None) -> Expr:
+    """An input from `low` to `bound`, which by default are the limits of its type."""
+    low, bound = type.minimum if low is None else low, type.maximum if bound is None else bound
+    return _node(Op.VAR, (), type, low, bound, name)
 
 
 def word(index: int) -> Expr:
@@ -144,7 +126,8 @@ def word(index: int) -> Expr:
 
 def named(name: str, value: Expr) -> Expr:
     """`value` under a name, which reports show and header bindings refer to."""
-    return _node(Op.NAMED, (value,), value.bound, value.is_bool, name)
+    kind = None if value.is_bool else value.type
+    return _node(Op.NAMED, (value,), kind, value.low, value.bound, name)
 
 
 def truth(value: Expr) -> Expr:
@@ -157,44 +140,90 @@ def number(value: Expr) -> Expr:
     return choose(value, ONE, ZERO) if value.is_bool else value
 
 
+def cast(value: Expr, kind: IntType) -> Expr:
+    """`value` converted as C converts it: bits that do not fit are dropped."""
+    value = number(value)
+    if value.type is kind:
+        return value
+    if value.op is Op.CONST:
+        return const(kind.wrap(value.bound), kind)
+    return _number(Op.CAST, (value,), kind, value.low, value.bound)
+
+
+def _number(op: Op, args: tuple[Expr, ...], kind: IntType, low: int, high: int) -> Expr:
+    """A node whose value would lie from `low` to `high` if it did not wrap."""
+    low, high = (low, high) if kind.holds(low, high) else (kind.minimum, kind.maximum)
+    return _node(op, args, kind, low if kind.signed else 0, high)
+
+
+def common_type(left: Expr, right: Expr) -> IntType:
+    """The type in which two values meet, by C's usual arithmetic conversions.
+
+    A signed type serves if it holds every value of the unsigned side, as `int` does a `uint16_t`.
+    """
+    if left.type is right.type:
+        return left.type
+    signed = int_type(max(left.type.bits, right.type.bits), True)
+    has_sign = left.type.signed or right.type.signed
+    return int_type(signed.bits, has_sign and max(left.bound, right.bound) <= signed.maximum)
+
+
 def binary(op: Op, left: Expr, right: Expr) -> Expr:
     """An arithmetic operation or a comparison."""
     left, right = number(left), number(right)
+    if op in (Op.SHL, Op.SHR):
+        right = cast(right, int_type(right.type.bits, False))
+    elif left.type is not right.type:
+        kind = common_type(left, right)
+        left, right = cast(left, kind), cast(right, kind)
+    kind = left.type
     if left.op is right.op is Op.CONST:
-        return const((ARITHMETIC.get(op) or COMPARISONS[op])(left.bound, right.bound))
+        result = compute(op, left.bound, right.bound, kind)
+        return const(result, None if op in COMPARISONS else kind)
     if left is right and op in _OPPOSITES:
         return const(COMPARISONS[op](0, 0))
     if op in COMPARISONS:
-        return _node(op, (left, right), 1, True)
-    if right.op is Op.CONST and _RIGHT_IDENTITIES.get(op) == right.bound:
+        return _condition(op, left, right)
+    neutral = _RIGHT_IDENTITIES.get(op)
+    if right.op is Op.CONST and neutral is not None and kind.wrap(neutral) == right.bound:
         return left
-    if left is ZERO and op in (Op.ADD, Op.OR):
+    if left.op is Op.CONST and not left.bound and op in (Op.ADD, Op.OR):
         return right
-    return _node(op, (left, right), min(unwrapped_bound(op, left, right), WORD_MAX), False)
+    return _number(op, (left, right), kind, *_unwrapped_range(op, left, right))
 
 
-def unwrapped_bound(op: Op, left: Expr, right: Expr) -> int:
-    """An upper bound of an arithmetic result. It is above WORD_MAX if the operation may wrap."""
-    divisor = right.bound if right.op is Op.CONST else 0
+def may_wrap(node: Expr) -> bool:
+    """Whether the exact result of an arithmetic node or a cast may lie outside its type."""
+    if node.op is Op.CAST:
+        return not node.type.holds(node.args[0].low, node.args[0].bound)
+    return not node.type.holds(*_unwrapped_range(node.op, *node.args))
+
+
+def _unwrapped_range(op: Op, left: Expr, right: Expr) -> tuple[int, int]:
+    """The least and the greatest that a result can be before it wraps."""
+    kind, fixed = left.type, right.bound if right.op is Op.CONST else 0
+    if op in (Op.ADD, Op.MUL, Op.SHL) or (kind.signed and op in (Op.SUB, Op.SHR)):
+        lefts, rights = (left.low, left.bound), (right.low, right.bound)
+        corners = [ARITHMETIC[op](a, b) for a in lefts for b in rights]
+        return min(corners), max(corners)
+    if kind.signed:
+        if op is Op.AND and right.low >= 0:
+            return 0, right.bound
+        overflows = op is Op.DIV and left.low == kind.minimum and right.low <= -1 <= right.bound
+        return kind.minimum, kind.maximum + overflows
     match op:
-        case Op.ADD:
-            return left.bound + right.bound
-        case Op.MUL:
-            return left.bound * right.bound
         case Op.DIV:
-            return left.bound // divisor if divisor else WORD_MAX
+            return 0, left.bound // fixed if fixed else kind.maximum
         case Op.MOD:
-            return min(left.bound, divisor - 1) if divisor else left.bound
+            return 0, min(left.bound, fixed - 1) if fixed else left.bound
         case Op.AND:
-            return min(left.bound, right.bound)
+            return 0, min(left.bound, right.bound)
         case Op.OR | Op.XOR:
-            return (1 << max(left.bound, right.bound).bit_length()) - 1
-        case Op.SHL:
-            return left.bound << min(right.bound, WORD_BITS)
+            return 0, (1 << max(left.bound, right.bound).bit_length()) - 1
         case Op.SHR:
-            return left.bound >> divisor
+            return 0, left.bound >> fixed
         case _:
-            return WORD_MAX + 1
+            return -1, kind.maximum
 
 
 def negate(condition: Expr) -> Expr:
@@ -205,7 +234,7 @@ def negate(condition: Expr) -> Expr:
         return condition.args[0]
     if condition.op in _OPPOSITES:
         return binary(_OPPOSITES[condition.op], *condition.args)
-    return _node(Op.NOT, (condition,), 1, True)
+    return _condition(Op.NOT, condition)
 
 
 def _connect(op: Op, neutral: Expr, left: Expr, right: Expr) -> Expr:
@@ -213,7 +242,7 @@ def _connect(op: Op, neutral: Expr, left: Expr, right: Expr) -> Expr:
         return right
     if right is neutral or left.op is Op.CONST:
         return left
-    return right if right.op is Op.CONST else _node(op, (left, right), 1, True)
+    return right if right.op is Op.CONST else _condition(op, left, right)
 
 
 def both(left: Expr, right: Expr) -> Expr:
@@ -239,18 +268,30 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
     return reduce(lambda rest, part: both(part, rest), reversed(parts), TRUE)
 
 
+def balanced(combine: Callable[[Expr, Expr], Expr], parts: Sequence[Expr], empty: Expr) -> Expr:
+    """The parts combined as a shallow tree, since a chain of thousands would overflow the stack."""
+    if len(parts) < 2:
+        return parts[0] if parts else empty
+    half = len(parts) // 2
+    return combine(balanced(combine, parts[:half], empty), balanced(combine, parts[half:], empty))
+
+
 def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
-    """C's conditional operator."""
+    """C's conditional operator, but in a type that changes neither value."""
     if then is otherwise or condition.op is Op.CONST:
         return then if condition.bound else otherwise
     if then.is_bool and otherwise.is_bool:
         return _choose_condition(condition, then, otherwise)
-    then, otherwise = number(then), number(otherwise)
+    low, high = min(then.low, otherwise.low), max(then.bound, otherwise.bound)
+    kind = common_type(then, otherwise) if low >= 0 or high <= I32.maximum else I64
+    if not kind.holds(low, high):
+        raise ValueError("one branch gives a uint64_t and another may be negative; cast one")
+    then, otherwise = cast(then, kind), cast(otherwise, kind)
     if otherwise.op is Op.IF and otherwise.args[1] is then:
         return choose(either(condition, otherwise.args[0]), then, otherwise.args[2])
     if then.op is Op.IF and then.args[2] is otherwise:
         return choose(both(condition, then.args[0]), then.args[1], otherwise)
-    return _node(Op.IF, (condition, then, otherwise), max(then.bound, otherwise.bound), False)
+    return _number(Op.IF, (condition, then, otherwise), kind, low, high)
 
 
 def _choose_condition(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
@@ -264,7 +305,7 @@ def _choose_condition(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
             return both(either(test, other.args[0]), taken)
         if taken.op is Op.EITHER and taken.args[1] is other:
             return either(both(test, taken.args[0]), other)
-    return _node(Op.IF, (condition, then, otherwise), 1, True)
+    return _condition(Op.IF, condition, then, otherwise)
 
 
 def fold(root: Expr, visit: Callable[[Expr, list[T]], T], done: dict[Expr, T] | None = None) -> T:
@@ -300,6 +341,8 @@ def rebuilt(node: Expr, args: list[Expr]) -> Expr:
             return node
         case Op.NAMED:
             return args[0] if args[0].op is Op.CONST else named(node.name, args[0])
+        case Op.CAST:
+            return cast(args[0], node.type)
         case Op.NOT:
             return negate(*args)
         case Op.BOTH:
@@ -313,11 +356,11 @@ def rebuilt(node: Expr, args: list[Expr]) -> Expr:
 
 
 def substitute(root: Expr, values: Mapping[Any, Expr]) -> Expr:
-    """`root` with the inputs and named values that `values` lists replaced."""
+    """`root` with the inputs and named values that `values` lists replaced, each in its type."""
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node.name in values:
-            return truth(values[node.name]) if node.is_bool else number(values[node.name])
+            return truth(values[node.name]) if node.is_bool else cast(values[node.name], node.type)
         return rebuilt(node, args)
 
     return fold(root, visit)
@@ -339,33 +382,6 @@ def evaluate(root: Expr, values: Mapping[Any, int]) -> int:
     return bool(result.bound) if root.is_bool else result.bound
 
 
-def exact(root: Expr) -> Expr:
-    """The condition under which no operation that `root` evaluates wraps."""
-
-    def visit(node: Expr, exact_args: list[Expr]) -> Expr:
-        if node.op is Op.IF:
-            return both(exact_args[0], choose(node.args[0], *exact_args[1:]))
-        if node.op in (Op.BOTH, Op.EITHER):
-            skips_right = negate(node.args[0]) if node.op is Op.BOTH else node.args[0]
-            return both(exact_args[0], either(skips_right, exact_args[1]))
-        return all_of([*exact_args, _step_is_exact(node)])
-
-    return fold(root, visit)
-
-
-def _step_is_exact(node: Expr) -> Expr:
-    if node.op not in ARITHMETIC or unwrapped_bound(node.op, *node.args) <= WORD_MAX:
-        return TRUE
-    left, right = node.args
-    match node.op:
-        case Op.ADD:
-            return binary(Op.GE, node, left)
-        case Op.SUB:
-            return binary(Op.GE, left, right)
-        case Op.MUL if Op.CONST in (left.op, right.op):
-            factor, other = (left, right) if left.op is Op.CONST else (right, left)
-            return binary(Op.LE, other, const(WORD_MAX // factor.bound))
-        case Op.MUL:
-            return binary(Op.MUL_FITS, left, right)
-        case _:
-            return binary(Op.EQ, binary(Op.SHR, node, right), left)
+def is_plain(*roots: Expr) -> bool:
+    """Whether these compute in `uint32_t` alone."""
+    return all(node.type is U32 for node in nodes(*roots))

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr, Op
+from tilewire.expr.integers import IntType, divide, remainder
+from tilewire.expr.nodes import Expr, Op
 
 _LOGIC = {Op.BOTH: "and", Op.EITHER: "or"}
-_MASKED = f" & {WORD_MAX:#x})"
-"""How a wrapping operation ends. Constants are spelt in decimal, so nothing else ends so."""
 
 
 def python_source(roots: Sequence[Expr], inputs: Mapping[Any, str]) -> tuple[list[str], list[str]]:
@@ -29,8 +29,8 @@ def python_source(roots: Sequence[Expr], inputs: Mapping[Any, str]) -> tuple[lis
         is_cheap = node.op is Op.CONST or (node.is_bool and not any(a.args for a in node.args))
         if uses[node] < 2 or is_cheap or text.isidentifier():
             return text
-        statements.append(f"t{len(statements)} = {text}")
-        return f"t{len(statements) - 1}"
+        statements.append(f"_t{len(statements)} = {text}")
+        return f"_t{len(statements) - 1}"
 
     done: dict[Expr, str] = {}
     return statements, [e.fold(root, visit, done) for root in roots]
@@ -46,6 +46,8 @@ def _spell(node: Expr, args: list[str]) -> str:
             return repr(node)
         case Op.NAMED:
             return args[0]
+        case Op.CAST:
+            return _wrapped(args[0], node.type) if e.may_wrap(node) else args[0]
         case Op.NOT:
             return f"(not {args[0]})"
         case Op.BOTH | Op.EITHER:
@@ -56,25 +58,40 @@ def _spell(node: Expr, args: list[str]) -> str:
         case Op.IF:
             return f"({args[1]} if {args[0]} else {args[2]})"
         case Op.MUL_FITS:
-            return f"({args[0]} * {args[1]} <= {WORD_MAX})"
+            kind = node.args[0].type
+            least = f"{kind.minimum} <= " if kind.signed else ""
+            return f"({least}{args[0]} * {args[1]} <= {kind.maximum})"
         case op if op in e.COMPARISONS:
             return f"({args[0]} {op.value} {args[1]})"
         case _:
             return _spell_arithmetic(node, *args)
 
 
+def _wrapped(text: str, kind: IntType) -> str:
+    if kind.signed:
+        return f"((({text} + {-kind.minimum}) & {(1 << kind.bits) - 1}) - {-kind.minimum})"
+    return f"({text} & {kind.maximum:#x})"
+
+
+def _unmasked(text: str, kind: IntType) -> str:
+    """Undo `_wrapped`. Constants are spelt in decimal, so nothing else ends in a hex mask."""
+    ending = f" & {kind.maximum:#x})"
+    return text[1 : -len(ending)] if text.endswith(ending) else text
+
+
 def _spell_arithmetic(node: Expr, left: str, right: str) -> str:
-    second = node.args[1]
-    wraps = e.unwrapped_bound(node.op, *node.args) > WORD_MAX
+    second, kind, wraps = node.args[1], node.type, e.may_wrap(node)
     if wraps and node.op in (Op.ADD, Op.SUB, Op.MUL):  # one mask at the end does for a whole chain
-        left, right = (s[1 : -len(_MASKED)] if s.endswith(_MASKED) else s for s in (left, right))
+        left, right = _unmasked(left, kind), _unmasked(right, kind)
     text = f"({left} {'//' if node.op is Op.DIV else node.op.value} {right})"
-    if node.op in (Op.DIV, Op.MOD) and (second.op is not Op.CONST or not second.bound):
-        return f"({text} if {right} else {WORD_MAX if node.op is Op.DIV else left})"
+    if node.op in (Op.DIV, Op.MOD) and kind.signed:
+        text = f"{'_divide' if node.op is Op.DIV else '_remainder'}({left}, {right})"
+    elif node.op in (Op.DIV, Op.MOD) and (second.op is not Op.CONST or not second.bound):
+        return f"({text} if {right} else {kind.maximum if node.op is Op.DIV else left})"
     if wraps:
-        text = f"({text}{_MASKED}"
-    if node.op is Op.SHL and second.bound >= WORD_BITS:
-        return f"({text} if {right} < {WORD_BITS} else 0)"
+        text = _wrapped(text, kind)
+    if node.op is Op.SHL and second.bound >= kind.bits:
+        return f"({text} if {right} < {kind.bits} else 0)"
     return text
 
 
@@ -88,7 +105,26 @@ def define(
 ) -> Callable[..., Any]:
     """Compile one function. Its source holds only numbers, operators and checked identifiers."""
     namespace: dict[str, Any] = {"__name__": __name__, **scope}
+    namespace |= {"_divide": divide, "_remainder": remainder}
     text = "\n".join([f"def {name}({parameters}):", *indented(body)])
     exec(compile(text, f"<tilewire {name}>", "exec"), namespace)
     function: Callable[..., Any] = namespace[name]
+    return function
+
+
+def on_first_use(name: str, make: Callable[[], Any]) -> Callable[..., Any]:
+    """A function that becomes the one which `make` defines when it is first called.
+
+    It takes over that function's code, so those who hold it pay for no second call afterwards.
+    """
+
+    def become() -> Any:
+        compiled = make()
+        stub.__globals__.update(compiled.__globals__)
+        stub.__kwdefaults__, stub.__code__ = compiled.__kwdefaults__, compiled.__code__
+        return stub
+
+    stub: Any = define(name, "*args, **kwargs", ["return _become()(*args, **kwargs)"], {})
+    stub.__globals__["_become"] = become
+    function: FunctionType = stub
     return function

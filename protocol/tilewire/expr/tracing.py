@@ -5,16 +5,21 @@ Operators build nodes. When the function branches on a value (`if`, `and`, `or`,
 """
 
 import dis
+import operator
 import threading
 from collections.abc import Callable
+from enum import IntEnum
 from functools import cache
 from itertools import pairwise
 from types import CodeType
 from typing import Any, NoReturn
 
-from tilewire.errors import SchemaError
+from tilewire.errors import SchemaError, unknown_name
 from tilewire.expr import nodes as e
+from tilewire.expr.conversions import operation, with_literal
+from tilewire.expr.integers import int_type
 from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.wrapping import exact
 
 _MAX_BRANCHES = 128
 _MAX_PATHS = 4096
@@ -23,31 +28,25 @@ _local = threading.local()
 
 def _operator(op: Op, *, reflected: bool = False) -> Callable[["Term", object], Any]:
     def apply(self: "Term", other: object) -> "Term":
-        if op is Op.AND and isinstance(other, int) and -e.WORD_MAX - 1 <= other < 0:
-            other &= e.WORD_MAX  # `~MASK` is negative in Python
+        if isinstance(other, str) and self.names:
+            if other not in self.names.__members__:
+                raise ValueError(str(unknown_name("value", other, self.names.__members__)))
+            other = self.names[other]
+        if isinstance(other, int):
+            return Term(with_literal(op, self.expr, int(other), reflected=reflected))
         sides = (as_expr(other), self.expr) if reflected else (self.expr, as_expr(other))
-        if op in e.COMPARISONS and isinstance(other, int):
-            _refuse_test_for_wrapping(op, self.expr, other)
-        return Term(e.binary(op, *sides))
+        return Term(operation(op, *sides))
 
     return apply
 
 
-def _refuse_test_for_wrapping(op: Op, value: Expr, limit: int) -> None:
-    """These read as guards against wrapping, and in 32 bits have one outcome whatever happens."""
-    if limit == 0 and op in (Op.GE, Op.LT) and any(n.op is Op.SUB for n in e.nodes(value)):
-        raise ValueError("a difference wraps, so is never below 0; compare its two sides")
-    if limit == e.WORD_MAX and op in (Op.LE, Op.GT) and e.exact(value) is not e.TRUE:
-        raise ValueError(f"a result wraps, so is never above {limit:#x}; use no_wrap(x)")
-
-
 class Term:
-    """What a traced function holds in place of an int."""
+    """What a traced function holds in place of an int. With `names`, it also equals a name."""
 
-    __slots__ = ("expr",)
+    __slots__ = ("expr", "names")
 
-    def __init__(self, expr: Expr):
-        self.expr = expr
+    def __init__(self, expr: Expr, names: type[IntEnum] | None = None):
+        self.expr, self.names = expr, names
 
     __add__, __radd__ = _operator(Op.ADD), _operator(Op.ADD, reflected=True)
     __sub__, __rsub__ = _operator(Op.SUB), _operator(Op.SUB, reflected=True)
@@ -64,7 +63,22 @@ class Term:
     __gt__, __ge__ = _operator(Op.GT), _operator(Op.GE)
 
     def __invert__(self) -> "Term":
-        return Term(e.binary(Op.XOR, self.expr, e.const(e.WORD_MAX)))
+        kind = self.expr.type
+        return Term(e.binary(Op.XOR, self.expr, e.const(kind.wrap(-1), kind)))
+
+    def __neg__(self) -> "Term":
+        if not self.expr.type.signed:
+            raise TypeError("an unsigned value has no negative; write -int64(x), or 0 - x to wrap")
+        return Term(e.binary(Op.SUB, e.ZERO, self.expr))
+
+    def __abs__(self) -> "Term":
+        if not self.expr.type.signed:
+            raise TypeError("abs() of an unsigned value is itself; cast first, as in int64(a) - b")
+        # Unsigned, since the most negative value has no positive counterpart in its own type.
+        bits = e.cast(self.expr, int_type(self.expr.type.bits, False))
+        is_negative = e.binary(Op.LT, self.expr, e.ZERO)
+        size = e.binary(Op.ADD, (~Term(bits)).expr, e.ONE)
+        return Term(e.choose(is_negative, size, bits))
 
     def __hash__(self) -> NoReturn:
         raise TypeError("a set or a dict cannot be searched for a field; use `in (a, b)` or `if`")
@@ -150,7 +164,7 @@ def trace(function: Callable[[], object], what: str, *, condition: bool = False)
         LookupError,
         ArithmeticError,
     ) as error:
-        raise SchemaError(f"{what} is not a 32-bit expression: {error}") from error
+        raise SchemaError(f"{what} is not an integer expression: {error}") from error
 
 
 def _is_in_the_source(operand: dis.Instruction, test: dis.Instruction) -> bool:
@@ -181,7 +195,21 @@ def no_wrap(value: int) -> bool:
     """In a rule: whether `value` was computed with no sum, difference or product wrapping."""
     if not isinstance(value, Term):
         return 0 <= value <= e.WORD_MAX
-    return Term(e.exact(value.expr))
+    return Term(exact(value.expr))
+
+
+def _cast(kind: e.IntType) -> Callable[[int], int]:
+    def cast(value: int) -> Any:
+        if isinstance(value, Term) or getattr(_local, "path", None):
+            return Term(e.cast(as_expr(value), kind))
+        return kind.wrap(operator.index(value))
+
+    cast.__name__ = cast.__qualname__ = str(kind).removesuffix("_t")
+    cast.__doc__ = f"`value` as C's `({kind})value`. Arithmetic on the result is of that type."
+    return cast
+
+
+uint32, int32, uint64, int64 = map(_cast, (e.U32, e.I32, e.U64, e.I64))
 
 
 def known(value: int | None) -> int:

@@ -1,6 +1,6 @@
 """Declare a family: fields, rules and address arithmetic. Everything else is derived."""
 
-from tilewire.expr.tracing import known, no_wrap
+from tilewire.expr.tracing import int32, int64, known, no_wrap, uint32, uint64
 from tilewire.layout.family import Family
 from tilewire.layout.fields import Field
 from tilewire.layout.formulas import effective, formula
@@ -36,7 +36,11 @@ __all__ = [
     "Verdict",
     "effective",
     "formula",
+    "int32",
+    "int64",
     "known",
     "no_wrap",
     "operand",
+    "uint32",
+    "uint64",
 ]

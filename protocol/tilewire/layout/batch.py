@@ -1,23 +1,33 @@
-"""Many blocks at once, as NumPy columns."""
+"""Many blocks of one size at once, as NumPy columns.
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+Blocks are taken a chunk at a time and turned so that each word is a row, which keeps every
+buffer small enough for the processor's cache.
+"""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
-from tilewire.expr.arrays import Array, evaluate_arrays, unsigned
-from tilewire.expr.nodes import Expr, Input
-from tilewire.layout.fields import WORD_BYTES
+from tilewire.expr.arrays import Array, dtype_of, integers
+from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.programs import Program
+from tilewire.layout.fields import WORD_BYTES, Slot
+from tilewire.layout.values import not_given
 from tilewire.layout.variant import Variant
 
-# Enough blocks to hide the cost of a NumPy call, few enough for the temporaries to stay in cache.
-_CHUNK_BLOCKS = 32768
+# Enough blocks to hide the cost of a NumPy call, few enough for the buffers to stay in cache.
+_CHUNK_BLOCKS = 16384
+_MOST_CHUNK_BYTES = 1 << 23
+_TURN_BYTES = 1 << 16
+"""So much is transposed at a time, since each row of the result reads all of it."""
 
 
-def as_words(label: str, buffer: Any, word_count: int) -> Array:
+def as_words(label: str, buffer: Any, size_bytes: int) -> Array:
     """Bytes, or an array of bytes or of 32-bit words, as one row of words for each block."""
     if isinstance(buffer, np.ndarray):
         if buffer.dtype.kind == "u" and buffer.dtype.itemsize in (1, WORD_BYTES):
@@ -28,88 +38,256 @@ def as_words(label: str, buffer: Any, word_count: int) -> Array:
         data = np.frombuffer(buffer, np.uint8)
     except (TypeError, ValueError, BufferError) as error:
         raise InputError(f"{label}: expected bytes, got {type(buffer).__name__}") from error
-    size_bytes = word_count * WORD_BYTES
     if data.size % size_bytes:
         raise InputError(
             f"{label}: {data.size} bytes is not a whole number of {size_bytes}-byte blocks"
         )
-    return data.view("<u4").reshape(-1, word_count)
+    rows = data.reshape(-1, size_bytes)
+    if spare := -size_bytes % WORD_BYTES:
+        rows = np.pad(rows, ((0, 0), (0, spare)))
+    return rows.view("<u4")
 
 
-def word_reader(words: Array) -> Callable[[Input], Array]:
-    """A function that gives the column of each word that is asked for, copying it only once."""
-    return cache(lambda name: np.ascontiguousarray(words[:, name.position]))
+def _chunk_length(count: int, columns: int) -> int:
+    return max(1, min(count, _CHUNK_BLOCKS, _MOST_CHUNK_BYTES // (WORD_BYTES * max(columns, 1))))
 
 
-def evaluate_on_words(root: Expr, words: Array) -> Array:
-    """An expression on `words[0]`, `words[1]` and so on, for every row, in bounded memory."""
-    result: Array = np.empty(len(words), np.bool_ if root.is_bool else np.uint32)
-    for start in range(0, len(words), _CHUNK_BLOCKS):
-        rows = slice(start, start + _CHUNK_BLOCKS)
-        result[rows] = evaluate_arrays(root, word_reader(words[rows]))
-    return result
+def on_chunks(roots: Sequence[Expr], words: Array) -> Iterator[tuple[slice, list[Array]]]:
+    """Expressions on the words, for some rows at a time. The next rows overwrite the arrays."""
+    read = {variable.name: variable.name.position or 0 for variable in e.variables(*roots)}
+    length = _chunk_length(len(words), len(read) + len(roots))
+    is_dense = 2 * len(read) > words.shape[1]
+    turned = np.empty((words.shape[1] if is_dense else len(read), length), np.uint32)
+    inputs = {name: turned[at if is_dense else n] for n, (name, at) in enumerate(read.items())}
+    program, step = Program(roots, inputs, length), max(1, _TURN_BYTES // words.strides[0])
+    for start in range(0, len(words), length):
+        chunk = words[start : start + length]
+        if is_dense:
+            for at in range(0, len(chunk), step):
+                part = chunk[at : at + step]
+                turned[:, at : at + len(part)] = part.T
+        else:
+            for name, index in read.items():
+                inputs[name][: len(chunk)] = chunk[:, index]
+        program.run()
+        yield slice(start, start + len(chunk)), [values[: len(chunk)] for values in program.results]
 
 
-def _maxima(variants: Sequence[Variant]) -> dict[str, int]:
-    slots = [slot for variant in variants for slot in variant.slots.values()]
-    return {s.name: max(other.maximum for other in slots if other.name == s.name) for s in slots}
+class Batch:
+    """The columns of one family."""
 
+    def __init__(self, name: str, variants: Sequence[Variant], size_bytes: int):
+        self._name, self._variants, self._size_bytes = name, variants, size_bytes
+        self._words = [e.word(index) for index in range(-(-size_bytes // WORD_BYTES))]
 
-def decode_columns(variants: Sequence[Variant], words: Array) -> dict[str, Array]:
-    """One uint32 column for each field name, with 0 where a block's class lacks the field."""
-    inputs = [e.word(index) for index in range(words.shape[1])]
-    values = dict.fromkeys(_maxima(variants), e.ZERO)
-    for variant in variants:
-        selected = variant.on_words(variant.selected, inputs)
-        for name, slot in variant.slots.items():
-            values[name] = e.choose(selected, slot.read(inputs[slot.word_index]), values[name])
-    columns = {name: np.empty(len(words), np.uint32) for name in values}
-    for start in range(0, len(words), _CHUNK_BLOCKS):
-        rows = slice(start, start + _CHUNK_BLOCKS)
-        reader = word_reader(words[rows])
-        shared: dict[Expr, Any] = {}
-        for name, value in values.items():
-            columns[name][rows] = evaluate_arrays(value, reader, shared)
-    return columns
+    def words_of(self, buffer: Any) -> Array:
+        """One row of words for each block."""
+        return as_words(self._name, buffer, self._size_bytes)
 
+    def evaluate(self, condition: Expr, words: Array) -> Array:
+        """A condition on the words, for every row, in bounded memory."""
+        result: Array = np.empty(len(words), np.bool_)
+        for rows, (values,) in on_chunks([condition], words):
+            result[rows] = values
+        return result
 
-def encode_columns(
-    label: str, variants: Sequence[Variant], columns: Mapping[str, Any], word_count: int
-) -> Array:
-    """The inverse of `decode_columns`. A scalar stands for a whole column."""
-    known = _maxima(variants)
-    for name in columns:
-        if name not in known:
-            raise unknown_name(f"{label} field", name, known)
-    given = {name: unsigned(f"{label}: {name}", v, known[name]) for name, v in columns.items()}
-    shapes = {column.shape for column in given.values() if column.ndim} or {(1,)}
-    if len(shapes) > 1 or len(next(iter(shapes))) > 1:
-        raise InputError(f"{label}: columns must be flat and of one length, got {sorted(shapes)}")
-    (shape,) = shapes
-    words = np.zeros((word_count, *shape), "<u4")
-    for variant in variants:
-        for selector in e.variables(variant.selected):
-            if selector.name not in given:
-                raise InputError(f"{label}: the column {selector.name} is needed")
-        rows = np.broadcast_to(evaluate_arrays(variant.selected, given.__getitem__), shape)
-        if rows.any():
-            _pack_rows(label, variant, given, rows, words)
-    return np.ascontiguousarray(words.T)
+    def first_wrong_constant(self, words: Array) -> int | None:
+        """The first block in which a Const has another value."""
+        wrong = [
+            variant.on_words(e.both(variant.selected, e.negate(rule.expr)), self._words)
+            for variant in self._variants
+            for rule in variant.constant_rules
+        ]
+        found = self.evaluate(e.balanced(e.either, wrong, e.FALSE), words) if wrong else None
+        return int(found.argmax()) if found is not None and found.any() else None
 
+    @cached_property
+    def _columns(self) -> dict[str, "_Column"]:
+        slots: dict[str, list[Slot]] = {}
+        for slot in (slot for variant in self._variants for slot in variant.slots.values()):
+            slots.setdefault(slot.name, []).append(slot)
+        return {name: _Column(self._name, found) for name, found in slots.items()}
 
-def _pack_rows(
-    label: str, variant: Variant, given: Mapping[str, Array], rows: Array, words: Array
-) -> None:
-    for name in variant.slots.keys() - given.keys():
-        raise InputError(f"{label}: the column {name} is needed for {variant.name} blocks")
-    for name, column in given.items():
-        own, slot = column * rows, variant.slots.get(name)
-        if slot:
-            words[slot.word_index] |= (
-                unsigned(f"{label}: {name}", own, slot.maximum) << slot.bit_offset
-            )
-        elif own.any():
-            at = int(np.flatnonzero(own)[0])
+    @cached_property
+    def _values(self) -> dict[str, Expr]:
+        values = dict.fromkeys(self._columns, e.ZERO)
+        selected = {v: v.on_words(v.selected, self._words) for v in self._variants}
+        for name, column in self._columns.items():
+            own = {v: v.slots[name].value(self._words) for v in self._variants if name in v.slots}
+            if len(own) == len(selected) and len(set(own.values())) == 1:
+                values[name] = own[self._variants[0]]
+            else:
+                for variant, value in own.items():
+                    values[name] = e.choose(selected[variant], value, values[name])
+            values[name] = e.cast(values[name], column.variable.type)
+        return values
+
+    def decode(self, words: Array) -> dict[str, Array]:
+        """One column for each leaf's name, with 0 where a block's class lacks the leaf."""
+        stores: dict[str, Array] = {}
+        for dtype in {column.storage for column in self._columns.values()}:
+            # One large array gets huge pages from the system, where many smaller ones would not.
+            names = [name for name, column in self._columns.items() if column.storage == dtype]
+            stores |= zip(names, np.empty((len(names), len(words)), dtype), strict=True)
+        for rows, results in on_chunks(list(self._values.values()), words):
+            for name, values in zip(self._values, results, strict=True):
+                stores[name][rows] = values
+        return {name: stores[name].view(column.dtype) for name, column in self._columns.items()}
+
+    def encode(
+        self, columns: Mapping[str, Any], judged: Mapping[Variant, Expr]
+    ) -> tuple[bytes, int | None]:
+        """The blocks' bytes, and the first block for which its class's condition does not hold.
+
+        A scalar stands for a whole column.
+        """
+        for name in columns:
+            if name not in self._columns:
+                raise unknown_name(f"{self._name} field", name, self._columns)
+        given = {name: self._columns[name].checked(values) for name, values in columns.items()}
+        shapes = {column.shape for column in given.values() if column.ndim} or {(1,)}
+        if len(shapes) > 1 or len(next(iter(shapes))) > 1:
             raise InputError(
-                f"{label}: {name}[{at}] is set, but a {variant.name} has no such field"
+                f"{self._name}: columns must be flat and of one length, got {sorted(shapes)}"
             )
+        ((count,),) = shapes
+        variables = {name: self._columns[name].variable for name in given}
+        words, fits, holds = _Packing(self._name, self._words, variables).of(judged)
+        length = _chunk_length(count, len(given) + len(words))
+        inputs = {name: np.empty(length, dtype_of(v)) for name, v in variables.items()}
+        program = Program([fits, holds, *words], inputs, length)
+        turned, stream = np.empty((len(words), length), "<u4"), io.BytesIO()
+        packed, step = (
+            np.empty((length, len(words)), "<u4"),
+            max(1, _TURN_BYTES // turned[:, 0].nbytes),
+        )
+        refused = None
+        for start in range(0, count, length):
+            size = min(length, count - start)
+            for name, column in given.items():
+                inputs[name][:size] = column[start : start + size] if column.ndim else column
+            program.run()
+            does_fit, does_hold, *values = (result[:size] for result in program.results)
+            if not does_fit.all():
+                self._refuse(given, start + int(does_fit.argmin()))
+            if refused is None and not does_hold.all():
+                refused = start + int(does_hold.argmin())
+            for row, word in zip(turned, values, strict=True):
+                row[:size] = word
+            for at in range(0, size, step):
+                packed[at : at + step] = turned[:, at : at + step].T
+            stream.write(
+                np.ascontiguousarray(packed[:size].view(np.uint8)[:, : self._size_bytes]).data
+            )
+        return stream.getvalue(), refused
+
+    def _refuse(self, given: Mapping[str, Array], at: int) -> None:
+        """Say why one row is no block."""
+        row = {name: int(column[at] if column.ndim else column) for name, column in given.items()}
+        variant = next(v for v in self._variants if e.evaluate(v.selected, row))
+        for slot in _missing(variant, row):
+            raise InputError(
+                f"{self._name}: the column {slot.name} is needed for {variant.name} blocks"
+            )
+        for name, value in row.items():
+            place, own = f"{self._name}: {name}[{at}]", variant.slots.get(name)
+            if own is None and value:
+                raise InputError(f"{place} is set, but a {variant.name} has no such field")
+            if own and not own.minimum <= value <= own.maximum:
+                raise InputError(f"{place} = {value} is outside {own.minimum}..{own.maximum}")
+        raise InputError(f"{self._name}: in block {at}, the arms of a union disagree")
+
+
+def _missing(variant: Variant, given: Mapping[str, Any]) -> list[Slot]:
+    values = {slot: 0 for name, slot in variant.slots.items() if name in given}
+    return [slot for slot in not_given(variant.slots.values(), values) if not slot.is_optional]
+
+
+class _Column:
+    """The leaves of one name, in all the classes that have one."""
+
+    def __init__(self, family: str, slots: Sequence[Slot]):
+        first, self._label = slots[0], f"{family}: {slots[0].name}"
+        low, high = min(slot.minimum for slot in slots), max(slot.maximum for slot in slots)
+        kind = next((k for k in (e.U32, e.I32, e.U64, e.I64) if k.holds(low, high)), None)
+        floats = {slot.width_bits if slot.kind == "float" else 0 for slot in slots}
+        if kind is None or len(floats) > 1:
+            raise InputError(f"{self._label} has types in two classes that no one column can hold")
+        self.variable = e.var(first.name, high, kind, low)
+        self.dtype = self.storage = np.dtype(dtype_of(self.variable))
+        """What the caller sees, and the same bits as an integer."""
+        if first.kind == "float":
+            self.dtype, self.storage = (np.dtype(f"{k}{first.width_bits // 8}") for k in "fu")
+        elif all(slot.kind == "flag" for slot in slots):
+            self.dtype = self.storage = np.dtype(np.bool_)
+
+    def checked(self, values: Any) -> Array:
+        """A caller's column as integer values, each of which fits some class's leaf."""
+        if self.dtype.kind != "f":
+            return integers(self._label, values, self.variable.low, self.variable.bound)
+        array = np.asarray(values)
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{self._label} must hold numbers, not {array.dtype}")
+        with np.errstate(all="ignore"):
+            narrowed = array.astype(self.dtype, copy=False)
+        if (overflows := np.flatnonzero(np.isinf(narrowed) & ~np.isinf(array))).size:
+            raise InputError(f"{self._label}[{overflows[0]}] is too large for a {self.dtype}")
+        bits: Array = narrowed.view(self.storage)
+        return bits
+
+
+class _Packing:
+    """Expressions on the columns that are given: the words, and whether they hold each value."""
+
+    def __init__(self, name: str, words: Sequence[Expr], columns: Mapping[str, Expr]):
+        self._name, self._word_count, self._columns = name, len(words), columns
+
+    def of(self, judged: Mapping[Variant, Expr]) -> tuple[list[Expr], Expr, Expr]:
+        """Each word, whether the values fit the block's class, and whether its condition holds."""
+        words, fits, holds = [e.ZERO] * self._word_count, e.FALSE, e.FALSE
+        for position, (variant, condition) in enumerate(judged.items()):
+            for name in set(e.inputs_of("", variant.selected)) - self._columns.keys():
+                raise InputError(f"{self._name}: the column {name} is needed")
+            selected = e.substitute(variant.selected, self._columns)
+            if _missing(variant, self._columns):
+                continue
+            own = self._words(variant)
+            pairs = zip(own, words, strict=True)
+            is_first = not position or fits is e.FALSE
+            words = own if is_first else [e.choose(selected, new, old) for new, old in pairs]
+            fits = e.either(fits, e.both(selected, e.negate(self._misfits(variant, own))))
+            read = {n: self._value(variant.slots[n], own) for n in e.inputs_of("", condition)}
+            holds = e.either(holds, e.both(selected, e.substitute(e.simplified(condition), read)))
+        return words, fits, holds
+
+    def _value(self, slot: Slot, words: Sequence[Expr]) -> Expr:
+        return self._columns.get(slot.name) or slot.value(words)
+
+    def _words(self, variant: Variant) -> list[Expr]:
+        words = [e.ZERO] * self._word_count
+        given = {slot: 0 for name, slot in variant.slots.items() if name in self._columns}
+        values = {slot: self._columns[slot.name] for slot in given}
+        values |= {s: e.const(s.default) for s in not_given(variant.slots.values(), given)}
+        for slot in sorted(values, key=lambda slot: slot.kind == "flag"):
+            value = values[slot]
+            if slot.kind == "flag" and slot.arms:  # another arm may have set it with other bits
+                value = e.choose(e.truth(slot.value(words)), e.ZERO, value)
+            # A value that does not fit is refused, so a plain leaf needs no mask.
+            shifted = e.binary(Op.SHL, e.cast(value, e.U32), e.const(slot.bit_offset))
+            parts = {slot.word_index: shifted} if slot.is_plain else slot.stored(value)
+            for index, part in parts.items():
+                words[index] = e.binary(Op.OR, words[index], part)
+        return words
+
+    def _misfits(self, variant: Variant, words: Sequence[Expr]) -> Expr:
+        tests = []
+        for name, column in self._columns.items():
+            slot = variant.slots.get(name)
+            low, high = (slot.minimum, slot.maximum) if slot else (0, 0)
+            if column.low < low:
+                tests.append(e.binary(Op.LT, column, e.const(low, column.type)))
+            if column.bound > high:
+                tests.append(e.binary(Op.GT, column, e.const(high, column.type)))
+            if slot and slot.arms:
+                tests.append(e.binary(Op.NE, column, e.cast(slot.value(words), column.type)))
+        return e.balanced(e.either, tests, e.FALSE)

@@ -1,53 +1,44 @@
-"""The single-block codec: straight-line Python, generated from the fields and the rules.
+"""The single-block codec: straight-line Python, generated from the leaves and the rules.
 
 The generated code only ever says yes. Whatever it cannot accept goes to a plain function that
 finds the cause and words the error.
 """
 
+import operator
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NoReturn
 
 from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Input
 from tilewire.expr.source import define, indented, python_source
-from tilewire.layout.fields import WORD_BYTES, Slot, by_word, is_bytewise
+from tilewire.layout.cells import SCOPE, Cells
+from tilewire.layout.fields import Slot, checked
+from tilewire.layout.formulas import access
+from tilewire.layout.rules import context_value
+from tilewire.layout.values import join_tail, struct_code, unpack_tail
 from tilewire.layout.variant import Variant
 
-_CODES = {8: "B", 16: "H", 32: "I"}
+_FAILURES = (struct.error, TypeError, ValueError, OverflowError, BufferError)
+_FEW_VARIANTS = 8
+"""Of more, a table finds the right one sooner than a chain of tests."""
+_MOST_BUILDS = 256
 
 
-class _Packing:
-    """How one block class maps to `struct`: whole fields where bytes allow, else packed words."""
+def _scope(**names: object) -> dict[str, Any]:
+    return {**SCOPE, "FAILURES": _FAILURES, "index": operator.index, **names}
 
-    def __init__(self, variant: Variant):
-        self.locals = {name: f"f_{name}" for name in variant.slots}
-        self.items: list[str] = []
-        """A local for each `struct` item."""
-        self.reads: list[str] = []
-        """Each field's value, from the items."""
-        self.writes: list[str] = []
-        """Each item's value, from the fields."""
-        self.packed: list[Slot] = []
-        codes = ""
-        for word in by_word(variant.block_type):
-            if is_bytewise(word):
-                names = [self.locals[slot.name] for slot in word]
-                self.items += names
-                self.reads += names
-                self.writes += names
-                codes += "".join(_CODES[slot.width_bits] for slot in word)
-            else:
-                self._add_packed(word)
-                codes += "I"
-        self.struct = struct.Struct(f"<{codes}")
 
-    def _add_packed(self, word: list[Slot]) -> None:
-        item = f"w{word[0].word_index}"
-        self.items.append(item)
-        self.reads += [f"{item} >> {slot.bit_offset} & {slot.maximum}" for slot in word]
-        placed = (f"{self.locals[slot.name]} << {slot.bit_offset}" for slot in word)
-        self.writes.append(" | ".join(text.removesuffix(" << 0") for text in placed))
-        self.packed += word
+def _reading(variant: Variant, scope: dict[str, Any]) -> list[str]:
+    cells, tail = Cells(variant.layout, scope), variant.tail
+    return cells.reading(f"{cells.name(partial(unpack_tail, tail))}(raw)" if tail else "")
+
+
+@cache
+def _reader(variant: Variant) -> Callable[[Any], Any]:
+    scope = _scope()
+    return define("read", "raw", _reading(variant, scope), scope)
 
 
 def compile_decoder(
@@ -57,66 +48,151 @@ def compile_decoder(
     fail: Callable[[Any], NoReturn],
 ) -> Callable[[Any], Any]:
     """`decode(raw)`. `fail` words the error for anything but one block's bytes."""
-    scope: dict[str, object] = {"new": tuple.__new__, "fail": fail, "error": struct.error}
-
-    def branch(variant: Variant) -> list[str]:
-        packing, key = _Packing(variant), len(scope)
-        scope[f"unpack{key}"], scope[f"type{key}"] = packing.struct.unpack, variant.block_type
-        if not packing.packed:
-            return [f"return new(type{key}, unpack{key}(raw))"]
-        return [
-            f"{', '.join(packing.items)}, = unpack{key}(raw)",
-            f"return new(type{key}, ({', '.join(packing.reads)},))",
-        ]
-
-    body = []
+    scope, body = _scope(fail=fail), []
     if selector:
-        scope["peek"] = struct.Struct(f"<{WORD_BYTES * selector.word_index}xI").unpack_from
-        body.append(f"tag = peek(raw)[0] >> {selector.bit_offset} & {selector.maximum}")
+        (start, end), code = selector.span, struct_code(selector)
+        if code:
+            order = ">" if selector.byte_order == "big" else "<"
+            scope["peek"] = struct.Struct(f"{order}{start}x{code}").unpack_from
+            body.append("tag, = peek(raw)")
+        else:
+            scope["peek"], scope["tag_of"] = struct.Struct(f"{end}s").unpack_from, selector.extract
+            bits = f"int.from_bytes(peek(raw)[0][{start}:], {selector.byte_order!r})"
+            masked = f"{bits} >> {selector.shift} & {selector.maximum}"
+            is_unsigned = selector.kind == "integer" and not selector.signed
+            body.append(f"tag = {masked if is_unsigned else 'tag_of(peek(raw)[0])'}")
+    if len(tagged) > _FEW_VARIANTS:
+        scope |= {"variants": dict(tagged), "otherwise": otherwise, "reader": _reader}
+        body.append("return reader(variants.get(tag, otherwise))(raw)")
+    else:
         for tag, variant in tagged.items():
-            body += [f"if tag == {int(tag)}:", *indented(branch(variant))]
-    body += branch(otherwise)
-    guarded = ["try:", *indented(body), "except (error, TypeError, ValueError, BufferError):"]
-    return define("decode", "raw, /", [*guarded, "    pass", "fail(raw)"], scope)
+            body += [f"if tag == {tag}:", *indented(_reading(variant, scope))]
+        body += _reading(otherwise, scope)
+    guarded = ["try:", *indented(body), "except FAILURES:", "    pass", "fail(raw)"]
+    return define("decode", "raw, /", guarded, scope)
 
 
-def compile_encoder(variants: list[Variant], finish: Callable[..., bytes]) -> Callable[..., bytes]:
-    """`encode(block, ...)`.
-
-    `finish(block, raw, strict, build, descriptor)` takes every case that needs a second look.
-    `raw` is None if the block could not be packed.
-    """
-    scope: dict[str, object] = {"finish": finish, "error": struct.error}
-    body = ["kind = type(block)"]
-    for key, variant in enumerate(variants):
-        packing = _Packing(variant)
-        scope[f"type{key}"], scope[f"pack{key}"] = variant.block_type, packing.struct.pack
-        body += [f"if kind is type{key}:", *indented(_encoding(variant, packing, f"pack{key}"))]
-    body.append("return finish(block, None, strict, build, descriptor)")
+def compile_encoder(
+    variants: Sequence[Variant], resolve_build: Callable[[Any], Any], finish: Callable[..., bytes]
+) -> Callable[..., bytes]:
+    """`encode(block, ...)`. `finish(block, strict, build, descriptor)` takes all other cases."""
+    scope, body = _scope(finish=finish), ["kind = type(block)"]
+    if len(variants) > _FEW_VARIANTS:
+        known = {variant.block_type: variant for variant in variants}
+        scope["encoder"] = cache(lambda k: compile_encoder([known[k]], resolve_build, finish))
+        scope["known"] = known
+        call = "encoder(kind)(block, strict=strict, build=build, descriptor=descriptor)"
+        body += ["if kind in known:", f"    return {call}"]
+    else:
+        for variant in variants:
+            cells = Cells(variant.layout, scope)
+            encoding = _encoding(variant, cells, _Contexts(variant, resolve_build))
+            body += [f"if kind is {cells.name(variant.block_type)}:", *indented(encoding)]
+    body.append("return finish(block, strict, build, descriptor)")
     return define("encode", "block, /, *, strict=True, build=None, descriptor=None", body, scope)
 
 
-def _encoding(variant: Variant, packing: _Packing, pack: str) -> list[str]:
-    names = packing.locals
+def _encoding(variant: Variant, cells: Cells, contexts: "_Contexts") -> list[str]:
     holds = e.simplified(e.all_of(rule.expr for rule in variant.rules if not rule.needs))
-    statements, (all_hold,) = python_source([holds], names)
-    _, (selected,) = python_source([variant.selected], names)
-    too_wide = " or ".join(f"not 0 <= {names[s.name]} <= {s.maximum}" for s in packing.packed)
-    return [
-        f"{', '.join(names.values())}, = block",
-        "try:",
-        # A NumPy integer would wrap at its own width in the shifts and the rules. Any among the
-        # fields makes this sum a NumPy float, which is the quickest way to notice.
-        "    plain = type(sum(block, 0.0)) is float",
-        f"    raw = {pack}({', '.join(packing.writes)}) if plain else None",
-        "except (error, TypeError, OverflowError):",
-        "    raw = None",
-        f"if raw is None or {too_wide or False} or not {selected}:",
-        "    return finish(block, None, strict, build, descriptor)",
-        "if not strict:",
-        "    return raw",
-        *statements,
-        f"if {all_hold} and build is None and descriptor is None:",
-        "    return raw",
-        "return finish(block, raw, strict, build, descriptor)",
+    shifted, packed = cells.writing()
+    lines = list(cells.opening(variant.shape, "block"))
+    inputs = {slot.name: cells.locals.get(slot, "") for slot in variant.slots.values()}
+    # A NumPy integer would wrap at its own width in the shifts and the rules.
+    if variant.layout.is_flat:
+        # Any among the fields makes this sum a NumPy float, which is the quickest way to notice.
+        lines.append("if type(sum(block, 0.0)) is not float: raise TypeError")
+    else:
+        read = [v.name for v in e.variables(holds, variant.selected, *contexts.read)]
+        for number, name in enumerate(name for name in read if not inputs[name]):
+            inputs[name] = f"element{number}"
+            lines.append(f"element{number} = {access('block', name)}")
+        exact = dict.fromkeys(inputs[name] for name in (*read, *(slot.name for slot in shifted)))
+        lines += [f"{local} = index({local})" for local in exact]
+    lines.append(f"raw = {packed}")
+    if tail := variant.tail:
+        elements = f"block_{len(variant.shape.members) - 1}"
+        lines.append(f"raw = {cells.name(partial(join_tail, tail))}(raw, {elements}, '')")
+    tests = [f"{s.minimum} <= {inputs[s.name]} <= {s.maximum}" for s in shifted]
+    statements, selected = python_source([variant.selected], inputs)
+    if variant.layout.has_unions:
+        tests.append(f"{cells.name(_reader(variant))}(raw) == block")
+    rules, (all_hold,) = python_source([holds], inputs)
+    arguments = "".join(f"{inputs[variable.name]}, " for variable in contexts.read)
+    accepted = [
+        "if not strict: return raw",
+        *rules,
+        f"if {all_hold}:",
+        "    if build is None and descriptor is None: return raw",
+        f"    build_type, holds = {cells.name(contexts.tables)}[descriptor is None][build]",
+        f"    if type(build) is build_type and holds({arguments}descriptor): return raw",
     ]
+    lines += [*statements, f"if {' and '.join([*tests, *selected])}:", *indented(accepted)]
+    return [
+        "try:",
+        *indented(lines),
+        "except (*FAILURES, LookupError, AttributeError):",
+        "    pass",
+    ]
+
+
+class _Contexts:
+    """One class's rules that read a build or a descriptor, compiled for each build that is seen."""
+
+    def __init__(self, variant: Variant, resolve_build: Callable[[Any], Any]):
+        self._rules = [rule for rule in variant.rules if rule.needs]
+        self._resolve_build = resolve_build
+        self._binder = cache(self._compile)
+        variables = e.variables(*(rule.expr for rule in self._rules))
+        self.read = [variable for variable in variables if not variable.name.owner]
+        """The fields that a compiled check takes, before the descriptor."""
+        self._outside = [variable for variable in variables if variable.name.owner]
+        self.tables = tuple(_Checks(partial(self._check, given)) for given in (True, False))
+        """With a descriptor and without: for each build, its type and its check."""
+
+    def _check(self, has_descriptor: bool, build: Any) -> tuple[type, Callable[..., bool]]:
+        resolved = self._resolve_build(build)
+        names = [v.name for v in self._outside if v.name.owner == "build"]
+        values = {name: context_value(name, resolved, None) for name in names}
+        known = {
+            n: checked(n, value, e.WORD_MAX) for n, value in values.items() if value is not None
+        }
+        return type(build), self._binder(tuple(known), has_descriptor)(*known.values())
+
+    def _compile(self, known: tuple[Input, ...], has_descriptor: bool) -> Callable[..., Any]:
+        """A function of the build's known values, which gives the check. Builds share it."""
+
+        def is_given(name: Input) -> bool:
+            return name in known or (has_descriptor and name.owner == "descriptor")
+
+        holds = e.simplified(e.all_of(r.expr for r in self._rules if all(map(is_given, r.needs))))
+        inputs = {v.name: f"v{number}" for number, v in enumerate((*self.read, *self._outside))}
+        body = [line for v in e.variables(holds) for line in _from_descriptor(v, inputs[v.name])]
+        statements, (result,) = python_source([holds], inputs)
+        fields = "".join(f"{inputs[variable.name]}, " for variable in self.read)
+        check = [
+            f"def holds({fields}descriptor):",
+            *indented([*body, *statements, f"return {result}"]),
+        ]
+        parameters = ", ".join(inputs[name] for name in known)
+        return define("bind", parameters, [*check, "return holds"], _scope())
+
+
+def _from_descriptor(variable: Expr, local: str) -> list[str]:
+    if variable.name.owner != "descriptor":
+        return []
+    return [
+        f"{local} = index({access('descriptor', variable.name)})",
+        f"if not {variable.low} <= {local} <= {variable.bound}: return False",
+    ]
+
+
+class _Checks(dict[Any, Any]):
+    """A table that fills itself, and does not grow without limit."""
+
+    def __init__(self, make: Callable[[Any], Any]):
+        self._make = make
+
+    def __missing__(self, key: Any) -> Any:
+        if len(self) >= _MOST_BUILDS:
+            self.clear()
+        return self.setdefault(key, self._make(key))

@@ -1,53 +1,144 @@
 """What a family's declaration must satisfy, and how its block classes are told apart."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
+from typing import Any, NamedTuple
 
-from tilewire.errors import SchemaError
+from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Op
-from tilewire.layout.fields import Slot, by_word, slots_of
+from tilewire.expr.tracing import Term
+from tilewire.layout.fields import Slot, block_class, shape_of, slots_of
 from tilewire.layout.operands import Operand
-from tilewire.layout.rules import Rules
+from tilewire.layout.rules import Declaration, Level, Rules
+from tilewire.layout.unknown import unknown_class
 from tilewire.layout.variant import Variant
 
 
-def word_count(name: str, block_types: Collection[type]) -> int:
-    """The words in a block, on which all its classes must agree."""
-    counts = {kind.__name__: len(by_word(kind)) for kind in block_types}
-    if 0 in counts.values():
-        raise SchemaError(f"{name}: fields must be Annotated[int, <Construct type>, Field(...)]")
-    if len(set(counts.values())) > 1:
-        raise SchemaError(f"{name}: its block classes differ in their number of words: {counts}")
-    return max(counts.values())
+class BlockClasses(NamedTuple):
+    """A family's classes, and how its blocks are told apart."""
+
+    names: dict[type, str]
+    """Every class with its name. The last takes the tags that `tagged` lacks."""
+    tagged: dict[int, type]
+    selector: Slot | None
+    unknown: type | None
+    """That last class, if tilewire made it."""
 
 
-def selector_slot(name: str, select: str | None, block_types: Sequence[type]) -> Slot | None:
-    """The field that picks the class, if there are several."""
-    if select is None and len(block_types) == 1:
-        return None
-    slots = [slots_of(kind).get(select or "") for kind in block_types]
-    if None in slots or len({slot.place for slot in slots if slot}) > 1:
+def block_classes(
+    name: str, block: Any, select: str | None, variants: Mapping[Any, Any]
+) -> BlockClasses:
+    """The classes of a family, from the arguments of `Family`."""
+    if block is None and not variants:
+        raise SchemaError(f"{name}: give a block class or a Struct, or select= and variants=")
+    names, shapes = {}, []
+    titles = [(f"Tag{tag}" if type(tag) is int else getattr(tag, "name", tag)) for tag in variants]
+    declared = [
+        *zip(variants.values(), titles, strict=True),
+        (block, "Unknown" if select else "Block"),
+    ]
+    for given, title in declared[: -1 if block is None else None]:
+        kind = block_class(given, name)
+        shape = shape_of(kind)
+        if not shape or not (shape.size_bytes or shape.tail):
+            raise SchemaError(
+                f"{name}: {kind.__name__} has no bytes; in a class, fields must be "
+                "Annotated[int, <Construct type>, Field(...)]"
+            )
+        if kind not in names:
+            names[kind] = kind.__name__ if kind is given else given.name or str(title)
+            shapes.append(shape)
+    if select is None and not variants:
+        return BlockClasses(names, {}, None, None)
+    slots = [shape.slots.get(select or "") for shape in shapes]
+    selector = slots[0]
+    places = {slot and (slot.pieces, slot.type_name) for slot in slots}
+    if selector is None or selector.kind == "float" or len(places) > 1:
         raise SchemaError(f"{name}: select must name a field with one place in every block class")
-    if len(set(block_types)) < max(len(block_types), 2):
+    tagged = {_tag(selector, tag): block_class(kind) for tag, kind in variants.items()}
+    if block is not None and (not tagged or block_class(block) in tagged.values()):
         raise SchemaError(f"{name}: with select, list variants and keep block for all other values")
-    return slots[0]
+    for tag, kind in tagged.items():
+        if slots_of(kind)[selector.name].constant not in (None, tag):
+            raise SchemaError(f"{name}: {names[kind]} is listed for {tag}, but its Const differs")
+    if len(tagged) > selector.maximum - selector.minimum:
+        if block is not None:
+            raise SchemaError(
+                f"variants lists every value of {selector.name}, which leaves none for the block "
+                "class; leave the block class out"
+            )
+        *_, last = names
+        return BlockClasses(
+            names, {t: k for t, k in tagged.items() if k is not last}, selector, None
+        )
+    unknown = unknown_class(shapes, selector) if block is None else None
+    return BlockClasses(
+        names | ({unknown: "Unknown"} if unknown else {}), tagged, selector, unknown
+    )
+
+
+def _tag(selector: Slot, tag: Any) -> int:
+    try:
+        return selector.to_integer(selector.name, tag)
+    except InputError:
+        raise SchemaError(f"variants lists {tag}, which {selector.name} cannot hold") from None
+
+
+def variants_of(
+    classes: BlockClasses,
+    rules: Rules,
+    operands: Sequence[Operand],
+    revises: Mapping[Any, Any],
+    context: dict[str, Any],
+) -> dict[type, Variant]:
+    """Each class with the rules and operands that apply to it."""
+    earlier = {block_class(new): block_class(old) for new, old in revises.items()}
+    found = {}
+    for kind, name in classes.names.items():
+        declared_as = {kind, earlier.get(kind, kind)}
+        own: Any = [
+            [item for item in items if declared_as & set(item.block_types or declared_as)]
+            for items in (rules, operands)
+        ]
+        if kind is classes.unknown:
+            own = [_tag_is_known(classes, rules)], []
+        found[kind] = Variant(
+            kind,
+            name=name,
+            selected=selected(classes.selector, classes.tagged, kind),
+            declared_as=declared_as,
+            rules=own[0],
+            operands=own[1],
+            context=context,
+        )
+    return found
+
+
+def _tag_is_known(classes: BlockClasses, rules: Rules) -> Declaration:
+    """The rule that every block of the class for unknown tags breaks."""
+    slot = classes.selector
+    assert slot
+    tags = e.balanced(e.either, [_is_tag(slot, tag) for tag in classes.tagged], e.FALSE)
+    return Declaration(
+        f"{slot.name.replace('_', '-')}-is-known",
+        Level.HEADER if any(rule.level is Level.HEADER for rule in rules) else Level.DEVICE,
+        (),
+        lambda _block: Term(tags),
+        f"{slot.name} is one of {', '.join(map(str, sorted(classes.tagged)))}.",
+        "Check that a block starts here, or add a variant for this value.",
+    )
+
+
+def _is_tag(selector: Slot, tag: int) -> Expr:
+    return e.binary(Op.EQ, selector.variable, e.const(tag, selector.type))
 
 
 def selected(selector: Slot | None, variants: Mapping[int, type], block_type: type) -> Expr:
     """The condition on that field under which a block is of this class."""
     if selector is None:
         return e.TRUE
-    for value in variants:
-        if not 0 <= value <= selector.maximum:
-            raise SchemaError(f"variants lists {value}, which {selector.name} cannot hold")
-    if len(variants) > selector.maximum:
-        raise SchemaError(
-            f"variants lists every value of {selector.name}, which leaves none for the block "
-            "class; give the last variant's class as the block class instead"
-        )
-    tag = e.var(selector.name, selector.maximum)
-    tests = {value: e.binary(Op.EQ, tag, e.const(int(value))) for value in variants}
+    tests = {value: _is_tag(selector, value) for value in variants}
     own = [test for value, test in tests.items() if variants[value] is block_type]
     return reduce(e.either, own) if own else e.all_of(map(e.negate, tests.values()))
 
@@ -58,10 +149,10 @@ def require_all_used(
     """Refuse a rule or an operand that could never apply."""
     declared = {kind for variant in variants for kind in variant.declared_as}
     for rule in rules:
-        if not declared & set(rule.block_types):
+        if rule.block_types and not declared & set(rule.block_types):
             raise SchemaError(f"{name}: rule {rule.name} judges none of its block classes")
     for item in operands:
-        if not declared & set(item.block_types):
+        if item.block_types and not declared & set(item.block_types):
             raise SchemaError(f"{name}: operand {item.name} is of none of its classes")
 
 
@@ -78,3 +169,6 @@ def require_fields(
     for value, parts in split.items():
         if not any(parts and set(parts) <= variant.slots.keys() for variant in variants):
             raise SchemaError(f"{name}: split {value} must list fields of one class")
+        slots = (v.slots[part] for v in variants for part in parts if part in v.slots)
+        if any(slot.signed or slot.kind != "integer" for slot in slots):
+            raise SchemaError(f"{name}: split {value} must list unsigned integers")

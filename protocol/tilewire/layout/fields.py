@@ -1,168 +1,158 @@
-"""A block's fields: how they are declared, and where each lies on the wire."""
+"""Block classes and their fields, from an annotated NamedTuple or from a Construct Struct."""
 
 import operator
-from dataclasses import KW_ONLY, dataclass
-from enum import IntEnum
-from functools import cache
 from itertools import groupby
-from typing import Any, Literal, NamedTuple, get_args, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import construct
 
-from tilewire.errors import InputError, SchemaError
-from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_BITS, Expr, Op
-from tilewire.number_text import show_number
+from tilewire.errors import SchemaError
+from tilewire.expr.nodes import WORD_BITS
+from tilewire.layout.leaves import WORD_BYTES, Field, Slot, checked
+from tilewire.layout.lowering import Lowering, Place, unwrapped
+from tilewire.layout.shapes import Group, Node, Shape, leaves, path_name
 
-WORD_BYTES = 4
+__all__ = ["NAMED_TUPLE", "WORD_BYTES", "Field", "Slot", "checked"]
+
 NAMED_TUPLE = "typing.NamedTuple (`from construct import *` hides it with another)"
+_shapes: dict[Any, Shape | None] = {}
 
 
-@dataclass(frozen=True)
-class Field:
-    """What stands beside a field's Construct type in `Annotated[int, Int8ul, Field(...)]`.
-
-    The `c_` options name the C constants that state this field's position. Their values are
-    derived from the position, so a header that disagrees is reported against the field.
-    """
-
-    word_index: int
-    meaning: str
-    _: KW_ONLY
-    bit: int = 0
-    """The offset of its least significant bit within the word."""
-    kind: Literal["number", "address", "float", "reserved"] = "number"
-    """How it is shown. A reserved field also gets a rule that it be zero."""
-    names: type[IntEnum] | None = None
-    """Names for its values. Others still decode; a rule decides whether they are legal."""
-    zero_means: str = ""
-    effective: str = ""
-    """The `@effective` property that gives the value which the device acts on."""
-    c_word: str = ""
-    c_byte: str = ""
-    c_shift: str = ""
-    c_mask: str = ""
-    """The mask that applies after the shift."""
-    c_bits: str = ""
-    """The mask in place, as for a flag."""
-
-
-class Slot(NamedTuple):
-    """A named field at its place."""
-
-    name: str
-    word_index: int
-    bit_offset: int
-    width_bits: int
-    construct: Any
-    field: Field
-
-    @property
-    def maximum(self) -> int:
-        """The greatest value that fits."""
-        return (1 << self.width_bits) - 1
-
-    @property
-    def place(self) -> str:
-        """Its position in words, such as `word 15 bits 16-23`."""
-        last = self.bit_offset + self.width_bits - 1
-        bits = f" bit {last}" if self.width_bits == 1 else f" bits {self.bit_offset}-{last}"
-        return f"word {self.word_index}{bits if self.width_bits < WORD_BITS else ''}"
-
-    @property
-    def c_constants(self) -> dict[str, tuple[int, str]]:
-        """Each C name of the field, with its value and what that value is."""
-        stated = (
-            (self.field.c_word, self.word_index, "word index"),
-            (self.field.c_byte, self.bit_offset // 8, "byte index"),
-            (self.field.c_shift, self.bit_offset, "shift"),
-            (self.field.c_mask, self.maximum, "mask"),
-            (self.field.c_bits, self.maximum << self.bit_offset, "bits"),
+def block_class(declared: Any, name: str = "Block") -> Any:
+    """The class of a declaration's blocks: the declaration itself, or one made for a Struct."""
+    if not isinstance(declared, construct.Construct):
+        return declared
+    inner = unwrapped(declared)
+    if inner not in _shapes:
+        lowering, start = Lowering(declared.name or name), Place((), 0)
+        root, size_bits = (
+            lowering.struct(inner, start, is_block=True)
+            if type(inner) is construct.Struct
+            else lowering.lower(inner, start)
         )
-        return {name: (value, role) for name, value, role in stated if name}
-
-    def read(self, word: Expr) -> Expr:
-        """The field's value, given its word."""
-        shifted = e.binary(Op.SHR, word, e.const(self.bit_offset))
-        reaches_top = self.bit_offset + self.width_bits == WORD_BITS
-        return shifted if reaches_top else e.binary(Op.AND, shifted, e.const(self.maximum))
-
-    def placed(self, value: Expr) -> Expr:
-        """`value` masked and shifted into the field's bits, as a C packer does it."""
-        masked = e.binary(Op.AND, value, e.const(self.maximum))
-        return e.binary(Op.SHL, masked, e.const(self.bit_offset))
-
-    def show(self, value: int) -> str:
-        """A value as people read it: hex for addresses and raw bits, else decimal."""
-        return show_number(value) if self.field.kind == "number" else f"{value:#x}"
+        if not isinstance(root, Group):
+            lowering.refuse(start, "a block must be a Struct or a BitStruct")
+        root.type.__doc__ = declared.docs
+        _shapes[inner] = _shapes[root.type] = _checked(lowering, Shape(root, size_bits // 8, inner))
+    shape = _shapes[inner]
+    return shape and shape.root.type
 
 
-def checked(name: str, value: Any, maximum: int) -> int:
-    """`value` as a plain int, or an error that names it and its range."""
-    try:
-        result = int(operator.index(value))
-    except TypeError:
-        raise InputError(f"{name} must be an integer, got {value!r}") from None
-    if not 0 <= result <= maximum:
-        shown = result if result.bit_length() <= 128 else f"a {result.bit_length()}-bit number"
-        raise InputError(f"{name} = {shown} is outside 0..{maximum}")
-    return result
+def register(shape: Shape) -> type:
+    """Make a shape that tilewire itself has built known by its class."""
+    _shapes[shape.root.type] = shape
+    kind: type = shape.root.type
+    return kind
 
 
-@cache
+def shape_of(block_type: Any) -> Shape | None:
+    """The shape of a block class. None for a NamedTuple that is not a block, such as a build."""
+    if not isinstance(block_type, type) or not hasattr(block_type, "_fields"):
+        raise SchemaError(f"{block_type!r} is neither a construct.Struct nor a {NAMED_TUPLE}")
+    if block_type not in _shapes:
+        _shapes[block_type] = _annotated_shape(block_type) if _is_block(block_type) else None
+    return _shapes[block_type]
+
+
 def slots_of(block_type: Any) -> dict[str, Slot]:
-    """The fields of a block class in wire order. Empty for a NamedTuple that is not a block."""
-    if not hasattr(block_type, "_fields"):
-        raise SchemaError(f"{block_type!r} is not a {NAMED_TUPLE}")
-    hints = get_type_hints(block_type, include_extras=True)
-    notes = {name: get_args(hints.get(name))[1:] for name in block_type._fields}
-    if not any(isinstance(note, Field) for found in notes.values() for note in found):
-        return {}
-    slots: dict[str, Slot] = {}
-    position_bits = 0
-    for name, found in notes.items():
-        slots[name] = _slot(f"{block_type.__name__}.{name}", found, position_bits)
-        position_bits += slots[name].width_bits
-    if position_bits % WORD_BITS:
-        raise SchemaError(
-            f"{block_type.__name__} ends at bit {position_bits % WORD_BITS} of its last word; "
-            "declare the rest as a reserved field, so that decoding loses nothing"
+    """The leaves of a block class in their order. Empty for a NamedTuple that is not a block."""
+    shape = shape_of(block_type)
+    return shape.slots if shape else {}
+
+
+def _hints(block_type: Any) -> dict[str, tuple[Any, ...]]:
+    """Each field's type, followed by what it is annotated with."""
+    found = get_type_hints(block_type, include_extras=True)
+    hints = {name: found.get(name) for name in block_type._fields}
+    return {n: get_args(h) if get_origin(h) is Annotated else (h,) for n, h in hints.items()}
+
+
+def _is_block(kind: Any) -> bool:
+    if not isinstance(kind, type) or not hasattr(kind, "_fields"):
+        return False
+    return any(
+        _is_block(hint) or any(isinstance(note, Field | construct.Construct) for note in notes)
+        for hint, *notes in _hints(kind).values()
+    )
+
+
+def _annotated_shape(block_type: Any) -> Shape:
+    lowering = Lowering(block_type.__name__)
+    root, size_bits, declared = _annotated(lowering, block_type, Place((), 0))
+    return _checked(lowering, Shape(root, size_bits // 8, declared))
+
+
+def _annotated(
+    lowering: Lowering, block_type: Any, start: Place
+) -> tuple[Group, int, dict[str, Any]]:
+    """A class's group, its size in bits, and each field's Construct type or nested class."""
+    group, size_bits, declared = Group(start.path, {}, block_type), 0, {}
+    for name, (hint, *notes) in _hints(block_type).items():
+        field = notes.pop() if notes and isinstance(notes[-1], Field) else Field()
+        place = start.inside(name, size_bits)._replace(field=field, units="low bits first")
+        is_last = not start.path and name == block_type._fields[-1]
+        node: Node
+        if not notes and _is_block(hint) and not place.at_bits % 8:
+            node, bits, _ = _annotated(lowering, hint, place)
+        elif len(notes) != 1 or not isinstance(notes[0], construct.Construct):
+            lowering.refuse(
+                place,
+                "it must be Annotated[int, <Construct type>], with a Field(...) last if you like, "
+                "or a block class that starts on a byte",
+            )
+        elif is_last and (node := lowering.tail(notes[0], place, group)):
+            bits = 0
+        else:
+            node, bits = lowering.lower(notes[0], place)
+        _require_stated_place(lowering, place, size_bits)
+        default = block_type._field_defaults.get(name)
+        if isinstance(node, Slot) and node.kind != "float" and isinstance(default, int):
+            node = node._replace(default=int(default))  # `make` refuses it if it does not fit
+        elif default is not None:
+            node = lowering.with_defaults(node, default)
+        group.members[name], declared[name] = node, (notes or [hint])[0]
+        size_bits += bits
+    if size_bits % 8:
+        lowering.refuse(
+            start,
+            f"it ends at bit {size_bits % WORD_BITS} of its last word, within a byte; "
+            "declare the rest as a reserved field, so that decoding loses nothing",
         )
-    return slots
+    return group, size_bits, declared
 
 
-def _slot(label: str, notes: tuple[Any, ...], position_bits: int) -> Slot:
-    if len(notes) != 2 or not isinstance(notes[1], Field):
-        raise SchemaError(f"{label} must be Annotated[int, <Construct type>, Field(...)]")
-    declared, field = notes
-    word_index, bit_offset = divmod(position_bits, WORD_BITS)
-    width_bits = _width_bits(label, declared)
-    if (field.word_index, field.bit) != (word_index, bit_offset):
+def _require_stated_place(lowering: Lowering, place: Place, offset_bits: int) -> None:
+    field, (word_index, bit) = place.field, divmod(offset_bits, WORD_BITS)
+    stated = word_index if field.word_index is None else field.word_index
+    if (field.word_index is not None or field.bit) and (stated, field.bit) != (word_index, bit):
         raise SchemaError(
-            f"{label} is declared at word {field.word_index} bit {field.bit}, but the fields "
-            f"before it end at word {word_index} bit {bit_offset}; list fields from the lowest "
-            "bit up, and fill each gap with a reserved field"
+            f"{path_name((lowering.label, *place.path))} is declared at word {stated} bit "
+            f"{field.bit}, but the fields before it end at word {word_index} bit {bit}; list "
+            "fields from the lowest bit up, and fill each gap with a reserved field"
         )
-    if bit_offset + width_bits > WORD_BITS:
-        raise SchemaError(f"{label} crosses into the next word; declare one field for each word")
-    if field.c_byte and bit_offset % 8:
-        raise SchemaError(f"{label} has a byte index in C, but does not start on a byte")
-    return Slot(label.partition(".")[2], word_index, bit_offset, width_bits, declared, field)
 
 
-def _width_bits(label: str, declared: Any) -> int:
-    if declared is construct.Int8ub or (
-        isinstance(declared, construct.FormatField) and declared.fmtstr in ("<B", "<H", "<L")
-    ):
-        return 8 * int(declared.length)
-    if isinstance(declared, construct.BitsInteger) and not (declared.signed or declared.swapped):
-        return int(declared.length)
-    raise SchemaError(f"{label}: use Int8ul, Int16ul, Int32ul, Bit or BitsInteger(n)")
+def _checked(lowering: Lowering, shape: Shape) -> Shape:
+    counts = [slot.name for slot in shape.tail.counted_by] if shape.tail else []
+    for slot in lowering.rebuilt:
+        if slot.name not in counts:
+            lowering.refuse(
+                Place(slot.path, 0),
+                "Construct's Rebuild is supported only on the count of a tail; "
+                "compute other fields with Family's derive=",
+            )
+    for slot in leaves(shape.root):
+        if slot.field.c_byte and slot.offset_bits % 8:
+            cause = "it has a byte index in C, but does not start on a byte"
+            lowering.refuse(Place(slot.path, 0), cause)
+        if not isinstance(shape.declared, dict) and isinstance(slot.path[-1], str):
+            _require_stated_place(lowering, Place(slot.path, 0, slot.field), slot.offset_bits)
+    return shape
 
 
 def by_word(block_type: type) -> list[list[Slot]]:
-    """The fields of each word."""
-    slots = slots_of(block_type).values()
+    """The leaves of each word of a plain block class, from the lowest bit up."""
+    slots = sorted(slots_of(block_type).values(), key=operator.attrgetter("offset_bits"))
     return [list(word) for _, word in groupby(slots, operator.attrgetter("word_index"))]
 
 

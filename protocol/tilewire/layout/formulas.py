@@ -1,9 +1,10 @@
-"""Functions that are declared once in Python and run as 32-bit expressions."""
+"""Functions that are declared once in Python and run as expressions."""
 
 import inspect
 import types
 from collections.abc import Callable, Container, Mapping, Sequence
-from functools import cache, update_wrapper
+from functools import cache, cached_property, update_wrapper
+from keyword import iskeyword
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -16,12 +17,16 @@ from typing import (
     get_type_hints,
 )
 
-from tilewire.errors import InputError, unknown_name
+import construct
+
+from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Input
 from tilewire.expr.source import define, python_source
 from tilewire.expr.tracing import Term, as_expr, require_traceable, trace
-from tilewire.layout.fields import checked, slots_of
+from tilewire.layout.fields import Slot, block_class, checked, shape_of
+from tilewire.layout.lowering import Lowering, Place
+from tilewire.layout.symbols import Computed, Elements, Symbols
 
 if TYPE_CHECKING:
     from tilewire.expr.arrays import Array
@@ -30,43 +35,11 @@ P = ParamSpec("P")
 R = TypeVar("R", bound=int)
 
 
-class Symbols:
-    """What a traced function holds in place of a block or a build.
-
-    Its attributes are inputs that belong to `owner`. `isinstance` sees the class it stands for.
-    """
-
-    def __init__(self, record_type: Any, owner: str):
-        self._type = record_type
-        self._owner = owner
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        return self._type
-
-    def __getattr__(self, name: str) -> Term:
-        term = self.__dict__[name] = Term(self._attribute(name))
-        return term
-
-    def _attribute(self, name: str) -> Expr:
-        slots = slots_of(self._type)
-        member = getattr(self._type, name, None)
-        if name in slots:
-            return e.var(Input(name, self._owner), slots[name].maximum)
-        if isinstance(member, Effective):
-            return e.named(Input(name, self._owner), as_expr(member.formula(self)))
-        if not slots and (name in self._type._fields or isinstance(member, property)):
-            return e.var(Input(name, self._owner))
-        if isinstance(member, property):
-            raise AttributeError(f"declare {name} with @effective, not @property")
-        known = [*self._type._fields, *effective_values(self._type)]
-        raise AttributeError(str(unknown_name(f"{self._type.__name__} field", name, known)))
-
-
 @cache
 def symbols(record_type: type, owner: str = "") -> Any:
-    """A symbolic block or build."""
-    return Symbols(record_type, owner)
+    """A symbolic block or build, whose inputs belong to `owner`."""
+    shape = shape_of(record_type)
+    return Symbols(record_type, shape.root if shape else None, owner)
 
 
 @cache
@@ -75,10 +48,21 @@ def parameter_types(function: Callable[..., Any]) -> dict[str, tuple[type, ...]]
     hints = get_type_hints(function)
 
     def records(hint: Any) -> tuple[type, ...]:
-        options = get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
-        return tuple(option for option in options if hasattr(option, "_fields"))
+        is_union = get_origin(hint) in (Union, types.UnionType)
+        options = get_args(hint) if is_union else hint if type(hint) is tuple else (hint,)
+        return tuple(kind for kind in map(block_class, options) if hasattr(kind, "_fields"))
 
     return {name: records(hints.get(name)) for name in inspect.signature(function).parameters}
+
+
+def access(record: str, name: Input) -> str:
+    """Python source that reads an input from the variable which holds its owner."""
+    for step in name.path:
+        if isinstance(step, int):
+            record = f"{record}[{step}]"
+        else:
+            record = f"getattr({record}, {step!r})" if iskeyword(step) else f"{record}.{step}"
+    return record
 
 
 def compile_expression(
@@ -94,11 +78,12 @@ def compile_expression(
         is_parameter = not name.owner and name in parameters and name not in fields
         owner = name if is_parameter else name.owner or parameters[0]
         local = inputs[name] = f"v{number}"
-        place, attribute = f"{label}: {name.member}", "" if is_parameter else f".{name.member}"
+        holder = f"p{parameters.index(owner)}"
+        low, high, place = variable.low, variable.bound, f"{label}: {name.member}"
         body += [
-            f"{local} = p{parameters.index(owner)}{attribute}",
-            f"if type({local}) is not int or not 0 <= {local} <= {variable.bound}:",
-            f"    {local} = checked({place!r}, {local}, {variable.bound})",
+            f"{local} = {holder if is_parameter else access(holder, name)}",
+            f"if type({local}) is not int or not {low} <= {local} <= {high}:",
+            f"    {local} = checked({place!r}, {local}, {high}, {low})",
         ]
     statements, (result,) = python_source([root], inputs)
     signature = ", ".join(f"p{number}" for number in range(len(parameters)))
@@ -108,7 +93,7 @@ def compile_expression(
 
 
 class Formula(Generic[P, R]):
-    """A function of blocks, builds and integers with C's 32-bit arithmetic. See `formula`."""
+    """A function of blocks, builds and integers with C's arithmetic. See `formula`."""
 
     def __init__(self, function: Callable[P, R]):
         self.function = function
@@ -127,19 +112,19 @@ class Formula(Generic[P, R]):
         """The same on NumPy arrays, which broadcast. A block's fields may be arrays too."""
         import numpy as np
 
-        from tilewire.expr.arrays import evaluate_arrays, unsigned
+        from tilewire.expr.arrays import evaluate_arrays, integers
 
         arguments = dict(zip(self.parameters, self._positional(args, kwargs), strict=True))
         root = self.expression([type(value) for value in arguments.values()])
         inputs = {}
         for variable in e.variables(root):
-            owner, member = variable.name.owner, variable.name.member
-            value = getattr(arguments[owner], member) if owner else arguments[member]
-            inputs[variable.name] = unsigned(f"{self.name}: {variable.name}", value, variable.bound)
+            name = variable.name
+            value = name.of(arguments[name.owner]) if name.owner else arguments[name]
+            inputs[name] = integers(f"{self.name}: {name}", value, variable.low, variable.bound)
         shapes = [np.shape(value) for value in arguments.values() if not hasattr(value, "_fields")]
         result = evaluate_arrays(root, inputs.__getitem__)
         # Signed and wide, so that the caller's own arithmetic on the result cannot wrap.
-        widened = result if root.is_bool else result.astype(np.int64)
+        widened = result if root.is_bool or root.type is e.U64 else result.astype(np.int64)
         return np.broadcast_to(widened, np.broadcast_shapes(result.shape, *shapes))
 
     @property
@@ -147,10 +132,26 @@ class Formula(Generic[P, R]):
         """The record classes that each parameter accepts; none for an integer."""
         return parameter_types(self.function)
 
+    @cached_property
+    def integer_types(self) -> dict[str, e.IntType]:
+        """Each integer parameter's type: `uint32_t`, or as in `Annotated[int, Int64sl]`."""
+        hints = get_type_hints(self.function, include_extras=True)
+        found = {name: e.U32 for name, records in self.parameters.items() if not records}
+        for name in found:
+            for note in getattr(hints.get(name), "__metadata__", ()):
+                if isinstance(note, construct.Construct):
+                    slot, _ = Lowering(self.name).lower(note, Place((name,), 0))
+                    if not isinstance(slot, Slot) or slot.kind != "integer" or slot.width_bits % 32:
+                        raise SchemaError(f"{self.name}: {name} must be a 32- or 64-bit integer")
+                    found[name] = slot.type
+        return found
+
     def expression(self, kinds: Sequence[type]) -> Expr:
         """The expression for arguments of these types, on inputs named after the parameters."""
         arguments = [
-            symbols(kind, name) if hasattr(kind, "_fields") else Term(e.var(name))
+            symbols(kind, name)
+            if hasattr(kind, "_fields")
+            else Term(e.var(name, type=self.integer_types.get(name, e.U32)))
             for name, kind in zip(self.parameters, kinds, strict=True)
         ]
         return self._trace(*arguments).expr
@@ -168,7 +169,7 @@ class Formula(Generic[P, R]):
         if kinds in self._runners:
             return self._runners[kinds]
         runner: Callable[..., Any] = self._trace
-        if Term not in kinds and Symbols not in kinds:
+        if {Term, Symbols, Elements}.isdisjoint(kinds):
             for (name, records), value in zip(self.parameters.items(), arguments, strict=True):
                 if records and not hasattr(value, "_fields"):
                     raise InputError(f"{self.name}: {name} must be a {records[0].__name__}")
@@ -176,9 +177,22 @@ class Formula(Generic[P, R]):
         self._runners[kinds] = runner
         return runner
 
+    def _passed(self, name: str, argument: Any) -> Any:
+        """An argument as the body sees it. A plain int becomes a term, so that it wraps too."""
+        if not isinstance(argument, int | Term):
+            return argument
+        value, kind = as_expr(argument), self.integer_types.get(name, e.U32)
+        if value.type is kind:
+            return Term(value, getattr(argument, "names", None))
+        if not kind.holds(value.low, value.bound):
+            raise TypeError(
+                f"{self.name}'s {name} is a {kind}, and a {value.type} may not fit it; annotate "
+                "the parameter, as in Annotated[int, Int64ul], or cast the argument"
+            )
+        return Term(e.cast(value, kind))
+
     def _trace(self, *arguments: Any) -> Term:
-        # A plain int becomes a term too, so that its arithmetic wraps like the rest.
-        values: Any = [Term(as_expr(a)) if isinstance(a, int) else a for a in arguments]
+        values: Any = [self._passed(*pair) for pair in zip(self.parameters, arguments, strict=True)]
         key = tuple(value.expr if type(value) is Term else value for value in values)
         if key not in self._traced:
             call: Callable[..., Any] = self.function
@@ -204,7 +218,7 @@ def formula(function: Callable[P, R]) -> Formula[P, R]:
     return Formula(function)
 
 
-class Effective(property):
+class Effective(Computed):
     """A block's property that is also an expression: a value as the device takes it."""
 
     def __init__(self, function: Callable[[Any], int]):

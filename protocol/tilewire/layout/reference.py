@@ -1,63 +1,123 @@
 """The Construct schema of a family: the reference that the fast codecs are tested against.
 
-It shares no shift or mask with them. Construct counts bits from the most significant end, so
-a packed word is byte-swapped and its fields are listed from the top down.
+It shares no shift or mask with them. Construct counts bits from the most significant end, so an
+annotated class's run of bit-fields is byte-swapped and its fields are listed from the top down.
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import construct
 
-from tilewire.layout.fields import Slot, by_word, is_bytewise, slots_of
+from tilewire.layout.fields import shape_of
+from tilewire.layout.leaves import Slot
+from tilewire.layout.shapes import Shape
+from tilewire.layout.values import collect, completed, given_at, members, opened, unpack, write
 
 
 class Schema(construct.Construct):  # type: ignore[misc]
-    """Parses a block to a flat Container of its fields, and builds one from any mapping."""
+    """Parses a block to a Container of its fields, and builds one from any mapping."""
 
     def __init__(self, tagged: Mapping[int, type], otherwise: type, selector: Slot | None):
         super().__init__()
-        self._cases = {tag: _flat(block_type) for tag, block_type in tagged.items()}
-        self._otherwise, self._tag = _flat(otherwise), selector and selector.name
+        self._tagged, self._otherwise, self._selector = tagged, otherwise, selector
 
     def parse(self, data: bytes, **context: Any) -> Any:
         """Parse exactly one block. Inside another construct, other bytes may follow it."""
         return construct.Sequence(self, construct.Terminated).parse(data, **context)[0]
 
-    def _case(self, fields: Any) -> Any:
-        return self._cases.get(fields[self._tag], self._otherwise) if self._tag else self._otherwise
-
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
-        fields = self._tag and construct.Peek(self._otherwise)._parsereport(stream, context, path)
-        case = self._case(fields) if fields else self._otherwise
-        return case._parsereport(stream, context, path)
+        kind = self._otherwise
+        if slot := self._selector:
+            head = construct.Peek(construct.Bytes(slot.span[1]))._parsereport(stream, context, path)
+            kind = self._tagged.get(slot.extract(head), kind) if head else kind
+        return _schema(kind)._parsereport(stream, context, path)
 
     def _build(self, fields: Any, stream: Any, context: Any, path: str) -> Any:
-        return self._case(fields)._build(fields, stream, context, path)
+        kind = self._otherwise
+        if slot := self._selector:
+            tag: Any = given_at(fields, slot)
+            names = slot.field.names
+            tag = names.__members__.get(tag) if names and isinstance(tag, str) else tag
+            kind = self._tagged.get(tag, kind)
+        return _schema(kind)._build(fields, stream, context, path)
 
-    def _sizeof(self, context: Any, path: str) -> Any:
-        return self._otherwise._sizeof(context, path)
+    def _sizeof(self, context: Any, path: str) -> int:
+        shapes = [_shape(kind) for kind in (*self._tagged.values(), self._otherwise)]
+        if any(shape.tail or shape.size_bytes != shapes[0].size_bytes for shape in shapes):
+            raise construct.SizeofError("the blocks of this family differ in size", path=path)
+        return shapes[0].size_bytes
 
 
-def _flat(block_type: type) -> Any:
-    members = []
+def _shape(block_type: type) -> Shape:
+    shape = shape_of(block_type)
+    assert shape
+    return shape
+
+
+@cache
+def _schema(block_type: type) -> Any:
+    shape = _shape(block_type)
+    if shape.declared is None:
+        return _undeclared(shape)
+    return _annotated(shape) if isinstance(shape.declared, dict) else shape.declared
+
+
+def _annotated(shape: Shape) -> Any:
+    parts: list[Any] = []
+    run: list[Any] = []
     packed_in: dict[str, str] = {}
-    for word in by_word(block_type):
-        if is_bytewise(word):
-            members += [slot.name / slot.construct for slot in word]
+    for name, declared in shape.declared.items():
+        slot = shape.root.members[name]
+        is_bits = isinstance(slot, Slot) and isinstance(slot.construct, construct.BitsInteger)
+        if not isinstance(slot, Slot) or not (is_bits or run):
+            parts.append(name / (_schema(declared) if isinstance(declared, type) else declared))
             continue
-        label = f"word {word[0].word_index}"
-        bits = [slot.name / construct.BitsInteger(slot.width_bits) for slot in reversed(word)]
-        members.append(label / construct.ByteSwapped(construct.BitStruct(*bits)))
-        packed_in |= {slot.name: label for slot in word}
+        run.append(name / (declared if is_bits else _as_bits(slot)))
+        if (slot.offset_bits + slot.width_bits) % 8 == 0:
+            label = f"bits of {run[0].name}"
+            parts.append(label / construct.ByteSwapped(construct.BitStruct(*reversed(run))))
+            # These put the run's fields where the length of a tail looks for them.
+            parts += [m.name / construct.Computed(construct.this[label][m.name]) for m in run]
+            packed_in |= {member.name: label for member in run}
+            run = []
 
     def flatten(parsed: Any, _context: Any) -> Any:
-        return construct.Container(
-            (name, parsed[packed_in[name]][name] if name in packed_in else parsed[name])
-            for name in slots_of(block_type)
+        return construct.Container((name, parsed[name]) for name in shape.declared)
+
+    def nest(fields: Any, _context: Any) -> dict[str, Any]:
+        return opened(fields) | dict.fromkeys(packed_in.values(), opened(fields))
+
+    return construct.ExprAdapter(construct.Struct(*parts), flatten, nest)
+
+
+def _as_bits(slot: Slot) -> Any:
+    """A whole-byte integer that starts within a byte."""
+    bits = construct.BitsInteger(slot.width_bits, signed=slot.signed)
+    if slot.named_values and slot.field.names:
+        bits = construct.Enum(bits, slot.field.names)
+    return bits if slot.constant is None else construct.Const(slot.constant, bits)
+
+
+def _undeclared(shape: Shape) -> Any:
+    """The class for unknown tags, which no Construct type declares."""
+
+    def as_container(value: Any) -> Any:
+        if not hasattr(value, "_asdict"):
+            return value
+        return construct.Container((n, as_container(v)) for n, v in value._asdict().items())
+
+    def build(fields: Any, _context: Any) -> bytes:
+        values = completed(shape.root, dict(collect(shape.root, fields, "")), "")
+        rest = dict(members(shape.root, fields, ""))[shape.tail.name] if shape.tail else b""
+        return bytes(write(bytearray(shape.size_bytes), values, "")) + bytes(rest)
+
+    data = construct.Bytes(shape.size_bytes)
+    if shape.tail:
+        both = construct.Sequence(data, construct.GreedyBytes)
+        size = shape.size_bytes
+        data = construct.ExprAdapter(
+            both, lambda p, _: p[0] + p[1], lambda r, _: (r[:size], r[size:])
         )
-
-    def nest(fields: Mapping[str, int], _context: Any) -> dict[str, Any]:
-        return {**fields, **dict.fromkeys(packed_in.values(), fields)}
-
-    return construct.ExprAdapter(construct.Struct(*members), flatten, nest)
+    return construct.ExprAdapter(data, lambda raw, _: as_container(unpack(shape.root, raw)), build)

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Input, Op
 from tilewire.expr.tracing import require_traceable
-from tilewire.layout.fields import NAMED_TUPLE, slots_of
+from tilewire.layout.fields import NAMED_TUPLE, block_class, slots_of
 from tilewire.layout.formulas import compile_expression, parameter_types, symbols
 from tilewire.number_text import show_values
 
 F = TypeVar("F", bound=Callable[..., bool])
 PARAMETERS = ("block", "build", "descriptor")
+_MOST_SHOWN = 40
 
 
 class Level(StrEnum):
@@ -30,6 +31,13 @@ class Level(StrEnum):
     """Upstream's host code."""
     HAZARD = "hazard"
     """Nobody upstream: the block is accepted and the result is silently wrong."""
+
+
+def shown_values(values: Mapping[str, int]) -> list[str]:
+    """`name=value` for each. Of a long array, only the first elements that are not zero."""
+    pairs = [pair for pair in values.items() if pair[1] or len(values) <= _MOST_SHOWN]
+    shown = [f"{n}={v:#x}" if v > 0xFFFF else f"{n}={v}" for n, v in pairs[:_MOST_SHOWN]]
+    return shown if len(shown) == len(values) else [*shown, f"and {len(values) - len(shown)} more"]
 
 
 class Problem(NamedTuple):
@@ -66,6 +74,7 @@ class Declaration(NamedTuple):
     name: str
     level: Level
     block_types: tuple[type, ...]
+    """Empty if it judges every class of its family."""
     holds: Callable[..., Any]
     meaning: str
     remedy: str
@@ -76,8 +85,9 @@ class Rules:
     """Collects a family's rules, in the order in which they are judged.
 
     A rule is a function named after what must hold, whose docstring says it in a sentence. Its
-    first parameter is annotated with the block classes that it judges. It may also take `build`
-    and `descriptor`; while a value that it reads from those is not given, it is not evaluated.
+    first parameter is annotated with the block classes or Structs that it judges, or with nothing
+    to judge them all. It may also take `build` and `descriptor`;
+    while a value that it reads from those is not given, it is not evaluated.
     """
 
     def __init__(self, *inherited: "Rules"):
@@ -122,12 +132,14 @@ class Rules:
         holds: Callable[..., bool],
         *,
         level: Level,
-        on: Sequence[type],
+        on: Sequence[Any],
         meaning: str,
         remedy: str,
     ) -> None:
         """Declare a rule that code makes, such as one for each operand."""
-        self._declared.append(Declaration(name, level, tuple(on), holds, meaning, remedy))
+        self._declared.append(
+            Declaration(name, level, tuple(map(block_class, on)), holds, meaning, remedy)
+        )
 
     def _declaring(self, level: Level, remedy: str, code: int | None = None) -> Callable[[F], F]:
         def declare(holds: F) -> F:
@@ -145,11 +157,11 @@ class Rules:
 
 def judged_types(function: Callable[..., Any]) -> tuple[type, ...]:
     """The block classes that a rule's or an operand's first parameter is annotated with."""
-    block_types = next(iter(parameter_types(function).values()), ())
-    if not block_types:
+    first, block_types = next(iter(parameter_types(function).items()), ("", ()))
+    if not block_types and get_type_hints(function).get(first, first and Any) is not Any:
         raise SchemaError(
-            f"annotate the first parameter of {function.__name__} with a block class, "
-            f"which is a {NAMED_TUPLE}"
+            f"annotate the first parameter of {function.__name__} with a block's construct.Struct "
+            f"or its class, which is a {NAMED_TUPLE}"
         )
     return block_types
 
@@ -176,7 +188,7 @@ def context_value(name: Input, build: object, descriptor: object) -> int | None:
     """The value of an input such as `build.dst_tiles`, or None if it is not given."""
     record: Any = build if name.owner == "build" else descriptor
     try:
-        return None if record is None else getattr(record, name.member)
+        return None if record is None else name.of(record)
     except AttributeError:
         raise InputError(f"{name}: a {type(record).__name__} has no {name.member}") from None
     except TypeError:
@@ -225,7 +237,9 @@ class Rule(BlockExpression):
 
     def problem(self, block: Any, build: object, descriptor: object) -> Problem:
         """The report for a block that breaks this rule."""
-        effective = [n.name for n in e.nodes(self.expr) if n.op is Op.NAMED and not n.name.owner]
-        values = {name: int(getattr(block, name)) for name in (*self.fields, *effective)}
+        nodes = [n for n in e.nodes(self.expr) if n.name and not n.name.owner]
+        inputs: dict[str, Input] = {node.name: node.name for node in nodes}
+        names = (*self.fields, *(node.name for node in nodes if node.op is Op.NAMED))
+        values = {str(name): int(inputs[name].of(block)) for name in names}
         values |= {name: int(context_value(name, build, descriptor) or 0) for name in self.needs}
         return Problem(self.name, self.level, self.fields, values, self.meaning, self.remedy)

@@ -1,17 +1,23 @@
 """One block class of a family, with its fields, rules and operands traced."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from tilewire.errors import SchemaError
+from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr
 from tilewire.expr.tracing import as_expr, trace
-from tilewire.layout.fields import Slot, slots_of
+from tilewire.layout.fields import Slot, shape_of
 from tilewire.layout.formulas import effective_values, symbols
 from tilewire.layout.operands import Operand, TracedOperand, trace_operand
 from tilewire.layout.rules import Declaration, Level, Rule, call_in_context
+from tilewire.layout.shapes import path_name
+from tilewire.layout.symbols import all_equal
+from tilewire.layout.values import collect, completed, join_tail, members, unpack, write
+
+_MOST_FILLED_BYTES = 1 << 20
 
 
 class Variant:
@@ -21,6 +27,7 @@ class Variant:
         self,
         block_type: Any,
         *,
+        name: str,
         selected: Expr,
         declared_as: Collection[type],
         rules: Iterable[Declaration],
@@ -28,21 +35,28 @@ class Variant:
         context: dict[str, Any],
     ):
         self.block_type = block_type
-        self.name: str = block_type.__name__
+        self.name = name
         self.selected = selected
         """Whether the selecting field has a value that belongs to this class."""
         self.declared_as = frozenset(declared_as)
         """Its class, and the earlier revision's class whose rules and formulas it takes over."""
-        self.slots: Mapping[str, Slot] = slots_of(block_type)
+        shape = shape_of(block_type)
+        assert shape
+        self.shape, self.layout, self.tail = shape.root, shape, shape.tail
+        self.size_bytes = shape.size_bytes
+        """Without its tail."""
+        self.slots: Mapping[str, Slot] = shape.slots
         self._context = context
-        self.declared_operands = [o for o in operands if self.declared_as & set(o.block_types)]
+        self.declared_operands = list(operands)
         self.effective: Mapping[str, Expr] = {
             name: as_expr(getattr(symbols(block_type), name))
             for name in effective_values(block_type)
         }
+        self.constant_rules = tuple(self._constant_rules())
         self.rules: tuple[Rule, ...] = (
-            *(self._traced(rule) for rule in rules if self.declared_as & set(rule.block_types)),
-            *(self._must_be_zero(s) for s in self.slots.values() if s.field.kind == "reserved"),
+            *map(self._traced, rules),
+            *self.constant_rules,
+            *self._zero_rules(),
         )
         self._validate()
 
@@ -52,14 +66,59 @@ class Variant:
         block = symbols(self.block_type)
         return tuple(trace_operand(item, block, self._context) for item in self.declared_operands)
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether plain leaves fill whole words, and all that it computes is `uint32_t`."""
+        spans = (part.expr for item in self.operands for part in item.parts.values())
+        computed = (*self.effective.values(), *(rule.expr for rule in self.rules), *spans)
+        return self.layout.is_plain and e.is_plain(*computed)
+
     def value(self, name: str) -> Expr:
-        """The expression of a field or of an effective value."""
+        """The expression of a leaf or of an effective value."""
+        if name in self.slots:
+            return self.slots[name].variable
         return trace(partial(getattr, symbols(self.block_type), name), f"{self.name}.{name}")
 
     def on_words(self, expression: Expr, words: list[Expr]) -> Expr:
         """An expression on fields, as one on the block's words."""
-        fields = {name: slot.read(words[slot.word_index]) for name, slot in self.slots.items()}
-        return e.substitute(expression, fields)
+        read = (self.slots.get(name) for name in e.inputs_of("", expression))
+        return e.substitute(expression, {slot.name: slot.value(words) for slot in read if slot})
+
+    def pack(self, block: Any, label: str = "") -> bytes:
+        """The bytes of a block or of a mapping of all its fields, whatever rules it breaks."""
+        given, tail = dict(collect(self.shape, block, label)), self.tail
+        head = write(bytearray(self.size_bytes), completed(self.shape, given, label), label)
+        if tail is None:
+            return bytes(head)
+        elements = dict(members(self.shape, block, label)).get(tail.name)
+        free = [slot for slot in tail.counted_by if slot not in given and slot.constant is None]
+        return join_tail(tail, head, elements, label, free)
+
+    def values(self, block: Any) -> dict[str, int]:
+        """The integer value of each of a block's leaves."""
+        if self.layout.is_flat:
+            return dict(zip(self.slots, map(int, block), strict=True))
+        raw = self.pack(block)
+        return {name: slot.extract(raw) for name, slot in self.slots.items()}
+
+    def block_from(self, values: Mapping[str, int]) -> Any:
+        """The block with these integer values, which must fit, and with zeros in all other bits.
+
+        Where leaves share bits, the later in `values` wins.
+        """
+        return unpack(self.shape, self.patched(bytes(self.size_bytes), values))
+
+    def patched(self, raw: bytes, values: Mapping[str, int]) -> bytes:
+        """A block's bytes with some leaves changed. Its tail is cut, or grows by zeros, to suit."""
+        data = bytearray(raw)
+        for name, value in values.items():
+            self.slots[name].insert(data, value)
+        if not self.tail:
+            return bytes(data)
+        size_bytes = self.size_bytes + self.tail.length(data) * self.tail.stride_bytes
+        if size_bytes > max(len(raw), _MOST_FILLED_BYTES):
+            raise InputError(f"{self.tail.counts(data)} asks for a tail of more than 1 MiB")
+        return bytes(data[:size_bytes].ljust(size_bytes, b"\0"))
 
     def _traced(self, rule: Declaration) -> Rule:
         holds = trace(
@@ -77,24 +136,57 @@ class Variant:
             rule.error_code,
         )
 
-    def _must_be_zero(self, slot: Slot) -> Rule:
-        return Rule(
-            e.binary(Op.EQ, e.var(slot.name, slot.maximum), e.ZERO),
-            f"{slot.name.replace('_', '-')}-zero",
-            Level.HAZARD,
-            self.block_type,
-            f"Nothing reads {slot.place}, so whatever its sender meant by it is ignored.",
-            f"Write 0 to {slot.name}, or check that host and kernel are of one revision.",
-        )
+    def _zero_rules(self) -> Iterator[Rule]:
+        reserved = (slot for slot in self.slots.values() if slot.field.kind == "reserved")
+        for name, slots in _by_member(reserved).items():
+            if slots[0].kind == "float":
+                raise SchemaError(f"{self.name}.{name} is reserved, so declare it as an integer")
+            yield Rule(
+                all_equal(slots, [0] * len(slots)),
+                f"{name.replace('_', '-')}-zero",
+                Level.HAZARD,
+                self.block_type,
+                f"Nothing reads {slots[0].place if len(slots) == 1 else name}, "
+                "so whatever its sender meant by it is ignored.",
+                f"Write 0 to {name}, or check that host and kernel are of one revision.",
+            )
+
+    def _constant_rules(self) -> Iterator[Rule]:
+        constants = (slot for slot in self.slots.values() if slot.constant is not None)
+        for name, slots in _by_member(constants).items():
+            values = [slot.constant or 0 for slot in slots]
+            yield Rule(
+                all_equal(slots, values),
+                f"{name.replace('_', '-')}-is-constant",
+                Level.DEVICE,
+                self.block_type,
+                f"{name} is always {', '.join(f'{value:#x}' for value in values)}.",
+                "Check that these bytes are such a block, and that it starts here.",
+            )
 
     def _validate(self) -> None:
-        names = [rule.name for rule in self.rules]
+        names = Counter(rule.name for rule in self.rules)
         for rule in self.rules:
-            if names.count(rule.name) > 1:
+            if names[rule.name] > 1:
                 raise SchemaError(f"{self.name} has two rules called {rule.name}")
         for slot in self.slots.values():
-            if slot.field.effective and slot.field.effective not in self.effective:
+            if len(slot.path) > 1 and slot.path[0] in self._context:
+                raise SchemaError(f"{self.name}.{slot.name} would be taken for the family's own")
+            if (
+                len(slot.path) == 1
+                and slot.field.effective
+                and slot.field.effective not in self.effective
+            ):
                 raise SchemaError(
                     f"{self.name}.{slot.name} names {slot.field.effective}, "
                     "which is not an @effective property of the class"
                 )
+
+
+def _by_member(slots: Iterable[Slot]) -> dict[str, list[Slot]]:
+    """Leaves under their own names, but the elements of an array together under the array's."""
+    found: dict[str, list[Slot]] = {}
+    for slot in slots:
+        end = max(at for at, step in enumerate(slot.path, 1) if isinstance(step, str))
+        found.setdefault(path_name(slot.path[:end]), []).append(slot)
+    return found

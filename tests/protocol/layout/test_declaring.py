@@ -3,7 +3,7 @@
 from typing import Annotated, NamedTuple
 
 import pytest
-from construct import Bit, BitsInteger, Int8ul, Int16ub, Int16ul, Int32sl, Int32ul
+from construct import Bit, BitsInteger, Int8ul, Int16ub, Int16ul, Int32ul
 
 from tilewire import InputError, SchemaError
 from tilewire.families import Catalog
@@ -20,14 +20,12 @@ WORD = block_type(length=(Int32ul, Field(0, "")))
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"a": (Int16ul, Field(0, ""))}, "ends at bit 16"),
+        ({"a": (BitsInteger(12), Field(0, ""))}, "ends at bit 12"),
         (
             {"a": (Int8ul, Field(0, "")), "b": (Int16ul, Field(0, "", bit=16))},
             "end at word 0 bit 8",
         ),
-        ({"a": (Int8ul, Field(0, "")), "b": (Int32ul, Field(0, "", bit=8))}, "crosses"),
-        ({"a": (Int32sl, Field(0, ""))}, "use Int8ul"),
-        ({"a": (Int16ub, Field(0, ""))}, "use Int8ul"),
+        ({"a": (Bit,), "b": (Int16ub,)}, r"Block\.b: it must start on a byte"),
         ({"a": (Int32ul, "no field")}, "must be Annotated"),
         ({"a": (Int32ul, Field(0, "", effective="b"))}, "not an @effective"),
     ],

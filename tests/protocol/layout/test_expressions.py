@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tilewire.expr import nodes as e
 from tilewire.expr.arrays import evaluate_arrays
 from tilewire.expr.nodes import Op
+from tilewire.expr.wrapping import exact
 from tilewire.layout.formulas import compile_expression
 from tilewire_headers.terms import to_z3
 
@@ -123,7 +124,7 @@ def test_every_evaluator_agrees_with_the_reference(tree, values):
 )
 def test_exact_means_that_no_step_left_32_bits(tree, steps, values):
     fits = all(0 <= step < TOP for step in steps(**values))
-    assert e.evaluate(e.exact(expression(tree)), values) == fits
+    assert e.evaluate(exact(expression(tree)), values) == fits
 
 
 @settings(max_examples=200)

@@ -11,6 +11,7 @@ from typing import Any
 
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.wrapping import exact
 from tilewire.layout import Family, Level
 from tilewire.layout.family import with_build
 from tilewire.layout.formulas import compile_expression
@@ -76,7 +77,7 @@ def _goals(rule: Expr, others: Expr) -> Iterator[list[Expr]]:
                 yield [e.both(near, wish) for wish in wishes]
         elif node.op is Op.VAR:
             yield [e.both(e.binary(Op.EQ, node, e.const(node.bound)), verdict)]
-    yield [e.both(e.negate(e.exact(rule)), verdict)]
+    yield [e.both(e.negate(exact(rule)), verdict)]
 
 
 def _decides(comparison: Expr, root: Expr) -> Expr:

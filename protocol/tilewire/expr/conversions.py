@@ -1,0 +1,94 @@
+"""How a Python operator on symbolic values becomes a typed node, and which mixtures are refused.
+
+The conversions are C's. Where C would silently give something that the Python does not say, such
+as -1 > 1u, the expression is refused, and the message names the cast to write.
+"""
+
+from tilewire.expr import nodes as e
+from tilewire.expr.integers import int_type
+from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.wrapping import exact
+
+_SHIFTS = (Op.SHL, Op.SHR)
+_BITWISE = (Op.AND, Op.OR, Op.XOR)
+
+
+def operation(op: Op, left: Expr, right: Expr) -> Expr:
+    """An operator on two symbolic values."""
+    if op not in _SHIFTS and left.type is not right.type:
+        kind = e.common_type(left, right)
+        changes_a_value = not kind.signed and min(left.low, right.low) < 0
+        if changes_a_value and (op in e.COMPARISONS or op in (Op.DIV, Op.MOD)):
+            raise ValueError(
+                f"`{op.value}` has a signed side and a {kind} side, and C would take a negative "
+                "value for a huge one; cast a side with int64(x) or uint64(x)"
+            )
+        if op is Op.AND and any(_is_narrow_complement(side, kind) for side in (left, right)):
+            raise ValueError(
+                "`& ~x` with a 32-bit x clears the upper half of a 64-bit value; write ~uint64(x)"
+            )
+    return e.binary(op, left, right)
+
+
+def _is_narrow_complement(mask: Expr, kind: e.IntType) -> bool:
+    return kind.bits > e.WORD_BITS and mask.op is Op.XOR and mask.args[1] is e.const(e.WORD_MAX)
+
+
+def with_literal(op: Op, value: Expr, literal: int, *, reflected: bool) -> Expr:
+    """An operator on a symbolic value and a Python int, which is on the left if `reflected`."""
+    if op in _SHIFTS and not reflected:
+        return _shifted(op, value, literal)
+    if op in e.COMPARISONS:
+        _refuse_test_for_wrapping(op, value, literal)
+    if op in _SHIFTS:
+        constant = e.const(literal)
+        bits = max(constant.type.bits, value.type.bits)
+        return e.binary(op, e.cast(constant, int_type(bits, literal < 0)), value)
+    constant = _literal(op, literal, value.type)
+    return operation(op, constant, value) if reflected else operation(op, value, constant)
+
+
+def _literal(op: Op, literal: int, beside: e.IntType) -> Expr:
+    """A literal has the type of what it stands beside, or else the next that holds it."""
+    if beside.holds(literal, literal):
+        return e.const(literal, beside)
+    if literal < 0 and not beside.signed:
+        if op is Op.AND and literal >= -beside.maximum - 1:  # `~MASK` is negative in Python
+            return e.const(beside.wrap(literal), beside)
+        raise ValueError(
+            f"{literal} is not an unsigned {beside.bits}-bit value; "
+            f"for signed arithmetic write int{beside.bits}(x)"
+        )
+    is_signed = beside.signed and op not in _BITWISE and literal <= e.I64.maximum
+    return e.const(literal, e.I64 if is_signed else None)
+
+
+def _shifted(op: Op, value: Expr, count: int) -> Expr:
+    if not 0 <= count < e.U64.bits:
+        raise ValueError(f"a shift by {count} leaves no bit of any value")
+    if count >= value.type.bits:
+        if op is Op.SHL:  # as in `high << 32 | low`, which can only mean 64 bits
+            value = e.cast(value, int_type(e.U64.bits, value.type.signed))
+        elif exact(value) is not e.TRUE:
+            raise ValueError(
+                f"a {value.type} result has wrapped before `>> {count}`; cast an operand first, "
+                "as in uint64(a) * b"
+            )
+    return e.binary(op, value, e.const(count))
+
+
+def _refuse_test_for_wrapping(op: Op, value: Expr, limit: int) -> None:
+    """These read as guards against wrapping, and have one outcome whatever happens."""
+    kind = value.type
+    if limit == 0 and op in (Op.GE, Op.LT) and not kind.signed:
+        if any(node.op is Op.SUB for node in e.nodes(value)):
+            raise ValueError("a difference wraps, so is never below 0; compare its two sides")
+        if any(node.low < 0 for node in e.nodes(value)):
+            raise ValueError(f"this is a {kind}, so is never below 0; cast with int64(x)")
+    is_above = limit > kind.maximum or (limit == kind.maximum and op in (Op.LE, Op.GT))
+    is_below = limit < kind.minimum or (limit == kind.minimum and op in (Op.GE, Op.LT))
+    if (is_above or (is_below and kind.signed)) and exact(value) is not e.TRUE:
+        raise ValueError(
+            f"a {kind} result wraps, so is never {'above' if is_above else 'below'} {limit:#x}; "
+            "use no_wrap(x), or cast an operand first, as in uint64(a) * b"
+        )

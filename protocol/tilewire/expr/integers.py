@@ -1,0 +1,120 @@
+"""The integer types of expressions, their operators, and what each operator computes.
+
+Arithmetic wraps, signed arithmetic too. Signed division rounds toward zero, as in C. Where C leaves
+a result undefined, it is what RISC-V's divider gives: `x // 0` is all ones and `x % 0` is `x`.
+A shift by the type's width or more shifts every bit out.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import NamedTuple
+
+
+class IntType(NamedTuple):
+    """One of C's `uint32_t`, `int32_t`, `uint64_t` and `int64_t`."""
+
+    bits: int
+    signed: bool
+    minimum: int
+    maximum: int
+
+    def __str__(self) -> str:
+        return f"{'' if self.signed else 'u'}int{self.bits}_t"
+
+    def wrap(self, value: int) -> int:
+        """The value of this type that has the same low bits."""
+        return (value - self.minimum) % (1 << self.bits) + self.minimum
+
+    def holds(self, low: int, high: int) -> bool:
+        """Whether it can represent every value from `low` to `high`."""
+        return self.minimum <= low and high <= self.maximum
+
+
+U32, U64 = (IntType(bits, False, 0, 2**bits - 1) for bits in (32, 64))
+I32, I64 = (IntType(bits, True, -(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (32, 64))
+
+
+def int_type(width_bits: int, signed: bool) -> IntType:
+    """The narrowest type for a value of this width and sign."""
+    return ((U32, I32) if width_bits <= U32.bits else (U64, I64))[signed]
+
+
+class Op(Enum):
+    """What a node does. An operator's value is its spelling in C."""
+
+    CONST = "const"
+    VAR = "var"
+    NAMED = "named"
+    """Its one argument, under the name of the effective value that it computes."""
+    CAST = "cast"
+    """Its one argument converted to the node's type, as a cast in C converts it."""
+    ADD = "+"
+    SUB = "-"
+    MUL = "*"
+    DIV = "/"
+    MOD = "%"
+    AND = "&"
+    OR = "|"
+    XOR = "^"
+    SHL = "<<"
+    SHR = ">>"
+    EQ = "=="
+    NE = "!="
+    LT = "<"
+    LE = "<="
+    GT = ">"
+    GE = ">="
+    MUL_FITS = "mul_fits"
+    """Whether the exact product of its two arguments fits their type."""
+    NOT = "!"
+    BOTH = "&&"
+    EITHER = "||"
+    IF = "?"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and nodes hash it constantly
+
+
+def divide(left: int, right: int) -> int:
+    """The quotient, rounded toward zero. It is -1 if `right` is 0."""
+    if not right:
+        return -1
+    return left // right if (left < 0) == (right < 0) else -(-left // right)
+
+
+def remainder(left: int, right: int) -> int:
+    """What `divide` leaves, which has the sign of `left`."""
+    return left - divide(left, right) * right
+
+
+ARITHMETIC: Mapping[Op, Callable[[int, int], int]] = {
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.DIV: divide,
+    Op.MOD: remainder,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.XOR: operator.xor,
+    Op.SHL: lambda a, b: a << min(b, U64.bits),
+    Op.SHR: operator.rshift,
+}
+"""Each operator's result before it wraps."""
+COMPARISONS: Mapping[Op, Callable[[int, int], bool]] = {
+    Op.EQ: operator.eq,
+    Op.NE: operator.ne,
+    Op.LT: operator.lt,
+    Op.LE: operator.le,
+    Op.GT: operator.gt,
+    Op.GE: operator.ge,
+    Op.MUL_FITS: lambda a, b: a * b <= U32.maximum,
+}
+
+
+def compute(op: Op, left: int, right: int, kind: IntType) -> int:
+    """An operator's result on two values of one type. A comparison gives a bool."""
+    if op is Op.MUL_FITS:
+        return kind.holds(left * right, left * right)
+    if op in COMPARISONS:
+        return COMPARISONS[op](left, right)
+    return kind.wrap(ARITHMETIC[op](left, right))

@@ -1,0 +1,71 @@
+"""The condition under which an expression has the value that unbounded integers would give."""
+
+from tilewire.expr import nodes as e
+from tilewire.expr.nodes import Expr, Op
+
+
+def exact(root: Expr) -> Expr:
+    """The condition under which no operation or cast that `root` evaluates wraps."""
+    done: dict[Expr, Expr] = {}
+
+    def visit(node: Expr, exact_args: list[Expr]) -> Expr:
+        if node.op is Op.IF:
+            return e.both(exact_args[0], e.choose(node.args[0], *exact_args[1:]))
+        if node.op in (Op.BOTH, Op.EITHER):
+            skips_right = e.negate(node.args[0]) if node.op is Op.BOTH else node.args[0]
+            return e.both(exact_args[0], e.either(skips_right, exact_args[1]))
+        if sides := _base_and_offset(node):
+            return e.all_of([*(done[side] for side in sides), _moves_as_signed(node, *sides)])
+        return e.all_of([*exact_args, _step_is_exact(node)])
+
+    return e.fold(root, visit, done)
+
+
+def _base_and_offset(node: Expr) -> tuple[Expr, Expr] | None:
+    """The sides of `address + offset` with a signed offset, whose conversion is no wrapping."""
+    if node.op in (Op.ADD, Op.SUB) and not node.type.signed:
+        for base, offset in (node.args, node.args[::-1])[: 2 if node.op is Op.ADD else 1]:
+            signed = offset.args[0] if offset.op is Op.CAST else offset
+            if signed.type.signed and signed.type.bits <= node.type.bits:
+                return base, signed
+    return None
+
+
+def _moves_as_signed(node: Expr, base: Expr, offset: Expr) -> Expr:
+    """Whether a sum or a difference lies on that side of `base` which the offset's sign says."""
+    moved = e.binary(Op.GE if node.op is Op.ADD else Op.LE, node, base)
+    return e.choose(e.binary(Op.GE, offset, e.ZERO), moved, e.negate(moved))
+
+
+def _step_is_exact(node: Expr) -> Expr:
+    if node.op is Op.CAST:
+        return _within(node.args[0], node.type)
+    if node.op not in e.ARITHMETIC or not e.may_wrap(node):
+        return e.TRUE
+    left, right = node.args
+    match node.op:
+        case Op.ADD | Op.SUB if node.type.signed:
+            return _moves_as_signed(node, left, right)
+        case Op.ADD:
+            return e.binary(Op.GE, node, left)
+        case Op.SUB:
+            return e.binary(Op.GE, left, right)
+        case Op.MUL if Op.CONST in (left.op, right.op) and not node.type.signed:
+            factor, other = (left, right) if left.op is Op.CONST else (right, left)
+            return e.binary(Op.LE, other, e.const(node.type.maximum // factor.bound))
+        case Op.MUL:
+            return e.binary(Op.MUL_FITS, left, right)
+        case Op.DIV:
+            is_least = e.binary(Op.EQ, left, e.const(node.type.minimum))
+            return e.negate(e.both(is_least, e.binary(Op.EQ, right, e.const(-1))))
+        case _:
+            return e.binary(Op.EQ, e.binary(Op.SHR, node, right), left)
+
+
+def _within(value: Expr, kind: e.IntType) -> Expr:
+    limits = []
+    if value.low < kind.minimum:
+        limits.append(e.binary(Op.GE, value, e.const(kind.minimum, value.type)))
+    if value.bound > kind.maximum:
+        limits.append(e.binary(Op.LE, value, e.const(kind.maximum, value.type)))
+    return e.all_of(limits)

@@ -1,0 +1,249 @@
+"""Blocks from the fields that a caller names: defaults, derived fields, spellings and splits.
+
+`Maker.make` is the reference and words each refusal. `compile_builder` does the same in one call.
+"""
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tilewire.errors import InputError, SchemaError, unknown_name
+from tilewire.expr import nodes as e
+from tilewire.expr.source import define, indented, python_source
+from tilewire.layout.fields import Slot, checked
+from tilewire.layout.formulas import Formula
+from tilewire.layout.shapes import is_anonymous
+from tilewire.layout.values import Values, collect, join_tail, not_given, unpack, write
+from tilewire.layout.variant import Variant
+
+_CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
+_NOT_GIVEN = object()
+
+
+@dataclass(frozen=True)
+class Maker:
+    """How one class's blocks are made. The options are those of `Family`."""
+
+    family_name: str
+    variant: Variant
+    selector: Slot | None
+    tags: Sequence[int]
+    """The selector's values that pick this class."""
+    derive: Mapping[str, Callable[[Any], int]]
+    canonical: Mapping[str, Callable[[int], int]]
+    split: Mapping[str, Sequence[str]]
+
+    @cached_property
+    def defaults(self) -> dict[str, int]:
+        """Each leaf's default. A class that one tag picks has that tag by default."""
+        found = {name: slot.default for name, slot in self.variant.slots.items()}
+        if self.selector and len(self.tags) == 1 and not found[self.selector.name]:
+            found[self.selector.name] = self.tags[0]
+        return found
+
+    def make(self, fields: Mapping[str, Any], *, exact: bool = False) -> Any:
+        """A block from members, which may be nested, and from leaves by their whole names."""
+        label, slots, tail = f"{self.family_name}: ", self.variant.slots, self.variant.tail
+        given = self.given(fields)
+        for name, respell in self.canonical.items() if not exact else ():
+            if name in slots and slots[name] in given:
+                given[slots[name]] = _fitting(label, slots[name], respell(given[slots[name]]))
+        derived = [slots[n] for n in self.derive if n in slots and not_given([slots[n]], given)]
+        counts = (
+            [s for s in tail.counted_by if s not in given and s.constant is None] if tail else []
+        )
+        for slot in not_given(slots.values(), given):
+            default = self.defaults[slot.name]
+            if default and (not slot.arms or not_given([slot], given)):
+                given[slot] = _fitting(label, slot, default)
+        for slot in derived:
+            value = self.derive[slot.name](self._block(given, fields, counts))
+            given[slot] = _fitting(label, slot, value)
+        block = self._block(given, fields, counts)
+        require_selected(self.family_name, self.variant, self.selector, block)
+        return block
+
+    def given(self, fields: Mapping[str, Any]) -> Values:
+        """The integer value of each leaf that the fields give."""
+        label, variant, found = f"{self.family_name}: ", self.variant, Values()
+        for name, value in self._spread(fields).items():
+            slot = variant.slots.get(name)
+            if slot and (value is not None or not (slot.arms or slot.is_optional)):
+                found[slot] = slot.to_integer(f"{label}{name}", value)
+            elif slot or self._is_member(name):
+                found |= collect(variant.shape, {} if slot else {name: value}, label)
+            else:
+                known = {**variant.shape.members, **variant.slots}
+                raise unknown_name(f"{self.family_name} {variant.name} field", name, known)
+        return found
+
+    def _is_member(self, name: str) -> bool:
+        group = self.variant.shape
+        is_respelt = name.endswith("_") and hasattr(group.type, name) and name[:-1] in group.members
+        return name in group.members or is_respelt or is_anonymous(name) or name == "_io"
+
+    def _block(self, values: Values, fields: Mapping[str, Any], counts: Sequence[Slot]) -> Any:
+        variant, label = self.variant, f"{self.family_name}: "
+        if variant.layout.is_flat:
+            items = [slot.to_python(values.get(slot, 0)) for slot in variant.slots.values()]
+            return tuple.__new__(variant.block_type, items)
+        raw: Any = write(bytearray(variant.size_bytes), values, label)
+        if tail := variant.tail:
+            elements = fields.get(tail.name, variant.block_type._field_defaults.get(tail.name, ()))
+            raw = join_tail(tail, raw, elements, label, counts)
+        return unpack(variant.shape, raw)
+
+    def _spread(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields, with each split value replaced by its parts."""
+        found = {str(name): fields[name] for name in fields}
+        for name, parts in self.split.items():
+            if name not in found or parts[0] not in self.variant.slots:
+                continue
+            label = f"{self.family_name}: "
+            if any(part in found for part in parts):
+                raise InputError(f"{label}give {name} or {' and '.join(parts)}, not both")
+            slots = [self.variant.slots[part] for part in parts]
+            width_bits = sum(slot.width_bits for slot in slots)
+            value = checked(f"{label}{name}", found.pop(name), (1 << width_bits) - 1)
+            for slot in slots:
+                value, found[slot.name] = divmod(value, slot.maximum + 1)
+        return found
+
+    def build(self, args: Sequence[Any], fields: Mapping[str, Any]) -> Any:
+        """`make` as a builder calls it."""
+        if args:
+            raise InputError(f"{self.family_name}: give fields by keyword")
+        return self.make({name: v for name, v in fields.items() if v is not _NOT_GIVEN})
+
+
+def _fitting(label: str, slot: Slot, value: Any) -> int:
+    """A derived value or a default. For a float, a default is already its bits."""
+    if slot.kind == "float" and isinstance(value, float):
+        return slot.to_integer(f"{label}{slot.name}", value)
+    return checked(f"{label}{slot.name}", value, slot.maximum, slot.minimum)
+
+
+def require_selected(name: str, variant: Variant, selector: Slot | None, block: Any) -> None:
+    """Refuse a block whose tag belongs to another class."""
+    if selector and not e.evaluate(variant.selected, {selector.name: selector.get(block)}):
+        raise InputError(
+            f"{name}: {selector.name} = {selector.get(block)} would not decode as {variant.name}"
+        )
+
+
+def compile_builder(maker: Maker) -> Callable[..., Any]:
+    """A function of the fields by keyword. Only an annotated class of integers is compiled."""
+    variant = maker.variant
+    is_annotated = isinstance(variant.layout.declared, dict)
+    splits = {name: parts for name, parts in maker.split.items() if parts[0] in variant.slots}
+    has_names = any(slot.named_values for slot in variant.slots.values())
+    is_compilable = all(name.isidentifier() and name not in variant.slots for name in splits)
+    scope: dict[str, Any] = {"_slow": maker.build}
+    if not (is_annotated and variant.layout.is_flat and is_compilable) or has_names:
+        return define("build", "*args, **fields", ["return _slow(args, fields)"], scope)
+    return _Builder(maker, splits, scope).function()
+
+
+class _Builder:
+    """The source of one builder. Its own names start with `_`, which no field's can."""
+
+    def __init__(self, maker: Maker, splits: Mapping[str, Sequence[str]], scope: dict[str, Any]):
+        self.maker, self.splits, self.scope = maker, splits, scope
+        self.slots = maker.variant.slots
+        self.locals = {name: f"_f{number}" for number, name in enumerate(self.slots)}
+        self.block = f"_new(_type, ({', '.join(self.locals.values())},))"
+        parts = [part for listed in splits.values() for part in listed]
+        special = (*maker.derive, *maker.canonical, *parts)
+        self.optional = [name for name in self.slots if name in special]
+        """The fields of which it matters whether they are given."""
+
+    def function(self) -> Callable[..., Any]:
+        maker, slots, scope = self.maker, self.slots, self.scope
+        codes = [_CODES[max(8, 1 << (s.width_bits - 1).bit_length())] for s in slots.values()]
+        pairs = zip(codes, slots.values(), strict=True)
+        layout = struct.Struct("<" + "".join(c.lower() if s.signed else c for c, s in pairs))
+        scope |= {"_pack": layout.pack, "_unpack": layout.unpack, "_NOT_GIVEN": _NOT_GIVEN}
+        scope |= {"_new": tuple.__new__, "_type": maker.variant.block_type, "_checked": checked}
+        scope |= {"_FAILURES": (struct.error, TypeError, ValueError), "_Refused": ValueError}
+        values = {name: self.locals[name] if name in self.optional else name for name in slots}
+        narrow = [slot for slot in slots.values() if slot.width_bits not in _CODES]
+        body = [
+            *self._starting_values(),
+            # One round trip checks each type and each whole-byte range, and gives plain ints.
+            f"{', '.join(self.locals.values())}, = _unpack(_pack({', '.join(values.values())}))",
+            *([f"if not ({self._fit(narrow)}): raise _Refused"] if narrow else []),
+            *self._computed_values(),
+        ]
+        statements, (selected,) = python_source([maker.variant.selected], self.locals)
+        body += [*statements, f"if {selected}: return {self.block}"]
+        defaults = {n: "_NOT_GIVEN" if n in self.optional else maker.defaults[n] for n in slots}
+        defaults |= dict.fromkeys(self.splits, "_NOT_GIVEN")
+        given = ", ".join(f"{name!r}: {name}" for name in defaults)
+        guarded = ["try:", *indented(body), "except _FAILURES:", "    pass"]
+        return define(
+            "build",
+            f"*_args, {', '.join(f'{name}={value}' for name, value in defaults.items())}, **_rest",
+            [
+                "if not (_args or _rest):",
+                *indented(guarded),
+                f"return _slow(_args, {{**_rest, {given}}})",
+            ],
+            scope,
+        )
+
+    def _fit(self, slots: Sequence[Slot]) -> str:
+        return " and ".join(f"{s.minimum} <= {self.locals[s.name]} <= {s.maximum}" for s in slots)
+
+    def _starting_values(self) -> list[str]:
+        defaults = self.maker.defaults
+        lines = [
+            f"{self.locals[name]} = {defaults[name]} if {name} is _NOT_GIVEN else {name}"
+            for name in self.optional
+        ]
+        for name, parts in self.splits.items():
+            width_bits, shift = sum(self.slots[part].width_bits for part in parts), 0
+            lines += [
+                f"if {name} is not _NOT_GIVEN:",
+                f"    if not ({' is '.join(parts)} is _NOT_GIVEN): raise _Refused",
+                f"    _whole = _checked('', {name}, {(1 << width_bits) - 1})",
+            ]
+            for slot in (self.slots[part] for part in parts):
+                lines.append(f"    {self.locals[slot.name]} = _whole >> {shift} & {slot.maximum}")
+                shift += slot.width_bits
+        return lines
+
+    def _is_given(self, name: str) -> str:
+        wholes = [whole for whole, parts in self.splits.items() if name in parts]
+        return " or ".join(f"{each} is not _NOT_GIVEN" for each in (name, *wholes))
+
+    def _computed_values(self) -> list[str]:
+        lines = []
+        for name in (name for name in self.maker.canonical if name in self.slots):
+            call = self._called(name, self.maker.canonical[name], self.locals[name])
+            lines += [f"if {self._is_given(name)}:", *indented(call)]
+        for name in (name for name in self.maker.derive if name in self.slots):
+            derive = self.maker.derive[name]
+            call = self._inlined(name, derive) or self._called(name, derive, self.block)
+            lines += [f"if not ({self._is_given(name)}):", *indented(call)]
+        return lines
+
+    def _called(self, name: str, function: Callable[[Any], int], argument: str) -> list[str]:
+        key, slot = f"_function{len(self.scope)}", self.slots[name]
+        self.scope[key] = function
+        limits = f"{slot.maximum}, {slot.minimum}"
+        return [f"{self.locals[name]} = _checked('', {key}({argument}), {limits})"]
+
+    def _inlined(self, name: str, derive: Callable[[Any], int]) -> list[str]:
+        """A derived field's formula as source, if it is a formula of the block alone."""
+        if not isinstance(derive, Formula) or len(derive.parameters) != 1:
+            return []
+        try:
+            value = e.number(derive.expression([self.maker.variant.block_type]))
+        except SchemaError:  # it does not take this class, which matters only if it is called
+            return []
+        inputs = {v.name: self.locals[v.name.member] for v in e.variables(value)}
+        statements, (result,) = python_source([value], inputs)
+        fits = self._fit([self.slots[name]])
+        return [*statements, f"{self.locals[name]} = {result}", f"if not {fits}: raise _Refused"]

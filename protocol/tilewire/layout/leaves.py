@@ -1,0 +1,312 @@
+"""A leaf: one scalar field of a block, with its path, its bits, its sign and its byte order."""
+
+import math
+import operator
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import IntEnum
+from functools import reduce
+from typing import Any, Literal, NamedTuple
+
+from tilewire.errors import InputError, SchemaError, unknown_name
+from tilewire.expr import nodes as e
+from tilewire.expr.integers import IntType, int_type
+from tilewire.expr.nodes import WORD_BITS, Expr, Input, Op
+
+WORD_BYTES = 4
+FLOAT_CODES = {16: "e", 32: "f", 64: "d"}
+"""The `struct` module's letter for a float of each width."""
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Field:
+    """What a field means, beyond its Construct type.
+
+    Write `Annotated[int, Int8ul, Field(...)]` in a class, or `"name" / Int8ul * Field(...)` in a
+    Struct. `Field("meaning")` leaves the position to follow from the fields before it.
+    `Field(word, "meaning", bit=n)` states it, and is refused if they end elsewhere.
+
+    The `c_` options name the C constants that state this field's position. Their values are
+    derived from the position, so a header that disagrees is reported against the field.
+    """
+
+    word_index: int | str | None = None
+    meaning: str = ""
+    _: KW_ONLY
+    bit: int = 0
+    """The offset of its least significant bit within the word."""
+    kind: Literal["number", "address", "float", "reserved"] = "number"
+    """How it is shown. A reserved field also gets a rule that it be zero."""
+    names: type[IntEnum] | None = None
+    """Names for its values. Others still decode; a rule decides whether they are legal."""
+    zero_means: str = ""
+    effective: str = ""
+    """The `@effective` property that gives the value which the device acts on."""
+    c_word: str = ""
+    c_byte: str = ""
+    c_shift: str = ""
+    c_mask: str = ""
+    """The mask that applies after the shift."""
+    c_bits: str = ""
+    """The mask in place, as for a flag."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.word_index, str):
+            object.__setattr__(self, "meaning", self.word_index)
+            object.__setattr__(self, "word_index", None)
+
+    def __call__(self, _value: object, _context: object) -> None:
+        """Do nothing. Construct's `*` attaches only text and hooks, so this passes for a hook."""
+
+
+class NamedValue(IntEnum):
+    """A value of a Construct `Enum`. It is an int that also equals its name, as in Construct."""
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return type(self).__members__.get(other) is self
+        return int.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __str__(self) -> str:
+        return self.name
+
+    __hash__ = int.__hash__
+
+
+class Slot(NamedTuple):
+    """A leaf at its place."""
+
+    name: str
+    """Its path as text, such as `header.slots[2].size`."""
+    path: Path
+    offset_bits: int
+    """From the start of the block. Within a byte, a little-endian leaf counts from the lowest bit
+    to its own lowest, and a big-endian one from the highest bit to its own highest."""
+    width_bits: int
+    construct: Any
+    field: Field
+    signed: bool = False
+    byte_order: Literal["little", "big"] = "little"
+    """A leaf that lies within one byte is always `little`."""
+    kind: Literal["integer", "float", "flag"] = "integer"
+    """A float's integer value is its bits. A flag's is 1 if any of its bits is set."""
+    default: int = 0
+    is_optional: bool = False
+    """Whether Construct builds it from nothing: a Const, a Default or a Rebuild."""
+    constant: int | None = None
+    arms: tuple[tuple[int, int], ...] = ()
+    """For each union that it lies in: that union's number, and the number of its own arm."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def minimum(self) -> int:
+        """The least integer value that fits."""
+        return -(1 << self.width_bits - 1) if self.signed else 0
+
+    @property
+    def maximum(self) -> int:
+        """The greatest integer value that fits."""
+        return 1 if self.kind == "flag" else (1 << self.width_bits - self.signed) - 1
+
+    @property
+    def type(self) -> IntType:
+        """The type that it has in an expression."""
+        return int_type(self.width_bits, self.signed)
+
+    @property
+    def variable(self) -> Expr:
+        """The input that stands for it in a rule."""
+        return e.var(Input(self.name, path=self.path), self.maximum, self.type, self.minimum)
+
+    @property
+    def word_index(self) -> int:
+        """The 32-bit word in which it starts."""
+        return self.offset_bits // WORD_BITS
+
+    @property
+    def bit_offset(self) -> int:
+        """Where in that word it starts."""
+        return self.offset_bits % WORD_BITS
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """Its first byte, and the byte after its last."""
+        return self.offset_bits // 8, (self.offset_bits + self.width_bits + 7) // 8
+
+    @property
+    def shift(self) -> int:
+        """Where its lowest bit is, once the bytes of its span are read in its byte order."""
+        is_little = self.byte_order == "little"
+        return (self.offset_bits if is_little else -self.offset_bits - self.width_bits) % 8
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is an unsigned little-endian integer within one word."""
+        is_unsigned = self.kind == "integer" and not self.signed and self.byte_order == "little"
+        return is_unsigned and self.bit_offset + self.width_bits <= WORD_BITS
+
+    @property
+    def pieces(self) -> tuple[tuple[int, int, int], ...]:
+        """Its runs of bits, each within one word: (bit of the block, bit of the value, width)."""
+        return tuple(self._pieces())
+
+    def _pieces(self) -> Iterator[tuple[int, int, int]]:
+        done, is_little = 0, self.byte_order == "little"
+        while done < self.width_bits:
+            whole_bytes, bit = divmod(self.shift + done, 8)
+            start = self.offset_bits + done
+            if not is_little:
+                start = 8 * (self.span[1] - 1 - whole_bytes) + bit
+            unit = WORD_BITS if is_little else 8
+            width = min(unit - start % unit, self.width_bits - done)
+            yield start, done, width
+            done += width
+
+    @property
+    def type_name(self) -> str:
+        """Its type in brief, such as `u16`, `s5`, `f32` or `u64 big-endian`."""
+        letter = "f" if self.kind == "float" else "s" if self.signed else "u"
+        name = "flag" if self.kind == "flag" else f"{letter}{self.width_bits}"
+        return f"{name} big-endian" if self.byte_order == "big" else name
+
+    @property
+    def place(self) -> str:
+        """Its position, such as `word 15 bits 16-23`, or in bytes if it is not plain."""
+        (start, end), first = self.span, self.bit_offset if self.is_plain else self.shift
+        last = first + self.width_bits - 1
+        bits = f" bit {last}" if self.width_bits == 1 else f" bits {first}-{last}"
+        if self.is_plain:
+            return f"word {self.word_index}{bits if self.width_bits < WORD_BITS else ''}"
+        unit = f"byte {start}" if end - start == 1 else f"bytes {start}-{end - 1}"
+        return unit if self.width_bits == 8 * (end - start) else unit + bits
+
+    @property
+    def c_constants(self) -> dict[str, tuple[int, str]]:
+        """Each C name of the field, with its value and what that value is."""
+        mask = (1 << self.width_bits) - 1
+        stated = (
+            (self.field.c_word, self.word_index, "word index"),
+            (self.field.c_byte, self.bit_offset // 8, "byte index"),
+            (self.field.c_shift, self.bit_offset, "shift"),
+            (self.field.c_mask, mask, "mask"),
+            (self.field.c_bits, mask << self.bit_offset, "bits"),
+        )
+        return {name: (value, role) for name, value, role in stated if name}
+
+    def value(self, words: Sequence[Expr] | Mapping[int, Expr]) -> Expr:
+        """Its integer value, as an expression on the block's words."""
+        unsigned, parts = int_type(self.width_bits, False), []
+        for start, done, width in self.pieces:
+            part = e.binary(Op.SHR, words[start // WORD_BITS], e.const(start % WORD_BITS))
+            if start % WORD_BITS + width < WORD_BITS:
+                part = e.binary(Op.AND, part, e.const((1 << width) - 1))
+            parts.append(e.binary(Op.SHL, e.cast(part, unsigned), e.const(done)))
+        bits = reduce(lambda low, high: e.binary(Op.OR, low, high), parts)
+        if self.kind == "flag" and self.width_bits > 1:
+            return e.number(e.truth(bits))
+        spare = e.const(unsigned.bits - self.width_bits if self.signed else 0)
+        return e.binary(Op.SHR, e.cast(e.binary(Op.SHL, bits, spare), self.type), spare)
+
+    def stored(self, value: Expr) -> dict[int, Expr]:
+        """What `value` adds to each word that the leaf lies in. It is masked, as C masks it."""
+        value = e.cast(e.cast(value, self.type), int_type(self.width_bits, False))
+        words: dict[int, Expr] = {}
+        for start, done, width in self.pieces:
+            part = e.cast(e.binary(Op.SHR, value, e.const(done)), e.U32)
+            part = e.binary(Op.AND, part, e.const((1 << width) - 1))
+            index, bit = divmod(start, WORD_BITS)
+            placed = e.binary(Op.SHL, part, e.const(bit))
+            words[index] = e.binary(Op.OR, words.get(index, e.ZERO), placed)
+        return words
+
+    def read(self, word: Expr) -> Expr:
+        """`value` for a leaf that lies within one word."""
+        return self.value({self._only_word(): word})
+
+    def placed(self, value: Expr) -> Expr:
+        """`stored` for a leaf that lies within one word."""
+        return self.stored(value)[self._only_word()]
+
+    def _only_word(self) -> int:
+        if self.bit_offset + self.width_bits > WORD_BITS:
+            raise SchemaError(f"{self.name} lies in {self.place}, and not within one 32-bit word")
+        return self.word_index
+
+    def from_bits(self, bits: int) -> int:
+        """The integer value that the lowest `width_bits` bits of a number stand for."""
+        bits = (bits - self.minimum) % (1 << self.width_bits) + self.minimum
+        return min(bits, 1) if self.kind == "flag" else bits
+
+    def extract(self, raw: Any) -> int:
+        """Its integer value in a block's bytes."""
+        return self.from_bits(int.from_bytes(raw[slice(*self.span)], self.byte_order) >> self.shift)
+
+    def insert(self, raw: bytearray, value: int) -> None:
+        """Write an integer value that fits into a block's bytes."""
+        (start, end), mask = self.span, (1 << self.width_bits) - 1 << self.shift
+        bits = int.from_bytes(raw[start:end], self.byte_order) & ~mask | value << self.shift & mask
+        raw[start:end] = bits.to_bytes(end - start, self.byte_order)
+
+    def get(self, block: Any) -> int:
+        """Its integer value in a block."""
+        return self.to_integer(self.name, Input(self.name, path=self.path).of(block))
+
+    @property
+    def named_values(self) -> dict[int, NamedValue]:
+        """The values that decode to a member of a Construct `Enum`."""
+        names = self.field.names
+        return (
+            {int(item): item for item in names} if names and issubclass(names, NamedValue) else {}
+        )
+
+    def to_python(self, value: int) -> Any:
+        """What a decoded block holds for an integer value."""
+        if self.kind == "float":
+            code = FLOAT_CODES[self.width_bits]
+            return struct.unpack(f"<{code}", value.to_bytes(self.width_bits // 8, "little"))[0]
+        return bool(value) if self.kind == "flag" else self.named_values.get(value, value)
+
+    def to_integer(self, label: str, value: Any) -> int:
+        """The inverse of `to_python`. A value that does not fit is refused under `label`."""
+        if self.kind == "float":
+            return _float_bits(label, value, self.width_bits)
+        if isinstance(value, str) and self.field.names and self.named_values:
+            if value not in self.field.names.__members__:
+                raise unknown_name(f"{label} value", value, self.field.names.__members__)
+            value = self.field.names[value]
+        return checked(label, value, self.maximum, self.minimum)
+
+    def show(self, value: int) -> str:
+        """An integer value as people read it: hex for addresses and raw bits, else decimal."""
+        if self.kind == "float":
+            number = self.to_python(value)
+            return f"nan ({value:#x})" if math.isnan(number) else repr(number)
+        return f"{value:#x}" if self.field.kind != "number" or value > 0xFFFFF else str(value)
+
+
+def _float_bits(label: str, value: Any, width_bits: int) -> int:
+    try:
+        return int.from_bytes(struct.pack(f"<{FLOAT_CODES[width_bits]}", value), "little")
+    except (OverflowError, struct.error):
+        if isinstance(value, int | float):
+            raise InputError(f"{label} is too large for a {width_bits}-bit float") from None
+        raise InputError(f"{label} must be a number, got {value!r}") from None
+
+
+def checked(name: str, value: Any, maximum: int, minimum: int = 0) -> int:
+    """`value` as a plain int, or an error that names it and its range."""
+    try:
+        result = int(operator.index(value))
+    except TypeError:
+        raise InputError(f"{name} must be an integer, got {value!r}") from None
+    if not minimum <= result <= maximum:
+        shown = result if result.bit_length() <= 128 else f"a {result.bit_length()}-bit number"
+        raise InputError(f"{name} = {shown} is outside {minimum}..{maximum}")
+    return result

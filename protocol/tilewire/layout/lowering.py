@@ -1,0 +1,379 @@
+"""Construct types to leaves. Whatever has no fixed place or no exact meaning is refused by name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from typing import Any, Literal, NamedTuple, NoReturn
+
+import construct
+from construct.lib import bytes2bits, swapbytes
+
+from tilewire.errors import InputError, SchemaError
+from tilewire.layout.leaves import Field, NamedValue, Path, Slot
+from tilewire.layout.records import record_class
+from tilewire.layout.shapes import (
+    MOST_LEAVES,
+    Group,
+    Node,
+    Repeated,
+    Tail,
+    is_anonymous,
+    leaves,
+    mapped,
+    path_name,
+)
+from tilewire.layout.values import collect
+
+_Lowered = tuple[Node, int]
+"""A node, and the bits that it takes."""
+_HINTS = {
+    "Switch": "declare each case as a Struct of its own, and give Family select= and variants=",
+    "FocusedSeq": "for a PrefixedArray, write the count as a field and then Array(this.count, ...)",
+    "FlagsEnum": "declare the flags in a BitStruct",
+    "StringEncoded": "declare text as Bytes(n)",
+    "Restreamed": "a BitStruct must have a fixed size",
+    "Transformed": "of the transformations, use Bitwise, BitStruct and ByteSwapped",
+    "GreedyRange": "it can only be the last member of the whole block",
+    "GreedyBytes": "it can only be the last member of the whole block",
+}
+_classes: dict[Any, type] = {}
+"""The class of each Struct and Union, so that equal values from two places are equal."""
+
+
+class Place(NamedTuple):
+    """Where a Construct type stands, and what has been said about it on the way there."""
+
+    path: Path
+    at_bits: int
+    """From the start of the block. In a BitStruct it counts as Construct does, from the top bit."""
+    field: Field = Field()
+    units: Literal["bytes", "bits", "low bits first"] = "bytes"
+    """`bits` in a BitStruct. An annotated class lists its bit-fields `low bits first`."""
+    swapped: tuple[int, int] | None = None
+    """The first bit and the end of the ByteSwapped round it."""
+    arms: tuple[tuple[int, int], ...] = ()
+
+    def inside(self, step: str | int | None, skip_bits: int) -> "Place":
+        """The place of a member, an element, or (with None) something that has no name."""
+        path = self.path if step is None else (*self.path, step)
+        return self._replace(path=path, at_bits=self.at_bits + skip_bits)
+
+
+def unwrapped(declared: Any) -> Any:
+    """A Construct type without its name and its documentation."""
+    return unwrapped(declared.subcon) if type(declared) is construct.Renamed else declared
+
+
+class Lowering:
+    """The lowering of one block, whose name begins each message."""
+
+    def __init__(self, label: str):
+        self.label = label
+        self.rebuilt: list[Slot] = []
+        self._unions, self._leaf_count = count(), 0
+
+    def refuse(self, place: Place, cause: str) -> NoReturn:
+        """Raise the error for the declaration at this place."""
+        raise SchemaError(f"{path_name((self.label, *place.path))}: {cause}")
+
+    def lower(self, declared: Any, place: Place) -> _Lowered:
+        """Any Construct type of fixed size."""
+        if not isinstance(declared, construct.Construct):
+            self.refuse(place, f"{declared!r} is not a Construct type")
+        if declared.parsed and not isinstance(declared.parsed, Field):
+            self.refuse(place, "a parsing hook (`* function`) is not supported")
+        kind = type(declared)
+        if kind not in _HANDLERS:
+            self._refuse_kind(declared, place)
+        is_bit_field = kind in (*_WRAPPERS, construct.BitsInteger)
+        if place.units == "low bits first" and not is_bit_field:
+            is_word_part = kind is construct.FormatField and declared.fmtstr[1] in "BHLQbhlq"
+            is_little = is_word_part and (declared.fmtstr[0] == "<" or declared.length == 1)
+            if place.at_bits % 8 and not is_little:
+                self.refuse(place, f"it must start on a byte, not at bit {place.at_bits % 8}")
+            place = place._replace(units="bytes")
+        return _HANDLERS[kind](self, declared, place)
+
+    def _refuse_kind(self, declared: Any, place: Place) -> NoReturn:
+        name = type(declared).__name__
+        hint = _HINTS.get(name, "see docs/schemas.md for the types that a block may have")
+        self.refuse(place, f"Construct's {name} is not supported; {hint}")
+
+    def _fixed(self, declared: Any, size: Any, place: Place) -> int:
+        if type(size) is not int or size < 0:
+            self.refuse(
+                place,
+                f"this {type(declared).__name__} must have a fixed size; only an Array or Bytes "
+                "that is the last member of the whole block may depend on other fields",
+            )
+        return int(size)
+
+    def _needs_units(self, declared: Any, place: Place, *, bits: bool) -> None:
+        if bits and place.units == "bytes":
+            self.refuse(place, "a BitsInteger, Bit or Nibble must be inside a BitStruct")
+        if not bits and place.units == "bits":
+            self.refuse(place, f"in a BitStruct use BitsInteger, not {type(declared).__name__}")
+
+    def _leaf(self, declared: Any, place: Place, width: int, *, big: bool, **kind: Any) -> _Lowered:
+        if not 1 <= width <= 64:
+            self.refuse(place, f"an integer has 1 to 64 bits, not {width}; use Bytes for more")
+        self._leaf_count += 1
+        start = place.at_bits
+        if place.swapped:
+            start, big = sum(place.swapped) - start - width, not big
+        if big and start // 8 == (start + width - 1) // 8:
+            start, big = start // 8 * 8 + 8 - start % 8 - width, False
+        slot = Slot(path_name(place.path), place.path, start, width, declared, place.field, **kind)
+        return slot._replace(byte_order="big" if big else "little", arms=place.arms), width
+
+    def _format_field(self, declared: Any, place: Place) -> _Lowered:
+        self._needs_units(declared, place, bits=False)
+        (order, code), width = declared.fmtstr, 8 * declared.length
+        if order == "=" and width > 8:
+            self.refuse(
+                place, "native byte order is not a wire format; use a type ending in l or b"
+            )
+        kind = "float" if code in "efd" else "flag" if code == "?" else "integer"
+        big = order == ">" and width > 8
+        return self._leaf(declared, place, width, big=big, kind=kind, signed=code in "bhlq")
+
+    def _integer(self, declared: Any, place: Place) -> _Lowered:
+        is_bits = type(declared) is construct.BitsInteger
+        self._needs_units(declared, place, bits=is_bits)
+        if callable(declared.swapped) or (is_bits and declared.swapped):
+            self.refuse(place, "this swapped= is not supported; use ByteSwapped(BitStruct(...))")
+        width = self._fixed(declared, declared.length, place) * (1 if is_bits else 8)
+        big = place.units == "bits" if is_bits else not declared.swapped
+        return self._leaf(declared, place, width, big=big, signed=bool(declared.signed))
+
+    def _flag(self, declared: Any, place: Place) -> _Lowered:
+        return self._leaf(declared, place, 1 if place.units == "bits" else 8, big=True, kind="flag")
+
+    def _renamed(self, declared: Any, place: Place) -> _Lowered:
+        field = declared.parsed or place.field
+        if declared.docs and not field.meaning:
+            field = replace(field, meaning=" ".join(declared.docs.split()))
+        return self.lower(declared.subcon, place._replace(field=field))
+
+    def _as_it_is(self, declared: Any, place: Place) -> _Lowered:
+        return self.lower(declared.subcon, place)
+
+    def _scalar(self, declared: Any, place: Place) -> tuple[Slot, int]:
+        node, size = self.lower(declared.subcon, place)
+        if not isinstance(node, Slot) or node.kind != "integer":
+            self.refuse(place, f"{type(declared).__name__} is supported only on an integer")
+        return node, size
+
+    def _enum(self, declared: Any, place: Place) -> _Lowered:
+        slot, size = self._scalar(declared, place)
+        # Construct decodes a value to the last of its names, and an IntEnum to the first.
+        names = {str(name): value for value, name in declared.decmapping.items()}
+        names |= {str(name): value for name, value in declared.encmapping.items()}
+        title = "".join(part.title() for part in str(slot.path[-1]).split("_")) or "Value"
+        try:
+            if declared not in _classes:
+                _classes[declared] = NamedValue(title, names)  # type: ignore[call-arg, assignment, arg-type]
+        except (ValueError, TypeError) as error:
+            self.refuse(place, f"its Enum cannot be used: {error}")
+        return slot._replace(field=replace(slot.field, names=_classes[declared])), size
+
+    def _given_value(self, declared: Any, place: Place) -> _Lowered:
+        """A Const or a Default."""
+        node, size = self.lower(declared.subcon, place)
+        is_const = type(declared) is construct.Const
+        if callable(declared.value):
+            self.refuse(place, "a Default must be a value; compute others with Family's derive=")
+        if is_const and any(slot.kind == "float" for slot in leaves(node)):
+            self.refuse(place, "a Const cannot be a float; declare its bits as an integer")
+
+        def marked(slot: Slot) -> Slot:
+            return slot._replace(
+                is_optional=True, constant=slot.default if is_const else slot.constant
+            )
+
+        return self.with_defaults(node, declared.value, marked), size
+
+    def with_defaults(
+        self, node: Node, value: Any, mark: Callable[[Slot], Slot] = lambda slot: slot
+    ) -> Node:
+        """A node whose leaves default to those of `value`."""
+        try:
+            given = dict(collect(node, value, f"{self.label}."))
+        except InputError as error:
+            raise SchemaError(str(error)) from error
+        return mapped(node, lambda s: mark(s._replace(default=given[s])) if s in given else s)
+
+    def _rebuild(self, declared: Any, place: Place) -> _Lowered:
+        slot, size = self._scalar(declared, place)
+        self.rebuilt.append(slot._replace(is_optional=True))
+        return self.rebuilt[-1], size
+
+    def _padded(self, declared: Any, place: Place) -> _Lowered:
+        """Padded, Padding or Aligned."""
+        inner, unit = unwrapped(declared.subcon), 1 if place.units == "bits" else 8
+        if declared.pattern != b"\0":
+            self.refuse(place, "padding is written as zeros; use Const for another pattern")
+        if type(inner) is construct.Union and type(declared) is construct.Padded:
+            node, size = self._union(inner, place, is_padded=True)
+        else:
+            node, size = (
+                (None, 0) if inner is construct.Pass else self.lower(declared.subcon, place)
+            )
+        if type(declared) is construct.Aligned:
+            return node, size + -size % (
+                unit * max(self._fixed(declared, declared.modulus, place), 1)
+            )
+        room = unit * self._fixed(declared, declared.length, place)
+        if size > room:
+            self.refuse(place, f"it takes {size // unit}, but is padded to {room // unit}")
+        return node, room
+
+    def _transformed(self, declared: Any, place: Place) -> _Lowered:
+        """Bitwise, or ByteSwapped round a Bitwise or a number."""
+        is_swap, inner = declared.decodefunc is swapbytes, unwrapped(declared.subcon)
+        if not (is_swap or declared.decodefunc is bytes2bits) or place.units == "bits":
+            self._refuse_kind(declared, place)
+        if is_swap:
+            is_bitwise = getattr(inner, "decodefunc", None) is bytes2bits
+            if not is_bitwise and type(inner) not in (
+                construct.FormatField,
+                construct.BytesInteger,
+            ):
+                self.refuse(place, "ByteSwapped is supported only round a BitStruct or a number")
+            swapped = place.at_bits, place.at_bits + 8 * declared.decodeamount
+            return self.lower(declared.subcon, place._replace(swapped=swapped))
+        node, size = self.lower(declared.subcon, place._replace(units="bits"))
+        if size % 8:
+            self.refuse(place, f"this BitStruct has {size} bits; fill its last byte with Padding")
+        return node, size
+
+    def _array(self, declared: Any, place: Place) -> _Lowered:
+        """An Array or Bytes."""
+        is_bytes = type(declared) is construct.Bytes
+        length = self._fixed(declared, declared.length if is_bytes else declared.count, place)
+        if not is_bytes and declared.discard:
+            self.refuse(place, "an Array with discard=True would lose its elements")
+        items, size, before = [], 0, self._leaf_count
+        for index in range(length):
+            element = construct.Int8ul if is_bytes else declared.subcon
+            item, item_size = self.lower(element, place.inside(index, size))
+            items.append(item)
+            size += item_size
+            if not index and before + length * max(self._leaf_count - before, 1) > MOST_LEAVES:
+                self.refuse(place, f"a block may have at most {MOST_LEAVES:,} leaves")
+        return Repeated(place.path, tuple(items), is_bytes), size
+
+    def tail(self, declared: Any, place: Place, head: Group) -> Tail | None:
+        """The last member of a block, if its length varies."""
+        inner = unwrapped(declared)
+        is_bytes = type(inner) is construct.Bytes or inner is construct.GreedyBytes
+        length = getattr(inner, "length" if is_bytes else "count", None)
+        is_greedy = type(inner) is construct.GreedyRange or inner is construct.GreedyBytes
+        if not is_greedy and not (
+            callable(length) and (is_bytes or type(inner) is construct.Array)
+        ):
+            return None
+        start = Place(place.path, 0, declared.parsed or place.field)
+        element, size = self.lower(construct.Int8ul if is_bytes else inner.subcon, start)
+        if not size or place.at_bits % 8 or getattr(inner, "discard", False):
+            self.refuse(place, "a tail must start on a byte, and keep elements of at least one")
+        if any(s.constant is not None or s.field.kind == "reserved" for s in leaves(element)):
+            self.refuse(
+                place, "no rule reads a tail, so it cannot hold a Const or a reserved field"
+            )
+        name, counter = str(place.path[-1]), None if is_greedy else length
+        found = Tail(name, place.at_bits // 8, element, size // 8, is_bytes, counter, head)
+        try:
+            if not found.counted_by and not is_greedy:
+                self.refuse(place, "its length reads no field; write the number")
+        except (InputError, TypeError, AttributeError) as error:
+            self.refuse(place, f"its length must come from the fields before it: {error}")
+        return found
+
+    def struct(self, declared: Any, place: Place, *, is_block: bool = False) -> tuple[Group, int]:
+        """A Struct. Only a whole block may end in a tail."""
+        group, size = Group(place.path, {}, None), 0
+        for position, member in enumerate(declared.subcons, 1):
+            may_vary = is_block and member.name and position == len(declared.subcons)
+            if may_vary and (tail := self.tail(member, place.inside(member.name, size), group)):
+                self._add(group, tail.name, tail, place)
+            else:
+                size += self._member(group, member, place.inside(None, size))
+        return self._typed(declared, group), size
+
+    def _union(self, declared: Any, place: Place, *, is_padded: bool = False) -> _Lowered:
+        group, number, sizes = Group(place.path, {}, None), next(self._unions), {}
+        for index, arm in enumerate(declared.subcons):
+            inside = place._replace(arms=(*place.arms, (number, index)))
+            sizes[index] = sizes[arm.name or index] = self._member(group, arm, inside)
+        size = max(sizes.values(), default=0)
+        chosen = None if callable(declared.parsefrom) else sizes.get(declared.parsefrom)
+        if chosen != size and not (
+            is_padded and (chosen is not None or declared.parsefrom is None)
+        ):
+            self.refuse(
+                place,
+                "Construct would not step over this whole Union; "
+                "write Padded(size, Union(None, ...)), or name its widest arm first",
+            )
+        return self._typed(declared, group), size
+
+    def _member(self, group: Group, declared: Any, place: Place) -> int:
+        name = getattr(declared, "name", None)
+        is_lifted = name is None or is_anonymous(name)
+        field = Field(kind="reserved") if place.field.kind == "reserved" else Field()
+        inside = place.inside(None if is_lifted else name, 0)._replace(field=field)
+        if name is None and type(unwrapped(declared)) is construct.Const:
+            name = f"const_at_{place.at_bits // 8}" + f"_{place.at_bits % 8}" * (
+                place.units == "bits"
+            )
+            inside, is_lifted = inside.inside(name, 0), False
+        node, size = self.lower(declared, inside)
+        if not is_lifted:
+            self._add(group, str(name), node, place)
+        elif name and isinstance(node, Group):
+            for inner, child in node.members.items():
+                self._add(group, inner, child, place)
+        elif node is not None:
+            self.refuse(
+                place,
+                "each member but Padding and Const needs a name; call a struct or a union "
+                "_anonymous0, _anonymous1 and so on to give its members to its parent",
+            )
+        return size
+
+    def _add(self, group: Group, name: str, node: Node, place: Place) -> None:
+        if name in group.members:
+            self.refuse(place, f"it has two members called {name}")
+        group.members[name] = node
+
+    def _typed(self, declared: Any, group: Group) -> Group:
+        if declared not in _classes:
+            names = [step for step in group.path if isinstance(step, str)]
+            _classes[declared] = record_class(names[-1] if names else self.label, group)
+        group.type = _classes[declared]
+        return group
+
+
+_WRAPPERS: dict[type, Callable[[Lowering, Any, Place], _Lowered]] = {
+    construct.Renamed: Lowering._renamed,
+    construct.Hex: Lowering._as_it_is,
+    construct.Enum: Lowering._enum,
+    construct.Const: Lowering._given_value,
+    construct.Default: Lowering._given_value,
+    construct.Rebuild: Lowering._rebuild,
+}
+_HANDLERS: dict[type, Callable[[Lowering, Any, Place], _Lowered]] = {
+    **_WRAPPERS,
+    construct.FormatField: Lowering._format_field,
+    construct.BytesInteger: Lowering._integer,
+    construct.BitsInteger: Lowering._integer,
+    type(construct.Flag): Lowering._flag,
+    construct.Padded: Lowering._padded,
+    construct.Aligned: Lowering._padded,
+    construct.Transformed: Lowering._transformed,
+    construct.Array: Lowering._array,
+    construct.Bytes: Lowering._array,
+    construct.Struct: Lowering.struct,
+    construct.Union: Lowering._union,
+}

@@ -1,0 +1,81 @@
+"""The classes of decoded blocks for Construct Structs, whose members may have any name."""
+
+import keyword
+from typing import Any, ClassVar, Self
+
+from tilewire.errors import SchemaError
+from tilewire.layout.shapes import Group, Node, leaves, path_name
+from tilewire.layout.values import collect, members, unpack, write
+
+_TAKEN = ("_fields", "_field_defaults", "_replace", "_asdict", "_make", "_record_group", "_io")
+
+
+class Record(tuple[Any, ...]):
+    """A named tuple. A member such as `from` is `block.from_` or `block["from"]`."""
+
+    __slots__ = ()
+    _fields: ClassVar[tuple[str, ...]]
+    _record_group: ClassVar[Group]
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        given = dict(zip(cls._fields, values, strict=False))
+        given |= members(cls._record_group, named, cls.__name__)
+        if len(given) != len(values) + len(named):
+            raise TypeError(f"{cls.__name__} takes each of {', '.join(cls._fields)} once")
+        return tuple.__new__(cls, map(given.get, cls._fields))
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return tuple(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._asdict()[key] if isinstance(key, str) else tuple.__getitem__(self, key)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
+        return f"{type(self).__name__}({shown})"
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def _replace(self, /, **changes: Any) -> Self:
+        """A changed copy. Changing one arm of a union changes the arms that share its bits."""
+        group, label = self._record_group, f"{type(self).__name__}: "
+        changes = dict(members(group, changes, label))
+        values = self._asdict() | changes
+        may_share = any(slot.arms for name in changes for slot in leaves(group.members[name]))
+        arms = _union_members(group) if may_share else {}
+        if changed := {name: changes[name] for name in arms if changes.get(name) is not None}:
+            raw = bytearray(max(slot.span[1] for slot in leaves(group)))
+            kept = {name: self[name] for name in arms if changes.get(name, True) is not None}
+            for layer in (kept, changed):
+                write(raw, dict(collect(group, layer, label)), label)
+            values |= {name: unpack(node, raw) for name, node in arms.items()}
+        return tuple.__new__(type(self), values.values())
+
+
+def _union_members(group: Group) -> dict[str, Node]:
+    """The members that lie in a union together with another member."""
+    arms = {name: {a for s in leaves(node) for a in s.arms} for name, node in group.members.items()}
+    everywhere = set().union(*arms.values())
+    return {
+        name: group.members[name]
+        for name, own in arms.items()
+        if {union for union, _ in own} & {union for union, _ in everywhere - own}
+    }
+
+
+def _getter(index: int) -> property:
+    return property(lambda record: tuple.__getitem__(record, index))
+
+
+def record_class(name: str, group: Group) -> type:
+    """The class of a group's values."""
+    names = tuple(group.members)
+    for member in names:
+        if not member.isidentifier() or member in _TAKEN or member[:2] == member[-2:] == "__":
+            raise SchemaError(f"{path_name((*group.path, member))!r} cannot be a field's name")
+    getters = {member: _getter(index) for index, member in enumerate(names)}
+    respelt = {f"{member}_": getters[member] for member in names if keyword.iskeyword(member)}
+    own = {"__slots__": (), "_fields": names, "_field_defaults": {}, "_record_group": group}
+    own["_make"] = classmethod(lambda cls, values: cls(*values))
+    return type(name, (Record,), {**respelt, **getters, **own, "__doc__": ""})

@@ -1,0 +1,189 @@
+"""The shape of a block: its leaves, and the structs, arrays and tail that hold them."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from tilewire.errors import InputError, unknown_name
+from tilewire.layout.leaves import Path, Slot
+
+MOST_LEAVES = 1 << 18
+
+
+def path_name(path: Path) -> str:
+    """A path as text, such as `header.slots[2].size`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:]
+
+
+def is_anonymous(name: str) -> bool:
+    """Whether a struct or union of this name gives its members to its parent, as in C."""
+    return name.rstrip("0123456789") == "_anonymous"
+
+
+@dataclass(eq=False)
+class Group:
+    """A struct or a union. Its value is a tuple of `type`, with one item for each member."""
+
+    path: Path
+    members: dict[str, "Node"]
+    type: Any
+
+
+@dataclass(eq=False)
+class Repeated:
+    """An array of fixed length. Its value is a tuple, or `bytes` if `is_bytes`."""
+
+    path: Path
+    items: tuple["Node", ...]
+    is_bytes: bool = False
+
+
+@dataclass(eq=False)
+class Tail:
+    """An array at the end of a block, whose length the fields before it give."""
+
+    name: str
+    offset_bytes: int
+    element: "Node"
+    """One element, as if it began at byte 0."""
+    stride_bytes: int
+    is_bytes: bool
+    count: Callable[[Any], Any] | None
+    """Construct's function of the context. With None, the tail takes all remaining bytes."""
+    head: Group
+
+    def length(self, raw: Any) -> int:
+        """The number of elements, for a block that begins with these bytes."""
+        if self.count is None:
+            return max(len(raw) - self.offset_bytes, 0) // self.stride_bytes
+        try:
+            length = self.count(_Context(self.head, self.head, lambda slot: slot.extract(raw)))
+        except (ArithmeticError, LookupError, TypeError) as error:
+            raise InputError(f"the length of {self.name} cannot be computed: {error}") from error
+        if not isinstance(length, int) or length < 0:
+            raise InputError(f"{self.counts(raw)} gives {self.name} a length of {length!r}")
+        return length
+
+    def counts(self, raw: Any) -> str:
+        """The fields that give its length, with their values, for a message."""
+        return " and ".join(f"{slot.name} = {slot.extract(raw)}" for slot in self.counted_by)
+
+    @cached_property
+    def counted_by(self) -> tuple[Slot, ...]:
+        """The leaves that its length is computed from."""
+        found: dict[Slot, None] = {}
+
+        def note(slot: Slot, value: int) -> int:
+            found[slot] = None
+            return min(value, slot.maximum)
+
+        for value in (1, 0, 255) if self.count else ():
+            assert self.count
+            try:
+                self.count(_Context(self.head, self.head, lambda s, v=value: note(s, v)))  # type: ignore[misc]
+            except (ArithmeticError, LookupError):  # only for this value, perhaps
+                continue
+        return tuple(found)
+
+    def set_length(self, raw: bytearray, slot: Slot, length: int) -> None:
+        """Give `slot` the least value with which the tail is at least this long."""
+
+        def length_at(value: int) -> int:
+            slot.insert(raw, value)
+            try:
+                return self.length(raw)
+            except InputError:
+                return -1
+
+        values = range(min(slot.maximum, 1 << 48))
+        slot.insert(raw, bisect_left(values, length, key=length_at))
+
+
+class _Context:
+    """What Construct's `this` is to the function that counts a tail."""
+
+    def __init__(self, root: Group, node: Group | Repeated, read: Callable[[Slot], int]):
+        self.__root, self.__node, self.__read = root, node, read
+
+    def __getitem__(self, key: Any) -> Any:
+        root, node = self.__root, self.__node
+        found: Node
+        if isinstance(node, Repeated):
+            found = node.items[key]
+        elif key in node.members:
+            found = node.members[key]
+        elif key == "_root" or is_anonymous(key):
+            found = root if key == "_root" else node
+        else:
+            raise unknown_name("field", key, node.members)
+        if isinstance(found, Group | Repeated):
+            return _Context(root, found, self.__read)
+        if not isinstance(found, Slot):
+            raise TypeError(f"{key} has no value to count by")
+        return found.to_python(self.__read(found))
+
+    __getattr__ = __getitem__
+
+
+Node: TypeAlias = Slot | Group | Repeated | Tail | None
+"""None stands for padding that has a name."""
+
+
+def leaves(node: Node) -> Iterator[Slot]:
+    """The leaves under a node in the order of declaration, apart from those of a tail."""
+    if isinstance(node, Slot):
+        yield node
+    elif isinstance(node, Group | Repeated):
+        for child in node.members.values() if isinstance(node, Group) else node.items:
+            yield from leaves(child)
+
+
+def mapped(node: Node, change: Callable[[Slot], Slot]) -> Node:
+    """A node with each of its leaves changed."""
+    if isinstance(node, Group):
+        return replace(node, members={n: mapped(m, change) for n, m in node.members.items()})
+    if isinstance(node, Repeated):
+        return replace(node, items=tuple(mapped(item, change) for item in node.items))
+    return change(node) if isinstance(node, Slot) else node
+
+
+@dataclass(eq=False)
+class Shape:
+    """All that a block class says about its bytes."""
+
+    root: Group
+    size_bytes: int
+    """Without the tail."""
+    declared: Any = None
+    """Its Construct Struct, or for an annotated class each field's Construct type by name."""
+
+    @cached_property
+    def slots(self) -> dict[str, Slot]:
+        """Its leaves by name."""
+        return {slot.name: slot for slot in leaves(self.root)}
+
+    @cached_property
+    def tail(self) -> Tail | None:
+        """Its array of varying length, if it has one."""
+        return next((node for node in self.root.members.values() if isinstance(node, Tail)), None)
+
+    @cached_property
+    def has_unions(self) -> bool:
+        """Whether any leaves may share bits."""
+        return any(slot.arms for slot in self.slots.values())
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether a block is simply the tuple of its leaves' integer values."""
+        nodes = self.root.members.values()
+        return all(isinstance(n, Slot) and n.kind == "integer" and not n.arms for n in nodes)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is flat, and plain leaves without constants fill whole words."""
+        slots = self.slots.values()
+        is_full = sum(slot.width_bits for slot in slots) == 8 * self.size_bytes
+        is_simple = all(slot.is_plain and slot.constant is None for slot in slots)
+        return self.is_flat and is_simple and is_full and self.size_bytes % 4 == 0
