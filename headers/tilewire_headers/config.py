@@ -1,6 +1,6 @@
 """The `check` table of a project's settings, with what the command line adds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from tilewire.report import Evidence, Status
 from tilewire.settings import Settings
 from tilewire_headers.findings import Finding, Place, Section, count
 from tilewire_headers.toolchain.compiler import Options
+from tilewire_headers.toolchain.database import Database, read_database
 from tilewire_headers.toolchain.targets import HOST, check_target
 
 DEFAULT = "default"
@@ -72,6 +73,8 @@ class Config(NamedTuple):
     hazards: bool = True
     targets: Sequence[str] = ()
     """The targets that the user asked for. `configurations` has an entry for each of them."""
+    dropped_flags: tuple[Finding, ...] = ()
+    """The flags of a compilation database that were not used, though they may matter."""
 
 
 def load_config(
@@ -90,8 +93,9 @@ def load_config(
     if compile_commands is None and (listed := _string(table, "compile_commands")):
         compile_commands = _path(table, listed)
     targets = tuple(dict.fromkeys(targets or _targets(table)))
+    database = read_database(compile_commands) if compile_commands else None
     return Config(
-        for_targets(_configurations(table, given, compile_commands), targets),
+        for_targets(_configurations(table, given, database), targets),
         [_path(table, path) for path in table.strings("paths")],
         _string(table, "revision"),
         table.strings("require"),
@@ -102,6 +106,9 @@ def load_config(
         [_acceptance(entry) for entry in _entries(table, "accept")],
         _path(table, table.source.name) if table.source else Config().source,
         targets=targets,
+        dropped_flags=tuple(_dropped_flags(database, [*table.strings("flags"), *given.flags]))
+        if database
+        else (),
     )
 
 
@@ -130,6 +137,14 @@ def judge(sections: Iterable[Section], config: Config) -> list[Section]:
         )
         return finding._replace(status=Status.FAILS) if fails else finding
 
+    if config.dropped_flags:
+        summary = f"{count(len(config.dropped_flags), 'flag')} not used"
+        sections = list(sections)
+        # As a row of its own, a warning would count as something that was checked and held.
+        if any(section.status is not Status.SKIPPED for section in sections):
+            sections.append(
+                Section("compile commands", Evidence.ASSUMED, summary, config.dropped_flags)
+            )
     return [s._replace(findings=tuple(map(judged, s.findings))) for s in sections]
 
 
@@ -155,16 +170,26 @@ def stale_entries(
     return [Section("accepted findings", Evidence.ASSUMED, summary, stale)] if due else []
 
 
-def _configurations(table: Settings, given: Options, database: str | None) -> dict[str, Options]:
+def _configurations(
+    table: Settings, given: Options, database: Database | None
+) -> dict[str, Options]:
     base = _options(table)
     named = table.table("configurations")
     found = {name: _options(named.table(name).only(_COMPILE_KEYS)) for name in named.values}
     if database:
-        from tilewire_headers.toolchain.database import database_options
-
-        found |= database_options(database)
+        found |= database.configurations
     found = found or {DEFAULT: Options()}
     return {name: base.plus(options).plus(given) for name, options in found.items()}
+
+
+def _dropped_flags(database: Database, given: Sequence[str]) -> Iterator[Finding]:
+    for flag, entry in database.dropped.items():
+        if flag in given:
+            continue
+        message = (
+            f"{flag}, of {entry}, is not used; if a header depends on it, pass it with --cflag"
+        )
+        yield Finding("flag-dropped", flag, Status.WARNING, Place(database.file), message)
 
 
 def _targets(table: Settings) -> list[str]:

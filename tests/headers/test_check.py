@@ -231,7 +231,7 @@ def test_what_cannot_be_checked_exits_2_with_the_cause(tilewire, tmp_path, monke
         "empty": "no header here is bound",
         "absent.h": "cannot read",
         write(tmp_path, "#error wrong chip", "stopped/blit.h"): "wrong chip",
-        write(tmp_path, "class S {};", "other.hpp"): "is C++",
+        write(tmp_path, "class S {};", "other.hpp"): "no schema binds",
         write(tmp_path, bytes(range(256)), "binary/blit.h"): "a binary file",
         write(tmp_path, "#define A 1"): "no schema binds",
     }

@@ -8,7 +8,6 @@ import pytest
 from tests.headers.support import write
 from tilewire.errors import CannotCheckError, InputError
 from tilewire_headers.reader import Options, read_header
-from tilewire_headers.toolchain.database import database_options
 
 
 @pytest.fixture(autouse=True)
@@ -217,26 +216,3 @@ def test_runaway_nesting_meets_a_limit(tilewire, tmp_path):
     assert result.exit_code == 2
     assert result.stderr.count("limit of 256") == 2
     assert result.stdout.splitlines()[1].split()[:2] == ["C", "1"]
-
-
-def test_a_compilation_database_gives_each_distinct_configuration(tmp_path):
-    entries = [
-        {
-            "directory": str(tmp_path),
-            "file": "a.c",
-            "command": "xcc -Iinc -D N=2 -DX -UX -O2 -fplugin=p -c a.c",
-        },
-        {
-            "directory": str(tmp_path),
-            "file": "b.c",
-            "arguments": ["xcc", "-I", "inc", "-DN=2", "b.c"],
-        },
-        {"directory": str(tmp_path), "file": "c.c", "command": "xcc -DN=4 -fshort-enums c.c"},
-    ]
-    write(tmp_path, json.dumps(entries), "compile_commands.json")
-    assert database_options(tmp_path) == {
-        "a.c (entry 1)": Options((str(tmp_path / "inc"),), ("N=2",)),
-        "c.c (entry 3)": Options((), ("N=4",), ("-fshort-enums",)),
-    }
-    with pytest.raises(InputError, match="entry 1 needs"):
-        database_options(write(tmp_path, '[{"file": "a.c", "command": "cc -I"}]', "bad.json"))

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.headers.support import compile_and_run, write
+from tests.headers.support import compile_and_run, edited, named, report, write
 from tilewire.errors import CannotCheckError
 from tilewire_headers.reader import Options, read_header
 from tilewire_headers.reader.leaves import padding, struct_leaves
@@ -111,5 +111,52 @@ def test_scalar_storage_order_is_the_order_that_gcc_stores(tmp_path, need, monke
     assert compile_and_run(tmp_path, text + main) == "1 224"
     found = [(f.offset_bits, f.stated_order) for f in struct_leaves(header.records["struct s"])]
     assert found == [(0, "big"), (16, "big"), (19, "big")]
-    (problem,) = read_header(tmp_path / "t.h", Options(compiler="clang")).problems()
-    assert "Clang ignores" in problem.reason
+    problems = read_header(tmp_path / "t.h", Options(compiler="clang")).problems()
+    assert any("Clang ignores" in problem.reason for problem in problems)
+
+
+def test_a_struct_that_differs_between_targets_fails_and_names_both(tilewire, tmp_path):
+    path = write(tmp_path, "struct fixed { int a; };\nstruct job { int a, b; void *data; };\n")
+    both = ("--target", "host", "--target", "rv32")
+    result = tilewire("lock", path, *both, "--format", "json")
+    content = json.loads(result.stdout)
+    (finding,) = content["findings"]
+    assert (result.exit_code, finding["rule"], finding["name"]) == (
+        1,
+        "layout-varies",
+        "struct job",
+    )
+    assert finding["layouts"] == {"host": "8 bytes at byte 8", "rv32": "4 bytes at byte 8"}
+    assert content["builds"][1].startswith("rv32 (riscv32) with clang ")
+    # The lock keeps its targets.
+    assert named(report(tilewire, "check", path)[1]) == [("layout-varies", "struct job")]
+
+
+def test_byte_order_counts_as_layout_unless_a_typedef_states_it(tilewire, tmp_path):
+    text = "typedef unsigned le32_t;\nstruct a { le32_t n; char c[4]; };\nstruct b { int n; };\n"
+    write(tmp_path, '[check]\ntargets = ["rv32", "powerpc-none-eabi"]\n', "settings.toml")
+    arguments = ("lock", write(tmp_path, text), "--settings", tmp_path / "settings.toml")
+    assert named(report(tilewire, *arguments)[1]) == [("layout-varies", "struct b")]
+
+
+def test_implicit_padding_is_a_warning_where_it_is_new(tilewire, tmp_path):
+    old = write(tmp_path, "struct a { char op; int n; short s; };\n", "old.h")
+    code, (finding,) = report(tilewire, "lock", old)
+    assert (code, finding["padding"]) == (0, ["3 bytes after op", "2 bytes after s"])
+    more = "struct b { char op; short n; };\nstruct c { char op; int : 24; int n; };\n"
+    _, findings = report(tilewire, "diff", old, write(tmp_path, old.read_text() + more))
+    assert [name for rule, name in named(findings) if rule == "implicit-padding"] == ["struct b"]
+
+
+def test_a_condition_on_a_target_that_was_not_read_is_undecided(tilewire, root, tmp_path):
+    blit = root / "tests" / "headers" / "samples" / "blit.h"
+    line, condition = "#if BLIT_WIDE", "#if BLIT_WIDE || defined(__riscv)"
+    arguments = (
+        "check",
+        edited(blit, tmp_path, (line, condition)),
+        "--schema",
+        blit.with_suffix(".py"),
+    )
+    code, findings = report(tilewire, *arguments, "--no-hazards")
+    assert (code, ("target-unread", "__riscv") in named(findings)) == (2, True)
+    assert report(tilewire, *arguments, "--no-hazards", "--target", "rv32")[0] == 1

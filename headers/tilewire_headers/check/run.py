@@ -20,6 +20,7 @@ from tilewire_headers.check.contracts import (
 from tilewire_headers.check.partial import conditional_readings, pairs_section, partial_section
 from tilewire_headers.check.reading import Plan, Reading, carry_out, identify, plans
 from tilewire_headers.check.revisions import Found, History, too_new
+from tilewire_headers.check.targets import Builds, kernel_builds, with_targets
 from tilewire_headers.check.unchecked import unchecked_sections
 from tilewire_headers.check.unique import unique_sections
 from tilewire_headers.check.whole import constants_section, function_sections
@@ -97,7 +98,9 @@ class Run:
         rows: list[Section] = []
         for target, futures in pending:
             try:
-                rows += self._check(target, [future.result() for future in futures])
+                builds = [future.result() for future in futures]
+                readings = [reading for group in builds for reading in group.readings]
+                rows += with_targets(self._check(target, readings), builds, target.contract)
             except (InputError, CannotCheckError) as error:
                 rows.append(_unreadable(target.path, error))
         yield from self._with_hints(rows)
@@ -161,10 +164,11 @@ class Run:
                 "see --schema and `tilewire lock`"
             )
 
-    def _start(self, target: _Target, pool: ThreadPoolExecutor) -> list[Future[Reading]]:
-        def read(plan: Plan) -> Reading:
+    def _start(self, target: _Target, pool: ThreadPoolExecutor) -> list[Future[Builds]]:
+        def read(plan: Plan) -> Builds:
             data = load(target.path) if target.data is None else target.data
-            return carry_out(plan, target.path, data, target.contract, self.tree)
+            reading = carry_out(plan, target.path, data, target.contract, self.tree)
+            return kernel_builds(reading, target.path, target.contract, self.config.targets)
 
         return [
             pool.submit(read, plan) for plan in plans(target.contract, self.config.configurations)

@@ -62,7 +62,7 @@ def function_sections(
     proved = tuple(sorted(bound - {f.name for f in findings if f.status is not Status.HOLDS}))
     ran = (
         f"not run: {checker.not_run}"
-        if checker.not_run
+        if checker.not_run and not checker.calls
         else f"{checker.calls:,} compiled calls compared"
     )
     summary = f"{len(proved)} of {count(len(bound), 'function')} proved{_under(readings)}; {ran}"

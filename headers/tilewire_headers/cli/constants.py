@@ -55,6 +55,10 @@ def command(
         )
     else:
         click.echo(plain(f"{read.name}: no integer constants"), err=True)
+    if config.targets or output_format == "text":
+        click.echo(plain(f"read for {read.build}"), err=True)
+    for finding in config.dropped_flags:
+        click.echo(plain(str(finding)), err=True)
     raise SystemExit(_report_losses(read))
 
 

@@ -1,5 +1,6 @@
 """`tilewire diff`: what changed between two versions of a header, or two sides of a protocol."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -16,15 +17,20 @@ if TYPE_CHECKING:
 _EXAMPLES = """\b
 Examples:
   tilewire diff old/proto.h new/proto.h
-  git show HEAD:proto.h | tilewire diff - proto.h
+  tilewire diff old/include new/include
+  tilewire diff --base origin/main include/
   tilewire diff proto.h.lock proto.h
   tilewire diff host.h device.h --prefixes HOST_DMA_ kDma
 """
 
 
 @click.command(epilog=_EXAMPLES)
-@click.argument("old")
-@click.argument("new")
+@click.argument("paths", nargs=-1, metavar="OLD NEW")
+@click.option(
+    "--base",
+    metavar="REF",
+    help="Compare the given files or folders with this git revision, and its includes.",
+)
 @click.option(
     "--pairs", metavar="FILE", help="Compare a host and a device header by these names (JSON)."
 )
@@ -39,8 +45,8 @@ Examples:
 @report_format
 @compile_options
 def command(
-    old: str,
-    new: str,
+    paths: tuple[str, ...],
+    base: str | None,
     pairs: str | None,
     prefixes: tuple[str, str] | None,
     output_format: str,
@@ -49,26 +55,37 @@ def command(
 ) -> None:
     """Call each change from OLD to NEW compatible, a rename or a wire break.
 
-    Each is a C header or a lock. Constants and layouts are compared, and functions of the same
-    name are proved equal. The exit status is 1 for a wire break.
+    Each is a header or a lock, or both are folders. Constants and layouts are compared, and
+    functions of the same name are proved equal. The exit status is 1 for a wire break.
     """
     from tilewire_headers.config import Pairing, judge
     from tilewire_headers.drift.pairs import check_pairing, read_pairs
+    from tilewire_headers.drift.trees import compare_folders, compare_with_revision
 
+    if base is not None:
+        if pairs or prefixes:
+            raise InputError("--base compares two versions, and so takes no --pairs or --prefixes")
+        sections = compare_with_revision(base, paths or config.paths or ["."], config)
+        finish("diff", judge(sections, config), output_format)
+    if len(paths) != 2:
+        raise click.UsageError("expected OLD and NEW, or else --base REF with any paths")
+    old, new = paths
     if [old, new, pairs].count("-") > 1:
         raise InputError("only one file can come from standard input")
     if pairs or prefixes:
         pairing = Pairing(old, new, read_pairs(pairs) if pairs else (), prefixes)
-        section = check_pairing(pairing, config.configurations)
+        sections = [check_pairing(pairing, config.configurations)]
+    elif Path(old).is_dir() and Path(new).is_dir():
+        sections = compare_folders(old, new, config)
     else:
-        section = _compare(old, new, config)
-    finish("diff", judge([section], config), output_format)
+        sections = _compare(old, new, config)
+    finish("diff", judge(sections, config), output_format)
 
 
-def _compare(old: str, new: str, config: "Config") -> Section:
-    from tilewire_headers.drift.compare import compare_versions
+def _compare(old: str, new: str, config: "Config") -> list[Section]:
     from tilewire_headers.drift.lock import locked_configurations
     from tilewire_headers.drift.lock_file import read_lock
+    from tilewire_headers.drift.trees import compared
     from tilewire_headers.drift.version import read_version
     from tilewire_headers.reader.preprocess import load
 
@@ -84,4 +101,4 @@ def _compare(old: str, new: str, config: "Config") -> Section:
         locks.get(path) or read_version(path, configurations, data=data[path])
         for path in (old, new)
     )
-    return compare_versions(before, after, timeout_seconds=config.timeout_seconds)
+    return compared(before, after, config)

@@ -61,6 +61,8 @@ def _write(header: str, lock_path: str, config: "Config") -> Section:
     from tilewire_headers.drift.lock import configurations_to_lock
     from tilewire_headers.drift.lock_file import read_lock, write_lock
     from tilewire_headers.drift.version import read_version
+    from tilewire_headers.layout_findings import layout_findings
+    from tilewire_headers.reading_findings import builds_of
 
     configurations = config.configurations
     if Path(lock_path).is_file() and Path(lock_path).stat().st_size:
@@ -82,5 +84,8 @@ def _write(header: str, lock_path: str, config: "Config") -> Section:
         if isinstance(reason := routine.meaning(), str)
     }  # fmt: skip
     summary = f"{count(len(names), 'name')} written to {lock_path}"
-    findings = (*version.troubles, *notes.values())
-    return Section(f"{version.name}: lock", Evidence.COMPILED, summary, findings, tuple(names))
+    findings = (*version.troubles, *notes.values(), *layout_findings(version.headers()))
+    builds = builds_of(version.headers().values())
+    return Section(
+        f"{version.name}: lock", Evidence.COMPILED, summary, findings, tuple(names), builds
+    )

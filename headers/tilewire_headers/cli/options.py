@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from tilewire.cli.options import format_option, settings_option
-
-report_format = format_option("junit", "sarif", "github")
+from tilewire.errors import TilewireError
+from tilewire_headers.cli.report import VERBOSE, finish_unchecked
 
 _OPTIONS = (
     click.option("-I", "include_dirs", metavar="DIR", multiple=True, help="A folder of includes."),
@@ -46,6 +46,24 @@ timeout_option = click.option(
     metavar="SECONDS",
     help="The solver's time for each question.  [default: 20]",
 )
+
+
+def report_format(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `--format` and `--verbose`. SARIF and JUnit are written even if the command stops."""
+
+    @functools.wraps(command)
+    def reporting(*, verbose: bool, output_format: str, **others: Any) -> None:
+        context = click.get_current_context()
+        context.meta[VERBOSE] = verbose
+        try:
+            command(output_format=output_format, **others)
+        except TilewireError as error:
+            if output_format not in ("sarif", "junit"):
+                raise
+            finish_unchecked(context.info_name or "", error, output_format)
+
+    verbose = click.option("-v", "--verbose", is_flag=True, help="Shorten no part of the report.")
+    return format_option("junit", "sarif", "github")(verbose(reporting))
 
 
 def compile_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,6 +8,7 @@ from tilewire_headers.drift.compare import compare_versions
 from tilewire_headers.drift.lock_file import read_lock
 from tilewire_headers.drift.version import Version, read_version
 from tilewire_headers.findings import Section
+from tilewire_headers.layout_findings import layout_findings
 from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.toolchain.targets import HOST
 
@@ -56,6 +57,7 @@ def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section
     summary = section.summary
     if any(finding.status is Status.FAILS for finding in findings):
         summary += "; if that is meant, lock it again"
+    findings += tuple(layout_findings(current.headers()))
     return section._replace(subject=f"{current.name}: lock", summary=summary, findings=findings)
 
 

@@ -35,6 +35,10 @@ class Version(NamedTuple):
     borrowed_includes: tuple[str, ...] = ()
     """For a header from a pipe, the project's files that it includes: they are today's."""
 
+    def headers(self) -> dict[str, CHeader]:
+        """The readings behind it, by configuration. A lock has none."""
+        return {name: s.header for name, s in self.snapshots.items() if s.header}
+
     def names(self) -> list[str]:
         """All that it declares, under any configuration."""
         return sorted({name for snapshot in self.snapshots.values() for name in snapshot.places()})

@@ -79,12 +79,18 @@ def load(path: PathLike) -> bytes:
     return data
 
 
-def preprocess(path: PathLike, data: bytes, options: Options, *, cpp: bool = False) -> Source:
-    """Preprocess the header at `path`, whose bytes are `data`."""
+def preprocess(
+    path: PathLike, data: bytes, options: Options, *, cpp: bool = False, expand: bool = True
+) -> Source:
+    """Preprocess the header at `path`, whose bytes are `data`.
+
+    Without `expand`, its macros get no `expansion`, which spares a run of the compiler.
+    """
     with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
         run = _Preprocessor(path, data, options, Path(scratch), cpp=cpp)
         source = run.read()
-        run.expand(source)
+        if expand:
+            run.expand(source)
         return source
 
 

@@ -1,0 +1,172 @@
+"""Read a protocol's kernel headers as its kernels are built, and say which targets went unread."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatch
+from typing import NamedTuple
+
+from tilewire.errors import CannotCheckError
+from tilewire.protocol import installed_protocols
+from tilewire.report import Evidence, Status
+from tilewire_headers.check.contracts import Contract
+from tilewire_headers.check.reading import Reading
+from tilewire_headers.config import DEFAULT
+from tilewire_headers.findings import Finding, Place, Section
+from tilewire_headers.layout_findings import layout_sections
+from tilewire_headers.reader import CHeader, Options, read_header
+from tilewire_headers.reader.preprocess import Source, preprocess
+from tilewire_headers.reading_findings import builds_of, unread_arms, unskipped_findings
+from tilewire_headers.toolchain.driver import NoCompilerError
+from tilewire_headers.toolchain.targets import HOST, describe_build
+
+_TARGET_MACRO = re.compile(
+    r"__riscv\w*|__(?:x86_64|i386|aarch64|arm|powerpc(?:64)?|mips|xtensa|ILP32|LP64|CHAR_UNSIGNED)__"
+)
+_SAME_IN_CPP = {"_Bool": "bool", "true": "1", "false": "0", "_Static_assert": "static_assert"}
+_LINKAGE = re.compile(r'\b(?:static|inline) ?|extern "C"(?: \{)? ?')
+_FIXED_WIDTH = re.compile(r"u?int(?:8|16|32|64)_t|U?INT(?:8|16|32)_(?:C|MAX|MIN)|bool|true|false")
+_BY_TARGET = re.compile(
+    r"\b(?:long|sizeof|_?_?[aA]lignof\w*|__builtin_offsetof|_Generic|\d\w*[lL][uU]?)\b"
+    r"|(?<!signed )\bchar\b|\{ \}|\benum \w|typedef enum|\b(?:struct|union)(?: \w+)? \{[^}]*\*"
+)
+
+
+class Builds(NamedTuple):
+    """A reading, and those that were added to it for the builds of a kernel."""
+
+    readings: list[Reading]
+    same_code: list[str]
+    """The builds that were only preprocessed, since that gave the first reading's code."""
+    findings: list[Finding]
+
+
+def kernel_builds(reading: Reading, path: str, contract: Contract, asked: Sequence[str]) -> Builds:
+    """Read a kernel header for its protocol's targets too, as C and as C++.
+
+    If the user `asked` for targets, no other is added.
+    """
+    builds, first = Builds([reading], [], []), reading.header
+    own = first.options.target
+    flags = tuple(flag for flag in first.options.flags if own != HOST or not flag.startswith("-m"))
+    for target in _kernel_targets(contract):
+        if target != own and (asked or own != HOST):
+            continue
+        for language in ("c", "c++") if first.build.language == "c" else ("c++",):
+            if (target, language) != (own, first.build.language):
+                options = first.options._replace(target=target, language=language, flags=flags)
+                _add_build(builds, path, options, is_whole=contract.complete)
+    return builds
+
+
+def with_targets(
+    rows: Iterable[Section], builds: Sequence[Builds], contract: Contract
+) -> list[Section]:
+    """The rows of one header with its builds named, and rows for what depends on the build."""
+    headers = {r.label: r.header for group in builds for r in group.readings}
+    read = builds_of(headers.values())
+    named = (*read, *dict.fromkeys(b for group in builds for b in group.same_code))
+    findings = list(dict.fromkeys(finding for group in builds for finding in group.findings))
+    if contract.complete and not contract.generated:
+        tried = {re.split("[ (]", build)[0] for build in named}
+        findings += _unread_targets(list(headers.values()), tried)
+    found = [row._replace(builds=named) for row in rows]
+    if findings:
+        subject = f"{builds[0].readings[0].header.name}: targets"
+        summary = f"not read for {', '.join(dict.fromkeys(f.name for f in findings))}"
+        found.append(Section(subject, Evidence.COMPILED, summary, tuple(findings), (), named))
+    # A protocol's headers also hold structs that never cross the wire, and are not the user's.
+    is_users = contract.bindings and not any(
+        protocol.owns(family)
+        for protocol in installed_protocols()
+        for family, _ in contract.bindings
+    )
+    return found + (layout_sections(headers) if is_users and not contract.generated else [])
+
+
+def _kernel_targets(contract: Contract) -> Iterator[str]:
+    for protocol in installed_protocols():
+        for pattern, targets in protocol.targets.items():
+            if fnmatch(contract.file_name, pattern):
+                yield from targets
+
+
+def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -> None:
+    base, cpp = builds.readings[0], options.language == "c++"
+    first, name = base.header, options.target + (" as C++" if cpp else "")
+
+    def unread(status: Status, reason: str) -> None:
+        message = f"it was not read for {name}: {reason}"
+        builds.findings.append(Finding("target-unread", name, status, Place(first.name), message))
+
+    try:
+        source = preprocess(path, first.source.data, options, cpp=cpp, expand=False)
+        if _is_portable(first) and _code(source) == _code(first.source):
+            build = describe_build(options.target, {n: m.body for n, m in source.macros.items()})
+            builds.same_code.append(f"{build}, which preprocesses it to the same portable code")
+            return None
+        header = read_header(path, options, data=first.source.data)
+        fresh = {p.name: p for p in header.problems() if p.kind == "unreadable"}
+    except NoCompilerError as error:
+        return unread(Status.SKIPPED, str(error))
+    except CannotCheckError as error:
+        return unread(Status.UNCHECKED if is_whole else Status.SKIPPED, str(error))
+    for known in first.problems():
+        fresh.pop(known.name, None)
+    held = [
+        n
+        for n in base.expected.functions
+        if n in header.functions and header.functions[n].declaration.held
+    ]
+    if not is_whole and (fresh or held):
+        # Of a header that is only partly known, a kernel's own includes may well be missing here.
+        reasons = [f"{p.name} cannot be read: {p.reason}" for p in fresh.values()]
+        return unread(Status.SKIPPED, reasons[0] if reasons else f"{held[0]} is not plain C")
+    label = name if base.label in (DEFAULT, options.target) else f"{base.label}, {name}"
+    builds.readings.append(Reading(label, header, base.expected))
+    return None
+
+
+def _code(source: Source) -> tuple[str, dict[str, object]]:
+    """The project's tokens and macros, less the words by which C and C++ say the same thing."""
+    texts = (t.text for t in source.tokens if t.place.file not in source.system_files)
+    code = _LINKAGE.sub("", " ".join(_SAME_IN_CPP.get(text, text) for text in texts))
+    macros: dict[str, object] = {
+        name: (macro.parameters, _LINKAGE.sub("", macro.body))
+        for name, macro in source.macros.items()
+        if macro.place.file not in source.system_files
+    }
+    return code, macros
+
+
+def _is_portable(header: CHeader) -> bool:
+    """Whether its code uses only types that every target with a 32-bit `int` has alike."""
+    own = [token.text for token in header.source.tokens if header.is_project(token.place)]
+    own += [text for macro in header.macros.values() for text in macro.expansion or ()]
+    scope = header.scope
+    borrowed = {
+        n
+        for n in scope.typedefs.keys() & own
+        if not header.is_project(scope.typedefs[n].declaration.place)
+    }
+    bodies = " ".join(macro.body for macro in header.macros.values())
+    borrowed |= header.source.macros.keys() & re.findall(r"\w+", bodies) - header.macros.keys()
+    is_plain = all(map(_FIXED_WIDTH.fullmatch, borrowed)) and not scope.big_endian
+    return is_plain and not _BY_TARGET.search(" ".join(own))
+
+
+def _unread_targets(headers: Sequence[CHeader], tried: set[str]) -> Iterator[Finding]:
+    """Conditions whose arms were all read, though another target may choose otherwise."""
+    reported = {arm.place for arm in unread_arms(headers)}
+    reported |= {finding.place for finding in unskipped_findings(headers)}
+    defined = {name for header in headers for name in header.source.macros}
+    for arm in headers[0].arms:
+        if arm.place in reported or not arm.matters() or arm.directive.startswith("#else"):
+            continue
+        for name in sorted(set(re.findall(r"\w+", arm.directive)) - defined):
+            if _TARGET_MACRO.fullmatch(name) and not (
+                name.startswith("__riscv") and "rv32" in tried
+            ):
+                message = (
+                    f"`{arm.directive}` tests {name}, and no such target was read; see --target"
+                )
+                yield Finding("target-unread", name, Status.UNCHECKED, arm.place, message)

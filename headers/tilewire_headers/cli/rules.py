@@ -1,0 +1,90 @@
+"""What each kind of finding means and what to do about it, for SARIF's rule descriptions."""
+
+_REVIEW = "If it is meant, update the other side and the schema or lock. Otherwise undo it."
+_ACCEPT = "If that is meant, list it under `accept` in the settings, with the reason."
+_BIND = "Bind it in the schema, or guard the header with `tilewire lock`."
+_CONFIGURE = "Add a configuration or a --target under which the compiler reads it."
+
+_RULES = {
+    "assertion": ("A static assertion fails.", "Mend the declaration that it guards."),
+    "assigned-twice": ("Two names that must differ have one number.", "Give one another number."),
+    "cannot-check": (
+        "The check could not be run.",
+        "Mend the cause in the message, and run again.",
+    ),
+    "empty": ("The header declares nothing to compare.", "Check the path and the -D options."),
+    "flag-dropped": ("A flag of the compilation database was not used.", "Pass it with --cflag."),
+    "function-crashes": ("The compiled function crashed.", "Run it on the input that is given."),
+    "hazard": (
+        "For some accepted input, a value wraps or loses bits.",
+        "Reject that input, or widen the arithmetic.",
+    ),
+    "hashed-only": (
+        "A function is beyond the prover, so its text is compared.",
+        "Nothing is needed. Any edit to it will be reported.",
+    ),
+    "implicit-padding": (
+        "The compiler leaves unnamed bytes in a struct.",
+        "Declare them as a reserved member, or pack the struct.",
+    ),
+    "layout-varies": (
+        "Two targets or configurations lay one struct out differently.",
+        f"Use fixed-width members and explicit padding. {_ACCEPT}",
+    ),
+    "misread": ("The compiled C and our model of it disagree.", "Please report this header."),
+    "missing-include": ("An include was not found.", "Pass its folder with -I."),
+    "pragma-leak": (
+        "A layout pragma is still in force when the header ends.",
+        "End it, as with `#pragma pack(pop)`.",
+    ),
+    "precondition": (
+        "A proof covers only the inputs that meet a condition.",
+        "Make sure that callers meet it.",
+    ),
+    "revision-skew": ("The headers come from different revisions.", "Update them together."),
+    "shadowed": ("A macro hides a declaration of the same name.", "Rename one of them."),
+    "stale-acceptance": ("An `accept` entry matches no finding.", "Remove it from the settings."),
+    "target-unread": ("The header was not read for a target that matters.", _CONFIGURE),
+    "timeout": ("The solver did not finish.", "Raise --timeout, or simplify the function."),
+    "unbracketed": ("A macro has an operator outside brackets.", "Put brackets round its body."),
+    "undefined-behaviour": (
+        "For some input, a function does what C leaves undefined.",
+        "Guard the operation against the input that is given.",
+    ),
+    "undefined-constant": (
+        "A constant's value is undefined in C, as that of 1u << 32 is.",
+        "Compute it in a wider type.",
+    ),
+    "unread-arm": ("No configuration reads some conditional code.", _CONFIGURE),
+    "unread-arm-changed": ("Conditional code changed that no configuration reads.", _CONFIGURE),
+    "unreadable": (
+        "A header or a declaration could not be read.",
+        "Give the compiler the includes and definitions that your build has.",
+    ),
+    "unsupported": ("A function uses C that the prover lacks.", "Simplify it, or lock the header."),
+}
+_BY_LAST_WORD = {
+    "added": ("A {} was added.", "Nothing is needed, unless a lock must be renewed."),
+    "changed": ("A {} changed.", _REVIEW),
+    "differs": ("A {} differs from its counterpart.", _REVIEW),
+    "missing": ("A {} that is expected is missing.", _REVIEW),
+    "removed": ("A {} was removed.", _REVIEW),
+    "renamed": ("A {} has another name and the same meaning.", "Update the code that uses it."),
+    "resized": ("A {} has another size.", _REVIEW),
+    "narrowed": ("A {} holds fewer bits than it did.", _REVIEW),
+    "signature": ("A {} has other parameters than the schema expects.", _REVIEW),
+    "unbound": ("A {} was not checked, since no schema has it.", _BIND),
+    "unmatched": ("A {} is on one side only.", "Read both sides with the same options."),
+    "unprovable": ("A {} cannot be proved.", "Guard it with `tilewire lock`."),
+}
+
+
+def describe_rule(rule: str) -> tuple[str, str]:
+    """A sentence on what a rule's findings mean, and one on what to do."""
+    if rule in _RULES:
+        return _RULES[rule]
+    subject, _, last = rule.rpartition("-")
+    if subject and last in _BY_LAST_WORD:
+        meaning, remedy = _BY_LAST_WORD[last]
+        return meaning.format(subject.replace("-", " ")), remedy
+    return f"{rule.replace('-', ' ').capitalize()}.", f"The message gives the cause. {_ACCEPT}"

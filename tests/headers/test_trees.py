@@ -1,0 +1,102 @@
+"""`diff` on two folders, and against a git revision."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.headers.support import named, report, write
+
+FILES = {
+    "include/proto.h": '#include "ops.def"\n#include <lib/size.h>\n#define SIZE (WORDS * 4)\n',
+    "include/ops.def": "#define OP_COPY 1\n",
+    "include/same.h": "#define SAME 1\n",
+    "include/old.h": "#define OLD 1\n",
+    "vendor/lib/size.h": "#define WORDS 4\n",
+    ".gitattributes": "*.def export-ignore\n",
+}
+
+
+@pytest.fixture
+def git(need, tmp_path, monkeypatch):
+    """Runs git in a repository whose one commit has FILES, and which is the current folder."""
+    need("cc")
+    folder = tmp_path / "repository"
+
+    def run(*arguments):
+        identity = ("-c", "user.name=t", "-c", "user.email=t@example.com")
+        subprocess.run([need("git"), *identity, *arguments], check=True, capture_output=True)
+
+    for name, text in FILES.items():
+        write(folder, text, name)
+    monkeypatch.chdir(folder)
+    run("init")
+    run("add", ".")
+    run("commit", "-m", "first")
+    run.folder = folder
+    return run
+
+
+def test_the_base_is_read_with_its_own_includes(tilewire, git, monkeypatch):
+    arguments = ("diff", "--base", "HEAD", "include/proto.h", "-I", "vendor")
+    assert report(tilewire, *arguments) == (0, [])
+    write(git.folder, "#define OP_COPY 2\n", "include/ops.def")
+    write(git.folder, "#define WORDS 8\n", "vendor/lib/size.h")
+    code, findings = report(tilewire, *arguments)
+    changes = {f["name"]: (f["expected"], f["found"]) for f in findings}
+    assert (code, changes) == (1, {"OP_COPY": (1, 2), "WORDS": (4, 8), "SIZE": (16, 32)})
+    assert {f["related"][0]["file"] for f in findings} == {
+        f"HEAD:{name}" for name in ("include/proto.h", "include/ops.def", "vendor/lib/size.h")
+    }
+    monkeypatch.chdir("include")
+    result = tilewire("diff", "--base", "HEAD", "proto.h", "--format", "sarif")
+    places = [r["locations"][0] for r in json.loads(result.stdout)["runs"][0]["results"]]
+    uris = {place["physicalLocation"]["artifactLocation"]["uri"] for place in places}
+    assert uris == {"include/proto.h", "include/ops.def", "vendor/lib/size.h"}
+
+
+def test_headers_that_come_go_and_move(tilewire, git):
+    git("mv", "include/same.h", "include/moved.h")
+    write(git.folder, "#define NEW 1\n", "include/new.h")
+    code, findings = report(tilewire, "diff", "--base", "HEAD", "include")
+    assert (code, {rule for rule, _ in named(findings)}) == (0, {"header-added", "header-renamed"})
+    git("rm", "include/old.h")
+    code, findings = report(tilewire, "diff", "--base", "HEAD", "include/old.h")
+    assert (code, named(findings)) == (1, [("header-removed", "include/old.h")])
+
+
+def test_a_generated_include_serves_both_sides_and_a_link_is_followed(tilewire, git):
+    write(git.folder, "build/\n", ".gitignore")
+    write(git.folder, "#define CORES 2\n", "build/config.h")
+    write(git.folder, '#include "config.h"\n#include "link.h"\n#define N (CORES * WORDS)\n', "n.h")
+    (git.folder / "link.h").symlink_to("vendor/lib/size.h")
+    git("add", ".")
+    git("commit", "-m", "second")
+    write(git.folder, "#define WORDS 8\n", "vendor/lib/size.h")
+    _, findings = report(tilewire, "diff", "--base", "HEAD", "n.h", "-I", "build")
+    assert {f["name"]: f["found"] for f in findings} == {"WORDS": 8, "N": 16}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("--base", "nowhere", "include"), "no such revision"),
+        (("--base=--all", "include"), "no such revision"),
+        (("--base", "HEAD", "include/typo.h"), "git has no header there"),
+        (("--base", "HEAD", "include", ".."), "outside the repository"),
+        (("include/proto.h",), "expected OLD and NEW"),
+    ],
+)
+def test_bad_arguments_are_named(tilewire, git, arguments, cause):
+    result = tilewire("diff", *arguments)
+    assert (result.exit_code, cause in result.stderr) == (2, True), result.output
+
+
+def test_each_of_two_folders_has_its_own_includes(tilewire, need, tmp_path):
+    need("cc")
+    for side, words in (("old", 4), ("new", 8)):
+        for name, text in (FILES | {"vendor/lib/size.h": f"#define WORDS {words}\n"}).items():
+            write(tmp_path / side, text, name)
+    for more in ((), ("-I", tmp_path / "new" / "vendor")):
+        code, findings = report(tilewire, "diff", tmp_path / "old", tmp_path / "new", *more)
+        assert (code, sorted(f["name"] for f in findings)) == (1, ["SIZE", "WORDS"])
