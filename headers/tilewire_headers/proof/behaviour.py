@@ -1,20 +1,21 @@
-"""What a C function does, as solver terms over its inputs."""
+"""What a C function does to the integers of its interface, as solver terms over its inputs."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import z3
 
-from tilewire_headers.proof.integers import Number, constant, convert
-from tilewire_headers.proof.logic import Condition, any_of, negate, settle
-from tilewire_headers.proof.machine import INDEX, Event, Value
-from tilewire_headers.proof.memory import Address, Aggregate, Cell, Location, PointerMergeError
+from tilewire_headers.proof.integers import Number, convert
+from tilewire_headers.proof.logic import Condition, all_of, any_of, negate, settle
+from tilewire_headers.proof.machine import Event, Value
+from tilewire_headers.proof.memory import Aggregate, Piece
+from tilewire_headers.proof.pointers import EscapeError, Location, Variable
 from tilewire_headers.proof.statements import Executor
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import RESULT, Interface, Slot, interface_of
 from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.types import Array, Integer, Pointer, leaves
+from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record
 
 
 class Behaviour(NamedTuple):
@@ -29,8 +30,12 @@ class Behaviour(NamedTuple):
     lengths: Mapping[int, int] | None
 
     def faults(self, kind: str) -> list[tuple[Event, Condition]]:
-        """The events of a kind that rewriting alone does not rule out, with when each happens."""
-        found = ((event, settle(event.condition())) for event in self.events if event.kind == kind)
+        """The events of a kind that rewriting alone does not rule out, with when each happens.
+
+        Signed overflow and stops count as undefined here.
+        """
+        kinds = ("undefined", "overflow", "stop") if kind == "undefined" else (kind,)
+        found = ((event, settle(event.condition())) for event in self.events if event.kind in kinds)
         return [(event, when) for event, when in found if when is not False]
 
     def when(self, kind: str) -> Condition:
@@ -66,7 +71,8 @@ def lower(
 ) -> Behaviour:
     """Execute a function symbolically. Inputs that are not `given` are unknowns.
 
-    Given inputs are converted as a call would. Pointer parameters are taken not to overlap.
+    Given inputs are converted as a call would. Pointer parameters are taken to be valid and
+    not to overlap.
     Raises `UnsupportedError` for C that is not lowered.
     """
     interface = interface_of(function, lengths)
@@ -78,8 +84,9 @@ def lower(
     executor = Executor(header, function.place, saturate=saturate)
     try:
         outputs = _execute(executor, interface, inputs, set(lengths or ()))
-    except PointerMergeError:
-        raise executor.unsupported("a pointer whose target depends on the input") from None
+    except EscapeError as error:
+        what = f"a pointer to `{error}` that is used as a number, or that depends on the input,"
+        raise executor.unsupported(what) from None
     except RecursionError:
         raise executor.unsupported("nesting this deep") from None
     return Behaviour(interface, inputs, outputs, executor.events, executor.called, lengths)
@@ -89,29 +96,57 @@ def _execute(
     executor: Executor, interface: Interface, inputs: Mapping[Slot, Number], sized: set[int]
 ) -> dict[Slot, Number]:
     function = interface.function
-    objects: list[Location] = []
+    objects: list[tuple[int, Location]] = []
     arguments: list[Value] = []
     for position, (name, declared) in enumerate(function.parameters.items()):
         ctype = interface.objects[position]
         assumed = isinstance(declared, Pointer) and not declared.length and position not in sized
-        location = executor.allocate(name, ctype, assumed_length=assumed)
-        for path, scalar, offset in leaves(ctype):
-            executor.write(location.inner(scalar, offset), inputs[Slot(position, path)])
-        objects.append(location)
-        by_address = isinstance(declared, Pointer) and not isinstance(ctype, Array)
-        arguments.append(
-            Address(location, 1, constant(0, INDEX)) if by_address else executor.read(location)
-        )
+        location = executor.allocate(name, ctype, open_ended=assumed or _has_tail(ctype))
+        for path, scalar in executor.scalars(location):
+            executor.write(scalar, inputs[Slot(position, path)])
+        if isinstance(declared, Pointer):
+            _fill_padding(executor, location)
+            objects.append((position, location))
+            arguments.append(executor.address_of(location)._replace(target=declared.target))
+        else:
+            arguments.append(executor.read(location))
     result = executor.run(function, arguments)
-    cells = {Slot(RESULT): Cell(result)} if isinstance(result, Number) else {}
+    outputs = {Slot(RESULT): result} if isinstance(result, Number) else {}
     if isinstance(result, Aggregate):
-        cells = {Slot(RESULT, path): cell for path, cell in result.cells.items()}
-    for position, location in enumerate(objects):
-        for path, scalar, offset in leaves(location.type):
-            if Slot(position, path) in interface.outputs:
-                cells[Slot(position, path)] = executor.peek(location.inner(scalar, offset))
-    for slot, (_, defined) in cells.items():
-        if defined is not True:
-            what = f"`{interface.label(slot)}` is left unset"
-            executor.report("undefined", what, lambda defined=defined: negate(defined))  # type: ignore[misc]
-    return {slot: cell.value for slot, cell in cells.items() if isinstance(cell.value, Number)}
+        objects.insert(0, (RESULT, executor.allocate("the result", result.type)))
+        executor.write(objects[0][1], result)
+    for position, location in objects:
+        for path, scalar in executor.scalars(location):
+            slot = Slot(position, path)
+            outputs[slot] = _final_value(executor, scalar, interface.label(slot))
+    return outputs
+
+
+def _final_value(executor: Executor, scalar: Location, label: str) -> Number:
+    assert isinstance(scalar.type, Integer)
+    pieces = executor.fetch(scalar, executor.width_of(scalar))
+    defined = all_of(*(piece.defined for piece in pieces))
+    if defined is not True:
+        executor.report("undefined", f"`{label}` is left unset", lambda: negate(defined))
+    value = pieces[0].value if len(pieces) == 1 else None
+    return convert(
+        value if isinstance(value, Number) else executor.memory.joined(pieces), scalar.type
+    )
+
+
+def _fill_padding(executor: Executor, location: Location) -> None:
+    """Give the bits between the members of a caller's object unknown values."""
+    assert isinstance(location.root, Variable)
+    pieces = list(executor.memory.contents(executor.state, location.root))
+    for n, (start, bits, value, _) in enumerate(pieces):
+        if value is None:
+            unknown = z3.BitVec(f"padding of {location.root.name} at {start}", bits)
+            pieces[n] = Piece(start, bits, Number(unknown, Integer(bits)), True)
+    executor.state.contents[location.root] = pieces
+
+
+def _has_tail(ctype: CType) -> bool:
+    """Whether an object ends in a flexible array, and so may be longer than its type."""
+    if isinstance(ctype, Record) and ctype.members:
+        return _has_tail(list(ctype.members.values())[-1].type)
+    return isinstance(ctype, Array) and (not ctype.length or _has_tail(ctype.element))

@@ -1,41 +1,38 @@
 """C's expressions, evaluated on symbolic values."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 from pycparser import c_ast
 
-from tilewire_headers.proof.integers import Number, constant, convert, from_test, select
+from tilewire_headers.proof.integers import Number, constant, from_test
 from tilewire_headers.proof.logic import Condition, all_of, any_of, negate
-from tilewire_headers.proof.machine import INDEX, Machine, Value
-from tilewire_headers.proof.memory import Address, Aggregate, Cell, Location, Storage, merge_cells
+from tilewire_headers.proof.machine import TypeName, Value
+from tilewire_headers.proof.memory import Aggregate
+from tilewire_headers.proof.open_types import OpenNumber, OpenType, open_unary
+from tilewire_headers.proof.pointers import Address, Location, Type
+from tilewire_headers.proof.syntax import SAME, TYPEOF, characters, descendants, integer_literal
+from tilewire_headers.proof.values import Values
 from tilewire_headers.reader.declarations import Node, place_of
-from tilewire_headers.reader.types import VOID, CType, Integer, Pointer, Record, size_bits
+from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record
 
-_LITERAL = re.compile(r"(0[xX][\da-fA-F]+|0[bB][01]+|\d+)([uUlL]*)")
 _STEPS = {"++": "+", "--": "-", "p++": "+", "p--": "-"}
-_CHARACTER = re.compile(
-    r"'(?:([ -\[\]-~])|\\([0-7]{1,3})|\\x([\da-fA-F]{1,2})|\\([abfnrtv\\'\"]))'"
-)
-_ESCAPES = dict(zip("abfnrtv\\'\"", "\a\b\f\n\r\t\v\\'\"", strict=True))
+_LOGICAL = ("&&", "||")
 
 
-class Expressions(Machine, ABC):
+class Expressions(Values, ABC):
     """Evaluation. What needs statements is left to the subclass."""
 
     @abstractmethod
-    def call(self, name: str, arguments: list[Node]) -> Value:
+    def call(self, callee: Node, arguments: list[Node]) -> Value:
         """Call a function."""
 
     @abstractmethod
     def global_object(self, name: str) -> Location:
-        """A variable at file scope."""
+        """A variable or a function at file scope."""
 
     @abstractmethod
-    def create(self, name: str, ctype: CType, initializer: Node) -> Location:
+    def create(self, name: str, ctype: Type, initializer: Node) -> Location:
         """A new object with its initial value."""
 
     @abstractmethod
@@ -45,12 +42,15 @@ class Expressions(Machine, ABC):
     def value(self, node: Node) -> Value:
         """Evaluate an expression."""
         self.place = place_of(node, self.place)
+        self.spend()
+        if self._is_lvalue(node):
+            return self.read(self.location(node))
         match node:
             case c_ast.Constant():
                 return self._literal(node.value)
-            case c_ast.ID() if isinstance(named := self._named_constant(node.name), Number):
-                return named
-            case c_ast.UnaryOp() if node.op != "*":
+            case c_ast.ID():
+                return self._named_constant(node.name)
+            case c_ast.UnaryOp():
                 return self._unary(node)
             case c_ast.BinaryOp():
                 return self._binary(node)
@@ -59,25 +59,22 @@ class Expressions(Machine, ABC):
             case c_ast.Assignment():
                 return self._assign(node)
             case c_ast.Cast():
-                return self._cast(self.type_of(node.to_type), self.value(node.expr))
-            case c_ast.FuncCall(name=c_ast.ID()) if node.name.name not in self.names:
-                return self.call(node.name.name, node.args.exprs if node.args else [])
+                return self.cast(self.value(node.expr), self.type_of(node.to_type))
+            case c_ast.FuncCall():
+                return self.call(node.name, node.args.exprs if node.args else [])
             case c_ast.Compound():
                 return self.statements(node)
             case c_ast.ExprList():
                 return [self.value(item) for item in node.exprs][-1]
-        return self.read(self.location(node))
+        raise self.unsupported(f"a `{type(node).__name__}` expression")
 
     def number(self, node: Node) -> Number:
         """Evaluate an integer expression."""
-        return self._integer(self.value(node))
+        return self.integer(self.value(node))
 
     def test(self, node: Node) -> Condition:
         """Evaluate a controlling expression."""
-        value = self.value(node)
-        if isinstance(value, Address):
-            raise self.unsupported("testing a pointer")
-        return self._integer(value).truth()
+        return self.truth(self.value(node))
 
     def fixed(self, node: Node) -> int:
         """Evaluate an expression that must not depend on the input."""
@@ -86,136 +83,162 @@ class Expressions(Machine, ABC):
             raise self.unsupported("a size or an index that depends on the input")
         return known
 
-    def type_of(self, node: Node) -> CType:
-        """The type that a declaration or a cast names."""
-        return self.scope.resolve(node, None, self.fixed)
-
     def location(self, node: Node) -> Location:
         """Evaluate an lvalue."""
         self.place = place_of(node, self.place)
         match node:
             case c_ast.ID():
                 local = self.names.get(node.name)
-                if isinstance(local, Storage):
-                    return Location(local, local.type)
-                return self.global_object(node.name)
+                return local if isinstance(local, Location) else self.global_object(node.name)
             case c_ast.StructRef():
                 return self._member(node)
-            case c_ast.ArrayRef() | c_ast.UnaryOp(op="*"):
-                return self.dereference(self._address(node))
+            case c_ast.ArrayRef():
+                operands = [partial(self.value, n) for n in (node.name, node.subscript)]
+                return self._target(self.operate("+", *self.unordered(operands)))
+            case c_ast.UnaryOp(op="*"):
+                return self._target(self.value(node.expr))
             case c_ast.CompoundLiteral():
                 return self.create("a compound literal", self.type_of(node.type), node.init)
-        raise self.unsupported(f"a `{type(node).__name__}` expression")
+            case c_ast.Constant(type="string"):
+                return self.create("a string", Array(self.scope.integer(["char"]), 0), node)
+        raise self.unsupported(f"a `{type(node).__name__}` expression as an object")
 
-    def _named_constant(self, name: str) -> object:
+    def type_of(self, node: Node) -> Type:
+        """The type that a declaration or a cast names."""
+        return self.declared(node).type
+
+    def declared(self, node: Node) -> TypeName:
+        """The type that a declaration or a cast names, with its qualifiers."""
+        own = frozenset(getattr(node, "quals", None) or ())
+        match node:
+            case c_ast.Typename():
+                return self.declared(node.type)
+            case c_ast.TypeDecl():
+                inner = self.declared(node.type)
+                return TypeName(inner.type, inner.qualifiers | own)
+            case c_ast.PtrDecl():
+                inner = self.declared(node.type)
+                return TypeName(Pointer(self._closed(inner.type), None, inner.qualifiers), own)
+            case c_ast.ArrayDecl():
+                inner, length = self.declared(node.type), self.fixed(node.dim) if node.dim else 0
+                return TypeName(Array(self._closed(inner.type), length), inner.qualifiers)
+            case c_ast.Struct() if node.name == TYPEOF:
+                return self.type_of_operand(node.decls[0].type.dim.expr)
+            case c_ast.IdentifierType() if node.names[0] in self.names:
+                if isinstance(local := self.names[node.names[0]], TypeName):
+                    return local
+        if getattr(node, "decls", None) or getattr(node, "values", None):
+            raise self.unsupported("a type that is declared inside a function")
+        return TypeName(self.scope.resolve(node, None, self.fixed), self.scope.qualifiers(node))
+
+    def type_of_operand(self, node: Node) -> TypeName:
+        """The type of the operand of `sizeof` or `typeof`, which is not evaluated."""
+        if isinstance(node, c_ast.Typename):
+            return self.declared(node)
+        with self.unevaluated():
+            if self._is_lvalue(node):
+                location = self.location(node)
+                return TypeName(location.type, location.qualifiers)
+            return TypeName(type_of_value(self.value(node)), frozenset())
+
+    def size_of_type(self, ctype: Type) -> Number:
+        """The value of `sizeof`."""
+        size_type = Integer(self.scope.bits["size_t"])
+        if isinstance(ctype, OpenType):
+            return Number(ctype.size_bytes(size_type.bits), size_type)
+        if isinstance(ctype, Integer) and not ctype.boolean and ctype.bits not in (8, 16, 32, 64):
+            raise self.unsupported("the size of a bit-field")
+        return constant(self.size_of(ctype), size_type)
+
+    def _closed(self, ctype: Type) -> CType:
+        if isinstance(ctype, OpenType):
+            raise self.unsupported("a pointer to, or an array of, the type of a macro's argument")
+        return ctype
+
+    def _is_lvalue(self, node: Node) -> bool:
+        if isinstance(node, c_ast.ID):
+            return self._named_constant(node.name) is None
+        if isinstance(node, (c_ast.UnaryOp, c_ast.Constant)):
+            return getattr(node, "op", None) == "*" or getattr(node, "type", None) == "string"
+        return isinstance(node, (c_ast.StructRef, c_ast.ArrayRef, c_ast.CompoundLiteral))
+
+    def _named_constant(self, name: str) -> Number | None:
         if name in self.names:
-            return self.names[name]
+            return local if isinstance(local := self.names[name], Number) else None
         found = self.header.enumerators.get(name)
-        return found and constant(found.value, found.type)
-
-    def _integer(self, value: Value) -> Number:
-        if not isinstance(value, Number):
-            raise self.unsupported("this use of a pointer or a struct")
-        if value.type.bits > self.arithmetic.int.bits and value.type.bits != 64:
-            raise self.unsupported("a bit-field wider than int, on which compilers differ,")
-        return value
+        return constant(found.value, found.type) if found else None
 
     def _literal(self, text: str) -> Number:
-        if character := _CHARACTER.fullmatch(text):
-            plain, octal, hexadecimal, escape = character.groups()
-            code = int(octal, 8) if octal else int(hexadecimal, 16) if hexadecimal else None
-            code = ord(plain or _ESCAPES[escape]) if code is None else code
-            return constant(self.scope.integer(["char"]).wrap(code), self.arithmetic.int)
-        match = _LITERAL.fullmatch(text)
-        if not match:
+        if text[0] == "'" and (codes := characters(text)) and len(codes) == 1:
+            return constant(self.scope.integer(["char"]).wrap(codes[0]), self.arithmetic.int)
+        if not (literal := integer_literal(text)):
             raise self.unsupported(f"the constant {text[:40]}")
-        digits, suffix = match[1], match[2].lower()
-        value = int(digits, 8) if re.fullmatch(r"0\d+", digits) else int(digits, 0)
-        signs = [False] if "u" in suffix else [True, False] if digits[0] == "0" else [True]
+        value, suffix, is_decimal = literal
+        signs = [False] if "u" in suffix else [True] if is_decimal else [True, False]
         for base in ("int", "long", "long long")[suffix.count("l") :]:
             for ctype in (Integer(self.scope.bits[base], signed) for signed in signs):
                 if ctype.wrap(value) == value:
                     return constant(value, ctype)
         raise self.unsupported(f"the constant {text[:40]}, which fits no type,")
 
-    def _address(self, node: Node) -> Address:
-        """Where `a[i]`, `*p` or any other lvalue is."""
-        if isinstance(node, c_ast.ArrayRef):
-            operands = self.unordered([partial(self.value, n) for n in (node.name, node.subscript)])
-            address = self._operate("+", *operands)
-        elif isinstance(node, c_ast.UnaryOp) and node.op == "*":
-            address = self.value(node.expr)
-        else:
-            return Address(self.location(node), 1, constant(0, INDEX))
-        if not isinstance(address, Address):
-            raise self.unsupported("following a pointer that is made from an integer")
-        return address
+    def _target(self, pointer: Value) -> Location:
+        if not isinstance(pointer, Address):
+            raise self.unsupported("following a pointer whose type is not known")
+        return pointer.location()
 
     def _member(self, node: Node) -> Location:
         if node.type == "->":
-            parent = self.dereference(self._address(c_ast.UnaryOp("*", node.name)))
-        elif isinstance(node.name, (c_ast.FuncCall, c_ast.TernaryOp)):
+            parent = self._target(self.value(node.name))
+        elif self._is_lvalue(node.name):
+            parent = self.location(node.name)
+        else:
             value = self.value(node.name)
             if not isinstance(value, Aggregate):
                 raise self.unsupported("a member of what is not a struct")
             parent = self.allocate("a result", value.type)
             self.write(parent, value)
-        else:
-            parent = self.location(node.name)
-        if not isinstance(parent.type, Record) or node.field.name not in parent.type.members:
-            raise self.unsupported(f"the member `{node.field.name}` of `{parent.type}`")
-        member = parent.type.members[node.field.name]
-        return parent.inner(member.type, member.offset_bits)
+        record = parent.type
+        if not isinstance(record, Record) or node.field.name not in record.members:
+            raise self.unsupported(f"the member `{node.field.name}` of `{record}`")
+        return parent.member(record.members[node.field.name])
 
     def _unary(self, node: Node) -> Value:
         if node.op == "&":
-            return self._address(node.expr)
+            return self.address_of(self.location(node.expr))
         if node.op == "sizeof":
-            return self._sizeof(node.expr)
+            return self.size_of_type(self.type_of_operand(node.expr).type)
         if node.op in _STEPS:
             target = self.location(node.expr)
             old = self.read(target)
-            stepped = self._operate(_STEPS[node.op], old, constant(1, self.arithmetic.int))
+            stepped = self.operate(_STEPS[node.op], old, constant(1, self.arithmetic.int))
             new = self.write(target, stepped)
             return old if node.op[0] == "p" else new
-        if node.op in "+-~!":
-            return self.arithmetic.unary(node.op, self.number(node.expr))
-        raise self.unsupported(f"`{node.op}`")
-
-    def _sizeof(self, node: Node) -> Number:
-        ctype: CType | None
-        with self._unevaluated():
-            if isinstance(node, c_ast.Typename):
-                ctype = self.type_of(node)
-            elif isinstance(node, (c_ast.StructRef, c_ast.ArrayRef)) or (
-                (isinstance(node, c_ast.UnaryOp) and node.op == "*")
-                or (
-                    isinstance(node, c_ast.ID)
-                    and not isinstance(self._named_constant(node.name), Number)
-                )
-            ):
-                ctype = self.location(node).type
-            else:
-                ctype = getattr(self.value(node), "type", None)
-        bits = size_bits(ctype) if ctype else None
-        if not bits or bits % 8:
-            raise self.unsupported("this use of `sizeof`")
-        return constant(bits // 8, Integer(self.scope.bits["size_t"]))
-
-    @contextmanager
-    def _unevaluated(self) -> Iterator[None]:
-        """Evaluate only to learn a type: nothing that happens meanwhile counts."""
-        state, events, accesses = self.state, len(self.events), len(self.accesses)
-        self.state = state.under(True)
-        yield
-        self.state = state
-        del self.events[events:], self.accesses[accesses:]
+        if node.op == "!":
+            return from_test(negate(self.test(node.expr)), self.arithmetic.int)
+        if node.op not in ("+", "-", "~"):
+            raise self.unsupported(f"`{node.op}`")
+        operand = self.value(node.expr)
+        if isinstance(operand, OpenNumber):
+            return open_unary(node.op, operand, self.report)
+        return self.arithmetic.unary(node.op, self.integer(operand))
 
     def _binary(self, node: Node) -> Value:
-        if node.op not in ("&&", "||"):
-            operands = self.unordered([partial(self.value, n) for n in (node.left, node.right)])
-            return self._operate(node.op, *operands)
-        left = self.test(node.left)
+        """Evaluate a chain such as `a + b + c` in a loop, since it may have thousands of terms."""
+        chain, first = [], self.mark()
+        while isinstance(node, c_ast.BinaryOp):
+            chain.append(node)
+            node = node.left
+        left = self.value(node)
+        for link in reversed(chain):
+            if link.op in _LOGICAL:
+                left = self._logical(link, self.truth(left))
+            else:
+                second, right = self.mark(), self.value(link.right)
+                self.require_any_order(first, second)
+                left = self.operate(link.op, left, right)
+        return left
+
+    def _logical(self, node: Node, left: Condition) -> Number:
         goes_on = left if node.op == "&&" else negate(left)
         if isinstance(goes_on, bool):
             right = goes_on and self.test(node.right)
@@ -223,69 +246,46 @@ class Expressions(Machine, ABC):
             right, _ = self.branch(goes_on, lambda: self.test(node.right), lambda: None)
         return from_test((all_of if node.op == "&&" else any_of)(left, right), self.arithmetic.int)
 
-    def _operate(self, op: str, left: Value, right: Value) -> Value:
-        if isinstance(right, Address) and op == "+":
-            left, right = right, left
-        if isinstance(left, Address) and op in ("+", "-"):
-            return self.advance(left, self._integer(right), backwards=op == "-")
-        return self.arithmetic.binary(op, self._integer(left), self._integer(right))
-
     def _conditional(self, node: Node) -> Value:
-        condition = self.test(node.cond)
-        sides = [partial(self.value, side) for side in (node.iftrue, node.iffalse)]
-        if isinstance(condition, bool):
-            with self._unevaluated():
-                unused = sides[condition]()
-            then, otherwise = (sides[0](), unused) if condition else (unused, sides[1]())
-        else:
-            then, otherwise = self.branch(condition, *sides)
-        if isinstance(then, Number) and isinstance(otherwise, Number):
-            ctype = self.arithmetic.common(self._integer(then).type, self._integer(otherwise).type)
-            return select(condition, convert(then, ctype), convert(otherwise, ctype))
-        if isinstance(then, Aggregate) and isinstance(otherwise, Aggregate):
-            cells = {
-                p: merge_cells(condition, c, otherwise.cells[p]) for p, c in then.cells.items()
-            }
-            return Aggregate(then.type, cells)
-        if isinstance(then, Address) and isinstance(otherwise, Address):
-            return merge_cells(condition, Cell(then), Cell(otherwise)).value
-        if then is None and otherwise is None:
-            return None
-        raise self.unsupported("`?:` between a pointer and an integer")
+        tested = self.value(node.cond)
+        condition = self.truth(tested)
+        sides = [
+            (lambda: tested) if getattr(side, "name", None) == SAME else partial(self.value, side)
+            for side in (node.iftrue, node.iffalse)
+        ]
+        if not isinstance(condition, bool):
+            return self.either(condition, *self.branch(condition, *sides))
+        with self.unevaluated():
+            unused = sides[condition]()
+        then, otherwise = (sides[0](), unused) if condition else (unused, sides[1]())
+        return self.either(condition, then, otherwise)
 
     def _assign(self, node: Node) -> Value:
-        found: list[Location] = []
-
-        def target() -> Value:
-            found.append(self.location(node.lvalue))
-            return None if node.op == "=" else self.read(found[0])
-
-        mark = len(self.accesses)
-        old, value = self.unordered([target, lambda: self.value(node.rvalue)])
-        written = {(storage, at) for storage, at, wrote in self.accesses[mark:] if wrote}
-        if _has_assignment(node.rvalue) and any(
-            (found[0].storage, at) in written for _, at in found[0].offsets
-        ):
-            raise self.unsupported(f"changing `{found[0].storage.name}` twice in one expression")
-        return self.write(
-            found[0], value if node.op == "=" else self._operate(node.op[:-1], old, value)
+        first = self.mark()
+        target = self.location(node.lvalue)
+        old = None if node.op == "=" else self.read(target)
+        second, value = self.mark(), self.value(node.rvalue)
+        self.require_any_order(first, second)
+        written = [access for access in self.accesses[second[0] :] if access.written]
+        result = self.write(
+            target, value if node.op == "=" else self.operate(node.op[:-1], old, value)
         )
+        if written and _has_assignment(node.rvalue) and any(map(self.accesses[-1].meets, written)):
+            name = getattr(target.root, "name", "memory")
+            raise self.unsupported(f"changing `{name}` twice in one expression")
+        return result
 
-    def _cast(self, ctype: CType, value: Value) -> Value:
-        if ctype == VOID:
-            return None
-        if isinstance(ctype, Integer):
-            return self.arithmetic.cast(self._integer(value), ctype)
-        if (
-            isinstance(ctype, Pointer)
-            and isinstance(value, Address)
-            and ctype.target == value.first.type
-        ):
-            return value
-        raise self.unsupported(f"this cast to `{ctype}`")
+
+def type_of_value(value: Value) -> Type:
+    """The type that a value has."""
+    if isinstance(value, Address):
+        return Pointer(value.target, None, value.qualifiers)
+    return VOID if value is None else value.type
 
 
 def _has_assignment(node: Node) -> bool:
     """Whether it writes directly. A call's writes do not count: they end before it returns."""
-    direct = isinstance(node, c_ast.Assignment) or getattr(node, "op", None) in _STEPS
-    return direct or any(map(_has_assignment, node))
+    return any(
+        isinstance(inner, c_ast.Assignment) or getattr(inner, "op", None) in _STEPS
+        for inner in descendants(node)
+    )

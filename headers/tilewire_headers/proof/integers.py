@@ -10,16 +10,27 @@ import z3
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, choose, negate
 from tilewire_headers.reader.types import BOOL, Integer
 
-EventKind = Literal["undefined", "wrap", "mask", "unmodelled"]
+EventKind = Literal["undefined", "overflow", "stop", "invalid", "wrap", "mask", "unmodelled"]
+"""What may happen on the way through a function.
+
+- undefined: C gives the operation no meaning.
+- overflow: a signed result does not fit. C gives it no meaning either, and here it wraps.
+- stop: the program ends, as at a failed `assert` or a division by zero.
+- invalid: a macro does not compile for arguments of these types.
+- wrap, mask: an unsigned operation drops bits.
+- unmodelled: the executor gives up on the path, which is no fault of the header.
+"""
 Report = Callable[[EventKind, str, Callable[[], Condition], Term], None]
 """Told what may happen, a function that gives when, and the term that the operation makes."""
 
 SIGNED_SHIFT = "a signed left shift overflows"
 """Undefined in C, though GCC and Clang define it to wrap."""
+DIVIDES_BY_ZERO = "it divides by zero"
+DIVISION_OVERFLOWS = "a signed division overflows"
 
 _RING = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
-_COMPARISONS = {
+COMPARISONS = {
     "==": (operator.eq, operator.eq),
     "!=": (operator.ne, operator.ne),
     "<": (z3.ULT, operator.lt),
@@ -95,11 +106,14 @@ class Arithmetic:
     """The operators, for a target whose `int` is given.
 
     With `saturate`, unsigned results stick at their bounds. That is not C: it shows what a
-    function would decide if nothing wrapped.
+    function would decide if nothing wrapped. With `masks`, a shift whose count is too large takes
+    the count's low bits, as the processors do.
     """
 
-    def __init__(self, int_type: Integer, report: Report, *, saturate: bool = False) -> None:
-        self.int, self.report, self.saturate = int_type, report, saturate
+    def __init__(
+        self, int_type: Integer, report: Report, *, saturate: bool = False, masks: bool = False
+    ) -> None:
+        self.int, self.report, self.saturate, self.masks = int_type, report, saturate, masks
 
     def promoted(self, ctype: Integer) -> Integer:
         """The integer promotion."""
@@ -124,10 +138,10 @@ class Arithmetic:
             return self._shift(op, convert(left, self.promoted(left.type)), right)
         ctype = self.common(left.type, right.type)
         left, right = convert(left, ctype), convert(right, ctype)
-        if op in _COMPARISONS:
+        if op in COMPARISONS:
             if left.known is not None and right.known is not None:
-                return constant(_COMPARISONS[op][True](left.known, right.known), self.int)
-            return from_test(_COMPARISONS[op][ctype.signed](left.term, right.term), self.int)
+                return constant(COMPARISONS[op][True](left.known, right.known), self.int)
+            return from_test(COMPARISONS[op][ctype.signed](left.term, right.term), self.int)
         if op in _RING:
             return self._ring(op, left, right)
         if op in _BITWISE:
@@ -160,7 +174,7 @@ class Arithmetic:
             return exact != resize(resize(exact, False, ctype.bits), ctype.signed, wide)
 
         if ctype.signed:
-            self.report("undefined", f"a signed {_NOUNS[op]} overflows", overflows, result.term)
+            self.report("overflow", f"a signed {_NOUNS[op]} overflows", overflows, result.term)
         elif result.known is None:
             self.report("wrap", f"the {ctype.bits}-bit {_NOUNS[op]}", overflows, result.term)
             if self.saturate:
@@ -182,8 +196,8 @@ class Arithmetic:
             term = a / b if op == "/" else z3.SRem(a, b)
             least = constant(1 << ctype.bits - 1, ctype)
             self.report(
-                "undefined",
-                "a signed division overflows",
+                "stop",
+                DIVISION_OVERFLOWS,
                 lambda: all_of(
                     self.binary("==", left, least).truth(),
                     self.binary("==", right, constant(-1, ctype)).truth(),
@@ -192,13 +206,15 @@ class Arithmetic:
             )
         else:
             term = z3.UDiv(a, b) if op == "/" else z3.URem(a, b)
-        self.report("undefined", "it divides by zero", lambda: negate(right.truth()), term)
+        self.report("stop", DIVIDES_BY_ZERO, lambda: negate(right.truth()), term)
         return _result(term, ctype, left, right)
 
     def _shift(self, op: str, left: Number, count: Number) -> Number:
         ctype, a = left.type, left.term
         count = convert(count, self.promoted(count.type))
         n = convert(count, ctype).term
+        if self.masks and not (count.known is not None and 0 <= count.known < ctype.bits):
+            n = n & ctype.bits - 1
         term = a << n if op == "<<" else a >> n if ctype.signed else z3.LShR(a, n)
         result = _result(term, ctype, left, count)
         width = constant(ctype.bits, Integer(count.type.bits))
@@ -212,7 +228,7 @@ class Arithmetic:
             return result
         if ctype.signed:
             self.report(
-                "undefined",
+                "overflow",
                 SIGNED_SHIFT,
                 lambda: any_of(a < 0, term < 0, z3.LShR(term, n) != a),
                 term,

@@ -1,89 +1,209 @@
-"""The few library functions and compiler built-ins that protocol headers call."""
+"""The library functions and compiler built-ins whose meaning the prover knows."""
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 
 import z3
 from pycparser import c_ast
 
+from tilewire_headers.proof.bit_builtins import BIT_BUILTINS, Builtin
 from tilewire_headers.proof.expressions import Expressions
-from tilewire_headers.proof.initializers import clear
-from tilewire_headers.proof.integers import Number, constant, convert
-from tilewire_headers.proof.machine import Value
-from tilewire_headers.proof.memory import Address, Location
+from tilewire_headers.proof.integers import Number, constant, convert, from_test, select
+from tilewire_headers.proof.machine import Access, Value
+from tilewire_headers.proof.memory import Piece
+from tilewire_headers.proof.pointers import ANYWHERE, Address, Location
+from tilewire_headers.proof.syntax import descendants
 from tilewire_headers.reader.declarations import Node
-from tilewire_headers.reader.types import Array, Integer, Record, size_bits
+from tilewire_headers.reader.fingerprint import digest
+from tilewire_headers.reader.types import VOID, Integer, Pointer, Record
 
-_STOPS = ("__assert_fail", "__assert_rtn", "abort", "__builtin_trap", "__builtin_unreachable")
+_STOPS = (
+    "__assert_fail",
+    "__assert_rtn",
+    "__assert_func",
+    "abort",
+    "__builtin_abort",
+    "__builtin_trap",
+)
+_BYTE = Integer(8)
+_BULK_BYTES = 128
+"""More bytes than this are moved within memory by one action, and not word by word."""
 
 
-def _expect(machine: Expressions, arguments: list[Node]) -> Value:
-    return convert(machine.number(arguments[0]), machine.scope.integer(["long"]))
-
-
-def _stop(name: str, machine: Expressions, _: list[Node]) -> Value:
-    machine.report("undefined", f"it reaches `{name}`", lambda: True)
+def library_call(machine: Expressions, name: str) -> Callable[[list[Node]], Value] | None:
+    """What calls the named function on some arguments, if the prover knows it."""
+    if name in _SPECIAL_FORMS:
+        return partial(_apply, machine, name, _SPECIAL_FORMS[name], lambda nodes: nodes)
+    if name in _FUNCTIONS:
+        return partial(_apply, machine, name, _FUNCTIONS[name], partial(evaluated, machine))
     return None
 
 
-def _swap(bits: int, machine: Expressions, arguments: list[Node]) -> Value:
-    term = convert(machine.number(arguments[0]), Integer(bits)).term
-    return Number(
-        z3.Concat(*(z3.Extract(n + 7, n, term) for n in range(0, bits, 8))), Integer(bits)
+def evaluated(machine: Expressions, arguments: list[Node]) -> list[Value]:
+    """The values of a call's arguments."""
+    return machine.unordered([partial(machine.value, argument) for argument in arguments])
+
+
+def _apply(
+    machine: Expressions,
+    name: str,
+    function: Builtin,
+    prepare: Callable[[list[Node]], list[Node]],
+    arguments: list[Node],
+) -> Value:
+    try:
+        signature(function).bind(machine, *arguments)
+    except TypeError:
+        raise machine.unsupported(f"calling `{name}` with {len(arguments)} argument(s)") from None
+    return function(machine, *prepare(arguments))
+
+
+def _stop(name: str, machine: Expressions, *_: Node) -> Value:
+    machine.report("stop", f"it reaches `{name}`", lambda: True)
+    return None
+
+
+def _unreachable(machine: Expressions) -> Value:
+    machine.report("undefined", "it reaches `__builtin_unreachable`", lambda: True)
+    return None
+
+
+def _expect(machine: Expressions, value: Value, _: Value) -> Value:
+    return convert(machine.integer(value), machine.scope.integer(["long"]))
+
+
+def _choose(machine: Expressions, condition: Node, then: Node, otherwise: Node) -> Value:
+    return machine.value(then if machine.fixed(condition) else otherwise)
+
+
+def _constant_p(machine: Expressions, operand: Node) -> Value:
+    """The optimizer decides this for all but plain constants, so either answer is possible."""
+    with machine.unevaluated():
+        value = machine.value(operand)
+    nodes = list(descendants(operand))
+    names = [node.name for node in nodes if isinstance(node, c_ast.ID)]
+    is_plain = all(n not in machine.names and n in machine.header.enumerators for n in names)
+    if is_plain and isinstance(value, Number) and value.known is not None:
+        return constant(1, machine.arithmetic.int)
+    term = getattr(value, "term", None)
+    key = digest(names if term is None else [term.sexpr()], 8)
+    return from_test(z3.Bool(f"constant/{key}"), machine.arithmetic.int)
+
+
+def _offsetof(machine: Expressions, record: Node, member: Node) -> Value:
+    def follow(node: Node) -> Location:
+        if isinstance(node, c_ast.ArrayRef):
+            array = machine.read(follow(node.name))
+            element = machine.operate("+", array, machine.value(node.subscript))
+            assert isinstance(element, Address)
+            return element.location()
+        nested = isinstance(node, c_ast.StructRef)
+        parent = follow(node.name) if nested else Location(ANYWHERE, machine.type_of(record))
+        name = node.field.name if nested else node.name
+        if not isinstance(parent.type, Record) or name not in parent.type.members:
+            raise machine.unsupported("this use of `offsetof`")
+        return parent.member(parent.type.members[name])
+
+    return machine.address_of(follow(member)).number(machine.pointer_bits)
+
+
+def _bytes_at(machine: Expressions, pointer: Value) -> Location:
+    address = machine.cast(pointer, Pointer(VOID))
+    assert isinstance(address, Address)
+    return address.location()._replace(type=_BYTE, bounds=())
+
+
+def _length(machine: Expressions, size: Value) -> Number:
+    return convert(machine.integer(size), Integer(machine.pointer_bits))
+
+
+def _is_bulk(length: Number, *places: Location) -> bool:
+    in_memory = all(isinstance(place.root, str) for place in places)
+    return length.known is None or (in_memory and length.known > _BULK_BYTES)
+
+
+def _bulk_address(machine: Expressions, place: Location, *, written: bool) -> Number:
+    if not machine.has_world:
+        raise machine.unsupported("moving a number of bytes that depends on the input")
+    machine.accesses.append(Access(place.root, written))
+    return machine.address_of(place).number(machine.pointer_bits)
+
+
+def _memset(machine: Expressions, pointer: Value, value: Value, size: Value) -> Value:
+    target, length = _bytes_at(machine, pointer), _length(machine, size)
+    byte = convert(machine.integer(value), _BYTE)
+    if _is_bulk(length, target):
+        address = _bulk_address(machine, target, written=True)
+        machine.act("fill", str(target.root), 0, "", address.term, length.term, byte.term)
+    elif length.known:
+        machine.spend(length.known // 4)
+        words = []
+        for start in range(0, length.known, 4):
+            count = min(4, length.known - start)
+            word = machine.memory.joined([Piece(n * 8, 8, byte, True) for n in range(count)])
+            words.append(Piece(start * 8, count * 8, word, True))
+        machine.deposit(target, words)
+    return machine.address_of(target._replace(type=VOID))
+
+
+def _bzero(machine: Expressions, pointer: Value, size: Value) -> Value:
+    _memset(machine, pointer, constant(0, _BYTE), size)
+    return None
+
+
+def _copy(overlaps: bool, machine: Expressions, to: Value, source: Value, size: Value) -> Value:
+    target, origin, length = (
+        _bytes_at(machine, to),
+        _bytes_at(machine, source),
+        _length(machine, size),
     )
+    if not overlaps:
+        machine.refuse_overlap(target, origin, length.term, "it")
+    if _is_bulk(length, target, origin):
+        start = _bulk_address(machine, origin, written=False)
+        address = _bulk_address(machine, target, written=True)
+        operands = address.term, length.term, start.term
+        machine.act("copy", str(target.root), 0, str(origin.root), *operands)
+    elif length.known:
+        machine.spend(length.known // 8)
+        machine.deposit(target, machine.fetch(origin, length.known * 8))
+    return machine.address_of(target._replace(type=VOID))
 
 
-def _offsetof(machine: Expressions, arguments: list[Node]) -> Value:
-    record, member = machine.type_of(arguments[0]), arguments[1]
-    if (
-        not isinstance(record, Record)
-        or record.size_bytes is None
-        or not isinstance(member, c_ast.ID)
-    ):
-        raise machine.unsupported("this use of `offsetof`")
-    offset_bytes = record.members[member.name].offset_bits // 8
-    return constant(offset_bytes, Integer(machine.scope.bits["size_t"]))
+def _memcmp(machine: Expressions, first: Value, second: Value, size: Value) -> Value:
+    """Only the sign of the result is fixed, so its size is an unknown."""
+    places, length = [_bytes_at(machine, first), _bytes_at(machine, second)], _length(machine, size)
+    if length.known is None:
+        raise machine.unsupported("`memcmp` of a number of bytes that depends on the input")
+    int_type = machine.arithmetic.int
+    above = Number(z3.ZeroExt(int_type.bits - 8, z3.BitVec("memcmp", 8)) + 1, int_type)
+    below, result = Number(-above.term, int_type), constant(0, int_type)
+    for n in reversed(range(length.known)):
+        a, b = (machine.integer(machine.read(place.at(_BYTE, n))) for place in places)
+        sign = select(machine.arithmetic.binary("<", a, b).truth(), below, above)
+        result = select(machine.arithmetic.binary("==", a, b).truth(), result, sign)
+    return result
 
 
-def _elements(machine: Expressions, pointer: Node, size: Node) -> list[Location]:
-    """The whole objects that a pointer and a size in bytes cover."""
-    address, bits = machine.value(pointer), machine.fixed(size) * 8
-    each = size_bits(address.first.type) if isinstance(address, Address) else None
-    if not isinstance(address, Address) or not each or bits % each or bits // each > address.length:
-        raise machine.unsupported("`memset` or `memcpy` on other than whole objects")
-    steps = (constant(n, machine.arithmetic.int) for n in range(bits // each))
-    return [machine.dereference(machine.advance(address, step)) for step in steps]
-
-
-def _memset(machine: Expressions, arguments: list[Node]) -> Value:
-    if machine.fixed(arguments[1]):
-        raise machine.unsupported("`memset` to other than zero")
-    for element in _elements(machine, arguments[0], arguments[2]):
-        clear(machine, element)
-    return None
-
-
-def _memcpy(machine: Expressions, arguments: list[Node]) -> Value:
-    targets = _elements(machine, arguments[0], arguments[2])
-    sources = _elements(machine, arguments[1], arguments[2])
-    if targets and (
-        targets[0].type != sources[0].type
-        or isinstance(targets[0].type, Array)
-        or targets[0].storage is sources[0].storage
-    ):
-        raise machine.unsupported("`memcpy` between different types or within one object")
-    for target, source in zip(targets, sources, strict=True):
-        machine.write(target, machine.read(source))
-    return None
-
-
-LIBRARY: dict[str, Callable[[Expressions, list[Node]], Value]] = {
+_STRINGS: dict[str, Builtin] = {
+    "memset": _memset,
+    "bzero": _bzero,
+    "memcpy": partial(_copy, False),
+    "memmove": partial(_copy, True),
+    "memcmp": _memcmp,
+}
+_FUNCTIONS: dict[str, Builtin] = {
+    **BIT_BUILTINS,
+    **_STRINGS,
+    **{f"__builtin_{name}": function for name, function in _STRINGS.items()},
     "__builtin_expect": _expect,
+    "__builtin_unreachable": _unreachable,
+}
+_SPECIAL_FORMS: dict[str, Builtin] = {
     **{name: partial(_stop, name) for name in _STOPS},
     "offsetof": _offsetof,
-    "memset": _memset,
-    "memcpy": _memcpy,
-    "__builtin_memset": _memset,
-    "__builtin_memcpy": _memcpy,
-    **{f"__builtin_bswap{bits}": partial(_swap, bits) for bits in (16, 32, 64)},
+    "__builtin_constant_p": _constant_p,
+    "__builtin_choose_expr": _choose,
 }
+"""These take the trees of their arguments, since they do not evaluate them all."""

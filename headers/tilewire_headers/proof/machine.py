@@ -1,34 +1,29 @@
-"""The state of one symbolic execution: names, memory, and the events met on the way."""
+"""The state of one symbolic execution: names, paths, and the events and actions met on the way."""
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+import z3
+
 from tilewire_headers.findings import Place
-from tilewire_headers.proof.integers import Arithmetic, EventKind, Number, constant, convert
-from tilewire_headers.proof.logic import Condition, Term, all_of, negate
-from tilewire_headers.proof.memory import (
-    Address,
-    Aggregate,
-    Cell,
-    Location,
-    State,
-    Storage,
-    merge,
-    merge_cells,
-)
+from tilewire_headers.proof.actions import Action, ActionKind
+from tilewire_headers.proof.budget import FUNCTION_STEPS
+from tilewire_headers.proof.integers import Arithmetic, EventKind, Number
+from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, negate, settle
+from tilewire_headers.proof.memory import Aggregate, Memory, State
+from tilewire_headers.proof.open_types import OpenNumber
+from tilewire_headers.proof.pointers import Address, Location, Root, Type, Variable
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.interface import SCALAR_LIMIT
-from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record, leaves, size_bits
 
-Value = Number | Address | Aggregate | None
+Value = Number | OpenNumber | Address | Aggregate | None
 T = TypeVar("T")
 
-# Wide enough that no index, of any type, wraps when it is added to another.
-INDEX = Integer(80, signed=True)
+EVERY_REGION = "*"
+"""The root of the access that a call to an unknown function makes."""
 
 
 class Event(NamedTuple):
@@ -47,22 +42,61 @@ class Event(NamedTuple):
         return all_of(self.reached, self.happens())
 
 
+class Access(NamedTuple):
+    """The bits of a root that an expression may read or write."""
+
+    root: Root
+    written: bool
+    start: float = float("-inf")
+    end: float = float("inf")
+
+    def meets(self, other: "Access") -> bool:
+        """Whether both may touch the same bit."""
+        if EVERY_REGION in (self.root, other.root):
+            return isinstance(self.root, str) and isinstance(other.root, str)
+        return self.root == other.root and self.start < other.end and other.start < self.end
+
+
+@dataclass(frozen=True)
+class TypeName:
+    """What a `typedef` inside a function declares."""
+
+    type: Type
+    qualifiers: frozenset[str]
+
+
 class Machine:
-    """Memory access and branching, on which expressions and statements are built."""
+    """Branching and bookkeeping, on which memory access, expressions and statements are built."""
+
+    has_world = False
+    """Whether the function may act on memory that is not one of its variables."""
 
     def __init__(self, header: CHeader, place: Place, *, saturate: bool = False) -> None:
         self.header, self.scope, self.place = header, header.scope, place
-        self.arithmetic = Arithmetic(self.scope.integer(["int"]), self.report, saturate=saturate)
+        self.arithmetic = Arithmetic(
+            self.scope.integer(["int"]), self.report, saturate=saturate, masks=self.has_world
+        )
+        self.pointer_bits = self.scope.bits["size_t"]
+        self.memory = Memory(self.pointer_bits, self.scope.big_endian, {})
         self.state = State(True, {})
         self.context: Condition = True
         """When the current function is entered."""
-        self.names: ChainMap[str, Storage | Number | CType] = ChainMap()
+        self.names: ChainMap[str, Location | Number | TypeName] = ChainMap()
         self.events: list[Event] = []
-        self.accesses: list[tuple[Storage, int, bool]] = []
+        self.actions: list[Action] = []
+        self.accesses: list[Access] = []
+        self.steps, self.step_limit = 0, FUNCTION_STEPS
+        self._stopped: Condition = False
 
     def unsupported(self, what: str) -> UnsupportedError:
         """The error for C that is not lowered."""
         return UnsupportedError(self.place, f"{what} is not supported")
+
+    def spend(self, steps: int = 1) -> None:
+        """Count work against the limit for one function."""
+        self.steps += steps
+        if self.steps > self.step_limit:
+            raise self.unsupported(f"running more than the limit of {self.step_limit:,} steps")
 
     def report(
         self, kind: EventKind, what: str, happens: Callable[[], Condition], term: Term = None
@@ -71,94 +105,19 @@ class Machine:
         reached = all_of(self.context, self.state.guard)
         if reached is not False:
             self.events.append(Event(kind, what, self.place, reached, happens, term))
+            if kind == "stop" and self.has_world:
+                self._stopped = any_of(self._stopped, settle(self.events[-1].condition()))
 
-    def allocate(self, name: str, ctype: CType, *, assumed_length: bool = False) -> Location:
-        """A new object, not yet written."""
-        scalars = [leaf.type for leaf in islice(leaves(ctype), SCALAR_LIMIT + 1)]
-        if len(scalars) > SCALAR_LIMIT:
-            raise self.unsupported(f"`{name}`, beyond the limit of {SCALAR_LIMIT} integers,")
-        if not isinstance(ctype, Pointer):
-            if strange := next((s for s in scalars if not isinstance(s, Integer)), None):
-                raise self.unsupported(f"`{strange}`, in `{name}`,")
-            if _overlaps(ctype) and (self.scope.big_endian or any(s.boolean for s in scalars)):  # type: ignore[union-attr]
-                raise self.unsupported("a union with a bool, or on a big-endian target,")
-        return Location(Storage(name, ctype, assumed_length), ctype)
-
-    def peek(self, location: Location) -> Cell:
-        """The cell of a scalar, whether or not it has been written."""
-        storage, ctype, offsets = location
-        self.accesses += [(storage, offset, False) for _, offset in offsets]
-        if not isinstance(ctype, Integer):
-            if (storage, 0) not in self.state.cells:
-                raise self.unsupported(f"reading the pointer `{storage.name}` before it is set")
-            return self.state.cells[storage, 0]
-        cell = Cell(constant(0, ctype))  # with no offset at all, the access is already reported
-        for number, (condition, offset) in enumerate(offsets):
-            found = self.state.load(storage, offset, ctype)
-            cell = merge_cells(condition, found, cell) if number else found
-        return cell
-
-    def read(self, location: Location) -> Value:
-        """The value of an lvalue. An array becomes a pointer to its first element."""
-        ctype = location.type
-        if isinstance(ctype, Array):
-            return Address(location.inner(ctype.element, 0), ctype.length, constant(0, INDEX))
-        if isinstance(ctype, Record):
-            cells = {path: self.peek(location.inner(t, at)) for path, t, at in leaves(ctype)}
-            return Aggregate(ctype, cells)
-        value, defined = self.peek(location)
-        if defined is not True:
-            what = f"`{location.storage.name}` is read before it is set"
-            self.report("undefined", what, lambda: negate(defined))
-        return value
-
-    def write(self, location: Location, value: Value) -> Value:
-        """Assign, with C's conversion. Gives the value that was stored."""
-        storage, ctype, _ = location
-        if isinstance(ctype, Integer) and isinstance(value, Number):
-            value = self.arithmetic.cast(value, ctype)
-            self._poke(location, Cell(value))
-        elif isinstance(value, Aggregate) and value.type is ctype:
-            for path, scalar, offset in leaves(ctype):
-                self._poke(location.inner(scalar, offset), value.cells[path])
-        elif isinstance(ctype, Pointer) and isinstance(value, Address):
-            if ctype.target != value.first.type:
-                raise self.unsupported(f"reading `{value.first.type}` through `{ctype}`")
-            self.accesses.append((storage, 0, True))
-            self.state.cells[storage, 0] = Cell(value)
-        else:
-            raise self.unsupported(f"this assignment to `{ctype}`")
-        return value
-
-    def dereference(self, address: Address) -> Location:
-        """The object that a pointer leads to."""
-        first, length, index = address
-        stride = size_bits(first.type) or 0
-        if index.known is not None:
-            inside: Condition = 0 <= index.known < length
-            picks = [(True, index.known)] if inside else []
-        else:
-            inside = all_of(index.term >= 0, index.term < length)
-            picks = [(index.term == n, n) for n in range(length)]
-        if first.storage.assumed_length and _is_whole(address):
-            what = f"it reaches outside the {length} assumed element(s) of `{first.storage.name}`"
-            self.report("unmodelled", what, lambda: negate(inside))
-        else:
-            what = f"an index into `{first.storage.name}` is outside 0..{length - 1}"
-            self.report("undefined", what, lambda: negate(inside))
-        offsets = tuple(
-            (all_of(c, d), at + n * stride) for c, at in first.offsets for d, n in picks
-        )
-        return Location(first.storage, first.type, offsets)
-
-    def advance(self, address: Address, by: Number, *, backwards: bool = False) -> Address:
-        """Pointer arithmetic."""
-        index, step = address.position, convert(by, INDEX)
-        if index.known is not None and step.known is not None:
-            moved = constant(index.known + (-step.known if backwards else step.known), INDEX)
-        else:
-            moved = Number(index.term - step.term if backwards else index.term + step.term, INDEX)
-        return address._replace(position=moved)
+    def act(self, kind: ActionKind, region: str, size_bytes: int, label: str, *on: Term) -> Term:
+        """Note an action on the current path. Gives the unknown for its result, if it has one."""
+        self.spend(5)
+        when = all_of(self.context, self.state.guard)
+        if kind in ("read", "write", "call"):
+            when = all_of(when, negate(self._stopped))
+        gives = kind in ("load", "read", "call") and size_bytes
+        result = z3.BitVec(f"action{len(self.actions)}", size_bytes * 8) if gives else None
+        self.actions.append(Action(kind, region, size_bytes, label, when, on, result))
+        return result
 
     def branch(
         self, condition: Condition, then: Callable[[], T], otherwise: Callable[[], T]
@@ -170,53 +129,65 @@ class Machine:
         self.state = other = before.under(negate(condition))
         second = otherwise()
         nobody_left = after.guard is entered.guard and self.state.guard is other.guard
-        self.state = merge(after, self.state, condition)
+        self.state = self.merge(after, self.state, condition)
         if nobody_left:
             self.state = self.state._replace(guard=before.guard)
         return first, second
 
+    def merge(self, then: State, otherwise: State, condition: Condition = None) -> State:
+        """Join two paths, and count the work."""
+        if then.guard is not False and otherwise.guard is not False:
+            changed = (p for v, p in then.contents.items() if p is not otherwise.contents.get(v))
+            self.spend(sum(1 + len(pieces) // 16 for pieces in changed))
+        return self.memory.merge(then, otherwise, condition)
+
+    def mark(self) -> tuple[int, int]:
+        """How many accesses and actions there have been, for `require_any_order`."""
+        return len(self.accesses), len(self.actions)
+
     def unordered(self, operands: Sequence[Callable[[], T]]) -> list[T]:
         """Evaluate operands whose order C leaves open, refusing those for which it matters."""
-        marks, values = [len(self.accesses)], []
+        first, values = self.mark(), []
         for operand in operands:
+            middle = self.mark()
             values.append(operand())
-            marks.append(len(self.accesses))
-        if any(written for _, _, written in self.accesses[marks[0] :]):
-            users: dict[tuple[Storage, int], set[int]] = {}
-            changed = set()
-            for number in range(len(operands)):
-                for storage, offset, written in self.accesses[marks[number] : marks[number + 1]]:
-                    key = (storage, 0 if _overlaps(storage.type) else offset)
-                    users.setdefault(key, set()).add(number)
-                    changed |= {key} if written else set()
-            if clash := next((key for key in changed if len(users[key]) > 1), None):
-                raise self.unsupported(f"changing and using `{clash[0].name}` in no fixed order")
+            self.require_any_order(first, middle)
         return values
+
+    def require_any_order(self, first: tuple[int, int], second: tuple[int, int]) -> None:
+        """Refuse an operand, begun at `second`, that interferes with those begun at `first`."""
+        later = self.accesses[second[0] :]
+        if later and any(access.written for access in self.accesses[first[0] :]):
+            earlier = set(self.accesses[first[0] : second[0]])
+            self.spend(len(earlier) * len(later) // 64)
+            for a, b in ((a, b) for b in later for a in earlier if a.written or b.written):
+                if a.meets(b):
+                    name = f"`{a.root.name}`" if isinstance(a.root, Variable) else "memory"
+                    raise self.unsupported(f"changing and using {name} in no fixed order")
+        if any(action.kind in ("read", "write") for action in self.actions[second[1] :]):
+            numbers = range(first[1], len(self.actions))
+            volatile = [n for n in numbers if self.actions[n].kind in ("read", "write")]
+            for n in volatile if volatile[0] < second[1] else ():
+                self.actions[n] = self.actions[n]._replace(ordered=False)
+
+    @contextmanager
+    def unevaluated(self) -> Iterator[None]:
+        """Evaluate only to learn a type: nothing that happens meanwhile counts."""
+        state, stopped, (accesses, actions) = self.state, self._stopped, self.mark()
+        events = len(self.events)
+        self.state = state.under(True)
+        yield
+        self.state, self._stopped = state, stopped
+        self.events[events:] = [event for event in self.events[events:] if event.kind == "invalid"]
+        del self.accesses[accesses:], self.actions[actions:]
 
     @contextmanager
     def block(self) -> Iterator[None]:
         """A scope. Its variables end with it."""
         self.names = self.names.new_child()
         yield
-        ended = {item for item in self.names.maps[0].values() if isinstance(item, Storage)}
+        ended = {item.root for item in self.names.maps[0].values() if isinstance(item, Location)}
         self.names = self.names.parents
         if ended:
-            cells = {key: cell for key, cell in self.state.cells.items() if key[0] not in ended}
-            self.state = self.state._replace(cells=cells)
-
-    def _poke(self, location: Location, cell: Cell) -> None:
-        for condition, offset in location.offsets:
-            self.accesses.append((location.storage, offset, True))
-            self.state.store(location.storage, offset, cell, condition)
-
-
-def _is_whole(address: Address) -> bool:
-    """Whether a pointer ranges over its storage itself, and not over an array inside it."""
-    ctype = address.first.storage.type
-    return address.first.type in (ctype, getattr(ctype, "element", None))
-
-
-def _overlaps(ctype: CType) -> bool:
-    if isinstance(ctype, Record):
-        return ctype.overlapping or any(_overlaps(m.type) for m in ctype.members.values())
-    return isinstance(ctype, Array) and _overlaps(ctype.element)
+            contents = {v: pieces for v, pieces in self.state.contents.items() if v not in ended}
+            self.state = self.state._replace(contents=contents)

@@ -1,149 +1,179 @@
-"""Objects during symbolic execution, and the merging of two paths' contents."""
+"""The contents of variables, bit by bit, and the merging of two paths' contents."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import pairwise
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import z3
 
 from tilewire_headers.proof.integers import Number, constant, convert, select
-from tilewire_headers.proof.logic import Condition, all_of, any_of, choose
-from tilewire_headers.reader.types import CType, Integer, leaves
+from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, choose
+from tilewire_headers.proof.pointers import Address, Location, Variable, either_address
+from tilewire_headers.reader.types import CType, Integer
+
+UNSET = "unset"
+"""The name of the unknown byte that stands for whatever an object held before it was set."""
+PADDING = "padding"
+"""The name of the unknown byte that an initializer leaves between members."""
+
+_START = attrgetter("start")
 
 
-@dataclass(eq=False)
-class Storage:
-    """One variable. It is cut wherever a scalar of it starts or ends, so a union needs no more."""
+class Piece(NamedTuple):
+    """A run of bits that were written together. Bits are counted as `Member.offset_bits` is."""
 
-    name: str
-    type: CType
-    assumed_length: bool = False
-    """It stands for whatever a pointer parameter leads to, whose real extent is unknown."""
-    cuts: list[int] = field(init=False)
-
-    def __post_init__(self) -> None:
-        edges = set()
-        for _, scalar, offset in leaves(self.type):
-            edges |= {offset, offset + (scalar.bits if isinstance(scalar, Integer) else 1)}
-        self.cuts = sorted(edges)
-
-    def pieces(self, offset_bits: int, bits: int) -> Iterator[tuple[int, int]]:
-        """The start and end of each cell in a range."""
-        first = bisect_left(self.cuts, offset_bits)
-        return pairwise(self.cuts[first : bisect_left(self.cuts, offset_bits + bits) + 1])
+    start: int
+    bits: int
+    value: Number | Address | None = None
+    defined: Condition = False
 
 
-class Location(NamedTuple):
-    """An lvalue: an object of a type, at whichever offset's condition holds."""
-
-    storage: Storage
-    type: CType
-    offsets: tuple[tuple[Condition, int], ...] = ((True, 0),)
-
-    def inner(self, ctype: CType, offset_bits: int) -> "Location":
-        """A member or an element."""
-        return Location(self.storage, ctype, tuple((c, o + offset_bits) for c, o in self.offsets))
-
-
-class Address(NamedTuple):
-    """A pointer: an index into an array. A single object is an array of one."""
-
-    first: Location
-    length: int
-    position: Number
-
-
-class Cell(NamedTuple):
-    """The contents of one piece of storage."""
-
-    value: Number | Address
-    defined: Condition = True
+Pieces = Sequence[Piece]
+"""Pieces in order, with no gap between them. Nobody changes such a list once it is made."""
 
 
 class Aggregate(NamedTuple):
-    """The value of a struct: the cell of each scalar, by its path."""
+    """The value of a struct or union."""
 
     type: CType
-    cells: dict[str, Cell]
+    pieces: Pieces
+    source: Location | None = None
 
 
 class State(NamedTuple):
-    """One path: when it is taken, counted from the entry of its function, and what memory holds."""
+    """One path: when it is taken, counted from the entry of its function, and what it wrote."""
 
     guard: Condition
-    cells: dict[tuple[Storage, int], Cell]
+    contents: dict[Variable, Pieces]
 
     def under(self, condition: Condition) -> "State":
         """A copy for the branch on which `condition` holds."""
-        return State(all_of(self.guard, condition), dict(self.cells))
-
-    def load(self, storage: Storage, offset_bits: int, ctype: Integer) -> Cell:
-        """An integer, put together from its cells, lowest first."""
-        parts = [
-            self.cells.get((storage, start)) or Cell(constant(0, Integer(end - start)), False)
-            for start, end in storage.pieces(offset_bits, ctype.bits)
-        ]
-        numbers = [part.value for part in parts if isinstance(part.value, Number)]
-        value = numbers[0]
-        if len(parts) > 1:
-            value = Number(z3.Concat(*(n.term for n in reversed(numbers))), Integer(ctype.bits))
-        return Cell(convert(value, ctype), all_of(*(part.defined for part in parts)))
-
-    def store(self, storage: Storage, offset_bits: int, cell: Cell, when: Condition) -> None:
-        """Write an integer, if `when` holds."""
-        value = cell.value
-        assert isinstance(value, Number)
-        for start, end in storage.pieces(offset_bits, value.type.bits):
-            part = value
-            if end - start < value.type.bits:
-                low, ctype = start - offset_bits, Integer(end - start)
-                part = Number(z3.Extract(low + ctype.bits - 1, low, value.term), ctype)
-            key = storage, start
-            self.cells[key] = merge_cells(when, Cell(part, cell.defined), self.cells.get(key))
+        return State(all_of(self.guard, condition), dict(self.contents))
 
 
-class PointerMergeError(Exception):
-    """Which object a pointer leads to depends on the input."""
+@dataclass
+class Memory:
+    """How a target lays values out, and what each variable holds until a path writes to it."""
+
+    pointer_bits: int
+    big_endian: bool
+    initial: dict[Variable, Pieces]
+
+    def contents(self, state: State, variable: Variable) -> Pieces:
+        """All of a variable."""
+        found = state.contents.get(variable) or self.initial.get(variable)
+        return found or [Piece(0, variable.size_bytes * 8)]
+
+    def cut(self, pieces: Pieces, start: int, bits: int) -> list[Piece]:
+        """A range of bits, counted from its own start."""
+        first = bisect_right(pieces, start, key=_START) - 1
+        inside = pieces[first : bisect_left(pieces, start + bits, key=_START)]
+        return moved([self._part(piece, start, start + bits) for piece in inside], -start)
+
+    def put(self, pieces: Pieces, start: int, new: Pieces) -> list[Piece]:
+        """The pieces, with `new` written over them from bit `start` on."""
+        end = start + new[-1].start + new[-1].bits
+        first = bisect_right(pieces, start, key=_START) - 1
+        after = bisect_left(pieces, end, key=_START)
+        head, tail = pieces[first], pieces[after - 1]
+        before = [self._part(head, 0, start)] if head.start < start else []
+        stop = tail.start + tail.bits
+        behind = [self._part(tail, end, stop)] if stop > end else []
+        return [*pieces[:first], *before, *moved(new, start), *behind, *pieces[after:]]
+
+    def joined(self, pieces: Pieces, start: int = 0) -> Number:
+        """Pieces as one unsigned number. `start` is where they begin within a byte."""
+        numbers = [self._filled(piece, start) for piece in pieces]
+        if len(numbers) == 1:
+            return numbers[0]
+        numbers = numbers if self.big_endian else numbers[::-1]
+        term = z3.Concat(*(number.term for number in numbers))
+        if all(number.known is not None for number in numbers):
+            return constant(z3.simplify(term).as_long(), Integer(term.size()))
+        return Number(term, Integer(term.size()))
+
+    def pattern(self, name: str, start: int, bits: int) -> Number:
+        """Some bits of an unknown byte that is repeated throughout an object."""
+        count = (start % 8 + bits + 7) // 8
+        byte = z3.BitVec(name, 8)
+        term = z3.Concat(*[byte] * count) if count > 1 else byte
+        whole = Piece(0, count * 8, Number(term, Integer(count * 8)), True)
+        return self._number(self._part(whole, start % 8, start % 8 + bits))
+
+    def either(self, condition: Condition, then: Pieces, otherwise: Pieces) -> Pieces:
+        """`then` where the condition holds, else `otherwise`."""
+        if then is otherwise or condition is True:
+            return then
+        merged, i, j, start = [], 0, 0, 0
+        while i < len(then):
+            a, b = then[i], otherwise[j]
+            end = min(a.start + a.bits, b.start + b.bits)
+            i, j = i + (end == a.start + a.bits), j + (end == b.start + b.bits)
+            a, b = self._part(a, start, end), self._part(b, start, end)
+            merged.append(a if a is b else self._either_piece(condition, a, b))
+            start = end
+        return merged
+
+    def merge(self, then: State, otherwise: State, condition: Condition = None) -> State:
+        """Join two paths. `condition` tells them apart; by default, the first one's guard does."""
+        if then.guard is False or otherwise.guard is False:
+            return otherwise if then.guard is False else then
+        condition = then.guard if condition is None else condition
+        contents = {
+            key: self.either(condition, self.contents(then, key), self.contents(otherwise, key))
+            for key in then.contents | otherwise.contents
+        }
+        return State(any_of(then.guard, otherwise.guard), contents)
+
+    def _either_piece(self, condition: Condition, then: Piece, otherwise: Piece) -> Piece:
+        a, b = then.value, otherwise.value
+        value: Number | Address | None
+        if a is None or b is None or a is b:
+            value = b if a is None else a
+        elif isinstance(a, Address) and isinstance(b, Address):
+            value = either_address(condition, a, b, self.pointer_bits)
+        elif isinstance(a, Number) and isinstance(b, Number) and a.type == b.type:
+            value = select(condition, a, b)
+        else:
+            value = select(condition, self._number(then), self._number(otherwise))
+        defined = choose(condition, then.defined, otherwise.defined)
+        return Piece(then.start, then.bits, value, defined)
+
+    def _part(self, piece: Piece, start: int, end: int) -> Piece:
+        start, end = max(start, piece.start), min(end, piece.start + piece.bits)
+        if end - start == piece.bits:
+            return piece
+        if piece.value is None:
+            return Piece(start, end - start)
+        low = piece.start + piece.bits - end if self.big_endian else start - piece.start
+        whole, ctype = self._number(piece), Integer(end - start)
+        if whole.known is not None:
+            return Piece(start, ctype.bits, constant(whole.known >> low, ctype), piece.defined)
+        part = Number(z3.Extract(low + ctype.bits - 1, low, whole.term), ctype)
+        return Piece(start, ctype.bits, part, piece.defined)
+
+    def _number(self, piece: Piece) -> Number:
+        assert piece.value is not None
+        if isinstance(piece.value, Address):
+            return piece.value.number(self.pointer_bits)
+        return convert(piece.value, Integer(piece.bits))
+
+    def _filled(self, piece: Piece, start: int) -> Number:
+        if piece.defined is True:
+            return self._number(piece)
+        unset = self.pattern(UNSET, start + piece.start, piece.bits)
+        return unset if piece.value is None else select(piece.defined, self._number(piece), unset)
 
 
-def merge_cells(condition: Condition, then: Cell | None, otherwise: Cell | None) -> Cell:
-    """`then` where the condition holds, else `otherwise`. None has never been written."""
-    if then is None:
-        assert otherwise is not None
-        then = Cell(otherwise.value, False)
-    otherwise = otherwise or Cell(then.value, False)
-    if then is otherwise or condition is True:
-        return then
-    defined = choose(condition, then.defined, otherwise.defined)
-    a, b = then.value, otherwise.value
-    if isinstance(a, Number) and isinstance(b, Number):
-        return Cell(select(condition, a, convert(b, a.type)), defined)
-    if isinstance(a, Address) and isinstance(b, Address) and _same_array(a, b):
-        return Cell(a._replace(position=select(condition, a.position, b.position)), defined)
-    raise PointerMergeError
+def moved(pieces: Pieces, by_bits: int) -> list[Piece]:
+    """The same pieces at another offset."""
+    if not by_bits:
+        return list(pieces)
+    return [Piece(start + by_bits, bits, value, defined) for start, bits, value, defined in pieces]
 
 
-def merge(then: State, otherwise: State, condition: Condition = None) -> State:
-    """Join two paths. `condition` tells them apart; by default, the first one's guard does."""
-    if then.guard is False or otherwise.guard is False:
-        return otherwise if then.guard is False else then
-    condition = then.guard if condition is None else condition
-    cells = {
-        key: merge_cells(condition, then.cells.get(key), otherwise.cells.get(key))
-        for key in then.cells | otherwise.cells
-    }
-    return State(any_of(then.guard, otherwise.guard), cells)
-
-
-def _same_array(a: Address, b: Address) -> bool:
-    same = (a.first.storage, a.first.type, a.length) == (b.first.storage, b.first.type, b.length)
-    return (
-        same
-        and len(a.first.offsets) == len(b.first.offsets)
-        and all(
-            c is d and o == p
-            for (c, o), (d, p) in zip(a.first.offsets, b.first.offsets, strict=True)
-        )
-    )
+def whole(term: Term) -> Pieces:
+    """A bit-vector as contents."""
+    return [Piece(0, term.size(), Number(term, Integer(term.size())), True)]

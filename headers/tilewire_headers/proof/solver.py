@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import z3
@@ -17,6 +18,10 @@ DEFAULT_TIMEOUT_SECONDS = 20.0
 _FIRST_TRY_STEPS = 400_000
 _SHRINK_STEPS = 3_000_000
 _SHRINK_FAILURES = 3
+_GLANCE_STEPS = 50_000
+
+# Z3 would take Ctrl-C for itself, and answer "unknown" as it does after a timeout.
+z3.set_param("ctrl_c", False)
 
 
 class SolverTimeoutError(CannotCheckError):
@@ -31,6 +36,10 @@ class Example:
 
     def __getitem__(self, number: Number) -> int:
         return number.type.wrap(self._model.eval(number.term, model_completion=True).as_long())
+
+    def value(self, term: Term) -> int:
+        """The unsigned value of a bit-vector here."""
+        return int(self._model.eval(term, model_completion=True).as_long())
 
     def satisfies(self, condition: Condition) -> bool:
         """Whether a condition holds here."""
@@ -60,8 +69,9 @@ def find(
     if z3.is_false(formula):
         return None
     quick = z3.SimpleSolver()
-    quick.set(rlimit=_FIRST_TRY_STEPS)
-    verdict, solver = _ask(quick, formula, timeout_seconds / 4)
+    quick.set(rlimit=_FIRST_TRY_STEPS, timeout=max(1, int(timeout_seconds * 250)), ctrl_c=False)
+    quick.add(formula)
+    verdict, solver = quick.check(), quick
     if verdict == z3.unknown and (
         _ask(z3.SimpleSolver(), skeleton(formula), timeout_seconds / 4)[0] == z3.unsat
     ):
@@ -80,10 +90,26 @@ def find(
     return None if verdict == z3.unsat else Example(_shrink(formula, solver.model(), unknowns))
 
 
+def is_plainly_impossible(condition: Condition) -> bool:
+    """Whether a short search shows that the condition never holds. False means "not shown"."""
+    solver = z3.SimpleSolver()
+    solver.set(rlimit=_GLANCE_STEPS, ctrl_c=False)
+    solver.add(as_term(condition))
+    return bool(solver.check() == z3.unsat)
+
+
 def _ask(solver: Any, formula: Term, seconds: float) -> tuple[Any, Any]:
-    solver.set(timeout=max(1, int(seconds * 1000)))
+    """Put a question that may take long. Another thread waits for Z3, so that Ctrl-C is heard."""
+    solver.set(timeout=max(1, int(seconds * 1000)), ctrl_c=False)
     solver.add(formula)
-    return solver.check(), solver
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(solver.check)
+        try:
+            return answer.result(), solver
+        finally:
+            while not answer.done():
+                solver.interrupt()
+                time.sleep(0.01)
 
 
 def _refuted_by_cases(formula: Term, deadline: float) -> bool:
@@ -117,8 +143,10 @@ def _shrink(formula: Term, model: Any, unknowns: Sequence[Term]) -> Any:
     """First the least power of two that bounds every unknown, then each one's least value."""
     if not unknowns:
         return model
-    solver = z3.SolverFor("QF_FD")  # keeps what it has learnt from one question to the next
-    solver.set(rlimit=_SHRINK_STEPS)
+    # QF_FD keeps what it has learnt from one question to the next, but it knows no functions.
+    has_functions = any(declaration.arity() for declaration in model.decls())
+    solver = z3.SimpleSolver() if has_functions else z3.SolverFor("QF_FD")
+    solver.set(rlimit=_SHRINK_STEPS // (10 if has_functions else 1), ctrl_c=False)
     solver.add(formula)
     best, failures = model, 0
 

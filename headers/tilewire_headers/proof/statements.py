@@ -1,121 +1,137 @@
-"""C's statements, declarations and calls, executed on symbolic values."""
+"""C's statements and calls, executed along every path at once."""
 
 from collections import ChainMap
-from dataclasses import dataclass, field
-from functools import partial, reduce
 
 from pycparser import c_ast
 
 from tilewire_headers.findings import Place
-from tilewire_headers.proof.expressions import Expressions
-from tilewire_headers.proof.initializers import initialise
-from tilewire_headers.proof.integers import Number, constant, convert
-from tilewire_headers.proof.library import LIBRARY
-from tilewire_headers.proof.logic import all_of, any_of, negate, settle
-from tilewire_headers.proof.machine import Value
-from tilewire_headers.proof.memory import Location, State, merge
+from tilewire_headers.proof.expressions import type_of_value
+from tilewire_headers.proof.flow import Flow, Frame
+from tilewire_headers.proof.initializers import completed, initialise
+from tilewire_headers.proof.integers import constant
+from tilewire_headers.proof.library import evaluated, library_call
+from tilewire_headers.proof.logic import all_of
+from tilewire_headers.proof.machine import TypeName, Value
+from tilewire_headers.proof.memory import Aggregate, State
+from tilewire_headers.proof.outside import call_outside, prototype_of
+from tilewire_headers.proof.pointers import Address, Location, Type, Variable
+from tilewire_headers.proof.syntax import ASSEMBLY, AUTO, body_of, descendants
 from tilewire_headers.reader.declarations import Node, place_of
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.tokens import ASM
-from tilewire_headers.reader.types import VOID, Array, CType, Integer
+from tilewire_headers.reader.types import VOID, Opaque
 
-LOOP_LIMIT = 1024
-OPEN_LOOP_LIMIT = 64
-STATEMENT_LIMIT = 20_000
-
-# Attributes are dropped before parsing, which is sound only for those that change no value.
-_MEANINGFUL_ATTRIBUTES = {"mode", "vector_size", "ext_vector_type", "cleanup", "naked", "weak"}
 _STATEMENTS = (
     *(c_ast.Compound, c_ast.Decl, c_ast.If, c_ast.Switch, c_ast.EmptyStatement),
-    *(c_ast.For, c_ast.While, c_ast.DoWhile, c_ast.StaticAssert),
+    *(c_ast.For, c_ast.While, c_ast.DoWhile, c_ast.StaticAssert, c_ast.Typedef),
 )
-_DEAD = State(False, {})
+_JUMPS = (c_ast.Return, c_ast.Break, c_ast.Continue)
 
 
-@dataclass
-class _Frame:
-    function: Function
-    result: Location | None
-    returns: list[State] = field(default_factory=list)
-    breaks: list[list[State]] = field(default_factory=list)
-    continues: list[list[State]] = field(default_factory=list)
-
-
-class Executor(Expressions):
+class Executor(Flow):
     """Runs a function along all its paths at once."""
 
     def __init__(self, header: CHeader, place: Place, *, saturate: bool = False) -> None:
         super().__init__(header, place, saturate=saturate)
-        self.frames: list[_Frame] = []
         self.called: set[str] = set()
-        self.steps = 0
+        self._bodies: dict[str, Node] = {}
+        self._constants: dict[str, Location] = {}
         self._open_expressions = 0
 
     def run(self, function: Function, arguments: list[Value]) -> Value:
         """Execute a function's body."""
-        body = self._body(function)
+        if any(frame.function.name == function.name for frame in self.frames):
+            raise self.unsupported(f"the recursion of `{function.name}`")
+        if function.name not in self._bodies:
+            self._bodies[function.name] = body_of(function, self.scope.typedefs)
         self.called.add(function.name)
-        outer = self.names, self.context, self.state.guard, self.place
+        outer = self.names, self.context, self.state.guard, self.place, self.function_name
         self.names, self.context = ChainMap(), all_of(self.context, self.state.guard)
         self.state, self.place = self.state._replace(guard=True), function.place
+        self.function_name = function.name
         result = None if function.result == VOID else self.allocate("the result", function.result)
-        self.frames.append(_Frame(function, result))
+        self.frames.append(Frame(function, result))
         with self.block():
             for (name, ctype), argument in zip(function.parameters.items(), arguments, strict=True):
-                parameter = self.allocate(name, ctype)
-                self.names[name] = parameter.storage
+                self.names[name] = parameter = self.allocate(name, ctype)
                 self.write(parameter, argument)
-            self.execute(body)
+            self.execute(self._bodies[function.name])
             if result:
                 self.report("undefined", f"`{function.name}` ends with no value", lambda: True)
-            self._join(self.frames.pop().returns)
-        self.state = State(True, dict(self.state.cells))
+            self.join(self.frames.pop().returns)
+        self.state = State(True, dict(self.state.contents))
         value = None
         if result:
             mark = len(self.events)
             value = self.read(result)
             del self.events[mark:]  # a missing `return` is reported above
-        self.names, self.context, guard, self.place = outer
+            self.state.contents.pop(result.root, None)  # type: ignore[arg-type]
+        self.names, self.context, guard, self.place, self.function_name = outer
         self.state = self.state._replace(guard=guard)
-        return value
+        return value._replace(source=None) if isinstance(value, Aggregate) else value
 
-    def call(self, name: str, arguments: list[Node]) -> Value:
-        if name not in self.scope.definitions:
-            if library := LIBRARY.get(name):
-                return library(self, arguments)
-            raise self.unsupported(f"calling `{name}`, whose body is not in the header,")
-        function = self.scope.function(name)
-        if "..." in function.parameters or len(arguments) != len(function.parameters):
-            raise self.unsupported(f"calling `{name}` with other than its declared parameters")
-        return self.run(function, self.unordered([partial(self.value, a) for a in arguments]))
+    def call(self, callee: Node, arguments: list[Node]) -> Value:
+        name = callee.name if isinstance(callee, c_ast.ID) and callee.name not in self.names else ""
+        if name in self.scope.definitions:
+            function = self.scope.function(name)
+            if "..." in function.parameters or len(arguments) != len(function.parameters):
+                raise self.unsupported(f"calling `{name}` with other than its declared parameters")
+            return self.run(function, evaluated(self, arguments))
+        if known := library_call(self, name):
+            return known(arguments)
+        if self.has_world and name == ASSEMBLY:
+            return call_outside(self, f"asm:{arguments[0].value[1:-1]}", (VOID,), [])
+        if self.has_world and name and (prototype := prototype_of(self.header, name)):
+            return call_outside(self, name, prototype, evaluated(self, arguments))
+        if self.has_world and (not name or name in self.scope.object_types):
+            pointer, *values = evaluated(self, [callee, *arguments])
+            target = pointer.target if isinstance(pointer, Address) else None
+            if isinstance(target, Opaque) and target.signature:
+                result, *parameters = target.signature
+                prototype = (result, type_of_value(pointer), *parameters)  # type: ignore[assignment]
+                return call_outside(self, "(*)", prototype, [pointer, *values])
+        if name == ASSEMBLY:
+            raise self.unsupported("`asm`")
+        if not name:
+            raise self.unsupported("this call through a pointer, or a cast to a macro's argument,")
+        raise self.unsupported(f"calling `{name}`, whose body is not in the header,")
 
     def statements(self, block: Node) -> Value:
-        if not self.frames or _jumps(block):
-            raise self.unsupported("a jump inside `({ })`")
+        if not self.frames or _jumps_out(block):
+            raise self.unsupported("a jump out of `({ })`")
         *items, last = block.block_items or [None]
         self._open_expressions += 1
+        guard = self.state.guard
         with self.block():
             for item in items:
                 self.execute(item)
             is_statement = last is None or isinstance(last, _STATEMENTS)
             self.execute(last if is_statement else None)
+            if self.state.guard is False and guard is not False:
+                raise self.unsupported("an endless loop inside `({ })`")
             value = None if is_statement else self.value(last)
         self._open_expressions -= 1
         return value
 
     def global_object(self, name: str) -> Location:
-        entity = self.scope.objects.get(name)
-        if not entity or not entity.node.init or entity.node.quals != ["const"]:
-            raise self.unsupported(f"`{name}`, which is no constant of the header,")
-        outer = self.names, self.place
-        self.names = ChainMap()
-        location = self.create(name, self.scope.object_types[name], entity.node.init)
-        self.names, self.place = outer
-        return location
+        if name in self._constants:
+            return self._constants[name]
+        entity, ctype = self.scope.objects.get(name), self.scope.object_types.get(name)
+        if self.has_world and name in self.scope.definitions:
+            return self.region(
+                f"g:{name}", self.scope.resolve(self.scope.definitions[name].node.type)
+            )
+        if entity and ctype:
+            qualifiers = self.scope.qualifiers(entity.node.type)
+            attributes = entity.declaration.attributes()
+            if entity.node.init and qualifiers == {"const"} and "weak" not in attributes:
+                return self._constant(name, ctype, entity.node.init)
+            if self.has_world and "alias" not in attributes:
+                return self.region(f"g:{name}", ctype)._replace(qualifiers=qualifiers)
+        raise self.unsupported(f"`{name}`, which is no constant of the header,")
 
-    def create(self, name: str, ctype: CType, initializer: Node) -> Location:
-        location = self.allocate(name, self._completed(ctype, initializer))
+    def create(self, name: str, ctype: Type, initializer: Node) -> Location:
+        location = self.allocate(name, completed(self, ctype, initializer))
         initialise(self, location, initializer)
         return location
 
@@ -123,9 +139,8 @@ class Executor(Expressions):
         """Execute a statement, on the paths that reach it."""
         if node is None or self.state.guard is False:
             return
-        self.place, self.steps = place_of(node, self.place), self.steps + 1
-        if self.steps > STATEMENT_LIMIT:
-            raise self.unsupported(f"running more than the limit of {STATEMENT_LIMIT:,} statements")
+        self.place = place_of(node, self.place)
+        self.spend()
         if len(self.frames) == 1 and not self._open_expressions:
             self.accesses = []
         match node:
@@ -136,157 +151,68 @@ class Executor(Expressions):
             case c_ast.Decl() | c_ast.DeclList():
                 for declaration in getattr(node, "decls", [node]):
                     self._declare(declaration)
+            case c_ast.Typedef():
+                self.names[node.name] = self.declared(node.type)
             case c_ast.If():
-                self._if(node)
+                self.run_if(node)
             case c_ast.Switch():
-                self._switch(node)
+                self.run_switch(node)
             case c_ast.For() | c_ast.While() | c_ast.DoWhile():
                 with self.block():
-                    self._loop(node)
+                    self.run_loop(node)
             case c_ast.Return() | c_ast.Break() | c_ast.Continue():
-                self._leave(node)
+                self.leave(node)
             case c_ast.EmptyStatement() | c_ast.StaticAssert():
                 pass
             case _:
                 self.value(node)
 
-    def _body(self, function: Function) -> Node:
-        declaration = function.declaration
-        if any(frame.function.name == function.name for frame in self.frames):
-            raise self.unsupported(f"the recursion of `{function.name}`")
-        if strange := declaration.attributes() & _MEANINGFUL_ATTRIBUTES:
-            raise self.unsupported(f"the attribute `{min(strange)}` in `{function.name}`")
-        body = declaration.texts[declaration.body_start :]
-        if strange := set(body) & {*ASM, "goto", "typedef"}:
-            raise self.unsupported(f"`{min(strange)}` in `{function.name}`")
-        tree = declaration.parse(self.scope.typedefs, with_body=True)[0].body
-        if _has_stray_label(tree, False):
-            raise self.unsupported(f"a label inside a nested statement of `{function.name}`")
-        return tree
-
-    def _completed(self, ctype: CType, initializer: Node) -> CType:
-        """The type of `a[] = {...}`."""
-        if not isinstance(ctype, Array) or ctype.length:
-            return ctype
-        items = getattr(initializer, "exprs", None)
-        nested = not isinstance(ctype.element, Integer)
-        if not items or any(
-            isinstance(item, c_ast.NamedInitializer) or isinstance(item, c_ast.InitList) != nested
-            for item in items
-        ):
-            raise self.unsupported("an array whose length follows from such an initializer")
-        return Array(ctype.element, len(items))
+    def _constant(self, name: str, ctype: Type, initializer: Node) -> Location:
+        """A `const` object at file scope. It is built once, and holds that value on every path."""
+        outer = self.names, self.place, self.function_name, len(self.accesses)
+        self.names, self.function_name = ChainMap(), ""
+        location = self.create(name, ctype, initializer)
+        self.names, self.place, self.function_name, mark = outer
+        del self.accesses[mark:]
+        if isinstance(location.root, Variable):
+            self.memory.initial[location.root] = self.state.contents.pop(location.root)
+            self._constants[name] = location
+        return location
 
     def _declare(self, node: Node) -> None:
         if isinstance(node.type, c_ast.Enum) and node.type.values and not node.type.name:
-            value = -1
+            number = -1
             for item in node.type.values.enumerators:
-                value = self.fixed(item.value) if item.value else value + 1
-                if self.arithmetic.int.wrap(value) != value:
+                number = self.fixed(item.value) if item.value else number + 1
+                if self.arithmetic.int.wrap(number) != number:
                     raise self.unsupported("a local enumerator beyond int")
-                self.names[item.name] = constant(value, self.arithmetic.int)
+                self.names[item.name] = constant(number, self.arithmetic.int)
             return
-        if node.name is None or _defines_type(node.type):
+        if node.name is None:
             raise self.unsupported("a type that is declared inside a function")
-        if "extern" in node.storage or ("static" in node.storage and node.quals != ["const"]):
+        value, is_auto = None, getattr(getattr(node.type, "type", None), "name", None) == AUTO
+        if is_auto:
+            value = self.value(node.init)
+        declared = (
+            TypeName(type_of_value(value), frozenset()) if is_auto else self.declared(node.type)
+        )
+        if "extern" in node.storage or (
+            "static" in node.storage and declared.qualifiers != {"const"}
+        ):
             raise self.unsupported(f"`{node.name}`, which outlives the call,")
-        location = self.allocate(node.name, self._completed(self.type_of(node.type), node.init))
-        self.names[node.name] = location.storage
-        if node.init:
+        location = self.allocate(node.name, completed(self, declared.type, node.init))
+        self.names[node.name] = location._replace(qualifiers=declared.qualifiers)
+        if is_auto:
+            self.write(location, value)
+        elif node.init:
             initialise(self, location, node.init)
 
-    def _if(self, node: Node) -> None:
-        condition = self.test(node.cond)
-        sides = [partial(self.execute, side) for side in (node.iftrue, node.iffalse)]
-        if isinstance(condition, bool):
-            sides[not condition]()
-        else:
-            self.branch(condition, *sides)
 
-    def _switch(self, node: Node) -> None:
-        subject = self.number(node.cond)
-        subject = convert(subject, self.arithmetic.promoted(subject.type))
-        arms = node.stmt.block_items or [] if isinstance(node.stmt, c_ast.Compound) else [node.stmt]
-        if not all(isinstance(arm, (c_ast.Case, c_ast.Default)) for arm in arms):
-            raise self.unsupported("code before the first `case`")
-        if any(isinstance(item, c_ast.Decl) for arm in arms for item in arm.stmts or ()):
-            raise self.unsupported("a declaration directly inside a `switch`")
-        matches = {arm: self._matches(subject, arm) for arm in arms if isinstance(arm, c_ast.Case)}
-        unmatched, entry = negate(any_of(*matches.values())), self.state
-        frame = self.frames[-1]
-        frame.breaks.append([] if len(matches) < len(arms) else [entry.under(unmatched)])
-        self.state = _DEAD
-        for arm in arms:
-            self._join([entry.under(matches.get(arm, unmatched))])
-            for item in arm.stmts or ():
-                self.execute(item)
-        self._join(frame.breaks.pop())
-
-    def _matches(self, subject: Number, arm: Node) -> object:
-        label = constant(self.fixed(arm.expr), subject.type)
-        return self.arithmetic.binary("==", subject, label).truth()
-
-    def _loop(self, node: Node) -> None:
-        """Unroll until no input goes round again."""
-        frame, place, open_rounds = self.frames[-1], self.place, 0
-        self.execute(getattr(node, "init", None))
-        frame.breaks.append([])
-        for round_ in range(LOOP_LIMIT + 1):
-            if self.state.guard is not False and (round_ or not isinstance(node, c_ast.DoWhile)):
-                again = settle(self.test(node.cond)) if node.cond else True
-                frame.breaks[-1].append(self.state.under(negate(again)))
-                self.state = self.state.under(again)
-                open_rounds += not isinstance(again, bool)
-            if self.state.guard is False:
-                break
-            if round_ == LOOP_LIMIT or open_rounds > OPEN_LOOP_LIMIT:
-                self.place = place
-                self.report(
-                    "unmodelled", f"a loop runs beyond the limit of {round_} rounds", lambda: True
-                )
-                self.state = _DEAD
-                break
-            frame.continues.append([])
-            self.execute(node.stmt)
-            self._join(frame.continues.pop())
-            self.execute(getattr(node, "next", None))
-        self._join(frame.breaks.pop())
-
-    def _leave(self, node: Node) -> None:
-        frame = self.frames[-1]
-        if isinstance(node, c_ast.Return):
-            value = self.value(node.expr) if node.expr else None
-            if frame.result:
-                self.write(frame.result, value)
-            frame.returns.append(self.state)
-        else:
-            (frame.breaks if isinstance(node, c_ast.Break) else frame.continues)[-1].append(
-                self.state
-            )
-        self.state = _DEAD
-
-    def _join(self, waiting: list[State]) -> None:
-        """Resume the paths that jumped here."""
-        self.state = reduce(lambda later, earlier: merge(earlier, later), waiting[::-1], self.state)
-
-
-def _jumps(node: Node) -> bool:
-    return isinstance(node, (c_ast.Return, c_ast.Break, c_ast.Continue)) or any(map(_jumps, node))
-
-
-def _defines_type(node: Node) -> bool:
-    if getattr(node, "decls", None) or getattr(node, "values", None):
-        return True
-    return any(map(_defines_type, node))
-
-
-def _has_stray_label(node: Node, allowed: bool) -> bool:
-    """Whether a label could enter code that looks unreachable, as in Duff's device."""
-    if isinstance(node, c_ast.Label) or (
-        isinstance(node, (c_ast.Case, c_ast.Default)) and not allowed
-    ):
-        return True
-    if isinstance(node, c_ast.Switch):
-        arms = node.stmt.block_items or [] if isinstance(node.stmt, c_ast.Compound) else [node.stmt]
-        return any(_has_stray_label(arm, True) for arm in arms)
-    return any(_has_stray_label(child, False) for child in node)
+def _jumps_out(block: Node) -> bool:
+    loops = (c_ast.For, c_ast.While, c_ast.DoWhile)
+    nodes = list(descendants(block))
+    inside = {n for loop in nodes if isinstance(loop, loops) for n in descendants(loop.stmt)}
+    return any(
+        isinstance(node, c_ast.Return) or (isinstance(node, _JUMPS) and node not in inside)
+        for node in nodes
+    )

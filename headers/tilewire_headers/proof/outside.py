@@ -1,0 +1,72 @@
+"""Calls to functions whose bodies are not in the header.
+
+Such a call is an action: it may read and change all memory, and its result is unknown. Two
+functions are then equal only if they make the same calls with the same arguments and memory.
+"""
+
+from tilewire_headers.proof.expressions import Expressions, type_of_value
+from tilewire_headers.proof.integers import Number
+from tilewire_headers.proof.logic import Term
+from tilewire_headers.proof.machine import EVERY_REGION, Access, Value
+from tilewire_headers.proof.memory import Aggregate
+from tilewire_headers.proof.pointers import ANYWHERE, Address
+from tilewire_headers.reader.declarations import UnsupportedError
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.types import VOID, Array, CType, Integer, Opaque, Pointer
+
+BARRIERS = ("__sync_synchronize", "__atomic_thread_fence", "__atomic_signal_fence")
+_RETURNS_TWICE = ("setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "vfork", "getcontext", "alloca")
+
+
+def prototype_of(header: CHeader, name: str) -> tuple[CType, ...]:
+    """The result and parameter types of a function that is declared, or () if none is."""
+    scope = header.scope
+    if name in BARRIERS:
+        return (VOID, Opaque("..."))
+    if name in _RETURNS_TWICE:
+        return ()
+    if name in scope.object_types:
+        return getattr(scope.object_types[name], "signature", ())
+    # The scope leaves out the system's prototypes, of which there are thousands.
+    for declaration in header.unit.declarations:
+        if name in declaration.names and declaration.body_start is None:
+            try:
+                nodes = declaration.parse(scope.typedefs)
+            except UnsupportedError:
+                continue
+            for node in nodes:
+                if getattr(node, "name", None) == name:
+                    return getattr(scope.resolve(node.type), "signature", ())
+    return ()
+
+
+def call_outside(
+    machine: Expressions, name: str, prototype: tuple[CType, ...], arguments: list[Value]
+) -> Value:
+    """Note a call as an action, and give its unknown result."""
+    result, *parameters = prototype
+    operands: list[Term] = []
+    for position, value in enumerate(arguments):
+        declared = parameters[position] if position < len(parameters) else Opaque("...")
+        if declared == Opaque("..."):
+            given = type_of_value(value)
+            declared = machine.arithmetic.promoted(given) if isinstance(given, Integer) else given  # type: ignore[assignment]
+        elif isinstance(declared, Array) or declared == Opaque("array of unknown length"):
+            declared = Pointer(VOID)
+        converted = machine.cast(value, declared)
+        if isinstance(converted, Address):
+            operands.append(converted.number(machine.pointer_bits).term)
+        elif isinstance(converted, Aggregate):
+            starts = range(0, bits := machine.size_of(converted.type) * 8, 64)
+            words = (machine.memory.cut(converted.pieces, at, min(64, bits - at)) for at in starts)
+            operands += [machine.memory.joined(word).term for word in words]
+        elif isinstance(converted, Number):
+            operands.append(converted.term)
+        else:
+            raise machine.unsupported(f"passing a macro's argument to the `...` of `{name}`")
+    if result != VOID and not isinstance(result, (Integer, Pointer)):
+        raise machine.unsupported(f"calling `{name}`, which gives a `{result}`,")
+    size_bytes = 0 if result == VOID else machine.size_of(result)
+    machine.accesses.append(Access(EVERY_REGION, True))
+    term = machine.act("call", ANYWHERE, size_bytes, name, *operands)
+    return machine.cast(Number(term, Integer(size_bytes * 8)), result) if size_bytes else None
