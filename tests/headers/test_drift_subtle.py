@@ -10,10 +10,10 @@ BREAK, UNDECIDED, SAME = "wire break", "undecided", None
 CASES = {
     "high": ("#define high(x) ((unsigned)((x) >> 32))", "32", "40", BREAK),
     "upper": ("#define upper(x) ((x) >> 16)", "(x) >> 16", "((x) >> 16) & 0xFFFF", BREAK),
-    "low": ("#define low(x) ((x) & 255)", "(x) & 255", "(unsigned char)(x)", SAME),
+    "low": ("#define low(x) ((x) & 255)", "(x) & 255", "(unsigned char)(x)", "compatible"),
     "bare": ("#define bare(x) ((x) * 4)", "((x)", "(x", UNDECIDED),
     "loose": ("#define loose(x) ((x) + 4)", "((x) + 4)", "(x) + 4", UNDECIDED),
-    "set": ("#define set(w, v) ((w) |= (v))", "|=", "|", UNDECIDED),
+    "set": ("#define set(w, v) ((w) |= (v))", "|=", "|", BREAK),
     "size": ("#define size(x) (sizeof(x) * 0 + 4)", "sizeof(x) * 0 + ", "", UNDECIDED),
     "SUM": ("#define SUM (1 + 4)", "(1 + 4)", "1 + 4", UNDECIDED),
     "MASK": ("#define MASK 0xFFull", "ull", "u", UNDECIDED),

@@ -1,119 +1,179 @@
-"""A function's meaning in a form that can be stored, so that a lock is enough for a proof.
+"""A procedure in a form that can be stored, so that a lock is enough for a proof.
 
-Terms are kept as a list of nodes and not as SMT-LIB, whose reader would also obey commands.
+Besides the nodes of `nodes.py` it has these, in the order in which they happen:
+
+| Node | Meaning |
+|---|---|
+| `unknown NAME BITS` | An argument or another unknown. 0 bits is a truth value |
+| `do KIND REGION BYTES LABEL ORDERED @when @operands...` | An action, and its result |
+| `fault KIND TEXT @when` | An event. The text has `~` for each space |
+| `result @terms...` | The last node |
 """
 
-import operator
-from collections.abc import Callable
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, get_args
 
 import z3
 
-from tilewire_headers.proof.behaviour import Behaviour, symbol
-from tilewire_headers.proof.integers import SIGNED_SHIFT, Number
-from tilewire_headers.proof.logic import Term, any_of, as_term, subterms
-from tilewire_headers.reader.interface import Slot
-from tilewire_headers.reader.types import Integer
+from tilewire_headers.drift.nodes import OPERATORS, WIDEST, Node, NodeWriter, build, spell
+from tilewire_headers.proof.actions import Action, ActionKind
+from tilewire_headers.proof.logic import Condition, Term, any_of
+from tilewire_headers.proof.procedure import FAULT_KINDS, Port, Procedure
+from tilewire_headers.proof.world import World
 
-_WIDEST = 256
-_BINARY: dict[str, Callable[[Term, Term], Term]] = {
-    "BADD": operator.add, "BSUB": operator.sub, "BMUL": operator.mul,
-    "BUDIV": z3.UDiv, "BUREM": z3.URem, "BSDIV": operator.truediv, "BSREM": z3.SRem,
-    "BAND": operator.and_, "BOR": operator.or_, "BXOR": operator.xor,
-    "BSHL": operator.lshift, "BLSHR": z3.LShR, "BASHR": operator.rshift, "CONCAT": z3.Concat,
-    "ULT": z3.ULT, "ULEQ": z3.ULE, "UGT": z3.UGT, "UGEQ": z3.UGE,
-    "SLT": operator.lt, "SLEQ": operator.le, "SGT": operator.gt, "SGEQ": operator.ge,
-    "EQ": operator.eq, "DISTINCT": operator.ne, "AND": z3.And, "OR": z3.Or,
-}  # fmt: skip
-_OTHERS: dict[str, Callable[..., Term]] = {
-    "NOT": z3.Not, "BNOT": operator.invert, "ITE": z3.If,
-    "EXTRACT": z3.Extract, "ZERO_EXT": z3.ZeroExt, "SIGN_EXT": z3.SignExt,
-    "TRUE": lambda: z3.BoolVal(True), "FALSE": lambda: z3.BoolVal(False), "BNUM": z3.BitVecVal,
-}  # fmt: skip
-_NAMES = {getattr(z3, f"Z3_OP_{name}"): name for name in (*_BINARY, *_OTHERS)}
+_FORMS = ("void", "integer", "pointer", "struct", "open")
 
 
-class Meaning(NamedTuple):
-    """A function's outputs as terms over its inputs, and where those terms say nothing."""
+class Run(NamedTuple):
+    """A formula, carried out on some arguments."""
 
-    inputs: dict[Slot, Number]
-    outputs: dict[Slot, Number]
-    """Only what it returns or changes."""
-    undefined: Term
-    unmodelled: Term
+    world: World
+    result: list[Term]
+    faults: list[tuple[str, str, Condition]]
 
-
-def meaning_of(behaviour: Behaviour) -> Meaning:
-    """What a comparison needs of a behaviour."""
-    changed = {s: n for s, n in behaviour.outputs.items() if n is not behaviour.inputs.get(s)}
-    # Headers rely on `1 << 31`. Were it undefined, nothing would be compared where it occurs.
-    faults = (when for event, when in behaviour.faults("undefined") if event.what != SIGNED_SHIFT)
-    undefined, unmodelled = as_term(any_of(*faults)), as_term(behaviour.when("unmodelled"))
-    return Meaning(behaviour.inputs, changed, undefined, unmodelled)
+    def when(self, kind: str, *, but: str = "") -> Condition:
+        """When any event of a kind happens, apart from those described by `but`."""
+        return any_of(*(c for k, what, c in self.faults if k == kind and what != but))
 
 
-def dump_meaning(meaning: Meaning) -> str:
-    """One line: nodes between semicolons, where `@n` is node n."""
-    numbers = {number.term.get_id(): n for n, number in enumerate(meaning.inputs.values())}
-    nodes = [f"in {_dump_slot(slot, number.type)}" for slot, number in meaning.inputs.items()]
-    results = [number.term for number in meaning.outputs.values()]
-    for term in subterms(*results, meaning.undefined, meaning.unmodelled):
-        if term.get_id() not in numbers:
-            literals = [term.as_long(), term.size()] if z3.is_bv_value(term) else term.params()
-            operands = [f"@{numbers[child.get_id()]}" for child in term.children()]
-            numbers[term.get_id()] = len(nodes)
-            nodes.append(" ".join([_NAMES[term.decl().kind()], *map(str, literals), *operands]))
-    for slot, number in meaning.outputs.items():
-        nodes.append(f"out {_dump_slot(slot, number.type)} @{numbers[number.term.get_id()]}")
-    nodes.append(
-        f"unless @{numbers[meaning.undefined.get_id()]} @{numbers[meaning.unmodelled.get_id()]}"
+class Formula(NamedTuple):
+    """All that a caller can observe of a function or a macro."""
+
+    takes: tuple[Port, ...]
+    gives: Port
+    nodes: list[Node]
+    pointer_bits: int
+    big_endian: bool
+    caveat: str | None = None
+    """Why equal formulas would not show that two versions do the same."""
+
+    def actions(self, *kinds: str) -> list[tuple[str, str]]:
+        """The region and label of each action of some kinds, or of any."""
+        found = (words for words, _ in self.nodes if words[0] == "do")
+        return [(w[2][1:], w[4][1:]) for w in found if not kinds or w[1] in kinds]
+
+    def run(self, world: World, given: Callable[[str], Term]) -> Run:
+        """Carry it out. `given` has the term for an unknown, or None to leave it unknown.
+
+        Raises ValueError if its nodes do not fit together.
+        """
+        terms: list[Term] = []
+        faults = []
+        try:
+            for (op, *words), numbers in self.nodes:
+                operands, term = [terms[n] for n in numbers], None
+                if op == "unknown":
+                    name, bits = words[0], int(words[1])
+                    if (term := given(name)) is None:
+                        term = z3.BitVec(name, bits) if bits else z3.Bool(name)
+                elif op == "do":
+                    term = world.perform(_action(words, operands))
+                elif op == "fault":
+                    faults.append((words[0], words[1].replace("~", " "), z3.And(*operands)))
+                elif op != "result":
+                    term = build(op, [*map(int, words), *operands])
+                terms.append(term)
+        except (z3.Z3Exception, LookupError, TypeError, AttributeError) as error:
+            raise ValueError(f"a formula does not make sense: {error}") from error
+        return Run(world, operands, faults)
+
+
+def formula_of(procedure: Procedure, caveat: str | None = None) -> Formula:
+    """A procedure as nodes. Loads whose results nothing uses are left out."""
+    writer = NodeWriter()
+    for action in procedure.actions:
+        kind, region, size_bytes, label, when, operands, result, ordered = action
+        words = ["do", kind, f"'{region}", str(size_bytes), f"'{label}", str(int(ordered))]
+        writer.add(words, [when, *operands], result)
+    grouped: dict[tuple[str, str], list[Condition]] = {}
+    for fault_kind, what, when in procedure.faults:
+        grouped.setdefault((fault_kind, what), []).append(when)
+    for (fault_kind, what), conditions in grouped.items():
+        text = what.replace(" ", "~")
+        writer.add(["fault", fault_kind, text], [any_of(*conditions)])
+    writer.add(["result"], procedure.result)
+    takes, gives, _, _, _, pointer_bits, big_endian = procedure
+    return Formula(takes, gives, _pruned(writer.nodes), pointer_bits, big_endian, caveat)
+
+
+def dump_formula(formula: Formula) -> dict[str, Any]:
+    """A formula as JSON."""
+    return {
+        "target": f"{formula.pointer_bits} {'big' if formula.big_endian else 'little'}",
+        "takes": [_dump_port(port) for port in formula.takes],
+        "gives": _dump_port(formula.gives),
+        "nodes": spell(formula.nodes),
+        **({"caveat": formula.caveat} if formula.caveat else {}),
+    }
+
+
+def load_formula(stored: Mapping[str, Any]) -> Formula:
+    """The inverse of `dump_formula`. Raises LookupError, TypeError or ValueError if damaged."""
+    texts = [stored["target"], stored["gives"], stored["nodes"], *stored["takes"]]
+    if not all(isinstance(text, str) for text in [*texts, stored.get("caveat", "")]):
+        raise TypeError("a formula is not made of strings")
+    bits, order = stored["target"].split()
+    nodes = [_load_node(text, n) for n, text in enumerate(stored["nodes"].split(";"))]
+    gives = _load_port(stored["gives"])
+    results = {"void": 0, "struct": 0, "open": 3}.get(gives.form, 1)
+    if nodes[-1][0] != ["result"] or len(nodes[-1][1]) != results:
+        raise ValueError("a formula is cut short")
+    if int(bits) not in (16, 32, 64):
+        raise ValueError("a formula has an impossible width")
+    takes = tuple(map(_load_port, stored["takes"]))
+    return Formula(takes, gives, nodes, int(bits), order == "big", stored.get("caveat"))
+
+
+def _action(words: list[Any], operands: list[Term]) -> Action:
+    kind, region, size_bytes, label, ordered = words
+    when, *rest = operands
+    when = True if z3.is_true(when) else z3.And(when)
+    return Action(
+        kind, region[1:], int(size_bytes), label[1:], when, tuple(rest), None, ordered == "1"
     )
-    return ";".join(nodes)
 
 
-def load_meaning(text: str) -> Meaning:
-    """The inverse of `dump_meaning`. Raises ValueError for anything else."""
-    inputs, outputs, terms = {}, {}, []
-    try:
-        for op, *words in map(str.split, text.split(";")):
-            if op == "in":
-                slot, ctype = _load_slot(*words)
-                inputs[slot] = symbol(slot, ctype)
-                terms.append(inputs[slot].term)
-            elif op == "out":
-                slot, ctype = _load_slot(*words[:-1])
-                outputs[slot] = Number(_sized(terms[int(words[-1][1:])], ctype.bits), ctype)
-            else:
-                values = [terms[int(w[1:])] if w[0] == "@" else int(w) for w in words]
-                if op == "unless":
-                    return Meaning(inputs, outputs, *map(z3.And, values))
-                terms.append(reduce(_BINARY[op], values) if op in _BINARY else _other(op, values))
-    except (z3.Z3Exception, LookupError, TypeError, AttributeError) as error:
-        raise ValueError(f"a formula does not make sense: {error}") from error
-    raise ValueError("a formula is cut short")
+def _pruned(nodes: list[Node]) -> list[Node]:
+    needed: set[int] = set()
+    for number, (words, operands) in reversed(list(enumerate(nodes))):
+        if (
+            number in needed
+            or words[0] in ("fault", "result")
+            or (words[0] == "do" and words[1] != "load")
+        ):
+            needed.update([number, *operands])
+    renumbered = {old: new for new, old in enumerate(sorted(needed))}
+    return [(nodes[old][0], [renumbered[n] for n in nodes[old][1]]) for old in renumbered]
 
 
-def _other(op: str, values: list[Any]) -> Term:
-    widths = values[1:] if op == "BNUM" else [v for v in values if isinstance(v, int)]
-    if any(not 0 <= width <= _WIDEST for width in widths):
-        raise ValueError("a formula has an impossible width")
-    return _OTHERS[op](*values)
+def _load_node(text: str, number: int) -> Node:
+    words = [word for word in text.split() if word[0] != "@"]
+    operands = [int(word[1:]) for word in text.split() if word[0] == "@"]
+    match words:
+        case ["unknown", _, bits]:
+            fits = 0 <= int(bits) <= WIDEST
+        case ["do", kind, _, size_bytes, _, "0" | "1"]:
+            fits = kind in get_args(ActionKind) and (kind == "local" or 0 <= int(size_bytes) <= 8)
+        case ["fault", kind, _]:
+            fits = kind in FAULT_KINDS and len(operands) == 1
+        case [op, *literals]:
+            fits = op in (*OPERATORS, "result") and all(map(str.isdecimal, literals))
+        case _:
+            fits = False
+    if not fits or not all(0 <= operand < number for operand in operands):
+        raise ValueError(f"a formula has the node {text[:40]!r}")
+    return words, operands
 
 
-def _sized(term: Term, bits: int) -> Term:
-    if term.size() != bits:
-        raise ValueError("a formula's result has the wrong width")
-    return term
+def _dump_port(port: Port) -> str:
+    """Such as `integer|32|1`. Empty fields at the end are left out."""
+    fields = (str(int(f)) if isinstance(f, int) and f else f or "" for f in port)
+    return "|".join(fields).rstrip("|")
 
 
-def _dump_slot(slot: Slot, ctype: Integer) -> str:
-    sign = "b" if ctype.boolean else "s" if ctype.signed else "u"
-    return f"{slot.position}:{slot.path} {sign}{ctype.bits}"
-
-
-def _load_slot(where: str, kind: str) -> tuple[Slot, Integer]:
-    position, _, path = where.partition(":")
-    if not 1 <= int(kind[1:]) <= 64:
-        raise ValueError("a formula has an impossible width")
-    return Slot(int(position), path), Integer(int(kind[1:]), kind[0] == "s", kind[0] == "b")
+def _load_port(text: str) -> Port:
+    fields: list[Any] = text.split("|")
+    form, bits, signed, name, shape, extent, restrict = fields + [""] * (7 - len(fields))
+    if form not in _FORMS or not 0 <= int(bits or 0) <= 64:
+        raise ValueError(f"a formula has the type {text[:40]!r}")
+    return Port(form, int(bits or 0), bool(signed), name, shape, int(extent or 0), bool(restrict))

@@ -3,97 +3,89 @@
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
-from tilewire_headers.drift.formula import Meaning, dump_meaning, load_meaning, meaning_of
+from tilewire_headers.drift.formula import Formula, dump_formula, formula_of, load_formula
+from tilewire_headers.drift.slot_formula import SlotMeaning, load_slot_meaning, slot_meaning_of
 from tilewire_headers.findings import Place
 from tilewire_headers.proof.behaviour import lower, signature_of
-from tilewire_headers.reader.declarations import Declaration, UnsupportedError
+from tilewire_headers.proof.budget import Budget
+from tilewire_headers.proof.macros import in_a_function, lower_macro, unlike_a_function
+from tilewire_headers.proof.procedure import lower_function
+from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.fingerprint import fingerprint
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.interface import RESULT
 from tilewire_headers.reader.preprocess import Macro
 from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.tokens import Token
-from tilewire_headers.reader.traits import unlike_a_function
 from tilewire_headers.reader.types import CType, Integer
+
+_BUDGETS: WeakKeyDictionary[CHeader, Budget] = WeakKeyDictionary()
 
 
 class Routine(NamedTuple):
-    """A function, or a function-like macro taken as a function of unsigned integers."""
+    """A function, or a function-like macro."""
 
     signature: str
     parameters: tuple[str, ...]
     fingerprint: str
-    meaning: Callable[[], Meaning | str]
+    meaning: Callable[[], Formula | SlotMeaning | str]
     """Gives its meaning, or the reason why it has none that tilewire can prove."""
     place: Place
-    wide_meaning: Callable[[], Meaning | str] | None = None
-    """A macro's meaning for 64-bit arguments."""
+    budget: Budget
+    slot_meanings: Callable[[], list[SlotMeaning | str]]
+    """Its meaning as a lock of version 1 has it. A macro has one for 32 bits and one for 64."""
     caveat: str | None = None
-    """Why equal results would not show that two versions of it do the same."""
+    """From a lock of version 1: why equal results would not show that it does the same."""
 
 
 def function_routine(header: CHeader, name: str) -> Routine:
     """A function that the header defines."""
-    function = signature_of(header, name)
-    meaning = cache(partial(_meaning, header, function))
-    found = meaning() if "volatile" in header.scope.reachable({function.name}) else ""
-    writes = not isinstance(found, str) and any(s.position != RESULT for s in found.outputs)
+    function, budget = signature_of(header, name), _BUDGETS.setdefault(header, Budget())
     return Routine(
         function.signature,
         tuple(function.parameters),
         fingerprint(header, function.declaration),
-        meaning,
+        _lazily(lambda: formula_of(lower_function(header, function, budget))),
         function.place,
-        caveat="the order and number of its volatile writes may not be" if writes else None,
+        budget,
+        partial(_slot_meanings, header, function),
     )
 
 
 def macro_routine(header: CHeader, macro: Macro, expansion: list[str]) -> Routine:
     """A function-like macro."""
-    narrow, wide = (_as_function(macro, expansion, bits) for bits in (32, 64))
+    macro, budget = (
+        macro._replace(expansion=tuple(expansion)),
+        _BUDGETS.setdefault(header, Budget()),
+    )
+    narrow, wide = (_as_function(macro, bits) for bits in (32, 64))
+
+    def formula() -> Formula:
+        procedure, caveat = lower_macro(header, macro, budget)
+        return formula_of(procedure, unlike_a_function(macro) or caveat)
+
     return Routine(
         f"macro of {len(narrow.parameters)}",
         macro.parameters or (),
         fingerprint(header, narrow.declaration),
-        cache(partial(_meaning, header, narrow)),
+        _lazily(formula),
         macro.place,
-        cache(partial(_meaning, header, wide)),
-        unlike_a_function(macro),
+        budget,
+        partial(_slot_meanings, header, narrow, wide),
     )
-
-
-def _meaning(header: CHeader, function: Function) -> Meaning | str:
-    try:
-        return meaning_of(lower(header, function))
-    except UnsupportedError as error:
-        return error.reason
-
-
-def _as_function(macro: Macro, expansion: list[str], bits: int) -> Function:
-    parameters: dict[str, CType] = {
-        f"tilewire_{n}": Integer(bits) for n in range(len(macro.parameters or ()))
-    }
-    head = ["int", "tilewire_macro", "(", ")"]
-    texts = [*head, "{", "return", "(", *expansion, ")", ";", "}"]
-    declaration = Declaration([Token(text, macro.place) for text in texts], len(head))
-    return Function(macro.name, macro.place, Integer(64, signed=True), parameters, declaration)
 
 
 def dump_routine(routine: Routine) -> dict[str, Any]:
     """A routine as JSON, for a lock."""
+    meaning = routine.meaning()
+    if isinstance(meaning, SlotMeaning):
+        meaning = "it was copied from a lock of version 1"
     return {
         "signature": routine.signature,
         "parameters": routine.parameters,
         "fingerprint": routine.fingerprint,
-        **_dump_meaning(routine.meaning()),
-        **({"wide": _dump_meaning(routine.wide_meaning())} if routine.wide_meaning else {}),
-        **({"caveat": routine.caveat} if routine.caveat else {}),
+        **({"unproved": meaning} if isinstance(meaning, str) else dump_formula(meaning)),
     }
-
-
-def _dump_meaning(meaning: Meaning | str) -> dict[str, str]:
-    return {"unproved": meaning} if isinstance(meaning, str) else {"formula": dump_meaning(meaning)}
 
 
 def load_routine(stored: Mapping[str, Any], place: Place) -> Routine:
@@ -101,21 +93,55 @@ def load_routine(stored: Mapping[str, Any], place: Place) -> Routine:
 
     Raises LookupError, TypeError or ValueError if it is damaged.
     """
-    meaning = _load_meaning(stored)
-    wide = _load_meaning(stored["wide"]) if "wide" in stored else None
     texts = [stored["signature"], stored["fingerprint"], *stored["parameters"]]
     if not all(isinstance(text, str) for text in [*texts, stored.get("caveat", "")]):
         raise TypeError("a function's signature or hash is no string")
+    meaning: Formula | SlotMeaning | str
+    if "nodes" in stored:
+        meaning = load_formula(stored)
+        if len(meaning.takes) != len(stored["parameters"]):
+            raise ValueError("a formula does not take its function's parameters")
+        older: list[SlotMeaning | str] = ["only one of the two locks is of version 1"]
+    else:
+        parts = [stored, stored["wide"]] if "wide" in stored else [stored]
+        older = [
+            str(p["unproved"]) if "unproved" in p else load_slot_meaning(p["formula"])
+            for p in parts
+        ]
+        meaning = older[0]
     return Routine(
         stored["signature"],
         tuple(stored["parameters"]),
         stored["fingerprint"],
         lambda: meaning,
         place,
-        None if wide is None else lambda: wide,
+        Budget(),
+        lambda: older,
         stored.get("caveat"),
     )
 
 
-def _load_meaning(stored: Mapping[str, Any]) -> Meaning | str:
-    return str(stored["unproved"]) if "unproved" in stored else load_meaning(stored["formula"])
+def _lazily(make: Callable[[], Formula]) -> Callable[[], Formula | str]:
+    @cache
+    def meaning() -> Formula | str:
+        try:
+            return make()
+        except UnsupportedError as error:
+            return error.reason
+
+    return meaning
+
+
+def _slot_meanings(header: CHeader, *functions: Function) -> list[SlotMeaning | str]:
+    try:
+        return [slot_meaning_of(lower(header, function)) for function in functions]
+    except UnsupportedError as error:
+        return [error.reason]
+
+
+def _as_function(macro: Macro, bits: int) -> Function:
+    parameters: dict[str, CType] = {
+        f"tilewire_{n}": Integer(bits) for n in range(len(macro.parameters or ()))
+    }
+    declaration = in_a_function(macro, ["return", "(", *(macro.expansion or ()), ")"])
+    return Function(macro.name, macro.place, Integer(64, signed=True), parameters, declaration)

@@ -60,13 +60,26 @@ class Accessor(Machine):
         base = z3.BitVec(f"&{name}", self.pointer_bits) if base is None else base
         return self.regions.setdefault(name, Location(name, ctype, Offset(0, base, 1)))
 
+    def member(self, parent: Location, name: str) -> Location:
+        """A member of a struct or union."""
+        record = parent.type
+        if (
+            not isinstance(record, Record)
+            or name not in record.members
+            or record.size_bytes is None
+        ):
+            raise self.unsupported(f"the member `{name}` of `{record}`")
+        if record.big_endian != self.scope.big_endian:
+            raise self.unsupported(f"the `scalar_storage_order` of `{record}`")
+        return parent.member(record.members[name])
+
     def scalars(self, location: Location, path: str = "") -> Iterator[tuple[str, Location]]:
         """The members and elements of an object that have none themselves, with their paths."""
         ctype = location.type
         self.spend()
         if isinstance(ctype, Record):
-            for name, member in ctype.members.items():
-                yield from self.scalars(location.member(member), f"{path}.{name}")
+            for name in ctype.members:
+                yield from self.scalars(self.member(location, name), f"{path}.{name}")
         elif isinstance(ctype, Array):
             for n in range(ctype.length):
                 element = location.at(ctype.element, n * self.size_of(ctype.element))
@@ -144,9 +157,9 @@ class Accessor(Machine):
         offset = location.offset
         low, high = 0, root.size_bytes - size
         within: Condition = True
-        for start, length in location.bounds:
+        for start, length, count in location.bounds:
             inside = _lies_within(offset, start, length - size)
-            what = f"an index into `{root.name}` is outside its array of {length} bytes"
+            what = f"an index into `{root.name}` is outside 0..{count - 1}"
             self._report_outside("undefined", what, inside)
             within = all_of(within, inside)
             if start.varying is None:
@@ -228,9 +241,9 @@ def _path_to(ctype: Type, offset_bits: int, bits: int) -> str | None:
     if isinstance(ctype, Record):
         for member in ctype.members.values():
             inner = offset_bits - member.offset_bits
-            if inner >= 0 and (inner < member.size_bits or not member.size_bits):
-                if (rest := _path_to(member.type, inner, bits)) is not None:
-                    return f".{member.name}{rest}"
+            covers = inner >= 0 and (inner < member.size_bits or not member.size_bits)
+            if covers and (rest := _path_to(member.type, inner, bits)) is not None:
+                return f".{member.name}{rest}"
     elif isinstance(ctype, Array) and (stride := size_bits(ctype.element)):
         rest = _path_to(ctype.element, offset_bits % stride, bits)
         return None if rest is None else f"[{offset_bits // stride}]{rest}"

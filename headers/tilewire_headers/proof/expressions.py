@@ -14,7 +14,7 @@ from tilewire_headers.proof.pointers import Address, Location, Type
 from tilewire_headers.proof.syntax import SAME, TYPEOF, characters, descendants, integer_literal
 from tilewire_headers.proof.values import Values
 from tilewire_headers.reader.declarations import Node, place_of
-from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record
+from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer
 
 _STEPS = {"++": "+", "--": "-", "p++": "+", "p--": "-"}
 _LOGICAL = ("&&", "||")
@@ -197,10 +197,7 @@ class Expressions(Values, ABC):
                 raise self.unsupported("a member of what is not a struct")
             parent = self.allocate("a result", value.type)
             self.write(parent, value)
-        record = parent.type
-        if not isinstance(record, Record) or node.field.name not in record.members:
-            raise self.unsupported(f"the member `{node.field.name}` of `{record}`")
-        return parent.member(record.members[node.field.name])
+        return self.member(parent, node.field.name)
 
     def _unary(self, node: Node) -> Value:
         if node.op == "&":

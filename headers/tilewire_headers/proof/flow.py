@@ -100,9 +100,9 @@ class Flow(Expressions):
                 again = settle(self.test(node.cond)) if node.cond else True
                 frame.breaks[-1].append(self.state.under(negate(again)))
                 self.state = self.state.under(again)
-                is_open = not isinstance(again, bool) or (
-                    not isinstance(node.cond, c_ast.BinaryOp) and self.state.guard is not last_guard
-                )
+                is_endless = node.cond is None or isinstance(node.cond, c_ast.Constant)
+                some_left = self.state.guard is not last_guard
+                is_open = not isinstance(again, bool) or (is_endless and some_left)
             open_rounds, last_guard = open_rounds + is_open, self.state.guard
             if is_open and open_rounds in _ROUNDS_TO_ASK_AT and self._is_unreachable():
                 self.state = State(False, {})

@@ -1,7 +1,5 @@
 """Initializers: braces, designators, strings, and zero for all that they leave out."""
 
-from itertools import combinations
-
 from pycparser import c_ast
 
 from tilewire_headers.proof.expressions import Expressions
@@ -10,7 +8,7 @@ from tilewire_headers.proof.memory import PADDING, Piece, Pieces
 from tilewire_headers.proof.pointers import Location, Type, Variable
 from tilewire_headers.proof.syntax import characters
 from tilewire_headers.reader.declarations import Node
-from tilewire_headers.reader.types import Array, Integer, Member, Record
+from tilewire_headers.reader.types import Array, Integer, Record
 
 
 def completed(machine: Expressions, ctype: Type, initializer: Node) -> Type:
@@ -123,18 +121,9 @@ def _refuse_rivals(machine: Expressions, record: Record, items: list[Node]) -> N
         for item in items
         if isinstance(item, c_ast.NamedInitializer)
     }
-    # Members of one arm follow each other, so a step back in the offsets begins another arm.
-    runs: list[list[Member]] = []
-    for member in record.members.values():
-        if not runs or member.offset_bits < runs[-1][-1].offset_bits + runs[-1][-1].size_bits:
-            runs.append([])
-        runs[-1].append(member)
-    for before, after in combinations(runs, 2):
-        start, end = after[0].offset_bits, before[-1].offset_bits + before[-1].size_bits
-        if any(m.name in names and m.offset_bits >= start for m in before) and any(
-            m.name in names and m.offset_bits < end for m in after
-        ):
-            raise machine.unsupported(f"initializing two arms of a union in `{record}`")
+    arms = {arm for name in names & record.members.keys() for arm in record.members[name].arms}
+    if len(arms) > len({union for union, _ in arms}):
+        raise machine.unsupported(f"initializing two arms of a union in `{record}`")
 
 
 def _is_string(ctype: Type, node: Node) -> bool:
@@ -152,7 +141,7 @@ def _string(machine: Expressions, node: Node) -> list[int]:
 def _parts(machine: Expressions, location: Location) -> list[Location]:
     ctype = location.type
     if isinstance(ctype, Record):
-        return [location.member(member) for member in ctype.members.values()]
+        return [machine.member(location, name) for name in ctype.members]
     if not isinstance(ctype, Array):
         return [location]
     stride = machine.size_of(ctype.element)

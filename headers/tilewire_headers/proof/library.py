@@ -16,7 +16,7 @@ from tilewire_headers.proof.pointers import ANYWHERE, Address, Location
 from tilewire_headers.proof.syntax import descendants
 from tilewire_headers.reader.declarations import Node
 from tilewire_headers.reader.fingerprint import digest
-from tilewire_headers.reader.types import VOID, Integer, Pointer, Record
+from tilewire_headers.reader.types import VOID, Integer, Pointer
 
 _STOPS = (
     "__assert_fail",
@@ -100,10 +100,7 @@ def _offsetof(machine: Expressions, record: Node, member: Node) -> Value:
             return element.location()
         nested = isinstance(node, c_ast.StructRef)
         parent = follow(node.name) if nested else Location(ANYWHERE, machine.type_of(record))
-        name = node.field.name if nested else node.name
-        if not isinstance(parent.type, Record) or name not in parent.type.members:
-            raise machine.unsupported("this use of `offsetof`")
-        return parent.member(parent.type.members[name])
+        return machine.member(parent, node.field.name if nested else node.name)
 
     return machine.address_of(follow(member)).number(machine.pointer_bits)
 

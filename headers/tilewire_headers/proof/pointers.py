@@ -73,8 +73,8 @@ class Offset(NamedTuple):
         return self.fixed - other.fixed if same else None
 
 
-Bounds = tuple[tuple[Offset, int], ...]
-"""The start and the size in bytes of each array inside a variable that a pointer must stay in."""
+Bounds = tuple[tuple[Offset, int, int], ...]
+"""The start, bytes and elements of each array inside a variable that a pointer must stay in."""
 
 
 class Address(NamedTuple):
@@ -144,8 +144,8 @@ def either_address(condition: Condition, then: Address, otherwise: Address, bits
         first, second = (o._replace(fixed=o.fixed - a.fixed).term(bits) for o in (a, b))
         a = Offset(a.fixed, z3.If(condition, first, second), gcd(a.step, b.step, a.fixed - b.fixed))
     shared = tuple(
-        (start, size)
-        for (start, size), (other, other_size) in zip(then.bounds, otherwise.bounds, strict=False)
-        if size == other_size and start.distance_from(other) == 0
+        one
+        for one, other in zip(then.bounds, otherwise.bounds, strict=False)
+        if one[1:] == other[1:] and one[0].distance_from(other[0]) == 0
     )
     return Address(then.root, then.target, a, then.qualifiers | otherwise.qualifiers, shared)

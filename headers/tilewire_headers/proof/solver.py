@@ -27,6 +27,11 @@ z3.set_param("ctrl_c", False)
 class SolverTimeoutError(CannotCheckError):
     """The solver gave no answer in the time allowed."""
 
+    @classmethod
+    def after(cls, seconds: float) -> "SolverTimeoutError":
+        """The error for a question that was given this long."""
+        return cls(f"the solver found neither a proof nor a counterexample in {seconds:g} s")
+
 
 class Example:
     """Values for the unknowns. Those that do not matter are 0."""
@@ -84,9 +89,7 @@ def find(
                 make(), formula, share * (start + timeout_seconds - time.monotonic())
             )
     if verdict == z3.unknown:
-        raise SolverTimeoutError(
-            f"the solver found neither a proof nor a counterexample in {timeout_seconds:g} s"
-        )
+        raise SolverTimeoutError.after(timeout_seconds)
     return None if verdict == z3.unsat else Example(_shrink(formula, solver.model(), unknowns))
 
 

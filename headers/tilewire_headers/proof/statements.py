@@ -19,7 +19,7 @@ from tilewire_headers.proof.syntax import ASSEMBLY, AUTO, body_of, descendants
 from tilewire_headers.reader.declarations import Node, place_of
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.types import VOID, Opaque
+from tilewire_headers.reader.types import VOID, Opaque, Pointer
 
 _STATEMENTS = (
     *(c_ast.Compound, c_ast.Decl, c_ast.If, c_ast.Switch, c_ast.EmptyStatement),
@@ -88,7 +88,7 @@ class Executor(Flow):
             target = pointer.target if isinstance(pointer, Address) else None
             if isinstance(target, Opaque) and target.signature:
                 result, *parameters = target.signature
-                prototype = (result, type_of_value(pointer), *parameters)  # type: ignore[assignment]
+                prototype = (result, Pointer(target), *parameters)
                 return call_outside(self, "(*)", prototype, [pointer, *values])
         if name == ASSEMBLY:
             raise self.unsupported("`asm`")

@@ -36,6 +36,8 @@ _ESCAPES = dict(zip("abfnrtv\\'\"?", "\a\b\f\n\r\t\v\\'\"?", strict=True))
 def body_of(function: Function, typedefs: Collection[str]) -> Node:
     """The tree of a function's body. Raises `UnsupportedError` for one that cannot be executed."""
     declaration = function.declaration
+    if declaration.held:
+        raise UnsupportedError(declaration.place, declaration.held)
     start = declaration.body_start or 0
     tokens = [*declaration.tokens[:start], *_respelled(declaration.tokens[start:])]
     strange = {f"the attribute `{a}`" for a in declaration.attributes() & _MEANINGFUL_ATTRIBUTES}

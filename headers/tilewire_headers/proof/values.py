@@ -45,7 +45,7 @@ class Values(Accessor):
             address = self.address_of(location)._replace(target=ctype.element)
             # An array of 0 or 1 elements is how C spells one that runs on past its struct.
             if isinstance(root, Variable) and ctype.length > (1 if root.open_ended else 0):
-                bounds = (*location.bounds, (location.offset, self.size_of(ctype)))
+                bounds = (*location.bounds, (location.offset, self.size_of(ctype), ctype.length))
                 return address._replace(bounds=bounds)
             return address
         if isinstance(ctype, Opaque) and ctype.signature:

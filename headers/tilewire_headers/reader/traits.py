@@ -27,7 +27,6 @@ _OTHER_DECORATIONS = frozenset(
 )
 _LINKAGE_ATTRIBUTES = {f'the attribute visibility("{how}")' for how in ("default", "hidden")}
 _BINARY = frozenset(split("+ - * / % << >> & | ^ && || < <= > >= == != ? ,"))
-_WRITES = frozenset(split("= += -= *= /= %= <<= >>= &= |= ^= ++ --"))
 
 
 def qualifiers(texts: Sequence[str]) -> set[str]:
@@ -72,22 +71,6 @@ def is_decoration_text(texts: Sequence[str]) -> bool:
 def is_unbracketed(texts: Sequence[str]) -> bool:
     """Whether an operator next to a macro could take only a part of it."""
     return any(text in _BINARY for text in _outermost(texts)[1:])
-
-
-def unlike_a_function(macro: Macro) -> str | None:
-    """Why a function-like macro may mean more than a function of its arguments' values."""
-    texts = macro.expansion or ()
-    names = {f"tilewire_{n}" for n in range(len(macro.parameters or ()))}
-    if is_unbracketed(texts):
-        return f"it has {UNBRACKETED}"
-    for (before, text), after in zip(pairwise(["", *texts]), [*texts[1:], ""], strict=False):
-        if text in names and not (before in ("(", "[", ",") and after in (")", "]", ",")):
-            return "it uses an argument without brackets"
-    if _WRITES.intersection(texts):
-        return "it assigns"
-    if "sizeof" in texts and names:
-        return "it may depend on an argument's type"
-    return None
 
 
 def conditions(header: CHeader, first: Place, last: Place | None = None) -> set[str]:

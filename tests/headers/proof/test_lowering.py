@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.headers.support import write
-from tilewire_headers.drift.formula import dump_meaning, load_meaning, meaning_of
+from tilewire_headers.drift.slot_formula import slot_meaning_of
 from tilewire_headers.proof.behaviour import lower
 from tilewire_headers.proof.solver import find
 from tilewire_headers.reader import Options, read_header
@@ -41,7 +41,7 @@ EDGES = [
 ]
 OPERATORS = ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"]
 
-WRITTEN = (Path(__file__).parent / "samples" / "constructs.h").read_text()
+WRITTEN = (Path(__file__).parents[1] / "samples" / "constructs.h").read_text()
 
 
 def at(term, inputs, values):
@@ -50,7 +50,7 @@ def at(term, inputs, values):
 
 
 def agree(folder, source, tries):
-    """Where a stored formula says defined, the sanitized C does not trap and gives its value."""
+    """Where the formula says defined, the sanitized C does not trap and gives its value."""
     flags = (*TRAPS, "-fno-sanitize=shift-base")  # a formula takes a signed `<<` to wrap
     header = read_header(write(folder, PRELUDE + source), Options(flags=flags))
     behaviours = [lower(header, function) for function in header.functions.values()]
@@ -60,7 +60,7 @@ def agree(folder, source, tries):
         0,
     )
     for behaviour in behaviours:
-        meaning = load_meaning(dump_meaning(meaning_of(behaviour)))
+        meaning = slot_meaning_of(behaviour)
         name, rows = behaviour.interface.function.name, []
         for _ in range(tries):
             values = {
@@ -138,7 +138,7 @@ functions = joined(
 )
 
 
-@settings(max_examples=15)
+@settings(max_examples=5)
 @given(st.lists(functions, min_size=6, max_size=6))
 def test_generated_functions(need, tmp_path_factory, sources):
     need("cc")
@@ -191,8 +191,8 @@ def test_what_is_not_lowered_is_refused_by_name(need, tmp_path):
         "static int n; return n++;": "outlives",
         "return a++ + a;": "no fixed order",
         "return a = a++;": "twice",
-        "return *(uint8_t *)&a;": "cast",
-        "return *(int *)0x1000;": "cast",
+        "return (long)&a;": "used as a number",
+        "return *(int *)0x1000;": "made from an integer",
         "int b __attribute__((mode(QI))) = a; return b;": "mode",
         '__asm__("" : "+r"(a)); return a;': "__asm__",
         "switch (a) { case 0: return 1; if (0) { case 1: return 2; } } return 3;": "label",

@@ -1,0 +1,148 @@
+"""The arguments that one unchanged caller gives to both versions, and how their types compare."""
+
+from collections.abc import Iterator
+
+import z3
+
+from tilewire.number_text import show_number
+from tilewire_headers.drift.differences import Namer
+from tilewire_headers.drift.formula import Formula, Run
+from tilewire_headers.drift.outcome import Outcome
+from tilewire_headers.proof.integers import Number, convert
+from tilewire_headers.proof.logic import Condition, Term, all_of, choose
+from tilewire_headers.proof.macros import ARGUMENT_TYPES, any_argument
+from tilewire_headers.proof.open_types import WORD
+from tilewire_headers.proof.procedure import Port
+from tilewire_headers.proof.solver import Example
+from tilewire_headers.reader.types import Integer
+
+
+class Caller:
+    """Unknown arguments for two formulas whose parameters have the same forms."""
+
+    def __init__(self, old: Formula, new: Formula, namer: Namer) -> None:
+        self.namer = namer
+        self.numbers: dict[int, Number] = {}
+        self.pointers: dict[int, Term] = {}
+        self.open: dict[str, tuple[Term, Term]] = {}
+        """For each argument of a macro: its value, and the number of its type."""
+        self.possible: Condition = True
+        self._unknowns: dict[str, Term] = {}
+        for position, (a, b) in enumerate(zip(old.takes, new.takes, strict=True)):
+            if "open" in (a.form, b.form):
+                self._add_open(str(position), may_point=a.form == b.form)
+            elif a.form == "integer":
+                # A caller may pass a value that the narrower of the two parameters cuts.
+                ctype = (b if b.bits > a.bits else a).integer()
+                self.numbers[position] = Number(z3.BitVec(f"in{position}", ctype.bits), ctype)
+            elif a.form == "pointer":
+                self.pointers[position] = namer.base(f"p{position}")
+        for name in sorted(members_read(old) | members_read(new)):
+            self._add_open(name, may_point=True)
+
+    def unknown(self, formula: Formula, name: str) -> Term:
+        """What this caller gives for one of a formula's unknowns, if anything."""
+        number = name.removeprefix("in")
+        if number.isdecimal() and (port := formula.takes[int(number)]).form == "integer":
+            value = self.numbers.get(int(number)) or Number(self.open[number][0], WORD)
+            return convert(value, port.integer()).term
+        return self._unknowns.get(name)
+
+    def unknowns(self) -> list[Term]:
+        """What an example should keep small."""
+        types = [number for _, number in self.open.values()]
+        values = [value for value, _ in self.open.values()]
+        return [*types, *(number.term for number in self.numbers.values()), *values]
+
+    def all_narrow(self) -> Condition:
+        """That no argument of a macro has 64 bits."""
+        return all_of(*(z3.Not(self._unknowns[f"in{name}/wide"]) for name in self.open))
+
+    def shown(self, example: Example) -> tuple[dict[str, int], list[str]]:
+        """The arguments in an example: plain integers by name, and words for the others."""
+        numbers = {self.namer.parameters[n]: example[x] for n, x in self.numbers.items()}
+        others = [
+            f"{self.namer.parameters[n]}=NULL"
+            for n, p in self.pointers.items()
+            if not example.value(p)
+        ]
+        for name, (value, number) in self.open.items():
+            ctype = ARGUMENT_TYPES[example.value(number)]
+            text = show_number((ctype or WORD).wrap(example.value(value)))
+            others.append(f"{self.namer.argument(name)}=({ctype or 'uint32_t *'}){text}")
+        return numbers, others
+
+    def _add_open(self, name: str, *, may_point: bool) -> None:
+        unknowns, number, fits = any_argument(name)
+        self._unknowns |= unknowns
+        self.open[name] = unknowns[f"in{name}"], number
+        is_allowed = may_point or z3.Not(unknowns[f"in{name}/pointer"])
+        self.possible = all_of(self.possible, fits, is_allowed)
+
+
+def members_read(formula: Formula) -> set[str]:
+    """The members and elements of its arguments that a macro uses."""
+    names = (words[1].partition("/")[0] for words, _ in formula.nodes if words[0] == "unknown")
+    used = {name[2:] for name in names if name.startswith("in")}
+    used |= {label for _, label in formula.actions("evaluate")}
+    return {name for name in used if not name.isdecimal()}
+
+
+def incomparable(old: Formula, new: Formula, change: str) -> Outcome | None:
+    """The verdict, if the two cannot be given the same arguments or do not give the same kind."""
+    pairs = list(zip(old.takes, new.takes, strict=True))
+    if old.gives.form != "void":
+        pairs.append((old.gives, new.gives))
+    is_macro = any(port.form == "open" for pair in pairs for port in pair)
+    for forms in ({a.form, b.form} for a, b in pairs):
+        if len(forms) > 1 and forms != {"open", "integer"}:
+            what = f"what it takes or gives changed{change}"
+            return Outcome("undecided" if is_macro else "differs", what)
+    uses_memory = any(region for formula in (old, new) for region, _ in formula.actions())
+    has_pointers = any(port.form == "pointer" for pair in pairs for port in pair)
+    same_target = (old.pointer_bits, old.big_endian) == (new.pointer_bits, new.big_endian)
+    if not same_target and (uses_memory or has_pointers):
+        return Outcome("undecided", "it uses memory, and the two were read for different targets")
+    if others := members_read(old) ^ members_read(new):
+        member = min(others).lstrip("0123456789").replace("[0].", "->")
+        return Outcome("undecided", f"only one of the two uses `{member}` of an argument")
+    return None
+
+
+def type_changes(old: Formula, new: Formula, namer: Namer) -> Iterator[Outcome]:
+    """What changed in the declared types of two formulas that do the same to every byte."""
+    names = [*(f"`{name}`" for name in namer.parameters), "its result"]
+    for name, a, b in zip(names, (*old.takes, old.gives), (*new.takes, new.gives), strict=True):
+        if b.restrict and not a.restrict and len({region for region, _ in new.actions()}) > 1:
+            yield Outcome("undecided", f"{name} became `restrict`, so it must not overlap anything")
+        if "open" in (a.form, b.form) or _spelled(a) == _spelled(b):
+            continue
+        is_result = name == names[-1]
+        same_layout = a.shape == b.shape and (a.shape or not a.name)
+        harmless = same_layout or a.form == "void" or ("void" in (a.name, b.name) and not is_result)
+        if a.form != "integer" and same_layout:
+            continue  # a struct with another name, which the comparison of layouts reports
+        why = f"{name} was `{_spelled(a)}` and is now `{_spelled(b)}`"
+        yield (
+            Outcome("retyped", why)
+            if harmless
+            else Outcome("undecided", f"its bytes are equal, but {why}")
+        )
+
+
+def result_of(formula: Formula, run: Run) -> tuple[Number, Condition, Condition] | None:
+    """The result as a number, whether it has 64 bits, and whether it is signed once promoted."""
+    port = formula.gives
+    if port.form == "open":
+        term, wide, signed = run.result
+        exact = choose(signed, z3.SignExt(1, term), z3.ZeroExt(1, term))
+        return Number(exact, Integer(65, signed=True)), wide, signed
+    if not run.result:
+        return None
+    return Number(run.result[0], port.integer()), port.bits > 32, port.signed or port.bits < 32
+
+
+def _spelled(port: Port) -> str:
+    if port.form == "integer":
+        return str(port.integer())
+    return f"{port.name} *" if port.form == "pointer" else port.name or "void"

@@ -1,0 +1,225 @@
+"""Each way in which two runs can differ, as a condition for the solver and words for the user."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import z3
+
+from tilewire.number_text import show_number
+from tilewire_headers.proof.actions import RESULT_REGION, Action
+from tilewire_headers.proof.integers import Number, constant
+from tilewire_headers.proof.logic import Condition, Term, all_of, any_of
+from tilewire_headers.proof.pointers import ANYWHERE
+from tilewire_headers.proof.solver import Example, differ
+from tilewire_headers.proof.world import COUNT, Spot, Step, World, plus_one, spot_of
+from tilewire_headers.reader.types import Integer
+
+
+class Difference(NamedTuple):
+    """When the two differ in one respect, and what to say about an example of it."""
+
+    when: Condition
+    describe: Callable[[Example], str]
+    values: tuple[Number, Number] | None = None
+    step: Step | None = None
+    """For a difference in memory: the write whose bytes differ."""
+
+
+def either(*groups: Sequence[Difference]) -> Condition:
+    """When any of some differences shows."""
+    return any_of(*(difference.when for group in groups for difference in group))
+
+
+class Namer:
+    """Spells arguments and places in memory with the names of the parameters."""
+
+    def __init__(self, parameters: Sequence[str], pointer_bits: int) -> None:
+        self.parameters, self.pointer_bits = parameters, pointer_bits
+
+    def argument(self, name: str) -> str:
+        """`0[0].length` as `p->length`."""
+        path = name.lstrip("0123456789")
+        return self.parameters[int(name.removesuffix(path))] + path.replace("[0].", "->")
+
+    def base(self, region: str) -> Term:
+        """The address at which a region begins."""
+        if region == ANYWHERE:
+            return z3.BitVecVal(0, self.pointer_bits)
+        return z3.BitVec(f"in{region[1:]}" if region[0] == "p" else f"&{region}", self.pointer_bits)
+
+    def place(self, region: str, label: str, address: Term, size: int, example: Example) -> str:
+        """`m.w[0]`, or `the 4 bytes at m+8` where no member is known."""
+        if region[0] in "pv":
+            name = self.parameters[int(region[1:])]
+        else:
+            known = {RESULT_REGION: "the result", ANYWHERE: ""}
+            name = known.get(region, region[2:] if region[0] == "g" else "a local variable")
+        offset = example.value(address - self.base(region))
+        if label or (region[0] == "g" and not offset):
+            return name + label
+        where = (
+            f"{Integer(self.pointer_bits, signed=True).wrap(offset):+}" if name else f"{offset:#x}"
+        )
+        return f"the {'byte' if size == 1 else f'{size}-byte word'} at {name}{where}"
+
+
+def changed(
+    what: Callable[[Example], str], old: Number, new: Number, when: Condition = True
+) -> Difference:
+    """Two numbers that should be equal."""
+
+    def describe(example: Example) -> str:
+        was, now = show_number(example[old]), show_number(example[new])
+        return f"{what(example)} was {was} and is now {now}"
+
+    gap = False if old.type == new.type and old.term.eq(new.term) else differ(old, new)
+    return Difference(all_of(when, gap), describe, (old, new))
+
+
+def in_memory(old: World, new: World, namer: Namer) -> Iterator[Difference]:
+    """The bytes that either one writes, as both leave them."""
+    lasting = [[w for w in world.writes if w.action.region[0] != "l"] for world in (old, new)]
+    seen = set()
+    # The narrowest writes come first, since they have the most telling names.
+    for step in sorted(lasting[0] + lasting[1], key=lambda step: step.action.size_bytes or 9):
+        action, spot = step.action, step.spot
+        if spot is None:
+            continue
+        if not action.size_bytes:
+            spot = _any_spot(namer)
+        key = action.region, spot.base.get_id(), spot.offset, action.size_bytes
+        if key not in seen:
+            seen.add(key)
+            size = action.size_bytes or 1
+            was, now = (
+                _unsigned(world.load(action.region, spot, size, writes))
+                for world, writes in zip((old, new), lasting, strict=True)
+            )
+            label = action.label if action.size_bytes else ""
+            yield changed(_place(namer, action.region, label, spot, size), was, now)._replace(
+                step=step
+            )
+
+
+def in_effects(old: World, new: World, namer: Namer) -> Iterator[tuple[str, Difference]]:
+    """Volatile accesses and calls, each against the one that has as many others before it.
+
+    Each comes with its class: "device" for a volatile access that has another address or value,
+    "timing" for memory that is written on the other side of one, and "order" for all else.
+    """
+    counts = old.effect_count, new.effect_count
+    yield "order", changed(lambda _: "the number of volatile accesses and calls", *counts)
+    for a, b in ((a, b) for a in old.effects for b in new.effects):
+        if a.latest < b.earliest or b.latest < a.earliest:
+            continue
+        aligned = True if a.position is b.position else a.position.term == b.position.term
+        both = all_of(a.action.when, b.action.when, aligned)
+        was, now = _effect(a), _effect(b)
+        sizes = [[term.size() for term in step.action.operands] for step in (a, b)]
+        if was != now or sizes[0] != sizes[1] or a.action.size_bytes != b.action.size_bytes:
+            text = f"{now} takes the place of {was}" if was != now else f"{was} has other types"
+            yield "order", Difference(both, fixed(text))
+            continue
+        is_call = a.spot is None
+        for n, (x, y) in enumerate(zip(a.action.operands, b.action.operands, strict=True)):
+            part = f"argument {n + 1}" if is_call else ("the address", "the value")[n]
+            difference = changed(fixed(f"{part} of {was}"), _unsigned(x), _unsigned(y), both)
+            yield "order" if is_call else "device", difference
+        earlier = old.writes[: a.writes_before], new.writes[: b.writes_before]
+        plain = (
+            w.action for w in earlier[0] + earlier[1] if w.action.kind not in ("write", "call")
+        )
+        for region in dict.fromkeys(action.region for action in plain):
+            spot = _any_spot(namer)
+            seen = [
+                w.load(region, spot, 1, log) for w, log in zip((old, new), earlier, strict=True)
+            ]
+            place = _place(namer, region, "", spot, 1, f"at {was}, ")
+            difference = changed(place, _unsigned(seen[0]), _unsigned(seen[1]), both)
+            yield "order" if is_call else "timing", difference
+    locals_ = [
+        [s.action.size_bytes for s in w.steps if s.action.kind == "local"] for w in (old, new)
+    ]
+    if locals_[0] != locals_[1] and any(step.spot is None for step in old.effects):
+        yield (
+            "order",
+            Difference(True, fixed("the variables that a call can reach have other sizes")),
+        )
+
+
+def in_evaluations(
+    old: World, new: World, names: Sequence[str], namer: Namer
+) -> Iterator[Difference]:
+    """How often a macro evaluates each argument, which matters for one like `*p++`."""
+    for name in names:
+        was, now = (evaluations(world, name) for world in (old, new))
+        yield changed(
+            fixed(f"the number of times that `{namer.argument(name)}` is evaluated"), was, now
+        )
+
+
+def evaluations(world: World, name: str) -> Number:
+    """How often a run evaluates an argument."""
+    count = constant(0, COUNT)
+    for step in world.steps:
+        if step.action.kind == "evaluate" and step.action.label == name:
+            count = plus_one(count, step.action.when)
+    return count
+
+
+def in_reach(old: World, new: World, extents: Sequence[int], namer: Namer) -> Iterator[Difference]:
+    """Accesses beyond both the declared type of a parameter and all that the old one touches."""
+
+    def spans(world: World, region: str) -> Iterator[tuple[Step, int]]:
+        origin = spot_of(namer.base(region))
+        for step in world.steps:
+            if step.spot and step.action.region == region:
+                yield from [(step, d)] if (d := step.spot.distance_from(origin)) is not None else []
+
+    for position, extent in enumerate(extents):
+        region = f"p{position}"
+        known = list(spans(old, region))
+        fixed_size = [step for step, _ in known if step.action.size_bytes]
+        if len(fixed_size) < sum(step.action.region == region for step in old.steps):
+            continue  # the old one's reach depends on its input
+        low = min([0, *(start for _, start in known)])
+        high = max([extent, *(start + step.action.size_bytes for step, start in known)])
+        for step, start in spans(new, region):
+            if start < low or start + step.action.size_bytes > high:
+                name = namer.parameters[position]
+                text = f"it reaches {name}{start:+}, outside the bytes that it was known to need"
+                yield Difference(step.action.when, fixed(text))
+
+
+def _effect(step: Step) -> str:
+    action = step.action
+    if action.kind != "call":
+        order = "" if action.ordered else ", in no fixed order,"
+        return f"a volatile {action.kind} of {action.size_bytes} byte(s){order}"
+    if action.label.startswith("asm:"):
+        return f"the `asm` statement with the hash {action.label[4:]}"
+    return "a call through a pointer" if action.label == "(*)" else f"a call to `{action.label}`"
+
+
+def _any_spot(namer: Namer) -> Spot:
+    return Spot(z3.BitVec("any address", namer.pointer_bits), 0)
+
+
+def _place(
+    namer: Namer, region: str, label: str, spot: Spot, size: int, prefix: str = ""
+) -> Callable[[Example], str]:
+    return lambda example: prefix + namer.place(region, label, spot.term(), size, example)
+
+
+def fixed(text: str) -> Callable[[Example], str]:
+    """A description that is the same for every example."""
+    return lambda _: text
+
+
+def _unsigned(term: Term) -> Number:
+    return Number(term, Integer(term.size()))
+
+
+def evaluation_of(name: str) -> Action:
+    """The action of evaluating an argument on every path."""
+    return Action("evaluate", "", 0, name, True)

@@ -1,0 +1,165 @@
+"""A function or a macro as all that a caller can observe: its result and its actions."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeVar
+
+import z3
+
+from tilewire_headers.proof.actions import RESULT_REGION, Action
+from tilewire_headers.proof.budget import Budget
+from tilewire_headers.proof.integers import EventKind, Number
+from tilewire_headers.proof.logic import Condition, Term, settle
+from tilewire_headers.proof.machine import Value
+from tilewire_headers.proof.memory import Aggregate
+from tilewire_headers.proof.open_types import OpenNumber
+from tilewire_headers.proof.pointers import Address, EscapeError, Type
+from tilewire_headers.proof.statements import Executor
+from tilewire_headers.reader.fingerprint import digest
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record, size_bits
+
+FAULT_KINDS = ("undefined", "overflow", "stop", "invalid", "unmodelled")
+
+
+class Port(NamedTuple):
+    """The type of a parameter or of the result, as far as a comparison needs it."""
+
+    form: Literal["void", "integer", "pointer", "struct", "open"]
+    """`open` is a macro's argument, or a result whose type follows from the arguments'."""
+    bits: int = 0
+    signed: bool = False
+    name: str = ""
+    """How C spells the struct, or the target of the pointer."""
+    shape: str = ""
+    """A hash of the offsets and types of its scalars, whatever they are called."""
+    extent_bytes: int = 0
+    """The bytes that a pointer is declared to lead to."""
+    restrict: bool = False
+
+    def integer(self) -> Integer:
+        """The type of the number that carries it."""
+        return Integer(self.bits, self.signed, self.bits == 1)
+
+
+class Procedure(NamedTuple):
+    """One function on unknown arguments and unknown memory. Argument n is the unknown `in{n}`."""
+
+    takes: tuple[Port, ...]
+    gives: Port
+    result: tuple[Term, ...]
+    """Nothing, or the value. For an open type, also whether it is wide and whether it is signed."""
+    actions: list[Action]
+    faults: list[tuple[EventKind, str, Condition]]
+    """The kind of each event that may happen, its description, and when it happens."""
+    pointer_bits: int
+    big_endian: bool
+
+
+class WorldExecutor(Executor):
+    """An executor whose pointers may lead anywhere."""
+
+    has_world = True
+
+    def finish(self, takes: list[Port], value: Value) -> Procedure:
+        """Hand a result to the caller."""
+        gives = Port("void")
+        result: tuple[Term, ...] = ()
+        if isinstance(value, Aggregate):
+            gives = port_of(value.type, self.pointer_bits)
+            place = self.region(RESULT_REGION, value.type)
+            self.write(place, value._replace(source=None))
+        elif isinstance(value, Address):
+            gives = port_of(Pointer(value.target), self.pointer_bits)
+            if marks := sorted(value.qualifiers - {"const"}):
+                gives = gives._replace(name=" ".join([*marks, gives.name]), shape="")
+            result = (value.number(self.pointer_bits).term,)
+        elif isinstance(value, OpenNumber):
+            gives, result = Port("open", 64), (value.term, value.type.wide, value.type.signed)
+        elif value is not None:
+            gives, result = port_of(value.type, self.pointer_bits), (value.term,)
+        events = (event for event in self.events if event.kind in FAULT_KINDS)
+        faults = [(event.kind, event.what, event.condition()) for event in events]
+        faults = [fault for fault in faults if fault[2] is not False]
+        if len(faults) < 64:  # each rewriting walks the whole term
+            faults = [fault for fault in faults if settle(fault[2]) is not False]
+        target = self.pointer_bits, self.scope.big_endian
+        return Procedure(tuple(takes), gives, result, self.actions, faults, *target)
+
+
+E = TypeVar("E", bound=WorldExecutor)
+
+
+def execute(make: Callable[[], E], run: Callable[[E], Procedure], budget: Budget) -> Procedure:
+    """Run an executor, and start again whenever a variable turns out to need an address."""
+    escaping: set[tuple[str, str]] = set()
+    steps, limit = 0, budget.step_limit()
+    while True:
+        executor = make()
+        executor.escaping, executor.steps, executor.step_limit = escaping, steps, limit
+        try:
+            return run(executor)
+        except EscapeError as error:
+            if error.variable.key in escaping:
+                raise executor.unsupported(f"the address of {error}") from None
+            escaping.add(error.variable.key)
+        except RecursionError:
+            raise executor.unsupported("nesting this deep") from None
+        finally:
+            budget.steps += executor.steps - steps
+            steps = executor.steps
+
+
+def lower_function(header: CHeader, function: Function, budget: Budget) -> Procedure:
+    """A function as a procedure. Raises `UnsupportedError` for C that is not lowered."""
+    declared = getattr(header.scope.definitions[function.name].node.type, "args", None)
+    nodes = getattr(declared, "params", ())
+
+    def run(executor: WorldExecutor) -> Procedure:
+        takes, arguments = [], []
+        for position, ctype in enumerate(function.parameters.values()):
+            arguments.append(_argument(executor, position, ctype))
+            tree = nodes[position].type
+            marks = getattr(tree, "quals", None) or getattr(tree, "dim_quals", None) or ()
+            port = port_of(ctype, executor.pointer_bits)
+            takes.append(port._replace(restrict="restrict" in marks))
+        return executor.finish(takes, executor.run(function, arguments))
+
+    return execute(lambda: WorldExecutor(header, function.place), run, budget)
+
+
+def port_of(ctype: CType, pointer_bits: int) -> Port:
+    """A type as a port."""
+    if isinstance(ctype, Integer):
+        return Port("integer", ctype.bits, ctype.signed)
+    if not isinstance(ctype, Pointer):
+        return Port("struct", name=str(ctype), shape=_shape(ctype, {}))
+    extent_bytes = (size_bits(ctype.target) or 0) // 8 * (ctype.length or 1)
+    name, shape = str(ctype.target), _shape(ctype.target, {})
+    return Port("pointer", pointer_bits, False, name, shape, extent_bytes)
+
+
+def _argument(executor: WorldExecutor, position: int, ctype: CType) -> Value:
+    if isinstance(ctype, Integer):
+        return Number(z3.BitVec(f"in{position}", ctype.bits), ctype)
+    if isinstance(ctype, Pointer):
+        target = ctype.target if isinstance(ctype.target, Record) else Array(ctype.target, 0)
+        base = z3.BitVec(f"in{position}", executor.pointer_bits)
+        location = executor.region(f"p{position}", target, base)
+        return executor.address_of(location)._replace(target=ctype.target)
+    if isinstance(ctype, Record) and ctype.size_bytes:
+        value = executor.read(executor.region(f"v{position}", ctype))
+        assert isinstance(value, Aggregate)
+        return value._replace(source=None)
+    raise executor.unsupported(f"parameter {position + 1}, of the type `{ctype}`,")
+
+
+def _shape(ctype: Type, known: dict[Record, str]) -> str:
+    if isinstance(ctype, Array):
+        return digest([_shape(ctype.element, known), str(ctype.length)], 8)
+    if not isinstance(ctype, Record) or ctype.size_bytes is None:
+        return digest([str(ctype)], 8)
+    if ctype not in known:
+        members = (f"{m.offset_bits}:{_shape(m.type, known)}" for m in ctype.members.values())
+        known[ctype] = digest([str(ctype.size_bytes), *members], 8)
+    return known[ctype]
