@@ -15,7 +15,8 @@ static const char *tokens[MOST_TOKENS]; /* the id, the kind, the family, then ke
 static size_t token_count;
 static char output[4096];
 static size_t output_size;
-static uint32_t words[TESTEE_ITEMS], inputs[TESTEE_ITEMS];
+static uint32_t words[TESTEE_ITEMS];
+static uint64_t inputs[TESTEE_ITEMS];
 
 static void flush(void)
 {
@@ -32,10 +33,14 @@ static void put(const char *text)
     }
 }
 
-static void put_number(uint32_t value)
+static void put_number(uint64_t value, unsigned roles)
 {
-    char digits[11];
-    char *first = digits + 10;
+    char digits[21];
+    char *first = digits + 20;
+    if ((roles & TESTEE_SIGNED) && value >> 63) {
+        put("-");
+        value = 0u - value;
+    }
     *first = '\0';
     do
         *--first = (char)('0' + value % 10u);
@@ -74,16 +79,34 @@ static const char *value_of(const char *prefix, const char *key)
     return NULL;
 }
 
-static uint32_t number(const char *text)
+/* A negative number is given in two's complement. */
+static uint64_t number(const char *text)
 {
-    uint32_t value = 0;
-    for (; text && *text >= '0' && *text <= '9'; text++)
-        value = value * 10u + (uint32_t)(*text - '0');
-    return value;
+    const bool negative = text && *text == '-';
+    uint64_t value = 0;
+    for (text = negative ? text + 1 : text; text && *text >= '0' && *text <= '9'; text++)
+        value = value * 10u + (uint64_t)(*text - '0');
+    return negative ? 0u - value : value;
+}
+
+/* Whether `number` keeps this value, as an int64_t or a uint64_t. */
+static bool is_representable(const char *text, unsigned roles)
+{
+    const bool negative = *text == '-';
+    const uint64_t most = roles & TESTEE_SIGNED ? (UINT64_MAX >> 1) + negative
+                                                : negative ? 0u : UINT64_MAX;
+    uint64_t value = 0;
+    for (text += negative; *text >= '0' && *text <= '9'; text++) {
+        const uint64_t digit = (uint64_t)(*text - '0');
+        if (value > UINT64_MAX / 10u || value * 10u + digit < digit)
+            return false;
+        value = value * 10u + digit;
+    }
+    return value <= most;
 }
 
 /* Whether the request has a list of exactly `count` numbers under this key. */
-static bool read_list(const char *key, uint32_t *values, size_t count)
+static bool read_list(const char *key, uint64_t *values, size_t count)
 {
     const char *list = value_of("", key);
     size_t found = 0;
@@ -115,7 +138,7 @@ static const testee_entry *find(const testee_provider *provider, unsigned role, 
     return NULL;
 }
 
-static uint32_t compute(const testee_provider *provider, const testee_entry *entry)
+static uint64_t compute(const testee_provider *provider, const testee_entry *entry)
 {
     return provider->compute((size_t)(entry - provider->entries), words, inputs);
 }
@@ -132,7 +155,7 @@ static void put_value(const testee_provider *provider, const testee_entry *entry
     put(" fields.");
     put(entry->name);
     put("=");
-    put_number(compute(provider, entry));
+    put_number(compute(provider, entry), entry->roles);
 }
 
 static bool decode(const testee_provider *provider)
@@ -155,6 +178,7 @@ static bool decode(const testee_provider *provider)
 static bool encode(const testee_provider *provider)
 {
     size_t left = 0;
+    bool fits = true;
     for (size_t i = 3; i < token_count; i++)
         left += after(tokens[i], "fields.") != NULL;
     for (size_t i = 0; i < provider->entry_count; i++) {
@@ -162,9 +186,15 @@ static bool encode(const testee_provider *provider)
         const char *value = entry->roles & TESTEE_FIELD ? value_of("fields.", entry->name) : NULL;
         inputs[i] = number(value);
         left -= value != NULL;
+        fits = fits && (!value || is_representable(value, entry->roles));
     }
     if (left != 0 || !provider->encode)
         return false;
+    if (!fits) { /* which is not a real header's to answer */
+        if (!provider->configuration)
+            begin(provider, " refused=1");
+        return !provider->configuration;
+    }
     for (size_t i = 0; i < provider->word_count; i++)
         words[i] = 0xA5A5A5A5u; /* so that a word which is never written shows */
     const int result = provider->encode(inputs, number(value_of("", "canonical")) != 0u,
@@ -174,7 +204,7 @@ static bool encode(const testee_provider *provider)
     begin(provider, result == TESTEE_REFUSED ? " refused=1" : " refused=0 words=");
     for (size_t i = 0; result == TESTEE_ENCODED && i < provider->word_count; i++) {
         put(i ? "," : "");
-        put_number(words[i]);
+        put_number(words[i], 0u);
     }
     return true;
 }
@@ -217,9 +247,9 @@ static bool formula(const testee_provider *provider)
     const testee_entry *entry = name ? find(provider, TESTEE_FORMULA, name) : NULL;
     if (!entry)
         return false;
-    const uint32_t value = compute(provider, entry);
+    const uint64_t value = compute(provider, entry);
     begin(provider, " value=");
-    put_number(value);
+    put_number(value, entry->roles);
     return true;
 }
 
@@ -234,8 +264,10 @@ static bool answer(const testee_provider *provider)
         return encode(provider);
     if (same(kind, "formula") && !value_of("", "words"))
         return formula(provider);
-    if (!read_list("words", words, provider->word_count))
+    if (!read_list("words", inputs, provider->word_count))
         return false;
+    for (size_t i = 0; i < provider->word_count; i++)
+        words[i] = (uint32_t)inputs[i];
     if (provider->takes && !provider->takes(words))
         return false;
     return same(kind, "decode")    ? decode(provider)
@@ -248,7 +280,8 @@ static void handle(bool whole)
 {
     bool answered = token_count > 1 && same(tokens[1], "hello");
     put(tokens[0]);
-    put(answered ? " ok version=1" : "");
+    if (answered)
+        put(token_count > 3 && same(tokens[3], "version=2") ? " ok version=2" : " ok version=1");
     for (size_t i = 0; whole && token_count > 2 && !answered && testee_providers[i]; i++)
         answered = answer(testee_providers[i]);
     put(answered ? "\n" : " decline not implemented in C\n");

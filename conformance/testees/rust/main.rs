@@ -31,26 +31,26 @@ pub struct Provider {
     pub word_count: usize,
     pub entries: &'static [Entry],
     pub takes: fn(&[u32]) -> bool,
-    pub compute: fn(usize, &[u32], &[u32]) -> u32,
+    pub compute: fn(usize, &[u32], &[i128]) -> i128,
     /// Takes the fields, indexed like `entries`, then `canonical` and `strict`.
-    pub encode: fn(&[u32], bool, bool) -> Encoded,
+    pub encode: fn(&[i128], bool, bool) -> Encoded,
 }
 
 struct Request<'a>(HashMap<&'a str, &'a str>);
 
 impl Request<'_> {
-    fn number(&self, key: &str) -> Option<u32> {
+    fn number(&self, key: &str) -> Option<i128> {
         self.0.get(key)?.parse().ok()
     }
 
-    fn list(&self, key: &str) -> Vec<u32> {
+    fn list<T: std::str::FromStr>(&self, key: &str) -> Vec<T> {
         let text = self.0.get(key).unwrap_or(&"");
         text.split(',').filter_map(|item| item.parse().ok()).collect()
     }
 
     /// The name and value of each entry of a role whose inputs are all given.
-    fn results(&self, provider: &Provider, role: u32, words: &[u32]) -> Vec<(&'static str, u32)> {
-        let arguments = self.list("arguments");
+    fn results(&self, provider: &Provider, role: u32, words: &[u32]) -> Vec<(&'static str, i128)> {
+        let arguments: Vec<i128> = self.list("arguments");
         let result = |(index, entry): (usize, &Entry)| {
             if entry.roles & role == 0 || entry.argument_count != arguments.len() {
                 return None;
@@ -68,7 +68,7 @@ impl Request<'_> {
             return None;
         }
         let field = |entry: &Entry| self.number(&format!("fields.{}", entry.name)).unwrap_or(0);
-        let fields: Vec<u32> = provider.entries.iter().map(field).collect();
+        let fields: Vec<i128> = provider.entries.iter().map(field).collect();
         let flag = |key| self.number(key) == Some(1);
         Some(match (provider.encode)(&fields, flag("canonical"), flag("strict"))? {
             Some(words) => format!("refused=0 words={}", joined(words.iter(), ",")),
@@ -80,7 +80,7 @@ impl Request<'_> {
         if kind == "encode" {
             return self.encode(provider);
         }
-        let mut words = self.list("words");
+        let mut words: Vec<u32> = self.list("words");
         if kind == "formula" && words.is_empty() {
             words.resize(provider.word_count, 0);
         } else if words.len() != provider.word_count || !(provider.takes)(&words) {
@@ -120,7 +120,10 @@ fn main() -> io::Result<()> {
         let mut providers = providers::ALL.iter().filter(|provider| provider.family == family);
         match providers.find_map(|provider| request.answer(kind, provider)) {
             Some(answer) => writeln!(output, "{id} ok by=generated {answer}")?,
-            None if kind == "hello" => writeln!(output, "{id} ok version=1")?,
+            None if kind == "hello" => {
+                let version = request.number("version").unwrap_or(1).min(2);
+                writeln!(output, "{id} ok version={version}")?
+            }
             None => writeln!(output, "{id} decline not implemented in Rust")?,
         }
         output.flush()?;

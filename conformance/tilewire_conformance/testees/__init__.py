@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tilewire.catalog import Catalog
@@ -42,16 +43,18 @@ def open_testee(
     catalog = catalog or Catalog()
     families = list(catalog) if families is None else families
     real = [] if headers is None else find_headers(headers, families)
+    typed = [family.name for family in families if not family.is_plain]
+    start = partial(ProcessTestee, name, timeout_seconds=timeout_seconds, typed_families=typed)
     unused = ("the real headers were not used: only c, cpp and rv32 are built from them",)
     if name in ("c", "cpp", "rv32"):
         command, notes = build_c(name, families, real, include_dirs)
-        return ProcessTestee(name, command, timeout_seconds=timeout_seconds, notes=notes)
+        return start(command, notes=notes)
     testee: Testee
     if name == "python":
         testee = PythonTestee(catalog)
     else:
         command, notes = build_rust(families) if name == "rust" else (_command(name), ())
-        testee = ProcessTestee(name, command, timeout_seconds=timeout_seconds, notes=notes)
+        testee = start(command, notes=notes)
     testee.notes += unused if real else ()
     return testee
 

@@ -152,7 +152,12 @@ def _real_objects(
 def _most_items(families: Sequence[Family[Any]]) -> int:
     """Room for the longest table or list of words."""
     sizes = [
-        len(v.slots) + len(v.effective) + len(v.rules) + len(computations(family)) + 1
+        len(v.slots)
+        + len(v.effective)
+        + len(v.rules)
+        + len(computations(family))
+        + family.word_count
+        + 1
         for family in families
         for v in family.variants
     ]
@@ -172,11 +177,11 @@ def build_c(
             pool.submit(_fixed_object, tools, name, items) for name in ("testee.c", tools.platform)
         ]
         ours = [pool.submit(_generated_object, tools, f, f"generated_{id(f):x}") for f in families]
-        units = [
-            unit
+        real_units = [
+            _real_objects(tools, real, f"real{index}", include_dirs)
             for index, real in enumerate(headers)
-            for unit in _real_objects(tools, real, f"real{index}", include_dirs)
         ]
+        units = [unit for own in real_units for unit in own]
         units += [future.result() for future in ours]
     symbols = [symbol for _, found in units for symbol in found]
     table = "".join(f"extern const testee_provider {symbol};\n" for symbol in symbols)
@@ -186,7 +191,11 @@ def build_c(
     objects.append(_compile(tools, _written(table), [], "the table of providers"))
     program = _fresh_folder() / "testee"
     build([*tools.command, *objects, "-o", program], f"the {testee} testee")
-    notes = [f"real header: {real.path} (sha256 {real.sha256[:12]})" for real in headers]
+    notes = [
+        f"real header: {real.path} (sha256 {real.sha256[:12]})"
+        + ("" if any(found for _, found in own) else "; none of its code can answer a case")
+        for real, own in zip(headers, real_units, strict=True)
+    ]
     emulator = [sys.executable, "-P", str(Path(__file__).with_name("emulator.py"))]
     return Built(
         [*(emulator if testee == "rv32" else ()), str(program)],

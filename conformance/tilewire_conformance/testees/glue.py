@@ -1,12 +1,15 @@
 """The tables that connect the C and Rust testees to generated code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntFlag
 from typing import Any, NamedTuple
 
+from tilewire.expr.nodes import IntType
 from tilewire.layout import Family
+from tilewire.layout.variant import Variant
 from tilewire_conformance.testees.wire import token
 from tilewire_headers.generate import c_header_name
+from tilewire_headers.generate.c_helpers import rust_type
 from tilewire_headers.generate.expressions import CPrinter, RustPrinter
 from tilewire_headers.generate.formulas import context_inputs
 from tilewire_headers.generate.plan import BlockPlan, Plan, Routine, plan_of
@@ -21,6 +24,11 @@ class Role(IntFlag):
     VERDICT = 8
     CLAUSE = 16
     FORMULA = 32
+    SIGNED = 64
+
+    def of_type(self, kind: IntType) -> "Role":
+        """These roles for an entry whose values have this type."""
+        return self | Role.SIGNED if kind.signed else self
 
 
 class Entry(NamedTuple):
@@ -43,6 +51,7 @@ def c_provider(
     prologue: Sequence[str] = (),
     encode: Sequence[str] = (),
     takes: str = "",
+    word_count: int | None = None,
     configuration: str | None = None,
 ) -> str:
     """The definition of a `testee_provider`. Only a real header's has a configuration."""
@@ -51,14 +60,14 @@ def c_provider(
         only = f"{symbol}_only{index}" if entry.only else "NULL"
         if entry.only:
             values = ", ".join(f"{value}u" for value in entry.only)
-            lists.append(f"static const uint32_t {only}[] = {{{values}}};")
+            lists.append(f"static const uint64_t {only}[] = {{{values}}};")
         names = f'"{token(entry.name)}", "{",".join(map(token, entry.needs))}"'
         rows.append(f"{{{int(entry.roles)}, {names}, {only}, {entry.argument_count}}},")
         cases.append(f"case {index}: {{ {entry.c} }}")
     parts = [
         f'"{token(family.name)}"',
         '"generated", NULL' if configuration is None else f'"header", "{token(configuration)}"',
-        f"{family.word_count}, {symbol}_entries, {len(entries)}",
+        f"{word_count or family.word_count}, {symbol}_entries, {len(entries)}",
         f"{symbol}_takes" if takes else "NULL",
         f"{symbol}_compute",
         f"{symbol}_encode" if encode else "NULL",
@@ -66,14 +75,14 @@ def c_provider(
     lines = [*lists, f"static const testee_entry {symbol}_entries[] = {{", *rows, "};"]
     if takes:
         lines.append(f"static bool {symbol}_takes(const uint32_t *words) {{ return {takes}; }}")
-    parameters = "size_t entry, uint32_t *words, const uint32_t *inputs"
+    parameters = "size_t entry, uint32_t *words, const uint64_t *inputs"
     lines += [
-        f"static uint32_t {symbol}_compute({parameters}) {{",
+        f"static uint64_t {symbol}_compute({parameters}) {{",
         *prologue,
         *("switch (entry) {", *cases, "}", "return 0;", "}"),
     ]
     if encode:
-        parameters = "const uint32_t *fields, bool canonical, bool strict, uint32_t *words"
+        parameters = "const uint64_t *fields, bool canonical, bool strict, uint32_t *words"
         lines += [f"static int {symbol}_encode({parameters}) {{", *encode, "}"]
     declared = f"const testee_provider {symbol}"
     return "\n".join([*lines, f"extern {declared};", f"{declared} = {{{', '.join(parts)}}};", ""])
@@ -86,13 +95,16 @@ def _call(plan: Plan, roles: Role, name: str, routine: Routine, *, method: bool 
     in_c = ", ".join(["&block"] * method + ["&context"] * bool(needs) + scalars)
     filled = "".join(f"context.{member} = {value}; " for member, value in members.items())
     declared = f"static {plan.prefix}_context context; " if needs else ""
-    named = "".join(f"{member}: {value}, " for member, value in members.items())
-    in_rust = ", ".join([f"&Context {{ {named}..Default::default() }}"] * bool(needs) + scalars)
+    named = "".join(f"{member}: {value} as _, " for member, value in members.items())
+    in_rust = ", ".join(
+        [f"&Context {{ {named}..Default::default() }}"] * bool(needs)
+        + [f"{s} as _" for s in scalars]
+    )
     return Entry(
-        roles,
+        roles.of_type(routine.value.type),
         name,
         f"{declared}{filled}return {routine.c_name}({in_c});",
-        f"{'block.' if method else f'tilewire::{plan.module}::'}{routine.name}({in_rust}) as u32",
+        f"{'block.' if method else f'tilewire::{plan.module}::'}{routine.name}({in_rust}) as i128",
         needs,
         len(scalars),
     )
@@ -101,7 +113,8 @@ def _call(plan: Plan, roles: Role, name: str, routine: Routine, *, method: bool 
 def _entries(plan: Plan, block: BlockPlan) -> Iterator[Entry]:
     """The fields come first, so that `fields` can be indexed like the members."""
     for name, member in block.members.items():
-        yield Entry(Role.VALUE | Role.FIELD, name, f"return block.{member};", f"block.{member}")
+        roles = (Role.VALUE | Role.FIELD).of_type(block.variant.slots[name].type)
+        yield Entry(roles, name, f"return block.{member};", f"block.{member} as i128")
     for name, routine in block.effective.items():
         yield _call(plan, Role.VALUE, name, routine)
     for rule, routine in block.rules.items():
@@ -111,7 +124,7 @@ def _entries(plan: Plan, block: BlockPlan) -> Iterator[Entry]:
         yield _call(plan, Role.FORMULA, name, routine)
     for name, routine in plan.free.items():
         yield _call(plan, Role.FORMULA, name, routine, method=False)
-    yield Entry(Role.VERDICT, "", f"return {plan.prefix}_accepts(words);", "accepts(words) as u32")
+    yield Entry(Role.VERDICT, "", f"return {plan.prefix}_accepts(words);", "accepts(words) as i128")
 
 
 def _field_inputs(block: BlockPlan) -> dict[str, str]:
@@ -124,12 +137,19 @@ def _respelt(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Routine]]:
             yield block.members[name], plan.free[f"canonical_{name}"]
 
 
+def c_unless_selected(variant: Variant, fields: Mapping[str, str]) -> str:
+    """A statement that leaves an encoder if `fields` select another block class."""
+    typed = {name: f"({variant.slots[name].type}){value}" for name, value in fields.items()}
+    return f"if (!({CPrinter('', typed).print(variant.selected)})) return TESTEE_NOT_MINE;"
+
+
 def _c_encode(plan: Plan, block: BlockPlan) -> Iterator[str]:
     fields, methods = _field_inputs(block), block.c_methods
     yield f"{block.c_name} block;"
-    selected = CPrinter(plan.prefix, fields).print(block.variant.selected)
-    yield f"if (!({selected})) return TESTEE_NOT_MINE;"
-    yield from (f"block.{block.members[name]} = {value};" for name, value in fields.items())
+    yield c_unless_selected(block.variant, fields)
+    for name, value in fields.items():
+        member = f"block.{block.members[name]}"
+        yield f"{member} = {value}; if ((uint64_t){member} != {value}) return TESTEE_REFUSED;"
     for member, routine in _respelt(plan, block):
         yield f"if (canonical) block.{member} = {routine.c_name}(block.{member});"
     yield f"return strict ? {methods['encode']}(&block, words) : {methods['pack']}(&block, words);"
@@ -146,6 +166,7 @@ def generated_c(family: Family[Any], stem: str) -> tuple[str, list[str]]:
             list(_entries(plan, block)),
             prologue=[f"const {block.c_name} block = {block.c_methods['decode']}(words);"],
             encode=list(_c_encode(plan, block)),
+            word_count=len(block.packed),
             takes=f"{block.c_methods['is']}(words)" if family.selector else "",
         )
         for symbol, block in zip(symbols, plan.blocks, strict=True)
@@ -155,9 +176,10 @@ def generated_c(family: Family[Any], stem: str) -> tuple[str, list[str]]:
 
 def _rust_provider(plan: Plan, block: BlockPlan) -> Iterator[str]:
     entries, fields = list(_entries(plan, block)), _field_inputs(block)
-    kind, whole = block.rust_name, "let words: &[u32; WORDS] = words.try_into().unwrap();"
+    kind, slots = block.rust_name, block.variant.slots
+    whole = "let mut all = [0; WORDS]; all[..words.len()].copy_from_slice(words); let words = &all;"
     yield f"{{ use tilewire::{plan.module}::*; crate::Provider {{"
-    yield f'family: "{token(plan.family.name)}", word_count: WORDS, entries: &['
+    yield f'family: "{token(plan.family.name)}", word_count: {len(block.packed)}, entries: &['
     for entry in entries:
         needs = ", ".join(f'"{token(need)}"' for need in entry.needs)
         yield f'crate::Entry {{ roles: {int(entry.roles)}, name: "{token(entry.name)}",'
@@ -168,14 +190,17 @@ def _rust_provider(plan: Plan, block: BlockPlan) -> Iterator[str]:
     yield "match entry {"
     yield from (f"{index} => {entry.rust}," for index, entry in enumerate(entries))
     yield "_ => unreachable!() } }, encode: |fields, canonical, strict| {"
-    yield f"if !({RustPrinter(fields).print(block.variant.selected)}) {{ return None; }}"
+    typed = {name: f"({value} as {rust_type(slots[name].type)})" for name, value in fields.items()}
+    yield f"if !({RustPrinter(typed).print(block.variant.selected)}) {{ return None; }}"
     yield f"let mut block = {kind} {{"
-    yield from (f"{block.members[name]}: {value}," for name, value in fields.items())
+    yield from (f"{block.members[name]}: {value}," for name, value in typed.items())
     yield "};"
+    for name, value in fields.items():
+        yield f"if block.{block.members[name]} as i128 != {value} {{ return Some(None); }}"
     for member, routine in _respelt(plan, block):
         yield f"if canonical {{ block.{member} = {routine.name}(block.{member}); }}"
     yield "let words = if strict { block.encode() } else { block.pack() };"
-    yield "Some(words.ok().map(|words| words.to_vec())) } } },"
+    yield f"Some(words.ok().map(|words| words[..{len(block.packed)}].to_vec())) }} }} }},"
 
 
 def generated_rust(families: Sequence[Family[Any]]) -> str:

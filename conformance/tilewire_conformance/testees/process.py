@@ -6,7 +6,8 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from tilewire.errors import CannotCheckError
 from tilewire_conformance.testees import wire
@@ -31,16 +32,34 @@ class ProcessTestee(Testee):
         *,
         timeout_seconds: float = TIMEOUT_SECONDS,
         notes: tuple[str, ...] = (),
+        typed_families: Collection[str] = (),
     ):
         super().__init__(name, notes)
         self.command, self.timeout_seconds = list(command), timeout_seconds
         self._child: _Child | None = None
+        self._typed_families = frozenset(typed_families)
+        """The families whose requests need version 2 of the protocol."""
+        self._version = 1
+
+    def ask(self, kind: str, family: str, request: Mapping[str, Any]) -> wire.Answer:
+        if family in self._typed_families:
+            self._started()
+            if self._version < 2:
+                return wire.Answer({}, "this family needs version 2 of the testee protocol")
+        return super().ask(kind, family, request)
 
     def exchange(self, request: str) -> str:
+        return self._started().exchange(request, self.timeout_seconds)
+
+    def _started(self) -> "_Child":
         if self._child is None:
             self._child = _Child(self.command)
-            self._greet(self._child)
-        return self._child.exchange(request, self.timeout_seconds)
+            try:
+                self._greet(self._child)
+            except BaseException:
+                self.stop()
+                raise
+        return self._child
 
     def stop(self) -> None:
         child, self._child = self._child, None
@@ -55,19 +74,22 @@ class ProcessTestee(Testee):
             self.stop()
 
     def _greet(self, child: "_Child") -> None:
-        greeting = wire.line(0, "hello", "tilewire", values={"version": wire.VERSION})
+        greeting = wire.line(
+            0, "hello", "tilewire", values={"version": 2 if self._typed_families else 1}
+        )
         seconds = max(self.timeout_seconds, _LEAST_START_SECONDS)
         try:
             answer = wire.parse_answer(child.exchange(greeting, seconds), 0)
         except BreakdownError as error:
             cause = f"at the greeting '{greeting}': {error}"
             raise BreakdownError(cause, hung=error.hung, at_start=True) from None
-        version = answer.values.get("version", str(wire.VERSION))
-        if version != str(wire.VERSION):
+        version = answer.values.get("version", "1")
+        if version not in map(str, wire.VERSIONS):
             raise CannotCheckError(
                 f"{self.name} speaks version {wire.shown(version)} of the testee protocol, "
-                f"and this tilewire speaks version {wire.VERSION}"
+                "and this tilewire speaks versions 1 and 2"
             )
+        self._version = int(version)
 
 
 class _Child:

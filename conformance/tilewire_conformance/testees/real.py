@@ -6,18 +6,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilewire.errors import CannotCheckError, InputError
-from tilewire.expr.nodes import Input, variables
+from tilewire.expr.nodes import U32, ZERO, Expr, Input, variables
 from tilewire.files import PathLike, reading
 from tilewire.layout import Configuration, Decoder, Encoder, Family, Getter, Header, Packer, Verdict
-from tilewire.layout.binding import header_functions
+from tilewire.layout.binding import bound_structs, header_functions
 from tilewire.layout.formulas import Formula
 from tilewire.layout.rules import context_value
+from tilewire.layout.variant import Variant
 from tilewire.report import Evidence
 from tilewire_conformance.testees.glue import Entry, Role, c_provider
+from tilewire_conformance.testees.real_struct import loading, out_of_range, struct_providers
 from tilewire_headers.check.signature import SignatureError, require_callable
+from tilewire_headers.check.struct_compare import StructComparison
+from tilewire_headers.check.struct_members import find_struct
+from tilewire_headers.check.structs import mirrors_block, passed_structs
 from tilewire_headers.generate.formulas import computations, context_inputs
 from tilewire_headers.reader import CHeader
-from tilewire_headers.reader.types import Pointer
+from tilewire_headers.reader.types import Pointer, Record
 from tilewire_headers.toolchain.finder import Tree
 
 
@@ -31,8 +36,10 @@ class RealHeader(NamedTuple):
 
 
 def runnable_headers(family: Family[Any]) -> list[Header]:
-    """The headers whose functions the schema binds. A later revision's is not the pinned one."""
-    whole = [h for h in family.headers if h.evidence is Evidence.PROVED and h.functions]
+    """The headers whose functions or structs the schema binds, unless it is a later revision."""
+    whole = [
+        h for h in family.headers if h.evidence is Evidence.PROVED and (h.functions or h.layout)
+    ]
     return [] if family.revision else whole
 
 
@@ -42,7 +49,9 @@ def find_headers(folder: PathLike, families: Sequence[Family[Any]]) -> list[Real
         raise InputError(f"--headers {folder}: no such folder")
     wanted = [(family, header) for family in families for header in runnable_headers(family)]
     if not wanted:
-        raise CannotCheckError("--headers was given, but none of these families binds a C function")
+        raise CannotCheckError(
+            "--headers was given, but none of these families binds a C function or a struct"
+        )
     files = Tree([str(folder)]).files
     found = []
     for family, header in wanted:
@@ -64,9 +73,11 @@ def _sha256(path: Path) -> str:
         return hashlib.sha256(stream.read()).hexdigest()
 
 
-def decoded_names(header: Header) -> list[str]:
-    """The fields and effective values that a header's own functions give."""
-    in_struct = header.struct.values() if header.bound_as(Decoder) else ()
+def decoded_names(family: Family[Any], header: Header) -> list[str]:
+    """The fields and effective values that a header's own functions and structs give."""
+    in_struct = [*header.struct.values()] if header.bound_as(Decoder) or not header.converts else []
+    for variant in (v for variants in bound_structs(family, header).values() for v in variants):
+        in_struct += [name for name, s in variant.slots.items() if s.field.kind != "reserved"]
     return list(dict.fromkeys([*in_struct, *(g.value for g in header.bound_as(Getter).values())]))
 
 
@@ -92,6 +103,14 @@ class RealUnit:
                 raise CannotCheckError(f"{real.path}: {name}: {error}") from error
         self._of = self.header.bound_as
         self._decoder = next(iter(self._of(Decoder)), None)
+        self._structs: dict[Record, tuple[StructComparison, Sequence[Variant]]] = {}
+        """The structs that are the block's own bytes, with their block classes."""
+        for name, variants in bound_structs(self.family, self.header).items():
+            record = find_struct(parsed, name)
+            self._structs[record] = StructComparison(self.family, self.header, record), variants
+        for record in () if self.header.converts else passed_structs(parsed, self._counterparts):
+            if mirrors_block(comparison := StructComparison(self.family, self.header, record)):
+                self._structs[record] = comparison, self.family.variants
 
     def providers(self, stem: str) -> Iterator[tuple[str, str]]:
         """Each provider's symbol and definition."""
@@ -102,17 +121,21 @@ class RealUnit:
                 symbol,
                 c_provider(symbol, self.family, entries, encode=encode, configuration=name),
             )
+        bound = ((c, variant) for c, variants in self._structs.values() for variant in variants)
+        for index, (comparison, variant) in enumerate(bound):
+            symbol = f"{stem}_struct{index}"
+            yield from struct_providers(comparison, variant, symbol, self.configuration.name)
 
-    def _call(self, name: str, scalars: Sequence[str] = ()) -> tuple[str | None, str]:
+    def _call(self, name: str, scalars: Sequence[str] = ()) -> tuple[Record | None, str]:
         """The type of `block` if the function takes it, and a call on it, `words` and `scalars`."""
         struct, arguments, waiting = None, [], iter(scalars)
         ctypes = self._functions[name].parameters.values()
         for ctype, parameter in zip(ctypes, self._counterparts[name].parameters, strict=True):
-            if parameter.kind == "struct":
-                struct = str(ctype.target if isinstance(ctype, Pointer) else ctype)
+            if isinstance(target := ctype.target if isinstance(ctype, Pointer) else ctype, Record):
+                struct = target
                 arguments.append("&block" if isinstance(ctype, Pointer) else "block")
             else:
-                arguments.append("words" if parameter.kind == "words" else next(waiting))
+                arguments.append(next(waiting) if parameter.kind == "scalar" else "words")
         return struct, f"{name}({', '.join(arguments)})"
 
     def _decoding(self) -> str:
@@ -124,9 +147,17 @@ class RealUnit:
     def _calling(self, name: str, scalars: Sequence[str] = ()) -> str | None:
         """Statements that return a call's result. None if our own decoding would be half of it."""
         struct, call = self._call(name, scalars)
-        if struct and not self._decoder:
-            return None
-        return f"{self._decoding() if struct else ''}return {call};"
+        returns = self._counterparts[name].returns
+        result = f"return ({returns.type if isinstance(returns, Expr) else U32}){call};"
+        if struct is None:
+            return result
+        if struct in self._structs:
+            return loading(struct, self.family.word_count) + result
+        return self._decoding() + result if self._decoder else None
+
+    def _role(self, role: Role, function: str) -> Role:
+        returns = self._counterparts[function].returns
+        return role.of_type(returns.type) if isinstance(returns, Expr) else role
 
     def _entry(
         self, role: Role, name: str, code: str | None, needs: Sequence[Input] = (), count: int = 0
@@ -137,14 +168,21 @@ class RealUnit:
 
     def _word_of(self, value: str) -> str:
         variant = next(v for v in self.family.variants if value in (*v.slots, *v.effective))
-        return variables(variant.on_words(variant.value(value), self.family.words))[0].name
+        read = variables(variant.on_words(variant.value(value), self.family.words))[0]
+        if self.header.word_bits == U32.bits:
+            return read.name
+        low = self.family.words.index(read) // 2 * 2
+        return f"((uint64_t)words[{low + 1}] << 32 | words[{low}])"
 
     def _entries(self) -> Iterator[Entry]:
+        types = {name: s.type for v in self.family.variants for name, s in v.slots.items()}
         for member, value in self.header.struct.items() if self._decoder else ():
-            yield Entry(Role.VALUE, value, f"{self._decoding()}return block.{member};")
+            kind = types.get(value, U32)
+            reading = f"{self._decoding()}return ({kind})block.{member};"
+            yield Entry(Role.VALUE.of_type(kind), value, reading)
         for name, getter in self._of(Getter).items():
             code = self._calling(name, [self._word_of(getter.value)] if getter.from_word else [])
-            yield from self._entry(Role.VALUE, getter.value, code)
+            yield from self._entry(self._role(Role.VALUE, name), getter.value, code)
         needs = verdict_needs(self.family)
         for name in self._of(Verdict):
             yield from self._entry(Role.VERDICT, "", self._calling(name), needs)
@@ -161,7 +199,9 @@ class RealUnit:
             needs = context_inputs(*(each.value for each in items))
             arguments = [f"inputs[{len(needs) + index}]" for index in range(len(item.arguments))]
             code = self._calling(name, arguments)
-            yield from self._entry(Role.FORMULA, item.name, code, needs, len(item.arguments))
+            yield from self._entry(
+                self._role(Role.FORMULA, name), item.name, code, needs, len(item.arguments)
+            )
 
     def _encoders(self) -> Iterator[tuple[list[Entry], list[str]]]:
         slots = {name: slot for v in self.family.variants[::-1] for name, slot in v.slots.items()}
@@ -170,8 +210,10 @@ class RealUnit:
             names: Sequence[str], spelling: str, body: list[str]
         ) -> tuple[list[Entry], list[str]]:
             # C packers mask. Whether a value is refused is not theirs to answer.
-            too_wide = [f"fields[{i}] > {slots[name].maximum}u" for i, name in enumerate(names)]
-            return [Entry(Role.FIELD, name, "break;") for name in names], [
+            too_wide = [out_of_range(slots[name], f"fields[{i}]") for i, name in enumerate(names)]
+            return [
+                Entry(Role.FIELD.of_type(slots[name].type), name, "break;") for name in names
+            ], [
                 f"if ({' || '.join(['strict', spelling, *too_wide])}) return TESTEE_NOT_MINE;",
                 *body,
                 "return TESTEE_ENCODED;",
@@ -180,7 +222,11 @@ class RealUnit:
         for name, packer in self._of(Packer).items():
             _, call = self._call(name, [f"fields[{index}]" for index in range(len(packer.fields))])
             clear = f"for (size_t i = 0; i < {self.family.word_count}; i++) words[i] = 0;"
-            store = f"words[{slots[packer.fields[0]].word_index}] = {call};"
+            size = self.header.word_bits // 8
+            first = min(slots[packer.fields[0]].stored(ZERO)) * 4 // size * size // 4
+            store = (
+                f"const uint64_t word = {call}; __builtin_memcpy(words + {first}, &word, {size});"
+            )
             yield table(packer.fields, "!canonical", [clear, store])
         for name in self._of(Encoder):
             struct, call = self._call(name)

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-VERSION = 1
-_NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,32}|[0-9]{1,40}")
+VERSIONS = (1, 2)
+"""Version 2 adds negative and 64-bit numbers, and is asked only for families that have them."""
+_NUMBER = re.compile(r"0[xX][0-9a-fA-F]{1,32}|-?[0-9]{1,40}")
 
 
 class BreakdownError(Exception):
@@ -78,7 +79,7 @@ def items(text: str) -> list[str]:
 def number(text: str) -> int:
     """A decimal or `0x` number. Raises `ValueError` for anything else."""
     if not _NUMBER.fullmatch(text):
-        raise ValueError(f"{shown(text)} is not an unsigned integer")
+        raise ValueError(f"{shown(text)} is not an integer")
     return int(text, 16 if text[:2] in ("0x", "0X") else 10)
 
 

@@ -70,7 +70,7 @@ def decode_case(family: Family[Any], label: str, block: Any, names: Sequence[str
 def header_names(family: Family[Any], block: Any) -> list[str]:
     """The values of this block that a real header's functions give."""
     variant = family.variant_of(block)
-    given = (name for header in runnable_headers(family)[:1] for name in decoded_names(header))
+    given = (name for h in runnable_headers(family)[:1] for name in decoded_names(family, h))
     return [name for name in given if name in variant.slots or name in variant.effective]
 
 

@@ -6,11 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from tilewire.errors import SchemaError
-from tilewire.expr.nodes import WORD_MAX
 from tilewire.layout import Configuration, Family, Header
-from tilewire.layout.binding import Constant, header_constants, header_functions
+from tilewire.layout.binding import Constant, bound_structs, header_constants, header_functions
 from tilewire.layout.header import Counterpart
-from tilewire.report import Evidence
 from tilewire_headers.generate import c_header_name, generated_header
 
 AnyFamily = Family[Any]
@@ -50,16 +48,24 @@ class Expected:
         return {name: constant for name, constant in found.items() if name not in self.later}
 
     @cached_property
-    def member_bounds(self) -> dict[str, int]:
-        """The most that each member of the header's struct must be able to hold."""
-        return {
-            member: max(
-                (v.value(name).bound for v in family.variants if name in {*v.slots, *v.effective}),
-                default=WORD_MAX,
-            )
-            for family, header, _ in self.bindings
-            for member, name in header.struct.items()
-        }
+    def member_ranges(self) -> dict[str, tuple[int, int]]:
+        """The least and the most that each member of the header's struct must be able to hold."""
+        found = {}
+        for family, header, _ in self.bindings:
+            for member, name in header.struct.items():
+                values = [
+                    v.value(name) for v in family.variants if name in {*v.slots, *v.effective}
+                ]
+                if values:
+                    found[member] = min(v.low for v in values), max(v.bound for v in values)
+        return found
+
+    @cached_property
+    def layouts(self) -> list[str]:
+        """The structs that are bound as a block's own bytes."""
+        return [
+            name for family, header, _ in self.bindings for name in bound_structs(family, header)
+        ]
 
     @cached_property
     def functions(self) -> dict[str, Counterpart]:
@@ -82,7 +88,7 @@ class Contract:
     @property
     def complete(self) -> bool:
         """Whether the schemas claim the whole file, so that anything else in it is a finding."""
-        return any(header.evidence is not Evidence.TRANSCRIBED for _, header in self.bindings)
+        return any(header.is_complete for _, header in self.bindings)
 
     @cached_property
     def expected(self) -> dict[str, Expected]:
@@ -94,8 +100,10 @@ class Contract:
         }
 
     def names(self) -> set[str]:
-        """The constants and functions that it binds in any configuration."""
+        """The constants, structs and functions that it binds in any configuration."""
         constants = {name for expected in self.expected.values() for name in expected.constants}
+        layouts = (name for expected in self.expected.values() for name in expected.layouts)
+        constants |= {name.rpartition(" ")[2].rpartition("::")[2] for name in layouts}
         return constants | {name for _, header in self.bindings for name in header.functions}
 
 

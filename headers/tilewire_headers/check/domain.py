@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr, Op
+from tilewire.expr.nodes import Expr, IntType, Op
 from tilewire.layout.header import Counterpart
 from tilewire_headers.findings import RESULT_NAME
 
@@ -22,10 +22,20 @@ def inputs_of(counterpart: Counterpart) -> list[str]:
     return [name for parameter in counterpart.parameters for name in parameter.inputs]
 
 
+def input_types(counterpart: Counterpart) -> dict[str, IntType]:
+    """The type of each of its inputs, in order."""
+    return {name: p.types.get(name, e.U32) for p in counterpart.parameters for name in p.inputs}
+
+
 def stated_domain(counterpart: Counterpart) -> Expr:
     """What the binding itself requires, with the bounds of its inputs."""
     variables = e.variables(counterpart.requires, *outputs_of(counterpart).values())
-    bounds = [e.binary(Op.LE, v, e.const(v.bound)) for v in variables if v.bound < WORD_MAX]
+    bounds = [
+        e.binary(Op.LE, v, e.const(v.bound, v.type)) for v in variables if v.bound < v.type.maximum
+    ]
+    bounds += [
+        e.binary(Op.GE, v, e.const(v.low, v.type)) for v in variables if v.low > v.type.minimum
+    ]
     return e.all_of([counterpart.requires, *bounds])
 
 
@@ -60,15 +70,17 @@ def preconditions(counterpart: Counterpart) -> Iterator[str]:
         if _step(node) is not e.TRUE:
             operand = _spell(node.args[1])
             yield (
-                f"{operand} is not 0" if node.op in (Op.DIV, Op.MOD) else f"{operand} < {WORD_BITS}"
+                f"{operand} is not 0"
+                if node.op in (Op.DIV, Op.MOD)
+                else f"{operand} < {node.type.bits}"
             )
 
 
 def _step(node: Expr) -> Expr:
     if node.op in (Op.DIV, Op.MOD):
         return e.truth(node.args[1])
-    if node.op in (Op.SHL, Op.SHR) and node.args[1].bound >= WORD_BITS:
-        return e.binary(Op.LT, node.args[1], e.const(WORD_BITS))
+    if node.op in (Op.SHL, Op.SHR) and node.args[1].bound >= node.type.bits:
+        return e.binary(Op.LT, node.args[1], e.const(node.type.bits))
     return e.TRUE
 
 

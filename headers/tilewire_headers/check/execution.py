@@ -7,8 +7,9 @@ import numpy as np
 from tilewire.expr.arrays import Array
 from tilewire.number_text import show_number
 from tilewire.report import Status
+from tilewire_headers.check.domain import inputs_of, outputs_of
 from tilewire_headers.check.proofs import Counterexample, difference
-from tilewire_headers.check.samples import results, sample
+from tilewire_headers.check.samples import evaluate, results, sample
 from tilewire_headers.check.signature import Match
 from tilewire_headers.findings import Finding
 from tilewire_headers.reader.compiled import CrashError, Program
@@ -25,7 +26,8 @@ def run_rows(
     for name, (match, rows) in batches.items():
         order = list(match.interface.inputs)
         wide = np.zeros((len(rows), len(order)), np.uint64)
-        wide[:, [order.index(slot) for slot in match.inputs.values()]] = rows
+        for slot, values in _arguments(match, rows).items():
+            wide[:, order.index(slot)] = values.astype(np.uint64)
         jobs[name] = len(rows), wide.tobytes()
     found = {}
     for name, data in program.run(jobs).items():
@@ -33,6 +35,11 @@ def run_rows(
         table = np.asarray(data).view(np.int64).reshape(len(rows), len(match.interface.outputs))
         found[name] = dict(zip(match.interface.outputs, table.T, strict=True))
     return found
+
+
+def _arguments(match: Match, rows: Array) -> dict[Slot, Array]:
+    names = inputs_of(match.counterpart)
+    return {slot: evaluate(value, names, rows) for slot, value in match.given.items()}
 
 
 def compare_compiled(program: Program, matches: Mapping[str, Match]) -> tuple[int, list[Finding]]:
@@ -77,13 +84,10 @@ def _first_difference(match: Match, rows: Array, outputs: Mapping[Slot, Array]) 
         wrong = np.flatnonzero(outputs[slot] != expected)
         if len(wrong):
             at = wrong[rows[wrong].sum(axis=1, dtype=np.uint64).argmin()]
-            inputs = dict(
-                zip(
-                    map(match.interface.label, match.inputs.values()),
-                    rows[at].tolist(),
-                    strict=True,
-                )
-            )
-            finding = difference(match, inputs, slot, int(outputs[slot][at]), int(expected[at]))
+            given = _arguments(match, rows[at : at + 1])
+            inputs = {match.interface.label(s): int(values[0]) for s, values in given.items()}
+            found = match.interface.outputs[slot].wrap(int(outputs[slot][at]))
+            wanted = outputs_of(match.counterpart)[name].type.wrap(int(expected[at]))
+            finding = difference(match, inputs, slot, found, wanted)
             return finding._replace(message=f"{finding.message} (from the compiled C)")
     return None

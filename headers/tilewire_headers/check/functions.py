@@ -85,7 +85,7 @@ class FunctionChecker:
 
         try:
             matched = match(function, expected.functions[name])
-            outcome.match = within_members(matched, expected.member_bounds)
+            outcome.match = within_members(matched, expected.member_ranges)
             proof = Proof(header, outcome.match, self.timeout_seconds)
             outcome.behaviour = proof.behaviour
             if proof.is_vacuous():

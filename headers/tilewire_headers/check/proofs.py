@@ -9,7 +9,13 @@ from tilewire.expr import nodes as e
 from tilewire.expr.nodes import WORD_BITS, Expr
 from tilewire.number_text import show_number
 from tilewire.report import Status
-from tilewire_headers.check.domain import domain, outputs_of, preconditions, stated_domain
+from tilewire_headers.check.domain import (
+    domain,
+    input_types,
+    outputs_of,
+    preconditions,
+    stated_domain,
+)
 from tilewire_headers.check.signature import Match
 from tilewire_headers.findings import Finding, show_inputs
 from tilewire_headers.proof.behaviour import Behaviour, lower, symbol
@@ -39,9 +45,14 @@ class Proof:
     def __init__(self, header: CHeader, match: Match, timeout_seconds: float) -> None:
         self.match, self.timeout_seconds = match, timeout_seconds
         self.function = match.interface.function
-        self.given = {slot: symbol(slot, _WORD) for slot in match.inputs.values()}
+        self._terms = {
+            name: symbol(
+                match.inputs.get(name, Slot(0, name)), Integer(kind.bits, kind.signed)
+            ).term
+            for name, kind in input_types(match.counterpart).items()
+        }
+        self.given = {slot: self._number(value) for slot, value in match.given.items()}
         self.behaviour: Behaviour = lower(header, self.function, self.given, lengths=match.lengths)
-        self._terms = {name: self.given[slot].term for name, slot in match.inputs.items()}
         self._inputs = self.behaviour.inputs | self.given
         self.inside = self._condition(domain(match.counterpart))
 
@@ -83,6 +94,10 @@ class Proof:
     def notes(self) -> Iterator[Finding]:
         """The precondition under which the proof holds, if it excludes anything."""
         counterpart = self.match.counterpart
+        if counterpart.precondition:
+            name, place = self.function.name, self.function.place
+            message = f"{name} is proved where {counterpart.precondition}"
+            yield Finding("precondition", name, Status.HOLDS, place, message)
         stated = self._condition(stated_domain(counterpart))
         if find(all_of(stated, negate(self.inside)), timeout_seconds=self.timeout_seconds):
             needs = " and ".join(dict.fromkeys(preconditions(counterpart)))
@@ -98,7 +113,9 @@ class Proof:
 
     def _number(self, value: Expr) -> Number:
         term = to_z3(value, self._terms)
-        return from_test(term, _WORD) if z3.is_bool(term) else Number(term, _WORD)
+        if z3.is_bool(term):
+            return from_test(term, _WORD)
+        return Number(term, Integer(value.type.bits, value.type.signed))
 
     def _condition(self, value: Expr) -> Condition:
         return True if value is e.TRUE else to_z3(value, self._terms)
@@ -106,7 +123,8 @@ class Proof:
     def _find(self, condition: Condition) -> Example | None:
         if condition is False:
             return None
-        unknowns = [number.term for number in self._inputs.values()]
+        unknowns = [n.term for slot, n in self._inputs.items() if slot not in self.match.members]
+        unknowns += [term for name, term in self._terms.items() if name not in self.match.inputs]
         return find(all_of(self.inside, condition), unknowns, timeout_seconds=self.timeout_seconds)
 
     def _labelled(self, example: Example) -> dict[str, int]:

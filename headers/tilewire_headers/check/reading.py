@@ -66,7 +66,7 @@ def identify(data: bytes, contracts: Collection[Contract]) -> Contract | None:
     shares = [
         (len(names & words) / len(names), c)
         for c in contracts
-        if c.complete and (names := c.names())
+        if (c.complete or any(header.layout for _, header in c.bindings)) and (names := c.names())
     ]
     share, best = max(shares, key=lambda pair: pair[0], default=(0, None))
     return best if share > 0.5 else None

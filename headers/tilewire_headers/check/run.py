@@ -20,8 +20,9 @@ from tilewire_headers.check.contracts import (
 from tilewire_headers.check.partial import conditional_readings, pairs_section, partial_section
 from tilewire_headers.check.reading import Plan, Reading, carry_out, identify, plans
 from tilewire_headers.check.revisions import Found, History, too_new
+from tilewire_headers.check.structs import struct_sections
 from tilewire_headers.check.targets import Builds, kernel_builds, with_targets
-from tilewire_headers.check.unchecked import unchecked_sections
+from tilewire_headers.check.unchecked import strictly, unchecked_sections
 from tilewire_headers.check.unique import unique_sections
 from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config, judge, stale_entries
@@ -203,10 +204,11 @@ class Run:
             n: c for n, c in found.items() if c.place.file == first.name and n not in first.guards
         }
         self.found.append((file, own))
-        rows = [section, *excerpt, *function_sections(readings, contract, self.config)]
+        rows = [section, *excerpt, *struct_sections(readings)]
+        rows += function_sections(readings, contract, self.config)
         families = {family.base_name for family, _ in contract.bindings}
         required = self.config.strict or not families.isdisjoint(self.config.require)
-        yield from rows
+        yield from map(strictly, rows) if required else rows
         hidden = [Reading(" ".join(h.options.defines), h, readings[0].expected) for h in extras]
         yield from unchecked_sections([*readings, *hidden], contract, rows, required=required)
 

@@ -11,7 +11,7 @@ from tilewire.expr.arrays import Array, evaluate_arrays
 from tilewire.expr.edges import edge_values
 from tilewire.expr.nodes import WORD_MAX, Expr, Op
 from tilewire.layout.header import Counterpart
-from tilewire_headers.check.domain import domain, inputs_of, outputs_of
+from tilewire_headers.check.domain import domain, input_types, inputs_of, outputs_of
 
 _EDGES = (0xFF, 0x100, 0xFFFF, 0x10000, 0x10001, 0x7FFFFFFF, 0x80000000, 0xFFFFFFF0, WORD_MAX)
 _GENERATIONS = 3
@@ -59,6 +59,9 @@ def _ways(verdict: Expr) -> list[Expr]:
 class _Sampler:
     def __init__(self, counterpart: Counterpart) -> None:
         self.names = inputs_of(counterpart)
+        self.is_wide = np.array(
+            [kind.bits > 32 for kind in input_types(counterpart).values()], bool
+        )
         self.random = np.random.RandomState(0)  # the one generator whose stream is frozen
         nodes = e.nodes(counterpart.requires, *outputs_of(counterpart).values())
         self.edges = np.array(
@@ -74,6 +77,15 @@ class _Sampler:
         ]
 
     def draw(self, count: int) -> Array:
+        """Rows of uint32; or of uint64, if an input is that wide."""
+        low = self._draw_words(count)
+        if not self.is_wide.any():
+            return low
+        high = np.where(self.is_wide, self._draw_words(count), 0).astype(np.uint64)
+        rows: Array = high << np.uint64(32) | low
+        return rows
+
+    def _draw_words(self, count: int) -> Array:
         shape = count, len(self.names)
         packed = self._pick(self.small, (*shape, 4)).astype(np.uint8).view("<u4")[..., 0]
         kinds = [

@@ -4,15 +4,22 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr
+from tilewire.expr.nodes import WORD_BITS, Expr
 from tilewire.layout.header import Counterpart, Parameter
-from tilewire_headers.check.domain import outputs_of
+from tilewire_headers.check.domain import input_types, outputs_of
+from tilewire_headers.check.struct_memory import member_values
 from tilewire_headers.findings import RESULT_NAME
 from tilewire_headers.reader.interface import RESULT, Interface, Slot, interface_of
 from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record
+from tilewire_headers.reader.types import CType, Integer, Pointer, Record
 
-_KINDS = {"scalar": "an integer", "words": "32-bit words", "struct": "a struct"}
+_KINDS = {
+    "scalar": "an integer",
+    "words": "32-bit words",
+    "bytes": "bytes",
+    "struct": "a struct",
+    "layout": "the bound struct or 32-bit words",
+}
 
 
 class SignatureError(Exception):
@@ -29,6 +36,15 @@ class Match(NamedTuple):
     """The slot of each of the counterpart's inputs."""
     outputs: dict[str, Slot]
     """The slot of each of its outputs. Every other slot must stay as it was."""
+    members: Mapping[Slot, Expr] = {}
+    """For a bound struct: the value of each member, from the words that are the inputs."""
+
+    @property
+    def given(self) -> dict[Slot, Expr]:
+        """What the function is called with, in terms of the counterpart's inputs."""
+        types = input_types(self.counterpart)
+        direct = {slot: e.var(name, type=types[name]) for name, slot in self.inputs.items()}
+        return {**direct, **self.members}
 
 
 def input_slots(counterpart: Counterpart) -> dict[str, Slot]:
@@ -67,9 +83,10 @@ def match(function: Function, counterpart: Counterpart) -> Match:
     require_callable(function, counterpart)
     if isinstance(counterpart.returns, Expr) != isinstance(function.result, Integer):
         raise SignatureError(f"it returns `{function.result}`, unlike the schema's")
+    kinds = list(zip(function.parameters.values(), counterpart.parameters, strict=True))
     lengths = {
-        position: parameter.word_count if parameter.kind == "words" else 0
-        for position, parameter in enumerate(counterpart.parameters)
+        n: p.word_count if _is_words(ctype) or p.kind == "bytes" else 0
+        for n, (ctype, p) in enumerate(kinds)
     }
     found = Match(
         interface_of(function, lengths),
@@ -78,26 +95,64 @@ def match(function: Function, counterpart: Counterpart) -> Match:
         input_slots(counterpart),
         output_slots(counterpart),
     )
+    for position, (ctype, parameter) in enumerate(kinds):
+        if parameter.kind == "layout" and not _is_words(ctype):
+            found = _through_struct(found, position)
     _require_same_slots(found)
     return found
 
 
-def within_members(found: Match, bounds: Mapping[str, int]) -> Match:
+def _through_struct(found: Match, position: int) -> Match:
+    """The same match for a function that takes the block's bytes as a struct."""
+    counterpart, interface = found.counterpart, found.interface
+    record, names = interface.objects[position], counterpart.parameters[position].inputs
+    assert isinstance(record, Record)
+    if -(-(record.size_bytes or 0) // 4) != len(names):
+        raise SignatureError(f"it takes {record}, which is not the size of the block")
+    before = member_values(record, [e.var(name) for name in names])
+    after = member_values(record, [counterpart.writes.get(name, e.var(name)) for name in names])
+    writes = {name: value for name, value in counterpart.writes.items() if name not in names}
+    outputs = {name: slot for name, slot in found.outputs.items() if name not in names}
+    for path in (path for path, value in after.items() if value is not before[path]):
+        slot = Slot(position, path)
+        writes[interface.label(slot)], outputs[interface.label(slot)] = after[path], slot
+    members = {Slot(position, path): value for path, value in before.items()}
+    return found._replace(
+        counterpart=counterpart._replace(writes=writes),
+        inputs={name: slot for name, slot in found.inputs.items() if name not in names},
+        outputs=outputs,
+        members={**found.members, **{s: v for s, v in members.items() if s in interface.inputs}},
+    )
+
+
+def within_members(found: Match, ranges: Mapping[str, tuple[int, int]]) -> Match:
     """Prove a narrow struct member over its own values, if it is wide enough for its field."""
-    limits = [found.counterpart.requires]
+    limits, types = [found.counterpart.requires], input_types(found.counterpart)
     for name, slot in found.inputs.items():
-        ctype = found.interface.inputs[slot]
+        ctype, kind = found.interface.inputs[slot], types[name]
         most = (1 << ctype.bits - ctype.signed) - 1
-        if ctype.bits < WORD_BITS and most >= bounds.get(slot.path.removeprefix("."), WORD_MAX):
-            limits.append(e.binary(e.Op.LE, e.var(name), e.const(most)))
+        least = -most - 1 if ctype.signed and kind.signed else 0
+        low, high = ranges.get(slot.path.removeprefix("."), (kind.minimum, kind.maximum))
+        if ctype.bits < kind.bits and least <= low and high <= most:
+            member = e.var(name, type=kind)
+            limits.append(e.binary(e.Op.LE, member, e.const(min(most, kind.maximum), kind)))
+            limits += [e.binary(e.Op.GE, member, e.const(least, kind))] if kind.signed else []
     return found._replace(counterpart=found.counterpart._replace(requires=e.all_of(limits)))
+
+
+def _is_words(ctype: CType) -> bool:
+    return isinstance(ctype, Pointer) and getattr(ctype.target, "bits", 0) == WORD_BITS
 
 
 def _fits(ctype: CType, parameter: Parameter) -> bool:
     target = ctype.target if isinstance(ctype, Pointer) else ctype
-    if parameter.kind == "words":
-        return isinstance(ctype, (Pointer, Array)) and getattr(target, "bits", 0) == WORD_BITS
-    return isinstance(target, Record) if parameter.kind == "struct" else isinstance(ctype, Integer)
+    return {
+        "scalar": isinstance(ctype, Integer),
+        "words": _is_words(ctype),
+        "struct": isinstance(target, Record),
+        "layout": _is_words(ctype) or isinstance(target, Record),
+        "bytes": isinstance(ctype, Pointer) and getattr(target, "bits", 0) == 8,
+    }[parameter.kind]
 
 
 def _require_same_slots(found: Match) -> None:
@@ -106,11 +161,13 @@ def _require_same_slots(found: Match) -> None:
         for slot in slots.values():
             if slot not in present:
                 raise SignatureError(f"it has no `{interface.label(slot)}` for the schema to match")
-    for slot in found.inputs.values():
-        if interface.inputs[slot].bits > WORD_BITS:
+    types = input_types(found.counterpart)
+    for name, slot in found.inputs.items():
+        # A stated precondition says which of a wide parameter's values are covered.
+        if interface.inputs[slot].bits > types[name].bits and not found.counterpart.precondition:
             raise SignatureError(
                 f"`{interface.label(slot)}` is `{interface.inputs[slot]}`, "
-                f"which takes values that the schema's {WORD_BITS} bits do not cover"
+                f"which takes values that the schema's {types[name].bits} bits do not cover"
             )
     for slot in interface.outputs:
         if slot.position == RESULT and slot not in found.outputs.values():

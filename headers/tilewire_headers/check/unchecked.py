@@ -46,17 +46,21 @@ def unchecked_sections(
         for arm in unread_arms([reading.header for reading in readings])
         if arm.place.file == name and arm.place not in places
     )
-    if required:
-        findings = tuple(
-            f
-            if f.status is Status.UNCHECKED or f.rule == _UNPROVABLE
-            else f._replace(status=Status.FAILS)
-            for f in findings
-        )
     nouns = Counter(_NOUNS.get(f.rule, f.rule.partition("-")[0]) for f in findings)
     counts = (count(number, noun) for noun, number in nouns.items())
     summary = f"{', '.join(counts)} not checked"
-    return [Section(f"{name}: the rest", Evidence.ASSUMED, summary, findings)] if findings else []
+    row = Section(f"{name}: the rest", Evidence.ASSUMED, summary, findings)
+    return [strictly(row, Status.WARNING) if required else row] if findings else []
+
+
+def strictly(row: Section, *also: Status) -> Section:
+    """The same row, in which what was skipped fails, and so do findings of `also`."""
+
+    def judged(finding: Finding) -> Finding:
+        fails = finding.status in (Status.SKIPPED, *also) and finding.rule != _UNPROVABLE
+        return finding._replace(status=Status.FAILS) if fails else finding
+
+    return row._replace(findings=tuple(map(judged, row.findings)))
 
 
 def _finding(item: _Declared, status: Status = Status.SKIPPED) -> Finding:
@@ -70,9 +74,13 @@ def _findings(reading: Reading, contract: Contract, covered: Collection[str]) ->
     _, header, expected = reading
     # What a bound function calls or takes has been checked as a part of it.
     used = header.scope.reachable(set(expected.functions))
+    # So have the types of a bound struct's members.
+    types = header.scope.reachable({name.rpartition(" ")[2] for name in expected.layouts})
     seen = {*covered, *expected.constants, *header.guards}
     for item in _declarations(header):
-        is_used = item.kind not in ("constant", "macro") and item.name.split()[-1] in used
+        tag = item.name.rpartition(" ")[2]
+        is_used = item.kind not in ("constant", "macro") and tag in used
+        is_used |= item.kind == "type" and tag in types
         is_used &= item.name not in contract.reasons
         if item.place.file != header.name or item.name in seen or is_used:
             continue

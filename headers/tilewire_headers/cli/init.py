@@ -1,14 +1,19 @@
 """`tilewire init`: draft a schema from a header."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tilewire.cli.options import format_option
 from tilewire.cli.output import plain, print_json
 from tilewire.errors import InputError
-from tilewire.files import write_text
+from tilewire.files import require_separate_files, write_text
+from tilewire.settings import Settings
+from tilewire_headers.cli.options import compile_options
+
+if TYPE_CHECKING:
+    from tilewire_headers.config import Config
 
 _EXAMPLES = """\b
 Examples:
@@ -23,28 +28,39 @@ Examples:
 @click.option("-o", "--output", metavar="FILE", default="-", help="Write here, not to stdout.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 @click.option("--name", help="The family's name. By default, from the file's.")
-@click.option("--prefix", default="", help="Take the layout only from constants that start so.")
-@click.option("--struct", metavar="NAME", help="Take the layout from this struct.")
-@click.option("-I", "include_dirs", metavar="DIR", multiple=True, help="A folder of includes.")
-@click.option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, help="A macro to define.")
-@click.option("--cflag", "flags", metavar="FLAG", multiple=True, help="Any other flag for $CC.")
+@click.option("--prefix", default="", help="Read only the constants that start so.")
+@click.option("--struct", metavar="NAME", help="Draft this struct, and bind the schema to it.")
 @format_option()
-def command(header: str, output: str, force: bool, output_format: str, **options: Any) -> None:
-    """Draft a schema from a header's word indices, shifts and masks, and list what is missing."""
+@compile_options
+def command(
+    header: str,
+    output: str,
+    force: bool,
+    output_format: str,
+    settings: Settings,
+    config: "Config",
+    **options: Any,
+) -> None:
+    """Draft a schema from a header's struct, or from its word indices, shifts and masks.
+
+    What could not be inferred is listed. With several targets, the first one's layout is drafted.
+    """
     from tilewire_headers.drafting.draft import draft_schema
-    from tilewire_headers.reader import Options, read_header
+    from tilewire_headers.findings import count
+    from tilewire_headers.reader import read_header
 
     if output != "-" and Path(output).is_file() and not force:
         raise InputError(f"{output}: exists already; pass --force to replace it")
-    compiling = Options(*(options.pop(key) for key in ("include_dirs", "defines", "flags")))
-    draft = draft_schema(read_header(header, compiling), **options)
+    require_separate_files([header], [output])
+    draft = draft_schema(read_header(header, next(iter(config.configurations.values()))), **options)
     if output != "-" or output_format == "text":
         write_text(output, draft.text)
     if output_format == "json":
         fields = [item._asdict() for item in draft.fields]
         print_json({"schema": draft.text, "fields": fields, "not_inferred": draft.not_inferred})
         return
-    named = sum(not item.is_reserved for item in draft.fields)
-    words = draft.fields[-1].word_index + 1
-    lines = [f"Drafted {named} fields in {words} word{'s' * (words > 1)}. Not inferred:"]
-    click.echo(plain("\n- ".join(lines + draft.not_inferred)), err=True)
+    named = count(sum(not item.is_reserved for item in draft.fields), "field")
+    words, rest = divmod(draft.size_bytes, 4)
+    size = count(draft.size_bytes, "byte") if rest else count(words, "word")
+    lines = [f"Drafted {named} in {size}. Not inferred:", *draft.not_inferred]
+    click.echo(plain("\n- ".join(lines)), err=True)

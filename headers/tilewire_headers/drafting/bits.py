@@ -1,11 +1,12 @@
 """Which of a header's constants state bit fields, and where those lie within a word."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.drafting.plan import name_parts
+
+REGISTER_BITS = 64
 
 Stem = tuple[str, ...]
 
@@ -17,6 +18,7 @@ _ROLES = {
     "bit": "bit",
 }
 _ONE_BIT = re.compile(r"\b1[uUlL]*\W*<<|BIT\w*\s*\(")
+_MASK_MACRO = re.compile(r"GENMASK\w*\s*\(")
 
 
 class Bits(NamedTuple):
@@ -32,14 +34,20 @@ class Bits(NamedTuple):
 
 
 def find_bits(
-    constants: Mapping[str, int], single_bits: Collection[str], doubts: list[str]
+    constants: Mapping[str, int], definitions: Mapping[str, str], doubts: list[str]
 ) -> Iterator[Bits]:
-    """The fields that the constants state. `single_bits` are those written as `1 << n`."""
+    """The fields that the constants state. `definitions` has the source text of each."""
+    # Generated register headers give a field's bit position as its OFFSET, and a flag's as its BIT.
+    bits_are_numbers = any(is_bit_position(name, constants) for name in constants)
     groups: dict[Stem, dict[str, str]] = {}
     for name, value in constants.items():
         parts = name_parts(name)
-        is_flag = name in single_bits or {"flag", "flags", "f"} & {*parts[:-1]}
-        if len(parts) > 1 and parts[-1] in _ROLES:
+        source = definitions.get(name, "")
+        is_flag = _ONE_BIT.search(source) or {"flag", "flags", "f"} & {*parts[:-1]}
+        if _MASK_MACRO.search(source):
+            stem = parts[:-1] if _ROLES.get(parts[-1]) == "mask" else parts
+            groups.setdefault(stem, {})["mask"] = name
+        elif len(parts) > 1 and parts[-1] in _ROLES:
             role = _ROLES[parts[-1]]
             groups.setdefault(parts[:-1], {})["mask" if role == "bit" and is_flag else role] = name
         elif "byte" in parts[:-1] and 0 <= value < 4:
@@ -52,17 +60,22 @@ def find_bits(
         if names.keys() <= {"width", "offset"}:
             continue
         try:
-            yield _read(stem, names, constants)
+            yield _read(stem, names, constants, bits_are_numbers)
         except ValueError as error:
             doubts.append(f"{' and '.join(names.values())}: {error}, so no field is drafted.")
 
 
-def is_single_bit(definition: str) -> bool:
-    """Whether a constant's source spells it as one bit."""
-    return bool(_ONE_BIT.search(definition))
+def is_bit_position(name: str, constants: Mapping[str, int]) -> bool:
+    """Whether an `X_OFFSET` counts bits, as it does when there is an `X_MASK` or an `X_WIDTH`."""
+    found = re.fullmatch(r"(.*?)(OFFSET|Offset|offset|OFF|Off|off)", name)
+    endings = ("mask", "msk", "width", "bits", "nbits")
+    spellings = (spell(end) for end in endings for spell in (str.upper, str.title, str.lower))
+    return bool(found and any(found[1] + ending in constants for ending in spellings))
 
 
-def _read(stem: Stem, names: Mapping[str, str], constants: Mapping[str, int]) -> Bits:
+def _read(
+    stem: Stem, names: Mapping[str, str], constants: Mapping[str, int], bits_are_numbers: bool
+) -> Bits:
     values = {role: constants[name] for role, name in names.items()}
     shift, width, c_names = values.get("shift"), values.get("width"), {}
     if shift is not None:
@@ -70,7 +83,7 @@ def _read(stem: Stem, names: Mapping[str, str], constants: Mapping[str, int]) ->
     elif "byte" in values:
         shift, width, c_names["c_byte"] = 8 * values["byte"], 8, names["byte"]
     elif "bit" in values and "mask" not in values:
-        if values["bit"].bit_count() == 1:
+        if values["bit"].bit_count() == 1 and not bits_are_numbers:
             raise ValueError("it may be a bit's number or its mask")
         shift, width, c_names["c_shift"] = values["bit"], 1, names["bit"]
     if "mask" in values:
@@ -89,7 +102,7 @@ def _read(stem: Stem, names: Mapping[str, str], constants: Mapping[str, int]) ->
         or shift < 0
         or (width or 1) < 1
         or width == 0
-        or shift + (width or 1) > WORD_BITS
+        or shift + (width or 1) > REGISTER_BITS
     ):
-        raise ValueError("it does not lie within a 32-bit word")
+        raise ValueError("it does not lie within a 64-bit register")
     return Bits(stem, shift, width, c_names, tuple(names.values()))

@@ -1,17 +1,27 @@
 """From a header to the text of a schema."""
 
-import json
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tilewire.errors import CannotCheckError, unknown_name
+from tilewire.errors import CannotCheckError, InputError
+from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.check.constants import wire_value
+from tilewire_headers.check.struct_arms import arms_that_shape
+from tilewire_headers.check.struct_members import find_struct, members_of
+from tilewire_headers.check.structs import problems_of
 from tilewire_headers.drafting.from_constants import plan_from_constants
-from tilewire_headers.drafting.from_struct import plan_from_struct
+from tilewire_headers.drafting.from_struct import StructDraft
 from tilewire_headers.drafting.plan import DraftField, Plan, name_parts
+from tilewire_headers.drafting.source import bracketed, comment, literal, number, some
+from tilewire_headers.findings import count
 from tilewire_headers.reader import CHeader
+from tilewire_headers.reader.types import Record
+from tilewire_headers.reading_findings import unread_arms
+
+MOST_CONSTANTS = 100
+"""A draft copies no more constants than this that belong to no field."""
 
 _WHOLE_BYTES = {8: "Int8ul", 16: "Int16ul", 32: "Int32ul"}
 _TEMPLATE = '''\
@@ -21,32 +31,23 @@ Its numbers were copied from the header, so `check` finds later drift and no pre
 Read each field against what the device does.
 """
 
-from typing import Annotated, NamedTuple
+{imports}
 
-from construct import {types}
-
-from tilewire.layout import Family, Field, Header, Rules
+from tilewire.layout import Family, {field}Header, Rules
 
 # Not inferred:
 {doubts}
 
-
-class Block(NamedTuple):
-    """TODO: what a block asks for."""
-
-{fields}
-
+{block}
 
 RULES = Rules()
 
-HEADER = Header(
-    {file_name},
-    constants={{{constants}}},
-    functions={{{functions}}},
-)
+HEADER = {header}
 
-FAMILY = Family({name}, Block, rules=RULES, headers=[HEADER])
+FAMILY = Family({name}, {block_name}, rules=RULES, headers=[HEADER])
 '''
+_CLASS = '\nclass Block(NamedTuple):\n    """TODO: what a block asks for."""\n\n{}\n'
+_ALWAYS_MISSING = "Meanings, what a zero stands for, rules, operands and the opcode."
 
 
 class Draft(NamedTuple):
@@ -55,93 +56,158 @@ class Draft(NamedTuple):
     text: str
     fields: list[DraftField]
     not_inferred: list[str]
+    size_bytes: int
 
 
 def draft_schema(
     header: CHeader, *, name: str | None = None, prefix: str = "", struct: str | None = None
 ) -> Draft:
     """Draft a family from the constants that start with `prefix`, or from a struct."""
-    constants = {c.name: wire_value(c.value) for c in header.constants.values()}
-    plan = _plan(header, constants, prefix, struct)
+    file_stem = name_parts(Path(header.name).stem)
+    name = name or "-".join(p for p in file_stem if p not in ("protocol", "proto")) or "draft"
+    found = header.constants | {
+        n: c for n, c in header.variables.items() if c.place.file == header.name
+    }
+    constants = {n: wire_value(c.value) for n, c in found.items() if n.startswith(prefix)}
+    if struct is not None:
+        return _from_struct(header, name, _readable_struct(header, struct), constants)
+    records = [record for record in header.records.values() if record.place.file == header.name]
+    structs = ", ".join(record.name.rpartition(" ")[2] for record in records)
+    plan = plan_from_constants(constants, header.source.data.decode(errors="replace"))
+    if plan.word_count:
+        if records and not plan.word_names and not prefix:
+            plan.doubts.append(f"The block may be one of its structs (see --struct): {structs}.")
+        return _from_plan(header, name, plan, constants, complete=len(constants) == len(found))
+    if len(records) == 1 and not prefix:
+        return _from_struct(header, name, _readable_struct(header, records[0].name), constants)
+    advice = f"pass --struct with one of {structs}" if records else "`tilewire lock` needs none"
+    among = f" among the constants that start with {prefix}" if prefix else ""
+    unread = "".join(f"; {p.name} could not be read: {p.reason}" for p in [*header.problems()][:1])
+    raise CannotCheckError(
+        f"{header.name}: found no word indices or bit fields{among}; {advice}{unread}"
+    )
+
+
+def _readable_struct(header: CHeader, name: str) -> Record:
+    """The struct, unless something that its layout may depend on could not be read."""
+    if problems := problems_of(header, name):
+        raise CannotCheckError(f"{name} cannot be drafted: {problems[0]}")
+    try:
+        return find_struct(header, name)
+    except InputError as error:
+        raise InputError(f"{header.name}: {error}") from error
+
+
+def _from_struct(header: CHeader, name: str, record: Record, constants: Mapping[str, int]) -> Draft:
+    fields = [
+        DraftField(leaf.name, *divmod(leaf.offset_bits, WORD_BITS), leaf.width_bits)
+        for leaf in members_of(record)
+    ]
+    struct = StructDraft(header, record)
+    named = {e.scope + n for e in struct.enumerations.values() for n in e.values}
+    unsure = _unsure_constants(header)
+    others = {n: v for n, v in constants.items() if n not in named | unsure}
+    tables = [
+        f"**{{{literal(e.scope)} + name: value for name, value in {variable}.items()}}"
+        if e.scope
+        else f"**{variable}"
+        for variable, e in struct.enumerations.items()
+        if unsure.isdisjoint(e.scope + n for n in e.values)
+    ]
+    doubts = [*dict.fromkeys(struct.doubts), _ALWAYS_MISSING]
+    if len(others) > MOST_CONSTANTS:
+        doubts.append(f"{len(others)} other constants are not bound; --prefix chooses some.")
+        others = {}
+    options = [f"layout={literal(record.name)}", _constants(others, tables)]
+    if arms := list(dict.fromkeys(a.directive for a in arms_that_shape([header], record.name))):
+        options.append(bracketed("skipped_arms=[", map(literal, arms), "]"))
+        doubts.append(f"The layout is this build's alone. It may differ under {some(arms)}.")
+    doubts += _unread(header)
+    text = _TEMPLATE.format(
+        imports=_import(struct.imports),
+        field="",
+        doubts="\n".join(map(comment, doubts)),
+        block="\n\n".join(struct.definitions),
+        header=_header(header, options),
+        name=literal(name),
+        block_name="BLOCK",
+    )
+    return Draft(text, fields, doubts, record.size_bytes or 0)
+
+
+def _from_plan(
+    header: CHeader, name: str, plan: Plan, constants: Mapping[str, int], *, complete: bool
+) -> Draft:
     fields = plan.layout()
     bound = {c_name for item in fields for c_name in item.c_names.values()}
     others = {c_name: value for c_name, value in constants.items() if c_name not in bound}
-    functions = [
-        n for n, function in header.functions.items() if function.place.file == header.name
-    ]
-    doubts = [*plan.doubts, *_gaps(header, fields, others, functions)]
-    file_name = Path(header.name).name
-    stem = "_".join(p for p in name_parts(Path(file_name).stem) if p not in ("protocol", "proto"))
-    text = _TEMPLATE.format(
-        types=", ".join(sorted({_construct(item).partition("(")[0] for item in fields})),
-        doubts="\n".join(map(_comment, doubts)),
-        fields="\n".join(map(_declaration, fields)),
-        file_name=_literal(file_name),
-        constants=_entries(
-            f"{_literal(n)}: {v if v < 256 else hex(v)}," for n, v in others.items()
-        ),
-        functions=_entries(f"# {_literal(function)}: ...," for function in functions),
-        name=_literal(name or stem.replace("_", "-") or "draft"),
-    )
-    return Draft(text, fields, doubts)
-
-
-def _plan(header: CHeader, constants: Mapping[str, int], prefix: str, struct: str | None) -> Plan:
-    records = {n: r for n, r in header.records.items() if r.place.file == header.name}
-    if struct is not None:
-        known = {n: t for n, t in header.scope.types.items() if t in header.records.values()}
-        known |= {n.rpartition(" ")[2]: record for n, record in header.records.items()}
-        if struct not in known:
-            raise unknown_name("struct", struct, known)
-        return plan_from_struct(known[struct])  # type: ignore[arg-type]
-    chosen = {name: value for name, value in constants.items() if name.startswith(prefix)}
-    plan = plan_from_constants(chosen, header.source.data.decode(errors="replace"))
-    structs = ", ".join(name.rpartition(" ")[2] for name in records)
-    if plan.word_count:
-        if records and not plan.word_names:
-            plan.doubts.append(f"The block may be one of its structs (see --struct): {structs}.")
-        return plan
-    if len(records) == 1 and not prefix:
-        return plan_from_struct(*records.values())
-    advice = f"pass --struct with one of {structs}" if records else "`tilewire lock` needs none"
-    among = f" among the constants that start with {prefix}" if prefix else ""
-    raise CannotCheckError(f"{header.name}: found no word indices or bit fields{among}; {advice}")
-
-
-def _gaps(
-    header: CHeader, fields: list[DraftField], others: Mapping[str, int], functions: list[str]
-) -> Iterable[str]:
-    yield "Meanings, what a zero stands for, rules, operands and the opcode."
+    functions = [n for n, f in header.functions.items() if f.place.file == header.name]
+    doubts = [*plan.doubts, _ALWAYS_MISSING]
     if any("c_word" in item.c_names and item.width_bits == 32 for item in fields):
-        yield "A word with no shift or mask is one field, although code may split it."
+        doubts.append("A word with no shift or mask is one field, although code may split it.")
     if unused := [item.name for item in fields if item.name.startswith("unused_")]:
-        yield f"Nothing names the bits of {_some(unused)}; they are reserved, so must be zero."
-    if others:
-        yield f"{len(others)} constants belong to no field; they are listed with their values."
-    if functions:
-        yield f"`check` fails until each function has a counterpart: {_some(functions)}."
+        doubts.append(
+            f"Nothing names the bits of {some(unused)}; they are reserved, so must be zero."
+        )
+    if len(others) > MOST_CONSTANTS:
+        doubts.append(f"{len(others)} constants belong to no field, and are not bound.")
+        others, complete = {n: v for n, v in others.items() if n in plan.offset_names}, False
+    elif others:
+        doubts.append(
+            f"{len(others)} constants belong to no field; they are listed with their values."
+        )
+    if functions and complete:
+        doubts.append(f"`check` fails until each function has a counterpart: {some(functions)}.")
+    doubts += _unread(header)
+    waiting = (f"# {literal(function)}: ..." for function in functions if complete)
+    options = [_constants(others), bracketed("functions={", waiting, "}")]
+    options += [] if complete else ["complete=False"]
+    if wide := plan.wide_registers(fields):
+        rows = (f"{literal(n)}: [{', '.join(map(literal, names))}]" for n, names in wide.items())
+        options.append(bracketed("members={", rows, "}") if plan.has_words else "word_bits=64")
+    types = {_construct(item).partition("(")[0] for item in fields}
+    text = _TEMPLATE.format(
+        imports=f"from typing import Annotated, NamedTuple\n\n{_import(types)}",
+        field="Field, ",
+        doubts="\n".join(map(comment, doubts)),
+        block=_CLASS.format("\n".join(map(_declaration, fields))),
+        header=_header(header, options),
+        name=literal(name),
+        block_name="Block",
+    )
+    return Draft(text, fields, doubts, 4 * plan.word_count)
+
+
+def _unsure_constants(header: CHeader) -> set[str]:
+    """Constants that another build may define otherwise, or that mean two things."""
+    arms = unread_arms([header])
+    conditional = {
+        n for arm in arms for n in arm.names() & header.visible.keys() if arm.declares(n)
+    }
+    return conditional | {problem.name for problem in header.problems()}
+
+
+def _unread(header: CHeader) -> Iterator[str]:
     if header.missing_includes:
-        yield f"These includes were not found (see -I): {_some(list(header.missing_includes))}."
-    for problem in header.problems():
-        yield f"{problem.name} could not be read: {problem.reason}"
+        yield f"These includes were not found (see -I): {some(list(header.missing_includes))}."
+    problems = list(header.problems())
+    yield from (f"{problem.name} could not be read: {problem.reason}" for problem in problems[:5])
+    if problems[5:]:
+        yield f"`check` names {count(len(problems) - 5, 'more declaration')} that cannot be read."
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+def _import(names: set[str]) -> str:
+    line = f"from construct import {', '.join(sorted(names))}"
+    return line if len(line) <= 100 else bracketed("from construct import (", sorted(names), ")")
 
 
-def _literal(text: str) -> str:
-    return json.dumps(text) if text.isascii() else ascii(text)
+def _header(header: CHeader, options: Sequence[str]) -> str:
+    return bracketed("Header(", [literal(Path(header.name).name), *options], ")")
 
 
-def _comment(text: str) -> str:
-    printable = ascii(text)[1:-1] if not text.isprintable() else text
-    return textwrap.fill(printable, 100, initial_indent="# - ", subsequent_indent="#   ")
-
-
-def _entries(lines: Iterable[str]) -> str:
-    text = "".join(f"\n        {line}" for line in lines)
-    return text and f"{text}\n    "
+def _constants(values: Mapping[str, int], tables: Sequence[str] = ()) -> str:
+    rows = (f"{literal(name)}: {number(value)}" for name, value in values.items())
+    return bracketed("constants={", [*tables, *rows], "}")
 
 
 def _construct(item: DraftField) -> str:
@@ -154,7 +220,7 @@ def _declaration(item: DraftField) -> str:
     options = [str(item.word_index), '"Unassigned"' if item.is_reserved else '"TODO"']
     options += [f"bit={item.bit_offset}"] if item.bit_offset else []
     options += ['kind="reserved"'] if item.is_reserved else []
-    options += [f"{option}={_literal(c_name)}" for option, c_name in item.c_names.items()]
+    options += [f"{option}={literal(c_name)}" for option, c_name in item.c_names.items()]
     start, inside = (
         f"    {item.name}: Annotated[int, {_construct(item)}, Field(",
         ", ".join(options),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewire.expr.nodes import WORD_BITS
-from tilewire_headers.drafting.bits import Bits, Stem, find_bits, is_single_bit
+from tilewire_headers.drafting.bits import Bits, Stem, find_bits
 from tilewire_headers.drafting.plan import DraftField, Plan, name_parts
 from tilewire_headers.drafting.words import OFFSET_MARKS, WORD_MARKS, Words, find_words
 
@@ -20,8 +20,7 @@ def plan_from_constants(constants: Mapping[str, int], source: str) -> Plan:
     words = find_words(constants)
     plan = Plan(doubts=list(words.doubts))
     rest = {name: value for name, value in constants.items() if name not in words.names.values()}
-    single_bits = [name for name in rest if is_single_bit(definitions.get(name, ""))]
-    fields = list(find_bits(rest, single_bits, plan.doubts))
+    fields = list(find_bits(rest, definitions, plan.doubts))
     if words.names:
         _with_words(plan, words, fields, constants, code)
     else:
@@ -44,6 +43,7 @@ def _with_words(
     stems = {index: stem[len(prefix) :] for index, stem in full.items()}
     plan.word_count = constants[words.count_name] if words.count_name else max(stems) + 1
     plan.word_names = {} if words.are_byte_offsets else dict(words.names)
+    plan.offset_names = list(words.names.values()) if words.are_byte_offsets else []
     if not words.count_name:
         plan.doubts.append(f"No constant gives the size, so the block ends at word {max(stems)}.")
     statements = list(_statements(code, words))
@@ -59,7 +59,10 @@ def _with_words(
             by_word.setdefault(index, []).append(bits._replace(stem=own or stem))
     for index, stem in stems.items():
         if index in by_word:
-            _place(plan, index, by_word[index])
+            has_room = index + 1 not in stems and (
+                index + 1 < plan.word_count or not words.count_name
+            )
+            _place(plan, index, "_".join(stem), by_word[index], may_be_wide=has_room)
         else:
             is_reserved = any(re.match("reserved|rsvd|unused|pad", part) for part in stem)
             plan.place(DraftField("_".join(stem), index, is_reserved=is_reserved))
@@ -119,8 +122,9 @@ def _without_words(plan: Plan, fields: Sequence[Bits]) -> None:
     best = max(groups, key=lambda group: (sum("c_shift" in b.c_names for b in group), len(group)))
     prefix = _shared_start(bits.stem for bits in best)
     plan.word_count = 1
-    plan.doubts.append("No word index is given, so the fields are drafted as a one-word block.")
-    _place(plan, 0, [bits._replace(stem=bits.stem[len(prefix) :]) for bits in best])
+    plan.doubts.append("No word index is given, so the fields are drafted as one register.")
+    named = [bits._replace(stem=bits.stem[len(prefix) :]) for bits in best]
+    _place(plan, 0, "_".join(prefix), named, may_be_wide=True)
     if others := [group[0].mentions[0] for group in groups if group is not best]:
         plan.doubts.append(
             f"Other groups of fields start at {', '.join(others)}; draft each with --prefix."
@@ -131,7 +135,20 @@ def _mask(bits: Bits) -> int:
     return (1 << (bits.width_bits or 1)) - 1 << bits.bit_offset
 
 
-def _place(plan: Plan, word_index: int, fields: Sequence[Bits]) -> None:
+def _place(
+    plan: Plan, word_index: int, register: str, fields: Sequence[Bits], *, may_be_wide: bool
+) -> None:
+    """Add the fields of one register. It is 64 bits wide if a field needs that."""
+    register_bits = WORD_BITS
+    if high := [bits for bits in fields if _mask(bits) >> WORD_BITS]:
+        if may_be_wide:
+            register_bits, plan.wide[word_index] = 2 * WORD_BITS, register
+            plan.word_count = max(plan.word_count, word_index + 2)
+        else:
+            plan.doubts += [
+                f"{b.mentions[0]} reaches into the next word, and is left out." for b in high
+            ]
+            fields = [bits for bits in fields if bits not in high]
     # Those with a shift first: a bare mask is often a summary of others.
     for bits in sorted(
         fields, key=lambda bits: ("c_shift" not in bits.c_names, bits.width_bits or 0)
@@ -139,6 +156,7 @@ def _place(plan: Plan, word_index: int, fields: Sequence[Bits]) -> None:
         name, width_bits = "_".join(bits.stem), bits.width_bits
         if width_bits is None:
             above = [other.bit_offset for other in fields if other.bit_offset > bits.bit_offset]
-            width_bits = min(above, default=WORD_BITS) - bits.bit_offset
+            width_bits = min(above, default=register_bits) - bits.bit_offset
             plan.doubts.append(f"{name} has no mask, so it is given all {width_bits} free bits.")
-        plan.place(DraftField(name, word_index, bits.bit_offset, width_bits, bits.c_names))
+        above_first, bit_offset = divmod(bits.bit_offset, WORD_BITS)
+        plan.place(DraftField(name, word_index + above_first, bit_offset, width_bits, bits.c_names))

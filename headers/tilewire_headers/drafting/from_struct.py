@@ -1,61 +1,218 @@
-"""A layout from a struct, at the offsets that the compiler gave it."""
+"""Write a C struct as a Construct schema, at the offsets that the compiler gave it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from tilewire.errors import InputError
-from tilewire.expr.nodes import WORD_BITS
-from tilewire_headers.drafting.plan import MOST_WORDS, DraftField, Plan
-from tilewire_headers.reader.types import Array, CType, Integer, Record
+from tilewire_headers.check.struct_members import FLOATS, flexible_member
+from tilewire_headers.drafting.enums import Enumeration, enumeration_of
+from tilewire_headers.drafting.plan import name_parts
+from tilewire_headers.drafting.source import bracketed, literal
+from tilewire_headers.generate.text import Scope
+from tilewire_headers.reader import CHeader
+from tilewire_headers.reader.types import Array, CType, Integer, Member, Record
 
-_RESERVED = re.compile(r"_*(?:reserved|rsvd|resv|unused|pad)", re.IGNORECASE)
+_UNUSABLE_NAME = re.compile(r"_(fields|replace|asdict|make|field_defaults|anonymous\d+)|__\w+__")
+_TRAILING_COMMENT = re.compile(r"[^;,/]*;\s*(?:/\*+<?([^*]*)\*/|//+<?(.*))\s*")
+_COUNTS = frozenset({"count", "cnt", "n", "nr", "num", "nelems", "nentries"})
+_BYTE_COUNTS = frozenset({"len", "length", "size"})
 
 
-def plan_from_struct(record: Record) -> Plan:
-    """One field for each member, or for each word that a member spans."""
-    size_bytes = record.size_bytes or 0
-    if not 0 < size_bytes <= 4 * MOST_WORDS or size_bytes % 4:
-        raise InputError(
-            f"{record.name} is {size_bytes} bytes, and a block is 1 to {MOST_WORDS} whole words"
+class StructDraft:
+    """The source of one struct's schema, and of the types that it needs."""
+
+    def __init__(self, header: CHeader, record: Record) -> None:
+        if not record.size_bytes:
+            raise InputError(f"{record} has no fixed bytes, so it cannot be a block")
+        self._header, self._top = header, record
+        self._lines = header.source.data.decode(errors="replace").split("\n")
+        self._variables = Scope(("BLOCK", "RULES", "HEADER", "FAMILY"))
+        self._hoisted: dict[Record | str, str] = {}
+        self._anonymous = 0
+        self.imports: set[str] = set()
+        """The names that it needs from Construct."""
+        self.definitions: list[str] = []
+        """Statements, each after those that it reads. The last defines `BLOCK`."""
+        self.enumerations: dict[str, Enumeration] = {}
+        """By the variable that holds the values of each."""
+        self.doubts: list[str] = []
+        members, end_bits, tail = list(record.members.values()), 8 * record.size_bytes, []
+        if (flexible := flexible_member(record)) and flexible.offset_bits:
+            members.remove(flexible)
+            end_bits, tail = flexible.offset_bits, [self._tail(flexible, members)]
+        items = [*self._run(record, members, 0, end_bits, depth=0), *tail]
+        self.definitions.append(f"BLOCK = {bracketed(self._use('Struct') + '(', items, ')')}")
+
+    def _use(self, name: str) -> str:
+        self.imports.add(name)
+        return name
+
+    def _lifted(self, source: str) -> str:
+        """A group whose members count as its parent's, as those of an anonymous union do."""
+        self._anonymous += 1
+        return f'"_anonymous{self._anonymous - 1}" / {source}'
+
+    def _run(
+        self, record: Record, members: Sequence[Member], start_bits: int, end_bits: int, depth: int
+    ) -> Iterator[str]:
+        """The items of a Struct for members that follow each other, inside `depth` unions."""
+
+        def kind(member: Member) -> object:
+            if len(member.arms) > depth:
+                return member.arms[depth][0]
+            return None if member.bit_field else member.name
+
+        position = start_bits
+        for key, grouped in groupby(members, kind):
+            group = list(grouped)
+            start, end = _extent(group)
+            if start < position:
+                raise InputError(f"{group[0].place}: {group[0].name} overlaps the member before it")
+            yield from self._padding((start - position) // 8)
+            if key is None:
+                yield self._lifted(self._bit_fields(record, group, start, end))
+            elif isinstance(key, str):
+                yield self._member(record, group[0])
+            else:
+                yield self._lifted(self._union(record, group, start, end, depth))
+            position = end
+        yield from self._padding((end_bits - position) // 8)
+
+    def _padding(self, size: int) -> list[str]:
+        return [f"{self._use('Padding')}({size})"] if size > 0 else []
+
+    def _union(
+        self, record: Record, members: Sequence[Member], start: int, end: int, depth: int
+    ) -> str:
+        arms = ["None"]
+        for _, grouped in groupby(members, lambda member: member.arms[depth][1]):
+            arm = list(grouped)
+            items = list(self._run(record, arm, start, _extent(arm)[1], depth + 1))
+            many = bracketed(self._use("Struct") + "(", items, ")") if len(items) > 1 else ""
+            arms.append(self._lifted(many) if many else items[0])
+        opening = f"{self._use('Padded')}({(end - start) // 8}, {self._use('Union')}("
+        return bracketed(opening, arms, "))")
+
+    def _bit_fields(self, record: Record, members: Sequence[Member], start: int, end: int) -> str:
+        items, position = [], start
+        for member in members:
+            items += [*self._padding(member.offset_bits - position), self._member(record, member)]
+            position = member.offset_bits + member.size_bits
+        items += self._padding(end - position)
+        opening = self._use("BitStruct") + "("
+        if record.big_endian:
+            return bracketed(opening, items, ")")
+        # Construct lists the highest bits first, and a little-endian compiler the lowest.
+        return bracketed(f"{self._use('ByteSwapped')}({opening}", items[::-1], "))")
+
+    def _member(self, record: Record, member: Member) -> str:
+        if _UNUSABLE_NAME.fullmatch(member.name):
+            raise InputError(f"{member.place}: a schema cannot have a field called {member.name}")
+        source = self._type(record, member, member.type, member.size_bits)
+        return f"{literal(member.name)} / {source}{self._meaning(member)}"
+
+    def _meaning(self, member: Member) -> str:
+        """The comment after a member's declaration."""
+        file, line = member.place
+        is_here = file == self._header.name and 0 < line <= len(self._lines)
+        found = _TRAILING_COMMENT.fullmatch(self._lines[line - 1]) if is_here else None
+        text = " ".join((found[1] or found[2] or "").split()) if found else ""
+        return f" * {literal(text)}" if text and not isinstance(member.type, Record) else ""
+
+    def _type(self, record: Record, member: Member, ctype: CType, size_bits: int) -> str:
+        if isinstance(ctype, Record):
+            return self._record(ctype, member)
+        if isinstance(ctype, Array):
+            each = size_bits // ctype.length if ctype.length else member.element_bits
+            element = self._type(record, member, ctype.element, each)
+            if element == "Int8ul":
+                return f"{self._use('Bytes')}({ctype.length})"
+            return f"{self._use('Array')}({ctype.length}, {element})"
+        if size_bits > 64:
+            self.doubts.append(f"{member.name} is wider than 64 bits, so it is kept as bytes.")
+            return f"{self._use('Bytes')}({size_bits // 8})"
+        signed = isinstance(ctype, Integer) and ctype.signed
+        is_big = member.byte_order == "big" if member.byte_order else record.big_endian
+        order = "b" if is_big and size_bits > 8 else "l"
+        if member.bit_field:
+            source = f"{self._use('BitsInteger')}({size_bits}{', signed=True' if signed else ''})"
+        elif member.spelling in FLOATS:
+            return self._use(f"Float{size_bits}{order}")
+        else:
+            source = self._use(f"Int{size_bits}{'s' if signed else 'u'}{order}")
+        return self._with_names(source, member, ctype)
+
+    def _with_names(self, source: str, member: Member, ctype: CType) -> str:
+        found = isinstance(ctype, Integer) and enumeration_of(
+            self._header, self._top, member, ctype
         )
-    plan = Plan(word_count=size_bytes // 4)
-    plan.doubts.append(
-        f"The offsets are this compiler's for {record.name}. `check` compares constants and "
-        "functions, so use `tilewire lock` to guard the struct itself."
-    )
-    for name, ctype, offset_bits, size_bits in _members(record, "", 0, 8 * size_bytes):
-        if not isinstance(ctype, Integer) or ctype.signed:
-            plan.doubts.append(f"{name} is {ctype}; it is drafted as unsigned bits.")
-        pieces = list(_within_words(offset_bits, size_bits))
-        suffixes = {1: [""], 2: ["_low", "_high"]}.get(len(pieces))
-        for number, place in enumerate(pieces):
-            suffix = suffixes[number] if suffixes else f"_{number}"
-            plan.place(DraftField(name + suffix, *place, is_reserved=bool(_RESERVED.match(name))))
-    return plan
-
-
-def _members(
-    ctype: CType, name: str, offset_bits: int, size_bits: int
-) -> Iterator[tuple[str, CType, int, int]]:
-    if isinstance(ctype, Record):
-        for member in ctype.members.values():
-            inner = f"{name}_{member.name}" if name else member.name
-            at = offset_bits + member.offset_bits
-            yield from _members(member.type, inner, at, member.size_bits)
-    elif isinstance(ctype, Array):
-        for number in range(ctype.length):
-            each = size_bits // ctype.length
-            yield from _members(
-                ctype.element, f"{name}_{number}", offset_bits + number * each, each
+        if not found:
+            return source
+        if found.is_guessed:
+            self.doubts.append(
+                f"{member.name} takes the names of {found.name}, as theirs are alike."
             )
-    else:
-        yield name, ctype, offset_bits, size_bits
+        values = [f"{literal(name)}: {value}" for name, value in found.values.items()]
+        variable = self._hoist(repr(found.values), found.name, bracketed("{", values, "}"))
+        self.enumerations[variable] = found
+        return f"{self._use('Enum')}({source}, **{variable})"
+
+    def _record(self, record: Record, member: Member) -> str:
+        if record in self._hoisted:
+            return self._hoisted[record]
+        if record.size_bytes is None:
+            raise InputError(f"{member.place}: the compiler gives {member.name} no layout")
+        items = self._run(record, list(record.members.values()), 0, 8 * record.size_bytes, 0)
+        source = bracketed(self._use("Struct") + "(", items, ")")
+        return source if "{" in record.name else self._hoist(record, record.name, source)
+
+    def _hoist(self, key: Record | str, c_name: str, source: str) -> str:
+        """Define a variable once for a type with a name."""
+        if key not in self._hoisted:
+            stem = "_".join(name_parts(c_name.rpartition(" ")[2])).upper()
+            variable = self._variables.claim(stem if stem[:1].isalpha() else f"TYPE_{stem}")
+            self._hoisted[key] = variable
+            self.definitions.append(f"{variable} = {source}")
+        return self._hoisted[key]
+
+    def _tail(self, flexible: Member, others: Sequence[Member]) -> str:
+        assert isinstance(flexible.type, Array)
+        each = flexible.element_bits
+        element = self._type(self._top, flexible, flexible.type.element, each)
+        name, counter = flexible.name, _counter(self._header, flexible, others, each)
+        if counter is None:
+            self.doubts.append(
+                f"Nothing says how long {name} is, so it takes the rest of the bytes. If a member "
+                "counts it, write Array(this.MEMBER, ...)."
+            )
+            return f"{literal(name)} / {self._use('GreedyRange')}({element})"
+        self.doubts.append(f"{counter} is taken to count the elements of {name}.")
+        length = f"{self._use('this')}[{literal(counter)}]"
+        return f"{literal(name)} / {self._use('Array')}({length}, {element})"
 
 
-def _within_words(offset_bits: int, size_bits: int) -> Iterator[tuple[int, int, int]]:
-    end_bits = offset_bits + size_bits
-    while offset_bits < end_bits:
-        word_index, bit_offset = divmod(offset_bits, WORD_BITS)
-        width_bits = min(WORD_BITS - bit_offset, end_bits - offset_bits)
-        yield word_index, bit_offset, width_bits
-        offset_bits += width_bits
+def _extent(members: Sequence[Member]) -> tuple[int, int]:
+    """The first bit and the end of some members, rounded out to whole bytes."""
+    end_bits = max(member.offset_bits + member.size_bits for member in members)
+    return min(member.offset_bits for member in members) // 8 * 8, -(-end_bits // 8) * 8
+
+
+def _counter(
+    header: CHeader, flexible: Member, others: Sequence[Member], element_size_bits: int
+) -> str | None:
+    """The member that `counted_by` names, or else the only one whose name says that it counts."""
+    integers = [m.name for m in others if isinstance(m.type, Integer) and not m.arms]
+    lines = header.source.data.split(b"\n") if flexible.place.file == header.name else []
+    line = b"".join(lines[flexible.place.line - 1 :][:1]).decode(errors="replace")
+    if (stated := re.search(r"counted_by\w*\s*\(\s*(\w+)\s*\)", line)) and stated[1] in integers:
+        return stated[1]
+    marks = _COUNTS | _BYTE_COUNTS if element_size_bits == 8 else _COUNTS
+    own = {part.removesuffix("s") for part in name_parts(flexible.name)}
+    found = [
+        name
+        for name in integers
+        if marks & {*name_parts(name)}
+        and all(part in marks or part.removesuffix("s") in own for part in name_parts(name))
+    ]
+    return found[0] if len(found) == 1 else None

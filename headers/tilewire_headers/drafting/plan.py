@@ -24,8 +24,13 @@ class DraftField(NamedTuple):
 
     @property
     def bits(self) -> int:
-        """Its mask in place."""
-        return (1 << self.width_bits) - 1 << self.bit_offset
+        """Its mask within the whole block."""
+        return (1 << self.width_bits) - 1 << self.offset_bits
+
+    @property
+    def offset_bits(self) -> int:
+        """Where it starts in the block."""
+        return self.word_index * WORD_BITS + self.bit_offset
 
 
 @dataclass
@@ -37,11 +42,27 @@ class Plan:
     word_names: dict[int, str] = field(default_factory=dict)
     """The C constant that is each word's index."""
     doubts: list[str] = field(default_factory=list)
+    offset_names: list[str] = field(default_factory=list)
+    """The C constants that are the byte offsets of words."""
+    wide: dict[int, str] = field(default_factory=dict)
+    """The first word and the name of each 64-bit register."""
+
+    @property
+    def has_words(self) -> bool:
+        """Whether the header says where the words are."""
+        return bool(self.word_names or self.offset_names)
+
+    def wide_registers(self, fields: list[DraftField]) -> dict[str, list[str]]:
+        """For each 64-bit register, the names of those of `fields` that lie in it."""
+        return {
+            name: [item.name for item in fields if index <= item.word_index <= index + 1]
+            for index, name in self.wide.items()
+        }
 
     def place(self, new: DraftField) -> bool:
         """Add a field, unless it overlaps another."""
         for other in self.fields:
-            if other.word_index == new.word_index and other.bits & new.bits:
+            if other.bits & new.bits:
                 self.doubts.append(
                     f"{new.name} overlaps {other.name} in word {new.word_index}, and is left out. "
                     "If they belong to different modes, declare a class for each."
@@ -63,17 +84,18 @@ class Plan:
         return list(found.values())
 
     def _without_gaps(self) -> Iterator[DraftField]:
-        for index in range(self.word_count):
-            own = [item for item in self.fields if item.word_index == index]
-            position = 0
-            for item in (*sorted(own, key=lambda f: f.bit_offset), None):
-                start = WORD_BITS if item is None else item.bit_offset
-                if start > position:
-                    name = f"unused_{index}" + (f"_{position}" if own else "")
-                    yield DraftField(name, index, position, start - position, is_reserved=True)
-                if item is not None:
-                    yield item
-                    position = start + item.width_bits
+        position = 0
+        for item in (*sorted(self.fields, key=lambda f: f.offset_bits), None):
+            start = self.word_count * WORD_BITS if item is None else item.offset_bits
+            while position < start:
+                index, bit = divmod(position, WORD_BITS)
+                width_bits = min(WORD_BITS - bit, start - position)
+                name = f"unused_{index}" + (f"_{bit}" if width_bits < WORD_BITS else "")
+                yield DraftField(name, index, bit, width_bits, is_reserved=True)
+                position += width_bits
+            if item is not None:
+                yield item
+                position += item.width_bits
 
 
 def name_parts(c_name: str) -> tuple[str, ...]:

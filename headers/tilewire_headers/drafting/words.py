@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tilewire_headers.drafting.bits import is_bit_position
 from tilewire_headers.drafting.plan import MOST_WORDS, name_parts
 
 WORD_MARKS = frozenset({"word", "w", "dw", "dword", "idx", "index"})
@@ -43,8 +44,11 @@ def find_words(constants: Mapping[str, int]) -> Words:
             )
             return Words(run, count_name, doubts=(doubt,))
     offsets = {n: v for n, v in plain.items() if OFFSET_MARKS & {*name_parts(n)}}
+    # Where registers are REG_OFFSET, any other OFFSET or REG is a bit position or a reset value.
+    registers = {n: v for n, v in offsets.items() if name_parts(n)[-2:] == ("reg", "offset")}
+    offsets = registers or {n: v for n, v in offsets.items() if not is_bit_position(n, constants)}
     are_words = all(value % 4 == 0 and value < 4 * MOST_WORDS for value in offsets.values())
-    if 0 in offsets.values() and len(set(offsets.values())) > 1 and are_words:
+    if 0 in offsets.values() and (registers or len(set(offsets.values())) > 1) and are_words:
         found = _indexed({name: value // 4 for name, value in offsets.items()}, None)
         doubt = "Offsets that are all multiples of 4 are taken as those of 32-bit words, in bytes."
         return found._replace(are_byte_offsets=True, doubts=(doubt, *found.doubts))

@@ -5,11 +5,10 @@ from functools import cache
 from typing import Any
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input, Op
+from tilewire.expr.nodes import Expr, Input, IntType, Op
 from tilewire.layout import Family, Header
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.generate.c import c_header_name, helpers_used
-from tilewire_headers.generate.expressions import C_HELPERS
 from tilewire_headers.generate.plan import BlockPlan, Plan, Routine, plan_of
 
 
@@ -27,12 +26,11 @@ def generated_header(family: Family[Any]) -> Header:
 
 
 def _functions(plan: Plan) -> Iterator[tuple[str, Counterpart]]:
-    for op in helpers_used(plan):
-        value = _total(e.binary(op, e.var("a"), e.var("b")))
-        yield (
-            f"{plan.prefix}_{C_HELPERS[op][0]}",
-            Counterpart((Parameter("a"), Parameter("b")), value),
-        )
+    for helper in helpers_used(plan):
+        op, left, right = helper
+        value = _total(e.binary(op, e.var("a", type=left), e.var("b", type=right)))
+        parameters = _scalar("a", left), _scalar("b", right)
+        yield f"{plan.prefix}_{helper.name}", Counterpart(parameters, value)
     for routine in plan.free.values():
         yield routine.c_name, _routine(plan, None, routine)
     for block in plan.blocks:
@@ -41,6 +39,25 @@ def _functions(plan: Plan) -> Iterator[tuple[str, Counterpart]]:
         for method, counterpart in _methods(plan, block):
             yield block.c_methods[method], counterpart
     yield f"{plan.prefix}_accepts", Counterpart((_words(plan),), _total(plan.family.verdict()))
+    if not plan.family.is_plain:
+        yield from _byte_functions(plan)
+
+
+def _byte_functions(plan: Plan) -> Iterator[tuple[str, Counterpart]]:
+    words, data = _words(plan), Parameter("bytes", "bytes", plan.family.size_bytes)
+    loaded: dict[str, Expr] = dict.fromkeys(words.inputs, e.ZERO)
+    stored: dict[str, Expr] = {}
+    for index, byte in enumerate(data.inputs):
+        word, shift = plan.family.words[index // 4], e.const(index % 4 * 8)
+        part = e.binary(Op.SHL, e.var(byte, 0xFF), shift)
+        loaded[word.name] = e.binary(Op.OR, loaded[word.name], part)
+        stored[byte] = e.binary(Op.AND, e.binary(Op.SHR, word, shift), e.const(0xFF))
+    yield f"{plan.prefix}_load", Counterpart((data, words), None, loaded)
+    yield f"{plan.prefix}_store", Counterpart((words, data), None, stored)
+
+
+def _scalar(name: str, kind: IntType) -> Parameter:
+    return Parameter(name, types={name: kind})
 
 
 def _total(root: Expr) -> Expr:
@@ -49,10 +66,18 @@ def _total(root: Expr) -> Expr:
     def visit(node: Expr, args: list[Expr]) -> Expr:
         result = e.rebuilt(node, args)
         if node.op in (Op.DIV, Op.MOD):
-            by_zero = e.const(e.WORD_MAX) if node.op is Op.DIV else args[0]
+            by_zero = e.const(node.type.wrap(-1), node.type) if node.op is Op.DIV else args[0]
+            if node.type.signed:  # MIN / -1 is spelled out as well, as the helper has it
+                zero = e.const(0, node.type)
+                negated = e.binary(Op.SUB, zero, args[0]) if node.op is Op.DIV else zero
+                result = e.choose(e.binary(Op.EQ, args[1], e.const(-1, node.type)), negated, result)
             return e.choose(e.truth(args[1]), result, by_zero)
         if node.op in (Op.SHL, Op.SHR):
-            return e.choose(e.binary(Op.LT, args[1], e.const(e.WORD_BITS)), result, e.ZERO)
+            bits, is_filled = node.type.bits, node.op is Op.SHR and node.type.signed
+            emptied = (
+                e.binary(Op.SHR, args[0], e.const(bits - 1)) if is_filled else e.const(0, node.type)
+            )
+            return e.choose(e.binary(Op.LT, args[1], e.const(bits)), result, emptied)
         return result
 
     return e.fold(root, visit)
@@ -63,9 +88,13 @@ def _words(plan: Plan) -> Parameter:
 
 
 def _subjects(plan: Plan, block: BlockPlan | None, in_context: bool) -> tuple[Parameter, ...]:
-    context = plan.context.values() if in_context else ()
-    members = {"block": tuple(block.members.values() if block else ()), "context": tuple(context)}
-    return tuple(Parameter(n, "struct", members=m) for n, m in members.items() if m)
+    fields = {m: block.variant.slots[n].type for n, m in block.members.items()} if block else {}
+    context = {m: plan.context_types[n] for n, m in plan.context.items() if in_context}
+    return tuple(
+        Parameter(owner, "struct", 0, tuple(types), {Input(m, owner): t for m, t in types.items()})
+        for owner, types in (("block", fields), ("context", context))
+        if types
+    )
 
 
 def _on_parameters(
@@ -73,12 +102,13 @@ def _on_parameters(
 ) -> Expr:
     names = {name: Input(member, "context") for name, member in plan.context.items()}
     fields = {n: Input(member, "block") for n, member in block.members.items()} if block else {}
-    renamed = [*names.items(), *arguments.items(), *fields.items()]
-    return _total(e.substitute(value, {name: e.var(other) for name, other in renamed}))
+    renamed: dict[str, str] = dict([*names.items(), *arguments.items(), *fields.items()])
+    used = (variable for variable in e.variables(value) if variable.name in renamed)
+    return _total(e.substitute(value, {v.name: e.var(renamed[v.name], type=v.type) for v in used}))
 
 
 def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> Counterpart:
-    scalars = map(Parameter, routine.arguments.values())
+    scalars = (_scalar(name, kind) for name, kind in routine.parameters.items())
     return Counterpart(
         (*_subjects(plan, block, routine.takes_context), *scalars),
         _on_parameters(plan, block, routine.value, routine.arguments),
@@ -89,9 +119,7 @@ def _methods(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Counterpart]]:
     variant, words, subject = block.variant, plan.family.words, _subjects(plan, block, False)
     if plan.family.selector:
         yield "is", Counterpart((_words(plan),), variant.on_words(variant.selected, words))
-    fields = {
-        block.members[n]: slot.read(words[slot.word_index]) for n, slot in variant.slots.items()
-    }
+    fields = {block.members[n]: slot.value(words) for n, slot in variant.slots.items()}
     yield "decode", Counterpart((_words(plan),), fields)
     for method, in_context in (("first_broken", False), ("first_broken_in", True)):
         if block.has_context or not in_context:
@@ -99,10 +127,11 @@ def _methods(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Counterpart]]:
             yield method, Counterpart(_subjects(plan, block, in_context), number)
     fits = _on_parameters(plan, block, block.fits)
     yield "fits", Counterpart(subject, fits)
-    packed = dict.fromkeys(words, e.ZERO)
+    packed = dict.fromkeys(words[: len(block.packed)], e.ZERO)
     for name, slot in variant.slots.items():
-        word, member = words[slot.word_index], e.var(Input(block.members[name], "block"))
-        packed[word] = e.binary(Op.OR, packed[word], slot.placed(member))
+        member = e.var(Input(block.members[name], "block"), type=slot.type)
+        for index, part in slot.stored(member).items():
+            packed[words[index]] = e.binary(Op.OR, packed[words[index]], part)
     holds = _on_parameters(plan, block, e.all_of(r.expr for r in block.judged(in_context=False)))
     for method, allowed in (("pack", fits), ("encode", e.both(holds, fits))):
         writes: dict[str, Expr] = {w.name: e.choose(allowed, v, w) for w, v in packed.items()}

@@ -6,16 +6,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_BITS, WORD_MAX, Expr, Op
+from tilewire.expr.integers import int_type
+from tilewire.expr.nodes import U32, Expr, IntType, Op
+from tilewire_headers.generate.c_helpers import Helper, needs_guard, rust_type
 from tilewire_headers.generate.text import Scope
 
-C_HELPERS = {
-    Op.DIV: ("div", "uint32_t", "b != 0u ? a / b : 0xFFFFFFFFu"),
-    Op.MOD: ("mod", "uint32_t", "b != 0u ? a % b : a"),
-    Op.SHL: ("shl", "uint32_t", "b < 32u ? a << b : 0u"),
-    Op.SHR: ("shr", "uint32_t", "b < 32u ? a >> b : 0u"),
-    Op.MUL_FITS: ("mul_fits", "bool", "(uint64_t)a * b <= 0xFFFFFFFFu"),
-}
 _CHAINS = (Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.BOTH, Op.EITHER)
 _BITWISE = (Op.AND, Op.OR, Op.XOR)
 _PRODUCTS = (Op.MUL, Op.DIV, Op.MOD)
@@ -79,7 +74,7 @@ class Printer(ABC):
     def infix(self, node: Expr) -> Code:
         """A binary operator that C and Rust spell alike."""
         left, right = (
-            self.literal(arg.bound, hexadecimal=node.op in _BITWISE)
+            self.literal(arg, hexadecimal=node.op in _BITWISE)
             if arg.op is Op.CONST
             else self.operand(arg, node.op, first=not position)
             for position, arg in enumerate(node.args)
@@ -87,8 +82,8 @@ class Printer(ABC):
         return Code(f"{left} {node.op.value} {right}", node.op)
 
     @abstractmethod
-    def literal(self, value: int, *, hexadecimal: bool = False) -> str:
-        """A number."""
+    def literal(self, node: Expr, *, hexadecimal: bool = False) -> str:
+        """A constant, spelled so that it has its type."""
 
     @abstractmethod
     def declare(self, name: str, node: Expr, text: str) -> str:
@@ -96,7 +91,7 @@ class Printer(ABC):
 
     @abstractmethod
     def operation(self, node: Expr) -> Code:
-        """Arithmetic, a comparison, a connective or a choice."""
+        """Arithmetic, a cast, a comparison, a connective or a choice."""
 
     def _count(self, node: Expr) -> None:
         self._uses[node] += 1
@@ -109,7 +104,7 @@ class Printer(ABC):
             return Code("true" if settled else "false")
         match node.op:
             case Op.CONST:
-                return Code(self.literal(node.bound))
+                return Code(self.literal(node))
             case Op.VAR:
                 return Code(self._inputs[node.name])
             case Op.NAMED:
@@ -131,11 +126,23 @@ def _settled(node: Expr) -> bool | None:
     compare, (left, right) = e.COMPARISONS[node.op], node.args
     if left is right:
         return compare(0, 0)
+    ends = [_ends(arg) for arg in node.args]
     if node.op in (Op.EQ, Op.NE):
-        return None
-    ends = [(arg.bound,) if arg.op is Op.CONST else (0, WORD_MAX) for arg in node.args]
+        apart = ends[0][1] < ends[1][0] or ends[1][1] < ends[0][0]
+        return compare(0, 1) if apart else None
     outcomes = {compare(a, b) for a in ends[0] for b in ends[1]}
     return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def _ends(node: Expr) -> tuple[int, int]:
+    """The least and the greatest value that a compiler can see for a node from its types."""
+    if node.op is Op.CONST:
+        return node.bound, node.bound
+    if node.op is Op.CAST:
+        low, high = _ends(node.args[0])
+        if node.type.minimum <= low and high <= node.type.maximum:
+            return low, high
+    return node.type.minimum, node.type.maximum
 
 
 def _links(node: Expr, op: Op) -> list[Expr]:
@@ -151,23 +158,14 @@ def _settled_chain(node: Expr) -> bool | None:
     for link in links:
         if link.op in e.COMPARISONS and link.args[1].op is Op.CONST:
             tests.setdefault(link.args[0], []).append(link)
-    for group in tests.values():
+    for tested, group in tests.items():
+        low, high = _ends(tested)
         limits = [(e.COMPARISONS[link.op], link.args[1].bound) for link in group]
-        near = {0, WORD_MAX, *(limit + step for _, limit in limits for step in (-1, 0, 1))}
-        values = (value for value in near if 0 <= value <= WORD_MAX)
+        near = {low, high, *(limit + step for _, limit in limits for step in (-1, 0, 1))}
+        values = (value for value in near if low <= value <= high)
         if all(any(test(value, limit) == deciding for test, limit in limits) for value in values):
             return deciding
     return None
-
-
-def needs_guard(node: Expr) -> bool:
-    """Whether the plain operator could be undefined. A member may be out of its range."""
-    if node.op not in C_HELPERS:
-        return False
-    right = node.args[1]
-    if node.op is Op.MUL_FITS or right.op is not Op.CONST:
-        return True
-    return right.bound == 0 if node.op in (Op.DIV, Op.MOD) else right.bound >= WORD_BITS
 
 
 def _digits(value: int, hexadecimal: bool) -> str:
@@ -181,11 +179,17 @@ class CPrinter(Printer):
         super().__init__(inputs, calls)
         self._prefix = prefix
 
-    def literal(self, value: int, *, hexadecimal: bool = False) -> str:
-        return f"{_digits(value, hexadecimal)}u"
+    def literal(self, node: Expr, *, hexadecimal: bool = False) -> str:
+        value, kind = node.bound, node.type
+        if kind.signed and value == kind.minimum:
+            return f"INT{kind.bits}_MIN"
+        digits = _digits(abs(value), hexadecimal)
+        if kind.bits == 64:
+            digits = f"{'' if kind.signed else 'U'}INT64_C({digits})"
+        return f"(-{digits})" if value < 0 else f"{digits}u" if kind == U32 else digits
 
     def declare(self, name: str, node: Expr, text: str) -> str:
-        return f"const {'bool' if node.is_bool else 'uint32_t'} {name} = {text};"
+        return f"const {'bool' if node.is_bool else node.type} {name} = {text};"
 
     def operation(self, node: Expr) -> Code:
         if node.op is Op.IF:
@@ -194,43 +198,70 @@ class CPrinter(Printer):
             return Code(f"{test} ? {then} : {rest.text if rest.op is Op.IF else otherwise}", Op.IF)
         if needs_guard(node):
             left, right = (self.code(arg).text for arg in node.args)
-            return Code(f"{self._prefix}_{C_HELPERS[node.op][0]}({left}, {right})")
+            helper = Helper(node.op, *(arg.type for arg in node.args))
+            return Code(f"{self._prefix}_{helper.name}({left}, {right})")
+        if node.op is Op.CAST:
+            return Code(self._cast(node.args[0], node.type))
+        if node.type.signed and node.op in (Op.ADD, Op.SUB, Op.MUL, Op.SHL):
+            # Signed overflow is undefined in C, so the unsigned type does the work.
+            left, right = (self._cast(arg, int_type(node.type.bits, False)) for arg in node.args)
+            right = self.code(node.args[1]).text if node.op is Op.SHL else right
+            return Code(f"({node.type})({left} {node.op.value} {right})")
         return self.infix(node)
+
+    def _cast(self, node: Expr, kind: IntType) -> str:
+        return f"({kind}){self.operand(node, Op.CAST)}"
 
 
 class RustPrinter(Printer):
     """Rust that gives the same results in debug and release builds."""
 
-    def literal(self, value: int, *, hexadecimal: bool = False) -> str:
-        return _digits(value, hexadecimal)
+    def literal(self, node: Expr, *, hexadecimal: bool = False) -> str:
+        digits = _digits(abs(node.bound), hexadecimal)
+        if node.type == U32:
+            return digits
+        typed = f"{digits}_{rust_type(node.type)}"
+        return f"(-{typed})" if node.bound < 0 else typed
 
     def declare(self, name: str, node: Expr, text: str) -> str:
-        return f"let {name}: {'bool' if node.is_bool else 'u32'} = {text};"
+        return f"let {name}: {'bool' if node.is_bool else rust_type(node.type)} = {text};"
 
     def operation(self, node: Expr) -> Code:
         if node.op is Op.IF:
             return self._choice(node)
+        if node.op is Op.CAST:
+            return Code(f"{self.operand(node.args[0], Op.CAST)} as {rust_type(node.type)}", Op.CAST)
         if node.op not in (Op.ADD, Op.SUB, Op.MUL) and not needs_guard(node):
             return self.infix(node)
         left, right = node.args
         if left.op is Op.CONST and node.op in (Op.ADD, Op.MUL):
             left, right = right, left
         receiver = self._typed(left) if left.op is Op.CONST else self.operand(left, Op.NOT)
+        kind, argument = node.type, self.code(right).text
+        by_zero, rest, fill = f"{rust_type(kind)}::MAX", self.code(left).text, "0"
+        if kind.signed:  # the other way for a division to fail is MIN / -1
+            is_zero = f"{self.operand(right, Op.EQ)} == 0"
+            by_zero = f"if {is_zero} {{ -1 }} else {{ {rest} }}"
+            rest = f"if {is_zero} {{ {rest} }} else {{ 0 }}"
+            fill = f"{receiver} >> {kind.bits - 1}"
+        if node.op in (Op.SHL, Op.SHR) and right.type != U32:
+            argument = f"{self.operand(right, Op.NOT)}.min(64) as u32"
         method, fallback = {
             Op.ADD: ("wrapping_add", ""),
             Op.SUB: ("wrapping_sub", ""),
             Op.MUL: ("wrapping_mul", ""),
-            Op.DIV: ("checked_div", ".unwrap_or(u32::MAX)"),
-            Op.MOD: ("checked_rem", f".unwrap_or({self.code(left).text})"),
+            Op.DIV: ("checked_div", f".unwrap_or({by_zero})"),
+            Op.MOD: ("checked_rem", f".unwrap_or({rest})"),
             Op.SHL: ("checked_shl", ".unwrap_or(0)"),
-            Op.SHR: ("checked_shr", ".unwrap_or(0)"),
+            Op.SHR: ("checked_shr", f".unwrap_or({fill})"),
             Op.MUL_FITS: ("checked_mul", ".is_some()"),
         }[node.op]
-        return Code(f"{receiver}.{method}({self.code(right).text}){fallback}")
+        return Code(f"{receiver}.{method}({argument}){fallback}")
 
     def _typed(self, node: Expr) -> str:
         """A value whose type does not wait on inference, as that of a bare literal would."""
-        return self.code(node).text + ("u32" if node.op is Op.CONST and not node.is_bool else "")
+        is_bare = node.op is Op.CONST and not node.is_bool and node.type == U32
+        return self.code(node).text + ("u32" if is_bare else "")
 
     def _choice(self, node: Expr) -> Code:
         test, then, otherwise = node.args

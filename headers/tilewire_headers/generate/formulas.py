@@ -76,7 +76,7 @@ def _traced(family: Family[Any], formula: Formula[..., Any]) -> Iterator[Computa
     blocks = []
     for name, records in formula.parameters.items():
         if not records:
-            given[name] = Term(e.var(Input(name, ARGUMENT)))
+            given[name] = Term(e.var(Input(name, ARGUMENT), type=formula.integer_types[name]))
         elif family.build_type in records:
             given[name] = symbols(family.build_type, "build")
         elif family.descriptor_type in records:

@@ -64,6 +64,8 @@ def _spell(node: Expr, args: list[str | None]) -> str | None:
     match node.op:
         case Op.NOT:
             whole = f"!{parts[0]}"
+        case Op.CAST:
+            whole = f"({node.type}){parts[0]}"
         case Op.IF:
             whole = f"{parts[0]} ? {parts[1]} : {parts[2]}"
         case Op.MUL_FITS:
@@ -75,7 +77,7 @@ def _spell(node: Expr, args: list[str | None]) -> str | None:
 
 def _needs_brackets(parent: Expr, child: Expr, position: int) -> bool:
     """Only the precedence that everybody knows is relied on."""
-    if child.op in (Op.CONST, Op.VAR, Op.NAMED, Op.NOT, Op.MUL_FITS):
+    if child.op in (Op.CONST, Op.VAR, Op.NAMED, Op.NOT, Op.CAST, Op.MUL_FITS):
         return False
     if parent.op in (Op.IF, Op.BOTH, Op.EITHER):
         is_chain = child.op is parent.op and child.op is not Op.IF

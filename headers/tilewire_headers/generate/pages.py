@@ -111,10 +111,13 @@ def _page(family: Family[Any], pictures: dict[Variant, str], find: _Recordings) 
     yield f"# {text(family.name)}"
     yield text(family.summary)
     opcode = "" if family.opcode is None else f", behind opcode {_opcode(family.opcode)}"
-    yield (
-        f"A block is {family.word_count} little-endian 32-bit words ({family.size_bytes} bytes)"
-        f"{opcode}. Formulas use C's unsigned 32-bit arithmetic. [All families]({INDEX})."
-    )
+    if family.is_plain:
+        size = f"{family.word_count} little-endian 32-bit words ({family.size_bytes} bytes)"
+        note = "Formulas use C's unsigned 32-bit arithmetic."
+    else:
+        size = " or ".join(dict.fromkeys(map(_size, family.variants)))
+        note = "The pictures show its bytes as little-endian 32-bit words."
+    yield f"A block is {size}{opcode}. {note} [All families]({INDEX})."
     yield "## What the schema rests on"
     yield "\n".join(f"- {_basis(family, header, find)}" for header in family.headers) or (
         "No C header is bound to it, so the schema is the only statement of this layout."
@@ -126,6 +129,12 @@ def _page(family: Family[Any], pictures: dict[Variant, str], find: _Recordings) 
         yield from _variant(variant)
     yield from _builds(family)
     yield from _rules(family)
+
+
+def _size(variant: Variant) -> str:
+    return f"{variant.size_bytes} bytes" + (
+        f" and {code(variant.tail.name)}" if variant.tail else ""
+    )
 
 
 def _basis(family: Family[Any], header: Header, recording_of: _Recordings) -> str:
@@ -144,9 +153,12 @@ def _basis(family: Family[Any], header: Header, recording_of: _Recordings) -> st
 
 
 def _variant(variant: Variant) -> Iterator[str]:
+    where, place_of = (
+        (("Word", "Bits"), _in_word) if variant.is_plain else (("Place", "Type"), _typed)
+    )
     yield table(
-        ("Word", "Bits", "Field", "Meaning", "Zero means", "C names"),
-        map(_field, variant.slots.values()),
+        (*where, "Field", "Meaning", "Zero means", "C names"),
+        ((*place_of(slot), *_field(slot)) for slot in variant.slots.values()),
     )
     yield table(
         ("Effective value", "What the device acts on"),
@@ -164,12 +176,20 @@ def _variant(variant: Variant) -> Iterator[str]:
     yield table(("Operand", "Access", "Endpoint", "Address", "Bytes", "Only if"), rows)
 
 
-def _field(slot: Slot) -> tuple[str, ...]:
+def _in_word(slot: Slot) -> tuple[str, str]:
     last = slot.bit_offset + slot.width_bits - 1
+    return str(slot.word_index), str(last) if slot.width_bits == 1 else f"{slot.bit_offset}-{last}"
+
+
+def _typed(slot: Slot) -> tuple[str, str]:
+    kind = ("signed" if slot.signed else "unsigned") if slot.kind == "integer" else slot.kind
+    order = ", big-endian" if slot.byte_order == "big" else ""
+    return text(slot.place), f"{slot.width_bits}-bit {kind}{order}"
+
+
+def _field(slot: Slot) -> tuple[str, ...]:
     named = ", ".join(f"{item.value} {code(item.name)}" for item in slot.field.names or ())
     return (
-        str(slot.word_index),
-        str(last) if slot.width_bits == 1 else f"{slot.bit_offset}-{last}",
         code(slot.name),
         text(slot.field.meaning) + (f" ({named})" if named else ""),
         text(slot.field.zero_means),

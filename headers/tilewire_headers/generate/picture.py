@@ -2,15 +2,17 @@
 
 import html
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from tilewire.expr.nodes import WORD_BITS
-from tilewire.layout.fields import Slot, by_word
+from tilewire.layout.fields import Slot
 from tilewire.layout.variant import Variant
 
 _BIT, _ROW, _GAP, _LINE = 14, 22, 3, 15
 _LEFT, _TOP, _RIGHT = 40, 24, 8
 _CHARACTER = 7.3
 """The width of a character in any common monospace font at 12 pixels."""
+_MOST_ROWS = 256
 _WIDTH = _LEFT + WORD_BITS * _BIT + _RIGHT
 
 KINDS = {
@@ -58,6 +60,8 @@ def escaped(text: object) -> str:
 
 def kind_of(slot: Slot) -> str:
     """Which of `KINDS` a field is."""
+    if slot.kind == "float":
+        return "float"
     is_choice = slot.field.kind == "number" and (slot.field.names or slot.width_bits == 1)
     return "choice" if is_choice else slot.field.kind if slot.field.kind in KINDS else "number"
 
@@ -65,10 +69,17 @@ def kind_of(slot: Slot) -> str:
 def layout_svg(variant: Variant, *, standalone: bool = True) -> str:
     """One row for each word, with bit 0 on the right. A page that embeds it supplies `STYLE`."""
     parts, y = list(_scale()), _TOP
-    for word in by_word(variant.block_type):
+    rows = _rows(variant)
+    for word in rows[:_MOST_ROWS]:
         drawn, height = _word(word, y)
         parts += drawn
         y += height
+    notes = [f"and {len(rows) - _MOST_ROWS} more rows"] if rows[_MOST_ROWS:] else []
+    if tail := variant.tail:
+        notes.append(f"then {tail.name}: elements of {tail.stride_bytes} bytes each")
+    for note in notes:
+        parts.append(_text(_LEFT, y + 12, note, "start", "scale"))
+        y += _LINE + _GAP
     height = y + _RIGHT - _GAP
     namespace = ' xmlns="http://www.w3.org/2000/svg"' * standalone
     return "\n".join(
@@ -83,49 +94,84 @@ def layout_svg(variant: Variant, *, standalone: bool = True) -> str:
     )
 
 
+class _Box(NamedTuple):
+    """A field, or the part of one that lies in a word."""
+
+    slot: Slot
+    name: str
+    word_index: int
+    bit_offset: int
+    width_bits: int
+
+
+def _rows(variant: Variant) -> list[list[_Box]]:
+    """The boxes of each word. Those that overlap, as a union's arms do, take further rows."""
+    words: dict[int, list[list[_Box]]] = {}
+    for box in (box for slot in variant.slots.values() for box in _boxes(slot)):
+        rows = words.setdefault(box.word_index, [])
+        for row in rows:
+            if not any(_mask(box) & _mask(other) for other in row):
+                row.append(box)
+                break
+        else:
+            rows.append([box])
+    return [sorted(row, key=lambda box: box.bit_offset) for i in sorted(words) for row in words[i]]
+
+
+def _mask(box: _Box) -> int:
+    return (1 << box.width_bits) - 1 << box.bit_offset
+
+
+def _boxes(slot: Slot) -> Iterator[_Box]:
+    """A field in several runs of bits has a box for each, which says what bits of it are there."""
+    for at, first, width_bits in slot.pieces:
+        bits = f"[{first + width_bits - 1}:{first}]" if len(slot.pieces) > 1 else ""
+        yield _Box(slot, slot.name + bits, *divmod(at, WORD_BITS), width_bits)
+
+
 def _scale() -> Iterator[str]:
     yield _text(_LEFT - 7, _TOP - 7, "word", "end", "scale")
     for bit in (31, 24, 16, 8, 0):
         yield _text(_LEFT + (WORD_BITS - bit - 0.5) * _BIT, _TOP - 7, bit, "middle", "scale")
 
 
-def _word(word: Sequence[Slot], top: int) -> tuple[list[str], int]:
+def _word(word: Sequence[_Box], top: int) -> tuple[list[str], int]:
     """A word's elements and its height.
 
     A name too long for its box goes below and to the left, or else above and to the right.
     The outermost comes first in each stack, so no line crosses a name.
     """
-    outside = [slot for slot in word if len(slot.name) * _CHARACTER > slot.width_bits * _BIT - 4]
+    outside = [box for box in word if len(box.name) * _CHARACTER > box.width_bits * _BIT - 4]
     below = [s for s in reversed(outside) if len(s.name) * _CHARACTER < _middle(s) - 12]
-    above = [slot for slot in outside if slot not in below]
+    above = [box for box in outside if box not in below]
     y = top + len(above) * _LINE
     parts = [_text(_LEFT - 7, y + 15, word[0].word_index, "end", "scale")]
-    parts += [_box(slot, y, labelled=slot not in outside) for slot in word]
-    for line, slot in enumerate(above):
-        parts.append(_callout(slot, y, y - line * _LINE - 8, direction=1))
-    for line, slot in enumerate(below):
-        parts.append(_callout(slot, y + _ROW, y + _ROW + line * _LINE + 9, direction=-1))
+    parts += [_box(box, y, labelled=box not in outside) for box in word]
+    for line, box in enumerate(above):
+        parts.append(_callout(box, y, y - line * _LINE - 8, direction=1))
+    for line, box in enumerate(below):
+        parts.append(_callout(box, y + _ROW, y + _ROW + line * _LINE + 9, direction=-1))
     return parts, len(outside) * _LINE + _ROW + _GAP + _GAP * bool(below)
 
 
-def _middle(slot: Slot) -> float:
-    return _LEFT + (WORD_BITS - slot.bit_offset - slot.width_bits / 2) * _BIT
+def _middle(box: _Box) -> float:
+    return _LEFT + (WORD_BITS - box.bit_offset - box.width_bits / 2) * _BIT
 
 
-def _box(slot: Slot, y: int, *, labelled: bool) -> str:
-    width = slot.width_bits * _BIT
+def _box(box: _Box, y: int, *, labelled: bool) -> str:
+    width = box.width_bits * _BIT
     return (
-        f"<g><title>{escaped(f'{slot.name}, {slot.place}: {slot.field.meaning}')}</title>"
-        f'<rect class="{kind_of(slot)}" x="{_middle(slot) - width / 2:g}" y="{y}" '
+        f"<g><title>{escaped(f'{box.name}, {box.slot.place}: {box.slot.field.meaning}')}</title>"
+        f'<rect class="{kind_of(box.slot)}" x="{_middle(box) - width / 2:g}" y="{y}" '
         f'width="{width}" height="{_ROW}" rx="2"/>'
-        f"{_text(_middle(slot), y + 15, slot.name, 'middle') * labelled}</g>"
+        f"{_text(_middle(box), y + 15, box.name, 'middle') * labelled}</g>"
     )
 
 
-def _callout(slot: Slot, start_y: int, y: int, *, direction: int) -> str:
-    x = _middle(slot)
+def _callout(box: _Box, start_y: int, y: int, *, direction: int) -> str:
+    x = _middle(box)
     room = int((_WIDTH - x - 10 if direction > 0 else x) / _CHARACTER)
-    name = slot.name if len(slot.name) <= room else f"{slot.name[: max(room - 1, 0)]}…"
+    name = box.name if len(box.name) <= room else f"{box.name[: max(room - 1, 0)]}…"
     label = _text(x + 9 * direction, y + 4, name, "start" if direction > 0 else "end")
     return f'<path d="M{x:g} {start_y}V{y}h{6 * direction}"/>{label}'
 

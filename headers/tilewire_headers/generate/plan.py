@@ -1,15 +1,16 @@
 """What is generated for a family, and under which names. Every back end starts from this."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import U32, Expr, IntType, Op
 from tilewire.layout import Family
 from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Rule
 from tilewire.layout.variant import Variant
+from tilewire_headers.generate.c_helpers import HELPERS
 from tilewire_headers.generate.formulas import (
     ARGUMENT,
     Computation,
@@ -20,7 +21,6 @@ from tilewire_headers.generate.formulas import (
 from tilewire_headers.generate.text import Scope, camel, identifier, snake
 
 _METHODS = ("decode", "fits", "pack", "encode", "first_broken", "first_broken_in", "is")
-_HELPERS = ("div", "mod", "shl", "shr", "mul_fits")
 _TYPES = (
     "Block",
     "Context",
@@ -53,6 +53,14 @@ class Routine(NamedTuple):
         """Whether it reads the build or the descriptor."""
         return bool(context_inputs(self.value))
 
+    @property
+    def parameters(self) -> dict[str, IntType]:
+        """The type of each of its integer parameters."""
+        types: dict[str, IntType] = {
+            variable.name: variable.type for variable in e.variables(self.value)
+        }
+        return {name: types.get(given, U32) for given, name in self.arguments.items()}
+
 
 class Constant(NamedTuple):
     """A generated constant, named without the family's prefix."""
@@ -60,6 +68,11 @@ class Constant(NamedTuple):
     name: str
     value: int
     is_mask: bool = False
+
+    @property
+    def type(self) -> IntType:
+        """The first of `uint32_t`, `int32_t`, `uint64_t` and `int64_t` that holds it."""
+        return next(t for t in (U32, e.I32, e.U64, e.I64) if t.minimum <= self.value <= t.maximum)
 
 
 class BlockPlan:
@@ -99,20 +112,37 @@ class BlockPlan:
         """All its functions of one expression."""
         return [*self.effective.values(), *self.computed.values(), *self.rules.values()]
 
-    @property
+    @cached_property
     def fits(self) -> Expr:
-        """Whether unbounded members are each in range, and would decode as this class."""
-        narrow = (slot for slot in self.variant.slots.values() if slot.maximum < e.WORD_MAX)
-        in_range = (e.binary(Op.LE, e.var(slot.name), e.const(slot.maximum)) for slot in narrow)
-        return e.all_of([self.variant.selected, *in_range])
+        """Whether unbounded members are each in range, and would decode as this class.
 
-    def packed(self, word: list[Slot]) -> Expr:
-        """One word, from members that fit."""
-        result = e.ZERO
-        for slot in word:
-            shifted = e.binary(Op.SHL, e.var(slot.name), e.const(slot.bit_offset))
-            result = e.binary(Op.OR, result, shifted)
-        return result
+        A member of a union is either 0, which leaves its bits to the others, or reads back as it
+        was given.
+        """
+        conditions = [self.variant.selected]
+        for slot in self.variant.slots.values():
+            member, kind = _member(slot), slot.type
+            if slot.minimum > kind.minimum:
+                conditions.append(e.binary(Op.GE, member, e.const(slot.minimum, kind)))
+            if slot.maximum < kind.maximum:
+                conditions.append(e.binary(Op.LE, member, e.const(slot.maximum, kind)))
+            if slot.arms:
+                is_kept = e.binary(Op.EQ, member, slot.value(self.packed))
+                conditions.append(e.either(e.binary(Op.EQ, member, e.const(0, kind)), is_kept))
+        return e.all_of(conditions)
+
+    @cached_property
+    def packed(self) -> list[Expr]:
+        """Each word, from members that fit."""
+        words = [e.ZERO] * -(-self.variant.size_bytes // 4)
+        for slot in self.variant.slots.values():
+            if slot.is_plain:  # it needs no mask
+                parts = {slot.word_index: e.binary(Op.SHL, _member(slot), e.const(slot.bit_offset))}
+            else:
+                parts = slot.stored(_member(slot))
+            for index, part in parts.items():
+                words[index] = e.binary(Op.OR, words[index], part)
+        return words
 
     def judged(self, *, in_context: bool) -> list[Rule]:
         """Its rules in order: all, or those that need only the block."""
@@ -145,10 +175,14 @@ class Plan:
         self.family = family
         self.prefix = f"tw_{snake(family.name)}"
         self.module = "lib_" if snake(family.name) == "lib" else identifier(family.name)
-        self.c_scope = Scope(f"{self.prefix}_{name}" for name in ("accepts", "context", *_HELPERS))
+        taken = ["accepts", "context", *(helper.name for helper in HELPERS)]
+        taken += [] if family.is_plain else ["load", "store"]
+        self.c_scope = Scope(f"{self.prefix}_{name}" for name in taken)
         self.types = Scope(_TYPES)
         self.blocks = [BlockPlan(self, variant) for variant in family.variants]
-        self._functions = Scope(("accepts", "decode"))
+        self._functions = Scope(
+            ("accepts", "decode", *(() if family.is_plain else ("load", "store")))
+        )
         self.free = {c.name: self._free(c) for c in computations(family) if c.variant is None}
         values = [
             r.value for r in (*self.free.values(), *(r for b in self.blocks for r in b.routines))
@@ -156,7 +190,8 @@ class Plan:
         members, enumerators = Scope(), Scope(["Self"])
         self.context = {n: members.claim(identifier(n)) for n in sorted(context_inputs(*values))}
         """For each `build.x` and `descriptor.x`, its member of the context struct."""
-        self._macros = Scope(("H", "RULES"))
+        self.context_types = {v.name: v.type for v in e.variables(*values)}
+        self._macros = Scope(("H", "RULES", "ASSERT_LAYOUT"))
         self.constants = list(self._constants())
         names = dict.fromkeys(rule.name for rule in family.rules)
         self.rule_numbers = {
@@ -188,7 +223,8 @@ class Plan:
         yield "The block.", [self._constant(n, v) for n, v in sizes.items() if v is not None]
         slots = [slot for variant in family.variants for slot in variant.slots.values()]
         for names in dict.fromkeys(slot.field.names for slot in slots if slot.field.names):
-            members = [(n, m) for n, m in names.__members__.items() if 0 <= m <= e.WORD_MAX]
+            low, high = (0, e.WORD_MAX) if family.is_plain else (e.I64.minimum, e.U64.maximum)
+            members = [(n, m) for n, m in names.__members__.items() if low <= m <= high]
             yield (
                 f"The values of {names.__name__}.",
                 [self._constant(f"{names.__name__}_{n.lower()}", m) for n, m in members],
@@ -198,13 +234,30 @@ class Plan:
                 f"Where the fields of {block.variant.name} lie. A mask applies after its shift.",
                 [c for slot in block.variant.slots.values() for c in self._place(block, slot)],
             )
+            if not family.is_fixed_size:
+                parts = {"fixed_bytes": block.variant.size_bytes}
+                if block.variant.tail:
+                    parts["tail_stride_bytes"] = block.variant.tail.stride_bytes
+                yield (
+                    f"The size of {block.variant.name}. A tail is left to the caller.",
+                    [self._constant(f"{block.stem}_{n}", v) for n, v in parts.items()],
+                )
 
     def _place(self, block: BlockPlan, slot: Slot) -> Iterator[Constant]:
         stem = f"{block.stem}_{block.members[slot.name]}"
+        if not slot.is_plain:
+            yield self._constant(f"{stem}_offset_bits", slot.offset_bits)
+            yield self._constant(f"{stem}_width_bits", slot.width_bits)
+            return
         yield self._constant(f"{stem}_word", slot.word_index)
         if slot.maximum < e.WORD_MAX:
             yield self._constant(f"{stem}_shift", slot.bit_offset)
             yield self._constant(f"{stem}_mask", slot.maximum, is_mask=True)
+
+
+def _member(slot: Slot) -> Expr:
+    """A struct member, which can hold any value of its type, in range or not."""
+    return e.var(slot.variable.name, type=slot.type)
 
 
 def _named(arguments: tuple[str, ...]) -> dict[str, str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from tilewire.expr import nodes as e
 from tilewire.layout import Family
-from tilewire.layout.fields import by_word
-from tilewire_headers.generate.c import field_comment, verdict_comment
+from tilewire_headers.generate.c import field_comment, verdict_comment, wrap_width
+from tilewire_headers.generate.c_helpers import rust_type
 from tilewire_headers.generate.expressions import RustPrinter
 from tilewire_headers.generate.plan import BlockPlan, Plan, Routine, plan_of
 from tilewire_headers.generate.text import WIDTH, folded, sentences, string_literal
@@ -39,13 +39,17 @@ def rust_module(family: Family[Any]) -> str:
     plan = plan_of(family)
     about = f"{family.name}: {family.summary}." if family.summary else f"{family.name}."
     sections = [
-        _comment(f"{about} {_GENERATED} Arithmetic wraps at 32 bits, and nothing panics.", "//!"),
+        _comment(
+            f"{about} {_GENERATED} Arithmetic wraps at {wrap_width(plan)}, and nothing panics.",
+            "//!",
+        ),
         *_constants(plan),
         *_rules(plan),
         *_context(plan),
         *(_routine(plan, None, routine) for routine in plan.free.values()),
         *(section for block in plan.blocks for section in _block(plan, block)),
         *_dispatch(plan),
+        *(() if family.is_plain else _byte_functions()),
     ]
     lines = _spaced(sections)
     return "".join(
@@ -81,8 +85,10 @@ def _function(
 def _constants(plan: Plan) -> Iterator[list[str]]:
     for heading, group in plan.constants:
         lines = _comment(heading, "//")
-        for name, value, is_mask in group:
-            kind = "usize" if name in ("WORDS", "SIZE_BYTES") or name.endswith("_WORD") else "u32"
+        for constant in group:
+            (name, value, is_mask), kind = constant, rust_type(constant.type)
+            if kind == "u32" and (name in ("WORDS", "SIZE_BYTES") or name.endswith("_WORD")):
+                kind = "usize"
             lines.append(f"pub const {name}: {kind} = {f'0x{value:X}' if is_mask else value};")
         yield lines
 
@@ -110,10 +116,11 @@ def _rules(plan: Plan) -> Iterator[list[str]]:
 
 def _context(plan: Plan) -> Iterator[list[str]]:
     if plan.context:
+        members = (f"pub {m}: {rust_type(plan.context_types[n])}," for n, m in plan.context.items())
         yield [
             "/// What rules and formulas read from the loaded program and the descriptor.",
             _DERIVE_DEFAULT,
-            *_braced("pub struct Context {", (f"pub {m}: u32," for m in plan.context.values())),
+            *_braced("pub struct Context {", members),
         ]
 
 
@@ -132,9 +139,9 @@ def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> list[str]
     parameters = [
         *(["&self"] if block else []),
         *(["context: &Context"] if routine.takes_context else []),
-        *(f"{name}: u32" for name in routine.arguments.values()),
+        *(f"{name}: {rust_type(kind)}" for name, kind in routine.parameters.items()),
     ]
-    result = "bool" if routine.value.is_bool else "u32"
+    result = "bool" if routine.value.is_bool else rust_type(routine.value.type)
     return _function(
         routine.meaning, routine.name, parameters, result, [*printer.statements, value]
     )
@@ -150,7 +157,10 @@ def _block(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     members = [
         line
         for name, slot in block.variant.slots.items()
-        for line in (*_comment(field_comment(slot)), f"pub {block.members[name]}: u32,")
+        for line in (
+            *_comment(field_comment(slot)),
+            f"pub {block.members[name]}: {rust_type(slot.type)},",
+        )
     ]
     struct = _braced(f"pub struct {block.rust_name} {{", members)
     yield [*_comment(block.meaning), _DERIVE_DEFAULT, *struct]
@@ -169,12 +179,15 @@ def _reading(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     if plan.family.selector:
         body = _on_words(plan, variant.on_words(variant.selected, words))
         yield _function("Whether the words are such a block.", "is", [_WORDS], "bool", body)
+    printer = RustPrinter({word.name: word.name for word in words})
     fields = [
-        f"{block.members[name]}: {_on_words(plan, slot.read(words[slot.word_index]))[-1]},"
+        f"{block.members[name]}: {printer.print(slot.value(words))},"
         for name, slot in variant.slots.items()
     ]
     meaning = "Split the words into fields. No bit is lost."
-    yield _function(meaning, "decode", [_WORDS], "Self", _braced("Self {", fields))
+    yield _function(
+        meaning, "decode", [_WORDS], "Self", [*printer.statements, *_braced("Self {", fields)]
+    )
 
 
 def _first_broken(plan: Plan, block: BlockPlan, *, in_context: bool) -> list[str]:
@@ -196,12 +209,12 @@ def _first_broken(plan: Plan, block: BlockPlan, *, in_context: bool) -> list[str
 def _writing(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     meaning = "Whether every field is in range, and the words would decode as this struct."
     yield _routine(plan, block, Routine("fits", "", meaning, {}, block.fits))
-    packed = [
-        f"{_printer(plan, block, {}).print(block.packed(slots))},"
-        for slots in by_word(block.variant.block_type)
-    ]
+    printer = _printer(plan, block, {})
+    packed = [f"{printer.print(word)}," for word in block.packed]
+    packed += ["0,"] * (plan.family.word_count - len(packed))
     body = [
         *_braced("if !self.fits() {", ["return Err(Refusal::DoesNotFit);"]),
+        *printer.statements,
         *_braced("Ok([", packed, "])"),
     ]
     yield _function("The words, whatever rules they break.", "pack", ["&self"], _ENCODED, body)
@@ -211,6 +224,21 @@ def _writing(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     ]
     meaning = "The words, unless a rule that needs no context is broken."
     yield _function(meaning, "encode", ["&self"], _ENCODED, body)
+
+
+def _byte_functions() -> Iterator[list[str]]:
+    body = [
+        "let mut words = [0; WORDS];",
+        *_braced(
+            "for (index, byte) in bytes.iter().enumerate() {",
+            ["words[index / 4] |= u32::from(*byte) << (index % 4 * 8);"],
+        ),
+        "words",
+    ]
+    meaning = "Read bytes as the words that the other functions take."
+    yield _function(meaning, "load", ["bytes: &[u8; SIZE_BYTES]"], "[u32; WORDS]", body)
+    body = ["core::array::from_fn(|index| (words[index / 4] >> (index % 4 * 8)) as u8)"]
+    yield _function("Write the words as bytes.", "store", [_WORDS], "[u8; SIZE_BYTES]", body)
 
 
 def _dispatch(plan: Plan) -> Iterator[list[str]]:

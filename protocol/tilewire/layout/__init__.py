@@ -12,6 +12,7 @@ from tilewire.layout.header import (
     Header,
     OnWords,
     Packer,
+    Setter,
     Verdict,
 )
 from tilewire.layout.operands import Region, Span, operand
@@ -32,6 +33,7 @@ __all__ = [
     "RefusedError",
     "Region",
     "Rules",
+    "Setter",
     "Span",
     "Verdict",
     "effective",

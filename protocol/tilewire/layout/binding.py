@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tilewire.errors import SchemaError
 from tilewire.expr import nodes as e
+from tilewire.expr.integers import int_type
 from tilewire.expr.nodes import Expr, Input, Op
 from tilewire.expr.tracing import Term, trace
 from tilewire.layout.family import Family, with_build
@@ -21,6 +22,7 @@ from tilewire.layout.header import (
     OnWords,
     Packer,
     Parameter,
+    Setter,
     Verdict,
 )
 from tilewire.layout.rules import Level
@@ -36,12 +38,12 @@ class Constant(NamedTuple):
     fields: tuple[str, ...] = ()
 
 
-def field_constants(family: Family[Any]) -> dict[str, Constant]:
+def field_constants(family: Family[Any], header: Header | None = None) -> dict[str, Constant]:
     """Every C name that the family's fields carry, with the value that their positions give."""
     found: dict[str, Constant] = {}
     for variant in family.variants:
         for slot in variant.slots.values():
-            for name, (value, role) in slot.c_constants.items():
+            for name, (value, role) in _c_constants(variant, slot, header).items():
                 known = found.get(name, Constant(value, role))
                 if known.value != value:
                     raise SchemaError(
@@ -54,11 +56,39 @@ def field_constants(family: Family[Any]) -> dict[str, Constant]:
     return found
 
 
+def _c_constants(variant: Variant, slot: Slot, header: Header | None) -> dict[str, tuple[int, str]]:
+    """A field's C names, counted within the header's own registers or struct members."""
+    if header is None or (header.word_bits == e.WORD_BITS and not header.members):
+        return slot.c_constants
+    index, shift = divmod(slot.offset_bits, header.word_bits)
+    for fields in header.member_fields.values():
+        if slot.name in fields and set(fields) <= variant.slots.keys():
+            shift = sum(variant.slots[n].width_bits for n in fields[: fields.index(slot.name)])
+    mask = (1 << slot.width_bits) - 1
+    values = {"word index": index, "byte index": shift // 8, "shift": shift, "bits": mask << shift}
+    return {name: (values.get(role, mask), role) for name, (_, role) in slot.c_constants.items()}
+
+
+def bound_structs(family: Family[Any], header: Header) -> dict[str, list[Variant]]:
+    """Each struct that the header's `layout` names, with the block classes that it lays out."""
+    if isinstance(header.layout, str):
+        return {header.layout: list(family.variants)} if header.layout else {}
+    found: dict[str, list[Variant]] = {}
+    for tag, name in header.layout.items():
+        if tag not in family.tagged:
+            raise SchemaError(f"{header.file_name}: layout has {tag!r}, the tag of no variant")
+        if family.tagged[tag] not in found.setdefault(name, []):
+            found[name].append(family.tagged[tag])
+    return found
+
+
 def header_constants(
     family: Family[Any], header: Header, configuration: Configuration
 ) -> dict[str, Constant]:
     """The constants that the header must have under a configuration."""
-    found = {n: c for n, c in field_constants(family).items() if n.startswith(header.prefixes)}
+    found = {
+        n: c for n, c in field_constants(family, header).items() if n.startswith(header.prefixes)
+    }
     for name, value in {**header.constants, **configuration.constants}.items():
         if name in found:
             raise SchemaError(f"{header.file_name}: {name} is already a C name of a field")
@@ -79,6 +109,16 @@ def header_functions(
     }
 
 
+def _scalar(name: str, kind: e.IntType) -> Parameter:
+    return Parameter(name, types={} if kind == e.U32 else {name: kind})
+
+
+def _fits(slot: Slot, value: Expr) -> Expr:
+    most = e.binary(Op.LE, value, e.const(slot.maximum, slot.type))
+    least = e.binary(Op.GE, value, e.const(slot.minimum, slot.type))
+    return e.both(least, most) if slot.signed else most
+
+
 class _Binder:
     def __init__(
         self, family: Family[Any], header: Header, configuration: Configuration, name: str
@@ -88,9 +128,14 @@ class _Binder:
         self.build = configuration.build
         self.label = f"{header.file_name}: {name}"
         self.words = Parameter("words", "words", family.word_count)
-        self.block = (
-            Parameter("block", "struct", members=tuple(self.struct)) if self.struct else self.words
-        )
+        self.word_bits = header.word_bits
+        self.block = self.words._replace(kind="layout") if header.layout else self.words
+        if self.struct:
+            slots = {name: slot for v in family.variants for name, slot in v.slots.items()}
+            types: dict[str, e.IntType] = {
+                Input(m, "block"): slots[n].type for m, n in self.struct.items() if n in slots
+            }
+            self.block = Parameter("block", "struct", members=tuple(self.struct), types=types)
 
     def bind(self, declared: Any) -> Counterpart:
         if isinstance(declared, OnWords):
@@ -100,6 +145,7 @@ class _Binder:
             Formula: self._formula,
             Getter: self._getter,
             Packer: self._packer,
+            Setter: self._setter,
             Decoder: self._decoder,
             Encoder: self._encoder,
             Verdict: self._verdict,
@@ -112,16 +158,21 @@ class _Binder:
         parameters, variants = [], []
         for name, records in formula.parameters.items():
             if name != "build":
-                parameters.append(self.block if records else Parameter(name))
+                parameters.append(
+                    self.block if records else _scalar(name, formula.integer_types.get(name, e.U32))
+                )
                 variants += self._taken_by(formula, records) if records else []
         # Fields and scalars are told apart by name, and a parameter may be called as a field is.
-        scalars: dict[str, Expr] = {Input(p.name, "argument"): e.var(p.name) for p in parameters}
+        types = {p.name: p.types.get(p.name, e.U32) for p in parameters}
+        scalars: dict[str, Expr] = {
+            Input(n, "argument"): e.var(n, type=t) for n, t in types.items()
+        }
 
         def result(variant: Variant | None) -> Expr:
             arguments = [
                 symbols(records[0], "build") if name == "build"
                 else symbols(variant.block_type) if records and variant
-                else Term(e.var(Input(name, "argument")))
+                else Term(e.var(Input(name, "argument"), type=types[name]))
                 for name, records in formula.parameters.items()
             ]  # fmt: skip
             value = with_build(formula(*arguments).expr, self.build)
@@ -163,25 +214,71 @@ class _Binder:
             value = self._on_block(variant, variant.value(getter.value))
             return self._closed(Counterpart((self.block,), value))
         value = self._from_words(getter.value)
-        words = e.variables(value)
-        if len(words) != 1:
-            raise SchemaError(f"{self.label}: {getter.value} does not come from one word")
-        return Counterpart(
-            (Parameter("word"),), e.substitute(value, {words[0].name: e.var("word")})
-        )
+        read = {self.family.words.index(word) for word in e.variables(value)}
+        first, word = self._register(read, f"{getter.value} does not come from one word")
+        halves = [e.cast(e.binary(Op.SHR, word, e.const(at)), e.U32) for at in self._word_shifts]
+        words = dict(zip(self.words.inputs[first:], halves, strict=False))
+        return Counterpart((_scalar("word", word.type),), e.substitute(value, {**words}))
+
+    @property
+    def _word_shifts(self) -> range:
+        return range(0, self.word_bits, e.WORD_BITS)
+
+    def _register(self, indices: set[int], complaint: str) -> tuple[int, Expr]:
+        """The first word of the one register that holds these words, and an input for it."""
+        size = len(self._word_shifts)
+        if self.word_bits < e.WORD_BITS:
+            raise SchemaError(f"{self.label}: a function of one word needs word_bits of 32 or 64")
+        if len({index // size for index in indices}) != 1:
+            raise SchemaError(f"{self.label}: {complaint}")
+        return min(indices) // size * size, e.var("word", type=int_type(self.word_bits, False))
 
     def _packer(self, packer: Packer) -> Counterpart:
         slots = [self._slot(name) for name in packer.fields]
-        if len({slot.word_index for slot in slots}) != 1:
-            raise SchemaError(f"{self.label}: its fields do not share one word")
-        word = e.ZERO
+        parts: list[tuple[int, Expr]] = []
         for slot in slots:
-            value = e.var(slot.name)
+            value = e.var(slot.variable.name, type=slot.type)
             if respell := self.family.canonical.get(slot.name):
                 term: Any = Term(value)
                 value = trace(partial(respell, term), f"canonical {slot.name}")
-            word = e.binary(Op.OR, word, slot.placed(value))
-        return Counterpart(tuple(Parameter(slot.name) for slot in slots), word)
+            parts += slot.stored(value).items()
+        first, like = self._register({i for i, _ in parts}, "its fields do not share one word")
+        word = e.const(0, like.type)
+        for index, part in parts:
+            shift = e.const((index - first) * e.WORD_BITS)
+            word = e.binary(Op.OR, word, e.binary(Op.SHL, e.cast(part, like.type), shift))
+        return Counterpart(tuple(_scalar(slot.name, slot.type) for slot in slots), word)
+
+    def _setter(self, setter: Setter) -> Counterpart:
+        if isinstance(setter.fields, str) or not set(setter.as_stored) <= set(setter.fields):
+            raise SchemaError(f"{self.label}: give a list of fields, with as_stored among them")
+        slots = [self._slot(name) for name in setter.fields]
+        inputs = [e.var(f"value{n}", type=slot.type) for n, slot in enumerate(slots)]
+        values = list(zip(slots, inputs, strict=True))
+        fit = e.all_of(_fits(slot, value) for slot, value in values)
+        for name, number in setter.also.items():
+            slot = self._slot(name)
+            if not slot.minimum <= number <= slot.maximum:
+                raise SchemaError(f"{self.label}: {number} does not fit in {name}")
+            values.append((slot, e.const(number, slot.type)))
+        writes: dict[str, Expr] = {}
+        members = {name: member for member, name in self.struct.items()}
+        for slot, value in values:
+            if self.block.kind == "struct":
+                if slot.name not in members:
+                    raise SchemaError(f"{self.label}: the header's struct has no {slot.name}")
+                writes[Input(members[slot.name], "block")] = value
+                continue
+            if slot.name in setter.as_stored:
+                slot = slot._replace(byte_order="little")
+            masks = slot.stored(e.const(slot.type.wrap(-1), slot.type))
+            for index, part in slot.stored(value).items():
+                word = self.family.words[index]
+                others = e.binary(Op.XOR, masks[index], e.const(e.WORD_MAX))
+                kept = e.binary(Op.AND, writes.get(word.name, word), others)
+                writes[word.name] = e.binary(Op.OR, kept, part)
+        parameters = (self.block, *(_scalar(value.name, value.type) for value in inputs))
+        return Counterpart(parameters, None, writes, fit, "each value fits its field")
 
     def _decoder(self, decoder: Decoder) -> Counterpart:
         members = {member: self._from_words(value) for member, value in self._members().items()}
@@ -194,11 +291,16 @@ class _Binder:
         words: dict[str, Expr] = dict.fromkeys(self.words.inputs, e.ZERO)
         fit = []
         for member, name in self._members().items():
-            slot, value = self._slot(name), e.var(Input(member, "block"))
-            word = self.words.inputs[slot.word_index]
-            words[word] = e.binary(Op.OR, words[word], slot.placed(value))
-            fit.append(e.binary(Op.LE, value, e.const(slot.maximum)))
+            slot, value = self._slot(name), self._member(member)
+            for index, part in slot.stored(value).items():
+                word = self.words.inputs[index]
+                words[word] = e.binary(Op.OR, words[word], part)
+            fit.append(_fits(slot, value))
         return Counterpart((self.block, self.words), None, words, reduce(e.both, fit))
+
+    def _member(self, member: str) -> Expr:
+        name = Input(member, "block")
+        return e.var(name, type=self.block.types.get(name, e.U32))
 
     def _members(self) -> Mapping[str, str]:
         if not self.struct:
@@ -206,9 +308,9 @@ class _Binder:
         return self.struct
 
     def _on_block(self, variant: Variant, value: Expr) -> Expr:
-        if self.block is self.words:
+        if self.block.kind != "struct":
             return variant.on_words(value, self.family.words)
-        members = {name: e.var(Input(member, "block")) for member, name in self.struct.items()}
+        members = {name: self._member(member) for member, name in self.struct.items()}
         return e.substitute(value, members)
 
     def _having(self, name: str) -> list[Variant]:

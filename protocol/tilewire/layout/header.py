@@ -1,29 +1,37 @@
 """How a family says what its C headers must contain."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from tilewire.expr.nodes import TRUE, Expr, Input
+from tilewire.errors import SchemaError
+from tilewire.expr.nodes import TRUE, Expr, Input, IntType
 from tilewire.report import Evidence
 
 
 class Parameter(NamedTuple):
     """A C function's parameter, and so the names of the inputs that stand for it.
 
-    A `scalar` is the input `name`; `words` are `name[0]`, `name[1]` and so on; a `struct`, by
-    pointer or by value, is `name.member` for each of `members`.
+    A `scalar` is the input `name`; `words` and `bytes` are `name[0]`, `name[1]` and so on; a
+    `struct`, by pointer or by value, is `name.member` for each of `members`. A `layout` is the
+    block's own bytes, as the bound struct or as words; its inputs are words in either case.
     """
 
     name: str
-    kind: Literal["scalar", "words", "struct"] = "scalar"
+    kind: Literal["scalar", "words", "bytes", "struct", "layout"] = "scalar"
     word_count: int = 0
     members: tuple[str, ...] = ()
+    types: Mapping[str, IntType] = {}
+    """The type of each of its inputs that is not `uint32_t`."""
+
+    def __hash__(self) -> int:
+        return hash((*self[:4], *self.types.items()))
 
     @property
     def inputs(self) -> list[Input]:
         """The names of its inputs."""
-        if self.kind == "words":
+        if self.kind in ("words", "bytes", "layout"):
             return [Input(self.name, position=index) for index in range(self.word_count)]
         return [Input(member, self.name) for member in self.members] or [Input(self.name)]
 
@@ -38,6 +46,8 @@ class Counterpart(NamedTuple):
     """What it stores through pointers, by input name. Every other input must stay as it was."""
     requires: Expr = TRUE
     """The inputs for which that must hold."""
+    precondition: str = ""
+    """`requires` in words, for the report, if it leaves out arguments that a caller could pass."""
 
 
 class Getter(NamedTuple):
@@ -54,6 +64,19 @@ class Packer(NamedTuple):
     """
 
     fields: Sequence[str]
+
+
+class Setter(NamedTuple):
+    """A function of (the block, values...) that stores each value in its field, in order.
+
+    Every other bit of the block must stay as it was. It is proved for values that fit.
+    """
+
+    fields: Sequence[str]
+    also: Mapping[str, int] = {}
+    """Fields that it sets to a fixed value, such as an opcode."""
+    as_stored: Collection[str] = ()
+    """Big-endian fields whose argument the caller has already swapped."""
 
 
 class Decoder(NamedTuple):
@@ -106,6 +129,57 @@ class Header:
     configurations: Sequence[Configuration] = (Configuration(),)
     evidence: Evidence = Evidence.PROVED
     """TRANSCRIBED if the schema was written from a reading of the header, and binds only a part."""
+    layout: str | Mapping[int, str] = ""
+    """The C struct whose bytes are the block, as `struct desc`; or one for each variant's tag."""
+    members: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """For a member of `layout` with no field of its name: its field, or its fields from bit 0 up.
+
+    Their `c_shift` and `c_bits` count from the member's lowest bit.
+    """
+    swapped: Collection[str] = ()
+    """Members of `layout` that hold big-endian values although their types do not say so."""
+    complete: bool | None = None
+    """Whether anything in the file that is not bound is a finding. By default, unless `layout`."""
+    skipped_arms: Collection[str] = ()
+    """Directives such as `#ifdef BIG` that change `layout` only in builds that you do not use."""
+    word_bits: int = 32
+    """The size of the register within which the C names count shifts and masks."""
+    declared_at: tuple[str, int] = field(init=False, repr=False)
+    """The file and the line of the schema that made it."""
+
+    def __post_init__(self) -> None:
+        if self.word_bits not in (8, 16, 32, 64):
+            raise SchemaError(f"{self.file_name}: word_bits must be 8, 16, 32 or 64")
+        names = self.layout.values() if isinstance(self.layout, Mapping) else [self.layout]
+        if not all(isinstance(name, str) for name in names):
+            raise SchemaError(f'{self.file_name}: layout must name a C type, as in "struct desc"')
+        for option in ("swapped", "skipped_arms"):
+            if isinstance(getattr(self, option), str):
+                raise SchemaError(f"{self.file_name}: {option} takes a list of names")
+        if self.swapped and not self.layout:
+            raise SchemaError(f"{self.file_name}: swapped needs a layout")
+        frame = inspect.currentframe()
+        while frame and frame.f_back and frame.f_locals.get("self") is self:
+            frame = frame.f_back
+        place = (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
+        object.__setattr__(self, "declared_at", place)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the schema claims the whole file."""
+        if self.complete is None:
+            return not self.layout and self.evidence is not Evidence.TRANSCRIBED
+        return self.complete
+
+    @property
+    def member_fields(self) -> dict[str, tuple[str, ...]]:
+        """`members`, with a tuple of fields for each."""
+        return {m: (f,) if isinstance(f, str) else tuple(f) for m, f in self.members.items()}
+
+    @property
+    def converts(self) -> bool:
+        """Whether the header's own functions turn words into `struct`, or `struct` into words."""
+        return bool(self.bound_as(Decoder) or self.bound_as(Encoder))
 
     def bound_as(self, kind: type) -> dict[str, Any]:
         """The functions that are bound as one kind, such as `Getter`, also inside `OnWords`."""

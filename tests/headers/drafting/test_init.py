@@ -124,26 +124,93 @@ def test_unrelated_groups_are_not_made_one_block(draft):
     )
 
 
-def test_a_struct_decodes_as_the_compiler_fills_it(draft, tmp_path, need):
-    family, doubts = draft("""#include <stdint.h>
-        typedef struct { uint8_t op; uint16_t a:3, b:9; uint64_t at; int16_t xy[2]; } desc;""")
+STRUCT = """#include <stdint.h>
+typedef uint16_t be16;
+enum mode { MODE_OFF = -1, MODE_ON = 5 };
+struct pair { int8_t from; uint8_t count[3]; };
+typedef struct {
+    uint8_t op; /* it's "quoted" */
+    uint16_t a:3, :2, b:9;
+    int c:5;
+    uint64_t at;
+    int16_t xy[2][2];
+    be16 port;
+    union { uint8_t small; struct { uint64_t addr; } __attribute__((packed)); };
+    struct pair pairs[2];
+    enum mode mode;
+    float gain;
+    void *__cookie;
+} desc;"""
+FILLED = (
+    '{7, 5, 300, -3, 0x100000002, {{3, -1}}, 0x1000, {.addr = 0x201}, {{-2, "ab"}}, MODE_ON, 1.5}'
+)
+
+
+def test_a_struct_decodes_as_the_compiler_fills_it(draft, tilewire, tmp_path, need):
+    family, _ = draft(STRUCT, "--struct", "desc")
     (tmp_path / "fill.c").write_text(
-        '#include <stdio.h>\n#include "own.h"\n'
-        "static desc d = {7, 5, 300, 0x100000002, {3, -1}};\n"
+        f'#include <stdio.h>\n#include "own.h"\nstatic desc d = {FILLED};\n'
         "int main(void) { return fwrite(&d, sizeof d, 1, stdout) != 1; }\n"
     )
-    subprocess.run([need("cc"), "fill.c", "-o", "fill"], cwd=tmp_path, check=True)
-    block = family.decode(subprocess.check_output(tmp_path / "fill"))
-    assert {name: getattr(block, name) for name in places(family)} == {
-        "op": 7,
-        "a": 5,
-        "b": 300,
-        "at_low": 2,
-        "at_high": 1,
-        "xy_0": 3,
-        "xy_1": 0xFFFF,
-    }
-    assert "xy_0 is int16_t" in doubts
+    subprocess.run([need("cc"), "-w", "fill.c", "-o", "fill"], cwd=tmp_path, check=True)
+    raw, schema = subprocess.check_output(tmp_path / "fill"), ("--schema", tmp_path / "drafted.py")
+    assert family.decode(raw).mode == "MODE_ON"
+    assert family.encode(family.decode(raw)) == raw
+    assert tilewire("check", tmp_path / "own.h", *schema).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("header", "edit"),
+    [
+        ("static const int OP = 1;\nstruct p { int op; };", ("= 1", "= 2")),
+        ("struct new_name { unsigned a; };\n#define old_name new_name", ("unsigned", "int")),
+        ("struct put { int op; unsigned count; int data[]; };", ("int data", "short data")),
+        ("struct s {\n#ifdef BIG\nlong a;\n#else\nint a;\n#endif\n};", ("int a", "float a")),
+        (
+            "namespace n { enum class Op : unsigned char { A, B }; struct C { Op op; short z; }; }",
+            ("A, B", "B, A"),
+        ),
+    ],
+)
+def test_a_fresh_draft_passes_and_then_guards(draft, tilewire, tmp_path, header, edit):
+    draft(header)
+    check = ("check", tmp_path / "own.h", "--schema", tmp_path / "drafted.py")
+    assert tilewire(*check).exit_code == 0
+    (tmp_path / "own.h").write_text(header.replace(*edit))
+    assert tilewire(*check).exit_code == 1
+
+
+def test_a_flexible_array_is_a_counted_tail(draft):
+    family, doubts = draft("struct put { char op; unsigned char count; short data[]; };")
+    blocks = family.decode_stream(bytes([1, 2, 5, 0, 6, 0, 9, 0]))
+    assert [(block.op, list(block.data)) for block in blocks] == [(1, [5, 6]), (9, [])]
+    assert "count is taken to count" in doubts
+
+
+def test_genmask_and_bit_fields_in_a_64_bit_register(draft, tilewire, tmp_path):
+    (tmp_path / "bits.h").write_text(
+        "#define BIT(n) (1ULL << (n))\n#define GENMASK(h, l) (~0ULL << (l) & ~0ULL >> (63 - (h)))"
+    )
+    family, _ = draft("""#include "bits.h"
+        #define CTL_LEN GENMASK(11, 0)
+        #define CTL_ADDR_MASK GENMASK(47, 12)
+        #define CTL_GO BIT(63)""")
+    assert places(family) == {"len": (0, 0, 12), "addr": (0, 12, 36), "go": (1, 31, 1)}
+    assert tilewire("check", tmp_path / "own.h", "--schema", tmp_path / "drafted.py").exit_code == 0
+
+
+def test_a_fields_offset_counts_bits_and_a_registers_bytes(draft, tilewire, tmp_path):
+    family, _ = draft("""
+        #define P_CTRL_REG_OFFSET 0x0
+        #define P_CTRL_REG_RESVAL 0x0
+        #define P_CTRL_EN_BIT 1
+        #define P_CTRL_MODE_MASK 0x3u
+        #define P_CTRL_MODE_OFFSET 4
+        #define P_TIME_REG_OFFSET 0x8
+        #define P_TIME_EPOCH_MASK 0xffu
+        #define P_TIME_EPOCH_OFFSET 40""")
+    assert places(family) == {"en": (0, 1, 1), "mode": (0, 4, 2), "epoch": (3, 8, 8)}
+    assert tilewire("check", tmp_path / "own.h", "--schema", tmp_path / "drafted.py").exit_code == 0
 
 
 def test_names_stay_text(draft, tmp_path):
@@ -156,10 +223,10 @@ def test_names_stay_text(draft, tmp_path):
 def test_refusals(tilewire, tmp_path, need):
     need("cc")
     header, schema = tmp_path / "a.h", tmp_path / "a.py"
-    header.write_text("#define VERSION 3\nstruct a { int x; };\nstruct b { char y; };\n")
+    header.write_text("struct a { int x; };\nstruct b { char y; } __packed;\nstruct c { int z; };")
     for options, message in (
-        ([], "--struct with one of a, b"),
-        (["--struct", "b"], "1 bytes"),
+        ([], "--struct with one of a"),
+        (["--struct", "b"], "__packed"),
         (["--struct", "aa"], "did you mean 'a'"),
     ):
         result = tilewire("init", header, *options)

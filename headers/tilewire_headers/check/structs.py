@@ -1,0 +1,146 @@
+"""The rows of `check` about structs: those that a schema binds, and those that mirror a block."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tilewire.errors import InputError
+from tilewire.layout import Family, Header
+from tilewire.layout.binding import bound_structs, header_functions
+from tilewire.layout.header import Counterpart
+from tilewire.report import Evidence, Status
+from tilewire_headers.check.reading import Reading
+from tilewire_headers.check.struct_arms import arms_that_shape, declarations_behind
+from tilewire_headers.check.struct_compare import StructComparison
+from tilewire_headers.check.struct_links import require_known_fields
+from tilewire_headers.check.struct_members import find_struct
+from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.reader import CHeader
+from tilewire_headers.reader.declarations import UnsupportedError
+from tilewire_headers.reader.types import Pointer, Record
+from tilewire_headers.reading_findings import problem_finding
+
+
+def struct_sections(readings: Sequence[Reading]) -> Iterator[Section]:
+    """A row for each bound struct, and one for the unbound structs that look like a block."""
+    first = readings[0]
+    under = f" in {len(readings)} configurations" if len(readings) > 1 else ""
+    for family, header, _ in first.expected.bindings:
+        require_known_fields(family, header)
+        for name in bound_structs(family, header):
+            equal: set[str] = set()
+            findings = merge_configurations(
+                {r.label: _compare(r.header, family, header, name, equal) for r in readings}
+            )
+            findings += tuple(_arm_findings(readings, header, name))
+            equal -= {finding.name for finding in findings}
+            summary = f"{count(len(equal), 'member')} as in {family.name}{under}"
+            subject = f"{first.header.name}: {name}"
+            yield Section(subject, Evidence.COMPILED, summary, findings, (name, *sorted(equal)))
+    mirrors: set[str] = set()
+    findings = merge_configurations({r.label: list(_mirror_findings(r, mirrors)) for r in readings})
+    if mirrors:
+        summary = f"{', '.join(sorted(mirrors))} compared as a block, although no layout is bound"
+        subject = f"{first.header.name}: structs"
+        yield Section(subject, Evidence.COMPILED, summary, findings, tuple(sorted(mirrors)))
+
+
+def _compare(
+    parsed: CHeader, family: Family[Any], header: Header, name: str, equal: set[str]
+) -> list[Finding]:
+    """The findings under one configuration. The members that hold are added to `equal`."""
+    try:
+        record = find_struct(parsed, name)
+        comparison = StructComparison(family, header, record)
+        findings = comparison.findings(bound_structs(family, header)[name])
+    except UnsupportedError as error:
+        return [Finding("unsupported", name, Status.UNCHECKED, error.place, error.reason)]
+    except InputError as error:
+        if problems := problems_of(parsed, name):
+            return problems
+        return [Finding("struct-missing", name, Status.FAILS, Place(parsed.name), str(error))]
+    if problems := problems_of(parsed, name):
+        return problems  # the layout that was read may not be the real one
+    equal |= comparison.equal
+    return findings
+
+
+def problems_of(parsed: CHeader, name: str) -> list[Finding]:
+    """What could not be read, or is hidden by a macro, among all that a struct is made of."""
+    tag = name.rpartition(" ")[2]
+    parts = declarations_behind(parsed, tag)
+    names = {tag}.union(*(declaration.names for declaration in parts))
+    found = [p for p in parsed.problems() if p.name in names and p.kind != "assertion"]
+    findings = [problem_finding(problem) for problem in found]
+    for rejected in parsed.unit.rejected if not findings else ():
+        if tag in rejected.declaration.names and "{" in rejected.declaration.texts and not parts:
+            message = f"{name} cannot be read: {rejected.reason}"
+            findings.append(Finding("unreadable", name, Status.UNCHECKED, rejected.place, message))
+    return findings
+
+
+def _arm_findings(readings: Sequence[Reading], header: Header, name: str) -> Iterator[Finding]:
+    for arm in arms_that_shape([reading.header for reading in readings], name):
+        is_waived = arm.directive in header.skipped_arms
+        advice = "" if is_waived else "; add a --target or a -D, or list it in skipped_arms"
+        message = f"{name} may differ in a build that decides `{arm.directive}` otherwise{advice}"
+        status = Status.SKIPPED if is_waived else Status.UNCHECKED
+        yield Finding("unread-arm", arm.directive, status, arm.place, message)
+
+
+def passed_structs(parsed: CHeader, functions: Mapping[str, Counterpart]) -> list[Record]:
+    """The structs in which the bound functions take a block."""
+    found = []
+    for name, counterpart in functions.items():
+        ctypes = parsed.functions[name].parameters.values() if name in parsed.functions else ()
+        for ctype, parameter in zip(ctypes, counterpart.parameters, strict=False):
+            target = ctype.target if isinstance(ctype, Pointer) else ctype
+            if parameter.kind == "struct" and isinstance(target, Record):
+                found.append(target)
+    return list(dict.fromkeys(found))
+
+
+def mirrors_block(comparison: StructComparison, *, by_all_names: bool = False) -> bool:
+    """Whether a struct looks like the block's own bytes, wherever its members stand.
+
+    It does if two of these hold: it has a member for each field; those members are as wide as
+    their fields; it is as large as the block. A decoded struct, with a word for each field, has
+    only the first.
+    """
+    for variant in comparison.family.variants:
+        links = comparison.links(variant)
+        linked = {slot.name for item in links for slot in item.slots}
+        has_all = all(n in linked or s.field.kind == "reserved" for n, s in variant.slots.items())
+        as_wide = all(
+            sum(leaf.width_bits for leaf in item.leaves) == sum(s.width_bits for s in item.slots)
+            for item in links
+        )
+        signs = has_all + as_wide + (comparison.record.size_bytes == variant.size_bytes)
+        if links and signs >= 2 and (has_all or not by_all_names):
+            return True
+    return False
+
+
+def _mirror_findings(reading: Reading, mirrors: set[str]) -> Iterator[Finding]:
+    """Moved members of structs that are not bound as a layout. Their names go in `mirrors`."""
+    _, parsed, expected = reading
+    for family, header, configuration in expected.bindings:
+        if header.layout or header.evidence is Evidence.TRANSCRIBED:
+            continue
+        functions = header_functions(family, header, configuration) if header.struct else {}
+        passed = passed_structs(parsed, functions)
+        # With no function to show which struct is the block, only the members' names can.
+        own = [r for r in parsed.records.values() if r.place.file == parsed.name]
+        for record in passed if header.functions else own:
+            if (record.size_bytes or 0) > 4 * family.size_bytes:
+                continue
+            comparison = StructComparison(family, header, record)
+            if not mirrors_block(comparison, by_all_names=not passed):
+                continue
+            mirrors.add(record.name)
+            # With a decoder between the words and the struct, the order of members may be free.
+            status = Status.FAILS if header.struct and not header.converts else Status.WARNING
+            advice = f'; if it is the block itself, bind it with layout="{record}"'
+            for variant in family.variants:
+                for finding in comparison.differences(variant, comparison.links(variant)):
+                    if finding.rule != "member-type":  # the proofs judge what a sign does
+                        yield finding._replace(status=status, message=finding.message + advice)
