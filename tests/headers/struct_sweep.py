@@ -15,6 +15,8 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
+import construct
+
 from tilewire.errors import TilewireError
 from tilewire.report import Status, exit_code
 from tilewire_headers.check.run import check_headers
@@ -22,6 +24,7 @@ from tilewire_headers.drafting.draft import draft_schema
 from tilewire_headers.reader import read_header
 from tilewire_headers.reader.leaves import struct_leaves
 
+BIG_ENDIAN = r"(typedef [\w ]+ (?:__be16|__be32|__be64|in_port_t|in_addr_t));"
 PRELUDE = """
 int printf(const char *, ...);
 static void sweep_fill(void *to, unsigned long size, unsigned seed) {
@@ -38,7 +41,9 @@ static void sweep_dump(void *from, unsigned long size) {
 static void sweep_show(int negative, unsigned long long value) {
     printf(negative ? " %lld" : " %llu", value);
 }
-#define SWEEP_INT(x) sweep_show((x) < 0, (unsigned long long)(x));
+#define SWEEP_FIELD(x) sweep_show((x) < 0, (unsigned long long)(x));
+#define SWEEP_INT(x) if (!__builtin_has_attribute(x, may_alias)) SWEEP_FIELD(x) \\
+    else sweep_show(0, __builtin_bswap64((unsigned long long)(x)) >> (64 - 8 * sizeof(x)));
 #define SWEEP_BITS(x) { long long b = 0; __builtin_memcpy(&b, &(x), sizeof(x)); sweep_show(0, b); }
 """
 
@@ -46,9 +51,10 @@ static void sweep_show(int negative, unsigned long long value) {
 def compiled_differences(header, families, folder):
     """For each struct's name, how its family decodes random bytes otherwise than compiled C."""
     text = subprocess.run(["cc", "-E", "-P", header], capture_output=True, text=True).stdout
-    big = set(re.findall(r"\b__be(?:16|32|64)\b", text))
+    # An attribute with no effect here marks the big-endian types, so GCC says which members are.
+    text = re.sub(BIG_ENDIAN, r"\1 __attribute__((may_alias));", text)
     sampled = {name: _sampled(family) for name, family in families.items()}
-    code = [f'#include "{header}"', PRELUDE, "int main(void) {"]
+    code = [text, PRELUDE, "int main(void) {"]
     for name, slots in sampled.items():
         code.append(
             f"{{ static {name} s; sweep_fill(&s, sizeof s, {random.Random(name).getrandbits(31)});"
@@ -68,15 +74,14 @@ def compiled_differences(header, families, folder):
         found[name] = [
             f"{slot.name} is {decoded[slot.name]}, and C has {value}"
             for slot, value in zip(slots, values, strict=True)
-            if _as_c_sees(slot, decoded[slot.name], big, text) != int(value)
+            if decoded[slot.name] != int(value)
         ]
         ours = 0
         for at, _, width in (piece for slot in variant.slots.values() for piece in slot.pieces):
             ours |= (1 << width) - 1 << at
-        theirs = int.from_bytes(bytes.fromhex(used), "little")
-        if any("]." in name for name in variant.slots):
-            theirs &= ours  # GCC 12 may leave the padding before an array of structs uncleared
-        if ours != theirs:
+        # GCC 12 clears the wrong bytes around an array of structs.
+        has_struct_array = any("]." in name for name in variant.slots)
+        if not has_struct_array and ours != int.from_bytes(bytes.fromhex(used), "little"):
             found[name].append("its fields do not cover the bits that are no padding")
     return found
 
@@ -90,22 +95,9 @@ def _sampled(family):
 
 
 def _printing(slot):
-    return f"SWEEP_{'BITS' if slot.kind == 'float' else 'INT'}(s.{slot.name})"
-
-
-def _as_c_sees(slot, value, big, text):
-    """C prints a `__be32` unswapped. The header's text says which members are of such a type."""
-    member = next(p for p in reversed(slot.path) if isinstance(p, str))
-    types = "|".join(big | set(re.findall(r"typedef __be\d+ (\w+);", text) if big else ()))
-    declared = (
-        re.findall(rf"\b(\w+)\s+(?:\w+(?:\[\w+\])?,\s*)*{member}\b\s*([:;,\[]|__attr)", text)
-        if big
-        else []
-    )
-    orders = {bool(re.fullmatch(types, kind)) and after != ":" for kind, after in declared}
-    is_big = slot.byte_order == "big" if len(orders) > 1 else orders == {True}
-    size = slot.width_bits // 8
-    return int.from_bytes(value.to_bytes(size, "big"), "little") if is_big else value
+    is_bit_field = isinstance(slot.construct, construct.BitsInteger)
+    kind = "BITS" if slot.kind == "float" else "FIELD" if is_bit_field else "INT"
+    return f"SWEEP_{kind}(s.{slot.name})"
 
 
 def struct_names(header):

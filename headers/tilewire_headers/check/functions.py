@@ -10,6 +10,7 @@ from tilewire_headers.check.domain import outputs_of
 from tilewire_headers.check.execution import compare_compiled, replayed
 from tilewire_headers.check.proofs import Counterexample, Proof
 from tilewire_headers.check.signature import Match, SignatureError, match, within_members
+from tilewire_headers.check.struct_memory import with_members_as_bits
 from tilewire_headers.findings import Finding, Place
 from tilewire_headers.proof.behaviour import Behaviour
 from tilewire_headers.proof.hazards import Hazard, find_hazards
@@ -84,6 +85,10 @@ class FunctionChecker:
             outcome.findings.append(Finding(rule, name, status, place, message))
 
         try:
+            if any(parameter.kind == "layout" for parameter in expected.functions[name].parameters):
+                called = header.scope.reachable({name}) & header.scope.definitions.keys()
+                code = (header.scope.definitions[other].declaration.names for other in called)
+                function = with_members_as_bits(function, set().union(*code))
             matched = match(function, expected.functions[name])
             outcome.match = within_members(matched, expected.member_ranges)
             proof = Proof(header, outcome.match, self.timeout_seconds)

@@ -1,12 +1,14 @@
 """What C code sees in a struct's members when the struct lies over a block's words."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from tilewire.expr import nodes as e
 from tilewire.expr.integers import int_type
 from tilewire.expr.nodes import WORD_BITS, Expr, Op
-from tilewire_headers.reader.types import Integer, Record, leaves
+from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record, leaves
 
 
 def member_values(record: Record, words: Sequence[Expr]) -> dict[str, Expr]:
@@ -24,6 +26,39 @@ def member_values(record: Record, words: Sequence[Expr]) -> dict[str, Expr]:
             places = [bit ^ 7 for bit in reversed(bits)] if record.big_endian else bits
             found[path] = _gathered(places[: ctype.bits], words, ctype.signed)
     return found
+
+
+def with_members_as_bits(function: Function, mentioned: Collection[str]) -> Function:
+    """The function, with the floats and pointers in the structs that it points to as integers.
+
+    The prover knows only integers. That is no loss for a member whose name is not `mentioned` in
+    the code, since only its bytes can matter.
+    """
+
+    def as_bits(ctype: CType, size_bits: int) -> CType:
+        if isinstance(ctype, Record):
+            members = {
+                name: member._replace(type=as_bits(member.type, member.size_bits))
+                if name not in mentioned or isinstance(member.type, Record)
+                else member
+                for name, member in ctype.members.items()
+            }
+            return ctype if members == ctype.members else replace(ctype, members=members)
+        if isinstance(ctype, Array) and ctype.length:
+            return Array(as_bits(ctype.element, size_bits // ctype.length), ctype.length)
+        return (
+            Integer(size_bits)
+            if size_bits in (16, 32, 64) and not isinstance(ctype, Integer)
+            else ctype
+        )
+
+    parameters = {
+        name: replace(ctype, target=as_bits(ctype.target, 0))
+        if isinstance(ctype, Pointer)
+        else ctype
+        for name, ctype in function.parameters.items()
+    }
+    return function._replace(parameters=parameters)
 
 
 def _gathered(places: Sequence[int], words: Sequence[Expr], signed: bool) -> Expr:

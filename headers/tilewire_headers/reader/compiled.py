@@ -10,7 +10,7 @@ from tilewire.errors import CannotCheckError
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import RESULT, Interface, Slot
 from tilewire_headers.reader.tokens import to_c
-from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record
+from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record, leaves
 from tilewire_headers.reader.unit import render
 from tilewire_headers.toolchain.compiler import run_compiler
 from tilewire_headers.toolchain.driver import run_limited
@@ -119,23 +119,38 @@ def _source(header: CHeader, interfaces: Sequence[Interface]) -> str:
         prefix=macros["__USER_LABEL_PREFIX__"].body if "__USER_LABEL_PREFIX__" in macros else "",
         size="__typeof__(sizeof 0)",
         most=max((len(i.inputs) + len(i.outputs) + 1 for i in interfaces), default=1),
-        cases="\n".join(f"case {n}: {{ {_call(i)} }} break;" for n, i in enumerate(interfaces)),
+        cases="\n".join(
+            f"case {n}: {{ {_call(i, header)} }} break;" for n, i in enumerate(interfaces)
+        ),
     )
     return to_c("\n".join(lines) + main)
 
 
-def _call(interface: Interface) -> str:
+def _call(interface: Interface, header: CHeader) -> str:
     function, objects, inputs, outputs = interface
     names = [*(f"tilewire_{position}" for position in range(len(objects))), "tilewire_result"]
+    declared = header.functions.get(function.name, function).parameters.values()
+    as_bits = {  # floats and pointers that the interface takes as integers
+        Slot(position, path)
+        for position, ctype in enumerate(declared)
+        if isinstance(ctype, Pointer) and isinstance(ctype.target, Record)
+        for path, scalar, _ in leaves(ctype.target)
+        if not isinstance(scalar, Integer)
+    }
+
+    def lvalue(slot: Slot) -> str:
+        name = names[slot.position] + slot.path
+        return f"*({_declare(inputs[slot], '*')})&{name}" if slot in as_bits else name
+
     code = [f"static {_declare(ctype, name)};" for ctype, name in zip(objects, names, strict=False)]
-    code += [f"{names[s.position]}{s.path} = tilewire_in[{n}];" for n, s in enumerate(inputs)]
+    code += [f"{lvalue(s)} = tilewire_in[{n}];" for n, s in enumerate(inputs)]
     arguments = ", ".join(
         f"(void *)&{name}" if isinstance(ctype, Pointer) else name
         for ctype, name in zip(function.parameters.values(), names, strict=False)
     )
     call = f"{function.name}({arguments})"
     code.append(f"{call};" if function.result == VOID else f"__auto_type {names[RESULT]} = {call};")
-    code += [f"tilewire_out[{n}] = {names[s.position]}{s.path};" for n, s in enumerate(outputs)]
+    code += [f"tilewire_out[{n}] = {lvalue(s)};" for n, s in enumerate(outputs)]
     return "\n".join(code)
 
 
