@@ -204,7 +204,8 @@ class Run:
             n: c for n, c in found.items() if c.place.file == first.name and n not in first.guards
         }
         self.found.append((file, own))
-        rows = [section, *excerpt, *struct_sections(readings)]
+        is_empty = readings[0].expected.layouts and not (section.checked or section.findings)
+        rows = [*([] if is_empty else [section]), *excerpt, *struct_sections(readings)]
         rows += function_sections(readings, contract, self.config)
         families = {family.base_name for family, _ in contract.bindings}
         required = self.config.strict or not families.isdisjoint(self.config.require)

@@ -156,7 +156,7 @@ def _difference(item: Link) -> tuple[str, str, str] | None:
         return _split_difference(item, theirs, ours)
     if len(theirs) != len(ours):
         return "member-resized", f"is {len(theirs)} bits wide", f"at {len(ours)} bits"
-    if set(theirs) != set(ours):
+    if min(theirs) != min(ours) or (len(item.leaves) > 1 and set(theirs) != set(ours)):
         return "member-moved", _place(leaf), _place(slot).removeprefix("is ")
     if len(item.leaves) > 1:  # an array of bytes has no order or sign of its own
         return None

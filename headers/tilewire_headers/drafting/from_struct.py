@@ -26,7 +26,7 @@ class StructDraft:
         if not record.size_bytes:
             raise InputError(f"{record} has no fixed bytes, so it cannot be a block")
         self._header, self._top = header, record
-        self._lines = header.source.data.decode(errors="replace").split("\n")
+        self._lines = [line.decode(errors="replace") for line in header.source.data.splitlines()]
         self._variables = Scope(("BLOCK", "RULES", "HEADER", "FAMILY"))
         self._hoisted: dict[Record | str, str] = {}
         self._anonymous = 0
@@ -203,7 +203,7 @@ def _counter(
 ) -> str | None:
     """The member that `counted_by` names, or else the only one whose name says that it counts."""
     integers = [m.name for m in others if isinstance(m.type, Integer) and not m.arms]
-    lines = header.source.data.split(b"\n") if flexible.place.file == header.name else []
+    lines = header.source.data.splitlines() if flexible.place.file == header.name else []
     line = b"".join(lines[flexible.place.line - 1 :][:1]).decode(errors="replace")
     if (stated := re.search(r"counted_by\w*\s*\(\s*(\w+)\s*\)", line)) and stated[1] in integers:
         return stated[1]
