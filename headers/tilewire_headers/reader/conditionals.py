@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from tilewire_headers.findings import Place
@@ -55,6 +56,10 @@ class Arm:
 
     def is_optional(self) -> bool:
         """Whether a build may skip it and get nothing in its place. A default is no such arm."""
+        return self._is_optional
+
+    @cached_property
+    def _is_optional(self) -> bool:
         name = self.absent()
         gives_default = not self.undefines() and bool(name and self.declares(name))
         final = self.end and not self.directive.startswith("#else") and self.directive != "#if 1"

@@ -78,8 +78,8 @@ def conditions(header: CHeader, first: Place, last: Place | None = None) -> set[
     return {
         f"the condition `{arm.directive}`"
         for arm in header.arms
+        if first.line < arm.end and arm.place.line < (last or first).line
         if arm.place.file == first.file and arm.is_optional()
-        if arm.place.line < (last or first).line and first.line < arm.end
     }
 
 
