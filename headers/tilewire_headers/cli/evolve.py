@@ -38,13 +38,13 @@ _COLOURS = {"compatible": "green", "incompatible": "red", "undecided": "yellow"}
     "renames",
     metavar="OLD=NEW",
     multiple=True,
-    help="A field, class, operand or enum member that has a new name. May be repeated.",
+    help="A field, class, operand, enum member, formula or constant, renamed. May be repeated.",
 )
 @click.option(
     "--ignore",
     metavar="NAME",
     multiple=True,
-    help="A constant, or a field's description, that may change.",
+    help="A constant, a formula or a field's description that may change.",
 )
 @click.option(
     "--old-build", metavar="BUILD", help="The old program. By default, as the new or any."
@@ -148,7 +148,9 @@ def _renames(pairs: Sequence[str], old: "Family[Any]", new: "Family[Any]") -> di
 
 
 def _names(family: "Family[Any]") -> set[str]:
-    names = {name for header in family.headers for name in header.functions}
+    from tilewire_headers.evolution.statements import stated_names
+
+    names = stated_names(family)
     for variant in family.variants:
         names |= {variant.name, *variant.slots, *variant.effective}
         names |= {operand.name for operand in variant.operands}

@@ -25,6 +25,7 @@ def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> S
             if name in old.snapshots
         }
     )
+    found = tuple(_unless_in_missing_include(finding, old, new) for finding in found)
     changes = [*found, *_unmatched(old, new)]
     has_outlines = bool(old.outline and new.outline)
     if has_outlines:
@@ -42,6 +43,18 @@ def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> S
     headers = [s.header for side in (old, new) for s in side.snapshots.values() if s.header]
     subject, findings = f"{old.name} -> {new.name}", (*changes, *troubles)
     return Section(subject, Evidence.PROVED, summary, findings, tuple(checked), builds_of(headers))
+
+
+def _unless_in_missing_include(finding: Finding, old: Version, new: Version) -> Finding:
+    """A name is not known to be gone if the new version has an include that was not found."""
+    before, after = (
+        {f.name for f in side.troubles if f.rule == "missing-include"} for side in (old, new)
+    )
+    if after <= before or not finding.rule.endswith("-removed") or "." in finding.name:
+        return finding
+    message = f"{finding.message.partition(': ')[2]}, unless {min(after - before)} has it"
+    doubted = change("undecided", finding.rule, finding.name, finding.place, message)
+    return doubted._replace(related=finding.related, configurations=finding.configurations)
 
 
 def _unmatched(old: Version, new: Version) -> Iterator[Finding]:
@@ -69,10 +82,16 @@ def _unread_arm_changes(old: Version, new: Version) -> Iterator[Finding]:
 
 def _troubles(old: Version, new: Version, *, has_outlines: bool) -> Iterator[Finding]:
     """What could not be read. Whatever both sides have is listed once."""
-    in_new = {finding[:2] for finding in new.troubles}
+    in_old, in_new = ({finding[:2] for finding in side.troubles} for side in (old, new))
+    if not any(snapshot.header for snapshot in old.snapshots.values()):
+        in_old = {("shadowed", name) for name in old.names()}
     for finding in (*(f for f in old.troubles if f[:2] not in in_new), *new.troubles):
-        is_unguarded = finding.rule == "unreadable" and not has_outlines
-        yield finding._replace(status=Status.UNCHECKED) if is_unguarded else finding
+        if finding.rule == "unreadable" and not has_outlines:
+            yield finding._replace(status=Status.UNCHECKED)  # nothing holds its text
+        elif finding.rule == "shadowed" and finding[:2] not in in_old:
+            yield finding._replace(status=Status.FAILS)
+        else:
+            yield finding
 
 
 def _tally(changes: list[Finding]) -> str:

@@ -1,6 +1,6 @@
 """Count sentinels: enumerators such as `OP_COUNT`, which only say how many others there are."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tilewire_headers.drift.names import words_of
@@ -29,19 +29,31 @@ class Counts(NamedTuple):
 
 def counts_of(header: CHeader) -> Counts:
     """Find them by their names and by how they get their values."""
-    sentinels = {
-        name: counted
-        for declaration in header.unit.declarations
-        if header.is_project(declaration.place)
-        for name, counted in _sentinels(declaration, header)
-    }
+    sentinels, ending_with = {}, {}
+    for declaration in header.unit.declarations:
+        for group in _enumerations(declaration) if header.is_project(declaration.place) else ():
+            type_words = {w for name in declaration.names - group.keys() for w in words_of(name)}
+            counted: list[str] = []
+            for name, how in group.items():
+                if counted and _is_sentinel(name, how, counted, type_words):
+                    sentinels[name] = counted.copy()
+                else:
+                    counted.append(name)
+            ending_with[counted[-1]] = counted
     macros = {}
     for name, macro in header.macros.items():
         expansion = macro.expansion or ()
         used = sorted(set(expansion) & header.enumerators.keys())
-        counted = [sentinels[other] for other in used if other in sentinels]
-        if counted and name in header.visible and _is_size(name, counted[0], expansion):
+        lists = [sentinels[other] for other in used if other in sentinels]
+        if name not in header.visible:
+            continue
+        if lists and _is_size(name, lists[0], expansion):
             macros[name] = [digest(expansion, 8), *used]
+        elif len(used) == 1 and (members := ending_with.get(used[0])):
+            # `#define OP_COUNT (OP_SYNC + 1)`, where OP_SYNC is the last of its enumeration.
+            is_plain = set(expansion) <= {used[0], "(", ")", "+", "1"}
+            if is_plain and _is_sentinel(name, "formula", members, set()):
+                sentinels[name] = members
     return Counts(sentinels, macros)
 
 
@@ -66,25 +78,19 @@ def grown_counts(
     return derived | grown
 
 
-def _sentinels(declaration: Declaration, header: CHeader) -> Iterator[tuple[str, list[str]]]:
+def _enumerations(declaration: Declaration) -> list[dict[str, str]]:
+    """The enumerators of each, with whether a value is the next, a formula or a number."""
     listed = {token.text for token in declaration.enumerators()}
     texts = declaration.texts
     groups: list[dict[str, str]] = []
     for index, text in enumerate(texts if listed else ()):
-        if text in listed and texts[index - 1] in ("{", ",") and text in header.enumerators:
+        if text in listed and texts[index - 1] in ("{", ","):
+            listed.remove(text)
             if texts[index - 1] == "{" or not groups:
                 groups.append({})
-            value = texts[index + 2 : index + 4] if texts[index + 1] == "=" else []
-            is_number = bool(value) and value[0][0].isdigit()
-            groups[-1].setdefault(text, "number" if is_number else "formula" if value else "next")
-    type_words = {w for name in declaration.names - listed for w in words_of(name)}
-    for group in groups:
-        counted: list[str] = []
-        for name, how in group.items():
-            if counted and _is_sentinel(name, how, counted, type_words):
-                yield name, counted.copy()
-            else:
-                counted.append(name)
+            value = texts[index + 2] if texts[index + 1] == "=" else ""
+            groups[-1][text] = "number" if value[:1].isdigit() else "formula" if value else "next"
+    return groups
 
 
 def _is_sentinel(name: str, how: str, counted: Sequence[str], type_words: set[str]) -> bool:

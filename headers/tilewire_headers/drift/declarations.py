@@ -92,7 +92,18 @@ class _Comparison:
                 yield change("compatible", "tag-dropped", name, finding.place, message)
             elif finding.rule == "type-changed" or (name not in old and name not in new):
                 yield finding
-        yield from self._names("struct", old, new, tags)
+        inlined = {
+            spelled: f"{name}.{member}"
+            for name in filter(new.__contains__, old)
+            for member, spelled in old[name].spelled.items()
+            if new[name].spelled.get(member, "").endswith("{...}")
+        }
+        for finding in self._names("struct", old, new, tags):
+            if finding.rule == "struct-removed" and (member := inlined.get(finding.name)):
+                message = f"{finding.name} has lost its tag, and is still the type of {member}"
+                yield change("compatible", "tag-dropped", finding.name, finding.place, message)
+            else:
+                yield finding
         for was, layout in old.items():
             if (name := tags.get(was, was)) in new:
                 before = layout._replace(members=retagged(layout.members)) if tags else layout
@@ -123,15 +134,15 @@ class _Comparison:
             was, now = old[name], new[name]
             outcome = equivalent(was, now, timeout_seconds=self.timeout_seconds)
             outcome = replay(name, outcome, self.old, self.new)
-            if str(outcome.verdict) == "retyped":
+            if outcome.verdict == "retyped":
                 message = f"{name} gives the same values, but {outcome.why}"
                 yield change("compatible", "function-retyped", name, now.place, message, was.place)
             elif outcome.verdict != "equal":
                 verdict: Verdict = "wire break" if outcome.verdict == "differs" else "undecided"
                 message = f"{name} changed: {outcome.why}"
                 yield change(verdict, "function-changed", name, now.place, message, was.place)
-            elif assumes := getattr(outcome, "assumes", ()):
-                message = f"{name} is proved the same, given that {'; '.join(assumes)}"
+            elif outcome.assumes:
+                message = f"{name} is proved the same, given that {'; '.join(outcome.assumes)}"
                 yield Finding("precondition", name, Status.HOLDS, now.place, message)
 
     def _others(self) -> Iterator[Finding]:
@@ -175,13 +186,13 @@ class _Comparison:
                 yield change("rename", f"{kind}-renamed", name, place, message, before, was=was)
         for name, item in old.items():
             if name not in self.new_places and name not in renames:
-                message = f"the {kind} {name}{_value_of(kind, item)} is gone"
+                message = f"{_described(kind, name, item)} is gone"
                 home = Place(self.file)
                 yield change("wire break", f"{kind}-removed", name, home, message, item.place)
         taken = set(renames.values())
         for name, item in new.items():
             if name not in self.old_places and name not in taken:
-                message = f"the {kind} {name}{_value_of(kind, item)} was added"
+                message = f"{_described(kind, name, item)} was added"
                 yield change("compatible", f"{kind}-added", name, item.place, message)
 
     def _traits(self, was: str, name: str, place: Place) -> Iterator[Finding]:
@@ -219,9 +230,11 @@ class _Comparison:
             if before != after and not is_defined_too:
                 verdict, rule = _judge_property(key, before, after)
                 how = f"went from {before or 'none'} to {after or 'none'}"
-                if key == p.TEXT:
-                    how = "changed, and its meaning is more than its value or layout shows"
                 message = f"the {key} of {name} {how}"
+                if key == p.TEXT:
+                    message = f"the text of {name} changed in a way that no value or layout shows"
+                elif key == p.FILLED:
+                    message = f"{name} fills a struct by position, and its members changed"
                 about = name.partition(".")[0] if rule == "trait-changed" else name
                 related = self.old_places[was.partition(".")[0]]
                 yield change(verdict, rule, about, place, message, related)
@@ -254,5 +267,6 @@ def _show(value: int | str) -> str:
     return show(value) if isinstance(value, int) else value
 
 
-def _value_of(kind: str, item: object) -> str:
-    return f" = {_show(item.value)}" if isinstance(item, Item) and kind != "declaration" else ""
+def _described(kind: str, name: str, item: object) -> str:
+    value = f" = {_show(item.value)}" if isinstance(item, Item) and kind != "declaration" else ""
+    return f"{name}{value}" if " " in name else f"the {kind} {name}{value}"

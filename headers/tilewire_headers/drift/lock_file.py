@@ -101,6 +101,7 @@ def _dump(snapshot: Snapshot) -> Json:
         "layouts": {
             name: {"size_bytes": layout.size_bytes, "members": _values(layout.members)}
             | ({"in_unions": layout.in_unions} if layout.in_unions else {})
+            | ({"spelled": layout.spelled} if layout.spelled else {})
             for name, layout in snapshot.layouts.items()
         },
         "functions": {name: dump_routine(routine) for name, routine in snapshot.routines.items()},
@@ -143,7 +144,8 @@ def _load_layout(stored: Json, place: Place) -> Layout:
     for member in members.values():
         span_of(member)
     size_bytes = _typed(stored["size_bytes"], int)
-    return Layout(size_bytes, members, place, tuple(stored.get("in_unions", ())))
+    in_unions = tuple(stored.get("in_unions", ()))
+    return Layout(size_bytes, members, place, in_unions, stored.get("spelled", {}))
 
 
 def _dump_other_targets(version: Version, outline: Outline, configurations: Json) -> Json:

@@ -225,7 +225,8 @@ class MacroState:
         tested = sorted(only_defined | evaluated)
         history = [self._history(name, with_bodies=name in evaluated) for name in tested]
         varies = "'" in text or not all(map(self._is_fixed, tested))
-        return f"{text} @{digest(history, 8)}", not is_negated, varies
+        is_decided = bool(arm.reached_by) and not varies  # a reading shows its one outcome
+        return text if is_decided else f"{text} @{digest(history, 8)}", not is_negated, varies
 
     def _is_fixed(self, name: str) -> bool:
         found = self.definitions.get(name)

@@ -195,10 +195,10 @@ class _Outliner:
         if PASTES not in (spelled := self.state.closure(uses)):
             names = [name for name in names if bare(name) in spelled]
         marks = self.portability.marks(chunk.tokens, names)
-        in_force = []
+        in_force, is_unmeasured = [], self.portability.has_unlisted_record(chunk.tokens, names)
         for pragma in self.state.pragmas:
             tokens.append(pragma.word)
-            if pragma.branches or not pragma.text.startswith("pack"):
+            if pragma.branches or is_unmeasured or not pragma.text.startswith("pack"):
                 self.pragma_arms[pragma.word] = pragma.branches
                 in_force.append(pragma.word)
         passage = self._passage(tokens, chunk.place, chunk.branches, {*uses, *marks, *in_force})

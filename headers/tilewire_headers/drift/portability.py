@@ -4,7 +4,7 @@ A mark is a reason to read a changed declaration for another target. It is never
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.types import Array, CType, Pointer, Record
@@ -28,6 +28,7 @@ _CONVERTS_BYTE_ORDER = re.compile(
     r"_*(?:hto[bl]e\d+|[bl]e\d+toh|hton[sl]+|ntoh[sl]+|\w*cpu_to_[bl]e\w+|\w*[bl]e_?\d*_to_cpu\w*"
     r"|constant_(?:hton|ntoh)[sl]|(?:FLOAT_WORD|BYTE)_ORDER_*)"
 )
+_LIBRARY_SWITCH = re.compile(r"_\w+_(?:BITS|SOURCE)|__BITS_PER_LONG")
 _SIGNS = ("signed", "unsigned", "__signed__")
 
 
@@ -52,19 +53,26 @@ class Portability:
                 )
             self._records |= header.records
         self._foreign |= self.library_macros
+        defined = {name for header in headers for name in header.macros}
+        self._switches = set(filter(_LIBRARY_SWITCH.fullmatch, defined))
+        """The project's macros, such as `_TIME_BITS`, on which the library's types depend."""
         self._dense: dict[Record, bool] = {}
 
-    def marks(self, tokens: Sequence[str], declared: Iterable[str] = ()) -> set[str]:
+    def marks(self, tokens: Sequence[str], declared: Sequence[str] = ()) -> set[str]:
         """The marks of some tokens, which declare these names."""
         found = set()
         distinct = set(tokens)
         foreign = (t for t in distinct & self._foreign if not _SAME_EVERYWHERE.fullmatch(t))
-        if any(foreign) or any(map(_DEPENDS_ON_WIDTHS.fullmatch, distinct)):
+        if any(foreign):
+            found |= {WIDTHS, *self._switches}
+        if any(map(_DEPENDS_ON_WIDTHS.fullmatch, distinct)):
             found.add(WIDTHS)
         if _names_unsized_integer(tokens) or {"typedef", "*"} <= distinct:
             found.add(WIDTHS)
         if any(map(_CONVERTS_BYTE_ORDER.fullmatch, distinct)):
             found.add(BYTE_ORDER)
+        if self.has_unlisted_record(tokens, declared):
+            found |= {ALIGNMENT, WIDTHS}
         for record in filter(None, map(self._records.get, declared)):
             is_wide = record.alignment_bytes >= 8
             if any(isinstance(_element(m.type), Pointer) for m in record.members.values()):
@@ -72,6 +80,14 @@ class Portability:
             if is_wide:
                 found |= {ALIGNMENT} if self._is_dense(record) else {ALIGNMENT, WIDTHS}
         return found
+
+    def has_unlisted_record(self, tokens: Sequence[str], declared: Sequence[str]) -> bool:
+        """Whether they define a struct of which no snapshot has the layout, as in a function."""
+        defines = any(
+            text in ("struct", "union") and "{" in tokens[index + 1 : index + 3]
+            for index, text in enumerate(tokens)
+        )
+        return defines and self._records.keys().isdisjoint(declared)
 
     def _is_dense(self, record: Record) -> bool:
         """Whether its members leave no gap. A target that aligns less then moves nothing."""

@@ -1,6 +1,7 @@
 """What a declaration says beyond its value, its offsets and its results, such as a byte order."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
 from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
@@ -20,6 +21,7 @@ KIND = "kind"
 ATTRIBUTES = "attributes"
 CPP_SIZE = "size in C++"
 TEXT = "text"
+FILLED = "order of the members that the initializer fills"
 
 _MEASURED = ("the attribute packed", "the attribute aligned", "the attribute counted_by")
 
@@ -48,6 +50,11 @@ def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
     for name, macro in header.macros.items():
         orders = _orders(header, macro.expansion or ())
         yield name, _present({TEXT: _spelling_that_shows(macro), BYTE_ORDER: orders})
+        if macro.parameters is None:
+            yield name, _filled_in_order(header, macro.expansion or ())
+    for name, (node, declaration) in scope.objects.items():
+        if node.init and header.is_project(declaration.place):
+            yield name, _filled_in_order(header, declaration.texts)
     for name, entity in scope.typedefs.items():
         if name in scope.types and header.is_project(entity.declaration.place):
             yield name, _present(_typedef(header, name, entity))
@@ -112,6 +119,17 @@ def _orders(header: CHeader, texts: Sequence[str]) -> str:
     if texts[:1] == ("(",):  # in a macro, brackets count for nothing
         return ", ".join(order for _, order in found)
     return ", ".join(f"{order} (parameter {n})" if n else order for n, order in found)
+
+
+def _filled_in_order(header: CHeader, texts: Sequence[str]) -> Properties:
+    """`{1, 2}` means something else once a member is put between two others."""
+    is_positional = any(a in "{," and b not in (".", "}", "[") for a, b in pairwise(texts))
+    if "{" not in texts or not is_positional or list(texts[texts.index("{") :][1:3]) == ["0", "}"]:
+        return {}
+    reached = header.scope.reachable(set(texts))
+    records = (record for name, record in header.records.items() if name.split()[-1] in reached)
+    offsets = sorted(str([m.offset_bits for m in r.members.values()]) for r in records)
+    return {FILLED: digest(offsets, 8)} if offsets else {}
 
 
 def _spelling_that_shows(macro: Macro) -> str:

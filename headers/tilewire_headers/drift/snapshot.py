@@ -1,6 +1,6 @@
 """What a header means under one configuration, in the same form from C as from a lock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tilewire_headers.drift.counts import Counts, counts_of
@@ -48,6 +48,8 @@ class Layout(NamedTuple):
     place: Place
     in_unions: tuple[str, ...] = ()
     """The members that lie in an arm of a union."""
+    spelled: Mapping[str, str] = {}
+    """For each member that is a struct or union: `struct tag`, or `struct {...}` with no tag."""
 
 
 class Details(NamedTuple):
@@ -106,7 +108,9 @@ def snapshot_of(header: CHeader) -> Snapshot:
         rows = flattened.rows(record)
         members = {row.path: Item(row.describe(), row.place) for row in rows}
         in_unions = tuple(row.path for row in rows if row.is_in_union)
-        layouts[name] = Layout(record.size_bytes or 0, members, record.place, in_unions)
+        inner = (m for m in record.members.values() if m.spelling.startswith(("struct", "union")))
+        spelled = {member.name: member.spelling for member in inner}
+        layouts[name] = Layout(record.size_bytes or 0, members, record.place, in_unions, spelled)
         properties |= {f"{name}.{row.path}": row.properties for row in rows if row.properties}
     routines = {name: function_routine(header, name) for name in header.functions}
     others = {

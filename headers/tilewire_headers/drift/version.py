@@ -86,7 +86,7 @@ def _troubles(header: CHeader) -> Iterator[Finding]:
     for problem in header.problems():
         finding = problem_finding(problem)
         if problem.kind == "shadowed":
-            yield finding._replace(status=Status.WARNING)
+            yield finding._replace(status=Status.WARNING)  # a comparison fails if it is new
         elif problem.kind == "unreadable" and problem.place in unparsed:
             message = f"{problem.name} is compared only by its text: {problem.reason}"
             yield finding._replace(status=Status.WARNING, message=message)

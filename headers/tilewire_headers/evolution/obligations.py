@@ -51,7 +51,12 @@ def on_consequences(host: Side, kernel: Side) -> Iterator[Obligation]:
 
 
 def _equal(left: Expr, right: Expr) -> Expr:
-    return e.TRUE if left is right else e.binary(Op.EQ, left, right)
+    """Equal as integers. In C, an unsigned 0xFFFFFFFF would equal a signed -1."""
+    if left is right:
+        return e.TRUE
+    signs = (e.binary(Op.GE, x, e.const(0, x.type)) for x in (left, right) if x.type.signed)
+    has_mixed_signs = left.type.signed != right.type.signed
+    return e.all_of([e.binary(Op.EQ, left, right), *(signs if has_mixed_signs else ())])
 
 
 def _same(subject: str, meant: Expr, read: Expr, unless: Expr = e.FALSE) -> Obligation:
@@ -83,8 +88,10 @@ def _interpretation(host: Side, sent: Slot, read: Slot) -> Iterator[Obligation]:
     """The ways in which one number can come to mean another thing."""
     value, name = host.raw(sent), read.name
     is_zero = _equal(value, e.ZERO)
-    if (sent.field.kind == "float") != (read.field.kind == "float"):
-        yield Obligation(name, "silent", is_zero, f"Only one side takes {name} for a float.")
+    floats = [s.width_bits if "float" in (s.kind, s.field.kind) else 0 for s in (sent, read)]
+    if floats[0] != floats[1]:
+        message = f"Only one side takes {name} for a float of {max(floats)} bits."
+        yield Obligation(name, "silent", is_zero, message)
     is_computed = sent.field.effective and read.field.effective
     if sent.field.zero_means != read.field.zero_means and not is_computed:
         before, after = (repr(slot.field.zero_means or "0") for slot in (sent, read))

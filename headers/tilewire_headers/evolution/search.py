@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import WORD_BITS, Expr, Op
+from tilewire.expr.nodes import Expr, Op
 from tilewire_headers.evolution.obligations import Obligation
 from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.solver import SolverTimeoutError, find
@@ -66,7 +66,10 @@ class Search:
             return True
 
     def is_excluded(self, given: Sequence[Expr], condition: Expr) -> bool:
-        """A quick proof, from the few conditions on the same words. False says nothing."""
+        """Try to prove that no block meets `condition`, from the conditions on the same words.
+
+        False means "not proved", and not "refuted".
+        """
         read = set(e.variables(condition))
         near = [part for part in given if read.issuperset(e.variables(part))]
         try:
@@ -129,4 +132,8 @@ class Search:
         found = find(to_z3(whole), unknowns, timeout_seconds=self._timeout_seconds)
         if found is None:
             return None
-        return lambda value: found[Number(to_z3(e.number(value)), Integer(WORD_BITS))]
+        return lambda value: found[Number(to_z3(e.number(value)), _c_type(value))]
+
+
+def _c_type(value: Expr) -> Integer:
+    return Integer(value.type.bits, value.type.signed)

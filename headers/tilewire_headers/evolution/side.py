@@ -78,12 +78,14 @@ class Side:
         masks: dict[str, int] = dict.fromkeys((word.name for word in self.family.words), 0)
         for slot in self.variant.slots.values():
             bits = _MODEST_BITS.get(slot.field.kind, slot.maximum) | self.default(slot)
-            masks[e.word(slot.word_index).name] |= (bits & slot.maximum) << slot.bit_offset
+            for start, done, width in slot.pieces:
+                piece = (bits & slot.maximum) >> done & (1 << width) - 1
+                masks[e.word(start // e.WORD_BITS).name] |= piece << start % e.WORD_BITS
         return masks
 
     def raw(self, slot: Slot) -> Expr:
         """A field as it is on the wire."""
-        return slot.read(self.family.words[slot.word_index])
+        return slot.value(self.family.words)
 
     def meaning(self, slot: Slot) -> Expr:
         """A field's effective value, or else its own."""
@@ -91,29 +93,30 @@ class Side:
 
     def default(self, slot: Slot) -> int:
         """What a host that never sets the field sends."""
-        return int(self.variant.block_type._field_defaults.get(slot.name, 0))
+        return slot.default
 
     def meaning_by_default(self, slot: Slot) -> Expr:
         """What the field would mean if it alone were left at its default."""
         value = self.variant.value(slot.field.effective or slot.name)
-        return self.term(e.substitute(value, {slot.name: e.const(self.default(slot))}))
+        return self.term(e.substitute(value, {slot.name: e.const(slot.default, slot.type)}))
 
     def _formulas(self) -> Iterator[tuple[str, Expr]]:
         for header in self.family.headers:
             for name, declared in header.functions.items():
                 formula = getattr(declared, "function", None)  # inside an OnWords
                 formula = formula if isinstance(formula, Formula) else declared
-                if isinstance(formula, Formula) and (value := self._applied(formula)):
+                if isinstance(formula, Formula) and (value := self.applied(formula)):
                     yield self.name(name), value
 
-    def _applied(self, formula: Formula[..., Any]) -> Expr | None:
+    def applied(self, formula: Formula[..., Any]) -> Expr | None:
         """A formula on this class, with its other arguments named by their positions."""
         kinds: list[type] = []
         inputs: dict[str, Expr] = {}
         for position, (name, records) in enumerate(formula.parameters.items()):
             if not records:
                 kinds.append(int)
-                inputs[name] = e.var(f"argument {position}")
+                kind = formula.integer_types.get(name, e.U32)
+                inputs[name] = e.var(f"argument {position}", type=kind)
             elif name in ("build", "descriptor"):
                 kinds.append(records[0])
             elif self.variant.declared_as.isdisjoint(records):

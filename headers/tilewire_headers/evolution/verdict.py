@@ -11,6 +11,13 @@ from tilewire.layout.rules import context_value
 from tilewire_headers.evolution.obligations import Obligation, on_consequences, on_fields
 from tilewire_headers.evolution.search import Compatibility, Search
 from tilewire_headers.evolution.side import Side
+from tilewire_headers.evolution.statements import (
+    changed_statements,
+    lone_names,
+    lone_values,
+    reworded,
+)
+from tilewire_headers.evolution.tails import on_tails, tail_doubts
 from tilewire_headers.proof.solver import DEFAULT_TIMEOUT_SECONDS
 
 _MOST_CONSEQUENCES = 3
@@ -34,8 +41,9 @@ def compatibility(
         host_build: The program that the host believes in. What a build leaves open may be
             anything, and is the same on both sides.
         kernel_build: The program that runs.
-        renames: The kernel's names for the host's fields, classes, operands and enum members.
-        ignore: Header constants, named builds and fields' descriptions whose change is harmless.
+        renames: The kernel's names for the host's fields, classes, operands, enum members,
+            formulas and constants.
+        ignore: The constants, formulas, named builds and descriptions whose change is harmless.
         timeout_seconds: For each question to the solver.
     """
     search = Search(host.word_count, timeout_seconds)
@@ -58,8 +66,8 @@ def compatibility(
             if search.is_excluded(legal, selected):
                 continue
             search.result.assumptions += _assumptions(sent, read)
-            search.result.undecided += _reworded(sent, read, ignore)
-            for obligation in on_fields(sent, read):
+            search.result.undecided += _doubts(sent, read, ignore)
+            for obligation in (*_sizes(sent, read), *on_fields(sent, read), *on_tails(sent, read)):
                 search.require([*legal, selected], obligation)
             later += [(sent, [*legal, selected], item) for item in on_consequences(sent, read)]
     if not can_send:
@@ -72,7 +80,7 @@ def compatibility(
         if len(result.breaks) < most_breaks:
             search.require(given, obligation)
     result.undecided = list(dict.fromkeys(result.undecided))
-    result.undecided += _changed_constants(host, kernel, ignore)
+    result.undecided += dict.fromkeys(changed_statements(host, kernel, renames, ignore))
     if builds == (None, None):
         result.undecided += _changed_builds(host, kernel, ignore)
     result.assumptions += _open_builds(host, kernel, *builds)
@@ -82,13 +90,31 @@ def compatibility(
 
 
 def _framing(host: Family[Any], kernel: Family[Any]) -> Iterator[Obligation]:
-    if host.word_count != kernel.word_count:
+    is_fixed = host.is_fixed_size and kernel.is_fixed_size
+    if is_fixed and host.word_count != kernel.word_count:
         message = f"The host writes {host.word_count} words; the kernel reads {kernel.word_count}."
         yield Obligation("size", "silent", e.FALSE, message)
     if host.opcode != kernel.opcode:
         sent, read = ("none" if f.opcode is None else hex(f.opcode) for f in (host, kernel))
         message = f"The host's opcode is {sent}; the kernel's is {read}."
         yield Obligation("opcode", "refused", e.FALSE, message)
+
+
+def _sizes(host: Side, kernel: Side) -> Iterator[Obligation]:
+    """Blocks of as many words may still differ in bytes, and a family's classes in size."""
+    sent, read = host.variant.size_bytes, kernel.variant.size_bytes
+    if sent != read:
+        message = f"The host writes {sent} bytes; the kernel reads {read}."
+        yield Obligation("size", "silent", e.FALSE, message)
+
+
+def _doubts(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
+    """The differences between two classes that no obligation settles."""
+    yield from reworded(host, kernel, ignore)
+    yield from tail_doubts(host, kernel, ignore)
+    lone = [[name for name in names if name not in ignore] for names in lone_values(host, kernel)]
+    if all(lone):
+        yield lone_names(*lone)
 
 
 def _assumptions(host: Side, kernel: Side) -> Iterator[str]:
@@ -105,19 +131,6 @@ def _assumptions(host: Side, kernel: Side) -> Iterator[str]:
         alone = [name for name in own.effective if name not in {*other.effective, *linked}]
         for name in alone + [name for name in own.formulas if name not in other.formulas]:
             yield f"The {lacking}'s version has no {name}; it describes nothing that changed."
-
-
-def _reworded(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
-    """Where no effective value states a field's meaning, its description is all there is."""
-    for name, sent in host.fields.items():
-        read = kernel.fields.get(name, sent)
-        is_computed = sent.field.effective or read.field.effective
-        is_waived = sent.name in ignore or read.name in ignore
-        if sent.field.meaning != read.field.meaning and not is_computed and not is_waived:
-            yield (
-                f"{name} is {sent.field.meaning!r} to the host and {read.field.meaning!r} to the "
-                f"kernel. If only the wording changed, pass --ignore {name}."
-            )
 
 
 def _open_builds(
@@ -145,25 +158,3 @@ def _changed_builds(
                     f"In the build {name}, {need.member} is {sent} to the host and {read} to the "
                     f"kernel. Pass --old-build {name} to judge it, or --ignore {name}."
                 )
-
-
-def _changed_constants(
-    host: Family[Any], kernel: Family[Any], ignore: Collection[str]
-) -> Iterator[str]:
-    """A constant may be a limit that a rule covers, or a layout in memory that nothing does."""
-    sent, read = _constants(host), _constants(kernel)
-    for (name, configuration), value in sent.items():
-        if name not in ignore and (other := read.get((name, configuration), value)) != value:
-            yield (
-                f"{name} is {value} to the host and {other} to the kernel. "
-                f"If the rules cover that, pass --ignore {name}."
-            )
-
-
-def _constants(family: Family[Any]) -> dict[tuple[str, str], int]:
-    return {
-        (name, configuration.name): int(value)
-        for header in family.headers
-        for configuration in header.configurations
-        for name, value in {**header.constants, **configuration.constants}.items()
-    }

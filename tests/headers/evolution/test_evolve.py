@@ -88,6 +88,11 @@ CHANGES = {
     "a rename that is not declared": ("length", "size", NO, NO),
     "another description": ('"Length"', '"Length in words"', UNDECIDED, UNDECIDED),
     "another constant": ("160", "192", UNDECIDED, UNDECIDED),
+    "a constant added": ("160}", '160, "MORE": 1}', YES, YES),
+    "a constant respelled": ('"STRIDE"', '"kStride"', YES, YES),
+    "a constant renamed and changed": ('"STRIDE": 160', '"PITCH": 192', UNDECIDED, UNDECIDED),
+    "another unit for an effective value": ('"Burst"', '"Burst in words"', UNDECIDED, UNDECIDED),
+    "a number becomes an address": ('"Length"', '"Length", kind="address"', UNDECIDED, UNDECIDED),
 }
 
 
@@ -140,6 +145,41 @@ def test_renames_and_waivers(evolve):
     assert "did you mean 'length'" in evolve(SCHEMA, renamed, "--rename", "lenght=size").stderr
     assert "both versions have" in evolve(SCHEMA, renamed, "--rename", "length=target").stderr
     assert evolve(SCHEMA, SCHEMA.replace("160", "192"), "--ignore", "STRIDE").exit_code == 0
+
+
+def test_a_formula_that_is_renamed_and_changed(evolve):
+    new = SCHEMA.replace("a_row", "a_start").replace("n * b.length", "2 * n * b.length")
+    assert evolve(SCHEMA, new).exit_code == 2
+    assert evolve(SCHEMA, new, "--rename", "a_row=a_start").exit_code == 1
+    assert evolve(SCHEMA, new, "--ignore", "a_row").exit_code == 0
+
+
+STRUCT = """
+from construct import *
+from tilewire.layout import Family
+FAMILY = Family("a", Struct(
+    "address" / Int64ul, "bias" / Int32ul, "scale" / Float32l, "count" / Int16ub, Padding(1),
+    "items" / Array(this.count, Struct("key" / Int8ul, "value" / Int16ul)),
+))
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("", "", (YES, YES)),
+        ("Int64ul", "Int64ub", (NO, NO)),
+        ("Int64ul,", "Int32ul, Padding(4),", (NO, NO)),
+        ("Int32ul", "Int32sl", (NO, NO)),
+        ("Float32l", "Int32ul", (NO, NO)),
+        ("Padding(1)", "Padding(2)", (NO, NO)),
+        ('"value" / Int16ul', '"value" / Int16ub', (NO, NO)),
+        ("this.count", "this.count * 2", (NO, NO)),
+        ("this.count", "lambda c: c.count + (c.count == 77)", (UNDECIDED, UNDECIDED)),
+    ],
+)
+def test_a_construct_schema(evolve, old, new, expected):
+    assert verdicts(evolve(STRUCT, STRUCT.replace(old, new), "--format", "json")) == expected
 
 
 def test_the_block_words_own_history(tilewire, root):
