@@ -70,6 +70,9 @@ def compiled_differences(header, families, folder):
         raw, *values, used = line.split()
         family = families[name]
         variant = family.variants[0]
+        if len(raw) != 2 * family.size_bytes:
+            found[name] = [f"it is {family.size_bytes} bytes, and C has {len(raw) // 2}"]
+            continue
         decoded = variant.values(family.decode(bytes.fromhex(raw)))
         found[name] = [
             f"{slot.name} is {decoded[slot.name]}, and C has {value}"
@@ -79,9 +82,9 @@ def compiled_differences(header, families, folder):
         ours = 0
         for at, _, width in (piece for slot in variant.slots.values() for piece in slot.pieces):
             ours |= (1 << width) - 1 << at
-        # GCC 12 clears the wrong bytes around an array of structs.
-        has_struct_array = any("]." in name for name in variant.slots)
-        if not has_struct_array and ours != int.from_bytes(bytes.fromhex(used), "little"):
+        # GCC 12 clears the wrong bits around an array of structs, and a union's bit-fields.
+        misleads = any("]." in n or (s.arms and s.width_bits % 8) for n, s in variant.slots.items())
+        if not misleads and ours != int.from_bytes(bytes.fromhex(used), "little"):
             found[name].append("its fields do not cover the bits that are no padding")
     return found
 

@@ -31,6 +31,9 @@ _RULES = {
         "Two targets or configurations lay one struct out differently.",
         f"Use fixed-width members and explicit padding. {_ACCEPT}",
     ),
+    "member-byte-order": ("A member's byte order is not its field's.", _REVIEW),
+    "member-moved": ("A member is not at its field's offset.", _REVIEW),
+    "member-type": ("A member differs from its field in sign, or in being a float.", _REVIEW),
     "misread": ("The compiled C and our model of it disagree.", "Please report this header."),
     "missing-include": ("An include was not found.", "Pass its folder with -I."),
     "pragma-leak": (
@@ -44,6 +47,7 @@ _RULES = {
     "revision-skew": ("The headers come from different revisions.", "Update them together."),
     "shadowed": ("A macro hides a declaration of the same name.", "Rename one of them."),
     "stale-acceptance": ("An `accept` entry matches no finding.", "Remove it from the settings."),
+    "struct-size": ("A struct is not as large as the block that is bound to it.", _REVIEW),
     "target-unread": ("The header was not read for a target that matters.", _CONFIGURE),
     "timeout": ("The solver did not finish.", "Raise --timeout, or simplify the function."),
     "unbracketed": ("A macro has an operator outside brackets.", "Put brackets round its body."),
