@@ -40,7 +40,7 @@ def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> S
     summary = f"{_tally(changes)} among {_contents(new)}"
     if not has_outlines:
         summary += " (a lock of version 1 guards less than one written today)"
-    headers = [s.header for side in (old, new) for s in side.snapshots.values() if s.header]
+    headers = [*old.headers().values(), *new.headers().values()]
     subject, findings = f"{old.name} -> {new.name}", (*changes, *troubles)
     return Section(subject, Evidence.PROVED, summary, findings, tuple(checked), builds_of(headers))
 
@@ -83,8 +83,15 @@ def _unread_arm_changes(old: Version, new: Version) -> Iterator[Finding]:
 def _troubles(old: Version, new: Version, *, has_outlines: bool) -> Iterator[Finding]:
     """What could not be read. Whatever both sides have is listed once."""
     in_old, in_new = ({finding[:2] for finding in side.troubles} for side in (old, new))
-    if not any(snapshot.header for snapshot in old.snapshots.values()):
-        in_old = {("shadowed", name) for name in old.names()}
+    if not old.headers():  # a lock has no troubles, but it has the macros that hid something
+        in_old = {
+            ("shadowed", name)
+            for snapshot in old.snapshots.values()
+            for name in {*snapshot.constants, *snapshot.others, *snapshot.routines}
+            if name not in snapshot.routines
+            or name in snapshot.others
+            or snapshot.routines[name].signature.startswith("macro")
+        }
     for finding in (*(f for f in old.troubles if f[:2] not in in_new), *new.troubles):
         if finding.rule == "unreadable" and not has_outlines:
             yield finding._replace(status=Status.UNCHECKED)  # nothing holds its text

@@ -9,7 +9,7 @@ from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.tokens import split
 
-_COUNTS = frozenset(split("count cnt num nr n number total sentinel"))
+_COUNTS = frozenset(split("count cnt num nr n nbits number total sentinel"))
 _SENTINELS = _COUNTS | {"max", "maximum", "last", "end"}
 _FILLERS = frozenset(split("after of enum type types kind kinds id ids value values entries"))
 _SIZES = _SENTINELS | set(split("size sz len length bytes words bits mask all limit"))

@@ -55,6 +55,8 @@ def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
     for name, (node, declaration) in scope.objects.items():
         if node.init and header.is_project(declaration.place):
             yield name, _filled_in_order(header, declaration.texts)
+        if name in header.macros and header.macros[name].parameters is None:
+            yield name, {TEXT: digest(declaration.texts, 8)}  # the macro has taken its entry
     for name, entity in scope.typedefs.items():
         if name in scope.types and header.is_project(entity.declaration.place):
             yield name, _present(_typedef(header, name, entity))

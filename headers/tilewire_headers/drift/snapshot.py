@@ -120,14 +120,17 @@ def snapshot_of(header: CHeader) -> Snapshot:
     }
     for name, macro in header.macros.items():
         text = macro.body.split() if macro.expansion is None else macro.expansion
-        if name in constants or name in header.guards or macro.place.file == COMMAND_LINE:
+        is_constant = name in header.visible and header.visible[name].kind == "macro"
+        if is_constant or name in header.guards or macro.place.file == COMMAND_LINE:
+            continue
+        if name in constants and macro.body == name:
             continue
         if is_decoration(macro):
             if found_qualifiers := qualifiers(text):
                 others[name] = Item(digest(sorted(found_qualifiers)), macro.place)
-        elif macro.parameters is None or not text:
+        elif macro.parameters is None or not text or name in routines or name in constants:
             others[name] = Item(digest(text), macro.place)
-        elif name not in routines:
+        else:
             routines[name] = macro_routine(header, macro, list(text))
     traits = {name: sorted(words) for name, words in _traits(header) if words}
     listed = {*constants, *types, *layouts, *routines, *others}

@@ -1,0 +1,55 @@
+"""`diff --prefixes` on structs, functions and macros that are no integers."""
+
+import pytest
+
+from tests.headers.support import named, report, write
+
+HOST = """
+typedef unsigned be32;
+enum { HOST_OP_INFO = 3 };
+struct info { unsigned version; unsigned flags; char label[24]; };
+typedef struct { unsigned short op, rowCount; unsigned reserved; } host_job_t;
+struct host_link { be32 size; };
+struct host_only { int a; };
+struct private_state { int b; };
+#define HOST_SLOT(n) ((n) * 4u)
+#define HOST_NAME "card"
+"""
+DEVICE = """
+enum { FW_OP_INFO = 3 };
+struct info { unsigned version; char label[24]; unsigned flags; };
+struct fw_job { unsigned short opcode, row_count; char pad[4]; };
+struct fw_link { unsigned size; };
+#define FW_SLOT(n) ((n) * 8u)
+#define FW_NAME "card"
+"""
+
+
+@pytest.fixture
+def compare(tilewire, need, tmp_path, monkeypatch):
+    need("cc")
+    monkeypatch.chdir(tmp_path)
+
+    def run(host, device, *options):
+        paths = write(tmp_path, host, "host.h"), write(tmp_path, device, "fw.h")
+        return report(tilewire, "diff", *paths, "--prefixes", "HOST_", "FW_", *options)
+
+    return run
+
+
+def test_structs_and_macros_are_compared_and_a_lone_one_fails_under_strict(compare):
+    status, findings = compare(HOST, DEVICE, "--strict")
+    assert (status, sorted(named(findings))) == (
+        1,
+        [
+            ("pair-differs", "HOST_SLOT"),
+            ("pair-differs", "struct host_link.size"),
+            ("pair-differs", "struct info.flags"),
+            ("pair-differs", "struct info.label"),
+            ("pair-skipped", "struct host_only"),
+        ],
+    )
+
+
+def test_a_lone_struct_passes_otherwise(compare):
+    assert compare("enum { HOST_A };\nstruct host_only { int a; };", "enum { FW_A };") == (0, [])
