@@ -7,6 +7,7 @@ from tilewire.report import Evidence, Status
 from tilewire_headers.drift.accounting import unaccounted
 from tilewire_headers.drift.changes import change, verdict_of
 from tilewire_headers.drift.declarations import snapshot_changes
+from tilewire_headers.drift.outline import bare
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
 from tilewire_headers.reading_findings import builds_of
@@ -25,7 +26,7 @@ def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> S
             if name in old.snapshots
         }
     )
-    found = tuple(_unless_in_missing_include(finding, old, new) for finding in found)
+    found = tuple(_unless_unread(finding, old, new) for finding in found)
     changes = [*found, *_unmatched(old, new)]
     has_outlines = bool(old.outline and new.outline)
     if has_outlines:
@@ -45,14 +46,17 @@ def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> S
     return Section(subject, Evidence.PROVED, summary, findings, tuple(checked), builds_of(headers))
 
 
-def _unless_in_missing_include(finding: Finding, old: Version, new: Version) -> Finding:
-    """A name is not known to be gone if the new version has an include that was not found."""
-    before, after = (
-        {f.name for f in side.troubles if f.rule == "missing-include"} for side in (old, new)
-    )
-    if after <= before or not finding.rule.endswith("-removed") or "." in finding.name:
+def _unless_unread(finding: Finding, old: Version, new: Version) -> Finding:
+    """A name is not known to be gone if it may be in a part of the new version that was lost."""
+    if not finding.rule.endswith("-removed") or "." in finding.name:
         return finding
-    message = f"{finding.message.partition(': ')[2]}, unless {min(after - before)} has it"
+    lost = {f[:2] for f in new.troubles} - {f[:2] for f in old.troubles}
+    if ("unreadable", bare(finding.name)) in lost:
+        message = f"{finding.name} can no longer be read"
+    elif missing := [name for rule, name in lost if rule == "missing-include"]:
+        message = f"{finding.message.partition(': ')[2]}, unless the missing {min(missing)} has it"
+    else:
+        return finding
     doubted = change("undecided", finding.rule, finding.name, finding.place, message)
     return doubted._replace(related=finding.related, configurations=finding.configurations)
 

@@ -11,7 +11,9 @@ from tilewire_headers.reader.tokens import split
 
 _COUNTS = frozenset(split("count cnt num nr n nbits number total sentinel"))
 _SENTINELS = _COUNTS | {"max", "maximum", "last", "end"}
-_FILLERS = frozenset(split("after of enum type types kind kinds id ids value values entries"))
+_FILLERS = frozenset(
+    split("after of enum type types kind kinds id ids value values entries states")
+)
 _SIZES = _SENTINELS | set(split("size sz len length bytes words bits mask all limit"))
 _POSITIONS = frozenset(split("offset off ofs base addr address shift pos first start magic"))
 # With one of these beside it, the word names a thing of its own, as in MIN, MAX and SUM.
@@ -34,8 +36,10 @@ def counts_of(header: CHeader) -> Counts:
         for group in _enumerations(declaration) if header.is_project(declaration.place) else ():
             type_words = {w for name in declaration.names - group.keys() for w in words_of(name)}
             counted: list[str] = []
+            last_numbered = [name for name, how in group.items() if how == "next"][-1:]
             for name, how in group.items():
-                if counted and _is_sentinel(name, how, counted, type_words):
+                is_in_place = how != "next" or name in last_numbered
+                if counted and is_in_place and _is_sentinel(name, how, counted, type_words):
                     sentinels[name] = counted.copy()
                 else:
                     counted.append(name)

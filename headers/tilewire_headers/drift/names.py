@@ -38,7 +38,7 @@ def is_reserved(name: str, siblings: Collection[str] = ()) -> bool:
     `left_pad` and `pad_bytes` have one. A prefix counts only if most `siblings` share it.
     """
     words = [word for word in words_of(name) if not word.isdigit()]
-    if words == ["res"]:  # alone, it is as often a result
+    if words in (["res"], ["align"]):  # alone, these are as often a result and an alignment
         return name.startswith("_") or name[-1].isdigit()
     if not words or not _SPARE.fullmatch(words[-1]) or _COUNTING.intersection(words):
         return len(words) == 3 and words[:2] == ["reserved", "at"]
