@@ -63,7 +63,9 @@ def case_maker(op: str, inputs: Callable[..., Make], **always: Any) -> Callable[
 
 def tiny_case_maker(op: Op, inputs: Callable[..., Make]) -> Callable[..., Case]:
     """The same for cases that are published as execution vectors. Their names start `tiny-`."""
-    precisions = (Precision.FP32,) if op.tolerance is exactly else REAL["precisions"]
+    precisions = [Precision.FP32]
+    if op.tolerance is not exactly:
+        precisions += Precision.TF32, Precision.TENSIX
     case = case_maker(op.name, inputs, tiny=True, precisions=precisions)
     return lambda name, *given, **options: case(f"tiny-{name}", *given, **options)
 

@@ -35,10 +35,11 @@ def output_ranges(op: models.Op, case: models.Case, result: models.Result) -> It
     given, plain = checked_arrays(op, case.arrays()), case.adapted(op, Precision.FP32)
     staged = plain.stage(Image(), given, result.options)
     stored = {**given, **staged.stored}
+    precisions = [p for p in Precision if p == Precision.FP32 or p in case.precisions]
     for name, values in plain.oracle(stored, result.options).items():
-        trials = (models.Trial(name, p, result.options, stored, values) for p in Precision)
+        trials = (models.Trial(name, p, result.options, stored, values) for p in precisions)
         allowed = {trial.precision: _allowed(plain, trial) for trial in trials}
-        allowed[Precision.FP64] = np.maximum(allowed[Precision.FP64], allowed[Precision.FP32])
+        allowed[Precision.FP64] = allowed[Precision.FP32]
         if case.recording:
             expected = case.recording.outputs()[name].astype(np.float64).ravel()
         else:

@@ -2,8 +2,8 @@
 
     python -m tests.conformance.mutation.campaign [MODULE...] [--again REPORT] > REPORT
 
-Each mutant's verdict goes to stdout and the counts to stderr. `--again` keeps the verdicts of an
-earlier report for the mutants that it killed. docs/kernel-vectors.md explains the verdicts.
+Each mutant's verdict goes to stdout and the counts to stderr. `--again` tries only an earlier
+report's survivors, and mutants that it lacks. docs/kernel-vectors.md explains the verdicts.
 """
 
 import argparse
@@ -30,7 +30,7 @@ from tilewire_conformance.vectors.memory import memory_differences
 
 MODELS = Models()
 PRECISIONS = ("fp32", "tensix")
-DRAWN_PROGRAMS = 16
+DRAWN_PROGRAMS = 12
 SHARED = {
     "rows": ("attention", "kv-append", "topk"),
     "scaler": ("reduce", "attention"),
@@ -64,16 +64,17 @@ class Vector:
 
     def answer(self, precision):
         device = open_device(precision=precision, models=MODELS).run(self.image)
-        return {
+        return {"written": written(device)} | {
             f"read.{n}": device.read(tuple(r["at"]), r["address"], r["size_bytes"]).tobytes().hex()
             for n, r in enumerate(self.case.request["read"])
         }
 
-    def fails(self, precision):
+    def fails(self, precision, differing):
         """None, or the verdict: `fails-any` if a testee that states no precision fails too."""
         answer, request, expect = self.answer(precision), self.case.request, self.case.expect
         if answer == self.right[precision]:
             return None
+        differing.add((self.case.id.partition("/execute/")[2], precision))
         if precision == "fp32" and memory_differences(request, expect, answer):
             return "fails-any"
         stated = {**answer, "precision": precision}
@@ -83,9 +84,10 @@ class Vector:
 class Probe:
     """A program that shows whether a mutant changes what is written, and whether that is wrong."""
 
-    def __init__(self, op, arrays, options, precision, *, in_conform):
+    def __init__(self, op, arrays, options, precision, *, in_conform, tiny=None):
         self.run = lambda: run_op(op, arrays, options=options, precision=precision, models=MODELS)
-        self.precision, self.in_conform, result = precision, in_conform, self.run()
+        self.precision, self.in_conform, self.tiny = precision, in_conform, tiny
+        result = self.run()
         assert result.holds, result.problems
         self.image, self.right = result.image, written(result.device)
 
@@ -115,8 +117,11 @@ def probes_of(family):
     for case in model.cases:
         for precision in [p for p in PRECISIONS if p in case.precisions and not case.real]:
             if case.tiny or precision == "fp32":
+                tiny = (case.id, precision) if case.tiny else None
                 op = case.adapted(model.op(case.op), precision)
-                probes.append(Probe(op, case.arrays(), case.options, precision, in_conform=True))
+                probes.append(
+                    Probe(op, case.arrays(), case.options, precision, in_conform=True, tiny=tiny)
+                )
     for op in model.ops:
         for seed in range(DRAWN_PROGRAMS):
             rng = np.random.default_rng(seed)
@@ -125,13 +130,13 @@ def probes_of(family):
     return probes
 
 
-def by_vectors(vectors):
+def by_vectors(vectors, differing):
     """The vectors' verdict, if they fail. The one that decides goes first for the next mutant."""
     verdict = None
     for precision in PRECISIONS:
         for vector in list(vectors):
             try:
-                found = vector.fails(precision)
+                found = vector.fails(precision, differing)
             except Exception:
                 found = "crashes"
             if found:
@@ -144,12 +149,13 @@ def by_vectors(vectors):
     return verdict
 
 
-def by_probes(probes):
+def by_probes(probes, differing):
     """For a mutant that passes the vectors. Conform's own cases come first."""
     verdict = "same"
     for probe in sorted(probes, key=lambda probe: not probe.in_conform):
         try:
-            if not probe.changed():
+            # The vectors have just run the tiny cases.
+            if not (probe.tiny in differing if probe.tiny else probe.changed()):
                 continue
             is_wrong = not probe.run().holds
         except Exception:
@@ -160,17 +166,18 @@ def by_probes(probes):
     return verdict
 
 
-def verdicts(name, families, known=None, *, stride=1):
+def verdicts(name, families, known=None):
     """(verdict, mutant's name) for the mutants of one module."""
     vectors = [vector for family in families for vector in vectors_of(family)]
     probes = [probe for family in families for probe in probes_of(family)]
-    for mutant in list(mutants_of(importlib.import_module(f"{ops.__name__}.{name}")))[::stride]:
+    for mutant in mutants_of(importlib.import_module(f"{ops.__name__}.{name}")):
         verdict = (known or {}).get(mutant.name)
-        if verdict not in KILLED:
+        if verdict is None or verdict in SURVIVED:
             try:
                 with warnings.catch_warnings(action="ignore"), mutant.applied():
                     signal.setitimer(signal.ITIMER_VIRTUAL, 10)
-                    verdict = by_vectors(vectors) or by_probes(probes)
+                    differing = set()
+                    verdict = by_vectors(vectors, differing) or by_probes(probes, differing)
             except Exception:  # a constant that cannot be computed
                 verdict = "crashes"
             finally:

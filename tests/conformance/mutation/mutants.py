@@ -111,6 +111,10 @@ def _line(node):
 
 
 def _definitions(body, within=()):
+    """The functions that compute, and the constants that they read."""
+    functions = (n for n in body if isinstance(n, ast.FunctionDef))
+    computing = (f for f in functions if not BOOKKEEPING.fullmatch(f.name))
+    read = {getattr(node, "id", "") for function in computing for node in _computing(function)}
     for statement in body:
         if isinstance(statement, ast.ClassDef):
             yield from _definitions(statement.body, (statement.name,))
@@ -118,7 +122,7 @@ def _definitions(body, within=()):
             yield (*within, statement.name), statement
         elif isinstance(statement, ast.Assign) and not within:
             name = ast.unparse(statement.targets[0])
-            if name.isupper() and name != "KERNEL":
+            if name.isupper() and name in read:
                 yield (), statement
 
 

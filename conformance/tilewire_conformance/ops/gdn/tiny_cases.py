@@ -55,7 +55,7 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     integers = parts.integers(-3, 3, x=(4, 32), weight=(32, 3), window=(2, 32))
     windows, states = _every_kept_state(conv_op, "window"), _every_kept_state(delta_op, "state")
     # As Tf32 this is 1 - 3/2048. DECAY_SWAP rounds it to 1 - 2/2048.
-    odd_decay = 1 - 2.5 / 2048
+    odd_decay = 1 - 2.75 / 2048
     return [
         conv("whole-tiles", (3, 64, 4), chunk_rows=1),
         conv("whole-tiles-state-out", integers, windows, chunk_rows=1, keep_states=True),

@@ -64,6 +64,7 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         delta(
             "unequal-heads", inputs.unequal_heads(delta_data(2, 2, 1, 32, state=False)), slices=2
         ),
+        delta("uneven-slices", inputs.sparse_keys(1, 6, 3, 32), exact, slices=3),
         delta(
             "two-tile-heads",
             inputs.sparse_keys(4, 1, 1, 64, state=True),

@@ -1,12 +1,45 @@
 """The small matmul cases that are published as execution vectors."""
 
+import numpy as np
+
+from tilewire.families import matmul
+from tilewire.formats import pack_tiles
+from tilewire.staging import Image
 from tilewire_conformance.models import parts
-from tilewire_conformance.models.model import Case, Op
+from tilewire_conformance.models.faults import edit_blocks
+from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged
+
+_BEYOND_STASH_BYTES = 64
 
 
 def _integers(rows: int, inner: int, columns: int) -> parts.Make:
     """Every format holds these, and every fidelity multiplies them exactly."""
     return parts.integers(-2, 2, a=(rows, inner), b=(inner, columns))
+
+
+def _stashing(op: Op) -> Options:
+    """The pipelined reader also copies B's bytes to the place in L1 that a1 names."""
+
+    def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+        staged, core = op.stage(image, arrays, options), next(iter(image.programs))
+        size_bytes = image.buffers["b"].size_bytes + _BEYOND_STASH_BYTES
+        stash = image.allocate_bytes("stash", size_bytes, at=core, zero=True)
+        image.steps.insert(0, image.steps.pop())
+        a1 = 1 << 31 | stash.address // 16
+        edit_blocks(image, matmul.FAMILY, lambda b, d: (b._replace(pipelined=1), d._replace(a1=a1)))
+        return staged._replace(outputs={**staged.outputs, "stash": parts.words_of(stash)})
+
+    def oracle(arrays: Arrays, options: Options) -> Arrays:
+        tiles = pack_tiles(arrays["b"], options["weights"]).swapaxes(0, 1)
+        stash = np.pad(tiles.ravel(), (0, _BEYOND_STASH_BYTES)).view("<u4")
+        return {**op.oracle(arrays, options), "stash": stash}
+
+    return parts.overriding(stage=stage, oracle=oracle, tolerance=parts.exactly)
+
+
+def _with_fields(op: Op, **fields: int) -> Options:
+    stage = parts.staged_with(op, parts.with_fields(matmul.FAMILY, **fields))
+    return parts.overriding(stage=stage, tolerance=parts.exactly)
 
 
 def tiny_cases(op: Op) -> list[Case]:
@@ -43,6 +76,26 @@ def tiny_cases(op: Op) -> list[Case]:
             depth=1,
             a_reuse=True,
             row0=True,
+        ),
+        case("three-passes", (1, 32, 129), exact, weights="bfp4", column_block=2),
+        case(
+            "one-short-pass",
+            (33, 96, 1),
+            exact,
+            weights="bfp4",
+            row_block=3,
+            column_block=2,
+            depth=3,
+        ),
+        case("pipelined", (18, 32, 1), _with_fields(op, pipelined=1), weights="bfp4"),
+        case(
+            "stash",
+            (1, 96, 64),
+            _stashing(op),
+            weights="bfp4",
+            row_block=1,
+            column_block=1,
+            depth=1,
         ),
         case("sixteen-rows", (16, 32, 32), exact, row0=True),
         case("fp32-output", normal, c_format="fp32", dst_sync="half_serial"),

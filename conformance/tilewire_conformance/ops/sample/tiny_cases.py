@@ -31,6 +31,24 @@ def _peaks(*tokens: int) -> parts.Make:
     return lambda rng: {"logits": 100 * np.eye(64)[list(tokens)]}
 
 
+def _seed_at_the_edge(gap: float, offset: int) -> int:
+    """The seed whose draw lies `offset` steps of 2**-24 past the first of two candidates.
+
+    Their logits are `gap` apart. A wrong last bit anywhere in the chances moves that edge.
+    """
+    chance = Sampler(1).probabilities({0: 0, 1: -gap})[0]
+    state = (int(chance * 2**24) + offset) << 8
+    for shift in (5, -17, 13):  # the generator's steps, undone
+        after = state
+        for _ in range(7):
+            state = after ^ (state << shift if shift > 0 else state >> -shift) % 2**32
+    return state
+
+
+def _two_candidates(gap: float) -> parts.Make:
+    return lambda rng: {"logits": np.array([[0, -gap, *[-9] * 62]])}
+
+
 def _state_after(settings: stager.Settings, tokens: Sequence[int]) -> NDArray[np.uint32]:
     """The words of a sampler's state once it has drawn these tokens."""
     words = stager.state_words(settings)
@@ -110,6 +128,24 @@ def tiny_cases(op: Op) -> list[Case]:
             **penalty,
         ),
         case("rings-wrap", (14,), long_text, temperature=0.3, **penalty),
+        *(
+            case(
+                f"{side}-the-edge-{gap}",
+                _two_candidates(gap),
+                count=2,
+                seed=_seed_at_the_edge(gap, offset),
+            )
+            for gap in (0.34375, 0.625)
+            for side, offset in (("before", -1), ("at", 0))
+        ),
+        case("top-k-past-the-count", (3,), count=2, top_k=5),
+        case(
+            "small-negative-penalised",
+            _among([-0.5, -0.25], 10),
+            count=3,
+            temperature=0.05,
+            **penalty,
+        ),
         case("stops-at-eos", _peaks(5, 9, 2), _whole_state(op, eos=(1, 3, 4, 9))),
         case("stops-at-first-eos", _peaks(9), _whole_state(op, eos=(9,))),
         case("goes-on-past-unused-eos", _peaks(0, 1), _whole_state(op, eos=(7,))),

@@ -39,10 +39,9 @@ def _with_headers(op: Op, *, has_counts: bool = True, **fields: int) -> Options:
             # As if a token had been drawn, and counts taken, since the first time.
             image.write_bytes(result, np.array([1], "<u4"), offset=4 * ResultWord.TOKEN_VALID)
             outputs[f"header {row}"] = parts.words_of(result.part(0, 4 * ResultWord.TOKEN))
-        if "edges" in arrays:
-            status = results.part(4 * ResultWord.TAIL_STATUS, 4)
-            image.write_bytes(status, np.array([9], "<u4"))
-            outputs["tail status"] = parts.words_of(status)
+        status = results.part(4 * ResultWord.TAIL_STATUS, 4)
+        image.write_bytes(status, np.array([9], "<u4"))
+        outputs["tail status"] = parts.words_of(status)
         image.steps += sends
         return staged._replace(outputs=outputs)
 
@@ -50,8 +49,8 @@ def _with_headers(op: Op, *, has_counts: bool = True, **fields: int) -> Options:
         header = np.array([records.RESULT_MAGIC, 0 if is_drained else options["count"], 2, 0])
         expected = kept(op.oracle(arrays, options))
         expected |= {f"header {row}": header for row in range(len(arrays["logits"]))}
-        if "edges" in arrays:
-            expected["tail status"] = np.array([records.TAIL_MAGIC * has_counts])
+        status = records.TAIL_MAGIC * has_counts if "edges" in arrays else 9
+        expected["tail status"] = np.array([status])
         return expected
 
     return parts.overriding(stage=stage, oracle=oracle)
