@@ -31,9 +31,11 @@ class Agrees(Target):
 
     def examples(self) -> st.SearchStrategy[_Probe]:
         family = self.family
-        plain = (valid_blocks(family) | edge_bytes(family).map(family.decode)).map(Sample)
+        plain = (valid_blocks(family) | edge_bytes(family).map(family.decode_any)).map(Sample)
         samples = plain | rule_samples(family) if family.rules else plain
-        names = dict.fromkeys(name for variant in family.variants for name in variant.slots)
+        names = dict.fromkeys(
+            name for variant in family.variants for name in space_of(family, variant).slots
+        )
         swept = st.sets(st.sampled_from(list(names)), max_size=_MOST_SWEPT).map(sorted)
         return st.tuples(samples, swept)
 

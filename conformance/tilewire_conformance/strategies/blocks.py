@@ -6,7 +6,8 @@ as long as the same rules stay broken. So they also shrink toward that small blo
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,7 @@ from tilewire.catalog import Catalog
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr.nodes import WORD_MAX
 from tilewire.layout import Family, Level
+from tilewire.layout.streams import as_word_list
 from tilewire_conformance.witnesses import (
     Sample,
     breaking_sample,
@@ -28,6 +30,7 @@ from tilewire_conformance.witnesses.space import Space, space_of
 
 FamilyLike = Family[Any] | ModuleType | str
 _SMALL = 40
+_MOST_LISTS = 40
 _EDITS_IN_A_LIST = 5  # Hypothesis's average
 
 
@@ -42,27 +45,36 @@ def as_family(family: FamilyLike) -> Family[Any]:
 def _nearby(value: int) -> Iterator[int]:
     """`value`, then ever smaller values that are likelier to be aligned, divisors or in range."""
     yield value
+    if value < 0:
+        yield from (-nearer for nearer in _nearby(-value))
+        return
     yield from (value & -step for step in (4, 16, 64))
     yield from range(value - 1, max(value - 3, 0), -1)
     while value := value >> (1 if value < _SMALL else 5):
         yield value
+    if value < 0:
+        yield from (-nearer for nearer in _nearby(-value))
+        return
 
 
 @cache
 def _edits(space: Space) -> st.SearchStrategy[tuple[list[tuple[str, int]], ...]]:
     """About one edit for each field. Lists, since Hypothesis shrinks them fastest."""
 
-    def values(name: str, maximum: int) -> st.SearchStrategy[int]:
-        if maximum == 1:
+    def values(name: str, minimum: int, maximum: int) -> st.SearchStrategy[int]:
+        if (minimum, maximum) == (0, 1):
             return st.sampled_from([1, 0])
-        small, anywhere = st.integers(0, min(maximum, _SMALL)), st.integers(0, maximum)
-        return st.one_of(small, st.sampled_from(space.edges(name)), anywhere)
+        small = st.integers(max(minimum, -_SMALL), min(maximum, _SMALL))
+        return st.one_of(small, st.sampled_from(space.edges(name)), st.integers(minimum, maximum))
 
-    slots = space.variant.slots
-    edit = st.one_of([st.tuples(st.just(n), values(n, slot.maximum)) for n, slot in slots.items()])
-    lists = [st.lists(edit)] * (len(slots) // _EDITS_IN_A_LIST + 1)
+    slots = space.slots
+    edit = st.one_of(
+        [st.tuples(st.just(n), values(n, s.minimum, s.maximum)) for n, s in slots.items()]
+    )
+    lists = [st.lists(edit)] * min(len(slots) // _EDITS_IN_A_LIST + 1, _MOST_LISTS if slots else 0)
     # Fields that one rule reads together seldom all leave their defaults by separate edits.
-    if groups := list(dict.fromkeys(r.fields for r in space.rules.values() if len(r.fields) > 1)):
+    read = (tuple(filter(slots.__contains__, rule.fields)) for rule in space.rules.values())
+    if groups := list(dict.fromkeys(names for names in read if len(names) > 1)):
         joint = st.lists(st.tuples(st.sampled_from(groups), st.integers(2, 4)), max_size=3)
         lists.insert(0, joint.map(lambda js: [(n, value) for names, value in js for n in names]))
     return st.tuples(*lists)
@@ -89,7 +101,22 @@ def _wandering(
                     break
         return sample
 
-    return _edits(space).map(wander)
+    samples = _edits(space).map(wander)
+    return samples.flatmap(partial(_filled, space)) if space.variant.tail else samples
+
+
+def _filled(space: Space, sample: Sample) -> st.SearchStrategy[Sample]:
+    """The sample with any bytes in its tail, which no rule reads."""
+    family, tail = space.family, space.variant.tail
+    assert tail
+    raw = family.encode(sample.block, strict=False)
+    head, size_bytes = raw[: tail.offset_bytes], len(raw) - tail.offset_bytes
+
+    def with_tail(data: bytes, length: int) -> Sample:
+        filled = size_bytes if tail.count else length * tail.stride_bytes
+        return sample._replace(block=family.decode_any(head + (data * filled)[:filled]))
+
+    return st.builds(with_tail, st.binary(min_size=1, max_size=_SMALL), st.integers(0, 4))
 
 
 def valid_blocks(
@@ -170,16 +197,21 @@ def edge_bytes(family: FamilyLike) -> st.SearchStrategy[bytes]:
         space, sample = space_of(known, variant), origin_sample(known, variant, None, None)
         if draw(st.booleans()):
             sample = draw(_around(known, sample))
-        for name in draw(st.lists(st.sampled_from(list(variant.slots)), max_size=3)):
+        for name in draw(st.lists(st.sampled_from(list(space.slots)), max_size=3)):
             sample = space.move(sample, name, draw(st.sampled_from(space.edges(name)))) or sample
         if bounds := turning_points(space):
             for name, value in draw(st.lists(st.sampled_from(bounds), max_size=3)):
                 sample = space.move(sample, name, value) or sample
-        words = known.to_words(sample.block)
+        raw = known.encode(sample.block, strict=False)
+        words = as_word_list(raw)
         noise = st.integers(0, 31).map(lambda bit: 1 << bit) | st.integers(0, WORD_MAX)
-        places = st.integers(0, known.word_count - 1)
+        places = st.integers(0, len(words) - 1)
         for index, flipped in draw(st.lists(st.tuples(places, noise), max_size=2)):
             words[index] ^= flipped
-        return struct.pack(f"<{known.word_count}I", *words)
+        noisy = struct.pack(f"<{len(words)}I", *words)[: len(raw)]
+        with suppress(InputError):  # a flipped tag or count may ask for another size
+            if known.framing.size_bytes(noisy) == len(raw):
+                return noisy
+        return raw
 
     return near_edges()

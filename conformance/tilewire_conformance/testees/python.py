@@ -10,6 +10,7 @@ from tilewire.errors import InputError
 from tilewire.layout import Family
 from tilewire.layout.formulas import compile_expression
 from tilewire.layout.rules import PARAMETERS
+from tilewire.layout.streams import as_word_list
 from tilewire_conformance.testees import wire
 from tilewire_conformance.testees.base import Testee
 from tilewire_headers.generate.formulas import Computation, computations, context_inputs
@@ -76,10 +77,15 @@ def _context(request: Request) -> tuple[_Given, _Given]:
     return _Given(_under(request, "build.")), _Given(_under(request, "descriptor."))
 
 
+def _block(family: Family[Any], request: Request) -> Any:
+    return family.decode_any(family.framing.from_words(_numbers(request, "words")))
+
+
 def _decode(family: Family[Any], request: Request) -> dict[str, Any]:
-    block = family.from_words(_numbers(request, "words"))
+    block = _block(family, request)
     variant = family.variant_of(block)
-    return {"fields": {name: getattr(block, name) for name in (*variant.slots, *variant.effective)}}
+    effective = {name: getattr(block, name) for name in variant.effective}
+    return {"fields": variant.values(block) | effective}
 
 
 def _encode(family: Family[Any], request: Request) -> dict[str, Any]:
@@ -89,16 +95,18 @@ def _encode(family: Family[Any], request: Request) -> dict[str, Any]:
     if not given.keys() <= variant.slots.keys():
         raise DeclinedError("unknown field")
     try:
-        fields = dict.fromkeys(variant.slots, 0) | given
-        block = family.make(fields, exact=request.get("canonical") != "1")
-        raw = family.encode(block, strict=request.get("strict") == "1")
+        for name, respell in family.canonical.items() if request.get("canonical") == "1" else ():
+            slot, value = variant.slots.get(name), given.get(name, 0)
+            if slot and slot.minimum <= value <= slot.maximum:
+                given[name] = respell(value)
+        raw = family.encode(family.from_values(given), strict=request.get("strict") == "1")
     except InputError:
         return {"refused": 1}
-    return {"refused": 0, "words": family.to_words(family.decode(raw))}
+    return {"refused": 0, "words": as_word_list(raw)}
 
 
 def _broken(family: Family[Any], request: Request) -> list[Any]:
-    block, context = family.from_words(_numbers(request, "words")), _context(request)
+    block, context = _block(family, request), _context(request)
     rules = family.variant_of(block).rules
     return [r for r in rules if r.can_evaluate(*context) and not r.evaluate(block, *context)]
 
@@ -118,8 +126,8 @@ def _compiled(item: Computation) -> Callable[..., int]:
 
 
 def _formula(family: Family[Any], request: Request) -> dict[str, Any]:
-    block = family.from_words(_numbers(request, "words")) if "words" in request else None
-    variants = (None, family.variant_of(block)) if block else (None,)
+    block = _block(family, request) if "words" in request else None
+    variants = (None, family.variant_of(block)) if block is not None else (None,)
     for item in computations(family):
         given = request.keys() >= set(context_inputs(item.value))
         if item.name == unquote(request["name"]) and item.variant in variants and given:

@@ -63,7 +63,8 @@ def decode_case(family: Family[Any], label: str, block: Any, names: Sequence[str
     """What are these fields and effective values? By default, all of them."""
     variant = family.variant_of(block)
     request = {"words": family.to_words(block)} | ({"names": list(names)} if names else {})
-    values = {n: int(getattr(block, n)) for n in names or (*variant.slots, *variant.effective)}
+    known = variant.values(block) | {name: int(getattr(block, name)) for name in variant.effective}
+    values = {name: known[name] for name in names or known}
     return make_case(family, "decode", label, request, {"fields": values})
 
 
@@ -75,16 +76,34 @@ def header_names(family: Family[Any], block: Any) -> list[str]:
 
 
 def encode_case(
-    family: Family[Any], label: str, block: Any, *, strict: bool = False, canonical: bool = False
+    family: Family[Any],
+    label: str,
+    block: Any,
+    changes: Mapping[str, int] = {},
+    *,
+    strict: bool = False,
+    canonical: bool = False,
 ) -> Case:
-    """Which words do the block's fields give? A field may be out of range."""
+    """Which words do the block's fields give, with these changes, which may be out of range?
+
+    The request names one arm of each union, and no tail, which is all zeros.
+    """
     variant = family.variant_of(block)
-    fields = {name: int(value) for name, value in block._asdict().items() if value}
+    slots, arms = variant.slots, dict[int, int]()
+    for slot in (*(slots[name] for name in changes), *slots.values()):
+        if all(arms.get(union, arm) == arm for union, arm in slot.arms):
+            arms |= dict(slot.arms)
+    values = {
+        name: value
+        for name, value in (variant.values(block) | dict(changes)).items()
+        if set(slots[name].arms) <= arms.items()
+    }
+    fields = {name: value for name, value in values.items() if value}
     flags = {name: 1 for name, on in (("strict", strict), ("canonical", canonical)) if on}
     if canonical:
-        respelt = (name for name in family.canonical if name in variant.slots)
-        block = block._replace(**{n: family.canonical[n](getattr(block, n)) for n in respelt})
-    fits = all(getattr(block, name) <= slot.maximum for name, slot in variant.slots.items())
+        values |= {n: respell(values[n]) for n, respell in family.canonical.items() if n in values}
+    fits = all(slots[n].minimum <= value <= slots[n].maximum for n, value in values.items())
+    block = variant.block_from(values) if fits else None
     refused = not fits or (strict and family.problems(block))
     expect = {"refused": 1} if refused else {"words": family.to_words(block)}
     return make_case(family, "encode", label, {"fields": fields, **flags}, expect)

@@ -2,18 +2,20 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tilewire.documents import Format
 from tilewire.errors import InputError, unknown_name
+from tilewire.expr.integers import I64, U32, U64
 from tilewire.files import PathLike, display_name, write_text
 from tilewire.report import Evidence
 from tilewire_conformance.testees.wire import flattened
 from tilewire_conformance.vectors.case import KINDS, Case, Source
 from tilewire_conformance.vectors.memory import check_expected
 
-FORMAT = Format("tilewire-vectors")
+FORMAT = Format("tilewire-vectors", 2)
+"""Version 2 has negative and 64-bit numbers. A file that needs none is written as version 1."""
 _CASE_KEYS = {
     "id": str,
     "kind": str,
@@ -31,11 +33,18 @@ def vectors_text(cases: Sequence[Case]) -> str:
         case.source.name: {k: v for k, v in case.source._asdict().items() if v and k != "name"}
         for case in cases
     }
-    head = json.dumps(FORMAT.stamped(sources=sources), indent=1)
+    numbers = (n for case in cases for part in (case.request, case.expect) for n in _numbers(part))
+    version = 1 if all(U32.holds(number, number) for number in numbers) else 2
+    head = json.dumps(FORMAT._replace(version=version).stamped(sources=sources), indent=1)
     stored = ({**case._asdict(), "source": case.source.name} for case in cases)
     rows = (json.dumps({k: c[k] for k in _CASE_KEYS}, separators=(",", ":")) for c in stored)
     body = ",\n".join(rows)
     return f'{head[:-2]},\n "cases": [\n{body}\n]}}\n'
+
+
+def _numbers(values: Mapping[str, Any]) -> Iterator[int]:
+    for _, value in flattened(values):
+        yield from (n for n in (value if isinstance(value, list) else [value]) if type(n) is int)
 
 
 def save_vectors(path: PathLike, cases: Sequence[Case]) -> None:
@@ -53,7 +62,7 @@ def load_vectors(path: PathLike) -> list[Case]:
     cases = []
     for index, item in enumerate(stored):
         try:
-            cases.append(_case(item, sources))
+            cases.append(_case(item, sources, document["version"]))
         except ValueError as error:
             label = item.get("id", index) if isinstance(item, dict) else index
             raise InputError(f"{name}: case {label}: {error}") from error
@@ -75,7 +84,7 @@ def _source(place: str, name: str, stored: Any) -> Source:
     return Source(name, Evidence(stored["evidence"]), *texts)
 
 
-def _case(stored: Any, sources: Mapping[str, Source]) -> Case:
+def _case(stored: Any, sources: Mapping[str, Source], version: int) -> Case:
     if not isinstance(stored, dict):
         raise ValueError("expected an object")
     for key in sorted(stored.keys() - _CASE_KEYS.keys()):
@@ -88,21 +97,24 @@ def _case(stored: Any, sources: Mapping[str, Source]) -> Case:
         raise unknown_name("kind", stored["kind"], KINDS)
     if stored["source"] not in sources:
         raise unknown_name("source", stored["source"], sources)
-    _check_values("request", {"kind": stored["kind"], **stored["request"]})
+    _check_values("request", {"kind": stored["kind"], **stored["request"]}, version)
     if stored["kind"] == "execute":
         check_expected(stored["request"], stored["expect"])
     else:
-        _check_values("expect", stored["expect"])
+        _check_values("expect", stored["expect"], version)
     return Case(
         **{**stored, "tags": tuple(map(str, stored["tags"])), "source": sources[stored["source"]]}
     )
 
 
-def _check_values(place: str, values: Mapping[str, Any]) -> None:
+def _check_values(place: str, values: Mapping[str, Any], version: int) -> None:
     leaves = list(flattened(values))
     if not leaves:
         raise ValueError(f"{place} holds no value, so it would check nothing")
     for key, value in leaves:
+        is_wide = version > 1 and key != "words"
+        low, high = (I64.minimum, U64.maximum) if is_wide else (0, U32.maximum)
         for item in value if isinstance(value, list) else [value]:
-            if not isinstance(item, str) and not (type(item) is int and 0 <= item <= 0xFFFFFFFF):
-                raise ValueError(f"{place}.{key}: {item!r:.40} is no name and no 32-bit number")
+            if not isinstance(item, str) and not (type(item) is int and low <= item <= high):
+                bits = high.bit_length()
+                raise ValueError(f"{place}.{key}: {item!r:.40} is no name and no {bits}-bit number")

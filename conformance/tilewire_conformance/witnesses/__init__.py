@@ -14,7 +14,13 @@ from tilewire.layout.builds import default_build
 from tilewire.layout.rules import Rule
 from tilewire.layout.variant import Variant
 from tilewire_conformance.witnesses.search import climb, find, find_among_others
-from tilewire_conformance.witnesses.space import Sample, Space, build_choices, space_of
+from tilewire_conformance.witnesses.space import (
+    Sample,
+    Space,
+    build_choices,
+    space_of,
+    with_short_tail,
+)
 
 __all__ = [
     "Sample",
@@ -41,15 +47,19 @@ class Witness(NamedTuple):
 
 
 def _start(family: Family[Any], variant: Variant) -> Any:
-    values = dict.fromkeys(variant.slots, 0) | variant.block_type._field_defaults
+    # In a union the later value wins, and the first arm's default is the one that Construct builds.
+    values = {name: slot.default for name, slot in reversed(variant.slots.items()) if slot.default}
     if selector := family.selector:
-        tags = (values[selector.name], *family.tagged, *range(len(family.tagged) + 1))
+        tags = (selector.default, *family.tagged, *range(len(family.tagged) + 1))
         values[selector.name] = next(
             tag for tag in tags if e.evaluate(variant.selected, {selector.name: tag})
         )
-    block = variant.block_type(**values)
-    derived = {name: derive(block) for name, derive in family.derive.items() if name in values}
-    return block._replace(**{n: v for n, v in derived.items() if v <= variant.slots[n].maximum})
+    block = with_short_tail(family, variant, values)
+    derived = {n: derive(block) for n, derive in family.derive.items() if n in variant.slots}
+    limits = {name: (slot.minimum, slot.maximum) for name, slot in variant.slots.items()}
+    return family.changed(
+        block, {n: v for n, v in derived.items() if limits[n][0] <= v <= limits[n][1]}
+    )
 
 
 @cache
@@ -93,7 +103,7 @@ def turning_points(space: Space) -> list[tuple[str, int]]:
     """Fields with their values on either side of a step that makes or breaks a rule."""
     origin = origin_sample(space.family, space.variant, None, None)
     points = []
-    for name in space.variant.slots:
+    for name in space.slots:
         moves = ((value, space.move(origin, name, value)) for value in space.edges(name))
         broken = {value: space.broken(moved) for value, moved in moves if moved}
         steps = [low for low in broken if broken.get(low + 1, broken[low]) != broken[low]]

@@ -2,10 +2,12 @@
 
 import heapq
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
+from tilewire.errors import InputError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Input, Op
 from tilewire.layout.family import with_build
@@ -115,8 +117,15 @@ def _goal(space: Space, origin: Sample, breaking: frozenset[str], among: Collect
 
 def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample | None:
     """A sample for which `goal` holds, with as much of `origin` kept as is easy."""
+    # The arms of a union are not independent, so the solver is asked for their words.
+    slots, words = space.variant.slots, space.family.words
+    read = (slots[name] for name in e.inputs_of("", goal))
+    arms = {slot.name: slot.value(words) for slot in read if slot.arms}
+    goal = e.substitute(goal, arms) if arms else goal
     inputs: dict[Any, Expr] = {variable.name: variable for variable in e.variables(goal)}
-    values = {name: space.get(origin, name) for name in inputs}
+    held = space.family.to_words(origin.block) if arms else []
+    before = {word.name: value for word, value in zip(words, held, strict=False)}
+    values = {name: before[name] if name in before else space.get(origin, name) for name in inputs}
     movable = {name for name in inputs if context or not name.owner}
     unmet = [part for part in e.conjuncts(goal) if not e.evaluate(part, values)]
     closest = {variable.name for variable in e.variables(*unmet)} | set(space.family.derive)
@@ -124,10 +133,7 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
     near = closest & movable
 
     def attempt(free: set[str], small: set[str]) -> dict[Input, int] | _Failed:
-        narrowed = {
-            name: e.var(name, inputs[name].bound & (_SMALL | (2 << values[name].bit_length()) - 1))
-            for name in small & inputs.keys()
-        }
+        narrowed = {n: _narrowed(inputs[n], values[n]) for n in small & inputs.keys()}
         kept = {name: e.const(value) for name, value in values.items() if name not in free}
         return _model(e.substitute(goal, narrowed | kept))
 
@@ -136,13 +142,22 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
     for free, small in attempts:
         model = attempt(free, small)
         if isinstance(model, dict):
-            block = {name: value for name, value in model.items() if not name.owner}
-            words = {name.member: value for name, value in model.items() if name.owner}
-            descriptor = origin.descriptor and origin.descriptor._replace(**words)
-            return Sample(origin.block._replace(**block), origin.build, descriptor)
+            fields = {name: value for name, value in model.items() if name in slots}
+            shared = {name: e.evaluate(value, before | model) for name, value in arms.items()}
+            given = {name.member: value for name, value in model.items() if name.owner}
+            descriptor = origin.descriptor and origin.descriptor._replace(**given)
+            with suppress(InputError):  # its tail would be too long, or have no length
+                block = space.family.changed(origin.block, {**fields, **shared})
+                return Sample(block, origin.build, descriptor)
         if model is _Failed.TOO_HARD and (free, small) == attempts[-2]:
             break  # the last is wider still
     return None
+
+
+def _narrowed(variable: Expr, value: int) -> Expr:
+    """The same input with a bit more than `value` has."""
+    most = _SMALL | (2 << value.bit_length()) - 1
+    return e.var(variable.name, variable.bound & most, variable.type, max(variable.low, -most - 1))
 
 
 @lru_cache(maxsize=1024)  # attempts can coincide, and families that share rules ask the same
@@ -153,8 +168,12 @@ def _model(condition: Expr) -> dict[Input, int] | _Failed:
 
     from tilewire_headers.terms import to_z3
 
-    fields = {v.name: z3.BitVec(v.name, v.bound.bit_length()) for v in e.variables(condition)}
-    words = {name: z3.ZeroExt(e.WORD_BITS - term.size(), term) for name, term in fields.items()}
+    inputs = {v.name: v for v in e.variables(condition)}
+    fields = {n: z3.BitVec(n, v.bound.bit_length() + v.type.signed) for n, v in inputs.items()}
+    words = {
+        n: (z3.SignExt if v.type.signed else z3.ZeroExt)(v.type.bits - fields[n].size(), fields[n])
+        for n, v in inputs.items()
+    }
     # A context of its own keeps earlier queries from steering this one.
     own = z3.Context()
     solver = z3.SolverFor("QF_BV", ctx=own)
@@ -163,9 +182,11 @@ def _model(condition: Expr) -> dict[Input, int] | _Failed:
     if (answer := solver.check()) != z3.sat:
         return _Failed.IMPOSSIBLE if answer == z3.unsat else _Failed.TOO_HARD
     model = solver.model()
+    found = {
+        n: model.eval(term.translate(own), model_completion=True) for n, term in fields.items()
+    }
     return {
-        name: model.eval(term.translate(own), model_completion=True).as_long()
-        for name, term in fields.items()
+        n: v.as_signed_long() if inputs[n].type.signed else v.as_long() for n, v in found.items()
     }
 
 
@@ -178,9 +199,9 @@ def settle(
     """
     keeping = keeping or space.broken(sample)
     words = [Input(name, "descriptor") for name in getattr(sample.descriptor, "_fields", ())]
-    for coordinate in [*space.variant.slots, *words] * 2:
+    for coordinate in [*space.slots, *words] * 2:
         now, home = space.get(sample, coordinate), space.get(toward, coordinate)
-        smaller = [value for value in space.edges(coordinate) if value < now]
+        smaller = [value for value in space.edges(coordinate) if abs(value) < abs(now)]
         for value in [home, *smaller] if now != home else []:
             moved = space.move(sample, coordinate, value)
             if moved and keeping <= space.broken(moved) <= space.broken(sample):

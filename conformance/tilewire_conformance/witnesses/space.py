@@ -1,19 +1,28 @@
 """The blocks of one class as a space to move in: which values to try, and what each breaks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple, get_args, get_type_hints
 
+from tilewire.errors import InputError
 from tilewire.expr import nodes as e
 from tilewire.expr.edges import edge_values
 from tilewire.expr.nodes import WORD_MAX, Input
 from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
+from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Rule, context_value
+from tilewire.layout.shapes import Group, Node, Repeated
 from tilewire.layout.variant import Variant
 
 _BUILD_NUMBERS = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128, 256, 1024, 0)
+_FLOATS = (0.0, -0.0, 1.0, -1.5, 2.0**-14, 65504.0, float("inf"))
+_MANY_FIELDS = 64
+"""A rule that reads more reads a long array, whose ends stand for the rest."""
+LONGEST_TAIL = 300
+"""No step makes a tail longer, though the solver may, where a rule asks for it."""
 
 
 class Sample(NamedTuple):
@@ -25,13 +34,22 @@ class Sample(NamedTuple):
 
 
 class Space:
-    """Coordinates are field names, `build.<field>` and `descriptor.<field>`."""
+    """Coordinates are leaves' names, `build.<field>` and `descriptor.<field>`.
+
+    A leaf's coordinate is its integer value, so that of a float is its bits.
+    """
 
     def __init__(self, family: Family[Any], variant: Variant):
         self.family, self.variant = family, variant
         self.rules = {rule.name: rule for rule in variant.rules}
         self._derive = {n: derive for n, derive in family.derive.items() if n in variant.slots}
         self._needs = tuple(dict.fromkeys(name for rule in variant.rules for name in rule.needs))
+        self._is_flat = variant.layout.is_flat
+        few = {n for rule in variant.rules if len(rule.fields) <= _MANY_FIELDS for n in rule.fields}
+        tried = few.union(_array_ends(variant.shape))
+        self.slots = {name: slot for name, slot in variant.slots.items() if name in tried}
+        """The leaves that are worth changing: all but the inner elements of long arrays."""
+        self._read = e.inputs_of("", *(rule.expr for rule in variant.rules))
         self._judge = cache(self._compile_judge)
         self._context = cache(self._read_context)
         self.edges = cache(self._edges)
@@ -45,8 +63,11 @@ class Space:
         """The broken rules, each once for every one of its clauses that fails."""
         values, known = self._context(sample.build, sample.descriptor)
         judge, names = self._judge(known)
-        results = judge(*sample.block, *values)
+        results = judge(*self._fields(sample.block), *values)
         return [name for name, holds in zip(names, results, strict=True) if not holds]
+
+    def _fields(self, block: Any) -> Iterable[int]:
+        return block if self._is_flat else [name.of(block) for name in self._read]
 
     def broken(self, sample: Sample) -> frozenset[str]:
         """The names of the broken rules."""
@@ -55,6 +76,8 @@ class Space:
     def get(self, sample: Sample, coordinate: str) -> Any:
         """A coordinate's value, or None if it belongs to a context that the sample lacks."""
         owner, name = _parts(coordinate)
+        if not (owner or self._is_flat):
+            return self.variant.slots[name].get(sample.block)
         record = getattr(sample, owner or "block")
         return None if record is None else getattr(record, name)
 
@@ -66,33 +89,47 @@ class Space:
         owner, name = _parts(coordinate)
         if owner:
             return sample._replace(**{owner: getattr(sample, owner)._replace(**{name: value})})
-        if not 0 <= value <= self.variant.slots[name].maximum:
-            return None
         if name in self._allowed and not self._allowed[name](value):
             return None
-        block = sample.block._replace(**{name: value})
-        for derived, derive in self._derive.items():
-            if derived != name and getattr(sample.block, derived) == derive(sample.block):
-                fresh = derive(block)
-                if 0 <= fresh <= self.variant.slots[derived].maximum:
-                    block = block._replace(**{derived: fresh})
-        return Sample(block, sample.build, sample.descriptor)
+        block = self._changed(sample.block, name, value)
+        for derived, derive in self._derive.items() if block is not None else ():
+            if derived != name and self.get(sample, derived) == derive(sample.block):
+                block = self._changed(block, derived, derive(block)) or block
+        return None if block is None else Sample(block, sample.build, sample.descriptor)
+
+    def _changed(self, block: Any, name: str, value: int) -> Any:
+        slot, tail = self.variant.slots[name], self.variant.tail
+        if not slot.minimum <= value <= slot.maximum:
+            return None
+        if self._is_flat:
+            return block._replace(**{name: value})
+        try:
+            if tail and tail.count:
+                head = bytearray(self.family.encode(block, strict=False)[: tail.offset_bytes])
+                longest = max(LONGEST_TAIL, tail.length(head))
+                slot.insert(head, value)
+                if tail.length(head) > longest:
+                    return None
+            changed = self.family.changed(block, {name: value})
+        except InputError:  # the tail would have no length
+            return None
+        return changed if type(changed) is type(block) else None
 
     def moves(self, sample: Sample, coordinate: str) -> Iterator[Sample]:
         """The samples that differ in one coordinate, nearest first."""
-        now = self.get(sample, coordinate)
+        now, is_leaf = self.get(sample, coordinate), not _parts(coordinate)[0]
         values = [] if now is None else self.edges(coordinate)
         if type(now) is int:
-            near = {now - 1, now + 1, now * 2, now // 2, *sample.block} - {-1}
+            near = {now - 1, now + 1, now * 2, now // 2, *map(int, self._fields(sample.block))}
             values = sorted({*values, *near}, key=lambda value: (abs(value - now), value))
         for value in values:
-            in_range = type(value) is not int or value <= WORD_MAX
+            in_range = type(value) is not int or is_leaf or 0 <= value <= WORD_MAX
             if value != now and in_range and (moved := self.move(sample, coordinate, value)):
                 yield moved
 
     def coordinates(self, rule: Rule, *, context: bool) -> list[Input]:
         """The coordinates that can change a rule's outcome."""
-        found = [Input(name) for name in rule.fields]
+        found = [Input(name) for name in rule.fields if name in self.slots]
         if context:
             found += [name for name in rule.needs if name.owner == "descriptor"]
             if any(name.owner == "build" for name in rule.needs):
@@ -104,12 +141,16 @@ class Space:
         owner, name = _parts(coordinate)
         if owner == "build":
             return build_choices(self.family.build_type, name)
-        maximum = WORD_MAX if owner else self.variant.slots[name].maximum
-        values = {*range(9), maximum, maximum - 1, *(1 << bit for bit in range(32))}
-        for rule in self.rules.values():
-            if coordinate in rule.fields or coordinate in rule.needs:
-                values |= edge_values(rule.expr, maximum=maximum)
-        return sorted(value for value in values if 0 <= value <= maximum)
+        slot = None if owner else self.variant.slots[name]
+        if slot and slot.kind == "float":
+            return sorted(slot.to_integer(name, number) for number in _FLOATS)
+        minimum, maximum = (slot.minimum, slot.maximum) if slot else (0, WORD_MAX)
+        values = {*range(9), maximum, maximum - 1, *(1 << bit for bit in range(64))}
+        values |= {minimum, minimum + 1, -1, -2, WORD_MAX}
+        rules = self.rules.values()
+        reading = [rule.expr for rule in rules if coordinate in (*rule.fields, *rule.needs)]
+        values |= edge_values(*reading, maximum=maximum)
+        return sorted(value for value in values if minimum <= value <= maximum)
 
     def _read_context(self, build: Any, descriptor: Any) -> tuple[list[int], tuple[str, ...]]:
         values = {name: context_value(name, build, descriptor) for name in self._needs}
@@ -123,14 +164,43 @@ class Space:
             if set(rule.needs) <= set(known)
             for clause in e.conjuncts(rule.expr)
         ]
-        inputs = {name: f"v{i}" for i, name in enumerate((*self.variant.slots, *known))}
+        fields = self.variant.slots if self._is_flat else self._read
+        inputs = {name: f"v{i}" for i, name in enumerate((*fields, *known))}
         statements, results = python_source([clause for _, clause in clauses], inputs)
         body = [*statements, f"return [{', '.join(results)}]"]
         return define("judge", ", ".join(inputs.values()), body, {}), [n for n, _ in clauses]
 
 
+def _array_ends(node: Node) -> Iterator[str]:
+    """The names of the leaves under a node, but of each array only the first two and the last."""
+    if isinstance(node, Slot):
+        yield node.name
+    elif isinstance(node, Group):
+        for member in node.members.values():
+            yield from _array_ends(member)
+    elif isinstance(node, Repeated):
+        for item in (*node.items[:2], *node.items[2:][-1:]):
+            yield from _array_ends(item)
+
+
 def _parts(coordinate: str) -> tuple[str, str]:
     return (coordinate.owner, coordinate.member) if type(coordinate) is Input else ("", coordinate)
+
+
+def with_short_tail(family: Family[Any], variant: Variant, values: Mapping[str, int]) -> Any:
+    """`variant.block_from`, but a count is made small if its tail would be long or impossible."""
+    if variant.layout.is_flat:
+        return variant.block_from(values)
+    head = bytearray(variant.size_bytes)
+    for name, value in values.items():
+        variant.slots[name].insert(head, value)
+    if tail := variant.tail:
+        for slot in tail.counted_by:
+            with suppress(InputError):
+                if tail.length(head) <= LONGEST_TAIL:
+                    break
+            tail.set_length(head, slot, 2)
+    return family.decode_any(variant.patched(bytes(head), {}))
 
 
 def build_choices(build_type: Any, name: str) -> list[Any]:

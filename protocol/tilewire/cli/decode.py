@@ -123,11 +123,14 @@ def _opened(path: str, family: "Family[Any] | None", options: dict[str, Any]) ->
     from tilewire.dumps import Dump
     from tilewire.layout.fields import by_word
 
-    words = by_word(family.variants[0].block_type) if family else []
+    is_fixed = family is not None and family.is_fixed_size
+    is_plain = family is not None and is_fixed and family.variants[0].layout.is_plain
+    words = by_word(family.variants[0].block_type) if family and is_plain else []
     open_dump = partial(
         Dump,
         path,
-        word_count=len(words) or None,
+        word_count=family.word_count if family and is_fixed else None,
+        size_bytes=None if family is None else family.size_bytes if is_fixed else 1,
         word_names=[word[0].name if len(word) == 1 else "" for word in words],
         hints=_hints(options),
     )
@@ -217,7 +220,7 @@ def _compare(
     for position, side in ((0, path), (-1, options["compare"])):
         index = indices[position] if indices else None
         with _opened(side, family, options) as dump:
-            sides.append(explain(_one_block(dump, family.size_bytes, index)))
+            sides.append(explain(_one_block(dump, family, index)))
         names.append(dump.name if index is None else f"{dump.name} block {index}")
     first, second = sides
     if options["output_format"] == "json":
@@ -228,12 +231,15 @@ def _compare(
         for name, explanation in zip(names, sides, strict=True):
             click.secho(f"\n{plain(name)}", bold=True)
             click.echo("\n".join(verdict_lines(explanation)))
-    return bool(first.words != second.words or first.problems)
+    return bool(first.raw != second.raw or first.problems)
 
 
-def _one_block(dump: "Dump", size_bytes: int, index: int | None) -> bytes:
+def _one_block(dump: "Dump", family: "Family[Any]", index: int | None) -> bytes:
+    from tilewire.cli.decode_blocks import framed
+
     total, found = 0, b""
-    for data, _ in dump:
+    for data, _ in framed(family, dump):
+        size_bytes = family.size_bytes if family.is_fixed_size else len(data)
         if 0 <= (start := ((index or 0) - total) * size_bytes) < len(data):
             found = data[start : start + size_bytes]
         total += len(data) // size_bytes

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
@@ -14,6 +14,7 @@ from tilewire.dumps import Chunk
 from tilewire.errors import InputError
 from tilewire.explain.block import Explanation, Judge
 from tilewire.expr.nodes import Input
+from tilewire.layout import Family
 
 _FEW = 8
 """Up to this many blocks are all explained."""
@@ -30,6 +31,20 @@ class Picked(NamedTuple):
     raw: bytes
 
 
+def framed(family: Family[Any], chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """A dump's chunks. For a stream, one for each packet, at its address or else its offset."""
+    if family.is_fixed_size:
+        yield from chunks
+        return
+    runs: list[tuple[int, bytearray]] = []
+    for data, address in chunks:
+        if not runs or address not in (None, runs[-1][0] + len(runs[-1][1])):
+            runs.append((address or 0, bytearray()))
+        runs[-1][1].extend(data)
+    for start, run in runs:
+        yield from (Chunk(bytes(raw), start + at) for at, raw in family.framing.split(run))
+
+
 class Scan:
     """One pass over a dump, which judges every block and yields those that are wanted."""
 
@@ -39,13 +54,13 @@ class Scan:
         self.counts: Counter[str] = Counter()
         self.unevaluated: dict[str, tuple[Input, ...]] = {}
         # Reading ahead finds any fault in a small dump before a word is printed.
-        rest, ahead, size_bytes = iter(chunks), [], 0
+        rest, ahead, size_bytes = iter(framed(judge.family, chunks)), [], 0
         for chunk in rest:
             ahead.append(chunk)
             if (size_bytes := size_bytes + len(chunk.data)) > 1 << 20:
                 break
         self._chunks = chain(ahead, rest)
-        self._known_blocks = size_bytes // judge.family.size_bytes
+        self._known_blocks = sum(len(data) // self._size_of(data) for data, _ in ahead)
         self.is_long = self._known_blocks >= _WORTH_NUMPY
         self.is_digest = False
         """Whether there are too many blocks to explain them all unasked."""
@@ -59,8 +74,9 @@ class Scan:
 
     def blocks(self, show: str, indices: Collection[int], limit: int | None) -> Iterator[Picked]:
         """Those in `indices` if there are any; else all, or the first `limit` broken ones."""
-        size_bytes, find_broken = self.judge.family.size_bytes, self._finder()
+        find_broken = self._finder()
         for data, address in self._chunks:
+            size_bytes = self._size_of(data)
             count, broken = len(data) // size_bytes, find_broken(data)
             wanted: Iterable[int] = range(count)
             if indices:
@@ -75,8 +91,12 @@ class Scan:
         if indices and max(indices) >= self.total:
             raise InputError(f"there is no block {max(indices)}: the last is {self.total - 1}")
 
+    def _size_of(self, chunk: bytes) -> int:
+        family = self.judge.family
+        return family.size_bytes if family.is_fixed_size else len(chunk)
+
     def _finder(self) -> Callable[[bytes], list[int]]:
-        if not self.is_long:
+        if not (self.is_long and self.judge.family.is_fixed_size):
             return self._one_by_one
         from tilewire.explain.survey import Survey
 
@@ -85,7 +105,7 @@ class Scan:
         return survey.broken
 
     def _one_by_one(self, data: bytes) -> list[int]:
-        size_bytes, broken = self.judge.family.size_bytes, []
+        size_bytes, broken = self._size_of(data), []
         for at in range(len(data) // size_bytes):
             found = self.judge.explain(data[at * size_bytes : (at + 1) * size_bytes])
             self.counts.update(problem.name for problem in found.problems)

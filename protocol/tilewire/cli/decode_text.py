@@ -3,6 +3,7 @@
 import struct
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 from click import style
 
@@ -11,8 +12,11 @@ from tilewire.explain.block import Explanation, differences, value_name
 from tilewire.expr.nodes import Input
 from tilewire.layout import Level, Problem, Region
 from tilewire.layout.fields import Slot, by_word
+from tilewire.layout.leaves import Path
+from tilewire.layout.shapes import path_name
 from tilewire.number_text import show_values
 
+_MOST_ELEMENTS = 8
 _MANY_FIELDS = 6
 """In a word with more, the flags that are clear are listed together."""
 
@@ -43,7 +47,7 @@ def block_lines(found: Explanation, title: str, *, verbose: bool = False) -> Ite
     """The whole explanation of one block."""
     kind = f": {found.variant.name}" if len(found.family.variants) > 1 else ""
     yield style(plain(f"{title}{kind}"), bold=True)
-    yield from _word_lines(found, verbose)
+    yield from (_word_lines if found.variant.layout.is_plain else _leaf_lines)(found, verbose)
     stated = {slot.field.effective for slot in found.variant.slots.values()}
     if others := [f"{n}={v}" for n, v in found.effective.items() if n not in stated]:
         yield from wrapped(f"effective: {', '.join(others).lower()}")
@@ -88,11 +92,13 @@ def unevaluated_lines(needs: Mapping[str, Sequence[Input]]) -> Iterator[str]:
 
 def comparison_lines(first: Explanation, second: Explanation, names: Sequence[str]) -> list[str]:
     """The fields and rules in which two blocks differ."""
-    if first.words == second.words:
+    if first.raw == second.raw:
         return [style("The blocks are identical.", fg="green")]
 
+    slots = [{slot.name: slot for slot in side.leaves} for side in (first, second)]
+
     def cell(side: Explanation, name: str, value: int | None, colour: str) -> str:
-        slot = side.variant.slots.get(name)
+        slot = slots[side is second].get(name)
         text = "-" if value is None else _shown(slot, value) if slot else str(value).lower()
         return style(text, fg=colour)
 
@@ -105,6 +111,8 @@ def comparison_lines(first: Explanation, second: Explanation, names: Sequence[st
         )
         for d in differences(first, second)
     ]
+    if not rows:
+        return ["The blocks differ only in bits that no field holds."]
     return table_lines([_heading("field", "place", *map(plain, names)), *rows])
 
 
@@ -139,6 +147,39 @@ def _word_lines(found: Explanation, verbose: bool) -> Iterator[str]:
         yield from map(dim, wrapped(f"clear: {', '.join(clear)}"))
 
 
+def _leaf_lines(found: Explanation, verbose: bool) -> Iterator[str]:
+    """A row for each leaf, at its bytes. An array of numbers shares one, unless it is verbose."""
+    blamed = {name for problem in found.problems for name in problem.fields}
+    rows = [_heading("place", "type", "field", "value", "meaning")]
+
+    def row_path(slot: Slot) -> Path:
+        return slot.path[:-1] if isinstance(slot.path[-1], int) and not verbose else slot.path
+
+    for path, group in groupby(found.leaves, row_path):
+        slots = list(group)
+        first, is_array = slots[0], path != slots[0].path
+        start, end = min(s.span[0] for s in slots), max(s.span[1] for s in slots)
+        place = f"bytes {start}-{end - 1}" if is_array else first.place_in_bytes
+        kind = first.type_name + (f" x {len(slots)}" if is_array else "")
+        colour = "red" if any(slot.name in blamed for slot in slots) else "cyan"
+        name = style(plain(path_name(path)), fg=colour) + dim(" (union)" if first.arms else "")
+        value = _elements(slots, found) if is_array else _value(first, found)
+        rows.append([place, kind, name, value, plain(first.field.meaning)])
+    yield from table_lines(rows if verbose else [row[:-1] for row in rows])
+    masked = zip(found.raw, found.variant.layout.padding, strict=False)
+    if stray := [str(at) for at, (byte, padding) in enumerate(masked) if byte & padding]:
+        listed = ", ".join(stray[:_MOST_ELEMENTS]) + (" ..." if stray[_MOST_ELEMENTS:] else "")
+        yield from map(dim, wrapped(f"padding is not zero in byte {listed}"))
+
+
+def _elements(slots: Sequence[Slot], found: Explanation) -> str:
+    values = [slot.extract(found.raw) for slot in slots]
+    if not any(values):
+        return dim("all 0")
+    shown = ", ".join(_shown(slots[0], value) for value in values[:_MOST_ELEMENTS])
+    return shown + (dim(" ... (-v shows all)") if values[_MOST_ELEMENTS:] else "")
+
+
 def _is_clear_flag(slot: Slot, found: Explanation) -> bool:
     is_flag = slot.width_bits == 1 or slot.field.kind == "reserved"
     return is_flag and not getattr(found.block, slot.name)
@@ -150,21 +191,22 @@ def _bits(slot: Slot) -> str:
 
 def _shown(slot: Slot, value: int) -> str:
     if name := value_name(slot, value):
-        return f"{value} {name}"
-    if slot.field.kind == "float" and slot.width_bits == 32:
+        return f"{value} {plain(name)}"
+    if slot.field.kind == "float" and slot.width_bits == 32 and not slot.signed:
         return f"{struct.unpack('<f', struct.pack('<I', value))[0]:.9g}"
     return slot.show(value)
 
 
 def _value(slot: Slot, found: Explanation) -> str:
-    value = getattr(found.block, slot.name)
+    value = slot.extract(found.raw)
     if slot.field.kind == "reserved":
-        bits = [str(slot.bit_offset + n) for n in range(slot.width_bits) if value >> n & 1]
+        first = slot.bit_offset if found.variant.layout.is_plain else 0
+        bits = [str(first + n) for n in range(slot.width_bits) if value >> n & 1]
         listed = ", ".join(bits) if len(bits) <= 6 else f"{bits[0]} to {bits[-1]}"
         stray = f"{value:#x} (stray bit{'s' * (len(bits) > 1)} {listed})"
         return style(stray, fg="yellow") if value else dim("0")
     text = _shown(slot, value)
-    name = slot.field.effective
+    name = slot.field.effective if len(slot.path) == 1 else ""
     effective = found.effective[name] if name else value
     if value == 0 and (means := plain(slot.field.zero_means)):
         if name and means.startswith("all "):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import struct
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -32,6 +31,7 @@ _EXAMPLES = """\b
 Examples:
   tilewire encode descriptor opcode=sem_wait token=7 a0=0x26000 a1=1
   tilewire encode gdnc --fields
+  tilewire encode put --schema put.py header.op=write data=1,2,3
   tilewire encode gdnc --from layer.toml first_row=16 --format c
   tilewire encode matmul --from block.json --build full --descriptor a2=20
   tilewire decode gdnc dump.txt --format json | tilewire encode gdnc --from -
@@ -103,6 +103,7 @@ def command(
     blocks = [_encode(judge, request, assignments(arguments)) for request in requests]
     if _report(requests, blocks, strict) and strict:
         raise click.exceptions.Exit(1)
+    family.framing.require_separable([found.raw for found in blocks])
     with writing(output) as stream:
         stream.write(_formatted(blocks, output_format))
 
@@ -112,22 +113,49 @@ def _names_a_file(argument: str) -> bool:
 
 
 def _encode(judge: "Judge", request: "Request", overrides: Mapping[str, str]) -> "Explanation":
-    from tilewire.cli.encode_fields import wire_values
-
-    family, is_record = judge.family, request.words is not None
-    given = wire_values(family, overrides)
     try:
-        # What was decoded must come back bit for bit, so it is not respelt.
-        block = family.make(
-            wire_values(family, request.fields, raw=is_record) | given, exact=is_record
-        )
+        raw = _bytes_of(judge.family, request, overrides)
     except InputError as error:
         raise InputError(f"{request.place}: {error}" if request.place else str(error)) from error
-    found = judge.explain(family.encode(block, strict=False))
-    if is_record and not overrides and request.words != found.words:
+    found = judge.explain(raw)
+    if request.words is not None and not overrides and request.words != found.words:
         note = f"note: {request.place}: its fields and its words disagree; the fields are used"
         click.echo(plain(note), err=True)
     return found
+
+
+def _bytes_of(family: "Family[Any]", request: "Request", overrides: Mapping[str, str]) -> bytes:
+    from tilewire.cli.encode_fields import chosen_variant, wire_values
+
+    variant, is_record = (
+        chosen_variant(family, request.fields, overrides),
+        request.words is not None,
+    )
+    given = wire_values(family, variant, overrides)
+    # What was decoded must come back bit for bit: its padding, its NaNs and its spellings.
+    recorded = _recorded_bytes(family, request)
+    if recorded is not None and not overrides:
+        return recorded
+    fields = wire_values(family, variant, request.fields, raw=is_record)
+    if recorded is not None:
+        fields = family.decode_any(recorded)._asdict()
+    # An argument overrides a file's value in every arm of a union.
+    arms = {n: s for n, s in variant.slots.items() if fields and s.arms and n in given}
+    patch = {name: slot.to_integer(name, given.pop(name)) for name, slot in arms.items()}
+    block = family.make(fields | given, exact=is_record)
+    return variant.patched(family.encode(block, strict=False), patch)
+
+
+def _recorded_bytes(family: "Family[Any]", request: "Request") -> bytes | None:
+    """The bytes of a record's words, if its fields are still just what those decode to."""
+    from tilewire.explain.block import as_json
+
+    try:
+        raw = family.framing.from_words(request.words if isinstance(request.words, list) else [])
+        decoded = as_json(family.decode_any(raw))
+    except InputError:
+        return None
+    return raw if json.dumps(decoded) == json.dumps(request.fields, default=str) else None
 
 
 def _report(requests: Sequence["Request"], blocks: Sequence["Explanation"], strict: bool) -> bool:
@@ -149,11 +177,13 @@ def _report(requests: Sequence["Request"], blocks: Sequence["Explanation"], stri
 
 def _formatted(blocks: Sequence["Explanation"], output_format: str) -> bytes:
     if output_format == "binary":
-        return b"".join(struct.pack(f"<{len(found.words)}I", *found.words) for found in blocks)
+        return b"".join(found.raw for found in blocks)
     if output_format == "json":
         lines = [json.dumps([found.to_json() for found in blocks], indent=2)]
     elif output_format == "c":
         lines = [_c_array(found, f"_{n}" * (len(blocks) > 1)) for n, found in enumerate(blocks)]
+    elif any(len(found.raw) % 4 for found in blocks):
+        lines = [found.raw.hex(" ") for found in blocks]
     else:
         lines = [" ".join(f"{word:#010x}" for word in found.words) for found in blocks]
     return "".join(f"{line}\n" for line in lines).encode()
@@ -163,6 +193,12 @@ def _c_array(found: "Explanation", suffix: str) -> str:
     from tilewire.layout.fields import by_word
 
     name = re.sub(r"\W|^(?=\d)", "_", found.family.name, flags=re.ASCII)
+    if not found.variant.layout.is_plain:
+        items = [f"{byte:#04x}," for byte in found.raw]
+        rows = (f"    {' '.join(items[at : at + 8])}" for at in range(0, len(items), 8))
+        return "\n".join(
+            [f"static const uint8_t {name}_block{suffix}[{len(items)}] = {{", *rows, "};"]
+        )
     lines = [f"static const uint32_t {name}_block{suffix}[{len(found.words)}] = {{"]
     for value, word in zip(found.words, by_word(found.variant.block_type), strict=True):
         values = {slot: getattr(found.block, slot.name) for slot in word}
@@ -175,11 +211,22 @@ def _c_array(found: "Explanation", suffix: str) -> str:
 def _print_fields(family: "Family[Any]") -> None:
     for position, variant in enumerate(family.variants):
         click.secho("\n" * bool(position) + plain(f"{family.name}: {variant.name}"), bold=True)
-        defaults, rows = variant.block_type._field_defaults, []
+        rows = []
         for name, slot in variant.slots.items():
-            default = "derived" if name in family.derive else str(int(defaults.get(name, 0)))
+            if any(isinstance(step, int) and step for step in slot.path):
+                continue  # an array's first element stands for the rest
+            default = "derived" if name in family.derive else str(slot.to_python(slot.default))
             names = ", ".join(member.name.lower() for member in slot.field.names or ())
             zero = slot.field.zero_means and f"0 means {slot.field.zero_means}"
             meaning = "; ".join(filter(None, (slot.field.meaning, zero, names)))
-            rows.append((name, slot.place, default, plain(meaning)))
+            place = f"{slot.place_in_bytes}, {slot.type_name}"
+            rows.append(
+                (name, slot.place if variant.layout.is_plain else place, default, plain(meaning))
+            )
+        if tail := variant.tail:
+            counts = " and ".join(slot.name for slot in tail.counted_by)
+            meaning = f"A list of {tail.stride_bytes}-byte elements" + (
+                counts and f", counted by {counts}"
+            )
+            rows.append((tail.name, f"from byte {tail.offset_bytes}", "empty", meaning))
         print_table(("field", "place", "default", "meaning"), rows)

@@ -1,5 +1,6 @@
 """One block in its setting: its fields, its memory, and the rules that it breaks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,7 +8,25 @@ from typing import Any, NamedTuple
 from tilewire.layout import Family, Problem, Region
 from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Rule
+from tilewire.layout.shapes import Tail, leaves, path_name
+from tilewire.layout.streams import as_word_list
 from tilewire.layout.variant import Variant
+
+
+def as_json(value: Any) -> Any:
+    """A block or a part of one: a struct is an object, and an array or bytes a list.
+
+    JSON has no numbers for `inf`, `-inf` and `nan`, so those are strings.
+    """
+    if type(value) is int or value is None:
+        return value
+    if hasattr(type(value), "_asdict"):
+        return {name: as_json(item) for name, item in value._asdict().items()}
+    if isinstance(value, tuple | bytes):
+        return [as_json(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else repr(value)
+    return value if isinstance(value, bool) else int(value)
 
 
 class Explanation(NamedTuple):
@@ -20,6 +39,7 @@ class Explanation(NamedTuple):
     unevaluated: Sequence[Rule]
     regions: Sequence[Region]
     notes: Sequence[str] = ()
+    raw: bytes = b""
 
     @property
     def variant(self) -> Variant:
@@ -31,19 +51,39 @@ class Explanation(NamedTuple):
         """The values as the device takes them."""
         return {name: getattr(self.block, name) for name in self.variant.effective}
 
+    @property
+    def values(self) -> dict[str, int]:
+        """The integer value of each leaf, those of its tail included."""
+        return {slot.name: slot.extract(self.raw) for slot in self.leaves}
+
+    @property
+    def leaves(self) -> list[Slot]:
+        """Its class's leaves, and those of each element of its tail."""
+        found, tail = list(self.variant.slots.values()), self.variant.tail
+        for index in range(tail.length(self.raw) if tail else 0):
+            assert tail
+            found += (_in_element(tail, index, slot) for slot in leaves(tail.element))
+        return found
+
     def to_json(self) -> dict[str, Any]:
         """The record that `decode --format json` prints and `encode` accepts."""
         return {
             "family": self.family.name,
             "kind": self.variant.name,
             "words": list(self.words),
-            "fields": self.block._asdict(),
+            "fields": as_json(self.block),
             "effective": self.effective,
             "operands": [region._asdict() for region in self.regions],
             "problems": [problem._asdict() for problem in self.problems],
             "not_evaluated": [{"name": r.name, "needs": r.needs} for r in self.unevaluated],
             "notes": list(self.notes),
         }
+
+
+def _in_element(tail: Tail, index: int, slot: Slot) -> Slot:
+    path = (tail.name, index, *slot.path[1:])
+    start_bits = 8 * (tail.offset_bytes + index * tail.stride_bytes)
+    return slot._replace(name=path_name(path), path=path, offset_bits=start_bits + slot.offset_bits)
 
 
 @dataclass(frozen=True)
@@ -64,11 +104,11 @@ class Judge:
     def explain(self, raw: bytes) -> Explanation:
         """Decode and judge one block."""
         family, build, descriptor = self.family, self.build, self.descriptor
-        block = family.decode(raw)
+        block = family.decode_any(raw)
         return Explanation(
             family,
             block,
-            family.to_words(block),
+            as_word_list(bytes(raw)),
             [
                 rule.problem(block, build, descriptor)
                 for rule in self.rules(family.variant_of(block))
@@ -76,6 +116,7 @@ class Judge:
             ],
             family.unevaluated(block, build=build, descriptor=descriptor),
             family.regions(block, build=build, descriptor=descriptor),
+            raw=bytes(raw),
         )
 
 
@@ -95,11 +136,11 @@ class Difference(NamedTuple):
 
 def differences(first: Explanation, second: Explanation) -> list[Difference]:
     """Field by field in wire order, then the effective values."""
-    slots = {**second.variant.slots, **first.variant.slots}
-    ordered = sorted(slots.values(), key=lambda slot: (slot.word_index, slot.bit_offset))
+    slots = {slot.name: slot for side in (second, first) for slot in side.leaves}
+    ordered = sorted(slots.values(), key=lambda slot: slot.offset_bits)
     places = {slot.name: slot.place for slot in ordered}
     places |= dict.fromkeys([*first.effective, *second.effective], "effective")
-    one, other = ({**side.block._asdict(), **side.effective} for side in (first, second))
+    one, other = ({**side.values, **side.effective} for side in (first, second))
     return [
         Difference(name, place, one.get(name), other.get(name))
         for name, place in places.items()

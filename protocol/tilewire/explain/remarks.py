@@ -29,11 +29,12 @@ def _other_readings(judge: Judge, raw: bytes, catalog: Catalog) -> list[str]:
         base, revision = FamilyName.parse(name)
         if revision and base == judge.family.name and _fits(judge, catalog, name, raw):
             notes.append(f"As {name}, another revision, this block breaks no rule.")
-    swapped = array("I", raw)
-    swapped.byteswap()
     # Among few rules, a reversed block passes by chance.
-    if len(judge.family.rules) > 8 and not judge.explain(swapped.tobytes()).problems:
-        notes.append("With each word's bytes reversed it breaks no rule; see --byte-order.")
+    if len(judge.family.rules) > 8 and judge.family.is_plain:
+        swapped = array("I", raw)
+        swapped.byteswap()
+        if not judge.explain(swapped.tobytes()).problems:
+            notes.append("With each word's bytes reversed it breaks no rule; see --byte-order.")
     return notes
 
 

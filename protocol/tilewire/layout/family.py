@@ -98,19 +98,18 @@ class Family(Generic[B]):
         split: Mapping[str, Sequence[str]] = {},
         build: type | None = None,
         builds: Mapping[str, Any] = {},
-        descriptor: type | _Struct | None = None,
+        descriptor: type | None = None,
         headers: Sequence[Header] = (),
         revises: Mapping[Any, Any] = {},
     ):
         self.name, self.summary, self.opcode = name, summary, opcode
         self.base_name, self.revision = FamilyName.parse(name)
         self.derive, self.canonical, self.split = dict(derive), dict(canonical), dict(split)
-        self.build_type, self.builds = build, dict(builds)
-        self.descriptor_type: type | None = block_class(descriptor)
+        self.build_type, self.builds, self.descriptor_type = build, dict(builds), descriptor
         self.headers, self._declared = tuple(headers), block
         classes = declaration.block_classes(name, block, select, variants)
         self.selector, operands = classes.selector, tuple(operands)
-        context = context_symbols(build, self.descriptor_type)
+        context = context_symbols(build, descriptor)
         self._variants = declaration.variants_of(
             classes, rules or Rules(), operands, revises, context
         )

@@ -179,13 +179,21 @@ class Slot(NamedTuple):
     @property
     def place(self) -> str:
         """Its position, such as `word 15 bits 16-23`, or in bytes if it is not plain."""
-        (start, end), first = self.span, self.bit_offset if self.is_plain else self.shift
-        last = first + self.width_bits - 1
-        bits = f" bit {last}" if self.width_bits == 1 else f" bits {first}-{last}"
-        if self.is_plain:
-            return f"word {self.word_index}{bits if self.width_bits < WORD_BITS else ''}"
+        if not self.is_plain:
+            return self.place_in_bytes
+        bits = self._bits_from(self.bit_offset) if self.width_bits < WORD_BITS else ""
+        return f"word {self.word_index}{bits}"
+
+    @property
+    def place_in_bytes(self) -> str:
+        """Its position, such as `bytes 8-15` or `byte 3 bits 4-7`."""
+        start, end = self.span
         unit = f"byte {start}" if end - start == 1 else f"bytes {start}-{end - 1}"
-        return unit if self.width_bits == 8 * (end - start) else unit + bits
+        return unit if self.width_bits == 8 * (end - start) else unit + self._bits_from(self.shift)
+
+    def _bits_from(self, first: int) -> str:
+        last = first + self.width_bits - 1
+        return f" bit {last}" if self.width_bits == 1 else f" bits {first}-{last}"
 
     @property
     def c_constants(self) -> dict[str, tuple[int, str]]:

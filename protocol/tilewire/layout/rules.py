@@ -17,7 +17,7 @@ from tilewire.number_text import show_values
 
 F = TypeVar("F", bound=Callable[..., bool])
 PARAMETERS = ("block", "build", "descriptor")
-_MOST_SHOWN = 40
+_MOST_SHOWN = 64
 
 
 class Level(StrEnum):
@@ -31,13 +31,6 @@ class Level(StrEnum):
     """Upstream's host code."""
     HAZARD = "hazard"
     """Nobody upstream: the block is accepted and the result is silently wrong."""
-
-
-def shown_values(values: Mapping[str, int]) -> list[str]:
-    """`name=value` for each. Of a long array, only the first elements that are not zero."""
-    pairs = [pair for pair in values.items() if pair[1] or len(values) <= _MOST_SHOWN]
-    shown = [f"{n}={v:#x}" if v > 0xFFFF else f"{n}={v}" for n, v in pairs[:_MOST_SHOWN]]
-    return shown if len(shown) == len(values) else [*shown, f"and {len(values) - len(shown)} more"]
 
 
 class Problem(NamedTuple):
@@ -242,4 +235,6 @@ class Rule(BlockExpression):
         names = (*self.fields, *(node.name for node in nodes if node.op is Op.NAMED))
         values = {str(name): int(inputs[name].of(block)) for name in names}
         values |= {name: int(context_value(name, build, descriptor) or 0) for name in self.needs}
+        if len(values) > _MOST_SHOWN:  # a long array, of which the zeros say nothing
+            values = dict([pair for pair in values.items() if pair[1]][:_MOST_SHOWN]) or values
         return Problem(self.name, self.level, self.fields, values, self.meaning, self.remedy)

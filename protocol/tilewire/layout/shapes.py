@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 from tilewire.errors import InputError, unknown_name
@@ -59,12 +59,17 @@ class Tail:
         if self.count is None:
             return max(len(raw) - self.offset_bytes, 0) // self.stride_bytes
         try:
-            length = self.count(_Context(self.head, self.head, lambda slot: slot.extract(raw)))
+            length = self.length_from(lambda slot: slot.to_python(slot.extract(raw)))
         except (ArithmeticError, LookupError, TypeError) as error:
             raise InputError(f"the length of {self.name} cannot be computed: {error}") from error
         if not isinstance(length, int) or length < 0:
             raise InputError(f"{self.counts(raw)} gives {self.name} a length of {length!r}")
         return length
+
+    def length_from(self, read: Callable[[Slot], Any]) -> Any:
+        """What the counting function gives when `read` supplies the value of each leaf."""
+        assert self.count
+        return self.count(_Context(self.head, self.head, read))
 
     def counts(self, raw: Any) -> str:
         """The fields that give its length, with their values, for a message."""
@@ -75,14 +80,13 @@ class Tail:
         """The leaves that its length is computed from."""
         found: dict[Slot, None] = {}
 
-        def note(slot: Slot, value: int) -> int:
+        def note(slot: Slot, value: int) -> Any:
             found[slot] = None
-            return min(value, slot.maximum)
+            return slot.to_python(min(value, slot.maximum))
 
         for value in (1, 0, 255) if self.count else ():
-            assert self.count
             try:
-                self.count(_Context(self.head, self.head, lambda s, v=value: note(s, v)))  # type: ignore[misc]
+                self.length_from(partial(note, value=value))
             except (ArithmeticError, LookupError):  # only for this value, perhaps
                 continue
         return tuple(found)
@@ -104,7 +108,7 @@ class Tail:
 class _Context:
     """What Construct's `this` is to the function that counts a tail."""
 
-    def __init__(self, root: Group, node: Group | Repeated, read: Callable[[Slot], int]):
+    def __init__(self, root: Group, node: Group | Repeated, read: Callable[[Slot], Any]):
         self.__root, self.__node, self.__read = root, node, read
 
     def __getitem__(self, key: Any) -> Any:
@@ -122,7 +126,7 @@ class _Context:
             return _Context(root, found, self.__read)
         if not isinstance(found, Slot):
             raise TypeError(f"{key} has no value to count by")
-        return found.to_python(self.__read(found))
+        return self.__read(found)
 
     __getattr__ = __getitem__
 
@@ -168,6 +172,14 @@ class Shape:
     def tail(self) -> Tail | None:
         """Its array of varying length, if it has one."""
         return next((node for node in self.root.members.values() if isinstance(node, Tail)), None)
+
+    @cached_property
+    def padding(self) -> bytes:
+        """A mask of the bits that lie in no leaf."""
+        mask = bytearray(b"\xff" * self.size_bytes)
+        for slot in self.slots.values():
+            slot.insert(mask, 0)
+        return bytes(mask)
 
     @cached_property
     def has_unions(self) -> bool:

@@ -106,6 +106,8 @@ class Variant:
 
         Where leaves share bits, the later in `values` wins.
         """
+        if self.layout.is_flat:
+            return self.block_type._make(values.get(name, 0) for name in self.slots)
         return unpack(self.shape, self.patched(bytes(self.size_bytes), values))
 
     def patched(self, raw: bytes, values: Mapping[str, int]) -> bytes:

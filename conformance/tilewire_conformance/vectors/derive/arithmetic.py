@@ -6,7 +6,7 @@ from typing import Any
 
 from tilewire.expr import nodes as e
 from tilewire.expr.edges import edge_values
-from tilewire.expr.nodes import WORD_BITS, Expr, Op
+from tilewire.expr.nodes import Expr, Op
 from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
 from tilewire.layout.rules import context_value
@@ -34,7 +34,9 @@ def arithmetic_cases(family: Family[Any]) -> Iterator[Case]:
         yield from tagged(_formula_cases(family, item), "address")
     for variant in family.variants:
         for name, value in variant.effective.items():
-            for index, (inputs, _) in enumerate(_telling(value, _selecting(family, variant), name)):
+            for index, (inputs, _) in enumerate(
+                _revealing_inputs(value, _selecting(family, variant), name)
+            ):
                 block = with_fields(family, variant, inputs)
                 named = label(family, variant, name, index)
                 yield from tagged([decode_case(family, named, block, [name])], "effective")
@@ -43,7 +45,7 @@ def arithmetic_cases(family: Family[Any]) -> Iterator[Case]:
 def _selecting(family: Family[Any], variant: Variant | None) -> _Inputs:
     if not (variant and family.selector):
         return {}
-    return {family.selector.name: getattr(with_fields(family, variant, {}), family.selector.name)}
+    return {family.selector.name: family.selector.get(with_fields(family, variant, {}))}
 
 
 def _contexts(family: Family[Any], item: Computation) -> dict[str, _Inputs]:
@@ -66,14 +68,17 @@ def _contexts(family: Family[Any], item: Computation) -> dict[str, _Inputs]:
 def _formula_cases(family: Family[Any], item: Computation) -> Iterator[Case]:
     arguments = [e.Input(name, ARGUMENT) for name in item.arguments]
     for configuration, fixed in _contexts(family, item).items():
-        chosen = _telling(
+        chosen = _revealing_inputs(
             item.value, fixed | _selecting(family, item.variant), item.name, arguments
         )
         for index, (inputs, value) in enumerate(chosen):
             request: dict[str, Any] = {"name": item.name}
             if item.variant:
                 fields = {name: inputs[name] for name in item.variant.slots if name in inputs}
-                request["words"] = family.to_words(with_fields(family, item.variant, fields))
+                block = with_fields(family, item.variant, fields)
+                if not fields.items() <= item.variant.values(block).items():
+                    continue  # they are arms of one union, or count a tail that is too long
+                request["words"] = family.to_words(block)
             if arguments:
                 request["arguments"] = [inputs[name] for name in arguments]
             request |= nested({name: inputs[name] for name in context_inputs(item.value)})
@@ -82,12 +87,12 @@ def _formula_cases(family: Family[Any], item: Computation) -> Iterator[Case]:
             yield configured(case, configuration) if configuration else case
 
 
-def _telling(
+def _revealing_inputs(
     root: Expr, fixed: _Inputs, seed: str, more: Sequence[str] = ()
 ) -> Iterator[tuple[_Inputs, int]]:
     """Inputs that each show something new, with the result. None leaves C's result undefined."""
     nodes = e.nodes(root)
-    bounds = dict.fromkeys(more, e.WORD_MAX) | {v.name: v.bound for v in e.variables(root)}
+    bounds = {name: e.var(name) for name in more} | {v.name: v for v in e.variables(root)}
     evaluate, shown, count = _evaluator(nodes, list(bounds)), set[object](), 0
     for style, drawn in _candidates(nodes, bounds, seed):
         inputs = drawn | fixed
@@ -109,19 +114,24 @@ def _evaluator(nodes: list[Expr], inputs: list[str]) -> Callable[..., Any]:
     )
 
 
-def _candidates(nodes: list[Expr], bounds: _Inputs, seed: str) -> Iterator[tuple[str, _Inputs]]:
+def _candidates(
+    nodes: list[Expr], bounds: Mapping[Any, Expr], seed: str
+) -> Iterator[tuple[str, _Inputs]]:
     # Only random() is promised to give the same numbers in every version of Python.
     draw = random.Random(seed).random
     edges = sorted(edge_values(*nodes) | {0, 1})
 
-    def value(style: str, bound: int) -> int:
+    def value(style: str, variable: Expr) -> int:
+        low, bound = variable.low, variable.bound
         style = ("small", "small", "edge", "wide")[int(draw() * 4)] if style == "mixed" else style
         if style == "edge":
-            return edges[int(draw() * len(edges))] % (bound + 1)
-        return int(draw() * (min(bound, 9 if style == "small" else bound) + 1))
+            return (edges[int(draw() * len(edges))] - low) % (bound - low + 1) + low
+        if style == "small":
+            low, bound = max(low, -9), min(bound, 9)
+        return low + int(draw() * (bound - low + 1))
 
     ordered = zip(bounds.items(), primes(), strict=False)
-    yield "primes", {name: prime & bound for (name, bound), prime in ordered}
+    yield "primes", {name: prime & variable.bound for (name, variable), prime in ordered}
     for attempt in range(_TRIES if bounds else 0):
         style = "wide" if attempt == 1 else "small" if attempt < _TRIES // 2 else "mixed"
         yield (
@@ -133,7 +143,7 @@ def _candidates(nodes: list[Expr], bounds: _Inputs, seed: str) -> Iterator[tuple
 def _undefined(node: Expr, values: Mapping[Expr, int]) -> bool:
     if node.op in (Op.DIV, Op.MOD):
         return values[node.args[1]] == 0
-    return node.op in (Op.SHL, Op.SHR) and values[node.args[1]] >= WORD_BITS
+    return node.op in (Op.SHL, Op.SHR) and values[node.args[1]] >= node.type.bits
 
 
 def _side(node: Expr, values: Mapping[Expr, int]) -> object:

@@ -7,8 +7,10 @@ greatest value, and each rule where its arithmetic wraps.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
+from tilewire.errors import InputError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Op
 from tilewire.expr.wrapping import exact
@@ -47,6 +49,8 @@ def _at_bounds(family: Family[Any], variant: Variant, start: Any) -> Iterator[tu
         rules = [r for r in variant.rules if r.level in family.verdict_levels]
         holds = {r: with_build(r.expr, build) for r in rules if r.can_evaluate(build, None)}
         for rule, condition in holds.items():
+            if not set(rule.fields) <= space.slots.keys():
+                continue  # it reads a long array, whose every bound would say the same
             others = e.all_of(other for r, other in holds.items() if r is not rule)
             for goals in _goals(condition, others):
                 wanted = dict.fromkeys(e.both(variant.selected, goal) for goal in goals)
@@ -56,12 +60,13 @@ def _at_bounds(family: Family[Any], variant: Variant, start: Any) -> Iterator[tu
 
 def _other_selectors(family: Family[Any], block: Any, name: str) -> Iterator[tuple[str, Sample]]:
     """The same words, but for a selector that is off by one and selects nothing."""
-    if (slot := family.selector) and (tag := getattr(block, slot.name)) in family.tagged:
+    if (slot := family.selector) and (tag := slot.get(block)) in family.tagged:
         for other in (tag - 1, tag + 1):
-            if 0 <= other <= slot.maximum and other not in family.tagged:
-                words = family.to_words(block)
-                words[slot.word_index] += (other - tag) << slot.bit_offset
-                yield f"{name}/{slot.name}-is-{other}", Sample(family.from_words(words))
+            if slot.minimum <= other <= slot.maximum and other not in family.tagged:
+                raw = bytearray(family.encode(block, strict=False))
+                slot.insert(raw, other)
+                with suppress(InputError):  # the class for other tags has another size
+                    yield f"{name}/{slot.name}-is-{other}", Sample(family.decode_any(raw))
 
 
 def _goals(rule: Expr, others: Expr) -> Iterator[list[Expr]]:
@@ -76,7 +81,8 @@ def _goals(rule: Expr, others: Expr) -> Iterator[list[Expr]]:
             for near in (_one_below(left, right), equal, _one_below(right, left)):
                 yield [e.both(near, wish) for wish in wishes]
         elif node.op is Op.VAR:
-            yield [e.both(e.binary(Op.EQ, node, e.const(node.bound)), verdict)]
+            for end in (node.bound, node.low)[: 2 if node.type.signed else 1]:
+                yield [e.both(e.binary(Op.EQ, node, e.const(end, node.type)), verdict)]
     yield [e.both(e.negate(exact(rule)), verdict)]
 
 
@@ -104,14 +110,15 @@ def _reach(space: Space, origin: Sample, rule: Rule, goal: Expr) -> list[Sample]
 
     if meets(origin.block):
         return [origin]
-    if nearby := list(filter(None, (first(space.moves(origin, name)) for name in rule.fields))):
+    fields = space.coordinates(rule, context=False)
+    if nearby := list(filter(None, (first(space.moves(origin, name)) for name in fields))):
         return nearby
     # Minutes of solving are worth it only for a predicate that a C header states too.
     found = solve(space, origin, goal, context=False) if rule.level is Level.HEADER else None
     if found is None:
         return []
-    for field in [*space.variant.slots] * 2:
+    for field in [*space.slots] * 2:
         home, now = space.get(origin, field), space.get(found, field)
-        smaller = [value for value in space.edges(field) if value < now and now != home]
+        smaller = [value for value in space.edges(field) if abs(value) < abs(now) and now != home]
         found = first(space.move(found, field, value) for value in (home, *smaller)) or found
     return [found]

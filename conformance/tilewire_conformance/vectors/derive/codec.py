@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from tilewire.expr.nodes import WORD_BITS, WORD_MAX
 from tilewire.layout import Family, Packer
 from tilewire.layout.fields import Slot
 from tilewire.layout.variant import Variant
@@ -25,6 +24,7 @@ from tilewire_conformance.vectors.derive.shared import (
     with_fields,
 )
 from tilewire_conformance.witnesses import Sample
+from tilewire_conformance.witnesses.space import space_of
 
 _PACKER_CASES = 40
 
@@ -33,7 +33,7 @@ def codec_cases(family: Family[Any]) -> Iterator[Case]:
     """For each block class."""
     for variant in family.variants:
         yield from tagged(_patterns(family, variant), "layout")
-        for slot in variant.slots.values():
+        for slot in space_of(family, variant).slots.values():
             yield from _range(family, variant, slot)
             if slot.field.zero_means:
                 yield from tagged(_zero_means(family, variant, slot), "zero-means")
@@ -48,16 +48,14 @@ def _decodes(family: Family[Any], name: str, block: Any) -> Iterator[Case]:
 
 def _patterns(family: Family[Any], variant: Variant) -> Iterator[Case]:
     """Pattern k sets the bits whose index has bit k set, so any two bits differ in some pattern."""
-    size_bits = family.word_count * WORD_BITS
+    size_bits = 8 * variant.size_bytes
     patterns = {"zeros": 0, "ones": (1 << size_bits) - 1} | {
-        f"pattern-{k}": sum(1 << bit for bit in range(size_bits) if bit >> k & 1)
+        f"pattern-{k}": int("".join(str(bit >> k & 1) for bit in reversed(range(size_bits))), 2)
         for k in range((size_bits - 1).bit_length())
     }
     for name, bits in patterns.items():
-        values = {
-            slot.name: bits >> (slot.word_index * WORD_BITS + slot.bit_offset) & slot.maximum
-            for slot in variant.slots.values()
-        }
+        raw = bits.to_bytes(variant.size_bytes, "little")
+        values = {slot.name: slot.extract(raw) for slot in variant.slots.values()}
         block = with_fields(family, variant, values)
         yield from _decodes(family, label(family, variant, name), block)
         if name in ("zeros", "ones", "pattern-0", "pattern-3"):
@@ -68,29 +66,33 @@ def _patterns(family: Family[Any], variant: Variant) -> Iterator[Case]:
 
 
 def _range(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[Case]:
-    """A field at its greatest value and one past it, which a masking encoder lets through."""
+    """A field at each end of its range and one past it, which a masking encoder lets through."""
     selects = family.selector and slot.name == family.selector.name
-    sides = {} if selects else {"greatest": slot.maximum}
-    if slot.maximum < WORD_MAX and (not selects or variant is family.variants[-1]):
+    counts = variant.tail and slot in variant.tail.counted_by
+    sides = {}
+    if not (selects or counts or slot.kind == "float"):
+        sides = {"greatest": slot.maximum} | ({"least": slot.minimum} if slot.signed else {})
+    is_narrow = slot.maximum < slot.type.maximum and slot.kind != "float"
+    if is_narrow and (not selects or variant is family.variants[-1]):
         sides["too-wide"] = slot.maximum + 1
+        sides |= {"too-low": slot.minimum - 1} if slot.signed else {}
     for side, value in sides.items():
-        block = with_fields(family, variant, {})._replace(**{slot.name: value})
-        yield from tagged(
-            [encode_case(family, label(family, variant, slot.name, side), block)], "range"
-        )
+        name, block = label(family, variant, slot.name, side), with_fields(family, variant, {})
+        yield from tagged([encode_case(family, name, block, {slot.name: value})], "range")
 
 
 def _zero_means(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[Case]:
-    if family.selector and slot.name == family.selector.name:
+    counts = variant.tail and slot in variant.tail.counted_by
+    if counts or (family.selector and slot.name == family.selector.name):
         return
     for value in range(min(slot.maximum, 2) + 1):
         name = label(family, variant, f"{slot.name}-is-{value}")
-        block = distinct_block(family, variant)._replace(**{slot.name: value})
+        block = family.changed(distinct_block(family, variant), {slot.name: value})
         yield decode_case(family, name, block, [slot.name, *variant.effective])
         if names := header_names(family, block):
             yield decode_case(family, f"{name}/as-the-header", block, names)
     name = label(family, variant, f"{slot.name}-is-0")
-    block = plain_block(family, variant)._replace(**{slot.name: 0})
+    block = family.changed(plain_block(family, variant), {slot.name: 0})
     yield rules_case(family, name, block)
     yield from verdicts(family, name, Sample(block))
 

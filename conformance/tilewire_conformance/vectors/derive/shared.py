@@ -1,4 +1,4 @@
-"""What the makers of cases share."""
+"""The blocks, labels and builds from which several kinds of case start."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -10,6 +10,7 @@ from tilewire_conformance.testees.real import runnable_headers, verdict_needs
 from tilewire_conformance.vectors.case import Case
 from tilewire_conformance.vectors.cases import verdict_case
 from tilewire_conformance.witnesses import Sample, origin_sample
+from tilewire_conformance.witnesses.space import space_of, with_short_tail
 
 
 def label(family: Family[Any], variant: Variant | None, *parts: object) -> str:
@@ -30,10 +31,11 @@ def plain_block(family: Family[Any], variant: Variant) -> Any:
 
 def with_fields(family: Family[Any], variant: Variant, values: dict[str, int]) -> Any:
     """A block of this class with these values, and 0 in the other fields but its selector."""
-    fields = dict.fromkeys(variant.slots, 0) | values
+    fields = dict(values)
     if selector := family.selector:
-        fields[selector.name] = int(getattr(plain_block(family, variant), selector.name))
-    return variant.block_type(**fields)
+        fields.pop(selector.name, None)  # so that it comes last, and wins in a union
+        fields[selector.name] = selector.get(plain_block(family, variant))
+    return with_short_tail(family, variant, fields)
 
 
 def primes() -> Iterator[int]:
@@ -43,7 +45,7 @@ def primes() -> Iterator[int]:
 
 def distinct_block(family: Family[Any], variant: Variant) -> Any:
     """A block with another prime in each field, as far as the field is wide enough."""
-    slots = zip(variant.slots.values(), primes(), strict=False)
+    slots = zip(space_of(family, variant).slots.values(), primes(), strict=False)
     return with_fields(family, variant, {s.name: prime & s.maximum for s, prime in slots})
 
 
