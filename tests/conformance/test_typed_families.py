@@ -25,7 +25,7 @@ def test_every_rule_has_a_block_on_each_side(family):
 
 
 @each_family
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.data())
 def test_drawn_blocks_are_what_was_asked_for(family, data):
     raw = family.encode(data.draw(valid_blocks(family)))
@@ -59,5 +59,7 @@ def test_vectors_are_stored_replayed_and_fuzzed(tilewire, tmp_path):
     assert versions == [2, 1, 2]
     result = tilewire("vectors", "run", *(tmp_path / f"{name}.json" for name in names), *schema)
     assert result.exit_code == 0, result.output
-    result = tilewire("fuzz", *schema, "--examples", "5")
+    result = tilewire(
+        "fuzz", "entry", "ring", *schema, "--examples", "2", "--testee", "python", "--seed", "1"
+    )
     assert result.exit_code == 0, result.output

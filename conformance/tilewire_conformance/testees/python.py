@@ -102,7 +102,7 @@ def _encode(family: Family[Any], request: Request) -> dict[str, Any]:
         raw = family.encode(family.from_values(given), strict=request.get("strict") == "1")
     except InputError:
         return {"refused": 1}
-    return {"refused": 0, "words": as_word_list(raw)}
+    return {"refused": 0, "words": as_word_list(raw[: variant.size_bytes])}
 
 
 def _broken(family: Family[Any], request: Request) -> list[Any]:

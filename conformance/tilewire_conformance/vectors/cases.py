@@ -6,6 +6,7 @@ from typing import Any
 from tilewire.expr.nodes import Input
 from tilewire.layout import Family
 from tilewire.layout.rules import Rule, context_value
+from tilewire.layout.streams import as_word_list
 from tilewire_conformance.testees.real import decoded_names, runnable_headers
 from tilewire_conformance.vectors.case import Case
 
@@ -86,7 +87,8 @@ def encode_case(
 ) -> Case:
     """Which words do the block's fields give, with these changes, which may be out of range?
 
-    The request names one arm of each union, and no tail, which is all zeros.
+    The words stop before any tail. The request names one arm of each union, or if rules are to
+    judge it, which may read any of them, every arm.
     """
     variant = family.variant_of(block)
     slots, arms = variant.slots, dict[int, int]()
@@ -96,7 +98,7 @@ def encode_case(
     values = {
         name: value
         for name, value in (variant.values(block) | dict(changes)).items()
-        if set(slots[name].arms) <= arms.items()
+        if strict or set(slots[name].arms) <= arms.items()
     }
     fields = {name: value for name, value in values.items() if value}
     flags = {name: 1 for name, on in (("strict", strict), ("canonical", canonical)) if on}
@@ -104,8 +106,9 @@ def encode_case(
         values |= {n: respell(values[n]) for n, respell in family.canonical.items() if n in values}
     fits = all(slots[n].minimum <= value <= slots[n].maximum for n, value in values.items())
     block = variant.block_from(values) if fits else None
-    refused = not fits or (strict and family.problems(block))
-    expect = {"refused": 1} if refused else {"words": family.to_words(block)}
+    expect: dict[str, Any] = {"refused": 1}
+    if fits and not (strict and family.problems(block)):
+        expect = {"words": as_word_list(family.encode(block, strict=False)[: variant.size_bytes])}
     return make_case(family, "encode", label, {"fields": fields, **flags}, expect)
 
 

@@ -1,7 +1,6 @@
 """The blocks of one class as a space to move in: which values to try, and what each breaks."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple, get_args, get_type_hints
@@ -21,7 +20,7 @@ _BUILD_NUMBERS = (*range(1, 10), 12, 16, 24, 32, 48, 64, 96, 128, 256, 1024, 0)
 _FLOATS = (0.0, -0.0, 1.0, -1.5, 2.0**-14, 65504.0, float("inf"))
 _MANY_FIELDS = 64
 """A rule that reads more reads a long array, whose ends stand for the rest."""
-LONGEST_TAIL = 300
+_LONGEST_TAIL = 300
 """No step makes a tail longer, though the solver may, where a rule asks for it."""
 
 
@@ -106,7 +105,7 @@ class Space:
         try:
             if tail and tail.count:
                 head = bytearray(self.family.encode(block, strict=False)[: tail.offset_bytes])
-                longest = max(LONGEST_TAIL, tail.length(head))
+                longest = max(_LONGEST_TAIL, tail.length(head))
                 slot.insert(head, value)
                 if tail.length(head) > longest:
                     return None
@@ -196,10 +195,11 @@ def with_short_tail(family: Family[Any], variant: Variant, values: Mapping[str, 
         variant.slots[name].insert(head, value)
     if tail := variant.tail:
         for slot in tail.counted_by:
-            with suppress(InputError):
-                if tail.length(head) <= LONGEST_TAIL:
-                    break
-            tail.set_length(head, slot, 2)
+            try:
+                if tail.length(head) > _LONGEST_TAIL:
+                    tail.set_length(head, slot, 3)
+            except InputError:
+                tail.set_length(head, slot, 0)
     return family.decode_any(variant.patched(bytes(head), {}))
 
 

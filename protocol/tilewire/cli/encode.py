@@ -182,7 +182,7 @@ def _formatted(blocks: Sequence["Explanation"], output_format: str) -> bytes:
         lines = [json.dumps([found.to_json() for found in blocks], indent=2)]
     elif output_format == "c":
         lines = [_c_array(found, f"_{n}" * (len(blocks) > 1)) for n, found in enumerate(blocks)]
-    elif any(len(found.raw) % 4 for found in blocks):
+    elif not blocks[0].family.is_whole_words:
         lines = [found.raw.hex(" ") for found in blocks]
     else:
         lines = [" ".join(f"{word:#010x}" for word in found.words) for found in blocks]

@@ -78,8 +78,19 @@ class RecordParser(Parser):
                 raise LineError(
                     self._line, f'{quoted(key)} could hold a block, but only "words" is read'
                 )
-        yield Row(self._line, [self._token(word) for word in words])
+        tokens = [self._token(word) for word in words]
+        if "size_bytes" in value or self.unit_bytes == 1:
+            tokens, self.unit_bytes = self._bytes(words, value.get("size_bytes")), 1
+        yield Row(self._line, tokens)
         yield Row(self._line, kind=Kind.CLOSE)
+
+    def _bytes(self, words: list[Any], size_bytes: Any) -> list[str]:
+        """The bytes of a record whose block need not fill its last word."""
+        if type(size_bytes) is int and all(type(w) is int and w >> 32 == 0 for w in words):
+            raw = b"".join(word.to_bytes(4, "little") for word in words)
+            if 0 <= len(raw) - size_bytes < 4 and not any(raw[size_bytes:]):
+                return [f"{byte:#04x}" for byte in raw[:size_bytes]]
+        raise LineError(self._line, '"size_bytes" is not the size of what its "words" hold')
 
     def _holds_block(self, value: Any) -> bool:
         """Whether another member has words too. Fields by name, as `decode` prints, are not."""

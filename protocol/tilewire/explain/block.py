@@ -71,6 +71,7 @@ class Explanation(NamedTuple):
             "family": self.family.name,
             "kind": self.variant.name,
             "words": list(self.words),
+            **({} if self.family.is_whole_words else {"size_bytes": len(self.raw)}),
             "fields": as_json(self.block),
             "effective": self.effective,
             "operands": [region._asdict() for region in self.regions],

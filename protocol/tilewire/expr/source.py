@@ -1,7 +1,7 @@
 """Expressions as Python source, which is how they run on single values."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -12,7 +12,9 @@ from tilewire.expr.nodes import Expr, Op
 _LOGIC = {Op.BOTH: "and", Op.EITHER: "or"}
 
 
-def python_source(roots: Sequence[Expr], inputs: Mapping[Any, str]) -> tuple[list[str], list[str]]:
+def python_source(
+    roots: Sequence[Expr], inputs: Mapping[Any, str], unmasked: Container[Expr] = ()
+) -> tuple[list[str], list[str]]:
     """Statements that compute the shared parts, and one Python expression for each root.
 
     `inputs` gives the local variable that holds each input, as an int within its bound.
@@ -27,6 +29,7 @@ def python_source(roots: Sequence[Expr], inputs: Mapping[Any, str]) -> tuple[lis
         text = inputs[node.name] if node.op is Op.VAR else _spell(node, args)
         # A shared part is computed whether or not it is reached, which a bare test is not worth.
         is_cheap = node.op is Op.CONST or (node.is_bool and not any(a.args for a in node.args))
+        text = _unmasked(text, node.type) if node in unmasked else text
         if uses[node] < 2 or is_cheap or text.isidentifier():
             return text
         statements.append(f"_t{len(statements)} = {text}")
@@ -34,6 +37,36 @@ def python_source(roots: Sequence[Expr], inputs: Mapping[Any, str]) -> tuple[lis
 
     done: dict[Expr, str] = {}
     return statements, [e.fold(root, visit, done) for root in roots]
+
+
+def sufficient_source(condition: Expr, inputs: Mapping[Any, str]) -> tuple[list[str], str]:
+    """Quicker source, which is true only if `condition` is, but may be false where a sum wraps.
+
+    A sum that must stay below a constant needs neither its mask nor a test that it did not wrap.
+    """
+    parts = e.conjuncts(condition)
+    limits = (part for part in parts if part.op in (Op.LT, Op.LE) and part.args[1].op is Op.CONST)
+    bounded = {part.args[0] for part in limits if _only_grows(part.args[0])}
+
+    def is_implied(part: Expr) -> bool:
+        total = part.args[0] if part.op is Op.GE else e.ZERO
+        return total in bounded and total.op is Op.ADD and part.args[1] in total.args
+
+    needed = e.all_of(part for part in parts if not is_implied(part))
+    statements, (result,) = python_source([needed], inputs, bounded)
+    return statements, result
+
+
+def _only_grows(node: Expr) -> bool:
+    """Whether it is an unsigned sum or product, of which no unmasked part can be negative."""
+
+    def may_be_negative(part: Expr) -> bool:
+        if part.op is Op.SUB or part.type.signed:
+            return True
+        is_chained = part.op in (Op.ADD, Op.MUL, Op.NAMED, Op.CAST)
+        return is_chained and any(map(may_be_negative, part.args))
+
+    return node.op in (Op.ADD, Op.MUL) and not may_be_negative(node)
 
 
 def _repeats_arguments(node: Expr) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
-from tilewire.expr.arrays import Array, dtype_of, integers
+from tilewire.expr.arrays import Array, dtype_of, evaluate_arrays, integers
 from tilewire.expr.nodes import Expr, Op
 from tilewire.expr.programs import Program
 from tilewire.layout.fields import WORD_BYTES, Slot
@@ -152,7 +152,8 @@ class Batch:
             )
         ((count,),) = shapes
         variables = {name: self._columns[name].variable for name in given}
-        words, fits, holds = _Packing(self._name, self._words, variables).of(judged)
+        judged = {v: holds for v, holds in judged.items() if self._occurs(v, given)}
+        words, fits, holds = _Packing(len(self._words), variables).of(judged)
         length = _chunk_length(count, len(given) + len(words))
         inputs = {name: np.empty(length, dtype_of(v)) for name, v in variables.items()}
         program = Program([fits, holds, *words], inputs, length)
@@ -180,6 +181,11 @@ class Batch:
                 np.ascontiguousarray(packed[:size].view(np.uint8)[:, : self._size_bytes]).data
             )
         return stream.getvalue(), refused
+
+    def _occurs(self, variant: Variant, given: Mapping[str, Array]) -> bool:
+        for name in set(e.inputs_of("", variant.selected)) - given.keys():
+            raise InputError(f"{self._name}: the column {name} is needed")
+        return bool(evaluate_arrays(variant.selected, given.__getitem__).any())
 
     def _refuse(self, given: Mapping[str, Array], at: int) -> None:
         """Say why one row is no block."""
@@ -213,7 +219,7 @@ class _Column:
         floats = {slot.width_bits if slot.kind == "float" else 0 for slot in slots}
         if kind is None or len(floats) > 1:
             raise InputError(f"{self._label} has types in two classes that no one column can hold")
-        self.variable = e.var(first.name, high, kind, low)
+        self.variable, self._limits = e.var(first.name, type=kind), (low, high)
         self.dtype = self.storage = np.dtype(dtype_of(self.variable))
         """What the caller sees, and the same bits as an integer."""
         if first.kind == "float":
@@ -222,9 +228,11 @@ class _Column:
             self.dtype = self.storage = np.dtype(np.bool_)
 
     def checked(self, values: Any) -> Array:
-        """A caller's column as integer values, each of which fits some class's leaf."""
+        """A caller's column as integer values, each of which fits the column's type."""
+        if getattr(values, "dtype", None) == self.dtype:
+            return np.asarray(values).view(self.storage)
         if self.dtype.kind != "f":
-            return integers(self._label, values, self.variable.low, self.variable.bound)
+            return integers(self._label, values, *self._limits)
         array = np.asarray(values)
         if array.dtype.kind not in "biuf":
             raise InputError(f"{self._label} must hold numbers, not {array.dtype}")
@@ -239,22 +247,19 @@ class _Column:
 class _Packing:
     """Expressions on the columns that are given: the words, and whether they hold each value."""
 
-    def __init__(self, name: str, words: Sequence[Expr], columns: Mapping[str, Expr]):
-        self._name, self._word_count, self._columns = name, len(words), columns
+    def __init__(self, word_count: int, columns: Mapping[str, Expr]):
+        self._word_count, self._columns = word_count, columns
 
     def of(self, judged: Mapping[Variant, Expr]) -> tuple[list[Expr], Expr, Expr]:
         """Each word, whether the values fit the block's class, and whether its condition holds."""
         words, fits, holds = [e.ZERO] * self._word_count, e.FALSE, e.FALSE
-        for position, (variant, condition) in enumerate(judged.items()):
-            for name in set(e.inputs_of("", variant.selected)) - self._columns.keys():
-                raise InputError(f"{self._name}: the column {name} is needed")
+        for variant, condition in judged.items():
             selected = e.substitute(variant.selected, self._columns)
             if _missing(variant, self._columns):
                 continue
             own = self._words(variant)
             pairs = zip(own, words, strict=True)
-            is_first = not position or fits is e.FALSE
-            words = own if is_first else [e.choose(selected, new, old) for new, old in pairs]
+            words = own if fits is e.FALSE else [e.choose(selected, new, old) for new, old in pairs]
             fits = e.either(fits, e.both(selected, e.negate(self._misfits(variant, own))))
             read = {n: self._value(variant.slots[n], own) for n in e.inputs_of("", condition)}
             holds = e.either(holds, e.both(selected, e.substitute(e.simplified(condition), read)))

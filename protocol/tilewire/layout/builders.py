@@ -12,6 +12,7 @@ from typing import Any
 from tilewire.errors import InputError, SchemaError, unknown_name
 from tilewire.expr import nodes as e
 from tilewire.expr.source import define, indented, python_source
+from tilewire.layout.cells import range_test
 from tilewire.layout.fields import Slot, checked
 from tilewire.layout.formulas import Formula
 from tilewire.layout.shapes import is_anonymous
@@ -194,7 +195,7 @@ class _Builder:
         )
 
     def _fit(self, slots: Sequence[Slot]) -> str:
-        return " and ".join(f"{s.minimum} <= {self.locals[s.name]} <= {s.maximum}" for s in slots)
+        return " and ".join(range_test(slot, self.locals[slot.name]) for slot in slots)
 
     def _starting_values(self) -> list[str]:
         defaults = self.maker.defaults
@@ -246,4 +247,4 @@ class _Builder:
         inputs = {v.name: self.locals[v.name.member] for v in e.variables(value)}
         statements, (result,) = python_source([value], inputs)
         fits = self._fit([self.slots[name]])
-        return [*statements, f"{self.locals[name]} = {result}", f"if not {fits}: raise _Refused"]
+        return [*statements, f"{self.locals[name]} = {result}", f"if not ({fits}): raise _Refused"]

@@ -184,6 +184,11 @@ SCOPE = {"new": tuple.__new__, "Items": Items, "SEQUENCES": (Items, tuple, list,
 """The names that the source above takes for granted."""
 
 
+def range_test(slot: Slot, local: str) -> str:
+    """Whether a variable fits a leaf. Two comparisons run faster than one chained."""
+    return f"{local} >= {slot.minimum} and {local} <= {slot.maximum}"
+
+
 def _array_format(node: Repeated) -> str:
     """The format of an array whose elements are numbers that follow each other, or nothing."""
     first = node.items[0] if node.items else None

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Input
-from tilewire.expr.source import define, indented, python_source
-from tilewire.layout.cells import SCOPE, Cells
+from tilewire.expr.source import define, indented, python_source, sufficient_source
+from tilewire.layout.cells import SCOPE, Cells, range_test
 from tilewire.layout.fields import Slot, checked
 from tilewire.layout.formulas import access
 from tilewire.layout.rules import context_value
@@ -112,11 +112,11 @@ def _encoding(variant: Variant, cells: Cells, contexts: "_Contexts") -> list[str
     if tail := variant.tail:
         elements = f"block_{len(variant.shape.members) - 1}"
         lines.append(f"raw = {cells.name(partial(join_tail, tail))}(raw, {elements}, '')")
-    tests = [f"{s.minimum} <= {inputs[s.name]} <= {s.maximum}" for s in shifted]
+    tests = [range_test(s, inputs[s.name]) for s in shifted]
     statements, selected = python_source([variant.selected], inputs)
     if variant.layout.has_unions:
         tests.append(f"{cells.name(_reader(variant))}(raw) == block")
-    rules, (all_hold,) = python_source([holds], inputs)
+    rules, all_hold = sufficient_source(holds, inputs)
     arguments = "".join(f"{inputs[variable.name]}, " for variable in contexts.read)
     accepted = [
         "if not strict: return raw",
@@ -167,7 +167,7 @@ class _Contexts:
         holds = e.simplified(e.all_of(r.expr for r in self._rules if all(map(is_given, r.needs))))
         inputs = {v.name: f"v{number}" for number, v in enumerate((*self.read, *self._outside))}
         body = [line for v in e.variables(holds) for line in _from_descriptor(v, inputs[v.name])]
-        statements, (result,) = python_source([holds], inputs)
+        statements, result = sufficient_source(holds, inputs)
         fields = "".join(f"{inputs[variable.name]}, " for variable in self.read)
         check = [
             f"def holds({fields}descriptor):",

@@ -137,6 +137,12 @@ class Family(Generic[B]):
         return self.is_fixed_size and all(variant.is_plain for variant in self.variants)
 
     @cached_property
+    def is_whole_words(self) -> bool:
+        """Whether every block's size is a multiple of four bytes."""
+        strides = (variant.tail.stride_bytes for variant in self.variants if variant.tail)
+        return not any(n % WORD_BYTES for n in (*strides, *(v.size_bytes for v in self.variants)))
+
+    @cached_property
     def schema(self) -> Any:
         """The Construct schema. Its `parse` and `build` are the reference for the fast codec."""
         if not self.selector and not isinstance(self._declared, type):

@@ -128,7 +128,7 @@ def case_of(document, kind):
     ("damage", "message"),
     [
         (lambda d: d.update(format="other"), "not a tilewire-vectors file"),
-        (lambda d: d.update(version=2), "upgrade tilewire"),
+        (lambda d: d.update(version=3), "upgrade tilewire"),
         (lambda d: d.update(cases=[]), "at least one"),
         (lambda d: d["cases"].append(7), "case 6: expected an object"),
         (lambda d: d["sources"]["schema"].update(evidence="hearsay"), "must be one of"),

@@ -9,11 +9,7 @@ import pytest
 from tests.protocol.layout import typed_schema
 
 SCHEMA = ("--schema", typed_schema.__file__)
-ENTRY = (
-    (b"\xa5\x01\xff\xfe" + struct.pack("<Q", 0x12_3456_789A) + b"\xff\xd0" + struct.pack(">f", 1.5))
-    + b"\0abc"
-    + bytes(80)
-)
+ENTRY = bytes.fromhex("a5 01 fffe 9a78563412000000 ffd0 3fc00000 00 616263") + bytes(80)
 STREAM = bytes.fromhex("0100 00000007  3200 0500 faff  1200")
 
 

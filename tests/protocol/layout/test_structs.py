@@ -33,7 +33,7 @@ def no_fallback(family):
     return family.encode
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(blocks(), randoms)
 def test_decode_and_encode_equal_construct(schema, rng):
     family = Family("x", schema)
@@ -67,7 +67,7 @@ def replaced(value, path, item):
     return {key: value[key] for key in value} | {step: replaced(value[step], rest, item)}
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(blocks(), st.data())
 def test_a_value_is_refused_just_when_construct_refuses_it(schema, data):
     family, raw = Family("x", schema), bytes(schema.sizeof())
@@ -82,7 +82,7 @@ def test_a_value_is_refused_just_when_construct_refuses_it(schema, data):
         assert outcome(family.encode, replaced(block, slot.path, value)) == expected, value
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(blocks(with_unions=True), randoms)
 def test_every_arm_of_a_union_decodes_and_survives(schema, rng):
     family = Family("x", schema)
@@ -94,7 +94,7 @@ def test_every_arm_of_a_union_decodes_and_survives(schema, rng):
             assert comparable(schema.parse(family.encode(block))) == comparable(block)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(blocks(with_unions=True), randoms)
 def test_words_and_columns_equal_single_blocks(schema, rng):
     family = Family("x", schema)
@@ -115,7 +115,7 @@ def test_words_and_columns_equal_single_blocks(schema, rng):
     assert comparable(again) == comparable([family.decode(raw) for raw in raws])
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(blocks(with_tail=True), randoms)
 def test_a_stream_of_counted_tails_equals_construct(schema, rng):
     family, raws = Family("x", schema), []

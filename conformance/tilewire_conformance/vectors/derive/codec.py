@@ -20,6 +20,7 @@ from tilewire_conformance.vectors.derive.shared import (
     label,
     plain_block,
     tagged,
+    uncounting_slots,
     verdicts,
     with_fields,
 )
@@ -55,11 +56,14 @@ def _patterns(family: Family[Any], variant: Variant) -> Iterator[Case]:
     }
     for name, bits in patterns.items():
         raw = bits.to_bytes(variant.size_bytes, "little")
-        values = {slot.name: slot.extract(raw) for slot in variant.slots.values()}
+        values = {slot.name: slot.extract(raw) for slot in uncounting_slots(variant)}
         block = with_fields(family, variant, values)
         yield from _decodes(family, label(family, variant, name), block)
         if name in ("zeros", "ones", "pattern-0", "pattern-3"):
             yield encode_case(family, label(family, variant, name), block)
+    if variant.tail and (counts := variant.tail.counted_by):
+        block = with_fields(family, variant, {slot.name: slot.maximum for slot in counts})
+        yield decode_case(family, label(family, variant, "with-tail"), block)
     block = distinct_block(family, variant)
     yield from _decodes(family, label(family, variant, "primes"), block)
     yield encode_case(family, label(family, variant, "primes"), block)

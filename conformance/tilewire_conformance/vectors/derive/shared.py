@@ -5,12 +5,15 @@ from itertools import count
 from typing import Any
 
 from tilewire.layout import Family
+from tilewire.layout.fields import Slot
 from tilewire.layout.variant import Variant
 from tilewire_conformance.testees.real import runnable_headers, verdict_needs
 from tilewire_conformance.vectors.case import Case
 from tilewire_conformance.vectors.cases import verdict_case
 from tilewire_conformance.witnesses import Sample, origin_sample
-from tilewire_conformance.witnesses.space import space_of, with_short_tail
+from tilewire_conformance.witnesses.space import with_short_tail
+
+_MOST_PRIMES = 256
 
 
 def label(family: Family[Any], variant: Variant | None, *parts: object) -> str:
@@ -38,6 +41,12 @@ def with_fields(family: Family[Any], variant: Variant, values: dict[str, int]) -
     return with_short_tail(family, variant, fields)
 
 
+def uncounting_slots(variant: Variant) -> list[Slot]:
+    """The leaves that leave a tail as short as it can be, since a compiled testee takes none."""
+    counts = variant.tail.counted_by if variant.tail else ()
+    return [slot for slot in variant.slots.values() if slot not in counts]
+
+
 def primes() -> Iterator[int]:
     """Values from which a wrong field or a wrong operator gives a different result."""
     return (n for n in count(3) if all(n % d for d in range(2, n)))
@@ -45,7 +54,7 @@ def primes() -> Iterator[int]:
 
 def distinct_block(family: Family[Any], variant: Variant) -> Any:
     """A block with another prime in each field, as far as the field is wide enough."""
-    slots = zip(space_of(family, variant).slots.values(), primes(), strict=False)
+    slots = zip(uncounting_slots(variant)[:_MOST_PRIMES], primes(), strict=False)
     return with_fields(family, variant, {s.name: prime & s.maximum for s, prime in slots})
 
 
