@@ -33,7 +33,8 @@ def vectors_text(cases: Sequence[Case]) -> str:
         case.source.name: {k: v for k, v in case.source._asdict().items() if v and k != "name"}
         for case in cases
     }
-    numbers = (n for case in cases for part in (case.request, case.expect) for n in _numbers(part))
+    blocks = (case for case in cases if case.kind != "execute")
+    numbers = (n for case in blocks for part in (case.request, case.expect) for n in _numbers(part))
     version = 1 if all(U32.holds(number, number) for number in numbers) else 2
     head = json.dumps(FORMAT._replace(version=version).stamped(sources=sources), indent=1)
     stored = ({**case._asdict(), "source": case.source.name} for case in cases)

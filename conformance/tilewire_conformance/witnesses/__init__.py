@@ -48,7 +48,7 @@ class Witness(NamedTuple):
 
 def _start(family: Family[Any], variant: Variant) -> Any:
     # In a union the later value wins, and the first arm's default is the one that Construct builds.
-    values = {name: slot.default for name, slot in reversed(variant.slots.items()) if slot.default}
+    values = {s.name: s.default for s in reversed([*variant.slots.values()]) if s.default}
     if selector := family.selector:
         tags = (selector.default, *family.tagged, *range(len(family.tagged) + 1))
         values[selector.name] = next(

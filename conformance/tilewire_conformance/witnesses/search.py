@@ -142,7 +142,7 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
     for free, small in attempts:
         model = attempt(free, small)
         if isinstance(model, dict):
-            fields = {name: value for name, value in model.items() if name in slots}
+            fields = {str(name): value for name, value in model.items() if name in slots}
             shared = {name: e.evaluate(value, before | model) for name, value in arms.items()}
             given = {name.member: value for name, value in model.items() if name.owner}
             descriptor = origin.descriptor and origin.descriptor._replace(**given)

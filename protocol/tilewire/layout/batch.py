@@ -230,7 +230,8 @@ class _Column:
     def checked(self, values: Any) -> Array:
         """A caller's column as integer values, each of which fits the column's type."""
         if getattr(values, "dtype", None) == self.dtype:
-            return np.asarray(values).view(self.storage)
+            own: Array = np.asarray(values).view(self.storage)
+            return own
         if self.dtype.kind != "f":
             return integers(self._label, values, *self._limits)
         array = np.asarray(values)

@@ -59,14 +59,14 @@ class Tail:
         if self.count is None:
             return max(len(raw) - self.offset_bytes, 0) // self.stride_bytes
         try:
-            length = self.length_from(lambda slot: slot.to_python(slot.extract(raw)))
+            length = self._length_from(lambda slot: slot.to_python(slot.extract(raw)))
         except (ArithmeticError, LookupError, TypeError) as error:
             raise InputError(f"the length of {self.name} cannot be computed: {error}") from error
         if not isinstance(length, int) or length < 0:
             raise InputError(f"{self.counts(raw)} gives {self.name} a length of {length!r}")
         return length
 
-    def length_from(self, read: Callable[[Slot], Any]) -> Any:
+    def _length_from(self, read: Callable[[Slot], Any]) -> Any:
         """What the counting function gives when `read` supplies the value of each leaf."""
         assert self.count
         return self.count(_Context(self.head, self.head, read))
@@ -86,7 +86,7 @@ class Tail:
 
         for value in (1, 0, 255) if self.count else ():
             try:
-                self.length_from(partial(note, value=value))
+                self._length_from(partial(note, value=value))
             except (ArithmeticError, LookupError):  # only for this value, perhaps
                 continue
         return tuple(found)

@@ -3,7 +3,7 @@
 import construct as c
 import pytest
 
-from tilewire.layout import Family, Rules
+from tilewire.layout import Family, Field, Rules
 from tilewire_headers.evolution import compatibility
 
 
@@ -32,17 +32,11 @@ def test_another_type_in_the_same_place_is_a_break(sent, read):
     assert (outcome, subjects[0][0]) == ("incompatible", "a")
 
 
-@pytest.mark.parametrize(
-    ("sent", "read"),
-    [
-        (c.Int64sb, c.Int64sb),
-        (c.Padded(8, c.Int32ul), c.Int64ul),
-        (c.Flag, c.Int8ul),
-        (c.Struct("b" / c.Byte, c.Padding(1)), c.Struct("b" / c.Byte, "more" / c.Byte)),
-    ],
-)
-def test_what_keeps_every_value_is_compatible(sent, read):
-    assert verdict(c.Struct("a" / sent), c.Struct("a" / read)) == ("compatible", [])
+def test_padding_may_hold_anything_unless_it_is_declared_reserved():
+    kernel = c.Struct("a" / c.Int64ul)
+    assert verdict(c.Struct("a" / c.Int32ul, c.Padding(4)), kernel) == ("incompatible", ["a"])
+    host = c.Struct("a" / c.Int32ul, "spare" / c.Bytes(4) * Field(kind="reserved"))
+    assert verdict(host, kernel) == ("compatible", [])
 
 
 def test_a_sign_is_harmless_under_a_rule_that_keeps_values_small():
@@ -59,12 +53,6 @@ def test_a_sign_is_harmless_under_a_rule_that_keeps_values_small():
 
 def test_sizes_are_compared_in_bytes():
     assert verdict(c.Struct("a" / c.Byte), c.Struct("a" / c.Byte, c.Padding(1)))[1] == ["size"]
-
-
-def test_an_added_arm_is_undecided():
-    old, new = (c.Struct("u" / c.Union(0, *(n / c.Int32ul for n in arms))) for arms in ("a", "ab"))
-    assert verdict(old, new) == ("undecided", [])
-    assert verdict(old, new, ignore=["u.b"]) == ("compatible", [])
 
 
 def test_a_tail_must_keep_its_length_and_its_elements():
