@@ -66,3 +66,6 @@ def _judge_delta(run: Execution) -> None:
         sub_chunks=False,
         state_round=bool(getattr(block, "state_round", 0)),
     )
+    if block.first_row:  # an earlier sub-chunk's rows; those after this one's hold junk
+        earlier = tensors.delta_output(run, slice(block.first_row))
+        run.expect("the earlier rows of y", earlier, earlier.read(run.before))

@@ -32,7 +32,7 @@ def judge(run: Execution) -> None:
         if getattr(block, name):
             first_tile = ConstantTile.STREAM + number * block.tile_cols
             arrays[name] = _same_in_every_row(run, name, first_tile, columns, live_rows)
-    width = _width(arrays, columns) if function in _TAKE_A_MEAN else columns
+    width = _width(run, arrays, columns) if function in _TAKE_A_MEAN else columns
     terms = width if function in _TAKE_A_MEAN else 1
     run.expect_operand(
         f"the scaler of {function}" + (f" over {width} columns" if terms > 1 else ""),
@@ -72,10 +72,13 @@ def _same_in_every_row(
     return values
 
 
-def _width(arrays: dict[str, NDArray[Any]], columns: int) -> int:
+def _width(run: Execution, arrays: dict[str, NDArray[Any]], columns: int) -> int:
     """No field holds the width. It ends where the input, gamma and beta all turn to zeros."""
     is_used = np.any([np.atleast_2d(array).any(axis=0) for array in arrays.values()], axis=0)
-    return int(np.flatnonzero(is_used)[-1]) + 1 if is_used.any() else columns
+    if is_used.any():
+        return int(np.flatnonzero(is_used)[-1]) + 1
+    scaler = run.tensor("constants", _TILE, run.build.format).read(run.before)[0, 0]
+    return int(np.clip(np.nan_to_num(np.rint(1 / scaler)), 1, columns))  # nothing else tells
 
 
 def _epsilon(run: Execution, live_rows: NDArray[Any]) -> float:
