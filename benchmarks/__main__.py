@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import codec, commands, delta, growth
+from benchmarks import codec, commands, delta, growth, host
 from benchmarks.measure import Cost, Row, in_fresh_process
 from tilewire.cli.output import print_table
 
@@ -17,6 +17,7 @@ GROUPS = {
     "single": (codec.build_and_encode, codec.encode, codec.problems, codec.decode),
     "batch": (codec.accepts_many, codec.accepts_many_in_c, codec.decode_many, codec.encode_many),
     "prefill": (delta.prefill,),
+    "host": (host.c_host,),
     "decode": (commands.decode,),
     "check": (commands.check,),
     "tensix": (commands.tensix,),

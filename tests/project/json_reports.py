@@ -27,7 +27,7 @@ RUNS = {
     "fuzz": "fuzz descriptor --testee python --examples 2 --seed 1 -j 1",
     "lock": "lock old.h -o old.lock",
     "run": "run matmul in.npz --save-image run.twi",
-    "replay": "replay run.twi",
+    "replay": "replay run.twi --oracles",
     "tune:gemm": "tune gemm 4x4x4 --explore 1 --confirm 1 --finalists 1",
     "tune:matmul": "tune matmul 1x2x2 --tiles",
     "vectors:list": "vectors list --family descriptor",

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -14,6 +16,7 @@ PACKAGES = ("tilewire", "tilewire_headers", "tilewire_conformance")
 BUNDLED = {
     "headers/include": "tilewire_headers/_bundled/include",
     "headers/locks": "tilewire_headers/_bundled/locks",
+    "conformance/client": "tilewire_conformance/_bundled/client",
     "conformance/vectors": "tilewire_conformance/_bundled/vectors",
     "conformance/testees": "tilewire_conformance/_bundled/testees",
 }
@@ -69,7 +72,16 @@ def check_installation(site, folder, *options):
     assert "<svg" in (folder / "report.html").read_text("utf-8")
 
 
-def test_from_a_wheel(root, tmp_path):
+def check_the_c_host(root, folder, need):
+    """Run the first commands of the page on hosts, as they stand there."""
+    need("cc")
+    shutil.copy(root / "examples/host/gated_delta_host.c", folder)
+    commands = re.search(r"```sh\n(.*?)```", (root / "docs/own-host.md").read_text(), re.S)[1]
+    printed = run("sh", "-ec", f'PATH="$PWD/env/bin:$PATH"\n{commands}', cwd=folder)
+    assert "findings: 0\noracles: 20 hold, 0 fail, 0 not judged" in printed
+
+
+def test_from_a_wheel(root, tmp_path, need):
     run(sys.executable, "-m", "pip", "wheel", *OFFLINE, "-w", tmp_path, root, cwd=tmp_path)
     (wheel,) = tmp_path.glob("tilewire-*.whl")
     site = install(wheel, tmp_path)
@@ -77,6 +89,7 @@ def test_from_a_wheel(root, tmp_path):
         files = [p.relative_to(root / source) for p in (root / source).rglob("*") if p.is_file()]
         assert [file for file in files if not (site / inside / file).is_file()] == []
     check_installation(site, tmp_path, "--jobs", "2")
+    check_the_c_host(root, tmp_path, need)
 
 
 def test_from_a_git_url(root, tmp_path, need):
