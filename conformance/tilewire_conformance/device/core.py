@@ -183,6 +183,7 @@ class Core(CoreState):
         raw = self.chip.banks[self.endpoint].read(address, queue.DESCRIPTOR_BYTES)
         trace = Trace(self.endpoint, self.completed, descriptors.decode(raw.tobytes()))
         self.chip.traces.append(trace)
+        self._drop_spent_heads()  # a host may write the same head twice
         if self._published:
             join(self._clock, self._published[0][1])
         job = self._job = Job(self, trace, self._clock)
@@ -206,6 +207,10 @@ class Core(CoreState):
         if self._kernel(job).pulls:
             yield from waits.pull(job, self._writer_clock)
 
+    def _drop_spent_heads(self) -> None:
+        while self._published and has_reached(self.completed, self._published[0][0]):
+            self._published.popleft()
+
     def _advance_tail(self) -> None:
         self._words[ControlWord.TAIL] = (self.completed + 1) % _WORD
 
@@ -214,8 +219,7 @@ class Core(CoreState):
         self.completed, self.serial = (self.completed + 1) % _WORD, self.serial + 1
         join(self._writer_clock, job.monitor.clock)
         self.completions.add(job.descriptor.a5, {**self._writer_clock, self.endpoint: self.serial})
-        while self._published and has_reached(self.completed, self._published[0][0]):
-            self._published.popleft()
+        self._drop_spent_heads()
         if self._pulls:
             self._words[ControlWord.GROUP_DONE] = self.group_done = job.descriptor.a5
         self._words[ControlWord.COMPLETED_TOKEN] = self.completed_token = job.descriptor.token

@@ -132,6 +132,10 @@ class Sanitizer:
             self.history.record(place, event)
 
     def _suspect_unwritten(self, endpoint: Endpoint, start: int, end: int) -> None:
+        if queue.QUEUE_BASE <= start < end <= queue.L1_BYTES and not self.buffer_at(
+            endpoint, start
+        ):
+            return  # a look at a core's queue before any launch
         message = f"the host reads {end - start} bytes, and nothing ever wrote any of them"
         for other, written in self.written.items():
             if written.touches(start, end) and not self.from_host[other].touches(start, end):

@@ -174,6 +174,16 @@ def test_the_head_may_not_run_ahead_of_the_ring():
     assert only(chain.device, "head-before-descriptor").address == ring_address(0, 4)
 
 
+def test_a_look_before_the_launch_and_a_repeated_head_are_harmless():
+    chain = Chain(0)
+    chain.device.read(OTHER, QUEUE_BASE, 64)
+    for number in range(2):
+        chain.device.write(CORE, QUEUE_BASE + 4 * ControlWord.HEAD, np.array([number], "<u4"))
+        chain.publish(number)
+        chain.poll(ControlWord.COMPLETED_COUNT, number + 1)
+    assert chain.device.findings == []
+
+
 def interleaving(seed):
     device = opened(seed)
     queues = [Queue(device, core).launch(SIMPLE) for core in (CORE, OTHER)]
