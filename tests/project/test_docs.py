@@ -49,7 +49,7 @@ def test_its_links_lead_somewhere(page):
 def test_its_commands_have_the_options_shown(page):
     text = "\n".join(blocks(page, "sh", "console")).replace("\\\n", " ")
     for line in re.findall(r"^(?:\$ |.*\| )?tilewire ([a-z].*)", text, re.M):
-        words = shlex.split(re.split(r" [|>;]| &&", line)[0], comments=True)
+        words = shlex.split(re.split(r" [|>;]| &&| -- ", line)[0], comments=True)
         command = cli
         while isinstance(command, click.Group) and words and not words[0].startswith("-"):
             command = command.get_command(click.Context(command), words.pop(0))
