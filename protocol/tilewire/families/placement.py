@@ -1,6 +1,6 @@
 """Rules that the families share, on where operands lie in DRAM and in circular buffers."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -21,7 +21,10 @@ def holds_two_spans(pages: int | None, span: int) -> bool:
 
 
 def placement_rules(
-    operands: Iterable[Operand], *, in_place: Collection[tuple[str, str]] = ()
+    operands: Iterable[Operand],
+    *,
+    in_place: Collection[tuple[str, str]] = (),
+    alignments: Mapping[str, int] = {},
 ) -> Rules:
     """For each operand: a real endpoint, an aligned address, an end within the bank, no overlap.
 
@@ -30,13 +33,14 @@ def placement_rules(
     Args:
         operands: Operands in DRAM.
         in_place: Pairs of names that may be one buffer, so long as they start together.
+        alignments: By name, for an operand that need not be aligned as DRAM reads must be.
     """
     rules = Rules()
     listed = list(operands)
     for kind in dict.fromkeys(kind for item in listed for kind in item.block_types):
         _add_endpoint_rule(rules, kind, [item for item in listed if kind in item.block_types])
     for item in listed:
-        _add_own_rules(rules, item)
+        _add_own_rules(rules, item, alignments.get(item.name, DRAM_ALIGNMENT))
     for first, second in combinations(listed, 2):
         shared = [kind for kind in first.block_types if kind in second.block_types]
         if shared and {first.access, second.access} != {"read"}:
@@ -76,9 +80,9 @@ def _add_endpoint_rule(rules: Rules, kind: type, items: list[Operand]) -> None:
     )
 
 
-def _add_own_rules(rules: Rules, item: Operand) -> None:
+def _add_own_rules(rules: Rules, item: Operand, alignment: int) -> None:
     def aligned(span: Span) -> bool:
-        return span.address % DRAM_ALIGNMENT == 0
+        return span.address % alignment == 0
 
     def in_bank(span: Span) -> bool:
         end = span.address + span.size_bytes
@@ -89,7 +93,7 @@ def _add_own_rules(rules: Rules, item: Operand) -> None:
         (
             aligned,
             "aligned",
-            f"The address of {name} is a multiple of {DRAM_ALIGNMENT}, as DRAM transfers need.",
+            f"The address of {name} is a multiple of {alignment}, as DRAM transfers need.",
             "Align the buffer.",
         ),
         (

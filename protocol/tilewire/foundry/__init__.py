@@ -9,6 +9,7 @@ _OPS: dict[str, dict[str, str]] = {
     "matmul": {},
     "gdnc": {"1f9084f": "later"},
     "gdn": {},
+    "gdn-gate": {},
     "eltwise": {},
     "reduce": {},
     "embedding": {},

@@ -1,0 +1,1 @@
+"""The gate op: decays and betas from their projections, in integer arithmetic."""
