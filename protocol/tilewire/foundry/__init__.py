@@ -31,14 +31,21 @@ for _name, _revisions in _OPS.items():
 _families["norm-role"] = "tilewire.families.norm_role:FAMILY"  # it has no model
 
 _OLDER = {
-    f"{name}@{commit}": f"tilewire.families.{name}.older:AT_{commit.upper()}"
-    for name, commits in (("gdn", "c12c377 d1d2baf 56bc343 d9105a9"), ("gdnc", "c12c377"))
+    f"{name}@{commit}": f"tilewire.families.{name.replace('-', '_')}.older:AT_{commit.upper()}"
+    for name, commits in (
+        ("gdn", "c12c377 d1d2baf 56bc343 d9105a9"),
+        ("gdnc", "c12c377"),
+        ("gdn-gate", "c12c377"),
+    )
     for commit in commits.split()
 }
 _TABLES, _ROUNDS = {"gdnc": "gdnc@c12c377"}, {"gdnc": "gdnc@1f9084f"}
 _REVISIONS = {
     "pinned": Revision("gdnc before TABLE, and the newest gdn"),
-    "c12c377": Revision("gdnc has TABLE", {**_TABLES, "gdn": "gdn@c12c377"}),
+    "c12c377": Revision(
+        "gdnc has TABLE, and the gate op takes 32 heads",
+        {**_TABLES, "gdn": "gdn@c12c377", "gdn-gate": "gdn-gate@c12c377"},
+    ),
     "d1d2baf": Revision("gdn's CONV reads bf16", {**_TABLES, "gdn": "gdn@d1d2baf"}),
     "56bc343": Revision("gdn's CONV has a row batch", {**_TABLES, "gdn": "gdn@56bc343"}),
     "d9105a9": Revision("gdn has STATE_ROUND", {**_ROUNDS, "gdn": "gdn@d9105a9"}),

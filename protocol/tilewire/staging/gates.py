@@ -15,6 +15,7 @@ from tilewire.errors import InputError
 from tilewire.tiles import TILE_ROWS
 
 Array = NDArray[Any]
+Multiply = Callable[[Array, Array], Array]
 
 _COMPACT_HEADER_WORDS = 16
 _COMPACT_HEAD_WORDS = 2 * TILE_ROWS
@@ -60,32 +61,38 @@ def gate_runs(
     dtype: DTypeLike = np.float32,
 ) -> Array:
     """The runs P, PS, B, F and G, [..., 5, 32], from the live rows' gates [..., chunk_rows]."""
-    decay, beta = _gates(decay, beta, dtype)
-    live = _live_rows(decay, first_row)
+    return _runs(*_gates(decay, beta, dtype), np.array(scale, dtype), first_row, _multiply)
+
+
+def _runs(decay: Array, beta: Array, scale: Array, first_row: int, multiply: Multiply) -> Array:
+    live, dtype = _live_rows(decay, first_row), decay.dtype
     runs = np.zeros((*decay.shape[:-1], 5, TILE_ROWS), dtype)
     from_start, scaled, betas, to_end, whole = np.moveaxis(runs, -2, 0)
-    from_start[..., live] = _running_products(decay)
+    from_start[..., live] = _running_products(decay, multiply)
     whole[...] = from_start[..., live.stop - 1, None]
     if first_row == 0:
         from_start[..., live.stop :] = whole[..., :1]
-    scaled[...] = _multiply(np.array(scale, dtype), from_start)
+    scaled[...] = multiply(scale, from_start)
     betas[..., live] = beta
     to_end[...] = 1
-    to_end[..., live][..., ::-1] = _running_products(_later_decays(decay)[..., ::-1])
+    to_end[..., live][..., ::-1] = _running_products(_later_decays(decay)[..., ::-1], multiply)
     return runs
 
 
 def decay_tiles(decay: ArrayLike, *, first_row: int = 0, dtype: DTypeLike = np.float32) -> Array:
     """D [..., 32, 32] from decays [..., chunk_rows]: D[t][s] is the product of decays s+1..t."""
-    decay = _floats(decay, dtype)
-    live = _live_rows(decay, first_row)
+    return _tiles(_floats(decay, dtype), first_row, _multiply)
+
+
+def _tiles(decay: Array, first_row: int, multiply: Multiply) -> Array:
+    live, dtype = _live_rows(decay, first_row), decay.dtype
     if first_row == 0:
         # Here the rows after the chunk are not cleared: they go on with a decay of 1.
         dead = np.ones((*decay.shape[:-1], TILE_ROWS - live.stop), dtype)
         decay, live = np.concatenate([decay, dead], axis=-1), slice(0, TILE_ROWS)
     products = _products_leftwards(decay, np.multiply)
     if _needs_flush(decay, products[np.tri(len(products), dtype=bool)]):
-        products = _products_leftwards(decay, _multiply)
+        products = _products_leftwards(decay, multiply)
     tiles = np.zeros((*decay.shape[:-1], TILE_ROWS, TILE_ROWS), dtype)
     tiles[..., live, live] = np.moveaxis(products, (0, 1), (-2, -1))
     return tiles
@@ -133,8 +140,8 @@ def expand_compact(
     words = np.frombuffer(raw, "<f4")
     heads = words[_COMPACT_HEADER_WORDS:].reshape(-1, 2, TILE_ROWS)
     decay, beta = heads[:, 0, :chunk_rows], heads[:, 1, :chunk_rows]
-    runs = gate_runs(decay, beta, float(words[0]), first_row=first_row)
-    return runs, decay_tiles(decay, first_row=first_row)
+    runs = _runs(decay, beta, words[0], first_row, _multiply_as_reader)
+    return runs, _tiles(decay, first_row, _multiply_as_reader)
 
 
 @np.errstate(all="ignore")
@@ -167,7 +174,7 @@ def _later_decays(decay: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _products_leftwards(decay: Array, multiply: Callable[[Array, Array], Array]) -> Array:
+def _products_leftwards(decay: Array, multiply: Multiply) -> Array:
     """[t, s, ...]: each row of D, from the 1 on its diagonal to its first column."""
     steps = np.ascontiguousarray(np.moveaxis(decay, -1, 0))
     rows = np.arange(len(steps))
@@ -179,19 +186,20 @@ def _products_leftwards(decay: Array, multiply: Callable[[Array, Array], Array])
 
 
 @np.errstate(all="ignore")
-def _running_products(factors: Array) -> Array:
+def _running_products(factors: Array, multiply: Multiply) -> Array:
     """Cumulative products along the last axis."""
     products = np.multiply.accumulate(factors, axis=-1)
     if _needs_flush(factors, products):
         for index in range(1, factors.shape[-1]):
-            products[..., index] = _multiply(products[..., index - 1], factors[..., index])
+            products[..., index] = multiply(products[..., index - 1], factors[..., index])
     return products
 
 
 def _needs_flush(factors: Array, products: Array) -> bool:
-    """Whether plain multiplication may have met or made a float32 denormal."""
+    """Whether plain multiplication may have met or made a float32 that is not normal."""
     return factors.dtype == np.float32 and not all(
-        np.abs(array).min(initial=1) > _SMALLEST_NORMAL for array in (factors, products)
+        array.min(initial=1) > _SMALLEST_NORMAL and array.max(initial=1) < np.inf
+        for array in map(np.abs, (factors, products))
     )
 
 
@@ -200,7 +208,24 @@ def _multiply(left: Array, right: Array) -> Array:
     """A product. In float32, denormal factors read as zero and a tiny result is flushed."""
     if left.dtype != np.float32:
         return np.asarray(left * right)
-    exact = np.multiply(left, right, dtype=np.float64)
+    return _flushed_product(left.astype(np.float64), right.astype(np.float64))
+
+
+def _multiply_as_reader(left: Array, right: Array) -> Array:
+    """The same by integer instructions, to which exponent field 255 is worth 2**128."""
+    return _flushed_product(_widened(left), _widened(right))
+
+
+@np.errstate(all="ignore")
+def _widened(values: Array) -> Array:
+    words = np.asarray(values).view(np.uint32)
+    halved = (words - np.uint32(1 << 23)).view(np.float32)
+    return np.where(np.isfinite(values), values, 2 * halved.astype(np.float64))
+
+
+@np.errstate(all="ignore")
+def _flushed_product(left: Array, right: Array) -> Array:
+    exact = left * right
     kept = np.minimum(np.abs(left), np.abs(right)) >= _SMALLEST_NORMAL
     # Multiplying by False leaves a zero of the right sign.
     return np.asarray(exact * (kept & (np.abs(exact) >= _SMALLEST_KEPT)), np.float32)

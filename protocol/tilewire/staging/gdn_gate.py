@@ -47,18 +47,13 @@ def upload_constants(
     image: Image, a: ArrayLike, dt: ArrayLike, *, at: Endpoint = BANKS[0]
 ) -> Constants:
     """Each head's A, which is negative in a real model, and its dt."""
-    (v_heads,) = require_head_constants(a, dt)
+    if np.ndim(a) != 1 or np.shape(a) != np.shape(dt):
+        raise InputError(f"gdn-gate: a and dt must be [heads], got {np.shape(a)}, {np.shape(dt)}")
+    v_heads = np.size(a)
+    require_within("gdn-gate", "the number of heads", v_heads, 1, MAX_HEADS)
     words = np.zeros((2, MAX_HEADS), "<f4")
     words[:, :v_heads] = a, dt
     return Constants(image.upload_bytes("gate constants", words, at=at), v_heads)
-
-
-def require_head_constants(a: ArrayLike, dt: ArrayLike) -> tuple[int]:
-    """The shape of A and of dt, which have one value for each head."""
-    if np.ndim(a) != 1 or np.shape(a) != np.shape(dt):
-        raise InputError(f"gdn-gate: a and dt must be [heads], got {np.shape(a)}, {np.shape(dt)}")
-    require_within("gdn-gate", "the number of heads", np.size(a), 1, MAX_HEADS)
-    return (np.size(a),)
 
 
 def projection_shape(alpha: Buffer, beta: Buffer, v_heads: int) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from tilewire_conformance.models.model import Arrays, Case, Choose, Model, Optio
 from tilewire_conformance.ops.deltanet import cases as deltanet
 from tilewire_conformance.ops.deltanet import strips
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
+from tilewire_conformance.ops.deltanet.device_gates import BY_GATE_OP, BY_TABLES
 from tilewire_conformance.ops.gdn import compute, kernel
 from tilewire_conformance.ops.gdn.judge import judge
 from tilewire_conformance.ops.gdn.tiny_cases import tiny_cases
@@ -72,6 +73,8 @@ _CASES = (
     Case("rows", _DELTA, delta_data(20, 4, 2, 32), {"rows": 9, "slices": 3}),
     Case("state-out", _DELTA, delta_data(4, 2, 1, 160, decay=FAST_DECAY), {"keep_states": True}),
     Case("rounding", _DELTA, delta_data(8, 2, 2, 32), {"state_round": True, "decay_swap": True}),
+    Case("gate-op", _DELTA, delta_data(35, 2, 1, 32), {"rows": 12}, **BY_GATE_OP),
+    Case("tables", _DELTA, delta_data(35, 3, 1, 32), {"rows": 12}, **BY_TABLES),
     Case("ornith", _DELTA, delta_data(2, 32, 16, 128), {"rows": 2, "slices": 8}, **parts.REAL),
 )
 

@@ -10,7 +10,7 @@ from tilewire.families.queue import BLOCK_BYTES
 from tilewire.staging import Buffer
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.models.execution import Execution
-from tilewire_conformance.ops.deltanet import tensors
+from tilewire_conformance.ops.deltanet import table_judge, tensors
 
 
 def judge(run: Execution) -> None:
@@ -47,17 +47,18 @@ def _judge_conv(run: Execution, rows: slice) -> None:
 
 def _judge_delta(run: Execution, rows: slice) -> None:
     block = run.block
-    if block.table:
-        run.decline("gates that come from tables have no judge")
     size, scale = block.state_tiles * TILE_ROWS, np.array(block.scale_bits, "<u4").view("<f4")
     if not abs(scale * size**0.5 - 1) < 2.0**-21:
         words = Buffer("scale_bits", *run.core, run.descriptor.a0, BLOCK_BYTES)
         offset = 4 * run.family.to_words(block._replace(scale_bits=2**32 - 1)).index(2**32 - 1)
         run.wrong_operand(words, offset, f"the scale is {scale:.9g}, and must be 1/sqrt({size})")
-    gates = run.operand("gates").read_bytes(run.before).view("<f4").reshape(block.rows, -1)
-    heads = block.first_owned_head + np.arange(block.owned_heads)
-    arrays = tensors.delta_inputs(run, rows)
-    arrays |= {"decay": gates[:, heads], "beta": gates[:, block.v_heads + heads]}
+    if block.table:
+        decay, beta = table_judge.looked_up(run, rows, 0)
+    else:
+        gates = run.operand("gates").read_bytes(run.before).view("<f4").reshape(block.rows, -1)
+        heads = block.first_owned_head + np.arange(block.owned_heads)
+        decay, beta = gates[:, heads], gates[:, block.v_heads + heads]
+    arrays = tensors.delta_inputs(run, rows) | {"decay": decay, "beta": beta}
     options: dict[str, Any] = {
         name: bool(getattr(block, name)) for name in ("state_round", "decay_swap")
     }

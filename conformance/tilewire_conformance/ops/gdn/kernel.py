@@ -1,6 +1,7 @@
 """The gdn kernel: bytes in, the array functions, bytes out."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilewire.families import gdn
 from tilewire.families.gdn import Conv, Delta
@@ -13,7 +14,7 @@ from tilewire.families.queue import BLOCK_BYTES
 from tilewire.tiles import TileFormat
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.device.port import Port
-from tilewire_conformance.ops.deltanet import sequence_checks, strips
+from tilewire_conformance.ops.deltanet import sequence_checks, strips, table_gates
 from tilewire_conformance.ops.deltanet.strips import FP32, Indices
 from tilewire_conformance.ops.gdn import compute
 
@@ -102,8 +103,6 @@ def _conv_rows(job: Job, block: Conv, columns: Indices, planes: Indices) -> None
 
 
 def _delta(job: Job, block: Delta) -> None:
-    if block.table:
-        job.not_modelled("TABLE")
     if block.red_no_copy:
         job.not_modelled("RED_NO_COPY, which computes with what L1 happens to hold,")
     count, width, unit = block.owned_heads, block.state_tiles, job.unit
@@ -120,8 +119,7 @@ def _delta(job: Job, block: Delta) -> None:
     heads, streams, y_tiles, tiles, _ = strips.head_tiles(block)
     sequence_checks.check_rows(job, heads, _rows(block), chunked=False)
     inputs = strips.load_rows(job, job.operand("input"), streams, _source_rows(block))
-    gates = job.operand("gates").read(at.gate_bytes(block)).view("<f4").reshape(block.rows, -1)
-    decays, betas = unit.array(gates[:, heads]), unit.array(gates[:, block.v_heads + heads])
+    decays, betas = map(unit.array, _gates(job, block, heads))
     scale = float(np.array(block.scale_bits, "<u4").view("<f4"))
     state, outputs = job.operand("state").load(tiles, FP32), []
     for (q, k, v), decay, beta, target in zip(
@@ -139,6 +137,14 @@ def _delta(job: Job, block: Delta) -> None:
         target.write_tiles(tiles, packed, FP32)
         state = unit.unpack(packed, FP32)
     strips.store_rows(job.operand("output"), y_tiles, _rows(block), np.array(outputs))
+
+
+def _gates(job: Job, block: Delta, heads: Indices) -> NDArray[np.float32]:
+    """The decays and the betas, [2, rows, heads]."""
+    if block.table:
+        return table_gates.for_rows(job, heads, _rows(block)).view("<f4")
+    gates = job.operand("gates").read(at.gate_bytes(block)).view("<f4").reshape(block.rows, -1)
+    return np.stack([gates[:, heads], gates[:, block.v_heads + heads]])
 
 
 KERNEL = Kernel(run, pulls=True, exclusive=True)

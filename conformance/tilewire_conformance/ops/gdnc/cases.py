@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilewire.families import gdnc
+from tilewire.families.gdnc import later
 from tilewire.families.gdnc.addresses import ConstantTile, GateRun, Stream
 from tilewire.families.gdnc.blocks import TILE_BYTES
 from tilewire.staging import Image, gates
@@ -24,6 +25,7 @@ from tilewire_conformance.models.model import (
 from tilewire_conformance.ops.deltanet import cases as deltanet
 from tilewire_conformance.ops.deltanet import strips
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
+from tilewire_conformance.ops.deltanet.device_gates import BY_GATE_OP, BY_TABLES
 from tilewire_conformance.ops.gdnc import compute, kernel
 from tilewire_conformance.ops.gdnc.judge import judge
 from tilewire_conformance.ops.gdnc.tiny_cases import tiny_cases
@@ -84,6 +86,10 @@ _CASES = (
     Case("sub-chunks", _DELTA, delta_data(52, 4, 2, 32), {"sub_chunks": True, "serialize": True}),
     Case("head-slices", _DELTA, delta_data(40, 6, 2, 96), {"slices": 4, "compact": True}),
     Case("state-round", _DELTA, delta_data(40, 2, 1, 32), {"state_round": True}),
+    Case("gate-op", _DELTA, delta_data(52, 4, 2, 32), {"sub_chunks": True}, **BY_GATE_OP),
+    Case(
+        "tables", _DELTA, delta_data(52, 6, 2, 32), {"sub_chunks": True, "slices": 2}, **BY_TABLES
+    ),
     Case("widest-head", _DELTA, delta_data(33, 1, 1, 256)),
     Case("ornith", _DELTA, delta_data(52, 32, 16, 128), _SHIPPED | {"slices": 2}, **parts.REAL),
 )
@@ -212,6 +218,8 @@ _FAULTS = (
           f"{_DELTA}/head-slices",
           upload=parts.with_fields(gdnc.FAMILY,
                                    head_first=lambda b: 0 if b.head_first == 1 else b.head_first)),
+    Fault("band-0", "Every band looks up the first one's gates", f"{_DELTA}/tables",
+          upload=parts.with_fields(later.FAMILY, band=0)),
     Fault("stale-tail", "The host leaves old rows after a ragged chunk", _RAGGED,
           upload=_leave_stale_row),
 )

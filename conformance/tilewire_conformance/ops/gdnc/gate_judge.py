@@ -28,12 +28,18 @@ _MEANINGS = {
 }
 
 
+def require_scale(run: Execution) -> None:
+    """A COMPACT block and a lookup block both start with the scale."""
+    gates, size = run.operand("gates"), run.block.state_tiles * TILE_ROWS
+    (scale,) = gates.part(0, 4).read_bytes(run.before).view("<f4")
+    if differs(scale, size**-0.5, relative=2.0**-21):
+        run.wrong_operand(gates, 0, f"the scale is {scale:.9g}, and must be 1/sqrt({size})")
+
+
 def compact(run: Execution) -> tuple[Floats, Floats]:
     """The owned heads' decays and betas, [head, live row], from a COMPACT block."""
-    block, gates = run.block, run.operand("gates")
-    floats, size = gates.read_bytes(run.before).view("<f4"), block.state_tiles * TILE_ROWS
-    if differs(floats[0], size**-0.5, relative=2.0**-21):
-        run.wrong_operand(gates, 0, f"the scale is {floats[0]:.9g}, and must be 1/sqrt({size})")
+    require_scale(run)
+    block, floats = run.block, run.operand("gates").read_bytes(run.before).view("<f4")
     heads = floats[COMPACT_HEADER_FLOATS:].reshape(-1, 2, TILE_ROWS)[block.first_owned_head :]
     own = heads[: block.owned_heads, :, : block.chunk_rows]
     return own[:, 0], own[:, 1]

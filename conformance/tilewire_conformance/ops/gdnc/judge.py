@@ -5,7 +5,7 @@ import numpy as np
 from tilewire.families.gdnc import Conv
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models.execution import Execution
-from tilewire_conformance.ops.deltanet import tensors
+from tilewire_conformance.ops.deltanet import table_judge, tensors
 from tilewire_conformance.ops.deltanet.tensors import FP32
 from tilewire_conformance.ops.gdnc import gate_judge
 
@@ -47,8 +47,6 @@ def _judge_conv(run: Execution) -> None:
 
 def _judge_delta(run: Execution) -> None:
     block, size = run.block, run.block.state_tiles * TILE_ROWS
-    if getattr(block, "table", 0):
-        run.decline("gates that come from tables have no judge")
     if block.first_row + block.chunk_rows > TILE_ROWS:
         run.decline("its rows are not within a strip")
     for tile, (what, values) in enumerate(_CONSTANTS.items()):
@@ -57,7 +55,11 @@ def _judge_delta(run: Execution) -> None:
     column = run.tensor("constants", (TILE_ROWS, 1), FP32, first_tile=len(_CONSTANTS))
     run.expect_operand(f"the scale, 1/sqrt({size}),", column, size**-0.5, relative=2.0**-21)
     rows = slice(block.first_row, block.first_row + block.chunk_rows)
-    decay, beta = gate_judge.compact(run) if block.compact else gate_judge.full(run, rows)
+    if getattr(block, "table", 0):
+        gate_judge.require_scale(run)
+        decay, beta = table_judge.looked_up(run, rows, block.band).swapaxes(1, 2)
+    else:
+        decay, beta = gate_judge.compact(run) if block.compact else gate_judge.full(run, rows)
     run.expect_op(
         "gdnc-delta",
         tensors.delta_inputs(run, rows) | {"decay": decay.T, "beta": beta.T},

@@ -13,7 +13,7 @@ from tilewire.staging.gates import expand_compact
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.job import Job, Kernel
-from tilewire_conformance.ops.deltanet import sequence_checks, strips
+from tilewire_conformance.ops.deltanet import sequence_checks, strips, table_gates
 from tilewire_conformance.ops.deltanet.strips import FP32, Indices
 from tilewire_conformance.ops.gdnc import compute
 
@@ -23,8 +23,6 @@ _WORD = 1 << 32
 def run(job: Job) -> None:
     """Execute a block of gdnc or of its later revision."""
     block = job.block
-    if getattr(block, "table", 0):
-        job.not_modelled("TABLE")
     if block.serialize:
         job.serialize()
     # The other phase leaves the buffers off this one's grid, so every descriptor starts them over.
@@ -118,7 +116,10 @@ def write_y(job: Job, tiles: Indices, pages: Bytes, offset: int) -> None:
 def _gates(job: Job, heads: Indices, decay_tiles: Indices, rows: range) -> tuple[Array, Array]:
     """The runs [heads, 5, 32] and the decay tiles [heads, 32, 32]."""
     port, first, end = job.operand("gates"), int(heads[0]), int(heads[-1]) + 1
-    if job.block.compact:
+    if getattr(job.block, "table", 0):
+        looked_up = table_gates.for_chunk(job, heads, rows, job.block.band).view(np.uint8)
+        runs, decay = expand_compact(looked_up, chunk_rows=len(rows), first_row=rows.start)
+    elif job.block.compact:
         header, start, stop = (4 * at.compact_gate_offset(head) for head in (0, first, end))
         raw = np.concatenate([port.read(header), port.read(stop - start, offset=start)])
         runs, decay = expand_compact(raw, chunk_rows=len(rows), first_row=rows.start)

@@ -1,6 +1,5 @@
 """The host's loop: prefill the prompt in bands of 32 positions, then decode token by token."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,10 +64,10 @@ class Generation:
             for span in map(range, firsts, firsts[1:])
         ]
 
-    def run(self, catch_up: Callable[[], Memory]) -> None:
-        """Stage every step. `catch_up` runs what is staged so far, and gives the memory."""
+    def stage(self) -> None:
+        """Stage every step. The host reads nothing back on the way."""
         for step in self.steps:
-            self._forward(step, catch_up)
+            self._forward(step)
             if step.positions.stop >= len(self._prompt):
                 topk.stage(self._image, step.logits, self.selector, row=len(step.positions) - 1)
                 # The token goes from the sampler's core straight into the embedding's.
@@ -78,12 +77,12 @@ class Generation:
         """[positions, vocabulary]."""
         return np.concatenate([step.logits.read(memory) for step in self.steps])
 
-    def _forward(self, step: Step, catch_up: Callable[[], Memory]) -> None:
+    def _forward(self, step: Step) -> None:
         image, parameters, positions = self._image, self._parameters, step.positions
         is_decode = positions.start >= len(self._prompt)
         x = embedding.stage(image, self._table, None if is_decode else self._prompt[positions])
         h = parameters.norm(x, "delta_norm")
-        mixed = self._delta.stage(h, len(positions), catch_up, is_decode=is_decode)
+        mixed = self._delta.stage(h, len(positions), is_decode=is_decode)
         x = eltwise.stage(image, "add", x, mixed)
         h = parameters.norm(x, "attention_norm")
         mixed = self._attention.stage(h, positions, is_decode=is_decode)

@@ -4,7 +4,6 @@ import numpy as np
 
 from tilewire.families.selection.records import StateWord
 from tilewire.staging import Endpoint, Image, sample
-from tilewire_conformance.device import Device
 from tilewire_conformance.models import (
     Arrays,
     Input,
@@ -51,9 +50,7 @@ def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
         positions, logits = next(step for step in generation.steps if position in step.positions)
         return logits.endpoint, logits.address_of((position - positions.start, token))
 
-    def resume(device: Device) -> None:
-        generation.run(lambda: device.run(image))
-
+    generation.stage()
     emitted = generation.selector.state.part(4 * StateWord.EMITTED, 4 * options["tokens"])
     outputs = {
         "logits": Output(generation.read_logits, ("position", "token"), locate_logit),
@@ -63,7 +60,7 @@ def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
             lambda index: (emitted.endpoint, emitted.address + 4 * index[0]),
         ),
     }
-    return Staged({}, outputs, resume)
+    return Staged({}, outputs)
 
 
 def _oracle(arrays: Arrays, options: Options) -> Arrays:

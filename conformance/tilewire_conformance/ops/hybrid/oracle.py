@@ -49,7 +49,7 @@ def _gated_delta(w: Weights, h: Array, eps: float) -> Array:
     qk, v = heads[:, :-v_heads], heads[:, -v_heads:]
     q, k = np.split(qk / np.sqrt(np.sum(qk * qk, axis=-1, keepdims=True) + eps**2), 2, axis=1)
     key_head = np.arange(v_heads) % k.shape[1]
-    alpha, beta = np.split(h @ w["delta_gates"], 2, axis=1)
+    alpha, beta = h @ w["delta_alpha"], h @ w["delta_beta"]
     decay = np.exp(-w["delta_rate"] * np.logaddexp(0, alpha + w["delta_bias"]))
     state, y = np.zeros((v_heads, size, size)), np.empty_like(v)
     for t in range(count):

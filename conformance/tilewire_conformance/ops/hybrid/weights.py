@@ -22,7 +22,8 @@ CONV_WIDTH = 2 * KEY_WIDTH + VALUE_WIDTH
 
 MATRICES = {
     "delta_qkv": (WIDTH, CONV_WIDTH),
-    "delta_gates": (WIDTH, 2 * VALUE_HEADS),
+    "delta_alpha": (WIDTH, VALUE_HEADS),
+    "delta_beta": (WIDTH, VALUE_HEADS),
     "delta_z": (WIDTH, VALUE_WIDTH),
     "delta_out": (VALUE_WIDTH, WIDTH),
     "attention_q": (WIDTH, QUERY_HEADS * HEAD_DIM),

@@ -7,6 +7,7 @@ from tilewire.staging import (
     Image,
     attention,
     eltwise,
+    gdn_gate,
     kv_append,
     matmul,
     reduce,
@@ -16,7 +17,6 @@ from tilewire.staging import (
 )
 from tilewire_conformance.models import Case, Fault
 from tilewire_conformance.models.model import OpSet
-from tilewire_conformance.ops.hybrid import delta_layer
 from tilewire_conformance.ops.hybrid.op import OP
 from tilewire_conformance.ops.hybrid.weights import VOCABULARY
 from tilewire_conformance.precision import Precision
@@ -150,10 +150,10 @@ _FAULTS = (
     ),
     _patch(
         "gates-swapped",
-        "The host uploads beta as the decay and the decay as beta",
-        delta_layer,
-        "gates",
-        lambda gates, *args: gates(*args)[::-1],
+        "The gate op is given beta's projection as alpha, and alpha's as beta",
+        gdn_gate,
+        "stage_compact",
+        lambda stage, image, alpha, beta, *args, **given: stage(image, beta, alpha, *args, **given),
     ),
     _patch("no-l2-norm", "q and k are not normalised", reduce, "stage", _skip_l2_norm),
     _patch(

@@ -1,7 +1,8 @@
 """Staging for the gated delta rule."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from tilewire.errors import InputError
 from tilewire.families import gdn, gdnc
 from tilewire.families.gdnc import later
 from tilewire.families.gdnc.rules import MAX_STATE_TILES
-from tilewire.staging import gates
+from tilewire.families.gdnc.tables import MAX_DECODE_HEADS
+from tilewire.staging import gate_tables, gates, gdn_gate
 from tilewire.staging.allocator import BANKS
 from tilewire.staging.buffer import Buffer, Endpoint
 from tilewire.staging.deltanet.layer import Layer, Programs
 from tilewire.staging.deltanet.plan import Plan, Step, delta_steps
 from tilewire.staging.deltanet.strips import Strip
 from tilewire.staging.image import Image
-from tilewire.tiles import TILE_ROWS, TileFormat
+from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
 
 Gates = NDArray[np.float32]
 """Decays and betas, [2, v_heads, rows]."""
@@ -101,20 +103,98 @@ class DeltaLayer(Layer):
             keep_states: Write the state after each position to a new buffer of `kept`.
         """
         both = self._checked_gates(decay, beta)
-        if qkv.tile_format != TileFormat.FP32:
-            raise InputError(f"delta: {qkv.name} must be fp32, got {qkv.tile_format}")
-        widths = (2 * self.k_heads + self.v_heads) * self.head_size, self.v_heads * self.head_size
-        out, planned = self._schedule(qkv, out, widths, both.shape[-1], plan, keep_states)
+        out, planned = self._planned(qkv, out, both.shape[-1], plan, keep_states)
         built = {} if self._compact else self._full_gates(both, planned)
         for strip, step in planned:
             first = strip.positions.start + step.first_row
             own = both[..., first : first + step.rows]
             if step.decode:
-                self._stage_rows(strip, step, own, keep_states)
+                self._stage_rows(strip, step, self._upload_row_gates(own), keep_states)
             else:
-                self._stage_chunk(strip, step, *self._upload_gates(own, built.get((first, step))))
+                constants, block = self._upload_gates(own, built.get((first, step)))
+                self._stage_chunk(strip, step, constants, block, compact=self._compact)
         self._finish()
         return out
+
+    def stage_projected(
+        self,
+        qkv: Buffer,
+        alpha: Buffer,
+        beta: Buffer,
+        source: gdn_gate.Constants | gate_tables.Tables,
+        *,
+        out: Buffer | None = None,
+        plan: Plan | None = None,
+        keep_states: bool = False,
+    ) -> Buffer:
+        """As `stage`, but the device makes the gates from their bf16 projections.
+
+        Args:
+            qkv: As for `stage`, but one matrix and not a stack.
+            alpha: bf16 [positions, v_heads], from which the decay comes.
+            beta: The same for beta.
+            source: The layer's constants for the gate op, or its tables for TABLE.
+            out: Where y goes.
+            plan: How to run each strip.
+            keep_states: Write the state after each position to a new buffer of `kept`.
+        """
+        plan = plan or Plan()
+        positions, _ = gdn_gate.projection_shape(alpha, beta, self.v_heads)
+        if source.v_heads != self.v_heads or len(qkv.shape or ()) != 2:
+            raise InputError(
+                f"delta: the gates must be of {self.v_heads} heads and {qkv.name} a matrix, "
+                f"got {source.v_heads} and shape {qkv.shape}"
+            )
+        is_table = isinstance(source, gate_tables.Tables)
+        if is_table and plan.decode and self.v_heads > MAX_DECODE_HEADS:
+            plan = replace(plan, slices=max(plan.slices, 2))
+        out, planned = self._planned(qkv, out, positions, plan, keep_states)
+        block_of = self._device_gates(alpha, beta, source, plan)
+        for strip, step in planned:
+            band = strip.positions.start // TILE_ROWS
+            block = block_of(band, step.first_row)
+            if step.decode:
+                self._stage_rows(strip, step, block, keep_states, table=is_table)
+            else:
+                form = {"table": 1, "band": band} if is_table else {"compact": 1}
+                self._stage_chunk(strip, step, self._constants, block, **form)
+        self._finish()
+        return out
+
+    def _device_gates(
+        self,
+        alpha: Buffer,
+        beta: Buffer,
+        source: gdn_gate.Constants | gate_tables.Tables,
+        plan: Plan,
+    ) -> Callable[[int, int], Buffer]:
+        """Stage what the gates need. Gives the gate block of a band's rows from some row on."""
+        given, at = (self.image, alpha, beta), self._constants_at
+        if isinstance(source, gate_tables.Tables):
+            lookup = cache(
+                partial(gate_tables.upload_lookup, *given, source, scale=self._scale, at=at)
+            )
+            # gdn has no word for the band, so each band gets a lookup block of its own.
+            return lambda band, _row: lookup(first_band=band if plan.decode else 0)
+        if plan.decode:
+            rows = gdn_gate.stage_flat(*given, source, at=at)
+            return lambda band, row: rows.buffer.part((band * TILE_ROWS + row) * rows.stride, 0)
+        sub_rows = FACE_ROWS if plan.sub_chunks else TILE_ROWS
+        slots = gdn_gate.stage_compact(*given, source, scale=self._scale, sub_rows=sub_rows, at=at)
+        return lambda band, row: slots.buffer.part((2 * band + row // sub_rows) * slots.stride, 0)
+
+    def _planned(
+        self,
+        qkv: Buffer,
+        out: Buffer | None,
+        positions: int,
+        plan: Plan | Sequence[Step] | None,
+        keep_states: bool,
+    ) -> tuple[Buffer, list[tuple[Strip, Step]]]:
+        if qkv.tile_format != TileFormat.FP32:
+            raise InputError(f"delta: {qkv.name} must be fp32, got {qkv.tile_format}")
+        widths = (2 * self.k_heads + self.v_heads) * self.head_size, self.v_heads * self.head_size
+        return self._schedule(qkv, out, widths, positions, plan, keep_states)
 
     @np.errstate(over="ignore")
     def _checked_gates(self, decay: ArrayLike, beta: ArrayLike) -> Gates:
@@ -129,13 +209,15 @@ class DeltaLayer(Layer):
     def _steps(self, rows: int, plan: Plan) -> Sequence[Step]:
         return delta_steps(rows, plan, v_heads=self.v_heads, state_tiles=self._shape["state_tiles"])
 
-    def _stage_chunk(self, strip: Strip, step: Step, constants: Buffer, block: Buffer) -> None:
+    def _stage_chunk(
+        self, strip: Strip, step: Step, constants: Buffer, block: Buffer, **form: int
+    ) -> None:
         fields = self._shape | self._place(strip, constants)
-        fields |= {"chunk_rows": step.rows, "first_row": step.first_row, "compact": self._compact}
+        fields |= {"chunk_rows": step.rows, "first_row": step.first_row, **form}
         fields |= {"constant_address": constants.address, "gate_address": block.address}
         if self._state_round:
             fields["state_round"] = 1
-        make = later.delta if self._state_round else gdnc.delta
+        make = later.delta if self._state_round or "table" in form else gdnc.delta
         self._send_chunk(
             step, [make(**fields, head_first=at, head_count=n) for at, n in step.slices]
         )
@@ -166,13 +248,18 @@ class DeltaLayer(Layer):
         constants = image.upload("constants", tiles, TileFormat.FP32, at=at)
         return constants, image.upload_bytes("gates", full[0], at=at)
 
-    def _stage_rows(self, strip: Strip, step: Step, own: Gates, keep: bool) -> None:
-        floats = np.zeros((step.rows, gdn.addresses.gate_stride(self.v_heads) // 4), "<f4")
-        floats[:, : 2 * self.v_heads] = own.reshape(-1, step.rows).T
-        block = self.image.upload_bytes("row gates", floats, at=self._constants_at)
+    def _upload_row_gates(self, own: Gates) -> Buffer:
+        rows = own.shape[-1]
+        floats = np.zeros((rows, gdn.addresses.gate_stride(self.v_heads) // 4), "<f4")
+        floats[:, : 2 * self.v_heads] = own.reshape(-1, rows).T
+        return self.image.upload_bytes("row gates", floats, at=self._constants_at)
+
+    def _stage_rows(
+        self, strip: Strip, step: Step, block: Buffer, keep: bool, *, table: bool = False
+    ) -> None:
         fields: dict[str, Any] = self._shape | self._place(strip, block)
         fields |= {"gate_address": block.address, "row": step.first_row, "row_count": step.rows}
-        fields |= {"state_round": self._state_round, "decay_swap": self._decay_swap}
+        fields |= {"state_round": self._state_round, "decay_swap": self._decay_swap, "table": table}
         blocks = [gdn.delta(**fields, head_first=at, head_count=n) for at, n in step.slices]
         self._send_rows(step, blocks, keep=keep)
 

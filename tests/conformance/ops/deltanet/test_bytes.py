@@ -6,11 +6,8 @@ from numpy.testing import assert_array_equal
 
 from tests.conformance.ops.deltanet.rig import Conv, Delta, error
 from tilewire import InputError
-from tilewire.families import gdn
-from tilewire.families.gdnc import later
 from tilewire.staging import BANKS, Image
 from tilewire.staging.deltanet import ConvLayer, DeltaLayer, Plan, Programs, Slice, Step
-from tilewire_conformance.device import NotModelledError
 from tilewire_conformance.models import open_device
 from tilewire_conformance.ops.deltanet import oracle
 from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
@@ -159,15 +156,6 @@ def test_state_round_adds_half_a_tf32_step_to_each_word():
     plain, rounded = (Delta(5, state_round=flag).stage().run("tf32") for flag in (False, True))
     assert rounded.device.traces[0].name == "gdnc@1f9084f"
     assert_array_equal(rounded.state.view("<u4"), plain.state.view("<u4") + 0x1000)
-
-
-def test_table_refuses_by_name():
-    for rig, family in (
-        (Delta(state_round=True).stage(), later.FAMILY),
-        (Delta(1).stage(DECODE), gdn.FAMILY),
-    ):
-        with pytest.raises(NotModelledError, match="TABLE is not modelled"):
-            rig.edit(family, table=1).run()
 
 
 @pytest.mark.parametrize(

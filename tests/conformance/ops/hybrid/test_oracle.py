@@ -27,7 +27,7 @@ def norm(x, name):
 def delta_layer(h, w):
     heads = conv(h @ w["delta_qkv"], w["delta_conv"])[0].reshape(12, 8, 32)
     q, k = (reduce("l2-norm", heads[:, at : at + 2], epsilon=1e-10) for at in (0, 2))
-    raw = h @ w["delta_gates"]
+    raw = h @ np.hstack([w["delta_alpha"], w["delta_beta"]])
     decay = (1 + np.exp(raw[:, :4] + w["delta_bias"])) ** -w["delta_rate"]
     y, _ = delta(q, k, heads[:, 4:], decay, eltwise("sigmoid", raw[:, 4:]))
     gated = eltwise("silu-mul", h @ w["delta_z"], norm(y, "delta_out").reshape(12, -1))
