@@ -122,6 +122,10 @@ class CoreState:
         later = (self.completed - count) % (1 << 32)
         return {**self.completions.before(later), self.endpoint: self.serial - later}
 
+    def publish(self, clock: Clock) -> None:
+        """Note what was known to whoever has just written the head."""
+        raise NotImplementedError
+
     def serialize(self, clock: Clock) -> None:
         """Order a descriptor after all that this core has completed."""
         join(clock, self.clock_at(self.completed))

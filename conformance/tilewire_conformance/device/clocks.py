@@ -8,8 +8,8 @@ from collections import defaultdict, deque
 
 from tilewire.staging import Endpoint
 
-Actor = Endpoint | None
-"""A core, or None for the host."""
+Actor = Endpoint | str | None
+"""A core, the name of a stream of writes that a core forwards, or None for the host."""
 Clock = dict[Actor, int]
 """For each actor, how many of its steps are known to be over."""
 

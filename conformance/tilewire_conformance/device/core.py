@@ -50,7 +50,8 @@ class Core(CoreState):
         self._processors = range(PROCESSOR_COUNTS.get(program.kind, len(queue.PROCESSORS)))
         self.completed_token: int | None = None
         self._words = chip.queue_region(endpoint)
-        self._is_simple = program.kind == "simple"
+        self._is_simple = len(self._processors) == 1
+        self._is_puller = program.kind == "puller"
         self._pulls = any(kernels(family.name).pulls for family in program.builds)
         self._clock: Clock = {}
         self._writer_clock: Clock = {}
@@ -90,14 +91,7 @@ class Core(CoreState):
         try:
             self.wait = next(self._work, None)
         except Refusal as refusal:
-            job.trace.outcome = "refused" if refusal.error else "abandoned"
-            self.chip.sanitizer.report(refusal.finding)
-            self._exit(refusal.error, by_writer=refusal.by_writer)
-            is_verdict = refusal.error not in (ErrorCode.NONE, ErrorCode.CB_WAIT_TIMEOUT)
-            if is_verdict and not refusal.by_writer and self._kernel(job).only_reader_validates:
-                self.stragglers = self._processors[_WRITER:]
-                self._show(State.CB_WAIT_FRONT, self.stragglers)
-            return Progress.EXITED
+            return self._refused(job, refusal)
         except BaseException:
             self.exited = True  # the descriptor is half done, so nothing more can be trusted
             raise
@@ -163,7 +157,8 @@ class Core(CoreState):
     def _launch_refusal(self) -> tuple[ErrorCode, str] | None:
         words, launch = self._words, self.launch
         if words[ControlWord.MAGIC] != queue.MAGIC:
-            return ErrorCode.BAD_MAGIC, f"the magic is {words[ControlWord.MAGIC]:#x}"
+            error = ErrorCode.BAD_CAPACITY if self._is_puller else ErrorCode.BAD_MAGIC
+            return error, f"the magic is {words[ControlWord.MAGIC]:#x}"
         is_power_of_two = launch.capacity_mask > 0 and not self.capacity & launch.capacity_mask
         if not is_power_of_two or words[ControlWord.CAPACITY] != self.capacity:
             cause = f"the mask is {launch.capacity_mask} and word 1 {words[ControlWord.CAPACITY]}"
@@ -224,7 +219,8 @@ class Core(CoreState):
             self._words[ControlWord.GROUP_DONE] = self.group_done = job.descriptor.a5
         self._words[ControlWord.COMPLETED_TOKEN] = self.completed_token = job.descriptor.token
         self._words[ControlWord.COMPLETED_COUNT] = self.completed
-        waits.post(job)
+        if not self._is_puller:
+            waits.post(job)
         if not self._is_simple:
             self._show_cursor()
         self._show(State.IDLE)
@@ -232,7 +228,22 @@ class Core(CoreState):
             self._exit(ErrorCode.NONE)
         return Progress.COMPLETED
 
+    def _refused(self, job: Job, refusal: Refusal) -> Progress:
+        job.trace.outcome = "refused" if refusal.error else "abandoned"
+        self.chip.sanitizer.report(refusal.finding)
+        self._exit(refusal.error, by_writer=refusal.by_writer)
+        is_verdict = refusal.error not in (ErrorCode.NONE, ErrorCode.CB_WAIT_TIMEOUT)
+        if is_verdict and not refusal.by_writer and self._kernel(job).only_reader_validates:
+            self.stragglers = self._processors[_WRITER:]
+            self._show(State.CB_WAIT_FRONT, self.stragglers)
+        return Progress.EXITED
+
     def _give_up(self, why: str, error: ErrorCode) -> Progress:
+        if self._job and self.wait and self.wait.give_up:
+            try:
+                self.wait.give_up()
+            except Refusal as refusal:
+                return self._refused(self._job, refusal)
         if self._job:
             self._job.trace.outcome = "abandoned"
         by_writer = bool(self.wait and self.wait.by_writer)

@@ -45,7 +45,9 @@ def execute(job: Job, kernels: Kernels) -> Iterator[Wait]:
         _refuse_wrapped_sizes(job, family.variant_of(block))
     try:
         with np.errstate(all="ignore"):  # any bytes may be read as floats, and hardware is silent
-            kernel.run(job)
+            waiting = kernel.run(job)
+        if isinstance(waiting, Iterator):
+            yield from waiting
     except MemoryError as error:
         raise BudgetError(f"{job.trace} needs more memory than this machine has") from error
     if judge := job.state.chip.judge:

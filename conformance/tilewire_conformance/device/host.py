@@ -50,7 +50,14 @@ class Queue:
         nonce: What tokens are derived from.
     """
 
-    def __init__(self, device: Machine, core: Endpoint, *, capacity: int = 16, nonce: int = 0x1234):
+    def __init__(
+        self,
+        device: Machine,
+        core: Endpoint,
+        *,
+        capacity: int = 16,
+        nonce: int = queue.DEFAULT_NONCE,
+    ):
         checked_capacity(capacity)
         if checked("nonce", nonce, _WORD - 1) in (0, POISON):
             raise InputError(f"a nonce may not be 0 or the poison {POISON:#x}")

@@ -1,6 +1,6 @@
 """What a kernel is given for one descriptor."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from tilewire.families.queue import ErrorCode
@@ -20,7 +20,8 @@ class Kernel(NamedTuple):
     """What a family's program does.
 
     Args:
-        run: Executes one descriptor whose header and device rules hold.
+        run: Executes one descriptor whose header and device rules hold. One that waits for other
+            cores is a generator.
         pulls: Whether it reads a3 and a4 as a group pull, and keeps a5 in control word 56.
         writer_only: The rules that only the writer judges, so that word 9 shows no error.
         exclusive: Whether two unawaited descriptors of one core that write some of the same
@@ -29,7 +30,7 @@ class Kernel(NamedTuple):
         stop_fails_pull: Whether a stop request during a pull leaves an error, as a timeout does.
     """
 
-    run: Callable[["Job"], None]
+    run: Callable[["Job"], Iterator[Any] | None]
     pulls: bool = False
     writer_only: Collection[str] = ()
     exclusive: bool = False

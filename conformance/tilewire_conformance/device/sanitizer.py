@@ -102,7 +102,8 @@ class Sanitizer:
         for (kind, address, message), other in self.races(event, clock, exclusive=False):
             index = other.trace.index if other.trace else None
             field = other.access.operand
-            self.report(Finding(kind, message, other.actor, index, field, endpoint, address))
+            core = other.trace.core if other.trace else None
+            self.report(Finding(kind, message, core, index, field, endpoint, address))
 
     def check_contents(self, access: Access) -> Iterator[Issue]:
         """Note the bytes of a write; find those of a read that nobody wrote."""

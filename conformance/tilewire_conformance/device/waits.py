@@ -1,7 +1,7 @@
 """How cores wait for one another: semaphores, preconditions, pulls and group posts."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, NoReturn
 
 from tilewire.families import queue
 from tilewire.families.queue import COORDINATE_LIMIT, POISON, QUEUE_BASE, ControlWord
@@ -29,6 +29,8 @@ class Wait(NamedTuple):
     bounded: bool = False
     """Whether the descriptor gives its own spin bound, and so means to time out."""
     by_writer: bool = False
+    give_up: Callable[[], NoReturn] | None = None
+    """Refuses the descriptor, for a wait whose end is not the usual timeout."""
 
 
 def control_address(word: int) -> int:

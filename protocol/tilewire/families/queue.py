@@ -42,6 +42,8 @@ MAGIC = 0x46545131
 GROUP_MAGIC = 0x46545147
 PULL_MAGIC = 0x46545150
 POISON = 0x7B1B1B1B
+DEFAULT_NONCE = 0x1234
+"""What tokens are derived from on the rings that run an image."""
 NORM_ROLE_REASON_WORD = 12
 PROCESSORS = ("reader", "writer", "unpack", "math", "pack")
 """The owners of the status slots, in order."""

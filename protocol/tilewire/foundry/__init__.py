@@ -18,6 +18,10 @@ _OPS: dict[str, dict[str, str]] = {
     "topk": {},
     "sample": {},
     "attention": {},
+    "pull": {},
+    "row-copy": {},
+    "fill": {},
+    "copy": {},
 }
 
 _families = {"descriptor": "tilewire.families.descriptor:FAMILY"}

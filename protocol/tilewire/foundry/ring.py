@@ -12,9 +12,11 @@ from tilewire.explain.programs import program_rule
 from tilewire.explain.remarks import explain_with_remarks
 from tilewire.families import Catalog, descriptor, queue
 from tilewire.families.opcodes import NORM_ROLE_MAGIC, REGISTRY, Opcode, meanings
+from tilewire.families.puller.blocks import Pull
 from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord, StatusWord
 from tilewire.foundry.programs import meanings_on, only_program
-from tilewire.layout import Family
+from tilewire.foundry.pull_program import describe_program
+from tilewire.layout import Family, Level
 from tilewire.protocol import Meaning
 
 COUNTER_RANGE = 1 << 32
@@ -189,7 +191,15 @@ class Ring:
         if len(found) > 1 and sent.opcode == Opcode.REDUCE and first_word:
             program = "norm-role" if first_word[0] == NORM_ROLE_MAGIC else "reduce"
             return meanings(sent.opcode, program=program)
-        return found
+        fitting = [meaning for meaning in found if self._could_run(meaning, sent)]
+        return fitting if len(fitting) == 1 else found
+
+    def _could_run(self, meaning: Meaning, sent: descriptor.Descriptor) -> bool:
+        """False if the kernel of this meaning would refuse the descriptor's block."""
+        family = self._catalog[meaning.name] if self._catalog.knows(meaning.name) else None
+        raw = family and self.l1.read(sent.a0, family.size_bytes)
+        problems = family.problems(family.decode(raw)) if family and raw else []
+        return all(problem.level is not Level.DEVICE for problem in problems)
 
     def _with_block(self, entry: Entry, sent: descriptor.Descriptor, family: Family[Any]) -> Entry:
         raw = self.l1.read(sent.a0, family.size_bytes)
@@ -201,7 +211,12 @@ class Ring:
                 return entry._replace(remark=f"descriptor {number} has since used its block's slot")
         given = sent if family.descriptor_type is descriptor.Descriptor else None
         judge = Judge(family, self._build_for(family), given)
-        return entry._replace(block=explain_with_remarks(judge, raw, self._catalog))
+        block = explain_with_remarks(judge, raw, self._catalog)
+        if isinstance(block.block, Pull):
+            block = block._replace(
+                notes=[*block.notes, *describe_program(block.block, self.l1.words)]
+            )
+        return entry._replace(block=block)
 
     def _build_for(self, family: Family[Any]) -> object:
         """A ring may hold several families, of which the build's text fits only some."""

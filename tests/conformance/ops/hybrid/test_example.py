@@ -11,7 +11,7 @@ import pytest
 # Two bands (32 + 8 rows) and three decode steps, counted from the layers.
 STEPS, BANDS, DECODES = 5, 2, 3
 DESCRIPTORS = {
-    "matmul": 12 * STEPS,
+    "matmul": 13 * STEPS,
     "reduce": 8 * STEPS,
     "eltwise": 5 * STEPS,
     "attention": 4 * BANDS + (2 + 2) * DECODES,  # each query head; each KV head's partial and merge
@@ -19,6 +19,7 @@ DESCRIPTORS = {
     "kv-append": 2 * STEPS,
     "gdn": 2 * DECODES,
     "embedding": STEPS,
+    "gdn-gate": STEPS,
     "gdnc": BANDS + 3,  # a CONV for each band, and DELTAs of 16, 16 and 8 rows
     "topk": 1 + DECODES,
     "sample": 1 + DECODES,

@@ -59,7 +59,7 @@ def test_the_host_writes_no_activation_and_no_sampled_token(greedy):
     names = {(b.endpoint, b.address): b.name.partition("#")[0] for b in buffers}
     written = [names[step[:2]] for step in steps[first:] if isinstance(step, Write)]
     constants = {"weights", "row weights", "constants", "rope-table"}
-    assert set(written) - constants == {"compact gates", "row gates", "ids"}
+    assert set(written) - constants == {"ids"}
     assert written.count("ids") == 1  # the prompt's second band
 
 

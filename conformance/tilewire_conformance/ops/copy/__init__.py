@@ -1,0 +1,1 @@
+"""Copy DRAM to DRAM, on the puller."""

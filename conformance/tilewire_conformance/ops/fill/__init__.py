@@ -1,0 +1,1 @@
+"""Fill DRAM with one word, on the puller."""

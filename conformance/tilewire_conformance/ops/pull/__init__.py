@@ -1,0 +1,1 @@
+"""Replay queue traffic into other cores, on the puller."""

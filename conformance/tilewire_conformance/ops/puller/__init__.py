@@ -1,0 +1,1 @@
+"""The program that runs pull, row-copy, fill and copy."""

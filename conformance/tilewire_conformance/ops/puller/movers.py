@@ -1,0 +1,53 @@
+"""The kernels of the puller's data movers. Each waits for its writes before it completes."""
+
+import numpy as np
+
+from tilewire.families.puller.blocks import Copy, Fill, RowCopy
+from tilewire.tiles import FACE_ROWS, TileFormat
+from tilewire_conformance.device.job import Job
+from tilewire_conformance.ops.rows import piece_numbers
+
+_PIECE_BYTES = 2 * FACE_ROWS
+_TILES_AT_ONCE = 256
+
+
+def fill(job: Job) -> None:
+    """Execute one FILL."""
+    block: Fill = job.block
+    job.serialize()
+    job.spend(size_bytes=block.size_bytes)
+    job.operand("destination").write(np.full(block.size_bytes // 4, block.value, "<u4"))
+
+
+def copy(job: Job) -> None:
+    """Execute one COPY, as a plain move. A rule names the overlaps at which a card's is not."""
+    block: Copy = job.block
+    job.serialize()
+    job.operand("destination").write(job.operand("source").read(block.size_bytes))
+
+
+def row_copy(job: Job) -> None:
+    """Execute one ROWCOPY."""
+    job.serialize()
+    copy_rows(job, job.block)
+
+
+def copy_rows(job: Job, block: RowCopy) -> None:
+    """Copy a row of each tile, for a descriptor or for an entry of a PULL's program."""
+    job.spend(size_bytes=4 * _PIECE_BYTES * block.tile_count)
+    aligned = block.source_address - block.source_address % _PIECE_BYTES
+    source = job.port("source", block.source_x, block.source_y, aligned)
+    place = block.destination_x, block.destination_y, block.destination_address
+    destination = job.port("destination", *place)
+    for first in range(0, block.tile_count, _TILES_AT_ONCE):
+        tiles = np.arange(first, min(first + _TILES_AT_ONCE, block.tile_count))
+        read, written = (
+            row_offsets(tiles, row) for row in (block.source_row, block.destination_row)
+        )
+        pieces = source.read_pieces(read, _PIECE_BYTES, tile_format=TileFormat.BF16)
+        destination.write_pieces(written, pieces, tile_format=TileFormat.BF16)
+
+
+def row_offsets(tiles: np.ndarray, row: int) -> np.ndarray:
+    """[tiles, 2]: the byte offsets of the left and the right half of a row."""
+    return np.add.outer(tiles * TileFormat.BF16.size_bytes, piece_numbers(row) * _PIECE_BYTES)

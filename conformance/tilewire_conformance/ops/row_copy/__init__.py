@@ -1,0 +1,1 @@
+"""Copy one row of each bf16 tile, on the puller."""
