@@ -63,6 +63,7 @@ PROTOCOL = Protocol(
     families=_families,
     revisions=_REVISIONS,
     older=_OLDER,
+    targets={"resident_*": ("rv32",)},
     models=_models,
     workloads={"hybrid": "tilewire_conformance.ops.hybrid.workload:WORKLOAD"},
     opcodes=REGISTRY,

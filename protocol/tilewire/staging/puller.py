@@ -44,7 +44,7 @@ def stage_copy(image: Image, source: Buffer, destination: Buffer) -> None:
 
 def row_copy_block(source: Buffer, row: int, destination: Buffer, to_row: int) -> row_copy.RowCopy:
     """The block that copies a row of one bf16 matrix to a row of another, or of the same."""
-    fields = {}
+    fields: dict[str, int] = {}
     for name, buffer, own in (("source", source, row), ("destination", destination, to_row)):
         rows, _ = matrix_shape("row-copy", buffer, BF16_ONLY)
         require_within("row-copy", f"the row of {buffer.name}", own, 0, rows - 1)

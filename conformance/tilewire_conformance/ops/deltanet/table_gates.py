@@ -84,7 +84,7 @@ def _codes(job: Job, strip: Port, offset: int, heads: Ints, rows: range) -> Ints
     offsets = offset + tile * TileFormat.BF16.size_bytes + pieces * _PIECE_BYTES
     unique, places = np.unique(offsets, return_inverse=True)
     data = strip.read_pieces(unique, _PIECE_BYTES, tile_format=TileFormat.BF16).view("<u2")
-    codes = data[places.reshape(offsets.shape), lane].astype(np.int64)
+    codes: Ints = data[places.reshape(offsets.shape), lane].astype(np.int64)
     for row, head in np.argwhere(codes & 0x7FFF > tables.INFINITY_CODE)[:1]:
         cause = f"{strip.name} of head {heads[head]} is NaN, which TABLE reads as an infinity"
         job.report(WRONG_GATE, cause, at=strip, offset=offsets[row, head] + 2 * lane[head])
@@ -95,7 +95,7 @@ def _look_up(job: Job, table: Port, start: int, words: Words, codes: Ints) -> Wo
     header = words.astype(np.int64)
     sign, magnitude = np.divmod(codes, 0x8000)
     first, end = (header[TableWord.BOUNDS + 2 * sign + n] for n in (0, 1))
-    values = words[TableWord.CONSTANTS + 2 * sign + (magnitude >= first)]
+    values: Words = words[TableWord.CONSTANTS + 2 * sign + (magnitude >= first)]
     is_listed = (first <= magnitude) & (magnitude < end)
     entries = (magnitude - first + sign * header[TableWord.FIRST_NEGATIVE_ENTRY])[is_listed]
     if (entries >= header[TableWord.ENTRY_COUNT]).any():

@@ -4,13 +4,14 @@ Values are held in int64 arrays. A pair (m, k) stands for m * 2**(k - 31), with 
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tilewire.formats.words import FRACTION_BITS, HIDDEN_ONE, INFINITY
 
-Ints = NDArray[np.int64]
+Ints = Any
+"""Arrays of int64. NumPy's own annotations lose the type in mixed arithmetic."""
 
 ONE = 1 << 32
 HALF = 1 << 31

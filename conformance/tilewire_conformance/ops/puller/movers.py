@@ -50,4 +50,5 @@ def copy_rows(job: Job, block: RowCopy) -> None:
 
 def row_offsets(tiles: np.ndarray, row: int) -> np.ndarray:
     """[tiles, 2]: the byte offsets of the left and the right half of a row."""
-    return np.add.outer(tiles * TileFormat.BF16.size_bytes, piece_numbers(row) * _PIECE_BYTES)
+    starts = tiles[:, None] * TileFormat.BF16.size_bytes
+    return starts + piece_numbers(row) * _PIECE_BYTES
