@@ -18,7 +18,6 @@ TIMEOUT_SECONDS = 10.0
 _LEAST_START_SECONDS = 5.0
 _GOODBYE_SECONDS = 2.0
 _POLL_SECONDS = 0.1
-_LONGEST_ANSWER_BYTES = 32 << 20
 _KEPT_STDERR_BYTES = 2000
 
 
@@ -115,7 +114,7 @@ class _Child:
         self._has_line = self._ended = False
 
     def exchange(self, request: str, seconds: float) -> str:
-        deadline = time.monotonic() + seconds
+        deadline, limit = time.monotonic() + seconds, wire.longest_answer_bytes(request)
         self._unsent, self._complaints = memoryview(f"{request}\n".encode()), b""
         self._selector.register(self._stdin, selectors.EVENT_WRITE)
         while not self._has_line:
@@ -123,12 +122,13 @@ class _Child:
             exited = self._process.poll() is not None
             if self._ended or (not self._pump(0 if exited else _POLL_SECONDS) and exited):
                 raise BreakdownError(self._ending() + self._evidence())
-            if len(self._received) > _LONGEST_ANSWER_BYTES:
-                raise BreakdownError(f"garbage on stdout: a line without end{self._evidence()}")
+            if len(self._received) > limit:
+                cause = f"garbage on stdout: over {limit:,} bytes, or a line without end"
+                raise BreakdownError(cause + self._evidence())
             if not self._has_line and time.monotonic() > deadline:
                 cause = f"no answer within {seconds:g} s (is stdout flushed after each line?)"
                 raise BreakdownError(cause + self._evidence(), hung=True)
-        text = self._received.decode(errors="backslashreplace").removeprefix("\ufeff")
+        text = self._received.decode(errors="replace").removeprefix("\ufeff")
         self._received, self._has_line = bytearray(), False
         if text.count("\n") > 1 or not text.endswith("\n") or self._unsent:
             cause = "one request takes one line, once it has been read; log to stderr"
@@ -144,6 +144,7 @@ class _Child:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._received.clear()  # the error that reports a flood keeps this object alive
         for resource in (self._selector, self._stdin, self._stdout, self._stderr):
             resource.close()
 

@@ -83,6 +83,12 @@ def number(text: str) -> int:
     return int(text, 16 if text[:2] in ("0x", "0X") else 10)
 
 
+def longest_answer_bytes(request: str) -> int:
+    """Far more than any right answer needs: it echoes the request, and gives memory in hex."""
+    read_bytes = sum(map(int, re.findall(r" read\.\d+\.size_bytes=(\d+)", request)))
+    return (256 << 10) + 16 * len(request) + 2 * read_bytes
+
+
 def parse_answer(text: str, request_id: int) -> Answer:
     """The answer to one request."""
     tokens = text.split()
