@@ -200,12 +200,18 @@ def test_arithmetic_on_an_undefined_name_is_a_lost_constant(tilewire, text, flag
     assert "is undeclared" in result.stderr
 
 
+def chain(start, end):
+    return "".join(f"struct s{n + 1} {{ struct s{n} a; }};\n" for n in range(start, end))
+
+
 def test_structs_that_double_meet_a_limit(tmp_path):
     text = "struct s0 { char a; };\n"
     text += "".join(f"struct s{n + 1} {{ struct s{n} a, b; }};\n" for n in range(18))
     header = read_header(write(tmp_path, text))
     assert header.records["struct s12"].size_bytes == 4096
     assert [p.name for p in header.problems()] == [f"struct s{n}" for n in range(13, 19)]
+    header = read_header(write(tmp_path, text.replace(" a, b;", " a;") + chain(18, 40)))
+    assert [p.name for p in header.problems()] == [f"struct s{n}" for n in range(32, 41)]
 
 
 def test_runaway_nesting_meets_a_limit(tilewire, tmp_path):

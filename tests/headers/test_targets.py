@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.headers.support import compile_and_run, edited, named, report, write
+from tests.headers.support import MATMUL, compile_and_run, edited, named, report, write
 from tilewire.errors import CannotCheckError
 from tilewire_headers.reader import Options, read_header
 from tilewire_headers.reader.leaves import padding, struct_leaves
@@ -148,6 +148,15 @@ def test_implicit_padding_is_a_warning_where_it_is_new(tilewire, tmp_path):
     assert [name for rule, name in named(findings) if rule == "implicit-padding"] == ["struct b"]
 
 
+@pytest.mark.parametrize("macro", ["__riscv", "__cplusplus"])
+def test_a_kernel_header_is_read_as_its_kernels_are_built(tilewire, upstream, tmp_path, macro):
+    test = "_SYNC == FT_TT_MATMUL_DST_SYNC_FULL\n"
+    path = edited(upstream / MATMUL, tmp_path, (test, f"{test[:-1]} || defined({macro})\n"))
+    code, findings = report(tilewire, "check", path, "--no-hazards")
+    assert (code, findings[0]["rule"]) == (1, "constant-changed")
+    assert all("rv32" in label for label in findings[0]["configurations"])
+
+
 def test_a_condition_on_a_target_that_was_not_read_is_undecided(tilewire, root, tmp_path):
     blit = root / "tests" / "headers" / "samples" / "blit.h"
     line, condition = "#if BLIT_WIDE", "#if BLIT_WIDE || defined(__riscv)"
@@ -160,3 +169,18 @@ def test_a_condition_on_a_target_that_was_not_read_is_undecided(tilewire, root, 
     code, findings = report(tilewire, *arguments, "--no-hazards")
     assert (code, ("target-unread", "__riscv") in named(findings)) == (2, True)
     assert report(tilewire, *arguments, "--no-hazards", "--target", "rv32")[0] == 1
+
+
+def test_constants_gives_a_value_for_each_target(tilewire):
+    arguments = ("constants", "-", "--target", "rv32", "--target", "aarch64-none-elf")
+    text = "#define L sizeof(long)\n"
+    result = tilewire(*arguments, "--format", "json", input=text)
+    assert json.loads(result.stdout) == {"rv32": {"L": 4}, "aarch64-none-elf": {"L": 8}}
+    assert tilewire(*arguments, input=text).stdout.splitlines()[1].split()[:3] == ["L", "4", "8"]
+
+
+def test_the_pinned_matmul_header_passes_under_clang(tilewire, upstream, monkeypatch):
+    monkeypatch.setenv("CC", "clang")
+    result = tilewire("check", upstream / MATMUL, "--no-hazards")
+    assert result.exit_code == 0, result.output
+    assert "read for rv32 (riscv32) as C++ with clang" in result.stdout

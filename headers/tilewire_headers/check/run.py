@@ -31,7 +31,7 @@ from tilewire_headers.drift.pairs import check_pairing
 from tilewire_headers.findings import Assignment, Finding, Place, Section, count
 from tilewire_headers.reader import CHeader, read_header
 from tilewire_headers.reader.preprocess import load
-from tilewire_headers.toolchain.finder import Tree
+from tilewire_headers.toolchain.finder import SOURCE_SUFFIXES, Tree
 
 
 def check_headers(
@@ -285,7 +285,7 @@ class Run:
                 str(p)
                 for name, found in self.tree.files.items()
                 for p in found
-                if name.endswith((".h", ".c"))
+                if name.endswith(SOURCE_SUFFIXES)
             ]
             yield from unique_sections([*named, *listed], self.config)
 
@@ -296,7 +296,7 @@ def _has_lock(header: str) -> bool:
     if not lock.is_file():
         return False
     with reading(lock) as stream:
-        return Path(header).suffix in (".h", ".c") or b'"tilewire-lock"' in stream.read(200)
+        return Path(header).suffix in SOURCE_SUFFIXES or b'"tilewire-lock"' in stream.read(200)
 
 
 def _unreadable(path: str, error: Exception) -> Section:

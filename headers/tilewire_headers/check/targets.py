@@ -121,6 +121,9 @@ def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -
         # Of a header that is only partly known, a kernel's own includes may well be missing here.
         reasons = [f"{p.name} cannot be read: {p.reason}" for p in fresh.values()]
         return unread(Status.SKIPPED, reasons[0] if reasons else f"{held[0]} is not plain C")
+    scoped = {n.rpartition("::")[2] for n in header.visible if "::" in n}
+    if not is_whole and (moved := scoped & first.visible.keys() - header.visible.keys()):
+        return unread(Status.SKIPPED, f"C++ puts {min(moved)} in a scope, under another name")
     label = name if base.label in (DEFAULT, options.target) else f"{base.label}, {name}"
     builds.readings.append(Reading(label, header, base.expected))
     return None

@@ -1,5 +1,6 @@
 """`tilewire constants`: a header's integer macros and enumerators."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import click
@@ -12,11 +13,13 @@ from tilewire_headers.cli.options import compile_options
 if TYPE_CHECKING:
     from tilewire_headers.config import Config
     from tilewire_headers.reader import CHeader, Options
+    from tilewire_headers.reader.header import Constant
 
 _EXAMPLES = """\b
 Examples:
   tilewire constants /usr/include/linux/elf.h
   tilewire constants proto.h -I include -D CORES=4 --format json
+  tilewire constants commands.hpp --target host --target rv32
 """
 
 
@@ -42,28 +45,51 @@ def command(
     missing include, to a name that nothing defines, or to a declaration that does not compile.
     """
     from tilewire_headers.reader import read_header
+    from tilewire_headers.reader.preprocess import load
 
-    read = read_header(header, _chosen(config, configuration))
-    found = sorted((read.variables | read.visible).values(), key=lambda c: c.place)
-    constants = [constant for constant in found if included or constant.place.file == read.name]
+    data = load(header)
+    reads = [read_header(header, o, data=data) for o in _chosen(config, configuration)]
+    tables = {read.build.target: _constants(read, included=included) for read in reads}
     if output_format == "json":
-        print_json({constant.name: constant.value for constant in constants})
-    elif constants:
-        rows = [(c.name, str(c.value), f"{c.value:#x}", c.kind, str(c.place)) for c in constants]
-        print_table(
-            ("name", "value", "hex", "kind", "where"), [list(map(plain, row)) for row in rows]
-        )
+        values = {t: {name: c.value for name, c in table.items()} for t, table in tables.items()}
+        print_json(values if len(values) > 1 else values.popitem()[1])
+    elif any(tables.values()):
+        _print_constants(tables)
     else:
-        click.echo(plain(f"{read.name}: no integer constants"), err=True)
-    if config.targets or output_format == "text":
+        click.echo(plain(f"{reads[0].name}: no integer constants"), err=True)
+    for read in reads if config.targets or output_format == "text" else ():
         click.echo(plain(f"read for {read.build}"), err=True)
     for finding in config.dropped_flags:
         click.echo(plain(str(finding)), err=True)
-    raise SystemExit(_report_losses(read))
+    statuses = set(map(_report_losses, reads))
+    raise SystemExit(1 if 1 in statuses else max(statuses))
 
 
-def _chosen(config: "Config", name: str | None) -> "Options":
-    known = config.configurations
+def _constants(read: "CHeader", *, included: bool) -> dict[str, "Constant"]:
+    found = sorted((read.variables | read.visible).values(), key=lambda c: c.place)
+    return {c.name: c for c in found if included or c.place.file == read.name}
+
+
+def _print_constants(tables: Mapping[str, Mapping[str, "Constant"]]) -> None:
+    """One row for each constant, with a value for each target."""
+    rows = []
+    for name, constant in {n: c for table in tables.values() for n, c in table.items()}.items():
+        values = [str(table[name].value) if name in table else "-" for table in tables.values()]
+        in_hex = f"{constant.value:#x}" if len(set(values)) == 1 else "varies"
+        rows.append([*map(plain, (name, *values, in_hex, constant.kind, str(constant.place)))])
+    print_table(("name", *(tables if len(tables) > 1 else ["value"]), "hex", "kind", "where"), rows)
+
+
+def _chosen(config: "Config", name: str | None) -> list["Options"]:
+    """The options of one configuration, for each target."""
+    from tilewire_headers.config import DEFAULT
+
+    known: dict[str, list[Options]] = {}
+    for label, options in config.configurations.items():
+        plain_name = (
+            DEFAULT if label == options.target else label.removesuffix(f", {options.target}")
+        )
+        known.setdefault(plain_name, []).append(options)
     if name is None and len(known) > 1:
         raise InputError(
             f"there are several configurations; pass --configuration: {', '.join(known)}"

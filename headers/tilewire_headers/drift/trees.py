@@ -16,10 +16,8 @@ from tilewire_headers.drift.version import Version, read_version
 from tilewire_headers.findings import Finding, Place, Section, count
 from tilewire_headers.layout_findings import layout_sections
 from tilewire_headers.reader import Options
-from tilewire_headers.toolchain.finder import Tree
+from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, Tree
 from tilewire_headers.toolchain.git import Revision
-
-HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx", ".h++")
 
 _FILE_NAME = re.compile(rb'["<]([\w./+@ -]+)[">]')
 _COMPUTED_INCLUDE = re.compile(rb'#\s*include(?:_next)?\s+[^\s"<]')

@@ -15,6 +15,7 @@ from tilewire_headers.reader.conditionals import Arm, arms_of
 from tilewire_headers.reader.pragmas import leaked_pragmas
 from tilewire_headers.reader.preprocess import CppError, Source, load, preprocess
 from tilewire_headers.reader.scope import Function, Scope
+from tilewire_headers.reader.struct_limits import oversized
 from tilewire_headers.reader.token_heuristics import (
     is_alias,
     likely_name,
@@ -22,13 +23,13 @@ from tilewire_headers.reader.token_heuristics import (
     sign_of_cpp,
 )
 from tilewire_headers.reader.tokens import names_in
-from tilewire_headers.reader.types import MEMBER_LIMIT, Integer, Record, member_count
+from tilewire_headers.reader.types import Integer, Record
 from tilewire_headers.reader.unit import FAILED_ASSERTION, Answer, Question
 from tilewire_headers.toolchain.compiler import Options
+from tilewire_headers.toolchain.finder import CPP_HEADER_SUFFIXES
 from tilewire_headers.toolchain.targets import Build, describe_build
 
-CPP_SUFFIXES = (".hpp", ".hh", ".hxx", ".h++", ".cpp", ".cc", ".cxx")
-
+_CPP_SUFFIXES = (*CPP_HEADER_SUFFIXES, ".cpp", ".cc", ".cxx")
 _STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
 _STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")
 _HAS_NO_VALUE = re.compile(
@@ -137,10 +138,11 @@ class CHeader:
     @cached_property
     def records(self) -> dict[str, Record]:
         """The structs and unions that it or the project's included files define."""
-        counts: dict[Record, int] = {}
-        return {
-            n: r for n, r in self._all_records.items() if member_count(r, counts) <= MEMBER_LIMIT
-        }
+        return {n: r for n, r in self._all_records.items() if n not in self._oversized}
+
+    @cached_property
+    def _oversized(self) -> dict[str, str]:
+        return dict(oversized(self._all_records))
 
     @cached_property
     def _all_records(self) -> dict[str, Record]:
@@ -196,12 +198,8 @@ class CHeader:
         yield from self.constant_problems()
         for declaration, error in self.scope.unreadable.items():
             yield Problem("unreadable", likely_name(declaration.texts), error.place, error.reason)
-        for name, record in self._all_records.items():
-            if name not in self.records:
-                reason = (
-                    f"with the structs inside it, it exceeds the limit of {MEMBER_LIMIT:,} members"
-                )
-                yield Problem("unreadable", name, record.place, reason)
+        for name, reason in self._oversized.items():
+            yield Problem("unreadable", name, self._all_records[name].place, reason)
         for name, place in self._leaked:
             reason = (
                 "this pragma is still in force at the end, so it changes the includer's structs"
@@ -306,7 +304,7 @@ def read_header(
     """
     options = options or Options()
     data = load(path) if data is None else data
-    if options.language != "c++" and (options.language or Path(path).suffix not in CPP_SUFFIXES):
+    if options.language != "c++" and (options.language or Path(path).suffix not in _CPP_SUFFIXES):
         try:
             return _read(path, data, options)
         except CppError as error:

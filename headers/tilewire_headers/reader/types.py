@@ -7,9 +7,6 @@ from typing import Literal, NamedTuple
 
 from tilewire_headers.findings import Place
 
-MEMBER_LIMIT = 20_000
-"""The most members that a struct may have, counting those of the structs inside it."""
-
 ByteOrder = Literal["big", "little"]
 
 _ORDER_IN_NAME = re.compile(
@@ -164,17 +161,6 @@ def size_bits(ctype: CType) -> int | None:
         case Array() if (element := size_bits(ctype.element)) is not None:
             return element * ctype.length
     return None
-
-
-def member_count(ctype: CType, known: dict[Record, int]) -> int:
-    """The members of a type and of the structs inside it. `known` keeps the work linear."""
-    while isinstance(ctype, Array):
-        ctype = ctype.element
-    if not isinstance(ctype, Record):
-        return 0
-    if ctype not in known:
-        known[ctype] = sum(1 + member_count(m.type, known) for m in ctype.members.values())
-    return known[ctype]
 
 
 def leaves(ctype: CType, path: str = "", offset_bits: int = 0) -> Iterator[Leaf]:

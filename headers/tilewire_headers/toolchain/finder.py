@@ -6,6 +6,10 @@ from pathlib import Path
 
 from tilewire.errors import InputError
 
+CPP_HEADER_SUFFIXES = (".hpp", ".hh", ".hxx", ".h++")
+HEADER_SUFFIXES = (".h", *CPP_HEADER_SUFFIXES)
+SOURCE_SUFFIXES = (*HEADER_SUFFIXES, ".c")
+
 
 class Tree:
     """The files under the given folders, by name."""

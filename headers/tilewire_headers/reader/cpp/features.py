@@ -1,14 +1,8 @@
 """The features of a C++ declaration that restating it in C would hide."""
 
-import re
-
 from tilewire_headers.reader.cpp.outline import Piece
-from tilewire_headers.reader.tokens import ATTRIBUTE, after_group
+from tilewire_headers.reader.tokens import ATTRIBUTE
 from tilewire_headers.reader.types import stated_byte_order
-
-_BY_TARGET = re.compile(
-    r"\b(?:long|s?size_t|u?intptr_t|ptrdiff_t|\d\w*(?<![lL])[lL][uU]?)\b|(?<!signed )\bchar\b|\* \)"
-)
 
 
 def imports_names(piece: Piece) -> bool:
@@ -52,16 +46,3 @@ def has_unseen_parts(piece: Piece) -> bool:
     return bool(declarators) and (
         not piece.in_class or bool({"=", "{", "static"} & {*piece.words[:1], *declarators})
     )
-
-
-def depends_on_target(piece: Piece) -> bool:
-    """Whether a number in it is computed from a type such as `long`, which restating hides."""
-    tokens = piece.declaration.tokens
-    if piece.kind in ("member", "alias") and "<" not in piece.declaration.texts:
-        starts = [index for index, word in piece.outer if word == "["]
-        tokens = [t for start in starts for t in tokens[start : after_group(tokens, start)]]
-    elif piece.kind == "enum":
-        tokens = piece.body
-    elif piece.kind not in ("variable", "member", "alias"):
-        return False
-    return bool(_BY_TARGET.search(" ".join(t.text for t in tokens).replace("long long", "")))

@@ -22,8 +22,8 @@ from tilewire_headers.reader.cpp.dwarf import (
 )
 from tilewire_headers.reader.declarations import Declaration
 from tilewire_headers.reader.preprocess import BUILT_IN
+from tilewire_headers.reader.struct_limits import MEMBER_LIMIT
 from tilewire_headers.reader.tokens import Token, split
-from tilewire_headers.reader.types import MEMBER_LIMIT
 
 
 class NamedType(NamedTuple):

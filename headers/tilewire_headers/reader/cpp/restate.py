@@ -7,7 +7,6 @@ from tilewire_headers.findings import Place
 from tilewire_headers.reader.cpp.dwarf import NoEquivalentError, described_types
 from tilewire_headers.reader.cpp.features import (
     changes_construction,
-    depends_on_target,
     has_unseen_parts,
     imports_names,
     promotes_to_int,
@@ -129,8 +128,6 @@ class _Restatement:
             self.names.add(piece.name, Meaning("function", (piece.name,), order))
         if kind == "other" or not complete or has_unseen_parts(piece):
             self._hold(piece, _NOT_PLAIN, order)
-        elif depends_on_target(piece):
-            self._hold(piece, "another target may give it another value", order)
 
     def _add_type(self, name: str, key: str, order: int) -> bool:
         try:

@@ -54,11 +54,12 @@ class CppUnit(Unit):
         return question, line.rpartition("*")[2]
 
     def _probe(self, index: int, question: Question) -> str:
-        value = f"tilewire_value(({question.text}), 0)"
+        value = f"tilewire_answer_{index}"
         variable = f"{self._described[question]};" if question in self._described else ""
         # The remainder refuses floats and pointers.
         return (
-            f"{variable} extern constexpr unsigned long long tilewire_probe_{index}[] = {{ "
+            f"{variable} constexpr auto {value} = tilewire_value(({question.text}), 0); "
+            f"extern constexpr unsigned long long tilewire_probe_{index}[] = {{ "
             f"{MARK}ull, {index}, (unsigned long long)({value}), sizeof({value}), "
             f"(decltype({value}))-1 < 1, (unsigned long long)({value} % 251) }};"
         )
