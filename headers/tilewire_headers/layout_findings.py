@@ -14,15 +14,18 @@ Readings = Mapping[str, CHeader]
 """One header under each configuration."""
 
 
-def layout_sections(headers: Readings, before: Readings | None = None) -> list[Section]:
+def layout_sections(
+    headers: Readings, before: Readings | None = None, *, only: set[str] | None = None
+) -> list[Section]:
     """A row for the findings about a header's structs, if there are any.
 
     With `before`, an earlier version of it, only what is new counts in full: old padding is not
-    mentioned, and an old disagreement between targets is a warning.
+    mentioned, and an old disagreement between targets is a warning. `only` names the structs
+    that matter, if not all do.
     """
     old = {(f.rule, f.name): f for f in layout_findings(before)} if before else {}
     findings = []
-    for finding in layout_findings(headers):
+    for finding in (f for f in layout_findings(headers) if only is None or f.name in only):
         earlier = old.get((finding.rule, finding.name))
         if not earlier or (earlier.status, earlier.facts) != (finding.status, finding.facts):
             findings.append(finding)
@@ -31,6 +34,7 @@ def layout_sections(headers: Readings, before: Readings | None = None) -> list[S
     if not findings:
         return []
     names = {name for header in headers.values() for name in header.records}
+    names &= names if only is None else only
     varying = len({f.name for f in findings if f.rule == "layout-varies"})
     padded = len({f.name for f in findings if f.rule == "implicit-padding"})
     summary = f"of {count(len(names), 'struct')}, {varying} vary by build and {padded} have padding"

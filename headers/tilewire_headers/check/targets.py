@@ -80,7 +80,17 @@ def with_targets(
         for protocol in installed_protocols()
         for family, _ in contract.bindings
     )
-    return found + (layout_sections(headers) if is_users and not contract.generated else [])
+    if not is_users or contract.generated:
+        return found
+    return found + layout_sections(headers, only=None if contract.complete else _bound(builds))
+
+
+def _bound(builds: Sequence[Builds]) -> set[str]:
+    """The names of the structs that a schema binds or passes, and of those inside them."""
+    _, header, expected = builds[0].readings[0]
+    tags = {name.rpartition(" ")[2] for name in expected.layouts}
+    used = header.scope.reachable({*tags, *expected.functions})
+    return {name for name in header.records if name.rpartition(" ")[2] in used}
 
 
 def _kernel_targets(contract: Contract) -> Iterator[str]:
