@@ -32,6 +32,7 @@ from tilewire_headers.toolchain.targets import Build, describe_build
 _CPP_SUFFIXES = (*CPP_HEADER_SUFFIXES, ".cpp", ".cc", ".cxx")
 _STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
 _STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")
+_CPP_INCLUDES = ("-include", "cstdint", "-include", "cstddef")
 _HAS_NO_VALUE = re.compile(
     "undeclared|incomplete|undefined|wider than|implicit decl"
     "|not declared|not been declared|not a member|no member"
@@ -324,7 +325,7 @@ def _read(path: PathLike, data: bytes, options: Options) -> CHeader:
         return header
     # Many headers count on their includer for <stdint.h> and its like.
     try:
-        helped = options.plus(Options(flags=_STANDARD_INCLUDES))
+        helped = options.plus(Options(flags=_CPP_INCLUDES if cpp else _STANDARD_INCLUDES))
         again = CHeader(preprocess(path, data, helped, cpp=cpp), options)
     except CannotCheckError:
         return header  # the user's flags, such as -nostdinc, leave no such files
