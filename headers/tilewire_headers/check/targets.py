@@ -110,7 +110,7 @@ def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -
 
     try:
         source = preprocess(path, first.source.data, options, cpp=cpp, expand=False)
-        if _is_portable(first) and _code(source) == _code(first.source):
+        if _is_portable(base, is_whole=is_whole) and _code(source) == _code(first.source):
             build = describe_build(options.target, {n: m.body for n, m in source.macros.items()})
             builds.same_code.append(f"{build}, which preprocesses it to the same portable code")
             return None
@@ -151,9 +151,29 @@ def _code(source: Source) -> tuple[str, dict[str, object]]:
     return code, macros
 
 
-def _is_portable(header: CHeader) -> bool:
-    """Whether its code uses only types that every target with a 32-bit `int` has alike."""
-    own = [token.text for token in header.source.tokens if header.is_project(token.place)]
+def _checked_tokens(reading: Reading, *, is_whole: bool) -> Iterator[str]:
+    """The code on which the check's results rest. In a header bound in part, that is less."""
+    _, header, expected = reading
+    named = {name.rpartition(" ")[2] for name in (*expected.functions, *expected.layouts)}
+    scope, needed = header.scope, header.scope.reachable(named)
+    tables = (scope.typedefs, scope.tags, scope.definitions, scope.objects)
+    used = {table[name].declaration for table in tables for name in needed & table.keys()}
+    for declaration in header.unit.declarations:
+        texts = declaration.texts
+        if not header.is_project(declaration.place):
+            continue
+        if is_whole or declaration in used or "_Static_assert" in texts[:2]:
+            yield from texts
+        elif not declaration.body_start and "=" in texts:
+            yield from texts[texts.index("{") if "enum" in texts[:2] and "{" in texts else 0 :]
+        elif "typedef" in texts[:2] and "{" not in texts:
+            yield from texts  # a constant may be cast to it
+
+
+def _is_portable(reading: Reading, *, is_whole: bool) -> bool:
+    """Whether the code uses only types that every target with a 32-bit `int` has alike."""
+    header = reading.header
+    own = list(_checked_tokens(reading, is_whole=is_whole))
     own += [text for macro in header.macros.values() for text in macro.expansion or ()]
     scope = header.scope
     borrowed = {

@@ -79,7 +79,7 @@ def _folded(group: Sequence[Finding]) -> str:
         else "found"
     )
     place = Place(first.place.file if len(files) == 1 else count(len(files), "file"))
-    message = f"{len(names):,} {what}: {listed}"
+    message = f"{len(group):,} {what}: {listed}"
     return _headline(
         Finding(first.rule, "", Status.HOLDS if first.accepted else first.status, place, message)
     )
@@ -101,7 +101,8 @@ def _merged_rows(sections: Sequence[Section]) -> Iterator[Section]:
         subject = ": ".join(filter(None, (count(len(others) + 1, "header"), _kind(first))))
         names = sum(len(section.checked) for section in (first, *others))
         findings = sum(len(section.findings) for section in (first, *others))
-        summary = f"{count(names, 'name')} checked, with {count(findings, 'remark')} above"
+        summary = f"{count(names, 'name')} checked"
+        summary += f"; {count(findings, 'remark')} above" if findings else ""
         yield first._replace(subject=subject, summary=summary)
 
 
