@@ -77,6 +77,27 @@ def test_a_generated_include_serves_both_sides_and_a_link_is_followed(tilewire, 
     assert {f["name"]: f["found"] for f in findings} == {"WORDS": 8, "N": 16}
 
 
+def test_a_header_is_passed_over_only_if_nothing_that_it_includes_changed(tilewire, git):
+    for name, text in {
+        "a/regs.h": "#define R 1",
+        "b/regs.h": "#define R 2",
+        "é.x": "#define E 1",
+    }.items():
+        write(git.folder, text + "\n", name)
+    write(git.folder, '#include "chip/regs.h"\n#include "é.x"\n', "top.h")
+    (git.folder / "chip").symlink_to("a")
+    git("add", ".")
+    git("commit", "-m", "second")
+    arguments = ("diff", "--base", "HEAD", "top.h")
+    assert "1 header the same" in tilewire(*arguments).stdout
+    write(git.folder, "#define E 2\n", "é.x")
+    assert named(report(tilewire, *arguments)[1]) == [("constant-changed", "E")]
+    git("checkout", "é.x")
+    (git.folder / "chip").unlink()
+    (git.folder / "chip").symlink_to("b")
+    assert named(report(tilewire, *arguments)[1]) == [("constant-changed", "R")]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

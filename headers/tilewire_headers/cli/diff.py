@@ -59,8 +59,9 @@ def command(
     functions of the same name are proved equal. The exit status is 1 for a wire break.
     """
     from tilewire_headers.config import Pairing, judge
+    from tilewire_headers.drift.base_revision import compare_with_revision
     from tilewire_headers.drift.pairs import check_pairing, read_pairs
-    from tilewire_headers.drift.trees import compare_folders, compare_with_revision
+    from tilewire_headers.drift.trees import compare_folders
 
     if base is not None:
         if pairs or prefixes:

@@ -1,9 +1,8 @@
-"""Compare many headers at once: two folders, or the working tree against a git revision."""
+"""Compare the headers of two folders, each side with its own includes."""
 
 import os
 import re
-import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -17,9 +16,8 @@ from tilewire_headers.findings import Finding, Place, Section, count
 from tilewire_headers.layout_findings import layout_sections
 from tilewire_headers.reader import Options
 from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, Tree
-from tilewire_headers.toolchain.git import Revision
 
-_FILE_NAME = re.compile(rb'["<]([\w./+@ -]+)[">]')
+_FILE_NAME = re.compile(rb'(?=["<]([^"<>\n]{1,300})[">])')
 _COMPUTED_INCLUDE = re.compile(rb'#\s*include(?:_next)?\s+[^\s"<]')
 _PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros|--sysroot=?|(?!-))(.+)")
 _INCLUDE_ROUNDS = 4
@@ -42,34 +40,12 @@ def compare_folders(old: str, new: str, config: Config) -> list[Section]:
     headers = sorted(path for path in listed[0] | listed[1] if path.suffix in HEADER_SUFFIXES)
     if not headers:
         raise CannotCheckError(f"{old} and {new} hold no header")
-    return _TwoTrees(Path(old), Path(new), listed[0] | listed[1], config).compare(headers)
+    return TwoTrees(Path(old), Path(new), listed[0] | listed[1], config).compare(headers)
 
 
-def compare_with_revision(name: str, paths: Sequence[str], config: Config) -> list[Section]:
-    """The headers among `paths` against a git revision, read with that revision's includes."""
-    revision = Revision(name, Path(paths[0]))
-    top, known = revision.top, {*revision.files, *revision.working_files()}
-    headers = sorted({header for path in paths for header in _headers_at(path, top, known, name)})
-    with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
-        old = Path(scratch).resolve()
-        exported = set(revision.links())
-        revision.export(exported, old)
-        generated = _generated_files(top, known, headers, config)
+class TwoTrees:
+    """Two folders that hold two versions of the same headers and their includes."""
 
-        def fetch(wanted: Collection[Path]) -> None:
-            revision.export(revision.files.keys() & set(wanted) - exported, old)
-            for path in generated.intersection(wanted) - exported:
-                if (old / path).parent.resolve().is_relative_to(old):
-                    (old / path).parent.mkdir(parents=True, exist_ok=True)
-                    (old / path).write_bytes(_content(top / path) or b"")
-            exported.update(wanted)
-
-        new = Path(os.path.relpath(top))
-        sections = _TwoTrees(old, new, known | generated, config, fetch).compare(headers)
-    return [_renamed(section, f"{old}/", f"{name}:") for section in sections]
-
-
-class _TwoTrees:
     def __init__(
         self,
         old: Path,
@@ -81,20 +57,24 @@ class _TwoTrees:
         """`fetch` makes sure that some of `files` are under `old`, if that side has them."""
         self.roots, self.config, self.fetch = (old, new), config, fetch
         self.by_name: dict[str, set[Path]] = {}
+        """The files by their names in lower case, since some file systems ignore case."""
         for path in files:
-            self.by_name.setdefault(path.name, set()).add(path)
-        self.contents = cache(lambda path: tuple(_content(root / path) for root in self.roots))
+            self.by_name.setdefault(path.name.lower(), set()).add(path)
+        self.contents = cache(lambda path: tuple(file_content(root / path) for root in self.roots))
         self.mentioned = cache(self._mentioned)
 
     def compare(self, headers: Sequence[Path]) -> list[Section]:
+        """The rows for these headers, which are given by their paths from either folder."""
         flags = (flag for o in self.config.configurations.values() for flag in o.flags)
-        forced = {path for flag in flags for path in self.by_name.get(Path(flag).name, ())}
+        forced = {path for flag in flags for path in self.by_name.get(Path(flag).name.lower(), ())}
         self._reachable({*headers, *forced})  # which fetches all that is needed in a few calls
         sections, unchanged = [], []
+        # A link to a folder decides which file an include finds, with no change to any file.
+        same_links = self._links(self.roots[0]) == self._links(self.roots[1])
         for header in headers:
             if None in self.contents(header):
                 sections.append(self._one_sided(header, headers))
-            elif all(len(set(self.contents(p))) == 1 for p in self._reachable({header, *forced})):
+            elif same_links and all(map(self._is_same, self._reachable({header, *forced}))):
                 unchanged.append(str(self.roots[1] / header))
             else:
                 sections += self._changed(header)
@@ -104,6 +84,23 @@ class _TwoTrees:
             )
             sections.append(Section("unchanged", Evidence.PROVED, summary, (), tuple(unchanged)))
         return sections
+
+    def _is_same(self, path: Path) -> bool:
+        """Whether a file is unchanged, and names all its includes in full."""
+        was, now = self.contents(path)
+        return was == now and not _COMPUTED_INCLUDE.search(now or b"")
+
+    def _links(self, root: Path) -> dict[Path, str]:
+        """Where each symbolic link among the folders of one side leads."""
+        parents = {path.parent for paths in self.by_name.values() for path in paths}
+        folders = {root / folder for parent in parents for folder in (parent, *parent.parents)}
+        return {
+            entry.relative_to(root): os.path.relpath(os.path.realpath(entry), root.resolve())
+            for folder in folders
+            if folder.is_dir()
+            for entry in folder.iterdir()
+            if entry.is_symlink()
+        }
 
     def _reachable(self, start: set[Path]) -> set[Path]:
         """These files, and every file that they might include on either side."""
@@ -121,7 +118,7 @@ class _TwoTrees:
         names |= {(root / path).resolve().name for root in self.roots if (root / path).is_symlink()}
         if _COMPUTED_INCLUDE.search(text):
             names |= {n for n in self.by_name if n.endswith((*HEADER_SUFFIXES, ".inc", ".def"))}
-        return {found for name in names for found in self.by_name.get(name, ())}
+        return {found for name in names for found in self.by_name.get(name.lower(), ())}
 
     def _one_sided(self, header: Path, headers: Sequence[Path]) -> Section:
         old, new = (str(root / header) for root in self.roots)
@@ -160,7 +157,7 @@ class _TwoTrees:
             tree = Tree(())
             for name in {Path(include).name for include in missing}:
                 tree.files[name] = [
-                    root / p for p in self.by_name.get(name, ()) if (root / p).is_file()
+                    root / p for p in self.by_name.get(name.lower(), ()) if (root / p).is_file()
                 ]
             if not (fresh := set(tree.folders_for(missing)) - folders):
                 break
@@ -189,52 +186,9 @@ def _moved(options: Options, source: Path, destination: Path) -> Options:
     return options._replace(include_dirs=tuple(map(move, options.include_dirs)), flags=tuple(flags))
 
 
-def _headers_at(given: str, top: Path, known: set[Path], revision: str) -> Iterator[Path]:
-    """The file that a path names, or the headers under it, in the revision or in the tree."""
-    path = Path(given).resolve()
-    if not path.is_relative_to(top):
-        raise InputError(f"{given}: lies outside the repository {top}")
-    inner = path.relative_to(top)
-    if inner in known and not path.is_dir():
-        yield inner
-    elif found := [p for p in known if p.suffix in HEADER_SUFFIXES and p.is_relative_to(inner)]:
-        yield from found
-    else:
-        raise InputError(f"{given}: git has no header there, neither now nor at {revision}")
-
-
-def _generated_files(
-    top: Path, known: set[Path], headers: Sequence[Path], config: Config
-) -> set[Path]:
-    """The files that git ignores in the folders of includes. Both sides get today's."""
-    folders = {top / header.parent for header in headers}
-    for options in config.configurations.values():
-        given = (*options.include_dirs, *(f.removeprefix("-I") for f in options.flags))
-        paths = [Path(word).resolve() for word in given if Path(word).exists()]
-        folders |= {path if path.is_dir() else path.parent for path in paths}
-    inside = [str(folder) for folder in folders if folder.is_relative_to(top) and folder.is_dir()]
-    return {p.relative_to(top) for found in Tree(inside).files.values() for p in found} - known
-
-
-def _content(path: Path) -> bytes | None:
+def file_content(path: Path) -> bytes | None:
+    """A file's bytes, or None if there is no such file."""
     if not path.is_file():
         return None
     with reading(path) as stream:
         return stream.read()
-
-
-def _renamed(section: Section, folder: str, label: str) -> Section:
-    """The row with the scratch folder of the old side called by its revision."""
-
-    def moved(place: Place) -> Place:
-        return place._replace(file=place.file.replace(folder, label))
-
-    findings = tuple(
-        finding._replace(
-            place=moved(finding.place),
-            message=finding.message.replace(folder, label),
-            related=tuple(map(moved, finding.related)),
-        )
-        for finding in section.findings
-    )
-    return section._replace(subject=section.subject.replace(folder, label), findings=findings)

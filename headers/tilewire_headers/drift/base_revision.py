@@ -1,0 +1,81 @@
+"""`diff --base`: compare the working tree with the same headers at a git revision."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from tilewire.errors import InputError
+from tilewire_headers.config import Config
+from tilewire_headers.drift.trees import TwoTrees, file_content
+from tilewire_headers.findings import Place, Section
+from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, Tree
+from tilewire_headers.toolchain.git import Revision
+
+
+def compare_with_revision(name: str, paths: Sequence[str], config: Config) -> list[Section]:
+    """The headers among `paths` against a git revision, read with that revision's includes."""
+    revision = Revision(name, Path(paths[0]))
+    top, known = revision.top, {*revision.files, *revision.working_files()}
+    headers = sorted({header for path in paths for header in _headers_at(path, top, known, name)})
+    with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
+        old = Path(scratch).resolve()
+        exported = set(revision.links())
+        revision.export(exported, old)
+        generated = _generated_files(top, known, headers, config)
+
+        def fetch(wanted: Collection[Path]) -> None:
+            revision.export(revision.files.keys() & set(wanted) - exported, old)
+            for path in generated.intersection(wanted) - exported:
+                if (old / path).parent.resolve().is_relative_to(old):
+                    (old / path).parent.mkdir(parents=True, exist_ok=True)
+                    (old / path).write_bytes(file_content(top / path) or b"")
+            exported.update(wanted)
+
+        new = Path(os.path.relpath(top))
+        sections = TwoTrees(old, new, known | generated, config, fetch).compare(headers)
+    return [_renamed(section, f"{old}/", f"{name}:") for section in sections]
+
+
+def _headers_at(given: str, top: Path, known: set[Path], revision: str) -> Iterator[Path]:
+    """The file that a path names, or the headers under it, in the revision or in the tree."""
+    path = Path(given).resolve()
+    if not path.is_relative_to(top):
+        raise InputError(f"{given}: lies outside the repository {top}")
+    inner = path.relative_to(top)
+    if inner in known and not path.is_dir():
+        yield inner
+    elif found := [p for p in known if p.suffix in HEADER_SUFFIXES and p.is_relative_to(inner)]:
+        yield from found
+    else:
+        raise InputError(f"{given}: git has no header there, neither now nor at {revision}")
+
+
+def _generated_files(
+    top: Path, known: set[Path], headers: Sequence[Path], config: Config
+) -> set[Path]:
+    """The files that git ignores in the folders of includes. Both sides get today's."""
+    folders = {top / header.parent for header in headers}
+    for options in config.configurations.values():
+        given = (*options.include_dirs, *(f.removeprefix("-I") for f in options.flags))
+        paths = [Path(word).resolve() for word in given if Path(word).exists()]
+        folders |= {path if path.is_dir() else path.parent for path in paths}
+    inside = [str(folder) for folder in folders if folder.is_relative_to(top) and folder.is_dir()]
+    return {p.relative_to(top) for found in Tree(inside).files.values() for p in found} - known
+
+
+def _renamed(section: Section, folder: str, label: str) -> Section:
+    """The row with the scratch folder of the old side called by its revision."""
+
+    def moved(place: Place) -> Place:
+        return place._replace(file=place.file.replace(folder, label))
+
+    findings = tuple(
+        finding._replace(
+            place=moved(finding.place),
+            message=finding.message.replace(folder, label),
+            related=tuple(map(moved, finding.related)),
+        )
+        for finding in section.findings
+    )
+    return section._replace(subject=section.subject.replace(folder, label), findings=findings)
