@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from tilewire.report import Status
 from tilewire_headers.findings import Finding
 from tilewire_headers.reader.conditionals import Arm
-from tilewire_headers.reader.header import CHeader, Problem
+from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.problems import Problem
 
 
 def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:

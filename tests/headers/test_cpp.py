@@ -134,3 +134,23 @@ def test_cpp_in_a_dot_h_file_is_recognised_and_one_bad_declaration_costs_no_othe
     assert "B cannot be read" in result.stderr
     result = tilewire("constants", "-", "--language", "c", input=text)
     assert (result.exit_code, "`namespace n {` is C++" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("struct A { int a; };\nstruct B { A a; };", "c++"),
+        ("enum E : unsigned char { X };\nstruct B { E e; };", "c++"),
+        ("struct B { std::uint32_t a; };", "c++"),
+        ('struct B { alignas(4) int a; };\nstatic_assert(sizeof(struct B) == 4, "");', "c"),
+    ],
+)
+def test_the_language_is_the_one_in_which_it_compiles(tmp_path, text, language):
+    header = read_header(write(tmp_path, text + "\n"))
+    assert (header.build.language, list(header.problems())) == (language, [])
+    assert "struct B" in header.records
+
+
+def test_an_undefined_packed_is_refused_as_in_c(tmp_path):
+    header = read_header(write(tmp_path, "struct C { char a; int b; } __packed;\n", "t.hpp"))
+    assert (header.records, [problem.name for problem in header.problems()]) == ({}, ["C"])

@@ -71,7 +71,7 @@ def _junit_case(section: Section) -> Claim:
         errors[_ERRORS_IN_MESSAGE:] = [f"and {len(errors) - _ERRORS_IN_MESSAGE} more"]
     claim = section.claim()
     builds = (f"read for {build}" for build in section.builds)
-    details = (*([section.summary] if errors else []), *section.findings, *builds)
+    details = (*([section.summary] if errors else []), *map(str, section.findings), *builds)
     return claim._replace(summary="; ".join(errors) or claim.summary, findings=details)
 
 

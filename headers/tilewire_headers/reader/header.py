@@ -10,17 +10,16 @@ from typing import Literal, NamedTuple
 from tilewire.errors import CannotCheckError
 from tilewire.files import PathLike
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.c_unit import c_unit
+from tilewire_headers.reader.c_unit import c_unit, includer_flags, refuse_cpp
 from tilewire_headers.reader.conditionals import Arm, arms_of
-from tilewire_headers.reader.pragmas import leaked_pragmas
 from tilewire_headers.reader.preprocess import CppError, Source, load, preprocess
+from tilewire_headers.reader.problems import Problem, leaks, undecided_arms
 from tilewire_headers.reader.scope import Function, Scope
 from tilewire_headers.reader.struct_limits import oversized
 from tilewire_headers.reader.token_heuristics import (
     is_alias,
     likely_name,
     may_be_integer,
-    sign_of_cpp,
 )
 from tilewire_headers.reader.tokens import names_in
 from tilewire_headers.reader.types import Integer, Record
@@ -30,12 +29,9 @@ from tilewire_headers.toolchain.finder import CPP_HEADER_SUFFIXES
 from tilewire_headers.toolchain.targets import Build, describe_build
 
 _CPP_SUFFIXES = (*CPP_HEADER_SUFFIXES, ".cpp", ".cc", ".cxx")
-_STANDARD_NAME = re.compile(r"u?int(?:\d+|ptr)_t|U?INT\d+_(?:C|MAX|MIN)|size_t|bool|offsetof")
-_STANDARD_INCLUDES = ("-include", "stdint.h", "-include", "stddef.h", "-include", "stdbool.h")
-_CPP_INCLUDES = ("-include", "cstdint", "-include", "cstddef")
 _HAS_NO_VALUE = re.compile(
     "undeclared|incomplete|undefined|wider than|implicit decl"
-    "|not declared|not been declared|not a member|no member"
+    "|shift expression|overflow in|not declared|not been declared|not a member|no member"
 )
 _ARITHMETIC = re.compile(r"(?:(?:\d+|0[xX][\da-fA-F]+)[uUlL]*\b|[-+*/%&|^~<>() ])+")
 
@@ -50,20 +46,11 @@ class Constant(NamedTuple):
     type: Integer
 
 
-class Problem(NamedTuple):
-    """Something in a header that could not be read, or that is wrong in itself."""
-
-    kind: Literal["unreadable", "assertion", "shadowed", "pragma-leak", "undefined-constant"]
-    name: str
-    place: Place
-    reason: str
-
-
 class CHeader:
     """What a translation unit sees after including one header. Make one with `read_header`."""
 
     def __init__(self, source: Source, options: Options) -> None:
-        self._leaked = list(leaked_pragmas(t for t in source.tokens if t.text[0] == "#"))
+        self._leaked = list(leaks(source))
         cpp_values = None
         if options.language == "c++":
             from tilewire_headers.reader.cpp.restate import restate
@@ -189,7 +176,7 @@ class CHeader:
         for name, reason in self.unevaluated.items():
             yield Problem("unreadable", name, self.macros[name].place, reason)
         if self.missing_includes:
-            yield from self._undecided_arms()
+            yield from undecided_arms(self.arms, self.source)
         for name, why in self._undefined.items():
             reason = f"C leaves its value undefined, and compilers differ on it ({why})"
             yield Problem("undefined-constant", name, self.visible[name].place, reason)
@@ -201,11 +188,7 @@ class CHeader:
             yield Problem("unreadable", likely_name(declaration.texts), error.place, error.reason)
         for name, reason in self._oversized.items():
             yield Problem("unreadable", name, self._all_records[name].place, reason)
-        for name, place in self._leaked:
-            reason = (
-                "this pragma is still in force at the end, so it changes the includer's structs"
-            )
-            yield Problem("pragma-leak", name, place, reason)
+        yield from self._leaked
         hidden = {m.name: m.place for r in self.records.values() for m in r.members.values()}
         hidden |= {name: entity.declaration.place for name, entity in self.scope.typedefs.items()}
         hidden |= {name: f.place for name, f in self.functions.items()}
@@ -241,7 +224,7 @@ class CHeader:
                 asked[name] = Question(" ".join(macro.expansion or ()))
         if cpp_values is None:
             answers = self.unit.ask([*map(Question, listed), *asked.values()])
-            self._refuse_cpp()
+            refuse_cpp(self.unit, self.source)
         else:
             answers = {Question(name): cpp_values.get(name, "") for name in listed}
             answers |= {question: cpp_values.get(name, "") for name, question in asked.items()}
@@ -276,24 +259,6 @@ class CHeader:
             if names_in(self.macros[name].expansion or ()) <= compiled - lost - {name}:
                 del self.unevaluated[name]
 
-    def _refuse_cpp(self) -> None:
-        for declaration, _, _ in self.unit.rejected:
-            if self.is_project(declaration.place) and (sign := sign_of_cpp(declaration.texts)):
-                raise CppError(f"{declaration.place}: `{sign}` is C++")
-
-    def _undecided_arms(self) -> Iterator[Problem]:
-        """Conditionals on a macro that nothing defines, though a missing include might."""
-        seen: set[str] = set(self.source.macros)
-        for arm in self.arms:
-            unknown = sorted(n for n in arm.tested - seen if not n.startswith("__"))
-            if unknown and arm.matters():
-                seen.update(unknown)
-                reason = (
-                    f"`{arm.directive}` tests it, and the missing "
-                    f"{', '.join(self.missing_includes)} may define it"
-                )
-                yield Problem("unreadable", unknown[0], arm.place, reason)
-
 
 def read_header(
     path: PathLike, options: Options | None = None, *, data: bytes | None = None
@@ -321,11 +286,12 @@ def _read(path: PathLike, data: bytes, options: Options) -> CHeader:
     wanting = {n for r in header.unit.rejected for n in r.declaration.names}
     wanting = wanting.union(*(header.macros[n].expansion or () for n in header.unevaluated))
     leans = header.unit.rejected or not re.search(rb"#\s*include\s*<", data)
-    if not leans or not any(map(_STANDARD_NAME.fullmatch, wanting)):
+    flags = includer_flags(wanting, cpp=cpp)
+    if not leans or not flags:
         return header
     # Many headers count on their includer for <stdint.h> and its like.
     try:
-        helped = options.plus(Options(flags=_CPP_INCLUDES if cpp else _STANDARD_INCLUDES))
+        helped = options.plus(Options(flags=flags))
         again = CHeader(preprocess(path, data, helped, cpp=cpp), options)
     except CannotCheckError:
         return header  # the user's flags, such as -nostdinc, leave no such files

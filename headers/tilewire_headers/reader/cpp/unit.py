@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from tilewire.errors import CannotCheckError
 from tilewire_headers.findings import Place
+from tilewire_headers.reader.c_unit import accidental_object
 from tilewire_headers.reader.cpp.outline import Piece
 from tilewire_headers.reader.declarations import Declaration
 from tilewire_headers.reader.tokens import Token, bracket_fault
@@ -38,6 +39,9 @@ class CppUnit(Unit):
             declaration = part.declaration if isinstance(part, Piece) else part
             if isinstance(part, Piece) and (fault := bracket_fault(declaration.texts)):
                 raise CannotCheckError(f"{declaration.place}: {fault}")
+            if isinstance(part, Piece) and (rejected := accidental_object(declaration)):
+                self.rejected.append(rejected)
+                continue
             self.declarations.append(declaration)
             self._own.update([declaration] if isinstance(part, Piece) else [])
         self._helpers = Declaration([Token(_HELPERS, Place(name))])
