@@ -66,6 +66,8 @@ class Protocol:
     """What `gen docs` says above the table of opcodes."""
     descriptor: str | None = None
     """The name of the family whose `opcode` field holds those opcodes."""
+    targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each pattern of header names, the targets that its kernels build those headers for."""
     facts: str | None = None
     """A `HeaderFacts`: what is recorded from its headers, and the checks that span them."""
     remarks: str | None = None

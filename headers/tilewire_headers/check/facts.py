@@ -46,10 +46,6 @@ class HeaderFacts:
         """The further functions that are bound in one of the files that `versions` lists."""
         return None
 
-    def kernel_targets(self, file_name: str) -> Sequence[str]:
-        """The targets, besides the host, for which the protocol's kernels build a header."""
-        return ()
-
     def pairs(self) -> Sequence[tuple[str, str]]:
         """The device's and the host's names that must have one value."""
         return ()

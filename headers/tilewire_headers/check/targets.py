@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatch
 from typing import NamedTuple
 
 from tilewire.errors import CannotCheckError
 from tilewire.protocol import installed_protocols
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.contracts import Contract
-from tilewire_headers.check.facts import header_facts
 from tilewire_headers.check.reading import Reading
 from tilewire_headers.config import DEFAULT
 from tilewire_headers.findings import Finding, Place, Section
@@ -48,8 +48,7 @@ def kernel_builds(reading: Reading, path: str, contract: Contract, asked: Sequen
     builds, first = Builds([reading], [], []), reading.header
     own = first.options.target
     flags = tuple(flag for flag in first.options.flags if own != HOST or not flag.startswith("-m"))
-    facts = header_facts().values()
-    for target in (name for known in facts for name in known.kernel_targets(contract.file_name)):
+    for target in _kernel_targets(contract):
         if target != own and (asked or own != HOST):
             continue
         for language in ("c", "c++") if first.build.language == "c" else ("c++",):
@@ -92,6 +91,13 @@ def _bound(builds: Sequence[Builds]) -> set[str]:
     tags = {name.rpartition(" ")[2] for name in expected.layouts}
     used = header.scope.reachable({*tags, *expected.functions})
     return {name for name in header.records if name.rpartition(" ")[2] in used}
+
+
+def _kernel_targets(contract: Contract) -> Iterator[str]:
+    for protocol in installed_protocols():
+        for pattern, targets in protocol.targets.items():
+            if fnmatch(contract.file_name, pattern):
+                yield from targets
 
 
 def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -> None:

@@ -19,9 +19,6 @@ class _FoundryFacts(HeaderFacts):
     def binding(self, file_name: str) -> Binding | None:
         return binding_of(file_name)
 
-    def kernel_targets(self, file_name: str) -> Sequence[str]:
-        return ("rv32",) if file_name.startswith("resident_") else ()
-
     def pairs(self) -> Sequence[tuple[str, str]]:
         return transcription().pairs
 
