@@ -37,7 +37,12 @@ def _seed_at_the_edge(gap: float, offset: int) -> int:
     Their logits are `gap` apart. A wrong last bit anywhere in the chances moves that edge.
     """
     chance = Sampler(1).probabilities({0: 0, 1: -gap})[0]
-    state = (int(chance * 2**24) + offset) << 8
+    return _seed_drawing(int(chance * 2**24) + offset)
+
+
+def _seed_drawing(steps: int) -> int:
+    """The seed whose first draw is this many steps of 2**-24."""
+    state = steps << 8
     for shift in (5, -17, 13):  # the generator's steps, undone
         after = state
         for _ in range(7):
@@ -45,8 +50,9 @@ def _seed_at_the_edge(gap: float, offset: int) -> int:
     return state
 
 
-def _two_candidates(gap: float) -> parts.Make:
-    return lambda rng: {"logits": np.array([[0, -gap, *[-9] * 62]])}
+def _leading(*logits: float) -> parts.Make:
+    """One step, in which only the first tokens are likely."""
+    return lambda rng: {"logits": np.array([[*logits, *[-200] * (64 - len(logits))]])}
 
 
 def _state_after(settings: stager.Settings, tokens: Sequence[int]) -> NDArray[np.uint32]:
@@ -131,7 +137,7 @@ def tiny_cases(op: Op) -> list[Case]:
         *(
             case(
                 f"{side}-the-edge-{gap}",
-                _two_candidates(gap),
+                _leading(0, -gap),
                 count=2,
                 seed=_seed_at_the_edge(gap, offset),
             )
@@ -146,10 +152,14 @@ def tiny_cases(op: Op) -> list[Case]:
             temperature=0.05,
             **penalty,
         ),
+        # These chances add up to less than the draw, so it takes the last token that has one.
+        case("past-the-last-chance", _leading(*[0] * 10), seed=_seed_drawing(2**24 - 1)),
+        case("nucleus-of-0", (4,), top_p=0.0),
+        case("token-0-is-not-recent", _leading(1, 0.875), temperature=0.01, **penalty),
         case("stops-at-eos", _peaks(5, 9, 2), _whole_state(op, eos=(1, 3, 4, 9))),
         case("stops-at-first-eos", _peaks(9), _whole_state(op, eos=(9,))),
         case("goes-on-past-unused-eos", _peaks(0, 1), _whole_state(op, eos=(7,))),
-        case("stops-at-budget", _peaks(5), _whole_state(op, budget=1)),
+        case("stops-at-budget", _peaks(5, 9), _whole_state(op, budget=2)),
         case("stays-stopped", _peaks(5), _whole_state(op, [4, 4], budget=1)),
         case("goes-on-within-budget", _peaks(5, 9), _whole_state(op, budget=3)),
     ]

@@ -42,6 +42,11 @@ def _with_headers(op: Op, *, has_counts: bool = True, **fields: int) -> Options:
         status = results.part(4 * ResultWord.TAIL_STATUS, 4)
         image.write_bytes(status, np.array([9], "<u4"))
         outputs["tail status"] = parts.words_of(status)
+        if "counts" in outputs:
+            bins = len(arrays["edges"]) + 1
+            counts = results.part(4 * ResultWord.TAIL_COUNTS, 4 * (bins + 1))
+            image.write_bytes(counts, np.full(bins + 1, 9, "<u4"))
+            outputs["after counts"] = parts.words_of(counts.part(4 * bins, 4))
         image.steps += sends
         return staged._replace(outputs=outputs)
 
@@ -51,6 +56,8 @@ def _with_headers(op: Op, *, has_counts: bool = True, **fields: int) -> Options:
         expected |= {f"header {row}": header for row in range(len(arrays["logits"]))}
         status = records.TAIL_MAGIC * has_counts if "edges" in arrays else 9
         expected["tail status"] = np.array([status])
+        if "counts" in expected:
+            expected["after counts"] = np.array([9])
         return expected
 
     return parts.overriding(stage=stage, oracle=oracle)
