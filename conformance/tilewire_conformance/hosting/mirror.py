@@ -3,6 +3,9 @@
 The other device gets each write and launch as the host made it, except for the heads of the rings.
 A head moves only when the model has completed that descriptor. So nothing later can overwrite a
 result before it is compared, and the first difference belongs to one descriptor.
+
+The exception is a descriptor that moves other cores' heads itself. It and all that it sends run
+freely, and are compared together once the model has completed them all.
 """
 
 import time
@@ -17,8 +20,9 @@ from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Endpoint
 from tilewire.staging.image import Advance, Declare, Start, Step, Write, Zero
 from tilewire_conformance.device import Device, Finding, Trace
+from tilewire_conformance.device.clocks import has_reached
 from tilewire_conformance.device.host import Control
-from tilewire_conformance.device.runs import RunSet
+from tilewire_conformance.device.runs import RunSet, first_shared
 from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.hosting.difference import first_difference
 from tilewire_conformance.hosting.link import started
@@ -42,6 +46,11 @@ class Mirror:
         self._difference: Finding | None = None
         self._model_failed = False
         self._compared = 0
+        self._last_done: dict[Endpoint, Trace] = {}
+        self._uncompared: list[Trace] = []
+        self._free_running: set[Endpoint] = set()
+        """The cores that send descriptors to others, and those that they send to."""
+        self._host_heads: dict[Endpoint, int] = {}
 
     def follow(self, step: Step) -> None:
         """Do on the other device what has just happened on the model."""
@@ -56,6 +65,7 @@ class Mirror:
                 self._remote.declare(buffer)
             case Start(core):
                 self._set_head(core, self._model.cores[core].completed)
+                self._host_heads[core] = self._model.peek_word(core, _HEAD)
                 self._remote.launch(step)
             case Advance(core):
                 self._advance(core)
@@ -68,7 +78,7 @@ class Mirror:
         status, summary = Status.HOLDS, f"{self._compared} descriptors left the model's {how}"
         if self._difference:
             status, summary = Status.FAILS, f"it differs after {self._compared} equal descriptors"
-        elif self._model_failed or not self._compared:
+        elif self._model_failed or self._uncompared or not self._compared:
             status, summary = (
                 Status.UNCHECKED,
                 f"the model stopped after {self._compared} descriptors",
@@ -78,6 +88,7 @@ class Mirror:
 
     def _write(self, endpoint: Endpoint, address: int, data: Bytes) -> None:
         if endpoint in self._heads and address < _HEAD + 4 and address + data.size > _HEAD:
+            self._host_heads[endpoint] = self._model.peek_word(endpoint, _HEAD)
             before, after = max(_HEAD - address, 0), _HEAD + 4 - address
             self._remote.write(endpoint, address, data[:before])
             self._remote.write(endpoint, _HEAD + 4, data[after:])
@@ -88,36 +99,66 @@ class Mirror:
         self._heads[core] = head
         self._remote.write(core, _HEAD, np.array([head], "<u4").view(np.uint8))
 
+    def _release(self, trace: Trace) -> None:
+        """Move the head past a descriptor, unless it is another core that publishes it."""
+        count = (trace.index + 1) % 2**32
+        given, published = self._heads[trace.core], self._host_heads[trace.core]
+        if has_reached(published, count) and not has_reached(given, count):
+            self._set_head(trace.core, count)
+
     def _advance(self, endpoint: Endpoint) -> None:
-        core = self._model.cores[endpoint]
         if endpoint not in self._heads:
             return
         last = next((t for t in reversed(self._model.traces) if t.core == endpoint), None)
-        if last and core.completed != self._heads[endpoint]:
-            self._set_head(endpoint, core.completed)
-            self._difference = self._compare(last, core.completed)
-            self._compared += not self._difference
-        if core.exited and not self._difference:
-            del self._heads[endpoint]
-            error = self._model.peek_word(endpoint, control_address(ControlWord.ERROR))
-            self._model_failed = bool(error or (last and last.outcome != "completed"))
-            if not self._model_failed and self._poll(endpoint, lambda _: False).state != State.EXIT:
-                cause = "the model's kernel has exited, and the device's has not"
-                self._difference = Finding(DEVICE_DIFFERS, cause, endpoint)
+        if last and (fed := self._cores_fed_by(last)):
+            self._free_running.update([endpoint, *fed])
+            self._release(last)
+        if last and last.outcome == "completed" and last is not self._last_done.get(endpoint):
+            self._last_done[endpoint] = last
+            self._release(last)
+            self._difference = self._await(last)
+            self._uncompared.append(last)
+        if not any(self._model.cores[core].is_busy for core in self._free_running):
+            for trace in self._uncompared:
+                self._difference = self._difference or self._compare(trace)
+                self._compared += not self._difference
+            self._free_running, self._uncompared = set(), []
+        if self._model.cores[endpoint].exited and not self._difference:
+            self._follow_exit(endpoint, last)
 
-    def _compare(self, trace: Trace, count: int) -> Finding | None:
-        control = self._poll(trace.core, lambda control: control.completed_count == count)
+    def _follow_exit(self, endpoint: Endpoint, last: Trace | None) -> None:
+        del self._heads[endpoint]
+        error = self._model.peek_word(endpoint, control_address(ControlWord.ERROR))
+        self._model_failed = bool(error or (last and last.outcome != "completed"))
+        if not self._model_failed and self._poll(endpoint, lambda _: False).state != State.EXIT:
+            cause = "the model's kernel has exited, and the device's has not"
+            self._difference = Finding(DEVICE_DIFFERS, cause, endpoint)
+
+    def _cores_fed_by(self, trace: Trace) -> list[Endpoint]:
+        return [
+            endpoint
+            for _, is_write, endpoint, runs in trace.accesses
+            if is_write and endpoint in self._heads and first_shared(runs, [(_HEAD, _HEAD + 4)])
+        ]
+
+    def _await(self, trace: Trace) -> Finding | None:
+        count = (trace.index + 1) % 2**32
+        control = self._poll(trace.core, lambda seen: has_reached(seen.completed_count, count))
         place = trace.core, trace.index
-        if control.completed_count != count:
+        if not has_reached(control.completed_count, count):
             how = f"does not complete it within {self._remote.timeout_seconds:g} s"
             if control.state == State.EXIT:
                 how = f"exits with error {control.error}"
             return Finding(DEVICE_DIFFERS, f"the model completes it, and the device {how}", *place)
-        if control.completed_token != trace.descriptor.token:
+        if control.completed_count == count and control.completed_token != trace.descriptor.token:
             cause = (
                 f"the device echoes {control.completed_token:#x}, not {trace.descriptor.token:#x}"
             )
             return Finding(DEVICE_DIFFERS, cause, *place, "token")
+        return None
+
+    def _compare(self, trace: Trace) -> Finding | None:
+        place = trace.core, trace.index
         for operand, is_write, endpoint, runs in trace.accesses:
             if is_write and (
                 found := first_difference(

@@ -44,7 +44,13 @@ class Execution:
     """
 
     def __init__(
-        self, device: Device, model: Model, trace: Trace, program: Program, before: Memory
+        self,
+        device: Device,
+        model: Model,
+        trace: Trace,
+        program: Program,
+        before: Memory,
+        after: Memory,
     ):
         family = program.family_for(trace.descriptor.opcode)
         assert family is not None
@@ -52,7 +58,9 @@ class Execution:
         self.block, self.descriptor, self.core = trace.block, trace.descriptor, trace.core
         self.program, self.build, self.before = program, program.builds[family], before
         self.precision = device.precision
-        self._after, self._budget, self._model = device.banks, device.budget, model
+        self.writes_no_result = False
+        """A judge sets this for a descriptor that only passes work on, and logs that it did."""
+        self._after, self._budget, self._model = after, device.budget, model
         self._trace = trace
         self._findings: list[Finding] = []
         self._comparisons: list[Comparison] = []
@@ -274,22 +282,3 @@ def stacked(axis: str, outputs: Sequence[Output]) -> Output:
         (axis, *outputs[0].axes),
         lambda index: outputs[index[0]].locate(index[1:]),
     )
-
-
-@np.errstate(all="ignore")
-def judge_descriptor(
-    device: Device, model: Model, trace: Trace, program: Program, before: Memory
-) -> Claim:
-    """Run a model's judge on a descriptor, and add what it finds to the device's findings."""
-    execution, declined = Execution(device, model, trace, program, before), ""
-    try:
-        if model.judge is None:
-            execution.decline(f"the model of {model.name} has no judge")
-        model.judge(execution)
-    except CannotCheckError as error:
-        declined = str(error)
-    verdict = execution.verdict(declined)
-    for finding in verdict.findings:
-        if isinstance(finding, Finding):
-            device.sanitizer.report(finding)
-    return verdict

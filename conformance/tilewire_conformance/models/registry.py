@@ -9,8 +9,8 @@ from tilewire.family_names import FamilyName
 from tilewire.protocol import installed_protocols
 from tilewire.registry import Registry
 from tilewire_conformance.device import Budget, Device, Kernel, NotModelledError
-from tilewire_conformance.models.execution import judge_descriptor
 from tilewire_conformance.models.model import Model, Op, OpSet
+from tilewire_conformance.models.verdicts import judge_descriptor
 from tilewire_conformance.precision import Precision
 
 

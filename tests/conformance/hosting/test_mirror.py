@@ -153,3 +153,18 @@ def serve(read):
 def test_a_broken_device_program_gets_a_clear_report(replay, code, seconds, status, words):
     result = replay(["-ISc", PRELUDE + code], "--timeout", seconds)
     assert result.exit_code == status and words in result.output
+
+
+def test_descriptors_that_a_core_sends_are_compared_too():
+    case = MODELS["pull"].case("pull/twice-round-the-ring")
+    result = run_op(case.adapted(MODELS.op(case.op), "fp32"), case.arrays(), options=case.options)
+    for seed in (0, 3):
+        summary = compared(result.image, seed=seed).summary
+        assert summary == f"{len(result.device.traces)} descriptors left the model's bytes"
+    *_, sent = (trace for trace in result.device.traces if trace.name != "pull")
+    _, _, endpoint, runs = sent.accesses[-1]
+    models = damaged(
+        sent.name,
+        lambda job: flip(job, endpoint, runs[0][0]) if job.trace.index == sent.index else None,
+    )
+    assert compared(result.image, models=models, seed=0).findings[0].address == runs[0][0]

@@ -53,7 +53,9 @@ def test_the_image_of_each_small_case_holds(model):
         assert device.verdicts and not device.findings, case.id
 
 
-@pytest.mark.parametrize("model", JUDGED, ids=lambda model: model.name)
+@pytest.mark.parametrize(
+    "model", [model for model in JUDGED if model.name != "pull"], ids=lambda model: model.name
+)  # a PULL only passes work on
 def test_a_kernel_that_damages_its_output_is_named(model):
     def run(job):
         model.kernel.run(job)
@@ -179,13 +181,27 @@ def test_a_sub_chunk_must_keep_the_rows_before_it():
 
 
 @pytest.mark.parametrize(
-    ("judge", "why"), [(None, "matmul has no judge"), (lambda run: None, "no finite result")]
+    ("judge", "why"), [(None, "matmul has no judge"), (lambda run: None, "bytes of c that")]
 )
 def test_what_no_judge_compares_is_not_judged(judge, why):
     device = judged(Bench.make().send().image, with_model(replace(MATMUL, judge=judge)))
     assert [verdict.status for verdict in device.verdicts] == ["unchecked"]
     with pytest.raises(CannotCheckError, match=why):
         device.check()
+
+
+def test_an_output_that_the_judge_does_not_know_is_not_judged():
+    def run(job):
+        MATMUL.kernel.run(job)
+        job.local("routing", 0x30000).write(bytes(16))
+
+    device = judged(Bench.make().send().image, with_model(replace(MATMUL, kernel=Kernel(run))))
+    assert "bytes of routing that its judge leaves out" in device.verdicts[0].summary
+
+
+def test_a_stash_is_judged_too():
+    bench = Bench.make().send(pipelined=1, words={"a1": 1 << 31 | 0x3000})
+    assert judged(bench.image).verdicts[0].status == "holds"
 
 
 def test_a_kernel_that_writes_nothing_fails():

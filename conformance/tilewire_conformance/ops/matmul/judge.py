@@ -1,8 +1,9 @@
 """Judges an executed matmul descriptor from its bytes."""
 
+from tilewire.staging import Buffer
 from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
 from tilewire_conformance.models.comparison import Output
-from tilewire_conformance.models.execution import Execution, stacked
+from tilewire_conformance.models.execution import Execution, plain_values, stacked
 from tilewire_conformance.precision import Fidelity
 
 
@@ -36,3 +37,8 @@ def judge(run: Execution) -> None:
     arrays = {"a": a.read(run.before), "b": b.read(run.before)}
     fidelity = Fidelity(run.program.fidelity).name.lower()
     run.expect_op("matmul", arrays, {"c": c}, c_format=str(build.output), fidelity=fidelity)
+    if block.can_pipeline and run.descriptor.a1 >> 31 and not block.is_fused:
+        # The reader also leaves a copy of B in L1, at 16 times the low bits of a1.
+        stash = Buffer("stash", *run.core, 16 * (run.descriptor.a1 % 2**24), b.size_bytes)
+        copy = plain_values(stash, "u1", ("byte",), lambda data: data)
+        run.expect("the stash", copy, b.read_bytes(run.before))

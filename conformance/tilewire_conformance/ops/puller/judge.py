@@ -39,6 +39,7 @@ def judge_row_copy(run: Execution) -> None:
 
 def judge_pull(run: Execution) -> None:
     """Each queue's mask must be that of its ring. What a PULL sends is judged where it runs."""
+    run.writes_no_result = True
     header = Buffer("program", *run.core, run.block.program_address, 4 * len(HeaderWord))
     words = header.read_bytes(run.before).view("<u4").tolist()
     count = min(words[HeaderWord.QUEUE_COUNT], _MOST_QUEUES)
