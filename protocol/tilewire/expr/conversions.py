@@ -4,6 +4,8 @@ The conversions are C's. Where C would silently give something that the Python d
 as -1 > 1u, the expression is refused, and the message names the cast to write.
 """
 
+from functools import cache
+
 from tilewire.expr import nodes as e
 from tilewire.expr.integers import int_type
 from tilewire.expr.nodes import Expr, Op
@@ -34,6 +36,7 @@ def _is_narrow_complement(mask: Expr, kind: e.IntType) -> bool:
     return kind.bits > e.WORD_BITS and mask.op is Op.XOR and mask.args[1] is e.const(e.WORD_MAX)
 
 
+@cache
 def with_literal(op: Op, value: Expr, literal: int, *, reflected: bool) -> Expr:
     """An operator on a symbolic value and a Python int, which is on the left if `reflected`."""
     if op in _SHIFTS and not reflected:

@@ -118,3 +118,32 @@ def compute(op: Op, left: int, right: int, kind: IntType) -> int:
     if op in COMPARISONS:
         return COMPARISONS[op](left, right)
     return kind.wrap(ARITHMETIC[op](left, right))
+
+
+def result_range(
+    op: Op, kind: IntType, lefts: tuple[int, int], rights: tuple[int, int]
+) -> tuple[int, int]:
+    """The least and the greatest result before it wraps, from the same of each operand."""
+    left, right = lefts[1], rights[1]
+    fixed = right if rights[0] == right else 0
+    if op in (Op.ADD, Op.MUL, Op.SHL) or (kind.signed and op in (Op.SUB, Op.SHR)):
+        corners = [ARITHMETIC[op](a, b) for a in lefts for b in rights]
+        return min(corners), max(corners)
+    if kind.signed:
+        if op is Op.AND and rights[0] >= 0:
+            return 0, right
+        overflows = op is Op.DIV and lefts[0] == kind.minimum and rights[0] <= -1 <= right
+        return kind.minimum, kind.maximum + overflows
+    match op:
+        case Op.DIV:
+            return 0, left // fixed if fixed else kind.maximum
+        case Op.MOD:
+            return 0, min(left, fixed - 1) if fixed else left
+        case Op.AND:
+            return 0, min(left, right)
+        case Op.OR | Op.XOR:
+            return 0, (1 << max(left, right).bit_length()) - 1
+        case Op.SHR:
+            return 0, left >> fixed
+        case _:
+            return -1, kind.maximum

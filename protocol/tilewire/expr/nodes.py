@@ -6,9 +6,10 @@ equal expressions are one object.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import cache, lru_cache, reduce
 from typing import Any, TypeVar
 
+from tilewire.expr.inputs import Input as Input
 from tilewire.expr.integers import ARITHMETIC as ARITHMETIC
 from tilewire.expr.integers import COMPARISONS as COMPARISONS
 from tilewire.expr.integers import I32 as I32
@@ -17,7 +18,7 @@ from tilewire.expr.integers import U32 as U32
 from tilewire.expr.integers import U64 as U64
 from tilewire.expr.integers import IntType as IntType
 from tilewire.expr.integers import Op as Op
-from tilewire.expr.integers import compute, int_type
+from tilewire.expr.integers import compute, int_type, result_range
 
 T = TypeVar("T")
 WORD_BITS = 32
@@ -29,38 +30,6 @@ _RIGHT_IDENTITIES = {
     **dict.fromkeys((Op.MUL, Op.DIV), 1),
     Op.AND: -1,
 }
-
-
-class Input(str):
-    """The name of an input: a field, a member such as `build.depth`, or an item such as `words[3]`.
-
-    It is the text that reports and files show. Code reads its parts, and never parses the text.
-    """
-
-    member: str
-    owner: str
-    position: int | None
-    path: tuple[str | int, ...]
-    """The members and indices that lead to it, if `member` is nested."""
-
-    def __new__(
-        cls,
-        member: str,
-        owner: str = "",
-        position: int | None = None,
-        path: tuple[str | int, ...] = (),
-    ) -> "Input":
-        text = f"{owner}.{member}" if owner else member
-        name = super().__new__(cls, text if position is None else f"{text}[{position}]")
-        name.member, name.owner, name.position = member, owner, position
-        name.path = path or (member,)
-        return name
-
-    def of(self, record: Any) -> Any:
-        """Its value in the block, build or descriptor that owns it."""
-        for step in self.path:
-            record = record[step] if isinstance(step, int) else getattr(record, step)
-        return record
 
 
 class Expr:
@@ -99,6 +68,7 @@ def _condition(op: Op, *args: Expr) -> Expr:
     return _node(op, args, None, 0, 1)
 
 
+@lru_cache(maxsize=None, typed=True)
 def const(value: int, kind: IntType | None = None) -> Expr:
     """A constant of this type, or else of the first that holds it. A bool is a truth value."""
     number = int(value)
@@ -168,6 +138,7 @@ def common_type(left: Expr, right: Expr) -> IntType:
     return int_type(signed.bits, has_sign and max(left.bound, right.bound) <= signed.maximum)
 
 
+@cache  # tracing runs a function again for each branch
 def binary(op: Op, left: Expr, right: Expr) -> Expr:
     """An arithmetic operation or a comparison."""
     left, right = number(left), number(right)
@@ -189,41 +160,18 @@ def binary(op: Op, left: Expr, right: Expr) -> Expr:
         return left
     if left.op is Op.CONST and not left.bound and op in (Op.ADD, Op.OR):
         return right
-    return _number(op, (left, right), kind, *_unwrapped_range(op, left, right))
+    return _number(op, (left, right), kind, *_range(op, left, right))
 
 
 def may_wrap(node: Expr) -> bool:
     """Whether the exact result of an arithmetic node or a cast may lie outside its type."""
     if node.op is Op.CAST:
         return not node.type.holds(node.args[0].low, node.args[0].bound)
-    return not node.type.holds(*_unwrapped_range(node.op, *node.args))
+    return not node.type.holds(*_range(node.op, *node.args))
 
 
-def _unwrapped_range(op: Op, left: Expr, right: Expr) -> tuple[int, int]:
-    """The least and the greatest that a result can be before it wraps."""
-    kind, fixed = left.type, right.bound if right.op is Op.CONST else 0
-    if op in (Op.ADD, Op.MUL, Op.SHL) or (kind.signed and op in (Op.SUB, Op.SHR)):
-        lefts, rights = (left.low, left.bound), (right.low, right.bound)
-        corners = [ARITHMETIC[op](a, b) for a in lefts for b in rights]
-        return min(corners), max(corners)
-    if kind.signed:
-        if op is Op.AND and right.low >= 0:
-            return 0, right.bound
-        overflows = op is Op.DIV and left.low == kind.minimum and right.low <= -1 <= right.bound
-        return kind.minimum, kind.maximum + overflows
-    match op:
-        case Op.DIV:
-            return 0, left.bound // fixed if fixed else kind.maximum
-        case Op.MOD:
-            return 0, min(left.bound, fixed - 1) if fixed else left.bound
-        case Op.AND:
-            return 0, min(left.bound, right.bound)
-        case Op.OR | Op.XOR:
-            return 0, (1 << max(left.bound, right.bound).bit_length()) - 1
-        case Op.SHR:
-            return 0, left.bound >> fixed
-        case _:
-            return -1, kind.maximum
+def _range(op: Op, left: Expr, right: Expr) -> tuple[int, int]:
+    return result_range(op, left.type, (left.low, left.bound), (right.low, right.bound))
 
 
 def negate(condition: Expr) -> Expr:

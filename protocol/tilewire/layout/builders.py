@@ -1,137 +1,26 @@
-"""Blocks from the fields that a caller names: defaults, derived fields, spellings and splits.
-
-`Maker.make` is the reference and words each refusal. `compile_builder` does the same in one call.
-"""
+"""A builder: `Maker.make` for one class as a single compiled call. `make` words its refusals."""
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
-from tilewire.errors import InputError, SchemaError, unknown_name
+from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.source import define, indented, python_source
 from tilewire.layout.cells import range_test
 from tilewire.layout.fields import Slot, checked
 from tilewire.layout.formulas import Formula
-from tilewire.layout.shapes import is_anonymous
-from tilewire.layout.values import Values, collect, join_tail, not_given, unpack, write
-from tilewire.layout.variant import Variant
+from tilewire.layout.making import Maker
 
 _CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
 _NOT_GIVEN = object()
 
 
-@dataclass(frozen=True)
-class Maker:
-    """How one class's blocks are made. The options are those of `Family`."""
-
-    family_name: str
-    variant: Variant
-    selector: Slot | None
-    tags: Sequence[int]
-    """The selector's values that pick this class."""
-    derive: Mapping[str, Callable[[Any], int]]
-    canonical: Mapping[str, Callable[[int], int]]
-    split: Mapping[str, Sequence[str]]
-
-    @cached_property
-    def defaults(self) -> dict[str, int]:
-        """Each leaf's default. A class that one tag picks has that tag by default."""
-        found = {name: slot.default for name, slot in self.variant.slots.items()}
-        if self.selector and len(self.tags) == 1 and not found[self.selector.name]:
-            found[self.selector.name] = self.tags[0]
-        return found
-
-    def make(self, fields: Mapping[str, Any], *, exact: bool = False) -> Any:
-        """A block from members, which may be nested, and from leaves by their whole names."""
-        label, slots, tail = f"{self.family_name}: ", self.variant.slots, self.variant.tail
-        given = self.given(fields)
-        for name, respell in self.canonical.items() if not exact else ():
-            if name in slots and slots[name] in given:
-                given[slots[name]] = _fitting(label, slots[name], respell(given[slots[name]]))
-        derived = [slots[n] for n in self.derive if n in slots and not_given([slots[n]], given)]
-        counts = (
-            [s for s in tail.counted_by if s not in given and s.constant is None] if tail else []
-        )
-        for slot in not_given(slots.values(), given):
-            default = self.defaults[slot.name]
-            if default and (not slot.arms or not_given([slot], given)):
-                given[slot] = _fitting(label, slot, default)
-        for slot in derived:
-            value = self.derive[slot.name](self._block(given, fields, counts))
-            given[slot] = _fitting(label, slot, value)
-        block = self._block(given, fields, counts)
-        require_selected(self.family_name, self.variant, self.selector, block)
-        return block
-
-    def given(self, fields: Mapping[str, Any]) -> Values:
-        """The integer value of each leaf that the fields give."""
-        label, variant, found = f"{self.family_name}: ", self.variant, Values()
-        for name, value in self._spread(fields).items():
-            slot = variant.slots.get(name)
-            if slot and (value is not None or not (slot.arms or slot.is_optional)):
-                found[slot] = slot.to_integer(f"{label}{name}", value)
-            elif slot or self._is_member(name):
-                found |= collect(variant.shape, {} if slot else {name: value}, label)
-            else:
-                known = {**variant.shape.members, **variant.slots}
-                raise unknown_name(f"{self.family_name} {variant.name} field", name, known)
-        return found
-
-    def _is_member(self, name: str) -> bool:
-        group = self.variant.shape
-        is_respelt = name.endswith("_") and hasattr(group.type, name) and name[:-1] in group.members
-        return name in group.members or is_respelt or is_anonymous(name) or name == "_io"
-
-    def _block(self, values: Values, fields: Mapping[str, Any], counts: Sequence[Slot]) -> Any:
-        variant, label = self.variant, f"{self.family_name}: "
-        if variant.layout.is_flat:
-            items = [slot.to_python(values.get(slot, 0)) for slot in variant.slots.values()]
-            return tuple.__new__(variant.block_type, items)
-        raw: Any = write(bytearray(variant.size_bytes), values, label)
-        if tail := variant.tail:
-            elements = fields.get(tail.name, variant.block_type._field_defaults.get(tail.name, ()))
-            raw = join_tail(tail, raw, elements, label, counts)
-        return unpack(variant.shape, raw)
-
-    def _spread(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields, with each split value replaced by its parts."""
-        found = {str(name): fields[name] for name in fields}
-        for name, parts in self.split.items():
-            if name not in found or parts[0] not in self.variant.slots:
-                continue
-            label = f"{self.family_name}: "
-            if any(part in found for part in parts):
-                raise InputError(f"{label}give {name} or {' and '.join(parts)}, not both")
-            slots = [self.variant.slots[part] for part in parts]
-            width_bits = sum(slot.width_bits for slot in slots)
-            value = checked(f"{label}{name}", found.pop(name), (1 << width_bits) - 1)
-            for slot in slots:
-                value, found[slot.name] = divmod(value, slot.maximum + 1)
-        return found
-
-    def build(self, args: Sequence[Any], fields: Mapping[str, Any]) -> Any:
-        """`make` as a builder calls it."""
-        if args:
-            raise InputError(f"{self.family_name}: give fields by keyword")
-        return self.make({name: v for name, v in fields.items() if v is not _NOT_GIVEN})
-
-
-def _fitting(label: str, slot: Slot, value: Any) -> int:
-    """A derived value or a default. For a float, a default is already its bits."""
-    if slot.kind == "float" and isinstance(value, float):
-        return slot.to_integer(f"{label}{slot.name}", value)
-    return checked(f"{label}{slot.name}", value, slot.maximum, slot.minimum)
-
-
-def require_selected(name: str, variant: Variant, selector: Slot | None, block: Any) -> None:
-    """Refuse a block whose tag belongs to another class."""
-    if selector and not e.evaluate(variant.selected, {selector.name: selector.get(block)}):
-        raise InputError(
-            f"{name}: {selector.name} = {selector.get(block)} would not decode as {variant.name}"
-        )
+def _make(maker: Maker, args: Sequence[Any], fields: Mapping[str, Any]) -> Any:
+    if args:
+        raise InputError(f"{maker.family_name}: give fields by keyword")
+    return maker.make({name: value for name, value in fields.items() if value is not _NOT_GIVEN})
 
 
 def compile_builder(maker: Maker) -> Callable[..., Any]:
@@ -141,7 +30,7 @@ def compile_builder(maker: Maker) -> Callable[..., Any]:
     splits = {name: parts for name, parts in maker.split.items() if parts[0] in variant.slots}
     has_names = any(slot.named_values for slot in variant.slots.values())
     is_compilable = all(name.isidentifier() and name not in variant.slots for name in splits)
-    scope: dict[str, Any] = {"_slow": maker.build}
+    scope: dict[str, Any] = {"_slow": partial(_make, maker)}
     if not (is_annotated and variant.layout.is_flat and is_compilable) or has_names:
         return define("build", "*args, **fields", ["return _slow(args, fields)"], scope)
     return _Builder(maker, splits, scope).function()

@@ -9,7 +9,8 @@ import construct
 from tilewire.errors import SchemaError
 from tilewire.expr.nodes import WORD_BITS
 from tilewire.layout.leaves import WORD_BYTES, Field, Slot, checked
-from tilewire.layout.lowering import Lowering, Place, unwrapped
+from tilewire.layout.lowering import Lowering
+from tilewire.layout.numbers import Place, unwrapped
 from tilewire.layout.shapes import Group, Node, Shape, leaves, path_name
 
 __all__ = ["NAMED_TUPLE", "WORD_BYTES", "Field", "Slot", "checked"]

@@ -25,7 +25,8 @@ from tilewire.expr.nodes import Expr, Input
 from tilewire.expr.source import define, python_source
 from tilewire.expr.tracing import Term, as_expr, require_traceable, trace
 from tilewire.layout.fields import Slot, block_class, checked, shape_of
-from tilewire.layout.lowering import Lowering, Place
+from tilewire.layout.lowering import Lowering
+from tilewire.layout.numbers import Place
 from tilewire.layout.symbols import Computed, Elements, Symbols
 
 if TYPE_CHECKING:

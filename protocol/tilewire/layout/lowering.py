@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import construct
 from construct.lib import bytes2bits, swapbytes
 
 from tilewire.errors import InputError, SchemaError
-from tilewire.layout.leaves import Field, NamedValue, Path, Slot
+from tilewire.layout.leaves import Field, NamedValue, Slot
+from tilewire.layout.numbers import Lowered, NumberLowering, Place, unwrapped
 from tilewire.layout.records import record_class
 from tilewire.layout.shapes import (
     MOST_LEAVES,
@@ -20,12 +21,9 @@ from tilewire.layout.shapes import (
     is_anonymous,
     leaves,
     mapped,
-    path_name,
 )
 from tilewire.layout.values import collect
 
-_Lowered = tuple[Node, int]
-"""A node, and the bits that it takes."""
 _HINTS = {
     "Switch": "declare each case as a Struct of its own, and give Family select= and variants=",
     "FocusedSeq": "for a PrefixedArray, write the count as a field and then Array(this.count, ...)",
@@ -40,43 +38,15 @@ _classes: dict[Any, type] = {}
 """The class of each Struct and Union, so that equal values from two places are equal."""
 
 
-class Place(NamedTuple):
-    """Where a Construct type stands, and what has been said about it on the way there."""
-
-    path: Path
-    at_bits: int
-    """From the start of the block. In a BitStruct it counts as Construct does, from the top bit."""
-    field: Field = Field()
-    units: Literal["bytes", "bits", "low bits first"] = "bytes"
-    """`bits` in a BitStruct. An annotated class lists its bit-fields `low bits first`."""
-    swapped: tuple[int, int] | None = None
-    """The first bit and the end of the ByteSwapped round it."""
-    arms: tuple[tuple[int, int], ...] = ()
-
-    def inside(self, step: str | int | None, skip_bits: int) -> "Place":
-        """The place of a member, an element, or (with None) something that has no name."""
-        path = self.path if step is None else (*self.path, step)
-        return self._replace(path=path, at_bits=self.at_bits + skip_bits)
-
-
-def unwrapped(declared: Any) -> Any:
-    """A Construct type without its name and its documentation."""
-    return unwrapped(declared.subcon) if type(declared) is construct.Renamed else declared
-
-
-class Lowering:
-    """The lowering of one block, whose name begins each message."""
+class Lowering(NumberLowering):
+    """The lowering of one block."""
 
     def __init__(self, label: str):
-        self.label = label
+        super().__init__(label)
         self.rebuilt: list[Slot] = []
-        self._unions, self._leaf_count = count(), 0
+        self._unions = count()
 
-    def refuse(self, place: Place, cause: str) -> NoReturn:
-        """Raise the error for the declaration at this place."""
-        raise SchemaError(f"{path_name((self.label, *place.path))}: {cause}")
-
-    def lower(self, declared: Any, place: Place) -> _Lowered:
+    def lower(self, declared: Any, place: Place) -> Lowered:
         """Any Construct type of fixed size."""
         if not isinstance(declared, construct.Construct):
             self.refuse(place, f"{declared!r} is not a Construct type")
@@ -99,63 +69,13 @@ class Lowering:
         hint = _HINTS.get(name, "see docs/schemas.md for the types that a block may have")
         self.refuse(place, f"Construct's {name} is not supported; {hint}")
 
-    def _fixed(self, declared: Any, size: Any, place: Place) -> int:
-        if type(size) is not int or size < 0:
-            self.refuse(
-                place,
-                f"this {type(declared).__name__} must have a fixed size; only an Array or Bytes "
-                "that is the last member of the whole block may depend on other fields",
-            )
-        return int(size)
-
-    def _needs_units(self, declared: Any, place: Place, *, bits: bool) -> None:
-        if bits and place.units == "bytes":
-            self.refuse(place, "a BitsInteger, Bit or Nibble must be inside a BitStruct")
-        if not bits and place.units == "bits":
-            self.refuse(place, f"in a BitStruct use BitsInteger, not {type(declared).__name__}")
-
-    def _leaf(self, declared: Any, place: Place, width: int, *, big: bool, **kind: Any) -> _Lowered:
-        if not 1 <= width <= 64:
-            self.refuse(place, f"an integer has 1 to 64 bits, not {width}; use Bytes for more")
-        self._leaf_count += 1
-        start = place.at_bits
-        if place.swapped:
-            start, big = sum(place.swapped) - start - width, not big
-        if big and start // 8 == (start + width - 1) // 8:
-            start, big = start // 8 * 8 + 8 - start % 8 - width, False
-        slot = Slot(path_name(place.path), place.path, start, width, declared, place.field, **kind)
-        return slot._replace(byte_order="big" if big else "little", arms=place.arms), width
-
-    def _format_field(self, declared: Any, place: Place) -> _Lowered:
-        self._needs_units(declared, place, bits=False)
-        (order, code), width = declared.fmtstr, 8 * declared.length
-        if order == "=" and width > 8:
-            self.refuse(
-                place, "native byte order is not a wire format; use a type ending in l or b"
-            )
-        kind = "float" if code in "efd" else "flag" if code == "?" else "integer"
-        big = order == ">" and width > 8
-        return self._leaf(declared, place, width, big=big, kind=kind, signed=code in "bhlq")
-
-    def _integer(self, declared: Any, place: Place) -> _Lowered:
-        is_bits = type(declared) is construct.BitsInteger
-        self._needs_units(declared, place, bits=is_bits)
-        if callable(declared.swapped) or (is_bits and declared.swapped):
-            self.refuse(place, "this swapped= is not supported; use ByteSwapped(BitStruct(...))")
-        width = self._fixed(declared, declared.length, place) * (1 if is_bits else 8)
-        big = place.units == "bits" if is_bits else not declared.swapped
-        return self._leaf(declared, place, width, big=big, signed=bool(declared.signed))
-
-    def _flag(self, declared: Any, place: Place) -> _Lowered:
-        return self._leaf(declared, place, 1 if place.units == "bits" else 8, big=True, kind="flag")
-
-    def _renamed(self, declared: Any, place: Place) -> _Lowered:
+    def _renamed(self, declared: Any, place: Place) -> Lowered:
         field = declared.parsed or place.field
         if declared.docs and not field.meaning:
             field = replace(field, meaning=" ".join(declared.docs.split()))
         return self.lower(declared.subcon, place._replace(field=field))
 
-    def _as_it_is(self, declared: Any, place: Place) -> _Lowered:
+    def _as_it_is(self, declared: Any, place: Place) -> Lowered:
         return self.lower(declared.subcon, place)
 
     def _scalar(self, declared: Any, place: Place) -> tuple[Slot, int]:
@@ -164,7 +84,7 @@ class Lowering:
             self.refuse(place, f"{type(declared).__name__} is supported only on an integer")
         return node, size
 
-    def _enum(self, declared: Any, place: Place) -> _Lowered:
+    def _enum(self, declared: Any, place: Place) -> Lowered:
         slot, size = self._scalar(declared, place)
         # Construct decodes a value to the last of its names, and an IntEnum to the first.
         names = {str(name): value for value, name in declared.decmapping.items()}
@@ -177,7 +97,7 @@ class Lowering:
             self.refuse(place, f"its Enum cannot be used: {error}")
         return slot._replace(field=replace(slot.field, names=_classes[declared])), size
 
-    def _given_value(self, declared: Any, place: Place) -> _Lowered:
+    def _given_value(self, declared: Any, place: Place) -> Lowered:
         """A Const or a Default."""
         node, size = self.lower(declared.subcon, place)
         is_const = type(declared) is construct.Const
@@ -203,12 +123,12 @@ class Lowering:
             raise SchemaError(str(error)) from error
         return mapped(node, lambda s: mark(s._replace(default=given[s])) if s in given else s)
 
-    def _rebuild(self, declared: Any, place: Place) -> _Lowered:
+    def _rebuild(self, declared: Any, place: Place) -> Lowered:
         slot, size = self._scalar(declared, place)
         self.rebuilt.append(slot._replace(is_optional=True))
         return self.rebuilt[-1], size
 
-    def _padded(self, declared: Any, place: Place) -> _Lowered:
+    def _padded(self, declared: Any, place: Place) -> Lowered:
         """Padded, Padding or Aligned."""
         inner, unit = unwrapped(declared.subcon), 1 if place.units == "bits" else 8
         if declared.pattern != b"\0":
@@ -228,7 +148,7 @@ class Lowering:
             self.refuse(place, f"it takes {size // unit}, but is padded to {room // unit}")
         return node, room
 
-    def _transformed(self, declared: Any, place: Place) -> _Lowered:
+    def _transformed(self, declared: Any, place: Place) -> Lowered:
         """Bitwise, or ByteSwapped round a Bitwise or a number."""
         is_swap, inner = declared.decodefunc is swapbytes, unwrapped(declared.subcon)
         if not (is_swap or declared.decodefunc is bytes2bits) or place.units == "bits":
@@ -247,7 +167,7 @@ class Lowering:
             self.refuse(place, f"this BitStruct has {size} bits; fill its last byte with Padding")
         return node, size
 
-    def _array(self, declared: Any, place: Place) -> _Lowered:
+    def _array(self, declared: Any, place: Place) -> Lowered:
         """An Array or Bytes."""
         is_bytes = type(declared) is construct.Bytes
         length = self._fixed(declared, declared.length if is_bytes else declared.count, place)
@@ -301,7 +221,7 @@ class Lowering:
                 size += self._member(group, member, place.inside(None, size))
         return self._typed(declared, group), size
 
-    def _union(self, declared: Any, place: Place, *, is_padded: bool = False) -> _Lowered:
+    def _union(self, declared: Any, place: Place, *, is_padded: bool = False) -> Lowered:
         group, number, sizes = Group(place.path, {}, None), next(self._unions), {}
         for index, arm in enumerate(declared.subcons):
             inside = place._replace(arms=(*place.arms, (number, index)))
@@ -355,7 +275,7 @@ class Lowering:
         return group
 
 
-_WRAPPERS: dict[type, Callable[[Lowering, Any, Place], _Lowered]] = {
+_WRAPPERS: dict[type, Callable[[Lowering, Any, Place], Lowered]] = {
     construct.Renamed: Lowering._renamed,
     construct.Hex: Lowering._as_it_is,
     construct.Enum: Lowering._enum,
@@ -363,7 +283,7 @@ _WRAPPERS: dict[type, Callable[[Lowering, Any, Place], _Lowered]] = {
     construct.Default: Lowering._given_value,
     construct.Rebuild: Lowering._rebuild,
 }
-_HANDLERS: dict[type, Callable[[Lowering, Any, Place], _Lowered]] = {
+_HANDLERS: dict[type, Callable[[Lowering, Any, Place], Lowered]] = {
     **_WRAPPERS,
     construct.FormatField: Lowering._format_field,
     construct.BytesInteger: Lowering._integer,

@@ -1,0 +1,100 @@
+"""Construct's numbers to leaves: where their bits lie, in which order, and with which sign."""
+
+from typing import Any, Literal, NamedTuple, NoReturn
+
+import construct
+
+from tilewire.errors import SchemaError
+from tilewire.layout.leaves import Field, Path, Slot
+from tilewire.layout.shapes import (
+    Node,
+    path_name,
+)
+
+Lowered = tuple[Node, int]
+"""A node, and the bits that it takes."""
+
+
+class Place(NamedTuple):
+    """Where a Construct type stands, and what has been said about it on the way there."""
+
+    path: Path
+    at_bits: int
+    """From the start of the block. In a BitStruct it counts as Construct does, from the top bit."""
+    field: Field = Field()
+    units: Literal["bytes", "bits", "low bits first"] = "bytes"
+    """`bits` in a BitStruct. An annotated class lists its bit-fields `low bits first`."""
+    swapped: tuple[int, int] | None = None
+    """The first bit and the end of the ByteSwapped round it."""
+    arms: tuple[tuple[int, int], ...] = ()
+
+    def inside(self, step: str | int | None, skip_bits: int) -> "Place":
+        """The place of a member, an element, or (with None) something that has no name."""
+        path = self.path if step is None else (*self.path, step)
+        return self._replace(path=path, at_bits=self.at_bits + skip_bits)
+
+
+def unwrapped(declared: Any) -> Any:
+    """A Construct type without its name and its documentation."""
+    return unwrapped(declared.subcon) if type(declared) is construct.Renamed else declared
+
+
+class NumberLowering:
+    """The lowering of one block's numbers. The block's name begins each message."""
+
+    def __init__(self, label: str):
+        self.label, self._leaf_count = label, 0
+
+    def refuse(self, place: Place, cause: str) -> NoReturn:
+        """Raise the error for the declaration at this place."""
+        raise SchemaError(f"{path_name((self.label, *place.path))}: {cause}")
+
+    def _fixed(self, declared: Any, size: Any, place: Place) -> int:
+        if type(size) is not int or size < 0:
+            self.refuse(
+                place,
+                f"this {type(declared).__name__} must have a fixed size; only an Array or Bytes "
+                "that is the last member of the whole block may depend on other fields",
+            )
+        return int(size)
+
+    def _needs_units(self, declared: Any, place: Place, *, bits: bool) -> None:
+        if bits and place.units == "bytes":
+            self.refuse(place, "a BitsInteger, Bit or Nibble must be inside a BitStruct")
+        if not bits and place.units == "bits":
+            self.refuse(place, f"in a BitStruct use BitsInteger, not {type(declared).__name__}")
+
+    def _leaf(self, declared: Any, place: Place, width: int, *, big: bool, **kind: Any) -> Lowered:
+        if not 1 <= width <= 64:
+            self.refuse(place, f"an integer has 1 to 64 bits, not {width}; use Bytes for more")
+        self._leaf_count += 1
+        start = place.at_bits
+        if place.swapped:
+            start, big = sum(place.swapped) - start - width, not big
+        if big and start // 8 == (start + width - 1) // 8:
+            start, big = start // 8 * 8 + 8 - start % 8 - width, False
+        slot = Slot(path_name(place.path), place.path, start, width, declared, place.field, **kind)
+        return slot._replace(byte_order="big" if big else "little", arms=place.arms), width
+
+    def _format_field(self, declared: Any, place: Place) -> Lowered:
+        self._needs_units(declared, place, bits=False)
+        (order, code), width = declared.fmtstr, 8 * declared.length
+        if order == "=" and width > 8:
+            self.refuse(
+                place, "native byte order is not a wire format; use a type ending in l or b"
+            )
+        kind = "float" if code in "efd" else "flag" if code == "?" else "integer"
+        big = order == ">" and width > 8
+        return self._leaf(declared, place, width, big=big, kind=kind, signed=code in "bhlq")
+
+    def _integer(self, declared: Any, place: Place) -> Lowered:
+        is_bits = type(declared) is construct.BitsInteger
+        self._needs_units(declared, place, bits=is_bits)
+        if callable(declared.swapped) or (is_bits and declared.swapped):
+            self.refuse(place, "this swapped= is not supported; use ByteSwapped(BitStruct(...))")
+        width = self._fixed(declared, declared.length, place) * (1 if is_bits else 8)
+        big = place.units == "bits" if is_bits else not declared.swapped
+        return self._leaf(declared, place, width, big=big, signed=bool(declared.signed))
+
+    def _flag(self, declared: Any, place: Place) -> Lowered:
+        return self._leaf(declared, place, 1 if place.units == "bits" else 8, big=True, kind="flag")
