@@ -41,13 +41,15 @@ class _Comparison:
         blocked = {owner_of(finding) for finding in found if is_blocking(finding)}
         earlier = {f.name: f.facts["was"] for f in found if f.facts and "was" in f.facts}
         for name, place in self.new_places.items():
-            if name not in blocked and (was := earlier.get(name, name)) in self.old_places:
+            if (was := earlier.get(name, name)) not in self.old_places:
+                continue
+            if name not in blocked:
                 # A typedef whose struct has gained a tag has handed its traits to that.
                 has_lost_layout = was in self.old.layouts and name not in self.new.layouts
                 traits = [] if has_lost_layout else list(self._traits(was, name, place))
                 same_name = name if name in self.old_places else was
                 found += traits or self._properties(same_name, name, place)
-                found += self._member_properties(was, name, earlier)
+            found += self._member_properties(was, name, earlier)
         return found
 
     def _constants(self) -> Iterator[Finding]:

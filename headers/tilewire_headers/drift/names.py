@@ -1,6 +1,7 @@
 """What names say: whether two are related, and whether one stands for reserved space."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -10,6 +11,7 @@ from typing import TypeVar
 from tilewire_headers.reader.tokens import split
 
 T = TypeVar("T")
+_Prefixes = Counter[tuple[str, ...]]
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
 _SPARE = re.compile(r"reserv(?:e|ed)|re?sv[dr]?|rsrvd?|pad(?:ding)?|spare|unused|mbz|filler|rfu")
@@ -17,8 +19,9 @@ _COUNTING = frozenset(split("n nr num is has max min bytes total"))
 _NEGATIONS = frozenset(split("no not non un dis disable disabled inv off n"))
 _ONE_OF_A_PAIR = frozenset(
     split(
-        "tx rx src dst source dest min max read write rd wr in out input output lo hi low high "
-        "get set req request resp response reply first last start stop begin end host device x y z"
+        "tx rx src dst source dest min max read write rd wr in out input output lo hi low high get "
+        "set req request resp response reply first last start stop begin end host device x y z "
+        "row col column load store send recv old new left right"
     )
 )
 _MOST_CANDIDATES = 32
@@ -77,7 +80,7 @@ def find_renames(
     by_key: dict[Hashable, dict[str, None]] = {}
     for name in come:
         by_key.setdefault(key(new[name]), {})[name] = None
-    prefixes = [{words_of(name)[:1] for name in side} for side in (old, new)]
+    prefixes = [Counter(words_of(name)[:1] for name in side) for side in (old, new)]
     twins = {words_of(name) for name in gone}
     renames: dict[str, str] = {}
     for name, position in gone.items():
@@ -122,13 +125,12 @@ def _names_spare_number(name: str) -> bool:
     )  # fmt: skip
 
 
-def _has_moved_prefix(
-    old: str, new: str, old_prefixes: set[tuple[str, ...]], new_prefixes: set[tuple[str, ...]]
-) -> bool:
+def _has_moved_prefix(old: str, new: str, old_prefixes: _Prefixes, new_prefixes: _Prefixes) -> bool:
     """Whether only the first word differs, and it was replaced throughout."""
     before, after = words_of(old), words_of(new)
     return (
         len(before) > 1
+        and (len(before) > 2 or old_prefixes[before[:1]] > 1)
         and before[1:] == after[1:]
         and before[:1] not in new_prefixes
         and after[:1] not in old_prefixes
@@ -143,7 +145,14 @@ def _is_same_word(one: str, other: str) -> bool:
         return True
     if short[0] != long[0] or short.isdigit() or len(short) < 2:
         return False
-    if len(long) - len(short) >= 2 and short not in _ONE_OF_A_PAIR - {"src", "dst", "req", "resp"}:
+    if len(long) - len(short) >= 2 and short not in _ONE_OF_A_PAIR - {
+        "src",
+        "dst",
+        "req",
+        "resp",
+        "col",
+    }:
         letters = iter(long)
-        return len(short) <= 4 and all(letter in letters for letter in short)
+        is_skeleton = set(short[1:]).isdisjoint("aeiou") and all(c in letters for c in short)
+        return len(short) <= 4 and (long.startswith(short) or is_skeleton)
     return len(short) >= 6 and SequenceMatcher(None, short, long).ratio() >= 0.85

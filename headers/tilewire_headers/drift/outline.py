@@ -98,6 +98,7 @@ class _Outliner:
         self.portability = Portability(headers)
         self.state = MacroState(self.portability.library_macros)
         self.missing = {name for header in headers for name in header.missing_includes}
+        self.known_macros = {name for header in headers for name in header.source.macros}
         self.drafts: list[_Draft] = []
         self.pragma_arms: dict[str, tuple[Branch, ...]] = {}
         self.including: set[Branch] = set()
@@ -267,6 +268,11 @@ class _Outliner:
                     yield name, (label, *only_meaning)
                 elif unread or name in unread_uses or set(open_arms) & set(inner):
                     yield name, (label,)
+        known = self.known_macros.union(*self.declared.values())
+        # Kconfig's IS_ENABLED(CONFIG_X) tests a macro with no #if at all.
+        for name in sorted({name for draft in drafts for name in draft.passage.uses}):
+            if name.startswith("CONFIG_") and name not in known:
+                yield name, (f"-D{name}",)
         for word, arms in self.pragma_arms.items():
             for arm in arms:
                 arm.matters = True
