@@ -2,46 +2,22 @@
 
 Comparing snapshots says what each name means in the builds that were read. A changed passage is
 settled by that only if all of it was read, its conditions stayed, and nothing that it uses means
-something else in another build. What depends on the target is read for other targets as well.
+something else in another build. What depends on the target is read for other targets as well,
+and what depends on one plain `#if` is read with `-D`s that take its other arms.
 Every other difference is undecided.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tilewire_headers.drift.changes import change, is_blocking, owner_of, verdict_of
 from tilewire_headers.drift.declarations import snapshot_changes
-from tilewire_headers.drift.macro_state import reachable
 from tilewire_headers.drift.other_targets import LIKE_I386, unread_targets
-from tilewire_headers.drift.outline import Outline, Passage, bare
+from tilewire_headers.drift.passage import Outline, Passage, Uses, bare
 from tilewire_headers.drift.portability import ALIGNMENT, BYTE_ORDER, WIDTHS
 from tilewire_headers.drift.snapshot import Snapshot
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Finding, Place
-
-
-class Uses:
-    """Which passages of an outline declare each name, and what they use."""
-
-    def __init__(self, outline: Outline) -> None:
-        self.declaring: dict[str, list[Passage]] = {}
-        self.using: dict[str, list[Passage]] = {}
-        self._uses: dict[str, list[tuple[str, ...]]] = {}
-        for passage in outline.passages:
-            for name in passage.names:
-                self.declaring.setdefault(name, []).append(passage)
-                # A name leads to its passage, so that an enumeration's uses are gathered once.
-                self._uses.setdefault(bare(name), []).append((f"<{passage.digest}>",))
-            self._uses.setdefault(f"<{passage.digest}>", []).append(passage.uses)
-            for name in passage.uses:
-                self.using.setdefault(name, []).append(passage)
-        self._ordered = sorted(self._uses)
-
-    def closure(self, names: Iterable[str]) -> set[str]:
-        """These identifiers and marks, and all that their declarations use."""
-        return reachable(
-            names, lambda n: (u for uses in self._uses.get(n, ()) for u in uses), self._ordered
-        )
 
 
 def unaccounted(
@@ -53,7 +29,7 @@ def unaccounted(
     sides = ((new.outline, old.outline, True), (old.outline, new.outline, False))
     for outline, other, is_new in sides:
         audit.examine(outline, other, is_new=is_new)
-    audit.read_other_targets()
+    audit.read_other_builds()
     return list(audit.findings.values())
 
 
@@ -73,6 +49,8 @@ class _Audit:
         self.compared = {*old.names(), *new.names()}
         self.dependent: dict[str, Place] = {}
         """The names in both versions whose change may show on another target only."""
+        self.under_defines: dict[str, dict[str, Place]] = {}
+        """For each set of `-D`s that takes an unread arm, the names whose change may show there."""
         self.marks: set[str] = set()
         readings = [s.details for s in new.snapshots.values() if s.details]
         self.targets = unread_targets(readings)
@@ -171,15 +149,22 @@ class _Audit:
         if passage.unskipped:
             message = f"{start} it changed, and no configuration skips `{passage.unskipped}` in it"
             self._add("unread-arm-changed", passage.unskipped, place, message)
-        for used in sorted(reached & outline.varying.keys() - own):
-            arm, *only_meaning = outline.varying[used]
-            if not only_meaning or not set(only_meaning) <= set(passage.conditions):
-                message = (
-                    f"{start} its change involves {used.partition(' where ')[0]}, which depends "
-                    f"on `{arm}`; add configurations that take and skip that"
-                )
-                self._add("depends-on-unread-arm", name, place, message)
-                break
+        varying = [
+            used
+            for used in sorted(reached & outline.varying.keys() - own)
+            if not (only := outline.varying[used][1:]) or not set(only) <= set(passage.conditions)
+        ]
+        is_portable = reached.isdisjoint({WIDTHS, BYTE_ORDER})
+        if varying and is_portable and (guesses := self._other_arms(varying, outline)):
+            for guess in guesses:
+                listed = dict.fromkeys(self.compared.intersection(names), place)
+                self.under_defines.setdefault(guess, {}).update(listed)
+        elif varying:
+            message = (
+                f"{start} its change involves {varying[0].partition(' where ')[0]}, which depends "
+                f"on `{outline.varying[varying[0]][0]}`; add configurations that take and skip that"
+            )
+            self._add("depends-on-unread-arm", name, place, message)
         if BYTE_ORDER in reached and not self.has_both_orders:
             message = f"{start} it converts byte order; add a --target of the other order"
             self._add("depends-on-target", name, place, message)
@@ -187,28 +172,40 @@ class _Audit:
             self.marks |= reached & {ALIGNMENT}
             self.dependent |= dict.fromkeys(self.compared.intersection(names), place)
 
-    def read_other_targets(self) -> None:
-        """Compare the names that depend on the target again, for each kind that was left out."""
-        for target in self.targets:
-            if target == LIKE_I386 and ALIGNMENT not in self.marks:
-                continue
-            flagged = {name for _, name in self.findings}
-            names = {n: place for n, place in self.dependent.items() if n not in flagged}
-            unsettled = set(names)
-            for configuration in self.new.snapshots if names else ():
-                before = self.old.elsewhere(configuration, target)
-                after = before and self.new.elsewhere(configuration, target)
-                if before and after:
-                    unsettled -= after.places().keys()
-                    self._compare_for(target, before, after, set(names))
-            for name in sorted(unsettled):
-                message = (
-                    f"{name} is the same in the builds that were read, but its change may depend "
-                    f"on the target, and it could not be read for {target}; pass --target for yours"
-                )
-                self._add("depends-on-target", name, names[name], message)
+    def _other_arms(self, varying: list[str], outline: Outline) -> tuple[str, ...]:
+        """The `-D`s that take every other arm, if one conditional decides all these names."""
+        if len({outline.varying[name][0] for name in varying}) > 1:
+            return ()
+        found = {side.other_arms(name) for side in (self.old, self.new) for name in varying}
+        return found.pop() if len(found) == 1 else ()
 
-    def _compare_for(self, target: str, old: Snapshot, new: Snapshot, names: set[str]) -> None:
+    def read_other_builds(self) -> None:
+        """Compare the names that depend on an arm or on the target again, in those builds."""
+        for defines, names in self.under_defines.items():
+            self._compare_in(defines, f"with {defines}", "depends-on-unread-arm", names)
+        for target in self.targets:
+            if target != LIKE_I386 or ALIGNMENT in self.marks:
+                self._compare_in(target, f"on {target}", "depends-on-target", self.dependent)
+
+    def _compare_in(self, build: str, where: str, rule: str, places: dict[str, Place]) -> None:
+        names = places.keys() - {name for _, name in self.findings}
+        unsettled = set(names)
+        for configuration in self.new.snapshots if names else ():
+            before = self.old.elsewhere(configuration, build)
+            after = before and self.new.elsewhere(configuration, build)
+            if before and after:
+                unsettled -= after.places().keys()
+                self._compare(before, after, names, where, rule)
+        for name in sorted(unsettled):
+            message = (
+                f"{name} is the same in the builds that were read, but may differ {where}, "
+                "where it could not be read; add a --target or a configuration"
+            )
+            self._add(rule, name, places[name], message)
+
+    def _compare(
+        self, old: Snapshot, new: Snapshot, names: set[str], where: str, rule: str
+    ) -> None:
         wanted = names | {self.earlier.get(name, name) for name in names}
         old, new = (
             side._replace(routines={n: r for n, r in side.routines.items() if n in wanted})
@@ -221,10 +218,10 @@ class _Audit:
             if not verdict_of(finding) or (finding.rule, finding.name) in self.reported:
                 continue
             if is_blocking(finding) and owner not in self.blocked:
-                message = f"on {target}, {text}"
-                self._add("depends-on-target", owner, finding.place, message, *finding.related)
+                message = f"{where}, {text}"
+                self._add(rule, owner, finding.place, message, *finding.related)
             elif owner in names and owner not in self.named:
-                shown = finding._replace(message=f"{verdict_of(finding)}: on {target}, {text}")
+                shown = finding._replace(message=f"{verdict_of(finding)}: {where}, {text}")
                 self.findings.setdefault((finding.rule, f"{finding.name} elsewhere"), shown)
 
     def _add(self, rule: str, name: str, place: Place, message: str, *related: Place) -> None:

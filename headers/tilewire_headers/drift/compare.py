@@ -7,7 +7,7 @@ from tilewire.report import Evidence, Status
 from tilewire_headers.drift.accounting import unaccounted
 from tilewire_headers.drift.changes import change, verdict_of
 from tilewire_headers.drift.declarations import snapshot_changes
-from tilewire_headers.drift.outline import bare
+from tilewire_headers.drift.passage import bare
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
 from tilewire_headers.reading_findings import builds_of

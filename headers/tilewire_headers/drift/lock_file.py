@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tilewire.documents import Format
 from tilewire.files import PathLike, display_name
-from tilewire_headers.drift.accounting import Uses
 from tilewire_headers.drift.counts import Counts
 from tilewire_headers.drift.members import span_of
 from tilewire_headers.drift.other_targets import unread_targets
-from tilewire_headers.drift.outline import Outline, Passage, bare
+from tilewire_headers.drift.passage import Outline, Passage, Uses, bare
 from tilewire_headers.drift.portability import ALIGNMENT, WIDTHS
 from tilewire_headers.drift.routines import dump_routine, load_routine
 from tilewire_headers.drift.snapshot import Details, Item, Layout, Snapshot
@@ -20,6 +20,8 @@ from tilewire_headers.findings import Place
 from tilewire_headers.reader.fingerprint import digest
 
 FORMAT = Format("tilewire-lock", 2)
+MOST_OTHER_ARMS = 8
+"""How many sets of `-D`s a lock tries, to read the arms that its configurations skip."""
 T = TypeVar("T")
 
 Json = dict[str, Any]
@@ -29,11 +31,14 @@ def write_lock(path: PathLike, version: Version) -> None:
     """Write a lock of a header that was read from C."""
     assert version.outline
     configurations = {name: _dump(snapshot) for name, snapshot in version.snapshots.items()}
+    uses = Uses(version.outline)
+    other_arms = _other_arms(version, version.outline, uses)
     content = {
         "header": Path(version.name).name,
         "targets": list(dict.fromkeys(s.target for s in version.snapshots.values())),
         "configurations": configurations,
-        "other_targets": _dump_other_targets(version, version.outline, configurations),
+        "other_builds": _dump_other_builds(version, uses, other_arms, configurations),
+        "other_arms": other_arms,
         "unread": _values(version.unread),
         "passages": [_dump_passage(passage) for passage in version.outline.passages],
         "varying": version.outline.varying,
@@ -60,14 +65,19 @@ def read_lock(path: PathLike, text: str | None = None) -> Version:
             return version
         elsewhere = {
             (name, target): _load(_patched(parts[name], delta), place, is_first=False)
-            for target, deltas in content["other_targets"].items()
+            for target, deltas in content["other_builds"].items()
             for name, delta in deltas.items()
         }
         outline = Outline(
             [_load_passage(passage, place) for passage in content["passages"]],
             {name: tuple(words) for name, words in content["varying"].items()},
         )
-        return version._replace(outline=outline, elsewhere=lambda *key: elsewhere.get(key))
+        other_arms = content["other_arms"]
+        return version._replace(
+            outline=outline,
+            elsewhere=lambda *key: elsewhere.get(key),
+            other_arms=lambda name: tuple(other_arms.get(name, ())),
+        )
 
 
 def _checksum(content: Json) -> str:
@@ -148,21 +158,38 @@ def _load_layout(stored: Json, place: Place) -> Layout:
     return Layout(size_bytes, members, place, in_unions, stored.get("spelled", {}))
 
 
-def _dump_other_targets(version: Version, outline: Outline, configurations: Json) -> Json:
-    """For each kind of target that no configuration has, the entries that differ there."""
-    uses = Uses(outline)
+def _other_arms(version: Version, outline: Outline, uses: Uses) -> dict[str, tuple[str, ...]]:
+    """For the varying names that something uses, the `-D`s that show their other definitions."""
+    found = {}
+    tried: set[str] = set()
+    for name, choice in outline.choices.items():
+        is_used = any(name not in map(bare, user.names) for user in uses.using.get(name, ()))
+        if is_used and len(tried.union(choice.guesses)) <= MOST_OTHER_ARMS:
+            tried.update(choice.guesses)
+            found[name] = version.other_arms(name)
+    return {name: guesses for name, guesses in found.items() if guesses}
+
+
+def _dump_other_builds(
+    version: Version, uses: Uses, other_arms: Mapping[str, tuple[str, ...]], configurations: Json
+) -> Json:
+    """For each kind of target and each arm that no configuration has, what differs there."""
+    targets = unread_targets([s.details for s in version.snapshots.values() if s.details])
+    causes = {target: {WIDTHS, ALIGNMENT} for target in targets}
+    for name, guesses in other_arms.items():
+        for guess in guesses:
+            causes.setdefault(guess, set()).add(name)
     stored: Json = {}
-    for target in unread_targets([s.details for s in version.snapshots.values() if s.details]):
-        for name, part in configurations.items():
-            if {WIDTHS, ALIGNMENT}.isdisjoint(uses.using):
-                stored.setdefault(target, {})[name] = {}  # it means the same there
-            elif snapshot := version.elsewhere(name, target):
-                routines = snapshot.routines
-                dependent = {n: r for n, r in routines.items() if WIDTHS in uses.closure([bare(n)])}
-                other = _dump(snapshot._replace(routines=dependent))
-                shared = {n: f for n, f in part["functions"].items() if n in routines}
-                other["functions"] = shared | other["functions"]
-                stored.setdefault(target, {})[name] = _delta(part, other)
+    for (build, cause), (name, part) in product(causes.items(), configurations.items()):
+        if cause.isdisjoint(uses.using):
+            stored.setdefault(build, {})[name] = {}  # it means the same there
+        elif snapshot := version.elsewhere(name, build):
+            routines = snapshot.routines
+            dependent = {n: r for n, r in routines.items() if cause & uses.closure([bare(n)])}
+            other = _dump(snapshot._replace(routines=dependent))
+            shared = {n: f for n, f in part["functions"].items() if n in routines}
+            other["functions"] = shared | other["functions"]
+            stored.setdefault(build, {})[name] = _delta(part, other)
     return stored
 
 

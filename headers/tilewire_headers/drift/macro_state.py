@@ -47,6 +47,13 @@ class Definition(NamedTuple):
         is_assertion = bool(self.body) and self.body[0] in ASSERTIONS
         return is_assertion or (self.tokens[0] == "object" and is_decoration_text(self.body))
 
+    @property
+    def is_hook(self) -> bool:
+        """Whether it is empty, or one attribute with no arguments that is not about layout."""
+        attribute = re.fullmatch(r"(?:__attribute__ \( \( (\w+) \) \))?", " ".join(self.body))
+        is_layout = attribute and (attribute[1] or "").strip("_") in ("packed", "aligned")
+        return self.tokens[0] == "object" and bool(attribute) and not is_layout
+
 
 class Pragma(NamedTuple):
     """A pragma that is in force."""

@@ -1,6 +1,6 @@
 """Kinds of target for which a changed declaration is read too, if its meaning may depend on one."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from tilewire.errors import CannotCheckError
 from tilewire.files import PathLike
 from tilewire_headers.drift.snapshot import Details
 from tilewire_headers.reader.header import CHeader, read_header
+from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.toolchain.targets import HOST, RV32
 
 LIKE_RV32 = "a 32-bit target with unsigned char"
@@ -42,19 +43,27 @@ def unread_targets(readings: Collection[Details]) -> list[str]:
 
 
 def read_for(target: str, path: PathLike, header: CHeader) -> CHeader | None:
-    """Read a header again for a kind of target. None if no compiler here can read all of it."""
-    for other in _readings(_WAYS[target], path, header):
-        is_whole = other.missing_includes.keys() <= header.missing_includes.keys()
-        if is_whole and other.scope.bits["long"] == _WAYS[target].long_bits:
-            return other
+    """Read a header again for a kind of target, or with `-D`s. None if that fails."""
+    if way := _WAYS.get(target):
+        choices, long_bits = _choices(way, header), way.long_bits
+    else:
+        defines = tuple(word.removeprefix("-D") for word in target.split())
+        choices, long_bits = (
+            [header.options.plus(Options(defines=defines))],
+            header.scope.bits["long"],
+        )
+    for options in choices:
+        with suppress(CannotCheckError):
+            other = read_header(path, options, data=header.source.data)
+            is_whole = other.missing_includes.keys() <= header.missing_includes.keys()
+            if is_whole and other.scope.bits["long"] == long_bits:
+                return other
     return None
 
 
-def _readings(way: _Way, path: PathLike, header: CHeader) -> Iterator[CHeader]:
+def _choices(way: _Way, header: CHeader) -> list[Options]:
     options = header.options
-    choices = [options._replace(target=way.cross_target)]
+    cross = options._replace(target=way.cross_target)
     if options.target == HOST and header.build.machine in ("x86_64", "i386"):
-        choices.insert(0, options._replace(flags=options.flags + way.x86_flags))
-    for choice in choices:
-        with suppress(CannotCheckError):
-            yield read_header(path, choice, data=header.source.data)
+        return [options._replace(flags=options.flags + way.x86_flags), cross]
+    return [cross]

@@ -1,27 +1,21 @@
-"""All the text of a header and its project includes, as passages that are compared by hash.
-
-A passage is one declaration or one directive. Its hash covers its tokens and whatever else decides
-their meaning in some build: the conditions around and within it, the macro definitions that
-precede it, and the pragmas in force. So if two versions have the same passages, they mean the same
-to every compiler, for every target and with any `-D`.
-"""
+"""Makes the outline of a header: its passages, under every arm of every conditional."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from tilewire_headers.drift.chunks import Chunk, Chunker
 from tilewire_headers.drift.macro_state import (
     ASSERTIONS,
     PASTES,
-    Definition,
     MacroState,
     conditions_of,
     uses_of,
 )
+from tilewire_headers.drift.passage import Outline, Passage, bare
 from tilewire_headers.drift.portability import Portability
 from tilewire_headers.drift.source_lines import Branch, Line, SourceWalk
+from tilewire_headers.drift.varying import Draft, Variation
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
@@ -38,36 +32,6 @@ _KEYWORDS = frozenset(
 )
 
 
-class Passage(NamedTuple):
-    """A declaration or a directive."""
-
-    digest: str
-    place: Place
-    names: tuple[str, ...] = ()
-    """The names that it declares, as a snapshot spells them."""
-    uses: tuple[str, ...] = ()
-    """The identifiers in it, and the marks of `portability` and `macro_state`."""
-    conditions: tuple[str, ...] = ()
-    """What must hold in a build for it to be compiled as it is."""
-    unread: str = ""
-    """An arm, around it or within it, that no configuration takes."""
-    unskipped: str = ""
-    """An arm within it that every configuration takes, and that some other build may skip."""
-    opaque: str = ""
-    """What findings call it, if its meaning is in no snapshot although it may have been read."""
-
-
-class Outline(NamedTuple):
-    """The passages in order."""
-
-    passages: list[Passage]
-    varying: dict[str, tuple[str, ...]]
-    """The names that mean something else in a build that was not read.
-
-    Each has the arm to blame. Any further items are conditions under which it has one meaning.
-    """
-
-
 def outline_of(headers: Sequence[CHeader], declared: Mapping[Place, set[str | None]]) -> Outline:
     """Outline the readings of one header under each configuration.
 
@@ -75,20 +39,6 @@ def outline_of(headers: Sequence[CHeader], declared: Mapping[Place, set[str | No
     could not be read.
     """
     return _Outliner(headers, declared).outline()
-
-
-def bare(name: str) -> str:
-    """The identifier by which code refers to a snapshot's name: `job` for `struct ns::job.op`."""
-    return name.partition(".")[0].rpartition(" ")[2].rpartition("::")[2]
-
-
-class _Draft(NamedTuple):
-    """A passage, with what can be judged only when the walk has ended."""
-
-    passage: Passage
-    branches: tuple[Branch, ...]
-    inner: tuple[Branch, ...] = ()
-    definition: Definition | None = None
 
 
 class _Outliner:
@@ -99,7 +49,8 @@ class _Outliner:
         self.state = MacroState(self.portability.library_macros)
         self.missing = {name for header in headers for name in header.missing_includes}
         self.known_macros = {name for header in headers for name in header.source.macros}
-        self.drafts: list[_Draft] = []
+        self.functions = {name for header in headers for name in header.functions}
+        self.drafts: list[Draft] = []
         self.pragma_arms: dict[str, tuple[Branch, ...]] = {}
         self.including: set[Branch] = set()
         self.last_code: dict[tuple[Branch, ...], str] = {}
@@ -114,16 +65,16 @@ class _Outliner:
             label = f"#pragma {pragma.text.replace(' ', '')}, left in force"
             order = str(self.state.pragmas.index(pragma))
             self.drafts.append(
-                _Draft(Passage(digest([order, pragma.word]), place, opaque=label), ())
+                Draft(Passage(digest([order, pragma.word]), place, opaque=label), ())
             )
         drafts = [draft for draft in self.drafts if not self._is_idle(draft)]
         for draft in drafts:
             for arm in (*draft.branches, *draft.inner):
                 arm.matters = True
-        varying: dict[str, tuple[str, ...]] = {}
-        for name, blame in self._varying(drafts):
-            varying[name] = blame[:1] if name in varying else blame
-        return Outline([self._finished(draft, varying) for draft in drafts], varying)
+        variation = Variation(drafts, self.state.definitions, self.including)
+        varying = variation.blame() | dict(self._unset_switches(drafts))
+        passages = [self._finished(draft, varying) for draft in drafts]
+        return Outline(passages, varying, variation.choices(self.known_macros))
 
     def _take(self, line: Line) -> None:
         keyword, text = line.keyword, line.text
@@ -137,7 +88,7 @@ class _Outliner:
             tokens.append(str(len(self.state.definitions[definition.name])))
             passage = self._passage(tokens, line.place, line.branches, uses)
             passage = passage._replace(names=(definition.name,))
-            self.drafts.append(_Draft(passage, line.branches, (), definition))
+            self.drafts.append(Draft(passage, line.branches, (), definition))
             if self.chunker.open and definition.body != (definition.name,):
                 self.chunker.open.add(f"#{keyword} {definition.name}", line.branches)
         elif keyword == "pragma":
@@ -154,7 +105,7 @@ class _Outliner:
             is_seen = text[:1] in '<"' and text[1:-1] not in self.missing and keyword == "include"
             passage = self._passage([keyword, text], line.place, line.branches, uses_of([text]))
             opaque = "" if is_seen else f"#{keyword} {text}"
-            self.drafts.append(_Draft(passage._replace(opaque=opaque), line.branches))
+            self.drafts.append(Draft(passage._replace(opaque=opaque), line.branches))
             self.including.update(line.branches)
 
     def _passage(
@@ -182,7 +133,7 @@ class _Outliner:
             _closing_bracket(tokens) == len(tokens) - 2
         )  # fmt: skip
 
-    def _code(self, chunk: Chunk) -> _Draft:
+    def _code(self, chunk: Chunk) -> Draft:
         tokens = [*chunk.scopes]
         for path, run in groupby(zip(chunk.paths, chunk.tokens, strict=True), lambda pair: pair[0]):
             inner_conditions = conditions_of(path[len(chunk.branches) :], fixed_too=True)
@@ -202,7 +153,9 @@ class _Outliner:
             if pragma.branches or is_unmeasured or not pragma.text.startswith("pack"):
                 self.pragma_arms[pragma.word] = pragma.branches
                 in_force.append(pragma.word)
-        passage = self._passage(tokens, chunk.place, chunk.branches, {*uses, *marks, *in_force})
+        hooks = self._hooks(chunk.tokens) if self.functions.issuperset(names) else {}
+        uses = {*uses, *marks, *in_force} - set(hooks.values())
+        passage = self._passage(tokens, chunk.place, chunk.branches, uses)
         if chunk.branches and not chunk.branches[-1].read_by:
             # No compiler has seen where these declarations end, so their order counts too.
             chained = digest([self.last_code.get(chunk.branches, ""), passage.digest])
@@ -211,19 +164,31 @@ class _Outliner:
         is_opaque = not names or None in found
         passage = passage._replace(
             names=tuple(names),
-            conditions=(*passage.conditions, *in_force),
+            conditions=(*passage.conditions, *in_force, *hooks),
             opaque=" ".join(chunk.tokens[:6]) if is_opaque else "",
         )
-        return _Draft(passage, chunk.branches, tuple(inner))
+        return Draft(passage, chunk.branches, tuple(inner))
 
-    def _is_idle(self, draft: _Draft) -> bool:
+    def _hooks(self, tokens: Sequence[str]) -> dict[str, str]:
+        """Where a function has a macro that each build may set, such as an address space.
+
+        Such a macro must keep its place. The rest of the function may be rewritten.
+        """
+        hooks: dict[str, str] = {}
+        for index, name in enumerate(tokens):
+            found = self.state.definitions.get(name)
+            if found and all(d.is_hook and d.branches for d in found):
+                hooks[f"{len(hooks)}: {'|'.join(tokens[max(0, index - 1) : index + 2])}"] = name
+        return hooks
+
+    def _is_idle(self, draft: Draft) -> bool:
         """Whether it defines a macro, such as `INLINE`, that changes no meaning in any build."""
         if not draft.definition:
             return False
         found = self.state.definitions[draft.definition.name]
         return any(d.body for d in found) and all(d.is_idle or not d.body for d in found)
 
-    def _finished(self, draft: _Draft, varying: Mapping[str, object]) -> Passage:
+    def _finished(self, draft: Draft, varying: Mapping[str, object]) -> Passage:
         passage, branches, inner, definition = draft
         unread = [arm for arm in branches[-1:] + inner if not arm.read_by]
         unskipped = [arm for arm in inner if not arm.is_explored]
@@ -243,31 +208,8 @@ class _Outliner:
             opaque=opaque,
         )
 
-    def _varying(self, drafts: list[_Draft]) -> Iterator[tuple[str, tuple[str, ...]]]:
-        unread_uses = {
-            name
-            for draft in drafts
-            if not all(arm.read_by for arm in (*draft.branches, *draft.inner))
-            for name in draft.passage.uses
-        }
-        for passage, branches, inner, definition in drafts:
-            if not (open_arms := [a for a in (*branches, *inner) if not a.is_explored]):
-                continue
-            unread = [a for arm in open_arms for a in arm.siblings if a.matters and not a.read_by]
-            label = (unread or open_arms)[0].label
-            for name in map(bare, passage.names):
-                if definition:
-                    has_rival = len(self.state.definitions[name]) > 1 or any(
-                        arm in self.including for arm in unread
-                    )
-                    is_default = any(name in split(arm.condition) for arm in open_arms)
-                    is_unread = not branches[-1].read_by
-                    only_meaning = (
-                        () if has_rival or is_default or is_unread else passage.conditions
-                    )
-                    yield name, (label, *only_meaning)
-                elif unread or name in unread_uses or set(open_arms) & set(inner):
-                    yield name, (label,)
+    def _unset_switches(self, drafts: list[Draft]) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Options and pragmas that another build may have, each with what to blame."""
         known = self.known_macros.union(*self.declared.values())
         # Kconfig's IS_ENABLED(CONFIG_X) tests a macro with no #if at all.
         for name in sorted({name for draft in drafts for name in draft.passage.uses}):

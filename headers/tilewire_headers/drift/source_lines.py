@@ -194,7 +194,7 @@ class SourceWalk:
         if not (match := _INCLUDE.match(spelled)):
             return []
         is_piped = not Path(includer).is_file() or includer.startswith("/dev/")
-        beside = Path() if is_piped else Path(includer).parent
+        beside = "." if is_piped else str(Path(includer).parent)
         found = []
         for quoted, angled in self._folders:
             folders = (beside, *quoted, *angled) if match[1] else angled

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from tilewire.files import PathLike
 from tilewire.report import Status
+from tilewire_headers.drift.other_arms import covering_guesses
 from tilewire_headers.drift.other_targets import read_for
-from tilewire_headers.drift.outline import Outline, outline_of
+from tilewire_headers.drift.outline import outline_of
+from tilewire_headers.drift.passage import Outline, bare
 from tilewire_headers.drift.snapshot import Item, Snapshot, snapshot_of
 from tilewire_headers.findings import Finding, Place, merge_configurations
 from tilewire_headers.reader.fingerprint import digest
@@ -31,7 +33,9 @@ class Version(NamedTuple):
     outline: Outline | None = None
     """None for a lock of version 1."""
     elsewhere: Callable[[str, str], Snapshot | None] = lambda _configuration, _target: None
-    """Gives a configuration's snapshot for one of the `other_targets`, if that can be had."""
+    """Gives a configuration's snapshot for one of the `other_targets`, or with more `-D`s."""
+    other_arms: Callable[[str], tuple[str, ...]] = lambda _name: ()
+    """Gives the `-D`s that show all other definitions of a varying name, if there are such."""
     borrowed_includes: tuple[str, ...] = ()
     """For a header from a pipe, the project's files that it includes: they are today's."""
 
@@ -52,11 +56,20 @@ def read_version(
     headers = {name: read_header(path, o, data=text) for name, o in configurations.items()}
     snapshots = {name: snapshot_of(header) for name, header in headers.items()}
     name = next(iter(headers.values())).name
+    outline = outline_of(list(headers.values()), _declared(snapshots.values()))
 
     @cache
     def elsewhere(configuration: str, target: str) -> Snapshot | None:
         header = read_for(target, path, headers[configuration])
         return snapshot_of(header) if header else None
+
+    @cache
+    def other_arms(varying: str) -> tuple[str, ...]:
+        def places_under(guess: str) -> set[Place]:
+            return _places_of(varying, (elsewhere(label, guess) for label in headers))
+
+        choice, seen = outline.choices.get(varying), _places_of(varying, snapshots.values())
+        return covering_guesses(choice, seen, places_under) if choice else ()
 
     is_piped = not Path(path).is_file() or Path(path).absolute().parts[1:2] == ("dev",)
     included = {file for h in headers.values() for file in h.source.project_files} - {name}
@@ -65,10 +78,20 @@ def read_version(
         snapshots,
         _unread(headers.values()),
         merge_configurations({label: _troubles(header) for label, header in headers.items()}),
-        outline_of(list(headers.values()), _declared(snapshots.values())),
+        outline,
         elsewhere,
+        other_arms,
         tuple(sorted(included)) if is_piped else (),
     )
+
+
+def _places_of(identifier: str, snapshots: Iterable[Snapshot | None]) -> set[Place]:
+    """Where each snapshot has the declaration of an identifier."""
+    places = (
+        [place for name, place in snapshot.places().items() if bare(name) == identifier]
+        for snapshot in filter(None, snapshots)
+    )
+    return {min(found) for found in places if found}
 
 
 def _unread(headers: Iterable[CHeader]) -> dict[str, Item]:

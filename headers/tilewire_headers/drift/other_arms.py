@@ -1,0 +1,52 @@
+"""The `-D`s that may make the compiler take the other arms of a conditional.
+
+They are guesses. A reading under them counts only once it is seen to have taken another arm.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from tilewire_headers.drift.source_lines import Branch
+from tilewire_headers.findings import Place
+from tilewire_headers.reader.tokens import names_in, split
+
+MOST_GUESSES = 4
+
+_COMPARISON = re.compile(r"(\w+) (==|>=|<=|!=|>|<) (\w+)")
+_STEPS = {"!=": " + 1", ">": " + 1", "<": " - 1"}
+
+
+class Choice(NamedTuple):
+    """One conditional, each arm of which defines some name in its own way."""
+
+    arm_count: int
+    guesses: tuple[str, ...]
+    """Each is one or more `-D` arguments, with spaces between them."""
+
+
+def choice_of(arms: Sequence[Branch], is_free: Callable[[str], bool]) -> Choice:
+    """`is_free` tells the macros that a command line may set."""
+    guesses = []
+    for arm in arms:
+        text = " ".join(split(arm.condition))
+        values = dict.fromkeys(sorted(names_in(text.split()) - {"defined"}), "1")
+        for name, operator, other in _COMPARISON.findall(text):
+            values[name] = f"({other}{_STEPS.get(operator, '')})".replace(" ", "")
+        negated = set(re.findall(r"! (?:defined )?(?:\( )?(\w+)", text))
+        for left_out in (negated, set()):
+            chosen = (name for name in values if is_free(name) and name not in left_out)
+            guesses.append(" ".join(f"-D{name}={values[name]}" for name in chosen))
+    return Choice(len(arms), tuple(filter(None, dict.fromkeys(guesses)))[:MOST_GUESSES])
+
+
+def covering_guesses(
+    choice: Choice, seen: set[Place], places_under: Callable[[str], Iterable[Place]]
+) -> tuple[str, ...]:
+    """The guesses that, with the places already `seen`, show the name in every arm; else none."""
+    useful = []
+    for guess in choice.guesses:
+        if len(seen) < choice.arm_count and (fresh := set(places_under(guess)) - seen):
+            seen = seen | fresh
+            useful.append(guess)
+    return tuple(useful) if len(seen) == choice.arm_count else ()

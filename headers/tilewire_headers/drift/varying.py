@@ -1,0 +1,99 @@
+"""The names that mean something else in a build that no configuration reads."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from tilewire_headers.drift.macro_state import Definition
+from tilewire_headers.drift.other_arms import Choice, choice_of
+from tilewire_headers.drift.passage import Passage, bare
+from tilewire_headers.drift.source_lines import Branch
+from tilewire_headers.reader.tokens import split
+
+
+class Draft(NamedTuple):
+    """A passage, with what can be judged only when the walk has ended."""
+
+    passage: Passage
+    branches: tuple[Branch, ...]
+    inner: tuple[Branch, ...] = ()
+    definition: Definition | None = None
+
+    @property
+    def open_arms(self) -> list[Branch]:
+        """The arms around and within it whose conditionals have an outcome that was not read."""
+        return [arm for arm in (*self.branches, *self.inner) if not arm.is_explored]
+
+
+class Variation:
+    """Finds them. `including` are the arms that include a file which is not the project's."""
+
+    def __init__(
+        self,
+        drafts: Sequence[Draft],
+        definitions: Mapping[str, list[Definition]],
+        including: Collection[Branch],
+    ) -> None:
+        self._drafts, self._definitions, self._including = drafts, definitions, including
+
+    def blame(self) -> dict[str, tuple[str, ...]]:
+        """For each name the arm to blame, then any conditions under which it has one meaning."""
+        varying: dict[str, tuple[str, ...]] = {}
+        for name, words in self._blame():
+            varying[name] = words[:1] if name in varying else words
+        return varying
+
+    def choices(self, defined: Collection[str]) -> dict[str, Choice]:
+        """The names that one conditional chooses between. `defined` are the macros at the end."""
+        declaring: dict[str, list[Draft]] = {}
+        nesting: set[int] = set()
+        for draft in self._drafts:
+            for name in set(map(bare, draft.passage.names)):
+                declaring.setdefault(name, []).append(draft)
+            arms = [arm for arm in (*draft.branches, *draft.inner) if not arm.is_explored]
+            nesting.update(id(arm.siblings) for arm in arms[:-1])
+
+        def is_free(name: str) -> bool:
+            found = self._definitions.get(name)
+            return (
+                all(_is_default(name, d.branches) for d in found) if found else name not in defined
+            )
+
+        choices = {}
+        for name, drafts in declaring.items():
+            last = [draft.branches[-1] for draft in drafts if draft.branches and not draft.inner]
+            if len(last) < len(drafts) or last[0].is_explored or _is_default(name, last):
+                continue
+            arms = last[0].siblings
+            is_plain = all(arm.siblings is arms for arm in last) and id(arms) not in nesting
+            if (
+                is_plain
+                and arms[-1].keyword == "else"
+                and not any(a in self._including for a in arms)
+            ):
+                choices[name] = choice_of(arms, is_free)
+        return choices
+
+    def _blame(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        unread_uses = {
+            name
+            for draft in self._drafts
+            if not all(arm.read_by for arm in (*draft.branches, *draft.inner))
+            for name in draft.passage.uses
+        }
+        for draft in self._drafts:
+            if not (open_arms := draft.open_arms):
+                continue
+            unread = [a for arm in open_arms for a in arm.siblings if a.matters and not a.read_by]
+            label = (unread or open_arms)[0].label
+            for name in map(bare, draft.passage.names):
+                if draft.definition:
+                    has_rival = len(self._definitions[name]) > 1 or _is_default(name, open_arms)
+                    has_rival |= any(arm in self._including for arm in unread)
+                    is_alone = not has_rival and draft.branches[-1].read_by
+                    yield name, (label, *(draft.passage.conditions if is_alone else ()))
+                elif unread or name in unread_uses or set(open_arms) & set(draft.inner):
+                    yield name, (label,)
+
+
+def _is_default(name: str, arms: Sequence[Branch]) -> bool:
+    return any(name in split(arm.condition) for arm in arms)
