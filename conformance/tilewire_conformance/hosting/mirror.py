@@ -143,9 +143,15 @@ class Mirror:
 
     def _await(self, trace: Trace) -> Finding | None:
         count = (trace.index + 1) % 2**32
-        control = self._poll(trace.core, lambda seen: has_reached(seen.completed_count, count))
+
+        def is_done(seen: Control) -> bool:
+            if trace.core in self._free_running:
+                return has_reached(seen.completed_count, count)
+            return seen.completed_count == count
+
+        control = self._poll(trace.core, is_done)
         place = trace.core, trace.index
-        if not has_reached(control.completed_count, count):
+        if not is_done(control):
             how = f"does not complete it within {self._remote.timeout_seconds:g} s"
             if control.state == State.EXIT:
                 how = f"exits with error {control.error}"
