@@ -128,11 +128,11 @@ class Comparison:
             return None
         sound = negate(any_of(stops, undefined, self._follows_null(old)))
         certain = new_faults + _only_if(negate(any_of(overflows, either(effects["order"]))), values)
-        calls = any(f.actions("call") for f in (self.old, self.new))
-        if calls and self._find(in_scope, either(effects["order"])):
-            certain = []  # what follows from other calls is not known
+        groups = [(True, certain), (False, doubts + new_faults + values)]
+        if any(formula.actions("call") for formula in (self.old, self.new)):
+            groups.insert(0, (False, effects["order"]))  # what follows other calls is not known
         not_null = all_of(*(pointer != 0 for pointer in self.caller.pointers.values()))
-        for is_break, group in ((True, certain), (False, doubts + new_faults + values)):
+        for is_break, group in groups:
             for preferred in (True,) if not_null is True else (not_null, True):
                 wanted = in_scope, preferred, either(group), sound if is_break else True
                 if example := self._find(*wanted, small=self._unknowns(runs)):

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 import z3
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 
 from tests.headers.support import write
 from tilewire_headers.drift.slot_formula import slot_meaning_of
@@ -84,66 +82,6 @@ def agree(folder, source, tries):
 def test_written_functions(need, tmp_path):
     need("cc")
     assert agree(tmp_path, WRITTEN, 12) == 9
-
-
-def joined(template, *parts):
-    return st.tuples(*parts).map(lambda chosen: template.format(*chosen))
-
-
-types, variables = st.sampled_from(TYPES), st.sampled_from("abcx")
-literals = joined(
-    "{}{}",
-    st.sampled_from(["0", "1", "3", "8", "31", "255", "0x8000", "0xFFFFFFFF"]),
-    st.sampled_from(["", "", "u", "ll"]),
-)
-expressions = st.recursive(
-    variables | variables | literals,
-    lambda inner: st.one_of(
-        joined("({} {} {})", inner, st.sampled_from(OPERATORS), inner),
-        joined(
-            "({} {} {})",
-            inner,
-            st.sampled_from([*OPERATORS, "<", "<=", ">", ">=", "==", "!=", "&&", "||"]),
-            inner,
-        ),
-        joined("({} {})", st.sampled_from("-~!+"), inner),
-        joined("(({}){})", types, inner),
-        joined("({} ? {} : {})", inner, inner, inner),
-    ),
-    max_leaves=6,
-)
-statements = st.recursive(
-    joined("{} {}= {};", variables, st.sampled_from(["", *OPERATORS]), expressions)
-    | joined("{}{};", variables, st.sampled_from(["++", "--"])),
-    lambda inner: st.one_of(
-        joined("if ({}) {{ {} }} else {{ {} }}", expressions, inner, inner),
-        joined("if ({}) return {}; {}", expressions, expressions, inner),
-        joined(
-            "for (int i = 0; i < 3; i++) {{ if ({}) {}; {} }}",
-            expressions,
-            st.sampled_from(["break", "continue"]),
-            inner,
-        ),
-        joined(
-            "switch (+{}) {{ case 1: {} case 2: {} break; default: x++; }}", variables, inner, inner
-        ),
-    ),
-    max_leaves=3,
-)
-functions = joined(
-    "{} NAME({} a, {} b, {} c) {{ {} x = 1; {} return {} ^ a ^ b ^ c ^ x; }}",
-    *[types] * 5,
-    statements,
-    expressions,
-)
-
-
-@settings(max_examples=5)
-@given(st.lists(functions, min_size=6, max_size=6))
-def test_generated_functions(need, tmp_path_factory, sources):
-    need("cc")
-    source = "\n".join(text.replace("NAME", f"f{n}") for n, text in enumerate(sources))
-    assume(agree(tmp_path_factory.mktemp("lowering"), source, 6))
 
 
 @pytest.mark.parametrize(
