@@ -119,7 +119,9 @@ def type_changes(old: Formula, new: Formula, namer: Namer) -> Iterator[Outcome]:
             continue
         is_result = name == names[-1]
         same_layout = a.shape == b.shape and (a.shape or not a.name)
-        harmless = same_layout or a.form == "void" or ("void" in (a.name, b.name) and not is_result)
+        # What a parameter points to may become `void`, or change its sign, with no caller noticing.
+        is_akin = "void" in (a.name, b.name) or a.name.removeprefix("u") == b.name.removeprefix("u")
+        harmless = same_layout or a.form == "void" or (is_akin and not is_result)
         if a.form != "integer" and same_layout:
             continue  # a struct with another name, which the comparison of layouts reports
         why = f"{name} was `{_spelled(a)}` and is now `{_spelled(b)}`"

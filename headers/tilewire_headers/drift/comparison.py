@@ -21,7 +21,14 @@ from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, as_ter
 from tilewire_headers.proof.memory import PADDING, UNSET
 from tilewire_headers.proof.pointers import ANYWHERE
 from tilewire_headers.proof.solver import Example, SolverTimeoutError, find, is_plainly_impossible
-from tilewire_headers.proof.world import Step, World, can_overlap, is_private, must_overlap
+from tilewire_headers.proof.world import (
+    Step,
+    World,
+    answer_to,
+    can_overlap,
+    is_private,
+    must_overlap,
+)
 from tilewire_headers.reader.interface import RESULT, Slot
 
 _MOST_SHOWN = 48
@@ -155,10 +162,13 @@ class Comparison:
         accesses = (step.action for step in run.world.steps if step.action.region[:1] == "p")
         return any_of(*(all_of(a.when, self.namer.base(a.region) == 0) for a in accesses))
 
-    def _inputs(self, runs: _Runs, *kinds: str) -> list[tuple[Step, Term]]:
+    def _inputs(self, runs: _Runs) -> list[tuple[Step, Term]]:
         """Some accesses to the caller's memory, with what it held before the call."""
         steps = (
-            s for run in (runs.old, runs.new) for s in run.world.steps if s.action.kind in kinds
+            s
+            for run in (runs.old, runs.new)
+            for s in run.world.steps
+            if s.action.kind in ("load", "store")
         )
         found = {
             (step.spot.base.get_id(), step.spot.offset, step.action.size_bytes): (step, step.spot)
@@ -169,17 +179,22 @@ class Comparison:
         return [(s, initial(spot, s.action.size_bytes)) for s, spot in found.values()][:_MOST_SHOWN]
 
     def _unknowns(self, runs: _Runs) -> list[Term]:
-        return self.caller.unknowns() + [term for _, term in self._inputs(runs, "load", "store")]
+        answers = [answer_to(step) for step in _answered(runs.old)]
+        return [*self.caller.unknowns(), *(term for _, term in self._inputs(runs)), *answers]
 
     def _described(
         self, runs: _Runs, example: Example, difference: Difference, *, is_break: bool
     ) -> Outcome:
         numbers, others = self.caller.shown(example)
-        for step, term in self._inputs(runs, "load", "store"):
+        for step, term in self._inputs(runs):
             action, value = step.action, example.value(term)
             if value or (action.kind == "load" and example.satisfies(action.when)):
                 place = action.region, action.label, action.operands[0], action.size_bytes
                 numbers[self.namer.place(*place, example)] = value
+        for step in _answered(runs.old):
+            if example.satisfies(step.action.when):
+                noun = "volatile read" if step.spot else "call"
+                numbers[f"{noun} #{example[step.position] + 1}"] = example.value(answer_to(step))
         given = ", ".join([*others, show_inputs(numbers)] if numbers or not others else others)
         text = difference.describe(example)
         before, after = [_junk_in(n.term, example) for n in difference.values or ()] or ("", "")
@@ -251,18 +266,12 @@ class Comparison:
 
     def _assumptions(self, runs: _Runs) -> Iterator[str]:
         for kind, what, when in runs.old.faults:
-            if kind in ("undefined", "overflow") and what != SIGNED_SHIFT:
-                if is_plainly_impossible(all_of(runs.compiles, when)):
-                    continue
+            matters = kind in ("undefined", "overflow", "stop") and what != SIGNED_SHIFT
+            if matters and not is_plainly_impossible(all_of(runs.compiles, when)):
                 yield _WRAPS if kind == "overflow" else f"no call is made for which {what}"
         if self.caller.open:
-            yield "each argument is an integer or a pointer"
+            yield "each argument is an integer or a pointer, with one value throughout the macro"
             yield _WRAPS
-        for name in self.caller.open:
-            if not is_plainly_impossible(
-                z3.UGT(differences.evaluations(runs.old.world, name).term, 1)
-            ):
-                yield f"`{self.namer.argument(name)}` has no side effect"
         if not all(map(is_private, self.regions)):
             yield "pointers are valid and aligned, and only volatile memory changes meanwhile"
         if self.restricted:
@@ -280,6 +289,11 @@ def _faults(run: Run, kind: str, unless: Condition, text: str) -> list[Differenc
         for found, what, when in run.faults
         if found == kind and what != SIGNED_SHIFT
     ]
+
+
+def _answered(run: Run) -> list[Step]:
+    """The first few volatile reads, and calls that give a value."""
+    return [s for s in run.world.effects if s.action.kind != "write" and s.action.size_bytes][:8]
 
 
 def _only_if(condition: Condition, group: list[Difference]) -> list[Difference]:

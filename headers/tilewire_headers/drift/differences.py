@@ -48,7 +48,7 @@ class Namer:
         return z3.BitVec(f"in{region[1:]}" if region[0] == "p" else f"&{region}", self.pointer_bits)
 
     def place(self, region: str, label: str, address: Term, size: int, example: Example) -> str:
-        """`m.w[0]`, or `the 4 bytes at m+8` where no member is known."""
+        """`m.w[0]`, or `byte 8 of m` where no member is known."""
         if region[0] in "pv":
             name = self.parameters[int(region[1:])]
         else:
@@ -57,10 +57,9 @@ class Namer:
         offset = example.value(address - self.base(region))
         if label or (region[0] == "g" and not offset):
             return name + label
-        where = (
-            f"{Integer(self.pointer_bits, signed=True).wrap(offset):+}" if name else f"{offset:#x}"
-        )
-        return f"the {'byte' if size == 1 else f'{size}-byte word'} at {name}{where}"
+        where = f"byte {Integer(self.pointer_bits, signed=True).wrap(offset)} of {name}"
+        where = where if name else f"address {offset:#x}"
+        return where if size == 1 else f"the {size}-byte word at {where}"
 
 
 def changed(
@@ -112,6 +111,7 @@ def in_effects(old: World, new: World, namer: Namer) -> Iterator[tuple[str, Diff
     for a, b in ((a, b) for a in old.effects for b in new.effects):
         if a.latest < b.earliest or b.latest < a.earliest:
             continue
+        new.mind_the_time()
         aligned = True if a.position is b.position else a.position.term == b.position.term
         both = all_of(a.action.when, b.action.when, aligned)
         was, now = _effect(a), _effect(b)
@@ -152,13 +152,13 @@ def in_evaluations(
 ) -> Iterator[Difference]:
     """How often a macro evaluates each argument, which matters for one like `*p++`."""
     for name in names:
-        was, now = (evaluations(world, name) for world in (old, new))
+        was, now = (_evaluations(world, name) for world in (old, new))
         yield changed(
             fixed(f"the number of times that `{namer.argument(name)}` is evaluated"), was, now
         )
 
 
-def evaluations(world: World, name: str) -> Number:
+def _evaluations(world: World, name: str) -> Number:
     """How often a run evaluates an argument."""
     count = constant(0, COUNT)
     for step in world.steps:

@@ -162,7 +162,8 @@ class Accessor(Machine):
             what = f"an index into `{root.name}` is outside 0..{count - 1}"
             self._report_outside("undefined", what, inside)
             within = all_of(within, inside)
-            if start.varying is None:
+            # A comparison follows such an access into the next member, as compiled code does.
+            if start.varying is None and not self.has_world:
                 low, high = max(low, start.fixed), min(high, start.fixed + length - size)
         inside = any_of(negate(within), _lies_within(offset, Offset(), root.size_bytes - size))
         if root.open_ended:

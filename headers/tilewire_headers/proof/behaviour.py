@@ -82,6 +82,7 @@ def lower(
         for slot, ctype in interface.inputs.items()
     }
     executor = Executor(header, function.place, saturate=saturate)
+    executor.step_limit += 8 * len(inputs)
     try:
         outputs = _execute(executor, interface, inputs, set(lengths or ()))
     except EscapeError as error:

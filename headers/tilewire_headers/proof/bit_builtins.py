@@ -107,7 +107,10 @@ def _checked(
     return from_test(resize(stored, out.target.signed, bits) != exact, BOOL)
 
 
+WRITTEN_IN_ASSEMBLY = {f"__arch_swab{n}": partial(_reverse, n, 8) for n in (16, 32, 64)}
+"""The byte swaps behind Linux's `__cpu_to_be32` and its like, whose bodies are one instruction."""
 BIT_BUILTINS: dict[str, Builtin] = {
+    **WRITTEN_IN_ASSEMBLY,
     **{f"__builtin_bswap{n}": partial(_reverse, n, 8) for n in (16, 32, 64)},
     **{f"__builtin_bitreverse{n}": partial(_reverse, n, 1) for n in (8, 16, 32, 64)},
     **{

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 FUNCTION_STEPS = 40_000
 """A step is a statement, an operator, or one place that an index may select."""
-HEADER_STEPS = 1_000_000
+HEADER_STEPS = 300_000
 SMALL_STEPS = 1_000
 """What a function may still take once its header has used up `HEADER_STEPS`."""
 HEADER_TIMEOUTS = 6

@@ -157,6 +157,7 @@ class Machine:
     def require_any_order(self, first: tuple[int, int], second: tuple[int, int]) -> None:
         """Refuse an operand, begun at `second`, that interferes with those begun at `first`."""
         later = self.accesses[second[0] :]
+        self.spend((second[0] - first[0]) // 512)
         if later and any(access.written for access in self.accesses[first[0] :]):
             earlier = set(self.accesses[first[0] : second[0]])
             self.spend(len(earlier) * len(later) // 64)

@@ -4,14 +4,17 @@ Such a call is an action: it may read and change all memory, and its result is u
 functions are then equal only if they make the same calls with the same arguments and memory.
 """
 
+from pycparser import c_ast
+
 from tilewire_headers.proof.expressions import Expressions, type_of_value
 from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.logic import Term
 from tilewire_headers.proof.machine import EVERY_REGION, Access, Value
 from tilewire_headers.proof.memory import Aggregate
 from tilewire_headers.proof.pointers import ANYWHERE, Address
-from tilewire_headers.reader.declarations import UnsupportedError
+from tilewire_headers.reader.declarations import Node, UnsupportedError
 from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.scope import Scope
 from tilewire_headers.reader.types import VOID, Array, CType, Integer, Opaque, Pointer
 
 BARRIERS = ("__sync_synchronize", "__atomic_thread_fence", "__atomic_signal_fence")
@@ -35,9 +38,21 @@ def prototype_of(header: CHeader, name: str) -> tuple[CType, ...]:
             except UnsupportedError:
                 continue
             for node in nodes:
-                if getattr(node, "name", None) == name:
-                    return getattr(scope.resolve(node.type), "signature", ())
+                if getattr(node, "name", None) == name and isinstance(node.type, c_ast.FuncDecl):
+                    parameters = getattr(node.type.args, "params", ())
+                    return tuple(_system_type(scope, part) for part in (node.type, *parameters))
     return ()
+
+
+def _system_type(scope: Scope, node: Node) -> CType:
+    """The compiler was not asked about typedefs that only the system uses, such as `size_t`."""
+    if not hasattr(node, "type"):
+        return Opaque("...")
+    ctype, words = scope.resolve(node.type), scope.describe(node.type).spelling.split()
+    is_basic = set(words) <= {"signed", "unsigned", "char", "short", "int", "long"}
+    return (
+        scope.integer(words) if ctype == Opaque("integer of unknown size") and is_basic else ctype
+    )
 
 
 def call_outside(

@@ -90,7 +90,9 @@ def find(
             )
     if verdict == z3.unknown:
         raise SolverTimeoutError.after(timeout_seconds)
-    return None if verdict == z3.unsat else Example(_shrink(formula, solver.model(), unknowns))
+    if verdict == z3.unsat:
+        return None
+    return Example(_shrink(formula, solver.model(), unknowns, time.monotonic() + timeout_seconds))
 
 
 def is_plainly_impossible(condition: Condition) -> bool:
@@ -142,7 +144,7 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
     return True
 
 
-def _shrink(formula: Term, model: Any, unknowns: Sequence[Term]) -> Any:
+def _shrink(formula: Term, model: Any, unknowns: Sequence[Term], deadline: float) -> Any:
     """First the least power of two that bounds every unknown, then each one's least value."""
     if not unknowns:
         return model
@@ -159,7 +161,7 @@ def _shrink(formula: Term, model: Any, unknowns: Sequence[Term]) -> Any:
     def attempt(*constraints: Term) -> bool:
         """Keep the constraints, if an example meets them."""
         nonlocal best, failures
-        if failures >= _SHRINK_FAILURES:
+        if failures >= _SHRINK_FAILURES or time.monotonic() > deadline:
             return False
         switch = z3.FreshBool()
         solver.add(z3.Implies(switch, z3.And(*constraints)))

@@ -5,16 +5,17 @@ from collections import ChainMap
 from pycparser import c_ast
 
 from tilewire_headers.findings import Place
+from tilewire_headers.proof.bit_builtins import WRITTEN_IN_ASSEMBLY
 from tilewire_headers.proof.expressions import type_of_value
 from tilewire_headers.proof.flow import Flow, Frame
 from tilewire_headers.proof.initializers import completed, initialise
 from tilewire_headers.proof.integers import constant
 from tilewire_headers.proof.library import evaluated, library_call
-from tilewire_headers.proof.logic import all_of
+from tilewire_headers.proof.logic import Condition, all_of, negate
 from tilewire_headers.proof.machine import TypeName, Value
 from tilewire_headers.proof.memory import Aggregate, State
 from tilewire_headers.proof.outside import call_outside, prototype_of
-from tilewire_headers.proof.pointers import Address, Location, Type, Variable
+from tilewire_headers.proof.pointers import Address, Location, Type
 from tilewire_headers.proof.syntax import ASSEMBLY, AUTO, body_of, descendants
 from tilewire_headers.reader.declarations import Node, place_of
 from tilewire_headers.reader.header import CHeader
@@ -72,7 +73,10 @@ class Executor(Flow):
 
     def call(self, callee: Node, arguments: list[Node]) -> Value:
         name = callee.name if isinstance(callee, c_ast.ID) and callee.name not in self.names else ""
-        if name in self.scope.definitions:
+        defined = self.scope.definitions.get(name)
+        if defined and (
+            name not in WRITTEN_IN_ASSEMBLY or self.header.is_project(defined.declaration.place)
+        ):
             function = self.scope.function(name)
             if "..." in function.parameters or len(arguments) != len(function.parameters):
                 raise self.unsupported(f"calling `{name}` with other than its declared parameters")
@@ -95,6 +99,13 @@ class Executor(Flow):
         if not name:
             raise self.unsupported("this call through a pointer, or a cast to a macro's argument,")
         raise self.unsupported(f"calling `{name}`, whose body is not in the header,")
+
+    def truth(self, value: Value) -> Condition:
+        is_set = super().truth(value)
+        if isinstance(value, Address) and any(map(_promises_no_null, self.frames)):
+            what = "it tests a pointer that `nonnull` lets the compiler take for set"
+            self.report("undefined", what, lambda: negate(is_set))
+        return is_set
 
     def statements(self, block: Node) -> Value:
         if not self.frames or _jumps_out(block):
@@ -169,13 +180,14 @@ class Executor(Flow):
 
     def _constant(self, name: str, ctype: Type, initializer: Node) -> Location:
         """A `const` object at file scope. It is built once, and holds that value on every path."""
-        outer = self.names, self.place, self.function_name, len(self.accesses)
-        self.names, self.function_name = ChainMap(), ""
+        outer = self.names, self.place, self.function_name, set(self.state.contents)
+        self.names, self.function_name, (accesses, actions) = ChainMap(), "", self.mark()
         location = self.create(name, ctype, initializer)
-        self.names, self.place, self.function_name, mark = outer
-        del self.accesses[mark:]
-        if isinstance(location.root, Variable):
-            self.memory.initial[location.root] = self.state.contents.pop(location.root)
+        self.names, self.place, self.function_name, older = outer
+        del self.accesses[accesses:]
+        if len(self.actions) == actions:  # else it lies in memory, written on this path alone
+            for variable in self.state.contents.keys() - older:
+                self.memory.initial[variable] = self.state.contents.pop(variable)
             self._constants[name] = location
         return location
 
@@ -206,6 +218,10 @@ class Executor(Flow):
             self.write(location, value)
         elif node.init:
             initialise(self, location, node.init)
+
+
+def _promises_no_null(frame: Frame) -> bool:
+    return "nonnull" in frame.function.declaration.attributes()
 
 
 def _jumps_out(block: Node) -> bool:

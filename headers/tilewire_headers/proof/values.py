@@ -133,7 +133,7 @@ class Values(Accessor):
     def truth(self, value: Value) -> Condition:
         """Whether a value is not zero, or not a null pointer."""
         if isinstance(value, Address):
-            may_be_null = isinstance(value.root, str) and value.root[0] in (ANYWHERE, "p")
+            may_be_null = isinstance(value.root, str) and value.root[0] != "l"
             return value.number(self.pointer_bits).truth() if may_be_null else True
         return (value if isinstance(value, Number) else self.integer(value)).truth()
 

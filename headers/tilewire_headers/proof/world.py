@@ -109,11 +109,15 @@ class World:
             self._certain_effects += action.when is True
             self.effect_count = plus_one(self.effect_count, action.when)
             if kind != "write" and size_bytes:
-                sorts = z3.BitVecSort(16), z3.BitVecSort(size_bytes * 8)
-                return z3.Function(f"answer{size_bytes}", *sorts)(step.position.term)
+                return answer_to(step)
         if kind == "load" and spot:
             return self.load(action.region, spot, size_bytes, self.writes)
         return None
+
+    def mind_the_time(self) -> None:
+        """Raise `SolverTimeoutError` once the deadline has passed."""
+        if time.monotonic() > self.deadline:
+            raise SolverTimeoutError("it makes too many accesses to compare in the time allowed")
 
     def initial(self, spot: Spot, size_bytes: int) -> Term:
         """Some bytes as they were before the call."""
@@ -121,6 +125,7 @@ class World:
 
     def load(self, region: str, spot: Spot, size_bytes: int, writes: Iterable[Step]) -> Term:
         """Some bytes as they are after some of the writes."""
+        self.mind_the_time()
         value = self.initial(spot, size_bytes)
         for write in writes:
             action = write.action
@@ -142,8 +147,7 @@ class World:
                 return value
             if distance == 0 and size_bytes == action.size_bytes:
                 return choose(action.when, action.operands[1], value)
-        if time.monotonic() > self.deadline:
-            raise SolverTimeoutError("it makes too many accesses that may overlap")
+        self.mind_the_time()
         result = []
         for n in range(size_bytes):
             old = self._byte(value, n)
@@ -179,6 +183,13 @@ class World:
     def _joined(self, parts: list[Term]) -> Term:
         ordered = parts if self.big_endian else parts[::-1]
         return z3.Concat(*ordered) if len(parts) > 1 else parts[0]
+
+
+def answer_to(step: Step) -> Term:
+    """What a volatile read or a call gives."""
+    size_bytes = step.action.size_bytes
+    sorts = z3.BitVecSort(COUNT.bits), z3.BitVecSort(size_bytes * 8)
+    return z3.Function(f"answer{size_bytes}", *sorts)(step.position.term)
 
 
 def plus_one(count: Number, when: Condition) -> Number:

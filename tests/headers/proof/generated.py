@@ -73,6 +73,8 @@ places = one(
     "q", "q + 3", "&v.word", "v.row", "&p->head.word", "p->tail", "(char *)p->head.row + 1"
 )
 sizes = one("1", "3", "4", "b & 3")
+jumps = one("break", "continue")
+SWITCH = "switch (+{}) {{ case 1: {} case 2 ... 40: {} break; default: x = 9; }}"
 statements = st.recursive(
     st.one_of(
         joined("{} {}= {};", lvalues, one("", "", "", *OPERATORS), expressions),
@@ -81,21 +83,31 @@ statements = st.recursive(
         joined("memmove({}, {}, {});", places, places, sizes),
         joined("memset({}, {}, {});", places, variables, sizes),
         joined("x = bump({}, b & 63);", one("q + 1", "&v.tag", "p->head.bytes + 2")),
-        joined("x = __builtin_{}_overflow(+a, +b, &v.{});", one("add", "sub", "mul"), one("half", "word")),
-        one("v = p->head;", "q++;", "x = memcmp(q, v.bytes, 3) < 0;", "x = &v.row[1][a & 1] - v.row[1];"),
+        joined(
+            "x = __builtin_{}_overflow(+a, +b, &v.{});",
+            one("add", "sub", "mul"),
+            one("half", "word"),
+        ),
+        one(
+            "v = p->head;",
+            "q++;",
+            "x = memcmp(q, v.bytes, 3) < 0;",
+            "x = &v.row[1][a & 1] - v.row[1];",
+        ),
     ),
     lambda inner: st.one_of(
         joined("{} {}", inner, inner),
         joined("if ({}) {{ {} }} else {{ {} }}", expressions, inner, inner),
         joined("if ({}) return {}; {}", expressions, expressions, inner),
-        joined("for (int i = 0; i < 2; i++) {{ if ({}) {}; {} }}", expressions, one("break", "continue"), inner),
-        joined("switch (+{}) {{ case 1: {} case 2 ... 40: {} break; default: x = 9; }}", variables, inner, inner),
+        joined("for (int i = 0; i < 2; i++) {{ if ({}) {}; {} }}", expressions, jumps, inner),
+        joined(SWITCH, variables, inner, inner),
     ),
     max_leaves=3,
-)  # fmt: skip
+)
 functions = joined(
     "static inline {} NAME(struct m *p, uint8_t *q, {} a, {} b) {{ {} x = 1; struct s v = p->head; "
-    "{} {} p->tail[4] = v.word ^ v.mid ^ v.row[0][0] << 3 ^ v.row[0][1] ^ v.tag; return {} ^ a ^ b ^ x; }}",
+    "{} {} p->tail[4] = v.word ^ v.mid ^ v.row[0][0] << 3 ^ v.row[0][1] ^ v.tag; "
+    "return {} ^ a ^ b ^ x; }}",
     *[types] * 4,
     statements,
     statements,

@@ -93,8 +93,10 @@ def test_functions_leave_the_same_result_and_bytes(need, tmp_path_factory, sourc
                 value = formula.gives.integer().wrap(known(result.result[0])) % 2**64
                 expected.append("".join(f"{word:x} " for word in [value, *words]))
                 calls.append(
-                    f"{{ union {{ uint8_t b[{SIZE}]; unsigned long long w[8]; }} m = {{{{ {str(list(memory))[1:-1]} }}}}; "
-                    f'printf("%llx ", (long long){name}((void *)m.b, m.b + {gap}, {arguments[2]}ull, {arguments[3]}ull)); '
+                    f"{{ union {{ uint8_t b[{SIZE}]; unsigned long long w[8]; }} m = "
+                    f"{{{{ {str(list(memory))[1:-1]} }}}}; "
+                    f'printf("%llx ", (long long){name}((void *)m.b, m.b + {gap}, '
+                    f"{arguments[2]}ull, {arguments[3]}ull)); "
                     'for (int i = 0; i < 8; i++) printf("%llx ", m.w[i]); puts(""); }'
                 )
     check(folder, calls, expected)
@@ -136,7 +138,8 @@ ON_ANY_TARGET = {
     "union": "union u v = { .word = 0x11223344 }; return v.bytes[1] + v.halves[1];",
     "bits": "union u v = { .word = 0x89ABCDEF }; v.f.mid = 0x155; return v.word + v.f.top;",
     "copy": 'unsigned short h; __builtin_memcpy(&h, "abc" + 1, 2); return h;',
-    "memory": "union u *p = (union u *)room; p->word = 0x01020304; p->f.mid = 5; return p->halves[0] * 3u + room[2];",
+    "memory": "union u *p = (union u *)room; p->word = 0x01020304; p->f.mid = 5; "
+    "return p->halves[0] * 3u + room[2];",
     "sign": "char c = 200; return c + '\\377';",
     "sizes": "return sizeof(long) * 100 + sizeof(void *) + (-1L < 1u) * 1000 + __builtin_clzl(1);",
 }

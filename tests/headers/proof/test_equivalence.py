@@ -28,6 +28,7 @@ struct msg { u32 n; u32 w[]; };
 struct one { u32 n; u32 w[1]; };
 struct bits { u32 op : 8; u32 : 24; u32 len; };
 struct pair { u32 a, b; };
+struct row { u32 a[2], b; };
 struct swapped { u32 b, a; };
 struct gap { u8 a; u32 b; };
 struct ring { u32 head; u32 *slots; int (*kick)(int); };
