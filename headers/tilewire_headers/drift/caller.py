@@ -1,6 +1,7 @@
 """The arguments that one unchanged caller gives to both versions, and how their types compare."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
 
 import z3
 
@@ -15,6 +16,26 @@ from tilewire_headers.proof.open_types import WORD
 from tilewire_headers.proof.procedure import Port
 from tilewire_headers.proof.solver import Example
 from tilewire_headers.reader.types import Integer
+
+_GUESSES = 160
+_GUESSED_VALUES = (
+    1,
+    0,
+    2,
+    3,
+    -1,
+    7,
+    16,
+    100,
+    -5,
+    255,
+    4096,
+    65535,
+    2**31 - 1,
+    2**31,
+    2**32,
+    2**63 - 1,
+)
 
 
 class Caller:
@@ -53,6 +74,25 @@ class Caller:
         types = [number for _, number in self.open.values()]
         values = [value for value, _ in self.open.values()]
         return [*types, *(number.term for number in self.numbers.values()), *values]
+
+    def guesses(self) -> Iterator[list[tuple[Term, int]]]:
+        """Some calls, the same on every run, with small values first and pointers far apart."""
+        draw = random.Random(0).random
+
+        def pick(values: Sequence[int]) -> int:
+            return values[int(draw() * len(values))]
+
+        for attempt in range(_GUESSES):
+            values = _GUESSED_VALUES[: 2 + attempt // 8]
+            guess = [(number.term, pick(values)) for number in self.numbers.values()]
+            guess += [(p, n + 1 << p.size() - 8) for n, p in self.pointers.items()]
+            for value, number in self.open.values():
+                index = pick(range(4))
+                guess += [
+                    (number, index),
+                    (value, (ARGUMENT_TYPES[index] or WORD).wrap(pick(values))),
+                ]
+            yield guess
 
     def all_narrow(self) -> Condition:
         """That no argument of a macro has 64 bits."""

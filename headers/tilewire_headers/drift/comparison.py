@@ -10,28 +10,25 @@ import z3
 
 from tilewire_headers.drift import differences
 from tilewire_headers.drift.caller import Caller, result_of, type_changes
+from tilewire_headers.drift.counterexample import Describer
 from tilewire_headers.drift.differences import Difference, Namer, changed, either
 from tilewire_headers.drift.formula import Formula, Run
-from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, Outcome, Witness
-from tilewire_headers.findings import show_inputs
+from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, Outcome
 from tilewire_headers.proof.access import OBJECT_LIMIT_BYTES
-from tilewire_headers.proof.actions import RESULT_REGION
 from tilewire_headers.proof.integers import SIGNED_SHIFT
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, as_term, negate
-from tilewire_headers.proof.memory import PADDING, UNSET
 from tilewire_headers.proof.pointers import ANYWHERE
 from tilewire_headers.proof.solver import Example, SolverTimeoutError, find, is_plainly_impossible
 from tilewire_headers.proof.world import (
-    Step,
+    Listing,
     World,
-    answer_to,
     can_overlap,
     is_private,
     must_overlap,
 )
-from tilewire_headers.reader.interface import RESULT, Slot
 
-_MOST_SHOWN = 48
+_NOW_UNDEFINED = "its behaviour is now undefined: {}"
+_WRAPS = "signed arithmetic wraps"
 
 
 class _Runs(NamedTuple):
@@ -56,6 +53,8 @@ class Comparison:
 
     def outcome(self) -> Outcome:
         """The verdict."""
+        if runs := self._in_lockstep():
+            return self._gaps(runs) or self._types(runs)
         runs = self._run(must_overlap)
         found = self._difference(runs)
         may_overlap = partial(can_overlap, restricted=self.restricted)
@@ -73,14 +72,28 @@ class Comparison:
             found = overlapping and found
         return found or self._gaps(runs) or self._types(runs)
 
-    def _run(self, overlaps: Callable[[str, str], bool]) -> _Runs:
+    def _in_lockstep(self) -> _Runs | None:
+        """A quick proof for an edit that leaves every access in place. None means "not proved"."""
+        old, new = self.old, self.new
+        if not self.regions or old.gives != new.gives or old.outline() != new.outline():
+            return None
+        runs = self._run(partial(can_overlap, restricted=self.restricted), Listing)
+        gap = any_of(runs.unmodelled, differences.in_lockstep(runs.old, runs.new))
+        try:
+            return (
+                None if find(all_of(runs.compiles, gap), timeout_seconds=self.seconds / 3) else runs
+            )
+        except SolverTimeoutError:
+            return None
+
+    def _run(self, overlaps: Callable[[str, str], bool], kind: type[World] = World) -> _Runs:
         def run(formula: Formula) -> Run:
             def given(name: str) -> Term:
                 if name.startswith("overlap/"):
                     return z3.BoolVal(overlaps(*name.split("/")[1:]))
                 return self.caller.unknown(formula, name)
 
-            world = World(overlaps, formula.pointer_bits, formula.big_endian, self.deadline)
+            world = kind(overlaps, formula.pointer_bits, formula.big_endian, self.deadline)
             return formula.run(world, given)
 
         old, new = run(self.old), run(self.new)
@@ -95,7 +108,7 @@ class Comparison:
             return None
         try:
             left = max(self.deadline - time.monotonic(), min(self.seconds / 10, 1))
-            return find(condition, small, timeout_seconds=left)
+            return find(condition, small, timeout_seconds=left, guesses=self.caller.guesses())
         except SolverTimeoutError:
             raise SolverTimeoutError.after(self.seconds) from None
 
@@ -138,13 +151,14 @@ class Comparison:
         groups = [(True, certain), (False, doubts + new_faults + values)]
         if any(formula.actions("call") for formula in (self.old, self.new)):
             groups.insert(0, (False, effects["order"]))  # what follows other calls is not known
+        describer = Describer(self.caller, old, new)
         not_null = all_of(*(pointer != 0 for pointer in self.caller.pointers.values()))
         for is_break, group in groups:
             for preferred in (True,) if not_null is True else (not_null, True):
                 wanted = in_scope, preferred, either(group), sound if is_break else True
-                if example := self._find(*wanted, small=self._unknowns(runs)):
+                if example := self._find(*wanted, small=describer.unknowns()):
                     difference = next(d for d in group if example.satisfies(d.when))
-                    return self._described(runs, example, difference, is_break=is_break)
+                    return describer.outcome(example, difference, is_break=is_break)
         raise AssertionError("a difference was found and then lost")
 
     def _lesser_differences(self, runs: _Runs) -> list[Difference]:
@@ -161,79 +175,6 @@ class Comparison:
     def _follows_null(self, run: Run) -> Condition:
         accesses = (step.action for step in run.world.steps if step.action.region[:1] == "p")
         return any_of(*(all_of(a.when, self.namer.base(a.region) == 0) for a in accesses))
-
-    def _inputs(self, runs: _Runs) -> list[tuple[Step, Term]]:
-        """Some accesses to the caller's memory, with what it held before the call."""
-        steps = (
-            s
-            for run in (runs.old, runs.new)
-            for s in run.world.steps
-            if s.action.kind in ("load", "store")
-        )
-        found = {
-            (step.spot.base.get_id(), step.spot.offset, step.action.size_bytes): (step, step.spot)
-            for step in steps
-            if step.spot and step.action.region[0] not in ("l", RESULT_REGION)
-        }
-        initial = runs.new.world.initial
-        return [(s, initial(spot, s.action.size_bytes)) for s, spot in found.values()][:_MOST_SHOWN]
-
-    def _unknowns(self, runs: _Runs) -> list[Term]:
-        answers = [answer_to(step) for step in _answered(runs.old)]
-        return [*self.caller.unknowns(), *(term for _, term in self._inputs(runs)), *answers]
-
-    def _described(
-        self, runs: _Runs, example: Example, difference: Difference, *, is_break: bool
-    ) -> Outcome:
-        numbers, others = self.caller.shown(example)
-        for step, term in self._inputs(runs):
-            action, value = step.action, example.value(term)
-            if value or (action.kind == "load" and example.satisfies(action.when)):
-                place = action.region, action.label, action.operands[0], action.size_bytes
-                numbers[self.namer.place(*place, example)] = value
-        for step in _answered(runs.old):
-            if example.satisfies(step.action.when):
-                noun = "volatile read" if step.spot else "call"
-                numbers[f"{noun} #{example[step.position] + 1}"] = example.value(answer_to(step))
-        given = ", ".join([*others, show_inputs(numbers)] if numbers or not others else others)
-        text = difference.describe(example)
-        before, after = [_junk_in(n.term, example) for n in difference.values or ()] or ("", "")
-        if before or after:
-            what = text.rpartition(" was ")[0]
-            text = f"{what} {f'was {before}' if before else 'was set'} and is now {after or 'set'}"
-            is_break = is_break and not before and after == _JUNK[UNSET]
-            return Outcome("differs" if is_break else "undecided", f"for {given}, {text}")
-        if is_break:
-            return Outcome(
-                "differs", f"for {given}, {text}", self._witness(example, difference, runs)
-            )
-        happening = (what for _, what, when in runs.old.faults if example.satisfies(when))
-        remark = next(happening, None) if difference.values else None
-        return Outcome(
-            "undecided", f"for {given}, {text}" + (f" (there {remark})" if remark else "")
-        )
-
-    def _witness(self, example: Example, difference: Difference, runs: _Runs) -> Witness | None:
-        """The call as compiled C can make it, unless it needs more than its parameters."""
-        is_plain = all(region[0] == "p" or is_private(region) for region in self.regions)
-        pointers = self.caller.pointers
-        if not (is_plain and difference.values and all(map(example.value, pointers.values()))):
-            return None
-        if self.caller.open or runs.old.world.effects or runs.new.world.effects:
-            return None
-        output = Slot(RESULT)
-        if difference.step:
-            region = difference.step.action.region
-            position = RESULT if region == RESULT_REGION else int(region[1:])
-            output = Slot(position, difference.step.action.label or "?")
-
-        def byte_at(position: int, offset: int) -> int:
-            base = self.namer.base(f"{'p' if position in pointers else 'v'}{position}")
-            return example.value(runs.new.world.memory(base + offset))
-
-        arguments = {Slot(n): example[number] for n, number in self.caller.numbers.items()}
-        before, after = (example[number] for number in difference.values)
-        return Witness(arguments, output, before, after, byte_at if self.regions else None)
 
     def _gaps(self, runs: _Runs) -> Outcome | None:
         """Why finding no difference is no proof, if it is not."""
@@ -278,11 +219,6 @@ class Comparison:
             yield "`restrict` pointers do not overlap"
 
 
-_NOW_UNDEFINED = "its behaviour is now undefined: {}"
-_WRAPS = "signed arithmetic wraps"
-_JUNK = {UNSET: "left unset", PADDING: "padding that an initializer need not clear"}
-
-
 def _faults(run: Run, kind: str, unless: Condition, text: str) -> list[Difference]:
     return [
         Difference(all_of(unless, when), differences.fixed(text.format(what)))
@@ -291,20 +227,5 @@ def _faults(run: Run, kind: str, unless: Condition, text: str) -> list[Differenc
     ]
 
 
-def _answered(run: Run) -> list[Step]:
-    """The first few volatile reads, and calls that give a value."""
-    return [s for s in run.world.effects if s.action.kind != "write" and s.action.size_bytes][:8]
-
-
 def _only_if(condition: Condition, group: list[Difference]) -> list[Difference]:
     return [difference._replace(when=all_of(condition, difference.when)) for difference in group]
-
-
-def _junk_in(term: Term, example: Example) -> str:
-    """Words for a value that, in this example, depends on bytes that nothing has set."""
-    for name, words in _JUNK.items():
-        junk = z3.BitVec(name, 8)
-        other = z3.substitute(term, (junk, z3.BitVecVal(example.value(junk) ^ 0xFF, 8)))
-        if example.value(other) != example.value(term):
-            return words
-    return ""

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import z3
 
 from tilewire.number_text import show_number
+from tilewire_headers.drift.formula import Run
 from tilewire_headers.proof.actions import RESULT_REGION, Action
 from tilewire_headers.proof.integers import Number, constant
-from tilewire_headers.proof.logic import Condition, Term, all_of, any_of
+from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, as_term
 from tilewire_headers.proof.pointers import ANYWHERE
+from tilewire_headers.proof.procedure import FAULT_KINDS
 from tilewire_headers.proof.solver import Example, differ
 from tilewire_headers.proof.world import COUNT, Spot, Step, World, plus_one, spot_of
 from tilewire_headers.reader.types import Integer
@@ -75,6 +77,22 @@ def changed(
     return Difference(all_of(when, gap), describe, (old, new))
 
 
+def in_lockstep(old: Run, new: Run) -> Condition:
+    """When two runs that list the same kinds of actions differ in any detail.
+
+    If they never do, they are equal whatever memory holds and however pointers overlap.
+    """
+    gaps = [as_term(old.when(kind)) != new.when(kind) for kind in FAULT_KINDS]
+    gaps += [a != b for a, b in zip(old.result, new.result, strict=True)]
+    for first, second in zip(old.world.steps, new.world.steps, strict=True):
+        a, b = first.action, second.action
+        if [term.size() for term in a.operands] != [term.size() for term in b.operands]:
+            return True
+        operands = (x != y for x, y in zip(a.operands, b.operands, strict=True) if not x.eq(y))
+        gaps += [as_term(a.when) != b.when, all_of(a.when, any_of(*operands))]
+    return any_of(*gaps)
+
+
 def in_memory(old: World, new: World, namer: Namer) -> Iterator[Difference]:
     """The bytes that either one writes, as both leave them."""
     lasting = [[w for w in world.writes if w.action.region[0] != "l"] for world in (old, new)]
@@ -86,7 +104,7 @@ def in_memory(old: World, new: World, namer: Namer) -> Iterator[Difference]:
             continue
         if not action.size_bytes:
             spot = _any_spot(namer)
-        key = action.region, spot.base.get_id(), spot.offset, action.size_bytes
+        key = action.region, spot.key, spot.offset, action.size_bytes
         if key not in seen:
             seen.add(key)
             size = action.size_bytes or 1
@@ -202,7 +220,7 @@ def _effect(step: Step) -> str:
 
 
 def _any_spot(namer: Namer) -> Spot:
-    return Spot(z3.BitVec("any address", namer.pointer_bits), 0)
+    return spot_of(z3.BitVec("any address", namer.pointer_bits))
 
 
 def _place(

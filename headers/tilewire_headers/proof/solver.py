@@ -1,7 +1,7 @@
 """Putting a question to Z3: a proof, a small example, or a timeout that is never a pass."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -67,8 +67,12 @@ def find(
     unknowns: Sequence[Term] = (),
     *,
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
+    guesses: Iterable[Sequence[tuple[Term, int]]] = (),
 ) -> Example | None:
-    """An example of the condition with `unknowns` made small, or None: proof that none exists."""
+    """An example of the condition with `unknowns` made small, or None: proof that none exists.
+
+    `guesses` are values for unknowns, which are tried if the solver has no quick answer.
+    """
     start = time.monotonic()
     formula = z3.simplify(as_term(condition), bv_sort_ac=True)
     if z3.is_false(formula):
@@ -77,6 +81,14 @@ def find(
     quick.set(rlimit=_FIRST_TRY_STEPS, timeout=max(1, int(timeout_seconds * 250)), ctrl_c=False)
     quick.add(formula)
     verdict, solver = quick.check(), quick
+    for guess in guesses if verdict == z3.unknown else ():
+        if time.monotonic() > start + timeout_seconds / 2:
+            break
+        model = z3.Model()
+        for unknown, value in guess:
+            model.update_value(unknown, z3.BitVecVal(value, unknown.size()))
+        if (example := Example(model)).satisfies(condition):
+            return example
     if verdict == z3.unknown and (
         _ask(z3.SimpleSolver(), skeleton(formula), timeout_seconds / 4)[0] == z3.unsat
     ):

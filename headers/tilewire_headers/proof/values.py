@@ -60,6 +60,8 @@ class Values(Accessor):
             what = f"`{getattr(root, 'name', root)}` is read before it is set"
             self.report("undefined", what, lambda: negate(defined))
         value = pieces[0].value if len(pieces) == 1 else None
+        if self.has_world and defined is not True and isinstance(value, Number):
+            value = None  # so that where it is unset, it is not taken for the other paths' value
         if value is None or (isinstance(value, Address) and not isinstance(ctype, Pointer)):
             value = self.memory.joined(pieces)
         if isinstance(ctype, OpenType):

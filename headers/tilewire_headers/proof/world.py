@@ -26,6 +26,10 @@ class Spot(NamedTuple):
 
     base: Term
     offset: int
+    key: int
+    """The number that Z3 gives the base, which is quicker to compare than the term."""
+    signed: Integer
+    """The type of a distance."""
 
     def term(self, further: int = 0) -> Term:
         """The address, or one some bytes further on."""
@@ -33,9 +37,9 @@ class Spot(NamedTuple):
 
     def distance_from(self, other: "Spot") -> int | None:
         """`self - other`, if that is the same for every input."""
-        if not self.base.eq(other.base):
+        if self.key != other.key:
             return None
-        return Integer(self.base.size(), signed=True).wrap(self.offset - other.offset)
+        return self.signed.wrap(self.offset - other.offset)
 
 
 class Step(NamedTuple):
@@ -52,13 +56,13 @@ class Step(NamedTuple):
 
 def spot_of(address: Term) -> Spot:
     """An address, split."""
-    simple = z3.simplify(address)
-    if z3.is_bv_value(simple):
-        return Spot(z3.BitVecVal(0, simple.size()), simple.as_long())
-    if z3.is_app_of(simple, z3.Z3_OP_BADD) and z3.is_bv_value(simple.arg(0)):
-        offset, first, *rest = simple.children()
-        return Spot(sum(rest, first), offset.as_long())
-    return Spot(simple, 0)
+    base, offset = z3.simplify(address), 0
+    if z3.is_bv_value(base):
+        base, offset = z3.BitVecVal(0, base.size()), base.as_long()
+    elif z3.is_app_of(base, z3.Z3_OP_BADD) and z3.is_bv_value(base.arg(0)):
+        number, first, *rest = base.children()
+        base, offset = sum(rest, first), number.as_long()
+    return Spot(base, offset, base.get_id(), Integer(base.size(), signed=True))
 
 
 def is_private(region: str) -> bool:
@@ -183,6 +187,16 @@ class World:
     def _joined(self, parts: list[Term]) -> Term:
         ordered = parts if self.big_endian else parts[::-1]
         return z3.Concat(*ordered) if len(parts) > 1 else parts[0]
+
+
+class Listing(World):
+    """A world that only lists the actions. The nth gives the same unknown in every run."""
+
+    def perform(self, action: Action) -> Term:
+        position = constant(len(self.steps), COUNT)
+        self.steps.append(Step(action, None, 0, position, 0, 0))
+        gives = action.kind in ("load", "read", "call") and action.size_bytes
+        return z3.BitVec(f"action{len(self.steps)}", action.size_bytes * 8) if gives else None
 
 
 def answer_to(step: Step) -> Term:

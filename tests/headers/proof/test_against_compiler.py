@@ -19,7 +19,7 @@ from tests.headers.proof.test_equivalence import routine
 from tests.headers.support import compile_and_run, write
 from tilewire_headers.drift.formula import dump_formula, load_formula
 from tilewire_headers.proof.macros import ARGUMENT_TYPES, any_argument
-from tilewire_headers.proof.world import Spot, World, can_overlap
+from tilewire_headers.proof.world import World, can_overlap, spot_of
 from tilewire_headers.reader import Options, read_header
 
 BATCHES = settings(
@@ -88,7 +88,7 @@ def test_functions_leave_the_same_result_and_bytes(need, tmp_path_factory, sourc
             given = {f"in{n}": z3.BitVecVal(v, formula.takes[n].bits) for n, v in enumerate(values)}
             if result := run(formula, given, memory):
                 world = result.world
-                spots = (Spot(z3.BitVecVal(0, 64), BASE + n) for n in range(0, SIZE, 8))
+                spots = (spot_of(z3.BitVecVal(BASE + n, 64)) for n in range(0, SIZE, 8))
                 words = [known(world.load("p0", spot, 8, world.writes)) for spot in spots]
                 value = formula.gives.integer().wrap(known(result.result[0])) % 2**64
                 expected.append("".join(f"{word:x} " for word in [value, *words]))

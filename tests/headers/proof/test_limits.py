@@ -53,10 +53,9 @@ def test_a_header_that_has_used_its_time_says_so(routines):
 
 
 def test_a_sum_of_many_terms_is_compared(routines):
-    terms = " + ".join(["a"] * 1200)
+    bodies = {"f": " + ".join(["a"] * 1200), "g": "a * 1200"}
     old, new = routines(
-        f"unsigned f(unsigned a) {{ return {terms}; }}"
-        "unsigned g(unsigned a) { return a * 1200; }"
+        "".join(f"unsigned {n}(unsigned a) {{ return {b}; }}" for n, b in bodies.items())
     )
     assert equivalent(old, new, timeout_seconds=60).verdict == "equal"
 

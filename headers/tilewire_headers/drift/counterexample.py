@@ -1,0 +1,117 @@
+"""An example from the solver as words for the user, and as a call that compiled C can make."""
+
+import z3
+
+from tilewire_headers.drift.caller import Caller
+from tilewire_headers.drift.differences import Difference
+from tilewire_headers.drift.formula import Run
+from tilewire_headers.drift.outcome import Outcome, Witness
+from tilewire_headers.findings import show_inputs
+from tilewire_headers.proof.actions import RESULT_REGION
+from tilewire_headers.proof.logic import Term
+from tilewire_headers.proof.memory import PADDING, UNSET
+from tilewire_headers.proof.solver import Example
+from tilewire_headers.proof.world import (
+    Step,
+    answer_to,
+    is_private,
+)
+from tilewire_headers.reader.interface import RESULT, Slot
+
+_MOST_SHOWN = 48
+_JUNK = {UNSET: "left unset", PADDING: "padding that an initializer need not clear"}
+
+
+class Describer:
+    """Describes the examples in which two runs under one caller differ."""
+
+    def __init__(self, caller: Caller, old: Run, new: Run) -> None:
+        self.caller, self.namer, self.old, self.new = caller, caller.namer, old, new
+
+    def _inputs(self) -> list[tuple[Step, Term]]:
+        """Some accesses to the caller's memory, with what it held before the call."""
+        steps = (
+            s
+            for run in (self.old, self.new)
+            for s in run.world.steps
+            if s.action.kind in ("load", "store")
+        )
+        found = {
+            (step.spot.key, step.spot.offset, step.action.size_bytes): (step, step.spot)
+            for step in steps
+            if step.spot and step.action.region[0] not in ("l", RESULT_REGION)
+        }
+        initial = self.new.world.initial
+        return [(s, initial(spot, s.action.size_bytes)) for s, spot in found.values()][:_MOST_SHOWN]
+
+    def unknowns(self) -> list[Term]:
+        """What an example should keep small."""
+        answers = [answer_to(step) for step in _answered(self.old)]
+        return [*self.caller.unknowns(), *(term for _, term in self._inputs()), *answers]
+
+    def outcome(self, example: Example, difference: Difference, *, is_break: bool) -> Outcome:
+        """The verdict for an example of a difference, with the inputs in its reason."""
+        numbers, others = self.caller.shown(example)
+        for step, term in self._inputs():
+            action, value = step.action, example.value(term)
+            if value or (action.kind == "load" and example.satisfies(action.when)):
+                place = action.region, action.label, action.operands[0], action.size_bytes
+                numbers[self.namer.place(*place, example)] = value
+        for step in _answered(self.old):
+            if example.satisfies(step.action.when):
+                noun = "volatile read" if step.spot else "call"
+                numbers[f"{noun} #{example[step.position] + 1}"] = example.value(answer_to(step))
+        given = ", ".join([*others, show_inputs(numbers)] if numbers or not others else others)
+        text = difference.describe(example)
+        before, after = [_junk_in(n.term, example) for n in difference.values or ()] or ("", "")
+        if before or after:
+            what = text.rpartition(" was ")[0]
+            text = f"{what} {f'was {before}' if before else 'was set'} and is now {after or 'set'}"
+            is_break = is_break and not before and after == _JUNK[UNSET]
+            return Outcome("differs" if is_break else "undecided", f"for {given}, {text}")
+        if is_break:
+            return Outcome("differs", f"for {given}, {text}", self._witness(example, difference))
+        happening = (what for _, what, when in self.old.faults if example.satisfies(when))
+        remark = next(happening, None) if difference.values else None
+        return Outcome(
+            "undecided", f"for {given}, {text}" + (f" (there {remark})" if remark else "")
+        )
+
+    def _witness(self, example: Example, difference: Difference) -> Witness | None:
+        """The call as compiled C can make it, unless it needs more than its parameters."""
+        steps = [*self.old.world.steps, *self.new.world.steps]
+        regions = {step.action.region for step in steps if step.spot}
+        is_plain = all(region[0] == "p" or is_private(region) for region in regions)
+        pointers = self.caller.pointers
+        if not (is_plain and difference.values and all(map(example.value, pointers.values()))):
+            return None
+        if self.caller.open or self.old.world.effects or self.new.world.effects:
+            return None
+        output = Slot(RESULT)
+        if difference.step:
+            region = difference.step.action.region
+            position = RESULT if region == RESULT_REGION else int(region[1:])
+            output = Slot(position, difference.step.action.label or "?")
+
+        def byte_at(position: int, offset: int) -> int:
+            base = self.namer.base(f"{'p' if position in pointers else 'v'}{position}")
+            return example.value(self.new.world.memory(base + offset))
+
+        arguments = {Slot(n): example[number] for n, number in self.caller.numbers.items()}
+        before, after = (example[number] for number in difference.values)
+        return Witness(arguments, output, before, after, byte_at if regions else None)
+
+
+def _answered(run: Run) -> list[Step]:
+    """The first few volatile reads, and calls that give a value."""
+    return [s for s in run.world.effects if s.action.kind != "write" and s.action.size_bytes][:8]
+
+
+def _junk_in(term: Term, example: Example) -> str:
+    """Words for a value that, in this example, depends on bytes that nothing has set."""
+    for name, words in _JUNK.items():
+        junk = z3.BitVec(name, 8)
+        other = z3.substitute(term, (junk, z3.BitVecVal(example.value(junk) ^ 0xFF, 8)))
+        if example.value(other) != example.value(term):
+            return words
+    return ""
