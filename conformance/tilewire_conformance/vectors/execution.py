@@ -1,5 +1,6 @@
 """Execution vectors, from the models' tiny cases: the host's steps, and the memory afterwards."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -139,10 +140,11 @@ def _ends_of_runs(is_kept: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
 
 def _only_used(step: Write, used: list[Span]) -> Write:
     """A large write with zeros for the pages that nothing reads, such as most constant tiles."""
-    if step.data.size <= _LARGE_WRITE_BYTES or step.data.size % _PAGE_BYTES:
+    if step.data.size <= _LARGE_WRITE_BYTES:
         return step
-    pages = _covered(used, step.endpoint, step.address, step.data.size).reshape(-1, _PAGE_BYTES)
-    return step._replace(data=step.data * pages.any(axis=1).repeat(_PAGE_BYTES))
+    page_bytes = math.gcd(step.data.size, _PAGE_BYTES)
+    pages = _covered(used, step.endpoint, step.address, step.data.size).reshape(-1, page_bytes)
+    return step._replace(data=step.data * pages.any(axis=1).repeat(page_bytes))
 
 
 def _plain(value: Any) -> Any:

@@ -37,6 +37,8 @@ SHARED = {
     "replicas": ("eltwise", "reduce"),
     "memory.kernel": ("embedding", "kv-append"),
     "deltanet.strips": ("gdn", "gdnc"),
+    "deltanet.table_gates": ("gdn", "gdnc"),
+    "gdn_gate.fixed_point": ("gdn-gate",),
     "topk.kernel": ("topk", "sample"),
 }
 KILLED = ("crashes", "fails-any", "fails-fp32", "fails-tensix")
@@ -51,6 +53,7 @@ def kernel_modules():
         folder, _, last = name.partition(".")
         if last in ("kernel", "compute") and folder.replace("_", "-") in MODELS.names():
             found.setdefault(name, (folder.replace("_", "-"),))
+    del found["pull.kernel"]  # it computes nothing, and forwards other kernels' descriptors
     return found
 
 
@@ -123,7 +126,7 @@ def probes_of(family):
                     Probe(op, case.arrays(), case.options, precision, in_conform=True, tiny=tiny)
                 )
     for op in model.ops:
-        for seed in range(DRAWN_PROGRAMS):
+        for seed in range(DRAWN_PROGRAMS if op.draw else 0):
             rng = np.random.default_rng(seed)
             drawn = op.draw(lambda low, high, rng=rng: int(rng.integers(low, high + 1)))
             probes.append(Probe(op, *drawn, "fp32", in_conform=False))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 # What the model does besides computing: budgets, circular buffers, findings and refusals.
 BOOKKEEPING = re.compile(
     r"spend|push|count|report|not_modelled|refuse|abandon|reset_buffers|serialize"
-    r"|_spend|_products|_push\w*|_refuse\w*|_?check_\w+|report_\w+"
+    r"|_spend|_products|_push\w*|_refuse\w*|_?check_\w+|_?report_\w+"
 )
 OPERATORS = {
     ast.Add: [ast.Sub],

@@ -8,6 +8,7 @@ from tilewire_conformance.models import parts
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Recording
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
+from tilewire_conformance.ops.deltanet.device_gates import BY_TABLES
 
 _TTSIM = (
     "Recorded from ttsim 1.10.0, Tenstorrent's simulator, running the tile operations that we read "
@@ -80,4 +81,5 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
             compact=True,
             state_round=True,
         ),
+        delta("tables", (35, 1, 1, 32), BY_TABLES, sub_chunks=True),
     ]
