@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from tilewire.protocol import protocols_of
 from tilewire.report import Claim
-from tilewire.revisions import at_revision
-from tilewire_headers.check.contracts import AnyFamily, contracts_of
+from tilewire_headers.check.contracts import AnyFamily
 from tilewire_headers.check.facts import header_facts
 from tilewire_headers.check.recorded import recorded_sections, recording_of
+from tilewire_headers.check.revisions import History
 from tilewire_headers.findings import Section
 
 
@@ -16,8 +16,12 @@ def header_claims(families: Iterable[AnyFamily]) -> list[Claim]:
     families = list(families)
     sections: list[Section] = []
     recorded: dict[str, int] = {}
-    for name, contract in contracts_of(at_revision(families, None)).items():
-        if recording := recording_of(name):
+    history = History(families, None)
+    for name, contract in history.contracts(None).items():
+        if not (recording := recording_of(name)):
+            continue
+        contract = history.with_binding(contract)
+        if any(family in families for family, _ in contract.bindings):
             sections += recorded_sections(contract, recording)
             first = next(iter(recording.constants.values()))
             recorded |= {constant: value for constant, (value, _) in first.items()}

@@ -33,6 +33,10 @@ class Catalog(Registry[Family[Any]]):
         listed = {name: target for p in protocols for name, target in p.families.items()}
         super().__init__(Family, "tilewire.families", listed | self._older, own)
         self.revision = revision
+        self.require_revision(revision)
+
+    def require_revision(self, revision: str | None) -> None:
+        """Refuse a revision that no protocol and no family has."""
         if revision is not None and revision not in self._revisions():
             raise unknown_name("revision", revision, self._revisions())
 

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tilewire.cli.options import format_option, schema_files, schema_option, settings_option
+from tilewire.cli.options import (
+    chosen_revision,
+    format_option,
+    schema_files,
+    schema_option,
+    settings_option,
+)
 from tilewire.cli.output import plain, print_claims, print_json, progress
 from tilewire.errors import InputError
 from tilewire.files import write_text
@@ -81,9 +87,11 @@ def command(
         raise InputError(f"--report {report}: give a file name that ends in .html")
     settings = load_settings(settings_path)
     config = load_config(settings, Options(include_dirs))
+    schemas = schema_files(schemas, settings)
+    revision = chosen_revision(settings, config.revision)
     request = Request(
-        config=config._replace(strict=strict or config.strict),
-        schemas=schema_files(schemas, settings),
+        config=config._replace(strict=strict or config.strict, revision=revision),
+        schemas=schemas,
         families=families,
         headers=None if headers is None else Path(headers),
         include_dirs=next(iter(config.configurations.values())).include_dirs,

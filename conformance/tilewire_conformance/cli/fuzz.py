@@ -10,6 +10,7 @@ import click
 
 from tilewire.cli.junit import junit_xml
 from tilewire.cli.options import (
+    chosen_revision,
     complete_family,
     format_option,
     schema_files,
@@ -122,7 +123,8 @@ def command(
         subjects_of,
     )
 
-    files = schema_files(schemas, load_settings(settings_path))
+    settings = load_settings(settings_path)
+    files, revision = schema_files(schemas, settings), chosen_revision(settings)
     unmodelled, are_all = own_without_model(names, files)
     if unmodelled and not (check or testee):
         if are_all:
@@ -138,7 +140,7 @@ def command(
         raise InputError(f"--precision has no effect on {check}; add --property computes")
     refuse_idle_includes(headers, include_dirs)
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
-    subjects = tuple(subjects_of(check, names, files))
+    subjects = tuple(subjects_of(check, names, files, revision))
     if not subjects:
         raise CannotCheckError("there is nothing to fuzz: no op has a `draw`")
     whole = Campaign(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tilewire.report import Claim, Evidence, Status
+from tilewire.revisions import revisions
 from tilewire_conformance.conform.request import Request
 from tilewire_headers.claims import header_claims
 
@@ -25,13 +26,15 @@ def _from_folder(request: Request) -> list[Claim]:
     if request.families:
         others = {header.file_name for family in request.catalog for header in family.headers}
         left_out |= others - {header.file_name for family in families for header in family.headers}
+        left_out.add("unknown headers")
         left_out.add("accepted findings")  # the other families' entries would look stale
         config = config._replace(require=())
     if request.revision:
         bases = {family.base_name for family in families}
         revised = [f for f in request.catalog if f.revision and f.base_name in bases]
         families += [family for family in revised if family not in families]
-        config = config._replace(revision=request.revision if revised else None)
+        is_known = request.revision in revisions(families)
+        config = config._replace(revision=request.revision if is_known else None)
     return [
         section._replace(subject=section.subject.removeprefix(f"{request.headers}/")).claim()
         for section in check_headers([str(request.headers)], families, config)

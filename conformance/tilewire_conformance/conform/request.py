@@ -40,8 +40,11 @@ class Request(NamedTuple):
 
     def chosen(self) -> list[Family[Any]]:
         """The chosen families, in the catalog's order."""
-        named = {name: self.catalog[name] for name in self.families}
-        return [self.catalog[name] for name in self.catalog.names() if name in named or not named]
+        self.catalog.require_revision(self.revision)
+        named = [self.catalog[name] for name in self.families]
+        listed = [self.catalog[name] for name in self.catalog.names()] if not named else []
+        order = {name: at for at, name in enumerate(self.catalog.names())}
+        return listed or sorted(set(named), key=lambda f: (order.get(f.name, len(order)), f.name))
 
 
 class HeaderFiles(NamedTuple):

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tilewire.catalog import Catalog
 from tilewire.errors import InputError, TilewireError
 from tilewire.layout import Family
 from tilewire.report import Claim, Evidence, Status
@@ -65,12 +66,13 @@ class Finding(NamedTuple):
 
 
 def subjects_of(
-    check: str, names: tuple[str, ...], schemas: tuple[str, ...]
+    check: str, names: tuple[str, ...], schemas: tuple[str, ...], revision: str | None = None
 ) -> list[tuple[str, str]]:
     """The targets that these families or ops have; with none named, a user's own or else all."""
     models = models_for(schemas)
+    catalog = Catalog(schemas, revision=revision) if revision else models.catalog
     if check == "agrees":
-        return [(family.name, "") for family in models.catalog.chosen(names)]
+        return [(family.name, "") for family in catalog.chosen(names)]
     subjects = []
     for name in dict.fromkeys(names or (models.own if models.catalog.own else models.names())):
         if name in models.names():

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tilewire.errors import SchemaError
+from tilewire.catalog import Catalog
+from tilewire.errors import InputError, SchemaError
 from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Image
 from tilewire_conformance.device import Budget, Device, Finding
@@ -111,9 +112,23 @@ def run_op(
             device.run(image)
     if not staged.outputs or not device.traces:
         raise SchemaError(f"{op.name} staged no output or no descriptor, so nothing was checked")
+    _require_revision(image, device, models.catalog)
     outputs = {name: output.read(device) for name, output in staged.outputs.items()}
     comparisons = _judge(op, given, options, staged, outputs, device.precision)
     return Result(op.name, options, image, device, outputs, comparisons)
+
+
+def _require_revision(image: Image, device: Device, catalog: Catalog) -> None:
+    """Refuse a run that used a mode which the chosen revision's kernels do not have."""
+    for trace in device.traces if catalog.revision else ():
+        staged = image.programs[trace.core].family_for(trace.descriptor.opcode)
+        if staged is None or trace.block is None or not catalog.knows(staged.base_name):
+            continue
+        chosen = catalog[staged.base_name]
+        known = {problem.name for problem in staged.problems(trace.block)}
+        for problem in chosen.problems(chosen.from_words(staged.to_words(trace.block))):
+            if problem.name not in known:
+                raise InputError(f"at revision {catalog.revision}, {trace} breaks {problem}")
 
 
 def _judge(

@@ -43,7 +43,7 @@ class PythonTestee(Testee):
         """Nothing runs between requests."""
 
     def _answer(self, kind: str, family: str, request: Request) -> dict[str, Any]:
-        if family not in self._catalog.names():
+        if not self._catalog.knows(family):
             raise DeclinedError("unknown family")
         if kind == "execute":
             from tilewire_conformance.testees.execute import execute

@@ -66,8 +66,7 @@ def _vector_files(path: PathLike) -> Sequence[PathLike]:
 
 def families_of(catalog: Catalog, cases: Sequence[Case]) -> list[Family[Any]]:
     """The families that the cases are about, as far as the catalog has them."""
-    known = catalog.names()
-    return [catalog[name] for name in dict.fromkeys(c.family for c in cases) if name in known]
+    return [catalog[name] for name in dict.fromkeys(c.family for c in cases) if catalog.knows(name)]
 
 
 def matching(cases: Sequence[Case], patterns: Sequence[str], option: str) -> list[Case]:

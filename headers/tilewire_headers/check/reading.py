@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tilewire.errors import CannotCheckError
 from tilewire_headers.check.contracts import Contract, Expected
+from tilewire_headers.check.macros import macro_functions
 from tilewire_headers.config import DEFAULT
 from tilewire_headers.reader import CHeader, Options, read_header
 from tilewire_headers.toolchain.finder import Tree
@@ -56,6 +57,9 @@ def carry_out(plan: Plan, path: str, data: bytes, contract: Contract, tree: Tree
             header = read_header(path, header.options.plus(Options(folders)), data=data)
         except CannotCheckError:
             break  # such as a file for another processor; it stays a missing include
+    bound = (name for _, listed, _ in plan.expected.bindings for name in listed.functions)
+    if functions := macro_functions(header, bound):
+        header = read_header(path, header.options, data=data + functions)
     _ = header.scope, header.variables  # these run the compiler, so do it here, in parallel
     return Reading(plan.label, header, _selected(plan, header, contract))
 

@@ -11,12 +11,12 @@ from tilewire.catalog import Catalog
 from tilewire.errors import CannotCheckError, TilewireError
 from tilewire.expr.nodes import Expr
 from tilewire.report import Status
-from tilewire.revisions import at_revision
-from tilewire_headers.check.contracts import Contract, contracts_of
+from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.execution import run_rows
 from tilewire_headers.check.reading import Reading, carry_out, plans
 from tilewire_headers.check.recorded import FORMAT, spell_slot
 from tilewire_headers.check.recorded_forms import member_bits, qualifiers_of
+from tilewire_headers.check.revisions import History
 from tilewire_headers.check.samples import sample
 from tilewire_headers.check.signature import Match, match
 from tilewire_headers.check.whole import constants_section, function_sections
@@ -30,21 +30,21 @@ _ROWS = 48
 _VERDICT_ROWS = 4000
 
 
-def record(path: Path, contract: Contract) -> dict[str, Any]:
+def record(path: Path, contract: Contract, copy_of: str | None = None) -> dict[str, Any]:
     """What a recording holds for one header, which must first pass the check."""
     config, data = Config(), load(path)
     readings = [
         carry_out(p, str(path), data, contract, Tree(()))
         for p in plans(contract, config.configurations)
     ]
-    sections = [constants_section(readings)]
+    sections = [] if copy_of else [constants_section(readings)]
     sections += function_sections(readings, contract, config)
     for finding in (finding for section in sections for finding in section.findings):
         if finding.status in (Status.FAILS, Status.UNCHECKED):
             raise CannotCheckError(f"not recorded, since it does not pass: {finding}")
     tables: list[dict[str, Any]] = []
     configurations = {reading.label: _configuration(reading, tables) for reading in readings}
-    return {
+    content = {
         "header": path.name,
         "sha256": readings[0].header.sha256,
         "configurations": configurations,
@@ -59,6 +59,16 @@ def record(path: Path, contract: Contract) -> dict[str, Any]:
             if f.rule == "hazard"
         ],
     }
+    return _of_a_copy(content, copy_of) if copy_of else content
+
+
+def _of_a_copy(content: dict[str, Any], commit: str) -> dict[str, Any]:
+    """A recording without what depends on the file's own text, which a copy does not keep."""
+    for entry in (*content["calls"], *content["hazards"]):
+        entry["line"] = 0
+    for configuration in content["configurations"].values():
+        configuration["constants"] = {}
+    return content | {"sha256": "", "qualifiers": {}, "lines": {}, "copy_of": commit}
 
 
 def _configuration(reading: Reading, tables: list[dict[str, Any]]) -> dict[str, Any]:
@@ -72,7 +82,7 @@ def _configuration(reading: Reading, tables: list[dict[str, Any]]) -> dict[str, 
         if table not in tables:
             tables.append(table)
         numbers[name] = tables.index(table)
-    constants = {n: header.visible[n] for n in sorted(expected.constants)}
+    constants = {n: header.visible[n] for n in sorted(expected.constants) if n in header.visible}
     return {
         "constants": {n: [c.value, c.place.line] for n, c in constants.items()},
         "functions": numbers,
@@ -109,16 +119,26 @@ def _lines(readings: Sequence[Reading]) -> dict[str, list[str]]:
 @click.command()
 @click.argument("headers", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("locks", type=click.Path(file_okay=False, path_type=Path))
-def main(headers: Path, locks: Path) -> None:
+@click.option(
+    "--copy-of",
+    metavar="COMMIT",
+    help="Record the functions of headers that are bound in part, from copies of this commit's.",
+)
+def main(headers: Path, locks: Path, copy_of: str | None) -> None:
     """Record each header in HEADERS that a built-in family binds whole, under LOCKS/recorded."""
-    contracts = contracts_of(at_revision(Catalog(), None))
-    found = [name for name, c in contracts.items() if c.complete and (headers / name).is_file()]
+    history = History(list(Catalog()), None)
+    contracts = {
+        name: history.with_binding(contract)
+        for name, contract in history.contracts(None).items()
+        if (headers / name).is_file() and contract.complete == (copy_of is None)
+    }
+    found = [name for name, c in contracts.items() if any(h.functions for _, h in c.bindings)]
     if not found:
-        raise click.UsageError(f"{headers} has no header that a family binds whole")
+        raise click.UsageError(f"{headers} has no header with functions to record")
     for name in found:
         target = locks / "recorded" / f"{name}.json"
         try:
-            FORMAT.write(target, record(headers / name, contracts[name]))
+            FORMAT.write(target, record(headers / name, contracts[name], copy_of))
         except TilewireError as error:
             raise click.ClickException(str(error)) from error
         click.echo(target)

@@ -49,6 +49,9 @@ class Recording(NamedTuple):
     """The width in bits of each struct member."""
     qualifiers: dict[str, list[str]]
     """Of each function, and each macro that decorates declarations."""
+    copy_of: str = ""
+    """The commit, if a copy of the header's code was compiled. Such a recording has only calls,
+    hazards and members, as the copy's lines and bytes were not the header's."""
 
 
 def read_recording(path: Path) -> Recording:
@@ -84,6 +87,7 @@ def read_recording(path: Path) -> Recording:
             ],
             {member: int(bits) for member, bits in content["members"].items()},
             {name: list(map(str, found)) for name, found in content.get("qualifiers", {}).items()},
+            str(content.get("copy_of", "")),
         )
 
 
@@ -97,9 +101,6 @@ def recording_of(file_name: str) -> Recording | None:
 def recorded_sections(contract: Contract, recording: Recording) -> list[Section]:
     """The schemas against a recording. This needs neither a compiler nor a solver."""
     name, expected = recording.file_name, contract.expected
-    wrong = merge_configurations({c: _constants(recording, c, e) for c, e in expected.items()})
-    constants = {n for e in expected.values() for n in e.constants}
-    equal = tuple(sorted(constants - {finding.name for finding in wrong}))
     differing = merge_configurations({c: _functions(recording, c, e) for c, e in expected.items()})
     functions = {n for e in expected.values() for n in e.functions}
     agreeing = tuple(sorted(functions - {finding.name for finding in differing}))
@@ -111,11 +112,17 @@ def recorded_sections(contract: Contract, recording: Recording) -> list[Section]
         return Section(f"{name}: {part}", Evidence.RECORDED, summary, found, held)
 
     agreement = f"{len(agreeing)} of {count(len(functions), 'function')} agree"
-    return [
-        row("constants", constants_summary(len(equal), len(constants)), wrong, equal),
-        row("functions", f"{agreement} on {calls:,} recorded calls", differing, agreeing),
+    source = f" of a copy of {recording.copy_of}" if recording.copy_of else ""
+    rows = [
+        row("functions", f"{agreement} on {calls:,} recorded calls{source}", differing, agreeing),
         row("hazards", hazards_summary(len(recording.hazards)), hazards, agreeing),
     ]
+    if recording.copy_of:
+        return rows if hazards else rows[:1]
+    wrong = merge_configurations({c: _constants(recording, c, e) for c, e in expected.items()})
+    constants = {n for e in expected.values() for n in e.constants}
+    equal = tuple(sorted(constants - {finding.name for finding in wrong}))
+    return [row("constants", constants_summary(len(equal), len(constants)), wrong, equal), *rows]
 
 
 def constants_summary(equal: int, total: int) -> str:

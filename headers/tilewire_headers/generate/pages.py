@@ -139,7 +139,9 @@ def _size(variant: Variant) -> str:
 
 def _basis(family: Family[Any], header: Header, recording_of: _Recordings) -> str:
     if header.evidence is Evidence.TRANSCRIBED:
-        how = "transcribed by reading its source. Its functions are not checked."
+        how = "its constants are transcribed by reading its source."
+        if recording_of(header.file_name):
+            how += " `tilewire check` proves its functions; calls recorded from a copy stand in."
     elif recording_of(header.file_name) and not family.revision:
         how = (
             f"its constants are compared and its {len(header.functions)} functions are proved "
