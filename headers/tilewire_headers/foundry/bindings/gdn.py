@@ -120,6 +120,7 @@ def _widened(bf16: int) -> int:
     return bf16 << 16 if bf16 & _BF16_EXPONENT else 0
 
 
+@takes(lambda tiles, most: tiles <= 0xFF, "the tiles of a head are a byte, as decoded")
 def _dst_batch(tiles: int, most: int) -> int:
     """The largest divisor of a head's tiles that fits both DST and the build's limit."""
     fitting = (n for n in range(DST_TILES, 1, -1) if n <= most and n <= tiles and tiles % n == 0)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tilewire.expr.nodes import WORD_MAX
 from tilewire.families import embedding
 from tilewire.families.memory.blocks import MAX_BANKS
 from tilewire.families.queue import DRAM_ALIGNMENT
@@ -16,7 +17,8 @@ _UNBOUNDED = "its loop runs once for each tile of a group, over memory of no fix
 
 def _row_is_readable(table: int, stride: int, rows: int, row: int, size_bytes: int) -> bool:
     is_aligned = (table | stride | size_bytes) % DRAM_ALIGNMENT == 0
-    return row < rows and size_bytes > 0 and is_aligned and no_wrap(table + row * stride)
+    has_address = not stride or (row <= WORD_MAX // stride and row * stride <= ~table)
+    return row < rows and size_bytes > 0 and is_aligned and has_address
 
 
 def _span_fits(group_bytes: int, start: int, size_bytes: int) -> bool:

@@ -1,6 +1,5 @@
 """The functions of resident_topk_protocol.h."""
 
-from itertools import pairwise
 from typing import Any
 
 from tilewire.families import topk
@@ -55,21 +54,20 @@ def _admits(selection: Struct, bits: int) -> bool:
     return bool(selection["accept_span"] > bits - selection["accept_low"])
 
 
-def _descend(limits: list[Any], bins: int, key: int) -> Any:
-    holds: Any = bins <= MAX_TAIL_BINS
-    for index, (higher, lower) in enumerate(pairwise(limits), 1):
-        holds &= (index >= bins) | (higher >= lower)
-    return holds
-
-
 @takes(
-    _descend, f"there are at most {MAX_TAIL_BINS} keys, in descending order", limits=MAX_TAIL_BINS
+    lambda limits, bins, key: bins <= MAX_TAIL_BINS,
+    f"there are at most {MAX_TAIL_BINS} bins",
+    limits=MAX_TAIL_BINS,
 )
-def _tail_bin(limits: list[Any], bins: int, key: int) -> int:
-    """The first bin whose lower limit the key reaches."""
-    return next(
-        (index for index, limit in enumerate(limits) if (index >= bins) | (key >= limit)), bins
-    )
+def _tail_bin(limits: list[Any], bins: int, key: int) -> Any:
+    """Bisect the descending limits for the first one that the key reaches."""
+    start, end = 0, bins
+    for _ in range(MAX_TAIL_BINS.bit_length()):
+        if start >= end:
+            break
+        middle = (start + end) // 2
+        start, end = (start, middle) if key >= item(limits, middle) else (middle + 1, end)
+    return start
 
 
 @takes(words=16)
