@@ -85,7 +85,7 @@ def match(function: Function, counterpart: Counterpart) -> Match:
         raise SignatureError(f"it returns `{function.result}`, unlike the schema's")
     kinds = list(zip(function.parameters.values(), counterpart.parameters, strict=True))
     lengths = {
-        n: p.word_count if _is_words(ctype) or p.kind == "bytes" else 0
+        n: p.word_count if _is_words(ctype) or p.kind in ("bytes", "struct") else 0
         for n, (ctype, p) in enumerate(kinds)
     }
     found = Match(

@@ -106,6 +106,10 @@ class _Preprocessor:
             self.file = scratch / "input.h"  # a pipe can be read only once
             self.file.write_bytes(data)
             self.options = options.plus(Options(flags=("-iquote", ".")))
+        elif self.file.stat().st_size < len(data):  # the caller has appended to it
+            self.options = options.plus(Options(flags=("-iquote", str(self.file.parent))))
+            self.file = scratch / "input.h"
+            self.file.write_bytes(data)
         # Nested, so that the stand-in for "../../x.h" stays inside the scratch folder.
         self.stubs = scratch.joinpath(*["stubs"] * 8)
         self.stubs.mkdir(parents=True)

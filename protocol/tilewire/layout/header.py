@@ -15,7 +15,8 @@ class Parameter(NamedTuple):
 
     A `scalar` is the input `name`; `words` and `bytes` are `name[0]`, `name[1]` and so on; a
     `struct`, by pointer or by value, is `name.member` for each of `members`. A `layout` is the
-    block's own bytes, as the bound struct or as words; its inputs are words in either case.
+    block's own bytes, as the bound struct or as words; its inputs are words in either case. With a
+    `word_count`, a `struct` is an array of that many.
     """
 
     name: str
@@ -33,6 +34,9 @@ class Parameter(NamedTuple):
         """The names of its inputs."""
         if self.kind in ("words", "bytes", "layout"):
             return [Input(self.name, position=index) for index in range(self.word_count)]
+        if self.word_count:
+            owners = [f"{self.name}[{index}]" for index in range(self.word_count)]
+            return [Input(member, owner) for owner in owners for member in self.members]
         return [Input(member, self.name) for member in self.members] or [Input(self.name)]
 
 

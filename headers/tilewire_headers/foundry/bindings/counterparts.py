@@ -17,15 +17,17 @@ from tilewire_headers.check.facts import Binding
 Function = Callable[..., Any]
 Struct = dict[str, Any]
 """A struct argument or result: each member's value by its path, such as `pass[0].pool`."""
+_Shape = int | Sequence[str] | Mapping[int, Sequence[str]]
 
 
 def takes(
-    where: Function | None = None, says: str = "", /, **pointers: int | Sequence[str]
+    where: Function | None = None, says: str = "", /, **pointers: _Shape
 ) -> Callable[[Function], Counterpart]:
     """Make a counterpart of a function that has pointer parameters, or a precondition.
 
     A pointer to words is given as their count, and is passed as a list. A pointer to a struct is
-    given as the members that matter, and is passed as a `Struct`. The function may assign to both.
+    given as the members that matter, and is passed as a `Struct`. An array of structs is
+    given as `{count: members}`. The function may assign to any of them.
     `where` takes the same arguments and says for which of them the C must agree, as `says` does in
     words.
     """
@@ -132,18 +134,22 @@ def _with_fields(value: Expr, fields: Struct) -> Term:
     return Term(e.substitute(value, {name: as_expr(given) for name, given in fields.items()}))
 
 
-def _parameter(name: str, shape: int | Sequence[str] | None) -> Parameter:
+def _parameter(name: str, shape: _Shape | None) -> Parameter:
     if shape is None:
         return Parameter(name)
     if isinstance(shape, int):
         return Parameter(name, "words", shape)
+    if isinstance(shape, Mapping):
+        ((count, members),) = shape.items()
+        return Parameter(name, "struct", count, tuple(members))
     return Parameter(name, "struct", members=tuple(shape))
 
 
 def _argument(parameter: Parameter) -> Any:
     values = [Term(e.var(name)) for name in parameter.inputs]
     if parameter.kind == "struct":
-        return dict(zip(parameter.members, values, strict=True))
+        paths = (name.removeprefix(parameter.name).lstrip(".") for name in parameter.inputs)
+        return dict(zip(paths, values, strict=True))
     return values if parameter.kind == "words" else values[0]
 
 

@@ -11,6 +11,7 @@ from tilewire.families.gdnc import addresses as shared
 from tilewire.families.gdnc.addresses import Stream
 from tilewire.families.gdnc.rules import depth_agrees
 from tilewire.families.queue import DRAM_ALIGNMENT
+from tilewire.layout import formula
 from tilewire.layout.header import Counterpart
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_headers.foundry.bindings.counterparts import (
@@ -115,12 +116,19 @@ def _stream_tiles(shape: Struct, stream: int) -> Any:
     return shape["state_tiles"] * shape["v_heads" if stream == Stream.V else "k_heads"]
 
 
+@formula
 def _widened(bf16: int) -> int:
     """A bf16 value as fp32. Zeros and subnormal values all become +0."""
     return bf16 << 16 if bf16 & _BF16_EXPONENT else 0
 
 
-@takes(lambda tiles, most: tiles <= 0xFF, "the tiles of a head are a byte, as decoded")
+@takes(row=FACE_ROWS)
+def _widen_row(row: list[Any], is_upper: int) -> None:
+    """Sixteen bf16 values in one half of a row become the whole row, as fp32."""
+    pairs = row[FACE_ROWS // 2 :] if is_upper else row[: FACE_ROWS // 2]
+    row[:] = [_widened(half(pair)) for pair in pairs for half in (low_half, high_half)]
+
+
 def _dst_batch(tiles: int, most: int) -> int:
     """The largest divisor of a head's tiles that fits both DST and the build's limit."""
     fitting = (n for n in range(DST_TILES, 1, -1) if n <= most and n <= tiles and tiles % n == 0)
@@ -179,10 +187,10 @@ BINDINGS = [
             "ftg_bf16_half_lane": lambda address: (
                 address % DRAM_ALIGNMENT // (2 * FACE_ROWS) * (2 * FACE_ROWS)
             ),
+            "ftg_widen_face_row_at": _widen_row,
             "ftg_conv_batch_rows": lambda flags: _conv("batch_rows", {_FLAGS: flags}),
             "ftg_conv_batch_is_supported": _batch_is_supported,
             "ftg_state_round_stored_bits": lambda bits: bits + _HALF_TF32_STEP,
         },
-        {"ftg_widen_face_row_at": "it rewrites memory in place through pointers of two widths"},
     )
 ]

@@ -43,7 +43,7 @@ def _zero_words(target: list[Any], count: int) -> None:
         target[index] = item([target[index], 0], index < count)
 
 
-@takes(runs=[f"[{n}].{member}" for n in range(FACES) for member in ("offset", "bytes")])
+@takes(runs={FACES: ("offset", "bytes")})
 def _runs(first_row: int, rows: int, tile_bytes: int, runs: Struct) -> int:
     """One run of bytes for each face that the rows reach."""
     end, count = first_row + rows, 0
