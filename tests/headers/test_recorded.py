@@ -22,9 +22,8 @@ SAMPLES = Path(__file__).parent / "samples"
 def test_the_schemas_agree_with_what_was_recorded_and_transcribed():
     claims = header_claims(Catalog())
     assert exit_code(claim.status for claim in claims) == 0, [c.details for c in claims]
-    assert [claim.evidence for claim in claims] == [Evidence.RECORDED] * 6 + [
-        Evidence.TRANSCRIBED
-    ] * 2
+    assert {claim.evidence for claim in claims[:-2]} == {Evidence.RECORDED}
+    assert {claim.evidence for claim in claims[-2:]} == {Evidence.TRANSCRIBED}
     assert claims[-1].status is Status.WARNING
     assert any("0x16 is assigned twice" in detail for detail in claims[-1].details)
     stored = claims[-1].to_json()

@@ -6,7 +6,6 @@ from typing import Any
 from tilewire.families import gdn
 from tilewire.families.gdn import Conv, Delta, Phase
 from tilewire.families.gdn import addresses as at
-from tilewire.families.gdn.build import DST_TILES
 from tilewire.families.gdnc import addresses as shared
 from tilewire.families.gdnc.addresses import Stream
 from tilewire.families.gdnc.rules import depth_agrees
@@ -129,12 +128,6 @@ def _widen_row(row: list[Any], is_upper: int) -> None:
     row[:] = [_widened(half(pair)) for pair in pairs for half in (low_half, high_half)]
 
 
-def _dst_batch(tiles: int, most: int) -> int:
-    """The largest divisor of a head's tiles that fits both DST and the build's limit."""
-    fitting = (n for n in range(DST_TILES, 1, -1) if n <= most and n <= tiles and tiles % n == 0)
-    return next(fitting, 1)
-
-
 def _pages_at_one_barrier(tiles: int, rung: int) -> int:
     """One page, a row of the state with its y, or a whole head."""
     if not (tiles and rung):
@@ -181,7 +174,6 @@ BINDINGS = [
             "ftg_state_tiles_per_head": _address(
                 lambda shape: on_fields(at.state_tile, Delta, shape, 1, 0, 0)
             ),
-            "ftg_dst_batch": _dst_batch,
             "ftg_writer_block": _pages_at_one_barrier,
             "ftg_widen_bf16": _widened,
             "ftg_bf16_half_lane": lambda address: (
@@ -192,5 +184,6 @@ BINDINGS = [
             "ftg_conv_batch_is_supported": _batch_is_supported,
             "ftg_state_round_stored_bits": lambda bits: bits + _HALF_TF32_STEP,
         },
+        {"ftg_dst_batch": "it divides by a variable in a loop, which is too slow for the solver"},
     )
 ]

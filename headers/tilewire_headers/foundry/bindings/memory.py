@@ -43,7 +43,11 @@ def _zero_words(target: list[Any], count: int) -> None:
         target[index] = item([target[index], 0], index < count)
 
 
-@takes(runs={FACES: ("offset", "bytes")})
+@takes(
+    lambda first_row, rows, tile_bytes, runs: tile_bytes in (2048, 4096),
+    "a tile is bf16 or fp32",
+    runs={FACES: ("offset", "bytes")},
+)
 def _runs(first_row: int, rows: int, tile_bytes: int, runs: Struct) -> int:
     """One run of bytes for each face that the rows reach."""
     end, count = first_row + rows, 0

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tilewire.families import topk
-from tilewire.families.selection.records import MAX_SELECT, MAX_TAIL_BINS, rank_keys
+from tilewire.families.selection.records import MAX_SELECT, rank_keys
 from tilewire.layout import Configuration
 from tilewire_headers.foundry.bindings.counterparts import (
     Struct,
@@ -54,22 +54,6 @@ def _admits(selection: Struct, bits: int) -> bool:
     return bool(selection["accept_span"] > bits - selection["accept_low"])
 
 
-@takes(
-    lambda limits, bins, key: bins <= MAX_TAIL_BINS,
-    f"there are at most {MAX_TAIL_BINS} bins",
-    limits=MAX_TAIL_BINS,
-)
-def _tail_bin(limits: list[Any], bins: int, key: int) -> Any:
-    """Bisect the descending limits for the first one that the key reaches."""
-    start, end = 0, bins
-    for _ in range(MAX_TAIL_BINS.bit_length()):
-        if start >= end:
-            break
-        middle = (start + end) // 2
-        start, end = (start, middle) if key >= item(limits, middle) else (middle + 1, end)
-    return start
-
-
 @takes(words=16)
 def _uses_helpers(words: list[int]) -> Any:
     return read(topk.FAMILY, topk.Block, "uses_helper", words)
@@ -94,7 +78,6 @@ BINDINGS = [
             "ftk_select_init": _start,
             "ftk_select_refresh_range": _refresh,
             "ftk_select_admits": _admits,
-            "ftk_tail_bin": _tail_bin,
             "ftk_stamp": lambda cursor, block: cursor << 16 | low_half(block),
             "ftk_helpers_wanted": _uses_helpers,
             "ftk_rng_next": _xorshift32,
@@ -103,6 +86,7 @@ BINDINGS = [
             "ftk_select_offer": "it sorts an array of 64 structs, which is too much for the solver",
             "ftk_offer_face_row": "it sorts sixteen values into an array, by ftk_select_offer",
             "ftk_offer_tile_row": "it reads the core's memory at an address that it is given",
+            "ftk_tail_bin": "it bisects an array, which is too slow for the solver",
             "ftk_rng_next_unit_float": _FLOATS,
             "ftk_exp_nonpositive": _FLOATS,
         },
