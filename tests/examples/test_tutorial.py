@@ -20,7 +20,7 @@ def matches(shown, printed):
 
 
 def test_the_page_holds_the_examples_files(root):
-    on_page = {name: text for name, text in steps(root) if name}
+    on_page = {name: text for name, text in steps(root) if name not in ("", "job.h")}
     folder = root / "examples/dma"
     assert on_page == {path.name: path.read_text() for path in folder.glob("*.*")}
 

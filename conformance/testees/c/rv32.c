@@ -43,6 +43,45 @@ void *memset(void *target, int value, size_t size)
     return target;
 }
 
+/* And these four for 64-bit division, which RV32 has no instruction for. */
+uint64_t __udivdi3(uint64_t dividend, uint64_t divisor)
+{
+    uint64_t quotient = 0;
+    for (int bit = 63; bit >= 0; bit--) {
+        if (dividend >> bit >= divisor) {
+            dividend -= divisor << bit;
+            quotient |= (uint64_t)1 << bit;
+        }
+    }
+    return quotient;
+}
+
+uint64_t __umoddi3(uint64_t dividend, uint64_t divisor)
+{
+    return dividend - __udivdi3(dividend, divisor) * divisor;
+}
+
+static uint64_t negated_if(bool negative, uint64_t value)
+{
+    return negative ? 0u - value : value;
+}
+
+static uint64_t magnitude(int64_t value)
+{
+    return negated_if(value < 0, (uint64_t)value);
+}
+
+int64_t __divdi3(int64_t dividend, int64_t divisor)
+{
+    const uint64_t quotient = __udivdi3(magnitude(dividend), magnitude(divisor));
+    return (int64_t)negated_if((dividend < 0) != (divisor < 0), quotient);
+}
+
+int64_t __moddi3(int64_t dividend, int64_t divisor)
+{
+    return (int64_t)negated_if(dividend < 0, __umoddi3(magnitude(dividend), magnitude(divisor)));
+}
+
 void _start(void)
 {
     testee_serve();

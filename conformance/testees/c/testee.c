@@ -105,14 +105,14 @@ static bool is_representable(const char *text, unsigned roles)
     return value <= most;
 }
 
-/* Whether the request has a list of exactly `count` numbers under this key. */
-static bool read_list(const char *key, uint64_t *values, size_t count)
+/* Whether the request has a list of `count` numbers under this key, or more if it `may_go_on`. */
+static bool read_list(const char *key, uint64_t *values, size_t count, bool may_go_on)
 {
     const char *list = value_of("", key);
     size_t found = 0;
     for (; list && *list && found < count; list = next_item(list))
         values[found++] = number(list);
-    return found == count && !(list && *list);
+    return found == count && (may_go_on || !(list && *list));
 }
 
 /* Fill `inputs` for an entry. False if the request lacks something that it needs. */
@@ -125,7 +125,7 @@ static bool gather(const testee_entry *entry)
         if (!value || (entry->only && entry->only[count] != inputs[count]))
             return false;
     }
-    return read_list("arguments", inputs + count, entry->argument_count);
+    return read_list("arguments", inputs + count, entry->argument_count, false);
 }
 
 static const testee_entry *find(const testee_provider *provider, unsigned role, const char *name)
@@ -264,7 +264,7 @@ static bool answer(const testee_provider *provider)
         return encode(provider);
     if (same(kind, "formula") && !value_of("", "words"))
         return formula(provider);
-    if (!read_list("words", inputs, provider->word_count))
+    if (!read_list("words", inputs, provider->word_count, provider->has_tail))
         return false;
     for (size_t i = 0; i < provider->word_count; i++)
         words[i] = (uint32_t)inputs[i];

@@ -38,6 +38,7 @@ typedef struct testee_provider {
     const char *by;
     const char *configuration; /* NULL if it stands for all */
     size_t word_count;
+    bool has_tail; /* more words may follow, which it does not read */
     const testee_entry *entries;
     size_t entry_count;
     bool (*takes)(const uint32_t *words); /* NULL if it takes any block */
@@ -48,7 +49,7 @@ typedef struct testee_provider {
 
 /* For a real struct's members. C++ converts an integer to an enumeration only if it is asked to. */
 #ifdef __cplusplus
-#define TESTEE_SET(member, value) ((member) = static_cast<decltype(member)>(value))
+#define TESTEE_SET(member, value) ((member) = static_cast<__typeof__(member)>(value))
 #else
 #define TESTEE_SET(member, value) ((member) = (value))
 #endif

@@ -29,6 +29,8 @@ pub type Encoded = Option<Option<Vec<u32>>>;
 pub struct Provider {
     pub family: &'static str,
     pub word_count: usize,
+    /// More words may follow, which it does not read.
+    pub has_tail: bool,
     pub entries: &'static [Entry],
     pub takes: fn(&[u32]) -> bool,
     pub compute: fn(usize, &[u32], &[i128]) -> i128,
@@ -81,6 +83,9 @@ impl Request<'_> {
             return self.encode(provider);
         }
         let mut words: Vec<u32> = self.list("words");
+        if provider.has_tail {
+            words.truncate(provider.word_count);
+        }
         if kind == "formula" && words.is_empty() {
             words.resize(provider.word_count, 0);
         } else if words.len() != provider.word_count || !(provider.takes)(&words) {

@@ -52,6 +52,7 @@ def c_provider(
     encode: Sequence[str] = (),
     takes: str = "",
     word_count: int | None = None,
+    has_tail: bool = False,
     configuration: str | None = None,
 ) -> str:
     """The definition of a `testee_provider`. Only a real header's has a configuration."""
@@ -67,7 +68,7 @@ def c_provider(
     parts = [
         f'"{token(family.name)}"',
         '"generated", NULL' if configuration is None else f'"header", "{token(configuration)}"',
-        f"{word_count or family.word_count}, {symbol}_entries, {len(entries)}",
+        f"{word_count or family.word_count}, {int(has_tail)}, {symbol}_entries, {len(entries)}",
         f"{symbol}_takes" if takes else "NULL",
         f"{symbol}_compute",
         f"{symbol}_encode" if encode else "NULL",
@@ -167,6 +168,7 @@ def generated_c(family: Family[Any], stem: str) -> tuple[str, list[str]]:
             prologue=[f"const {block.c_name} block = {block.c_methods['decode']}(words);"],
             encode=list(_c_encode(plan, block)),
             word_count=len(block.packed),
+            has_tail=bool(block.variant.tail),
             takes=f"{block.c_methods['is']}(words)" if family.selector else "",
         )
         for symbol, block in zip(symbols, plan.blocks, strict=True)
@@ -179,7 +181,8 @@ def _rust_provider(plan: Plan, block: BlockPlan) -> Iterator[str]:
     kind, slots = block.rust_name, block.variant.slots
     whole = "let mut all = [0; WORDS]; all[..words.len()].copy_from_slice(words); let words = &all;"
     yield f"{{ use tilewire::{plan.module}::*; crate::Provider {{"
-    yield f'family: "{token(plan.family.name)}", word_count: {len(block.packed)}, entries: &['
+    yield f'family: "{token(plan.family.name)}", word_count: {len(block.packed)},'
+    yield f"has_tail: {str(bool(block.variant.tail)).lower()}, entries: &["
     for entry in entries:
         needs = ", ".join(f'"{token(need)}"' for need in entry.needs)
         yield f'crate::Entry {{ roles: {int(entry.roles)}, name: "{token(entry.name)}",'

@@ -40,6 +40,7 @@ def struct_providers(
             values,
             prologue=prologue,
             takes=takes,
+            has_tail=bool(variant.tail),
             word_count=word_count,
             configuration=configuration,
         ),
@@ -48,6 +49,7 @@ def struct_providers(
     if family.selector and family.selector.name not in fields:
         return
     size = min(record.size_bytes or 0, 4 * word_count + 4)  # one word too many shows that it grew
+    size = min(size, variant.size_bytes) if variant.tail else size
     body = [
         # A C assignment masks. Whether a value is refused is not the struct's to answer.
         "if (strict || canonical) return TESTEE_NOT_MINE;",

@@ -132,7 +132,10 @@ def _methods(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Counterpart]]:
         member = e.var(Input(block.members[name], "block"), type=slot.type)
         for index, part in slot.stored(member).items():
             packed[words[index]] = e.binary(Op.OR, packed[words[index]], part)
-    holds = _on_parameters(plan, block, e.all_of(r.expr for r in block.judged(in_context=False)))
+    holds = e.all_of(rule.expr for rule in block.judged(in_context=False))
+    if variant.layout.has_unions:
+        holds = variant.on_words(holds, block.packed)
+    holds = _on_parameters(plan, block, holds)
     for method, allowed in (("pack", fits), ("encode", e.both(holds, fits))):
         writes: dict[str, Expr] = {w.name: e.choose(allowed, v, w) for w, v in packed.items()}
         yield method, Counterpart((*subject, _words(plan)), allowed, writes)

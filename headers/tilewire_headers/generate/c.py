@@ -262,6 +262,14 @@ def _writing(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     )
     yield _function(meaning, "bool", names["pack"], [*subject, _WORDS_OUT], [*body, "return true;"])
     body = [f"return {names['first_broken']}(block) == 0u && {names['pack']}(block, words);"]
+    if block.variant.layout.has_unions:  # the rules judge every arm as it will be sent
+        body = [
+            f"uint32_t packed[{len(block.packed)}];",
+            f"if (!{names['pack']}(block, packed))",
+            "    return false;",
+            f"const {block.c_name} sent = {names['decode']}(packed);",
+            f"return {names['first_broken']}(&sent) == 0u && {names['pack']}(block, words);",
+        ]
     meaning = "The same, but also write nothing if a rule that needs no context is broken."
     yield _function(meaning, "bool", names["encode"], [*subject, _WORDS_OUT], body)
 

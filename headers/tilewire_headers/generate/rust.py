@@ -218,9 +218,11 @@ def _writing(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
         *_braced("Ok([", packed, "])"),
     ]
     yield _function("The words, whatever rules they break.", "pack", ["&self"], _ENCODED, body)
+    # The rules judge every arm of a union as it will be sent.
+    sent = "Self::decode(&words)" if block.variant.layout.has_unions else "self"
     body = [
         "let words = self.pack()?;",
-        "self.first_broken().map_or(Ok(words), |rule| Err(Refusal::Breaks(rule)))",
+        f"{sent}.first_broken().map_or(Ok(words), |rule| Err(Refusal::Breaks(rule)))",
     ]
     meaning = "The words, unless a rule that needs no context is broken."
     yield _function(meaning, "encode", ["&self"], _ENCODED, body)

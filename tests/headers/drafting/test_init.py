@@ -154,6 +154,23 @@ def test_a_struct_decodes_as_the_compiler_fills_it(draft, tilewire, tmp_path, ne
     )
     subprocess.run([need("cc"), "-w", "fill.c", "-o", "fill"], cwd=tmp_path, check=True)
     raw, schema = subprocess.check_output(tmp_path / "fill"), ("--schema", tmp_path / "drafted.py")
+    (tmp_path / "d.bin").write_bytes(raw)
+    result = tilewire("decode", "own", tmp_path / "d.bin", *schema, "--format", "json")
+    assert json.loads(result.stdout)[0]["fields"] == {
+        "op": 7,
+        "a": 5,
+        "b": 300,
+        "c": -3,
+        "at": 0x100000002,
+        "xy": [[3, -1], [0, 0]],
+        "port": 0x10,
+        "small": 1,
+        "addr": 0x201,
+        "mode": 5,
+        "gain": 1.5,
+        "__cookie": 0,
+        "pairs": [{"from": -2, "count": [97, 98, 0]}, {"from": 0, "count": [0, 0, 0]}],
+    }
     assert family.decode(raw).mode == "MODE_ON"
     assert family.encode(family.decode(raw)) == raw
     assert tilewire("check", tmp_path / "own.h", *schema).exit_code == 0

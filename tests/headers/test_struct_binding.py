@@ -1,0 +1,229 @@
+"""`Header(layout=...)`: each way in which a struct can differ from its schema."""
+
+import json
+
+import pytest
+
+from tests.headers.support import edited, line_of, named, report, write
+
+HEADER = """#include <stdint.h>
+typedef uint32_t be32;
+#define DESC_LANES 2
+struct span { uint16_t at; uint16_t size; };
+struct desc {
+    uint8_t op;
+    uint8_t low:3, high:5;
+    int16_t delta;
+    be32 key;
+    uint64_t addr;
+    struct span lanes[DESC_LANES];
+    union { float gain; uint32_t raw; };
+    uint32_t reserved;
+};
+/* end */
+"""
+SCHEMA = """from construct import *
+from tilewire.layout import Family, Getter, Header, Setter
+DESC = Struct(
+    "op" / Int8ul,
+    "_anonymous0" / BitStruct("high" / BitsInteger(5), "low" / BitsInteger(3)),
+    "delta" / Int16sl,
+    "key" / Int32ub,
+    "addr" / Int64ul,
+    "lanes" / Struct("at" / Int16ul, "size" / Int16ul)[2],
+    "gain" / Float32l,
+    Padding(4),
+)
+FAMILY = Family("desc", DESC, headers=[Header("desc.h", layout="struct desc", OPTIONS)])
+"""
+END = "/* end */"
+
+
+@pytest.fixture
+def check(tilewire, tmp_path, need, monkeypatch):
+    need("cc")
+    monkeypatch.chdir(tmp_path)
+
+    def run(*edits, options="", flags=(), schema=SCHEMA, header=HEADER):
+        edited(write(tmp_path, header, "desc.h"), tmp_path, *edits)
+        write(tmp_path, schema.replace("OPTIONS", options), "desc.py")
+        return report(tilewire, "check", "desc.h", "--schema", "desc.py", "--no-hazards", *flags)
+
+    return run
+
+
+def rules(findings):
+    return {f"{rule} {name.removeprefix('struct desc.')}" for rule, name in named(findings)}
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (("low:3, high:5", "high:5, low:3"), {"member-moved low", "member-moved high"}),
+        (("low:3, high:5", "low:3, high:4"), {"member-resized high"}),
+        (
+            ("at; uint16_t size", "size; uint16_t at"),
+            {"member-moved lanes.at", "member-moved lanes.size"},
+        ),
+        (("int16_t delta", "int8_t delta"), {"member-resized delta"}),
+        (("int16_t delta", "uint16_t delta"), {"member-type delta"}),
+        (("float gain", "uint32_t gain"), {"member-type gain"}),
+        (("be32 key", "uint32_t key"), {"member-byte-order key"}),
+        (("uint32_t reserved", "uint32_t priority"), {"member-unbound priority"}),
+        (("reserved;", "reserved[3];"), {"struct-size struct desc"}),
+        (("int16_t delta;", "int16_t step;"), {"member-missing delta", "member-unbound step"}),
+        (("struct desc {", "struct other {"), {"struct-missing struct desc"}),
+        ((END, "#define addr key"), {"shadowed addr"}),
+    ],
+)
+def test_a_difference_fails(check, edit, expected):
+    status, findings = check(edit)
+    assert (status, rules(findings)) == (1, expected)
+
+
+def test_a_finding_points_at_both_declarations(check, tmp_path):
+    _, (finding,) = check(("be32 key", "uint32_t key"))
+    assert finding["line"] == line_of(tmp_path / "desc.h", "key;")
+    assert finding["related"] == [
+        {"file": "desc.py", "line": line_of(tmp_path / "desc.py", '"key"')}
+    ]
+    assert check(("be32 key", "uint32_t key"), options='swapped=["key"]') == (0, [])
+
+
+def test_the_rest_is_named_once_and_fails_only_when_required(check, tilewire):
+    assert check((END, "int desc_send(struct desc *);\n#define DESC_AT(n) ((n) * 32)")) == (0, [])
+    result = tilewire("check", "desc.h", "--schema", "desc.py", "--format", "json")
+    listed = [finding["name"] for finding in json.loads(result.stdout)["findings"]]
+    assert sorted(listed) == ["DESC_AT", "DESC_LANES", "desc_send", "struct desc.raw"]
+    for flags in (["--strict"], ["--require", "desc"]):
+        status, findings = check(flags=flags)
+        assert (status, rules(findings)) == (
+            1,
+            {"constant-unbound DESC_LANES", "member-unbound raw"},
+        )
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("    int16_t delta;", "#ifdef __riscv\nuint16_t delta;\n#else\nint16_t delta;\n#endif"),
+        (
+            "#define DESC_LANES 2",
+            "#ifdef __riscv\n#define DESC_LANES 4\n#else\n#define DESC_LANES 2\n#endif",
+        ),
+        (
+            "typedef uint32_t be32;",
+            "#ifdef __riscv\ntypedef uint64_t be32;\n#else\ntypedef uint32_t be32;\n#endif",
+        ),
+        ("struct span {", "#ifdef __riscv\n#pragma pack(1)\n#endif\nstruct span {"),
+    ],
+)
+def test_a_layout_that_rests_on_an_unread_arm_is_undecided(check, edit):
+    status, findings = check(edit)
+    assert (status, named(findings)) == (2, [("unread-arm", "#ifdef __riscv")])
+
+
+def test_each_target_is_compared(check, need):
+    need("clang")
+    status, findings = check(
+        ("uint64_t addr", "unsigned long addr"), flags=["--target", "host", "--target", "rv32"]
+    )
+    (resized,) = [f for f in findings if f["rule"] == "member-resized"]
+    assert (status, resized["configurations"]) == (1, ["rv32"])
+
+
+FUNCTIONS = """
+static inline uint32_t desc_key(const struct desc *d) { return __builtin_bswap32(d->key); }
+static inline void desc_set(struct desc *d, uint64_t addr, int16_t delta, uint32_t key,
+                            uint8_t low) {
+    d->op = 7; d->addr = addr; d->delta = delta; d->key = __builtin_bswap32(key); d->low = low;
+}
+"""
+BOUND = """functions={"desc_key": Getter("key"),
+    "desc_set": Setter(["addr", "delta", "key", "low"], also={"op": 7})}"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "wrong"),
+    [
+        (("", ""), None),
+        (("return __builtin_bswap32", "return "), "desc_key"),
+        (("= __builtin_bswap32", "= "), "desc_set"),
+        (("= addr;", "= addr == 0x123456789 ? 0 : addr;"), "desc_set"),
+        (("d->op = 7;", "d->op = 7; d->high = 0;"), "desc_set"),
+        (("d->op = 7;", "d->op = 7; ((uint8_t *)d)[25] = 0;"), "desc_set"),
+        (("d->delta = delta;", "if (delta >= 0) d->delta = delta;"), "desc_set"),
+    ],
+)
+def test_functions_on_the_struct_are_proved_against_the_wire(check, edit, wrong):
+    status, findings = check((END, FUNCTIONS), edit, options=BOUND)
+    assert (status, named(findings)) == ((1, [("function-differs", wrong)]) if wrong else (0, []))
+
+
+WORDS = """from typing import Annotated, NamedTuple
+from construct import Int16ul
+from tilewire.layout import *
+class B(NamedTuple):
+    kind: Annotated[int, Int16ul, Field(0, "", c_shift="KIND_SHIFT")] = 0
+    dims: Annotated[int, Int16ul, Field(0, "", bit=16, c_shift="DIMS_SHIFT")] = 0
+FAMILY = Family("desc", B, headers=[Header("desc.h", OPTIONS)])
+"""
+HALVES = "struct pkt { unsigned short head, setup; };\nenum { KIND_SHIFT = 0, DIMS_SHIFT = 0 };"
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [("", 1), ("word_bits=16", 0), ('layout="pkt", members={"head": "kind", "setup": "dims"}', 0)],
+)
+def test_a_shift_may_count_within_a_member(check, options, status):
+    assert check(schema=WORDS, header=HALVES, options=options)[0] == status
+
+
+@pytest.mark.parametrize(("kind", "status"), [("uint32_t", 0), ("be32", 1), ("int32_t", 1)])
+def test_a_divided_member_keeps_its_byte_order_and_sign(check, kind, status):
+    header = f"#include <stdint.h>\ntypedef uint32_t be32;\nstruct pkt {{ {kind} all; }};"
+    options = 'prefixes=(), layout="pkt", members={"all": ["kind", "dims"]}'
+    assert check(schema=WORDS, header=header, options=options)[0] == status
+
+
+MIRROR = "prefixes=(), struct={'kind': 'kind', 'dims': 'dims'}, functions={'get': Getter('dims')}"
+GET = "static inline unsigned get(const struct pkt *p) { return p->dims; }"
+
+
+@pytest.mark.parametrize(
+    ("members", "status"),
+    [
+        ("unsigned short kind, dims", 0),
+        ("unsigned short dims, kind", 1),
+        ("unsigned dims, kind", 0),
+    ],
+)
+def test_an_unbound_struct_that_mirrors_the_block(check, tilewire, members, status):
+    """With a word for each field it is a decoded block, whose order is its own."""
+    header = f"struct pkt {{ {members}; }};\n{GET}"
+    found, findings = check(schema=WORDS, header=header, options=MIRROR)
+    assert (found, [len(f["related"]) for f in findings]) == (status, [1, 1] * status)
+    if "short" in members:
+        run = ("vectors", "run", "--schema", "desc.py", "--family", "desc", "--testee", "c")
+        assert tilewire(*run, "--headers", ".").exit_code == status
+
+
+def test_the_cpp_testee_answers_through_a_cpp_struct(tilewire, need, tmp_path):
+    need("c++")
+    code = "namespace n { enum class Op : char { A, B }; struct C { Op op; char p[3]; int z:9; }; }"
+    header, schema = write(tmp_path, code, "c.hpp"), tmp_path / "c.py"
+    assert tilewire("init", header, "--struct", "n::C", "-o", schema).exit_code == 0
+    run = ("vectors", "run", "--schema", schema, "--family", "c", "--testee", "cpp")
+    result = tilewire(*run, "--headers", tmp_path)
+    assert (result.exit_code, " real headers" in result.stdout) == (0, True), result.output
+
+
+def test_the_compiled_testee_answers_through_the_struct(check, tilewire):
+    run = ("vectors", "run", "--schema", "desc.py", "--family", "desc", "--headers", ".")
+    check((END, FUNCTIONS), options=BOUND)
+    assert tilewire(*run, "--testee", "c").exit_code == 0
+    check(("int16_t delta", "uint16_t delta"), ("low:3, high:5", "high:5, low:3"))
+    result = tilewire(*run, "--testee", "c")
+    assert result.exit_code == 1
+    assert "fields.delta: expected -1, got 65535" in result.stdout
+    assert "words[0]: expected" in result.stdout
