@@ -1,11 +1,17 @@
 """`diff` and `lock`: drift with no schema."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from tests.headers.support import GDNC, edited, line_of, named, report, write
+from tilewire.report import exit_code
+from tilewire_headers.config import Config
+from tilewire_headers.drift.compare import compare_versions
+from tilewire_headers.drift.lock_file import read_lock
+from tilewire_headers.drift.version import read_version
 
 SAMPLES = Path(__file__).parent / "samples"
 BASE = SAMPLES / "dma.h"
@@ -46,6 +52,11 @@ def test_upstreams_later_change_is_one_rename_and_two_additions(tilewire, upstre
 BREAK = "wire break"
 
 
+@cache
+def old_versions():
+    return read_version(BASE, Config().configurations), read_lock(SAMPLES / "dma-v1.lock")
+
+
 @pytest.mark.parametrize(
     ("edit", "status", "expected"),
     [
@@ -75,13 +86,12 @@ BREAK = "wire break"
         (("DMA_TRACE_WORD 7", "DMA_TRACE_WORD 8"), 2, [("undecided", "#ifdef DMA_TRACE")]),
     ],
 )
-def test_each_change_gets_its_verdict_from_a_header_or_a_lock(
-    tilewire, tmp_path, edit, status, expected
-):
-    new = edited(BASE, tmp_path, edit)
-    for old in (BASE, SAMPLES / "dma-v1.lock"):
-        found, findings = report(tilewire, "diff", old, new)
-        assert (found, changes(findings)) == (status, expected)
+def test_each_change_gets_its_verdict_from_a_header_or_a_lock(tmp_path, edit, status, expected):
+    new = read_version(edited(BASE, tmp_path, edit), Config().configurations)
+    for old in old_versions():
+        section = compare_versions(old, new, timeout_seconds=20)
+        findings = [finding.to_json() for finding in section.findings]
+        assert (exit_code([section.status]), changes(findings)) == (status, expected)
 
 
 def test_a_break_points_at_both_files_and_a_counterexample_is_replayed(tilewire, tmp_path):
@@ -121,7 +131,7 @@ def test_a_lock_holds_until_anything_changes(tilewire, tmp_path):
     edited(BASE, tmp_path, ("#define DMA_TRACE_WORD", "#define DMA_MORE 1\n#define DMA_TRACE_WORD"))
     for command in (("lock", header, "--check"), ("check", tmp_path), ("check", header)):
         status, findings = report(tilewire, *command)
-        assert (status, named(findings)) == (1, [("constant-added", "DMA_MORE")])
+        assert (status, changes(findings)) == (1, [("compatible", "DMA_MORE")])
     header.unlink()
     assert named(report(tilewire, "check", ".")[1]) == [("header-missing", "dma.h")]
 
