@@ -7,6 +7,7 @@ and what depends on one plain `#if` is read with `-D`s that take its other arms.
 Every other difference is undecided.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -155,7 +156,7 @@ class _Audit:
             if not (only := outline.varying[used][1:]) or not set(only) <= set(passage.conditions)
         ]
         is_portable = reached.isdisjoint({WIDTHS, BYTE_ORDER})
-        if varying and is_portable and (guesses := self._other_arms(varying, outline)):
+        if varying and is_portable and (guesses := self._other_arms(varying, outline, reached)):
             for guess in guesses:
                 listed = dict.fromkeys(self.compared.intersection(names), place)
                 self.under_defines.setdefault(guess, {}).update(listed)
@@ -172,12 +173,14 @@ class _Audit:
             self.marks |= reached & {ALIGNMENT}
             self.dependent |= dict.fromkeys(self.compared.intersection(names), place)
 
-    def _other_arms(self, varying: list[str], outline: Outline) -> tuple[str, ...]:
+    def _other_arms(self, varying: list[str], outline: Outline, used: set[str]) -> tuple[str, ...]:
         """The `-D`s that take every other arm, if one conditional decides all these names."""
         if len({outline.varying[name][0] for name in varying}) > 1:
             return ()
         found = {side.other_arms(name) for side in (self.old, self.new) for name in varying}
-        return found.pop() if len(found) == 1 else ()
+        guesses = found.pop() if len(found) == 1 else ()
+        # Code that uses a guessed value itself may do something else with any other value.
+        return guesses if used.isdisjoint(re.findall(r"-D(\w+)", " ".join(guesses))) else ()
 
     def read_other_builds(self) -> None:
         """Compare the names that depend on an arm or on the target again, in those builds."""

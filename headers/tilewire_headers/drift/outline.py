@@ -175,11 +175,16 @@ class _Outliner:
         Such a macro must keep its place. The rest of the function may be rewritten.
         """
         hooks: dict[str, str] = {}
+        statements = set()
+        body_start = tokens.index("{") if "{" in tokens else 0
         for index, name in enumerate(tokens):
             found = self.state.definitions.get(name)
             if found and all(d.is_hook and d.branches for d in found):
                 hooks[f"{len(hooks)}: {'|'.join(tokens[max(0, index - 1) : index + 2])}"] = name
-        return hooks
+                following = " ".join(tokens[index + 1 : index + 3])
+                if index > body_start and not re.fullmatch(r"\w+ (?:\w+|\*)", following):
+                    statements.add(name)  # it qualifies no type, and so may be a fence
+        return {word: name for word, name in hooks.items() if name not in statements}
 
     def _is_idle(self, draft: Draft) -> bool:
         """Whether it defines a macro, such as `INLINE`, that changes no meaning in any build."""
