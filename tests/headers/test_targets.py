@@ -169,6 +169,9 @@ def test_a_condition_on_a_target_that_was_not_read_is_undecided(tilewire, root, 
     code, findings = report(tilewire, *arguments, "--no-hazards")
     assert (code, ("target-unread", "__riscv") in named(findings)) == (2, True)
     assert report(tilewire, *arguments, "--no-hazards", "--target", "rv32")[0] == 1
+    edited(blit, tmp_path, (line, "#if BLIT_WIDE || defined(KERNEL_BUILD)"))
+    code, findings = report(tilewire, *arguments, "--no-hazards")
+    assert (code, ("condition-unread", "KERNEL_BUILD") in named(findings)) == (2, True)
 
 
 def test_constants_gives_a_value_for_each_target(tilewire):

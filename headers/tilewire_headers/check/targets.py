@@ -15,18 +15,21 @@ from tilewire_headers.findings import Finding, Place, Section
 from tilewire_headers.layout_findings import layout_sections
 from tilewire_headers.reader import CHeader, Options, read_header
 from tilewire_headers.reader.preprocess import Source, preprocess
+from tilewire_headers.reader.tokens import names_in, split
 from tilewire_headers.reading_findings import builds_of, unread_arms, unskipped_findings
 from tilewire_headers.toolchain.driver import NoCompilerError
-from tilewire_headers.toolchain.targets import HOST, describe_build
+from tilewire_headers.toolchain.targets import HOST, RV32, describe_build
 
 _TARGET_MACRO = re.compile(
     r"__riscv\w*|__(?:x86_64|i386|aarch64|arm|powerpc(?:64)?|mips|xtensa|ILP32|LP64|CHAR_UNSIGNED)__"
 )
+_OF_THE_COMPILER = re.compile(r"defined|__(?:has_|GNUC|clang|STDC)\w*|_MSC_VER")
 _SAME_IN_CPP = {"_Bool": "bool", "true": "1", "false": "0", "_Static_assert": "static_assert"}
 _LINKAGE = re.compile(r'\b(?:static|inline) ?|extern "C"(?: \{)? ?')
 _FIXED_WIDTH = re.compile(r"u?int(?:8|16|32|64)_t|U?INT(?:8|16|32)_(?:C|MAX|MIN)|bool|true|false")
 _BY_TARGET = re.compile(
     r"\b(?:long|sizeof|_?_?[aA]lignof\w*|__builtin_offsetof|_Generic|\d\w*[lL][uU]?)\b"
+    r"|'\\|\bL'|\b__builtin_\w+l\b|\b_*mode_* \("
     r"|(?<!signed )\bchar\b|\{ \}|\benum \w|typedef enum|\b(?:struct|union)(?: \w+)? \{[^}]*\*"
 )
 
@@ -67,8 +70,7 @@ def with_targets(
     named = (*read, *dict.fromkeys(b for group in builds for b in group.same_code))
     findings = list(dict.fromkeys(finding for group in builds for finding in group.findings))
     if contract.complete and not contract.generated:
-        tried = {re.split("[ (]", build)[0] for build in named}
-        findings += _unread_targets(list(headers.values()), tried)
+        findings += _unread_conditions(list(headers.values()), named)
     found = [row._replace(builds=named) for row in rows]
     if findings:
         subject = f"{builds[0].readings[0].header.name}: targets"
@@ -187,19 +189,28 @@ def _is_portable(reading: Reading, *, is_whole: bool) -> bool:
     return is_plain and not _BY_TARGET.search(" ".join(own))
 
 
-def _unread_targets(headers: Sequence[CHeader], tried: set[str]) -> Iterator[Finding]:
-    """Conditions whose arms were all read, though another target may choose otherwise."""
+def _unread_conditions(headers: Sequence[CHeader], builds: Sequence[str]) -> Iterator[Finding]:
+    """Conditions whose arms were all read, though a macro that no reading had may sway them."""
     reported = {arm.place for arm in unread_arms(headers)}
     reported |= {finding.place for finding in unskipped_findings(headers)}
     defined = {name for header in headers for name in header.source.macros}
+    defined |= set(re.findall(r"#\s*define\s+(\w+)", headers[0].source.data.decode("latin-1")))
+    if any(" as C++ " in build for build in builds):
+        defined.add("__cplusplus")
+    has_rv32 = any(build.startswith(RV32) for build in builds)
     for arm in headers[0].arms:
         if arm.place in reported or not arm.matters() or arm.directive.startswith("#else"):
             continue
-        for name in sorted(set(re.findall(r"\w+", arm.directive)) - defined):
-            if _TARGET_MACRO.fullmatch(name) and not (
-                name.startswith("__riscv") and "rv32" in tried
-            ):
-                message = (
-                    f"`{arm.directive}` tests {name}, and no such target was read; see --target"
-                )
-                yield Finding("target-unread", name, Status.UNCHECKED, arm.place, message)
+        condition = re.sub(r"__has_\w+ *\([^)]*\)", "", arm.directive.partition(" ")[2])
+        names = {n for n in names_in(split(condition)) if not _OF_THE_COMPILER.fullmatch(n)}
+        for name in sorted(names - defined):
+            if name.startswith("__riscv") and has_rv32:
+                continue
+            if _TARGET_MACRO.fullmatch(name):
+                rule, remedy = "target-unread", "no such target was read; see --target"
+            elif len(names) > 1:
+                rule, remedy = "condition-unread", "no configuration defines it; add one that does"
+            else:
+                continue
+            message = f"`{arm.directive}` tests {name}, and {remedy}"
+            yield Finding(rule, name, Status.UNCHECKED, arm.place, message)

@@ -2,6 +2,7 @@
 
 _REVIEW = "If it is meant, update the other side and the schema or lock. Otherwise undo it."
 _ACCEPT = "If that is meant, list it under `accept` in the settings, with the reason."
+_NOTHING = "Nothing is needed, unless a lock must be renewed."
 _BIND = "Bind it in the schema, or guard the header with `tilewire lock`."
 _CONFIGURE = "Add a configuration or a --target under which the compiler reads it."
 
@@ -12,6 +13,7 @@ _RULES = {
         "The check could not be run.",
         "Mend the cause in the message, and run again.",
     ),
+    "condition-unread": ("An #if tests a macro that no configuration defines.", _CONFIGURE),
     "empty": ("The header declares nothing to compare.", "Check the path and the -D options."),
     "flag-dropped": ("A flag of the compilation database was not used.", "Pass it with --cflag."),
     "function-crashes": ("The compiled function crashed.", "Run it on the input that is given."),
@@ -66,15 +68,29 @@ _RULES = {
         "Give the compiler the includes and definitions that your build has.",
     ),
     "unsupported": ("A function uses C that the prover lacks.", "Simplify it, or lock the header."),
+    "count-grew": ("A count grew because enumerators were appended.", _NOTHING),
+    "depends-on-target": ("A change may matter on a target that was not read.", _CONFIGURE),
+    "depends-on-unread-arm": ("A change may matter in a build that was not read.", _CONFIGURE),
+    "functions-absent": ("A header has none of its bound functions.", "Give the whole header."),
+    "hazard-admitted": ("A known hazard is present.", "Keep such inputs away from the function."),
+    "hazard-undecided": ("The search for a hazard did not finish.", "Raise --timeout."),
+    "header-unknown": ("Nothing is known of a header, so it was not checked.", _BIND),
+    "include-not-compared": ("Both versions were read with one include.", "Use --base REF."),
+    "pair-skipped": ("A name in a paired header was not compared.", "Pair it, or lock it."),
+    "reserved-used": ("New members took the place of reserved space.", _NOTHING),
+    "tag-dropped": ("A struct lost its tag and kept its layout.", _NOTHING),
+    "union-arm-grew": ("An arm of a union grew within the union's size.", _NOTHING),
+    "union-reordered": ("A union has another first member, which `{...}` initialises.", _REVIEW),
 }
 _BY_LAST_WORD = {
-    "added": ("A {} was added.", "Nothing is needed, unless a lock must be renewed."),
+    "added": ("A {} was added.", _NOTHING),
     "changed": ("A {} changed.", _REVIEW),
     "differs": ("A {} differs from its counterpart.", _REVIEW),
     "missing": ("A {} that is expected is missing.", _REVIEW),
     "removed": ("A {} was removed.", _REVIEW),
     "renamed": ("A {} has another name and the same meaning.", "Update the code that uses it."),
     "resized": ("A {} has another size.", _REVIEW),
+    "retyped": ("A {} has another type.", _REVIEW),
     "narrowed": ("A {} holds fewer bits than it did.", _REVIEW),
     "signature": ("A {} has other parameters than the schema expects.", _REVIEW),
     "unbound": ("A {} was not checked, since no schema has it.", _BIND),

@@ -11,6 +11,7 @@ from tilewire_headers.reader.header import CHeader, Constant, read_header
 from tilewire_headers.reader.preprocess import load
 from tilewire_headers.reading_findings import (
     arm_findings,
+    builds_of,
     missing_includes,
     problem_finding,
     unread_arms,
@@ -64,7 +65,8 @@ def check_pairing(pairing: Pairing, configurations: Mapping[str, Options]) -> Se
         message = "no name is paired"
         findings += (Finding("empty", subject, Status.UNCHECKED, Place(pairing.host), message),)
     summary = f"{count(len(equal), 'pair')} equal"
-    return Section(subject, Evidence.COMPILED, summary, findings, tuple(sorted(equal)))
+    builds = builds_of(header for side in sides for header in side.values())
+    return Section(subject, Evidence.COMPILED, summary, findings, tuple(sorted(equal)), builds)
 
 
 def _is_paired(pairing: Pairing, name: str) -> bool:
