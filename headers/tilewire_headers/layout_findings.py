@@ -46,10 +46,10 @@ def layout_sections(
 def layout_findings(headers: Readings) -> list[Finding]:
     """The structs on which two builds disagree, and those with implicit padding."""
     padded = merge_configurations({label: _padding(header) for label, header in headers.items()})
-    return [*_disagreements(headers), *padded]
+    return [*disagreements(headers), *padded]
 
 
-def _disagreements(headers: Readings) -> Iterator[Finding]:
+def disagreements(headers: Readings) -> Iterator[Finding]:
     """One finding for each struct. Two targets that disagree fail, and two configurations warn."""
     found: dict[str, Finding] = {}
     for (label, one), (other_label, other) in combinations(headers.items(), 2):

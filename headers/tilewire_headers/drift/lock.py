@@ -8,7 +8,7 @@ from tilewire_headers.drift.compare import compare_versions
 from tilewire_headers.drift.lock_file import read_lock
 from tilewire_headers.drift.version import Version, read_version
 from tilewire_headers.findings import Section
-from tilewire_headers.layout_findings import layout_findings
+from tilewire_headers.layout_findings import disagreements
 from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.toolchain.targets import HOST
 
@@ -57,7 +57,8 @@ def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section
     summary = section.summary
     if any(finding.status is Status.FAILS for finding in findings):
         summary += "; if that is meant, lock it again"
-    findings += tuple(layout_findings(current.headers()))
+    # Padding was reported when the lock was written, and new padding is a change to a layout.
+    findings += tuple(disagreements(current.headers()))
     return section._replace(subject=f"{current.name}: lock", summary=summary, findings=findings)
 
 
