@@ -82,6 +82,8 @@ class _Audit:
             elif passage.opaque:
                 if not passage.names or not self.blocked.issuperset(passage.names):
                     message = f"`{passage.opaque}` {what}, and is compared only by its text"
+                    if passage.opaque.startswith("#pragma"):
+                        message = f"`{passage.opaque}` outlasts the header in one version only"
                     self._add("text-changed", passage.opaque, place, message, *related)
             elif kept:
                 for name in kept:

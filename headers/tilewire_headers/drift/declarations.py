@@ -1,7 +1,7 @@
 """The changes between two snapshots: what the compiler and the prover say of each name."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import TypeVar
 
 from tilewire.report import Status
@@ -171,8 +171,7 @@ class _Comparison:
                     "wire break", f"{kind}-changed", name, now.place, message, was.place,
                     expected=was.value, found=now.value,
                 )  # fmt: skip
-        key: Callable[[Item], Hashable] = lambda item: item.value  # noqa: E731
-        yield from self._names(kind, old, new, find_renames(old, new, key))
+        yield from self._names(kind, old, new, find_renames(old, new, lambda item: item.value))
 
     def _names(
         self, kind: str, old: Mapping[str, T], new: Mapping[str, T], renames: Mapping[str, str]

@@ -60,12 +60,11 @@ class _Outliner:
             self._add_code(self.chunker.settle(line.branches))
             self._take(line)
         self._add_code(self.chunker.finish())
-        for pragma in self.state.pragmas:
+        for order, pragma in enumerate(self.state.pragmas):  # these stay in force for the includer
             place = self.drafts[-1].passage.place._replace(line=0) if self.drafts else Place("")
-            label = f"#pragma {pragma.text.replace(' ', '')}, left in force"
-            order = str(self.state.pragmas.index(pragma))
+            label = f"#pragma {re.sub(r' ?([(),]) ?', lambda m: m[1], pragma.text)}"
             self.drafts.append(
-                Draft(Passage(digest([order, pragma.word]), place, opaque=label), ())
+                Draft(Passage(digest([str(order), pragma.word]), place, opaque=label), ())
             )
         drafts = [draft for draft in self.drafts if not self._is_idle(draft)]
         for draft in drafts:
