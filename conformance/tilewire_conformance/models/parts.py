@@ -1,6 +1,7 @@
 """Small parts that many models are made of: inputs, choices, units of error and block edits."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,7 +10,16 @@ from tilewire.layout import Family
 from tilewire.staging import Buffer, Image
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import edit_blocks
-from tilewire_conformance.models.model import Arrays, Case, Choose, Op, Options, Staged, Trial
+from tilewire_conformance.models.model import (
+    Arrays,
+    Case,
+    Choose,
+    Op,
+    Options,
+    Recording,
+    Staged,
+    Trial,
+)
 from tilewire_conformance.precision import Precision
 
 T = TypeVar("T")
@@ -84,6 +94,20 @@ def staged_with(op: Op, edit: Callable[[Image], None]) -> Callable[..., Staged]:
         return staged
 
     return stage
+
+
+def recorded(path: Path, name: str, source: str, description: str) -> tuple[Make, Options]:
+    """The inputs and keywords of a case whose outputs an outside program gave.
+
+    The `.npz` file has the op's arrays as `NAME/x`, and its outputs as `NAME-out/y`.
+    """
+
+    def arrays(prefix: str) -> Arrays:
+        with np.load(path) as stored:
+            return {k.removeprefix(prefix): stored[k] for k in stored if k.startswith(prefix)}
+
+    recording = Recording(source, description, lambda: arrays(f"{name}-out/"))
+    return lambda _rng: arrays(f"{name}/"), {"recording": recording}
 
 
 def words_of(buffer: Buffer) -> Output:

@@ -1,5 +1,7 @@
 """The gate op's `run` op, cases and seeded faults."""
 
+from pathlib import Path
+
 import numpy as np
 
 from tilewire.families import gdn_gate
@@ -11,6 +13,7 @@ from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault
 from tilewire_conformance.models.model import (
     Arrays,
+    Case,
     Choose,
     Input,
     Model,
@@ -111,7 +114,22 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
 
 
 _case = parts.case_maker("gdn-gate", _inputs, **parts.ANY_PRECISION)
+_RECORDED = parts.recorded(
+    Path(__file__).with_name("recorded.npz"),  # a sample of tests/golden/gdn_gate/sweeps.npz
+    "gates",
+    "ft_det_math.h",
+    "Recorded from a retyped copy of Foundry's C, compiled for a host. Precision tensix must give "
+    "these bits; the others are held to their distance from float64 mathematics, plus a tolerance.",
+)
 _CASES = (
+    Case(
+        "tiny-recorded",
+        "gdn-gate",
+        _RECORDED[0],
+        **_RECORDED[1],
+        **parts.TINY,
+        precisions=("fp32", "tensix"),
+    ),
     _case("tiny-two-bands", (55, 2), parts.TINY, sub_rows=16),
     _case("tiny-whole-band", (33, 1), parts.TINY),
     _case("tiny-flat-slices", (3, 40, 12), parts.TINY, form="flat", cores=2),

@@ -2,30 +2,18 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from tilewire_conformance.models import parts
-from tilewire_conformance.models.model import Arrays, Case, Op, Options, Recording
+from tilewire_conformance.models.model import Case, Op
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.deltanet.device_gates import BY_TABLES
 
+_FILE = Path(__file__).with_name("ttsim.npz")  # two cases of tests/golden/vector_unit
 _TTSIM = (
     "Recorded from ttsim 1.10.0, Tenstorrent's simulator, running the tile operations that we read "
     "from Foundry's kernel. Precision tensix must give these bits; the others are held to the "
     "distance between these values and plain float64 mathematics, plus their own tolerance."
 )
-
-
-def recorded_arrays(name: str) -> Arrays:
-    """One case of ttsim.npz, which repeats a few of tests/golden/vector_unit as an op's arrays."""
-    with np.load(Path(__file__).with_name("ttsim.npz")) as stored:
-        return {key.partition("/")[2]: stored[key] for key in stored if key.startswith(f"{name}/")}
-
-
-def _recorded(name: str) -> tuple[str, parts.Make, Options]:
-    recording = Recording("ttsim", _TTSIM, lambda: recorded_arrays(f"{name}-out"))
-    return f"ttsim-{name}", lambda _rng: recorded_arrays(name), {"recording": recording}
 
 
 def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
@@ -36,11 +24,16 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     )
     exact, rounded = inputs.exact_state(delta_op), inputs.exact_state(delta_op, as_rounded=True)
     return [
-        conv(*_recorded("conv")),
+        conv("ttsim-conv", *parts.recorded(_FILE, "conv", "ttsim", _TTSIM)),
         conv("window-is-carried", (9, 32, 3), chunk_rows=4, serialize=True),
         conv("column-slices", (3, 96, 2), slices=2),
         conv("eight-taps", (7, 32, 8)),
-        delta(*_recorded("delta"), sub_chunks=False, state_round=True),
+        delta(
+            "ttsim-delta",
+            *parts.recorded(_FILE, "delta", "ttsim", _TTSIM),
+            sub_chunks=False,
+            state_round=True,
+        ),
         delta("chained-keys", inputs.chained, exact, sub_chunks=False, compact=True),
         delta(
             "correlated-keys",

@@ -9,7 +9,7 @@ from tilewire.staging.deltanet import DeltaLayer, Step, upload_strips
 from tilewire_conformance.device.arithmetic import arithmetic_for
 from tilewire_conformance.models import open_device, run_op
 from tilewire_conformance.ops.gdn.compute import recall
-from tilewire_conformance.ops.gdnc.tiny_cases import recorded_arrays
+from tilewire_conformance.ops.gdnc.cases import MODEL
 
 
 def assert_same_bits(got, expected):
@@ -58,7 +58,8 @@ def test_decodes_dot_products_keep_ten_bits_of_the_state_and_nine_of_the_key():
 
 def test_the_published_recordings_are_the_golden_data(golden):
     conv, delta = (np.load(golden / "vector_unit" / f"{n}.npz") for n in ("conv_4", "delta_32"))
-    assert_same_bits(recorded_arrays("conv-out")["y"], conv["out"][1])
-    assert_same_bits(recorded_arrays("conv-out")["window"], conv["x_copy"][1, -3:])
-    assert_same_bits(recorded_arrays("delta-out")["y"][:, 0], delta["y"][1])
-    assert_same_bits(recorded_arrays("delta-out")["state"][0], delta["new_state_biased"][1])
+    ours = [MODEL.case(f"gdnc-{p}/tiny-ttsim-{p}").recording.outputs() for p in ("conv", "delta")]
+    assert_same_bits(ours[0]["y"], conv["out"][1])
+    assert_same_bits(ours[0]["window"], conv["x_copy"][1, -3:])
+    assert_same_bits(ours[1]["y"][:, 0], delta["y"][1])
+    assert_same_bits(ours[1]["state"][0], delta["new_state_biased"][1])
