@@ -1,7 +1,7 @@
 """The arguments that one unchanged caller gives to both versions, and how their types compare."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import z3
 
@@ -98,13 +98,18 @@ class Caller:
         """That no argument of a macro has 64 bits."""
         return all_of(*(z3.Not(self._unknowns[f"in{name}/wide"]) for name in self.open))
 
-    def shown(self, example: Example) -> tuple[dict[str, int], list[str]]:
-        """The arguments in an example: plain integers by name, and words for the others."""
+    def shown(
+        self, example: Example, followed: Collection[str]
+    ) -> tuple[dict[str, int], list[str]]:
+        """The arguments in an example: plain integers by name, and words for the others.
+
+        The address in a pointer is left out if its region is among those `followed`.
+        """
         numbers = {self.namer.parameters[n]: example[x] for n, x in self.numbers.items()}
         others = [
-            f"{self.namer.parameters[n]}=NULL"
-            for n, p in self.pointers.items()
-            if not example.value(p)
+            f"{self.namer.parameters[n]}={f'{address:#x}' if address else 'NULL'}"
+            for n, pointer in self.pointers.items()
+            if not (address := example.value(pointer)) or f"p{n}" not in followed
         ]
         for name, (value, number) in self.open.items():
             ctype = ARGUMENT_TYPES[example.value(number)]

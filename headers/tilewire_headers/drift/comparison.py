@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import combinations
 from typing import NamedTuple
 
 import z3
@@ -14,7 +13,7 @@ from tilewire_headers.drift.counterexample import Describer
 from tilewire_headers.drift.differences import Difference, Namer, changed, either
 from tilewire_headers.drift.formula import Formula, Run
 from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, Outcome
-from tilewire_headers.proof.access import OBJECT_LIMIT_BYTES
+from tilewire_headers.proof.actions import LASTING
 from tilewire_headers.proof.integers import SIGNED_SHIFT
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, as_term, negate
 from tilewire_headers.proof.pointers import ANYWHERE
@@ -91,6 +90,8 @@ class Comparison:
             def given(name: str) -> Term:
                 if name.startswith("overlap/"):
                     return z3.BoolVal(overlaps(*name.split("/")[1:]))
+                if name.startswith("&l"):
+                    return self.namer.base(name[1:])
                 return self.caller.unknown(formula, name)
 
             world = kind(overlaps, formula.pointer_bits, formula.big_endian, self.deadline)
@@ -98,9 +99,6 @@ class Comparison:
 
         old, new = run(self.old), run(self.new)
         compiles = all_of(self.caller.possible, *(negate(r.when("invalid")) for r in (old, new)))
-        for a, b in combinations(sorted(r for r in self.regions if r[0] == "l"), 2):
-            gap = self.namer.base(a) - self.namer.base(b)
-            compiles = all_of(compiles, *(z3.UGE(d, OBJECT_LIMIT_BYTES) for d in (gap, -gap)))
         return _Runs(old, new, compiles, any_of(old.when("unmodelled"), new.when("unmodelled")))
 
     def _find(self, *conditions: Condition, small: Sequence[Term] = ()) -> Example | None:
@@ -148,6 +146,8 @@ class Comparison:
             return None
         sound = negate(any_of(stops, undefined, self._follows_null(old)))
         certain = new_faults + _only_if(negate(any_of(overflows, either(effects["order"]))), values)
+        if any(region.endswith(LASTING) for region in self.regions):
+            certain = []  # the same string may lie at another address in each version
         groups = [(True, certain), (False, doubts + new_faults + values)]
         if any(formula.actions("call") for formula in (self.old, self.new)):
             groups.insert(0, (False, effects["order"]))  # what follows other calls is not known

@@ -27,6 +27,7 @@ class Describer:
 
     def __init__(self, caller: Caller, old: Run, new: Run) -> None:
         self.caller, self.namer, self.old, self.new = caller, caller.namer, old, new
+        self.regions = {s.action.region for run in (old, new) for s in run.world.steps if s.spot}
 
     def _inputs(self) -> list[tuple[Step, Term]]:
         """Some accesses to the caller's memory, with what it held before the call."""
@@ -51,7 +52,7 @@ class Describer:
 
     def outcome(self, example: Example, difference: Difference, *, is_break: bool) -> Outcome:
         """The verdict for an example of a difference, with the inputs in its reason."""
-        numbers, others = self.caller.shown(example)
+        numbers, others = self.caller.shown(example, self.regions)
         for step, term in self._inputs():
             action, value = step.action, example.value(term)
             if value or (action.kind == "load" and example.satisfies(action.when)):
@@ -79,9 +80,7 @@ class Describer:
 
     def _witness(self, example: Example, difference: Difference) -> Witness | None:
         """The call as compiled C can make it, unless it needs more than its parameters."""
-        steps = [*self.old.world.steps, *self.new.world.steps]
-        regions = {step.action.region for step in steps if step.spot}
-        is_plain = all(region[0] == "p" or is_private(region) for region in regions)
+        is_plain = all(region[0] == "p" or is_private(region) for region in self.regions)
         pointers = self.caller.pointers
         if not (is_plain and difference.values and all(map(example.value, pointers.values()))):
             return None
@@ -99,7 +98,7 @@ class Describer:
 
         arguments = {Slot(n): example[number] for n, number in self.caller.numbers.items()}
         before, after = (example[number] for number in difference.values)
-        return Witness(arguments, output, before, after, byte_at if regions else None)
+        return Witness(arguments, output, before, after, byte_at if self.regions else None)
 
 
 def _answered(run: Run) -> list[Step]:

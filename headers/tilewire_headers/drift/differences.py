@@ -7,13 +7,13 @@ import z3
 
 from tilewire.number_text import show_number
 from tilewire_headers.drift.formula import Run
-from tilewire_headers.proof.actions import RESULT_REGION, Action
+from tilewire_headers.proof.actions import LASTING, RESULT_REGION, Action
 from tilewire_headers.proof.integers import Number, constant
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, as_term
 from tilewire_headers.proof.pointers import ANYWHERE
 from tilewire_headers.proof.procedure import FAULT_KINDS
 from tilewire_headers.proof.solver import Example, differ
-from tilewire_headers.proof.world import COUNT, Spot, Step, World, plus_one, spot_of
+from tilewire_headers.proof.world import COUNT, Spot, Step, World, ends_with_call, plus_one, spot_of
 from tilewire_headers.reader.types import Integer
 
 
@@ -47,6 +47,9 @@ class Namer:
         """The address at which a region begins."""
         if region == ANYWHERE:
             return z3.BitVecVal(0, self.pointer_bits)
+        if region[0] == "l":  # far apart, since no function may depend on where they lie
+            number, bits = int(region[1:].rstrip(LASTING)), self.pointer_bits
+            return z3.BitVecVal((3 << bits - 2) + (number << bits // 2 + 1), bits)
         return z3.BitVec(f"in{region[1:]}" if region[0] == "p" else f"&{region}", self.pointer_bits)
 
     def place(self, region: str, label: str, address: Term, size: int, example: Example) -> str:
@@ -55,7 +58,8 @@ class Namer:
             name = self.parameters[int(region[1:])]
         else:
             known = {RESULT_REGION: "the result", ANYWHERE: ""}
-            name = known.get(region, region[2:] if region[0] == "g" else "a local variable")
+            local = "a local variable" if ends_with_call(region) else "a string or a constant"
+            name = known.get(region, region[2:] if region[0] == "g" else local)
         offset = example.value(address - self.base(region))
         if label or (region[0] == "g" and not offset):
             return name + label
@@ -95,7 +99,9 @@ def in_lockstep(old: Run, new: Run) -> Condition:
 
 def in_memory(old: World, new: World, namer: Namer) -> Iterator[Difference]:
     """The bytes that either one writes, as both leave them."""
-    lasting = [[w for w in world.writes if w.action.region[0] != "l"] for world in (old, new)]
+    lasting = [
+        [w for w in world.writes if not ends_with_call(w.action.region)] for world in (old, new)
+    ]
     seen = set()
     # The narrowest writes come first, since they have the most telling names.
     for step in sorted(lasting[0] + lasting[1], key=lambda step: step.action.size_bytes or 9):

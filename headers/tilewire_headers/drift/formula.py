@@ -93,9 +93,9 @@ def formula_of(procedure: Procedure, caveat: str | None = None) -> Formula:
     grouped: dict[tuple[str, str], list[Condition]] = {}
     for fault_kind, what, when in procedure.faults:
         grouped.setdefault((fault_kind, what), []).append(when)
-    for (fault_kind, what), conditions in grouped.items():
+    for (name, what), conditions in grouped.items():
         text = what.replace(" ", "~")
-        writer.add(["fault", fault_kind, text], [any_of(*conditions)])
+        writer.add(["fault", name, text], [any_of(*conditions)])
     writer.add(["result"], procedure.result)
     takes, gives, _, _, _, pointer_bits, big_endian = procedure
     return Formula(takes, gives, _pruned(writer.nodes), pointer_bits, big_endian, caveat)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import z3
 
 from tilewire_headers.findings import Place
-from tilewire_headers.proof.actions import overlap_name
+from tilewire_headers.proof.actions import LASTING, overlap_name
 from tilewire_headers.proof.integers import EventKind
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, negate
 from tilewire_headers.proof.machine import Access, Machine
@@ -44,14 +44,16 @@ class Accessor(Machine):
         """The bits that an lvalue takes."""
         return location.bit_field[1] if location.bit_field else self.size_of(location.type) * 8
 
-    def allocate(self, name: str, ctype: Type, *, open_ended: bool = False) -> Location:
-        """A new object, not yet written."""
+    def allocate(
+        self, name: str, ctype: Type, *, open_ended: bool = False, lasting: bool = False
+    ) -> Location:
+        """A new object, not yet written. One that is `lasting` may outlive the call."""
         size_bytes, key = self.size_of(ctype), (self.function_name, name)
         if not 0 < size_bytes <= OBJECT_LIMIT_BYTES:
             raise self.unsupported(f"`{name}`, whose size is not 1 to {OBJECT_LIMIT_BYTES} bytes,")
         if key not in self.escaping:
             return Location(Variable(name, size_bytes, key, open_ended), ctype)
-        region = f"l{sum(region[0] == 'l' for region in self.regions)}"
+        region = f"l{sum(region[0] == 'l' for region in self.regions)}" + LASTING * lasting
         self.act("local", region, size_bytes, "")
         return self.region(region, ctype)
 

@@ -6,6 +6,7 @@ pointers may overlap. Memory is divided into regions by where a pointer came fro
 - `p0`, `p1`, ...: what a pointer parameter leads to;
 - `g:NAME`: a global variable;
 - `l0`, `l1`, ...: a local variable whose address was stored or passed on;
+- `l2+`, ...: likewise a string, a `const` table or a compound literal, which may outlive the call;
 - `v0`, `v1`, ...: a struct that is passed by value, and `r`: one that is returned;
 - `?`: anywhere at all.
 """
@@ -15,6 +16,7 @@ from typing import Literal, NamedTuple
 from tilewire_headers.proof.logic import Condition, Term
 
 RESULT_REGION = "r"
+LASTING = "+"
 
 ActionKind = Literal["load", "store", "read", "write", "fill", "copy", "call", "evaluate", "local"]
 

@@ -17,7 +17,7 @@ from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.logic import Condition, Term, any_of
 from tilewire_headers.proof.memory import Pieces, whole
 from tilewire_headers.proof.open_types import OpenType
-from tilewire_headers.proof.pointers import Location, Type, Variable
+from tilewire_headers.proof.pointers import Address, Location, Type, Variable
 from tilewire_headers.proof.procedure import Port, Procedure, WorldExecutor, execute
 from tilewire_headers.proof.syntax import body_of, integer_literal
 from tilewire_headers.reader.declarations import Declaration, Node
@@ -26,7 +26,7 @@ from tilewire_headers.reader.preprocess import Macro
 from tilewire_headers.reader.scope import Function
 from tilewire_headers.reader.tokens import Token
 from tilewire_headers.reader.traits import UNBRACKETED, is_unbracketed
-from tilewire_headers.reader.types import VOID, Integer
+from tilewire_headers.reader.types import VOID, Array, Integer
 
 ARGUMENT_TYPES = (
     *(Integer(bits, signed) for bits in (32, 64, 8, 16) for signed in (False, True)),
@@ -142,7 +142,16 @@ def lower_macro(header: CHeader, macro: Macro, budget: Budget) -> tuple[Procedur
         changes = any(a.kind not in ("load", "evaluate") for a in executor.actions)
         if changes and len(executor.arguments) > count:
             caveats.add("it reads a member of an argument and acts on memory, in some order")
-        return executor.finish([Port("open", 64)] * count, value)
+        procedure = executor.finish([Port("open", 64)] * count, value)
+        if isinstance(value, Address) and isinstance(
+            ctype := executor.type_of_operand(first).type, Array
+        ):
+            # The caller may take its `sizeof`, so it is not the pointer that it decays to.
+            gives = procedure.gives._replace(
+                name=f"{procedure.gives.name}[{ctype.length}]", shape=""
+            )
+            return procedure._replace(gives=gives)
+        return procedure
 
     procedure = execute(lambda: _MacroExecutor(header, macro.place, caveats), run, budget)
     return procedure, min(caveats, default=None)

@@ -142,7 +142,7 @@ class Executor(Flow):
         raise self.unsupported(f"`{name}`, which is no constant of the header,")
 
     def create(self, name: str, ctype: Type, initializer: Node) -> Location:
-        location = self.allocate(name, completed(self, ctype, initializer))
+        location = self.allocate(name, completed(self, ctype, initializer), lasting=True)
         initialise(self, location, initializer)
         return location
 
@@ -212,7 +212,10 @@ class Executor(Flow):
             "static" in node.storage and declared.qualifiers != {"const"}
         ):
             raise self.unsupported(f"`{node.name}`, which outlives the call,")
-        location = self.allocate(node.name, completed(self, declared.type, node.init))
+        if self.has_world and "volatile" in declared.qualifiers:
+            self.escaping.add((self.function_name, node.name))  # so that each access is an action
+        ctype = completed(self, declared.type, node.init)
+        location = self.allocate(node.name, ctype, lasting="static" in node.storage)
         self.names[node.name] = location._replace(qualifiers=declared.qualifiers)
         if is_auto:
             self.write(location, value)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import z3
 
-from tilewire_headers.proof.actions import RESULT_REGION, Action
+from tilewire_headers.proof.actions import LASTING, RESULT_REGION, Action
 from tilewire_headers.proof.integers import Number, constant, from_test, resize
 from tilewire_headers.proof.logic import Condition, Term, all_of, choose
 from tilewire_headers.proof.pointers import ANYWHERE
@@ -68,6 +68,11 @@ def spot_of(address: Term) -> Spot:
 def is_private(region: str) -> bool:
     """Whether a region holds a struct that is passed or returned by value."""
     return region[:1] in ("v", RESULT_REGION)
+
+
+def ends_with_call(region: str) -> bool:
+    """Whether a region is a local variable, whose last contents nobody can see."""
+    return region[0] == "l" and not region.endswith(LASTING)
 
 
 def must_overlap(one: str, other: str) -> bool:

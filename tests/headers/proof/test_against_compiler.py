@@ -49,7 +49,7 @@ def run(formula, given, memory=b""):
 
     def unknown(name):
         if name.startswith("&"):
-            return z3.BitVecVal(0x100000 * (1 + int(name[2:])), formula.pointer_bits)
+            return z3.BitVecVal(0x100000 * (1 + int(name[2:].rstrip("+"))), formula.pointer_bits)
         return z3.BitVecVal(0, 8) if name == "memcmp" else given.get(name)
 
     world.memory = byte
