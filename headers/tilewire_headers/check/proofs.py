@@ -24,7 +24,7 @@ from tilewire_headers.proof.logic import Condition, all_of, any_of, negate
 from tilewire_headers.proof.solver import Example, differ, find
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import Slot
-from tilewire_headers.reader.types import Integer
+from tilewire_headers.reader.types import Integer, Pointer
 from tilewire_headers.terms import to_z3
 
 _WORD = Integer(WORD_BITS)
@@ -97,6 +97,10 @@ class Proof:
         if counterpart.precondition:
             name, place = self.function.name, self.function.place
             message = f"{name} is proved where {counterpart.precondition}"
+            yield Finding("precondition", name, Status.HOLDS, place, message)
+        if sum(isinstance(ctype, Pointer) for ctype in self.function.parameters.values()) > 1:
+            name, place = self.function.name, self.function.place
+            message = f"{name} is proved where its pointers are not null and do not overlap"
             yield Finding("precondition", name, Status.HOLDS, place, message)
         stated = self._condition(stated_domain(counterpart))
         if find(all_of(stated, negate(self.inside)), timeout_seconds=self.timeout_seconds):
