@@ -20,8 +20,8 @@ def as_json(value: Any) -> Any:
     """
     if type(value) is int or value is None:
         return value
-    if hasattr(type(value), "_asdict"):
-        return {name: as_json(item) for name, item in value._asdict().items()}
+    if hasattr(type(value), "_fields"):
+        return dict(zip(value._fields, map(as_json, value), strict=True))
     if isinstance(value, tuple | bytes):
         return [as_json(item) for item in value]
     if isinstance(value, float):

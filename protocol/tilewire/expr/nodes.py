@@ -35,13 +35,14 @@ _RIGHT_IDENTITIES = {
 class Expr:
     """One node. Make nodes with this module's functions, and compare them with `is`."""
 
-    __slots__ = ("args", "bound", "is_bool", "low", "name", "op", "type")
+    __slots__ = ("args", "bound", "depth", "is_bool", "low", "name", "op", "type")
 
     def __init__(
         self, op: Op, args: tuple["Expr", ...], name: Input, kind: IntType | None, *limits: int
     ):
         self.op, self.args, self.name = op, args, name
         self.type, self.is_bool = kind or U32, kind is None
+        self.depth: int = 1 + max((arg.depth for arg in args), default=0)
         self.low, self.bound = limits
         """No value of the node is outside these. For a constant both are its value."""
 

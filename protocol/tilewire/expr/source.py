@@ -9,6 +9,9 @@ from tilewire.expr import nodes as e
 from tilewire.expr.integers import IntType, divide, remainder
 from tilewire.expr.nodes import Expr, Op
 
+_MOST_BRACKETS = 32
+"""Python's parser limits how deep brackets may nest, so a long chain is cut into statements."""
+_ANY = "*args, **kwargs"
 _LOGIC = {Op.BOTH: "and", Op.EITHER: "or"}
 
 
@@ -30,7 +33,8 @@ def python_source(
         # A shared part is computed whether or not it is reached, which a bare test is not worth.
         is_cheap = node.op is Op.CONST or (node.is_bool and not any(a.args for a in node.args))
         text = _unmasked(text, node.type) if node in unmasked else text
-        if uses[node] < 2 or is_cheap or text.isidentifier():
+        is_deep = not node.is_bool and not node.depth % _MOST_BRACKETS
+        if (uses[node] < 2 and not is_deep) or is_cheap or text.isidentifier():
             return text
         statements.append(f"_t{len(statements)} = {text}")
         return f"_t{len(statements) - 1}"
@@ -145,7 +149,9 @@ def define(
     return function
 
 
-def on_first_use(name: str, make: Callable[[], Any]) -> Callable[..., Any]:
+def on_first_use(
+    name: str, make: Callable[[], Any], parameters: str = _ANY, arguments: str = _ANY
+) -> Callable[..., Any]:
     """A function that becomes the one which `make` defines when it is first called.
 
     It takes over that function's code, so those who hold it pay for no second call afterwards.
@@ -157,7 +163,7 @@ def on_first_use(name: str, make: Callable[[], Any]) -> Callable[..., Any]:
         stub.__kwdefaults__, stub.__code__ = compiled.__kwdefaults__, compiled.__code__
         return stub
 
-    stub: Any = define(name, "*args, **kwargs", ["return _become()(*args, **kwargs)"], {})
+    stub: Any = define(name, parameters, [f"return _become()({arguments})"], {})
     stub.__globals__["_become"] = become
     function: FunctionType = stub
     return function

@@ -23,6 +23,8 @@ from tilewire.expr.wrapping import exact
 
 _MAX_BRANCHES = 128
 _MAX_PATHS = 4096
+_MAX_DEPTH = 300
+"""Every pass over an expression is recursive, and Python's stack is 1,000 calls deep."""
 _local = threading.local()
 
 
@@ -46,6 +48,10 @@ class Term:
     __slots__ = ("expr", "names")
 
     def __init__(self, expr: Expr, names: type[IntEnum] | None = None):
+        if expr.depth > _MAX_DEPTH:
+            raise ValueError(
+                f"more than {_MAX_DEPTH} operations in a chain; combine an array in shorter parts"
+            )
         self.expr, self.names = expr, names
 
     __add__, __radd__ = _operator(Op.ADD), _operator(Op.ADD, reflected=True)

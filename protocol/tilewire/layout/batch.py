@@ -59,7 +59,10 @@ def on_chunks(roots: Sequence[Expr], words: Array) -> Iterator[tuple[slice, list
     is_dense = 2 * len(read) > words.shape[1]
     turned = np.empty((words.shape[1] if is_dense else len(read), length), np.uint32)
     inputs = {name: turned[at if is_dense else n] for n, (name, at) in enumerate(read.items())}
-    program, step = Program(roots, inputs, length), max(1, _TURN_BYTES // words.strides[0])
+    program, step = (
+        Program(roots, inputs, length),
+        max(1, _TURN_BYTES // (WORD_BYTES * words.shape[1])),
+    )
     for start in range(0, len(words), length):
         chunk = words[start : start + length]
         if is_dense:

@@ -74,7 +74,7 @@ class Coding(Generic[B]):
                 self.tagged, self.variants[-1], self.selector, self.framing.refuse
             )
 
-        return on_first_use("decode", compiled)
+        return on_first_use("decode", compiled, "raw, /", "raw")
 
     @cached_property
     def decode(self) -> Callable[[bytes | bytearray | memoryview], B]:
@@ -102,7 +102,9 @@ class Coding(Generic[B]):
 
             return compile_encoder(self.variants, self.resolve_build, self._encode_slowly)
 
-        encode = on_first_use("encode", compiled)
+        parameters = "block, /, *, strict=True, build=None, descriptor=None"
+        arguments = "block, strict=strict, build=build, descriptor=descriptor"
+        encode = on_first_use("encode", compiled, parameters, arguments)
         encode.__doc__ = Coding.encode.__doc__
         return encode
 

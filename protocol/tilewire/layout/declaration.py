@@ -166,6 +166,8 @@ def require_fields(
     for field in fields:
         if not any(field in variant.slots for variant in variants):
             raise SchemaError(f"{name}: derive or canonical names no field: {field}")
+        if any(field in v.slots and v.slots[field].kind == "float" for v in variants):
+            raise SchemaError(f"{name}: derive and canonical take integers, and {field} is a float")
     for value, parts in split.items():
         if not any(parts and set(parts) <= variant.slots.keys() for variant in variants):
             raise SchemaError(f"{name}: split {value} must list fields of one class")

@@ -289,6 +289,8 @@ class Slot(NamedTuple):
             if value not in self.field.names.__members__:
                 raise unknown_name(f"{label} value", value, self.field.names.__members__)
             value = self.field.names[value]
+        if self.kind == "flag" and getattr(value, "shape", None) == ():  # NumPy's bool is no int
+            value = value.item()
         return checked(label, value, self.maximum, self.minimum)
 
     def show(self, value: int) -> str:

@@ -213,8 +213,11 @@ class Lowering(NumberLowering):
     def struct(self, declared: Any, place: Place, *, is_block: bool = False) -> tuple[Group, int]:
         """A Struct. Only a whole block may end in a tail."""
         group, size = Group(place.path, {}, None), 0
-        for position, member in enumerate(declared.subcons, 1):
-            may_vary = is_block and member.name and position == len(declared.subcons)
+        listed = list(declared.subcons)
+        if is_block and listed and listed[-1] is construct.Terminated:
+            listed.pop()  # `decode` refuses trailing bytes in any case
+        for position, member in enumerate(listed, 1):
+            may_vary = is_block and member.name and position == len(listed)
             if may_vary and (tail := self.tail(member, place.inside(member.name, size), group)):
                 self._add(group, tail.name, tail, place)
             else:
@@ -244,9 +247,8 @@ class Lowering(NumberLowering):
         field = Field(kind="reserved") if place.field.kind == "reserved" else Field()
         inside = place.inside(None if is_lifted else name, 0)._replace(field=field)
         if name is None and type(unwrapped(declared)) is construct.Const:
-            name = f"const_at_{place.at_bits // 8}" + f"_{place.at_bits % 8}" * (
-                place.units == "bits"
-            )
+            byte, bit = divmod(place.at_bits - place.origin_bits, 8)
+            name = f"const_at_{byte}_{bit}" if bit else f"const_at_{byte}"
             inside, is_lifted = inside.inside(name, 0), False
         node, size = self.lower(declared, inside)
         if not is_lifted:

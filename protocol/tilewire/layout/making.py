@@ -104,9 +104,6 @@ class Maker:
 
 
 def _fitting(label: str, slot: Slot, value: Any) -> int:
-    """A derived value or a default. For a float, a default is already its bits."""
-    if slot.kind == "float" and isinstance(value, float):
-        return slot.to_integer(f"{label}{slot.name}", value)
     return checked(f"{label}{slot.name}", value, slot.maximum, slot.minimum)
 
 

@@ -27,11 +27,15 @@ class Place(NamedTuple):
     swapped: tuple[int, int] | None = None
     """The first bit and the end of the ByteSwapped round it."""
     arms: tuple[tuple[int, int], ...] = ()
+    origin_bits: int = 0
+    """Where the thing that `path` names begins."""
 
     def inside(self, step: str | int | None, skip_bits: int) -> "Place":
         """The place of a member, an element, or (with None) something that has no name."""
-        path = self.path if step is None else (*self.path, step)
-        return self._replace(path=path, at_bits=self.at_bits + skip_bits)
+        at_bits = self.at_bits + skip_bits
+        if step is None:
+            return self._replace(at_bits=at_bits)
+        return self._replace(path=(*self.path, step), at_bits=at_bits, origin_bits=at_bits)
 
 
 def unwrapped(declared: Any) -> Any:

@@ -1,13 +1,23 @@
 """The classes of decoded blocks for Construct Structs, whose members may have any name."""
 
 import keyword
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from tilewire.errors import SchemaError
-from tilewire.layout.shapes import Group, Node, leaves, path_name
-from tilewire.layout.values import collect, members, unpack, write
+from tilewire.layout.shapes import Group, Node, is_anonymous, leaves, path_name
+from tilewire.layout.values import as_mappings, collect, members, opened, unpack, write
 
-_TAKEN = ("_fields", "_field_defaults", "_replace", "_asdict", "_make", "_record_group", "_io")
+_TAKEN = (
+    "_fields",
+    "_field_defaults",
+    "_replace",
+    "_asdict",
+    "_make",
+    "_record_members",
+    "_record_group",
+    "_io",
+)
 
 
 class Record(tuple[Any, ...]):
@@ -28,20 +38,37 @@ class Record(tuple[Any, ...]):
         return tuple(self)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._asdict()[key] if isinstance(key, str) else tuple.__getitem__(self, key)
+        return self._record_members()[key] if isinstance(key, str) else tuple.__getitem__(self, key)
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
+        shown = ", ".join(f"{name}={value!r}" for name, value in self._record_members().items())
         return f"{type(self).__name__}({shown})"
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Mapping):  # such as the Container that Construct parses
+            return self._record_members() == {
+                n: item for n, item in opened(other).items() if _is_own(n)
+            }
+        return tuple.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
+
     def _asdict(self) -> dict[str, Any]:
+        """Its fields, with a dict for each nested struct and a list for each array."""
+        fields: dict[str, Any] = as_mappings(self)
+        return fields
+
+    def _record_members(self) -> dict[str, Any]:
         return dict(zip(self._fields, self, strict=True))
 
     def _replace(self, /, **changes: Any) -> Self:
         """A changed copy. Changing one arm of a union changes the arms that share its bits."""
         group, label = self._record_group, f"{type(self).__name__}: "
         changes = dict(members(group, changes, label))
-        values = self._asdict() | changes
+        values = self._record_members() | changes
         may_share = any(slot.arms for name in changes for slot in leaves(group.members[name]))
         arms = _union_members(group) if may_share else {}
         if changed := {name: changes[name] for name in arms if changes.get(name) is not None}:
@@ -62,6 +89,10 @@ def _union_members(group: Group) -> dict[str, Node]:
         for name, own in arms.items()
         if {union for union, _ in own} & {union for union, _ in everywhere - own}
     }
+
+
+def _is_own(key: str) -> bool:
+    return key != "_io" and not is_anonymous(key)
 
 
 def _getter(index: int) -> property:

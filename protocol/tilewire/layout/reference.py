@@ -12,8 +12,18 @@ import construct
 
 from tilewire.layout.fields import shape_of
 from tilewire.layout.leaves import Slot
+from tilewire.layout.records import Record
 from tilewire.layout.shapes import Shape
-from tilewire.layout.values import collect, completed, given_at, members, opened, unpack, write
+from tilewire.layout.values import (
+    as_mappings,
+    collect,
+    completed,
+    given_at,
+    members,
+    opened,
+    unpack,
+    write,
+)
 
 
 class Schema(construct.Construct):  # type: ignore[misc]
@@ -41,7 +51,7 @@ class Schema(construct.Construct):  # type: ignore[misc]
             names = slot.field.names
             tag = names.__members__.get(tag) if names and isinstance(tag, str) else tag
             kind = self._tagged.get(tag, kind)
-        return _schema(kind)._build(fields, stream, context, path)
+        return _schema(kind)._build(as_mappings(fields), stream, context, path)
 
     def _sizeof(self, context: Any, path: str) -> int:
         shapes = [_shape(kind) for kind in (*self._tagged.values(), self._otherwise)]
@@ -104,9 +114,9 @@ def _undeclared(shape: Shape) -> Any:
     """The class for unknown tags, which no Construct type declares."""
 
     def as_container(value: Any) -> Any:
-        if not hasattr(value, "_asdict"):
+        if not isinstance(value, Record):
             return value
-        return construct.Container((n, as_container(v)) for n, v in value._asdict().items())
+        return construct.Container(zip(value._fields, map(as_container, value), strict=True))
 
     def build(fields: Any, _context: Any) -> bytes:
         values = completed(shape.root, dict(collect(shape.root, fields, "")), "")

@@ -48,7 +48,8 @@ class Framing:
                 size_bytes = self.size_bytes(rest) or len(rest) + 1
             except InputError as error:
                 raise InputError(f"{place}: {error}") from None
-            if size_bytes > len(rest):
+            tail = self.variant(rest).tail
+            if size_bytes > len(rest) or (tail and not tail.count and size_bytes < len(rest)):
                 raise InputError(f"{place} is cut short: {self._expected(rest)}, got {len(rest)}")
             yield start, rest[:size_bytes]
             start, index = start + size_bytes, index + 1

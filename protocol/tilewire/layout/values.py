@@ -136,6 +136,15 @@ def opened(value: Any) -> dict[str, Any]:
     return found
 
 
+def as_mappings(value: Any) -> Any:
+    """A value with a dict for each struct and a list for each array, as Construct builds from."""
+    if hasattr(type(value), "_fields"):
+        return dict(zip(value._fields, map(as_mappings, value), strict=True))
+    if isinstance(value, Mapping):
+        return {key: as_mappings(value[key]) for key in value}
+    return list(map(as_mappings, value)) if isinstance(value, tuple | list) else value
+
+
 def sequence(label: str, value: Any) -> Sequence[Any]:
     """An array's value, which may also be a NumPy array."""
     items = value.tolist() if hasattr(value, "tolist") else value

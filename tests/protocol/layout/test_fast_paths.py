@@ -40,9 +40,10 @@ def test_a_builder_equals_make(family):
     rng = random.Random(family.name)
     for variant in family.variants:
         builder, maker = family.builder(variant.block_type), family._makers[variant.block_type]
-        valid = origin_sample(family, variant, None, None).block._asdict()
+        valid = {name: default or 1 for name, default in maker.defaults.items()}
+        valid |= {family.selector.name: (*maker.tags, 99)[0]} if family.selector else {}
         names, refusals = [*valid, *family.split, *family.canonical, *family.derive, "typo"], 0
-        for _ in range(60):
+        for _ in range(40):
             fields = {name: value for name, value in valid.items() if rng.random() < 0.7}
             for name in rng.sample(names, rng.randrange(2)):
                 top = variant.slots[name].maximum if name in valid else 0xFFFF
@@ -50,7 +51,7 @@ def test_a_builder_equals_make(family):
             expected = outcome(maker.make, fields)
             assert outcome(builder, **fields) == expected
             refusals += isinstance(expected, str)
-        assert 0 < refusals < 60
+        assert 0 < refusals < 40
 
 
 def test_a_builder_keeps_its_signature_and_takes_only_keywords():

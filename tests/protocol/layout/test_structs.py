@@ -1,12 +1,14 @@
 """A family from a plain Struct: its codecs equal Construct's own parse and build."""
 
+from typing import Annotated, Any, NamedTuple
+
 import construct as c
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.protocol.layout.schemas import blocks, comparable
+from tests.protocol.layout.schemas import Drawing, blocks, comparable
 from tilewire import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.layout import Family, Field, RefusedError, Rules
@@ -50,6 +52,24 @@ def test_decode_and_encode_equal_construct(schema, rng):
     assert outcome(family.decode, raw[:-1]) == outcome(family.decode, raw + b"0") == "refused"
 
 
+@settings(max_examples=30)
+@given(st.data(), randoms)
+def test_an_annotated_class_equals_its_construct_schema(data, rng):
+    drawing, types = Drawing(data.draw, with_unions=False), []
+    for _ in range(drawing.number(1, 3)):
+        low, middle = drawing.number(1, 7), drawing.pick([c.Int16sl, c.Int64ul, c.BitsInteger(24)])
+        run = [c.BitsInteger(low, signed=True), middle, c.Enum(c.BitsInteger(8 - low), one=1)]
+        types += drawing.pick([[drawing.member(1)], run])
+    fields = [(f"f{n}", Annotated[Any, kind]) for n, kind in enumerate([*types, c.Int16ub])]
+    family = Family("x", NamedTuple("Block", fields))
+    for _ in range(3):
+        raw = some_bytes(rng, family.size_bytes)
+        parsed, block = outcome(family.schema.parse, raw), outcome(family.decode, raw)
+        assert comparable(block) == comparable(parsed)
+        if block != "refused":
+            assert family.encode(block) == family.schema.build(parsed) == family.schema.build(block)
+
+
 def replaced(value, path, item):
     """A copy of a block or of a Container, with one leaf changed."""
     if not path:
@@ -60,7 +80,7 @@ def replaced(value, path, item):
         items[step] = replaced(items[step], rest, item)
         return items
     if not isinstance(value, dict):
-        fields = value._asdict()
+        fields = dict(zip(value._fields, value, strict=True))
         return value._make((fields | {step: replaced(fields[step], rest, item)}).values())
     if step not in value:
         step, rest = "_anonymous0", path
@@ -225,6 +245,47 @@ def test_the_arms_of_a_union_change_together_or_are_refused():
     columns = family.decode_many(family.encode(block)) | {"small": 7}
     with pytest.raises(InputError, match="arms of a union disagree"):
         family.encode_many(columns)
+
+
+def test_a_block_equals_what_construct_parses_and_builds_again():
+    schema = c.Struct("pairs" / c.Struct("a" / c.Byte, "ok" / c.Flag)[2], c.Terminated)
+    family, raw = Family("x", schema), b"\7\1\2\0"
+    block = family.decode(raw)
+    assert block == schema.parse(raw) != family.decode(bytes(4))._asdict()
+    assert schema.build(block._asdict()) == raw
+    assert family.encode({"pairs": [{"a": 7, "ok": np.True_}, block.pairs[1]]}) == raw
+    assert family.accepts_many(b"").size == 0
+
+
+def test_a_checksum_may_cover_a_long_array():
+    def with_checksum(length):
+        rules = Rules()
+        rules.add(
+            "sums", lambda b: sum(b.data) & 255 == 0, level="host", on=(), meaning="", remedy=""
+        )
+        return Family("x", c.Struct("data" / c.Bytes(length)), rules=rules)
+
+    family = with_checksum(256)
+    raws = [bytes(range(256)), bytes([2] * 256)]
+    assert [len(family.problems(family.decode(raw))) for raw in raws] == [1, 0]
+    assert family.accepts_many(b"".join(raws)).tolist() == [False, True]
+    with pytest.raises(SchemaError, match="operations in a chain"):
+        with_checksum(4096)
+
+
+def test_a_tail_without_a_count_leaves_no_byte_over():
+    family = Family("x", c.Struct("op" / c.Byte, "data" / c.GreedyRange(c.Int16ul)))
+    assert family.decode_stream(b"\1\2\0\3\0") == [(1, (2, 3))]
+    for decode in (family.decode, family.decode_stream):
+        with pytest.raises(InputError, match="a multiple of 2, got 4"):
+            decode(b"\1\2\0\3")
+
+
+def test_a_const_without_a_name_is_checked_in_each_element():
+    family = Family("x", c.Struct("pairs" / c.Struct("a" / c.Byte, c.Const(b"!"))[2]))
+    assert family.decode(b"a!b!").pairs[1].a == ord("b")
+    with pytest.raises(RefusedError, match=r"pairs\[1\]\.const-at-1-is-constant"):
+        family.decode(b"a!b?")
 
 
 def test_a_wrong_const_is_refused_by_every_decoder():
