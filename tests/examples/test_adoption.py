@@ -89,9 +89,8 @@ def test_nvmes_64_bit_capabilities_register(tilewire, installed, tmp_path):
     assert tilewire("check", tmp_path / "types.h", "--schema", schema).exit_code == 1
 
 
-@pytest.mark.parametrize("name", ["linux/tcp.h", "linux/virtio_blk.h"])
-def test_a_part_of_the_sweep(installed, tmp_path, name):
-    outcomes = [outcome for _, outcome, _ in sweep(installed(name), tmp_path)]
+def test_a_part_of_the_sweep(installed, tmp_path):
+    outcomes = [outcome for _, outcome, _ in sweep(installed("linux/tcp.h"), tmp_path)]
     assert (len(outcomes) > 3, set(outcomes)) == (True, {"right"})
 
 

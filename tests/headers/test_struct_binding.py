@@ -53,7 +53,8 @@ def check(tilewire, tmp_path, need, monkeypatch):
 
 
 def rules(findings):
-    return {f"{rule} {name.removeprefix('struct desc.')}" for rule, name in named(findings)}
+    failing = named(finding for finding in findings if finding["status"] != "warning")
+    return {f"{rule} {name.removeprefix('struct desc.')}" for rule, name in failing}
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,7 @@ def rules(findings):
         (("int16_t delta;", "int16_t step;"), {"member-missing delta", "member-unbound step"}),
         (("struct desc {", "struct other {"), {"struct-missing struct desc"}),
         ((END, "#define addr key"), {"shadowed addr"}),
+        ((END, "#define desc span"), {"shadowed desc"}),
     ],
 )
 def test_a_difference_fails(check, edit, expected):
@@ -115,6 +117,7 @@ def test_the_rest_is_named_once_and_fails_only_when_required(check, tilewire):
             "typedef uint32_t be32;",
             "#ifdef __riscv\ntypedef uint64_t be32;\n#else\ntypedef uint32_t be32;\n#endif",
         ),
+        (END, "#ifdef __riscv\n#define key addr\n#endif"),
         ("struct span {", "#ifdef __riscv\n#pragma pack(1)\n#endif\nstruct span {"),
     ],
 )
@@ -158,6 +161,18 @@ BOUND = """functions={"desc_key": Getter("key"),
 def test_functions_on_the_struct_are_proved_against_the_wire(check, edit, wrong):
     status, findings = check((END, FUNCTIONS), edit, options=BOUND)
     assert (status, named(findings)) == ((1, [("function-differs", wrong)]) if wrong else (0, []))
+
+
+@pytest.mark.parametrize(
+    ("edit", "status", "expected"),
+    [
+        (("d->op = 7;", "d->op = 7;\n#ifdef FAST\nreturn;\n#endif\n"), 2, "unread-arm #ifdef FAST"),
+        (("d->low = low;\n}", "d->low = low;\n}\n#define desc_key(d) 0"), 1, "shadowed desc_key"),
+    ],
+)
+def test_what_could_undo_a_proof_counts_in_a_partly_bound_header(check, edit, status, expected):
+    found, findings = check((END, FUNCTIONS), edit, options=BOUND)
+    assert (found, rules(findings)) == (status, {expected})
 
 
 WORDS = """from typing import Annotated, NamedTuple

@@ -8,8 +8,8 @@ from tilewire.layout import Family, Header
 from tilewire.layout.binding import bound_structs, header_functions
 from tilewire.layout.header import Counterpart
 from tilewire.report import Evidence, Status
+from tilewire_headers.check.dependencies import problems_of, undecided_arms
 from tilewire_headers.check.reading import Reading
-from tilewire_headers.check.struct_arms import arms_that_shape, declarations_behind
 from tilewire_headers.check.struct_compare import StructComparison
 from tilewire_headers.check.struct_links import require_known_fields
 from tilewire_headers.check.struct_members import find_struct
@@ -17,7 +17,6 @@ from tilewire_headers.findings import Finding, Place, Section, count, merge_conf
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.types import Pointer, Record
-from tilewire_headers.reading_findings import problem_finding
 
 
 def struct_sections(readings: Sequence[Reading]) -> Iterator[Section]:
@@ -31,7 +30,7 @@ def struct_sections(readings: Sequence[Reading]) -> Iterator[Section]:
             findings = merge_configurations(
                 {r.label: _compare(r.header, family, header, name, equal) for r in readings}
             )
-            findings += tuple(_arm_findings(readings, header, name))
+            findings += tuple(undecided_arms([r.header for r in readings], header, name))
             equal -= {finding.name for finding in findings}
             summary = f"{count(len(equal), 'member')} as in {family.name}{under}"
             subject = f"{first.header.name}: {name}"
@@ -62,29 +61,6 @@ def _compare(
         return problems  # the layout that was read may not be the real one
     equal |= comparison.equal
     return findings
-
-
-def problems_of(parsed: CHeader, name: str) -> list[Finding]:
-    """What could not be read, or is hidden by a macro, among all that a struct is made of."""
-    tag = name.rpartition(" ")[2]
-    parts = declarations_behind(parsed, tag)
-    names = {tag}.union(*(declaration.names for declaration in parts))
-    found = [p for p in parsed.problems() if p.name in names and p.kind != "assertion"]
-    findings = [problem_finding(problem) for problem in found]
-    for rejected in parsed.unit.rejected if not findings else ():
-        if tag in rejected.declaration.names and "{" in rejected.declaration.texts and not parts:
-            message = f"{name} cannot be read: {rejected.reason}"
-            findings.append(Finding("unreadable", name, Status.UNCHECKED, rejected.place, message))
-    return findings
-
-
-def _arm_findings(readings: Sequence[Reading], header: Header, name: str) -> Iterator[Finding]:
-    for arm in arms_that_shape([reading.header for reading in readings], name):
-        is_waived = arm.directive in header.skipped_arms
-        advice = "" if is_waived else "; add a --target or a -D, or list it in skipped_arms"
-        message = f"{name} may differ in a build that decides `{arm.directive}` otherwise{advice}"
-        status = Status.SKIPPED if is_waived else Status.UNCHECKED
-        yield Finding("unread-arm", arm.directive, status, arm.place, message)
 
 
 def passed_structs(parsed: CHeader, functions: Mapping[str, Counterpart]) -> list[Record]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
 from tilewire_headers.check.contracts import Contract
+from tilewire_headers.check.dependencies import problems_of, undecided_arms
 from tilewire_headers.check.reading import Reading
 from tilewire_headers.check.recorded import (
     constants_summary,
@@ -59,6 +60,8 @@ def function_sections(
         findings += merge_configurations(
             {r.label: form_findings(r.header, recording) for r in readings}
         )
+    if not contract.complete:
+        findings += tuple(dict.fromkeys(_doubts(readings, contract)))
     proved = tuple(sorted(bound - {f.name for f in findings if f.status is not Status.HOLDS}))
     ran = (
         f"not run: {checker.not_run}"
@@ -72,6 +75,16 @@ def function_sections(
         Section(f"{name}: functions", Evidence.PROVED, summary, findings, proved),
         *([Section(f"{name}: hazards", Evidence.PROVED, found, hazards, proved)] if search else []),
     ]
+
+
+def _doubts(readings: Sequence[Reading], contract: Contract) -> Iterator[Finding]:
+    """In a header that is bound in part: macros and unread arms that could undo a proof."""
+    headers = [reading.header for reading in readings]
+    for _, binding in contract.bindings:
+        for name in filter(headers[0].functions.__contains__, binding.functions):
+            yield from (f for f in problems_of(headers[0], name) if f.rule == "shadowed")
+            if binding.evidence is not Evidence.TRANSCRIBED:
+                yield from undecided_arms(headers, binding, name)
 
 
 def _under(readings: Sequence[Reading]) -> str:

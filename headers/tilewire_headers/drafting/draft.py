@@ -8,9 +8,8 @@ from typing import NamedTuple
 from tilewire.errors import CannotCheckError, InputError
 from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.check.constants import wire_value
-from tilewire_headers.check.struct_arms import arms_that_shape
+from tilewire_headers.check.dependencies import arms_that_shape, problems_of
 from tilewire_headers.check.struct_members import find_struct, members_of
-from tilewire_headers.check.structs import problems_of
 from tilewire_headers.drafting.from_constants import plan_from_constants
 from tilewire_headers.drafting.from_struct import StructDraft
 from tilewire_headers.drafting.plan import DraftField, Plan, name_parts

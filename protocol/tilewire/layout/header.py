@@ -145,7 +145,7 @@ class Header:
     complete: bool | None = None
     """Whether anything in the file that is not bound is a finding. By default, unless `layout`."""
     skipped_arms: Collection[str] = ()
-    """Directives such as `#ifdef BIG` that change `layout` only in builds that you do not use."""
+    """Directives such as `#ifdef BIG` that matter only to builds that you do not use."""
     word_bits: int = 32
     """The size of the register within which the C names count shifts and masks."""
     declared_at: tuple[str, int] = field(init=False, repr=False)
