@@ -61,7 +61,7 @@ def _paths(value, path=""):
             yield from _paths(item, path + "[]")
     elif isinstance(value, dict):
         for key, item in value.items():
-            yield f"{path}.{key}"
+            yield f"{path}.{key}".replace(" ", "%20")
             if key not in KEYED_BY_DATA or isinstance(item, list):
                 yield from _paths(item, f"{path}.{key}")
 

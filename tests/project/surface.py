@@ -44,7 +44,7 @@ def documented_members():
 def _parameters(value):
     parameters = [p for p in inspect.signature(value).parameters.values() if p.name != "self"]
     for position, p in enumerate(parameters):
-        if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+        if p.name not in ("args", "kwargs"):
             yield f"{p.name}@{position}" if p.kind is p.POSITIONAL_OR_KEYWORD else p.name
             if p.default is not p.empty:
                 yield f"{p.name}?"
