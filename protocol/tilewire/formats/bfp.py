@@ -20,6 +20,7 @@ from tilewire.tiles import FACE_ROWS, TileFormat
 
 MAGNITUDE_BITS = {TileFormat.BFP8: 7, TileFormat.BFP6: 5, TileFormat.BFP4: 3}
 BLOCKS = TILE_ELEMENTS // FACE_ROWS
+_FOLD_SHIFTS = np.array([[6], [4], [2]], np.uint8)
 
 
 def encode_bfp(words: Words, tile_format: TileFormat) -> Bytes:
@@ -58,6 +59,26 @@ def decode_bfp(data: Bytes, tile_format: TileFormat, *, as_card: bool = False) -
     datums = _spread(data[:, BLOCKS:], tile_format).reshape(-1, BLOCKS, FACE_ROWS)
     index = (data[:, :BLOCKS, None].astype(np.uint16) << 8) | datums
     return _words_table(as_card).take(index).reshape(-1, TILE_ELEMENTS)
+
+
+def fold_bfp6(tiles: Bytes) -> Bytes:
+    """Bfp6_b tiles [..., 832] from the stream layout to the one that the expert build reads.
+
+    There a block's first twelve datums take a byte each, whose low bits hold the other four.
+    """
+    flat = tiles.reshape(-1, tiles.shape[-1])
+    datums = _spread(flat[:, BLOCKS:], TileFormat.BFP6).reshape(-1, BLOCKS, 4, 4)
+    folded = datums[:, :, :3] | (datums[:, :, 3:] >> _FOLD_SHIFTS) & np.uint8(3)
+    return np.hstack([flat[:, :BLOCKS], folded.reshape(len(flat), -1)]).reshape(tiles.shape)
+
+
+def unfold_bfp6(tiles: Bytes) -> Bytes:
+    """The reverse of `fold_bfp6`."""
+    flat = tiles.reshape(-1, tiles.shape[-1])
+    folded = flat[:, BLOCKS:].reshape(-1, BLOCKS, 3, 4)
+    last = ((folded & np.uint8(3)) << _FOLD_SHIFTS).sum(axis=2, keepdims=True, dtype=np.uint8)
+    datums = np.concatenate([folded, last], axis=2).reshape(len(flat), -1) >> np.uint8(2)
+    return np.hstack([flat[:, :BLOCKS], _squeeze(datums, TileFormat.BFP6)]).reshape(tiles.shape)
 
 
 def _squeeze(datums: Bytes, tile_format: TileFormat) -> Bytes:

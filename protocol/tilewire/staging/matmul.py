@@ -103,7 +103,7 @@ def stage(
             A row of one tile is fetched for every pass all the same.
         row0: Multiply only the top faces. Needs an N-major B and at most 16 rows.
     """
-    rows, columns = _check_factors(a, b)
+    rows, columns = check_factors(a, b)
     _check_modes(b, rows, cores, row_block, a_reuse=a_reuse, row0=row0)
     out = out or image.allocate("c", (rows, columns), TileFormat.BF16, at=a.endpoint)
     (tile_rows, tile_inner), tile_cols = a.tile_grid, b.tile_grid[1]
@@ -122,13 +122,13 @@ def stage(
     if a_reuse and blocking.depth == tile_inner > 1:
         blocking = _with_two_chunks(blocking, is_given=depth is not None)
     reused_pages = tile_inner if a_reuse and tile_inner > 1 else None
-    build = _build(b, out, blocking, dst_sync, reused_pages)
+    build = plain_build(b, out, blocking, dst_sync, reused_pages)
     program = Program("matmul", {matmul.FAMILY: build}, fidelity=fidelity)
     pitch = tile_cols if len(slices) > 1 and tile_rows > 1 else 0
-    _check_placement(build, b, out)
+    check_placement(build, b, out)
     members = image.cores_for(program, len(slices), pool="a-reuse" if a_reuse else None)
     for core, own in zip(members, slices, strict=True):
-        block = _slice_block(a, b, out, own, blocking)._replace(
+        block = slice_block(a, b, out, own, blocking)._replace(
             pipelined=int(a_reuse or row0), a_reuse=int(a_reuse), row0=int(row0)
         )
         image.enqueue(core, matmul.FAMILY, block, a2=pitch)
@@ -147,7 +147,8 @@ def _with_two_chunks(blocking: Blocking, *, is_given: bool) -> Blocking:
     return blocking._replace(depth=depth)
 
 
-def _check_factors(a: Buffer, b: Buffer) -> tuple[int, int]:
+def check_factors(a: Buffer, b: Buffer) -> tuple[int, int]:
+    """The shape of the product, if there is one."""
     if not (a.shape and b.shape and len(a.shape) == len(b.shape) == 2 and a.shape[1] == b.shape[0]):
         raise InputError(f"matmul: a must be [M, K] and b [K, N], got {a.shape} and {b.shape}")
     if a.tile_format != TileFormat.BF16 or a.column_major:
@@ -170,9 +171,10 @@ def _tile_bytes(buffer: Buffer) -> int:
     return TileFormat(str(buffer.tile_format)).size_bytes
 
 
-def _build(
+def plain_build(
     b: Buffer, out: Buffer, blocking: Blocking, dst_sync: matmul.DstSync, reused_pages: int | None
 ) -> matmul.Build:
+    """The build whose buffers hold two fetches, or else a reused row of A."""
     mixed = b.tile_format == TileFormat.BFP4
     chunks = _CHUNKS_IN_FLIGHT * blocking.depth
     build: matmul.Build = matmul.BUILDS["rtriad"]._replace(
@@ -186,17 +188,19 @@ def _build(
     return build
 
 
-def _check_placement(build: matmul.Build, b: Buffer, out: Buffer) -> None:
+def check_placement(build: matmul.Build, b: Buffer, out: Buffer, *, more_pages: int = 0) -> None:
+    """Refuse buffers that L1 cannot hold, with `more_pages` like those of C."""
     place_circular_buffers(
         {
             "a": (build.a_pages or 0) * A_TILE_BYTES,
             "b": (build.b_pages or 0) * (build.weight_tile_bytes or _tile_bytes(b)),
-            "c": _OUTPUT_PAGES * _tile_bytes(out),
+            "c": (_OUTPUT_PAGES + more_pages) * _tile_bytes(out),
         }
     )
 
 
-def _slice_block(a: Buffer, b: Buffer, out: Buffer, own: range, blocking: Blocking) -> matmul.Block:
+def slice_block(a: Buffer, b: Buffer, out: Buffer, own: range, blocking: Blocking) -> matmul.Block:
+    """The block for some tile columns of the product."""
     tile_rows, tile_inner = a.tile_grid
     return matmul.block(
         tile_rows=tile_rows,

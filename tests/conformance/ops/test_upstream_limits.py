@@ -11,7 +11,7 @@ from tilewire.families.descriptor import Descriptor
 from tilewire.formats import unpack_tiles
 from tilewire.staging import Image, Program
 from tilewire.staging.deltanet import ConvLayer, DeltaLayer, Plan, Programs
-from tilewire_conformance.device import NotModelledError, Queue
+from tilewire_conformance.device import Queue
 from tilewire_conformance.models import open_device, run_op
 
 FACTORS = {"a": noise(32, 256), "b": noise(256, 512, seed=1)}
@@ -42,8 +42,8 @@ def test_the_stager_leaves_room_for_two_fetches_of_a_reused_row():
 
 def test_the_router_build_never_runs_a_plain_matmul():
     router = matmul.BUILDS["rtriad_router"]._replace(a_pages=8, b_pages=8)
-    with pytest.raises(NotModelledError, match="router"):
-        sent(router)
+    (trace,) = sent(router).device.traces
+    assert "slot" in {access.operand for access in trace.accesses if access.is_write}
 
 
 def broken(build, a1=0, **fields):

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tilewire.families import matmul
 from tilewire.staging import BANKS, Image
@@ -25,9 +24,10 @@ from tilewire_conformance.models.model import (
     Staged,
     Trial,
 )
-from tilewire_conformance.ops.matmul import kernel, oracle
+from tilewire_conformance.ops.matmul import fused_cases, kernel, moe_cases, oracle
 from tilewire_conformance.ops.matmul.judge import judge
 from tilewire_conformance.ops.matmul.tiny_cases import tiny_cases
+from tilewire_conformance.ops.matmul.tolerances import product_tolerance
 from tilewire_conformance.precision import Fidelity, Precision
 
 _WEIGHTS = ("bf16", "bfp8", "bfp4")
@@ -46,17 +46,6 @@ _OPTIONS = (
     Option("a_reuse", bool, False, "Fetch each row of a once."),
     Option("row0", bool, False, "Multiply only rows 0-15."),
 )
-
-_PACKING = {"bf16": (2.0**-8, "half a bf16 step"), "fp32": (2.0**-24, "half an fp32 step")}
-_SUMMING = {
-    "fp64": (2.0**-40, "fp64 sums"),
-    "fp32": (2.0**-17, "fp32 sums of exact products"),
-    "tf32": (2.0**-17, "fp32 sums of exact products (Tf32 holds these operands)"),
-    "hifi4": (2.0**-8, "products rounded to 10 bits in groups of 8"),
-    "hifi3": (2.0**-8, "products rounded to 10 bits in groups of 8"),
-    "hifi2": (2.0**-5, "a's last bit dropped, and products rounded to 10 bits"),
-    "lofi": (2.0**-3, "b cut to 5 bits and a to 7"),
-}
 
 
 def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
@@ -83,28 +72,9 @@ def _oracle(arrays: Arrays, options: Options) -> Arrays:
     return {"c": oracle.matmul(arrays["a"], arrays["b"])}
 
 
-@np.errstate(all="ignore")
-def _root_sum_square(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
-    """For each element of c, the size of the products that it sums."""
-    largest = [float(max(m.max(), -m.min())) for m in (a, b)]
-    # fp32 is twice as fast, and serves unless the squares leave its range.
-    dtype = np.float32 if all(2.0**-8 < value < 2.0**20 for value in largest) else np.float64
-    squares = np.square(a, dtype=dtype) @ np.square(b, dtype=dtype)
-    if dtype is np.float32 and squares.min() < 2.0**-80:
-        squares = np.square(a, dtype=np.float64) @ np.square(b, dtype=np.float64)
-    return np.asarray(np.sqrt(squares), np.float64)
-
-
 def _tolerance(trial: Trial) -> Tolerance:
-    """Each element is judged by its own size and that of its products, which may cancel."""
-    is_tensix = trial.precision == Precision.TENSIX
-    summing, how = _SUMMING[trial.options["fidelity"] if is_tensix else trial.precision]
-    packing, step = _PACKING[trial.options["c_format"]]
-    products = _root_sum_square(trial.stored["a"], trial.stored["b"])
-    # The device flushes what is below the smallest normal number.
-    flushed = trial.stored["a"].shape[1] * 2.0**-126 / (summing + packing)
-    scale = np.abs(trial.expected) + products + flushed
-    return Tolerance(summing + packing, f"{how}, and {step}", scale)
+    a, b, options = trial.stored["a"], trial.stored["b"], trial.options
+    return product_tolerance(trial, a, b, options["fidelity"], options["c_format"])
 
 
 def _normal(rows: int, inner: int, columns: int) -> parts.Make:
@@ -227,8 +197,8 @@ OP = Op(
 MODEL = Model(
     matmul.FAMILY,
     kernel.KERNEL,
-    ops=[OP],
-    cases=[*_CASES, *tiny_cases(OP)],
-    faults=_FAULTS,
+    ops=[OP, *fused_cases.OPS, moe_cases.OP],
+    cases=[*_CASES, *fused_cases.CASES, *moe_cases.CASES, *tiny_cases(OP)],
+    faults=[*_FAULTS, *fused_cases.FAULTS, *moe_cases.FAULTS],
     judge=judge,
 )

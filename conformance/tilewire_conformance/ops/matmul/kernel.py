@@ -5,7 +5,7 @@ buffers, page by page. The arithmetic does not depend on how C is cut, so the pa
 same tiles are then computed together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,14 @@ from numpy.typing import NDArray
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.matmul import Block, Build, addresses
 from tilewire.families.queue import ErrorCode
+from tilewire.formats import unpack_tiles
+from tilewire.formats.words import Bytes
 from tilewire.tiles import FACE_ROWS, TileFormat
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.device.port import Port
+from tilewire_conformance.ops import replicas
+from tilewire_conformance.ops.matmul import experts, fused, router
 from tilewire_conformance.ops.rows import report_lower_rows
 
 Tiles = NDArray[np.int64]
@@ -41,32 +46,61 @@ def run(job: Job) -> None:
     """Execute one descriptor."""
     block, build = job.block, job.build
     weights = TileFormat.BFP4 if block.weight_bfp4 and build.mixed_weights else build.weights
-    pipelined = _is_pipelined(block, job.descriptor)
-    _push_chunks(job, pipelined=pipelined)
-    _refuse_other_modes(job, weights, pipelined=pipelined)
+    pipelined, is_fused = _is_pipelined(block, job.descriptor), _is_fused(job)
+    factors = 2 if is_fused and block.swiglu else 1
+    if is_fused:
+        fused.push_panels(job)
+    _push_chunks(job, factors, pipelined=pipelined)
+    if build.router:
+        router.refuse_rows(job)
+    stashes = bool(pipelined and job.descriptor.a1 & _STASH and not (block.is_fused or build.moe))
+    _refuse_other_modes(job, weights, pipelined=pipelined, stashes=stashes)
     rows, inner, columns = block.tile_rows, block.tile_inner, block.tile_cols
     job.spend(
         size_bytes=(rows * inner + rows * columns) * addresses.A_TILE_BYTES
-        + inner * columns * weights.size_bytes,
-        products=rows * inner * columns,
+        + factors * inner * columns * weights.size_bytes,
+        products=factors * rows * inner * columns,
     )
-    if pipelined and job.descriptor.a1 & _STASH and not block.is_fused:
+    if stashes:
         _stash(job, inner * columns * weights.size_bytes)
-    a_tiles, b_tiles = _walk(job, reuses_a=pipelined and _reuses_a(block, build))
+    load_b = experts.loader(job) if build.moe else _loader(job.operand("b"), weights)
+    a_tiles, b_tiles = _walk(job, factors, reuses_a=pipelined and _reuses_a(block, build))
     a = _load_a(job, a_tiles, top_only=pipelined and block.is_half_height)
     if block.is_half_height and (pipelined or not block.full_height):
         report_lower_rows(job, job.operand("a"), inner, field="row0")
         a = a[:FACE_ROWS]  # that the rest of C is zero is an assumption
     _check_order(job)
-    width = max(1, _STRIP_TILES // inner)
-    strips = (b_tiles[:, first : first + width] for first in range(0, columns, width))
-    products = [job.unit.matmul(a, job.operand("b").load(strip, weights)) for strip in strips]
+
+    def times_a(load: Callable[[Tiles], Array]) -> Array:
+        width = max(1, _STRIP_TILES // inner)
+        strips = (b_tiles[:, first : first + width] for first in range(0, columns, width))
+        return np.concatenate([job.unit.matmul(a, load(strip)) for strip in strips], axis=1)
+
+    c = times_a(load_b)
+    if is_fused:
+        c = fused.finish(job, c, lambda port: times_a(_loader(port, weights)))
+    _write(job, job.unit.pack(c, build.output))
+
+
+def _loader(port: Port, weights: TileFormat) -> Callable[[Tiles], Array]:
+    return lambda tiles: port.load(tiles, weights)
+
+
+def _is_fused(job: Job) -> bool:
+    return bool(job.build.fused and job.block.is_fused)
+
+
+def _write(job: Job, packed: Bytes) -> None:
+    """Write C, its mirrors, and what the router makes of it."""
+    block, build, order = job.block, job.build, write_order(job.block)
     if not block.probe_no_write:
-        packed = np.concatenate([job.unit.pack(c, build.output) for c in products], axis=1)
-        order = write_order(block)
         tiles = output_tiles(block, job.descriptor, *order)
-        job.operand("c").write_tiles(tiles, packed[order], build.output)
+        is_mirrored = build.fused and block.swiglu
+        for port in replicas.outputs(job, "c", is_wary=True) if is_mirrored else [job.operand("c")]:
+            port.write_tiles(tiles, packed[order], build.output)
         job.count(c_tiles=tiles.size)
+    if build.router:
+        router.publish(job, unpack_tiles(packed, build.output).view(np.uint32), order)
 
 
 def a_page(row: Tiles, step: Tiles, depth: int) -> Tiles:
@@ -97,14 +131,14 @@ def _passes(total: int, step: int) -> Iterator[Passes]:
         yield Passes(np.array([whole * step]), rest)
 
 
-def _walk(job: Job, *, reuses_a: bool) -> tuple[Tiles, Tiles]:
+def _walk(job: Job, factors: int, *, reuses_a: bool) -> tuple[Tiles, Tiles]:
     """The tiles that compute finds, as [Mt, Kt] of A and [Kt, Nt] of B."""
     block: Block = job.block
     row_passes = list(_passes(block.tile_rows, block.pass_rows))
     column_passes = list(_passes(block.tile_cols, block.pass_columns))
     for rows in row_passes:
         for columns in column_passes:
-            repeats = rows.firsts.size * columns.firsts.size * block.tile_inner
+            repeats = factors * rows.firsts.size * columns.firsts.size * block.tile_inner
             job.count(
                 b_tiles=repeats * columns.size, a_tiles=0 if reuses_a else repeats * rows.size
             )
@@ -161,10 +195,10 @@ def _reuses_a(block: Block, build: Build) -> bool:
     return block.a_reuse == 1 and block.pass_rows == 1 and build.a_pages == block.tile_inner
 
 
-def _push_chunks(job: Job, *, pipelined: bool) -> None:
+def _push_chunks(job: Job, factors: int, *, pipelined: bool) -> None:
     block, build, depth = job.block, job.build, job.block.fetch_depth
     passes = -(-block.tile_rows // block.pass_rows) * -(-block.tile_cols // block.pass_columns)
-    chunks = passes * (block.tile_inner // depth)
+    chunks = factors * passes * (block.tile_inner // depth)
     a_span, b_span = depth * block.pass_rows, depth * block.pass_columns
     job.push("a", pages=build.a_pages, span=a_span, count=chunks)
     job.push("b", pages=build.b_pages, span=b_span, count=chunks)
@@ -174,18 +208,16 @@ def _push_chunks(job: Job, *, pipelined: bool) -> None:
         job.refuse(cause, error=ErrorCode.CB_WAIT_TIMEOUT, field="pipelined")
 
 
-def _refuse_other_modes(job: Job, weights: TileFormat, *, pipelined: bool) -> None:
+def _refuse_other_modes(job: Job, weights: TileFormat, *, pipelined: bool, stashes: bool) -> None:
     """A build without a mode ignores its bits. The family's hazard rules have reported that."""
     block, build, a1 = job.block, job.build, job.descriptor.a1
     modes = {
-        "the fused SwiGLU mode": build.fused and block.swiglu,
-        "the fused residual add": build.fused and block.residual_add,
-        "the MoE mode": build.moe and (block.is_moe or a1 & _STASH),
-        "the router build, whose every descriptor also routes,": build.router,
         "the cooperative mode": block.cooperative,
-        "the expansion of Bfp6_b weights": weights == TileFormat.BFP6,
-        "probe_no_compute": block.probe_no_compute,
-        "the stash fault in bit 30 of a1": pipelined and a1 & _STASH and a1 & _RED_STASH,
+        "an expert build without Bfp6_b weights, or the reverse,": (
+            (weights == TileFormat.BFP6) != bool(build.moe)
+        ),
+        "probe_no_compute": block.probe_no_compute and not _is_fused(job),
+        "the stash fault in bit 30 of a1": stashes and a1 & _RED_STASH,
         **{flag: pipelined and getattr(block, flag) for flag in _FAULT_FLAGS},
     }
     for mode, is_asked_for in modes.items():

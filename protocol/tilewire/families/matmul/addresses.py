@@ -48,7 +48,9 @@ def _a(b: Block) -> Span:
 
 @operand("b", "read")
 def _b(b: Block, build: Build) -> Span:
-    return Span(b.b_x, b.b_y, b.b_address, b.tile_inner * b.tile_cols * b_tile_bytes(b, build))
+    # Only the routing slot knows how far into its stack the MoE build reads.
+    tiles = 1 if build.moe else b.tile_inner * b.tile_cols
+    return Span(b.b_x, b.b_y, b.b_address, tiles * b_tile_bytes(b, build))
 
 
 @operand("c", "write")

@@ -40,6 +40,28 @@ class Build(NamedTuple):
     b_pages: int | None = None
     router: bool = False
     """Whether every descriptor also writes a routing slot and a strip of scales."""
+    panel_pages: int = 2 * FULL_DST_TILES
+    """The fused build's buffer for packed products."""
+    residual_pages: int = 2 * FULL_DST_TILES
+    slot_x: int = 0
+    """This and the rest are the runtime arguments of the expert and router builds."""
+    slot_y: int = 0
+    slot_address: int = 0
+    expert_stride: int = 0
+    """The bytes from one expert to the next, in every stack."""
+    expert_count: int = 0
+    candidates: int = 0
+    """How many of C's first columns are the logits of routed experts."""
+    shared_column: int = 0
+    top_k: int = 0
+    scale_x: int = 0
+    scale_y: int = 0
+    scale_address: int = 0
+    expert_tiles: int = 0
+    """The tiles that one routed expert's scale fills."""
+    shared_tiles: int = 0
+    router_red: int = 0
+    """Bits that inject faults."""
 
     @property
     def dst_tiles(self) -> int:

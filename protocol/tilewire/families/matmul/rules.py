@@ -4,15 +4,14 @@ from tilewire.families.descriptor import Descriptor
 from tilewire.families.matmul.addresses import A_TILE_BYTES, b_tile_bytes, row_pitch
 from tilewire.families.matmul.blocks import Block, Cooperation
 from tilewire.families.matmul.build import FULL_DST_TILES, Build
+from tilewire.families.matmul.experts import LIST_ENTRIES, LIST_MODE
 from tilewire.families.placement import holds_spans
 from tilewire.families.queue import ARENA_BYTES, DRAM_BANK_BYTES, ErrorCode
 from tilewire.layout import Rules, formula, known, no_wrap
 from tilewire.tiles import TileFormat
 
-_STASH_BIT = 1 << 31
 _MOE_STAGE_TILES = 16
 _MOST_CONCATENATED = 16
-_LIST_ENTRIES = 256
 _MAX_STRIDE_BYTES = 0xFFFF * 16
 
 RULES = Rules()
@@ -88,7 +87,7 @@ def moe_build_is_pipelined(b: Block, build: Build) -> bool:
 @RULES.device("Set a1 to 0, or set its bit 31 for the list mode.")
 def moe_a1_is_a_list(b: Block, build: Build, descriptor: Descriptor) -> bool:
     """In the MoE build a1 is 0, or has bit 31 set."""
-    return not build.moe or descriptor.a1 == 0 or descriptor.a1 >= _STASH_BIT
+    return not build.moe or descriptor.a1 == 0 or descriptor.a1 >= LIST_MODE
 
 
 @RULES.device(
@@ -99,9 +98,9 @@ def moe_entries_exist(b: Block, build: Build, descriptor: Descriptor) -> bool:
     if not build.moe or b.probe_no_read or not has_tiles(b):
         return True
     a1, k_blocks = descriptor.a1, b.tile_inner // b.fetch_depth
-    if not a1 & _STASH_BIT:
+    if not a1 & LIST_MODE:
         return not b.moe_indirect & b.moe_k_experts or k_blocks <= _MOST_CONCATENATED
-    room, first_column, width = _LIST_ENTRIES - (a1 & 0xFF), a1 >> 8 & 0xFF, a1 >> 16 & 0xFF
+    room, first_column, width = LIST_ENTRIES - (a1 & 0xFF), a1 >> 8 & 0xFF, a1 >> 16 & 0xFF
     if b.moe_k_experts:
         return k_blocks <= room
     return b.tile_cols <= room * width and first_column + b.tile_cols <= room * width
@@ -116,7 +115,7 @@ def moe_fetch_fits_stage(b: Block, build: Build) -> bool:
 @RULES.device("Set column_block to 1, or clear bit 31 of a1.")
 def moe_list_is_unblocked(b: Block, build: Build, descriptor: Descriptor) -> bool:
     """The MoE build's list mode takes one column in a pass."""
-    return not (build.moe and descriptor.a1 & _STASH_BIT) or b.pass_columns == 1
+    return not (build.moe and descriptor.a1 & LIST_MODE) or b.pass_columns == 1
 
 
 @RULES.host("Use a divisor of tile_inner.")
