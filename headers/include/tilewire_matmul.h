@@ -490,9 +490,9 @@ static inline uint32_t tw_matmul_a_size_bytes(const tw_matmul *block)
 static inline uint32_t tw_matmul_b_size_bytes(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    return block->tile_inner * block->tile_cols
-        * ((block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
-        : context->build_weight_tile_bytes);
+    const uint32_t t1 = (block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
+        : context->build_weight_tile_bytes;
+    return context->build_moe != 0u ? (1u * t1) : (block->tile_inner * block->tile_cols * t1);
 }
 
 /* The size of the operand c, or 0 if the block leaves it alone. */
@@ -748,12 +748,14 @@ static inline bool tw_matmul_rule_b_aligned(const tw_matmul *block)
 static inline bool tw_matmul_rule_b_in_bank(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    const uint32_t t1 = block->tile_inner * block->tile_cols;
-    const uint32_t t2 = (block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
+    const uint32_t t1 = (block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
         : context->build_weight_tile_bytes;
-    const uint32_t t3 = block->b_address + t1 * t2;
-    return tw_matmul_mul_fits(block->tile_inner, block->tile_cols) && tw_matmul_mul_fits(t1, t2)
-        && t3 >= block->b_address && t3 <= 0xFF000000u;
+    const uint32_t t2 = block->b_address + 1u * t1;
+    const uint32_t t3 = block->tile_inner * block->tile_cols;
+    const uint32_t t4 = block->b_address + t3 * t1;
+    return context->build_moe != 0u ? (t2 >= block->b_address && t2 <= 0xFF000000u)
+        : (tw_matmul_mul_fits(block->tile_inner, block->tile_cols) && tw_matmul_mul_fits(t3, t1)
+        && t4 >= block->b_address && t4 <= 0xFF000000u);
 }
 
 /* [hazard] The address of c is a multiple of 64, as DRAM transfers need. */
@@ -803,18 +805,23 @@ static inline bool tw_matmul_rule_a_apart_from_c(const tw_matmul *block,
 static inline bool tw_matmul_rule_b_apart_from_c(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    const bool t1 = block->b_address + block->tile_inner * block->tile_cols
-        * ((block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
-        : context->build_weight_tile_bytes) <= block->c_address;
-    const uint32_t t2 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
+    const uint32_t t1 = (block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
+        : context->build_weight_tile_bytes;
+    const bool t2 = block->b_address + 1u * t1 <= block->c_address;
+    const uint32_t t3 = tw_matmul_is_fused(block) ? block->tile_cols : context->descriptor_a2 != 0u
         ? context->descriptor_a2 : block->tile_cols;
-    return block->tile_rows < 1u
-        ? (block->b_x != block->c_x || block->b_y != block->c_y || t1
-        || block->c_address + (0u * t2 + block->tile_cols) * context->build_output_tile_bytes
-        <= block->b_address)
-        : (block->b_x != block->c_x || block->b_y != block->c_y || t1
-        || block->c_address + ((block->tile_rows - 1u) * t2 + block->tile_cols)
-        * context->build_output_tile_bytes <= block->b_address);
+    const bool t4 = block->c_address + (0u * t3 + block->tile_cols)
+        * context->build_output_tile_bytes <= block->b_address;
+    const bool t5 = block->c_address + ((block->tile_rows - 1u) * t3 + block->tile_cols)
+        * context->build_output_tile_bytes <= block->b_address;
+    const bool t6 = block->b_address + block->tile_inner * block->tile_cols * t1
+        <= block->c_address;
+    return context->build_moe != 0u
+        ? (block->tile_rows < 1u
+        ? (block->b_x != block->c_x || block->b_y != block->c_y || t2 || t4)
+        : (block->b_x != block->c_x || block->b_y != block->c_y || t2 || t5)) : block->tile_rows
+        < 1u ? (block->b_x != block->c_x || block->b_y != block->c_y || t6 || t4)
+        : (block->b_x != block->c_x || block->b_y != block->c_y || t6 || t5);
 }
 
 /* [hazard] Nothing reads word 13 bits 1-7, so whatever its sender meant by it is ignored. */

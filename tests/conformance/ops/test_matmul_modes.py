@@ -96,3 +96,9 @@ def test_an_expert_gives_the_bytes_of_a_plain_matmul_on_its_expanded_weights():
 def test_a_layer_that_cannot_be_staged_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         run_op("moe", LAYER, options=options)
+
+
+def test_a_depth_that_is_not_an_experts_is_named():
+    image = run_op("moe", LAYER).image
+    halved = {"depth": lambda block: 1 if block.moe_k_experts else block.depth}
+    assert "depth-is-an-expert" in rules(run(image, matmul.FAMILY, **halved))

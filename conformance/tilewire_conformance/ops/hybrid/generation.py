@@ -88,7 +88,5 @@ class Generation:
         mixed = self._attention.stage(h, positions, is_decode=is_decode)
         x = eltwise.stage(image, "add", x, mixed)
         h = parameters.norm(x, "mlp_norm")
-        gate, up = parameters.project(h, "mlp_gate"), parameters.project(h, "mlp_up")
-        hidden = eltwise.stage(image, "silu-mul", gate, up)
-        x = eltwise.stage(image, "add", x, parameters.project(hidden, "mlp_down"))
+        x = parameters.add_mlp(x, h)
         parameters.project(parameters.norm(x, "final_norm"), "head", out=step.logits)

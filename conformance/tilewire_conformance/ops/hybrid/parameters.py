@@ -1,8 +1,8 @@
-"""The weights in device memory, and the two things that every layer does with them."""
+"""The weights in device memory, and what the layers do with them."""
 
 from itertools import cycle
 
-from tilewire.staging import BANKS, Buffer, Image, matmul, reduce
+from tilewire.staging import BANKS, Buffer, Image, fused, matmul, reduce
 from tilewire_conformance.ops.hybrid.weights import EPSILON, GAINS, MATRICES, Weights
 
 
@@ -31,6 +31,12 @@ class Parameters:
     def project(self, x: Buffer, name: str, *, out: Buffer | None = None) -> Buffer:
         """`x` times a matrix."""
         return matmul.stage(self._image, x, self._matrices[name], out=out)
+
+    def add_mlp(self, residual: Buffer, x: Buffer) -> Buffer:
+        """`residual` plus the MLP of `x`, in two fused matmuls."""
+        gate, up, down = (self._matrices[f"mlp_{name}"] for name in ("gate", "up", "down"))
+        hidden = fused.swiglu(self._image, x, gate, up)
+        return fused.add_residual(self._image, hidden, down, residual)
 
     def norm(self, x: Buffer, name: str) -> Buffer:
         """The RMS norm of each row, or of each head if the gain is that narrow."""

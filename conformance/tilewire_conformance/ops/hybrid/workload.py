@@ -6,7 +6,7 @@ from typing import Any
 from tilewire.staging import (
     Image,
     attention,
-    eltwise,
+    fused,
     gdn_gate,
     kv_append,
     matmul,
@@ -89,8 +89,8 @@ def _skip_l2_norm(stage: Stager, image: Image, x: Any, constants: Any, **given: 
     return x if constants.function == "l2-norm" else stage(image, x, constants, **given)
 
 
-def _swap_gate_and_up(stage: Stager, image: Image, function: str, a: Any, b: Any) -> Any:
-    return stage(image, function, *((b, a) if a.tile_format == b.tile_format else (a, b)))
+def _swap_gate_and_up(stage: Stager, image: Image, x: Any, gate: Any, up: Any) -> Any:
+    return stage(image, x, up, gate)
 
 
 def _skip_await(stage: Stager, image: Image, *args: Any, **given: Any) -> Any:
@@ -157,7 +157,7 @@ _FAULTS = (
     ),
     _patch("no-l2-norm", "q and k are not normalised", reduce, "stage", _skip_l2_norm),
     _patch(
-        "silu-on-up", "The MLP's SiLU is on the wrong branch", eltwise, "stage", _swap_gate_and_up
+        "silu-on-up", "The MLP's SiLU is on the wrong branch", fused, "swiglu", _swap_gate_and_up
     ),
     _patch(
         "token-not-fed-back",

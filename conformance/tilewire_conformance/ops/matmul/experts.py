@@ -10,7 +10,9 @@ from tilewire.families.queue import DRAM_ALIGNMENT, ErrorCode
 from tilewire.formats.bfp import unfold_bfp6
 from tilewire.tiles import TileFormat
 from tilewire_conformance.device.arithmetic import Array
+from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
+from tilewire_conformance.device.port import Port
 
 Tiles = NDArray[np.int64]
 
@@ -24,6 +26,8 @@ def loader(job: Job) -> Callable[[Tiles], Array]:
     block, a1 = job.block, job.descriptor.a1
     chosen = _read_slot(job) if experts.reads_slot(block, a1) else None
     weights = job.operand("b")
+    if chosen is not None:
+        _check_stack(job, weights)
     stack = job.port("experts", *weights.endpoint, weights.address)
 
     def load(tiles: Tiles) -> Array:
@@ -41,6 +45,23 @@ def loader(job: Job) -> Callable[[Tiles], Array]:
         return job.unit.unpack(unfold_bfp6(data), TileFormat.BFP6)
 
     return load
+
+
+def _check_stack(job: Job, weights: Port) -> None:
+    """A card cannot tell that the stride or the depth does not suit a stack. Its allocation can."""
+    block, stride, home = job.block, job.build.expert_stride, job.buffer_at(weights)
+    if not (home and home.shape and len(home.shape) == 3):
+        return
+    count, tile_inner, _ = home.tile_grid
+    if stride * count != home.size_bytes:
+        size_bytes = home.size_bytes // count
+        message = f"the stride is {stride}, and an expert of {home.name} has {size_bytes} bytes"
+        job.report(Kind.RULE, message, field="expert_stride", rule="stride-is-an-expert")
+    if block.moe_k_experts and block.fetch_depth != tile_inner:
+        message = (
+            f"the depth is {block.fetch_depth}, and an expert of {home.name} has Kt {tile_inner}"
+        )
+        job.report(Kind.RULE, message, field="depth", rule="depth-is-an-expert")
 
 
 def _read_slot(job: Job) -> Tiles:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tilewire.families.matmul import experts
 from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
+from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.port import Port
 from tilewire_conformance.ops.matmul import routing
@@ -88,6 +89,9 @@ def _route_each_row(job: Job, logits: Logits, slot: Port, strip: Port) -> None:
     picks = [(row, *choice) for row, chosen in enumerate(choices) for choice in chosen]
     listed = [expert for _, expert, _ in picks]
     if not rows:
+        if max(listed, default=0) >= experts.LIST_ENTRIES:
+            message = f"a row chose expert {max(listed)}, and a union drops those above 255"
+            job.report(Kind.RULE, message, field="candidates", rule="union-holds-expert")
         listed = sorted({expert for expert in listed if expert < experts.LIST_ENTRIES})
     scales = np.zeros((len(listed), len(logits)), "<u2")
     for number, (row, expert, weight) in enumerate(picks):

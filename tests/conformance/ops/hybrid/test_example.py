@@ -11,9 +11,9 @@ import pytest
 # Two bands (32 + 8 rows) and three decode steps, counted from the layers.
 STEPS, BANDS, DECODES = 5, 2, 3
 DESCRIPTORS = {
-    "matmul": 13 * STEPS,
+    "matmul": 12 * STEPS,
     "reduce": 8 * STEPS,
-    "eltwise": 5 * STEPS,
+    "eltwise": 3 * STEPS,
     "attention": 4 * BANDS + (2 + 2) * DECODES,  # each query head; each KV head's partial and merge
     "rope": 2 * STEPS,
     "kv-append": 2 * STEPS,

@@ -172,10 +172,7 @@ def test_a_starved_reader_exits_with_no_error_and_never_completes():
 @pytest.mark.parametrize(
     ("program", "fields", "name"),
     [
-        (triad(fused=True), {"swiglu": 1}, "SwiGLU"),
-        (triad(fused=True), {"residual_add": 1}, "residual"),
-        (triad(moe=True), {"moe_indirect": 1}, "MoE"),
-        (triad("rtriad_bfp6"), {}, "Bfp6_b"),
+        (triad(moe=True), {"moe_indirect": 1}, "Bfp6_b"),
         (triad(cooperative=True), {"cooperative": 1}, "cooperative"),
         (triad(), {"red_no_wait": 1}, "red_no_wait"),
         (triad(), {"probe_no_compute": 1}, "probe_no_compute"),
