@@ -123,8 +123,8 @@ def _check_experts(x: Buffer, routed: Mlp, shared: Mlp, top_k: int) -> tuple[int
 
 
 def _build(name: str, depth: int, slot: Buffer, **arguments: Any) -> Program:
-    place = {"slot_x": slot.x, "slot_y": slot.y, "slot_address": slot.address}
-    build = matmul.BUILDS[name]._replace(a_pages=2 * depth, b_pages=2 * depth, **place, **arguments)
+    arguments |= {"slot_x": slot.x, "slot_y": slot.y, "slot_address": slot.address}
+    build = matmul.BUILDS[name]._replace(a_pages=2 * depth, b_pages=2 * depth, **arguments)
     return Program("matmul", {matmul.FAMILY: build})
 
 

@@ -13,7 +13,7 @@ def matmul(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
 @np.errstate(all="ignore")
 def sigmoid(x: NDArray[np.float64]) -> NDArray[np.float64]:
     """1 / (1 + exp(-x))."""
-    return 1 / (1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 @np.errstate(all="ignore")
