@@ -175,6 +175,26 @@ def test_what_could_undo_a_proof_counts_in_a_partly_bound_header(check, edit, st
     assert (found, rules(findings)) == (status, {expected})
 
 
+VARIANTS = """from construct import *
+from tilewire.layout import Family, Header, Setter
+A, B = Struct("op" / Int8ul, "x" / Int8ul), Struct("op" / Int8ul, Padding(7), "z" / Int64ul)
+HEADER = Header("desc.h", layout={1: "a", 2: "b"}, functions={"set": Setter(["x"], also={"op": 1})})
+FAMILY = Family("desc", select="op", variants={1: "A" / A, 2: "B" / B}, headers=[HEADER])
+"""
+TWO_STRUCTS = """#include <stdint.h>
+struct a { uint8_t op, x; };
+struct b { uint8_t op, pad[7]; uint64_t z; };
+static inline void set(struct a *a, uint8_t x) { a->op = 1; a->x = x; }
+"""
+
+
+def test_each_variant_may_be_its_own_struct(check):
+    assert check(schema=VARIANTS, header=TWO_STRUCTS) == (0, [])
+    edits = ("uint64_t z", "int64_t z"), ("op = 1", "op = 2")
+    _, findings = check(*edits, schema=VARIANTS, header=TWO_STRUCTS)
+    assert named(findings) == [("member-type", "struct b.z"), ("function-differs", "set")]
+
+
 WORDS = """from typing import Annotated, NamedTuple
 from construct import Int16ul
 from tilewire.layout import *

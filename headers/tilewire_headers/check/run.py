@@ -78,7 +78,7 @@ class Run:
                 self._add(path, name)
         for path in dict.fromkeys(path for path in paths if not Path(path).is_dir()):
             if not self._add(path, Path(path).name):
-                self._add_stranger(path)
+                self._add_by_contents(path)
         if not (self.targets or self.locked or config.pairings or config.unique):
             raise CannotCheckError(
                 f"{', '.join(paths)}: no header here is bound by a schema or has a lock, "
@@ -148,7 +148,7 @@ class Run:
             self.targets.setdefault(Path(path).absolute(), _Target(path, contract))
         return is_locked or name in self.contracts
 
-    def _add_stranger(self, path: str) -> None:
+    def _add_by_contents(self, path: str) -> None:
         """A file that is asked for by name must be checked somehow, or be an error."""
         data = load(path)
         if contract := identify(data, self.contracts.values()):

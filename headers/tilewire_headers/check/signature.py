@@ -11,7 +11,7 @@ from tilewire_headers.check.struct_memory import member_values
 from tilewire_headers.findings import RESULT_NAME
 from tilewire_headers.reader.interface import RESULT, Interface, Slot, interface_of
 from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.types import CType, Integer, Pointer, Record
+from tilewire_headers.reader.types import VOID, CType, Integer, Pointer, Record
 
 _KINDS = {
     "scalar": "an integer",
@@ -69,7 +69,12 @@ def require_callable(function: Function, counterpart: Counterpart) -> None:
     """Raise `SignatureError` unless the function takes the arguments that the schema passes."""
     if len(function.parameters) != len(counterpart.parameters):
         wanted = ", ".join(parameter.name for parameter in counterpart.parameters)
-        raise SignatureError(f"it is `{function.signature}`, but the schema passes ({wanted})")
+        first = next(iter(function.parameters.values()), None)
+        sets = function.result == VOID and isinstance(first, Pointer)
+        hint = "; if it stores its arguments in fields, bind it as Setter([...])" if sets else ""
+        raise SignatureError(
+            f"it is `{function.signature}`, but the schema passes ({wanted}){hint}"
+        )
     for (name, ctype), parameter in zip(
         function.parameters.items(), counterpart.parameters, strict=True
     ):
@@ -107,7 +112,8 @@ def _through_struct(found: Match, position: int) -> Match:
     counterpart, interface = found.counterpart, found.interface
     record, names = interface.objects[position], counterpart.parameters[position].inputs
     assert isinstance(record, Record)
-    if -(-(record.size_bytes or 0) // 4) != len(names):
+    word_count = -(-(record.size_bytes or 0) // 4)  # a variant may be smaller than the largest
+    if word_count > len(names) or not counterpart.writes.keys().isdisjoint(names[word_count:]):
         raise SignatureError(f"it takes {record}, which is not the size of the block")
     before = member_values(record, [e.var(name) for name in names])
     after = member_values(record, [counterpart.writes.get(name, e.var(name)) for name in names])
