@@ -7,7 +7,7 @@ import numpy as np
 from tilewire.families import gdn_gate
 from tilewire.staging import BANKS, Image
 from tilewire.staging import gdn_gate as stager
-from tilewire.staging.gates import delta_scale
+from tilewire.staging.gates import compact_size_bytes, delta_scale
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault
@@ -113,6 +113,26 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
     return _inputs(choose(1, 100), choose(1, 64))(parts.seeded(choose)), options
 
 
+def _stage_with_header(image: Image, arrays: Arrays, options: Options) -> Staged:
+    """Also reads back the header of the first COMPACT block, which DELTA takes its scale from."""
+    staged = _stage(image, arrays, options)
+    header = image.buffers["gates"].part(0, compact_size_bytes(0))
+    return staged._replace(outputs={**staged.outputs, "header": parts.words_of(header)})
+
+
+def _oracle_with_header(arrays: Arrays, options: Options) -> Arrays:
+    header = np.zeros(compact_size_bytes(0) // 4, "<f4")
+    header[0] = options["head_size"] ** -0.5
+    return {**_oracle(arrays, options), "header": header.view("<u4")}
+
+
+_WITH_HEADER = parts.TINY | dict(
+    parts.overriding(
+        stage=_stage_with_header,
+        oracle=_oracle_with_header,
+        tolerance=lambda trial: (parts.exactly if trial.output == "header" else _tolerance)(trial),
+    )
+)
 _case = parts.case_maker("gdn-gate", _inputs, **parts.ANY_PRECISION)
 _RECORDED = parts.recorded(
     Path(__file__).with_name("recorded.npz"),  # a sample of tests/golden/gdn_gate/sweeps.npz
@@ -131,6 +151,7 @@ _CASES = (
         precisions=("fp32", "tensix"),
     ),
     _case("tiny-two-bands", (55, 2), parts.TINY, sub_rows=16),
+    _case("tiny-header", (1, 1), _WITH_HEADER, head_size=64),
     _case("tiny-whole-band", (33, 1), parts.TINY),
     _case("tiny-flat-slices", (3, 40, 12), parts.TINY, form="flat", cores=2),
     _case("tiny-edges", _growing, parts.TINY, form="flat"),

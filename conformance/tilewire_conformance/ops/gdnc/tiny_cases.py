@@ -58,6 +58,7 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         delta(
             "unequal-heads", inputs.unequal_heads(delta_data(2, 2, 1, 32, state=False)), slices=2
         ),
+        delta("a-key-head-each", inputs.sparse_keys(1, 2, 2, 32), exact, compact=True),
         delta("uneven-slices", inputs.sparse_keys(1, 6, 3, 32), exact, slices=3),
         delta(
             "two-tile-heads",

@@ -83,7 +83,7 @@ def tiny_cases(op: Op) -> list[Case]:
             (33, 96, 1),
             exact,
             weights="bfp4",
-            row_block=3,
+            row_block=2,
             column_block=2,
             depth=3,
         ),
