@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from construct import Bit, BitsInteger, Int8ul, Int16ul, Int32ul
 
-from tilewire.layout import Family, Field, Rules, effective, formula, no_wrap
+from tilewire.layout import Family, Field, Rules, effective, formula, no_wrap, uint32
 
 TEXT = 'ends */ #error no /* ??/ ``` "quoted" [link] <b> \u202e \x1b[31m \n#error no \\'
 
@@ -78,7 +78,7 @@ def constants_first(a: int, b: int) -> int:
 
 @formula
 def constant_traps(a: int, b: int) -> int:
-    return a // 0 ^ a % 0 ^ b << 32 ^ b >> 40
+    return a // 0 ^ a % 0 ^ uint32(b << 32) ^ b >> 40
 
 
 @formula
