@@ -41,6 +41,7 @@ class Execution:
         program: The loaded program.
         core: The core's coordinates.
         before: Memory as the descriptor found it.
+        after: Memory as it left it.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class Execution:
         self.precision = device.precision
         self.writes_no_result = False
         """A judge sets this for a descriptor that only passes work on, and logs that it did."""
-        self._after, self._budget, self._model = after, device.budget, model
+        self.after, self._budget, self._model = after, device.budget, model
         self._trace = trace
         self._findings: list[Finding] = []
         self._comparisons: list[Comparison] = []
@@ -207,7 +208,7 @@ class Execution:
         Where the mathematics itself has no finite answer, as in a padding row that is divided by
         its sum, the element is counted and not compared.
         """
-        got, expected = output.read(self._after), np.asarray(expected)
+        got, expected = output.read(self.after), np.asarray(expected)
         if got.shape != expected.shape:
             return got, expected  # which the comparison refuses
         is_wanted = np.broadcast_to(np.asarray(where, bool), got.shape)

@@ -1,4 +1,4 @@
-"""For judges: the places that an eltwise or reduce output must reach, by the replica table."""
+"""For judges: the places that an output must reach, by the replica table."""
 
 from tilewire.families import vector
 from tilewire.staging import Buffer
@@ -8,16 +8,24 @@ from tilewire_conformance.models.execution import Execution
 _RECORD_WORDS = 1 + 3 * vector.MAX_REPLICAS
 
 
-def output_places(run: Execution) -> list[Buffer]:
+def output_places(run: Execution, operand: str = "output") -> list[Buffer]:
     """The block's own output, and then its replicas if a record of the table covers it."""
-    own, size_bytes = run.operand("output"), 8 + 4 * _RECORD_WORDS * vector.MAX_REPLICA_RECORDS
+    own, size_bytes = run.operand(operand), 8 + 4 * _RECORD_WORDS * vector.MAX_REPLICA_RECORDS
     table = run.before.read(run.core, vector.REPLICA_TABLE, size_bytes).view("<u4")
-    count = int(table[1]) if table[0] == vector.REPLICA_MAGIC else 0
+    count = (
+        int(table[1])
+        if table[0] == vector.REPLICA_MAGIC and table[1] <= vector.MAX_REPLICA_RECORDS
+        else 0
+    )
     for record in table[2:].reshape(-1, _RECORD_WORDS)[:count]:
         range_units, destinations = divmod(int(record[0]), 256)
         (x, y, base), *others = record[1:].reshape(-1, 3)[: max(destinations, 1)].tolist()
         covered = range(base, base + max(range_units * vector.REPLICA_RANGE_UNIT, 1))
-        if (x, y) == (run.block.output_x, run.block.output_y) and own.address in covered:
+        if (
+            (x, y) == own.endpoint
+            and own.address in covered
+            and len(others) == destinations - 1 > 0
+        ):
             offset = own.address - base
             copies = (Buffer("replica", *on_noc(x, y), at + offset, 0) for x, y, at in others)
             return [own, *copies]

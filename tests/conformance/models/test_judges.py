@@ -240,3 +240,25 @@ def test_replay_exits_2_for_a_descriptor_that_it_cannot_judge(tilewire, tmp_path
 def test_an_image_of_the_first_release_holds(tilewire, root):
     result = tilewire("replay", root / "tests/protocol/staging/image-v1.twi", "--oracles")
     assert result.exit_code == 0 and "oracles: 1 hold, 0 fail, 0 not judged" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("case", "fault", "field"),
+    [
+        ("decode", 4, "experts"),
+        ("decode", 2, "weights"),
+        ("concatenated", 4, "list"),
+        ("union", 2, "scales"),
+    ],
+)
+def test_a_router_that_reverses_or_does_not_normalise_is_named(case, fault, field):
+    case = MATMUL.case(f"moe/{case}")
+    image = staged("moe", case.arrays(), **case.options)
+    assert judged(image).check().verdicts[0].status == "holds"
+    for core, program in image.programs.items():
+        builds = {
+            f: b._replace(router_red=fault) if f.name == "matmul" else b
+            for f, b in program.builds.items()
+        }
+        image.programs[core] = replace(program, builds=builds)
+    assert judged(image).findings[0].field == field
