@@ -54,7 +54,7 @@ def _projection(job: Job, name: str, bands: NDArray[np.int64]) -> Words:
     size_bytes = at.band_bytes(job.block.v_heads)
     data = job.operand(name).read_pieces(bands, size_bytes, tile_format=TileFormat.BF16)
     codes = untilize(data.view("<u2").reshape(len(bands), -1, TILE_ELEMENTS))
-    return np.left_shift(codes[: job.block.rows], 16, dtype=np.uint32)
+    return np.asarray(codes[: job.block.rows].astype(np.uint32) << 16, np.uint32)
 
 
 def _write_blocks(job: Job, block: Compact, gates: Words) -> None:

@@ -51,4 +51,4 @@ def copy_rows(job: Job, block: RowCopy) -> None:
 def row_offsets(tiles: np.ndarray, row: int) -> np.ndarray:
     """[tiles, 2]: the byte offsets of the left and the right half of a row."""
     starts = tiles[:, None] * TileFormat.BF16.size_bytes
-    return starts + piece_numbers(row) * _PIECE_BYTES
+    return np.asarray(starts + piece_numbers(row) * _PIECE_BYTES)
