@@ -1,6 +1,6 @@
 """The functions of resident_gdngate_protocol.h."""
 
-from tilewire.families import descriptor
+from tilewire.families import gdn_gate
 from tilewire.families.gdnc.addresses import compact_gate_offset
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_headers.foundry.bindings.counterparts import bound
@@ -28,7 +28,7 @@ def _flat_bytes(rows: int, heads: int, stride: int) -> int:
 
 BINDINGS = [
     bound(
-        descriptor.FAMILY,
+        gdn_gate.FAMILY,
         "resident_gdngate_protocol.h",
         {
             "ftgg_face_index": _element,
