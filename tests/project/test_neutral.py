@@ -55,8 +55,10 @@ PROTOCOL = Protocol(
     remarks="acme:remarks",
 )
 """
+# Three of the ops are named by everyday words.
+OPS = sorted(PROTOCOL.models.keys() - {"copy", "fill", "pull"})
 FOUNDRY = re.compile(
-    rf"foundry|resident_|kOpNop|norm-role|\b({'|'.join(PROTOCOL.models)}|gemm)\b", re.IGNORECASE
+    rf"foundry|resident_|kOpNop|norm-role|\b({'|'.join(OPS)}|gemm)\b", re.IGNORECASE
 )
 
 
