@@ -110,7 +110,7 @@ class LineParser(Parser):
         """A label such as `block 3:` and the numbers behind it, or a bare name and a block."""
         if label := _LABEL.match(text):
             rest = _tokens(text[label.end() :])
-            is_clock = ":" in text[label.end() :] or "/" in text[label.end() :]
+            is_clock = len(rest) < 8 and any(mark in text[label.end() :] for mark in ":/")
             is_long = len(rest) >= min(self.word_count or 4, 4)
             is_data = is_long or _DIGITS.sub("", label[0]) in self._repeated_labels
             if rest and is_data and not is_clock and all(map(NUMBER.match, rest)):
@@ -118,7 +118,7 @@ class LineParser(Parser):
         prefixed = [token for token in tokens if token[:2].lower() == "0x"]
         is_block = len(prefixed) == self.word_count and all(map(NUMBER.match, prefixed))
         if is_block and len(prefixed) > 2 and tokens[-len(prefixed) :] == prefixed:
-            return " ".join(tokens[: -len(prefixed)]), prefixed
+            return text[: text.index(prefixed[0])], prefixed
         is_name = tokens[: len(others)] == others and others[0][0].isalpha()
         if is_name and len(tokens) - len(others) == self.word_count and self.word_count > 2:
             return " ".join(others), tokens[len(others) :]

@@ -245,8 +245,8 @@ class Sample:
                     return agreeing[0]
             if self.parser.has_fences:
                 return "big"  # od and hexdump print numbers
-            if notation.unit_bytes == 2:
-                return "little"  # xxd with no options
+            if notation.unit_bytes == 2 and not self.data[0].label:
+                return "little"  # xxd with no options; in a log, the kernel prints numbers
         elif not (notation.unit_bytes == 2 and self.bare and self.width == 4 and self._like_xxd()):
             return "big"
         raise LineError(

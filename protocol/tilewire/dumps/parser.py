@@ -46,9 +46,12 @@ class Parser:
     def uncommented(self, line: int, text: str) -> str:
         """One line without its comments.
 
-        A log may have `#` or `//` in front of a block, so those count as skipped text.
+        A log may have `#` or `//` in front of a block, so those count as skipped text. Outside
+        a list, so does a comment of several lines, whose `/*` may be part of `logs/*.txt`.
         """
         if self.in_comment:
+            if not self.wraps:
+                self.skipped.add(line, text.partition("*/")[0])
             text, self.in_comment = f"/* {text}", False
 
         def drop(comment: re.Match[str]) -> str:

@@ -145,7 +145,9 @@ class Dump:
                 rows += parser.feed(first_line, text)
             except LineError:
                 if table and table.headings:  # its other columns need not be numbers
-                    table.require_only_words(self._word_count, has_addresses=False)
+                    table.require_only_words(
+                        self._word_count, self._word_names, has_addresses=False
+                    )
                 raise
             line = first_line + text.count("\n", 0, -1)
             if not whole and any(row.tokens for row in rows):
@@ -154,7 +156,7 @@ class Dump:
             parser.finish(line)
         shifts = is_lines and addresses.has_bare_addresses(rows, self._word_count)
         if table and not any(row.address for row in rows):
-            table.require_only_words(self._word_count, has_addresses=shifts)
+            table.require_only_words(self._word_count, self._word_names, has_addresses=shifts)
         if not any(row.tokens for row in rows):
             raise InputError(f"{self.name}: holds no numbers; if it is raw, pass --input binary")
 

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 from tilewire.dumps.parser import Parser
@@ -14,6 +14,7 @@ _DELIMITERS = (",", ";", "\t", "|", " ")
 _RADICES = {"hex": 16, "unsigned": 10, "signed": 10, "octal": 8, "binary": 2}
 """As the second heading row of Vivado's ILA export names them."""
 _VERILOG_HEX = re.compile(r"\A\d*'h", re.IGNORECASE)
+_TIME = re.compile(r"-?\d+[.e]")
 _SAMPLE_LINES = 200
 
 
@@ -51,18 +52,36 @@ class Table(NamedTuple):
             chosen += found
         return chosen
 
-    def require_only_words(self, word_count: int | None, *, has_addresses: bool) -> None:
+    def require_only_words(
+        self, word_count: int | None, word_names: Sequence[str], *, has_addresses: bool
+    ) -> None:
         """Refuse to read every cell as a word, if that may not be what the table means."""
         columns = list(zip(*self.rows, strict=True))[has_addresses:]
-        if len(columns) == 1 or (word_count and len(columns) % word_count == 0):
+        if len(columns) == 1:
             return
         is_named = bool(self.headings) and self.delimiter != " "
-        if is_named or (not has_addresses and _columns_differ(columns)):
+        if word_count and len(columns) % word_count == 0:
+            # The count may be chance: a logic analyser's four columns are no block of four words.
+            if self._has_numbers_for_names():
+                raise LineError(
+                    self.line,
+                    "this row may be the columns' numbers, as pandas writes them; remove it, or "
+                    "write its words with 0x if it is a block",
+                )
+            has_heading = is_named or (bool(self.headings) and _columns_differ(columns))
+            is_doubtful = has_heading and not _are_words(self.names[has_addresses:], word_names)
+        else:
+            is_doubtful = is_named or (not has_addresses and _columns_differ(columns))
+        if is_doubtful:
             raise LineError(
                 self.line,
                 f"this is a table, and {self._listing()}; name the one with the words by "
                 "--column, or pass --column '*' if they all are words",
             )
+
+    def _has_numbers_for_names(self) -> bool:
+        is_csv = self.delimiter != " " and not self.headings and len(self.rows) > 1
+        return is_csv and self.rows[0] == [str(number) for number in range(len(self.rows[0]))]
 
     def _listing(self) -> str:
         return "its columns are " + ", ".join(map(quoted, self.names[:40]))
@@ -80,7 +99,11 @@ def find_table(text: str) -> Table | None:
             body = [row for _, row in rows[start:] if len(row) == len(cells) and _is_data(row)]
             if body[:3] != [row for _, row in rows[start : start + 3]]:
                 continue
-            above = [row for _, row in rows[max(start - 2, 0) : start]]
+            above = [row for _, row in rows[:start]]
+            # Saleae puts rows with empty cells, for events, between the heading and the data.
+            while len(above) > 1 and _is_event(above[-1], above[-2]):
+                above.pop()
+            above = above[-2:]
             headings = above if above and _is_radix_row(above[-1]) else above[-1:]
             if any(len(row) != len(cells) or _is_data(row) for row in headings):
                 headings = []
@@ -106,7 +129,8 @@ class TableParser(Parser):
             cells = _cells(content, table.delimiter)
             if cells in table.headings or not any(map(_has_text, cells)):
                 continue
-            if line < table.line or not _is_data(cells):
+            is_filled = len(cells) == len(table.names) and any(cells[at] for at in self._columns)
+            if line < table.line or not (is_filled or _is_data(cells)):
                 self.skipped.add(line, content)
                 continue
             if len(cells) != len(table.names):
@@ -134,6 +158,19 @@ def _is_data(cells: Sequence[str]) -> bool:
     """Whether a cell is a number. Short runs of the letters a to f are more likely names."""
     numbers = [cell for cell in cells if NUMBER.match(_VERILOG_HEX.sub("0x", cell))]
     return any(not cell.isalpha() or len(cell) >= 8 for cell in numbers)
+
+
+def _is_event(cells: Sequence[str], before: Sequence[str]) -> bool:
+    """Whether a row has a time in it but no value, unlike a heading."""
+    has_time = any(_TIME.match(cell) for cell in cells)
+    return has_time and (not cells[-1] or len(cells) < len(before))
+
+
+def _are_words(names: Sequence[str], word_names: Sequence[str]) -> bool:
+    """Whether columns are named as a series, such as w0, w1 and so on, or as the block's words."""
+    stems = {re.sub(r"\d+", "", name) for name in names}
+    known = [word.lower() == name.lower() for word, name in zip(cycle(word_names), names) if word]
+    return len(stems) == 1 or (bool(known) and all(known))
 
 
 def _is_radix_row(cells: Sequence[str]) -> bool:

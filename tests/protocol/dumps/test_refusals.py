@@ -52,7 +52,7 @@ DAMAGED = {
     "JSON cut short": ('[\n{"words": [1,\n', r":3: not JSON"),
     "JSON with no end": (json.dumps([{"words": WORDS}])[:-1], r"never closed"),
     "JSON of fields": ('{"phase": 2}', r"encode --from"),
-    "an open comment": (f"{GOOD} /*\n{GOOD}", r"never closed"),
+    "an open comment": (f"{GOOD} /*\nthe rest", r"never closed"),
     "a lost xxd line": (fixture("one/xxd", 2), r":2: the address 00000020 does not follow"),
     "a lost od line": (fixture("one/od-tx4", 3), r":3: the address"),
     "a lost gdb line": (fixture("one/gdb-x-xw", 3), r":3: the address"),
