@@ -52,6 +52,8 @@ class _Audit:
         """The names in both versions whose change may show on another target only."""
         self.under_defines: dict[str, dict[str, Place]] = {}
         """For each set of `-D`s that takes an unread arm, the names whose change may show there."""
+        passages = new.outline.passages if new.outline else ()
+        self.under_ifs = {name for p in passages if p.conditions for name in p.names}
         self.marks: set[str] = set()
         readings = [s.details for s in new.snapshots.values() if s.details]
         self.targets = unread_targets(readings)
@@ -194,13 +196,22 @@ class _Audit:
 
     def _compare_in(self, build: str, where: str, rule: str, places: dict[str, Place]) -> None:
         names = places.keys() - {name for _, name in self.findings}
-        unsettled = set(names)
-        for configuration in self.new.snapshots if names else ():
+        unsettled = set()
+        for configuration, base in self.new.snapshots.items() if names else ():
+            if not (earlier := self.old.snapshots.get(configuration)):
+                continue
             before = self.old.elsewhere(configuration, build)
             after = before and self.new.elsewhere(configuration, build)
-            if before and after:
-                unsettled -= after.places().keys()
-                self._compare(before, after, names, where, rule)
+            if not (before and after):
+                unsettled |= names & base.places().keys()
+                continue
+            self._compare(before, after, names, where, rule)
+            # That build may have taken another arm than the one that changed. A lock has no lines
+            # by which to tell, so between two locks no name under an #if is settled.
+            moved = {self.later.get(n, n) for n in _moved(earlier, before)} | _moved(base, after)
+            unsettled |= names & (
+                moved if base.header or earlier.header else moved | self.under_ifs
+            )
         for name in sorted(unsettled):
             message = (
                 f"{name} is the same in the builds that were read, but may differ {where}, "
@@ -232,3 +243,9 @@ class _Audit:
     def _add(self, rule: str, name: str, place: Place, message: str, *related: Place) -> None:
         finding = change("undecided", rule, name, place, message, *related)
         self.findings.setdefault((rule, name), finding)
+
+
+def _moved(base: Snapshot, other: Snapshot) -> set[str]:
+    """The names that another build lacks, or declares on another line."""
+    places = other.places()
+    return {name for name, place in base.places().items() if places.get(name) != place}
