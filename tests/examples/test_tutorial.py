@@ -1,4 +1,4 @@
-"""Follow docs/own-protocol.md in an empty folder, as its reader would."""
+"""Follow the README and the tutorial in an empty folder, as their reader would."""
 
 import os
 import re
@@ -6,11 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 STEP = re.compile(r"^(?:Save this as `(\S+)`:\n\n```\w+|```console)\n(.*?)^```$", re.M | re.S)
 
 
-def steps(root):
-    return STEP.findall((root / "docs/own-protocol.md").read_text())
+def steps(root, page="docs/own-protocol.md"):
+    return STEP.findall((root / page).read_text())
 
 
 def matches(shown, printed):
@@ -25,12 +27,12 @@ def test_the_page_holds_the_examples_files(root):
     assert on_page == {path.name: path.read_text() for path in folder.glob("*.*")}
 
 
-def test_every_command_prints_what_the_page_shows(root, tmp_path, need):
-    need("cc")
+def follow(page_steps, tmp_path):
+    """Save each file and run each command. Gives the commands with their exit statuses."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = {n: v for n, v in os.environ.items() if not n.startswith("PYTEST")}
     statuses = []
-    for name, text in steps(root):
+    for name, text in page_steps:
         if name:
             (tmp_path / name).write_text(text)
             continue
@@ -50,5 +52,23 @@ def test_every_command_prints_what_the_page_shows(root, tmp_path, need):
             assert done.returncode == int(status or 0), f"{command}\n{done.stdout}"
             assert matches(shown, done.stdout), f"{command}\n{done.stdout}"
             statuses.append((command, done.returncode))
+    return statuses
+
+
+def test_the_readmes_routes(root, tmp_path, need):
+    need("cc")
+    if not Path("/usr/include/linux/virtio_ring.h").is_file():
+        pytest.skip("needs Linux's headers")
+    statuses = follow(steps(root, "README.md"), tmp_path)
+    assert [command.split()[1] for command, status in statuses if status] == [
+        "lock",
+        "check",
+        "vectors",
+    ]
+
+
+def test_every_command_prints_what_the_page_shows(root, tmp_path, need):
+    need("cc")
+    statuses = follow(steps(root), tmp_path)
     checks = [status for command, status in statuses if command == "tilewire check dma_protocol.h"]
     assert checks == [0, 1, 1]

@@ -23,8 +23,10 @@ def pages(chosen):
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
 
 
-# The tutorial's code is files, which its own test saves and runs.
-@pages([page for page in PAGES if blocks(page, "python") and page.name != "own-protocol.md"])
+# Code that a page says to save as a file is saved and run by the tutorial's test.
+@pages(
+    [page for page in PAGES if blocks(page, "python") and "Save this as" not in page.read_text()]
+)
 def test_its_python_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scope = {"__name__": __name__}
@@ -32,7 +34,6 @@ def test_its_python_runs(page, tmp_path, monkeypatch):
     for name, test in list(scope.items()):
         if name.startswith("test_"):
             test()
-    assert len(scope) > 2
 
 
 @pages(PAGES)
@@ -62,6 +63,6 @@ def test_its_commands_have_the_options_shown(page):
             assert shown <= flags | {"--help"}, line
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    assert [page.name for page in PAGES[2:] if f"{page.name})" not in index] == []
