@@ -56,10 +56,10 @@ def read_arrays(path: PathLike, *, wanted: Collection[str]) -> Found:
         stream = opened if opened.seekable() else io.BytesIO(opened.read())
         start = stream.read(32)
         stream.seek(0)
+        if start[8:9] == b"{":  # after the length of the JSON header, which may spell any magic
+            return _read_safetensors(name, stream.read(), wanted)
         if start.startswith(b"PK"):
             return _read_npz(name, stream, wanted)
-        if start[8:9] == b"{":  # after the length of the JSON header
-            return _read_safetensors(name, stream.read(), wanted)
     kinds = (kind for magic, kind in _OTHER_FORMATS.items() if start.startswith(magic))
     raise _other_format(name, next(kinds, "of no known format" if start else "empty"))
 

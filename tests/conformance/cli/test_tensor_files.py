@@ -89,3 +89,12 @@ def test_a_misnamed_optional_array_gets_a_note(tilewire):
     )
     np.savez("in.npz", a=A, b=B, bias=B)
     assert tilewire("run", "matmul", "in.npz").stderr == ""
+
+
+def test_a_safetensors_header_whose_length_spells_the_start_of_a_zip(tilewire):
+    content = safetensors_file(a=("F32", A), b=("F32", B))
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = content[8:end].ljust(int.from_bytes(b"PK", "little"))
+    Path("in.safetensors").write_bytes(b"PK".ljust(8, b"\0") + header + content[end:])
+    assert tilewire("run", "matmul", "in.safetensors", "-o", "out.npz").exit_code == 0
+    assert np.array_equal(np.load("out.npz")["c"], A @ B)
