@@ -30,8 +30,8 @@ class Catalog(Registry[Family[Any]]):
                     raise InputError(f"{module.__file__}: a second family is called {family.name}")
         protocols = installed_protocols()
         self._older = {name: target for p in protocols for name, target in p.older.items()}
-        listed = {name: target for p in protocols for name, target in p.families.items()}
-        super().__init__(Family, "tilewire.families", listed | self._older, own)
+        listed = [item for p in protocols for item in p.families.items()]
+        super().__init__(Family, "tilewire.families", [*listed, *self._older.items()], own)
         self.revision = revision
         self.require_revision(revision)
 

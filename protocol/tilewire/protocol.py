@@ -100,7 +100,7 @@ class Protocol:
 @cache
 def installed_protocols() -> tuple[Protocol, ...]:
     """The protocols of every installed package."""
-    return tuple(Registry(Protocol, "tilewire.protocols", {}, {}))
+    return tuple(Registry(Protocol, "tilewire.protocols", (), {}))
 
 
 def installed_views() -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Look things up by name, and import each only when it is first asked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -10,39 +10,53 @@ from tilewire.errors import SchemaError, unknown_name
 
 T = TypeVar("T")
 
+_BUILT_IN = ("tilewire.", "tilewire_conformance.")
+"""How the `module:attribute` of a value that comes with tilewire starts."""
+
 
 class Registry(Generic[T]):
-    """Values of one class. A user's own come first, then a protocol's, then an entry point's.
+    """Values of one class. A user's own replace another package's, which replace built-in ones.
 
     Args:
         kind: The class of the values. Each has a `name`.
         group: The entry-point group through which a package adds one.
-        listed: The `module:attribute` of each value that a protocol lists, by name.
+        listed: The name and `module:attribute` of each value that a protocol lists.
         own: The values from the user's schema files, by name.
     """
 
     def __init__(
-        self, kind: type[T], group: str, listed: Mapping[str, str], own: dict[str, T]
+        self, kind: type[T], group: str, listed: Iterable[tuple[str, str]], own: dict[str, T]
     ) -> None:
-        self._kind, self._group, self._listed, self.own = kind, group, listed, own
+        self._kind, self._group, self.own = kind, group, own
+        self._offers = list(listed)
 
     def names(self) -> list[str]:
         """Every name."""
-        return list(dict.fromkeys([*self._listed, *self._installed, *self.own]))
+        return list(dict.fromkeys([*self._targets, *self.own]))
+
+    def suggestions(self) -> list[str]:
+        """The names to offer for an unknown one, with the user's own first."""
+        return sorted(self.names(), key=lambda name: name not in self.own)
 
     def __iter__(self) -> Iterator[T]:
         return map(self.__getitem__, self.names())
 
     def knows(self, name: str) -> bool:
         """Whether there is a value of this name. Nothing is imported to find out."""
-        return name in self.own or name in self._listed or name in self._installed
+        return name in self.own or name in self._targets
 
     def __getitem__(self, name: str) -> T:
         if name in self.own:
             return self.own[name]
-        target = self._listed.get(name) or self._installed.get(name)
-        if target is None:
-            raise unknown_name(self._kind.__name__.lower(), name, self.names())
+        if name not in self._targets:
+            raise unknown_name(self._kind.__name__.lower(), name, self.suggestions())
+        offered = self._targets[name]
+        target, *others = [t for t in offered if not t.startswith(_BUILT_IN)] or offered[:1]
+        if others:
+            raise SchemaError(
+                f"both {target} and {others[0]} are installed as {name}; name the module of the "
+                "one that you mean by --schema"
+            )
         value = resolve_name(target)
         if not isinstance(value, self._kind) or getattr(value, "name", None) != name:
             raise SchemaError(
@@ -51,5 +65,10 @@ class Registry(Generic[T]):
         return value
 
     @cached_property
-    def _installed(self) -> dict[str, str]:
-        return {entry.name: entry.value for entry in sorted(entry_points(group=self._group))}
+    def _targets(self) -> dict[str, list[str]]:
+        """For each name, every `module:attribute` that a protocol or an entry point gives it."""
+        installed = sorted((entry.name, entry.value) for entry in entry_points(group=self._group))
+        targets: dict[str, list[str]] = {}
+        for name, target in dict.fromkeys([*self._offers, *installed]):
+            targets.setdefault(name, []).append(target)
+        return targets

@@ -98,9 +98,7 @@ def test_no_output_for_an_own_family_mentions_foundry(tilewire, project, need, c
 
 def test_a_package_registers_a_protocol_by_entry_point(project):
     (project / "acme.py").write_text(PACKAGE)
-    (info := project / "acme-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: acme\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[tilewire.protocols]\nacme = acme:PROTOCOL\n")
+    install(project, "acme", "tilewire.protocols", "acme = acme:PROTOCOL")
 
     def run(command):
         arguments = [sys.executable, "-m", "tilewire", *command.split()]
@@ -114,6 +112,42 @@ def test_a_package_registers_a_protocol_by_entry_point(project):
     index = (project / "out" / "README.md").read_text()
     assert "Send a packet" in index
     assert not FOUNDRY.search(index)
+
+
+def install(folder, package, group, entry):
+    (info := folder / f"{package}-1.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[{group}]\n{entry}\n")
+
+
+@pytest.mark.parametrize("name", ["descriptor", "queue"])
+@pytest.mark.parametrize("group", ["tilewire.protocols", "tilewire.families"])
+def test_a_package_may_use_a_name_that_foundry_uses(project, group, name):
+    protocol = f'PROTOCOL = Protocol("acme", families={{"{name}": "acme:FAMILY"}})'
+    schema = SCHEMA.replace('Family("job"', f'Family("{name}"')
+    (project / "acme.py").write_text(f"{schema}from tilewire.protocol import Protocol\n{protocol}")
+    is_protocol = group == "tilewire.protocols"
+    install(
+        project, "acme", group, "acme = acme:PROTOCOL" if is_protocol else f"{name} = acme:FAMILY"
+    )
+    (project / "dump.txt").write_text("0x1 0x2000")
+    arguments = [sys.executable, "-m", "tilewire", "decode", name, "dump.txt"]
+    decoded = subprocess.run(arguments, capture_output=True, text=True, check=False)
+    assert decoded.returncode == 1, decoded.stderr
+    assert "At most 4096" in decoded.stdout
+
+
+def test_a_name_that_two_packages_give_is_refused(tilewire, project, monkeypatch):
+    for package in ("one", "two"):
+        install(project, package, "tilewire.families", f"job = {package}:FAMILY")
+    monkeypatch.syspath_prepend(project)
+    result = tilewire("decode", "job", "dump.txt")
+    assert result.exit_code == 2
+    assert "both one:FAMILY and two:FAMILY are installed as job" in result.output
+
+
+def test_an_unknown_name_is_answered_with_own_families_first(tilewire, project):
+    assert "choose from job, " in tilewire("decode", "zzz", "dump.txt", "--schema", "job.py").output
 
 
 def test_no_module_is_in_an_import_cycle():

@@ -25,7 +25,7 @@ class Models(Registry[Model]):
         self.catalog = catalog or Catalog()
         values = [value for module in self.catalog.modules for value in vars(module).values()]
         own = {value.name: value for value in values if isinstance(value, Model)}
-        listed = {n: target for p in installed_protocols() for n, target in p.models.items()}
+        listed = [item for p in installed_protocols() for item in p.models.items()]
         self._workloads = {n: t for p in installed_protocols() for n, t in p.workloads.items()}
         super().__init__(Model, "tilewire.models", listed, own)
 
@@ -65,7 +65,7 @@ class Models(Registry[Model]):
 
     def _likeliest_first(self, op: str) -> Iterator[str]:
         yield from self.own
-        yield from (name for name in self._listed if f"{op}-".startswith(f"{name}-"))
+        yield from (name for name in self.names() if f"{op}-".startswith(f"{name}-"))
         yield from sorted(self.workload_names(), key=lambda name: not op.startswith(name))
 
 

@@ -80,14 +80,14 @@ def command(family_name: str, path: str, **options: Any) -> None:
 
     catalog = open_catalog(options["schemas"], load_settings(options["settings_path"]))
     views = installed_views()
-    if family_name in views and family_name not in catalog.own:
+    if family_name in views and not catalog.knows(family_name):
         _refuse(options, family_name, "indices", "compare", "descriptor")
         has_finding = _decode_view(catalog, family_name, path, options)
     elif catalog.knows(family_name):
         _refuse(options, family_name, "base")
         has_finding = _decode_blocks(catalog, catalog[family_name], path, options)
     else:
-        raise unknown_name("family", family_name, [*catalog.names(), *views])
+        raise unknown_name("family", family_name, [*catalog.suggestions(), *views])
     raise click.exceptions.Exit(int(has_finding))
 
 
