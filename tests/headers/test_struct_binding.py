@@ -262,3 +262,55 @@ def test_the_compiled_testee_answers_through_the_struct(check, tilewire):
     assert result.exit_code == 1
     assert "fields.delta: expected -1, got 65535" in result.stdout
     assert "words[0]: expected" in result.stdout
+
+
+@pytest.fixture
+def check_draft(tilewire, tmp_path, need):
+    """Draft `struct s` from some C, then check the draft against that C after some edits."""
+    need("gcc")
+
+    def run(code, *edits):
+        header, schema = write(tmp_path, f"#include <stdint.h>\n{code}\n", "s.h"), tmp_path / "s.py"
+        assert tilewire("init", header, "--struct", "s", "-o", schema, "--force").exit_code == 0
+        edited(header, tmp_path, *edits)
+        return report(tilewire, "check", header, "--schema", schema, "--no-hazards")
+
+    return run
+
+
+@pytest.mark.parametrize("parts", ["int16_t v[2]", "struct { uint16_t low, high; } v"])
+def test_an_array_or_a_struct_that_becomes_one_integer_fails(check_draft, parts):
+    status, findings = check_draft(f"struct s {{ uint32_t op; {parts}; }};", (parts, "uint32_t v"))
+    assert (status, ("member-unbound", "struct s.v") in named(findings)) == (1, True)
+
+
+def test_an_arm_of_a_union_is_bound_whole_or_not_at_all(check_draft):
+    code = "struct s { union { uint32_t raw; struct { uint16_t a; uint8_t b; }; }; };"
+    status, findings = check_draft(code, ("b;", "b, c;"), ("raw;", "raw, other;"))
+    assert (status, rules(findings)) == (1, {"member-unbound struct s.c"})
+
+
+def test_bit_fields_are_stored_as_the_struct_that_declares_them(check_draft):
+    code = """struct __attribute__((scalar_storage_order("big-endian"))) in { uint16_t a:3, b:13; };
+    struct s { struct in i; uint16_t x; };"""
+    assert check_draft(code) == (0, [])
+    assert check_draft(code, ("big-endian", "little-endian"))[0] == 1
+
+
+def test_an_array_of_no_length_that_is_no_tail_is_listed(check):
+    _, findings = check(("be32 key;", "be32 mark[0]; be32 key;"), flags=["--strict"])
+    assert "member-unbound mark" in rules(findings)
+
+
+@pytest.mark.parametrize("name", ["_io", "a$b", "_anonymous"])
+def test_a_member_that_no_schema_can_name_is_refused_by_init(tilewire, tmp_path, need, name):
+    need("cc")
+    result = tilewire("init", write(tmp_path, f"struct s {{ int {name}; }};", "s.h"))
+    assert (result.exit_code, f"a field called {name}" in result.stderr) == (2, True)
+
+
+def test_the_compiled_testee_passes_any_byte_through_a_bool(check_draft, tilewire, tmp_path):
+    assert check_draft("struct s { _Bool last; uint8_t op; _Bool go:1; };")[0] == 0
+    run = ("vectors", "run", "--schema", tmp_path / "s.py", "--family", "s", "--testee", "c")
+    result = tilewire(*run, "--headers", tmp_path)
+    assert (result.exit_code, " real headers" in result.stdout) == (0, True), result.output

@@ -14,9 +14,11 @@ from tilewire_headers.check.struct_members import (
     Leaf,
     flexible_member,
     members_of,
+    uncompared_arrays,
     wire_bits,
 )
 from tilewire_headers.findings import Finding, Place, count
+from tilewire_headers.reader.leaves import StructLeaf
 from tilewire_headers.reader.types import Record
 
 _RESERVED = re.compile(r"_*(?:reserved|rsvd|resv|unused|pad(?:ding)?|spare)[_\d]*", re.IGNORECASE)
@@ -70,6 +72,10 @@ class StructComparison:
                 yield from self._size(variant)
                 yield from self._missing(variant, links)
         yield from self._unbound(linked, variants[0])
+        for array in uncompared_arrays(self.record):
+            name = self._member(array)
+            message = f"{name} is not checked: it is in an array of no length, and is no tail"
+            yield Finding("member-unbound", name, Status.SKIPPED, array.place, message)
 
     def _size(self, variant: Variant) -> Iterator[Finding]:
         flexible, tail, record = flexible_member(self.record), variant.tail, self.record
@@ -111,11 +117,12 @@ class StructComparison:
 
     def _unbound(self, linked: set[Leaf], variant: Variant) -> Iterator[Finding]:
         """Members with no field, apart from padding. A schema may leave out a union's arm."""
+        bound_arms = {arm for leaf in linked for arm in leaf.arms}
         for leaf in (leaf for leaf in self.leaves if leaf not in linked):
             name = self._member(leaf)
             if any(isinstance(part, str) and _RESERVED.fullmatch(part) for part in leaf.path):
                 continue
-            if not leaf.in_union:
+            if bound_arms.issuperset(leaf.arms):
                 message = (
                     f"{leaf.name} in {self.record} {_place(leaf)}, and the schema has no such field"
                 )
@@ -136,7 +143,7 @@ class StructComparison:
         declared = schema_place(self.header, variant, slot)
         return Finding(rule, name, Status.FAILS, place, message, (declared,))
 
-    def _member(self, item: Leaf | Slot) -> str:
+    def _member(self, item: Leaf | StructLeaf | Slot) -> str:
         """The name by which a setting can accept a finding. It has no indices."""
         return ".".join([self.record.name, *(part for part in item.path if isinstance(part, str))])
 

@@ -53,7 +53,7 @@ def link(
     for leaf in waiting:
         if slot := respelled.pop(_flat(leaf.path), None):
             links.append(Link([leaf], [slot]))
-        elif parts := inside.get(leaf.path):
+        elif (parts := inside.get(leaf.path)) and _divides_an_integer(parts[0], variant):
             has_gaps = _is_bit_struct(parts[0], variant)
             links.append(Link([leaf], parts[::-1] if has_gaps else parts, not has_gaps))
         else:
@@ -88,12 +88,22 @@ def slots_with_tail(variant: Variant) -> list[Slot]:
     return found
 
 
+def _divides_an_integer(slot: Slot, variant: Variant) -> bool:
+    """Whether a field may be a part of a C integer. One in an Array or a Struct may not."""
+    is_element = isinstance(slot.path[-1], int)
+    return _is_bit_struct(slot, variant) or (_is_in_class(slot, variant) and not is_element)
+
+
 def _is_bit_struct(slot: Slot, variant: Variant) -> bool:
     """Whether a field is in a BitStruct, which lists the highest bits first, unlike a class."""
-    fields = variant.layout.declared if isinstance(variant.layout.declared, dict) else {}
-    is_in_class = isinstance(fields.get(slot.path[0]), type)
     is_bits = isinstance(slot.construct, construct.BitsInteger) or slot.width_bits < 8
-    return is_bits and not is_in_class
+    return is_bits and not _is_in_class(slot, variant)
+
+
+def _is_in_class(slot: Slot, variant: Variant) -> bool:
+    """Whether a field is in an annotated class that is nested in the block's."""
+    fields = variant.layout.declared if isinstance(variant.layout.declared, dict) else {}
+    return isinstance(fields.get(slot.path[0]), type)
 
 
 def _flat(path: Path) -> str:

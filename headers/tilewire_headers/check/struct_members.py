@@ -28,9 +28,11 @@ class Leaf(NamedTuple):
     byte_order: str
     signed: bool
     kind: Literal["integer", "float", "bits", "byte"]
-    """`bits` is a pointer or the like, and `byte` is one byte of a value wider than 64 bits."""
+    """`bits` is a pointer, a `bool` or the like, in which C lets only `memcpy` put any pattern.
+    `byte` is one byte of a value wider than 64 bits."""
     place: Place
-    in_union: bool
+    arms: tuple[object, ...]
+    """What tells apart the arms of unions that it lies in, outermost first."""
     is_swapped_by_code: bool = False
     """The compiler stores it in the other order, so code must call `htobe32` or the like."""
 
@@ -76,19 +78,30 @@ def members_of(record: Record, *, with_tail: bool = False) -> list[Leaf]:
         raise UnsupportedError(record.place, reason)
     tail = flexible_member(record) if with_tail else None
     kept = (leaf for leaf in found if not leaf.flexible or (tail and leaf.path[0] == tail.name))
-    return [part for leaf in kept for part in _as_fields(leaf, record)]
+    return [part for leaf in kept for part in _as_fields(leaf)]
 
 
-def _as_fields(leaf: StructLeaf, record: Record) -> Iterator[Leaf]:
+def uncompared_arrays(record: Record) -> list[StructLeaf]:
+    """The first scalar of each array of no length, apart from the one that ends the struct."""
+    tail = flexible_member(record)
+    found: dict[Place, StructLeaf] = {}
+    for leaf in struct_leaves(record, expand_arrays=False):
+        if leaf.flexible and not (tail and leaf.path[0] == tail.name):
+            found.setdefault(leaf.place, leaf)
+    return list(found.values())
+
+
+def _as_fields(leaf: StructLeaf) -> Iterator[Leaf]:
     path, offset_bits, size_bits = leaf.path, leaf.offset_bits, leaf.size_bits
-    rest = leaf.place, bool(leaf.arms)
+    rest = leaf.place, leaf.arms
     if size_bits > 64:  # such as `__int128` or `long double`
         for index in range(size_bits // 8):
             yield Leaf((*path, index), offset_bits + 8 * index, 8, "little", False, "byte", *rest)
     elif size_bits:
         # A bit-field lies where the compiler puts it, whatever the name of its type says.
-        order = ("big" if record.big_endian else "little") if leaf.bit_field else leaf.byte_order
+        stored = "big" if leaf.is_stored_big_endian else "little"
+        order = stored if leaf.bit_field else leaf.byte_order
         item = Leaf(path, offset_bits, size_bits, order, leaf.signed, "integer", *rest)
-        if not isinstance(leaf.type, Integer):
+        if not isinstance(leaf.type, Integer) or (leaf.type.boolean and not leaf.bit_field):
             item = item._replace(kind="float" if leaf.spelling in FLOATS else "bits")
-        yield item._replace(is_swapped_by_code=(order == "big") != record.big_endian)
+        yield item._replace(is_swapped_by_code=order != stored)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tilewire.errors import InputError
+from tilewire.layout.records import is_field_name
+from tilewire.layout.shapes import is_anonymous
 from tilewire_headers.check.struct_members import FLOATS, flexible_member
 from tilewire_headers.drafting.enums import Enumeration, enumeration_of
 from tilewire_headers.drafting.plan import name_parts
@@ -13,7 +15,6 @@ from tilewire_headers.generate.text import Scope
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.types import Array, CType, Integer, Member, Record
 
-_UNUSABLE_NAME = re.compile(r"_(fields|replace|asdict|make|field_defaults|anonymous\d+)|__\w+__")
 _TRAILING_COMMENT = re.compile(r"[^;,/]*;\s*(?:/\*+<?([^*]*)\*/|//+<?(.*))\s*")
 _COUNTS = frozenset({"count", "cnt", "n", "nr", "num", "nelems", "nentries"})
 _BYTE_COUNTS = frozenset({"len", "length", "size"})
@@ -107,7 +108,7 @@ class StructDraft:
         return bracketed(f"{self._use('ByteSwapped')}({opening}", items[::-1], "))")
 
     def _member(self, record: Record, member: Member) -> str:
-        if _UNUSABLE_NAME.fullmatch(member.name):
+        if is_anonymous(member.name) or not is_field_name(member.name):
             raise InputError(f"{member.place}: a schema cannot have a field called {member.name}")
         source = self._type(record, member, member.type, member.size_bits)
         return f"{literal(member.name)} / {source}{self._meaning(member)}"

@@ -32,6 +32,8 @@ class StructLeaf(NamedTuple):
     """It lies in the first element of a flexible array."""
     enumerators: tuple[str, ...]
     place: Place
+    is_stored_big_endian: bool
+    """How the compiler stores the struct that declares it, whatever its type is called."""
 
     @property
     def name(self) -> str:
@@ -95,6 +97,7 @@ def _member_leaf(member: Member, record: Record, path: Steps) -> StructLeaf:
         False,
         member.enumerators,
         member.place,
+        record.big_endian,
     )
 
 

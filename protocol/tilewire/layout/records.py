@@ -99,11 +99,16 @@ def _getter(index: int) -> property:
     return property(lambda record: tuple.__getitem__(record, index))
 
 
+def is_field_name(name: str) -> bool:
+    """Whether a decoded block can have an attribute of this name."""
+    return name.isidentifier() and name not in _TAKEN and not name[:2] == name[-2:] == "__"
+
+
 def record_class(name: str, group: Group) -> type:
     """The class of a group's values."""
     names = tuple(group.members)
     for member in names:
-        if not member.isidentifier() or member in _TAKEN or member[:2] == member[-2:] == "__":
+        if not is_field_name(member):
             raise SchemaError(f"{path_name((*group.path, member))!r} cannot be a field's name")
     getters = {member: _getter(index) for index, member in enumerate(names)}
     respelt = {f"{member}_": getters[member] for member in names if keyword.iskeyword(member)}
