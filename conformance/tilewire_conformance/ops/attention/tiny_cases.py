@@ -62,6 +62,7 @@ def tiny_cases(op: Op) -> list[Case]:
         case("decode-whole-tiles", (1, 64, 4), sums, **small),
         case("one-position", (1, 1, 2), parts.EXACT, row=31, **small),
         case("two-tile-blocks", (1, 90, 4, 64), sums, program="k4v4", block_tiles=2),
+        case("mask-within-a-block", (1, 40, 4), sums, program="k4v4", block_tiles=2),
         case("rows", (3, 40, 4), sums, row=14, **small),
         case("prefill", (35, 67, 1), sums, **small),
         case("parts", (1, 140, 4), sums, parts=3, cores=2, **small),

@@ -106,7 +106,10 @@ OPS = (
 
 _swiglu = parts.case_maker("matmul-swiglu", _gated)
 _residual = parts.case_maker("matmul-residual", _added)
+_TINY = parts.TINY | {"precisions": ("fp32", "tf32", "tensix")}
 CASES = (
+    _swiglu("tiny", (3, 64, 64), _TINY, column_block=1, depth=1),
+    _residual("tiny", (3, 64, 64), _TINY, cores=2, row0=True),
     _swiglu("ragged", (40, 100, 210), cores=2, column_block=3, depth=2),
     _swiglu("decode-row", (1, 256, 160), column_block=4, row0=True),
     _residual("ragged", (40, 100, 210), cores=2, column_block=3, depth=2),

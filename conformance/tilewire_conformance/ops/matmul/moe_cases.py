@@ -134,7 +134,9 @@ OP = Op(
 )
 
 _case = parts.case_maker("moe", _layer)
+_TINY = parts.TINY | {"precisions": ("fp32", "tf32", "tensix")}
 CASES = (
+    _case("tiny", (1, 32, 32, 3), _TINY, top_k=2),
     _case("decode", (1, 96, 64, 8), top_k=3, cores=2),
     _case("concatenated", (3, 64, 64, 5), cores=5),
     _case("union", (40, 70, 32, 6), cores=2),
