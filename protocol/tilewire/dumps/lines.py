@@ -13,7 +13,8 @@ _ADDRESS = re.compile(r"\s*((?:0x)?[0-9a-f]+)\s*(<.*?>)?:(\s+)(?![0-9a-fx]+:)(.*
 _INDEX = re.compile(r"\s*(?:[a-z_.]*\s*\[\s*(\d+)\]|(?:word|w)\s*(\d+))\s*[:=]?\s*(\w+)\s*$", re.I)
 _FENCED = re.compile(r"\s*([0-9a-f]{6,}):?((?:\s+[0-9a-f]+)+)\s+[|>](.*)[|<]\s*$", re.IGNORECASE)
 _GROUPS = re.compile(r"([0-9a-f]{2,}(?: [0-9a-f]{2,})*)(?: {2,}|\t)(\S.*)", re.IGNORECASE)
-_LABEL = re.compile(r".*[g-wyz_\]].*?[:=](?=\s|0x)", re.IGNORECASE)
+_LABEL = re.compile(r".*[g-wyz_\]].*?[:=](?=\s|0x)|\[ *\d+\.\d+\]", re.IGNORECASE)
+_LOGGED_GROUPS = re.compile(r"(?<=[:\]] )(?:[0-9a-f]{2,16} ){1,32} +(?=\S)")
 _WORD = r"\b(?:0x[0-9a-f]+|[0-9a-f]{8})\b"
 _SHORT_LINE = re.compile(rf"((?:(?!{_WORD}).)*[:=])(?:[\s,]*(?:{_WORD}|0\b)){{1,3}}[\s,]*$", re.I)
 _LOGGED_OFFSET = re.compile(r"(?<=[\s:\]])(?:0x[0-9a-f]{4,16}|[0-9a-f]{8,16}): +\w\w", re.I)
@@ -64,6 +65,9 @@ class LineParser(Parser):
                 self.skipped.add(line, prefix)
                 row = self._data_row(line, text[len(prefix) :])
                 return row and row._replace(label=prefix)
+            if row := _logged_without_offset(line, text):
+                self.skipped.add(line, row.label)
+                return row
         return self._data_row(line, text)
 
     def _data_row(self, line: int, text: str) -> Row | None:
@@ -132,6 +136,20 @@ def _log_prefix(text: str) -> str:
         return ""
     prefix = text[: offset.start()]
     return prefix if _LOG_PREFIX.search(prefix) else ""
+
+
+def _logged_without_offset(line: int, text: str) -> Row | None:
+    """A line of the kernel's hex dump with no offset, which its character column vouches for."""
+    found = _LOGGED_GROUPS.search(text)
+    if not found or not _LOG_PREFIX.search(label := text[: found.start()]) or _ADDRESS.match(text):
+        return None
+    groups, column = found[0].split(), text[found.end() :].rstrip()
+    if any(len(group) % 2 for group in groups):
+        return None
+    shown = characters(bytes.fromhex(found[0]))
+    if sorted(shown.replace(" ", "")) != sorted(column.replace(" ", "")):
+        return None
+    return Row(line, groups, column=column, label=label)
 
 
 def _labels_of_short_lines(lines: list[str]) -> set[str]:

@@ -12,6 +12,7 @@ _OPENING = re.compile(
     r"(?:^|[=(&!)])\s*(\{|\[(?=\s*(?:$|\[|[-\"']?\w+[\"']?\s*,)))",
     re.MULTILINE,
 )
+_HEX_DUMP = re.compile(r"^\s*[0-9a-f]{6,}:? |[:\]] +(?:[0-9a-fA-F]{2,16} ){1,32}[ |]")
 _PART = re.compile(r"\s*(?:(?:\[(\w+)\]|(\.?[A-Za-z_]\w*))\s*=|([{}\[\],])|([^{}\[\],]+))")
 _REPEATS = re.compile(r"(.*?)\s*<repeats (\d{1,7}) times>\Z")
 _CAST = re.compile(r"\(\s*(?:uint32_t|unsigned(?: int)?|u32)\s*\)|UINT32_C")
@@ -38,7 +39,7 @@ def has_list(text: str) -> bool:
     """Whether a bracketed list starts in this text."""
     parser = Parser(len(text))  # nothing is decoded here, so nothing is too much to skip
     # A hex dump's character column may hold any bracket.
-    lines = (line for line in text.split("\n") if not re.match(r"\s*[0-9a-f]{6,}:? ", line))
+    lines = (line for line in text.split("\n") if not _HEX_DUMP.search(line))
     return any(_OPENING.search(parser.uncommented(0, line)) for line in lines)
 
 

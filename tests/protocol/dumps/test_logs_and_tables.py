@@ -47,6 +47,9 @@ LOGGED = {
     "dmesg, bytes": hex_dump("[{time:12.6f}] desc: {at:08x}: {bytes}  {text}"),
     "dmesg, wide": hex_dump("<7>[{time:.6f}] {at:08x}: {words}  {text}", 32),
     "dmesg, no offsets": hex_dump("[{time:.6f}] ring: {words}"),
+    "dmesg, no offsets, bytes": hex_dump("[{time:12.6f}] ring: {bytes}  {text}"),
+    "dmesg, no offsets, words": hex_dump("[{time:12.6f}] ring: {words}  {text}"),
+    "dmesg, only the time": hex_dump("[{time:12.6f}] {words}"),
     "journal": hex_dump("Jan 05 10:00:00 node3 kernel: cmd {at:08x}: {bytes}  {text}"),
     "DPDK": "desc at [0x17ffd2c40], len=64\n" + hex_dump("{at:08X}: {upper} | {text}"),
     "DPDK's log": hex_dump("PMD: {at:08X}: {upper} | {text}"),
@@ -65,6 +68,12 @@ LOGGED = {
 def test_logs(tmp_path, text, newline):
     twice = f"{text}\n{text}".replace("\n", newline)
     assert dump_of(tmp_path, twice).read() == RAW * 2
+
+
+@pytest.mark.parametrize("prefix", ["[ 1.5] desc: 00000000: ", "[ 1.5] desc: ", "\t0x0000:  "])
+def test_a_character_column_that_looks_like_a_list(tmp_path, prefix):
+    raw = b"\0={1, 2}\0([3,\0/*"
+    assert dump_of(tmp_path, f"{prefix}{raw.hex(' ')}  {shown(raw)}\n", 4).read() == raw
 
 
 @given(st.binary(min_size=64, max_size=64).filter(lambda raw: "\\x" in repr(raw)))
