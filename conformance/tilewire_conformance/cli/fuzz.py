@@ -142,7 +142,9 @@ def command(
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
     subjects = tuple(subjects_of(check, names, files, revision))
     if not subjects:
-        raise CannotCheckError("there is nothing to fuzz: no op has a `draw`")
+        raise CannotCheckError(
+            "there is nothing to fuzz: no op has a `draw`; pass --testee c to fuzz the codec"
+        )
     whole = Campaign(
         *(check, subjects, seed, seconds, examples or 10**9, folder),
         *(precision or Precision.FP32, testee, headers, include_dirs, files, timeout_seconds),
