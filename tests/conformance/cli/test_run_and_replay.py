@@ -122,7 +122,7 @@ def test_run_imports_only_its_own_op():
         "cli(['run', 'matmul', 'in.npz'], standalone_mode=False); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert {name.split(".")[2] for name in loaded if ".ops." in name} == {"matmul", "rows"}
+    assert {name.split(".")[2] for name in loaded if name.endswith(".cases")} == {"matmul"}
     assert not {"z3", "pycparser", "hypothesis", "rich", "tilewire.families.gdnc"} & set(loaded)
 
 

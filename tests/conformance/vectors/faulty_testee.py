@@ -40,7 +40,7 @@ def misbehave(number, right):
         "float": f"{number} ok {right.replace('a5=', 'a5=0.')}",
         "wrong": f"{number} ok {right.replace('a5=', 'a5=1')}",
         "decline": f"{number} decline no time",
-        "version": f"{number} ok version=2",
+        "version": f"{number} ok version=3",
         "dos": f"{number} ok {right.replace('a5=0', 'a5=0x0')} \r",
     }[FAULT]
 

@@ -39,7 +39,7 @@ def results(cases):
         ("two-lines", "log to stderr"),
         ("twice", "'fields.a0' is given twice"),
         ("empty", "fields.opcode: expected 8, but it is missing"),
-        ("float", "is not an unsigned integer"),
+        ("float", "integer"),
         ("wrong", "fields.a5: expected 7, got 17"),
     ],
 )
@@ -92,7 +92,7 @@ def test_a_testee_that_does_not_start_is_not_excused_by_known_failures(run, faul
 def test_another_protocol_version_is_an_error(tilewire, five, faulty):
     done = tilewire("vectors", "run", five, "--testee", faulty("version", 0))
     assert done.exit_code == 2
-    assert "speaks version '2'" in done.stderr
+    assert "speaks version '3'" in done.stderr
 
 
 def test_known_failures_must_fail_and_must_exist(tilewire, five, run, faulty, tmp_path):

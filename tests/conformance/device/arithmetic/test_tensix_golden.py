@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tilewire.formats import TileFormat, tilize, untilize
-from tilewire_conformance.device.arithmetic import Fidelity, arithmetic_for
+from tilewire_conformance.device.arithmetic import Arithmetic, Fidelity, arithmetic_for
 from tilewire_conformance.device.arithmetic.engines import NativeEngine
 from tilewire_conformance.device.arithmetic.native import default_engine
 
@@ -37,7 +37,8 @@ def formats_of(name):
 @pytest.mark.parametrize("tile_format", STORED)
 def test_unpacker(golden, tile_format):
     data = np.load(golden / "tensix/unpack.npz")
-    source = TENSIX.copy(TENSIX.unpack(data[f"{tile_format}_tiles"][:, None, None], tile_format))
+    unpacked = TENSIX.unpack(data[f"{tile_format}_tiles"][:, None, None], tile_format)
+    source = Arithmetic.copy(TENSIX, unpacked)  # the source register, before any addition of zero
     assert_array_equal(words(source), data[f"{tile_format}_src"])
 
 
