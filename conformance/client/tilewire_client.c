@@ -101,7 +101,7 @@ int tilewire_open(tilewire_client *client)
     return 0;
 }
 
-int tilewire_read(void *client, uint32_t x, uint32_t y, uint64_t address, void *data,
+int tilewire_read(void *client, uint16_t x, uint16_t y, uint64_t address, void *data,
                   size_t size_bytes)
 {
     for (size_t done = 0, part; done < size_bytes; done += part) {
@@ -113,7 +113,7 @@ int tilewire_read(void *client, uint32_t x, uint32_t y, uint64_t address, void *
     return 0;
 }
 
-int tilewire_write(void *client, uint32_t x, uint32_t y, uint64_t address, const void *data,
+int tilewire_write(void *client, uint16_t x, uint16_t y, uint64_t address, const void *data,
                    size_t size_bytes)
 {
     for (size_t done = 0, part; done < size_bytes; done += part) {
@@ -125,7 +125,7 @@ int tilewire_write(void *client, uint32_t x, uint32_t y, uint64_t address, const
     return 0;
 }
 
-int tilewire_launch(void *client, uint32_t x, uint32_t y, const char *program,
+int tilewire_launch(void *client, uint16_t x, uint16_t y, const char *program,
                     const uint32_t arguments[TILEWIRE_LAUNCH_WORDS])
 {
     unsigned char payload[MOST_TEXT_BYTES];
@@ -139,7 +139,7 @@ int tilewire_launch(void *client, uint32_t x, uint32_t y, const char *program,
                     word_bytes + text_bytes);
 }
 
-int tilewire_declare(void *client, uint32_t x, uint32_t y, uint64_t address, size_t size_bytes,
+int tilewire_declare(void *client, uint16_t x, uint16_t y, uint64_t address, size_t size_bytes,
                      const char *format, const char *name)
 {
     char text[MOST_TEXT_BYTES];

@@ -22,13 +22,13 @@ enum { SLOTS = CONTROL + 0x9000, CAPACITY = 8, SPIN_LIMIT = 400000000 };
 enum { MAGIC, CAPACITY_WORD, HEAD, TAIL, STOP_REQUEST, COUNT, TOKEN, STATE, LAST_OPCODE, ERROR };
 enum { QUEUE_MAGIC = 0x46545131, POISON = 0x7B1B1B1B, STATE_EXIT = 0x51010005 };
 
-typedef struct { uint32_t x, y, address; } place;
-typedef struct { uint32_t x, y, head, seen; } queue;
+typedef struct { uint16_t x, y; uint32_t address; } place;
+typedef struct { uint16_t x, y; uint32_t head, seen; } queue;
 typedef struct { uint32_t chunks, k_heads, v_heads, size, columns; } shape;
 
 static struct {
-    int (*read)(void *, uint32_t, uint32_t, uint64_t, void *, size_t);
-    int (*write)(void *, uint32_t, uint32_t, uint64_t, const void *, size_t);
+    int (*read)(void *, uint16_t, uint16_t, uint64_t, void *, size_t);
+    int (*write)(void *, uint16_t, uint16_t, uint64_t, const void *, size_t);
     void *context;
 } card;
 static tilewire_client client;
@@ -106,7 +106,7 @@ static uint32_t token_of(uint32_t index)
     return token == 0 || token == POISON ? nonce ^ 0xA5A5A5A5u : token;
 }
 
-static queue start(uint32_t x, uint32_t y, const char *program)
+static queue start(uint16_t x, uint16_t y, const char *program)
 {
     const queue q = {x, y, 0, 0};
     const uint32_t control[16] = {

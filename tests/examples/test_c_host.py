@@ -123,3 +123,12 @@ def test_a_mistake_is_named(
 def test_alone_it_says_how_to_run_it(program):
     done = subprocess.run([program], capture_output=True, text=True)
     assert done.returncode == 1 and "run this under `tilewire host --`" in done.stderr
+
+
+def test_the_client_fits_callbacks_with_16_bit_coordinates(root, need):
+    source = """#include "tilewire_client.h"
+    int (*put)(void *, uint16_t, uint16_t, uint64_t, const void *, size_t) = tilewire_write;
+    int (*get)(void *, uint16_t, uint16_t, uint64_t, void *, size_t) = tilewire_read;
+    """
+    flags = ("-Werror", "-fsyntax-only", "-I", root / "conformance/client", "-xc", "-")
+    assert subprocess.run([need("cc"), *flags], input=source, text=True).returncode == 0
