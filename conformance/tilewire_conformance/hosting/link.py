@@ -4,15 +4,18 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import inf
+from pathlib import Path
 
 from tilewire.errors import CannotCheckError
 from tilewire_conformance.hosting.wire import SOCKET_VARIABLE
 
 _LOOK_EVERY_SECONDS = 0.05
+_REAPER = Path(__file__).with_name("reaper.py")
 
 
 class PeerGoneError(Exception):
@@ -83,25 +86,25 @@ class Link:
 
 @contextmanager
 def started(command: Sequence[str], *, stdout: int | None = None) -> Iterator[Link]:
-    """Run a command that inherits one end of a socket pair. At the end, kill its process group."""
-    ours, theirs = socket.socketpair()
-    with ours:
-        with theirs:
-            try:
-                process = subprocess.Popen(
-                    command,
-                    stdout=stdout,
-                    env={**os.environ, SOCKET_VARIABLE: str(theirs.fileno())},
-                    pass_fds=[theirs.fileno()],
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise CannotCheckError(f"cannot run {command[0]}: {error.strerror}") from error
+    """Run a command that inherits one end of a socket pair. At the end, kill all that it began."""
+    (ours, theirs), (lifeline, reapers_end) = socket.socketpair(), socket.socketpair()
+    with ours, lifeline:
+        with theirs, reapers_end:
+            numbers = reapers_end.fileno(), theirs.fileno()
+            process = subprocess.Popen(
+                [sys.executable, "-IS", _REAPER, *map(str, numbers), *command],
+                stdout=stdout,
+                env={**os.environ, SOCKET_VARIABLE: str(theirs.fileno())},
+                pass_fds=numbers,
+                start_new_session=True,
+            )
         try:
+            if (error := lifeline.recv(1)) != b"\0":
+                cause = os.strerror(error[0]) if error else "its parent process did not start"
+                raise CannotCheckError(f"cannot run {command[0]}: {cause}")
             yield Link(ours, process)
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            lifeline.close()
             process.wait()
 
 

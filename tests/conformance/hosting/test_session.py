@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import subprocess
 import sys
 
 import pytest
@@ -100,14 +101,38 @@ def test_a_program_that_hangs_is_stopped(host, code):
     assert status == 1 and text.startswith("host-hung: the program was stopped after 0.3 s")
 
 
-def test_no_process_is_left_behind(host, tmp_path):
-    """The child keeps the socket and a pipe open. The pipe's end of file shows that it is gone."""
-    os.mkfifo(pipe := tmp_path / "pipe")
-    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
-    code = f"held = open({str(pipe)!r}, 'w'); launch(); nop(); os.fork() or time.sleep(600)"
-    assert host(code) == (0, "")
-    assert select.select([reader], [], [], 60)[0] and os.read(reader, 1) == b""
+@pytest.fixture
+def pipe(tmp_path):
+    """A named pipe and its reading end. End of file shows that all who held it open are gone."""
+    os.mkfifo(path := tmp_path / "pipe")
+    reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    yield str(path), lambda: select.select([reader], [], [], 60)[0] and os.read(reader, 1)
     os.close(reader)
+
+
+LINUX = pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans over")
+
+
+@pytest.mark.parametrize("escape", ["pass", pytest.param("os.setsid(); os.fork()", marks=LINUX)])
+def test_no_process_is_left_behind(host, pipe, escape):
+    path, next_byte = pipe
+    code = f"""
+held = open({path!r}, "w"); launch(); nop(); ready, tell = os.pipe()
+if not os.fork():
+    {escape}; os.write(tell, b"!"); time.sleep(100)
+os.read(ready, 1)
+"""
+    assert host(code) == (0, "") and next_byte() == b""
+
+
+def test_the_program_ends_when_tilewire_is_killed(pipe):
+    path, next_byte = pipe
+    program = ["sh", "-c", 'exec >"$0"; echo; sleep 100', path]
+    code = "import sys, tilewire_conformance.hosting as h; h.run_host(sys.argv[1:])"
+    with subprocess.Popen([sys.executable, "-c", code, *program]) as tilewire:
+        assert next_byte() == b"\n"
+        tilewire.kill()
+    assert next_byte() == b""
 
 
 @pytest.mark.parametrize(
