@@ -262,3 +262,27 @@ def test_a_router_that_reverses_or_does_not_normalise_is_named(case, fault, fiel
         }
         image.programs[core] = replace(program, builds=builds)
     assert judged(image).findings[0].field == field
+
+
+@pytest.mark.parametrize(
+    ("zeros", "status"),
+    [([99], "unchecked"), ([5, 98, 99], "unchecked"), ([5], "holds"), ([97, 98, 99], "fails")],
+)
+def test_a_norm_whose_last_columns_may_be_pruned_is_not_judged(zeros, status):
+    x, gamma = np.random.default_rng(0).normal(size=(2, 100)), np.ones(100)
+    x[:, zeros] = gamma[zeros] = 0
+    image = staged("reduce", {"x": x, "gamma": gamma}, function="rms-norm")
+    assert [verdict.status for verdict in judged(image).verdicts] == [status]
+
+
+@pytest.mark.parametrize(("dt_word", "found"), [(64, []), (32, ["wrong-operand"])])
+def test_gate_constants_in_the_older_layout_are_named(dt_word, found):
+    ones = np.ones((2, 4))
+    image = staged("gdn-gate", {"alpha": ones, "beta": ones, "a": -ones[0], "dt": ones[0]})
+    (upload,) = (s for s in image.steps if isinstance(s, Write) and s.data.size == 512)
+    words = upload.data.view("<f4").copy()
+    words[64:], words[dt_word : dt_word + 4] = 0, 1
+    image.steps[[s is upload for s in image.steps].index(True)] = upload._replace(
+        data=words.view(np.uint8)
+    )
+    assert [finding.kind for finding in judged(image).findings] == found

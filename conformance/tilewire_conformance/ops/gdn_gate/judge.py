@@ -7,6 +7,7 @@ from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.models.execution import Execution, plain_values
 
 _HEADER_WORDS, _HEAD_WORDS = 16, 2 * TILE_ROWS
+_OLDER_DT_WORD = 32
 
 
 def judge(run: Execution) -> None:
@@ -17,6 +18,7 @@ def judge(run: Execution) -> None:
     if is_flat:
         heads = heads[block.head_first :][: block.head_count]
     a, dt = run.operand("constants").read_bytes(run.before).view("<f4").reshape(2, -1)[:, heads]
+    _check_place_of_dt(run)
     arrays = {name: _projection(run, name)[:, heads] for name in ("alpha", "beta")}
     position = np.arange(block.rows)[:, None]
     if is_flat:
@@ -36,6 +38,16 @@ def judge(run: Execution) -> None:
         "beta": plain_values(out, "<f4", axes, lambda words: words[decays + to_betas]),
     }
     run.expect_op("gdn-gate", {**arrays, "a": a, "dt": dt}, outputs)
+
+
+def _check_place_of_dt(run: Execution) -> None:
+    """Find constants that were laid out for the 32-head kernel, which has dt 32 words after A."""
+    constants, heads = run.operand("constants"), run.block.v_heads
+    words = constants.read_bytes(run.before).view("<f4")
+    older, dt = words[_OLDER_DT_WORD:][:heads], words[len(words) // 2 :]
+    if heads <= _OLDER_DT_WORD and (np.isfinite(older) & (older != 0)).all() and not dt.any():
+        cause = "dt is all zeros from word 64, and lies at word 32, as the 32-head kernel had it"
+        run.wrong_operand(constants, 4 * _OLDER_DT_WORD, cause)
 
 
 def _projection(run: Execution, name: str) -> np.ndarray:

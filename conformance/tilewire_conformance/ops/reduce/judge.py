@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 
 from tilewire.families.reduce import PROGRAMS, ConstantTile
 from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
-from tilewire_conformance.models.execution import Execution, elements
+from tilewire_conformance.models.execution import Execution, differs, elements
 from tilewire_conformance.ops.replica_places import output_places
 
 _CHAIN_FIELDS = ("pass_count", "source", "center", "gamma", "scale", "beta")
 _PASS_FIELDS = ("pool", "map", "verb", "add_eps")
 _TAKE_A_MEAN = ("rms-norm", "layer-norm")
 _TILE = (TILE_ROWS, TILE_ROWS)
+_SCALER_ERROR = {TileFormat.BF16: 2.0**-8, TileFormat.FP32: 2.0**-22}
 
 
 def judge(run: Execution) -> None:
@@ -38,7 +39,7 @@ def judge(run: Execution) -> None:
         f"the scaler of {function}" + (f" over {width} columns" if terms > 1 else ""),
         run.tensor("constants", _TILE, tile_format, first_tile=ConstantTile.SCALER),
         1 / terms,
-        relative=0 if terms == 1 else 2.0**-8 if tile_format == TileFormat.BF16 else 2.0**-22,
+        relative=0 if terms == 1 else _SCALER_ERROR[tile_format],
     )
     epsilon = _epsilon(run, live_rows) / terms
     options = {"function": function, "program": str(tile_format), "epsilon": epsilon}
@@ -75,10 +76,20 @@ def _same_in_every_row(
 def _width(run: Execution, arrays: dict[str, NDArray[Any]], columns: int) -> int:
     """No field holds the width. It ends where the input, gamma and beta all turn to zeros."""
     is_used = np.any([np.atleast_2d(array).any(axis=0) for array in arrays.values()], axis=0)
-    if is_used.any():
-        return int(np.flatnonzero(is_used)[-1]) + 1
     scaler = run.tensor("constants", _TILE, run.build.format).read(run.before)[0, 0]
-    return int(np.clip(np.nan_to_num(np.rint(1 / scaler)), 1, columns))  # nothing else tells
+    if not is_used.any():
+        return int(np.clip(np.nan_to_num(np.rint(1 / scaler)), 1, columns))  # nothing else tells
+    width = int(np.flatnonzero(is_used)[-1]) + 1
+    # Zeros at the end may be pruned columns and not padding: one, and as many as lie elsewhere.
+    widest = min(width + 1 + np.count_nonzero(~is_used[:width]), columns)
+    widths = np.arange(width, widest + 1)
+    fitting = widths[~differs(scaler, 1 / widths, relative=_SCALER_ERROR[run.build.format])]
+    if fitting.size and fitting[0] != width:
+        run.decline(
+            f"the scaler is for {fitting[0]} columns and all is zero after {width}, so either "
+            "the last columns are pruned or the scaler counts padding"
+        )
+    return width
 
 
 def _epsilon(run: Execution, live_rows: NDArray[Any]) -> float:
