@@ -76,6 +76,22 @@ class Core(CoreState):
         must_stop = self._words[ControlWord.STOP_REQUEST] != 0
         return bool(self.stragglers and must_stop) if self.exited else self.has_work or must_stop
 
+    @property
+    def has_writer(self) -> bool:
+        """Whether one processor moves the tail and another completes the work."""
+        return not self._is_simple
+
+    def show_life(self) -> None:
+        """Advance the heartbeats of a running kernel. With no work, it also shows as idle."""
+        if self.exited:
+            return
+        if not self.has_work:
+            self._show(State.IDLE)
+        slots = (waits.status_address(p, StatusWord.HEARTBEAT) for p in self._processors)
+        words = [(address - QUEUE_BASE) // 4 for address in slots]
+        for word in [ControlWord.HEARTBEAT] if self._is_simple else words:
+            self._words[word] = (self._words[word] + 1) % _WORD
+
     def step(self) -> Progress:
         """Run until one descriptor completes, or there is none, or it has to wait."""
         if self.exited:

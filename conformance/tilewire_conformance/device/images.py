@@ -19,6 +19,8 @@ from tilewire_conformance.device.polling import Scheduler, report_endless_poll
 from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.precision import Precision
 
+_TAIL, _COUNT = control_address(ControlWord.TAIL), control_address(ControlWord.COMPLETED_COUNT)
+
 
 class Device(Machine):
     """A card. `tilewire_conformance.models.open_device` makes one that knows every kernel.
@@ -52,8 +54,20 @@ class Device(Machine):
     def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
         """A copy of some bytes. A poll that can never succeed raises a `DeviceError`."""
         check_range(endpoint, address, size_bytes)
-        self.scheduler.before_read(Read(endpoint, address, size_bytes))
-        return super().read(endpoint, address, size_bytes)
+        read, core = Read(endpoint, address, size_bytes), self.cores.get(endpoint)
+        spans_tail_and_count = address <= _TAIL and address + size_bytes > _COUNT
+        if not (core and core.has_writer and self.watches_host and spans_tail_and_count):
+            self.scheduler.before_read(read)
+            return super().read(endpoint, address, size_bytes)
+        # A card's reader moves the tail before its writer is done. Show the host that moment, or
+        # one that waits for the tail would be ordered by the count that it reads beside it.
+        earlier, serial = super().read(endpoint, address, size_bytes).copy(), core.serial
+        self.scheduler.before_read(read)
+        if core.serial != serial + 1 or core.exited:
+            return super().read(endpoint, address, size_bytes)
+        earlier[_TAIL - address :][:4] = self.banks.read(endpoint, _TAIL, 4)
+        self.scheduler.forget(read)
+        return earlier
 
     def write(self, endpoint: Endpoint, address: int, data: TileData) -> None:
         """Write as the host. Writing a core's head publishes its descriptors."""

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Self
 
 from tilewire.errors import CannotCheckError, InputError
-from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord
+from tilewire.families.queue import L1_BYTES, MAGIC, QUEUE_BASE, ControlWord
 from tilewire.formats.tiles import TileData
 from tilewire.formats.words import Bytes
 from tilewire.report import Claim, Evidence, Status
@@ -25,6 +25,7 @@ from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.precision import Precision
 
 _HEAD = control_address(ControlWord.HEAD)
+_KERNEL_WORDS = ControlWord.TAIL, ControlWord.COMPLETED_COUNT, ControlWord.COMPLETED_TOKEN
 _FORGET_EVERY = 64
 
 
@@ -70,6 +71,8 @@ class Machine(Chip):
         for core in self.cores.values():
             if core.exited and core.has_work:
                 self.explain(core.endpoint, "the kernel has exited, so this never runs")
+        if self.watches_host:
+            self._report_unlaunched_queues()
         return self
 
     def declare(self, buffer: Buffer) -> None:
@@ -202,6 +205,12 @@ class Machine(Chip):
                 message = f"it {core.wait.cause}, and no core can go on"
                 self.sanitizer.report(core.finding(Kind.DEADLOCK, message, core.wait.field))
 
+    def _report_unlaunched_queues(self) -> None:
+        for endpoint in sorted(self.sanitizer.from_host.keys() - self.cores.keys()):
+            magic, _, head, tail = self.peek_words(endpoint, QUEUE_BASE, 4)
+            if magic == MAGIC and head != tail:
+                self.explain(endpoint, f"the head is {head}, and no kernel was launched here")
+
     def _forget(self) -> None:
         """Now and then, free the history of what nothing can race with any more."""
         if len(self.traces) < self._next_forgetting:
@@ -215,8 +224,14 @@ class Machine(Chip):
 
     def _host_wrote(self, endpoint: Endpoint, address: int, size_bytes: int) -> None:
         self._host_accessed(Access("host data", True, endpoint, [(address, address + size_bytes)]))
-        if endpoint in self.cores and address <= _HEAD < address + size_bytes:
-            self.cores[endpoint].publish(self.host_clock)
+        core, written = self.cores.get(endpoint), range(address, address + size_bytes)
+        if core and _HEAD in written:
+            core.publish(self.host_clock)
+        for word in _KERNEL_WORDS if core and not core.exited and self.watches_host else ():
+            if (at := control_address(word)) in written:
+                cause = f"the host writes the {word.name.lower()} word, which a running kernel owns"
+                place = endpoint, None, "control block", endpoint, at
+                self.sanitizer.report(Finding(Kind.QUEUE_OVERWRITTEN, cause, *place))
 
     def _host_accessed(self, access: Access) -> None:
         if access.size_bytes:

@@ -63,6 +63,8 @@ class Monitor:
         self.trace.accesses.append(access)
         if access.is_write and self.core.chip.judge:
             self.before.save(access.endpoint, access.runs)
+        if access.is_write and fmt and self.core.chip.watches_host:
+            self.sanitizer.tile_outputs[access.endpoint, fmt].add(access.runs)
         if self.family:
             self.raise_issues(access, self.sanitizer.check_place(access, base, fmt))
             self.raise_issues(access, self._check_declared(access, base))

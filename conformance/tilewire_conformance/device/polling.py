@@ -79,9 +79,16 @@ class Scheduler:
             self._serve_poll(read, polls, is_spinning=last.host_writes == self._host_writes)
             if (now := self._checksum(read)) != checksum:
                 checksum, polls = now, 0
+            if core := machine.cores.get(read.endpoint):
+                core.show_life()
+                checksum = self._checksum(read)
         if len(self._seen) >= _MOST_RANGES:
             self._seen.clear()
         self._seen[read] = _Sighting(checksum, polls, self._host_writes)
+
+    def forget(self, read: Read) -> None:
+        """Take the next read of this range for its first, and so not for a poll."""
+        self._seen.pop(read, None)
 
     def _serve_poll(self, read: Read, polls: int, *, is_spinning: bool) -> None:
         machine, self.last_poll = self._machine, read

@@ -39,6 +39,8 @@ class Sanitizer:
         self.history = History()
         self.written: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
         self.from_host: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
+        self.tile_outputs: defaultdict[tuple[Endpoint, TileFormat], RunSet] = defaultdict(RunSet)
+        """What descriptors have written as tiles. It is kept only while the host is watched."""
         self._buffers: defaultdict[Endpoint, list[Buffer]] = defaultdict(list)
         self._seen: set[Hashable] = set()
 
@@ -99,6 +101,8 @@ class Sanitizer:
             self.from_host[endpoint].add(runs)
         elif not self.written[endpoint].touches(*runs[0]):
             self._suspect_unwritten(endpoint, *runs[0])
+        elif self.written[endpoint].first_missing(runs) is not None:
+            self._suspect_missing_tiles(endpoint, *runs[0])
         for (kind, address, message), other in self.races(event, clock, exclusive=False):
             index = other.trace.index if other.trace else None
             field = other.access.operand
@@ -138,12 +142,33 @@ class Sanitizer:
         ):
             return  # a look at a core's queue before any launch
         message = f"the host reads {end - start} bytes, and nothing ever wrote any of them"
+        self._suspect(endpoint, (start, end), (start, end), message)
+
+    def _suspect_missing_tiles(self, endpoint: Endpoint, start: int, end: int) -> None:
+        """Find a gap of a tile or more in a result, as a wrong pitch or a lost slice leaves."""
+        sizes = [
+            tile_format.size_bytes
+            for (at, tile_format), outputs in self.tile_outputs.items()
+            if at == endpoint and outputs.touches(start, end)
+        ]
+        if not sizes:
+            return
+        gaps = RunSet()
+        gaps.add([(start, end)])
+        gaps.discard(self.written[endpoint].runs())
+        if gap := next((run for run in gaps.runs() if run[1] - run[0] >= max(sizes)), None):
+            message = f"the host reads a result with {gap[1] - gap[0]} bytes that nothing wrote"
+            self._suspect(endpoint, (start, end), gap, message)
+
+    def _suspect(
+        self, endpoint: Endpoint, read: tuple[int, int], gap: tuple[int, int], message: str
+    ) -> None:
         for other, written in self.written.items():
-            if written.touches(start, end) and not self.from_host[other].touches(start, end):
+            if written.touches(*gap) and not self.from_host[other].touches(*gap):
                 message += f"; a descriptor wrote these addresses in {other}"
         if len(self.suspicions) < _MOST_FINDINGS:
-            finding = Finding(Kind.NEVER_WRITTEN, message, endpoint=endpoint, address=start)
-            self.suspicions[endpoint, start, end] = finding
+            finding = Finding(Kind.NEVER_WRITTEN, message, endpoint=endpoint, address=gap[0])
+            self.suspicions[endpoint, *read] = finding
 
     def _places(self, access: Access) -> list[Hashable]:
         """Accesses are compared by allocation, or by slot in a queue, which keeps lists short."""

@@ -6,10 +6,11 @@ import pytest
 from tests.conformance.device.bench import NOP, SIMPLE, kinds, only
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.opcodes import Opcode
-from tilewire.families.queue import QUEUE_BASE, ControlWord, ring_address
+from tilewire.families.queue import QUEUE_BASE, ControlWord, State, StatusWord, ring_address
 from tilewire.staging import Buffer, Image, eltwise
 from tilewire.staging.image import Enqueue, Write
 from tilewire_conformance.device import Device, DeviceError, Queue
+from tilewire_conformance.device.waits import status_address
 from tilewire_conformance.models import Models
 
 CORE, OTHER, WORD = (1, 2), (5, 5), 0x26000
@@ -225,3 +226,50 @@ def test_a_poll_that_cannot_succeed_is_a_deadlock(mistake, core, cause):
     with pytest.raises(DeviceError, match=cause):
         poll(device, core, QUEUE_BASE + 4 * ControlWord.COMPLETED_COUNT, 1)
     assert "deadlock" in kinds(device)
+
+
+@pytest.mark.parametrize(
+    ("word", "found"), [("completed_count", set()), ("tail", {"read-before-completion"})]
+)
+def test_the_count_beside_the_tail_does_not_excuse_a_wait_for_the_tail(word, found):
+    chain = Chain(0)
+    chain.publish(0)
+    assert any(getattr(chain.queue.control(), word) == 1 for _ in range(10))
+    chain.y.read(chain.device)
+    assert kinds(chain.device) == found
+
+
+def test_an_idle_kernel_shows_that_it_lives():
+    chain = Chain(0)
+    poll(chain.device, CORE, status_address(0, StatusWord.STATE), State.IDLE)
+    poll(chain.device, CORE, status_address(1, StatusWord.HEARTBEAT), 20)
+    Queue(chain.device, OTHER).launch(SIMPLE)
+    chain.poll(ControlWord.HEARTBEAT, 20, OTHER)
+    assert chain.device.findings == []
+    with pytest.raises(DeviceError, match="can never change"):
+        any(chain.device.read_words(OTHER, QUEUE_BASE, 16)[5] for _ in range(10**6))
+
+
+@pytest.mark.parametrize(("more_bytes", "found"), [(2047, []), (2048, ["never-written"])])
+def test_a_result_may_be_read_with_padding_but_not_with_a_tile_missing(more_bytes, found):
+    chain = Chain(0)
+    chain.publish(0)
+    chain.poll(ControlWord.COMPLETED_COUNT, 1)
+    chain.device.read(chain.y.endpoint, chain.y.address, 2048 + more_bytes)
+    assert [(f.kind, f.address) for f in chain.device.findings] == [
+        (kind, chain.y.address + 2048) for kind in found
+    ]
+
+
+def test_a_wide_write_of_the_head_may_not_cover_the_tail():
+    device = Chain(0).device
+    device.write(CORE, QUEUE_BASE, device.read(CORE, QUEUE_BASE, 16))
+    assert only(device, "queue-overwritten").address == QUEUE_BASE + 4 * ControlWord.TAIL
+
+
+def test_work_for_a_core_that_was_never_launched_is_incomplete():
+    device = opened(0)
+    queue = Queue(device, OTHER)
+    assert device.finish().findings == []
+    queue.enqueue([NOP])
+    assert "no kernel was launched" in only(device.finish(), "incomplete").message
