@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Generic, TypeVar
 
@@ -67,6 +66,8 @@ class Registry(Generic[T]):
     @cached_property
     def _targets(self) -> dict[str, list[str]]:
         """For each name, every `module:attribute` that a protocol or an entry point gives it."""
+        from importlib.metadata import entry_points  # slow to load, and host code never needs it
+
         installed = sorted((entry.name, entry.value) for entry in entry_points(group=self._group))
         targets: dict[str, list[str]] = {}
         for name, target in dict.fromkeys([*self._offers, *installed]):

@@ -3,6 +3,18 @@
 `Catalog` finds families by name, a user's own among them.
 """
 
-from tilewire.catalog import Catalog
+from typing import TYPE_CHECKING
 
 __all__ = ["Catalog"]
+
+if TYPE_CHECKING:
+    from tilewire.catalog import Catalog
+else:
+
+    def __getattr__(name):
+        """Import `Catalog` on first use. It is slow to load, and host code has no need of it."""
+        if name != "Catalog":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from tilewire.catalog import Catalog
+
+        return Catalog

@@ -141,6 +141,7 @@ def test_host_code_loads_nothing_heavy():
     script = (
         "import sys; from tilewire.families import gdnc, matmul, descriptor;"
         "gdnc.problems(gdnc.decode(bytes(64)));"
-        "print({'numpy', 'z3', 'pycparser', 'rich', 'click'} & set(sys.modules))"
+        "heavy = {'numpy', 'z3', 'pycparser', 'rich', 'click', 'importlib.metadata'};"
+        "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
