@@ -29,7 +29,20 @@ def operation(op: Op, left: Expr, right: Expr) -> Expr:
             raise ValueError(
                 "`& ~x` with a 32-bit x clears the upper half of a 64-bit value; write ~uint64(x)"
             )
+        if any(side.type.bits < kind.bits and _has_lossy_shift(side) for side in (left, right)):
+            raise ValueError(
+                "a 32-bit `x << n` can lose its high bits before it meets a 64-bit value; write "
+                "uint64(x) << n or int64(x) << n, or cast the result if it is meant to lose them"
+            )
     return e.binary(op, left, right)
+
+
+@cache
+def _has_lossy_shift(value: Expr) -> bool:
+    """Whether a value is a left shift that can wrap, or has one as a term, like `(1 << n) - 1`."""
+    if value.op in (Op.ADD, Op.SUB, Op.OR, Op.XOR):
+        return any(map(_has_lossy_shift, value.args))
+    return value.op is Op.SHL and e.may_wrap(value)
 
 
 def _is_narrow_complement(mask: Expr, kind: e.IntType) -> bool:

@@ -11,6 +11,7 @@ from construct.lib import bytes2bits, swapbytes
 from tilewire.errors import InputError, SchemaError
 from tilewire.layout.leaves import Field, NamedValue, Slot
 from tilewire.layout.numbers import Lowered, NumberLowering, Place, unwrapped
+from tilewire.layout.pickling import picklable
 from tilewire.layout.records import record_class
 from tilewire.layout.shapes import (
     MOST_LEAVES,
@@ -43,7 +44,8 @@ class Lowering(NumberLowering):
 
     def __init__(self, label: str):
         super().__init__(label)
-        self.rebuilt: list[Slot] = []
+        self.rebuilt: dict[Slot, Any] = {}
+        """The function or the value of each Rebuild."""
         self._unions = count()
 
     def lower(self, declared: Any, place: Place) -> Lowered:
@@ -92,7 +94,8 @@ class Lowering(NumberLowering):
         title = "".join(part.title() for part in str(slot.path[-1]).split("_")) or "Value"
         try:
             if declared not in _classes:
-                _classes[declared] = NamedValue(title, names)  # type: ignore[call-arg, assignment, arg-type]
+                enumeration: Any = NamedValue(title, names)  # type: ignore[call-arg, arg-type]
+                _classes[declared] = picklable(enumeration, tuple(names))
         except (ValueError, TypeError) as error:
             self.refuse(place, f"its Enum cannot be used: {error}")
         return slot._replace(field=replace(slot.field, names=_classes[declared])), size
@@ -125,8 +128,8 @@ class Lowering(NumberLowering):
 
     def _rebuild(self, declared: Any, place: Place) -> Lowered:
         slot, size = self._scalar(declared, place)
-        self.rebuilt.append(slot._replace(is_optional=True))
-        return self.rebuilt[-1], size
+        self.rebuilt[slot] = declared.func
+        return slot._replace(is_optional=True), size
 
     def _padded(self, declared: Any, place: Place) -> Lowered:
         """Padded, Padding or Aligned."""
@@ -203,6 +206,7 @@ class Lowering(NumberLowering):
             )
         name, counter = str(place.path[-1]), None if is_greedy else length
         found = Tail(name, place.at_bits // 8, element, size // 8, is_bytes, counter, head)
+        found.rebuilds = {slot.name: function for slot, function in self.rebuilt.items()}
         try:
             if not found.counted_by and not is_greedy:
                 self.refuse(place, "its length reads no field; write the number")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from tilewire.errors import SchemaError
+from tilewire.layout.pickling import picklable
 from tilewire.layout.shapes import Group, Node, is_anonymous, leaves, path_name
 from tilewire.layout.values import as_mappings, collect, members, opened, unpack, write
 
@@ -33,9 +34,6 @@ class Record(tuple[Any, ...]):
         if len(given) != len(values) + len(named):
             raise TypeError(f"{cls.__name__} takes each of {', '.join(cls._fields)} once")
         return tuple.__new__(cls, map(given.get, cls._fields))
-
-    def __getnewargs__(self) -> tuple[Any, ...]:
-        return tuple(self)
 
     def __getitem__(self, key: Any) -> Any:
         return self._record_members()[key] if isinstance(key, str) else tuple.__getitem__(self, key)
@@ -114,4 +112,4 @@ def record_class(name: str, group: Group) -> type:
     respelt = {f"{member}_": getters[member] for member in names if keyword.iskeyword(member)}
     own = {"__slots__": (), "_fields": names, "_field_defaults": {}, "_record_group": group}
     own["_make"] = classmethod(lambda cls, values: cls(*values))
-    return type(name, (Record,), {**respelt, **getters, **own, "__doc__": ""})
+    return picklable(type(name, (Record,), {**respelt, **getters, **own, "__doc__": ""}), names)

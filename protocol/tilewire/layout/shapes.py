@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -53,6 +53,8 @@ class Tail:
     count: Callable[[Any], Any] | None
     """Construct's function of the context. With None, the tail takes all remaining bytes."""
     head: Group
+    rebuilds: dict[str, Any] = field(default_factory=dict)
+    """For each counting leaf that is a Construct `Rebuild`, its function or its value."""
 
     def length(self, raw: Any) -> int:
         """The number of elements, for a block that begins with these bytes."""
@@ -91,6 +93,21 @@ class Tail:
                 continue
         return tuple(found)
 
+    def set_count(self, raw: bytearray, slot: Slot, elements: Any) -> None:
+        """Give `slot` the value that its `Rebuild` computes, or else the least that suits."""
+        if slot.name not in self.rebuilds:
+            self.set_length(raw, slot, len(elements))
+            return
+        value = self.rebuilds[slot.name]
+        context = _Context(self.head, self.head, lambda s: s.to_python(s.extract(raw)), elements)
+        try:
+            for step in slot.path[:-1]:
+                context = context[step]
+            value = value(context) if callable(value) else value
+        except (ArithmeticError, LookupError, TypeError) as error:
+            raise InputError(f"the Rebuild of {slot.name} cannot be computed: {error}") from error
+        slot.insert(raw, slot.to_integer(slot.name, value))
+
     def set_length(self, raw: bytearray, slot: Slot, length: int) -> None:
         """Give `slot` the least value with which the tail is at least this long."""
 
@@ -106,10 +123,12 @@ class Tail:
 
 
 class _Context:
-    """What Construct's `this` is to the function that counts a tail."""
+    """What Construct's `this` is to the function that counts a tail, or rebuilds its count."""
 
-    def __init__(self, root: Group, node: Group | Repeated, read: Callable[[Slot], Any]):
-        self.__root, self.__node, self.__read = root, node, read
+    def __init__(
+        self, root: Group, node: Group | Repeated, read: Callable[[Slot], Any], tail: Any = None
+    ):
+        self.__root, self.__node, self.__read, self.__tail = root, node, read, tail
 
     def __getitem__(self, key: Any) -> Any:
         root, node = self.__root, self.__node
@@ -120,15 +139,30 @@ class _Context:
             found = node.members[key]
         elif key == "_root" or is_anonymous(key):
             found = root if key == "_root" else node
+        elif key == "_":
+            found = _enclosing_struct(root, node)
         else:
             raise unknown_name("field", key, node.members)
         if isinstance(found, Group | Repeated):
-            return _Context(root, found, self.__read)
+            return _Context(root, found, self.__read, self.__tail)
+        if isinstance(found, Tail) and self.__tail is not None:
+            return self.__tail
         if not isinstance(found, Slot):
             raise TypeError(f"{key} has no value to count by")
         return self.__read(found)
 
     __getattr__ = __getitem__
+
+
+def _enclosing_struct(root: Group, inner: Group) -> Group:
+    """The struct that has `inner` as a member, or an array of it. The block encloses itself."""
+    found = root
+    node: Node = root
+    for step in inner.path[:-1]:
+        assert isinstance(node, Group | Repeated)
+        node = node.members[str(step)] if isinstance(node, Group) else node.items[int(step)]
+        found = node if isinstance(node, Group) else found
+    return found
 
 
 Node: TypeAlias = Slot | Group | Repeated | Tail | None

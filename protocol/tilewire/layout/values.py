@@ -217,12 +217,12 @@ def pack_tail(tail: Tail, value: Any, label: str) -> bytes:
 
 
 def join_tail(tail: Tail, head: Any, value: Any, label: str, free: Sequence[Slot] = ()) -> bytes:
-    """A whole block. The first of the `free` leaves is set to count the tail; else it must."""
+    """A whole block. A `free` leaf is set to count the tail. With none, the head must agree."""
     data = pack_tail(tail, value, label)
     length = len(data) // tail.stride_bytes
-    if free:
-        tail.set_length(head, free[0], length)
     try:
+        for slot in [slot for slot in free if slot.name in tail.rebuilds] or free[:1]:
+            tail.set_count(head, slot, value)
         counted = tail.length(head) if tail.count else length
     except InputError as error:
         raise InputError(f"{label}{error}") from error

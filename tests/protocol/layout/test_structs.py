@@ -1,5 +1,6 @@
 """A family from a plain Struct: its codecs equal Construct's own parse and build."""
 
+import pickle
 from typing import Annotated, Any, NamedTuple
 
 import construct as c
@@ -328,3 +329,28 @@ def test_many_variants_of_one_size_lose_no_bit_of_an_unknown_block():
     assert family.decode(b"\xff\1\2").v4 == 0x102
     assert family.accepts_many(b"".join(raws)).sum() == len(variants)
     assert family.encode_many(family.decode_many(b"".join(raws)), strict=False) == b"".join(raws)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_rebuilt_count_is_what_its_function_gives(count):
+    """Four sizes in bytes round up to one count of words, and only one is the Rebuild's."""
+    head = c.Struct("size" / c.Rebuild(c.Byte, 4 * c.len_(c.this._.data)))
+    schema = c.Struct("head" / head, "data" / c.Int32ul[(c.this.head.size + 3) // 4])
+    family, fields = Family("x", schema), {"head": {}, "data": [7] * count}
+    assert family.encode(fields) == family.encode(family.make(fields)) == schema.build(fields)
+    with pytest.raises(InputError, match=r"head\.size = 256 is outside"):
+        family.make({"data": [7] * 64})
+    with pytest.raises(InputError, match="asks for 9"):
+        family.encode(fields | {"head": {"size": 36}})
+
+
+def test_a_block_survives_pickling_and_still_encodes():
+    def declare():
+        op = c.Enum(c.Byte, read=1)
+        return Family("x", c.Struct("op" / op, "pairs" / c.Struct("a" / c.Byte)[2]))
+
+    for family in (declare(), declare()):
+        block = pickle.loads(pickle.dumps(family.decode(b"\1\2\3")))
+        assert (block.op, block.pairs[1].a, family.encode(block)) == ("read", 3, b"\1\2\3")
+    with pytest.raises(InputError, match="until its schema has been imported"):
+        pickle.loads(pickle.dumps(block).replace(b"pairs", b"other"))

@@ -194,6 +194,8 @@ def test_exact_means_that_the_result_did_not_wrap(op, name, data):
         ("w + u <= 0xFFFFFFFFFFFFFFFF", "never above"),
         ("s - n >= -(1 << 31)", "never below"),
         ("w & ~(u - 1)", "clears the upper half"),
+        ("w + (u << 12)", "lose its high bits"),
+        ("w & (1 << u) - 1", "lose its high bits"),
         ("w << 64", "leaves no bit"),
         ("w + (1 << 64)", "does not fit 64 bits"),
         ("w > -1", "not an unsigned 64-bit value"),
