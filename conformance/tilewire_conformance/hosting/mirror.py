@@ -156,6 +156,9 @@ class Mirror:
             if control.state == State.EXIT:
                 how = f"exits with error {control.error}"
             return Finding(DEVICE_DIFFERS, f"the model completes it, and the device {how}", *place)
+        if control.error and trace.core not in self._free_running:
+            cause = f"the device completes it with error {control.error}, and the model with none"
+            return Finding(DEVICE_DIFFERS, cause, *place, "error")
         if control.completed_count == count and control.completed_token != trace.descriptor.token:
             cause = (
                 f"the device echoes {control.completed_token:#x}, not {trace.descriptor.token:#x}"

@@ -168,3 +168,9 @@ def test_descriptors_that_a_core_sends_are_compared_too():
         lambda job: flip(job, endpoint, runs[0][0]) if job.trace.index == sent.index else None,
     )
     assert compared(result.image, models=models, seed=0).findings[0].address == runs[0][0]
+
+
+def test_a_device_that_completes_with_an_error_differs():
+    models = damaged("gdnc", lambda job: flip(job, job.core, 0x170024))
+    (found,) = compared(delta(), models=models, seed=0).findings
+    assert (found.descriptor, found.field) == (0, "error") and "with error 1" in found.message
