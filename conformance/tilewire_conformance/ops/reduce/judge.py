@@ -81,7 +81,7 @@ def _width(run: Execution, arrays: dict[str, NDArray[Any]], columns: int) -> int
         return int(np.clip(np.nan_to_num(np.rint(1 / scaler)), 1, columns))  # nothing else tells
     width = int(np.flatnonzero(is_used)[-1]) + 1
     # Zeros at the end may be pruned columns and not padding: one, and as many as lie elsewhere.
-    widest = min(width + 1 + np.count_nonzero(~is_used[:width]), columns)
+    widest = min(width + 1 + int(np.count_nonzero(~is_used[:width])), columns)
     widths = np.arange(width, widest + 1)
     fitting = widths[~differs(scaler, 1 / widths, relative=_SCALER_ERROR[run.build.format])]
     if fitting.size and fitting[0] != width:
