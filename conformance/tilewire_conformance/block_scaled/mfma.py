@@ -27,7 +27,7 @@ def _spans(magnitudes: Float64) -> Float64:
 
 
 def _narrow(total: Float64, remainder: Float64) -> Float32:
-    """`total + remainder` in float32. Rounding to odd first keeps a near tie from being a tie."""
+    """`total + remainder` in float32. It is first rounded to odd, to avoid double rounding."""
     inexact = np.abs(remainder) > 0
     if inexact.any():
         even = total.view(np.int64) & 1 == 0

@@ -65,7 +65,7 @@ class BlockScaledMmaOp_PreB:
 
 @dataclass(frozen=True)
 class Parameters:
-    """A configuration of the kernel. As upstream, naming one checks no constraint."""
+    """A configuration of the kernel. As upstream, creating one checks no constraint."""
 
     BM: int = 64
     BN: int = 128
@@ -76,7 +76,7 @@ class Parameters:
     b_cache_policy: CacheOperation = CacheOperation.ALWAYS
     """A hint, which changes no value."""
     dram_to_lds: bool = False
-    """A skips its landing registers."""
+    """Copy A from memory straight to LDS, without the landing registers."""
     cluster_drain_sched: bool = False
     """The next tile of B loads between the K steps."""
     mfma_cluster: int = 4
@@ -136,7 +136,7 @@ class Parameters:
 
     @property
     def num_warps_n(self) -> int:
-        """The warps across the tile, which are all of them."""
+        """The number of warps. They all lie side by side along N."""
         return self.BN // self.WN
 
     num_warps = num_warps_n

@@ -50,7 +50,7 @@ def _read(buffer: mx.Bytes, offsets: Indices, word: str) -> Array:
 
 
 def _ring(slots: int, shape: tuple[int, ...], word: str) -> Array:
-    """Slots that start as all ones, so that reading one before it is loaded shows."""
+    """Slots that start as all ones, so that a read before the load spoils the result."""
     return np.full((slots, *shape), np.iinfo(word).max, word)
 
 
@@ -149,7 +149,7 @@ class Workgroup:
         return np.concatenate([of_a, of_b], axis=1)
 
     def _values(self, fragments: Array, scales: Array) -> Float64:
-        """What the matrix core makes of its lanes' registers: rows of 128 scaled elements."""
+        """Decode the lanes' registers as the matrix core does, to rows of 128 scaled elements."""
         by_lane = fragments.reshape(len(fragments), 4, 16, self.runs, -1)
         packed = by_lane.transpose(0, 2, 3, 1, 4).reshape(16 * len(fragments), -1).view(np.uint8)
         # Lane quarter q gives the scale of K block q, even in FP8, whose data it does not hold.
@@ -157,7 +157,7 @@ class Workgroup:
         return mx.dequantize(packed, by_row, self.element)
 
     def _multiply(self, step: int, lds_slot: int, b_slot: int, scale_slot: int) -> None:
-        """Each accumulator takes one MFMA a step, so the order of blocks within it cannot show."""
+        """Run one K step. Each accumulator takes one MFMA, so the order of blocks is irrelevant."""
         words = self.scale_registers[scale_slot, step // 2, self.scale_pack]
         scales = (words >> 8 * (2 * (step % 2) + self.scale_byte)).astype(np.uint8)
         a = self._values(self.a_lds[lds_slot, self.a_fragments[step]], scales[: self.p.num_m_mmas])

@@ -31,7 +31,7 @@ from tilewire_conformance.cli.options import (
 from tilewire_conformance.conform.parallel import Shard
 
 if TYPE_CHECKING:
-    from tilewire_conformance.conform.run import Outcome
+    from tilewire_conformance.conform.run import ConformReport
 
 _EXAMPLES = """\b
 Examples:
@@ -116,7 +116,7 @@ def command(
     raise click.exceptions.Exit(outcome.exit_code)
 
 
-def _print_text(outcome: "Outcome", *, verbose: bool) -> None:
+def _print_text(outcome: "ConformReport", *, verbose: bool) -> None:
     from tilewire_conformance.conform.summary import VERDICTS, caveats, short_rows, verdict
 
     rows = outcome.claims if verbose else short_rows(outcome)
@@ -134,7 +134,7 @@ def _print_text(outcome: "Outcome", *, verbose: bool) -> None:
     click.echo(f"{word}: {verdict(outcome)}")
 
 
-def _print_json(outcome: "Outcome") -> None:
+def _print_json(outcome: "ConformReport") -> None:
     from tilewire_conformance.conform.summary import caveats
 
     request = outcome.request

@@ -116,11 +116,11 @@ def command(
     """Fuzz a testee or the device model, and save each failure as a vector."""
     from tilewire_conformance.fuzz.campaign import (
         Campaign,
-        divided,
-        lost_findings,
         own_without_model,
         run_campaign,
+        split_campaign,
         subjects_of,
+        unchecked_results,
     )
 
     settings = load_settings(settings_path)
@@ -150,14 +150,14 @@ def command(
         *(precision or Precision.FP32, testee, headers, include_dirs, files, timeout_seconds),
     )
     click.echo(f"seed {seed}: {check} on {len(subjects)} target(s) for {seconds:g} s", err=True)
-    campaigns = divided(whole, workers, shard)
+    campaigns = split_campaign(whole, workers, shard)
     with _clock(seconds):
         parts = dict(run_jobs(run_campaign, campaigns, workers=workers))
     findings = [
         finding
         for at, part in sorted(parts.items())
         for finding in (
-            lost_findings(campaigns[at], part.cause) if isinstance(part, Lost) else part
+            unchecked_results(campaigns[at], part.cause) if isinstance(part, Lost) else part
         )
     ]
     findings.sort(key=lambda f: [op or family for family, op in subjects].index(f.claim.subject))

@@ -112,7 +112,7 @@ def run(
     catalog = open_catalog(schemas, load_settings(settings_path))
     cases = selection.load_suite(catalog, files=files, families=families)
     whole = not (files or families or catalog.own)
-    known = selection.read_known_failures(known_path, cases, whole=whole) if known_path else {}
+    known = selection.read_known_failures(known_path, cases, all_cases=whole) if known_path else {}
     cases = selection.matching(cases, patterns, "--select") if patterns else cases
     option = "among the selected cases, --require" if patterns else "--require"
     needed = {case.id for case in selection.matching(cases, required, option)}

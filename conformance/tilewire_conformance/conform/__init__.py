@@ -1,1 +1,1 @@
-"""The main job: headers, vectors, descriptors against oracles, and seeded faults."""
+"""`tilewire conform`: checks headers, vectors, descriptors against oracles, and seeded faults."""

@@ -1,4 +1,4 @@
-"""The header rows of the main job."""
+"""The rows of `tilewire conform` that compare the schemas with the headers."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from tilewire_headers.claims import header_claims
 
 
 def headers_claims(request: Request, unseen: Sequence[str]) -> list[Claim]:
-    """What the given headers show, then what is known of the others from records."""
+    """Claims from checking the given headers, then from recorded facts for the other headers."""
     summary = "was not given, and nothing is recorded from it; pass --headers"
     skipped = [Claim("headers", name, Status.SKIPPED, Evidence.ASSUMED, summary) for name in unseen]
     real = _from_folder(request) if request.headers else []

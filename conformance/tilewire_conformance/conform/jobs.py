@@ -1,4 +1,4 @@
-"""The main job cut into pieces that can run anywhere and in any order."""
+"""`tilewire conform` split into jobs that can run in any process and in any order."""
 
 from typing import NamedTuple
 
@@ -25,14 +25,14 @@ class VectorsJob(NamedTuple):
 
 
 class UntestedJob(NamedTuple):
-    """Says that a family which a device would execute has no case."""
+    """A placeholder that reports a family as skipped: a device would run it, but it has no case."""
 
     name: str
 
 
 Job = HeadersJob | VectorsJob | UntestedJob | CaseJob | FaultJob
 SHAPE_MARK = "; with "
-"""In the summary of a run of the Ornith layer, what comes before its shape."""
+"""Separates the summary of a run of the Ornith layer from the shape that is appended to it."""
 AREAS = {
     HeadersJob: "headers",
     VectorsJob: "vectors",
@@ -96,7 +96,7 @@ def run_job(job: Job) -> list[Claim]:
 
 
 def _with_shape(job: CaseJob, claim: Claim) -> Claim:
-    """Say how large the case is, by measuring its inputs."""
+    """Append the size of each axis of the case's inputs to the claim's summary."""
     model = models_for(job.schemas)[job.family]
     case = model.case(job.case)
     arrays = case.arrays()

@@ -1,4 +1,4 @@
-"""HTML in which every string is text unless this module made it."""
+"""Build HTML, escaping every string that this module did not produce itself."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +13,7 @@ Content = str | Iterable["Content"]
 
 
 def joined(*children: Content) -> Markup:
-    """Several things in a row. Whatever is not `Markup` is escaped."""
+    """Concatenate the children. Whatever is not `Markup` is escaped."""
     return Markup("".join(map(_rendered, children)))
 
 

@@ -1,4 +1,4 @@
-"""An outcome as one HTML page, with no script and nothing to fetch."""
+"""The report of `tilewire conform` as one HTML page, with no script and nothing to fetch."""
 
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
@@ -12,7 +12,7 @@ from tilewire.layout.rules import Level
 from tilewire.report import Claim, Status
 from tilewire_conformance.conform import summary
 from tilewire_conformance.conform.markup import Content, Markup, joined, table, tag
-from tilewire_conformance.conform.run import Outcome
+from tilewire_conformance.conform.run import ConformReport
 from tilewire_conformance.models.case_jobs import models_for
 from tilewire_conformance.models.fault_jobs import FaultJob
 from tilewire_headers.findings import count
@@ -25,7 +25,7 @@ _HEAD = Markup(
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
 _TONES = (Status.HOLDS, Status.FAILS, Status.UNCHECKED)
-"""By exit code."""
+"""The status whose colour the verdict takes, indexed by exit code."""
 _DECADES = 4
 _EVIDENCE = (
     "Evidence, strongest first: proved by a solver for every input; compiled from the real C; "
@@ -34,29 +34,31 @@ _EVIDENCE = (
 )
 
 
-def report_page(outcome: Outcome) -> str:
+def report_page(report: ConformReport) -> str:
     """The whole page."""
     sections = {
-        "Findings": _findings(outcome),
-        "Verdicts": _verdicts(outcome),
-        "Errors against tolerances": _errors(outcome),
-        "Hazards": _hazards(outcome),
-        "Seeded faults": _faults(outcome),
-        "Bit layouts": _layouts(outcome.request.chosen()),
+        "Findings": _findings(report),
+        "Verdicts": _verdicts(report),
+        "Errors against tolerances": _errors(report),
+        "Hazards": _hazards(report),
+        "Seeded faults": _faults(report),
+        "Bit layouts": _layouts(report.request.chosen()),
     }
     shown = {title: body for title, parts in sections.items() if (body := joined(parts))}
     anchors = {title: title.split()[0].lower() for title in shown}
-    word, headers = summary.VERDICTS[outcome.exit_code], outcome.request.headers
-    notes = [f"Headers: {headers}"] * (headers is not None) + summary.caveats(outcome)
+    word, headers = summary.VERDICTS[report.exit_code], report.request.headers
+    notes = summary.caveats(report)
+    if headers is not None:
+        notes.insert(0, f"Headers: {headers}")
     style = Markup(read_text(Path(__file__).with_suffix(".css")) + STYLE)
     head = tag("head", _HEAD, tag("title", f"{word}: tilewire conform"), tag("style", style))
     body = tag(
         "body",
         tag("h1", "tilewire conform"),
         tag(
-            f"header.card.edge.verdict.{_TONES[outcome.exit_code]}",
+            f"header.card.edge.verdict.{_TONES[report.exit_code]}",
             tag("strong", word),
-            f" {summary.verdict(outcome)}",
+            f" {summary.verdict(report)}",
             tag("ul.soft", (tag("li", note) for note in notes)),
         ),
         tag("nav", (tag("a", title, href=f"#{anchors[title]}") for title in shown)),
@@ -79,30 +81,30 @@ def _finding(claim: Claim) -> Markup:
     )
 
 
-def _folded(name: str, status: Status, remark: str, content: Content) -> Markup:
+def _collapsible_card(name: str, status: Status, remark: str, content: Content) -> Markup:
     """A family's card, which starts open if something in it is wrong."""
     line = tag("summary", tag("b", name), " ", _badge(status), tag("span.soft", remark))
     is_wrong = status in (Status.FAILS, Status.UNCHECKED)
-    return tag("details.card", line, content, open="open" * is_wrong)
+    return tag("details.card", line, content, open="open" if is_wrong else "")
 
 
-def _findings(outcome: Outcome) -> Iterator[Markup]:
-    return (_finding(c) for c in outcome.claims if c.status in (Status.FAILS, Status.UNCHECKED))
+def _findings(report: ConformReport) -> Iterator[Markup]:
+    return (_finding(c) for c in report.claims if c.status in (Status.FAILS, Status.UNCHECKED))
 
 
-def _verdicts(outcome: Outcome) -> Iterator[Markup]:
+def _verdicts(report: ConformReport) -> Iterator[Markup]:
     yield tag("p", _EVIDENCE)
     rows = (
         (row.subject, tag("span.soft", row.area), _badge(row.status), row.evidence, row.summary)
-        for row in summary.short_rows(outcome)
+        for row in summary.short_rows(report)
     )
     yield tag(
         "div.card", table(("Subject", "Area", "Result", "Evidence", "What was checked"), rows)
     )
 
 
-def _errors(outcome: Outcome) -> Iterator[Markup]:
-    families = {f: [c for _, c in runs] for f, runs in summary.runs_by_family(outcome).items()}
+def _errors(report: ConformReport) -> Iterator[Markup]:
+    families = {f: [c for _, c in runs] for f, runs in summary.runs_by_family(report).items()}
     if not families:
         return
     yield tag(
@@ -115,23 +117,23 @@ def _errors(outcome: Outcome) -> Iterator[Markup]:
     for family, claims in families.items():
         shares = [s for s in map(summary.share_of_tolerance, claims) if s is not None]
         most = summary.percent(max(shares)) if shares else "none ran"
-        chart += [tag("span", family), _track(claims), tag("span", most)]
+        chart += [tag("span", family), _error_scale(claims), tag("span", most)]
     yield tag("div.card.chart", chart)
     for family, claims in families.items():
         rows = (
-            (c.subject, _badge(c.status), _number(c.error), _number(c.tolerance), _track([c]))
+            (c.subject, _badge(c.status), _number(c.error), _number(c.tolerance), _error_scale([c]))
             for c in claims
         )
         heading = ("Case", "Result", "Error", "Tolerance", "Share of tolerance")
         listed = table(heading, rows, labelled=("Error", "Tolerance"))
-        yield _folded(family, summary.worst(claims), count(len(claims), "run"), listed)
+        yield _collapsible_card(family, summary.worst(claims), count(len(claims), "run"), listed)
 
 
 def _number(value: float | None) -> str:
     return "none" if value is None else f"{value:.1e}" if value else "0"
 
 
-def _track(claims: Sequence[Claim]) -> Markup:
+def _error_scale(claims: Sequence[Claim]) -> Markup:
     dots = []
     for claim in claims:
         if (share := summary.share_of_tolerance(claim)) is not None:
@@ -142,11 +144,11 @@ def _track(claims: Sequence[Claim]) -> Markup:
     return tag("span.track", dots)
 
 
-def _hazards(outcome: Outcome) -> Iterator[Markup]:
-    warnings = [claim for claim in outcome.claims if claim.status is Status.WARNING]
+def _hazards(report: ConformReport) -> Iterator[Markup]:
+    warnings = [claim for claim in report.claims if claim.status is Status.WARNING]
     rules = {
         family.name: {r.name: r for r in family.rules if r.level is Level.HAZARD}
-        for family in outcome.request.chosen()
+        for family in report.request.chosen()
     }
     if warnings or any(rules.values()):
         yield tag(
@@ -163,16 +165,16 @@ def _hazards(outcome: Outcome) -> Iterator[Markup]:
             yield tag("details.card", line, table(("Rule", "What must hold", "Remedy"), rows))
 
 
-def _faults(outcome: Outcome) -> Iterator[Markup]:
+def _faults(report: ConformReport) -> Iterator[Markup]:
     families: dict[str, dict[str, Claim]] = {}
-    for job, claim in outcome.results:
+    for job, claim in report.results:
         if isinstance(job, FaultJob):
             families.setdefault(job.family, {})[job.fault] = claim
     if families:
         yield tag("p", "Bugs put in on purpose. Each must fail a case that passes without it.")
     words = {Status.HOLDS: "caught", Status.FAILS: "missed"}
     for family, claims in families.items():
-        meanings = {f.name: f.summary for f in models_for(outcome.request.schemas)[family].faults}
+        meanings = {f.name: f.summary for f in models_for(report.request.schemas)[family].faults}
         rows = (
             (name, _badge(c.status, words.get(c.status, "")), meanings[name], c.summary)
             for name, c in claims.items()
@@ -180,7 +182,7 @@ def _faults(outcome: Outcome) -> Iterator[Markup]:
         caught = sum(claim.status is Status.HOLDS for claim in claims.values())
         listed = table(("Fault", "Result", "What it does", "By what"), rows)
         remark = f"{caught} of {len(claims)} caught"
-        yield _folded(family, summary.worst(claims.values()), remark, listed)
+        yield _collapsible_card(family, summary.worst(claims.values()), remark, listed)
 
 
 def _layouts(families: Sequence[Family[Any]]) -> Iterator[Markup]:

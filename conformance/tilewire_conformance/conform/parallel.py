@@ -122,7 +122,7 @@ class _Worker:
         return Lost(f"its worker process died with {how}")
 
     def stop(self, *, at_once: bool = False) -> None:
-        """Let it remove its temporary files, and kill it if it does not leave."""
+        """Give the worker time to remove its temporary files and exit, then kill it."""
         self.pipe.close()
         if at_once:
             self.process.terminate()
@@ -156,7 +156,7 @@ def _attempt(function: Callable[[J], R], job: J) -> R | Lost:
 
 @contextmanager
 def _one_thread_each() -> Iterator[None]:
-    """BLAS reads its limit as it loads, so a worker must have it from birth."""
+    """Limit workers started in this context to one BLAS thread. BLAS reads that only on loading."""
     before = {name: os.environ[name] for name in _THREAD_LIMITS if name in os.environ}
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
     try:

@@ -1,4 +1,4 @@
-"""What a run of the main job is asked to check."""
+"""What a run of `tilewire conform` is asked to check."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from tilewire_headers.toolchain.finder import Tree
 
 
 class Request(NamedTuple):
-    """It holds only names and settings, so it can go to another process."""
+    """The options of one run. It holds only names and settings, so it can be sent to a worker."""
 
     schemas: tuple[str, ...] = ()
     families: tuple[str, ...] = ()
@@ -33,7 +33,10 @@ class Request(NamedTuple):
 
     @property
     def revision(self) -> str | None:
-        """What the headers are compared with: a revision that is chosen alone, or the settings'."""
+        """The revision that the headers are compared with.
+
+        A family that is chosen only as `name@revision` decides it; otherwise the settings do.
+        """
         parts = map(FamilyName.parse, self.families)
         alone = (tag for base, tag in parts if tag and base not in self.families)
         return next(alone, self.config.revision)
@@ -58,7 +61,7 @@ class HeaderFiles(NamedTuple):
 
 
 def header_files(request: Request) -> HeaderFiles:
-    """Which headers are at hand. A folder that lacks one is refused, lest a typing error pass."""
+    """Sort the needed headers by availability. A folder that lacks one is refused as a mistake."""
     from tilewire_headers.check.recorded import recording_of
 
     wanted: dict[str, Family[Any]] = {}

@@ -1,4 +1,4 @@
-"""Running the main job."""
+"""Run the jobs of `tilewire conform` and collect their claims."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -13,7 +13,7 @@ from tilewire_conformance.conform.request import HeaderFiles, Request, header_fi
 Progress = Callable[[int], AbstractContextManager[Callable[[float], None]]]
 
 
-class Outcome:
+class ConformReport:
     """How a run came out: every claim, with the job that made it."""
 
     def __init__(self, request: Request, files: HeaderFiles, results: list[tuple[Job, Claim]]):
@@ -35,13 +35,13 @@ def conform(
     *,
     workers: int = 1,
     progress: Progress = lambda _total: nullcontext(lambda _amount: None),
-) -> Outcome:
+) -> ConformReport:
     """Run a request. The outcome does not depend on the number of workers."""
     files = header_files(request)
-    whole = all_jobs(request, files)
-    if not (jobs := request.shard.take(whole)):
+    every_job = all_jobs(request, files)
+    if not (jobs := request.shard.take(every_job)):
         raise CannotCheckError(
-            f"--shard {request.shard} is empty, as there are only {len(whole)} jobs; "
+            f"--shard {request.shard} is empty, as there are only {len(every_job)} jobs; "
             "nothing was checked"
         )
     order = sorted(range(len(jobs)), key=lambda index: not is_long(jobs[index]))
@@ -50,7 +50,9 @@ def conform(
         for at, result in run_jobs(run_job, [jobs[index] for index in order], workers=workers):
             claims[order[at]] = _claims(jobs[order[at]], result, strict=request.strict)
             advance(1)
-    return Outcome(request, files, [(job, c) for at, job in enumerate(jobs) for c in claims[at]])
+    return ConformReport(
+        request, files, [(job, c) for at, job in enumerate(jobs) for c in claims[at]]
+    )
 
 
 def _claims(job: Job, result: list[Claim] | Lost, *, strict: bool) -> list[Claim]:

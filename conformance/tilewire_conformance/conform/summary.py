@@ -1,4 +1,4 @@
-"""An outcome in few words: the rows of the short table, its caveats and its verdict."""
+"""The short form of a `tilewire conform` report: its table rows, caveats and verdict."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,20 +6,20 @@ from math import ceil
 
 from tilewire.report import Claim, Evidence, Status
 from tilewire_conformance.conform.jobs import SHAPE_MARK, is_ornith_layer
-from tilewire_conformance.conform.run import Outcome
+from tilewire_conformance.conform.run import ConformReport
 from tilewire_conformance.models.case_jobs import CaseJob
 from tilewire_conformance.models.fault_jobs import FaultJob
 from tilewire_headers.findings import count
 
 _WORST_FIRST = (Status.FAILS, Status.UNCHECKED, Status.WARNING, Status.HOLDS, Status.SKIPPED)
 VERDICTS = ("PASS", "FAIL", "NOT CHECKED")
-"""By exit code."""
+"""The word for the overall result, indexed by exit code."""
 
 Runs = Sequence[tuple[CaseJob, Claim]]
 
 
 def worst(claims: Iterable[Claim]) -> Status:
-    """The status of several claims together."""
+    """The worst status among the claims."""
     return min((claim.status for claim in claims), key=_WORST_FIRST.index)
 
 
@@ -39,21 +39,21 @@ def percent(share: float) -> str:
     return f"{ceil(share * 100)}%" if share < 10 else "far over"
 
 
-def runs_by_family(outcome: Outcome) -> dict[str, list[tuple[CaseJob, Claim]]]:
-    """The runs of the device model."""
+def runs_by_family(report: ConformReport) -> dict[str, list[tuple[CaseJob, Claim]]]:
+    """The cases that ran on the device model, with their claims, grouped by family."""
     runs: dict[str, list[tuple[CaseJob, Claim]]] = {}
-    for job, claim in outcome.results:
+    for job, claim in report.results:
         if isinstance(job, CaseJob):
             runs.setdefault(job.family, []).append((job, claim))
     return runs
 
 
-def short_rows(outcome: Outcome) -> list[Claim]:
+def short_rows(report: ConformReport) -> list[Claim]:
     """The claims, with one row for each family's cases and one for all the seeded faults."""
-    rows = [claim for job, claim in outcome.results if not isinstance(job, CaseJob | FaultJob)]
+    rows = [claim for job, claim in report.results if not isinstance(job, CaseJob | FaultJob)]
     at = sum(row.area != "device" for row in rows)
-    rows[at:at] = [row for item in runs_by_family(outcome).items() for row in _device_rows(*item)]
-    if faults := [(job, claim) for job, claim in outcome.results if isinstance(job, FaultJob)]:
+    rows[at:at] = [row for item in runs_by_family(report).items() for row in _device_rows(*item)]
+    if faults := [(job, claim) for job, claim in report.results if isinstance(job, FaultJob)]:
         claims = [claim for _, claim in faults]
         caught = sum(claim.status is Status.HOLDS for claim in claims)
         families = len({job.family for job, _ in faults})
@@ -64,10 +64,10 @@ def short_rows(outcome: Outcome) -> list[Claim]:
     return rows
 
 
-def caveats(outcome: Outcome) -> list[str]:
+def caveats(report: ConformReport) -> list[str]:
     """What a reader must know before trusting the verdict."""
-    request, notes = outcome.request, []
-    stand_ins = " and ".join(outcome.files.recorded)
+    request, notes = report.request, []
+    stand_ins = " and ".join(report.files.recorded)
     if request.headers is None:
         instead = ", so recorded facts stood in for them" if stand_ins else ""
         notes.append(f"No headers were given{instead}. Pass --headers DIR to check real ones.")
@@ -77,14 +77,14 @@ def caveats(outcome: Outcome) -> list[str]:
         notes.append(f"Checked only: {', '.join(family.name for family in request.chosen())}.")
     if request.shard.total > 1:
         notes.append(f"This is shard {request.shard}. The whole passes only if every shard does.")
-    if any(claim.status is Status.WARNING for claim in outcome.claims):
+    if any(claim.status is Status.WARNING for claim in report.claims):
         notes.append("A warning is a hazard in the protocol: -v lists each, --strict fails on it.")
     return [*notes, "Nothing ran on a card: descriptors run on a model of the device."]
 
 
-def verdict(outcome: Outcome) -> str:
-    """The whole in one line."""
-    counts = Counter(claim.status for claim in outcome.claims)
+def verdict(report: ConformReport) -> str:
+    """One line that counts the claims by status."""
+    counts = Counter(claim.status for claim in report.claims)
     held = counts[Status.HOLDS] + counts[Status.WARNING]
     others = {
         Status.WARNING: "with a warning",
@@ -93,7 +93,7 @@ def verdict(outcome: Outcome) -> str:
         Status.SKIPPED: "skipped",
     }
     rest = "".join(f", {counts[s]} {words}" for s, words in others.items() if counts[s])
-    return f"{held} of {count(len(outcome.claims), 'claim')} hold{rest}"
+    return f"{held} of {count(len(report.claims), 'claim')} hold{rest}"
 
 
 def _device_rows(family: str, runs: Runs) -> Iterator[Claim]:

@@ -41,7 +41,7 @@ class Tampering(NamedTuple):
 
 
 class InBounds(Target):
-    """An op's programs, each with one block bent as far as the refusing rules allow."""
+    """An op's programs, each with one block changed in a way that header and device accept."""
 
     evidence = Evidence.ASSUMED
 
@@ -56,7 +56,7 @@ class InBounds(Target):
         @st.composite
         def tampering(draw: st.DrawFn) -> Tampering | None:
             workload = draw(workloads(self.op))
-            if not (sent := list(self._sent(workload.image()))):
+            if not (sent := list(self._enqueued_blocks(workload.image()))):
                 return None
             index, sample = draw(st.sampled_from(sent))
             correct = sample.block
@@ -88,7 +88,7 @@ class InBounds(Target):
         earlier = image.steps[: example.step_index]
         number = sum(isinstance(each, Enqueue) and each.core == step.core for each in earlier)
         correct_writes, correct_operands = self._writes(image, step.core, number)
-        owned = _touched(list(image.buffers.values()), correct_writes)
+        owned = _buffers_written(list(image.buffers.values()), correct_writes)
         raw = family.encode(block, strict=False) + step.block[family.size_bytes :]
         image.steps[example.step_index] = step._replace(block=raw)
         try:
@@ -104,7 +104,7 @@ class InBounds(Target):
         if operands - listed - (correct_operands - changed.keys()):
             return Tally.PASSED_OVER
         self.note_rules(*example.sent)
-        if (stray := next(_outside(writes, owned), None)) is None:
+        if (stray := next(_stray_writes(writes, owned), None)) is None:
             return Tally.CHECKED
         changes = [f"{name}={slots[name].show(value)}" for name, value in changed.items()]
         problems = family.problems(block, build=example.sent.build)
@@ -115,7 +115,7 @@ class InBounds(Target):
         )
         return Failure(lines, lambda: [self._refusal(example.sent)], image)
 
-    def _sent(self, image: Image) -> Iterator[tuple[int, Sample]]:
+    def _enqueued_blocks(self, image: Image) -> Iterator[tuple[int, Sample]]:
         for index, step in enumerate(image.steps):
             if isinstance(step, Enqueue) and step.descriptor.opcode == self.family.opcode:
                 builds = image.programs[step.core].builds
@@ -153,7 +153,7 @@ class InBounds(Target):
         return [access for *_, access in writes], own
 
 
-def _touched(buffers: list[Buffer], writes: list[Access]) -> list[Buffer]:
+def _buffers_written(buffers: list[Buffer], writes: list[Access]) -> list[Buffer]:
     runs = [(access.endpoint, *run) for access in writes for run in access.runs]
     return [
         b
@@ -165,7 +165,7 @@ def _touched(buffers: list[Buffer], writes: list[Access]) -> list[Buffer]:
     ]
 
 
-def _outside(writes: list[Access], buffers: list[Buffer]) -> Iterator[str]:
+def _stray_writes(writes: list[Access], buffers: list[Buffer]) -> Iterator[str]:
     for access in writes:
         spans = sorted((b.address, b.size_bytes) for b in buffers if b.endpoint == access.endpoint)
         for start, end in access.runs:

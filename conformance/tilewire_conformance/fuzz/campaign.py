@@ -8,6 +8,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tilewire_headers.results import count
+
 from tilewire.catalog import Catalog
 from tilewire.errors import InputError, TilewireError
 from tilewire.layout import Family
@@ -25,7 +27,6 @@ from tilewire_conformance.testees import Testee, open_testee
 from tilewire_conformance.testees.process import TIMEOUT_SECONDS
 from tilewire_conformance.testees.real import runnable_headers
 from tilewire_conformance.vectors import save_vectors
-from tilewire_headers.findings import count
 
 _SEEDS_IN_A_SHARD = 1_000_000
 
@@ -49,8 +50,8 @@ class Campaign(NamedTuple):
     timeout_seconds: float = TIMEOUT_SECONDS
 
 
-class Finding(NamedTuple):
-    """How one target came out."""
+class TargetResult(NamedTuple):
+    """The result of fuzzing one target."""
 
     claim: Claim
     seed: int
@@ -68,7 +69,7 @@ class Finding(NamedTuple):
 def subjects_of(
     check: str, names: tuple[str, ...], schemas: tuple[str, ...], revision: str | None = None
 ) -> list[tuple[str, str]]:
-    """The targets that these families or ops have; with none named, a user's own or else all."""
+    """The (family, op) targets for these names. By default the user's families, or else all."""
     models = models_for(schemas)
     catalog = Catalog(schemas, revision=revision) if revision else models.catalog
     if check == "agrees":
@@ -96,7 +97,7 @@ def own_without_model(names: tuple[str, ...], schemas: tuple[str, ...]) -> tuple
     return found, bool(found) and len(found) == len(chosen)
 
 
-def divided(whole: Campaign, workers: int, shard: Shard) -> list[Campaign]:
+def split_campaign(whole: Campaign, workers: int, shard: Shard) -> list[Campaign]:
     """One campaign for each worker. Where two would try the same target, their seeds differ."""
     groups = min(workers, len(whole.subjects))
     first_seed = whole.seed + _SEEDS_IN_A_SHARD * (shard.number - 1)
@@ -115,8 +116,8 @@ def _binds_functions(campaign: Campaign) -> bool:
     return any(runnable_headers(catalog[name]) for name, _ in campaign.subjects)
 
 
-def lost_findings(campaign: Campaign, cause: str) -> Iterator[Finding]:
-    """The rows of a campaign that could not run, so that no report looks whole without them."""
+def unchecked_results(campaign: Campaign, cause: str) -> Iterator[TargetResult]:
+    """An "unchecked" result for each target of a campaign that could not run."""
     for name, op in campaign.subjects:
         rules = _rule_names(models_for(campaign.schemas).catalog[name])
         claim = Claim(
@@ -127,15 +128,15 @@ def lost_findings(campaign: Campaign, cause: str) -> Iterator[Finding]:
             "could not run",
             (cause,),
         )
-        yield Finding(claim, campaign.seed, 0, rules, rules)
+        yield TargetResult(claim, campaign.seed, 0, rules, rules)
 
 
 def _rule_names(family: Family[Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(rule.name for rule in family.rules))
 
 
-def run_campaign(campaign: Campaign) -> list[Finding]:
-    """Give each target an equal share of the time that is left."""
+def run_campaign(campaign: Campaign) -> list[TargetResult]:
+    """Fuzz each target in turn, giving it an equal share of the time that is left."""
     catalog = models_for(campaign.schemas).catalog
     opened = campaign.testee and open_testee(
         campaign.testee,
@@ -147,14 +148,14 @@ def run_campaign(campaign: Campaign) -> list[Finding]:
     )
     with opened or nullcontext() as testee:
         end = time.monotonic() + campaign.seconds
-        findings = []
+        results = []
         for done, target in enumerate(_targets(campaign, testee)):
             share = (end - time.monotonic()) / (len(campaign.subjects) - done)
             failure = search(target, seed=campaign.seed, seconds=share, examples=campaign.examples)
-            findings.append(_finding(campaign, target, failure))
+            results.append(_result(campaign, target, failure))
     # A worker without the headers would say that none were given.
     notes = testee.notes if testee and campaign.headers else ()
-    return [finding._replace(testee_notes=notes) for finding in findings]
+    return [result._replace(testee_notes=notes) for result in results]
 
 
 def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[Target]:
@@ -169,11 +170,15 @@ def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[Target]:
             yield InBounds(models[name].family, models[name].op(op), models, testee)
 
 
-def _finding(campaign: Campaign, target: Target, failure: Failure | None) -> Finding:
+def _result(campaign: Campaign, target: Target, failure: Failure | None) -> TargetResult:
     rules = _rule_names(target.family)
-    unbroken, unkept = (tuple(n for n in rules if n not in target.sides[s]) for s in (False, True))
+    unbroken, unkept = (
+        tuple(n for n in rules if n not in target.rules_seen[s]) for s in (False, True)
+    )
     checked, passed_over = target.tallies[Tally.CHECKED], target.tallies[Tally.PASSED_OVER]
-    summary = count(checked, "example") + f", {passed_over} passed over" * bool(passed_over)
+    summary = count(checked, "example")
+    if passed_over:
+        summary += f", {passed_over} passed over"
     saved: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
     if failure:
@@ -187,13 +192,16 @@ def _finding(campaign: Campaign, target: Target, failure: Failure | None) -> Fin
         if unanswered := sorted(target.declined - target.answered):
             summary += f"; declined: {', '.join(unanswered)}"
     claim = Claim(campaign.check, target.name, status, target.evidence, summary, details)
-    return Finding(claim, campaign.seed, checked, unbroken, unkept, saved)
+    return TargetResult(claim, campaign.seed, checked, unbroken, unkept, saved)
 
 
 def _save(
     campaign: Campaign, target: Target, failure: Failure
 ) -> tuple[tuple[str, ...], list[str]]:
-    """The files, named after the failure so that none replaces another, and how to replay them."""
+    """Save a failure, and return the paths and the hints on how to replay it.
+
+    The file names hold a hash of the failure, so that one failure never overwrites another.
+    """
     digest = hashlib.sha256(json.dumps(failure.lines).encode()).hexdigest()[:8]
     stem = Path(campaign.folder, f"{target.name}-{campaign.check}-{digest}")
     saved, hints = [], []
@@ -205,6 +213,6 @@ def _save(
         save_vectors(f"{stem}.json", failure.vectors())
         saved.append(f"{stem}.json")
         hints.append(f"to replay it: tilewire vectors run {stem}.json, with the same options")
-    except TilewireError as error:  # the finding matters more than its file
+    except TilewireError as error:  # the failure matters more than its file
         hints.append(f"not saved: {error}")
     return tuple(saved), hints

@@ -13,7 +13,7 @@ from tilewire.layout import Family
 from tilewire.report import Evidence
 from tilewire.staging import Image
 from tilewire_conformance.testees import Testee
-from tilewire_conformance.vectors import Case, Outcome, Result, run_case
+from tilewire_conformance.vectors import Case, CaseResult, Result, run_case
 
 
 class Failure(NamedTuple):
@@ -41,22 +41,22 @@ class Target(ABC):
     def __init__(self, name: str, family: Family[Any]):
         self.name, self.family = name, family
         self.tallies: Counter[Tally] = Counter()
-        self.sides: dict[bool, set[str]] = {True: set(), False: set()}
-        """The names of the rules that checked examples kept, and of those that they broke."""
+        self.rules_seen: dict[bool, set[str]] = {True: set(), False: set()}
+        """The names of the rules that checked examples kept (True) and broke (False)."""
         self.answered: set[str] = set()
         self.declined: set[str] = set()
         """The kinds of case that a testee has answered, and those that it has declined."""
 
     @abstractmethod
     def examples(self) -> st.SearchStrategy[Any]:
-        """What to try."""
+        """The strategy that generates this target's examples."""
 
     @abstractmethod
     def judge(self, example: Any) -> Failure | Tally:
         """Try one example."""
 
-    def ask(self, testee: Testee, case: Case) -> Outcome:
-        """Run a case. A testee that does not even start has shown nothing about that case."""
+    def ask(self, testee: Testee, case: Case) -> CaseResult:
+        """Run a case. A testee that does not start is an error, not a failure of the case."""
         outcome = run_case(testee, case)
         if outcome.breakdown and outcome.breakdown.at_start:
             raise CannotCheckError(f"the testee does not start: {outcome.message}")
@@ -67,12 +67,13 @@ class Target(ABC):
         """Count a checked block toward the coverage of the rules."""
         for rule in self.family.variant_of(block).rules:
             if rule.can_evaluate(build, descriptor):
-                self.sides[bool(rule.evaluate(block, build, descriptor))].add(rule.name)
-        # A rule of one block class that nothing in that class keeps is kept by leaving the class.
+                self.rules_seen[bool(rule.evaluate(block, build, descriptor))].add(rule.name)
+        # The last block class may have a rule that all its blocks break, such as "the tag is
+        # known". A block of any other class counts as keeping that rule.
         own = {rule.name for rule in self.family.variant_of(block).rules}
-        self.sides[True] |= {rule.name for rule in self.family.variants[-1].rules} - own
+        self.rules_seen[True] |= {rule.name for rule in self.family.variants[-1].rules} - own
 
 
 def hex_words(family: Family[Any], block: Any) -> str:
-    """A block as `decode` reads it."""
+    """A block's words in hex, ready to be given to `tilewire decode`."""
     return " ".join(f"{word:#x}" for word in family.to_words(block))

@@ -14,9 +14,9 @@ from tilewire.errors import InputError, TilewireError
 from tilewire.settings import load_settings
 from tilewire_conformance.testees import Testee, open_testee
 from tilewire_conformance.testees.process import TIMEOUT_SECONDS
-from tilewire_conformance.vectors import Case, Outcome, Result, run_case, selection
+from tilewire_conformance.vectors import Case, CaseResult, Result, run_case, selection
 from tilewire_conformance.vectors.report import NOTHING_PASSED, failure_lines
-from tilewire_conformance.vectors.runner import Patience, against_known
+from tilewire_conformance.vectors.runner import BreakdownLimit, against_known
 
 _NODE = "tilewire"
 
@@ -26,7 +26,7 @@ class Conformance:
 
     def __init__(self, config: pytest.Config):
         self._config = config
-        self._patience = Patience()
+        self._limit = BreakdownLimit()
         self._counts: Counter[str] = Counter()
         self._collected = False
         try:
@@ -38,22 +38,22 @@ class Conformance:
             self.cases = selection.load_suite(self._catalog, files=files, families=families)
             self._known: dict[str, str] = {}
             if listed := self._setting("known_failures"):
-                path, whole = self._path("known_failures", listed), not (files or families)
-                self._known = selection.read_known_failures(path, self.cases, whole=whole)
+                path, all_cases = self._path("known_failures", listed), not (files or families)
+                self._known = selection.read_known_failures(path, self.cases, all_cases=all_cases)
         except TilewireError as error:
             raise pytest.UsageError(plain(str(error))) from error
 
-    def run(self, case: Case) -> Outcome:
+    def run(self, case: Case) -> CaseResult:
         """Run one case."""
-        if not self._patience.ended:
+        if not self._limit.ended:
             try:
                 outcome = against_known(run_case(self._testee, case), self._known)
             except TilewireError as error:
-                self._patience.ended = str(error)
+                self._limit.ended = str(error)
             else:
-                self._patience.note(outcome)
+                self._limit.note(outcome)
                 return outcome
-        return Outcome(case, Result.NOT_RUN, self._patience.ended)
+        return CaseResult(case, Result.NOT_RUN, self._limit.ended)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -107,7 +107,10 @@ class Conformance:
         return self._config.getini(f"tilewire_{name}") if given is None else given
 
     def _path(self, name: str, value: str) -> str:
-        """A path in the configuration file is relative to that file. A schema may be a module."""
+        """Resolve an option's path. One from the configuration file is relative to that file.
+
+        A schema that is given as a module name is left as it is.
+        """
         on_command_line = self._config.getoption(f"tilewire_{name}") is not None
         if on_command_line or (name == "schema" and not value.endswith(".py")):
             return value

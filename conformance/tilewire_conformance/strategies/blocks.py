@@ -52,14 +52,11 @@ def _nearby(value: int) -> Iterator[int]:
     yield from range(value - 1, max(value - 3, 0), -1)
     while value := value >> (1 if value < _SMALL else 5):
         yield value
-    if value < 0:
-        yield from (-nearer for nearer in _nearby(-value))
-        return
 
 
 @cache
 def _edits(space: Space) -> st.SearchStrategy[tuple[list[tuple[str, int]], ...]]:
-    """About one edit for each field. Lists, since Hypothesis shrinks them fastest."""
+    """Lists of (field, value) edits, about one edit a field. Hypothesis shrinks lists fastest."""
 
     def values(name: str, minimum: int, maximum: int) -> st.SearchStrategy[int]:
         if (minimum, maximum) == (0, 1):
@@ -80,10 +77,10 @@ def _edits(space: Space) -> st.SearchStrategy[tuple[list[tuple[str, int]], ...]]
     return st.tuples(*lists)
 
 
-def _wandering(
+def _variations(
     space: Space, start: Sample, counts: Callable[[str], bool] = bool
 ) -> st.SearchStrategy[Sample]:
-    """Samples that break the same rules as `start`, among those that count."""
+    """Edited copies of `start` that break the same rules, of those for which `counts` is true."""
 
     def verdict(sample: Sample) -> set[str]:
         return set(filter(counts, space.failures(sample)))
@@ -102,10 +99,10 @@ def _wandering(
         return sample
 
     samples = _edits(space).map(wander)
-    return samples.flatmap(partial(_filled, space)) if space.variant.tail else samples
+    return samples.flatmap(partial(_with_random_tail, space)) if space.variant.tail else samples
 
 
-def _filled(space: Space, sample: Sample) -> st.SearchStrategy[Sample]:
+def _with_random_tail(space: Space, sample: Sample) -> st.SearchStrategy[Sample]:
     """The sample with any bytes in its tail, which no rule reads."""
     family, tail = space.family, space.variant.tail
     assert tail
@@ -139,7 +136,7 @@ def valid_blocks(
             )
             counted = {rule.name for rule in variant.rules if rule.level in chosen}
             if not counted & space.broken(start):
-                options.append(_wandering(space, start, counted.__contains__))
+                options.append(_variations(space, start, counted.__contains__))
     if not options:
         kind = block_type.__name__ if block_type else "block"
         raise InputError(f"{family.name}: no valid {kind} was found for this build and descriptor")
@@ -168,7 +165,7 @@ def blocks_breaking(
 
 
 def _around(family: Family[Any], start: Sample) -> st.SearchStrategy[Sample]:
-    return _wandering(space_of(family, family.variant_of(start.block)), start)
+    return _variations(space_of(family, family.variant_of(start.block)), start)
 
 
 def rule_samples(family: FamilyLike, rule: str | None = None) -> st.SearchStrategy[Sample]:

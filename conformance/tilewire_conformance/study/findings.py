@@ -15,10 +15,16 @@ _FP64_LIMIT = 1e-6
 
 def findings() -> list[Claim]:
     """The claims, at the precisions that they name."""
-    return [_exact(), _newton_needed(), _chunks_beat_steps(), _short_chunks_survive(), _cause()]
+    return [
+        _transform_is_exact(),
+        _newton_needed(),
+        _chunks_beat_steps(),
+        _short_chunks_survive(),
+        _inverse_is_the_cause(),
+    ]
 
 
-def _exact() -> Claim:
+def _transform_is_exact() -> Claim:
     unit = arithmetic_for("fp64")
     slow, fast = (
         measure.errors(data, measure.chunkwise(unit, data, 32))[0]
@@ -52,7 +58,7 @@ def _short_chunks_survive() -> Claim:
     return _claim("only C = 16 survives", errors[C16] < _CARD_LIMIT < errors[C32], summary)
 
 
-def _cause() -> Claim:
+def _inverse_is_the_cause() -> Claim:
     short, long = (measure.inverse_error(arithmetic_for("tf32"), c, COUPLING) for c in (16, 32))
     summary = (
         f"tf32, L = {COUPLING}: the inverse is off by {short:.1e} at {C16}, {long:.1e} at {C32}"

@@ -1,4 +1,4 @@
-"""Check a blocking on the device model: a right product, from just the reads of the law."""
+"""Check on the device model that a blocking gives the right product with the predicted reads."""
 
 from collections import Counter
 from math import prod
@@ -27,7 +27,7 @@ class Confirmation(NamedTuple):
 
 
 def affordable(shape: Shape, blocking: Blocking) -> Shape:
-    """The shape, or if it is large, two whole blocks each way with the same ragged edges."""
+    """The shape to run. A large one is cut to two whole blocks each way, plus its remainders."""
     rows, inner, columns = shape
     tiles = rows * inner + inner * columns + rows * columns
     if tiles <= _MOST_TILES and prod(shape) <= _MOST_PRODUCTS:

@@ -46,7 +46,7 @@ class Optimum(NamedTuple):
     bytes_per_product: float
 
 
-def _positive(**values: float) -> None:
+def _require_positive(**values: float) -> None:
     for name, value in values.items():
         if not value > 0:
             raise InputError(f"{name} is {value}; it must be positive")
@@ -60,7 +60,7 @@ def reads(
     With `a_reuse`, a row of A stays in L1 for all the columns. That takes an MB of 1, and
     a row of two tiles or more.
     """
-    _positive(**shape._asdict(), row_block=row_block, column_block=column_block)
+    _require_positive(**shape._asdict(), row_block=row_block, column_block=column_block)
     a_sweeps = (
         1 if a_reuse and row_block == 1 and shape.inner > 1 else -(-shape.columns // column_block)
     )
@@ -71,13 +71,13 @@ def reads(
 
 def bytes_per_product(*, row_block: float, column_block: float, weights: TileFormat) -> float:
     """The bytes read for each product of two tiles, when the blocks divide the shape."""
-    _positive(row_block=row_block, column_block=column_block)
+    _require_positive(row_block=row_block, column_block=column_block)
     return _ACTIVATION_BYTES / column_block + weights.size_bytes / row_block
 
 
 def continuous_optimum(*, dst_tiles: int, weights: TileFormat) -> Optimum:
     """The least `bytes_per_product` on MB * NB = `dst_tiles`, where A and B cost the same."""
-    _positive(dst_tiles=dst_tiles)
+    _require_positive(dst_tiles=dst_tiles)
     rows = sqrt(dst_tiles * weights.size_bytes / _ACTIVATION_BYTES)
     columns = dst_tiles / rows
     cost = bytes_per_product(row_block=rows, column_block=columns, weights=weights)
@@ -86,7 +86,7 @@ def continuous_optimum(*, dst_tiles: int, weights: TileFormat) -> Optimum:
 
 def l1_bytes(*, row_block: int, column_block: int, depth: int, weights: TileFormat) -> int:
     """The size of the three circular buffers, with A and B double-buffered."""
-    _positive(row_block=row_block, column_block=column_block, depth=depth)
+    _require_positive(row_block=row_block, column_block=column_block, depth=depth)
     # Bfp6 exists only in DRAM; the reader widens it on the way in.
     held = TileFormat.BFP8 if weights is TileFormat.BFP6 else weights
     chunk = depth * (row_block * _ACTIVATION_BYTES + column_block * held.size_bytes)

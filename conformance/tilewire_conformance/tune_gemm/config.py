@@ -135,7 +135,7 @@ def _read_candidate(node: Node) -> GemmCandidate:
         allocation_mode=node.at("allocation").token([*AllocationMode]),
         timing_scope=node.at("timing_scope").parsed(parse_timing_scope),
     )
-    # The id is derived, so a person may leave it out. A stale one means half an edit.
+    # The id is derived, so a person may leave it out. A stale one suggests an incomplete edit.
     if "id" in node.value and node.at("id").read(str) != candidate_id(candidate):
         raise node.at("id").error(f"the fields say {candidate_id(candidate)!r}; mend or drop it")
     return candidate

@@ -28,7 +28,7 @@ class GemmEnvironment:
 
 
 def environment_compatible(left: GemmEnvironment, right: GemmEnvironment) -> bool:
-    """Whether a result from one holds in the other, which takes all nine fields to be equal."""
+    """Whether timings from one environment apply in the other: all nine fields must be equal."""
     return left == right
 
 

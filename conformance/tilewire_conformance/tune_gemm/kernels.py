@@ -105,7 +105,7 @@ def accumulate(c: Array, a: Array, b: Array, scratch: Array) -> None:
 def prepare_blocked(
     scale: GemmScale, a: Floats, b: Floats, candidate: GemmCandidate
 ) -> Callable[[], Array]:
-    """Pack and allocate, and return the function that computes. Timing scopes split here."""
+    """Pack and allocate, and return the function that computes, so each can be timed apart."""
     left, right = matrices(scale, a, "a"), matrices(scale, b, "b")
     if Packing(candidate.packing).covers(Packing.A):
         left = left.copy()

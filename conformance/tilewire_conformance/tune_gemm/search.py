@@ -147,7 +147,7 @@ def tune(
     clock: Clock = time.perf_counter,
     advance: Callable[[float], None] = lambda _amount: None,
 ) -> GemmTuning:
-    """Find each shape's fastest correct candidate. `advance` is given 1.0 in all for a shape."""
+    """Find each shape's fastest correct candidate. Calls of `advance` add up to 1.0 a shape."""
     _check(config)
     candidates = {candidate_id(candidate): candidate for candidate in config.candidates}
     filtered = {

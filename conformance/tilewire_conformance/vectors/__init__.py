@@ -5,12 +5,12 @@ from tilewire_conformance.vectors.case import Case, Source
 from tilewire_conformance.vectors.cases import cases_for
 from tilewire_conformance.vectors.claims import vector_claims
 from tilewire_conformance.vectors.document import load_vectors, save_vectors
-from tilewire_conformance.vectors.runner import Outcome, Result, run_case, run_cases
+from tilewire_conformance.vectors.runner import CaseResult, Result, run_case, run_cases
 from tilewire_conformance.vectors.selection import load_suite
 
 __all__ = [
     "Case",
-    "Outcome",
+    "CaseResult",
     "Result",
     "Source",
     "cases_for",

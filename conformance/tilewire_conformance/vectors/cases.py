@@ -1,4 +1,4 @@
-"""Cases for a given block, with the schema's answers."""
+"""Build the cases for a given block, with expected answers that come from the schema."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -24,7 +24,7 @@ def make_case(
 
 
 def nested(values: Mapping[Input, int]) -> dict[str, dict[str, int]]:
-    """`build.x` and `descriptor.x` as the two objects of a request."""
+    """Group inputs by owner for a request: `{"build.x": 1}` gives `{"build": {"x": 1}}`."""
     found: dict[str, dict[str, int]] = {}
     for name, value in sorted(values.items()):
         found.setdefault(name.owner, {})[name.member] = value
@@ -44,7 +44,7 @@ def _judged(
 def rules_case(
     family: Family[Any], label: str, block: Any, build: object = None, descriptor: object = None
 ) -> Case:
-    """Which rules, of any level, does the block break?"""
+    """A case that asks which rules, of any level, the block breaks."""
     context, broken = _judged(family.variant_of(block).rules, block, build, descriptor)
     request = {"words": family.to_words(block), **context}
     return make_case(family, "rules", label, request, {"broken": broken})
@@ -53,7 +53,7 @@ def rules_case(
 def verdict_case(
     family: Family[Any], label: str, block: Any, build: object = None, descriptor: object = None
 ) -> Case:
-    """Does the family's predicate accept the block?"""
+    """A case that asks whether the family's predicate accepts the block."""
     rules = (r for r in family.variant_of(block).rules if r.level in family.verdict_levels)
     context, broken = _judged(rules, block, build, descriptor)
     request = {"words": family.to_words(block), **context}
@@ -61,7 +61,7 @@ def verdict_case(
 
 
 def decode_case(family: Family[Any], label: str, block: Any, names: Sequence[str] = ()) -> Case:
-    """What are these fields and effective values? By default, all of them."""
+    """A case that asks for the named fields and effective values, or by default for all."""
     variant = family.variant_of(block)
     request = {"words": family.to_words(block)} | ({"names": list(names)} if names else {})
     known = variant.values(block) | {name: int(getattr(block, name)) for name in variant.effective}
@@ -70,7 +70,7 @@ def decode_case(family: Family[Any], label: str, block: Any, names: Sequence[str
 
 
 def header_names(family: Family[Any], block: Any) -> list[str]:
-    """The values of this block that a real header's functions give."""
+    """The names of the fields and effective values that the real header has functions for."""
     variant = family.variant_of(block)
     given = (name for h in runnable_headers(family)[:1] for name in decoded_names(family, h))
     return [name for name in given if name in variant.slots or name in variant.effective]
@@ -85,10 +85,10 @@ def encode_case(
     strict: bool = False,
     canonical: bool = False,
 ) -> Case:
-    """Which words do the block's fields give, with these changes, which may be out of range?
+    """A case that asks for the words of the block after `changes`, which may be out of range.
 
-    The words stop before any tail. The request names one arm of each union, or if rules are to
-    judge it, which may read any of them, every arm.
+    The expected words stop before any tail. The request names one arm of each union; with
+    `strict` it names every arm, since the rules may read any of them.
     """
     variant = family.variant_of(block)
     slots, arms = variant.slots, dict[int, int]()

@@ -8,7 +8,7 @@ from tilewire.files import PathLike
 from tilewire.report import Claim, Evidence, Status
 from tilewire_conformance.testees import open_testee
 from tilewire_conformance.vectors.report import grouped
-from tilewire_conformance.vectors.runner import Outcome, Result, run_cases
+from tilewire_conformance.vectors.runner import CaseResult, Result, run_cases
 from tilewire_conformance.vectors.selection import families_of, load_suite
 
 _MOST_DETAILS = 10
@@ -62,7 +62,7 @@ def vector_claims(
     return [*claims, _claim(subject, Evidence.COMPILED, outcomes)]
 
 
-def _claim(subject: str, evidence: Evidence, outcomes: Sequence[Outcome]) -> Claim:
+def _claim(subject: str, evidence: Evidence, outcomes: Sequence[CaseResult]) -> Claim:
     others = [outcome for outcome in outcomes if outcome.result is not Result.PASSED]
     failed = any(outcome.result is Result.FAILED for outcome in others)
     status = Status.FAILS if failed else Status.UNCHECKED if others else Status.HOLDS

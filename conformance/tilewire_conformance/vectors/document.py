@@ -72,7 +72,7 @@ def load_vectors(path: PathLike) -> list[Case]:
 
 
 def require_distinct(cases: Sequence[Case], where: str) -> None:
-    """Reports and known failures name a case by its id alone."""
+    """Refuse duplicate ids, since reports and known failures name a case by its id alone."""
     for case_id, count in Counter(case.id for case in cases).most_common(1):
         if count > 1:
             raise InputError(f"{where}: {count} cases have the id {case_id}")
@@ -88,8 +88,8 @@ def _source(place: str, name: str, stored: Any) -> Source:
 def _case(stored: Any, sources: Mapping[str, Source], version: int) -> Case:
     if not isinstance(stored, dict):
         raise ValueError("expected an object")
-    for key in sorted(stored.keys() - _CASE_KEYS.keys()):
-        raise unknown_name("key", key, _CASE_KEYS)
+    if unknown := stored.keys() - _CASE_KEYS.keys():
+        raise unknown_name("key", min(unknown), _CASE_KEYS)
     for key, kind in _CASE_KEYS.items():
         if not isinstance(stored.get(key), kind) or not (stored[key] or key == "tags"):
             wanted = {str: "string", list: "list", dict: "object"}[kind]

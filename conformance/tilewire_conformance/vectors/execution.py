@@ -65,8 +65,11 @@ def execution_case(family: str, op: models.Op, case: models.Case, result: models
     ranges += _guard_outputs(image, result, ranges)
     used = [*_spans(ranges), *_accessed(result, is_write=False)]
     image.steps = [_only_used(s, used) if isinstance(s, Write) else s for s in image.steps]
-    reads = [_plain({**each._asdict(), "contents": None}) for each in ranges]
-    request, expect = {**_before(image), "read": reads}, {"read": [r.contents for r in ranges]}
+    reads = [_protocol_json({**each._asdict(), "contents": None}) for each in ranges]
+    request, expect = (
+        {**_setup_request(image), "read": reads},
+        {"read": [r.contents for r in ranges]},
+    )
     source = ORACLE
     if case.recording:
         source = Source(case.recording.name, Evidence.ORACLE, case.recording.description)
@@ -129,7 +132,7 @@ def _guard_outputs(image: Image, result: models.Result, outputs: list[Range]) ->
 
 
 def _ends_of_runs(is_kept: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
-    """Each run of true values. Of a long one only the ends, which a write too long must cross."""
+    """The (start, end) of each run of True. A long run gives only its ends, where overruns land."""
     edges = np.flatnonzero(np.diff(is_kept, prepend=False, append=False))
     for start, end in edges.reshape(-1, 2).tolist():
         if end - start > 4 * _GUARD_BYTES:
@@ -147,16 +150,16 @@ def _only_used(step: Write, used: list[Span]) -> Write:
     return step._replace(data=step.data * pages.any(axis=1).repeat(page_bytes))
 
 
-def _plain(value: Any) -> Any:
+def _protocol_json(value: Any) -> Any:
     """JSON with no null and no booleans, which the protocol's lines do not have."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
+        return {key: _protocol_json(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_protocol_json, value))
     return str(value) if isinstance(value, str) else int(value)
 
 
-def _before(image: Image) -> dict[str, Any]:
+def _setup_request(image: Image) -> dict[str, Any]:
     described = describe_image(image)
     programs = [
         {**program, "families": list(program["builds"])} for program in described["programs"]
@@ -168,16 +171,16 @@ def _before(image: Image) -> dict[str, Any]:
         else:
             cores = [{"at": core} for core in entry.get("cores", ())]
             steps += [{"do": "await", **core} for core in cores] or [entry]
-    return {"programs": _plain(programs), "steps": _plain(steps)}
+    return {"programs": _protocol_json(programs), "steps": _protocol_json(steps)}
 
 
 def _writes(step: Write) -> list[dict[str, Any]]:
-    """A write as it is or, if that is much shorter, as zeros and then the rest."""
+    """The steps for one write: all its bytes or, if much shorter, a zero fill and the rest."""
     data = step.data.tobytes()
     spans = [(m.start() // 4 * 4, -(-m.end() // 4) * 4) for m in _NONZERO_PIECE.finditer(data)]
     sparse = sum(end - start + 32 for start, end in spans) < len(data) * 3 // 4
     zero = {"do": "zero", "at": step.endpoint, "address": step.address, "size_bytes": len(data)}
-    return [zero] * sparse + [
+    writes = [
         {
             "do": "write",
             "at": step.endpoint,
@@ -186,3 +189,4 @@ def _writes(step: Write) -> list[dict[str, Any]]:
         }
         for start, end in (spans if sparse else [(0, len(data))])
     ]
+    return [zero, *writes] if sparse else writes

@@ -31,7 +31,7 @@ class Range(NamedTuple):
 
 
 def output_ranges(op: models.Op, case: models.Case, result: models.Result) -> Iterator[Range]:
-    """Every output of a case. The run only tells where and in which type each is stored."""
+    """The ranges for every output of a case. `result` gives only their places and types."""
     given, plain = checked_arrays(op, case.arrays()), case.adapted(op, Precision.FP32)
     staged = plain.stage(Image(), given, result.options)
     stored = {**given, **staged.stored}
@@ -102,7 +102,7 @@ def _as_words(kind: str, values: NDArray[Any]) -> tuple[str, NDArray[Any]]:
 
 
 def _element_type(result: models.Result, places: list[Place], values: NDArray[Any]) -> str | None:
-    """The type as which the bytes at these places give the output."""
+    """The element type that makes the bytes at `places` decode to `values`, if there is one."""
     words = [result.device.read(at, address, 8).tobytes() for at, address in places]
     gaps = np.diff(sorted({address for _, address in places}))
     for kind, size_bytes in ELEMENT_BYTES.items():

@@ -87,7 +87,8 @@ def memory_differences(
             for at, row in rows
             if not (math.isfinite(row[0]) and abs(row[0] - row[1]) <= row[2])
         ]
-        for at, got, value, tolerance in wrong[:1]:
+        if wrong:
+            at, got, value, tolerance = wrong[0]
             address = read["address"] + at * ELEMENT_BYTES[kind]
             found.append(
                 f"{read['name']} at {address:#x} of {read['at']}: expected {value:.10g} within "

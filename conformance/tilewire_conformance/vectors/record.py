@@ -15,7 +15,7 @@ from tilewire_conformance.vectors.case import Case, Source
 def record(
     family: Family[Any], cases: Sequence[Case], headers: PathLike, include_dirs: Sequence[str] = ()
 ) -> list[Case]:
-    """The same cases. Each that a real header answers expects that answer, and says so."""
+    """Return the cases, with the real header's answer and source wherever it gives an answer."""
     found = find_headers(headers, [family])
     source = Source(
         " and ".join(real.path.name for real in found),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tilewire.report import Claim, Evidence, Status, exit_code
 from tilewire_conformance.testees import wire
-from tilewire_conformance.vectors.runner import Outcome, Result
+from tilewire_conformance.vectors.runner import CaseResult, Result
 
 _STATUSES = {
     Result.PASSED: Status.HOLDS,
@@ -26,19 +26,19 @@ class Report(NamedTuple):
 
     testee: str
     notes: tuple[str, ...]
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[CaseResult]
 
     @property
     def exit_code(self) -> int:
         """1 for a failure; else 2 if a case was not run or none passed; else 0."""
         return exit_code(_STATUSES[outcome.result] for outcome in self.outcomes)
 
-    def having(self, result: Result) -> list[Outcome]:
+    def having(self, result: Result) -> list[CaseResult]:
         """The outcomes with one result."""
         return [outcome for outcome in self.outcomes if outcome.result is result]
 
     def case_claims(self) -> list[Claim]:
-        """One claim for each case, and one more if only that can explain the exit status."""
+        """One claim for each case, plus an "unchecked" claim if every case was skipped."""
         claims = [
             Claim(
                 f"{o.case.family}.{o.case.kind}",
@@ -110,32 +110,34 @@ class Report(NamedTuple):
         }
 
 
-def request_line(outcome: Outcome) -> str:
+def request_line(outcome: CaseResult) -> str:
     """The request, ready to be piped into the testee unless it is too long to show."""
     case = outcome.case
     text = wire.line(1, case.kind, case.family, values=case.request)
     return f"request: {text[:_LONGEST_REQUEST]}{'...' if len(text) > _LONGEST_REQUEST else ''}"
 
 
-def failure_lines(outcome: Outcome) -> list[str]:
+def failure_lines(outcome: CaseResult) -> list[str]:
     """What went wrong, with what it takes to repeat it."""
     source = outcome.case.source
     return [outcome.message, request_line(outcome), f"source: {source.name} ({source.evidence})"]
 
 
-def grouped(outcomes: Iterable[Outcome], key: Callable[[Outcome], str]) -> dict[str, list[Outcome]]:
+def grouped(
+    outcomes: Iterable[CaseResult], key: Callable[[CaseResult], str]
+) -> dict[str, list[CaseResult]]:
     """Outcomes by a key, in order of first appearance."""
-    groups: dict[str, list[Outcome]] = {}
+    groups: dict[str, list[CaseResult]] = {}
     for outcome in outcomes:
         groups.setdefault(key(outcome), []).append(outcome)
     return groups
 
 
-def _remarks(outcome: Outcome) -> dict[str, str]:
+def _remarks(outcome: CaseResult) -> dict[str, str]:
     return {"by": outcome.by, "precision": outcome.precision, "message": outcome.message}
 
 
-def _answerer(outcome: Outcome) -> str:
+def _answerer(outcome: CaseResult) -> str:
     return _ANSWERERS.get(outcome.by, outcome.by)
 
 

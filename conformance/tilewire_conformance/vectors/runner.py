@@ -1,4 +1,4 @@
-"""Put cases to a testee, and judge its answers."""
+"""Send cases to a testee, and compare its answers with the expected ones."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
@@ -24,7 +24,7 @@ class Result(StrEnum):
     NOT_RUN = "not run"
 
 
-class Outcome(NamedTuple):
+class CaseResult(NamedTuple):
     """One case's result."""
 
     case: Case
@@ -37,14 +37,14 @@ class Outcome(NamedTuple):
     """For an execution, the precision that the testee was held to. Empty means the loosest."""
 
 
-def run_case(testee: Testee, case: Case) -> Outcome:
+def run_case(testee: Testee, case: Case) -> CaseResult:
     """Run one case. A crash, a hang or garbage fails it, and leaves the testee usable."""
     try:
         answer = testee.ask(case.kind, case.family, case.request)
     except wire.BreakdownError as error:
-        return Outcome(case, Result.FAILED, str(error), breakdown=error)
+        return CaseResult(case, Result.FAILED, str(error), breakdown=error)
     if answer.declined is not None:
-        return Outcome(case, Result.DECLINED, answer.declined)
+        return CaseResult(case, Result.DECLINED, answer.declined)
     if case.kind == "execute":
         differences = memory_differences(case.request, case.expect, answer.values)
     else:
@@ -53,7 +53,7 @@ def run_case(testee: Testee, case: Case) -> Outcome:
     more = [f"and {len(differences) - 6} more"] if len(differences) > 6 else []
     message, by = "; ".join(differences[:6] + more), answer.values.get("by", "")[:40]
     precision = held_precision(case.request, answer.values) if case.kind == "execute" else ""
-    return Outcome(case, result, message, by, precision=precision[:40])
+    return CaseResult(case, result, message, by, precision=precision[:40])
 
 
 def at_precision(cases: Iterable[Case], precision: str) -> list[Case]:
@@ -95,7 +95,7 @@ def _compared(key: str, wanted: Any, text: str) -> Iterator[str]:
             yield f"{key}: expected {wire.shown(','.join(names), 400)}, got {wire.shown(text, 400)}"
 
 
-class Patience:
+class BreakdownLimit:
     """Decides when a testee has broken down so often that going on would only cost time."""
 
     def __init__(self, *, endless: bool = False):
@@ -104,7 +104,7 @@ class Patience:
         self.ended = ""
         """Why the remaining cases are not run."""
 
-    def note(self, outcome: Outcome) -> None:
+    def note(self, outcome: CaseResult) -> None:
         """Take a result into account. A known failure does not count."""
         if outcome.breakdown and outcome.breakdown.at_start:
             self.ended = "the testee does not answer the greeting"
@@ -122,19 +122,19 @@ def run_cases(
     *,
     known: Mapping[str, str] = {},
     keep_going: bool = False,
-) -> Iterator[Outcome]:
+) -> Iterator[CaseResult]:
     """Run cases in order. `known` gives, for each id that should fail, the place that says so."""
-    patience = Patience(endless=keep_going)
+    limit = BreakdownLimit(endless=keep_going)
     for case in cases:
-        if patience.ended:
-            yield Outcome(case, Result.NOT_RUN, patience.ended)
+        if limit.ended:
+            yield CaseResult(case, Result.NOT_RUN, limit.ended)
             continue
         outcome = against_known(run_case(testee, case), known)
-        patience.note(outcome)
+        limit.note(outcome)
         yield outcome
 
 
-def against_known(outcome: Outcome, known: Mapping[str, str]) -> Outcome:
+def against_known(outcome: CaseResult, known: Mapping[str, str]) -> CaseResult:
     """A listed case that fails is excused. One that passes fails, so that the list stays true."""
     place = known.get(outcome.case.id)
     if place is None or (outcome.breakdown and outcome.breakdown.at_start):

@@ -35,7 +35,11 @@ def load_suite(
     A family with no shipped vectors, such as a user's own, gets them from its schema.
     """
     if not files:
-        return [case for family in catalog.chosen(families) for case in _of(catalog, family.name)]
+        return [
+            case
+            for family in catalog.chosen(families)
+            for case in _family_cases(catalog, family.name)
+        ]
     cases = [case for path in files for file in _vector_files(path) for case in load_vectors(file)]
     require_distinct(cases, " and ".join(map(display_name, files)))
     present = dict.fromkeys(case.family for case in cases)
@@ -45,7 +49,7 @@ def load_suite(
     return [case for case in cases if not families or case.family in families]
 
 
-def _of(catalog: Catalog, name: str) -> list[Case]:
+def _family_cases(catalog: Catalog, name: str) -> list[Case]:
     blocks, executions = (shipped_folder() / file for file in file_names(name))
     if name in catalog.own or not blocks.is_file():
         from tilewire_conformance.vectors.derive import derive_cases
@@ -84,11 +88,13 @@ def matching(cases: Sequence[Case], patterns: Sequence[str], option: str) -> lis
     return [case for case in cases if case.id in chosen]
 
 
-def read_known_failures(path: PathLike, cases: Sequence[Case], *, whole: bool) -> dict[str, str]:
+def read_known_failures(
+    path: PathLike, cases: Sequence[Case], *, all_cases: bool
+) -> dict[str, str]:
     """For each listed case, the file and line that list it.
 
-    An entry that names no case is an error, unless the run is not `whole` and the entry may be
-    about a family that was left out.
+    An entry that matches no case is an error. The exception is a partial run (`all_cases` is
+    false), where the entry may be about a family that was left out.
     """
     ids = [case.id for case in cases]
     known: dict[str, str] = {}
@@ -96,7 +102,7 @@ def read_known_failures(path: PathLike, cases: Sequence[Case], *, whole: bool) -
     for number, line in enumerate(read_text(path).splitlines(), 1):
         pattern, place = re.sub(r"(^|\s)#.*", "", line).strip(), f"{display_name(path)}:{number}"
         found = [i for i in ids if i == pattern or fnmatchcase(i, pattern)] if pattern else []
-        if pattern and not found and (whole or pattern.partition("/")[0] in families):
+        if pattern and not found and (all_cases or pattern.partition("/")[0] in families):
             raise InputError(f"{place}: no case is called {pattern!r}; correct or remove the entry")
         known |= dict.fromkeys(found, place)
     return known

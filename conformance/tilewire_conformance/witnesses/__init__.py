@@ -1,4 +1,4 @@
-"""For every rule of a family, a small block on each side of it.
+"""Witnesses: for every rule of a family, a small block that breaks it and one that keeps it.
 
 Vectors store these, and the strategies build outward from them.
 """
@@ -64,7 +64,7 @@ def _start(family: Family[Any], variant: Variant) -> Any:
 
 @cache
 def origin_sample(family: Family[Any], variant: Variant, build: Any, descriptor: Any) -> Sample:
-    """A valid sample in this context or, failing that, one that breaks little."""
+    """A valid sample for this build and descriptor or, failing that, one that breaks few rules."""
     space = space_of(family, variant)
     plain = build is None and descriptor is None
     block = _start(family, variant) if plain else origin_sample(family, variant, None, None).block
@@ -100,7 +100,7 @@ def breaking_sample(
 
 @cache
 def turning_points(space: Space) -> list[tuple[str, int]]:
-    """Fields with their values on either side of a step that makes or breaks a rule."""
+    """The (field, value) pairs at which a change of one alters which rules are broken."""
     origin = origin_sample(space.family, space.variant, None, None)
     points = []
     for name in space.slots:
@@ -175,7 +175,7 @@ def two_sided(family: Family[Any], rules: Iterable[Rule]) -> list[Rule]:
 
 @cache
 def rule_witness(family: Family[Any], rule: Rule) -> Witness:
-    """Both sides of one rule."""
+    """A sample that breaks the rule and one that keeps it. It is an error if either is missing."""
     variant = _variant(family, rule)
     space = space_of(family, variant)
     origin = _origin_in_context(family, variant, *_least_context(family, rule))

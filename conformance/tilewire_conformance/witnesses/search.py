@@ -26,7 +26,7 @@ class _Failed(Enum):
 
 
 def climb(space: Space, start: Sample, breaking: frozenset[str], *, context: bool) -> Sample:
-    """The sample nearest to breaking just these that changes of one coordinate at a time reach.
+    """Search, one coordinate at a time, for the sample nearest to breaking exactly `breaking`.
 
     Mending one rule often breaks another, so worse samples are followed too, but only the first
     to show each new set of failures.
@@ -93,7 +93,7 @@ def find_among_others(space: Space, start: Sample, rule: str, *, context: bool) 
 def _origins(
     space: Space, start: Sample, breaking: frozenset[str], *, context: bool
 ) -> Iterator[Sample]:
-    """`start`, then the same under each other build that reads differently to those rules."""
+    """`start`, then the same block under each other build that changes what the rules say."""
     yield start
     rules = [space.rules[name] for name in sorted(breaking)] or list(space.rules.values())
     reads = e.all_of(rule.expr for rule in rules)
@@ -155,7 +155,7 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
 
 
 def _narrowed(variable: Expr, value: int) -> Expr:
-    """The same input with a bit more than `value` has."""
+    """The same input, narrowed to one bit more than `value` needs, and to at least three bits."""
     most = _SMALL | (2 << value.bit_length()) - 1
     return e.var(variable.name, variable.bound & most, variable.type, max(variable.low, -most - 1))
 
@@ -193,7 +193,7 @@ def _model(condition: Expr) -> dict[Input, int] | _Failed:
 def settle(
     space: Space, sample: Sample, toward: Sample, keeping: frozenset[str] = frozenset()
 ) -> Sample:
-    """Bring each coordinate back to `toward`, or else down, while the rules still do as wanted.
+    """Simplify a sample: reset each coordinate to its value in `toward`, or else make it smaller.
 
     No further rule may break. With `keeping`, only those must stay broken; else all that are.
     """

@@ -39,7 +39,7 @@ Examples:
 
 Exit status: 0 no rule is broken, 1 a finding, 2 the dump cannot be read.
 """
-_WORTH_A_BAR_BYTES = 1 << 22
+_PROGRESS_BAR_MIN_BYTES = 1 << 22
 
 
 @click.command(epilog=_EXAMPLES)
@@ -81,17 +81,17 @@ def command(family_name: str, path: str, **options: Any) -> None:
     catalog = open_catalog(options["schemas"], load_settings(options["settings_path"]))
     views = installed_views()
     if family_name in views and not catalog.knows(family_name):
-        _refuse(options, family_name, "indices", "compare", "descriptor")
+        _refuse_options(options, family_name, "indices", "compare", "descriptor")
         has_finding = _decode_view(catalog, family_name, path, options)
     elif catalog.knows(family_name):
-        _refuse(options, family_name, "base")
+        _refuse_options(options, family_name, "base")
         has_finding = _decode_blocks(catalog, catalog[family_name], path, options)
     else:
         raise unknown_name("family", family_name, [*catalog.suggestions(), *views])
     raise click.exceptions.Exit(int(has_finding))
 
 
-def _refuse(options: dict[str, Any], subject: str, *names: str) -> None:
+def _refuse_options(options: dict[str, Any], subject: str, *names: str) -> None:
     for name in names:
         if options[name]:
             raise InputError(f"--{name.replace('indices', 'index')} does not apply to {subject}")
@@ -119,7 +119,7 @@ def _hints(options: dict[str, Any]) -> "Hints":
 
 @contextmanager
 def _opened(path: str, family: "Family[Any] | None", options: dict[str, Any]) -> Iterator["Dump"]:
-    """A dump, with a bar while a long one is read, and its notes afterwards."""
+    """Open a dump. Show a progress bar while a long one is read, and print its notes afterwards."""
     from tilewire.dumps import Dump
     from tilewire.layout.fields import by_word
 
@@ -135,7 +135,11 @@ def _opened(path: str, family: "Family[Any] | None", options: dict[str, Any]) ->
         hints=_hints(options),
     )
     size_bytes = Path(path).stat().st_size if Path(path).is_file() else 0
-    if size_bytes < _WORTH_A_BAR_BYTES or options["show"] or options["output_format"] == "json":
+    if (
+        size_bytes < _PROGRESS_BAR_MIN_BYTES
+        or options["show"]
+        or options["output_format"] == "json"
+    ):
         yield (dump := open_dump())
     else:
         with progress(f"Reading {path}", size_bytes) as advance:
@@ -169,7 +173,7 @@ def _judge(family: "Family[Any]", options: dict[str, Any]) -> "Judge":
 
     protocol, rules = protocol_of(family), []
     if not protocol or protocol.descriptor != family.name:
-        _refuse(options, family.name, "program")
+        _refuse_options(options, family.name, "program")
     elif program := _program(protocol, options):
         rules.append(program_rule(protocol.opcodes, program, family.variants[0].block_type))
     return Judge(
@@ -189,7 +193,7 @@ def _decode_blocks(
     judge, show, indices = _judge(family, options), options["show"], set(options["indices"])
     explain = partial(explain_with_remarks, judge, catalog=catalog, program=options["program"])
     if options["compare"] is not None:
-        _refuse(options, "--compare", "show")
+        _refuse_options(options, "--compare", "show")
         return _compare(family, explain, path, options)
     with _opened(path, family, options) as dump:
         scan = Scan(judge, dump)

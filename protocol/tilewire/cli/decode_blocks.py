@@ -19,7 +19,7 @@ from tilewire.layout import Family
 _FEW = 8
 """Up to this many blocks are all explained."""
 _EXPLAINED, _LISTED = 3, 20
-"""Of more, so many of the broken ones are explained, and so many listed."""
+"""In a longer dump, how many broken blocks are explained, and how many are listed."""
 _WORTH_NUMPY = 256
 
 
@@ -73,7 +73,7 @@ class Scan:
         return list(self.blocks("broken" if self.is_digest else "all", indices, _LISTED))
 
     def blocks(self, show: str, indices: Collection[int], limit: int | None) -> Iterator[Picked]:
-        """Those in `indices` if there are any; else all, or the first `limit` broken ones."""
+        """Yield the blocks in `indices`, or else by `show`: all, or the first `limit` broken."""
         find_broken = self._finder()
         for data, address in self._chunks:
             size_bytes = self._size_of(data)
@@ -117,7 +117,7 @@ class Scan:
 def print_records(
     scan: Scan, picked: Iterable[Picked], explain: Callable[[bytes], Explanation]
 ) -> None:
-    """A JSON list, a block at a time. Many go one to a line, which is far quicker to write."""
+    """Stream the blocks as a JSON list. A long dump gets one line a block, which is far quicker."""
     opening, indent = "[", None if scan.is_long else 2
     for index, address, raw in picked:
         record = {**explain(raw).to_json(), "index": index, "address": address}

@@ -1,4 +1,4 @@
-"""Explanations as lines of text. The styles vanish in a pipe."""
+"""Render explanations as lines of text. Click strips the colours when output is piped."""
 
 import struct
 import textwrap
@@ -22,12 +22,12 @@ _MANY_FIELDS = 6
 
 
 def dim(text: str) -> str:
-    """Text that is there for reference."""
+    """Style text as faint, for details that are only there for reference."""
     return style(text, dim=True) if text else ""
 
 
 def wrapped(text: str, indent: str = "") -> list[str]:
-    """Prose, never broken inside a name."""
+    """Wrap prose to 100 columns, never breaking inside a name."""
     return textwrap.wrap(
         plain(text),
         100,
@@ -203,7 +203,7 @@ def _value(slot: Slot, found: Explanation) -> str:
         first = slot.bit_offset if found.variant.layout.is_plain else 0
         bits = [str(first + n) for n in range(slot.width_bits) if value >> n & 1]
         listed = ", ".join(bits) if len(bits) <= 6 else f"{bits[0]} to {bits[-1]}"
-        stray = f"{value:#x} (stray bit{'s' * (len(bits) > 1)} {listed})"
+        stray = f"{value:#x} (stray {'bits' if len(bits) > 1 else 'bit'} {listed})"
         return style(stray, fg="yellow") if value else dim("0")
     text = _shown(slot, value)
     name = slot.field.effective if len(slot.path) == 1 else ""

@@ -181,7 +181,8 @@ def _formatted(blocks: Sequence["Explanation"], output_format: str) -> bytes:
     if output_format == "json":
         lines = [json.dumps([found.to_json() for found in blocks], indent=2)]
     elif output_format == "c":
-        lines = [_c_array(found, f"_{n}" * (len(blocks) > 1)) for n, found in enumerate(blocks)]
+        is_numbered = len(blocks) > 1
+        lines = [_c_array(found, f"_{n}" if is_numbered else "") for n, found in enumerate(blocks)]
     elif not blocks[0].family.is_whole_words:
         lines = [found.raw.hex(" ") for found in blocks]
     else:
@@ -210,7 +211,9 @@ def _c_array(found: "Explanation", suffix: str) -> str:
 
 def _print_fields(family: "Family[Any]") -> None:
     for position, variant in enumerate(family.variants):
-        click.secho("\n" * bool(position) + plain(f"{family.name}: {variant.name}"), bold=True)
+        if position:
+            click.echo()
+        click.secho(plain(f"{family.name}: {variant.name}"), bold=True)
         rows = []
         for name, slot in variant.slots.items():
             if any(isinstance(step, int) and step for step in slot.path):

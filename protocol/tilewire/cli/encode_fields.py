@@ -62,7 +62,7 @@ def wire_values(
 
 
 def chosen_variant(family: Family[Any], *layers: Mapping[str, Any]) -> Variant:
-    """The class that the last of these sets of fields to give a tag picks."""
+    """The variant that the selector field picks. A later layer overrides an earlier one."""
     if slot := family.selector:
         for value in (given_at(fields, slot) for fields in reversed(layers)):
             if value is not None:
@@ -103,7 +103,7 @@ def _is_float(slot: Slot | None) -> bool:
 
 
 def _wire_value(name: str, slot: Slot | None, value: Any) -> Any:
-    # As bits, so small an integer is a denormal, which nobody means by it.
+    # Read as a bit pattern, a small integer would be a denormal float, which nobody intends.
     if _is_float(slot) and re.fullmatch(r"[1-9]\d{0,5}", str(value)):
         raise InputError(f"{name}: write {value}.0 for the number, or its bits in hex with 0x")
     if isinstance(value, str):

@@ -47,7 +47,7 @@ def _first_signal() -> int:
 
 
 def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
-    """Python drops an interrupt that lands in a finalizer, and Z3's objects have many."""
+    """Resend an interrupt that Python dropped because it arrived in a finalizer, such as Z3's."""
     if unraisable.exc_type is not KeyboardInterrupt:
         sys.__unraisablehook__(unraisable)
         return
@@ -130,7 +130,7 @@ def main() -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try again as it exits, complain, and change the status to 120."""
+    """Discard output that cannot be flushed, or Python would retry on exit and return 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

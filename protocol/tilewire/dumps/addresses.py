@@ -14,7 +14,7 @@ class Counting(NamedTuple):
 
     radix: int
     step: int
-    """For each number in a row. It is the number's size in bytes, or 1 in a column of indices."""
+    """How far each number advances the address: its size in bytes, or 1 for word indices."""
 
     def read(self, address: str) -> int | None:
         """An address's value, or None if it has digits that this radix lacks."""
@@ -25,7 +25,7 @@ class Counting(NamedTuple):
 
 
 def with_address(row: Row) -> Row:
-    """A row whose first number is known to be its address."""
+    """The row with its first number moved into `address`, unless it already has one."""
     if row.kind is not Kind.DATA or row.address:
         return row
     return row._replace(address=row.tokens[0], tokens=row.tokens[1:])
@@ -52,7 +52,9 @@ def has_bare_addresses(rows: Sequence[Row], word_count: int | None) -> bool:
     if not ends_in_offset and (count + 1 == word_count or count.bit_count() != 1 or count < 2):
         return False
     steps = sum(1 for _ in _steps(shifted))
-    return any(2 * fitting(shifted, counting) > steps for counting in countings(shifted, UNITS))
+    return any(
+        2 * count_contiguous(shifted, counting) > steps for counting in countings(shifted, UNITS)
+    )
 
 
 def _is_two_column_table(data: Sequence[Row]) -> bool:
@@ -61,7 +63,9 @@ def _is_two_column_table(data: Sequence[Row]) -> bool:
         return False
     shifted = [with_address(row) for row in data]
     steps = sum(1 for _ in _steps(shifted))
-    return any(2 * fitting(shifted, counting) > steps for counting in countings(shifted, (4, 1)))
+    return any(
+        2 * count_contiguous(shifted, counting) > steps for counting in countings(shifted, (4, 1))
+    )
 
 
 def countings(rows: Sequence[Row], steps: Sequence[int]) -> list[Counting]:
@@ -75,7 +79,7 @@ def countings(rows: Sequence[Row], steps: Sequence[int]) -> list[Counting]:
     return [Counting(radix, step) for step in steps for radix in radices]
 
 
-def fitting(rows: Sequence[Row], counting: Counting) -> int:
+def count_contiguous(rows: Sequence[Row], counting: Counting) -> int:
     """How many rows start where the row before them ends."""
     count = 0
     for before, after, repeated in _steps(rows):
@@ -87,12 +91,14 @@ def fitting(rows: Sequence[Row], counting: Counting) -> int:
 
 
 def may_be_octal(rows: Sequence[Row], counting: Counting) -> bool:
-    """Whether offsets read as hexdump's fit od's as well, so that a `*` has two lengths."""
+    """Whether hex offsets also make sense in octal, which makes the length of a `*` ambiguous."""
     first = next(row for row in rows if row.address)
     if counting.radix != 16 or len(first.address) != 7:
         return False
     has_repeat = any(row.kind is Kind.REPEAT for row in rows)
-    return has_repeat and fitting(rows, counting._replace(radix=8)) == fitting(rows, counting)
+    return has_repeat and count_contiguous(rows, counting._replace(radix=8)) == count_contiguous(
+        rows, counting
+    )
 
 
 def _steps(rows: Sequence[Row]) -> Iterator[tuple[Row, Row, bool]]:

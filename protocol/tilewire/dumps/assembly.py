@@ -1,4 +1,4 @@
-"""Rows into bytes, with the checks that keep a lost line or word from shifting all that follows."""
+"""Join rows into bytes, and refuse a lost line or word, which would shift all that follows."""
 
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -20,7 +20,7 @@ class Assembly:
         self._is_region, self._block_bytes = is_region, block_bytes
         self._wraps = wraps or not notation.unit_bytes or self._is_region
         self.held_bytes = 0
-        """How much of the current block has come."""
+        """How many bytes of the current block have been read."""
         self.block_line = 0
         """Where that block starts."""
         self.skipped: list[int] = []
@@ -30,7 +30,7 @@ class Assembly:
         self._repeat_line = 0
         self._next_address: int | None = None
         self._labels: Counter[str] = Counter()
-        """Those of the current block's lines."""
+        """How often each label occurs on the current block's lines."""
 
     def add(self, row: Row) -> Iterator[tuple[int | None, bytes]]:
         """A row's bytes, with their address if they do not follow on from those before."""
@@ -75,7 +75,7 @@ class Assembly:
         yield address, data
 
     def _require_one_source(self, row: Row) -> None:
-        """The lines of a block have one label, or each has its own, such as an index."""
+        """Refuse interleaved logs: a block's lines must share one label, or all differ."""
         if not self.held_bytes:
             self._labels.clear()
         if row.label:

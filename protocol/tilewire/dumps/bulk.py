@@ -1,7 +1,7 @@
-"""A megabyte of plain hex words at a time, with NumPy.
+"""The fast path: parse a large piece of plain hex words at once, with NumPy.
 
-This only ever says yes. Text that is not plainly words goes to the line parser, which finds the
-cause.
+It reports no errors. For any other text it returns None, and the line parser reads that text or
+says what is wrong with it.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 
 
 def hex_words(text: str, word_count: int, held_words: int, *, bare_is_hex: bool) -> bytes | None:
-    """The words of whole lines, when `held_words` of a block have come before them."""
+    """The words of whole lines, or None. `held_words` of the first block were already read."""
     if not text.isascii() or not text.endswith("\n"):
         return None
     coded = (b" " * 8 + text.encode()).translate(_TABLE)

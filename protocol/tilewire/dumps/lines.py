@@ -139,7 +139,7 @@ def _log_prefix(text: str) -> str:
 
 
 def _logged_without_offset(line: int, text: str) -> Row | None:
-    """A line of the kernel's hex dump with no offset, which its character column vouches for."""
+    """Read a kernel hex dump line that has no offset, if its character column matches its bytes."""
     found = _LOGGED_GROUPS.search(text)
     if not found or not _LOG_PREFIX.search(label := text[: found.start()]) or _ADDRESS.match(text):
         return None
@@ -153,7 +153,7 @@ def _logged_without_offset(line: int, text: str) -> Row | None:
 
 
 def _labels_of_short_lines(lines: list[str]) -> set[str]:
-    """The labels that stand before a word or two on several lines running, without their digits.
+    """The labels, less their digits, that precede up to three words on consecutive lines.
 
     One such line is a remark, like `status: 0x1`. A run of them is a log that prints word by word.
     """

@@ -181,15 +181,16 @@ class ListParser(Parser):
             self._is_designated, self._position = True, position
 
     def _in_order(self, line: int) -> Iterator[Row]:
-        """A list with designators. As in C, what it leaves out of its last block is zero."""
+        """Yield a designated list in order. As in C, elements that are left out are zero."""
         if not self._is_designated:
             return
         size = (self.word_count or 1) * 4 // (self.unit_bytes or 4)
         rows, self._designated, self._is_designated = self._designated, {}, False
         self._group, position = [], 0
         for start, row in sorted(rows.items()):
-            yield row._replace(tokens=["0"] * (start - position) + list(row.tokens))
-            self._group += ["0"] * (start - position) + list(row.tokens)
+            tokens = ["0"] * (start - position) + list(row.tokens)
+            yield row._replace(tokens=tokens)
+            self._group += tokens
             position = start + len(row.tokens)
         self._group += ["0"] * (-position % size)
         yield Row(line, ["0"] * (-position % size))

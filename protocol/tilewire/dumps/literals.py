@@ -17,7 +17,7 @@ def has_bytes_literal(text: str) -> bool:
 
 
 class LiteralParser(Parser):
-    """Each literal holds whole blocks, but those that stand side by side are one, as in Python."""
+    """Reads bytes literals of whole blocks. Adjacent literals are joined, as in Python."""
 
     radix: int | None = 16
     is_radix_stated = True

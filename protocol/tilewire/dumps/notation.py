@@ -25,7 +25,7 @@ class Hints(NamedTuple):
 
     binary: bool | None = None
     radix: int | None = None
-    """Of numbers with no `0x`."""
+    """The radix of numbers that have no `0x`."""
     unit_bytes: int | None = None
     """The size of each number."""
     byte_order: ByteOrder | None = None
@@ -89,11 +89,14 @@ def _is_plain(digits: str) -> bool:
     return digits.isdigit() and len(digits.lstrip("0")) <= 1
 
 
-class Sample:
-    """The first rows of a dump, as evidence."""
+class FirstRows:
+    """The first rows of a dump, from which its radix, number size and byte order are inferred."""
 
-    def __init__(self, rows: Sequence[Row], parser: Parser, word_count: int | None, whole: bool):
-        self.rows, self.parser, self.word_count, self.whole = rows, parser, word_count, whole
+    def __init__(
+        self, rows: Sequence[Row], parser: Parser, word_count: int | None, is_whole_dump: bool
+    ):
+        self.rows, self.parser, self.word_count = rows, parser, word_count
+        self.is_whole_dump = is_whole_dump
         self.data = [row for row in rows if row.tokens]
         self.line = self.data[0].line
         tokens = [_DECORATION.sub("", t).lower() for row in self.data for t in row.tokens]
@@ -102,7 +105,7 @@ class Sample:
         self.digits = [token.removeprefix("0x") for token in tokens]
         widths = set(map(len, self.digits))
         self.width = widths.pop() if len(widths) == 1 else 0
-        """Of every number, or 0 if they differ."""
+        """The number of digits that every number has, or 0 if they differ."""
         self.is_padded = self.width > 1 and any(digits[0] == "0" for digits in self.digits)
         self.has_letters = any(not token.lstrip("-").isdigit() for token in self.bare)
         self.is_addressed = any(row.address for row in self.data)
@@ -122,7 +125,7 @@ class Sample:
         counting = None
         if self.is_addressed:
             candidates = addresses.countings(self.rows, (unit_bytes, 1))
-            counting = max(candidates, key=lambda way: addresses.fitting(self.rows, way))
+            counting = max(candidates, key=lambda way: addresses.count_contiguous(self.rows, way))
             if self.width == 4 and addresses.may_be_octal(self.rows, counting):
                 note = "read the offsets as hexdump's, in hex; if they are od's, dump with od -v"
         notation = Notation(radix, unit_bytes, "big", counting, c_literals, note)
@@ -131,7 +134,7 @@ class Sample:
         return notation._replace(byte_order=hints.byte_order or self._byte_order(notation))
 
     def _is_run_of_bytes(self) -> bool:
-        """`xxd -p` or `bytes.hex()`."""
+        """Whether each line is one unbroken run of hex, as from `xxd -p` or `bytes.hex()`."""
         plain = isinstance(self.parser, LineParser) and not self.is_addressed
         alone = all(len(row.tokens) == 1 for row in self.data) and len(self.bare) == self.count
         return plain and alone and len(self.bare[0]) > 16
@@ -194,11 +197,11 @@ class Sample:
                 and not is_hex
             ):
                 raise LineError(self.line, "these may be halves or bytes; pass --unit 2 or 1")
-            return max(ways, key=lambda way: addresses.fitting(self.rows, way)).step
+            return max(ways, key=lambda way: addresses.count_contiguous(self.rows, way)).step
         return 4
 
     def _is_one_block(self) -> bool:
-        return self.whole and self.count == self.word_count
+        return self.is_whole_dump and self.count == self.word_count
 
     def _has_block_rows(self) -> bool:
         """Whether each list, or each line, is as long as a block of words."""
@@ -210,10 +213,10 @@ class Sample:
         return not is_dumpers_row and all(len(row.tokens) == self.word_count for row in self.data)
 
     def _could_be(self, unit_bytes: int) -> bool:
-        return not self.whole or self.count * unit_bytes % (4 * (self.word_count or 1)) == 0
+        return not self.is_whole_dump or self.count * unit_bytes % (4 * (self.word_count or 1)) == 0
 
     def _refuse_narrow_numbers(self, notation: Notation) -> None:
-        """With no padding or addresses, only the values show how wide a number is."""
+        """Refuse unpadded numbers with no addresses if all are small enough to be narrower."""
         if notation.unit_bytes != 4 or self.is_addressed or self.is_padded:
             return
         if max(map(len, self.digits)) > 5 or (self.parser.wraps and self._has_block_rows()):
@@ -256,6 +259,6 @@ class Sample:
         )
 
     def _like_xxd(self) -> bool:
-        """Or like tcpdump. The offsets of hexdump and od are six or seven bare digits."""
+        """Whether the offsets are like xxd's or tcpdump's. hexdump and od use 6 or 7 digits."""
         address = self.data[0].address
         return address.startswith("0x") or len(address) not in (6, 7)

@@ -1,4 +1,4 @@
-"""What the parsers of all text forms share."""
+"""The base class of the parsers for each text form, which also strips comments."""
 
 import re
 from collections.abc import Iterator
@@ -13,11 +13,11 @@ class Parser:
     """Turns pieces of one text form into rows."""
 
     radix: int | None = None
-    """What the form itself says that a number with no prefix is."""
+    """The radix of a number with no prefix, if the form implies one."""
     is_radix_stated = False
     """Whether the text itself names that radix, so that a leading 0 is only padding."""
     unit_bytes: int | None = None
-    """What the form itself says that each number stands for."""
+    """The size of each number, if the form implies one."""
     wraps = False
     """Whether its lines break anywhere, with no regard for blocks."""
     has_fences = False

@@ -1,4 +1,4 @@
-"""One dump, from its first byte to a stream of checked chunks."""
+"""Read one dump: detect its form, parse it, and yield checked chunks of whole blocks."""
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from tilewire.dumps import addresses, source
 from tilewire.dumps.assembly import Assembly
 from tilewire.dumps.lines import LineParser
 from tilewire.dumps.literals import LiteralParser, has_bytes_literal
-from tilewire.dumps.notation import Hints, Sample
+from tilewire.dumps.notation import FirstRows, Hints
 from tilewire.dumps.parser import Parser
 from tilewire.dumps.rows import LineError, Row
 from tilewire.dumps.tables import TableParser, find_table
@@ -25,7 +25,7 @@ _Run = tuple[int | None, bytes]
 
 
 class Chunk(NamedTuple):
-    """Whole blocks that lie together."""
+    """Whole blocks that are contiguous in memory."""
 
     data: bytes
     address: int | None
@@ -136,7 +136,7 @@ class Dump:
         parser = self._parser(start)
         is_lines = isinstance(parser, LineParser)
         table = find_table(start) if is_lines else None
-        whole = len(ahead) < 3 and sum(len(text) for _, text in ahead) <= _SAMPLE_BYTES
+        is_whole_dump = len(ahead) < 3 and sum(len(text) for _, text in ahead) <= _SAMPLE_BYTES
         pieces = chain(ahead, pieces)
         rows: list[Row] = []
         line = 1
@@ -150,19 +150,19 @@ class Dump:
                     )
                 raise
             line = first_line + text.count("\n", 0, -1)
-            if not whole and any(row.tokens for row in rows):
+            if not is_whole_dump and any(row.tokens for row in rows):
                 break
-        if whole or not any(row.tokens for row in rows):
+        if is_whole_dump or not any(row.tokens for row in rows):
             parser.finish(line)
-        shifts = is_lines and addresses.has_bare_addresses(rows, self._word_count)
+        has_offsets = is_lines and addresses.has_bare_addresses(rows, self._word_count)
         if table and not any(row.address for row in rows):
-            table.require_only_words(self._word_count, self._word_names, has_addresses=shifts)
+            table.require_only_words(self._word_count, self._word_names, has_addresses=has_offsets)
         if not any(row.tokens for row in rows):
             raise InputError(f"{self.name}: holds no numbers; if it is raw, pass --input binary")
 
-        if shifts:
+        if has_offsets:
             rows = list(map(addresses.with_address, rows))
-        notation = Sample(rows, parser, self._word_count, whole).notation(self._hints)
+        notation = FirstRows(rows, parser, self._word_count, is_whole_dump).notation(self._hints)
         self.notes += [f"{self.name}: {notation.note}"] if notation.note else []
         self._swaps &= notation.unit_bytes <= 1
         assembly = Assembly(
@@ -178,7 +178,7 @@ class Dump:
                 yield None, data
                 continue
             for row in parser.feed(first_line, text):
-                yield from assembly.add(addresses.with_address(row) if shifts else row)
+                yield from assembly.add(addresses.with_address(row) if has_offsets else row)
         parser.finish(line)
         assembly.finish()
         self._note_lines("skipped text that is not numbers on", assembly.skipped)

@@ -22,7 +22,7 @@ def has_records(text: str) -> bool:
 
 
 class RecordParser(Parser):
-    """Keeps no more of the text than one object."""
+    """Reads a stream of JSON records, holding the text of only one object at a time."""
 
     radix: int | None = 10
     unit_bytes = 4

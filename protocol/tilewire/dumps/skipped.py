@@ -1,4 +1,4 @@
-"""The guard on text that a parser passes over: titles, labels, prompts and comments."""
+"""Refuse a dump if the text that a parser skips (titles, labels, comments) could hide a block."""
 
 import re
 
@@ -32,7 +32,7 @@ class SkippedText:
         self._word_count = word_count or _FEWEST_NUMBERS
         self._first_line = self._numbers = self._hex_words = 0
         self._wording, self._alike_lines = "", 0
-        """The last line without its digits, and how many in a row have read so."""
+        """The last line without its numbers, and how many consecutive lines had that wording."""
 
     def add(self, line: int, text: str) -> None:
         """Count text that will not be decoded."""
@@ -60,11 +60,11 @@ class SkippedText:
             )
 
     def restart(self) -> None:
-        """Note that data has come."""
+        """Reset the counts, because a row of data was read."""
         self._first_line = self._numbers = self._hex_words = self._alike_lines = 0
 
     def _could_be_base64(self, run: str) -> bool:
-        """A path has the same letters, but few capitals."""
+        """Whether the run could be a block in base64. A path looks alike, but has few capitals."""
         is_path = "/" in run and not run.endswith("=") and 5 * sum(map(str.isupper, run)) < len(run)
         return 3 * len(run) >= 16 * self._word_count and not is_path
 

@@ -18,7 +18,7 @@ _CONTAINERS = {
 
 
 def container(start: bytes) -> str | None:
-    """What the file is, if it is a format whose own bytes would pass for blocks."""
+    """The name of a file format, such as gzip, whose bytes could be mistaken for raw blocks."""
     return next((name for magic, name in _CONTAINERS.items() if start.startswith(magic)), None)
 
 
@@ -55,5 +55,5 @@ def pieces(chunks: Iterable[bytes], encoding: str) -> Iterator[tuple[int, str]]:
 
 
 def _cleaned(text: str) -> str:
-    """Without a terminal's colours, or the byte-order marks that joining files leaves inside."""
+    """Remove terminal colour codes, and the byte-order marks left by concatenating files."""
     return (_COLOUR.sub("", text) if "\x1b" in text else text).replace("\ufeff", "")

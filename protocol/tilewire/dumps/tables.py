@@ -23,7 +23,7 @@ class Table(NamedTuple):
 
     delimiter: str
     line: int
-    """Of the first row of data."""
+    """The line number of the first row of data."""
     headings: list[list[str]]
     """The rows of text above the data. The first has the columns' names."""
     rows: list[list[str]]
@@ -178,7 +178,7 @@ def _is_radix_row(cells: Sequence[str]) -> bool:
 
 
 def _width_in_name(names: set[str]) -> int | None:
-    """The bytes of a bus called `data[63:0]`."""
+    """The width in bytes that the column names agree on: 8 for `data[63:0]`."""
     found = [re.search(r"\[(7|15|31|63):0\]\Z", name) for name in names]
     widths = {(int(bits[1]) + 1) // 8 if bits else None for bits in found}
     return widths.pop() if len(widths) == 1 else None

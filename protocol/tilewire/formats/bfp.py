@@ -51,12 +51,12 @@ def assemble(
     """Tile bytes from [tiles, 64, 1] exponents and [tiles, 64, 16] signs and magnitudes."""
     signs = (negative & (magnitudes > 0)) * np.uint8(1 << MAGNITUDE_BITS[tile_format])
     datums = (signs | magnitudes).reshape(-1, TILE_ELEMENTS)
-    return np.concatenate([shared[..., 0], _squeeze(datums, tile_format)], axis=-1)
+    return np.concatenate([shared[..., 0], _pack_datums(datums, tile_format)], axis=-1)
 
 
 def decode_bfp(data: Bytes, tile_format: TileFormat, *, as_card: bool = False) -> Words:
     """Tile bytes to [tiles, 1024] words, as the host reads them or as the card's unpacker does."""
-    datums = _spread(data[:, BLOCKS:], tile_format).reshape(-1, BLOCKS, FACE_ROWS)
+    datums = _unpack_datums(data[:, BLOCKS:], tile_format).reshape(-1, BLOCKS, FACE_ROWS)
     index = (data[:, :BLOCKS, None].astype(np.uint16) << 8) | datums
     return _words_table(as_card).take(index).reshape(-1, TILE_ELEMENTS)
 
@@ -67,7 +67,7 @@ def fold_bfp6(tiles: Bytes) -> Bytes:
     There a block's first twelve datums take a byte each, whose low bits hold the other four.
     """
     flat = tiles.reshape(-1, tiles.shape[-1])
-    datums = _spread(flat[:, BLOCKS:], TileFormat.BFP6).reshape(-1, BLOCKS, 4, 4)
+    datums = _unpack_datums(flat[:, BLOCKS:], TileFormat.BFP6).reshape(-1, BLOCKS, 4, 4)
     folded = datums[:, :, :3] | (datums[:, :, 3:] >> _FOLD_SHIFTS) & np.uint8(3)
     return np.hstack([flat[:, :BLOCKS], folded.reshape(len(flat), -1)]).reshape(tiles.shape)
 
@@ -78,10 +78,10 @@ def unfold_bfp6(tiles: Bytes) -> Bytes:
     folded = flat[:, BLOCKS:].reshape(-1, BLOCKS, 3, 4)
     last = ((folded & np.uint8(3)) << _FOLD_SHIFTS).sum(axis=2, keepdims=True, dtype=np.uint8)
     datums = np.concatenate([folded, last], axis=2).reshape(len(flat), -1) >> np.uint8(2)
-    return np.hstack([flat[:, :BLOCKS], _squeeze(datums, TileFormat.BFP6)]).reshape(tiles.shape)
+    return np.hstack([flat[:, :BLOCKS], _pack_datums(datums, TileFormat.BFP6)]).reshape(tiles.shape)
 
 
-def _squeeze(datums: Bytes, tile_format: TileFormat) -> Bytes:
+def _pack_datums(datums: Bytes, tile_format: TileFormat) -> Bytes:
     """One datum a byte to the stored bit stream, which starts at the low end of its first byte."""
     if tile_format == TileFormat.BFP4:
         return datums[:, 0::2] | (datums[:, 1::2] << np.uint8(4))
@@ -92,7 +92,7 @@ def _squeeze(datums: Bytes, tile_format: TileFormat) -> Bytes:
     return datums
 
 
-def _spread(stream: Bytes, tile_format: TileFormat) -> Bytes:
+def _unpack_datums(stream: Bytes, tile_format: TileFormat) -> Bytes:
     """The stored bit stream to Bfp8_b datums of the same value."""
     if tile_format == TileFormat.BFP4:
         return np.stack([stream << 4, stream & 0xF0], axis=-1)

@@ -78,7 +78,7 @@ def unshuffle_b(b_pre: ArrayLike, element: Element | str, *, rows: int) -> Bytes
 
 
 def padded_scale_rows(rows: int) -> int:
-    """Preshuffled scales come in packs of 32 rows."""
+    """Round a row count up to a multiple of 32, the size of a pack of preshuffled scales."""
     return -(-rows // 32) * 32
 
 

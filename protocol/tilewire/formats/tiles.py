@@ -16,7 +16,7 @@ from tilewire.tiles import TILE_ROWS, TileFormat
 Encoder = Callable[[Words, TileFormat], Bytes]
 """[tiles, 1024] words in face order to [tiles, size_bytes], for a format narrower than fp32."""
 Decoder = Callable[[Bytes, TileFormat], Words]
-"""The other direction."""
+"""The inverse of an `Encoder`: tile bytes to words."""
 TileData = bytes | bytearray | memoryview | NDArray[Any]
 
 # Converting this many tiles at a time keeps the temporaries in the cache.
@@ -68,7 +68,7 @@ def as_format(name: TileFormat | str) -> TileFormat:
 
 
 def encode_matrices(matrices: ArrayLike, tile_format: TileFormat | str, encode: Encoder) -> Bytes:
-    """`pack_tiles` with any rounding rules."""
+    """`pack_tiles` with the rounding of the given encoder."""
     matrices, tile_format = as_matrices(matrices), as_format(tile_format)
     if tile_format == TileFormat.FP32:
         return _tile_words(matrices).view(np.uint8)
@@ -86,7 +86,7 @@ def encode_matrices(matrices: ArrayLike, tile_format: TileFormat | str, encode: 
 def decode_matrices(
     data: TileData, tile_format: TileFormat | str, decode: Decoder
 ) -> NDArray[np.float32]:
-    """`unpack_tiles` with any reading of the datums."""
+    """`unpack_tiles` with the given decoder."""
     tiles, tile_format = _as_bytes(data), as_format(tile_format)
     if tiles.ndim < 3 or tiles.shape[-1] != tile_format.size_bytes:
         raise InputError(

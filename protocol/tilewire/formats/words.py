@@ -30,5 +30,5 @@ def encode_bf16(words: Words) -> Bytes:
 
 
 def decode_bf16(data: Bytes) -> Words:
-    """Widen, which is exact."""
+    """Widen bf16 bytes to fp32 words, which is exact."""
     return np.asarray(np.left_shift(data.view("<u2"), 16, dtype=np.uint32))

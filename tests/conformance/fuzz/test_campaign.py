@@ -15,7 +15,7 @@ from tilewire.families import gdnc
 from tilewire_conformance.conform.parallel import Shard
 from tilewire_conformance.fuzz import search
 from tilewire_conformance.fuzz.bounds import InBounds, Tampering
-from tilewire_conformance.fuzz.campaign import Campaign, divided
+from tilewire_conformance.fuzz.campaign import Campaign, split_campaign
 from tilewire_conformance.fuzz.target import Tally
 from tilewire_conformance.models import Models
 from tilewire_conformance.strategies import Workload, workloads
@@ -135,7 +135,7 @@ def test_a_crash_does_not_count_as_a_refusal(fuzz, monkeypatch):
 
 def test_only_the_workers_that_can_use_the_headers_get_them():
     whole = Campaign("agrees", (("rope", ""), ("gdnc", "")), 5, 1, 1, "", headers="foundry")
-    assert [part.headers for part in divided(whole, 2, Shard())] == [None, "foundry"]
+    assert [part.headers for part in split_campaign(whole, 2, Shard())] == [None, "foundry"]
 
 
 def test_a_worker_that_cannot_run_leaves_a_row(fuzz, tmp_path):
@@ -174,7 +174,7 @@ def test_bad_requests(tilewire, arguments, cause):
 @pytest.mark.parametrize("workers", [1, 2, 7])
 def test_no_two_workers_or_shards_repeat_each_other(workers):
     whole = Campaign("computes", (("a", "a"), ("b", "b"), ("c", "c")), 5, 1, 1, "")
-    parts = [part for number in (1, 2) for part in divided(whole, workers, Shard(number, 2))]
+    parts = [part for number in (1, 2) for part in split_campaign(whole, workers, Shard(number, 2))]
     runs = [(subject, part.seed) for part in parts for subject in part.subjects]
     assert len(set(runs)) == len(runs)
     assert {subject for subject, _ in runs} == set(whole.subjects)

@@ -13,7 +13,7 @@ from tilewire.layout.rules import context_value
 from tilewire.layout.variant import Variant
 from tilewire_conformance.vectors.case import Case
 from tilewire_conformance.vectors.cases import decode_case, make_case, nested
-from tilewire_conformance.vectors.derive.shared import (
+from tilewire_conformance.vectors.derive.seed_blocks import (
     configured,
     header_builds,
     label,
@@ -29,20 +29,20 @@ _Inputs = dict[str, int]
 
 
 def arithmetic_cases(family: Family[Any]) -> Iterator[Case]:
-    """For each formula and each effective value."""
+    """The cases for each formula and each effective value of the family."""
     for item in computations(family):
         yield from tagged(_formula_cases(family, item), "address")
     for variant in family.variants:
         for name, value in variant.effective.items():
             for index, (inputs, _) in enumerate(
-                _revealing_inputs(value, _selecting(family, variant), name)
+                _covering_inputs(value, _selector_input(family, variant), name)
             ):
                 block = with_fields(family, variant, inputs)
                 named = label(family, variant, name, index)
                 yield from tagged([decode_case(family, named, block, [name])], "effective")
 
 
-def _selecting(family: Family[Any], variant: Variant | None) -> _Inputs:
+def _selector_input(family: Family[Any], variant: Variant | None) -> _Inputs:
     if not (variant and family.selector):
         return {}
     return {family.selector.name: family.selector.get(with_fields(family, variant, {}))}
@@ -68,8 +68,8 @@ def _contexts(family: Family[Any], item: Computation) -> dict[str, _Inputs]:
 def _formula_cases(family: Family[Any], item: Computation) -> Iterator[Case]:
     arguments = [e.Input(name, ARGUMENT) for name in item.arguments]
     for configuration, fixed in _contexts(family, item).items():
-        chosen = _revealing_inputs(
-            item.value, fixed | _selecting(family, item.variant), item.name, arguments
+        chosen = _covering_inputs(
+            item.value, fixed | _selector_input(family, item.variant), item.name, arguments
         )
         for index, (inputs, value) in enumerate(chosen):
             request: dict[str, Any] = {"name": item.name}
@@ -87,10 +87,13 @@ def _formula_cases(family: Family[Any], item: Computation) -> Iterator[Case]:
             yield configured(case, configuration) if configuration else case
 
 
-def _revealing_inputs(
+def _covering_inputs(
     root: Expr, fixed: _Inputs, seed: str, more: Sequence[str] = ()
 ) -> Iterator[tuple[_Inputs, int]]:
-    """Inputs that each show something new, with the result. None leaves C's result undefined."""
+    """Yield (inputs, result) pairs, each of which covers something that no earlier one did.
+
+    Inputs for which C leaves the result undefined are skipped.
+    """
     nodes = e.nodes(root)
     bounds = {name: e.var(name) for name in more} | {v.name: v for v in e.variables(root)}
     evaluate, shown, count = _evaluator(nodes, list(bounds)), set[object](), 0
@@ -100,7 +103,7 @@ def _revealing_inputs(
         if any(_undefined(node, values) for node in nodes):
             continue
         outcome = values[root] if root.is_bool else None
-        shows = {style, *((node, _side(node, values), outcome) for node in nodes)}
+        shows = {style, *((node, _coverage_key(node, values), outcome) for node in nodes)}
         if not shows <= shown and count < _MOST_CASES * (1 + root.is_bool):
             shown, count = shown | shows, count + 1
             yield inputs, int(values[root])
@@ -146,7 +149,7 @@ def _undefined(node: Expr, values: Mapping[Expr, int]) -> bool:
     return node.op in (Op.SHL, Op.SHR) and values[node.args[1]] >= node.type.bits
 
 
-def _side(node: Expr, values: Mapping[Expr, int]) -> object:
+def _coverage_key(node: Expr, values: Mapping[Expr, int]) -> object:
     """How near a comparison came, whether arithmetic wrapped, or which small argument was given."""
     if node.op is Op.VAR and node.name.owner == ARGUMENT:
         return min(values[node], 3)

@@ -19,7 +19,7 @@ from tilewire.layout.family import with_build
 from tilewire.layout.formulas import compile_expression
 from tilewire.layout.rules import Rule
 from tilewire.layout.variant import Variant
-from tilewire_conformance.vectors.derive.shared import plain_block, verdict_builds
+from tilewire_conformance.vectors.derive.seed_blocks import plain_block, verdict_builds
 from tilewire_conformance.witnesses import Sample
 from tilewire_conformance.witnesses.search import solve
 from tilewire_conformance.witnesses.space import Space, space_of
@@ -54,12 +54,14 @@ def _at_bounds(family: Family[Any], variant: Variant, start: Any) -> Iterator[tu
             others = e.all_of(other for r, other in holds.items() if r is not rule)
             for goals in _goals(condition, others):
                 wanted = dict.fromkeys(e.both(variant.selected, goal) for goal in goals)
-                found = (_reach(space, Sample(start, build), rule, goal) for goal in wanted)
+                found = (
+                    _samples_meeting(space, Sample(start, build), rule, goal) for goal in wanted
+                )
                 yield from ((rule, sample.block) for sample in next(filter(None, found), ()))
 
 
 def _other_selectors(family: Family[Any], block: Any, name: str) -> Iterator[tuple[str, Sample]]:
-    """The same words, but for a selector that is off by one and selects nothing."""
+    """Copies of the block whose selector is off by one, where that value is no known tag."""
     if (slot := family.selector) and (tag := slot.get(block)) in family.tagged:
         for other in (tag - 1, tag + 1):
             if slot.minimum <= other <= slot.maximum and other not in family.tagged:
@@ -70,7 +72,7 @@ def _other_selectors(family: Family[Any], block: Any, name: str) -> Iterator[tup
 
 
 def _goals(rule: Expr, others: Expr) -> Iterator[list[Expr]]:
-    """For each wanted block, what it should satisfy, then what will do if nothing does."""
+    """For each block to be found, a list of conditions: the preferred one, then its fallbacks."""
     verdict = e.all_of([rule, others])
     for node in e.nodes(rule):
         if node.op in e.COMPARISONS and node.op is not Op.MUL_FITS:
@@ -87,7 +89,7 @@ def _goals(rule: Expr, others: Expr) -> Iterator[list[Expr]]:
 
 
 def _decides(comparison: Expr, root: Expr) -> Expr:
-    """When `root` turns on a comparison, counting every place where it or its opposite occurs."""
+    """The condition that flipping `comparison` and its negation everywhere flips `root`."""
     yes, no = (
         e.fold(root, e.rebuilt, {comparison: value, e.negate(comparison): e.negate(value)})
         for value in (e.TRUE, e.FALSE)
@@ -99,8 +101,8 @@ def _one_below(low: Expr, high: Expr) -> Expr:
     return e.both(e.binary(Op.LT, low, high), e.binary(Op.EQ, e.binary(Op.ADD, low, e.ONE), high))
 
 
-def _reach(space: Space, origin: Sample, rule: Rule, goal: Expr) -> list[Sample]:
-    """Blocks that meet the goal: the origin; else one for each field that can; else Z3's."""
+def _samples_meeting(space: Space, origin: Sample, rule: Rule, goal: Expr) -> list[Sample]:
+    """Samples that meet the goal: the origin, or else one-field changes of it, or else Z3's."""
     if goal is e.FALSE:
         return []
     meets = compile_expression(goal, ("block",), rule.name, fields=("block",))

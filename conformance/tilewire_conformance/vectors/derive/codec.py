@@ -15,7 +15,7 @@ from tilewire_conformance.vectors.cases import (
     header_names,
     rules_case,
 )
-from tilewire_conformance.vectors.derive.shared import (
+from tilewire_conformance.vectors.derive.seed_blocks import (
     distinct_block,
     label,
     plain_block,
@@ -31,7 +31,7 @@ _PACKER_CASES = 40
 
 
 def codec_cases(family: Family[Any]) -> Iterator[Case]:
-    """For each block class."""
+    """The decode and encode cases of every block class in the family."""
     for variant in family.variants:
         yield from tagged(_patterns(family, variant), "layout")
         for slot in space_of(family, variant).slots.values():

@@ -12,7 +12,7 @@ from tilewire.layout import Family
 from tilewire.protocol import protocol_of
 from tilewire_conformance.vectors.case import Case
 from tilewire_conformance.vectors.cases import cases_for
-from tilewire_conformance.vectors.derive.shared import tagged, verdicts
+from tilewire_conformance.vectors.derive.seed_blocks import tagged, verdicts
 from tilewire_conformance.witnesses import Sample
 
 

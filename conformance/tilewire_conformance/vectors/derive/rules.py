@@ -1,4 +1,4 @@
-"""Both sides of every rule, and of every comparison in the verdict."""
+"""Cases that keep and that break every rule, and every comparison in the verdict."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,12 +9,12 @@ from tilewire.layout.variant import Variant
 from tilewire_conformance.vectors.case import Case
 from tilewire_conformance.vectors.cases import encode_case, rules_case
 from tilewire_conformance.vectors.derive.bounds import bound_samples
-from tilewire_conformance.vectors.derive.shared import label, plain_block, tagged, verdicts
+from tilewire_conformance.vectors.derive.seed_blocks import label, plain_block, tagged, verdicts
 from tilewire_conformance.witnesses import Sample, rule_witness, two_sided
 
 
 def rule_cases(family: Family[Any]) -> Iterator[Case]:
-    """For each block class."""
+    """The rule and verdict cases of every block class in the family."""
     for variant in family.variants:
         block, name = plain_block(family, variant), label(family, variant, "smallest")
         yield rules_case(family, name, block)

@@ -42,18 +42,18 @@ def with_fields(family: Family[Any], variant: Variant, values: dict[str, int]) -
 
 
 def uncounting_slots(variant: Variant) -> list[Slot]:
-    """The leaves that leave a tail as short as it can be, since a compiled testee takes none."""
+    """The slots that do not set a tail's length. Tails stay short: a compiled testee takes none."""
     counts = variant.tail.counted_by if variant.tail else ()
     return [slot for slot in variant.slots.values() if slot not in counts]
 
 
 def primes() -> Iterator[int]:
-    """Values from which a wrong field or a wrong operator gives a different result."""
+    """The odd primes. As inputs, they make a wrong field or operator change the result."""
     return (n for n in count(3) if all(n % d for d in range(2, n)))
 
 
 def distinct_block(family: Family[Any], variant: Variant) -> Any:
-    """A block with another prime in each field, as far as the field is wide enough."""
+    """A block with a different prime in each field, as far as the field is wide enough."""
     slots = zip(uncounting_slots(variant)[:_MOST_PRIMES], primes(), strict=False)
     return with_fields(family, variant, {s.name: prime & s.maximum for s, prime in slots})
 
@@ -65,7 +65,7 @@ def header_builds(family: Family[Any]) -> dict[str, Any]:
 
 
 def verdict_builds(family: Family[Any]) -> dict[str, Any]:
-    """Those builds, if the verdict depends on one."""
+    """The result of `header_builds` if the verdict depends on the build, and otherwise nothing."""
     return header_builds(family) if verdict_needs(family) else {}
 
 
