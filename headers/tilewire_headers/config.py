@@ -76,6 +76,10 @@ class Config(NamedTuple):
     dropped_flags: tuple[Finding, ...] = ()
     """The flags of a compilation database that were not used, though they may matter."""
 
+    def accepts(self, finding: Finding) -> bool:
+        """Whether an `accept` entry covers a finding."""
+        return any(entry.covers(finding) for entry in self.accepted)
+
 
 def load_config(
     settings: Settings,

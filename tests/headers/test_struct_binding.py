@@ -314,3 +314,20 @@ def test_the_compiled_testee_passes_any_byte_through_a_bool(check_draft, tilewir
     run = ("vectors", "run", "--schema", tmp_path / "s.py", "--family", "s", "--testee", "c")
     result = tilewire(*run, "--headers", tmp_path)
     assert (result.exit_code, " real headers" in result.stdout) == (0, True), result.output
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("#ifdef __riscv\n#define W 2\n#else\n#define W 1\n#endif\n#define K W", 2),
+        ("enum { Z,\n#ifdef __riscv\nY,\n#endif\nK };", 2),
+        ("enum {\n#ifndef __riscv\nY,\n#endif\nK };", 2),
+        ('#define K 1\n#ifdef __riscv\n#include "card.h"\n#endif', 2),
+        ("enum { Z,\n#ifdef __riscv\nY,\n#endif\nK = 1 };", 0),
+        ("#define K 2\n#ifndef __riscv\n#undef K\n#define K 1\n#endif", 2),
+        ("enum { Z, K,\n#ifdef __riscv\nY\n#endif\n};", 0),
+    ],
+)
+def test_a_bound_constant_that_another_build_may_change(check, tmp_path, code, status):
+    write(tmp_path, "#undef K\n#define K 2\n", "card.h")
+    assert check((END, code), options='constants={"K": 1}, complete=False')[0] == status

@@ -121,3 +121,28 @@ def test_each_of_two_folders_has_its_own_includes(tilewire, need, tmp_path):
     for more in ((), ("-I", tmp_path / "new" / "vendor")):
         code, findings = report(tilewire, "diff", tmp_path / "old", tmp_path / "new", *more)
         assert (code, sorted(f["name"] for f in findings)) == (1, ["SIZE", "WORDS"])
+
+
+@pytest.mark.parametrize(
+    ("include", "file", "arguments"),
+    [
+        ('"../common/n.h"', "common/n.h", "old/inc new/inc"),
+        ('".made/n.h"', "inc/.made/n.h", "old/inc new/inc"),
+        ("<n.h>", "common/n.h", "old/inc new/inc -I new/common"),
+        ("<n.h>", "common/n.h", "old/inc/p.h new/inc/p.h -I new/common"),
+        ("<n.h>", "common/n.h", "old/inc/p.h new/inc/p.h -I old/common -I new/common"),
+        ('"quiet.h"', "inc/n.h", "old/inc/p.h new/inc/p.h"),
+    ],
+)
+def test_each_side_has_its_own_includes(
+    tilewire, need, tmp_path, monkeypatch, include, file, arguments
+):
+    need("cc")
+    monkeypatch.chdir(tmp_path)
+    for side, value in (("old", 1), ("new", 2)):
+        write(tmp_path / side, f"#include {include}\n#define A 1\n", "inc/p.h")
+        write(tmp_path / side, f"#define N {value}\n", file)
+        if "quiet" in include:
+            write(tmp_path / side, '#pragma GCC system_header\n#include "n.h"\n', "inc/quiet.h")
+    status, findings = report(tilewire, "diff", *arguments.split())
+    assert (status, named(findings)) == (1, [("constant-changed", "N")])

@@ -17,6 +17,7 @@ from tilewire_headers.reading_findings import (
     problem_finding,
     unread_arms,
 )
+from tilewire_headers.shaping_arms import arms_that_shape
 
 _EXTRA_READINGS = 8
 
@@ -42,15 +43,18 @@ def partial_section(
             for extra in extras
         }
     )
-    arms = unread_arms([*headers, *extras])
-    findings += tuple(
-        arm_findings(a for a in arms if any(a.declares(name) for name in a.names() & names))
-    )
+    unread = unread_arms([*headers, *extras])
+    arms = {a.place: a for a in unread if any(a.declares(name) for name in a.names() & names)}
+    bound = [header for _, header, _ in readings[0].expected.bindings]
+    is_transcribed = transcribed or any(h.evidence is Evidence.TRANSCRIBED for h in bound)
+    if not is_transcribed:
+        waived = {directive for binding in bound for directive in binding.skipped_arms}
+        shaping = arms_that_shape([*headers, *extras], *names & _constants(headers[0]).keys())
+        arms |= {arm.place: arm for arm in shaping if arm.directive not in waived}
+    findings += tuple(arm_findings(arms.values()))
     found = behind | {n: c for header in reversed(headers) for n, c in _constants(header).items()}
     equal = sorted((names & found.keys()) - {finding.name for finding in findings})
     others = sum(c.place.file == headers[0].name and n not in names for n, c in found.items())
-    bound = (header for _, header, _ in readings[0].expected.bindings)
-    is_transcribed = transcribed or any(h.evidence is Evidence.TRANSCRIBED for h in bound)
     noun = "transcribed constant" if is_transcribed else "constant"
     summary = f"{len(equal)} of {count(len(names), noun)} equal"
     summary += f"; {count(others, 'other')} not checked"

@@ -13,6 +13,7 @@ from tilewire_headers.findings import Section
 
 if TYPE_CHECKING:
     from tilewire_headers.config import Config
+    from tilewire_headers.drift.version import Version
 
 _EXAMPLES = """\b
 Examples:
@@ -87,6 +88,7 @@ def _compare(old: str, new: str, config: "Config") -> list[Section]:
     from tilewire_headers.drift.lock import locked_configurations
     from tilewire_headers.drift.lock_file import read_lock
     from tilewire_headers.drift.trees import compared
+    from tilewire_headers.drift.twins import with_own_includes
     from tilewire_headers.drift.version import read_version
     from tilewire_headers.reader.preprocess import load
 
@@ -98,8 +100,12 @@ def _compare(old: str, new: str, config: "Config") -> list[Section]:
     configurations = config.configurations
     if locks:
         configurations = locked_configurations(next(iter(locks.values())), config)
-    before, after = (
-        locks.get(path) or read_version(path, configurations, data=data[path])
-        for path in (old, new)
-    )
-    return compared(before, after, config)
+
+    def read(path: str, other: str) -> "Version":
+        own = configurations
+        if not locks and Path(path).is_file() and Path(other).is_file():
+            folders = Path(path).parent, Path(other).parent
+            own = {name: with_own_includes(options, *folders) for name, options in own.items()}
+        return locks.get(path) or read_version(path, own, data=data[path])
+
+    return compared(read(old, new), read(new, old), config)

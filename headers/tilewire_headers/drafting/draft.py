@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tilewire.errors import CannotCheckError, InputError
 from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.check.constants import wire_value
-from tilewire_headers.check.dependencies import arms_that_shape, problems_of
+from tilewire_headers.check.dependencies import problems_of
 from tilewire_headers.check.struct_members import find_struct, members_of
 from tilewire_headers.drafting.from_constants import plan_from_constants
 from tilewire_headers.drafting.from_struct import StructDraft
@@ -18,6 +18,7 @@ from tilewire_headers.findings import count
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.types import Record
 from tilewire_headers.reading_findings import unread_arms
+from tilewire_headers.shaping_arms import arms_that_shape
 
 MOST_CONSTANTS = 100
 """A draft copies no more constants than this that belong to no field."""

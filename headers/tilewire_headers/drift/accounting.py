@@ -9,9 +9,9 @@ Every other difference is undecided.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from tilewire_headers.drift.changes import change, is_blocking, owner_of, verdict_of
+from tilewire_headers.drift.changes import blocked_names, change, is_blocking, owner_of, verdict_of
 from tilewire_headers.drift.declarations import snapshot_changes
 from tilewire_headers.drift.other_targets import LIKE_I386, unread_targets
 from tilewire_headers.drift.passage import Outline, Passage, Uses, bare
@@ -22,26 +22,37 @@ from tilewire_headers.findings import Finding, Place
 
 
 def unaccounted(
-    old: Version, new: Version, found: Sequence[Finding], *, timeout_seconds: float
+    old: Version,
+    new: Version,
+    found: Sequence[Finding],
+    *,
+    timeout_seconds: float,
+    is_accepted: Callable[[Finding], bool],
 ) -> list[Finding]:
     """The differences that `found`, the changes between the snapshots, do not account for."""
     assert old.outline and new.outline
-    audit = _Audit(old, new, found, timeout_seconds)
+    audit = _Audit(old, new, found, blocked_names(found, is_accepted), timeout_seconds)
     sides = ((new.outline, old.outline, True), (old.outline, new.outline, False))
     for outline, other, is_new in sides:
         audit.examine(outline, other, is_new=is_new)
+    audit.examine_users_of_counts([f.name for f in found if f.rule == "count-grew"])
     audit.read_other_builds()
     return list(audit.findings.values())
 
 
 class _Audit:
     def __init__(
-        self, old: Version, new: Version, found: Sequence[Finding], timeout_seconds: float
+        self,
+        old: Version,
+        new: Version,
+        found: Sequence[Finding],
+        blocked: set[str],
+        timeout_seconds: float,
     ) -> None:
         self.old, self.new, self.timeout_seconds = old, new, timeout_seconds
         self.findings: dict[tuple[str, str], Finding] = {}
         self.reported = {(finding.rule, finding.name) for finding in found}
-        self.blocked = {owner_of(finding) for finding in found if is_blocking(finding)}
+        self.blocked = blocked
         self.named = {owner_of(finding) for finding in found if verdict_of(finding)}
         renames = {f.facts["was"]: f.name for f in found if f.facts and "was" in f.facts}
         self.later = {was: name for was, name in renames.items() if "." not in was}
@@ -100,6 +111,27 @@ class _Audit:
                     was, name = kept[0], partner.get(kept[0], kept[0])
                     self._conditions_differ(name, uses.declaring[was], other_uses.declaring[name])
 
+    def examine_users_of_counts(self, counts: Sequence[str]) -> None:
+        """A table or a C++ method keeps its text when a count in it grows, but not its values."""
+        assert self.new.outline
+        if not counts:
+            return
+        uses = Uses(self.new.outline)
+        held = {
+            name
+            for snapshot in self.new.snapshots.values()
+            for name in (
+                *snapshot.others,
+                *(snapshot.routines if snapshot.language == "c++" else ()),
+            )
+        }
+        for count in counts:
+            for user in uses.using.get(bare(count), ()):
+                for name in sorted(held.intersection(user.names) - self.blocked):
+                    if all(name in old.places() for old in self.old.snapshots.values()):
+                        message = f"{name} has no value to compare, and uses {count}, which grew"
+                        self._add("declaration-changed", name, user.place, message)
+
     def _affected(
         self, outline: Outline, other: Outline, uses: Uses
     ) -> Iterator[tuple[Passage, str]]:
@@ -138,8 +170,8 @@ class _Audit:
         if before in (after, eased):
             return False
         message = (
-            f"{name} is the same in the builds that were read, but the #if conditions or pragmas "
-            "over it changed, or a macro that they test"
+            f"{name} is the same in the builds that were read, but the #if conditions, pragmas or "
+            "inline namespaces over it changed, or a macro that they test"
         )
         self._add("trait-changed", name, new[0].place, message, old[0].place)
         return True

@@ -1,6 +1,6 @@
 """A change between two versions as a finding, with its verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from tilewire.report import Status
@@ -39,6 +39,16 @@ def verdict_of(finding: Finding) -> Verdict | None:
 def is_blocking(finding: Finding) -> bool:
     """Whether it is a wire break or an undecided change."""
     return verdict_of(finding) in ("wire break", "undecided")
+
+
+def accepts_nothing(_finding: Finding) -> bool:
+    """The default for `is_accepted`."""
+    return False
+
+
+def blocked_names(findings: Iterable[Finding], is_accepted: Callable[[Finding], bool]) -> set[str]:
+    """The names that already fail the run, so that their other changes need not be sought."""
+    return {owner_of(f) for f in findings if is_blocking(f) and not is_accepted(f)}
 
 
 def owner_of(finding: Finding) -> str:

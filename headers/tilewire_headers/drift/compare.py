@@ -1,11 +1,11 @@
 """Every difference between two versions of a header: proved harmless, named, or undecided."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tilewire.report import Evidence, Status
 from tilewire_headers.drift.accounting import unaccounted
-from tilewire_headers.drift.changes import change, verdict_of
+from tilewire_headers.drift.changes import accepts_nothing, change, verdict_of
 from tilewire_headers.drift.declarations import snapshot_changes
 from tilewire_headers.drift.passage import bare
 from tilewire_headers.drift.version import Version
@@ -15,12 +15,22 @@ from tilewire_headers.reading_findings import builds_of
 _NOUNS = ("wire break", "rename", "addition", "compatible change", "undecided change")
 
 
-def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> Section:
+def compare_versions(
+    old: Version,
+    new: Version,
+    *,
+    timeout_seconds: float,
+    is_accepted: Callable[[Finding], bool] = accepts_nothing,
+) -> Section:
     """Every change, with whatever could not be read on either side."""
     found = merge_configurations(
         {
             name: snapshot_changes(
-                old.snapshots[name], now, new.name, timeout_seconds=timeout_seconds
+                old.snapshots[name],
+                now,
+                new.name,
+                timeout_seconds=timeout_seconds,
+                is_accepted=is_accepted,
             )
             for name, now in new.snapshots.items()
             if name in old.snapshots
@@ -30,7 +40,9 @@ def compare_versions(old: Version, new: Version, *, timeout_seconds: float) -> S
     changes = [*found, *_unmatched(old, new)]
     has_outlines = bool(old.outline and new.outline)
     if has_outlines:
-        changes += unaccounted(old, new, found, timeout_seconds=timeout_seconds)
+        changes += unaccounted(
+            old, new, found, timeout_seconds=timeout_seconds, is_accepted=is_accepted
+        )
     else:
         changes += _unread_arm_changes(old, new)
     troubles = list(_troubles(old, new, has_outlines=has_outlines))

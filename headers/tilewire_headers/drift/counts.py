@@ -15,7 +15,8 @@ _FILLERS = frozenset(
     split("after of enum type types kind kinds id ids value values entries states")
 )
 _SIZES = _SENTINELS | set(split("size sz len length bytes words bits mask all limit"))
-_POSITIONS = frozenset(split("offset off ofs base addr address shift pos first start magic"))
+_POSITIONS = frozenset(split("offset off ofs base addr address shift pos first start magic reg"))
+_VERBS = frozenset(split("get query"))
 # With one of these beside it, the word names a thing of its own, as in MIN, MAX and SUM.
 _RIVALS = {"max": {"min", "sum", "mean", "avg"}, "last": {"first"}, "count": {"sum", "mean", "avg"}}
 
@@ -51,7 +52,7 @@ def counts_of(header: CHeader) -> Counts:
         lists = [sentinels[other] for other in used if other in sentinels]
         if name not in header.visible:
             continue
-        if lists and _is_size(name, lists[0], expansion):
+        if lists and _is_size(name, expansion):
             macros[name] = [digest(expansion, 8), *used]
         elif len(used) == 1 and (members := ending_with.get(used[0])):
             # `#define OP_COUNT (OP_SYNC + 1)`, where OP_SYNC is the last of its enumeration.
@@ -123,9 +124,10 @@ def _is_sentinel(name: str, how: str, counted: Sequence[str], type_words: set[st
     return all(map(is_shared, rest))
 
 
-def _is_size(name: str, counted: Sequence[str], expansion: Sequence[str]) -> bool:
+def _is_size(name: str, expansion: Sequence[str]) -> bool:
     """Whether a macro made from a sentinel is no position, and no code of its own."""
     words = words_of(name)
-    if _POSITIONS.intersection(words) or ("sizeof" in expansion and not _SIZES.intersection(words)):
-        return False
-    return bool(_SIZES.intersection(words)) or words[:1] != words_of(counted[0])[:1]
+    # An ioctl number is put together with `|`, and `1 << COUNT` is the next free flag.
+    is_flag = "<<" in expansion and "-" not in expansion and "mask" in words
+    is_code = "|" in expansion or is_flag or not _VERBS.isdisjoint(words)
+    return not is_code and _POSITIONS.isdisjoint(words) and not _SIZES.isdisjoint(words)

@@ -1,13 +1,14 @@
 """The changes between two snapshots: what the compiler and the prover say of each name."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeVar
 
 from tilewire.report import Status
 from tilewire_headers.drift import properties as p
-from tilewire_headers.drift.changes import Verdict, change, is_blocking, owner_of
+from tilewire_headers.drift.changes import Verdict, accepts_nothing, blocked_names, change
 from tilewire_headers.drift.counts import grown_counts
+from tilewire_headers.drift.cpp_additions import effect_of_adding
 from tilewire_headers.drift.equivalence import equivalent, replay
 from tilewire_headers.drift.members import layout_changes
 from tilewire_headers.drift.names import find_renames
@@ -24,10 +25,15 @@ _SUPERSEDED_TRAITS = ("the condition `", "volatile on ")
 
 
 def snapshot_changes(
-    old: Snapshot, new: Snapshot, file: str, *, timeout_seconds: float
+    old: Snapshot,
+    new: Snapshot,
+    file: str,
+    *,
+    timeout_seconds: float,
+    is_accepted: Callable[[Finding], bool] = accepts_nothing,
 ) -> list[Finding]:
     """Every change in a value, type, layout, function or property. `file` is the new header."""
-    return _Comparison(old, new, file, timeout_seconds).changes()
+    return _Comparison(old, new, file, timeout_seconds).changes(is_accepted)
 
 
 class _Comparison:
@@ -36,9 +42,9 @@ class _Comparison:
         self.old_places, self.new_places = old.places(), new.places()
         self.is_detailed = bool(old.details and new.details)
 
-    def changes(self) -> list[Finding]:
+    def changes(self, is_accepted: Callable[[Finding], bool]) -> list[Finding]:
         found = [*self._constants(), *self._types(), *self._functions(), *self._others()]
-        blocked = {owner_of(finding) for finding in found if is_blocking(finding)}
+        blocked = blocked_names(found, is_accepted)
         earlier = {f.name: f.facts["was"] for f in found if f.facts and "was" in f.facts}
         for name, place in self.new_places.items():
             if (was := earlier.get(name, name)) not in self.old_places:
@@ -194,7 +200,11 @@ class _Comparison:
         for name, item in new.items():
             if name not in self.old_places and name not in taken:
                 message = f"{_described(kind, name, item)} was added"
-                yield change("compatible", f"{kind}-added", name, item.place, message)
+                if effect := effect_of_adding(name, self.old, self.new):
+                    message += f", and {effect}"
+                    yield change("undecided", "declaration-changed", name, item.place, message)
+                else:
+                    yield change("compatible", f"{kind}-added", name, item.place, message)
 
     def _traits(self, was: str, name: str, place: Place) -> Iterator[Finding]:
         left_out = _SUPERSEDED_TRAITS if self.is_detailed else ()
@@ -227,8 +237,7 @@ class _Comparison:
         new = self.new.details.properties.get(name, {})
         for key in old | new if old != new else ():
             before, after = old.get(key), new.get(key)
-            is_defined_too = key == p.KIND and after == "a macro"
-            if before != after and not is_defined_too:
+            if before != after and not self._is_harmless(key, before, after):
                 verdict, rule = _judge_property(key, before, after)
                 how = f"went from {before or 'none'} to {after or 'none'}"
                 message = f"the {key} of {name} {how}"
@@ -239,6 +248,13 @@ class _Comparison:
                 about = name.partition(".")[0] if rule == "trait-changed" else name
                 related = self.old_places[was.partition(".")[0]]
                 yield change(verdict, rule, about, place, message, related)
+
+    def _is_harmless(self, key: str, before: str | None, after: str | None) -> bool:
+        if key == p.ENUMERATION:  # one that is gone was renamed, or is reported by itself
+            return not after or before not in self.new.types
+        if key == p.CLASSES:  # plain data has gained a method
+            return not before and "<" not in (after or "")
+        return key == p.KIND and after == "a macro"
 
 
 def _judge_property(key: str, before: str | None, after: str | None) -> tuple[Verdict, str]:

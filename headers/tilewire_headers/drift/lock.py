@@ -49,7 +49,9 @@ def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section
     """A header against its lock. Every change fails, since the lock then needs a review."""
     lock = read_lock(lock_path)
     current = read_version(header, locked_configurations(lock, config))
-    section = compare_versions(lock, current, timeout_seconds=config.timeout_seconds)
+    section = compare_versions(
+        lock, current, timeout_seconds=config.timeout_seconds, is_accepted=config.accepts
+    )
     findings = tuple(
         finding._replace(status=Status.FAILS) if verdict_of(finding) else finding
         for finding in section.findings

@@ -24,6 +24,16 @@ _ONE_OF_A_PAIR = frozenset(
         "row col column load store send recv old new left right"
     )
 )
+# A name that gains or loses one of these holds a part of the number, or counts in another unit.
+_RESCALING = frozenset(
+    split(
+        "lo hi low high lower upper lsb msb minus plus log shift mask "
+        "words dwords qwords pages blocks sectors tiles kb kib mb mib"
+    )
+)
+# These name operations, so `MUL` is not short for `MULTICAST`.
+_OPERATIONS = frozenset(split("add sub mul div exp log abs neg not and or sum sin cos map pop put"))
+_OF_A_CONVOLUTION = frozenset(split("conv dilation kernel ksize pool"))
 _MOST_CANDIDATES = 32
 
 
@@ -39,12 +49,17 @@ def is_reserved(name: str, siblings: Collection[str] = ()) -> bool:
     """Whether a name says that it has no meaning yet, as `__reserved2` and `ifi_pad` do.
 
     `left_pad` and `pad_bytes` have one. A prefix counts only if most `siblings` share it.
+    Beside a stride and a kernel, `pad` is the padding of a convolution.
     """
     words = [word for word in words_of(name) if not word.isdigit()]
     if words in (["res"], ["align"]):  # alone, these are as often a result and an alignment
         return name.startswith("_") or name[-1].isdigit()
     if not words or not _SPARE.fullmatch(words[-1]) or _COUNTING.intersection(words):
         return len(words) == 3 and words[:2] == ["reserved", "at"]
+    if words[-1].startswith("pad") and not name.startswith("_") and not name[-1].isdigit():
+        around = {word for other in siblings for word in words_of(other)}
+        if "stride" in around and around & _OF_A_CONVOLUTION:
+            return False
     prefix = tuple(words[:-1])
     sharing = sum(words_of(other)[: len(prefix)] == prefix for other in siblings if other != name)
     return not prefix or (sharing > 0 and 2 * sharing >= len(siblings) - 1)
@@ -60,7 +75,8 @@ def are_related(old: str, new: str) -> bool:
         else:
             extra.append(word)
     is_joined = "".join(shorter) == "".join(longer)
-    return is_joined or (bool(shorter) and not waiting and _NEGATIONS.isdisjoint(extra))
+    keeps_meaning = _NEGATIONS.isdisjoint(extra) and _RESCALING.isdisjoint(extra)
+    return is_joined or (bool(shorter) and not waiting and keeps_meaning)
 
 
 def find_renames(
@@ -143,7 +159,7 @@ def _is_same_word(one: str, other: str) -> bool:
     short, long = sorted((one, other), key=len)
     if short == long or short + "s" == long:
         return True
-    if short[0] != long[0] or short.isdigit() or len(short) < 2:
+    if short[0] != long[0] or short.isdigit() or len(short) < 2 or short in _OPERATIONS:
         return False
     if len(long) - len(short) >= 2 and short not in _ONE_OF_A_PAIR - {
         "src",

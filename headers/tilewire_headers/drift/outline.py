@@ -160,10 +160,11 @@ class _Outliner:
             chained = digest([self.last_code.get(chunk.branches, ""), passage.digest])
             self.last_code[chunk.branches] = passage.digest
             passage = passage._replace(digest=chained)
+        inline = [scope for scope in chunk.scopes if scope.startswith("inline ")]
         is_opaque = not names or None in found
         passage = passage._replace(
             names=tuple(names),
-            conditions=(*passage.conditions, *in_force, *hooks),
+            conditions=(*passage.conditions, *in_force, *hooks, *inline),
             opaque=" ".join(chunk.tokens[:6]) if is_opaque else "",
         )
         return Draft(passage, chunk.branches, tuple(inner))
@@ -202,6 +203,7 @@ class _Outliner:
             is_foreign = all(d.is_undef for d in self.state.definitions[name])
             # Every reading replaced this definition, but another build may be left with it.
             is_hidden = name in varying and name not in self.declared.get(passage.place, ())
+            is_hidden |= any(p.text == f'pop_macro ( "{name}" )' for p in self.state.pragmas)
             if is_foreign or is_hidden or passage.place.file in self.walk.unplaced:
                 opaque = f"#{keyword} {name}"
         elif passage.names and passage.place.file in self.walk.unplaced:

@@ -6,7 +6,7 @@ from tilewire.report import Status
 from tilewire_headers.config import Pairing
 from tilewire_headers.drift.equivalence import equivalent
 from tilewire_headers.drift.members import span_of
-from tilewire_headers.drift.names import is_reserved, words_of
+from tilewire_headers.drift.names import are_related, is_reserved, words_of
 from tilewire_headers.drift.properties import BYTE_ORDER
 from tilewire_headers.drift.snapshot import Snapshot, snapshot_of
 from tilewire_headers.findings import Finding, Place
@@ -42,6 +42,13 @@ def compare_declarations(
         message = f"not compared, having neither the prefix nor a partner: {', '.join(unasked)}"
         yield Finding("pair-unasked", unasked[0], Status.SKIPPED, Place(pairing.host), message)
     yield from _other_pairs(pairing.prefixes, host, device, equal)
+
+
+def paired_structs(prefixes: tuple[str, str], own: CHeader, other: CHeader) -> list[str]:
+    """The structs of one header, the host's or the device's, that have a partner in the other."""
+    sides = snapshot_of(own), snapshot_of(other)
+    pairs = (pair for order in (prefixes, prefixes[::-1]) for pair in _struct_pairs(order, *sides))
+    return list(dict.fromkeys(first for first, second in pairs if first and second))
 
 
 def _stem(name: str, prefix: str) -> str:
@@ -101,6 +108,12 @@ def _layout_differences(
         yield differs(first, message, one.place, other.place)
     pairs = list(_match(*({path: _stem(path, "") for path in s.members} for s in (one, other))))
     lone = {described(device, second, b): b for a, b in pairs if b and not a}
+    # `src` is the partner of `srcAddr` wherever that lies, unless a related name is in its place.
+    for index, (a, b) in enumerate(pairs):
+        if a and not b and not is_reserved(a):
+            related = [where for where, path in lone.items() if are_related(a, path)]
+            if len(related) == 1 and related[0] != described(host, first, a):
+                pairs[index] = a, lone.pop(related[0])
     for a, b in pairs:
         if not a:
             continue

@@ -1,12 +1,13 @@
 """A host header against a device header, which state the same things under different names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, read_json
 from tilewire.report import Evidence, Status
 from tilewire_headers.config import Pairing
 from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations, show
+from tilewire_headers.reader.conditionals import Arm
 from tilewire_headers.reader.header import CHeader, Constant, read_header
 from tilewire_headers.reader.preprocess import load
 from tilewire_headers.reading_findings import (
@@ -16,6 +17,7 @@ from tilewire_headers.reading_findings import (
     problem_finding,
     unread_arms,
 )
+from tilewire_headers.shaping_arms import arms_that_shape
 from tilewire_headers.toolchain.compiler import Options
 
 
@@ -55,11 +57,10 @@ def check_pairing(pairing: Pairing, configurations: Mapping[str, Options]) -> Se
     findings = merge_configurations(
         {name: _compare(pairing, sides[0][name], sides[1][name], equal) for name in configurations}
     )
-    for side in sides:
-        arms = unread_arms(side.values())
-        findings += tuple(
-            arm_findings(a for a in arms if any(_is_paired(pairing, n) for n in a.names()))
-        )
+    for side, other in (sides, sides[::-1]):
+        findings += tuple(arm_findings(_deciding_arms(pairing, [*side.values()], other.values())))
+    if all(finding.status is not Status.FAILS for finding in findings):
+        findings += tuple(_differences_on_32_bits(pairing, *sides))
     subject = f"{display_name(pairing.host)} = {display_name(pairing.device)}"
     if not equal and all(f.status in (Status.SKIPPED, Status.WARNING) for f in findings):
         message = "no name is paired"
@@ -67,6 +68,43 @@ def check_pairing(pairing: Pairing, configurations: Mapping[str, Options]) -> Se
     summary = f"{count(len(equal), 'pair')} equal"
     builds = builds_of(header for side in sides for header in side.values())
     return Section(subject, Evidence.COMPILED, summary, findings, tuple(sorted(equal)), builds)
+
+
+def _deciding_arms(
+    pairing: Pairing, side: Sequence[CHeader], other: Iterable[CHeader]
+) -> list[Arm]:
+    """The arms of one header by which another build may give a paired name another meaning."""
+    first, unread = side[0], unread_arms(side)
+    arms = {a.place: a for a in unread if any(_is_paired(pairing, n) for n in a.names())}
+    names = [
+        n for n in (*first.visible, *first.variables, *first.functions) if _is_paired(pairing, n)
+    ]
+    if pairing.prefixes:
+        from tilewire_headers.drift.paired_declarations import paired_structs
+
+        names += paired_structs(pairing.prefixes, first, next(iter(other)))
+    arms |= {arm.place: arm for arm in arms_that_shape(side, *names)}
+    return list(arms.values())
+
+
+def _differences_on_32_bits(
+    pairing: Pairing, hosts: Mapping[str, CHeader], devices: Mapping[str, CHeader]
+) -> Iterator[Finding]:
+    """If only 64-bit targets were read, the pairs that a 32-bit device would see otherwise."""
+    from tilewire_headers.drift.other_targets import LIKE_RV32, read_for
+
+    if any(device.scope.bits["long"] == 32 for device in devices.values()):
+        return
+    reported = set()
+    for name, device in devices.items():
+        narrow = read_for(LIKE_RV32, pairing.device, device)
+        for finding in _compare(pairing, hosts[name], narrow, set()) if narrow else ():
+            if finding.rule == "pair-differs" and finding.name not in reported:
+                reported.add(finding.name)
+                message = f"if the device is {LIKE_RV32}, {finding.message}"
+                yield finding._replace(
+                    rule="depends-on-target", status=Status.UNCHECKED, message=message
+                )
 
 
 def _is_paired(pairing: Pairing, name: str) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
+from tilewire_headers.drift.passage import bare
 from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import Macro
@@ -21,6 +22,8 @@ KIND = "kind"
 ATTRIBUTES = "attributes"
 CPP_SIZE = "size in C++"
 TEXT = "text"
+ENUMERATION = "enumeration"
+CLASSES = "C++ class"
 FILLED = "order of the members that the initializer fills"
 
 _MEASURED = ("the attribute packed", "the attribute aligned", "the attribute counted_by")
@@ -36,14 +39,23 @@ def member_properties(member: Member) -> Properties:
             BYTE_ORDER: f"{member.byte_order}-endian" if member.byte_order else "",
             **_qualifiers(member.qualifiers, member.type),
             KIND: "an enumeration" if member.spelling.startswith("enum ") else "",
+            ENUMERATION: _enumeration(member),
             CPP_SIZE: "one byte" if is_empty else "",
         }
     )
 
 
+def _enumeration(member: Member) -> str:
+    """The name of its enumeration, which decides what each of its values means."""
+    if member.spelling.startswith("enum ") and not member.spelling.endswith("{...}"):
+        return member.spelling
+    return member.typedefs[-1] if member.enumerators and member.typedefs else ""
+
+
 def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
     """Those of the project's constants, macros, typedefs, tags and functions."""
     scope = header.scope
+    yield from ((name, _present({CLASSES: text})) for name, text in header.unit.classes.items())
     for name, constant in (header.variables | header.visible).items():
         ctype = scope.object_types[name] if constant.kind == "variable" else constant.type
         yield name, {TYPE: str(ctype), **({KIND: "a macro"} if constant.kind == "macro" else {})}
@@ -53,7 +65,7 @@ def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
         if macro.parameters is None:
             yield name, _filled_in_order(header, macro.expansion or ())
     for name, (node, declaration) in scope.objects.items():
-        if node.init and header.is_project(declaration.place):
+        if (node.init or declaration.stub) and header.is_project(declaration.place):
             yield name, _filled_in_order(header, declaration.texts)
         if name in header.macros and header.macros[name].parameters is None:
             yield name, {TEXT: digest(declaration.texts, 8)}  # the macro has taken its entry
@@ -129,7 +141,7 @@ def _filled_in_order(header: CHeader, texts: Sequence[str]) -> Properties:
     if "{" not in texts or not is_positional or list(texts[texts.index("{") :][1:3]) == ["0", "}"]:
         return {}
     reached = header.scope.reachable(set(texts))
-    records = (record for name, record in header.records.items() if name.split()[-1] in reached)
+    records = (record for name, record in header.records.items() if bare(name) in reached)
     offsets = sorted(str([m.offset_bits for m in r.members.values()]) for r in records)
     return {FILLED: digest(offsets, 8)} if offsets else {}
 

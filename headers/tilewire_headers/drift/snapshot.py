@@ -135,7 +135,7 @@ def snapshot_of(header: CHeader) -> Snapshot:
     traits = {name: sorted(words) for name, words in _traits(header) if words}
     listed = {*constants, *types, *layouts, *routines, *others}
     for name, more in declared_properties(header):
-        if more and name in listed:
+        if more and name.partition(".")[0] in listed:
             properties[name] = properties.get(name, {}) | more
     is_signed = scope.integer(["char"]).signed
     details = Details(

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from tilewire.errors import CannotCheckError, InputError
@@ -11,6 +12,7 @@ from tilewire.files import reading
 from tilewire.report import Evidence, Status
 from tilewire_headers.config import Config
 from tilewire_headers.drift.compare import compare_versions
+from tilewire_headers.drift.twins import moved, named_paths, with_own_includes
 from tilewire_headers.drift.version import Version, read_version
 from tilewire_headers.findings import Finding, Place, Section, count
 from tilewire_headers.layout_findings import layout_sections
@@ -19,14 +21,16 @@ from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, Tree
 
 _FILE_NAME = re.compile(rb'(?=["<]([^"<>\n]{1,300})[">])')
 _COMPUTED_INCLUDE = re.compile(rb'#\s*include(?:_next)?\s+[^\s"<]')
-_PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros|--sysroot=?|(?!-))(.+)")
+_INCLUDED = re.compile(rb'#\s*(?:include\w*|define\s+\w+)\s*["<]([^"<>\n]{1,300})[">]')
 _INCLUDE_ROUNDS = 4
 
 
 def compared(old: Version, new: Version, config: Config) -> list[Section]:
     """The rows for two versions of one header: its changes, and what is new in its layouts."""
     before, after = old.headers(), new.headers()
-    section = compare_versions(old, new, timeout_seconds=config.timeout_seconds)
+    section = compare_versions(
+        old, new, timeout_seconds=config.timeout_seconds, is_accepted=config.accepts
+    )
     # A lock has no readings, so against one the header's layouts count as known.
     return [section, *(layout_sections(after, before or after) if after else ())]
 
@@ -40,7 +44,35 @@ def compare_folders(old: str, new: str, config: Config) -> list[Section]:
     headers = sorted(path for path in listed[0] | listed[1] if path.suffix in HEADER_SUFFIXES)
     if not headers:
         raise CannotCheckError(f"{old} and {new} hold no header")
-    return TwoTrees(Path(old), Path(new), listed[0] | listed[1], config).compare(headers)
+    files = listed[0] | listed[1]
+    files |= _outside_includes((Path(old), Path(new)), files, headers, config)
+    return TwoTrees(Path(old), Path(new), files, config).compare(headers)
+
+
+def _outside_includes(
+    roots: tuple[Path, Path], listed: set[Path], headers: Sequence[Path], config: Config
+) -> set[Path]:
+    """The files that may be included from beside the two folders, or from a hidden one in them."""
+    given = {
+        Path(os.path.relpath(Path(path).resolve(), root.resolve()))
+        for options in config.configurations.values()
+        for root, other in (roots, roots[::-1])
+        for path in named_paths(with_own_includes(options, root, other))
+    }
+    # A folder that both sides share cannot tell them apart.
+    given = {path for path in given if len({(root / path).resolve() for root in roots}) == 2}
+    seen = {path for path in given if any((root / path).is_file() for root in roots)}
+    waiting = [*headers, *seen]
+    seen.update(headers)
+    while waiting:
+        path = waiting.pop()
+        text = b"\n".join(file_content(root / path) or b"" for root in roots)
+        for name, folder in product(set(_INCLUDED.findall(text)), (path.parent, *given)):
+            found = Path(os.path.normpath(folder / os.fsdecode(name)))
+            if found not in seen and any(os.path.isfile(root / found) for root in roots):  # noqa: PTH113
+                seen.add(found)
+                waiting.append(found)
+    return seen - listed
 
 
 class TwoTrees:
@@ -93,7 +125,8 @@ class TwoTrees:
     def _links(self, root: Path) -> dict[Path, str]:
         """Where each symbolic link among the folders of one side leads."""
         parents = {path.parent for paths in self.by_name.values() for path in paths}
-        folders = {root / folder for parent in parents for folder in (parent, *parent.parents)}
+        inside = (parent for parent in parents if ".." not in parent.parts and not parent.root)
+        folders = {root / folder for parent in inside for folder in (parent, *parent.parents)}
         return {
             entry.relative_to(root): os.path.relpath(os.path.realpath(entry), root.resolve())
             for folder in folders
@@ -146,7 +179,10 @@ class TwoTrees:
     def _read(self, header: Path, side: int) -> Version:
         """Read one side. An include that the options do not find is looked for in its tree."""
         root, other = self.roots[side], self.roots[1 - side]
-        configurations = {n: _moved(o, other, root) for n, o in self.config.configurations.items()}
+        configurations = {
+            name: with_own_includes(moved(options, other, root), root, other)
+            for name, options in self.config.configurations.items()
+        }
         folders: set[str] = set()
         for _ in range(_INCLUDE_ROUNDS):
             more = Options(tuple(sorted(folders)))
@@ -163,27 +199,6 @@ class TwoTrees:
                 break
             folders |= fresh
         return version
-
-
-def _moved(options: Options, source: Path, destination: Path) -> Options:
-    """The options with each path under `source` replaced by its twin under `destination`."""
-
-    def move(text: str) -> str:
-        path, start, end = Path(text).resolve(), source.resolve(), destination.resolve()
-        is_there = path.is_relative_to(end) and end.is_relative_to(start)  # one holds the other
-        return (
-            str(end / path.relative_to(start))
-            if path.is_relative_to(start) and not is_there
-            else text
-        )
-
-    flags = []
-    for before, flag in zip(("", *options.flags), options.flags, strict=False):
-        match = _PATH_FLAG.fullmatch(flag)
-        is_path = match and (match[1] or before.startswith(("-i", "-I", "--sysroot")))
-        is_searched = before in ("-include", "-imacros") and not Path(flag).exists()
-        flags.append(match[1] + move(match[2]) if match and is_path and not is_searched else flag)
-    return options._replace(include_dirs=tuple(map(move, options.include_dirs)), flags=tuple(flags))
 
 
 def file_content(path: Path) -> bytes | None:

@@ -15,7 +15,7 @@ from tilewire_headers.drift.snapshot import Item, Snapshot, snapshot_of
 from tilewire_headers.findings import Finding, Place, merge_configurations
 from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader, read_header
-from tilewire_headers.reader.preprocess import load
+from tilewire_headers.reader.preprocess import COMMAND_LINE, load
 from tilewire_headers.reader.tokens import split
 from tilewire_headers.reader.types import Record
 from tilewire_headers.reading_findings import missing_includes, problem_finding, unread_arms
@@ -72,7 +72,8 @@ def read_version(
         return covering_guesses(choice, seen, places_under) if choice else ()
 
     is_piped = not Path(path).is_file() or Path(path).absolute().parts[1:2] == ("dev",)
-    included = {file for h in headers.values() for file in h.source.project_files} - {name}
+    included = {file for h in headers.values() for file in h.source.project_files}
+    included |= {passage.place.file for passage in outline.passages}
     return Version(
         name,
         snapshots,
@@ -81,7 +82,7 @@ def read_version(
         outline,
         elsewhere,
         other_arms,
-        tuple(sorted(included)) if is_piped else (),
+        tuple(sorted(included - {name, "", COMMAND_LINE})) if is_piped else (),
     )
 
 

@@ -30,6 +30,7 @@ _NOT_FOUND = re.compile(
     re.MULTILINE,
 )
 _CPP_LIBRARY = re.compile(r"[a-z_]+|.*\.(hpp|hh|hxx)")
+_SYSTEM_PRAGMA = re.compile(rb"pragma\s+(?:GCC|clang)\s+system_header")
 _FENCE = "tilewire_expansion_"
 
 
@@ -101,6 +102,8 @@ class _Preprocessor:
         self.name, self.data = display_name(path), data
         self.options, self.scratch, self.cpp = options, scratch, cpp
         self.missing: dict[str, Place] = {}
+        self.posing: dict[str, bool] = {}
+        """For each of the project's files, whether it has `#pragma GCC system_header`."""
         self.file = Path(path).absolute()
         if path == "-" or not self.file.is_file() or self.file.parts[1:2] == ("dev",):
             self.file = scratch / "input.h"  # a pipe can be read only once
@@ -219,7 +222,10 @@ class _Preprocessor:
                 if "1" in flags:
                     source.live_lines.add(Place(file, number))
                     stack.append(file)
-                    file = self._enter(marker[2], "3" in flags, source)
+                    system = "3" in flags and not self._only_poses_as_system(
+                        marker[2], stack, source
+                    )
+                    file = self._enter(marker[2], system, source)
                 elif "2" in flags and stack:
                     file = stack.pop()
                 if marker[2].startswith("<"):
@@ -231,6 +237,23 @@ class _Preprocessor:
                 self._limit(line, place)
                 yield line, place
             number += 1
+
+    def _only_poses_as_system(self, escaped: str, includers: list[str], source: Source) -> bool:
+        """After `#pragma GCC system_header`, the compiler calls a project's own includes system."""
+        if includers[-1] not in source.project_files:
+            return False
+        own = [file for file in includers if file in source.project_files]
+        for file in own:
+            if file not in self.posing:
+                is_other = file != self.name and Path(file).is_file()
+                self.posing[file] = bool(
+                    _SYSTEM_PRAGMA.search(load(file) if is_other else self.data)
+                )
+        if not any(self.posing[file] for file in own):
+            return False
+        path = Path(os.fsdecode(codecs.escape_decode(os.fsencode(escaped))[0])).absolute()
+        folders = (Path(own[-1]).parent, *map(Path, self.options.include_dirs))
+        return any(path.is_relative_to(folder.absolute()) for folder in folders)
 
     def _enter(self, escaped: str, system: bool, source: Source) -> str:
         raw = codecs.escape_decode(os.fsencode(escaped))[0]

@@ -10,8 +10,8 @@ from tilewire_headers.findings import Place
 ByteOrder = Literal["big", "little"]
 
 _ORDER_IN_NAME = re.compile(
-    r"(?:(?:^|_)[us]?(be|le)_?(?:u?int|[usi])?(?:16|24|32|48|64|128)"
-    r"|(?:16|24|32|48|64|128)_?(be|le))(?:_t)?$",
+    r"(?:(?:^|_)[us]?(be|le|big|little|net)_?(?:u?int|[usi])?(?:16|24|32|48|64|128)"
+    r"|(?:16|24|32|48|64|128)_?(be|le|big|little))(?:_t)?$",
     re.IGNORECASE,
 )
 _NETWORK_ORDER = frozenset({"in_addr_t", "in_port_t", "fdt16_t", "fdt32_t", "fdt64_t"})
@@ -147,7 +147,7 @@ def stated_byte_order(typedefs: Iterable[str]) -> ByteOrder | None:
         if name in _NETWORK_ORDER:
             return "big"
         if match := _ORDER_IN_NAME.search(name.rpartition("::")[2]):
-            return "big" if (match[1] or match[2]).lower() == "be" else "little"
+            return "little" if (match[1] or match[2])[0] in "lL" else "big"
     return None
 
 

@@ -68,6 +68,8 @@ class Unit:
         """The place in the header of each line that the last run compiled."""
         self.enumerations: dict[str, tuple[str, ...]] = {}
         """The enumerators of each C++ enumeration, which is restated as an integer typedef."""
+        self.classes: dict[str, str] = {}
+        """For a C++ struct, member or alias: the classes behind it that no layout shows."""
         self.undefined: dict[Question | Place, str] = {}
         """The questions and lines in which the compiler saw arithmetic that C leaves undefined."""
         self._quiet = "-ferror-limit=0" if clang else "-fno-diagnostics-show-caret"

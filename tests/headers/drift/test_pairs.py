@@ -53,3 +53,22 @@ def test_structs_and_macros_are_compared_and_a_lone_one_fails_under_strict(compa
 
 def test_a_lone_struct_passes_otherwise(compare):
     assert compare("enum { HOST_A };\nstruct host_only { int a; };", "enum { FW_A };") == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("member", "status", "rule"),
+    [
+        ("int dstAddr, srcAddr; long long n;", 1, "pair-differs"),
+        ("int src, dst; long n;", 2, "depends-on-target"),
+        ("int src, dst;\n#ifdef __riscv\nint core;\n#endif\nlong long n;", 2, "unread-arm"),
+    ],
+)
+def test_a_struct_that_only_seems_to_be_the_same(compare, member, status, rule):
+    found = compare("struct host_d { int src, dst; long long n; };", f"struct fw_d {{ {member} }};")
+    assert (found[0], {f["rule"] for f in found[1]}) == (status, {rule})
+
+
+def test_a_constant_that_an_unread_arm_decides(compare):
+    device = "#ifdef __riscv\n#define W 2\n#else\n#define W 1\n#endif\n#define FW_A W\n"
+    status, findings = compare("#define HOST_A 1", device)
+    assert (status, named(findings)) == (2, [("unread-arm", "#ifdef __riscv")])

@@ -221,12 +221,12 @@ def _outer_tokens(tokens: Sequence[Token], index: int = 0) -> Iterator[tuple[int
             while text_at(index) == "::" and text_at(index + 1).isidentifier():
                 text, index = f"{text}::{text_at(index + 1)}", index + 2
             if text_at(index) == "<" and not initializer and not text.endswith("operator"):
-                index = _after_template_arguments(tokens, index)
+                index = after_template_arguments(tokens, index)
         initializer = text == "=" or (initializer and text != ";")
         yield start, text
 
 
-def _after_template_arguments(tokens: Sequence[Token], start: int) -> int:
+def after_template_arguments(tokens: Sequence[Token], start: int) -> int:
     """The index after `<...>`, or `start` if this `<` turns out to be a comparison."""
     depth, index = 0, start
     while index < len(tokens) and tokens[index].text not in (";", "}"):

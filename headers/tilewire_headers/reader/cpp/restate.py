@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tilewire_headers.findings import Place
+from tilewire_headers.reader.cpp.classes import classes_behind
 from tilewire_headers.reader.cpp.dwarf import NoEquivalentError, described_types
 from tilewire_headers.reader.cpp.features import (
     changes_construction,
@@ -48,6 +49,7 @@ def restate(source: Source, options: Options) -> tuple[Source, Unit, dict[str, A
         for piece in pieces
         if piece.kind == "enum" and piece.tag
     }
+    unit.classes = dict(classes_behind(pieces))
     unit.rejected = cpp.rejected + header.unreadable + unit.rejected
     tokens = [token for declaration in unit.declarations for token in declaration.tokens]
     macros = dict(source.macros)

@@ -1,0 +1,68 @@
+"""Gives each of two copies of a tree its own includes, when the options name only one copy."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from tilewire_headers.toolchain.compiler import Options
+
+_PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros|--sysroot=?|(?!-))(.+)")
+
+
+def moved(options: Options, source: Path, destination: Path) -> Options:
+    """The options with each path under `source` replaced by its twin under `destination`."""
+
+    def move(text: str) -> str:
+        return _twin(text, source, destination)
+
+    folders = tuple(map(move, options.include_dirs))
+    return options._replace(include_dirs=folders, flags=_moved_flags(options, move))
+
+
+def with_own_includes(options: Options, own: Path, other: Path) -> Options:
+    """The options for the folder `own`, which is compared with the folder `other`.
+
+    For `old/inc` and `new/inc`, `-I new/common` becomes `-I old/common -I new/common`.
+    """
+    own, other = own.resolve(), other.resolve()
+    while own != other and own.name == other.name:
+        own, other = own.parent, other.parent
+
+    def move(text: str) -> str:
+        twin = _twin(text, other, own)
+        return twin if Path(twin).exists() else text
+
+    folders = (folder for given in options.include_dirs for folder in (move(given), given))
+    return options._replace(
+        include_dirs=tuple(dict.fromkeys(folders)), flags=_moved_flags(options, move)
+    )
+
+
+def named_paths(options: Options) -> list[str]:
+    """The folders and files that the options name."""
+    paths = list(options.include_dirs)
+
+    def note(text: str) -> str:
+        paths.append(text)
+        return text
+
+    _moved_flags(options, note)
+    return paths
+
+
+def _twin(text: str, source: Path, destination: Path) -> str:
+    path, start, end = Path(text).resolve(), source.resolve(), destination.resolve()
+    is_there = path.is_relative_to(end) and end.is_relative_to(start)  # one holds the other
+    return (
+        str(end / path.relative_to(start)) if path.is_relative_to(start) and not is_there else text
+    )
+
+
+def _moved_flags(options: Options, move: Callable[[str], str]) -> tuple[str, ...]:
+    flags = []
+    for before, flag in zip(("", *options.flags), options.flags, strict=False):
+        match = _PATH_FLAG.fullmatch(flag)
+        is_path = match and (match[1] or before.startswith(("-i", "-I", "--sysroot")))
+        is_searched = before in ("-include", "-imacros") and not Path(flag).exists()
+        flags.append(match[1] + move(match[2]) if match and is_path and not is_searched else flag)
+    return tuple(flags)

@@ -1,0 +1,38 @@
+"""C++ edits that leave every layout alone, and still change a value or a written byte."""
+
+from tests.headers.drift.test_accounting import versions
+from tests.headers.support import report
+
+# In each, `«old»new»` marks the edit. Beside it is the name that must be undecided.
+EDITS = {
+    "struct A { unsigned op«» = 5»; };": "A::op",
+    "struct B { unsigned op; «»B() : op(5) {}» };": "B::B",
+    "template <int N> struct Base { unsigned op = N; };\nstruct C : Base<«1»2»> {};": "struct C",
+    "using Alias = Base<«3»4»>;": "Alias",
+    "using Five = Base<5>;\nusing Six = Base<6>;\nstruct D { «Five»Six» head; };": "struct D",
+    "struct R { static constexpr int kOp = 1; };\nstruct W { static constexpr int kOp = 2; };\n"
+    "struct E : «R»W» { int a; };": "struct E",
+    "struct F : R { «»static constexpr int kOp = 7;» int a; };": "F::kOp",
+    "namespace g { constexpr int N = 1;\nnamespace h { «»constexpr int N = 2;»\nint x; } }": (
+        "g::h::N"
+    ),
+    "namespace i { «inline»» namespace v1 {\nconstexpr int M = 1; } }": "i::v1::M",
+    "namespace j { struct P { char a; «»char n;» short b; };\nconstexpr P kP{1, 2}; }": "j::kP",
+    "enum class K { X, «»Y,» Count };\ntemplate <class T> int at() { return int(K::Count); }": "at",
+    "enum class L { X = 1 };\nenum class M { X = 2 };\nusing Code = «L»M»;": "Code",
+}
+HARMLESS = [
+    "struct Plain { int a; «»int twice() const { return 2 * a; }» };\nstruct Outer { Plain p; };",
+    "constexpr int Size = 9;\nenum class Field { Kind, «»Size» };",
+    "«»struct Fresh { int op = 1; Fresh() {} };»",
+]
+
+
+def test_each_edit_is_undecided_against_a_header_or_its_lock(tilewire, need, tmp_path):
+    need("c++")
+    old, new = versions(tmp_path, "\n".join([*EDITS, *HARMLESS]))
+    assert tilewire("lock", old, "--language", "c++").exit_code == 0
+    for before in (old, f"{old}.lock"):
+        status, findings = report(tilewire, "diff", before, new, "--language", "c++")
+        undecided = {f["name"] for f in findings if f.get("change") == "undecided"}
+        assert (status, undecided) == (2, set(EDITS.values()))
