@@ -107,19 +107,23 @@ def _without_words(plan: Plan, fields: Sequence[Bits]) -> None:
     """Fields whose names begin alike share a word, until one of them would overlap."""
     groups: list[list[Bits]] = []
     for bits in fields:
-        last = groups[-1] if groups else []
-        start = _shared_start(other.stem for other in last)
-        is_alike = last and bits.stem[: len(start)] == start
-        if is_alike and not any(_mask(bits) & _mask(other) for other in last):
-            last.append(bits)
+        if groups and (_belongs_with(bits, groups[-1]) or _adjoins(bits, groups[-1])):
+            groups[-1].append(bits)
         else:
             groups.append([bits])
     # A lone mask or flag is too little to call a word.
-    groups = [g for g in groups if len(g) > 1 or {"c_shift", "c_mask"} <= g[0].c_names.keys()]
-    if not groups:
+    sure = [g for g in groups if len(g) > 1 or {"c_shift", "c_mask"} <= g[0].c_names.keys()]
+    if not sure:
         return
     # Nothing says how the groups relate, so one block of them all would be an invention.
-    best = max(groups, key=lambda group: (sum("c_shift" in b.c_names for b in group), len(group)))
+    best = max(sure, key=lambda group: (sum("c_shift" in b.c_names for b in group), len(group)))
+    # A field with a long name may stand before those that show what the register is called.
+    for group in groups[: groups.index(best)][::-1]:
+        if not all(_is_placed(bits) and _belongs_with(bits, best) for bits in group):
+            break
+        best += group
+        groups.remove(group)
+    groups = [group for group in groups if group in sure or _is_placed(group[0])]
     prefix = _shared_start(bits.stem for bits in best)
     plan.word_count = 1
     plan.doubts.append("No word index is given, so the fields are drafted as one register.")
@@ -129,6 +133,29 @@ def _without_words(plan: Plan, fields: Sequence[Bits]) -> None:
         plan.doubts.append(
             f"Other groups of fields start at {', '.join(others)}; draft each with --prefix."
         )
+
+
+def _is_placed(bits: Bits) -> bool:
+    """Whether the header states both its shift and its width."""
+    return "c_shift" in bits.c_names and bits.width_bits is not None
+
+
+def _overlaps(bits: Bits, group: Sequence[Bits]) -> bool:
+    return any(_mask(bits) & _mask(other) for other in group)
+
+
+def _belongs_with(bits: Bits, group: Sequence[Bits]) -> bool:
+    """Whether a field's name begins as all of a group's do, and its bits are free there."""
+    start = _shared_start(other.stem for other in group)
+    return bits.stem[: len(start)] == start and not _overlaps(bits, group)
+
+
+def _adjoins(bits: Bits, group: Sequence[Bits]) -> bool:
+    """Whether a field lies next to the last of a group, as CTL_IRQ_LINE may to CTL_BUFFER_SIZE."""
+    last = group[-1]
+    touches = _mask(bits) & (_mask(last) << 1 | _mask(last) >> 1)
+    is_alike = _is_placed(bits) and _is_placed(last) and bits.stem[0] == last.stem[0]
+    return bool(touches) and is_alike and not _overlaps(bits, group)
 
 
 def _mask(bits: Bits) -> int:

@@ -9,9 +9,11 @@ from tilewire.expr import nodes as e
 from tilewire.layout import Family, Header
 from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Level, Rule
+from tilewire.layout.shapes import Tail, leaves
 from tilewire.layout.variant import Variant
 from tilewire.protocol import Protocol, protocols_of
 from tilewire.report import Evidence
+from tilewire_headers.findings import count
 from tilewire_headers.generate.markdown import code, formula, table, text
 from tilewire_headers.generate.picture import layout_svg
 from tilewire_headers.generate.text import Scope, snake
@@ -162,6 +164,8 @@ def _variant(variant: Variant) -> Iterator[str]:
         (*where, "Field", "Meaning", "Zero means", "C names"),
         ((*place_of(slot), *_field(slot)) for slot in variant.slots.values()),
     )
+    if variant.tail:
+        yield from _tail(variant.tail)
     yield table(
         ("Effective value", "What the device acts on"),
         (
@@ -176,6 +180,19 @@ def _variant(variant: Variant) -> Iterator[str]:
         place = f"{formula(x)}, {formula(y)}", formula(address), formula(size)
         rows.append((text(operand.name), text(operand.access), *place, when))
     yield table(("Operand", "Access", "Endpoint", "Address", "Bytes", "Only if"), rows)
+
+
+def _tail(tail: Tail) -> Iterator[str]:
+    counters = " and ".join(code(slot.name) for slot in tail.counted_by)
+    length = f"Its length follows from {counters}" if counters else "It takes the remaining bytes"
+    yield (
+        f"{code(tail.name)} starts at byte {tail.offset_bytes}. {length}, and each element is "
+        f"{count(tail.stride_bytes, 'byte')}:"
+    )
+    yield table(
+        ("Place in the element", "Type", "Field", "Meaning", "Zero means", "C names"),
+        ((*_typed(slot), *_field(slot)) for slot in leaves(tail.element)),
+    )
 
 
 def _in_word(slot: Slot) -> tuple[str, str]:

@@ -251,3 +251,21 @@ def test_refusals(tilewire, tmp_path, need):
     schema.write_text("mine")
     result = tilewire("init", header, "--struct", "a", "-o", schema)
     assert (result.exit_code, schema.read_text()) == (2, "mine")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"buffer_size": (0, 6), "irq_line": (6, 4), "burst_beats": (12, 2)},
+        {"burst_beats": (26, 6), "irq_line": (22, 4), "go": (0, 1)},
+        {"buffer_size": (0, 6), "mode": (8, 2), "go": (12, 1)},
+    ],
+)
+def test_fields_with_names_of_several_words_stay_in_their_register(draft, fields):
+    rows = (
+        f"CTL_{name.upper()}_SHIFT = {shift}, CTL_{name.upper()}_WIDTH = {width}"
+        for name, (shift, width) in fields.items()
+    )
+    family, doubts = draft(f"enum {{ {', '.join(rows)}, CTL2_N_SHIFT = 0, CTL2_N_WIDTH = 9 }};")
+    assert places(family) == {name: (0, *place) for name, place in fields.items()}
+    assert "Other groups of fields start at CTL2_N_SHIFT" in doubts

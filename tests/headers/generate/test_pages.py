@@ -1,11 +1,13 @@
 import re
 from xml.etree import ElementTree
 
+import construct as c
 import pytest
 
 from tests.conformance.conform import toy
 from tilewire.expr import nodes as e
 from tilewire.families import Catalog
+from tilewire.layout import Family
 from tilewire_headers.check.recorded import recording_of
 from tilewire_headers.generate.markdown import formula
 from tilewire_headers.generate.pages import doc_pages
@@ -96,3 +98,11 @@ def test_a_folder_is_needed(tilewire, output):
     result = tilewire("gen", "docs", "rope", *output)
     assert result.exit_code == 2
     assert "give a folder" in result.stderr
+
+
+def test_a_page_describes_the_elements_of_a_tail():
+    element = c.Struct("key" / c.Int8ul, "step" / c.Int16sb)
+    family = Family("put", c.Struct("n" / c.Int32ul, "rows" / element[c.this.n]))
+    page = doc_pages([family], recording_of)["put.md"]
+    assert "`rows` starts at byte 4. Its length follows from `n`, and each element is 3" in page
+    assert "| bytes 1-2 | 16-bit signed, big-endian | `rows.step` |" in page
