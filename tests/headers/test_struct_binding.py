@@ -331,3 +331,10 @@ def test_the_compiled_testee_passes_any_byte_through_a_bool(check_draft, tilewir
 def test_a_bound_constant_that_another_build_may_change(check, tmp_path, code, status):
     write(tmp_path, "#undef K\n#define K 2\n", "card.h")
     assert check((END, code), options='constants={"K": 1}, complete=False')[0] == status
+
+
+def test_a_tail_that_another_member_comes_to_count_fails(check_draft):
+    code = "#define __counted_by(n)\nstruct s { uint32_t a, b; uint32_t d[] __counted_by(a); };"
+    assert check_draft(code) == (0, [])
+    status, findings = check_draft(code, ("by(a)", "by(b)"))
+    assert (status, named(findings)) == (1, [("member-resized", "struct s.d")])

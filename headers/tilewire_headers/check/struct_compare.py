@@ -14,10 +14,12 @@ from tilewire_headers.check.struct_members import (
     Leaf,
     flexible_member,
     members_of,
+    stated_counter,
     uncompared_arrays,
     wire_bits,
 )
 from tilewire_headers.findings import Finding, Place, count
+from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.leaves import StructLeaf
 from tilewire_headers.reader.types import Record
 
@@ -59,6 +61,18 @@ class StructComparison:
             facts = {"found": _facts(leaf), "expected": _facts(slot)}
             finding = self._finding(rule, self._member(leaf), leaf.place, message, variant, slot)
             yield finding._replace(facts=facts)
+
+    def miscounted(self, parsed: CHeader, variant: Variant) -> Iterator[Finding]:
+        """A flexible array whose `counted_by` names a member that does not count the tail."""
+        flexible, tail = flexible_member(self.record), variant.tail
+        if not (flexible and tail and tail.counted_by):
+            return
+        stated = stated_counter(parsed, flexible)
+        for item in self.links(variant):
+            if item.leaves[0].name == stated and set(item.slots).isdisjoint(tail.counted_by):
+                name, ours = f"{self.record}.{flexible.name}", tail.counted_by[0].name
+                message = f"{name} is counted by {stated}, but the schema counts it by {ours}"
+                yield self._finding("member-resized", name, flexible.place, message, variant)
 
     def _all(self, variants: Sequence[Variant]) -> Iterator[Finding]:
         linked: set[Leaf] = set()

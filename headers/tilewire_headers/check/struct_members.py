@@ -1,5 +1,6 @@
 """The scalars of a C struct, in the terms in which a schema's fields are kept."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -68,6 +69,14 @@ def flexible_member(record: Record) -> Member | None:
         return None
     is_last = all(m and m.offset_bits + m.size_bits <= last.offset_bits for m in others)
     return last if is_last else None
+
+
+def stated_counter(header: CHeader, flexible: Member) -> str | None:
+    """The member that `counted_by` names on a flexible array's line, in the header itself."""
+    lines = header.source.data.splitlines() if flexible.place.file == header.name else []
+    line = b"".join(lines[flexible.place.line - 1 :][:1]).decode(errors="replace")
+    stated = re.search(r"counted_by\w*\s*\(\s*(\w+)\s*\)", line)
+    return stated[1] if stated else None
 
 
 def members_of(record: Record, *, with_tail: bool = False) -> list[Leaf]:

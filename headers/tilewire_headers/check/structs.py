@@ -50,7 +50,9 @@ def _compare(
     try:
         record = find_struct(parsed, name)
         comparison = StructComparison(family, header, record)
-        findings = comparison.findings(bound_structs(family, header)[name])
+        variants = bound_structs(family, header)[name]
+        findings = comparison.findings(variants)
+        findings += [f for variant in variants for f in comparison.miscounted(parsed, variant)]
     except UnsupportedError as error:
         return [Finding("unsupported", name, Status.UNCHECKED, error.place, error.reason)]
     except InputError as error:

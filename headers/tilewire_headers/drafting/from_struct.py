@@ -7,7 +7,7 @@ from itertools import groupby
 from tilewire.errors import InputError
 from tilewire.layout.records import is_field_name
 from tilewire.layout.shapes import is_anonymous
-from tilewire_headers.check.struct_members import FLOATS, flexible_member
+from tilewire_headers.check.struct_members import FLOATS, flexible_member, stated_counter
 from tilewire_headers.drafting.enums import Enumeration, enumeration_of
 from tilewire_headers.drafting.plan import name_parts
 from tilewire_headers.drafting.source import bracketed, literal
@@ -204,10 +204,8 @@ def _counter(
 ) -> str | None:
     """The member that `counted_by` names, or else the only one whose name says that it counts."""
     integers = [m.name for m in others if isinstance(m.type, Integer) and not m.arms]
-    lines = header.source.data.splitlines() if flexible.place.file == header.name else []
-    line = b"".join(lines[flexible.place.line - 1 :][:1]).decode(errors="replace")
-    if (stated := re.search(r"counted_by\w*\s*\(\s*(\w+)\s*\)", line)) and stated[1] in integers:
-        return stated[1]
+    if (stated := stated_counter(header, flexible)) in integers:
+        return stated
     marks = _COUNTS | _BYTE_COUNTS if element_size_bits == 8 else _COUNTS
     own = {part.removesuffix("s") for part in name_parts(flexible.name)}
     found = [
