@@ -71,6 +71,8 @@ def _apply_rules(
     if refusals:
         first = min(refusals, key=lambda problem: problem.name in writer_only)
         rule = next(r for r in family.variant_of(block).rules if r.name == first.name)
+        if kernel and kernel.before_refusal:
+            kernel.before_refusal(job, first.name)
         job.refuse(
             str(first),
             error=ErrorCode.BAD_PARAMETERS if rule.error_code is None else rule.error_code,

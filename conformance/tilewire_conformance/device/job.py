@@ -28,6 +28,8 @@ class Kernel(NamedTuple):
             bytes are a mistake, as they are where each owns a slice.
         only_reader_validates: Whether the other processors go on waiting after a refusal.
         stop_fails_pull: Whether a stop request during a pull leaves an error, as a timeout does.
+        before_refusal: Called with the name of a broken rule, just before that rule refuses. It
+            leaves the refusal's side effects, and may refuse for a cause that a card finds first.
     """
 
     run: Callable[["Job"], Iterator[Any] | None]
@@ -36,6 +38,7 @@ class Kernel(NamedTuple):
     exclusive: bool = False
     only_reader_validates: bool = False
     stop_fails_pull: bool = False
+    before_refusal: Callable[["Job", str], None] | None = None
 
 
 Kernels = Callable[[str], Kernel]

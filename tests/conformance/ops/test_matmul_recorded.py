@@ -7,26 +7,22 @@ import numpy as np
 import pytest
 
 from tilewire.families import matmul, vector
-from tilewire.families.queue import StatusWord
+from tilewire.families.queue import QUEUE_BASE, StatusWord
 from tilewire.formats import unpack_tiles
 from tilewire.formats.bfp import fold_bfp6, unfold_bfp6
 from tilewire.staging import Program
 from tilewire_conformance.device import Queue
 from tilewire_conformance.models import open_device
-from tilewire_conformance.ops.matmul import kernel, routing
+from tilewire_conformance.ops.matmul import experts, kernel, routing
 
 CORE = (3, 3)
+MAILBOX = QUEUE_BASE + 0x1000
+UNWRITTEN = 0xFFFFFFFF
 ROUTER_ARGUMENTS = (
     "candidates shared_column top_k slot_x slot_y slot_address scale_x scale_y scale_address "
     "expert_tiles shared_tiles"
 )
-EXPERT_ARGUMENTS = "slot_x slot_y slot_address expert_stride expert_count"
-# Three fault bits, and the probe that reads nothing.
-NOT_MODELLED = 1 << 9 | 1 << 11 | 1 << 12 | 1 << 19
-# The model has no scratch to be misaligned.
-BAD_SCRATCH = (116, 117)
-# A bad slot and a bad block. Upstream finds the slot first (error 13), and the model the block.
-REFUSED_TWICE = (148, 149, 157, 159)
+EXPERT_ARGUMENTS = "slot_x slot_y slot_address expert_stride expert_count scratch_address"
 
 
 @cache
@@ -100,8 +96,6 @@ def test_the_fold_layout():
 def test_the_fused_build_moves_the_same_bytes_and_refuses_the_same_blocks():
     data = golden("fused")
     for case, words in enumerate(data["parameters"]):
-        if words[13] & NOT_MODELLED:
-            continue
         pages, positions = data["buffers"][case].T.tolist()
         names = ["a_pages", "b_pages", "panel_pages", "residual_pages"]
         build = dict(zip(names, pages, strict=True), cooperative=bool(data["role"][case]))
@@ -110,27 +104,58 @@ def test_the_fused_build_moves_the_same_bytes_and_refuses_the_same_blocks():
         at = dict(zip(("a", "b", "panel", "residual"), positions, strict=True))
         submit(device, host, words, at, a1=data["a1"][case], a2=data["a2"][case])
         assert host.control().error == data["error"][case], case
-        if not data["error"][case]:
-            assert touched(device, is_write=False) == recorded(data["reads"], case), case
-            assert touched(device, is_write=True) == recorded(data["writes"], case), case
-            at = device.cores[CORE].positions
-            assert [at["a"], at["b"], at["residual"]] == data["positions"][case].tolist(), case
+        assert touched(device, is_write=False) == recorded(data["reads"], case), case
+        assert touched(device, is_write=True) == recorded(data["writes"], case), case
+        at = device.cores[CORE].positions
+        assert [at["a"], at["b"], at["residual"]] == data["positions"][case].tolist(), case
 
 
-def test_the_expert_build_reads_the_same_tiles_and_refuses_the_same_blocks():
-    data = golden("experts")
+@pytest.mark.parametrize("flag", ["red_no_wait", "red_a_reuse", "probe_no_read", "red_row0_short"])
+def test_a_spoiled_fused_result_is_nan_and_is_reported(flag):
+    words = golden("fused")["parameters"][0]
+    block = matmul.decode(words.astype("<u4").tobytes())._replace(tile_cols=1, row0=1, **{flag: 1})
+    device, host = launched("rtriad_bfp8_swiglu", a_pages=16, b_pages=128)
+    words = np.frombuffer(matmul.encode(block, strict=False), "<u4")
+    submit(device, host, words, {}, a1=golden("fused")["a1"][0], a2=golden("fused")["a2"][0])
+    tile = device.read((block.c_x, block.c_y), block.c_address, 2048)
+    assert np.isnan(unpack_tiles(tile[None, None], "bf16")).all()
+    assert {"no-fault-injection", "no-timing-probe"} & {f.rule for f in device.findings}
+
+
+def tiles_of_b(pages, block):
+    """The recorded pages of the first row pass as [Kt, Nt], without those that only pad."""
+    passes = -(-block.tile_cols // block.pass_columns)
+    shape = -1, passes, block.tile_inner // block.fetch_depth, block.pass_columns, block.fetch_depth
+    by_row_pass = pages.reshape(shape)
+    assert (by_row_pass == by_row_pass[0]).all()
+    return by_row_pass[0].transpose(1, 3, 0, 2).reshape(block.tile_inner, -1)[:, : block.tile_cols]
+
+
+def test_the_expert_build_reads_the_same_tiles_and_refuses_the_same_blocks(monkeypatch):
+    data, expanded = golden("experts"), []
+    monkeypatch.setattr(experts, "unfold_bfp6", lambda tiles: expanded.append(tiles) or tiles)
     for case, words in enumerate(data["parameters"]):
-        if case in BAD_SCRATCH:
-            continue
         (a_pages, b_pages), (a, b) = data["buffers"][case].T.tolist()
-        x, y, address, *_ = arguments = data["args"][case, 23:28].tolist()
+        x, y, address, *_ = arguments = data["args"][case, 23:29].tolist()
         build = dict(zip(EXPERT_ARGUMENTS.split(), arguments, strict=True))
         device, host = launched("rtriad_bfp6", a_pages=a_pages, b_pages=b_pages, **build)
+        block = matmul.decode(words.astype("<u4").tobytes())
+        pages = data["pages"][data["pages"][:, 0] == case, 1]
+        for tile in set(pages.tolist()) - {0, UNWRITTEN}:  # each tile starts with its own address
+            device.write((block.b_x, block.b_y), tile, tile.to_bytes(4, "little"))
         device.write((x, y), address, data["slot"][case])
+        device.write(CORE, MAILBOX, bytes(64))
         submit(device, host, words, {"a": a, "b": b}, a1=data["a1"][case])
-        assert host.control().error == (7 if case in REFUSED_TWICE else data["error"][case]), case
+        assert host.control().error == data["error"][case], case
+        assert device.read_words(CORE, MAILBOX + 32, 4) == data["mailbox"][case].tolist(), case
+        assert touched(device, is_write=False) == recorded(data["reads"], case), case
+        at = device.cores[CORE].positions
+        assert [at["a"], at["b"]] == data["positions"][case].tolist(), case
+        # Compute and the writer work through whatever the reader pushes, even for a refusal.
+        assert bool(touched(device, is_write=True)) == bool(pages.size), case
         if not data["error"][case]:
-            assert touched(device, is_write=False) == recorded(data["reads"], case), case
+            found = expanded.pop()[..., :4].copy().view("<u4")[..., 0]
+            assert np.array_equal(found, tiles_of_b(pages, block)), case
 
 
 @pytest.mark.parametrize("mode", ["decode", "union", "concat"])

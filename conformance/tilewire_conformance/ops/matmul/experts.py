@@ -13,6 +13,7 @@ from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.port import Port
+from tilewire_conformance.ops.matmul import reader
 
 Tiles = NDArray[np.int64]
 
@@ -23,8 +24,7 @@ _WORDS_IN_A_READ = DRAM_ALIGNMENT // 4
 
 def loader(job: Job) -> Callable[[Tiles], Array]:
     """Read the slot, or refuse. The result loads tiles of B, numbered as in one N-major matrix."""
-    block, a1 = job.block, job.descriptor.a1
-    chosen = _read_slot(job) if experts.reads_slot(block, a1) else None
+    block, a1, chosen = job.block, job.descriptor.a1, read_slot(job)
     weights = job.operand("b")
     if chosen is not None:
         _check_stack(job, weights)
@@ -64,32 +64,48 @@ def _check_stack(job: Job, weights: Port) -> None:
         job.report(Kind.RULE, message, field="depth", rule="depth-is-an-expert")
 
 
-def _read_slot(job: Job) -> Tiles:
-    """The expert of each entry that the descriptor uses."""
-    block, build, a1 = job.block, job.build, job.descriptor.a1
+def fetch_list(job: Job) -> NDArray[np.uint32] | None:
+    """Check the launch's arguments, and in the list mode read the list and its length."""
+    build, is_list = job.build, job.descriptor.a1 & experts.LIST_MODE
     if not build.expert_count or build.expert_stride % DRAM_ALIGNMENT:
         _refuse(job, "the launch gave no experts, or a stride that is not a multiple of 64")
-    slot = job.port("slot", build.slot_x, build.slot_y, build.slot_address)
+    scratch = build.scratch_address
+    if scratch is not None and (not scratch or (scratch % DRAM_ALIGNMENT and not is_list)):
+        _refuse(job, f"the launch's scratch address {scratch:#x} is 0, or not a multiple of 64")
+    return _slot(job).read_words(experts.LIST_BYTES // 4) if is_list else None
+
+
+def read_slot(job: Job) -> Tiles | None:
+    """The expert of each entry that the descriptor uses, or None if it reads no slot."""
+    block, count, a1 = job.block, job.build.expert_count, job.descriptor.a1
+    if block.probe_no_read or not experts.reads_slot(block, a1):
+        return None
+    listed = fetch_list(job)
     first, _ = experts.place(block, a1, 0, 0)
     last, _ = experts.place(block, a1, block.tile_inner - 1, block.tile_cols - 1)
     chosen = np.full(experts.LIST_ENTRIES, _ABSENT)
-    if a1 & experts.LIST_MODE:
-        words = slot.read_words(experts.LIST_BYTES // 4)
-        length = int(words[experts.LIST_ENTRIES])
+    if listed is not None:
+        length = int(listed[experts.LIST_ENTRIES])
         if length > experts.LIST_ENTRIES:
             _refuse(job, f"the slot's list has {length} entries, and {len(chosen)} is the most")
-        used = {entry: words[entry] for entry in range(first, min(last + 1, length))}
-    else:
-        start = first - first % _WORDS_IN_A_READ
-        reads = (last - start) // _WORDS_IN_A_READ + 1
-        words = slot.read_words(reads * _WORDS_IN_A_READ, offset=4 * start)
-        used = {entry: words[entry - start] for entry in range(first, last + 1)}
-    for entry, expert in used.items():
-        if expert >= build.expert_count:
-            _refuse(job, f"entry {entry} of the slot names expert {expert} of {build.expert_count}")
+        last = min(last, length - 1)
+    for entry in range(first, last + 1):
+        expert = _read_entry(job, entry) if listed is None else listed[entry]
+        if expert >= count:
+            _refuse(job, f"entry {entry} of the slot names expert {expert} of {count}")
         chosen[entry] = expert
     return chosen
 
 
+def _slot(job: Job) -> Port:
+    return job.port("slot", job.build.slot_x, job.build.slot_y, job.build.slot_address)
+
+
+def _read_entry(job: Job, entry: int) -> int:
+    line, word = divmod(entry, _WORDS_IN_A_READ)
+    return int(_slot(job).read_words(_WORDS_IN_A_READ, offset=line * DRAM_ALIGNMENT)[word])
+
+
 def _refuse(job: Job, cause: str) -> None:
-    job.refuse(f"{cause}; a card also leaves garbage in C", error=ErrorCode.MOE_EXPERT_INDEX)
+    reader.drain(job, reader.Reason.BAD_SLOT)
+    job.refuse(f"{cause}, and C is overwritten with garbage", error=ErrorCode.MOE_EXPERT_INDEX)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.matmul import Block, Build, addresses
-from tilewire.families.queue import ErrorCode
 from tilewire.formats import unpack_tiles
 from tilewire.formats.words import Bytes
 from tilewire.tiles import FACE_ROWS, TileFormat
@@ -21,7 +20,7 @@ from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.device.port import Port
 from tilewire_conformance.ops import replicas
-from tilewire_conformance.ops.matmul import experts, fused, router
+from tilewire_conformance.ops.matmul import experts, fused, reader, refusals, router
 from tilewire_conformance.ops.rows import report_lower_rows
 
 Tiles = NDArray[np.int64]
@@ -32,7 +31,8 @@ _STASH_ADDRESS_MASK = (1 << 24) - 1
 _HALF_TILE_BYTES = addresses.A_TILE_BYTES // 2
 # B is unpacked in strips of about this many tiles, which bounds the memory that it takes.
 _STRIP_TILES = 4096
-_FAULT_FLAGS = ("red_no_wait", "red_row0_short", "red_a_reuse", "probe_no_read")
+# What these bits make the reader do is on record only for the fused modes.
+_FAULTS = ("red_no_wait", "red_row0_short", "red_a_reuse", "probe_no_read")
 
 
 class Passes(NamedTuple):
@@ -48,9 +48,10 @@ def run(job: Job) -> None:
     weights = TileFormat.BFP4 if block.weight_bfp4 and build.mixed_weights else build.weights
     pipelined, is_fused = _is_pipelined(block, job.descriptor), _is_fused(job)
     factors = 2 if is_fused and block.swiglu else 1
+    reader.check_grids(job)
     if is_fused:
         fused.push_panels(job)
-    _push_chunks(job, factors, pipelined=pipelined)
+    reader.push_chunks(job, factors, pipelined=pipelined)
     if build.router:
         router.refuse_rows(job)
     stashes = bool(pipelined and job.descriptor.a1 & _STASH and not (block.is_fused or build.moe))
@@ -61,6 +62,10 @@ def run(job: Job) -> None:
         + factors * inner * columns * weights.size_bytes,
         products=factors * rows * inner * columns,
     )
+    if pipelined and block.probe_no_read:
+        shape = rows, columns, build.output.size_bytes
+        _write(job, np.full(shape, reader.UNDEFINED_BYTE, np.uint8))
+        return
     if stashes:
         _stash(job, inner * columns * weights.size_bytes)
     load_b = experts.loader(job) if build.moe else _loader(job.operand("b"), weights)
@@ -79,7 +84,22 @@ def run(job: Job) -> None:
     c = times_a(load_b)
     if is_fused:
         c = fused.finish(job, c, lambda port: times_a(_loader(port, weights)))
-    _write(job, job.unit.pack(c, build.output))
+    packed = job.unit.pack(c, build.output)
+    if pipelined and _uses_stale_pages(job, factors):
+        packed = np.full_like(packed, reader.UNDEFINED_BYTE)
+    _write(job, packed)
+
+
+def _uses_stale_pages(job: Job, factors: int) -> bool:
+    """Whether a fault bit makes compute take pages that this descriptor may not have filled."""
+    block = job.block
+    has_later_pass = factors > 1 or block.tile_cols > block.pass_columns
+    holds_a = block.pass_rows == 1 and job.build.a_pages == block.tile_inner
+    return bool(
+        block.red_no_wait
+        or (block.red_row0_short and block.is_half_height)
+        or (block.red_a_reuse and has_later_pass and not holds_a)
+    )
 
 
 def _loader(port: Port, weights: TileFormat) -> Callable[[Tiles], Array]:
@@ -195,19 +215,6 @@ def _reuses_a(block: Block, build: Build) -> bool:
     return block.a_reuse == 1 and block.pass_rows == 1 and build.a_pages == block.tile_inner
 
 
-def _push_chunks(job: Job, factors: int, *, pipelined: bool) -> None:
-    block, build, depth = job.block, job.build, job.block.fetch_depth
-    passes = -(-block.tile_rows // block.pass_rows) * -(-block.tile_cols // block.pass_columns)
-    chunks = factors * passes * (block.tile_inner // depth)
-    a_span, b_span = depth * block.pass_rows, depth * block.pass_columns
-    job.push("a", pages=build.a_pages, span=a_span, count=chunks)
-    job.push("b", pages=build.b_pages, span=b_span, count=chunks)
-    # Reusing A skips the read from DRAM, and not the wait for two free chunks.
-    if pipelined and chunks > 1 and (a_span == build.a_pages or b_span == build.b_pages):
-        cause = "the pipelined reader needs room for two chunks in each circular buffer"
-        job.refuse(cause, error=ErrorCode.CB_WAIT_TIMEOUT, field="pipelined")
-
-
 def _refuse_other_modes(job: Job, weights: TileFormat, *, pipelined: bool, stashes: bool) -> None:
     """A build without a mode ignores its bits. The family's hazard rules have reported that."""
     block, build, a1 = job.block, job.build, job.descriptor.a1
@@ -218,7 +225,7 @@ def _refuse_other_modes(job: Job, weights: TileFormat, *, pipelined: bool, stash
         ),
         "probe_no_compute": block.probe_no_compute and not _is_fused(job),
         "the stash fault in bit 30 of a1": stashes and a1 & _RED_STASH,
-        **{flag: pipelined and getattr(block, flag) for flag in _FAULT_FLAGS},
+        **{flag: pipelined and not _is_fused(job) and getattr(block, flag) for flag in _FAULTS},
     }
     for mode, is_asked_for in modes.items():
         if is_asked_for:
@@ -238,9 +245,8 @@ def _load_a(job: Job, tiles: Tiles, *, top_only: bool) -> Array:
         return a.load(tiles, TileFormat.BF16)
     data = np.zeros((*tiles.shape, addresses.A_TILE_BYTES), np.uint8)
     offsets = tiles * addresses.A_TILE_BYTES
-    data[..., :_HALF_TILE_BYTES] = a.read_pieces(
-        offsets, _HALF_TILE_BYTES, tile_format=TileFormat.BF16
-    )
+    size_bytes = _HALF_TILE_BYTES // 2 if job.block.red_row0_short else _HALF_TILE_BYTES
+    data[..., :size_bytes] = a.read_pieces(offsets, size_bytes, tile_format=TileFormat.BF16)
     return job.unit.unpack(data, TileFormat.BF16)
 
 
@@ -255,4 +261,11 @@ def _check_order(job: Job) -> None:
         job.report("wrong-order", message, at=port, field="n_major")
 
 
-KERNEL = Kernel(run, pulls=True, exclusive=True, only_reader_validates=True, stop_fails_pull=True)
+KERNEL = Kernel(
+    run,
+    pulls=True,
+    exclusive=True,
+    only_reader_validates=True,
+    stop_fails_pull=True,
+    before_refusal=refusals.before_refusal,
+)

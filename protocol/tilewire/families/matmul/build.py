@@ -62,6 +62,8 @@ class Build(NamedTuple):
     shared_tiles: int = 0
     router_red: int = 0
     """Bits that inject faults."""
+    scratch_address: int | None = None
+    """The expert build's scratch in L1. None stands for any address that it accepts."""
 
     @property
     def dst_tiles(self) -> int:

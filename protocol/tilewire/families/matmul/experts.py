@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from tilewire.families.matmul.blocks import Block
+from tilewire.families.queue import QUEUE_BASE
 
 LIST_MODE = 1 << 31
 """The bit of a1 that makes the slot a list."""
@@ -19,6 +20,8 @@ BAND_SCALE_TILES = LIST_ENTRIES * MOST_EXPERT_TILES
 SHARED_SCALE_TILE = MOST_BANDS * BAND_SCALE_TILES
 """Where the shared expert's scales start, when each row is routed."""
 SHARED_BANDS = 64
+MAILBOX_REASON = QUEUE_BASE + 0x1020
+"""Where the expert build leaves a refusal's reason, two values, and its count of refusals."""
 
 
 class ListRun(NamedTuple):
