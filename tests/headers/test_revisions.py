@@ -91,6 +91,38 @@ def test_an_inverted_predicate_in_another_header_fails(tilewire, tmp_path, need)
     assert (status, named(findings)) == (1, [("function-differs", "ftr_shape_is_supported")])
 
 
+@pytest.mark.parametrize(
+    ("body", "flags", "is_right"),
+    [
+        ("(fta_shape_is_valid((s)))", [], True),
+        ("!fta_shape_is_valid(s)", [], False),
+        ("fta_split_shape_is_valid(s)", [], False),
+        ("fta_split_shape_is_valid(s)", ["-D", "ATTN_SPLITK"], True),
+    ],
+)
+def test_a_macro_must_only_call_its_predicate(tilewire, tmp_path, need, body, flags, is_right):
+    need("cc")
+    name = "resident_attention_protocol.h"
+    header(tmp_path, name, transcription().headers[name], f"#define fta_shape_valid(s) {body}\n")
+    status, findings = report(tilewire, "check", tmp_path, *flags)
+    assert status == (not is_right)
+    assert (("function-differs", "fta_shape_valid") in named(findings)) != is_right
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["-D", "COMPILE_FOR_NCRISC"], ["--cflag=-DCOMPILE_FOR_NCRISC"]]
+)
+def test_a_file_that_needs_a_processor_is_read_with_exactly_one(tilewire, tmp_path, need, flags):
+    need("cc")
+    guard = """
+#if defined(COMPILE_FOR_BRISC) == defined(COMPILE_FOR_NCRISC) || !defined(NOC_INDEX) || !NUM_NOCS
+#error "name one processor and its network"
+#endif
+"""
+    header(tmp_path, "ft_tensix_noc.h", transcription().headers["ft_tensix_noc.h"], guard)
+    assert tilewire("check", tmp_path, *flags).exit_code == 0
+
+
 def test_a_counterpart_that_drifts_from_the_recorded_results_fails():
     history = History(list(Catalog()), None)
     contract = history.with_binding(history.contracts(None)[ROPE])

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilewire.errors import SchemaError
 from tilewire.layout import Configuration, Family, Header
@@ -74,6 +74,14 @@ class Expected:
         return {name: counterpart for name, counterpart in bound if name not in self.later}
 
 
+class Alias(NamedTuple):
+    """A macro that only passes its arguments on to a function."""
+
+    function: str
+    by_switch: Mapping[str, str] = {}
+    """The function that it calls instead, in a build that defines a certain macro."""
+
+
 @dataclass
 class Contract:
     """Everything that is bound to one file name."""
@@ -84,6 +92,9 @@ class Contract:
     """tilewire wrote the file from the schema, so its hazards are the schema's own."""
     reasons: Mapping[str, str] = field(default_factory=dict)
     """For each function that cannot be proved, why not."""
+    aliases: Mapping[str, Alias] = field(default_factory=dict)
+    build_macros: Mapping[str, str] = field(default_factory=dict)
+    """As `HeaderFacts.build_macros` gives them."""
 
     @property
     def complete(self) -> bool:

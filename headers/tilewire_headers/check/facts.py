@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tilewire.layout import Header
 from tilewire.protocol import Protocol, installed_protocols
-from tilewire_headers.check.contracts import AnyFamily
+from tilewire_headers.check.contracts import Alias, AnyFamily
 from tilewire_headers.findings import Assignment, Section
 
 
@@ -29,6 +29,8 @@ class Binding(NamedTuple):
     header: Header
     reasons: Mapping[str, str] = {}
     """For each function that cannot be proved, why not."""
+    aliases: Mapping[str, Alias] = {}
+    """The macros by which kernels call a function."""
 
 
 class HeaderFacts:
@@ -45,6 +47,13 @@ class HeaderFacts:
     def binding(self, file_name: str) -> Binding | None:
         """The further functions that are bound in one of the files that `versions` lists."""
         return None
+
+    def build_macros(self, file_name: str) -> Mapping[str, str]:
+        """What a kernel's build must define for a file, as `NAME` or `NAME=VALUE`.
+
+        Each key is a pattern of names. If the user defines one of them, that is used instead.
+        """
+        return {}
 
     def pairs(self) -> Sequence[tuple[str, str]]:
         """The device's and the host's names that must have one value."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from tilewire.errors import CannotCheckError
@@ -33,7 +34,8 @@ class Plan(NamedTuple):
 def plans(contract: Contract, configurations: Mapping[str, Options]) -> Iterator[Plan]:
     """Each of the project's configurations with each of the schema's."""
     selectors = {name for expected in contract.expected.values() for name in expected.defines}
-    for outer, given in configurations.items():
+    for outer, chosen in configurations.items():
+        given = _with_build_macros(chosen, contract.build_macros)
         own = tuple(d for d in given.defines if d.partition("=")[0] in selectors)
         options = given._replace(defines=tuple(d for d in given.defines if d not in own))
         for inner, expected in contract.expected.items():
@@ -44,6 +46,17 @@ def plans(contract: Contract, configurations: Mapping[str, Options]) -> Iterator
             yield Plan(
                 f"{outer}, -D {' '.join(own)}", given, next(iter(contract.expected.values()))
             )
+
+
+def _with_build_macros(options: Options, wanted: Mapping[str, str]) -> Options:
+    flags = " ".join(options.flags)
+    given = [d.partition("=")[0] for d in options.defines] + re.findall(r"-D ?(\w+)", flags)
+    lacking = (
+        define
+        for pattern, define in wanted.items()
+        if not any(fnmatchcase(name, pattern) for name in given)
+    )
+    return options.plus(Options(defines=tuple(lacking)))
 
 
 def carry_out(plan: Plan, path: str, data: bytes, contract: Contract, tree: Tree) -> Reading:

@@ -37,11 +37,17 @@ class History:
     def with_binding(self, contract: Contract) -> Contract:
         """A contract with the functions that its protocol binds beside the schemas."""
         protocol = self._owners.get(contract.file_name)
-        binding = self.facts[protocol].binding(contract.file_name) if protocol else None
+        if protocol is None:
+            return contract
+        facts = self.facts[protocol]
+        contract = replace(contract, build_macros=facts.build_macros(contract.file_name))
+        binding = facts.binding(contract.file_name)
         if binding is None:
             return contract
         bindings = [*contract.bindings, (binding.family, binding.header)]
-        return replace(contract, bindings=bindings, reasons=binding.reasons)
+        return replace(
+            contract, bindings=bindings, reasons=binding.reasons, aliases=binding.aliases
+        )
 
     def names(self, file: str) -> set[str]:
         """The constants that any version of a header is known to have."""

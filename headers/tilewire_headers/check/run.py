@@ -11,6 +11,7 @@ from tilewire.files import display_name, reading
 from tilewire.protocol import protocol_of
 from tilewire.report import Evidence, Status
 from tilewire.revisions import at_revision
+from tilewire_headers.check.aliases import alias_sections
 from tilewire_headers.check.contracts import (
     AnyFamily,
     Contract,
@@ -207,6 +208,7 @@ class Run:
         is_empty = readings[0].expected.layouts and not (section.checked or section.findings)
         rows = [*([] if is_empty else [section]), *excerpt, *struct_sections(readings)]
         rows += function_sections(readings, contract, self.config)
+        rows += alias_sections(readings, target.contract.aliases)
         families = {family.base_name for family, _ in contract.bindings}
         required = self.config.strict or not families.isdisjoint(self.config.require)
         yield from map(strictly, rows) if required else rows

@@ -11,6 +11,20 @@ from tilewire_headers.foundry.registry import opcodes_among, registry_section
 from tilewire_headers.foundry.transcribed import schemas_section, transcription
 from tilewire_headers.foundry.versions import header_versions
 
+# These files include the register map, which stops the compiler unless a processor is named.
+_NEED_A_PROCESSOR = (
+    "resident_queue_protocol.h",
+    "ft_tensix_noc.h",
+    "ft_tensix_transfer_guard.h",
+    "resident_matmul_writer.c",
+    "resident_puller.c",
+)
+_FIRST_DATA_MOVER = {
+    "COMPILE_FOR_*": "COMPILE_FOR_BRISC",
+    "NOC_INDEX": "NOC_INDEX=0",
+    "NUM_NOCS": "NUM_NOCS=2",
+}
+
 
 class _FoundryFacts(HeaderFacts):
     def versions(self) -> Mapping[str, Sequence[HeaderVersion]]:
@@ -18,6 +32,9 @@ class _FoundryFacts(HeaderFacts):
 
     def binding(self, file_name: str) -> Binding | None:
         return binding_of(file_name)
+
+    def build_macros(self, file_name: str) -> Mapping[str, str]:
+        return _FIRST_DATA_MOVER if file_name in _NEED_A_PROCESSOR else {}
 
     def pairs(self) -> Sequence[tuple[str, str]]:
         return transcription().pairs

@@ -8,6 +8,7 @@ from tilewire.families import attention
 from tilewire.families.attention import Block
 from tilewire.families.attention import addresses as at
 from tilewire.tiles import TILE_ROWS
+from tilewire_headers.check.contracts import Alias
 from tilewire_headers.foundry.bindings import faces
 from tilewire_headers.foundry.bindings.counterparts import (
     Struct,
@@ -135,6 +136,12 @@ BINDINGS = [
             "fta_partial_tiles": lambda tiles: on_fields(
                 at.partial_tiles, Block, {"dim_tiles": tiles}
             ),
+        },
+        aliases={
+            "fta_shape_valid": Alias(
+                "fta_shape_is_valid", {"ATTN_SPLITK": "fta_split_shape_is_valid"}
+            ),
+            "fta_mask_for_tile": Alias("fta_mask_for_global_tile"),
         },
     )
 ]

@@ -12,6 +12,7 @@ from tilewire.layout import Family, Header
 from tilewire.layout.formulas import Formula, symbols
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire.report import Evidence
+from tilewire_headers.check.contracts import Alias
 from tilewire_headers.check.facts import Binding
 
 Function = Callable[..., Any]
@@ -72,6 +73,7 @@ def bound(
     file_name: str,
     functions: Mapping[str, Counterpart | Function],
     reasons: Mapping[str, str] = {},
+    aliases: Mapping[str, Alias] = {},
     **options: Any,
 ) -> Binding:
     """A header's binding. A plain function among `functions` takes only integers."""
@@ -82,7 +84,7 @@ def bound(
     header = Header(
         file_name, prefixes=(), functions=ready, evidence=Evidence.TRANSCRIBED, **options
     )
-    return Binding(family, header, reasons)
+    return Binding(family, header, reasons, aliases)
 
 
 def rules_hold(family: Family[Any], block_type: type, names: str, fields: Struct) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tilewire.families import eltwise, reduce
 from tilewire.families.reduce import Block, Map, Source
+from tilewire_headers.check.contracts import Alias
 from tilewire_headers.foundry.bindings.counterparts import (
     Struct,
     bound,
@@ -144,6 +145,11 @@ BINDINGS = [
             "ftr_half_read": _on_program(_reads_half),
             "ftr_tile_read_bytes": _bytes_read,
             "ftr_stream_action": _next_action,
+        },
+        aliases={
+            "ftr_program_valid": Alias("ftr_program_is_valid"),
+            "ftr_program_uses_eps": Alias("ftr_program_has_eps"),
+            "ftr_program_uses_mid": Alias("ftr_program_has_mid"),
         },
     ),
     bound(
