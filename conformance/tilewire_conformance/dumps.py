@@ -57,7 +57,8 @@ def compare_dump(
         values = buffer.unpack(dump), buffer.unpack(modelled)
         limit = Tolerance(tolerance or 0, "as asked")
         comparison = compare(buffer.name, Output.of(buffer, axes=axes), *values, limit)
-        error, details = comparison.error, [comparison.mismatch] * bool(comparison.mismatch)
+        error = comparison.error
+        details = [comparison.mismatch] if comparison.mismatch else []
         summary += f"; values are off by {error:.1e} of the largest"
     if differing.size and (tolerance is None or not buffer.shape):
         first = int(differing[0])

@@ -12,7 +12,7 @@ from tilewire_headers.generate import c_header_name
 from tilewire_headers.generate.c_helpers import rust_type
 from tilewire_headers.generate.expressions import CPrinter, RustPrinter
 from tilewire_headers.generate.formulas import context_inputs
-from tilewire_headers.generate.plan import BlockPlan, Plan, Routine, plan_of
+from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, Routine, plan_of
 
 
 class Role(IntFlag):
@@ -89,16 +89,21 @@ def c_provider(
     return "\n".join([*lines, f"extern {declared};", f"{declared} = {{{', '.join(parts)}}};", ""])
 
 
-def _call(plan: Plan, roles: Role, name: str, routine: Routine, *, method: bool = True) -> Entry:
+def _call(
+    plan: FamilyPlan, roles: Role, name: str, routine: Routine, *, method: bool = True
+) -> Entry:
     needs = context_inputs(routine.value)
     members = {plan.context[need]: f"inputs[{index}]" for index, need in enumerate(needs)}
     scalars = [f"inputs[{len(needs) + index}]" for index in range(len(routine.arguments))]
-    in_c = ", ".join(["&block"] * method + ["&context"] * bool(needs) + scalars)
+    pointers = ["&block"] if method else []
+    if needs:
+        pointers.append("&context")
+    in_c = ", ".join(pointers + scalars)
     filled = "".join(f"context.{member} = {value}; " for member, value in members.items())
     declared = f"static {plan.prefix}_context context; " if needs else ""
     named = "".join(f"{member}: {value} as _, " for member, value in members.items())
     in_rust = ", ".join(
-        [f"&Context {{ {named}..Default::default() }}"] * bool(needs)
+        ([f"&Context {{ {named}..Default::default() }}"] if needs else [])
         + [f"{s} as _" for s in scalars]
     )
     return Entry(
@@ -111,7 +116,7 @@ def _call(plan: Plan, roles: Role, name: str, routine: Routine, *, method: bool 
     )
 
 
-def _entries(plan: Plan, block: BlockPlan) -> Iterator[Entry]:
+def _entries(plan: FamilyPlan, block: BlockPlan) -> Iterator[Entry]:
     """The fields come first, so that `fields` can be indexed like the members."""
     for name, member in block.members.items():
         roles = (Role.VALUE | Role.FIELD).of_type(block.variant.slots[name].type)
@@ -132,7 +137,7 @@ def _field_inputs(block: BlockPlan) -> dict[str, str]:
     return {name: f"fields[{index}]" for index, name in enumerate(block.members)}
 
 
-def _respelt(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Routine]]:
+def _respelt(plan: FamilyPlan, block: BlockPlan) -> Iterator[tuple[str, Routine]]:
     for name in plan.family.canonical:
         if name in block.members:
             yield block.members[name], plan.free[f"canonical_{name}"]
@@ -144,7 +149,7 @@ def c_unless_selected(variant: Variant, fields: Mapping[str, str]) -> str:
     return f"if (!({CPrinter('', typed).print(variant.selected)})) return TESTEE_NOT_MINE;"
 
 
-def _c_encode(plan: Plan, block: BlockPlan) -> Iterator[str]:
+def _c_encode(plan: FamilyPlan, block: BlockPlan) -> Iterator[str]:
     fields, methods = _field_inputs(block), block.c_methods
     yield f"{block.c_name} block;"
     yield c_unless_selected(block.variant, fields)
@@ -176,7 +181,7 @@ def generated_c(family: Family[Any], stem: str) -> tuple[str, list[str]]:
     return "\n".join([f'#include "{c_header_name(family)}"', *providers]), symbols
 
 
-def _rust_provider(plan: Plan, block: BlockPlan) -> Iterator[str]:
+def _rust_provider(plan: FamilyPlan, block: BlockPlan) -> Iterator[str]:
     entries, fields = list(_entries(plan, block)), _field_inputs(block)
     kind, slots = block.rust_name, block.variant.slots
     whole = "let mut all = [0; WORDS]; all[..words.len()].copy_from_slice(words); let words = &all;"

@@ -8,7 +8,7 @@ from tilewire_headers.findings import Assignment, Finding, Place, show
 
 
 def changed(name: str, found: int, expected: Constant, place: Place, whose: str) -> Finding:
-    """The finding for a constant with another value than `whose`, such as "the schema"."""
+    """The finding for a changed constant. `whose` names the other side, such as "the schema"."""
     message = f"{name} is {show(found)}, but {whose} has {show(expected.value)}{_role(expected)}"
     return Finding(
         "constant-changed", name, Status.FAILS, place, message, facts=_facts(expected, found)

@@ -9,7 +9,7 @@ from tilewire_headers.findings import RESULT_NAME
 
 
 def outputs_of(counterpart: Counterpart) -> dict[str, Expr]:
-    """What it returns (as `result` or `result.member`) and what it stores, by name."""
+    """A counterpart's outputs by name: `result` or `result.member`, and what it stores."""
     returns = counterpart.returns
     if isinstance(returns, Expr):
         return {RESULT_NAME: returns, **counterpart.writes}
@@ -18,12 +18,12 @@ def outputs_of(counterpart: Counterpart) -> dict[str, Expr]:
 
 
 def inputs_of(counterpart: Counterpart) -> list[str]:
-    """The names of its inputs, in order."""
+    """The names of a counterpart's inputs, in order."""
     return [name for parameter in counterpart.parameters for name in parameter.inputs]
 
 
 def input_types(counterpart: Counterpart) -> dict[str, IntType]:
-    """The type of each of its inputs, in order."""
+    """The type of each of a counterpart's inputs, in order."""
     return {name: p.types.get(name, e.U32) for p in counterpart.parameters for name in p.inputs}
 
 
@@ -45,7 +45,7 @@ def domain(counterpart: Counterpart) -> Expr:
 
 
 def defined(root: Expr) -> Expr:
-    """When the value of `root` rests on no division by zero and no oversize shift.
+    """The condition that the value of `root` depends on no division by zero or oversize shift.
 
     One false operand settles an `and` wherever it stands. Otherwise the order of two rules could
     excuse a header from checking for zero before it divides.
@@ -54,7 +54,7 @@ def defined(root: Expr) -> Expr:
     def visit(node: Expr, sound: list[Expr]) -> Expr:
         if node.op is Op.IF:
             return e.both(sound[0], e.choose(node.args[0], *sound[1:]))
-        result = e.all_of([*sound, _step(node)])
+        result = e.all_of([*sound, _defined_when(node)])
         if node.op in (Op.BOTH, Op.EITHER):
             for operand, is_sound in zip(node.args, sound, strict=True):
                 settles = e.negate(operand) if node.op is Op.BOTH else operand
@@ -67,7 +67,7 @@ def defined(root: Expr) -> Expr:
 def preconditions(counterpart: Counterpart) -> Iterator[str]:
     """In words, what `defined` asks of its divisors and shift counts."""
     for node in e.nodes(*outputs_of(counterpart).values()):
-        if _step(node) is not e.TRUE:
+        if _defined_when(node) is not e.TRUE:
             operand = _spell(node.args[1])
             yield (
                 f"{operand} is not 0"
@@ -76,7 +76,7 @@ def preconditions(counterpart: Counterpart) -> Iterator[str]:
             )
 
 
-def _step(node: Expr) -> Expr:
+def _defined_when(node: Expr) -> Expr:
     if node.op in (Op.DIV, Op.MOD):
         return e.truth(node.args[1])
     if node.op in (Op.SHL, Op.SHR) and node.args[1].bound >= node.type.bits:

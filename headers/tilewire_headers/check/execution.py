@@ -1,4 +1,4 @@
-"""The compiled functions against the schema: evidence that owes nothing to the prover."""
+"""Run the compiled C functions and compare them with the schema, independently of the prover."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,7 @@ SAMPLES = 2000
 def run_rows(
     program: Program, batches: Mapping[str, tuple[Match, Array]]
 ) -> dict[str, dict[Slot, Array]]:
-    """Call each function on rows of its counterpart's inputs, for an int64 column an output."""
+    """Call each function on its rows of inputs, and return an int64 column for each output."""
     jobs = {}
     for name, (match, rows) in batches.items():
         order = list(match.interface.inputs)
@@ -61,7 +61,7 @@ def compare_compiled(program: Program, matches: Mapping[str, Match]) -> tuple[in
 
 
 def replayed(program: Program, counterexample: Counterexample) -> Finding:
-    """The solver's finding, once the compiled C has confirmed it."""
+    """Replay the solver's counterexample in the compiled C, and add the result to its finding."""
     finding, inputs, output, predicted = counterexample
     try:
         got = program.call(finding.name, inputs)[output]

@@ -24,7 +24,7 @@ _HAZARD_SECONDS = 10.0
 
 
 @dataclass
-class _Outcome:
+class _FunctionResult:
     """What is known of one function's code against one counterpart."""
 
     findings: list[Finding] = field(default_factory=list)
@@ -32,7 +32,7 @@ class _Outcome:
     behaviour: Behaviour | None = None
     counterexample: Counterexample | None = None
     unbounded: bool = False
-    """A loop or an index of it has no known bound, so running it may not end."""
+    """A loop or an index in the function has no known bound, so running it may not end."""
 
     @property
     def can_run(self) -> bool:
@@ -53,12 +53,12 @@ class FunctionChecker:
         self.not_run: str | None = None
         """Why the C could not be run here, if so."""
         self.hazards: dict[tuple[str, Place, str], Finding] = {}
-        self._outcomes: dict[object, _Outcome] = {}
+        self._outcomes: dict[object, _FunctionResult] = {}
 
     def check(self, header: CHeader, expected: Expected) -> Iterator[Finding]:
         """The findings about the bound functions under one configuration."""
-        outcomes: dict[str, _Outcome] = {}
-        fresh: dict[str, _Outcome] = {}
+        outcomes: dict[str, _FunctionResult] = {}
+        fresh: dict[str, _FunctionResult] = {}
         for name, counterpart in expected.functions.items():
             if name not in header.functions:
                 yield _absent(header, name)
@@ -75,11 +75,11 @@ class FunctionChecker:
         if self._wants_hazards:
             behaviours = {name: o.behaviour for name, o in outcomes.items() if o.behaviour}
             for name in fresh.keys() & behaviours.keys():
-                self._search(header, behaviours, name)
+                self._search_hazards(header, behaviours, name)
         yield from _causes_first(outcomes)
 
-    def _prove(self, header: CHeader, name: str, expected: Expected) -> _Outcome:
-        function, outcome = header.functions[name], _Outcome()
+    def _prove(self, header: CHeader, name: str, expected: Expected) -> _FunctionResult:
+        function, outcome = header.functions[name], _FunctionResult()
 
         def note(rule: str, status: Status, place: Place, message: str) -> None:
             outcome.findings.append(Finding(rule, name, status, place, message))
@@ -120,7 +120,7 @@ class FunctionChecker:
             note("timeout", Status.UNCHECKED, function.place, f"{name} is not proved: {error}")
         return outcome
 
-    def _execute(self, header: CHeader, outcomes: Mapping[str, _Outcome]) -> None:
+    def _execute(self, header: CHeader, outcomes: Mapping[str, _FunctionResult]) -> None:
         """Replay the counterexamples, and try the other functions on samples."""
         matches = {name: outcome.match for name, outcome in outcomes.items() if outcome.match}
         program = None
@@ -138,7 +138,9 @@ class FunctionChecker:
             for finding in findings:
                 outcomes[finding.name].findings.append(finding)
 
-    def _search(self, header: CHeader, behaviours: Mapping[str, Behaviour], name: str) -> None:
+    def _search_hazards(
+        self, header: CHeader, behaviours: Mapping[str, Behaviour], name: str
+    ) -> None:
         seconds = min(self.timeout_seconds, _HAZARD_SECONDS)
         try:
             for hazard in find_hazards(header, behaviours, name, timeout_seconds=seconds):
@@ -173,7 +175,7 @@ def _absent(header: CHeader, name: str) -> Finding:
     return Finding("function-missing", name, Status.FAILS, Place(header.name), message)
 
 
-def _causes_first(outcomes: Mapping[str, _Outcome]) -> Iterator[Finding]:
+def _causes_first(outcomes: Mapping[str, _FunctionResult]) -> Iterator[Finding]:
     """The findings, where a function that calls a wrong one comes later and says so."""
     wrong = {name for name, outcome in outcomes.items() if outcome.fails}
     causes = {

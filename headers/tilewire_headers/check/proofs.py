@@ -74,7 +74,7 @@ class Proof:
         return None
 
     def counterexample(self) -> Counterexample | None:
-        """A small input on which an output differs, or None: the proof."""
+        """A small input on which an output differs. None means that the two are proved equal."""
         behaviour, match = self.behaviour, self.match
         expected = {s: n for s, n in behaviour.inputs.items() if s in behaviour.outputs}
         for name, value in outputs_of(match.counterpart).items():

@@ -48,7 +48,7 @@ class Recording(NamedTuple):
     members: dict[str, int]
     """The width in bits of each struct member."""
     qualifiers: dict[str, list[str]]
-    """Of each function, and each macro that decorates declarations."""
+    """The qualifiers of each function, and of each macro that decorates declarations."""
     copy_of: str = ""
     """The commit, if a copy of the header's code was compiled. Such a recording has only calls,
     hazards and members, as the copy's lines and bytes were not the header's."""
@@ -106,7 +106,7 @@ def recorded_sections(contract: Contract, recording: Recording) -> list[Section]
     agreeing = tuple(sorted(functions - {finding.name for finding in differing}))
     tables = {id(t): t for by_name in recording.calls.values() for t in by_name.values()}
     calls = sum(len(table.rows) for table in tables.values())
-    hazards = (*recording.hazards, *_admitted(contract, recording))
+    hazards = (*recording.hazards, *_hazards_not_refused(contract, recording))
 
     def row(part: str, summary: str, found: tuple[Finding, ...], held: tuple[str, ...]) -> Section:
         return Section(f"{name}: {part}", Evidence.RECORDED, summary, found, held)
@@ -126,12 +126,12 @@ def recorded_sections(contract: Contract, recording: Recording) -> list[Section]
 
 
 def constants_summary(equal: int, total: int) -> str:
-    """A row's line on constants, recorded or not."""
+    """The summary of a report's row of constants, for a real header or a recording."""
     return f"{equal} of {count(total, 'constant')} equal the schema's"
 
 
 def hazards_summary(found: int) -> str:
-    """A row's line on hazards, recorded or not."""
+    """The summary of a report's row of hazards, for a real header or a recording."""
     return f"{count(found, 'hazard')} where arithmetic wraps or a mask drops bits"
 
 
@@ -187,14 +187,15 @@ def _disagreement(calls: Calls, counterpart: Counterpart) -> str | None:
     rows = table[:, [calls.inputs.index(slot) for slot in inputs.values()]].astype(np.uint32)
     for name, values in results(counterpart, rows).items():
         recorded = table[:, len(inputs) + calls.outputs.index(outputs[name])]
-        for at in np.flatnonzero(values != recorded)[:1]:
+        if len(wrong := np.flatnonzero(values != recorded)):
+            at = wrong[0]
             given = show_inputs(dict(zip(inputs, rows[at].tolist(), strict=True)))
             return f"for {given}, its {name} is {recorded[at]} and the schema's is {values[at]}"
     return None
 
 
-def _admitted(contract: Contract, recording: Recording) -> Iterator[Finding]:
-    """The witnesses that are whole blocks and that a family's rules would let through."""
+def _hazards_not_refused(contract: Contract, recording: Recording) -> Iterator[Finding]:
+    """A finding for each recorded hazard whose example block no rule of the family refuses."""
     for hazard in recording.hazards:
         words = (hazard.facts or {}).get("words", ())
         for family, _ in contract.bindings:

@@ -1,4 +1,4 @@
-"""A header against what was recorded of its form: member widths, qualifiers and lines."""
+"""Compare a header's member widths, qualifiers and source lines with its recording."""
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -13,7 +13,7 @@ from tilewire_headers.reader.types import Integer
 
 
 def member_bits(header: CHeader) -> dict[str, tuple[int, Place]]:
-    """How many bits of a value that is not negative each struct member holds."""
+    """Each struct member's width in bits, not counting a sign bit, and its place."""
     return {
         f"{record.name}.{m.name}": (
             m.size_bits - (isinstance(m.type, Integer) and m.type.signed),
@@ -53,7 +53,7 @@ def form_findings(header: CHeader, recording: Recording) -> Iterator[Finding]:
 
 
 def at_the_edit(finding: Finding, header: CHeader, recording: Recording | None) -> Finding:
-    """Move a difference to the first line of its function that the recorded header lacks."""
+    """Point a `function-differs` finding at the first line that changed since the recording."""
     if not recording or finding.rule != "function-differs" or finding.name not in recording.lines:
         return finding
     lines = line_digests(header.functions[finding.name].declaration)

@@ -1,4 +1,4 @@
-"""Inputs near a counterpart's edges, and the schema's results for them as the codec computes."""
+"""Generate test inputs for a bound C function, and compute the schema's results for them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -31,26 +31,28 @@ def results(counterpart: Counterpart, rows: Array) -> Mapping[str, Array]:
 
 
 def sample(counterpart: Counterpart, count: int) -> Array:
-    """Up to `count` rows of its domain: small, edge and random values, the same on every run."""
+    """Up to `count` rows of valid inputs: small, edge and random values, the same on every run."""
     sampler = _Sampler(counterpart)
     rows = sampler.repaired(sampler.draw(count))
     verdict = counterpart.returns
     if isinstance(verdict, Expr) and verdict.is_bool:
-        # Few random inputs are accepted, so half of the rows are bred from those that are.
+        # Few random inputs are accepted, so half of the rows are mutations of accepted ones.
         for _ in range(_GENERATIONS):
-            broods = [rows[evaluate(way, sampler.names, rows)] for way in _ways(verdict)]
-            broods = [parents for parents in broods if len(parents)]
-            for number, parents in enumerate(broods):
-                share = rows[1::2][number :: len(broods)]
+            parent_groups = [
+                rows[evaluate(way, sampler.names, rows)] for way in _alternatives(verdict)
+            ]
+            parent_groups = [parents for parents in parent_groups if len(parents)]
+            for number, parents in enumerate(parent_groups):
+                share = rows[1::2][number :: len(parent_groups)]
                 share[:] = sampler.near(parents, len(share))
     inside: Array = rows[evaluate(domain(counterpart), sampler.names, rows)]
     return inside
 
 
-def _ways(verdict: Expr) -> list[Expr]:
+def _alternatives(verdict: Expr) -> list[Expr]:
     """The alternatives by which an input is accepted, such as one for each phase."""
     return (
-        [way for side in verdict.args for way in _ways(side)]
+        [way for side in verdict.args for way in _alternatives(side)]
         if verdict.op is Op.EITHER
         else [verdict]
     )
@@ -68,7 +70,7 @@ class _Sampler:
             sorted({*_EDGES, *(v & WORD_MAX for v in edge_values(*nodes))}), np.uint32
         )
         self.small = np.array([0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 4, 4, 8, 16, 32], np.uint32)
-        self.ties = [
+        self.equations = [
             (self.names.index(one.name), other)
             for node in nodes
             if node.op in (Op.EQ, Op.NE)
@@ -95,17 +97,17 @@ class _Sampler:
             packed & 0x00FF00FF,
             self.random.randint(0, 1 << 32, shape, np.uint32),
         ]
-        # Rows differ in how wild they are, as a predicate needs many tame values at once.
+        # Some rows have few large values, since a predicate needs many small ones at once.
         wild = self.random.rand(*shape) < self.random.choice([0.1, 0.3, 1], (count, 1))
         chosen = np.where(wild, self.random.randint(1, len(kinds), shape), 0)
         return np.choose(chosen, kinds).astype(np.uint32)
 
     def repaired(self, rows: Array) -> Array:
         """Satisfy, in most rows, the equations that tie one input to others."""
-        rivals: Counter[int] = Counter()
-        for column, value in self.ties:
-            rivals[column] += 1  # equations for one input get equal shares of the rows
-            chosen = self.random.rand(len(rows)) < 0.9 / rivals[column]
+        equation_counts: Counter[int] = Counter()
+        for column, value in self.equations:
+            equation_counts[column] += 1  # equations for one input get equal shares of the rows
+            chosen = self.random.rand(len(rows)) < 0.9 / equation_counts[column]
             rows[chosen, column] = evaluate(value, self.names, rows)[chosen]
         return rows
 

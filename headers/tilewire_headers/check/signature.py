@@ -57,7 +57,7 @@ def input_slots(counterpart: Counterpart) -> dict[str, Slot]:
 
 
 def output_slots(counterpart: Counterpart) -> dict[str, Slot]:
-    """Where each of its outputs is."""
+    """Where each of a counterpart's outputs is among the C function's."""
     inputs = input_slots(counterpart)
     return {
         name: inputs.get(name) or Slot(RESULT, name.removeprefix(RESULT_NAME))
@@ -84,7 +84,10 @@ def require_callable(function: Function, counterpart: Counterpart) -> None:
 
 
 def match(function: Function, counterpart: Counterpart) -> Match:
-    """Raises `SignatureError` if they do not fit, and `UnsupportedError` for types beyond ours."""
+    """Pair a C function's parameters and result with those of its counterpart.
+
+    Raises `SignatureError` if they do not fit, and `UnsupportedError` for an unsupported type.
+    """
     require_callable(function, counterpart)
     if isinstance(counterpart.returns, Expr) != isinstance(function.result, Integer):
         raise SignatureError(f"it returns `{function.result}`, unlike the schema's")
@@ -132,7 +135,7 @@ def _through_struct(found: Match, position: int) -> Match:
 
 
 def within_members(found: Match, ranges: Mapping[str, tuple[int, int]]) -> Match:
-    """Prove a narrow struct member over its own values, if it is wide enough for its field."""
+    """Limit the proof to the values that each narrow struct member can hold, if its field fits."""
     limits, types = [found.counterpart.requires], input_types(found.counterpart)
     for name, slot in found.inputs.items():
         ctype, kind = found.interface.inputs[slot], types[name]

@@ -24,7 +24,7 @@ def member_values(record: Record, words: Sequence[Expr]) -> dict[str, Expr]:
             )
             bits = list(range(offset_bits, offset_bits + size_bits))
             places = [bit ^ 7 for bit in reversed(bits)] if record.big_endian else bits
-            found[path] = _gathered(places[: ctype.bits], words, ctype.signed)
+            found[path] = _integer_from_bits(places[: ctype.bits], words, ctype.signed)
     return found
 
 
@@ -61,7 +61,7 @@ def with_members_as_bits(function: Function, mentioned: Collection[str]) -> Func
     return function._replace(parameters=parameters)
 
 
-def _gathered(places: Sequence[int], words: Sequence[Expr], signed: bool) -> Expr:
+def _integer_from_bits(places: Sequence[int], words: Sequence[Expr], signed: bool) -> Expr:
     """The integer whose bits, from the lowest, lie at these places of the words."""
     kind = int_type(len(places), False)
     value = e.const(0, kind)

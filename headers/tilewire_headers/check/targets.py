@@ -64,7 +64,7 @@ def kernel_builds(reading: Reading, path: str, contract: Contract, asked: Sequen
 def with_targets(
     rows: Iterable[Section], builds: Sequence[Builds], contract: Contract
 ) -> list[Section]:
-    """The rows of one header with its builds named, and rows for what depends on the build."""
+    """Name the builds in a header's rows, and add rows for unread targets and for layouts."""
     headers = {r.label: r.header for group in builds for r in group.readings}
     read = builds_of(headers.values())
     named = (*read, *dict.fromkeys(b for group in builds for b in group.same_code))
@@ -84,10 +84,12 @@ def with_targets(
     )
     if not is_users or contract.generated:
         return found
-    return found + layout_sections(headers, only=None if contract.complete else _bound(builds))
+    return found + layout_sections(
+        headers, only=None if contract.complete else _bound_struct_names(builds)
+    )
 
 
-def _bound(builds: Sequence[Builds]) -> set[str]:
+def _bound_struct_names(builds: Sequence[Builds]) -> set[str]:
     """The names of the structs that a schema binds or passes, and of those inside them."""
     _, header, expected = builds[0].readings[0]
     tags = {name.rpartition(" ")[2] for name in expected.layouts}
@@ -190,7 +192,7 @@ def _is_portable(reading: Reading, *, is_whole: bool) -> bool:
 
 
 def _unread_conditions(headers: Sequence[CHeader], builds: Sequence[str]) -> Iterator[Finding]:
-    """Conditions whose arms were all read, though a macro that no reading had may sway them."""
+    """Findings for each `#if` whose arms were all read, but that tests a macro no build defined."""
     reported = {arm.place for arm in unread_arms(headers)}
     reported |= {finding.place for finding in unskipped_findings(headers)}
     defined = {name for header in headers for name in header.source.macros}

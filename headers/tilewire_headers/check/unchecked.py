@@ -54,7 +54,7 @@ def unchecked_sections(
 
 
 def strictly(row: Section, *also: Status) -> Section:
-    """The same row, in which what was skipped fails, and so do findings of `also`."""
+    """The row with its skipped findings, and those with a status in `also`, made failures."""
 
     def judged(finding: Finding) -> Finding:
         fails = finding.status in (Status.SKIPPED, *also) and finding.rule != _UNPROVABLE

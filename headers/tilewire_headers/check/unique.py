@@ -1,4 +1,4 @@
-"""A project's own registries: constants with a prefix, of which no two may be equal."""
+"""Check that no two constants with a given prefix, such as a set of opcodes, are equal."""
 
 from collections.abc import Iterator, Sequence
 

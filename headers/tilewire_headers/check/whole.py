@@ -1,4 +1,4 @@
-"""A header that the schemas claim whole: nothing in it may differ, be missing or be unknown."""
+"""The report's rows for the constants of a fully bound header, and for any bound functions."""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,13 +26,13 @@ from tilewire_headers.reading_findings import (
 
 
 def constants_section(readings: Sequence[Reading]) -> Section:
-    """Its constants, and whatever in it could not be read."""
+    """The row for a fully bound header's constants: none may differ, be missing or be unknown."""
     findings = merge_configurations({r.label: _constant_findings(r) for r in readings})
     headers = [reading.header for reading in readings]
     findings += (*arm_findings(unread_arms(headers)), *unskipped_findings(headers))
     names = {name for reading in readings for name in reading.expected.constants}
     equal = sorted(names - {f.name for f in findings if f.status is not Status.WARNING})
-    summary = constants_summary(len(equal), len(names)) + _under(readings)
+    summary = constants_summary(len(equal), len(names)) + _configuration_note(readings)
     return Section(
         f"{readings[0].header.name}: constants", Evidence.COMPILED, summary, findings, tuple(equal)
     )
@@ -41,7 +41,7 @@ def constants_section(readings: Sequence[Reading]) -> Section:
 def function_sections(
     readings: Sequence[Reading], contract: Contract, config: Config
 ) -> list[Section]:
-    """Its bound functions and their hazards."""
+    """The rows for a header's bound functions and for their hazards."""
     name = readings[0].header.name
     bound = {function for reading in readings for function in reading.expected.functions}
     if not bound:
@@ -61,14 +61,15 @@ def function_sections(
             {r.label: form_findings(r.header, recording) for r in readings}
         )
     if not contract.complete:
-        findings += tuple(dict.fromkeys(_doubts(readings, contract)))
+        findings += tuple(dict.fromkeys(_threats_to_proofs(readings, contract)))
     proved = tuple(sorted(bound - {f.name for f in findings if f.status is not Status.HOLDS}))
     ran = (
         f"not run: {checker.not_run}"
         if checker.not_run and not checker.calls
         else f"{checker.calls:,} compiled calls compared"
     )
-    summary = f"{len(proved)} of {count(len(bound), 'function')} proved{_under(readings)}; {ran}"
+    note = _configuration_note(readings)
+    summary = f"{len(proved)} of {count(len(bound), 'function')} proved{note}; {ran}"
     hazards = tuple(sorted(checker.hazards.values(), key=lambda finding: finding.place))
     found = hazards_summary(len(hazards))
     return [
@@ -77,7 +78,7 @@ def function_sections(
     ]
 
 
-def _doubts(readings: Sequence[Reading], contract: Contract) -> Iterator[Finding]:
+def _threats_to_proofs(readings: Sequence[Reading], contract: Contract) -> Iterator[Finding]:
     """In a header that is bound in part: macros and unread arms that could undo a proof."""
     headers = [reading.header for reading in readings]
     for _, binding in contract.bindings:
@@ -87,7 +88,7 @@ def _doubts(readings: Sequence[Reading], contract: Contract) -> Iterator[Finding
                 yield from undecided_arms(headers, binding, name)
 
 
-def _under(readings: Sequence[Reading]) -> str:
+def _configuration_note(readings: Sequence[Reading]) -> str:
     return f" in {len(readings)} configurations" if len(readings) > 1 else ""
 
 

@@ -8,7 +8,7 @@ import z3
 from tilewire.number_text import show_number
 from tilewire_headers.drift.differences import Namer
 from tilewire_headers.drift.formula import Formula, Run
-from tilewire_headers.drift.outcome import Outcome
+from tilewire_headers.drift.outcome import EquivalenceResult
 from tilewire_headers.proof.integers import Number, convert
 from tilewire_headers.proof.logic import Condition, Term, all_of, choose
 from tilewire_headers.proof.macros import ARGUMENT_TYPES, any_argument
@@ -133,7 +133,7 @@ def members_read(formula: Formula) -> set[str]:
     return {name for name in used if not name.isdecimal()}
 
 
-def incomparable(old: Formula, new: Formula, change: str) -> Outcome | None:
+def incomparable(old: Formula, new: Formula, change: str) -> EquivalenceResult | None:
     """The verdict, if the two cannot be given the same arguments or do not give the same kind."""
     pairs = list(zip(old.takes, new.takes, strict=True))
     if old.gives.form != "void":
@@ -142,24 +142,28 @@ def incomparable(old: Formula, new: Formula, change: str) -> Outcome | None:
     for forms in ({a.form, b.form} for a, b in pairs):
         if len(forms) > 1 and forms != {"open", "integer"}:
             what = f"what it takes or gives changed{change}"
-            return Outcome("undecided" if is_macro else "differs", what)
+            return EquivalenceResult("undecided" if is_macro else "differs", what)
     uses_memory = any(region for formula in (old, new) for region, _ in formula.actions())
     has_pointers = any(port.form == "pointer" for pair in pairs for port in pair)
     same_target = (old.pointer_bits, old.big_endian) == (new.pointer_bits, new.big_endian)
     if not same_target and (uses_memory or has_pointers):
-        return Outcome("undecided", "it uses memory, and the two were read for different targets")
+        return EquivalenceResult(
+            "undecided", "it uses memory, and the two were read for different targets"
+        )
     if others := members_read(old) ^ members_read(new):
         member = min(others).lstrip("0123456789").replace("[0].", "->")
-        return Outcome("undecided", f"only one of the two uses `{member}` of an argument")
+        return EquivalenceResult("undecided", f"only one of the two uses `{member}` of an argument")
     return None
 
 
-def type_changes(old: Formula, new: Formula, namer: Namer) -> Iterator[Outcome]:
+def type_changes(old: Formula, new: Formula, namer: Namer) -> Iterator[EquivalenceResult]:
     """What changed in the declared types of two formulas that do the same to every byte."""
     names = [*(f"`{name}`" for name in namer.parameters), "its result"]
     for name, a, b in zip(names, (*old.takes, old.gives), (*new.takes, new.gives), strict=True):
         if b.restrict and not a.restrict and len({region for region, _ in new.actions()}) > 1:
-            yield Outcome("undecided", f"{name} became `restrict`, so it must not overlap anything")
+            yield EquivalenceResult(
+                "undecided", f"{name} became `restrict`, so it must not overlap anything"
+            )
         if "open" in (a.form, b.form) or _spelled(a) == _spelled(b):
             continue
         is_result = name == names[-1]
@@ -171,9 +175,9 @@ def type_changes(old: Formula, new: Formula, namer: Namer) -> Iterator[Outcome]:
             continue  # a struct with another name, which the comparison of layouts reports
         why = f"{name} was `{_spelled(a)}` and is now `{_spelled(b)}`"
         yield (
-            Outcome("retyped", why)
+            EquivalenceResult("retyped", why)
             if harmless
-            else Outcome("undecided", f"its bytes are equal, but {why}")
+            else EquivalenceResult("undecided", f"its bytes are equal, but {why}")
         )
 
 

@@ -12,7 +12,7 @@ from tilewire_headers.drift.caller import Caller, result_of, type_changes
 from tilewire_headers.drift.counterexample import Describer
 from tilewire_headers.drift.differences import Difference, Namer, changed, either
 from tilewire_headers.drift.formula import Formula, Run
-from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, Outcome
+from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, EquivalenceResult
 from tilewire_headers.proof.actions import LASTING
 from tilewire_headers.proof.integers import SIGNED_SHIFT
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, as_term, negate
@@ -50,7 +50,7 @@ class Comparison:
         self.regions = {region for f in (old, new) for region, _ in f.actions() if region}
         self.regions |= {source for f in (old, new) for _, source in f.actions("copy")}
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> EquivalenceResult:
         """The verdict."""
         if runs := self._in_lockstep():
             return self._gaps(runs) or self._types(runs)
@@ -67,7 +67,7 @@ class Comparison:
             overlapping = self._difference(runs)
             if overlapping and not found:
                 why = "they are equal unless pointers overlap, which `restrict` would rule out"
-                return Outcome("undecided", f"{why}: {overlapping.why}")
+                return EquivalenceResult("undecided", f"{why}: {overlapping.why}")
             found = overlapping and found
         return found or self._gaps(runs) or self._types(runs)
 
@@ -110,7 +110,7 @@ class Comparison:
         except SolverTimeoutError:
             raise SolverTimeoutError.after(self.seconds) from None
 
-    def _difference(self, runs: _Runs) -> Outcome | None:
+    def _difference(self, runs: _Runs) -> EquivalenceResult | None:
         """A wire break if there is one, else a difference that leaves the matter undecided."""
         old, new = runs.old, runs.new
         results = result_of(self.old, old), result_of(self.new, new)
@@ -176,17 +176,17 @@ class Comparison:
         accesses = (step.action for step in run.world.steps if step.action.region[:1] == "p")
         return any_of(*(all_of(a.when, self.namer.base(a.region) == 0) for a in accesses))
 
-    def _gaps(self, runs: _Runs) -> Outcome | None:
+    def _gaps(self, runs: _Runs) -> EquivalenceResult | None:
         """Why finding no difference is no proof, if it is not."""
         if self._find(runs.compiles, runs.unmodelled):
-            return Outcome("undecided", UNBOUNDED)
+            return EquivalenceResult("undecided", UNBOUNDED)
         if not self._find(runs.compiles, negate(runs.old.when("undefined"))):
-            return Outcome("undecided", NEVER_DEFINED)
+            return EquivalenceResult("undecided", NEVER_DEFINED)
         if caveat := self.new.caveat or self.old.caveat:
-            return Outcome("undecided", f"its results are equal, but {caveat}")
+            return EquivalenceResult("undecided", f"its results are equal, but {caveat}")
         return None
 
-    def _types(self, runs: _Runs) -> Outcome:
+    def _types(self, runs: _Runs) -> EquivalenceResult:
         changes = list(type_changes(self.old, self.new, self.namer))
         before, after = result_of(self.old, runs.old), result_of(self.new, runs.new)
         if before and after:
@@ -195,14 +195,18 @@ class Comparison:
             matters = any_of(negate(is_signed), self.caller.all_narrow())
             if self._find(runs.compiles, was_wide, negate(is_wide), matters):
                 changes.append(
-                    Outcome("undecided", "its values are equal, but it lost its 64-bit type")
+                    EquivalenceResult(
+                        "undecided", "its values are equal, but it lost its 64-bit type"
+                    )
                 )
             elif not changes and self._find(
                 runs.compiles,
                 any_of(as_term(was_wide) != is_wide, as_term(was_signed) != is_signed),
             ):
-                changes.append(Outcome("retyped", "their type changed"))
-        worst = max(changes, key=lambda c: c.verdict == "undecided", default=Outcome("equal"))
+                changes.append(EquivalenceResult("retyped", "their type changed"))
+        worst = max(
+            changes, key=lambda c: c.verdict == "undecided", default=EquivalenceResult("equal")
+        )
         return worst._replace(assumes=tuple(dict.fromkeys(self._assumptions(runs))))
 
     def _assumptions(self, runs: _Runs) -> Iterator[str]:

@@ -5,7 +5,7 @@ import z3
 from tilewire_headers.drift.caller import Caller
 from tilewire_headers.drift.differences import Difference
 from tilewire_headers.drift.formula import Run
-from tilewire_headers.drift.outcome import Outcome, Witness
+from tilewire_headers.drift.outcome import EquivalenceResult, Witness
 from tilewire_headers.findings import show_inputs
 from tilewire_headers.proof.actions import RESULT_REGION
 from tilewire_headers.proof.logic import Term
@@ -50,7 +50,9 @@ class Describer:
         answers = [answer_to(step) for step in _answered(self.old)]
         return [*self.caller.unknowns(), *(term for _, term in self._inputs()), *answers]
 
-    def outcome(self, example: Example, difference: Difference, *, is_break: bool) -> Outcome:
+    def outcome(
+        self, example: Example, difference: Difference, *, is_break: bool
+    ) -> EquivalenceResult:
         """The verdict for an example of a difference, with the inputs in its reason."""
         numbers, others = self.caller.shown(example, self.regions)
         for step, term in self._inputs():
@@ -69,12 +71,14 @@ class Describer:
             what = text.rpartition(" was ")[0]
             text = f"{what} {f'was {before}' if before else 'was set'} and is now {after or 'set'}"
             is_break = is_break and not before and after == _JUNK[UNSET]
-            return Outcome("differs" if is_break else "undecided", f"for {given}, {text}")
+            return EquivalenceResult("differs" if is_break else "undecided", f"for {given}, {text}")
         if is_break:
-            return Outcome("differs", f"for {given}, {text}", self._witness(example, difference))
+            return EquivalenceResult(
+                "differs", f"for {given}, {text}", self._witness(example, difference)
+            )
         happening = (what for _, what, when in self.old.faults if example.satisfies(when))
         remark = next(happening, None) if difference.values else None
-        return Outcome(
+        return EquivalenceResult(
             "undecided", f"for {given}, {text}" + (f" (there {remark})" if remark else "")
         )
 

@@ -7,7 +7,7 @@ from tilewire.number_text import show_number
 from tilewire_headers.drift.caller import incomparable
 from tilewire_headers.drift.comparison import Comparison
 from tilewire_headers.drift.formula import Formula
-from tilewire_headers.drift.outcome import Outcome, Witness
+from tilewire_headers.drift.outcome import EquivalenceResult, Witness
 from tilewire_headers.drift.routines import Routine
 from tilewire_headers.drift.slot_equivalence import equivalent_by_slots
 from tilewire_headers.proof.behaviour import signature_of
@@ -17,7 +17,7 @@ from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import Interface, Slot, interface_of
 from tilewire_headers.reader.types import Integer, leaves
 
-__all__ = ["Outcome", "equivalent", "replay"]
+__all__ = ["EquivalenceResult", "equivalent", "replay"]
 
 
 class _Side(Protocol):
@@ -25,17 +25,17 @@ class _Side(Protocol):
     def header(self) -> CHeader | None: ...
 
 
-def equivalent(old: Routine, new: Routine, *, timeout_seconds: float) -> Outcome:
+def equivalent(old: Routine, new: Routine, *, timeout_seconds: float) -> EquivalenceResult:
     """Compare their results, the bytes that they leave in memory, and their effects."""
     if old.fingerprint == new.fingerprint:
-        return Outcome("equal")
+        return EquivalenceResult("equal")
     if len(old.parameters) != len(new.parameters):
-        return Outcome(
+        return EquivalenceResult(
             "differs", f"it takes {len(new.parameters)} parameter(s), not {len(old.parameters)}"
         )
     before, after = old.meaning(), new.meaning()
     if isinstance(before, str) or isinstance(after, str):
-        return Outcome("undecided", before if isinstance(before, str) else str(after))
+        return EquivalenceResult("undecided", before if isinstance(before, str) else str(after))
     with new.budget.comparison(timeout_seconds) as seconds:
         try:
             if not isinstance(before, Formula) or not isinstance(after, Formula):
@@ -46,13 +46,15 @@ def equivalent(old: Routine, new: Routine, *, timeout_seconds: float) -> Outcome
                 Comparison(before, after, new.parameters, seconds).outcome()
             )
         except SolverTimeoutError as error:
-            spent = ", since the time for this header is used up" * (seconds < timeout_seconds)
-            return Outcome("undecided", f"{error}{spent}")
+            spent = (
+                ", since the time for this header is used up" if seconds < timeout_seconds else ""
+            )
+            return EquivalenceResult("undecided", f"{error}{spent}")
         except ValueError as error:
-            return Outcome("undecided", f"the lock is damaged: {error}")
+            return EquivalenceResult("undecided", f"the lock is damaged: {error}")
 
 
-def replay(name: str, outcome: Outcome, old: _Side, new: _Side) -> Outcome:
+def replay(name: str, outcome: EquivalenceResult, old: _Side, new: _Side) -> EquivalenceResult:
     """Run a counterexample through each side that is C. A lock has no code to run."""
     witness, replayed = outcome.witness, False
     if witness is None:
@@ -71,7 +73,7 @@ def replay(name: str, outcome: Outcome, old: _Side, new: _Side) -> Outcome:
         agrees = got == interface.outputs[witness.output].wrap(predicted)
         # Padding, and bytes outside the objects that the program sets up, are not passed to it.
         if not agrees and not witness.byte_at and interface.inputs.keys() == inputs.keys():
-            return Outcome(
+            return EquivalenceResult(
                 "undecided", f"{outcome.why}, but the compiled C gives {show_number(got)}"
             )
         replayed |= agrees

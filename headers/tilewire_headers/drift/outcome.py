@@ -21,7 +21,7 @@ class Witness(NamedTuple):
     """For the position of a struct or pointer parameter and an offset, the byte that is there."""
 
 
-class Outcome(NamedTuple):
+class EquivalenceResult(NamedTuple):
     """A verdict, with its reason or its counterexample.
 
     `retyped` means that the two give the same values and bytes, under different types.

@@ -4,7 +4,7 @@ import z3
 
 from tilewire.number_text import show_number
 from tilewire_headers.drift.formula import Formula
-from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, Outcome, Witness
+from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, EquivalenceResult, Witness
 from tilewire_headers.drift.routines import Routine
 from tilewire_headers.drift.slot_formula import SlotMeaning
 from tilewire_headers.findings import show_inputs
@@ -20,23 +20,23 @@ _ASSUMED = (
 )
 
 
-def equivalent_by_slots(old: Routine, new: Routine, timeout_seconds: float) -> Outcome:
+def equivalent_by_slots(old: Routine, new: Routine, timeout_seconds: float) -> EquivalenceResult:
     """Compare two routines, one of which is from such a lock."""
     sides = old.slot_meanings(), new.slot_meanings()
     outcome = _compare(old, new, sides[0][0], sides[1][0], timeout_seconds)
     if outcome.verdict != "differs" and len(sides[0]) + len(sides[1]) > 2:
         wide = _compare(old, new, sides[0][-1], sides[1][-1], timeout_seconds)
         if wide.verdict == "differs":
-            return Outcome("differs", f"with 64-bit arguments, {wide.why}")
+            return EquivalenceResult("differs", f"with 64-bit arguments, {wide.why}")
         outcome = wide if outcome.verdict == "equal" or outcome.why == NEVER_DEFINED else outcome
     if outcome.verdict != "equal":
         return outcome
     if caveat := _caveat(new) or _caveat(old):
-        return Outcome("undecided", f"its results are equal, but {caveat}")
+        return EquivalenceResult("undecided", f"its results are equal, but {caveat}")
     if old.signature != new.signature and "macro" not in old.signature + new.signature:
         structs = [slot for side in sides for slot in getattr(side[0], "inputs", ()) if slot.path]
         if structs or any(slot.path for slot in getattr(sides[0][0], "outputs", ())):
-            return Outcome("undecided", f"{old.signature} is now {new.signature}")
+            return EquivalenceResult("undecided", f"{old.signature} is now {new.signature}")
     return outcome
 
 
@@ -55,13 +55,13 @@ def _compare(
     before: SlotMeaning | str,
     after: SlotMeaning | str,
     timeout_seconds: float,
-) -> Outcome:
+) -> EquivalenceResult:
     if isinstance(before, str) or isinstance(after, str):
-        return Outcome("undecided", before if isinstance(before, str) else str(after))
+        return EquivalenceResult("undecided", before if isinstance(before, str) else str(after))
     before = _widened(before, after)
     aligned = _align(before, after)
     if aligned is None:
-        return Outcome(
+        return EquivalenceResult(
             "differs", f"what it takes or gives changed: {old.signature} is now {new.signature}"
         )
     return _prove(before, aligned, new.parameters, timeout_seconds)
@@ -124,7 +124,7 @@ def _kind(slot: Slot, number: Number) -> tuple[int, str, int]:
 
 def _prove(
     before: SlotMeaning, after: SlotMeaning, names: tuple[str, ...], timeout_seconds: float
-) -> Outcome:
+) -> EquivalenceResult:
     def label(slot: Slot) -> str:
         return (*names, "the result")[slot.position] + slot.path
 
@@ -146,22 +146,22 @@ def _prove(
     example = find(condition, unknowns, timeout_seconds=timeout_seconds)
     if example is None:
         if find(all_of(negate(before.undefined), beyond), timeout_seconds=timeout_seconds):
-            return Outcome("undecided", UNBOUNDED)
+            return EquivalenceResult("undecided", UNBOUNDED)
         if not find(negate(before.undefined), timeout_seconds=timeout_seconds):
-            return Outcome("undecided", NEVER_DEFINED)
+            return EquivalenceResult("undecided", NEVER_DEFINED)
         # The lock does not say why it leaves an input out, so nothing may change there either.
         otherwise = any_of(negate(after.undefined), beyond, changes)
         if find(all_of(before.undefined, otherwise), timeout_seconds=timeout_seconds):
-            return Outcome("undecided", "it changes for inputs that the lock leaves out")
-        return Outcome("equal", assumes=_ASSUMED)
+            return EquivalenceResult("undecided", "it changes for inputs that the lock leaves out")
+        return EquivalenceResult("equal", assumes=_ASSUMED)
     inputs = {slot: example[number] for slot, number in before.inputs.items()}
     given = show_inputs({label(slot): value for slot, value in inputs.items()})
     if example.satisfies(after.undefined):
-        return Outcome("differs", f"for {given} its behaviour is now undefined")
+        return EquivalenceResult("differs", f"for {given} its behaviour is now undefined")
     slot, was, now = next(
         (slot, example[a], example[b])
         for slot, (a, b) in compared.items()
         if example[a] != example[b]
     )
     why = f"for {given}, {label(slot)} was {show_number(was)} and is now {show_number(now)}"
-    return Outcome("differs", why, Witness(inputs, slot, was, now))
+    return EquivalenceResult("differs", why, Witness(inputs, slot, was, now))

@@ -1,4 +1,4 @@
-"""All that must hold of a block for a kernel to do with it what its host meant."""
+"""Proof obligations: the conditions under which a kernel reads a block as its host meant it."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -25,11 +25,11 @@ class Obligation(NamedTuple):
     holds: Expr
     message: str
     values: Mapping[str, Expr] = {}
-    """To be shown with an example."""
+    """The named expressions whose values are shown with a counterexample."""
 
 
 def on_fields(host: Side, kernel: Side) -> Iterator[Obligation]:
-    """For blocks that the host takes for one class and the kernel for the other."""
+    """The obligations that each field means the same in the host's class and in the kernel's."""
     sent, read = host.variant.name, kernel.variant.name
     if host.family.selector and kernel.family.selector and host.name(sent) != read:
         yield Obligation(sent, "silent", e.FALSE, f"The kernel takes the class {sent} for {read}.")
@@ -42,7 +42,7 @@ def on_fields(host: Side, kernel: Side) -> Iterator[Obligation]:
 
 
 def on_consequences(host: Side, kernel: Side) -> Iterator[Obligation]:
-    """For the same blocks: what is computed from the fields, and the kernel's rules."""
+    """The obligations on values computed from the fields, on operands and on the kernel's rules."""
     yield from _values(host, kernel)
     yield from _operands(host, kernel)
     for rule in kernel.variant.rules:
@@ -71,21 +71,25 @@ def _fields(host: Side, kernel: Side) -> Iterator[Obligation]:
             yield _same(name, host.meaning(slot), kernel.meaning(kernel.fields[name]))
             yield from _interpretation(host, slot, kernel.fields[name])
         else:
-            yield _left_alone(host, slot, "host", f"The host sets {name}, which the kernel lacks.")
+            yield _keeps_default(
+                host, slot, "host", f"The host sets {name}, which the kernel lacks."
+            )
     for name, slot in kernel.fields.items():
         if name not in host.fields:
-            yield _left_alone(kernel, slot, "kernel", f"The kernel finds a {name} that nobody set.")
+            yield _keeps_default(
+                kernel, slot, "kernel", f"The kernel finds a {name} that nobody set."
+            )
 
 
-def _left_alone(side: Side, slot: Slot, owner: str, message: str) -> Obligation:
-    """A field that only one version has may mean nothing but what its default means."""
+def _keeps_default(side: Side, slot: Slot, owner: str, message: str) -> Obligation:
+    """The obligation that a field which only one version has keeps the meaning of its default."""
     meaning, default = side.meaning(slot), side.meaning_by_default(slot)
     values = {owner: meaning, "by default": default}
     return Obligation(slot.name, "silent", _equal(meaning, default), message, values)
 
 
 def _interpretation(host: Side, sent: Slot, read: Slot) -> Iterator[Obligation]:
-    """The ways in which one number can come to mean another thing."""
+    """The obligations that equal bits mean the same: as a float, as zero, and as an enum member."""
     value, name = host.raw(sent), read.name
     is_zero = _equal(value, e.ZERO)
     floats = [s.width_bits if "float" in (s.kind, s.field.kind) else 0 for s in (sent, read)]

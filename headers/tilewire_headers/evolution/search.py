@@ -1,4 +1,4 @@
-"""Put obligations to the solver, and keep what comes of them."""
+"""Prove obligations with the solver, and collect the counterexamples."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from tilewire_headers.proof.solver import SolverTimeoutError, find
 from tilewire_headers.reader.types import Integer
 from tilewire_headers.terms import to_z3
 
-_MODEST_CONTEXT_BITS = 0xF
+_SMALL_CONTEXT_MASK = 0xF
 _Example = Callable[[Expr], int]
 """Gives any expression's value for one block."""
 
@@ -32,7 +32,7 @@ class Break(NamedTuple):
 
 @dataclass
 class Compatibility:
-    """The answer for one direction."""
+    """Whether one version's host works with another version's kernel, with the evidence."""
 
     breaks: list[Break] = field(default_factory=list)
     undecided: list[str] = field(default_factory=list)
@@ -47,13 +47,13 @@ class Compatibility:
 
 
 class Search:
-    """The questions about one direction."""
+    """Runs the solver for one pairing of host and kernel, and accumulates `result`."""
 
     def __init__(self, word_count: int, timeout_seconds: float):
         self.result = Compatibility()
         self._words = [e.word(index) for index in range(word_count)]
         self._timeout_seconds = timeout_seconds
-        self.modest: Mapping[str, int] = {}
+        self.small_masks: Mapping[str, int] = {}
         """Masks to try first. An example within them is found sooner and is easier to read."""
         self._small: dict[Expr, _Example | None] = {}
 
@@ -102,7 +102,7 @@ class Search:
         self.result.breaks.append(Break(subject, kind, message, words, values))
 
     def _example(self, given: Sequence[Expr], fails: Expr) -> _Example | None:
-        """If it can be, one small legal block with only the words in question changed."""
+        """A counterexample. If possible, a small legal block changed only where `fails` reads."""
         if self._find([*given, fails]) is None:
             return None
         legal = e.all_of(given)
@@ -116,20 +116,20 @@ class Search:
         return self._find([*given, fails], shrink=True)
 
     def _find(self, conditions: Sequence[Expr], *, shrink: bool = False) -> _Example | None:
-        whole = e.all_of(conditions)
+        condition = e.all_of(conditions)
         # Masked inputs shrink the solver's dividers and multipliers to a few bits.
         masked = {
-            v.name: e.binary(Op.AND, v, e.const(self.modest.get(v.name, _MODEST_CONTEXT_BITS)))
-            for v in e.variables(whole)
+            v.name: e.binary(Op.AND, v, e.const(self.small_masks.get(v.name, _SMALL_CONTEXT_MASK)))
+            for v in e.variables(condition)
         }
         with suppress(SolverTimeoutError):
-            if found := self._ask(e.substitute(whole, masked), shrink=shrink):
+            if found := self._ask(e.substitute(condition, masked), shrink=shrink):
                 return lambda value: found(e.substitute(value, masked))
-        return self._ask(whole, shrink=shrink)
+        return self._ask(condition, shrink=shrink)
 
-    def _ask(self, whole: Expr, *, shrink: bool = False) -> _Example | None:
-        unknowns = [to_z3(variable) for variable in e.variables(whole)] if shrink else []
-        found = find(to_z3(whole), unknowns, timeout_seconds=self._timeout_seconds)
+    def _ask(self, condition: Expr, *, shrink: bool = False) -> _Example | None:
+        unknowns = [to_z3(variable) for variable in e.variables(condition)] if shrink else []
+        found = find(to_z3(condition), unknowns, timeout_seconds=self._timeout_seconds)
         if found is None:
             return None
         return lambda value: found[Number(to_z3(e.number(value)), _c_type(value))]

@@ -14,7 +14,7 @@ from tilewire.layout.fields import Slot
 from tilewire.layout.formulas import Formula
 from tilewire.layout.variant import Variant
 
-_MODEST_BITS = {"number": 7, "address": 0xFFFFF}
+_SMALL_MASKS = {"number": 7, "address": 0xFFFFF}
 
 
 @dataclass(frozen=True)
@@ -25,19 +25,19 @@ class Side:
     variant: Variant
     build: object
     renames: Mapping[str, str]
-    """From its own names to the kernel's."""
+    """Maps this version's names to the kernel's."""
 
     def name(self, own: str) -> str:
         """What the kernel's version calls something of this one."""
         return self.renames.get(own, own)
 
     def term(self, expression: Expr) -> Expr:
-        """An expression on its fields, as one on the words."""
+        """Rewrite an expression over this class's fields as one over the block's words."""
         return self.variant.on_words(with_build(expression, self.build), self.family.words)
 
     @cached_property
     def fields(self) -> dict[str, Slot]:
-        """Those that mean something."""
+        """The fields that are not reserved, by the kernel's names."""
         slots = self.variant.slots.items()
         return {self.name(name): slot for name, slot in slots if slot.field.kind != "reserved"}
 
@@ -73,11 +73,11 @@ class Side:
         return dict(self._formulas())
 
     @cached_property
-    def modest(self) -> dict[str, int]:
+    def small_masks(self) -> dict[str, int]:
         """For each word, the bits that keep its fields small for their kinds."""
         masks: dict[str, int] = dict.fromkeys((word.name for word in self.family.words), 0)
         for slot in self.variant.slots.values():
-            bits = _MODEST_BITS.get(slot.field.kind, slot.maximum) | self.default(slot)
+            bits = _SMALL_MASKS.get(slot.field.kind, slot.maximum) | slot.default
             for start, done, width in slot.pieces:
                 piece = (bits & slot.maximum) >> done & (1 << width) - 1
                 masks[e.word(start // e.WORD_BITS).name] |= piece << start % e.WORD_BITS
@@ -90,10 +90,6 @@ class Side:
     def meaning(self, slot: Slot) -> Expr:
         """A field's effective value, or else its own."""
         return self.term(self.variant.value(slot.field.effective or slot.name))
-
-    def default(self, slot: Slot) -> int:
-        """What a host that never sets the field sends."""
-        return slot.default
 
     def meaning_by_default(self, slot: Slot) -> Expr:
         """What the field would mean if it alone were left at its default."""

@@ -14,7 +14,7 @@ from tilewire_headers.evolution.side import Side
 
 
 def reworded(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
-    """A field's unit is in its description, and equal numbers do not show that it is the same."""
+    """Report each field whose description changed, since that may be a change of unit."""
     for name, sent in host.fields.items():
         read = kernel.fields.get(name, sent)
         if sent.name in ignore or read.name in ignore:
@@ -35,7 +35,10 @@ def reworded(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]
 def changed_statements(
     host: Family[Any], kernel: Family[Any], renames: Mapping[str, str], ignore: Collection[str]
 ) -> Iterator[str]:
-    """A constant may be a limit that a rule covers, or a layout in memory that nothing does."""
+    """Report the header constants and formulas that changed and that no obligation compares.
+
+    A constant may be a limit that a rule covers, or a layout in memory that nothing covers.
+    """
     sent = {(renames.get(name, name), where): v for (name, where), v in _stated(host).items()}
     read = _stated(kernel)
     for key, value in sent.items():
@@ -61,7 +64,7 @@ def changed_statements(
 
 
 def lone_names(host_only: list[str], kernel_only: list[str]) -> str:
-    """With names on both sides, one of them may have been renamed and changed at once."""
+    """The message for when each version has names of its own, which may hide a changed rename."""
     first, second = (", ".join(dict.fromkeys(names)) for names in (host_only, kernel_only))
     return (
         f"Only the host's version has {first}, and only the kernel's has {second}. Pass "
@@ -124,7 +127,7 @@ def _expression(formula: Formula[..., Any]) -> object:
 
 
 def _parts(counterpart: Counterpart) -> object:
-    """Equal expressions are one object, so identities compare them."""
+    """A key for comparing counterparts. Equal expressions are one object, so it uses their ids."""
     returns = counterpart.returns
     results = returns if isinstance(returns, Mapping) else {"": returns}
     tables = (results, counterpart.writes, {"": counterpart.requires})

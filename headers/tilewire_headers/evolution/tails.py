@@ -28,7 +28,7 @@ def on_tails(host: Side, kernel: Side) -> Iterator[Obligation]:
 
 
 def tail_doubts(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
-    """A length is any Python function, so samples cannot prove that two are equal."""
+    """Report a tail whose description or length function changed. Samples cannot prove it equal."""
     sent, read = host.variant.tail, kernel.variant.tail
     if not (sent and read) or sent.name in ignore or read.name in ignore:
         return

@@ -53,7 +53,7 @@ def compatibility(
     for sent in (Side(host, variant, builds[0], renames) for variant in host.variants):
         conditions = [sent.variant.selected, *(rule.expr for rule in sent.variant.rules)]
         legal = e.conjuncts(e.all_of(map(sent.term, conditions)))
-        search.modest = sent.modest
+        search.small_masks = sent.small_masks
         if not search.is_possible(legal, f"whether the host can send a {sent.variant.name}"):
             continue
         can_send = True
@@ -66,7 +66,7 @@ def compatibility(
             if search.is_excluded(legal, selected):
                 continue
             search.result.assumptions += _assumptions(sent, read)
-            search.result.undecided += _doubts(sent, read, ignore)
+            search.result.undecided += _undecided_changes(sent, read, ignore)
             for obligation in (*_sizes(sent, read), *on_fields(sent, read), *on_tails(sent, read)):
                 search.require([*legal, selected], obligation)
             later += [(sent, [*legal, selected], item) for item in on_consequences(sent, read)]
@@ -76,7 +76,7 @@ def compatibility(
     # One misread field fails many rules and operands, and those examples would add nothing.
     most_breaks = 0 if result.breaks else _MOST_CONSEQUENCES
     for sent, given, obligation in later:
-        search.modest = sent.modest
+        search.small_masks = sent.small_masks
         if len(result.breaks) < most_breaks:
             search.require(given, obligation)
     result.undecided = list(dict.fromkeys(result.undecided))
@@ -101,14 +101,14 @@ def _framing(host: Family[Any], kernel: Family[Any]) -> Iterator[Obligation]:
 
 
 def _sizes(host: Side, kernel: Side) -> Iterator[Obligation]:
-    """Blocks of as many words may still differ in bytes, and a family's classes in size."""
+    """Compare two classes' sizes in bytes, which may differ even if their word counts agree."""
     sent, read = host.variant.size_bytes, kernel.variant.size_bytes
     if sent != read:
         message = f"The host writes {sent} bytes; the kernel reads {read}."
         yield Obligation("size", "silent", e.FALSE, message)
 
 
-def _doubts(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
+def _undecided_changes(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
     """The differences between two classes that no obligation settles."""
     yield from reworded(host, kernel, ignore)
     yield from tail_doubts(host, kernel, ignore)
@@ -118,13 +118,13 @@ def _doubts(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
 
 
 def _assumptions(host: Side, kernel: Side) -> Iterator[str]:
-    """What no solver can know about two classes."""
+    """What the proof must assume about fields and values that only one of two classes has."""
     for own, other, lacking in ((host, kernel, "kernel"), (kernel, host, "host")):
         for name, slot in own.fields.items():
             if name not in other.fields:
-                means = slot.field.zero_means if own.default(slot) == 0 else ""
+                means = slot.field.zero_means if slot.default == 0 else ""
                 yield (
-                    f"{slot.name} = {own.default(slot)}{f' (meaning {means})' if means else ''} "
+                    f"{slot.name} = {slot.default}{f' (meaning {means})' if means else ''} "
                     f"asks for what the {lacking}'s version, which lacks the field, always does."
                 )
         linked = {own.name(slot.field.effective) for slot in own.fields.values()}
@@ -136,7 +136,7 @@ def _assumptions(host: Side, kernel: Side) -> Iterator[str]:
 def _open_builds(
     host: Family[Any], kernel: Family[Any], host_build: object, kernel_build: object
 ) -> Iterator[str]:
-    """The proof gives both sides one value for whatever neither build fixes."""
+    """State the assumption that both sides share each build value that neither build fixes."""
     sent, read = (
         {n for rule in family.rules for n in rule.needs if context_value(n, build, None) is None}
         for family, build in ((host, host_build), (kernel, kernel_build))
@@ -148,7 +148,7 @@ def _open_builds(
 def _changed_builds(
     host: Family[Any], kernel: Family[Any], ignore: Collection[str]
 ) -> Iterator[str]:
-    """A named build that changed contradicts that assumption."""
+    """Report each named build that changed, as the proof assumes that both sides share a build."""
     needs = sorted(e.inputs_of("build", *(rule.expr for rule in kernel.rules)))
     for name in sorted(host.builds.keys() & kernel.builds.keys() - set(ignore)):
         for need in (need for need in needs if hasattr(host.build_type, need.member)):

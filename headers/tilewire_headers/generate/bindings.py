@@ -9,7 +9,7 @@ from tilewire.expr.nodes import Expr, Input, IntType, Op
 from tilewire.layout import Family, Header
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.generate.c import c_header_name, helpers_used
-from tilewire_headers.generate.plan import BlockPlan, Plan, Routine, plan_of
+from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, Routine, plan_of
 
 
 @cache
@@ -25,10 +25,10 @@ def generated_header(family: Family[Any]) -> Header:
     )
 
 
-def _functions(plan: Plan) -> Iterator[tuple[str, Counterpart]]:
+def _functions(plan: FamilyPlan) -> Iterator[tuple[str, Counterpart]]:
     for helper in helpers_used(plan):
         op, left, right = helper
-        value = _total(e.binary(op, e.var("a", type=left), e.var("b", type=right)))
+        value = _with_guards(e.binary(op, e.var("a", type=left), e.var("b", type=right)))
         parameters = _scalar("a", left), _scalar("b", right)
         yield f"{plan.prefix}_{helper.name}", Counterpart(parameters, value)
     for routine in plan.free.values():
@@ -38,12 +38,15 @@ def _functions(plan: Plan) -> Iterator[tuple[str, Counterpart]]:
             yield routine.c_name, _routine(plan, block, routine)
         for method, counterpart in _methods(plan, block):
             yield block.c_methods[method], counterpart
-    yield f"{plan.prefix}_accepts", Counterpart((_words(plan),), _total(plan.family.verdict()))
+    yield (
+        f"{plan.prefix}_accepts",
+        Counterpart((_words(plan),), _with_guards(plan.family.verdict())),
+    )
     if not plan.family.is_plain:
         yield from _byte_functions(plan)
 
 
-def _byte_functions(plan: Plan) -> Iterator[tuple[str, Counterpart]]:
+def _byte_functions(plan: FamilyPlan) -> Iterator[tuple[str, Counterpart]]:
     words, data = _words(plan), Parameter("bytes", "bytes", plan.family.size_bytes)
     loaded: dict[str, Expr] = dict.fromkeys(words.inputs, e.ZERO)
     stored: dict[str, Expr] = {}
@@ -60,7 +63,7 @@ def _scalar(name: str, kind: IntType) -> Parameter:
     return Parameter(name, types={name: kind})
 
 
-def _total(root: Expr) -> Expr:
+def _with_guards(root: Expr) -> Expr:
     """The same value with its guards spelled out, so that `check` excuses no input as undefined."""
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
@@ -83,11 +86,11 @@ def _total(root: Expr) -> Expr:
     return e.fold(root, visit)
 
 
-def _words(plan: Plan) -> Parameter:
+def _words(plan: FamilyPlan) -> Parameter:
     return Parameter("words", "words", plan.family.word_count)
 
 
-def _subjects(plan: Plan, block: BlockPlan | None, in_context: bool) -> tuple[Parameter, ...]:
+def _subjects(plan: FamilyPlan, block: BlockPlan | None, in_context: bool) -> tuple[Parameter, ...]:
     fields = {m: block.variant.slots[n].type for n, m in block.members.items()} if block else {}
     context = {m: plan.context_types[n] for n, m in plan.context.items() if in_context}
     return tuple(
@@ -98,16 +101,18 @@ def _subjects(plan: Plan, block: BlockPlan | None, in_context: bool) -> tuple[Pa
 
 
 def _on_parameters(
-    plan: Plan, block: BlockPlan | None, value: Expr, arguments: Mapping[str, str] = {}
+    plan: FamilyPlan, block: BlockPlan | None, value: Expr, arguments: Mapping[str, str] = {}
 ) -> Expr:
     names = {name: Input(member, "context") for name, member in plan.context.items()}
     fields = {n: Input(member, "block") for n, member in block.members.items()} if block else {}
     renamed: dict[str, str] = dict([*names.items(), *arguments.items(), *fields.items()])
     used = (variable for variable in e.variables(value) if variable.name in renamed)
-    return _total(e.substitute(value, {v.name: e.var(renamed[v.name], type=v.type) for v in used}))
+    return _with_guards(
+        e.substitute(value, {v.name: e.var(renamed[v.name], type=v.type) for v in used})
+    )
 
 
-def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> Counterpart:
+def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: Routine) -> Counterpart:
     scalars = (_scalar(name, kind) for name, kind in routine.parameters.items())
     return Counterpart(
         (*_subjects(plan, block, routine.takes_context), *scalars),
@@ -115,7 +120,7 @@ def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> Counterpa
     )
 
 
-def _methods(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Counterpart]]:
+def _methods(plan: FamilyPlan, block: BlockPlan) -> Iterator[tuple[str, Counterpart]]:
     variant, words, subject = block.variant, plan.family.words, _subjects(plan, block, False)
     if plan.family.selector:
         yield "is", Counterpart((_words(plan),), variant.on_words(variant.selected, words))
@@ -141,7 +146,7 @@ def _methods(plan: Plan, block: BlockPlan) -> Iterator[tuple[str, Counterpart]]:
         yield method, Counterpart((*subject, _words(plan)), allowed, writes)
 
 
-def _first_broken(plan: Plan, block: BlockPlan, in_context: bool) -> Expr:
+def _first_broken(plan: FamilyPlan, block: BlockPlan, in_context: bool) -> Expr:
     number = e.ZERO
     for rule in reversed(block.judged(in_context=in_context)):
         number = e.choose(rule.expr, number, e.const(plan.rule_numbers[rule.name].value))

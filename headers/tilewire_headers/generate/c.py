@@ -11,7 +11,7 @@ from tilewire.layout.fields import Slot
 from tilewire_headers.generate.c_assertions import layout_assertions
 from tilewire_headers.generate.c_helpers import HELPERS, Helper
 from tilewire_headers.generate.expressions import CPrinter
-from tilewire_headers.generate.plan import BlockPlan, Constant, Plan, Routine, plan_of
+from tilewire_headers.generate.plan import BlockPlan, Constant, FamilyPlan, Routine, plan_of
 from tilewire_headers.generate.text import WIDTH, folded, sentences, snake, string_literal
 
 _WORDS_IN = "const volatile uint32_t *words"
@@ -46,14 +46,14 @@ def c_header(family: Family[Any]) -> str:
     return "\n\n".join("\n".join(section) for section in sections) + "\n"
 
 
-def helpers_used(plan: Plan) -> list[Helper]:
+def helpers_used(plan: FamilyPlan) -> list[Helper]:
     """The guarded operators that the header's functions call."""
     text = "\n".join(line for function in _functions(plan) for line in function)
     return [helper for helper in HELPERS if f"{plan.prefix}_{helper.name}(" in text]
 
 
-def wrap_width(plan: Plan) -> str:
-    """Where the family's arithmetic wraps."""
+def wrap_width(plan: FamilyPlan) -> str:
+    """The phrase for generated comments that says at which width arithmetic wraps."""
     return "32 bits" if plan.family.is_plain else "the width of its type"
 
 
@@ -71,14 +71,14 @@ def _comment(text: str, indent: str = "") -> list[str]:
     return [*lines[:-1], f"{lines[-1]} */"]
 
 
-def _defines(plan: Plan, constants: Iterable[Constant]) -> Iterator[str]:
+def _defines(plan: FamilyPlan, constants: Iterable[Constant]) -> Iterator[str]:
     for constant in constants:
         value = f"0x{constant.value:X}" if constant.is_mask else constant.value
         typed = CPrinter("", {}).literal(e.const(constant.value, constant.type))
         yield f"#define {plan.macro(constant)} {f'{value}u' if constant.type == e.U32 else typed}"
 
 
-def _assertions(plan: Plan) -> Iterator[list[str]]:
+def _assertions(plan: FamilyPlan) -> Iterator[list[str]]:
     if lines := layout_assertions(plan):
         meaning = (
             "Expand this once after including the header that the schema is bound to, and the "
@@ -87,7 +87,7 @@ def _assertions(plan: Plan) -> Iterator[list[str]]:
         yield [*_comment(meaning), *lines]
 
 
-def _rule_numbers(plan: Plan) -> Iterator[list[str]]:
+def _rule_numbers(plan: FamilyPlan) -> Iterator[list[str]]:
     if not plan.rule_numbers:
         return
     yield [
@@ -102,7 +102,7 @@ def _rule_numbers(plan: Plan) -> Iterator[list[str]]:
     yield [*_comment("X(number, name) for each rule."), " \\\n".join(lines)]
 
 
-def _context(plan: Plan) -> Iterator[list[str]]:
+def _context(plan: FamilyPlan) -> Iterator[list[str]]:
     if plan.context:
         members = [f"    {plan.context_types[n]} {member};" for n, member in plan.context.items()]
         yield [
@@ -130,12 +130,12 @@ def _function(
     ]
 
 
-def _helper(plan: Plan, helper: Helper) -> list[str]:
+def _helper(plan: FamilyPlan, helper: Helper) -> list[str]:
     name, parameters = f"{plan.prefix}_{helper.name}", [f"{helper.left} a", f"{helper.right} b"]
     return _function("", helper.result, name, parameters, [f"return {helper.value};"])
 
 
-def _functions(plan: Plan) -> Iterator[list[str]]:
+def _functions(plan: FamilyPlan) -> Iterator[list[str]]:
     for routine in plan.free.values():
         yield _routine(plan, None, routine)
     for block in plan.blocks:
@@ -160,7 +160,7 @@ def _functions(plan: Plan) -> Iterator[list[str]]:
         yield from _byte_functions(plan)
 
 
-def _byte_functions(plan: Plan) -> Iterator[list[str]]:
+def _byte_functions(plan: FamilyPlan) -> Iterator[list[str]]:
     """Conversions between bytes and words, for blocks that are not aligned or not whole words."""
     indices = range(plan.family.size_bytes)
     loads = [
@@ -178,7 +178,7 @@ def _byte_functions(plan: Plan) -> Iterator[list[str]]:
     yield _function(meaning, "void", f"{plan.prefix}_store", parameters, stores)
 
 
-def _printer(plan: Plan, block: BlockPlan | None, arguments: dict[str, str]) -> CPrinter:
+def _printer(plan: FamilyPlan, block: BlockPlan | None, arguments: dict[str, str]) -> CPrinter:
     inputs = {name: f"context->{member}" for name, member in plan.context.items()} | arguments
     if block is None:
         return CPrinter(plan.prefix, inputs)
@@ -187,12 +187,12 @@ def _printer(plan: Plan, block: BlockPlan | None, arguments: dict[str, str]) -> 
     return CPrinter(plan.prefix, inputs, calls)
 
 
-def _subjects(plan: Plan, block: BlockPlan | None, in_context: bool) -> list[str]:
+def _subjects(plan: FamilyPlan, block: BlockPlan | None, in_context: bool) -> list[str]:
     context = [f"const {plan.prefix}_context *context"] if in_context else []
     return [f"const {block.c_name} *block", *context] if block else context
 
 
-def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> list[str]:
+def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: Routine) -> list[str]:
     printer = _printer(plan, block, routine.arguments)
     value = printer.print(routine.value)
     scalars = [f"{kind} {name}" for name, kind in routine.parameters.items()]
@@ -205,7 +205,7 @@ def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> list[str]
     )
 
 
-def _reading(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
+def _reading(plan: FamilyPlan, block: BlockPlan) -> Iterator[list[str]]:
     variant, words = block.variant, plan.family.words
     if plan.family.selector:
         printer = CPrinter(plan.prefix, {word.name: word.name for word in words})
@@ -234,7 +234,7 @@ def _reading(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     )
 
 
-def _first_broken(plan: Plan, block: BlockPlan, *, in_context: bool) -> list[str]:
+def _first_broken(plan: FamilyPlan, block: BlockPlan, *, in_context: bool) -> list[str]:
     body = []
     for rule in block.judged(in_context=in_context):
         call = f"{block.rules[rule].c_name}(block{', context' if rule.needs else ''})"
@@ -249,7 +249,7 @@ def _first_broken(plan: Plan, block: BlockPlan, *, in_context: bool) -> list[str
     )
 
 
-def _writing(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
+def _writing(plan: FamilyPlan, block: BlockPlan) -> Iterator[list[str]]:
     names, subject = block.c_methods, _subjects(plan, block, False)
     meaning = "Whether every field is in range, and the words would decode as this struct."
     yield _routine(plan, block, Routine("fits", names["fits"], meaning, {}, block.fits))
@@ -274,13 +274,13 @@ def _writing(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     yield _function(meaning, "bool", names["encode"], [*subject, _WORDS_OUT], body)
 
 
-def verdict_comment(plan: Plan) -> str:
-    """What `accepts` says."""
+def verdict_comment(plan: FamilyPlan) -> str:
+    """The comment on the generated `accepts` function."""
     level = "".join(f"{level}-level " for level in plan.family.verdict_levels)
     return f"Whether every {level}rule that needs no context holds."
 
 
-def _accepts(plan: Plan) -> list[str]:
+def _accepts(plan: FamilyPlan) -> list[str]:
     body = []
     for block in plan.blocks:
         calls = [f"{block.rules[rule].c_name}(&block)" for rule in block.verdict_rules]

@@ -9,13 +9,13 @@ from tilewire.layout import Header
 from tilewire.layout.binding import bound_structs
 from tilewire.layout.fields import Slot
 from tilewire.layout.variant import Variant
-from tilewire_headers.generate.plan import Plan
+from tilewire_headers.generate.plan import FamilyPlan
 
 _TYPE_NAME = re.compile(r"(?:(?:struct|union) )?[A-Za-z_]\w*(?:::\w+)*", re.ASCII)
 _MEMBER = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[\d+\])*", re.ASCII)
 
 
-def layout_assertions(plan: Plan) -> list[str]:
+def layout_assertions(plan: FamilyPlan) -> list[str]:
     """The lines that define `<PREFIX>_ASSERT_LAYOUT`. There are none if no struct is bound."""
     conditions = [
         condition
@@ -50,7 +50,7 @@ def _conditions(name: str, variant: Variant, header: Header) -> Iterator[str]:
 
 
 def _members(variant: Variant, header: Header) -> Iterator[tuple[str, Sequence[Slot]]]:
-    """The members that the schema gives whole bytes. Of an array, the first two elements do."""
+    """The C members to assert, with their fields. An array's first two elements are enough."""
     listed = header.member_fields
     for member, names in listed.items():
         if set(names) <= variant.slots.keys():

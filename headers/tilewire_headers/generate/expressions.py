@@ -100,7 +100,7 @@ class Printer(ABC):
                 self._count(arg)
 
     def _spell(self, node: Expr) -> Code:
-        if (settled := _settled(node)) is not None:
+        if (settled := _constant_truth(node)) is not None:
             return Code("true" if settled else "false")
         match node.op:
             case Op.CONST:
@@ -115,18 +115,18 @@ class Printer(ABC):
                 return self.operation(node)
 
 
-def _settled(node: Expr) -> bool | None:
+def _constant_truth(node: Expr) -> bool | None:
     """The value of a condition that compilers would warn is always the same."""
     if node.op is Op.CONST and node.is_bool:
         return bool(node.bound)
     if node.op in (Op.BOTH, Op.EITHER):
-        return _settled_chain(node)
+        return _constant_truth_of_chain(node)
     if node.op not in e.COMPARISONS or node.op is Op.MUL_FITS:
         return None
     compare, (left, right) = e.COMPARISONS[node.op], node.args
     if left is right:
         return compare(0, 0)
-    ends = [_ends(arg) for arg in node.args]
+    ends = [_type_range(arg) for arg in node.args]
     if node.op in (Op.EQ, Op.NE):
         apart = ends[0][1] < ends[1][0] or ends[1][1] < ends[0][0]
         return compare(0, 1) if apart else None
@@ -134,12 +134,12 @@ def _settled(node: Expr) -> bool | None:
     return outcomes.pop() if len(outcomes) == 1 else None
 
 
-def _ends(node: Expr) -> tuple[int, int]:
+def _type_range(node: Expr) -> tuple[int, int]:
     """The least and the greatest value that a compiler can see for a node from its types."""
     if node.op is Op.CONST:
         return node.bound, node.bound
     if node.op is Op.CAST:
-        low, high = _ends(node.args[0])
+        low, high = _type_range(node.args[0])
         if node.type.minimum <= low and high <= node.type.maximum:
             return low, high
     return node.type.minimum, node.type.maximum
@@ -149,8 +149,8 @@ def _links(node: Expr, op: Op) -> list[Expr]:
     return [link for arg in node.args for link in _links(arg, op)] if node.op is op else [node]
 
 
-def _settled_chain(node: Expr) -> bool | None:
-    """The same for a chain such as `x == 0 || x >= 1`, in which one link or another decides."""
+def _constant_truth_of_chain(node: Expr) -> bool | None:
+    """The constant value, if any, of an `&&` or `||` chain such as `x == 0 || x >= 1`."""
     deciding, links = node.op is Op.EITHER, _links(node, node.op)
     if any(e.negate(link) in links for link in links):
         return deciding
@@ -159,7 +159,7 @@ def _settled_chain(node: Expr) -> bool | None:
         if link.op in e.COMPARISONS and link.args[1].op is Op.CONST:
             tests.setdefault(link.args[0], []).append(link)
     for tested, group in tests.items():
-        low, high = _ends(tested)
+        low, high = _type_range(tested)
         limits = [(e.COMPARISONS[link.op], link.args[1].bound) for link in group]
         near = {low, high, *(limit + step for _, limit in limits for step in (-1, 0, 1))}
         values = (value for value in near if low <= value <= high)

@@ -42,7 +42,7 @@ def first_paragraph(documented: object) -> str:
 
 @cache
 def computations(family: Family[Any]) -> tuple[Computation, ...]:
-    """Its formulas, the size of each operand, and the canonical spelling of each field."""
+    """A family's formulas, the size of each operand, and the canonical spelling of each field."""
     found: dict[tuple[str, Variant | None], Computation] = {}
     traced = [item for formula in _formulas(family) for item in _traced(family, formula)]
     for item in (*traced, *_sizes(family), *_spellings(family)):
@@ -51,7 +51,7 @@ def computations(family: Family[Any]) -> tuple[Computation, ...]:
 
 
 def _formulas(family: Family[Any]) -> list[Formula[..., Any]]:
-    """Those that a header binds, and the public ones declared beside its blocks and operands."""
+    """The formulas that a header binds, and the public ones beside the blocks and operands."""
     bound = [value for header in family.headers for value in header.bound_as(Formula).values()]
     anchors = [
         *(kind for v in family.variants for kind in sorted(v.declared_as, key=repr)),

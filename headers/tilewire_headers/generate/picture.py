@@ -81,12 +81,13 @@ def layout_svg(variant: Variant, *, standalone: bool = True) -> str:
         parts.append(_text(_LEFT, y + 12, note, "start", "scale"))
         y += _LINE + _GAP
     height = y + _RIGHT - _GAP
-    namespace = ' xmlns="http://www.w3.org/2000/svg"' * standalone
+    namespace = ' xmlns="http://www.w3.org/2000/svg"' if standalone else ""
+    style = [f"<style>\n{STYLE}</style>"] if standalone else []
     return "\n".join(
         [
             f'<svg{namespace} class="layout" width="{_WIDTH}" height="{height}" role="img" '
             f'viewBox="0 0 {_WIDTH} {height}" aria-label="The bits of {escaped(variant.name)}">',
-            *[f"<style>\n{STYLE}</style>"] * standalone,
+            *style,
             f'<rect class="paper" width="{_WIDTH}" height="{height}" rx="6"/>',
             *parts,
             "</svg>\n",
@@ -160,11 +161,12 @@ def _middle(box: _Box) -> float:
 
 def _box(box: _Box, y: int, *, labelled: bool) -> str:
     width = box.width_bits * _BIT
+    label = _text(_middle(box), y + 15, box.name, "middle") if labelled else ""
     return (
         f"<g><title>{escaped(f'{box.name}, {box.slot.place}: {box.slot.field.meaning}')}</title>"
         f'<rect class="{kind_of(box.slot)}" x="{_middle(box) - width / 2:g}" y="{y}" '
         f'width="{width}" height="{_ROW}" rx="2"/>'
-        f"{_text(_middle(box), y + 15, box.name, 'middle') * labelled}</g>"
+        f"{label}</g>"
     )
 
 

@@ -78,7 +78,7 @@ class Constant(NamedTuple):
 class BlockPlan:
     """The struct and the functions for one block class."""
 
-    def __init__(self, plan: "Plan", variant: Variant):
+    def __init__(self, plan: "FamilyPlan", variant: Variant):
         self.variant = variant
         alone = len(plan.family.variants) == 1
         self.c_name = (
@@ -168,7 +168,7 @@ class BlockPlan:
         )
 
 
-class Plan:
+class FamilyPlan:
     """Everything that is generated for one family."""
 
     def __init__(self, family: Family[Any]):
@@ -266,6 +266,6 @@ def _named(arguments: tuple[str, ...]) -> dict[str, str]:
 
 
 @cache
-def plan_of(family: Family[Any]) -> Plan:
+def plan_of(family: Family[Any]) -> FamilyPlan:
     """The plan for a family."""
-    return Plan(family)
+    return FamilyPlan(family)

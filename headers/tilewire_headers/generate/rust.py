@@ -10,7 +10,7 @@ from tilewire.layout import Family
 from tilewire_headers.generate.c import field_comment, verdict_comment, wrap_width
 from tilewire_headers.generate.c_helpers import rust_type
 from tilewire_headers.generate.expressions import RustPrinter
-from tilewire_headers.generate.plan import BlockPlan, Plan, Routine, plan_of
+from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, Routine, plan_of
 from tilewire_headers.generate.text import WIDTH, folded, sentences, string_literal
 
 _DERIVE = "#[derive(Clone, Copy, Debug, PartialEq, Eq)]"
@@ -82,7 +82,7 @@ def _function(
     return [*(_comment(meaning) if meaning else ()), *_braced(signature, body)]
 
 
-def _constants(plan: Plan) -> Iterator[list[str]]:
+def _constants(plan: FamilyPlan) -> Iterator[list[str]]:
     for heading, group in plan.constants:
         lines = _comment(heading, "//")
         for constant in group:
@@ -93,7 +93,7 @@ def _constants(plan: Plan) -> Iterator[list[str]]:
         yield lines
 
 
-def _rules(plan: Plan) -> Iterator[list[str]]:
+def _rules(plan: FamilyPlan) -> Iterator[list[str]]:
     names = plan.rule_enumerators
     yield [
         "/// The rules.",
@@ -114,7 +114,7 @@ def _rules(plan: Plan) -> Iterator[list[str]]:
     yield ["/// Why a block was not encoded.", _DERIVE, *_braced("pub enum Refusal {", causes)]
 
 
-def _context(plan: Plan) -> Iterator[list[str]]:
+def _context(plan: FamilyPlan) -> Iterator[list[str]]:
     if plan.context:
         members = (f"pub {m}: {rust_type(plan.context_types[n])}," for n, m in plan.context.items())
         yield [
@@ -124,7 +124,7 @@ def _context(plan: Plan) -> Iterator[list[str]]:
         ]
 
 
-def _printer(plan: Plan, block: BlockPlan | None, arguments: dict[str, str]) -> RustPrinter:
+def _printer(plan: FamilyPlan, block: BlockPlan | None, arguments: dict[str, str]) -> RustPrinter:
     inputs = {name: f"context.{member}" for name, member in plan.context.items()} | arguments
     if block is None:
         return RustPrinter(inputs)
@@ -133,7 +133,7 @@ def _printer(plan: Plan, block: BlockPlan | None, arguments: dict[str, str]) -> 
     return RustPrinter(inputs, calls)
 
 
-def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> list[str]:
+def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: Routine) -> list[str]:
     printer = _printer(plan, block, routine.arguments)
     value = printer.print(routine.value)
     parameters = [
@@ -147,13 +147,13 @@ def _routine(plan: Plan, block: BlockPlan | None, routine: Routine) -> list[str]
     )
 
 
-def _on_words(plan: Plan, value: e.Expr) -> list[str]:
+def _on_words(plan: FamilyPlan, value: e.Expr) -> list[str]:
     printer = RustPrinter({word.name: word.name for word in plan.family.words})
     text = printer.print(value)
     return [*printer.statements, text]
 
 
-def _block(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
+def _block(plan: FamilyPlan, block: BlockPlan) -> Iterator[list[str]]:
     members = [
         line
         for name, slot in block.variant.slots.items()
@@ -174,7 +174,7 @@ def _block(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     yield _braced(f"impl {block.rust_name} {{", _spaced(methods))
 
 
-def _reading(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
+def _reading(plan: FamilyPlan, block: BlockPlan) -> Iterator[list[str]]:
     variant, words = block.variant, plan.family.words
     if plan.family.selector:
         body = _on_words(plan, variant.on_words(variant.selected, words))
@@ -190,7 +190,7 @@ def _reading(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
     )
 
 
-def _first_broken(plan: Plan, block: BlockPlan, *, in_context: bool) -> list[str]:
+def _first_broken(plan: FamilyPlan, block: BlockPlan, *, in_context: bool) -> list[str]:
     body = []
     for rule in block.judged(in_context=in_context):
         call = f"self.{block.rules[rule].name}({'context' if rule.needs else ''})"
@@ -206,7 +206,7 @@ def _first_broken(plan: Plan, block: BlockPlan, *, in_context: bool) -> list[str
     )
 
 
-def _writing(plan: Plan, block: BlockPlan) -> Iterator[list[str]]:
+def _writing(plan: FamilyPlan, block: BlockPlan) -> Iterator[list[str]]:
     meaning = "Whether every field is in range, and the words would decode as this struct."
     yield _routine(plan, block, Routine("fits", "", meaning, {}, block.fits))
     printer = _printer(plan, block, {})
@@ -243,7 +243,7 @@ def _byte_functions() -> Iterator[list[str]]:
     yield _function("Write the words as bytes.", "store", [_WORDS], "[u8; SIZE_BYTES]", body)
 
 
-def _dispatch(plan: Plan) -> Iterator[list[str]]:
+def _dispatch(plan: FamilyPlan) -> Iterator[list[str]]:
     def holds(block: BlockPlan) -> list[str]:
         calls = [f"block.{block.rules[rule].name}()" for rule in block.verdict_rules]
         decode = f"let block = {block.rust_name}::decode(words);"

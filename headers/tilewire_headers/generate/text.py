@@ -1,4 +1,4 @@
-"""Users' names and sentences, made harmless in C, C++ and Rust."""
+"""Turn users' names and sentences into safe identifiers and comments for C, C++ and Rust."""
 
 import re
 import textwrap
@@ -58,7 +58,7 @@ class Scope:
 
 
 def sentences(text: str, width: int) -> list[str]:
-    """Lines for a comment, which can neither end it, continue it nor become a Rust doctest."""
+    """Wrap text for a comment, defusing whatever would end it, continue it or start a doctest."""
     flat = "".join(c if c.isprintable() else f"<U+{ord(c):04X}>" for c in " ".join(text.split()))
     flat = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)|(?<=`)(?=`)|(?<=~)(?=~)", " ", flat)
     lines = textwrap.wrap(flat, width, break_on_hyphens=False) or ["-"]

@@ -12,7 +12,7 @@ from tilewire.cli.output import plain, print_json, table_lines
 from tilewire.dumps import Dump
 from tilewire.families.opcodes import Opcode
 from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State
-from tilewire.foundry.hangs import Finding, diagnose
+from tilewire.foundry.hangs import Diagnosis, diagnose
 from tilewire.foundry.ring import CONTROL_WORDS, L1, Entry, Progress, Ring, name_in
 from tilewire.number_text import show_number
 from tilewire.protocol import ViewOptions
@@ -37,7 +37,7 @@ def decode_queue(dump: Dump, catalog: Catalog, options: ViewOptions) -> bool:
     return bool(findings) or any(entry.problems for entry in ring.entries.values())
 
 
-def _record(ring: Ring, findings: Sequence[Finding]) -> dict[str, Any]:
+def _record(ring: Ring, findings: Sequence[Diagnosis]) -> dict[str, Any]:
     words = ring.l1.words(QUEUE_BASE, CONTROL_WORDS)
     return {
         "family": "queue",
@@ -53,7 +53,7 @@ def _record(ring: Ring, findings: Sequence[Finding]) -> dict[str, Any]:
 
 
 def _lines(
-    ring: Ring, findings: Sequence[Finding], show: str | None, verbose: bool
+    ring: Ring, findings: Sequence[Diagnosis], show: str | None, verbose: bool
 ) -> Iterator[str]:
     yield from _control_lines(ring)
     if ring.entries:

@@ -39,7 +39,7 @@ _NORM_ROLE_REASONS = {
 _RUNNING = set(State) - {State.POISON, State.EXIT}
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     """Something wrong with a queue."""
 
     name: str
@@ -47,7 +47,7 @@ class Finding(NamedTuple):
     remedy: str
 
 
-def diagnose(ring: Ring) -> list[Finding]:
+def diagnose(ring: Ring) -> list[Diagnosis]:
     """Every finding, the likeliest cause of a hang first. None means all published work is done."""
     if damage := list(_damage(ring)):
         return damage
@@ -57,12 +57,12 @@ def diagnose(ring: Ring) -> list[Finding]:
     return [*causes, *_completion(ring)]
 
 
-def _damage(ring: Ring) -> Iterator[Finding]:
+def _damage(ring: Ring) -> Iterator[Diagnosis]:
     """What leaves nothing else in the region worth reading."""
     magic = ring.control["magic"]
     if magic != queue.MAGIC:
         is_swapped = magic.to_bytes(4, "big") == queue.MAGIC.to_bytes(4, "little")
-        yield Finding(
+        yield Diagnosis(
             "bad-magic",
             f"Word 0 is {magic:#010x}, not the magic {queue.MAGIC:#010x}.",
             "The dump's bytes are reversed; see --byte-order."
@@ -71,29 +71,29 @@ def _damage(ring: Ring) -> Iterator[Finding]:
             "initialised the queue.",
         )
     elif not ring.has_legal_capacity:
-        yield Finding(
+        yield Diagnosis(
             "bad-capacity",
             f"The capacity is {ring.capacity}, which is not a power of two from 2 up.",
             "Initialise the queue with 8, 16 or 64.",
         )
 
 
-def _host_faults(ring: Ring) -> Iterator[Finding]:
+def _host_faults(ring: Ring) -> Iterator[Diagnosis]:
     if ring.capacity > queue.MAX_CAPACITY:
-        yield Finding(
+        yield Diagnosis(
             "ring-overlaps-sidecar",
             f"A ring of {ring.capacity} runs into the sidecar, where the reader writes.",
             f"Use a capacity of at most {queue.MAX_CAPACITY}.",
         )
     if ring.outstanding > ring.capacity:
-        yield Finding(
+        yield Diagnosis(
             "ring-overrun",
             f"{ring.outstanding} descriptors are outstanding in a ring of {ring.capacity}, so the "
             "host overwrote some before they ran.",
             "Keep head - completed_count at or below the capacity.",
         )
     if ahead(ring.head, ring.tail) < 0 or ahead(ring.tail, ring.completed) < 0:
-        yield Finding(
+        yield Diagnosis(
             "counters-out-of-order",
             f"Head {ring.head}, tail {ring.tail} and completed_count {ring.completed} should "
             "never rise in that order.",
@@ -102,7 +102,7 @@ def _host_faults(ring: Ring) -> Iterator[Finding]:
     yield from _tokens(ring)
 
 
-def _tokens(ring: Ring) -> Iterator[Finding]:
+def _tokens(ring: Ring) -> Iterator[Diagnosis]:
     """Tokens follow from one nonce, which shows what the host wrote and when."""
     tokens = {n: e.descriptor.block.token for n, e in ring.entries.items() if e.descriptor}
     nonces = Counter(token ^ queue.token(0, number) for number, token in tokens.items())
@@ -111,7 +111,7 @@ def _tokens(ring: Ring) -> Iterator[Finding]:
     nonce, count = nonces.most_common(1)[0]
     stale = [number for number, token in tokens.items() if token != queue.token(nonce, number)]
     if stale and count > len(stale):
-        yield Finding(
+        yield Diagnosis(
             "stale-descriptor",
             f"The token of descriptor {stale[0]} does not follow from the nonce {nonce:#x}, as the "
             "others' do: its slot holds something older, or was overwritten.",
@@ -119,20 +119,20 @@ def _tokens(ring: Ring) -> Iterator[Finding]:
         )
     following = ring.descriptor_at(ring.head)
     if following and following.token == queue.token(nonce, ring.head):
-        yield Finding(
+        yield Diagnosis(
             "not-published",
             f"Descriptor {ring.head} is in its slot, but head was not moved past it.",
             "Write head after the descriptors.",
         )
 
 
-def _errors(ring: Ring) -> Iterator[Finding]:
+def _errors(ring: Ring) -> Iterator[Diagnosis]:
     code = ring.control["error"]
     if code:
         entry = ring.entries.get(ring.tail)
         is_about_entry = code not in (1, ErrorCode.IDLE_TIMEOUT, ErrorCode.BAD_CAPACITY)
         where = f" at {_called(entry)}" if entry and is_about_entry else ""
-        yield Finding(
+        yield Diagnosis(
             "kernel-error",
             f"The kernel exited{where} with {_error(code)}",
             _remedy(ring, code, entry if is_about_entry else None),
@@ -142,7 +142,7 @@ def _errors(ring: Ring) -> Iterator[Finding]:
         # Once the reader has refused, the others wait for it until their spin limit.
         follows = code and status["error"] == ErrorCode.CB_WAIT_TIMEOUT
         if status["error"] not in (0, code) and status["state"] in list(State)[1:] and not follows:
-            yield Finding(
+            yield Diagnosis(
                 "processor-error",
                 f"The {name} stopped with {_error(status['error'])} Only the reader's error "
                 "reaches the control block.",
@@ -150,12 +150,12 @@ def _errors(ring: Ring) -> Iterator[Finding]:
             )
 
 
-def _left_running(ring: Ring) -> Iterator[Finding]:
+def _left_running(ring: Ring) -> Iterator[Diagnosis]:
     """The control block shows only the reader's exit, and the others do not leave with it."""
     running = [name for name, status in ring.processors.items() if status["state"] in _RUNNING]
     running = [name for name in running if name != "reader" and name in _processors(ring)]
     if running and ring.control["state"] == State.EXIT and ring.control["error"]:
-        yield Finding(
+        yield Diagnosis(
             "processors-still-running",
             f"The reader has exited, and these still wait for it: {', '.join(running)}.",
             "Set stop_request, and wait until every status slot says EXIT. A launch on the core "
@@ -216,10 +216,10 @@ def _norm_role_reason(ring: Ring) -> str:
     return text and f"Control word {word} has reason {code}, {NormRoleRefusal(code).name}: {text}."
 
 
-def _never_ran(ring: Ring) -> Iterator[Finding]:
+def _never_ran(ring: Ring) -> Iterator[Diagnosis]:
     states = {name: status["state"] for name, status in ring.processors.items()}
     if ring.control["state"] == POISON:
-        yield Finding(
+        yield Diagnosis(
             "never-started",
             "The state is still the host's poison, so the kernel never ran on this core.",
             "Check that the program was loaded and the core released from reset.",
@@ -232,14 +232,14 @@ def _never_ran(ring: Ring) -> Iterator[Finding]:
         )
         expected = _processors(ring) if has_compute else queue.PROCESSORS[:2]
         for name in (n for n in expected if n in states and states[n] not in list(State)[1:]):
-            yield Finding(
+            yield Diagnosis(
                 "processor-never-started",
                 f"The {name} never ran, although other processors did.",
                 "Check that its binary was loaded and that it was released from reset.",
             )
 
 
-def _waits(ring: Ring) -> Iterator[Finding]:
+def _waits(ring: Ring) -> Iterator[Diagnosis]:
     """Why published work is outstanding."""
     waiting, reading = ring.entries.get(ring.completed), ring.entries.get(ring.tail)
     previous = ring.entries.get((ring.completed - 1) % COUNTER_RANGE)
@@ -247,13 +247,13 @@ def _waits(ring: Ring) -> Iterator[Finding]:
     if ring.control["state"] == POISON:
         return
     if ring.control["stop_request"]:
-        yield Finding(
+        yield Diagnosis(
             "stop-requested",
             f"The host asked for a stop, which pre-empted {ring.outstanding} published.",
             f"Wait for completion before stopping. To go on, clear the word. {_relaunch(ring)}",
         )
     elif has_exited and previous and previous.name == "stop":
-        yield Finding(
+        yield Diagnosis(
             "published-after-stop",
             f"Descriptor {previous.number} ended the kernel, so those after it never ran.",
             _relaunch(ring),
@@ -266,16 +266,16 @@ def _waits(ring: Ring) -> Iterator[Finding]:
         and not ring.control["stop_request"]
         and not (previous and previous.name == "stop")
     ):
-        yield Finding(
+        yield Diagnosis(
             "exited", "The kernel exited with no error and with work to do.", _relaunch(ring)
         )
 
 
-def _waits_of(ring: Ring, entry: Entry) -> Iterator[Finding]:
+def _waits_of(ring: Ring, entry: Entry) -> Iterator[Diagnosis]:
     assert entry.descriptor is not None
     sent = entry.descriptor.block
     if any(problem.name == "reader-is-not-starved" for problem in entry.problems):
-        yield Finding(
+        yield Diagnosis(
             "reader-starved",
             f"In {_called(entry)}, a1 = {sent.a1} withholds fetches, so it never completes.",
             "Set a1 to 0.",
@@ -284,7 +284,7 @@ def _waits_of(ring: Ring, entry: Entry) -> Iterator[Finding]:
         held = ring.l1.words(sent.a0, 1)
         if held is None or held[0] < sent.a1:
             now = f"it holds {held[0]}" if held else "the dump does not hold that word"
-            yield Finding(
+            yield Diagnosis(
                 "semaphore-wait",
                 f"Descriptor {entry.number} waits for the word at {sent.a0:#x} to reach "
                 f"{sent.a1}; {now}.",
@@ -292,7 +292,7 @@ def _waits_of(ring: Ring, entry: Entry) -> Iterator[Finding]:
             )
     members = sent.a3 & _PULL_COUNT_MASK
     if sent.has_block and entry.number != ring.tail and members > 1 and not sent.a3 & _PULL_SKIP:
-        yield Finding(
+        yield Diagnosis(
             "pull-wait",
             f"The writer holds {_called(entry)} until {members - 1} other members reach sequence "
             f"{sent.a4}.",
@@ -305,7 +305,7 @@ def _waits_of(ring: Ring, entry: Entry) -> Iterator[Finding]:
         and entry.number == ring.tail == sidecar[0]
         and sidecar[1] >> 16 == _PRECONDITION_TAG
     ):
-        yield Finding(
+        yield Diagnosis(
             "precondition-wait",
             f"Before {_called(entry)}, the reader waits for core ({sidecar[1] & 0xFF}, "
             f"{sidecar[1] >> 8 & 0xFF}) to complete {sidecar[2]} descriptors.",
@@ -313,7 +313,7 @@ def _waits_of(ring: Ring, entry: Entry) -> Iterator[Finding]:
         )
 
 
-def _still_running(ring: Ring) -> Finding:
+def _still_running(ring: Ring) -> Diagnosis:
     entry = ring.entries.get(ring.completed)
     blocked = [
         f"the {name} is in {name_in(State, status['state'])}"
@@ -322,19 +322,19 @@ def _still_running(ring: Ring) -> Finding:
     ]
     subject = _called(entry) if entry else f"descriptor {ring.completed}"
     if blocked:
-        return Finding(
+        return Diagnosis(
             "buffer-wait",
             f"On {subject}, {' and '.join(blocked)}.",
             "If a second dump shows the same, the processors disagree on a count of pages.",
         )
-    return Finding(
+    return Diagnosis(
         "in-progress",
         f"The kernel has not completed {subject}, and shows no error.",
         "Dump again: if the counters and heartbeats have not moved, it hangs there.",
     )
 
 
-def _completion(ring: Ring) -> Iterator[Finding]:
+def _completion(ring: Ring) -> Iterator[Diagnosis]:
     last = ring.entries.get((ring.completed - 1) % COUNTER_RANGE)
     if last is None or last.descriptor is None:
         return
@@ -342,7 +342,7 @@ def _completion(ring: Ring) -> Iterator[Finding]:
     current = ring.entries.get(ring.completed)
     allowed = [e.descriptor.block.token for e in (last, current) if e and e.descriptor]
     if ring.control["completed_token"] not in allowed:
-        yield Finding(
+        yield Diagnosis(
             "wrong-token",
             f"The completed token is {ring.control['completed_token']:#x}, but {_called(last)} "
             f"carries {allowed[0]:#x}, so the host's check fails.",

@@ -48,7 +48,7 @@ def mask_tiles(visible: ArrayLike) -> NDArray[np.float32]:
 
 
 def constant_tiles(head_dim: int) -> NDArray[np.float32]:
-    """The 66 constants, [66, 32, 32]."""
+    """The constant tiles, [66, 32, 32]: ones, the scale, 32 column masks and 32 causal masks."""
     counts = np.arange(TILE_ROWS)
     factors = np.full((TILE_ROWS, TILE_ROWS, 2), [1, head_dim**-0.5], np.float32).T
     by_columns = mask_tiles(counts[:, None].repeat(TILE_ROWS, axis=1))
@@ -125,7 +125,7 @@ def prefill(
         count = min(rows - first, TILE_ROWS)
         for head in range(heads):
             tile = (band * heads + head) * dim_tiles
-            block = _over_cache(layer, head // layer.group, range(position + first + count))
+            block = _cache_block(layer, head // layer.group, range(position + first + count))
             places = pointing("q", q, first_tile=tile) | pointing("output", out, first_tile=tile)
             block = block._replace(chunk=1, q_rows=count, **places)
             image.enqueue(next(cores), attention.FAMILY, block)
@@ -173,7 +173,7 @@ def decode(
         queries = mode | pointing("q", q, first_tile=tile)
         output = pointing("output", out, first_tile=tile)
         blocks = [
-            _over_cache(layer, head, span)._replace(**queries, **output, mask_address=mask)
+            _cache_block(layer, head, span)._replace(**queries, **output, mask_address=mask)
             for span, mask in zip(spans, masks, strict=True)
         ]
         if parts > 1:
@@ -197,8 +197,8 @@ def _query_rows(q: Buffer, layer: Layer) -> int:
     return rows
 
 
-def _over_cache(layer: Layer, head: int, span: range) -> attention.Block:
-    """A block with all that concerns some positions of one KV head."""
+def _cache_block(layer: Layer, head: int, span: range) -> attention.Block:
+    """A block with the cache and constant fields set for a span of one KV head's positions."""
     dim_tiles, skipped = tile_count(layer.keys.head_dim), tile_count(span.start)
     return attention.block(
         dim_tiles=dim_tiles,
@@ -226,7 +226,7 @@ def _mask_addresses(
 def _as_partials(
     image: Image, blocks: list[attention.Block], at: Endpoint
 ) -> tuple[list[attention.Block], attention.Block]:
-    """The blocks as partials that fill a new buffer, and the start of the block that merges it."""
+    """The blocks, made to write partials to a new buffer, and a merge block with no output yet."""
     first = blocks[0]
     tiles = first.dim_tiles + STATISTIC_TILES
     shape = len(blocks), TILE_ROWS, tiles * TILE_ROWS

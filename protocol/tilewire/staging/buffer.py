@@ -44,7 +44,7 @@ class Buffer:
 
     @property
     def endpoint(self) -> Endpoint:
-        """Its bank or core."""
+        """The bank or core that holds the buffer."""
         return self.x, self.y
 
     @property
@@ -54,11 +54,11 @@ class Buffer:
 
     @property
     def tile_grid(self) -> tuple[int, ...]:
-        """[..., tile rows, tile columns]."""
+        """The tensor's shape in tiles: [..., tile rows, tile columns]."""
         return tile_grid(self._tensor()[0])
 
     def view(self, shape: Sequence[int], *, first_tile: int = 0) -> "Buffer":
-        """Some of its tiles, taken as a row-major tensor of another shape."""
+        """A buffer over the tiles from `first_tile` on, as a row-major tensor of this shape."""
         if self.tile_format is None:
             raise InputError(f"{self.name} holds plain bytes, not tiles")
         tile_bytes = self.tile_format.size_bytes
@@ -66,7 +66,7 @@ class Buffer:
         return replace(part, shape=tuple(shape))
 
     def part(self, offset: int, size_bytes: int) -> "Buffer":
-        """Some of its bytes."""
+        """A buffer over `size_bytes` of this one's bytes, from `offset` on."""
         if not 0 <= offset <= offset + size_bytes <= self.size_bytes:
             raise InputError(
                 f"{self.name} has {self.size_bytes} bytes; {size_bytes} from {offset} do not fit"

@@ -15,7 +15,7 @@ from tilewire.staging.program import Program
 def _placed(
     image: Image, family: Family[Any], block: Any, inputs: dict[str, Buffer], out: Buffer | None
 ) -> tuple[Any, Buffer]:
-    """The block pointing at its buffers, which must have the sizes that it implies, and C."""
+    """Point the block at its buffers, after checking their sizes. Returns the block and C."""
     sizes = {region.name: region.size_bytes or 0 for region in family.regions(block)}
     out = out or image.allocate_bytes("c", sizes["c"], at=BANKS[-1])
     for name, buffer in {**inputs, "c": out}.items():

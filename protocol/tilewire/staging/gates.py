@@ -114,7 +114,8 @@ def compact_block(decay: ArrayLike, beta: ArrayLike, scale: float) -> bytes:
     heads = words[_COMPACT_HEADER_WORDS:].reshape(-1, 2, TILE_ROWS)
     for run, (name, values) in enumerate((("decay", decay), ("beta", beta))):
         # The reader multiplies with integer instructions and knows neither inf nor NaN.
-        for head, row in np.argwhere(~(np.abs(values) < _COMPACT_LIMIT))[:1]:
+        if len(outside := np.argwhere(~(np.abs(values) < _COMPACT_LIMIT))):
+            head, row = outside[0]
             raise InputError(
                 f"{name} of head {head}, row {row} is {values[head, row]}: "
                 "COMPACT gates must lie strictly within +-1e30"
@@ -169,7 +170,7 @@ def _live_rows(decay: Array, first_row: int) -> slice:
 
 
 def _later_decays(decay: Array) -> Array:
-    """Each row's successor's decay, and 1 for the last row."""
+    """For each row, the next row's decay. The last row gets 1."""
     return np.concatenate([decay[..., 1:], np.ones_like(decay[..., :1])], axis=-1)
 
 
@@ -212,7 +213,7 @@ def _multiply(left: Array, right: Array) -> Array:
 
 
 def _multiply_as_reader(left: Array, right: Array) -> Array:
-    """The same by integer instructions, to which exponent field 255 is worth 2**128."""
+    """`_multiply` as the reader does it in integers: exponent 255 is 2**128, not inf or NaN."""
     return _flushed_product(_widened(left), _widened(right))
 
 

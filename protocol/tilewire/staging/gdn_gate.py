@@ -46,7 +46,7 @@ class Gates(NamedTuple):
 def upload_constants(
     image: Image, a: ArrayLike, dt: ArrayLike, *, at: Endpoint = BANKS[0]
 ) -> Constants:
-    """Each head's A, which is negative in a real model, and its dt."""
+    """Upload each head's A, which is negative in a real model, and its dt."""
     if np.ndim(a) != 1 or np.shape(a) != np.shape(dt):
         raise InputError(f"gdn-gate: a and dt must be [heads], got {np.shape(a)}, {np.shape(dt)}")
     v_heads = np.size(a)

@@ -88,7 +88,7 @@ Step = Write | Zero | Enqueue | Await | Read | Declare | Start | Advance
 
 
 def checked_capacity(capacity: int) -> int:
-    """A ring's length, if a host would accept it."""
+    """Return a ring's capacity, or refuse one that is not a power of two from 2."""
     if not 2 <= capacity < 1 << 32 or capacity & (capacity - 1):
         raise InputError(f"a ring's capacity is a power of two from 2, got {capacity}")
     return capacity
@@ -146,7 +146,7 @@ class Image:
         column_major: bool = False,
         zero: bool = False,
     ) -> Buffer:
-        """Room for a tensor [..., rows, columns] in a bank, or in the L1 of a loaded core.
+        """Allocate a tensor [..., rows, columns] in a bank, or in the L1 of a loaded core.
 
         A name that is taken gets a suffix. Unless `zero`, the bytes count as never written.
         """
@@ -164,19 +164,19 @@ class Image:
         address: int | None = None,
         zero: bool = False,
     ) -> Buffer:
-        """Room for anything that is not tiles."""
+        """Allocate plain bytes, for anything that is not tiles."""
         return self._place(name, size_bytes, at, address, zero, ())
 
     def upload(
         self, name: str, values: ArrayLike, tile_format: TileFormat | str, **where: Any
     ) -> Buffer:
-        """`allocate`, with its keywords, and `write`."""
+        """Allocate a tensor and write `values` to it. `where` takes the keywords of `allocate`."""
         buffer = self.allocate(name, np.shape(values), tile_format, **where)
         self.write(buffer, values)
         return buffer
 
     def upload_bytes(self, name: str, data: TileData, **where: Any) -> Buffer:
-        """`allocate_bytes`, with its keywords, and `write_bytes`."""
+        """Allocate bytes and write `data` there. `where` takes `allocate_bytes`'s keywords."""
         buffer = self.allocate_bytes(name, as_bytes(data).size, **where)
         self.write_bytes(buffer, data)
         return buffer

@@ -97,7 +97,7 @@ def _step_json(step: Step, offset: int) -> dict[str, Any]:
 
 
 class IndexReader:
-    """Builds an image from an index that nobody has vouched for."""
+    """Builds an image from an untrusted `image.json`, checking every entry."""
 
     def __init__(self, name: str, data: Bytes, catalog: Catalog):
         self._name, self._data, self._catalog = name, data, catalog

@@ -44,7 +44,7 @@ class Cache(NamedTuple):
 
     @property
     def tile_format(self) -> TileFormat:
-        """How it is stored."""
+        """The tile format in which the cache is stored."""
         return format_of(self.banks[0])
 
     def head(self, head: int, *, positions: int | None = None) -> Buffer:
@@ -152,7 +152,7 @@ def _destination(cache: Cache) -> dict[str, int]:
         "format": _WIRE_FORMATS[cache.tile_format],
         "groups": cache.heads,
         "banked": is_banked,
-        "bank_groups": cache.heads // len(cache.banks) * is_banked,
+        "bank_groups": cache.heads // len(cache.banks) if is_banked else 0,
         "destination_x": int.from_bytes([bank.x for bank in cache.banks], "little"),
         "destination_y": int.from_bytes([bank.y for bank in cache.banks], "little"),
         "destination_address": cache.banks[0].address,

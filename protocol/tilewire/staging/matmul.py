@@ -137,7 +137,7 @@ def stage(
 
 
 def _with_two_chunks(blocking: Blocking, *, is_given: bool) -> Blocking:
-    """The pipelined reader needs room for two fetches, and a reused row of A fills its buffer."""
+    """Lower the depth so that a reused row of A holds the two fetches that the reader needs."""
     if is_given:
         raise InputError(
             f"matmul: A reuse needs two fetches or more along K, and depth {blocking.depth} is all "
@@ -148,7 +148,7 @@ def _with_two_chunks(blocking: Blocking, *, is_given: bool) -> Blocking:
 
 
 def check_factors(a: Buffer, b: Buffer) -> tuple[int, int]:
-    """The shape of the product, if there is one."""
+    """Check that A and B can be multiplied, and return the shape of the product."""
     if not (a.shape and b.shape and len(a.shape) == len(b.shape) == 2 and a.shape[1] == b.shape[0]):
         raise InputError(f"matmul: a must be [M, K] and b [K, N], got {a.shape} and {b.shape}")
     if a.tile_format != TileFormat.BF16 or a.column_major:

@@ -27,7 +27,7 @@ def program(tile_format: TileFormat, *, embedding_tiles: int = 1, head_tiles: in
 
 
 def pieces(rows: int, *firsts: int) -> Iterator[range]:
-    """Cut a run of rows wherever, counted from one of `firsts`, it reaches a multiple of 32."""
+    """Split `range(rows)` so that no piece crosses a tile edge when offset by any of `firsts`."""
     done = 0
     while done < rows:
         step = min(rows - done, *(TILE_ROWS - (first + done) % TILE_ROWS for first in firsts))

@@ -163,7 +163,7 @@ def _route(
 def _activate(
     image: Image, gate: Buffer, up: Buffer, routing: Routing, first_tile: int, band_tiles: int
 ) -> Buffer:
-    """SwiGLU, times the scales. Each band's start `band_tiles` after those of the one before."""
+    """SwiGLU times the routing scales. Band b's scales start at `first_tile + b * band_tiles`."""
     hidden = eltwise.stage(image, "silu-mul", gate, up)
     bands, tiles = hidden.tile_grid
     shape = TILE_ROWS, tiles * TILE_ROWS
@@ -200,9 +200,8 @@ def _project(
             moe_k_experts=int(is_summed),
         )
         run = experts.ListRun() if is_summed else experts.ListRun(entry, column, width)
-        image.enqueue(
-            members[member], matmul.FAMILY, block, a1=run.a1 * is_list, a2=total * is_list
-        )
+        a1, a2 = (run.a1, total) if is_list else (0, 0)
+        image.enqueue(members[member], matmul.FAMILY, block, a1=a1, a2=a2)
     return out
 
 

@@ -87,7 +87,7 @@ def upload_constants(
 
 
 def padded(function: str, x: ArrayLike) -> NDArray[np.float32]:
-    """Rows brought up to whole tiles with what `function` ignores."""
+    """Pad rows to whole tiles with a value that `function` ignores."""
     x = np.asarray(x, np.float32)
     filler = SOFTMAX_PADDING if function == "softmax" else 0
     return np.pad(x, [(0, 0), (0, -x.shape[1] % TILE_ROWS)], constant_values=filler)

@@ -139,7 +139,7 @@ class ConvLayer(Layer):
 
     @cached_property
     def _chunk_weights(self) -> Buffer:
-        """gdnc's: a plane for each tap with the weights in every row, then the band tiles."""
+        """The weights for gdnc: a plane for each tap with them in every row, then band tiles."""
         planes = np.broadcast_to(self._weight.T[:, None], (self.taps, TILE_ROWS, self.channels))
         parts = [
             pack_tiles(part, TileFormat.FP32) for part in (planes, gates.band_tiles(self.taps))
@@ -152,7 +152,7 @@ class ConvLayer(Layer):
 
     @cached_property
     def _row_weights(self) -> Buffer:
-        """gdn's: a plane for each tap with the weights in row 0."""
+        """The weights for gdn: a plane for each tap, with them in row 0."""
         planes = self._weight.T[:, None]
         return self.image.upload("row weights", planes, TileFormat.FP32, at=self._constants_at)
 

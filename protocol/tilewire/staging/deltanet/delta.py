@@ -168,7 +168,7 @@ class DeltaLayer(Layer):
         source: gdn_gate.Constants | gate_tables.Tables,
         plan: Plan,
     ) -> Callable[[int, int], Buffer]:
-        """Stage what the gates need. Gives the gate block of a band's rows from some row on."""
+        """Stage the device's gates. Returns a function from (band, first row) to a gate block."""
         given, at = (self.image, alpha, beta), self._constants_at
         if isinstance(source, gate_tables.Tables):
             lookup = cache(
@@ -225,7 +225,10 @@ class DeltaLayer(Layer):
     def _full_gates(
         self, both: Gates, planned: Sequence[tuple[Strip, Step]]
     ) -> dict[tuple[int, Step], FullGates]:
-        """By first position and step. Equal steps are built in one call, which is far faster."""
+        """Each gdnc step's gates, keyed by its first position and the step.
+
+        Equal steps are built in one call, which is far faster.
+        """
         firsts: dict[Step, list[int]] = {}
         for strip, step in planned:
             if not step.decode:

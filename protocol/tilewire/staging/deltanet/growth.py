@@ -9,7 +9,7 @@ from tilewire.tiles import FACE_ROWS, TILE_ROWS
 
 @np.errstate(all="ignore")
 def needs_sub_chunks(k: ArrayLike, beta: ArrayLike, *, chunk_rows: int = TILE_ROWS) -> bool:
-    """Judge keys [positions, k_heads, S] with their betas [positions, v_heads].
+    """Whether keys [positions, k_heads, S] with betas [positions, v_heads] need 16-row chunks.
 
     Newton's iteration passes through the powers of L, the part of beta K K^T below the diagonal.
     With correlated keys they grow before they vanish, and their rounding errors stay. The test is

@@ -18,7 +18,7 @@ from tilewire.tiles import TileFormat
 
 
 class Programs(NamedTuple):
-    """What the two programs are placed for. Layers that are given the same share their cores."""
+    """The sizes that gdn and gdnc are built for. Layers with equal sizes share their cores."""
 
     conv_taps: int = 2
     state_tiles: int = 1
@@ -75,11 +75,11 @@ class Layer(ABC):
             raise InputError(f"{self._op}: only gdn can keep each position's state; plan a decode")
         if out is None:
             # Whatever comes next reads whole tiles, and only gdnc's plans write them all.
-            whole = not any(decodes) and not isinstance(plan, Sequence)
-            whole &= len(cut) == prod(source.tile_grid[:-1])
+            writes_all = not any(decodes) and not isinstance(plan, Sequence)
+            writes_all &= len(cut) == prod(source.tile_grid[:-1])
             shape = (*shape[:-1], widths[1])
             out = self.image.allocate(
-                "y", shape, TileFormat.FP32, at=source.endpoint, zero=not whole
+                "y", shape, TileFormat.FP32, at=source.endpoint, zero=not writes_all
             )
         self._check_output(source, out, (*shape[:-1], widths[1]))
         self.kept = []
