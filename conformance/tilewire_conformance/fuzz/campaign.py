@@ -8,8 +8,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilewire_headers.results import count
-
 from tilewire.catalog import Catalog
 from tilewire.errors import InputError, TilewireError
 from tilewire.layout import Family
@@ -27,6 +25,7 @@ from tilewire_conformance.testees import Testee, open_testee
 from tilewire_conformance.testees.process import TIMEOUT_SECONDS
 from tilewire_conformance.testees.real import runnable_headers
 from tilewire_conformance.vectors import save_vectors
+from tilewire_headers.findings import count
 
 _SEEDS_IN_A_SHARD = 1_000_000
 
