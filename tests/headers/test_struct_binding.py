@@ -245,7 +245,8 @@ def test_an_unbound_struct_that_mirrors_the_block(check, tilewire, members, stat
 
 def test_the_cpp_testee_answers_through_a_cpp_struct(tilewire, need, tmp_path):
     need("c++")
-    code = "namespace n { enum class Op : char { A, B }; struct C { Op op; char p[3]; int z:9; }; }"
+    code = """namespace n { enum class Op : char { A, B }; enum Step { BACK = -1, ON };
+    struct C { Op op; char p[3]; int z:9; Step s:4; Step step; }; }"""
     header, schema = write(tmp_path, code, "c.hpp"), tmp_path / "c.py"
     assert tilewire("init", header, "--struct", "n::C", "-o", schema).exit_code == 0
     run = ("vectors", "run", "--schema", schema, "--family", "c", "--testee", "cpp")

@@ -94,9 +94,9 @@ def _swapped(leaf: Leaf, value: str) -> str:
 
 def _read(leaf: Leaf) -> str:
     if leaf.kind in ("float", "bits"):
-        return _swapped(
-            leaf, f"testee_bits((const void *)&{_member(leaf)}, {leaf.width_bits // 8})"
-        )
+        bits = f"testee_bits((const void *)&{_member(leaf)}, {leaf.width_bits // 8})"
+        extend = f"(uint64_t)(int{leaf.width_bits}_t)" if leaf.signed else ""
+        return extend + _swapped(leaf, bits)
     return f"(uint64_t){_swapped(leaf, _member(leaf))}"
 
 

@@ -29,7 +29,7 @@ class Leaf(NamedTuple):
     byte_order: str
     signed: bool
     kind: Literal["integer", "float", "bits", "byte"]
-    """`bits` is a pointer, a `bool` or the like, in which C lets only `memcpy` put any pattern.
+    """`bits` is a pointer, a `bool` or an enum, through which only `memcpy` may pass any pattern.
     `byte` is one byte of a value wider than 64 bits."""
     place: Place
     arms: tuple[object, ...]
@@ -111,6 +111,9 @@ def _as_fields(leaf: StructLeaf) -> Iterator[Leaf]:
         stored = "big" if leaf.is_stored_big_endian else "little"
         order = stored if leaf.bit_field else leaf.byte_order
         item = Leaf(path, offset_bits, size_bits, order, leaf.signed, "integer", *rest)
-        if not isinstance(leaf.type, Integer) or (leaf.type.boolean and not leaf.bit_field):
+        ctype = leaf.type
+        if not isinstance(ctype, Integer) or (
+            (ctype.boolean or leaf.enumerators) and not leaf.bit_field
+        ):
             item = item._replace(kind="float" if leaf.spelling in FLOATS else "bits")
         yield item._replace(is_swapped_by_code=order != stored)
