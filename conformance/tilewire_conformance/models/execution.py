@@ -266,7 +266,7 @@ def elements(tensor: Buffer, axes: Sequence[str], arrange: Arrange) -> Output:
 
 
 def plain_values(buffer: Buffer, dtype: Any, axes: Sequence[str], arrange: Arrange) -> Output:
-    """The same for a buffer of plain numbers, which `arrange` gets as one flat array."""
+    """A buffer of plain numbers as an output. `arrange` gets them as one flat array."""
     item_bytes = np.dtype(dtype).itemsize
 
     def locate(index: Index) -> tuple[Endpoint, int]:

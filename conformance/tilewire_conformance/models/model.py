@@ -162,7 +162,7 @@ class Case:
         return f"{self.op}/{self.name}"
 
     def arrays(self) -> Arrays:
-        """Its inputs, which its id seeds."""
+        """The case's inputs, drawn from a generator that is seeded with its id."""
         return self.make(np.random.default_rng(zlib.crc32(self.id.encode())))
 
     def adapted(self, op: Op, precision: Precision | str) -> Op:

@@ -72,7 +72,7 @@ def case_maker(op: str, inputs: Callable[..., Make], **always: Any) -> Callable[
 
 
 def tiny_case_maker(op: Op, inputs: Callable[..., Make]) -> Callable[..., Case]:
-    """The same for cases that are published as execution vectors. Their names start `tiny-`."""
+    """Like `case_maker`, for cases published as execution vectors. Their names start `tiny-`."""
     precisions = [Precision.FP32]
     if op.tolerance is not exactly:
         precisions += Precision.TF32, Precision.TENSIX

@@ -23,7 +23,7 @@ class Workload(NamedTuple):
         return " ".join([self.op.name, *shapes, *settings])
 
     def image(self) -> Image:
-        """Its memory and its descriptors, for a kernel of your own to run."""
+        """The staged memory and descriptors, for a kernel of your own to run."""
         image = Image()
         given = checked_arrays(self.op, self.arrays)
         self.op.stage(image, given, checked_options(self.op, self.options))

@@ -23,7 +23,7 @@ class Expected:
     """Names that the bindings have, and that the header's version does not have yet."""
 
     def narrowed(self, headers: Container[Header], later: frozenset[str]) -> "Expected":
-        """The same with only the bindings of these headers, and without the `later` names."""
+        """A copy with only the bindings of these headers, and without the `later` names."""
         return Expected([binding for binding in self.bindings if binding[1] in headers], later)
 
     @property

@@ -23,7 +23,7 @@ class Reading(NamedTuple):
     expected: Expected
 
 
-class Plan(NamedTuple):
+class ReadingPlan(NamedTuple):
     """A reading that is still to be made."""
 
     label: str
@@ -31,7 +31,9 @@ class Plan(NamedTuple):
     expected: Expected
 
 
-def plans(contract: Contract, configurations: Mapping[str, Options]) -> Iterator[Plan]:
+def reading_plans(
+    contract: Contract, configurations: Mapping[str, Options]
+) -> Iterator[ReadingPlan]:
     """Each of the project's configurations with each of the schema's."""
     selectors = {name for expected in contract.expected.values() for name in expected.defines}
     for outer, chosen in configurations.items():
@@ -41,9 +43,9 @@ def plans(contract: Contract, configurations: Mapping[str, Options]) -> Iterator
         for inner, expected in contract.expected.items():
             defines = tuple(f"{name}={value}" for name, value in expected.defines.items())
             label = ", ".join(name for name in (outer, inner) if name != DEFAULT) or DEFAULT
-            yield Plan(label, options.plus(Options(defines=defines)), expected)
+            yield ReadingPlan(label, options.plus(Options(defines=defines)), expected)
         if own:
-            yield Plan(
+            yield ReadingPlan(
                 f"{outer}, -D {' '.join(own)}", given, next(iter(contract.expected.values()))
             )
 
@@ -59,7 +61,9 @@ def _with_build_macros(options: Options, wanted: Mapping[str, str]) -> Options:
     return options.plus(Options(defines=tuple(lacking)))
 
 
-def carry_out(plan: Plan, path: str, data: bytes, contract: Contract, tree: Tree) -> Reading:
+def read_as_planned(
+    plan: ReadingPlan, path: str, data: bytes, contract: Contract, tree: Tree
+) -> Reading:
     """Read a header, finding its includes in the tree where the options do not."""
     header = read_header(path, plan.options, data=data)
     for _ in range(_INCLUDE_ROUNDS):
@@ -89,7 +93,7 @@ def identify(data: bytes, contracts: Collection[Contract]) -> Contract | None:
     return best if share > 0.5 else None
 
 
-def _selected(plan: Plan, header: CHeader, contract: Contract) -> Expected:
+def _selected(plan: ReadingPlan, header: CHeader, contract: Contract) -> Expected:
     """The configuration that the user's own `-D` picks, if it sets a macro that picks one."""
     given = {define.partition("=")[0] for define in plan.options.defines}
     for expected in contract.expected.values() if not plan.expected.defines else ():

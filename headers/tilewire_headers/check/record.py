@@ -13,13 +13,13 @@ from tilewire.expr.nodes import Expr
 from tilewire.report import Status
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.execution import run_rows
-from tilewire_headers.check.reading import Reading, carry_out, plans
+from tilewire_headers.check.header_sections import constants_section, function_sections
+from tilewire_headers.check.reading import Reading, read_as_planned, reading_plans
 from tilewire_headers.check.recorded import FORMAT, spell_slot
 from tilewire_headers.check.recorded_forms import member_bits, qualifiers_of
 from tilewire_headers.check.revisions import History
 from tilewire_headers.check.samples import sample
 from tilewire_headers.check.signature import Match, match
-from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config
 from tilewire_headers.reader.compiled import Program
 from tilewire_headers.reader.fingerprint import line_digests
@@ -34,8 +34,8 @@ def record(path: Path, contract: Contract, copy_of: str | None = None) -> dict[s
     """What a recording holds for one header, which must first pass the check."""
     config, data = Config(), load(path)
     readings = [
-        carry_out(p, str(path), data, contract, Tree(()))
-        for p in plans(contract, config.configurations)
+        read_as_planned(p, str(path), data, contract, Tree(()))
+        for p in reading_plans(contract, config.configurations)
     ]
     sections = [] if copy_of else [constants_section(readings)]
     sections += function_sections(readings, contract, config)

@@ -1,4 +1,4 @@
-"""The whole of `tilewire check`: which headers there are, and each kind of check on them."""
+"""Run `tilewire check`: find the headers, and apply each kind of check to them."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,14 +18,20 @@ from tilewire_headers.check.contracts import (
     contracts_of,
     generated_contracts,
 )
+from tilewire_headers.check.header_sections import constants_section, function_sections
 from tilewire_headers.check.partial import conditional_readings, pairs_section, partial_section
-from tilewire_headers.check.reading import Plan, Reading, carry_out, identify, plans
+from tilewire_headers.check.reading import (
+    Reading,
+    ReadingPlan,
+    identify,
+    read_as_planned,
+    reading_plans,
+)
 from tilewire_headers.check.revisions import Found, History, too_new
 from tilewire_headers.check.structs import struct_sections
 from tilewire_headers.check.targets import Builds, kernel_builds, with_targets
 from tilewire_headers.check.unchecked import strictly, unchecked_sections
 from tilewire_headers.check.unique import unique_sections
-from tilewire_headers.check.whole import constants_section, function_sections
 from tilewire_headers.config import Config, judge, stale_entries
 from tilewire_headers.drift import LOCK_SUFFIX
 from tilewire_headers.drift.pairs import check_pairing
@@ -150,7 +156,7 @@ class Run:
         return is_locked or name in self.contracts
 
     def _add_by_contents(self, path: str) -> None:
-        """A file that is asked for by name must be checked somehow, or be an error."""
+        """Identify a named file by its contents. It is an error if nothing would check it."""
         data = load(path)
         if contract := identify(data, self.contracts.values()):
             self.targets[Path(path).absolute()] = _Target(path, contract, data)
@@ -167,13 +173,14 @@ class Run:
             )
 
     def _start(self, target: _Target, pool: ThreadPoolExecutor) -> list[Future[Builds]]:
-        def read(plan: Plan) -> Builds:
+        def read(plan: ReadingPlan) -> Builds:
             data = load(target.path) if target.data is None else target.data
-            reading = carry_out(plan, target.path, data, target.contract, self.tree)
+            reading = read_as_planned(plan, target.path, data, target.contract, self.tree)
             return kernel_builds(reading, target.path, target.contract, self.config.targets)
 
         return [
-            pool.submit(read, plan) for plan in plans(target.contract, self.config.configurations)
+            pool.submit(read, plan)
+            for plan in reading_plans(target.contract, self.config.configurations)
         ]
 
     def _check(self, target: _Target, readings: Sequence[Reading]) -> Iterator[Section]:

@@ -37,7 +37,7 @@ class StructComparison:
         """The members that were found to be as the schema has them."""
 
     def links(self, variant: Variant) -> list[Link]:
-        """Its members, each with the fields of its name."""
+        """The struct's members, each paired with the schema's fields of that name."""
         return link(self.leaves, variant, self.family, self.header)
 
     def findings(self, variants: Sequence[Variant]) -> list[Finding]:
@@ -191,7 +191,7 @@ def _difference(item: Link) -> tuple[str, str, str] | None:
 def _split_difference(
     item: Link, theirs: list[int], ours: list[int]
 ) -> tuple[str, str, str] | None:
-    """The same for a member that the schema divides into bit fields."""
+    """Like `_difference`, for a member that the schema divides into bit fields."""
     leaf = item.leaves[0]
     if item.fills and len(theirs) != len(ours):
         return "member-resized", f"is {len(theirs)} bits wide", f"at {len(ours)} bits in all"

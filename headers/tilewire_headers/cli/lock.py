@@ -71,7 +71,7 @@ def _write(header: str, lock_path: str, config: "Config") -> Section:
     version = read_version(header, configurations)
     names = version.names()
     if not names:
-        cause = f" ({version.troubles[0]})" if version.troubles else ""
+        cause = f" ({version.read_problems[0]})" if version.read_problems else ""
         raise CannotCheckError(f"{version.name}: declares nothing to lock{cause}")
     write_lock(lock_path, version)
     notes = {
@@ -84,7 +84,7 @@ def _write(header: str, lock_path: str, config: "Config") -> Section:
         if isinstance(reason := routine.meaning(), str)
     }  # fmt: skip
     summary = f"{count(len(names), 'name')} written to {lock_path}"
-    findings = (*version.troubles, *notes.values(), *layout_findings(version.headers()))
+    findings = (*version.read_problems, *notes.values(), *layout_findings(version.headers()))
     builds = builds_of(version.headers().values())
     return Section(
         f"{version.name}: lock", Evidence.COMPILED, summary, findings, tuple(names), builds

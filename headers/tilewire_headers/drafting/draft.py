@@ -12,7 +12,7 @@ from tilewire_headers.check.dependencies import problems_of
 from tilewire_headers.check.struct_members import find_struct, members_of
 from tilewire_headers.drafting.from_constants import plan_from_constants
 from tilewire_headers.drafting.from_struct import StructDraft
-from tilewire_headers.drafting.plan import DraftField, Plan, name_parts
+from tilewire_headers.drafting.plan import DraftField, DraftLayout, name_parts
 from tilewire_headers.drafting.source import bracketed, comment, literal, number, some
 from tilewire_headers.findings import count
 from tilewire_headers.reader import CHeader
@@ -136,7 +136,7 @@ def _from_struct(header: CHeader, name: str, record: Record, constants: Mapping[
 
 
 def _from_plan(
-    header: CHeader, name: str, plan: Plan, constants: Mapping[str, int], *, complete: bool
+    header: CHeader, name: str, plan: DraftLayout, constants: Mapping[str, int], *, complete: bool
 ) -> Draft:
     fields = plan.layout()
     bound = {c_name for item in fields for c_name in item.c_names.values()}

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.drafting.bits import Bits, Stem, find_bits
-from tilewire_headers.drafting.plan import DraftField, Plan, name_parts
+from tilewire_headers.drafting.plan import DraftField, DraftLayout, name_parts
 from tilewire_headers.drafting.words import OFFSET_MARKS, WORD_MARKS, Words, find_words
 
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _DEFINITION = re.compile(r"^\s*#\s*define\s+(\w+)[ \t]+(.*)|(\w+)\s*=([^,;}]*)", re.MULTILINE)
 
 
-def plan_from_constants(constants: Mapping[str, int], source: str) -> Plan:
+def plan_from_constants(constants: Mapping[str, int], source: str) -> DraftLayout:
     """The layout that the constants state. It has no words if they state none."""
     code = _COMMENT.sub(" ", source.replace("\\\n", " "))
     definitions = {a or c: b or d for a, b, c, d in _DEFINITION.findall(code)}
     words = find_words(constants)
-    plan = Plan(doubts=list(words.doubts))
+    plan = DraftLayout(doubts=list(words.doubts))
     rest = {name: value for name, value in constants.items() if name not in words.names.values()}
     fields = list(find_bits(rest, definitions, plan.doubts))
     if words.names:
@@ -35,7 +35,7 @@ def _shared_start(stems: Iterable[Stem]) -> Stem:
 
 
 def _with_words(
-    plan: Plan, words: Words, fields: Sequence[Bits], constants: Mapping[str, int], code: str
+    plan: DraftLayout, words: Words, fields: Sequence[Bits], constants: Mapping[str, int], code: str
 ) -> None:
     marks = OFFSET_MARKS if words.are_byte_offsets else WORD_MARKS
     full = {i: tuple(p for p in name_parts(n) if p not in marks) for i, n in words.names.items()}
@@ -103,7 +103,7 @@ def _word_by_use(bits: Bits, statements: Iterable[tuple[int, set[str]]]) -> int 
     return found.pop() if len(found) == 1 else None
 
 
-def _without_words(plan: Plan, fields: Sequence[Bits]) -> None:
+def _without_words(plan: DraftLayout, fields: Sequence[Bits]) -> None:
     """Fields whose names begin alike share a word, until one of them would overlap."""
     groups: list[list[Bits]] = []
     for bits in fields:
@@ -163,7 +163,7 @@ def _mask(bits: Bits) -> int:
 
 
 def _place(
-    plan: Plan, word_index: int, register: str, fields: Sequence[Bits], *, may_be_wide: bool
+    plan: DraftLayout, word_index: int, register: str, fields: Sequence[Bits], *, may_be_wide: bool
 ) -> None:
     """Add the fields of one register. It is 64 bits wide if a field needs that."""
     register_bits = WORD_BITS

@@ -34,8 +34,8 @@ class DraftField(NamedTuple):
 
 
 @dataclass
-class Plan:
-    """What was inferred, and what was not."""
+class DraftLayout:
+    """The block layout that was inferred from a header's constants, with the open questions."""
 
     word_count: int = 0
     fields: list[DraftField] = field(default_factory=list)

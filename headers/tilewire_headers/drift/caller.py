@@ -95,7 +95,7 @@ class Caller:
             yield guess
 
     def all_narrow(self) -> Condition:
-        """That no argument of a macro has 64 bits."""
+        """The condition that no argument of a macro has 64 bits."""
         return all_of(*(z3.Not(self._unknowns[f"in{name}/wide"]) for name in self.open))
 
     def shown(

@@ -45,24 +45,24 @@ def compare_versions(
         )
     else:
         changes += _unread_arm_changes(old, new)
-    troubles = list(_troubles(old, new, has_outlines=has_outlines))
+    read_problems = list(_read_problems(old, new, has_outlines=has_outlines))
     checked = new.names()
     if not checked and not changes:
         message = "it declares nothing to compare"
-        troubles.append(Finding("empty", new.name, Status.UNCHECKED, Place(new.name), message))
+        read_problems.append(Finding("empty", new.name, Status.UNCHECKED, Place(new.name), message))
     summary = f"{_tally(changes)} among {_contents(new)}"
     if not has_outlines:
         summary += " (a lock of version 1 guards less than one written today)"
     headers = [*old.headers().values(), *new.headers().values()]
-    subject, findings = f"{old.name} -> {new.name}", (*changes, *troubles)
+    subject, findings = f"{old.name} -> {new.name}", (*changes, *read_problems)
     return Section(subject, Evidence.PROVED, summary, findings, tuple(checked), builds_of(headers))
 
 
 def _unless_unread(finding: Finding, old: Version, new: Version) -> Finding:
-    """A name is not known to be gone if it may be in a part of the new version that was lost."""
+    """Make a removal undecided if the name may be in an unread part of the new version."""
     if not finding.rule.endswith("-removed") or "." in finding.name:
         return finding
-    lost = {f[:2] for f in new.troubles} - {f[:2] for f in old.troubles}
+    lost = {f[:2] for f in new.read_problems} - {f[:2] for f in old.read_problems}
     if ("unreadable", bare(finding.name)) in lost:
         message = f"{finding.name} can no longer be read"
     elif missing := [name for rule, name in lost if rule == "missing-include"]:
@@ -96,10 +96,10 @@ def _unread_arm_changes(old: Version, new: Version) -> Iterator[Finding]:
             yield change("undecided", "unread-arm-changed", name, place, message)
 
 
-def _troubles(old: Version, new: Version, *, has_outlines: bool) -> Iterator[Finding]:
+def _read_problems(old: Version, new: Version, *, has_outlines: bool) -> Iterator[Finding]:
     """What could not be read. Whatever both sides have is listed once."""
-    in_old, in_new = ({finding[:2] for finding in side.troubles} for side in (old, new))
-    if not old.headers():  # a lock has no troubles, but it has the macros that hid something
+    in_old, in_new = ({finding[:2] for finding in side.read_problems} for side in (old, new))
+    if not old.headers():  # a lock keeps no problems, only the macros that hid something
         in_old = {
             ("shadowed", name)
             for snapshot in old.snapshots.values()
@@ -108,7 +108,7 @@ def _troubles(old: Version, new: Version, *, has_outlines: bool) -> Iterator[Fin
             or name in snapshot.others
             or snapshot.routines[name].signature.startswith("macro")
         }
-    for finding in (*(f for f in old.troubles if f[:2] not in in_new), *new.troubles):
+    for finding in (*(f for f in old.read_problems if f[:2] not in in_new), *new.read_problems):
         if finding.rule == "unreadable" and not has_outlines:
             yield finding._replace(status=Status.UNCHECKED)  # nothing holds its text
         elif finding.rule == "shadowed" and finding[:2] not in in_old:

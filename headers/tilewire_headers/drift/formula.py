@@ -55,7 +55,8 @@ class Formula(NamedTuple):
     def outline(self) -> list[list[str]]:
         """Its actions without their operands, and without the labels that are only for show."""
         found = (words for words, _ in self.nodes if words[0] == "do")
-        return [[*w[:4], w[4] * (w[1] in ("call", "copy", "evaluate")), w[5]] for w in found]
+        labelled = ("call", "copy", "evaluate")
+        return [[*w[:4], w[4] if w[1] in labelled else "", w[5]] for w in found]
 
     def run(self, world: World, given: Callable[[str], Term]) -> Run:
         """Carry it out. `given` has the term for an unknown, or None to leave it unknown.

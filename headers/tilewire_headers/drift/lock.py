@@ -36,7 +36,7 @@ def locked_configurations(lock: Version, config: Config) -> dict[str, Options]:
 
 
 def configurations_to_lock(lock: Version, config: Config) -> dict[str, Options]:
-    """Those with which to replace a lock. It keeps its `-D`s, or its targets, if none are given."""
+    """The configurations for a renewed lock: its own `-D`s or targets, unless others are given."""
     locked = locked_configurations(lock, config)
     if not is_configured(config):
         return {n: o for n, o in locked.items() if not config.targets or o.target in config.targets}

@@ -30,7 +30,7 @@ _MEASURED = ("the attribute packed", "the attribute aligned", "the attribute cou
 
 
 def member_properties(member: Member) -> Properties:
-    """Those of one member of a struct or union."""
+    """The properties of one member of a struct or union."""
     is_empty = isinstance(member.type, Record) and not member.type.members
     # The kernel's flexible-array macro adds such a member in C only.
     is_empty = is_empty and not member.size_bits and not member.name.startswith("__empty_")

@@ -29,7 +29,7 @@ class Version(NamedTuple):
     snapshots: dict[str, Snapshot]
     unread: dict[str, Item]
     """Hashes of the code that no configuration reads, which is all that a version 1 lock has."""
-    troubles: tuple[Finding, ...] = ()
+    read_problems: tuple[Finding, ...] = ()
     outline: Outline | None = None
     """None for a lock of version 1."""
     elsewhere: Callable[[str, str], Snapshot | None] = lambda _configuration, _target: None

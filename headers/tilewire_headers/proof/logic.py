@@ -27,7 +27,7 @@ def any_of(*conditions: Condition) -> Condition:
 
 
 def negate(condition: Condition) -> Condition:
-    """Its negation."""
+    """The negation of a condition."""
     return not condition if isinstance(condition, bool) else z3.Not(condition)
 
 

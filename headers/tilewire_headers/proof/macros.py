@@ -106,7 +106,8 @@ class _MacroExecutor(WorldExecutor):
             case c_ast.ID() if node.name.startswith("tilewire_") and node.name in self.names:
                 return str(node.name.removeprefix("tilewire_"))
             case c_ast.StructRef():
-                inner, step = node.name, "[0]" * (node.type == "->") + f".{node.field.name}"
+                dereference = "[0]" if node.type == "->" else ""
+                inner, step = node.name, f"{dereference}.{node.field.name}"
             case c_ast.UnaryOp(op="*"):
                 inner, step = node.expr, "[0]"
             case c_ast.ArrayRef(subscript=c_ast.Constant()) if index := integer_literal(

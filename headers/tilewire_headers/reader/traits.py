@@ -43,7 +43,7 @@ def qualifiers(texts: Sequence[str]) -> set[str]:
 
 
 def prototype_qualifiers(declaration: Declaration) -> set[str]:
-    """Those of a function's result and parameters, and of the function itself."""
+    """The qualifiers of a function's result and parameters, and of the function itself."""
     return qualifiers(declaration.texts[: declaration.body_start])
 
 

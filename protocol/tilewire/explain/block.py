@@ -98,7 +98,7 @@ class Judge:
     """Rules of the setting, for a family with one block class."""
 
     def rules(self, variant: Variant) -> list[Rule]:
-        """Those that can be evaluated."""
+        """The rules that can be evaluated with this build and descriptor."""
         listed = (*variant.rules, *self.extra_rules)
         return [rule for rule in listed if rule.can_evaluate(self.build, self.descriptor)]
 

@@ -69,7 +69,7 @@ class Program:
             self._call(lambda: np.copyto(out, apply(node, args)))
 
     def _choose(self, node: Expr, args: list[Any], out: Array) -> None:
-        """With arithmetic, as `where` branches on each element and cannot write to a buffer."""
+        """Select by arithmetic, as `np.where` branches on each element and has no `out`."""
         condition, then, otherwise = args
         keep = np.logical_and if node.is_bool else np.multiply
         if node.args[2].op is Op.CONST and not node.args[2].bound:

@@ -90,7 +90,7 @@ class Entry(NamedTuple):
 
     @property
     def problems(self) -> list[Any]:
-        """Those of the descriptor and of its block."""
+        """The broken rules of the descriptor and of its block."""
         return [p for part in (self.descriptor, self.block) if part for p in part.problems]
 
     def to_json(self) -> dict[str, Any]:
@@ -219,7 +219,7 @@ class Ring:
         return entry._replace(block=block)
 
     def _build_for(self, family: Family[Any]) -> object:
-        """A ring may hold several families, of which the build's text fits only some."""
+        """The given build as this family reads it, or None. It may fit only other families."""
         if self._build is None:
             return None
         try:

@@ -186,17 +186,17 @@ class Batch:
         return stream.getvalue(), refused
 
     def _occurs(self, variant: Variant, given: Mapping[str, Array]) -> bool:
-        for name in set(e.inputs_of("", variant.selected)) - given.keys():
-            raise InputError(f"{self._name}: the column {name} is needed")
+        if absent := set(e.inputs_of("", variant.selected)) - given.keys():
+            raise InputError(f"{self._name}: the column {min(absent)} is needed")
         return bool(evaluate_arrays(variant.selected, given.__getitem__).any())
 
     def _refuse(self, given: Mapping[str, Array], at: int) -> None:
         """Say why one row is no block."""
         row = {name: int(column[at] if column.ndim else column) for name, column in given.items()}
         variant = next(v for v in self._variants if e.evaluate(v.selected, row))
-        for slot in _missing(variant, row):
+        if missing := _missing(variant, row):
             raise InputError(
-                f"{self._name}: the column {slot.name} is needed for {variant.name} blocks"
+                f"{self._name}: the column {missing[0].name} is needed for {variant.name} blocks"
             )
         for name, value in row.items():
             place, own = f"{self._name}: {name}[{at}]", variant.slots.get(name)

@@ -68,7 +68,7 @@ def pack_words(words: Words, tile_format: TileFormat) -> Bytes:
 
 
 def pack_words_precisely(words: Words, tile_format: TileFormat) -> Bytes:
-    """The same in tt-metal's precise mode, where a block float's first rounding is a cut."""
+    """`pack_words` in tt-metal's precise mode, where a block float's first rounding truncates."""
     if tile_format == TileFormat.BF16:
         return pack_words(words, tile_format)
     return _share_exponents(words, tile_format)

@@ -136,7 +136,7 @@ def draw_delta(choose: Choose, *, positions: int) -> Arrays:
 
 
 def _plan(options: Options) -> Plan:
-    """Only gdn's ops have the option `rows`."""
+    """The plan that an op's options ask for. Only gdn's ops have `rows`, so it means a decode."""
     return Plan(
         sub_chunks=options.get("sub_chunks", False),
         slices=options["slices"],

@@ -28,7 +28,7 @@ def conv(
 def tap_sums(
     x: ArrayLike, weight: ArrayLike, window: ArrayLike | None = None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The same before SiLU."""
+    """The result of `conv` before SiLU is applied, and the final window."""
     x, weight = np.asarray(x, np.float64), np.asarray(weight, np.float64)
     positions, channels = x.shape
     taps = weight.shape[1]

@@ -54,7 +54,7 @@ def product_scale(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
 
 @np.errstate(all="ignore")
 def swiglu_scale(a: NDArray[Any], gate: NDArray[Any], up: NDArray[Any]) -> NDArray[np.float64]:
-    """The same for SwiGLU: each factor's error times the other factor, and the two together."""
+    """SwiGLU's error scale: each factor's error times the other factor, and the two together."""
     gated, of_gate, of_up = oracle.matmul(a, gate), product_scale(a, gate), product_scale(a, up)
     silu = np.abs(gated * oracle.sigmoid(gated))
     both = of_gate * (np.abs(oracle.matmul(a, up)) + BF16_ROUNDING * of_up)

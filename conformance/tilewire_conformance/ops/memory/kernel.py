@@ -63,7 +63,7 @@ def _bank(job: Job, number: int) -> Port:
 
 
 def _read_tiled(job: Job) -> Bytes:
-    """[groups, tiles, rows, halves, bytes]."""
+    """Read the source rows out of tiles, as [groups, tiles, rows, halves, bytes]."""
     block, tile_format = job.block, job.build.format
     piece_bytes = tile_format.size_bytes // PIECES_IN_TILE
     groups = np.arange(block.groups) * block.source_group_stride
@@ -74,7 +74,7 @@ def _read_tiled(job: Job) -> Bytes:
 
 
 def _read_table(job: Job) -> Bytes:
-    """The same, from rows that are not tiled."""
+    """Read the source rows from a row-major table, in the shape that `_read_tiled` gives."""
     block: Block = job.block
     rows = _gathered_rows(job) if block.gathers else block.source_row + np.arange(block.rows)
     offsets = addresses.source_offset.many(block, np.arange(block.groups)[:, None], rows)
