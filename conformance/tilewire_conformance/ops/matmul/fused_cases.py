@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from tilewire.families import matmul
+from tilewire.families.eltwise import ROW0_ROWS
 from tilewire.staging import BANKS, Buffer, Image
 from tilewire.staging import fused as stager
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
@@ -104,11 +105,24 @@ OPS = (
     ),
 )
 
+
+def _four_rows_oracle(arrays: Arrays, options: Options) -> Arrays:
+    """Under `silu_row0`, the rows after the fourth are the plain product of gate and up."""
+    gate, up = (oracle.matmul(arrays["a"], arrays[name]) for name in ("gate", "up"))
+    gate[:ROW0_ROWS] *= oracle.sigmoid(gate[:ROW0_ROWS])
+    return {"c": gate * up}
+
+
+_FOUR_ROWS = parts.overriding(
+    stage=parts.staged_with(OPS[0], parts.with_fields(matmul.FAMILY, silu_row0=1)),
+    oracle=_four_rows_oracle,
+)
 _swiglu = parts.case_maker("matmul-swiglu", _gated)
 _residual = parts.case_maker("matmul-residual", _added)
 _TINY = parts.TINY | {"precisions": ("fp32", "tf32", "tensix")}
 CASES = (
     _swiglu("tiny", (3, 64, 64), _TINY, column_block=1, depth=1),
+    _swiglu("tiny-silu-row0", (6, 32, 32), _TINY | _FOUR_ROWS),
     _residual("tiny", (3, 64, 64), _TINY, cores=2, row0=True),
     _swiglu("ragged", (40, 100, 210), cores=2, column_block=3, depth=2),
     _swiglu("decode-row", (1, 256, 160), column_block=4, row0=True),

@@ -109,6 +109,18 @@ def _layer(rows: int, inner: int, width: int, count: int) -> parts.Make:
     return lambda rng: {**parts.normal(x=(rows, inner))(rng), **weights(rng)}
 
 
+def _tied_layer(rng: np.random.Generator) -> Arrays:
+    """Two rows and three experts, of which the first two have equal logits.
+
+    The first row puts the third expert before them, and the second row puts it after them.
+    """
+    arrays = dict(_layer(2, TILE_ROWS, TILE_ROWS, 3)(rng))
+    arrays["x"][:, 0] = 1, -1
+    arrays["router"] = np.zeros((TILE_ROWS, 3), np.float32)
+    arrays["router"][0] = -0.25, -0.25, 0.25
+    return arrays
+
+
 def _draw(choose: Choose) -> tuple[Arrays, Options]:
     mode, count = parts.pick(choose, list(stager.MOST_ROWS)), choose(2, 6)
     rows = choose(1, 40 if mode == "union" else min(4, stager.MOST_ROWS[mode]))
@@ -137,6 +149,8 @@ _case = parts.case_maker("moe", _layer)
 _TINY = parts.TINY | {"precisions": ("fp32", "tf32", "tensix")}
 CASES = (
     _case("tiny", (1, 32, 32, 3), _TINY, top_k=2),
+    _case("tiny-concatenated", _tied_layer, _TINY, top_k=2),
+    _case("tiny-union", _tied_layer, _TINY, top_k=1, routing="union"),
     _case("decode", (1, 96, 64, 8), top_k=3, cores=2),
     _case("concatenated", (3, 64, 64, 5), cores=5),
     _case("union", (40, 70, 32, 6), cores=2),
