@@ -120,7 +120,8 @@ def _declarations(header: CHeader) -> Iterator[_Declared]:
         if node.init:
             yield _Declared("table", name, declaration.place, "no proved function uses it")
         else:
-            yield _Declared("declaration", name, declaration.place, "it is defined elsewhere")
+            reason = declaration.held or "it is defined elsewhere"
+            yield _Declared("declaration", name, declaration.place, reason)
     for name, record in header.records.items():
         yield _Declared("type", name, record.place, "no schema binds it")
     for name, (_, declaration) in header.scope.typedefs.items():

@@ -122,7 +122,7 @@ _residual = parts.case_maker("matmul-residual", _added)
 _TINY = parts.TINY | {"precisions": ("fp32", "tf32", "tensix")}
 CASES = (
     _swiglu("tiny", (3, 64, 64), _TINY, column_block=1, depth=1),
-    _swiglu("tiny-silu-row0", (6, 32, 32), _TINY | _FOUR_ROWS),
+    _swiglu("tiny-silu-row0", (6, 32, 32), {**_TINY, **_FOUR_ROWS}),
     _residual("tiny", (3, 64, 64), _TINY, cores=2, row0=True),
     _swiglu("ragged", (40, 100, 210), cores=2, column_block=3, depth=2),
     _swiglu("decode-row", (1, 256, 160), column_block=4, row0=True),
