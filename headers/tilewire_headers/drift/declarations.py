@@ -252,6 +252,9 @@ class _Comparison:
     def _is_harmless(self, key: str, before: str | None, after: str | None) -> bool:
         if key == p.ENUMERATION:  # one that is gone was renamed, or is reported by itself
             return not after or before not in self.new.types
+        if key == p.PARAMETERS:  # they may be renamed, but not take each other's places
+            was, now = ((names or "").split(", ") for names in (before, after))
+            return all(a == b or not b or b not in was for a, b in zip(was, now, strict=False))
         if key == p.CLASSES:  # plain data has gained a method
             return not before and "<" not in (after or "")
         return key == p.KIND and after == "a macro"

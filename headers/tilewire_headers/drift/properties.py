@@ -1,5 +1,6 @@
 """What a declaration says beyond its value, its offsets and its results, such as a byte order."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import Macro
 from tilewire_headers.reader.scope import Entity
 from tilewire_headers.reader.tokens import split
-from tilewire_headers.reader.traits import qualifiers
+from tilewire_headers.reader.traits import is_unbracketed, qualifiers
 from tilewire_headers.reader.types import CType, Member, Pointer, Record, stated_byte_order
 
 Properties = dict[str, str]
@@ -24,6 +25,8 @@ CPP_SIZE = "size in C++"
 TEXT = "text"
 ENUMERATION = "enumeration"
 CLASSES = "C++ class"
+PARAMETERS = "order of the parameters"
+UNIT = "unit of access"
 FILLED = "order of the members that the initializer fills"
 
 _MEASURED = ("the attribute packed", "the attribute aligned", "the attribute counted_by")
@@ -40,9 +43,17 @@ def member_properties(member: Member) -> Properties:
             **_qualifiers(member.qualifiers, member.type),
             KIND: "an enumeration" if member.spelling.startswith("enum ") else "",
             ENUMERATION: _enumeration(member),
+            UNIT: _unit_of_access(member),
             CPP_SIZE: "one byte" if is_empty else "",
         }
     )
+
+
+def _unit_of_access(member: Member) -> str:
+    """A volatile bit-field may be read and written by the width of its declared type."""
+    if not member.bit_field or "volatile" not in member.qualifiers:
+        return ""
+    return next((w for w in ("char", "short", "long") if w in member.spelling.split()), "int")
 
 
 def _enumeration(member: Member) -> str:
@@ -59,14 +70,13 @@ def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
     for name, constant in (header.variables | header.visible).items():
         ctype = scope.object_types[name] if constant.kind == "variable" else constant.type
         yield name, {TYPE: str(ctype), **({KIND: "a macro"} if constant.kind == "macro" else {})}
-    for name, macro in header.macros.items():
-        orders = _orders(header, macro.expansion or ())
-        yield name, _present({TEXT: _spelling_that_shows(macro), BYTE_ORDER: orders})
-        if macro.parameters is None:
-            yield name, _filled_in_order(header, macro.expansion or ())
+    yield from _macros(header)
     for name, (node, declaration) in scope.objects.items():
         if (node.init or declaration.stub) and header.is_project(declaration.place):
             yield name, _filled_in_order(header, declaration.texts)
+        parameters = getattr(getattr(node.type, "args", None), "params", ())
+        if len(parameters) > 1 and name not in header.functions:
+            yield name, {PARAMETERS: ", ".join(getattr(p, "name", "") or "" for p in parameters)}
         if name in header.macros and header.macros[name].parameters is None:
             yield name, {TEXT: digest(declaration.texts, 8)}  # the macro has taken its entry
     for name, entity in scope.typedefs.items():
@@ -82,6 +92,19 @@ def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
             prototype = scope.objects[name].declaration.texts if name in scope.objects else []
             attributes = _attributes([*prototype, *declaration.texts])
             yield name, _present({BYTE_ORDER: orders, ATTRIBUTES: attributes})
+            if declaration.stub and "::" in name:  # the hash of its text sees only global structs
+                yield name, _filled_in_order(header, declaration.texts)
+
+
+def _macros(header: CHeader) -> Iterator[tuple[str, Properties]]:
+    for name, macro in header.macros.items():
+        orders = _orders(header, macro.expansion or ())
+        yield name, _present({TEXT: _spelling_that_shows(macro), BYTE_ORDER: orders})
+        if name in header.visible and is_unbracketed(macro.expansion or ()):
+            # `N * 2` is 5 if N is `1 + 2`, and 4 if it is `2 + 1`.
+            yield name, {TEXT: digest(map(_by_value, macro.expansion or ()), 8)}
+        if macro.parameters is None:
+            yield name, _filled_in_order(header, macro.expansion or ())
 
 
 def _typedef(header: CHeader, name: str, entity: Entity) -> Properties:
@@ -155,6 +178,12 @@ def _spelling_that_shows(macro: Macro) -> str:
         return ""
     numbers = {name: str(n) for n, name in enumerate(macro.parameters)}
     return digest([str(len(numbers)), *(f"${numbers[t]}" if t in numbers else t for t in body)], 8)
+
+
+def _by_value(text: str) -> str:
+    """A token, with a plain decimal or hexadecimal number in one spelling."""
+    number = re.fullmatch(r"(0[xX][\da-fA-F]+|[1-9]\d{0,30})([uUlL]*)", text)
+    return f"{int(number[1], 0):#x}{number[2].lower()}" if number else text
 
 
 def _present(properties: Properties) -> Properties:

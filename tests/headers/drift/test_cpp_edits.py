@@ -19,6 +19,11 @@ EDITS = {
     "namespace i { «inline»» namespace v1 {\nconstexpr int M = 1; } }": "i::v1::M",
     "namespace j { struct P { char a; «»char n;» short b; };\nconstexpr P kP{1, 2}; }": "j::kP",
     "enum class K { X, «»Y,» Count };\ntemplate <class T> int at() { return int(K::Count); }": "at",
+    "struct S { int get() const { return 1; } };\n"
+    "struct T : S { int a;\n«»int get() const { return 2; }» };": "T::get",
+    "namespace u { constexpr int N = 3; }\n"
+    "namespace g::v { int y;\n«»using u::N;» }": "g::v::using::u::N",
+    "namespace j { template <class X> P make() { return {1, 2}; } }": "j::make",
     "enum class L { X = 1 };\nenum class M { X = 2 };\nusing Code = «L»M»;": "Code",
 }
 HARMLESS = [
