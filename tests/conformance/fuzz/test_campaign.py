@@ -60,7 +60,7 @@ def test_a_block_that_names_another_buffer_is_no_hazard(family, op, arrays, opti
     workload = Workload(
         target.op, {name: np.ones(shape) for name, shape in arrays.items()}, options
     )
-    *_, (index, sample) = target._sent(workload.image())
+    *_, (index, sample) = target._enqueued_blocks(workload.image())
     changed = sample._replace(block=sample.block._replace(**fields))
     assert target.judge(Tampering(workload, index, sample.block, sample)) is Tally.CHECKED
     assert target.judge(Tampering(workload, index, sample.block, changed)) is Tally.PASSED_OVER
