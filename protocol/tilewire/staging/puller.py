@@ -120,13 +120,26 @@ def upload_program(
     core: Endpoint,
     queues: Mapping[Endpoint, tuple[int, int]],
     segments: Sequence[Sequence[Entry]],
+    *,
+    groups: Sequence[Sequence[int]] = (),
+    log: Buffer | None = None,
 ) -> Buffer:
-    """A program with no groups and no log, from each queue's nonce and capacity."""
+    """A program, from each queue's nonce and capacity.
+
+    A group is a queue's index, x low, y low, x high, y high and the number of its cores. `log` is
+    where a dry run keeps its records, on the same core.
+    """
     table = [w for core, (nonce, size) in queues.items() for w in (_xy(core), nonce, size - 1, 0)]
     header = [0] * (program.HEADER_BYTES // 4)
     header[HeaderWord.MAGIC], header[HeaderWord.VERSION] = program.MAGIC, 1
     header[HeaderWord.QUEUE_COUNT], header[HeaderWord.SEGMENT_COUNT] = len(queues), len(segments)
     header[HeaderWord.QUEUE_TABLE] = 4 * len(header)
+    if groups:
+        header[HeaderWord.GROUP_COUNT] = len(groups)
+        header[HeaderWord.GROUP_TABLE] = 4 * (len(header) + len(table))
+        table += [word for group in groups for word in (*group, 0, 0)]
+    if log:
+        header[HeaderWord.LOG_ADDRESS], header[HeaderWord.LOG_BYTES] = log.address, log.size_bytes
     header[HeaderWord.SEGMENT_TABLE] = 4 * (len(header) + len(table))
     starts, body = [], list[int]()
     for segment in segments:

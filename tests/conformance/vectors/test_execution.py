@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import pkgutil
 import struct
 
 import numpy as np
@@ -54,6 +55,48 @@ def test_each_seeded_mistake_of_a_kernel_fails_the_loosest_vectors(executions, f
         failed = next(o for o in run_cases(Unstated(CATALOG), cases) if o.result is Result.FAILED)
     assert failed.precision == ""
     assert "are off" in failed.message
+
+
+def codes_of_the_first_face(codes):
+    return lambda job, strip, offset, heads, rows: codes(job, strip, offset, heads % 16, rows)
+
+
+def from_one_stripe(port):
+    return lambda job, name, lookup, word: port(job, name, lookup, min(word, 16 + word % 4))
+
+
+def first_batch_only(copy_rows):
+    return lambda job, block: copy_rows(job, block._replace(tile_count=min(block.tile_count, 256)))
+
+
+def one_tile_more(copy_rows):
+    return lambda job, block: copy_rows(job, block._replace(tile_count=block.tile_count + 1))
+
+
+def doing_nothing(_original):
+    return lambda *_: None
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "wrong"),
+    [
+        (
+            "gdn-delta/tiny-tables-many-heads",
+            "deltanet.table_gates._codes",
+            codes_of_the_first_face,
+        ),
+        ("gdnc-delta/tiny-tables-many-heads", "deltanet.table_gates._port", from_one_stripe),
+        ("row-copy/tiny-two-batches", "puller.movers.copy_rows", first_batch_only),
+        ("row-copy/tiny-above-another-tile", "puller.movers.copy_rows", one_tile_more),
+        ("pull/tiny-dry-run", "pull.kernel._Replay._precondition", doing_nothing),
+        ("pull/tiny-group", "pull.kernel._Replay._row_copy", doing_nothing),
+    ],
+)
+def test_a_case_fails_the_mistake_that_it_is_for(executions, monkeypatch, name, target, wrong):
+    target = f"tilewire_conformance.ops.{target}"
+    monkeypatch.setattr(target, wrong(pkgutil.resolve_name(target)))
+    case = next(case for case in executions if case.id.endswith(name))
+    assert "are off" in run_case(Unstated(CATALOG), case).message
 
 
 def test_a_testee_is_held_to_what_it_states_or_is_asked_for(executions):

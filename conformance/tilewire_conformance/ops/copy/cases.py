@@ -1,5 +1,7 @@
 """The copy family's op, cases and seeded faults."""
 
+import numpy as np
+
 from tilewire.families import copy
 from tilewire.staging import BANKS, Image, puller
 from tilewire_conformance.device import Kernel
@@ -14,6 +16,7 @@ from tilewire_conformance.models.model import (
     Options,
     Staged,
 )
+from tilewire_conformance.ops.excerpts import excerpt
 from tilewire_conformance.ops.puller import judge, movers
 
 
@@ -42,8 +45,35 @@ OP = Op(
     tolerance=parts.exactly,
     draw=_draw,
 )
+_PIECE_WORDS = 6144
+"""A card copies a longer run in several pieces."""
+_ENDS = [*range(16), *range(_PIECE_WORDS - 16, _PIECE_WORDS + 64)]
+
+
+def _words_at_the_ends(rng: np.random.Generator) -> Arrays:
+    words = np.zeros(_ENDS[-1] + 1, np.int64)
+    words[_ENDS] = rng.integers(1, 2**32, len(_ENDS))
+    return {"words": words}
+
+
+def _stage_all_but_16(image: Image, arrays: Arrays, _options: Options) -> Staged:
+    """The last 16 words lie behind the run, so the destination must keep its zeros there."""
+    source = image.upload_bytes("source", arrays["words"].astype("<u4"), at=BANKS[1])
+    out = image.allocate_bytes("destination", source.size_bytes, at=BANKS[5], zero=True)
+    puller.stage_copy(image, source.part(0, source.size_bytes - 64), out)
+    return Staged(arrays, {"words": excerpt(parts.words_of(out), _ENDS)})
+
+
+_ALL_BUT_16 = parts.overriding(
+    stage=_stage_all_but_16,
+    oracle=lambda arrays, _options: {"words": np.pad(arrays["words"][_ENDS[:-16]], (0, 16))},
+)
 _case = parts.case_maker("copy", _words, **parts.ANY_PRECISION)
-_CASES = (_case("tiny", (48,), parts.TINY), _case("three-pieces", (16384,)))
+_CASES = (
+    _case("tiny", (48,), parts.TINY),
+    _case("tiny-two-pieces", _words_at_the_ends, {**parts.TINY, **_ALL_BUT_16}),
+    _case("three-pieces", (16384,)),
+)
 _FAULTS = (
     Fault(
         "last-piece-dropped",

@@ -18,6 +18,7 @@ from tilewire_conformance.models.model import (
     Options,
     Staged,
 )
+from tilewire_conformance.ops.excerpts import checking_only
 from tilewire_conformance.ops.puller import judge, movers
 
 
@@ -60,8 +61,19 @@ OP = Op(
 _case = parts.case_maker(
     "fill", lambda count: lambda _: {"words": np.arange(count)}, **parts.ANY_PRECISION
 )
+_WRITE_WORDS = 8192
+"""A card fills a longer run in several writes."""
+_ENDS = checking_only(OP, "words", [*range(32), *range(_WRITE_WORDS, _WRITE_WORDS + 80)])
 _CASES = (
     _case("tiny", (64,), parts.TINY, first=16, count=32, value=0x3F801234),
+    _case(
+        "tiny-two-writes",
+        lambda _: {"words": np.zeros(_WRITE_WORDS + 80, int)},
+        _ENDS,
+        first=16,
+        count=_WRITE_WORDS + 48,
+        value=0x80010203,
+    ),
     _case("two-writes", (9000 + 8,), value=1),
 )
 _FAULTS = (

@@ -8,7 +8,7 @@ from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged, Trial
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
-from tilewire_conformance.ops.deltanet.device_gates import BY_TABLES
+from tilewire_conformance.ops.deltanet.device_gates import BY_TABLES, by_small_tables, many_heads
 
 
 def _every_kept_state(op: Op, name: str) -> Options:
@@ -92,4 +92,5 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
             decay_swap=True,
         ),
         delta("tables", (4, 3, 1, 32), BY_TABLES, rows=3),
+        delta("tables-many-heads", many_heads(20), by_small_tables(delta_op), rows=10, slices=3),
     ]

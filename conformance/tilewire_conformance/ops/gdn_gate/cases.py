@@ -8,6 +8,8 @@ from tilewire.families import gdn_gate
 from tilewire.staging import BANKS, Image
 from tilewire.staging import gdn_gate as stager
 from tilewire.staging.gates import compact_size_bytes, delta_scale
+from tilewire.staging.image import Write
+from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault
@@ -23,6 +25,7 @@ from tilewire_conformance.models.model import (
     Staged,
     Trial,
 )
+from tilewire_conformance.ops.excerpts import excerpt
 from tilewire_conformance.ops.gdn_gate import compute, fixed_point, kernel, oracle
 from tilewire_conformance.ops.gdn_gate.judge import judge
 
@@ -133,6 +136,43 @@ _WITH_HEADER = parts.TINY | dict(
         tolerance=lambda trial: (parts.exactly if trial.output == "header" else _tolerance)(trial),
     )
 )
+_WIDE_SHAPE, _WIDE_PICKS = (34, 34), ((0, 31, 32, 33), (0, 17, 32))
+
+
+def _stage_wide(image: Image, arrays: Arrays, options: Options) -> Staged:
+    """Two bands of two tiles, in slots that have room for one head more than the 33 that are sent.
+
+    It checks a few gates, and the header and one head's dead rows in the second band's block.
+    """
+    staged = _stage(image, arrays, options)
+    parts.with_fields(gdn_gate.FAMILY, v_heads=33)(image)
+    gates, slot = image.buffers["gates"], 2 * compact_size_bytes(34)
+    header = gates.part(slot, compact_size_bytes(0))
+    dead_rows = gates.part(slot + header.size_bytes + 8, 4 * (TILE_ROWS - 2))
+    for stale in (header, dead_rows):
+        image.steps.insert(0, Write(stale.endpoint, stale.address, np.ones(stale.size_bytes, "u1")))
+    outputs = {name: excerpt(staged.outputs[name], *_WIDE_PICKS) for name in _OUTPUTS}
+    outputs |= {"header": parts.words_of(header), "dead rows": parts.words_of(dead_rows)}
+    return staged._replace(outputs=outputs)
+
+
+def _picked(arrays: Arrays) -> Arrays:
+    by_head = {name: arrays[name][list(_WIDE_PICKS[1])] for name in ("a", "dt")}
+    return by_head | {name: arrays[name][np.ix_(*_WIDE_PICKS)] for name in ("alpha", "beta")}
+
+
+def _wide_oracle(arrays: Arrays, options: Options) -> Arrays:
+    dead_rows = np.zeros(TILE_ROWS - 2, "<u4")
+    return {**_oracle_with_header(_picked(arrays), options), "dead rows": dead_rows}
+
+
+def _wide_tolerance(trial: Trial) -> Tolerance:
+    if trial.output not in _OUTPUTS:
+        return parts.exactly(trial)
+    return _tolerance(trial._replace(stored=_picked(trial.stored)))
+
+
+_WIDE = parts.overriding(stage=_stage_wide, oracle=_wide_oracle, tolerance=_wide_tolerance)
 _case = parts.case_maker("gdn-gate", _inputs, **parts.ANY_PRECISION)
 _RECORDED = parts.recorded(
     Path(__file__).with_name("recorded.npz"),  # a sample of tests/golden/gdn_gate/sweeps.npz
@@ -155,6 +195,7 @@ _CASES = (
     _case("tiny-whole-band", (33, 1), parts.TINY),
     _case("tiny-flat-slices", (3, 40, 12), parts.TINY, form="flat", cores=2),
     _case("tiny-edges", _growing, parts.TINY, form="flat"),
+    _case("tiny-wide", _WIDE_SHAPE, {**parts.TINY, **_WIDE}, head_size=64),
     _case("wide", (100, 48), cores=3),
     _case("flat", (39, 6), form="flat"),
     _case("ornith", (512, 32), {"real": True}, sub_rows=16, cores=4),

@@ -6,7 +6,7 @@ from tilewire_conformance.models import parts
 from tilewire_conformance.models.model import Case, Op
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
-from tilewire_conformance.ops.deltanet.device_gates import BY_TABLES
+from tilewire_conformance.ops.deltanet.device_gates import BY_TABLES, by_small_tables, many_heads
 
 _FILE = Path(__file__).with_name("ttsim.npz")  # two cases of tests/golden/vector_unit
 _TTSIM = (
@@ -76,4 +76,11 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
             state_round=True,
         ),
         delta("tables", (35, 1, 1, 32), BY_TABLES, sub_chunks=True),
+        delta(
+            "tables-many-heads",
+            many_heads(36),
+            by_small_tables(delta_op),
+            sub_chunks=False,
+            slices=3,
+        ),
     ]

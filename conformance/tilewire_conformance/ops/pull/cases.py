@@ -16,7 +16,7 @@ from tilewire_conformance.models.model import (
     Options,
     Staged,
 )
-from tilewire_conformance.ops.pull import kernel
+from tilewire_conformance.ops.pull import kernel, tiny_cases
 from tilewire_conformance.ops.puller import judge
 
 
@@ -45,7 +45,13 @@ OP = Op(
     draw=_draw,
 )
 _case = parts.case_maker("pull", lambda *shape: parts.normal(x=shape), **parts.ANY_PRECISION)
-_CASES = (_case("tiny", (3, 32), parts.TINY), _case("twice-round-the-ring", (32, 70)))
+_CASES = (
+    _case("tiny", (3, 32), parts.TINY),
+    _case("tiny-ring-wraps", (18, 2), parts.TINY),
+    _case("tiny-group", (17, 2), tiny_cases.BY_A_GROUP),
+    _case("tiny-dry-run", (2, 2), tiny_cases.DRY_RUN),
+    _case("twice-round-the-ring", (32, 70)),
+)
 _FAULTS = (
     Fault(
         "patches-ignored",

@@ -18,6 +18,7 @@ from tilewire_conformance.models.model import (
     Options,
     Staged,
 )
+from tilewire_conformance.ops.excerpts import checking_only
 from tilewire_conformance.ops.puller import judge, movers
 
 
@@ -58,9 +59,22 @@ OP = Op(
     tolerance=parts.exactly,
     draw=_draw,
 )
+_BATCH_COLUMNS = 256 * 32
+"""A card copies a longer row in several batches."""
+_ENDS = [*range(32), *range(_BATCH_COLUMNS - 32, _BATCH_COLUMNS + 32)]
+
+
+def _values_at_the_ends(rng: np.random.Generator) -> Arrays:
+    source = np.zeros((1, _ENDS[-1] + 1))
+    source[0, _ENDS] = rng.integers(1, 200, len(_ENDS))
+    return {"source": source, "destination": np.zeros_like(source)}
+
+
 _case = parts.case_maker("row-copy", _matrices, **parts.ANY_PRECISION)
 _CASES = (
     _case("tiny", (6, 19, 64), parts.TINY, row=5, to_row=18),
+    _case("tiny-above-another-tile", (54, 36, 3), parts.TINY, row=21, to_row=3),
+    _case("tiny-two-batches", _values_at_the_ends, checking_only(OP, "destination", [0], _ENDS)),
     _case("two-batches", (40, 2, 300 * 32), row=39, to_row=1),
 )
 _FAULTS = (
