@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum
+from types import NoneType
 from typing import Any, get_args, get_origin, get_type_hints
 from urllib.parse import unquote
 
@@ -93,12 +94,10 @@ def _build(family: Family[Any], given: Mapping[str, str]) -> Any:
     if family.build_type is None or not given:
         return None
     hints = get_type_hints(family.build_type)
-    return family.build_type(
-        **{
-            name: _typed(hint, given[name]) if name in given else None
-            for name, hint in hints.items()
-        }
-    )
+    # A request leaves out what is None. An older one also lacks later values, which have defaults.
+    unset = {name: None for name, hint in hints.items() if NoneType in get_args(hint)}
+    values = {name: _typed(hint, given[name]) for name, hint in hints.items() if name in given}
+    return family.build_type(**(unset | values))
 
 
 def _typed(hint: Any, text: str) -> Any:

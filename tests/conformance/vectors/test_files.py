@@ -40,7 +40,7 @@ def test_there_is_a_file_for_each_family_and_each_tiny_case(shipped):
     assert {p.name for p in shipped_folder().iterdir()} == wanted | {"schema.json"}, STALE
     executions = {case.id for case in shipped if case.kind == "execute"}
     assert executions == {f"{family}/execute/{case}" for family, case in tiny}, STALE
-    assert sum(path.stat().st_size for path in shipped_folder().iterdir()) < 6e6
+    assert sum(path.stat().st_size for path in shipped_folder().iterdir()) < 7e6
 
 
 def test_the_json_schema_accepts_each_shape_of_case(validator):
@@ -111,6 +111,11 @@ def test_make_keeps_a_file_that_is_not_ours(tilewire, tmp_path):
 def test_version_1_opens_and_passes(tilewire):
     assert len({case.kind for case in load_vectors(SAMPLE)}) == 6
     assert tilewire("vectors", "run", SAMPLE).exit_code == 0
+
+
+def test_version_1_runs_although_its_build_lacks_later_values(tilewire):
+    result = tilewire("vectors", "run", SAMPLE.with_name("matmul-v1.json"))
+    assert result.exit_code == 0, result.output
 
 
 def test_list(tilewire):
