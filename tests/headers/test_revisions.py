@@ -134,3 +134,12 @@ def test_a_counterpart_that_drifts_from_the_recorded_results_fails():
     )
     failures = [f.name for s in sections for f in s.findings if f.status is Status.FAILS]
     assert failures == ["ftr_partner_tile"]
+
+
+def test_a_float_constant_is_not_said_to_be_defined_elsewhere(tilewire, tmp_path, need):
+    need("clang")
+    rest = "static const float kHalf = 0.5f;\nenum { kSize = sizeof(long) };\n"
+    header(tmp_path, ROPE, transcription().headers[ROPE], rest)
+    text = tilewire("check", tmp_path, "--verbose").stdout
+    assert "kHalf is not checked: it is C++" in text
+    assert "defined elsewhere" not in text
