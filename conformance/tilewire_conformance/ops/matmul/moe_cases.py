@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from tilewire.families import matmul
 from tilewire.staging import BANKS, Image
 from tilewire.staging import moe as stager
-from tilewire.tiles import TILE_ROWS
+from tilewire.staging.image import Enqueue, Write
+from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault
@@ -145,12 +146,22 @@ OP = Op(
     feedback=("logits",),
 )
 
+
+def _leave_stale_scales(image: Image) -> None:
+    """Give the entry past the end of a list of two the scales of an earlier, longer list."""
+    scales, ones = image.buffers["scales"], np.full(TILE_ROWS, 0x3F80, "<u2").view(np.uint8)
+    first_send = next(n for n, step in enumerate(image.steps) if isinstance(step, Enqueue))
+    address = scales.address + 2 * TileFormat.BF16.size_bytes
+    image.steps.insert(first_send, Write(scales.endpoint, address, ones))
+
+
+_STALE_SCALES = parts.overriding(stage=parts.staged_with(OP, _leave_stale_scales))
 _case = parts.case_maker("moe", _layer)
 _TINY = parts.TINY | {"precisions": ("fp32", "tf32", "tensix")}
 CASES = (
     _case("tiny", (1, 32, 32, 3), _TINY, top_k=2),
     _case("tiny-concatenated", _tied_layer, _TINY, top_k=2),
-    _case("tiny-union", _tied_layer, _TINY, top_k=1, routing="union"),
+    _case("tiny-union", _tied_layer, {**_TINY, **_STALE_SCALES}, top_k=1, routing="union"),
     _case("decode", (1, 96, 64, 8), top_k=3, cores=2),
     _case("concatenated", (3, 64, 64, 5), cores=5),
     _case("union", (40, 70, 32, 6), cores=2),
