@@ -15,7 +15,7 @@ from tilewire_headers.drift.changes import blocked_names, change, is_blocking, o
 from tilewire_headers.drift.declarations import snapshot_changes
 from tilewire_headers.drift.other_targets import LIKE_I386, unread_targets
 from tilewire_headers.drift.passage import Outline, Passage, Uses, bare
-from tilewire_headers.drift.portability import ALIGNMENT, BYTE_ORDER, WIDTHS
+from tilewire_headers.drift.portability import ALIGNMENT, BYTE_ORDER, WIDTHS, flipped_orders
 from tilewire_headers.drift.snapshot import Snapshot
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Finding, Place
@@ -104,7 +104,11 @@ class _Audit:
                     if is_new and self._conditions_differ(name, others, uses.declaring[name]):
                         break
                 shown = {name if is_new else partner.get(name, name) for name in kept}
-                if not is_new:
+                if is_new:
+                    self._check_orders(
+                        kept[0], other_uses.declaring[partner.get(kept[0], kept[0])], passage
+                    )
+                else:
                     place = other_uses.declaring[partner.get(kept[0], kept[0])][0].place
                 self._check_uses(passage, sorted(shown), place, outline, uses)
                 if not is_new:
@@ -175,6 +179,11 @@ class _Audit:
         )
         self._add("trait-changed", name, new[0].place, message, old[0].place)
         return True
+
+    def _check_orders(self, name: str, old: list[Passage], new: Passage) -> None:
+        for flipped in flipped_orders([mark for passage in old for mark in passage.uses], new.uses):
+            message = f"the stated byte order of {flipped} in {name} changed"
+            self._add("byte-order-changed", name, new.place, message, old[0].place)
 
     def _check_uses(
         self, passage: Passage, names: list[str], place: Place, outline: Outline, uses: Uses

@@ -8,7 +8,7 @@ from tilewire.report import Status
 from tilewire_headers.drift import properties as p
 from tilewire_headers.drift.changes import Verdict, accepts_nothing, blocked_names, change
 from tilewire_headers.drift.counts import grown_counts
-from tilewire_headers.drift.cpp_additions import effect_of_adding
+from tilewire_headers.drift.cpp_additions import CppAdditions
 from tilewire_headers.drift.equivalence import equivalent, replay
 from tilewire_headers.drift.members import layout_changes
 from tilewire_headers.drift.names import find_renames
@@ -40,6 +40,7 @@ class _Comparison:
     def __init__(self, old: Snapshot, new: Snapshot, file: str, timeout_seconds: float) -> None:
         self.old, self.new, self.file, self.timeout_seconds = old, new, file, timeout_seconds
         self.old_places, self.new_places = old.places(), new.places()
+        self.additions = CppAdditions(old, new)
         self.is_detailed = bool(old.details and new.details)
 
     def changes(self, is_accepted: Callable[[Finding], bool]) -> list[Finding]:
@@ -200,7 +201,7 @@ class _Comparison:
         for name, item in new.items():
             if name not in self.old_places and name not in taken:
                 message = f"{_described(kind, name, item)} was added"
-                if effect := effect_of_adding(name, self.old, self.new):
+                if effect := self.additions.effect_of(name):
                     message += f", and {effect}"
                     yield change("undecided", "declaration-changed", name, item.place, message)
                 else:

@@ -4,10 +4,10 @@ A mark is a reason to read a changed declaration for another target. It is never
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.types import Array, CType, Pointer, Record
+from tilewire_headers.reader.types import Array, CType, Pointer, Record, stated_byte_order
 
 WIDTHS = "<widths>"
 """It may depend on the width of `long` or of a pointer, on the sign of `char`, or on padding."""
@@ -54,13 +54,14 @@ class Portability:
             self._records |= header.records
         self._foreign |= self.library_macros
         defined = {name for header in headers for name in header.macros}
+        self._defined = defined
         self._switches = set(filter(_LIBRARY_SWITCH.fullmatch, defined))
         """The project's macros, such as `_TIME_BITS`, on which the library's types depend."""
         self._dense: dict[Record, bool] = {}
 
     def marks(self, tokens: Sequence[str], declared: Sequence[str] = ()) -> set[str]:
         """The marks of some tokens, which declare these names."""
-        found = set()
+        found = set(self._stated_orders(tokens))
         distinct = set(tokens)
         foreign = (t for t in distinct & self._foreign if not _SAME_EVERYWHERE.fullmatch(t))
         if any(foreign):
@@ -81,6 +82,14 @@ class Portability:
                 found |= {ALIGNMENT} if self._is_dense(record) else {ALIGNMENT, WIDTHS}
         return found
 
+    def _stated_orders(self, tokens: Sequence[str]) -> Iterator[str]:
+        """The byte orders that no snapshot has: of a pointer's target, or from a macro's name."""
+        for index, text in enumerate(tokens[:-1]):
+            if text in self._defined or tokens[index + 1] == "*":
+                following = (t for t in tokens[index + 1 : index + 4] if t.isidentifier())
+                if (order := stated_byte_order([text])) and (name := next(following, None)):
+                    yield f"<{order}-endian {name}>"
+
     def has_unlisted_record(self, tokens: Sequence[str], declared: Sequence[str]) -> bool:
         """Whether they define a struct of which no snapshot has the layout, as in a function."""
         defines = any(
@@ -100,6 +109,16 @@ class Portability:
                 and all(map(self._is_dense, inner))
             )
         return self._dense[record]
+
+
+def flipped_orders(old_marks: Collection[str], new_marks: Collection[str]) -> list[str]:
+    """The names whose marks state one byte order in the old code and the other in the new."""
+    gone, come = set(old_marks) - set(new_marks), set(new_marks) - set(old_marks)
+    names = (
+        {mark.partition("-endian ")[2][:-1] for mark in marks if "-endian " in mark}
+        for marks in (gone, come)
+    )
+    return sorted(set.intersection(*names))
 
 
 def _element(ctype: CType) -> CType:
