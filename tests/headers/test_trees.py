@@ -146,3 +146,13 @@ def test_each_side_has_its_own_includes(
             write(tmp_path / side, '#pragma GCC system_header\n#include "n.h"\n', "inc/quiet.h")
     status, findings = report(tilewire, "diff", *arguments.split())
     assert (status, named(findings)) == (1, [("constant-changed", "N")])
+
+
+def test_a_sibling_that_is_also_installed_comes_from_the_repository(tilewire, git):
+    write(git.folder, "#include <sys/param.h>\n#define A 1\n", "include/sys/ring.h")
+    write(git.folder, "#define RING_WORDS 4\n", "include/sys/param.h")
+    git("add", ".")
+    git("commit", "-m", "second")
+    write(git.folder, "#define RING_WORDS 8\n", "include/sys/param.h")
+    status, findings = report(tilewire, "diff", "--base", "HEAD", "include/sys/ring.h")
+    assert (status, named(findings)) == (1, [("constant-changed", "RING_WORDS")])
