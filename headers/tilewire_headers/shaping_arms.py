@@ -74,7 +74,7 @@ def _with_includes(arm: Arm, header: CHeader) -> Arm:
     while waiting:
         beside, text = waiting.pop()
         if match := _QUOTED_INCLUDE.match(text):
-            folders = (beside, *map(Path, header.options.include_dirs))
+            folders = (beside, *(Path(name) for name in header.options.include_dirs))
             paths = (folder / match[1] for folder in folders)
             path = next((path.resolve() for path in paths if path.is_file()), None)
             if path and path not in seen:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from tilewire_headers.drift.names import words_of
 from tilewire_headers.reader.declarations import Declaration
-from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.tokens import split
+from tilewire_headers.reader.tokens import digest, split
 
 _COUNTS = frozenset(split("count cnt num nr n nbits number total sentinel"))
 _SENTINELS = _COUNTS | {"max", "maximum", "last", "end"}

@@ -17,7 +17,7 @@ from tilewire_headers.drift.routines import dump_routine, load_routine
 from tilewire_headers.drift.snapshot import Details, Item, Layout, Snapshot
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.fingerprint import digest
+from tilewire_headers.reader.tokens import digest
 
 FORMAT = Format("tilewire-lock", 2)
 MOST_OTHER_ARMS = 8

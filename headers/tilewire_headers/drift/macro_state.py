@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from tilewire_headers.drift.source_lines import Branch, Line
-from tilewire_headers.reader.fingerprint import digest
-from tilewire_headers.reader.tokens import names_in, split
+from tilewire_headers.reader.tokens import digest, names_in, split
 from tilewire_headers.reader.traits import is_decoration_text
 
 PASTES = "##"

@@ -17,9 +17,8 @@ from tilewire_headers.drift.portability import Portability
 from tilewire_headers.drift.source_lines import Branch, Line, SourceWalk
 from tilewire_headers.drift.varying import Draft, Variation
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.tokens import split
+from tilewire_headers.reader.tokens import digest, split
 
 _STANDARD_INCLUDE = re.compile(r"<c?(?:std\w+|limits|assert|inttypes|string)(?:\.h)?>")
 _FORWARD_DECLARATION = re.compile(r"(?:struct|union|class) \w+ ;")

@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from tilewire_headers.drift.passage import bare
-from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import Macro
 from tilewire_headers.reader.scope import Entity
-from tilewire_headers.reader.tokens import split
+from tilewire_headers.reader.tokens import digest, split
 from tilewire_headers.reader.traits import is_unbracketed, qualifiers
 from tilewire_headers.reader.types import CType, Member, Pointer, Record, stated_byte_order
 

@@ -12,10 +12,10 @@ from tilewire_headers.drift.properties import (
 )
 from tilewire_headers.drift.routines import Routine, function_routine, macro_routine
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import COMMAND_LINE
 from tilewire_headers.reader.scope import Entity
+from tilewire_headers.reader.tokens import digest
 from tilewire_headers.reader.traits import (
     UNBRACKETED,
     WIDE,

@@ -13,10 +13,9 @@ from tilewire_headers.drift.outline import outline_of
 from tilewire_headers.drift.passage import Outline, bare
 from tilewire_headers.drift.snapshot import Item, Snapshot, snapshot_of
 from tilewire_headers.findings import Finding, Place, merge_configurations
-from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader, read_header
 from tilewire_headers.reader.preprocess import COMMAND_LINE, load
-from tilewire_headers.reader.tokens import split
+from tilewire_headers.reader.tokens import digest, split
 from tilewire_headers.reader.types import Record
 from tilewire_headers.reading_findings import missing_includes, problem_finding, unread_arms
 from tilewire_headers.toolchain.compiler import Options

@@ -15,7 +15,7 @@ from tilewire_headers.proof.memory import Piece
 from tilewire_headers.proof.pointers import ANYWHERE, Address, Location
 from tilewire_headers.proof.syntax import descendants
 from tilewire_headers.reader.declarations import Node
-from tilewire_headers.reader.fingerprint import digest
+from tilewire_headers.reader.tokens import digest
 from tilewire_headers.reader.types import VOID, Integer, Pointer
 
 _STOPS = (

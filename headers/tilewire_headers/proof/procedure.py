@@ -14,9 +14,9 @@ from tilewire_headers.proof.memory import Aggregate
 from tilewire_headers.proof.open_types import OpenNumber
 from tilewire_headers.proof.pointers import Address, EscapeError, Type
 from tilewire_headers.proof.statements import Executor
-from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.tokens import digest
 from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record, size_bits
 
 FAULT_KINDS = ("undefined", "overflow", "stop", "invalid", "unmodelled")

@@ -15,9 +15,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pycparser import c_ast
 
 from tilewire_headers.reader.declarations import Declaration, Node, UnsupportedError
-from tilewire_headers.reader.fingerprint import digest
 from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.tokens import ASM, Token, after_group, split
+from tilewire_headers.reader.tokens import ASM, Token, after_group, digest, split
 
 TYPEOF, AUTO = "tilewire_typeof", "tilewire_auto"
 RANGE, SAME, ASSEMBLY = "tilewire_range", "tilewire_same", "tilewire_asm"

@@ -1,18 +1,12 @@
 """Hashes of code that ignore comments and spacing."""
 
-import hashlib
-from collections.abc import Iterable
 from itertools import groupby
 
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.declarations import Declaration
 from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.tokens import digest
 from tilewire_headers.reader.types import Array, CType, Record
-
-
-def digest(texts: Iterable[str], digits: int = 16) -> str:
-    """A hash of tokens."""
-    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()[:digits]
 
 
 def fingerprint(header: CHeader, declaration: Declaration) -> str:

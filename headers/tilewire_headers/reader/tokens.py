@@ -1,5 +1,6 @@
 """Preprocessed C as tokens that remember their place."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -33,6 +34,11 @@ class Token(NamedTuple):
 def split(text: str) -> list[str]:
     """The tokens of text that has no comments."""
     return _TOKEN.findall(text)
+
+
+def digest(texts: Iterable[str], digits: int = 16) -> str:
+    """A hash of tokens."""
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()[:digits]
 
 
 def is_name(text: str) -> bool:

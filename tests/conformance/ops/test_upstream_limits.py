@@ -55,7 +55,7 @@ def broken(build, a1=0, **fields):
 
 def test_route_rows_belongs_to_the_router_and_the_expert_bits_do_not():
     assert broken("rtriad_router", moe_route_rows=1) == broken("rtriad_bfp6", moe_indirect=1) == []
-    assert broken("rtriad_bfp6", moe_route_rows=1) == ["moe-is-built"]
+    assert broken("rtriad_bfp6", moe_route_rows=1) == ["router-is-built"]
     assert broken("rtriad_router", moe_indirect=1) == ["moe-is-built"]
 
 

@@ -6,8 +6,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from tilewire_headers.reader.cpp.outline import Piece, after_template_arguments
-from tilewire_headers.reader.fingerprint import digest
-from tilewire_headers.reader.tokens import Token
+from tilewire_headers.reader.tokens import Token, digest
 
 _MOST_WORDS = 64
 

@@ -48,9 +48,10 @@ def _a(b: Block) -> Span:
 
 @operand("b", "read")
 def _b(b: Block, build: Build) -> Span:
-    # Only the routing slot knows how far into its stack the MoE build reads.
-    tiles = 1 if build.moe else b.tile_inner * b.tile_cols
-    return Span(b.b_x, b.b_y, b.b_address, tiles * b_tile_bytes(b, build))
+    # Bfp6_b weights are a stack of experts, and only the routing slot knows how far it is read.
+    tile_bytes = b_tile_bytes(b, build)
+    tiles = 1 if tile_bytes == TileFormat.BFP6.size_bytes else b.tile_inner * b.tile_cols
+    return Span(b.b_x, b.b_y, b.b_address, tiles * tile_bytes)
 
 
 @operand("c", "write")

@@ -189,8 +189,14 @@ def fusion_is_built(b: Block, build: Build) -> bool:
     return not b.is_fused or known(build.fused) != 0
 
 
-@RULES.hazard("Send an expert's block to the MoE build, and moe_route_rows to the router build.")
+@RULES.hazard("Send an expert's block to the MoE build.")
 def moe_is_built(b: Block, build: Build) -> bool:
-    """Each MoE bit goes to the one build that reads it. Another would ignore it."""
+    """The expert bits go to the MoE build. Another would ignore them."""
     is_expert = b.moe_indirect | b.moe_rank | b.moe_k_experts != 0
-    return (not is_expert or known(build.moe) != 0) and (not b.moe_route_rows or build.router)
+    return not is_expert or known(build.moe) != 0
+
+
+@RULES.hazard("Clear moe_route_rows, or load the router build.")
+def router_is_built(b: Block, build: Build) -> bool:
+    """moe_route_rows goes to the router build. Another would ignore it."""
+    return not b.moe_route_rows or build.router
