@@ -145,18 +145,19 @@
 #define TW_MATMUL_RULE_ONE_FUSION_AT_MOST 23u
 #define TW_MATMUL_RULE_FUSION_IS_BUILT 24u
 #define TW_MATMUL_RULE_MOE_IS_BUILT 25u
-#define TW_MATMUL_RULE_ENDPOINTS_FIT_NOC 26u
-#define TW_MATMUL_RULE_A_ALIGNED 27u
-#define TW_MATMUL_RULE_A_IN_BANK 28u
-#define TW_MATMUL_RULE_B_ALIGNED 29u
-#define TW_MATMUL_RULE_B_IN_BANK 30u
-#define TW_MATMUL_RULE_C_ALIGNED 31u
-#define TW_MATMUL_RULE_C_IN_BANK 32u
-#define TW_MATMUL_RULE_A_APART_FROM_C 33u
-#define TW_MATMUL_RULE_B_APART_FROM_C 34u
-#define TW_MATMUL_RULE_UNUSED_FLAGS_ZERO 35u
-#define TW_MATMUL_RULE_TOP_FLAG_ZERO 36u
-#define TW_MATMUL_RULE_UNUSED_MODES_ZERO 37u
+#define TW_MATMUL_RULE_ROUTER_IS_BUILT 26u
+#define TW_MATMUL_RULE_ENDPOINTS_FIT_NOC 27u
+#define TW_MATMUL_RULE_A_ALIGNED 28u
+#define TW_MATMUL_RULE_A_IN_BANK 29u
+#define TW_MATMUL_RULE_B_ALIGNED 30u
+#define TW_MATMUL_RULE_B_IN_BANK 31u
+#define TW_MATMUL_RULE_C_ALIGNED 32u
+#define TW_MATMUL_RULE_C_IN_BANK 33u
+#define TW_MATMUL_RULE_A_APART_FROM_C 34u
+#define TW_MATMUL_RULE_B_APART_FROM_C 35u
+#define TW_MATMUL_RULE_UNUSED_FLAGS_ZERO 36u
+#define TW_MATMUL_RULE_TOP_FLAG_ZERO 37u
+#define TW_MATMUL_RULE_UNUSED_MODES_ZERO 38u
 
 /* X(number, name) for each rule. */
 #define TW_MATMUL_RULES(X) \
@@ -185,6 +186,7 @@
     X(TW_MATMUL_RULE_ONE_FUSION_AT_MOST, "one-fusion-at-most") \
     X(TW_MATMUL_RULE_FUSION_IS_BUILT, "fusion-is-built") \
     X(TW_MATMUL_RULE_MOE_IS_BUILT, "moe-is-built") \
+    X(TW_MATMUL_RULE_ROUTER_IS_BUILT, "router-is-built") \
     X(TW_MATMUL_RULE_ENDPOINTS_FIT_NOC, "endpoints-fit-noc") \
     X(TW_MATMUL_RULE_A_ALIGNED, "a-aligned") \
     X(TW_MATMUL_RULE_A_IN_BANK, "a-in-bank") \
@@ -492,7 +494,7 @@ static inline uint32_t tw_matmul_b_size_bytes(const tw_matmul *block,
 {
     const uint32_t t1 = (block->weight_bfp4 != 0u && context->build_mixed_weights != 0u) ? 576u
         : context->build_weight_tile_bytes;
-    return context->build_moe != 0u ? (1u * t1) : (block->tile_inner * block->tile_cols * t1);
+    return t1 == 832u ? (1u * t1) : (block->tile_inner * block->tile_cols * t1);
 }
 
 /* The size of the operand c, or 0 if the block leaves it alone. */
@@ -707,13 +709,19 @@ static inline bool tw_matmul_rule_fusion_is_built(const tw_matmul *block,
     return !tw_matmul_is_fused(block) || context->build_fused != 0u;
 }
 
-/* [hazard] Each MoE bit goes to the one build that reads it. Another would ignore it. */
+/* [hazard] The expert bits go to the MoE build. Another would ignore them. */
 static inline bool tw_matmul_rule_moe_is_built(const tw_matmul *block,
     const tw_matmul_context *context)
 {
-    return ((block->moe_indirect | block->moe_rank | block->moe_k_experts) == 0u
-        || context->build_moe != 0u)
-        && (block->moe_route_rows == 0u || context->build_router != 0u);
+    return (block->moe_indirect | block->moe_rank | block->moe_k_experts) == 0u
+        || context->build_moe != 0u;
+}
+
+/* [hazard] moe_route_rows goes to the router build. Another would ignore it. */
+static inline bool tw_matmul_rule_router_is_built(const tw_matmul *block,
+    const tw_matmul_context *context)
+{
+    return block->moe_route_rows == 0u || context->build_router != 0u;
 }
 
 /* [hazard] Every operand's coordinates fit the NoC's six bits. */
@@ -753,7 +761,7 @@ static inline bool tw_matmul_rule_b_in_bank(const tw_matmul *block,
     const uint32_t t2 = block->b_address + 1u * t1;
     const uint32_t t3 = block->tile_inner * block->tile_cols;
     const uint32_t t4 = block->b_address + t3 * t1;
-    return context->build_moe != 0u ? (t2 >= block->b_address && t2 <= 0xFF000000u)
+    return t1 == 832u ? (t2 >= block->b_address && t2 <= 0xFF000000u)
         : (tw_matmul_mul_fits(block->tile_inner, block->tile_cols) && tw_matmul_mul_fits(t3, t1)
         && t4 >= block->b_address && t4 <= 0xFF000000u);
 }
@@ -816,7 +824,7 @@ static inline bool tw_matmul_rule_b_apart_from_c(const tw_matmul *block,
         * context->build_output_tile_bytes <= block->b_address;
     const bool t6 = block->b_address + block->tile_inner * block->tile_cols * t1
         <= block->c_address;
-    return context->build_moe != 0u
+    return t1 == 832u
         ? (block->tile_rows < 1u
         ? (block->b_x != block->c_x || block->b_y != block->c_y || t2 || t4)
         : (block->b_x != block->c_x || block->b_y != block->c_y || t2 || t5)) : block->tile_rows
@@ -938,6 +946,8 @@ static inline uint32_t tw_matmul_first_broken_in(const tw_matmul *block,
         return TW_MATMUL_RULE_FUSION_IS_BUILT;
     if (!tw_matmul_rule_moe_is_built(block, context))
         return TW_MATMUL_RULE_MOE_IS_BUILT;
+    if (!tw_matmul_rule_router_is_built(block, context))
+        return TW_MATMUL_RULE_ROUTER_IS_BUILT;
     if (!tw_matmul_rule_endpoints_fit_noc(block))
         return TW_MATMUL_RULE_ENDPOINTS_FIT_NOC;
     if (!tw_matmul_rule_a_aligned(block))
