@@ -33,7 +33,7 @@ def test_each_shell_completes_family_names(shell, need, tmp_path):
         text=True,
         timeout=120,
     )
-    assert sorted(done.stdout.split()) == ["gdn", "gdnc", "gdnc@1f9084f"], done.stderr
+    assert sorted(done.stdout.split()) == ["gdn", "gdn-gate", "gdnc", "gdnc@1f9084f"], done.stderr
 
 
 @pytest.mark.parametrize(

@@ -81,10 +81,16 @@ def find_among_others(space: Space, start: Sample, rule: str, *, context: bool) 
     breaking = frozenset([rule])
     # A hazard is best shown by a block that every other level accepts.
     other_levels = {n for n, r in space.rules.items() if r.level is not space.rules[rule].level}
-    for among in (breaking | other_levels, breaking):
+    # A rule with no witness is an error, so the last try gets far longer.
+    tries = (breaking | other_levels, 1), (breaking, 1), (breaking, 30)
+    for among, patience in tries:
         for origin in _origins(space, start, breaking, context=context):
             if found := solve(
-                space, origin, _goal(space, origin, breaking, among), context=context
+                space,
+                origin,
+                _goal(space, origin, breaking, among),
+                context=context,
+                patience=patience,
             ):
                 return settle(space, found, start, breaking)
     return None
@@ -115,8 +121,13 @@ def _goal(space: Space, origin: Sample, breaking: frozenset[str], among: Collect
     return with_build(e.all_of([space.variant.selected, *wanted]), origin.build)
 
 
-def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample | None:
-    """A sample for which `goal` holds, with as much of `origin` kept as is easy."""
+def solve(
+    space: Space, origin: Sample, goal: Expr, *, context: bool, patience: int = 1
+) -> Sample | None:
+    """A sample for which `goal` holds, with as much of `origin` kept as is easy.
+
+    `patience` multiplies the steps that the solver may take.
+    """
     # The arms of a union are not independent, so the solver is asked for their words.
     slots, words = space.variant.slots, space.family.words
     read = (slots[name] for name in e.inputs_of("", goal))
@@ -135,7 +146,7 @@ def solve(space: Space, origin: Sample, goal: Expr, *, context: bool) -> Sample 
     def attempt(free: set[str], small: set[str]) -> dict[Input, int] | _Failed:
         narrowed = {n: _narrowed(inputs[n], values[n]) for n in small & inputs.keys()}
         kept = {name: e.const(value) for name, value in values.items() if name not in free}
-        return _model(e.substitute(goal, narrowed | kept))
+        return _model(e.substitute(goal, narrowed | kept), patience * _SOLVER_STEPS)
 
     # Narrow inputs first: the solver's work grows with the square of a multiplier's width.
     attempts = [(movable, numbers), (near, set[str]()), (movable, numbers - near), (movable, set())]
@@ -161,7 +172,7 @@ def _narrowed(variable: Expr, value: int) -> Expr:
 
 
 @lru_cache(maxsize=1024)  # attempts can coincide, and families that share rules ask the same
-def _model(condition: Expr) -> dict[Input, int] | _Failed:
+def _model(condition: Expr, steps: int) -> dict[Input, int] | _Failed:
     if condition.op is Op.CONST:
         return {} if condition.bound else _Failed.IMPOSSIBLE
     import z3
@@ -177,7 +188,7 @@ def _model(condition: Expr) -> dict[Input, int] | _Failed:
     # A context of its own keeps earlier queries from steering this one.
     own = z3.Context()
     solver = z3.SolverFor("QF_BV", ctx=own)
-    solver.set("rlimit", _SOLVER_STEPS)
+    solver.set("rlimit", steps)
     solver.add(to_z3(condition, words).translate(own))
     if (answer := solver.check()) != z3.sat:
         return _Failed.IMPOSSIBLE if answer == z3.unsat else _Failed.TOO_HARD
