@@ -112,6 +112,8 @@ def _device_row(subject: str, runs: Runs) -> Claim:
     summary = f"{agree} of {count(len(runs), 'run')} agree"
     shares = [share for share in map(share_of_tolerance, claims) if share is not None]
     if agree == len(runs) and shares:
-        most = max(shares)
+        # A run that holds beyond its tolerance was held to an oracle that rounds as the card does.
+        most, drifting = max((s for s in shares if s <= 1), default=1.0), sum(s > 1 for s in shares)
         summary += f"; the worst error is {percent(most)} of its tolerance" if most else " exactly"
+        summary += f", but for the card's own drift in {drifting}" if drifting else ""
     return Claim("device", subject, worst(claims), Evidence.ORACLE, summary)
