@@ -13,7 +13,7 @@ from tilewire_conformance.models import run_op
 from tilewire_conformance.models.faults import edit_blocks
 from tilewire_conformance.ops.matmul import moe_cases
 
-LAYER = moe_cases.CASES[1].arrays()
+LAYER = next(case for case in moe_cases.CASES if case.name == "concatenated").arrays()
 
 
 def factors(a, *weights):

@@ -50,7 +50,7 @@ def broken(build, a1=0, **fields):
     shape = {"tile_rows": 1, "tile_inner": 16, "tile_cols": 2, "pipelined": 1, "n_major": 1}
     block = matmul.block(**shape | fields)
     found = matmul.problems(block, build=build, descriptor=Descriptor(a1=a1))
-    return [problem.name for problem in found if problem.name.startswith("moe")]
+    return [problem.name for problem in found if problem.name.startswith(("moe", "router"))]
 
 
 def test_route_rows_belongs_to_the_router_and_the_expert_bits_do_not():
