@@ -10,7 +10,6 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO
 
-import ml_dtypes
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -43,9 +42,9 @@ _SAFETENSORS_TYPES = {
     "F32": "<f4",
     "F64": "<f8",
     "BOOL": "?",
-    "BF16": ml_dtypes.bfloat16,
-    "F8_E4M3": ml_dtypes.float8_e4m3fn,
-    "F8_E5M2": ml_dtypes.float8_e5m2,
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
 }
 
 
@@ -89,7 +88,7 @@ def as_bfloat16_if_exact(array: NDArray[Any]) -> NDArray[Any]:
     """An array of floats as bfloat16, unless that would change a value."""
     if array.dtype.kind != "f":
         return array
-    narrow = array.astype(ml_dtypes.bfloat16)
+    narrow = array.astype(_dtype("bfloat16"))
     return narrow if np.array_equal(narrow.astype(array.dtype), array, equal_nan=True) else array
 
 
@@ -106,7 +105,7 @@ def _read_npz(name: str, stream: BinaryIO, wanted: Collection[str]) -> Found:
                     with archive.open(member) as data:
                         array = np.lib.format.read_array(data, allow_pickle=False)
                     # NumPy has no name for bfloat16, and saves it as two untyped bytes.
-                    arrays[key] = array.view(ml_dtypes.bfloat16) if array.dtype == "V2" else array
+                    arrays[key] = array.view(_dtype("bfloat16")) if array.dtype == "V2" else array
     except _DAMAGE as error:
         raise InputError(f"{place}: cannot be read as .npz data: {error}") from error
     if any(member.endswith("/data.pkl") for member in members):
@@ -124,8 +123,17 @@ def _read_safetensors(name: str, content: bytes, wanted: Collection[str]) -> Fou
         kind, shape = tensors[key]["dtype"], tensors[key]["shape"]
         if kind not in _SAFETENSORS_TYPES:
             raise InputError(f"{name}: {key} is {kind}, which cannot be read; save it as F32")
-        arrays[key] = np.frombuffer(tensors[key]["data"], _SAFETENSORS_TYPES[kind]).reshape(shape)
+        arrays[key] = np.frombuffer(tensors[key]["data"], _dtype(_SAFETENSORS_TYPES[kind])).reshape(
+            shape
+        )
     return arrays
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    if "float" in name:
+        # This teaches NumPy the narrow floats. It takes most of a second, so only they pay for it.
+        import ml_dtypes  # noqa: F401
+    return np.dtype(name)
 
 
 def _other_format(name: str, kind: str) -> InputError:
