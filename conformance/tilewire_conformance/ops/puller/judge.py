@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilewire.families.puller.program import QUEUE_WORDS, HeaderWord
+from tilewire.families.puller.program import HEADER_BYTES, QUEUE_WORDS, HeaderWord
 from tilewire.families.queue import MAGIC, QUEUE_BASE
 from tilewire.staging import Buffer
 from tilewire.tiles import TILE_ROWS, TileFormat
@@ -40,7 +40,7 @@ def judge_row_copy(run: Execution) -> None:
 def judge_pull(run: Execution) -> None:
     """Each queue's mask must be that of its ring. What a PULL sends is judged where it runs."""
     run.writes_no_result = True
-    header = Buffer("program", *run.core, run.block.program_address, 4 * len(HeaderWord))
+    header = Buffer("program", *run.core, run.block.program_address, HEADER_BYTES)
     words = header.read_bytes(run.before).view("<u4").tolist()
     count = min(words[HeaderWord.QUEUE_COUNT], _MOST_QUEUES)
     start = (header.address + words[HeaderWord.QUEUE_TABLE]) % 2**32

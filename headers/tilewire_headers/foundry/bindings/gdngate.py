@@ -1,11 +1,10 @@
 """The functions of resident_gdngate_protocol.h."""
 
 from tilewire.families import gdn_gate
-from tilewire.families.gdnc.addresses import compact_gate_offset
+from tilewire.families.gdn_gate.addresses import FLOAT_BYTES, block_bytes
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_headers.foundry.bindings.counterparts import bound
 
-_FLOAT_BYTES = 4
 _SOFT_FLOATS = "it fills a block of no fixed size with the software floats of ft_det_math.h"
 
 
@@ -23,7 +22,7 @@ def _live_rows(band_rows: int, chunk_rows: int, chunk: int) -> int:
 
 def _flat_bytes(rows: int, heads: int, stride: int) -> int:
     """The last row ends after its decays and its betas."""
-    return (rows - 1) * stride + 2 * _FLOAT_BYTES * heads
+    return (rows - 1) * stride + 2 * FLOAT_BYTES * heads
 
 
 BINDINGS = [
@@ -33,7 +32,7 @@ BINDINGS = [
         {
             "ftgg_face_index": _element,
             "ftgg_sub_live_rows": _live_rows,
-            "ftgg_block_bytes": lambda heads: _FLOAT_BYTES * compact_gate_offset(heads),
+            "ftgg_block_bytes": lambda heads: block_bytes(heads),
             "ftgg_flat_bytes": _flat_bytes,
             "ftgg_tiles": lambda heads: (heads + TILE_ROWS - 1) // TILE_ROWS,
             "ftgg_element": lambda row, head: (
