@@ -28,7 +28,7 @@ bench: $(VENV)/.dev bytecode
 # Renew the committed files that are derived from the schemas alone.
 generated: $(VENV)/.dev
 	$(BIN)/tilewire gen c -o headers/include
-	$(BIN)/tilewire gen docs -o docs/families
+	$(BIN)/tilewire gen docs -o docs/foundry/families
 
 # Renew those that also hold results of the real headers.
 recorded: $(VENV)/.dev

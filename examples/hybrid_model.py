@@ -3,7 +3,7 @@
     python examples/hybrid_model.py [FOLDER]
     tilewire decode queue FOLDER/attention-2-2.bin
 
-The layers are wired in tilewire_conformance/ops/hybrid/; docs/hybrid-model.md describes them.
+The layers are wired in tilewire_conformance/ops/hybrid/; docs/foundry/ops.md describes them.
 """
 
 import sys

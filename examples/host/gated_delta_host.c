@@ -1,5 +1,5 @@
 /* A host in plain C for one gated-delta layer: a convolution on one core, then the delta rule on
- * another, 32 positions at a time. docs/own-host.md shows how to build and run it.
+ * another, 32 positions at a time. docs/foundry/hosts.md shows how to build and run it.
  *
  * usage: gated_delta_host [POSITIONS [K_HEADS V_HEADS HEAD_SIZE]]
  *

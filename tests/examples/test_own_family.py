@@ -49,7 +49,9 @@ def test_a_model_file_shares_the_family_of_the_schema_that_it_imports(folder, or
 
 
 def test_the_reference_pages_example(tilewire, root, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (root / "docs/schemas.md").read_text(), re.S)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (root / "docs/reference/schemas.md").read_text(), re.S
+    )
     (source,) = (block for block in blocks if '"flash"' in block)
     (tmp_path / "flash.py").write_text(source)
     fields = ("op=1", "pages=32", "address=0x1234567000")

@@ -18,7 +18,7 @@ from tilewire.cli.main import cli
 from tilewire.layout.formulas import Formula
 
 RECORD = Path(__file__).with_name("surface.txt")
-PAGE = Path(__file__).parents[2] / "docs/api.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/api.md"
 CODEC = re.findall(r"`(\w+)`", re.search(r"modules has (.*?);", PAGE.read_text(), re.S)[1])
 
 

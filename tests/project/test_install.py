@@ -76,7 +76,7 @@ def check_the_c_host(root, folder, need):
     """Run the first commands of the page on hosts, as they stand there."""
     need("cc")
     shutil.copy(root / "examples/host/gated_delta_host.c", folder)
-    commands = re.search(r"```sh\n(.*?)```", (root / "docs/own-host.md").read_text(), re.S)[1]
+    commands = re.search(r"```sh\n(.*?)```", (root / "docs/foundry/hosts.md").read_text(), re.S)[1]
     printed = run("sh", "-ec", f'PATH="$PWD/env/bin:$PATH"\n{commands}', cwd=folder)
     assert "findings: 0\noracles: 20 hold, 0 fail, 0 not judged" in printed
 

@@ -1,4 +1,4 @@
-"""The messages of the host protocol, version 1. docs/host-protocol.md is its specification."""
+"""The messages of the host protocol, version 1. docs/foundry/hosts.md is its specification."""
 
 import struct
 from enum import Enum, IntEnum

@@ -21,7 +21,7 @@ Examples:
   tilewire gen c -o include/               a header for each family
   tilewire gen c -o include/ --check       exit 1 if any is stale
   tilewire gen rust --schema dma.py -o src/
-  tilewire gen docs -o docs/families/      layout pages and diagrams
+  tilewire gen docs -o docs/foundry/families/      layout pages and diagrams
 """
 _MARK = "`tilewire gen"
 

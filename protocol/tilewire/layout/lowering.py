@@ -68,7 +68,7 @@ class Lowering(NumberLowering):
 
     def _refuse_kind(self, declared: Any, place: Place) -> NoReturn:
         name = type(declared).__name__
-        hint = _HINTS.get(name, "see docs/schemas.md for the types that a block may have")
+        hint = _HINTS.get(name, "see docs/reference/schemas.md for the types that a block may have")
         self.refuse(place, f"Construct's {name} is not supported; {hint}")
 
     def _renamed(self, declared: Any, place: Place) -> Lowered:

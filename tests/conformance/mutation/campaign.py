@@ -3,7 +3,7 @@
     python -m tests.conformance.mutation.campaign [MODULE...] [--again REPORT] > REPORT
 
 Each mutant's verdict goes to stdout and the counts to stderr. `--again` tries only an earlier
-report's survivors, and mutants that it lacks. docs/kernel-vectors.md explains the verdicts.
+report's survivors, and mutants that it lacks. docs/foundry/kernels.md explains the verdicts.
 """
 
 import argparse

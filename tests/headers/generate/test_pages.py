@@ -13,7 +13,7 @@ from tilewire_headers.generate.markdown import formula
 from tilewire_headers.generate.pages import doc_pages
 from tilewire_headers.generate.picture import layout_svg
 
-FIX = "run: tilewire gen docs -o docs/families"
+FIX = "run: tilewire gen docs -o docs/foundry/families"
 
 
 def boxes(variant):
@@ -31,7 +31,7 @@ def test_the_committed_pages_are_fresh(root):
     committed = {p.name: p.read_text("utf-8") for p in (root / "docs" / "families").iterdir()}
     wanted = doc_pages(list(Catalog()), recording_of)
     assert not [name for name in wanted if committed.get(name) != wanted[name]], FIX
-    assert not committed.keys() - wanted.keys(), "delete these from docs/families"
+    assert not committed.keys() - wanted.keys(), "delete these from docs/foundry/families"
 
 
 def test_every_link_leads_to_a_page_and_every_rule_and_field_is_on_one():
