@@ -7,7 +7,7 @@ from tilewire.report import Claim
 from tilewire_headers.check.contracts import AnyFamily
 from tilewire_headers.check.facts import header_facts
 from tilewire_headers.check.recorded import recorded_sections, recording_of
-from tilewire_headers.check.revisions import History
+from tilewire_headers.check.revisions import HeaderHistory
 from tilewire_headers.findings import Section
 
 
@@ -16,7 +16,7 @@ def header_claims(families: Iterable[AnyFamily]) -> list[Claim]:
     families = list(families)
     sections: list[Section] = []
     recorded: dict[str, int] = {}
-    history = History(families, None)
+    history = HeaderHistory(families, None)
     for name, contract in history.contracts(None).items():
         if not (recording := recording_of(name)):
             continue

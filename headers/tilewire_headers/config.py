@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tilewire.errors import InputError
 from tilewire.report import Evidence, Status
 from tilewire.settings import Settings
-from tilewire_headers.findings import Finding, Place, Section, count
+from tilewire_headers.findings import HeaderFinding, Place, Section, count
 from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.toolchain.database import Database, read_database
 from tilewire_headers.toolchain.targets import HOST, check_target
@@ -32,7 +32,7 @@ class Acceptance(NamedTuple):
     file: str | None = None
     value: int | None = None
 
-    def covers(self, finding: Finding) -> bool:
+    def covers(self, finding: HeaderFinding) -> bool:
         """Whether this entry is for that finding."""
         return (
             _matches(self.rule, finding.rule)
@@ -73,10 +73,10 @@ class Config(NamedTuple):
     hazards: bool = True
     targets: Sequence[str] = ()
     """The targets that the user asked for. `configurations` has an entry for each of them."""
-    dropped_flags: tuple[Finding, ...] = ()
+    dropped_flags: tuple[HeaderFinding, ...] = ()
     """The flags of a compilation database that were not used, though they may matter."""
 
-    def accepts(self, finding: Finding) -> bool:
+    def accepts(self, finding: HeaderFinding) -> bool:
         """Whether an `accept` entry covers a finding."""
         return any(entry.covers(finding) for entry in self.accepted)
 
@@ -133,7 +133,7 @@ def for_targets(
 def judge(sections: Iterable[Section], config: Config) -> list[Section]:
     """Mark the accepted findings, and under `strict` make warnings and skipped pairs fail."""
 
-    def judged(finding: Finding) -> Finding:
+    def judged(finding: HeaderFinding) -> HeaderFinding:
         if entry := next((entry for entry in config.accepted if entry.covers(finding)), None):
             return finding._replace(accepted=entry.reason)
         fails = config.strict and (
@@ -159,7 +159,7 @@ def stale_entries(
     findings = [finding for section in sections for finding in section.findings]
     due = [e for e in config.accepted if files is None or any(map(e.is_for, files))]
     stale = tuple(
-        Finding(
+        HeaderFinding(
             "stale-acceptance",
             entry.name,
             Status.FAILS,
@@ -186,14 +186,14 @@ def _configurations(
     return {name: base.plus(options).plus(given) for name, options in found.items()}
 
 
-def _dropped_flags(database: Database, given: Sequence[str]) -> Iterator[Finding]:
+def _dropped_flags(database: Database, given: Sequence[str]) -> Iterator[HeaderFinding]:
     for flag, entry in database.dropped.items():
         if flag in given:
             continue
         message = (
             f"{flag}, of {entry}, is not used; if a header depends on it, pass it with --cflag"
         )
-        yield Finding("flag-dropped", flag, Status.WARNING, Place(database.file), message)
+        yield HeaderFinding("flag-dropped", flag, Status.WARNING, Place(database.file), message)
 
 
 def _targets(table: Settings) -> list[str]:

@@ -29,7 +29,7 @@ class Assignment(NamedTuple):
     place: Place
 
 
-class Finding(NamedTuple):
+class HeaderFinding(NamedTuple):
     """One thing to know about one name in a header."""
 
     rule: str
@@ -78,7 +78,7 @@ class Section(NamedTuple):
     subject: str
     evidence: Evidence
     summary: str
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[HeaderFinding, ...] = ()
     checked: tuple[str, ...] = ()
     """The names that were found to hold. With none, and no finding, the row is skipped."""
     builds: tuple[str, ...] = ()
@@ -98,9 +98,11 @@ class Section(NamedTuple):
         )
 
 
-def merge_configurations(by_configuration: dict[str, Iterable[Finding]]) -> tuple[Finding, ...]:
+def merge_configurations(
+    by_configuration: dict[str, Iterable[HeaderFinding]],
+) -> tuple[HeaderFinding, ...]:
     """Each finding once, naming its configurations unless it arises in all of them."""
-    merged: dict[tuple[object, ...], tuple[Finding, list[str]]] = {}
+    merged: dict[tuple[object, ...], tuple[HeaderFinding, list[str]]] = {}
     for label, findings in by_configuration.items():
         for finding in findings:
             _, labels = merged.setdefault(finding[:5], (finding, []))

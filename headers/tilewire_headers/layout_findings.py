@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 from tilewire.report import Evidence, Status
-from tilewire_headers.findings import Finding, Section, count, merge_configurations
+from tilewire_headers.findings import HeaderFinding, Section, count, merge_configurations
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.leaves import padding, struct_leaves
-from tilewire_headers.reader.types import Array, Member, Record
+from tilewire_headers.reader.types import Array, CRecord, Member
 from tilewire_headers.reading_findings import builds_of
 
 Readings = Mapping[str, CHeader]
@@ -43,15 +43,15 @@ def layout_sections(
     return [Section(subject, Evidence.COMPILED, summary, tuple(findings), sound, builds)]
 
 
-def layout_findings(headers: Readings) -> list[Finding]:
+def layout_findings(headers: Readings) -> list[HeaderFinding]:
     """The structs on which two builds disagree, and those with implicit padding."""
     padded = merge_configurations({label: _padding(header) for label, header in headers.items()})
     return [*disagreements(headers), *padded]
 
 
-def disagreements(headers: Readings) -> Iterator[Finding]:
+def disagreements(headers: Readings) -> Iterator[HeaderFinding]:
     """One finding for each struct. Two targets that disagree fail, and two configurations warn."""
-    found: dict[str, Finding] = {}
+    found: dict[str, HeaderFinding] = {}
     for (label, one), (other_label, other) in combinations(headers.items(), 2):
         is_same_build = one.options.defines == other.options.defines
         fails = is_same_build and one.options.target != other.options.target
@@ -67,7 +67,7 @@ def disagreements(headers: Readings) -> Iterator[Finding]:
                     f"{name} is not laid out alike: {what} {first} under {labels[0]}, "
                     f"and {second} under {labels[1]}"
                 )
-                found[name] = Finding(
+                found[name] = HeaderFinding(
                     "layout-varies",
                     name,
                     Status.FAILS if fails else Status.WARNING,
@@ -78,7 +78,7 @@ def disagreements(headers: Readings) -> Iterator[Finding]:
     return iter(found.values())
 
 
-def _difference(one: Record, other: Record) -> tuple[str, str, str] | None:
+def _difference(one: CRecord, other: CRecord) -> tuple[str, str, str] | None:
     """The first way in which two layouts differ: its subject, and how each of them has it."""
     first, second = (
         {leaf.name: leaf for leaf in struct_leaves(record, expand_arrays=False)}
@@ -111,7 +111,7 @@ def _bits(offset: int, size: int) -> str:
     return f"{count(size // 8, 'byte')} at byte {offset // 8}"
 
 
-def _padding(header: CHeader) -> Iterator[Finding]:
+def _padding(header: CHeader) -> Iterator[HeaderFinding]:
     for name, record in header.records.items():
         if record.place.file == header.name and (gaps := list(_gaps(record, ""))):
             message = (
@@ -119,12 +119,12 @@ def _padding(header: CHeader) -> Iterator[Finding]:
                 f"{', '.join(gaps)}; give it a name, or pack the struct"
             )
             facts = {"padding": gaps}
-            yield Finding(
+            yield HeaderFinding(
                 "implicit-padding", name, Status.WARNING, record.place, message, facts=facts
             )
 
 
-def _gaps(record: Record, prefix: str) -> Iterator[str]:
+def _gaps(record: CRecord, prefix: str) -> Iterator[str]:
     """The whole bytes that no member covers, in a struct and in the nameless structs inside it."""
     members = record.members.values()
     for offset, size in padding(record) if members and not record.unnamed_bits else ():
@@ -135,5 +135,5 @@ def _gaps(record: Record, prefix: str) -> Iterator[str]:
         inner = member.type
         while isinstance(inner, Array):
             inner = inner.element
-        if isinstance(inner, Record) and inner.name.endswith("{...}"):
+        if isinstance(inner, CRecord) and inner.name.endswith("{...}"):
             yield from _gaps(inner, f"{prefix}{member.name}.")

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from tilewire.report import Status
-from tilewire_headers.findings import Finding
+from tilewire_headers.findings import HeaderFinding
 from tilewire_headers.reader.conditionals import Arm
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.problems import Problem
+from tilewire_headers.reader.problems import ReadProblem
 
 
 def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:
@@ -14,20 +14,22 @@ def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(header.build) for header in headers))
 
 
-def missing_includes(header: CHeader) -> Iterator[Finding]:
+def missing_includes(header: CHeader) -> Iterator[HeaderFinding]:
     """A warning for each include that was not found. What depends on one is reported apart."""
     for name, place in header.missing_includes.items():
         message = f"{name} was not found, and was read as empty; pass its folder with -I"
-        yield Finding("missing-include", name, Status.WARNING, place, message)
+        yield HeaderFinding("missing-include", name, Status.WARNING, place, message)
 
 
-def problem_finding(problem: Problem) -> Finding:
+def problem_finding(problem: ReadProblem) -> HeaderFinding:
     """A problem of the reader's as a finding."""
     kind, name, place, reason = problem
     if kind == "unreadable":
-        return Finding(kind, name, Status.UNCHECKED, place, f"{name} cannot be read: {reason}")
+        return HeaderFinding(
+            kind, name, Status.UNCHECKED, place, f"{name} cannot be read: {reason}"
+        )
     status = Status.WARNING if kind in ("pragma-leak", "undefined-constant") else Status.FAILS
-    return Finding(
+    return HeaderFinding(
         kind, name, status, place, reason if kind == "assertion" else f"{name}: {reason}"
     )
 
@@ -39,14 +41,14 @@ def unread_arms(headers: Collection[CHeader]) -> list[Arm]:
     return [arm for arm in arms.values() if arm.matters() and not arm.is_read(live)]
 
 
-def arm_findings(arms: Iterable[Arm]) -> Iterator[Finding]:
+def arm_findings(arms: Iterable[Arm]) -> Iterator[HeaderFinding]:
     """Code that some build may compile and that was not checked."""
     for arm in arms:
         message = f"no configuration reads the code under `{arm.directive}`; add one that does"
-        yield Finding("unread-arm", arm.directive, Status.UNCHECKED, arm.place, message)
+        yield HeaderFinding("unread-arm", arm.directive, Status.UNCHECKED, arm.place, message)
 
 
-def unskipped_findings(headers: Collection[CHeader]) -> Iterator[Finding]:
+def unskipped_findings(headers: Collection[CHeader]) -> Iterator[HeaderFinding]:
     """Optional lines that every reading takes, and without which the header still compiles."""
     first = next(iter(headers))
     spans = [(d.place, d.tokens[-1].place) for d in first.unit.declarations]
@@ -55,4 +57,4 @@ def unskipped_findings(headers: Collection[CHeader]) -> Iterator[Finding]:
             continue
         if arm.undefines() or any(start < arm.place < end for start, end in spans):
             message = f"no configuration skips the code under `{arm.directive}`; add one that does"
-            yield Finding("unread-arm", arm.directive, Status.UNCHECKED, arm.place, message)
+            yield HeaderFinding("unread-arm", arm.directive, Status.UNCHECKED, arm.place, message)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.conditionals import Arm, logical_lines
-from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.preprocess import load
 from tilewire_headers.reader.tokens import names_in, split
 from tilewire_headers.reading_findings import unread_arms
@@ -18,7 +18,7 @@ _QUOTED_INCLUDE = re.compile(r'#\s*include\s*"([^"]+)"')
 _PACKING = re.compile(r"pragma\W+(?:pack|scalar_storage_order)")
 
 
-def declarations_behind(header: CHeader, name: str) -> list[Declaration]:
+def declarations_behind(header: CHeader, name: str) -> list[CDeclaration]:
     """The project's declarations that a struct or a function is made of, its own among them."""
     scope = header.scope
     names = scope.reachable({name.rpartition(" ")[2]})
@@ -85,11 +85,11 @@ def _with_includes(arm: Arm, header: CHeader) -> Arm:
     return replace(arm, lines=lines) if len(lines) > len(arm.lines) else arm
 
 
-def _sources(header: CHeader, names: Iterable[str]) -> tuple[list[Declaration], set[str]]:
+def _sources(header: CHeader, names: Iterable[str]) -> tuple[list[CDeclaration], set[str]]:
     """The code and the names from which some constants get their values."""
     runs, scope = _runs(header), header.scope
-    declarations: list[Declaration] = []
-    taken: dict[tuple[Declaration, int], int] = {}
+    declarations: list[CDeclaration] = []
+    taken: dict[tuple[CDeclaration, int], int] = {}
     seen = fresh = set(names)
     while fresh:
         found = []
@@ -97,7 +97,7 @@ def _sources(header: CHeader, names: Iterable[str]) -> tuple[list[Declaration], 
             if name in runs:
                 whole, start, end = runs[name]
                 if end > (done := taken.get((whole, start), start + 1)):
-                    found.append(Declaration(whole.tokens[done - 1 : end]))
+                    found.append(CDeclaration(whole.tokens[done - 1 : end]))
                     taken[whole, start] = end
             elif name in header.variables:
                 found.append(scope.objects[name].declaration)
@@ -109,7 +109,7 @@ def _sources(header: CHeader, names: Iterable[str]) -> tuple[list[Declaration], 
     return declarations, seen
 
 
-def _runs(header: CHeader) -> dict[str, tuple[Declaration, int, int]]:
+def _runs(header: CHeader) -> dict[str, tuple[CDeclaration, int, int]]:
     """For each enumerator, its tokens and those before it, back to a value that is written out."""
     runs = {}
     for declaration in header.unit.declarations:
@@ -127,7 +127,7 @@ def _runs(header: CHeader) -> dict[str, tuple[Declaration, int, int]]:
 
 
 def _names_written(
-    header: CHeader, declarations: Sequence[Declaration], more: Iterable[str] = ()
+    header: CHeader, declarations: Sequence[CDeclaration], more: Iterable[str] = ()
 ) -> set[str]:
     """Every name in the declarations' source, and in the macros that it or `more` use."""
     names = set(more)

@@ -21,7 +21,7 @@ from tilewire_headers.check.run import check_headers
 from tilewire_headers.check.samples import sample
 from tilewire_headers.config import Config
 from tilewire_headers.reader import Options, read_header
-from tilewire_headers.reader.compiled import CrashError, Program
+from tilewire_headers.reader.compiled import CompiledFunctions, CrashError
 from tilewire_headers.reader.interface import interface_of
 
 FAMILIES = (gdnc.FAMILY, matmul.FAMILY)
@@ -63,7 +63,7 @@ def observe(path, defines, rows):
         for n, f in header.functions.items()
     ]
     try:
-        results = Program(header, interfaces).run(
+        results = CompiledFunctions(header, interfaces).run(
             {n: (len(r), r.tobytes()) for n, r in rows.items()}
         )
     except CrashError:

@@ -13,7 +13,7 @@ from tilewire.report import Status, exit_code
 from tilewire_headers.check.recorded import recording_of, spell_slot
 from tilewire_headers.check.run import check_headers
 from tilewire_headers.reader import Options, read_header
-from tilewire_headers.reader.compiled import Program
+from tilewire_headers.reader.compiled import CompiledFunctions
 from tilewire_headers.reader.interface import interface_of
 
 
@@ -188,7 +188,7 @@ def test_the_recordings_are_fresh(upstream, need, hazards, name, configuration, 
     ]
     calls = recording.calls[configuration]
     assert calls.keys() == header.functions.keys()
-    program = Program(
+    program = CompiledFunctions(
         header,
         [
             interface_of(f, {0: 16} if n == "ftgc_decode" else None)

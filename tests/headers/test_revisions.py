@@ -8,7 +8,7 @@ from tests.headers.support import named, report, write
 from tilewire.families import Catalog, gdn
 from tilewire.report import Status
 from tilewire_headers.check.recorded import recorded_sections, recording_of
-from tilewire_headers.check.revisions import History
+from tilewire_headers.check.revisions import HeaderHistory
 from tilewire_headers.foundry.transcribed import transcription
 from tilewire_headers.foundry.versions import header_versions
 
@@ -124,7 +124,7 @@ def test_a_file_that_needs_a_processor_is_read_with_exactly_one(tilewire, tmp_pa
 
 
 def test_a_counterpart_that_drifts_from_the_recorded_results_fails():
-    history = History(list(Catalog()), None)
+    history = HeaderHistory(list(Catalog()), None)
     contract = history.with_binding(history.contracts(None)[ROPE])
     *schemas, (family, bound) = contract.bindings
     functions = {**bound.functions, "ftr_partner_tile": bound.functions["ftr_block_depth"]}

@@ -11,7 +11,7 @@ from tilewire.report import Evidence
 from tilewire_conformance.conform.parallel import Shard
 from tilewire_conformance.models.case_jobs import models_for
 from tilewire_headers.config import Config
-from tilewire_headers.toolchain.finder import Tree
+from tilewire_headers.toolchain.finder import FileIndex
 
 
 class Request(NamedTuple):
@@ -95,4 +95,4 @@ def _files_under(folder: Path | None) -> set[str]:
         return set()
     if not folder.is_dir():
         raise InputError(f"--headers {folder}: no such folder")
-    return set(Tree([str(folder)]).files)
+    return set(FileIndex([str(folder)]).files)

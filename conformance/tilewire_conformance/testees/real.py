@@ -22,8 +22,8 @@ from tilewire_headers.check.struct_members import find_struct
 from tilewire_headers.check.structs import mirrors_block, passed_structs
 from tilewire_headers.generate.formulas import computations, context_inputs
 from tilewire_headers.reader import CHeader
-from tilewire_headers.reader.types import Pointer, Record
-from tilewire_headers.toolchain.finder import Tree
+from tilewire_headers.reader.types import CRecord, Pointer
+from tilewire_headers.toolchain.finder import FileIndex
 
 
 class RealHeader(NamedTuple):
@@ -52,7 +52,7 @@ def find_headers(folder: PathLike, families: Sequence[Family[Any]]) -> list[Real
         raise CannotCheckError(
             "--headers was given, but none of these families binds a C function or a struct"
         )
-    files = Tree([str(folder)]).files
+    files = FileIndex([str(folder)]).files
     found = []
     for family, header in wanted:
         copies = {_sha256(path): path for path in sorted(files.get(header.file_name, ()))[::-1]}
@@ -103,7 +103,7 @@ class RealUnit:
                 raise CannotCheckError(f"{real.path}: {name}: {error}") from error
         self._of = self.header.bound_as
         self._decoder = next(iter(self._of(Decoder)), None)
-        self._structs: dict[Record, tuple[StructComparison, Sequence[Variant]]] = {}
+        self._structs: dict[CRecord, tuple[StructComparison, Sequence[Variant]]] = {}
         """The structs that are the block's own bytes, with their block classes."""
         for name, variants in bound_structs(self.family, self.header).items():
             record = find_struct(parsed, name)
@@ -126,12 +126,12 @@ class RealUnit:
             symbol = f"{stem}_struct{index}"
             yield from struct_providers(comparison, variant, symbol, self.configuration.name)
 
-    def _call(self, name: str, scalars: Sequence[str] = ()) -> tuple[Record | None, str]:
+    def _call(self, name: str, scalars: Sequence[str] = ()) -> tuple[CRecord | None, str]:
         """The type of `block` if the function takes it, and a call on it, `words` and `scalars`."""
         struct, arguments, waiting = None, [], iter(scalars)
         ctypes = self._functions[name].parameters.values()
         for ctype, parameter in zip(ctypes, self._counterparts[name].parameters, strict=True):
-            if isinstance(target := ctype.target if isinstance(ctype, Pointer) else ctype, Record):
+            if isinstance(target := ctype.target if isinstance(ctype, Pointer) else ctype, CRecord):
                 struct = target
                 arguments.append("&block" if isinstance(ctype, Pointer) else "block")
             else:

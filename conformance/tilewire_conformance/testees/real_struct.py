@@ -7,13 +7,13 @@ from tilewire.layout.shapes import path_name
 from tilewire.layout.variant import Variant
 from tilewire_conformance.testees.glue import Entry, Role, c_provider, c_unless_selected
 from tilewire_headers.check.struct_compare import StructComparison
-from tilewire_headers.check.struct_links import Link
-from tilewire_headers.check.struct_members import Leaf, wire_bits
+from tilewire_headers.check.struct_links import MemberLink
+from tilewire_headers.check.struct_members import WireScalar, wire_bits
 from tilewire_headers.generate.expressions import CPrinter
-from tilewire_headers.reader.types import Record
+from tilewire_headers.reader.types import CRecord
 
 
-def loading(record: Record, word_count: int) -> str:
+def loading(record: CRecord, word_count: int) -> str:
     """Statements that declare `block` and copy the words over it."""
     size = min(record.size_bytes or 0, 4 * word_count)
     return f"static {record} block; __builtin_memcpy((void *)&block, words, {size}); "
@@ -78,13 +78,13 @@ def out_of_range(slot: Slot, value: str) -> str:
     return f"{value} + {-slot.minimum}ull > {slot.maximum - slot.minimum}ull"
 
 
-def _member(leaf: Leaf) -> str:
+def _member(leaf: WireScalar) -> str:
     if leaf.kind == "byte":
         return f"((unsigned char *)&block.{path_name(leaf.path[:-1])})[{leaf.path[-1]}]"
     return f"block.{leaf.name}"
 
 
-def _swapped(leaf: Leaf, value: str) -> str:
+def _swapped(leaf: WireScalar, value: str) -> str:
     """A value as the code must swap it, if the member's type is only named big-endian."""
     if not leaf.is_swapped_by_code or leaf.width_bits == 8:
         return value
@@ -92,7 +92,7 @@ def _swapped(leaf: Leaf, value: str) -> str:
     return f"({kind})__builtin_bswap{leaf.width_bits}({value})"
 
 
-def _read(leaf: Leaf) -> str:
+def _read(leaf: WireScalar) -> str:
     if leaf.kind in ("float", "bits"):
         bits = f"testee_bits((const void *)&{_member(leaf)}, {leaf.width_bits // 8})"
         extend = f"(uint64_t)(int{leaf.width_bits}_t)" if leaf.signed else ""
@@ -100,7 +100,7 @@ def _read(leaf: Leaf) -> str:
     return f"(uint64_t){_swapped(leaf, _member(leaf))}"
 
 
-def _write(leaf: Leaf, value: str) -> str:
+def _write(leaf: WireScalar, value: str) -> str:
     """A statement that stores a value. A zero leaves alone what another arm of a union stored."""
     store = f"TESTEE_SET({_member(leaf)}, value);"
     if leaf.kind in ("float", "bits"):
@@ -108,13 +108,13 @@ def _write(leaf: Leaf, value: str) -> str:
     return f"{{ const uint64_t value = {_swapped(leaf, f'({value})')}; if (value) {store} }}"
 
 
-def _shifts(whole: Leaf | Slot, parts: Sequence[Leaf | Slot]) -> list[int]:
+def _shifts(whole: WireScalar | Slot, parts: Sequence[WireScalar | Slot]) -> list[int]:
     """Where each part starts in the value of the whole. One that lies outside it is put at 0."""
     bits = wire_bits(whole)
     return [bits.index(first) if (first := wire_bits(part)[0]) in bits else 0 for part in parts]
 
 
-def _values(item: Link) -> Iterator[Entry]:
+def _values(item: MemberLink) -> Iterator[Entry]:
     leaf = item.leaves[0]
     value = _read(leaf)
     if len(item.leaves) > 1:
@@ -133,7 +133,7 @@ def _values(item: Link) -> Iterator[Entry]:
         )
 
 
-def _stores(item: Link, fields: Sequence[str]) -> Iterator[str]:
+def _stores(item: MemberLink, fields: Sequence[str]) -> Iterator[str]:
     if len(item.leaves) > 1:
         for leaf, shift in zip(item.leaves, _shifts(item.slots[0], item.leaves), strict=True):
             yield _write(leaf, f"{fields[0]} >> {shift} & 255u")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.contracts import Alias
 from tilewire_headers.check.reading import Reading
-from tilewire_headers.findings import Finding, Section, count, merge_configurations
+from tilewire_headers.findings import HeaderFinding, Section, count, merge_configurations
 from tilewire_headers.reader import CHeader
 
 
@@ -21,7 +21,7 @@ def alias_sections(readings: Sequence[Reading], aliases: Mapping[str, Alias]) ->
     return [Section(subject, Evidence.COMPILED, summary, findings, plain)]
 
 
-def _changed(header: CHeader, aliases: Mapping[str, Alias]) -> Iterator[Finding]:
+def _changed(header: CHeader, aliases: Mapping[str, Alias]) -> Iterator[HeaderFinding]:
     for name, alias in aliases.items():
         if not (macro := header.macros.get(name)):
             continue
@@ -31,4 +31,4 @@ def _changed(header: CHeader, aliases: Mapping[str, Alias]) -> Iterator[Finding]
         tokens = [token for token in macro.expansion or () if token not in ("(", ")")]
         if tokens != [function, *arguments.split()]:
             message = f"{name} must only pass its arguments to {function}, and is `{macro.body}`"
-            yield Finding("function-differs", name, Status.FAILS, macro.place, message)
+            yield HeaderFinding("function-differs", name, Status.FAILS, macro.place, message)

@@ -4,34 +4,36 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tilewire.layout.binding import Constant
 from tilewire.report import Status
-from tilewire_headers.findings import Assignment, Finding, Place, show
+from tilewire_headers.findings import Assignment, HeaderFinding, Place, show
 
 
-def changed(name: str, found: int, expected: Constant, place: Place, whose: str) -> Finding:
+def changed(name: str, found: int, expected: Constant, place: Place, whose: str) -> HeaderFinding:
     """The finding for a changed constant. `whose` names the other side, such as "the schema"."""
     message = f"{name} is {show(found)}, but {whose} has {show(expected.value)}{_role(expected)}"
-    return Finding(
+    return HeaderFinding(
         "constant-changed", name, Status.FAILS, place, message, facts=_facts(expected, found)
     )
 
 
-def missing(name: str, expected: Constant, place: Place, whose: str) -> Finding:
+def missing(name: str, expected: Constant, place: Place, whose: str) -> HeaderFinding:
     """The finding for a constant that the header lacks."""
     message = f"{name} is missing; {whose} has {show(expected.value)}{_role(expected)}"
-    return Finding(
+    return HeaderFinding(
         "constant-missing", name, Status.FAILS, place, message, facts=_facts(expected, None)
     )
 
 
-def unbound(name: str, found: int, place: Place) -> Finding:
+def unbound(name: str, found: int, place: Place) -> HeaderFinding:
     """The finding for a constant that no schema knows."""
     message = f"{name} = {show(found)} is new: it is unbound, as no schema has it"
-    return Finding("constant-unbound", name, Status.FAILS, place, message, facts={"found": found})
+    return HeaderFinding(
+        "constant-unbound", name, Status.FAILS, place, message, facts={"found": found}
+    )
 
 
 def compare_values(
     found: Mapping[str, tuple[int, Place]], expected: Mapping[str, Constant], file: Place
-) -> Iterator[Finding]:
+) -> Iterator[HeaderFinding]:
     """The schema's constants that `found` lacks, or has with another value."""
     for name, constant in expected.items():
         if name not in found:
@@ -53,7 +55,7 @@ def _facts(expected: Constant, found: int | None) -> dict[str, object]:
     return {"expected": expected.value, "found": found, "fields": list(expected.fields)}
 
 
-def repeats(constants: Iterable[Assignment]) -> Iterator[Finding]:
+def repeats(constants: Iterable[Assignment]) -> Iterator[HeaderFinding]:
     """A finding for each number that has more than one name."""
     by_value: dict[int, dict[str, Place]] = {}
     for name, value, place in constants:
@@ -62,7 +64,7 @@ def repeats(constants: Iterable[Assignment]) -> Iterator[Finding]:
         first, *others = names.values()
         if others:
             message = f"{value:#04x} is assigned twice, to {' and '.join(names)}"
-            yield Finding(
+            yield HeaderFinding(
                 "assigned-twice",
                 "=".join(sorted(names)),
                 Status.FAILS,

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from tilewire.layout import Header
 from tilewire.report import Status
-from tilewire_headers.findings import Finding
+from tilewire_headers.findings import HeaderFinding
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reading_findings import problem_finding
 from tilewire_headers.shaping_arms import arms_that_shape, declarations_behind
 
 
-def problems_of(parsed: CHeader, name: str) -> list[Finding]:
+def problems_of(parsed: CHeader, name: str) -> list[HeaderFinding]:
     """What could not be read, or is hidden by a macro, among all that a declaration is made of."""
     tag = name.rpartition(" ")[2]
     parts = declarations_behind(parsed, name)
@@ -25,19 +25,23 @@ def problems_of(parsed: CHeader, name: str) -> list[Finding]:
     macro = parsed.macros.get(tag)
     if tag in parsed.scope.tags and macro and macro.parameters is None and macro.body != tag:
         message = f"{tag}: this macro hides the declaration at {parts[0].place if parts else name}"
-        findings.append(Finding("shadowed", tag, Status.FAILS, macro.place, message))
+        findings.append(HeaderFinding("shadowed", tag, Status.FAILS, macro.place, message))
     for rejected in parsed.unit.rejected if not findings else ():
         if tag in rejected.declaration.names and "{" in rejected.declaration.texts and not parts:
             message = f"{name} cannot be read: {rejected.reason}"
-            findings.append(Finding("unreadable", name, Status.UNCHECKED, rejected.place, message))
+            findings.append(
+                HeaderFinding("unreadable", name, Status.UNCHECKED, rejected.place, message)
+            )
     return findings
 
 
-def undecided_arms(headers: Sequence[CHeader], header: Header, name: str) -> Iterator[Finding]:
+def undecided_arms(
+    headers: Sequence[CHeader], header: Header, name: str
+) -> Iterator[HeaderFinding]:
     """A finding for each conditional by which another build may see another declaration."""
     for arm in arms_that_shape(headers, name):
         is_waived = arm.directive in header.skipped_arms
         advice = "" if is_waived else "; add a --target or a -D, or list it in skipped_arms"
         message = f"{name} may differ in a build that decides `{arm.directive}` otherwise{advice}"
         status = Status.SKIPPED if is_waived else Status.UNCHECKED
-        yield Finding("unread-arm", arm.directive, status, arm.place, message)
+        yield HeaderFinding("unread-arm", arm.directive, status, arm.place, message)

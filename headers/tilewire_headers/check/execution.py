@@ -11,16 +11,16 @@ from tilewire_headers.check.domain import inputs_of, outputs_of
 from tilewire_headers.check.proofs import Counterexample, difference
 from tilewire_headers.check.samples import evaluate, results, sample
 from tilewire_headers.check.signature import Match
-from tilewire_headers.findings import Finding
-from tilewire_headers.reader.compiled import CrashError, Program
-from tilewire_headers.reader.interface import Slot
+from tilewire_headers.findings import HeaderFinding
+from tilewire_headers.reader.compiled import CompiledFunctions, CrashError
+from tilewire_headers.reader.interface import CallSlot
 
 SAMPLES = 2000
 
 
 def run_rows(
-    program: Program, batches: Mapping[str, tuple[Match, Array]]
-) -> dict[str, dict[Slot, Array]]:
+    program: CompiledFunctions, batches: Mapping[str, tuple[Match, Array]]
+) -> dict[str, dict[CallSlot, Array]]:
     """Call each function on its rows of inputs, and return an int64 column for each output."""
     jobs = {}
     for name, (match, rows) in batches.items():
@@ -37,12 +37,14 @@ def run_rows(
     return found
 
 
-def _arguments(match: Match, rows: Array) -> dict[Slot, Array]:
+def _arguments(match: Match, rows: Array) -> dict[CallSlot, Array]:
     names = inputs_of(match.counterpart)
     return {slot: evaluate(value, names, rows) for slot, value in match.given.items()}
 
 
-def compare_compiled(program: Program, matches: Mapping[str, Match]) -> tuple[int, list[Finding]]:
+def compare_compiled(
+    program: CompiledFunctions, matches: Mapping[str, Match]
+) -> tuple[int, list[HeaderFinding]]:
     """How many calls were compared, and the first disagreement of each function."""
     batches = {name: (match, sample(match.counterpart, SAMPLES)) for name, match in matches.items()}
     try:
@@ -54,13 +56,13 @@ def compare_compiled(program: Program, matches: Mapping[str, Match]) -> tuple[in
         function = next(iter(matches.values())).interface.function
         message = f"{function.name} was called on inputs that the schema allows, and {error}"
         return 0, [
-            Finding("function-crashes", function.name, Status.FAILS, function.place, message)
+            HeaderFinding("function-crashes", function.name, Status.FAILS, function.place, message)
         ]
     found = (_first_difference(*batch, outputs[name]) for name, batch in batches.items())
     return sum(len(rows) for _, rows in batches.values()), [finding for finding in found if finding]
 
 
-def replayed(program: Program, counterexample: Counterexample) -> Finding:
+def replayed(program: CompiledFunctions, counterexample: Counterexample) -> HeaderFinding:
     """Replay the solver's counterexample in the compiled C, and add the result to its finding."""
     finding, inputs, output, predicted = counterexample
     try:
@@ -78,7 +80,9 @@ def replayed(program: Program, counterexample: Counterexample) -> Finding:
     return finding._replace(rule="misread", status=Status.UNCHECKED, message=message)
 
 
-def _first_difference(match: Match, rows: Array, outputs: Mapping[Slot, Array]) -> Finding | None:
+def _first_difference(
+    match: Match, rows: Array, outputs: Mapping[CallSlot, Array]
+) -> HeaderFinding | None:
     for name, expected in results(match.counterpart, rows).items():
         slot = match.outputs[name]
         wrong = np.flatnonzero(outputs[slot] != expected)

@@ -22,7 +22,7 @@ class HeaderVersion(NamedTuple):
     """The constants and functions that a later version adds or changes."""
 
 
-class Binding(NamedTuple):
+class ProtocolBinding(NamedTuple):
     """What a protocol binds in one header, over and above what its families' schemas do."""
 
     family: AnyFamily
@@ -44,7 +44,7 @@ class HeaderFacts:
         """By file name, the versions of each header, the newest first."""
         return {}
 
-    def binding(self, file_name: str) -> Binding | None:
+    def binding(self, file_name: str) -> ProtocolBinding | None:
         """The further functions that are bound in one of the files that `versions` lists."""
         return None
 

@@ -11,11 +11,11 @@ from tilewire_headers.check.execution import compare_compiled, replayed
 from tilewire_headers.check.proofs import Counterexample, Proof
 from tilewire_headers.check.signature import Match, SignatureError, match, within_members
 from tilewire_headers.check.struct_memory import with_members_as_bits
-from tilewire_headers.findings import Finding, Place
+from tilewire_headers.findings import HeaderFinding, Place
 from tilewire_headers.proof.behaviour import Behaviour
 from tilewire_headers.proof.hazards import Hazard, find_hazards
 from tilewire_headers.proof.solver import SolverTimeoutError
-from tilewire_headers.reader.compiled import Program
+from tilewire_headers.reader.compiled import CompiledFunctions
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.fingerprint import fingerprint
 from tilewire_headers.reader.header import CHeader
@@ -27,7 +27,7 @@ _HAZARD_SECONDS = 10.0
 class _FunctionResult:
     """What is known of one function's code against one counterpart."""
 
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[HeaderFinding] = field(default_factory=list)
     match: Match | None = None
     behaviour: Behaviour | None = None
     counterexample: Counterexample | None = None
@@ -52,10 +52,10 @@ class FunctionChecker:
         """How many calls of the compiled C were compared."""
         self.not_run: str | None = None
         """Why the C could not be run here, if so."""
-        self.hazards: dict[tuple[str, Place, str], Finding] = {}
+        self.hazards: dict[tuple[str, Place, str], HeaderFinding] = {}
         self._outcomes: dict[object, _FunctionResult] = {}
 
-    def check(self, header: CHeader, expected: Expected) -> Iterator[Finding]:
+    def check(self, header: CHeader, expected: Expected) -> Iterator[HeaderFinding]:
         """The findings about the bound functions under one configuration."""
         outcomes: dict[str, _FunctionResult] = {}
         fresh: dict[str, _FunctionResult] = {}
@@ -82,7 +82,7 @@ class FunctionChecker:
         function, outcome = header.functions[name], _FunctionResult()
 
         def note(rule: str, status: Status, place: Place, message: str) -> None:
-            outcome.findings.append(Finding(rule, name, status, place, message))
+            outcome.findings.append(HeaderFinding(rule, name, status, place, message))
 
         try:
             if any(parameter.kind == "layout" for parameter in expected.functions[name].parameters):
@@ -125,7 +125,11 @@ class FunctionChecker:
         matches = {name: outcome.match for name, outcome in outcomes.items() if outcome.match}
         program = None
         try:
-            program = Program(header, [m.interface for m in matches.values()]) if matches else None
+            program = (
+                CompiledFunctions(header, [m.interface for m in matches.values()])
+                if matches
+                else None
+            )
         except CannotCheckError as error:
             self.not_run = str(error)
         for outcome in outcomes.values():
@@ -149,33 +153,33 @@ class FunctionChecker:
                 )
         except SolverTimeoutError as error:
             place, message = header.functions[name].place, f"{name} may have a hazard: {error}"
-            self.hazards[name, place, ""] = Finding(
+            self.hazards[name, place, ""] = HeaderFinding(
                 "hazard-undecided", name, Status.WARNING, place, message
             )
 
 
-def _hazard_finding(hazard: Hazard) -> Finding:
+def _hazard_finding(hazard: Hazard) -> HeaderFinding:
     interface = hazard.entry.interface
     facts: dict[str, object] = {
         "inputs": {interface.label(s): v for s, v in hazard.witness.items()}
     }
     if all(slot.path.startswith("[") for slot in hazard.witness):
         facts["words"] = list(hazard.witness.values())
-    return Finding(
+    return HeaderFinding(
         "hazard", hazard.function, Status.WARNING, hazard.place, hazard.message, facts=facts
     )
 
 
-def _absent(header: CHeader, name: str) -> Finding:
+def _absent(header: CHeader, name: str) -> HeaderFinding:
     for problem in header.problems():
         if problem.name == name and problem.kind == "unreadable":
             message = f"{name} is not proved: {problem.reason}"
-            return Finding("unsupported", name, Status.UNCHECKED, problem.place, message)
+            return HeaderFinding("unsupported", name, Status.UNCHECKED, problem.place, message)
     message = f"{name} is missing: the schema has it, and the header does not define it"
-    return Finding("function-missing", name, Status.FAILS, Place(header.name), message)
+    return HeaderFinding("function-missing", name, Status.FAILS, Place(header.name), message)
 
 
-def _causes_first(outcomes: Mapping[str, _FunctionResult]) -> Iterator[Finding]:
+def _causes_first(outcomes: Mapping[str, _FunctionResult]) -> Iterator[HeaderFinding]:
     """The findings, where a function that calls a wrong one comes later and says so."""
     wrong = {name for name, outcome in outcomes.items() if outcome.fails}
     causes = {

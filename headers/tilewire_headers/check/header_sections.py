@@ -14,7 +14,7 @@ from tilewire_headers.check.recorded import (
 )
 from tilewire_headers.check.recorded_forms import at_the_edit, form_findings
 from tilewire_headers.config import Config
-from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
 from tilewire_headers.reader.traits import UNBRACKETED, is_unbracketed
 from tilewire_headers.reading_findings import (
     arm_findings,
@@ -78,7 +78,7 @@ def function_sections(
     ]
 
 
-def _threats_to_proofs(readings: Sequence[Reading], contract: Contract) -> Iterator[Finding]:
+def _threats_to_proofs(readings: Sequence[Reading], contract: Contract) -> Iterator[HeaderFinding]:
     """In a header that is bound in part: macros and unread arms that could undo a proof."""
     headers = [reading.header for reading in readings]
     for _, binding in contract.bindings:
@@ -92,7 +92,7 @@ def _configuration_note(readings: Sequence[Reading]) -> str:
     return f" in {len(readings)} configurations" if len(readings) > 1 else ""
 
 
-def _constant_findings(reading: Reading) -> Iterator[Finding]:
+def _constant_findings(reading: Reading) -> Iterator[HeaderFinding]:
     _, header, expected = reading
     yield from missing_includes(header)
     problems = [
@@ -116,4 +116,4 @@ def _constant_findings(reading: Reading) -> Iterator[Finding]:
             yield unbound(name, constant.value, constant.place)
         elif constant.kind == "macro" and is_unbracketed(header.macros[name].expansion or ()):
             message = f"{name} has {UNBRACKETED}, so an expression that uses it may split it"
-            yield Finding("unbracketed", name, Status.WARNING, constant.place, message)
+            yield HeaderFinding("unbracketed", name, Status.WARNING, constant.place, message)

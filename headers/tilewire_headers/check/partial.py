@@ -8,9 +8,9 @@ from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import changed, missing, wire_value
 from tilewire_headers.check.reading import Reading
 from tilewire_headers.drift.pairs import unequal_pair
-from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
 from tilewire_headers.reader import CHeader, Options, read_header
-from tilewire_headers.reader.header import Constant
+from tilewire_headers.reader.header import HeaderConstant
 from tilewire_headers.reading_findings import (
     arm_findings,
     missing_includes,
@@ -27,7 +27,7 @@ def partial_section(
     extras: Sequence[CHeader],
     transcribed: Mapping[str, int],
     optional: Collection[str],
-) -> tuple[Section, dict[str, Constant]]:
+) -> tuple[Section, dict[str, HeaderConstant]]:
     """The known constants of a header, and every constant that it turned out to have.
 
     `extras` are its `conditional_readings`.
@@ -64,10 +64,10 @@ def partial_section(
 
 
 def pairs_section(
-    pairs: Sequence[tuple[str, str]], headers: Sequence[Mapping[str, Constant]]
+    pairs: Sequence[tuple[str, str]], headers: Sequence[Mapping[str, HeaderConstant]]
 ) -> list[Section]:
     """The transcribed pairs of which both names were found, compared as the compiler saw them."""
-    found: dict[str, list[Constant]] = {}
+    found: dict[str, list[HeaderConstant]] = {}
     for name, constant in (item for constants in headers for item in constants.items()):
         found.setdefault(name, []).append(constant)
     both = [(device, host) for device, host in pairs if device in found and host in found]
@@ -87,7 +87,7 @@ def pairs_section(
     )
 
 
-def _constants(header: CHeader) -> dict[str, Constant]:
+def _constants(header: CHeader) -> dict[str, HeaderConstant]:
     return header.variables | header.visible
 
 
@@ -101,7 +101,7 @@ def _wanted(reading: Reading, transcribed: Mapping[str, int]) -> Iterator[tuple[
 
 def _changes(
     header: CHeader, reading: Reading, transcribed: Mapping[str, int]
-) -> Iterator[Finding]:
+) -> Iterator[HeaderFinding]:
     found = _constants(header)
     for name, wanted, whose in _wanted(reading, transcribed):
         if name in found and wanted.value not in (found[name].value, wire_value(found[name].value)):
@@ -110,10 +110,10 @@ def _changes(
 
 def _compare(
     reading: Reading,
-    behind: Mapping[str, Constant],
+    behind: Mapping[str, HeaderConstant],
     transcribed: Mapping[str, int],
     optional: Collection[str],
-) -> Iterator[Finding]:
+) -> Iterator[HeaderFinding]:
     header = reading.header
     yield from missing_includes(header)
     yield from _changes(header, reading, transcribed)
@@ -128,7 +128,7 @@ def _compare(
             continue
         elif rejected:
             message = f"{name} cannot be read: {rejected.reason}"
-            yield Finding("unreadable", name, Status.UNCHECKED, rejected.place, message)
+            yield HeaderFinding("unreadable", name, Status.UNCHECKED, rejected.place, message)
         else:
             yield missing(name, wanted, Place(header.name), whose)
 

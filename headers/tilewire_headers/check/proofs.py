@@ -17,13 +17,13 @@ from tilewire_headers.check.domain import (
     stated_domain,
 )
 from tilewire_headers.check.signature import Match
-from tilewire_headers.findings import Finding, show_inputs
+from tilewire_headers.findings import HeaderFinding, show_inputs
 from tilewire_headers.proof.behaviour import Behaviour, lower, symbol
 from tilewire_headers.proof.integers import Number, from_test
 from tilewire_headers.proof.logic import Condition, all_of, any_of, negate
 from tilewire_headers.proof.solver import Example, differ, find
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.interface import Slot
+from tilewire_headers.reader.interface import CallSlot
 from tilewire_headers.reader.types import Integer, Pointer
 from tilewire_headers.terms import to_z3
 
@@ -33,9 +33,9 @@ _WORD = Integer(WORD_BITS)
 class Counterexample(NamedTuple):
     """Inputs on which the solver says that the C gives `found` where the schema does not."""
 
-    finding: Finding
-    inputs: dict[Slot, int]
-    output: Slot
+    finding: HeaderFinding
+    inputs: dict[CallSlot, int]
+    output: CallSlot
     found: int
 
 
@@ -47,7 +47,7 @@ class Proof:
         self.function = match.interface.function
         self._terms = {
             name: symbol(
-                match.inputs.get(name, Slot(0, name)), Integer(kind.bits, kind.signed)
+                match.inputs.get(name, CallSlot(0, name)), Integer(kind.bits, kind.signed)
             ).term
             for name, kind in input_types(match.counterpart).items()
         }
@@ -56,7 +56,7 @@ class Proof:
         self._inputs = self.behaviour.inputs | self.given
         self.inside = self._condition(domain(match.counterpart))
 
-    def fault(self) -> Finding | None:
+    def fault(self) -> HeaderFinding | None:
         """Undefined behaviour within the domain, or a path that the lowering had to give up on."""
         for kind, rule, status in (
             ("undefined", "undefined-behaviour", Status.FAILS),
@@ -70,7 +70,7 @@ class Proof:
                 name = self.function.name
                 message = f"in {name}, {event.what}: {self._show(example)}"
                 facts = {"inputs": self._labelled(example)}
-                return Finding(rule, name, status, event.place, message, facts=facts)
+                return HeaderFinding(rule, name, status, event.place, message, facts=facts)
         return None
 
     def counterexample(self) -> Counterexample | None:
@@ -91,23 +91,23 @@ class Proof:
             finding, {s: example[n] for s, n in self._inputs.items()}, slot, found
         )
 
-    def notes(self) -> Iterator[Finding]:
+    def notes(self) -> Iterator[HeaderFinding]:
         """The precondition under which the proof holds, if it excludes anything."""
         counterpart = self.match.counterpart
         if counterpart.precondition:
             name, place = self.function.name, self.function.place
             message = f"{name} is proved where {counterpart.precondition}"
-            yield Finding("precondition", name, Status.HOLDS, place, message)
+            yield HeaderFinding("precondition", name, Status.HOLDS, place, message)
         if sum(isinstance(ctype, Pointer) for ctype in self.function.parameters.values()) > 1:
             name, place = self.function.name, self.function.place
             message = f"{name} is proved where its pointers are not null and do not overlap"
-            yield Finding("precondition", name, Status.HOLDS, place, message)
+            yield HeaderFinding("precondition", name, Status.HOLDS, place, message)
         stated = self._condition(stated_domain(counterpart))
         if find(all_of(stated, negate(self.inside)), timeout_seconds=self.timeout_seconds):
             needs = " and ".join(dict.fromkeys(preconditions(counterpart)))
             name = self.function.name
             message = f"{name} is proved where its arithmetic is defined in C: {needs}"
-            yield Finding("precondition", name, Status.HOLDS, self.function.place, message)
+            yield HeaderFinding("precondition", name, Status.HOLDS, self.function.place, message)
 
     def is_vacuous(self) -> bool:
         """Whether no input at all is in the domain."""
@@ -139,8 +139,8 @@ class Proof:
 
 
 def difference(
-    match: Match, inputs: dict[str, int], output: Slot, found: int, wanted: int
-) -> Finding:
+    match: Match, inputs: dict[str, int], output: CallSlot, found: int, wanted: int
+) -> HeaderFinding:
     """The finding for an input on which a function and the schema disagree."""
     function, label = match.interface.function, match.interface.label(output)
     message = (
@@ -148,6 +148,6 @@ def difference(
         f"its {label} is {show_number(found)} and the schema's is {show_number(wanted)}"
     )
     facts = {"inputs": inputs, "output": label, "found": found, "expected": wanted}
-    return Finding(
+    return HeaderFinding(
         "function-differs", function.name, Status.FAILS, function.place, message, facts=facts
     )

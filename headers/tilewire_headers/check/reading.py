@@ -10,7 +10,7 @@ from tilewire_headers.check.contracts import Contract, Expected
 from tilewire_headers.check.macros import macro_functions
 from tilewire_headers.config import DEFAULT
 from tilewire_headers.reader import CHeader, Options, read_header
-from tilewire_headers.toolchain.finder import Tree
+from tilewire_headers.toolchain.finder import FileIndex
 
 _INCLUDE_ROUNDS = 6
 
@@ -62,7 +62,7 @@ def _with_build_macros(options: Options, wanted: Mapping[str, str]) -> Options:
 
 
 def read_as_planned(
-    plan: ReadingPlan, path: str, data: bytes, contract: Contract, tree: Tree
+    plan: ReadingPlan, path: str, data: bytes, contract: Contract, tree: FileIndex
 ) -> Reading:
     """Read a header, finding its includes in the tree where the options do not."""
     header = read_header(path, plan.options, data=data)

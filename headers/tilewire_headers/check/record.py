@@ -17,14 +17,14 @@ from tilewire_headers.check.header_sections import constants_section, function_s
 from tilewire_headers.check.reading import Reading, read_as_planned, reading_plans
 from tilewire_headers.check.recorded import FORMAT, spell_slot
 from tilewire_headers.check.recorded_forms import member_bits, qualifiers_of
-from tilewire_headers.check.revisions import History
+from tilewire_headers.check.revisions import HeaderHistory
 from tilewire_headers.check.samples import sample
 from tilewire_headers.check.signature import Match, match
 from tilewire_headers.config import Config
-from tilewire_headers.reader.compiled import Program
+from tilewire_headers.reader.compiled import CompiledFunctions
 from tilewire_headers.reader.fingerprint import line_digests
 from tilewire_headers.reader.preprocess import load
-from tilewire_headers.toolchain.finder import Tree
+from tilewire_headers.toolchain.finder import FileIndex
 
 _ROWS = 48
 _VERDICT_ROWS = 4000
@@ -34,7 +34,7 @@ def record(path: Path, contract: Contract, copy_of: str | None = None) -> dict[s
     """What a recording holds for one header, which must first pass the check."""
     config, data = Config(), load(path)
     readings = [
-        read_as_planned(p, str(path), data, contract, Tree(()))
+        read_as_planned(p, str(path), data, contract, FileIndex(()))
         for p in reading_plans(contract, config.configurations)
     ]
     sections = [] if copy_of else [constants_section(readings)]
@@ -75,7 +75,7 @@ def _configuration(reading: Reading, tables: list[dict[str, Any]]) -> dict[str, 
     """One configuration's entry. Its tables of calls join `tables`, each only once."""
     _, header, expected = reading
     matches = {name: match(header.functions[name], c) for name, c in expected.functions.items()}
-    program = Program(header, [m.interface for m in matches.values()])
+    program = CompiledFunctions(header, [m.interface for m in matches.values()])
     numbers = {}
     for name, found in matches.items():
         table = _table(program, found)
@@ -89,7 +89,7 @@ def _configuration(reading: Reading, tables: list[dict[str, Any]]) -> dict[str, 
     }
 
 
-def _table(program: Program, found: Match) -> dict[str, Any]:
+def _table(program: CompiledFunctions, found: Match) -> dict[str, Any]:
     function, returns = found.interface.function, found.counterpart.returns
     is_verdict = isinstance(returns, Expr) and returns.is_bool
     rows = sample(found.counterpart, 20_000)
@@ -126,7 +126,7 @@ def _lines(readings: Sequence[Reading]) -> dict[str, list[str]]:
 )
 def main(headers: Path, locks: Path, copy_of: str | None) -> None:
     """Record each header in HEADERS that a built-in family binds whole, under LOCKS/recorded."""
-    history = History(list(Catalog()), None)
+    history = HeaderHistory(list(Catalog()), None)
     contracts = {
         name: history.with_binding(contract)
         for name, contract in history.contracts(None).items()

@@ -12,7 +12,7 @@ from tilewire_headers.check.constants import compare_values, unbound
 from tilewire_headers.check.contracts import Contract, Expected
 from tilewire_headers.check.facts import header_facts
 from tilewire_headers.findings import (
-    Finding,
+    HeaderFinding,
     Place,
     Section,
     count,
@@ -33,7 +33,7 @@ class Calls(NamedTuple):
     """The inputs and then the outputs of each call."""
 
 
-class Recording(NamedTuple):
+class HeaderRecording(NamedTuple):
     """What one header's compiled form showed. It holds none of the header's code."""
 
     file_name: str
@@ -44,7 +44,7 @@ class Recording(NamedTuple):
     """By configuration, then by function."""
     lines: dict[str, list[list[str]]]
     """For each function, the hashes of its lines, once for each form that it takes."""
-    hazards: list[Finding]
+    hazards: list[HeaderFinding]
     members: dict[str, int]
     """The width in bits of each struct member."""
     qualifiers: dict[str, list[str]]
@@ -54,12 +54,12 @@ class Recording(NamedTuple):
     hazards and members, as the copy's lines and bytes were not the header's."""
 
 
-def read_recording(path: Path) -> Recording:
+def read_recording(path: Path) -> HeaderRecording:
     """Read a recording."""
     with FORMAT.opening(path) as content:
         name, parts = content["header"], content["configurations"]
         tables = [_calls(table) for table in content["calls"]]
-        return Recording(
+        return HeaderRecording(
             name,
             content["sha256"],
             {
@@ -75,7 +75,7 @@ def read_recording(path: Path) -> Recording:
                 for function, forms in content["lines"].items()
             },
             [
-                Finding(
+                HeaderFinding(
                     "hazard",
                     h["function"],
                     Status.WARNING,
@@ -92,13 +92,13 @@ def read_recording(path: Path) -> Recording:
 
 
 @cache
-def recording_of(file_name: str) -> Recording | None:
+def recording_of(file_name: str) -> HeaderRecording | None:
     """The recording that an installed protocol has of this header, if any."""
     paths = (facts.recordings / f"{file_name}.json" for facts in header_facts().values())
     return next((read_recording(path) for path in paths if path.is_file()), None)
 
 
-def recorded_sections(contract: Contract, recording: Recording) -> list[Section]:
+def recorded_sections(contract: Contract, recording: HeaderRecording) -> list[Section]:
     """The schemas against a recording. This needs neither a compiler nor a solver."""
     name, expected = recording.file_name, contract.expected
     differing = merge_configurations({c: _functions(recording, c, e) for c, e in expected.items()})
@@ -108,7 +108,9 @@ def recorded_sections(contract: Contract, recording: Recording) -> list[Section]
     calls = sum(len(table.rows) for table in tables.values())
     hazards = (*recording.hazards, *_hazards_not_refused(contract, recording))
 
-    def row(part: str, summary: str, found: tuple[Finding, ...], held: tuple[str, ...]) -> Section:
+    def row(
+        part: str, summary: str, found: tuple[HeaderFinding, ...], held: tuple[str, ...]
+    ) -> Section:
         return Section(f"{name}: {part}", Evidence.RECORDED, summary, found, held)
 
     agreement = f"{len(agreeing)} of {count(len(functions), 'function')} agree"
@@ -148,27 +150,33 @@ def _calls(table: Mapping[str, Any]) -> Calls:
     return Calls(table["line"], inputs, outputs, rows)
 
 
-def _constants(recording: Recording, configuration: str, expected: Expected) -> Iterator[Finding]:
+def _constants(
+    recording: HeaderRecording, configuration: str, expected: Expected
+) -> Iterator[HeaderFinding]:
     file = recording.file_name
     if configuration not in recording.constants:
         message = f"the configuration {configuration} was not recorded"
-        yield Finding("unrecorded", configuration, Status.UNCHECKED, Place(file), message)
+        yield HeaderFinding("unrecorded", configuration, Status.UNCHECKED, Place(file), message)
         return
     found = {n: (v, Place(file, at)) for n, (v, at) in recording.constants[configuration].items()}
     yield from compare_values(found, expected.constants, Place(file))
     yield from (unbound(n, *found[n]) for n in found if n not in expected.constants)
 
 
-def _functions(recording: Recording, configuration: str, expected: Expected) -> Iterator[Finding]:
+def _functions(
+    recording: HeaderRecording, configuration: str, expected: Expected
+) -> Iterator[HeaderFinding]:
     recorded = recording.calls.get(configuration, {})
     for name in dict.fromkeys([*expected.functions, *recorded]):
         place = Place(recording.file_name, recorded[name].line if name in recorded else 0)
         if name not in recorded or name not in expected.functions:
             side = "the schema" if name in recorded else "the recorded header"
-            yield Finding("function-missing", name, Status.FAILS, place, f"{side} has no {name}")
+            yield HeaderFinding(
+                "function-missing", name, Status.FAILS, place, f"{side} has no {name}"
+            )
         elif why := _disagreement(recorded[name], expected.functions[name]):
             message = f"{name} differs from the schema: {why}"
-            yield Finding("function-differs", name, Status.FAILS, place, message)
+            yield HeaderFinding("function-differs", name, Status.FAILS, place, message)
 
 
 def _disagreement(calls: Calls, counterpart: Counterpart) -> str | None:
@@ -194,7 +202,7 @@ def _disagreement(calls: Calls, counterpart: Counterpart) -> str | None:
     return None
 
 
-def _hazards_not_refused(contract: Contract, recording: Recording) -> Iterator[Finding]:
+def _hazards_not_refused(contract: Contract, recording: HeaderRecording) -> Iterator[HeaderFinding]:
     """A finding for each recorded hazard whose example block no rule of the family refuses."""
     for hazard in recording.hazards:
         words = (hazard.facts or {}).get("words", ())

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from tilewire.report import Status
-from tilewire_headers.check.recorded import Recording
-from tilewire_headers.findings import Finding, Place, show_difference
+from tilewire_headers.check.recorded import HeaderRecording
+from tilewire_headers.findings import HeaderFinding, Place, show_difference
 from tilewire_headers.reader.fingerprint import line_digests
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.traits import is_decoration, prototype_qualifiers, qualifiers
@@ -33,12 +33,12 @@ def qualifiers_of(header: CHeader) -> dict[str, tuple[set[str], Place]]:
     }
 
 
-def form_findings(header: CHeader, recording: Recording) -> Iterator[Finding]:
+def form_findings(header: CHeader, recording: HeaderRecording) -> Iterator[HeaderFinding]:
     """Changes that leave every result as it was, and still change what the device does."""
     for name, (bits, place) in member_bits(header).items():
         if bits < (was := recording.members.get(name, 0)):
             message = f"{name} holds {bits} bits, and held {was} when it was recorded"
-            yield Finding("member-narrowed", name, Status.FAILS, place, message)
+            yield HeaderFinding("member-narrowed", name, Status.FAILS, place, message)
     explained: set[str] = set()
     for name, (now, place) in qualifiers_of(header).items():
         if name not in recording.qualifiers:
@@ -47,12 +47,14 @@ def form_findings(header: CHeader, recording: Recording) -> Iterator[Finding]:
         # A macro that the build defines for itself is the user's choice, and no drift.
         if (before ^ now) - explained and place.file == header.name:
             message = f"since it was recorded, {name} {show_difference(before, now)}"
-            yield Finding("qualifier-changed", name, Status.FAILS, place, message)
+            yield HeaderFinding("qualifier-changed", name, Status.FAILS, place, message)
         if name in header.macros:
             explained |= before ^ now
 
 
-def at_the_edit(finding: Finding, header: CHeader, recording: Recording | None) -> Finding:
+def at_the_edit(
+    finding: HeaderFinding, header: CHeader, recording: HeaderRecording | None
+) -> HeaderFinding:
     """Point a `function-differs` finding at the first line that changed since the recording."""
     if not recording or finding.rule != "function-differs" or finding.name not in recording.lines:
         return finding

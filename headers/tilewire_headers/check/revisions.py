@@ -10,14 +10,14 @@ from tilewire.revisions import at_revision, revisions
 from tilewire_headers.check.constants import wire_value
 from tilewire_headers.check.contracts import AnyFamily, Contract, contracts_of
 from tilewire_headers.check.facts import HeaderVersion, header_facts
-from tilewire_headers.findings import Finding, Section, count
-from tilewire_headers.reader.header import Constant
+from tilewire_headers.findings import HeaderFinding, Section, count
+from tilewire_headers.reader.header import HeaderConstant
 
-Found = Mapping[str, Constant]
+Found = Mapping[str, HeaderConstant]
 """The constants of one header, by name."""
 
 
-class History:
+class HeaderHistory:
     """What the installed protocols know of each header at each revision."""
 
     def __init__(self, families: Sequence[AnyFamily], revision: str | None) -> None:
@@ -101,7 +101,7 @@ class History:
         subject = "host and kernel revisions"
         return [Section(subject, Evidence.COMPILED, summary, findings)] if findings else []
 
-    def _skew(self, headers: Sequence[tuple[str, Found]]) -> Iterator[Finding]:
+    def _skew(self, headers: Sequence[tuple[str, Found]]) -> Iterator[HeaderFinding]:
         hosts = {name: constant for _, found in headers for name, constant in found.items()}
         pairs = [(d, h) for d, h in self.pairs if h in hosts and h in self.optional_names]
         if not pairs:
@@ -117,7 +117,7 @@ class History:
                         f"would ignore {constant.fields[0]}; build both from one revision"
                     )
                     place = hosts[pair[1]].place
-                    yield Finding("revision-skew", device, Status.FAILS, place, message)
+                    yield HeaderFinding("revision-skew", device, Status.FAILS, place, message)
 
     def _versions(self, file: str) -> Sequence[HeaderVersion]:
         protocol = self._owners.get(file)
@@ -145,10 +145,10 @@ class History:
         return wrong + sum(name in found and name not in wanted for name in judged)
 
 
-def too_new(version: HeaderVersion, found: Found) -> tuple[Finding, ...]:
+def too_new(version: HeaderVersion, found: Found) -> tuple[HeaderFinding, ...]:
     """The constants of a header that only a later version than this one has."""
     return tuple(
-        Finding(
+        HeaderFinding(
             "constant-unbound",
             name,
             Status.FAILS,

@@ -27,7 +27,7 @@ from tilewire_headers.check.reading import (
     read_as_planned,
     reading_plans,
 )
-from tilewire_headers.check.revisions import Found, History, too_new
+from tilewire_headers.check.revisions import Found, HeaderHistory, too_new
 from tilewire_headers.check.structs import struct_sections
 from tilewire_headers.check.targets import Builds, kernel_builds, with_targets
 from tilewire_headers.check.unchecked import strictly, unchecked_sections
@@ -35,10 +35,10 @@ from tilewire_headers.check.unique import unique_sections
 from tilewire_headers.config import Config, judge, stale_entries
 from tilewire_headers.drift import LOCK_SUFFIX
 from tilewire_headers.drift.pairs import check_pairing
-from tilewire_headers.findings import Assignment, Finding, Place, Section, count
+from tilewire_headers.findings import Assignment, HeaderFinding, Place, Section, count
 from tilewire_headers.reader import CHeader, read_header
 from tilewire_headers.reader.preprocess import load
-from tilewire_headers.toolchain.finder import SOURCE_SUFFIXES, Tree
+from tilewire_headers.toolchain.finder import SOURCE_SUFFIXES, FileIndex
 
 
 def check_headers(
@@ -50,35 +50,35 @@ def check_headers(
     config = config or Config()
     for options in config.configurations.values():
         options.command()
-    run = Run([os.fspath(path) for path in paths or config.paths], families, config)
+    run = _CheckRun([os.fspath(path) for path in paths or config.paths], families, config)
     sections = judge([*run.sections(), *run.not_given()], config)
     whole_project = not paths or sorted(run.paths) == sorted(config.paths)
     return sections + stale_entries(sections, config, None if whole_project else run.files())
 
 
-class _Target(NamedTuple):
+class _BoundFile(NamedTuple):
     path: str
     contract: Contract
     data: bytes | None = None
 
 
-class Run:
+class _CheckRun:
     """One check of some paths."""
 
     def __init__(self, paths: Sequence[str], families: Iterable[AnyFamily], config: Config) -> None:
         self.paths, self.config = paths, config
         self.all_families = list(families)
         self.families = at_revision(self.all_families, config.revision)
-        self.history = History(self.all_families, config.revision)
+        self.history = HeaderHistory(self.all_families, config.revision)
         self.facts = self.history.facts
         self.contracts = dict(self.history.contracts(config.revision))
-        self.tree = Tree(path for path in paths if Path(path).is_dir())
+        self.tree = FileIndex(path for path in paths if Path(path).is_dir())
         names = {*self.tree.files, *(Path(path).name for path in paths)}
         if any(name.startswith("tilewire_") for name in names):
             self.contracts |= generated_contracts(self.all_families, names)
         self.found: list[tuple[str, Found]] = []
         """For each header that was read: its contract's file name, and the constants in it."""
-        self.targets: dict[Path, _Target] = {}
+        self.targets: dict[Path, _BoundFile] = {}
         self.locked: dict[Path, str] = {}
         for name, found in self.tree.files.items():
             for path in map(str, found):
@@ -131,7 +131,9 @@ class Run:
             file = by_name[name].headers[0].file_name
             if file not in given:
                 message = f"{name} is required, and {file} is not among the paths"
-                findings.append(Finding("header-missing", name, Status.FAILS, Place(file), message))
+                findings.append(
+                    HeaderFinding("header-missing", name, Status.FAILS, Place(file), message)
+                )
         found = [n for n, f in by_name.items() if any(h.file_name in given for h in f.headers)]
         present = {protocol_of(by_name[name]) for name in found}
         present |= {p for p, facts in self.facts.items() if given & facts.versions().keys()}
@@ -152,14 +154,14 @@ class Run:
             self.locked.setdefault(Path(header).resolve(), header)
         if name in self.contracts:
             contract = self.history.with_binding(self.contracts[name])
-            self.targets.setdefault(Path(path).absolute(), _Target(path, contract))
+            self.targets.setdefault(Path(path).absolute(), _BoundFile(path, contract))
         return is_locked or name in self.contracts
 
     def _add_by_contents(self, path: str) -> None:
         """Identify a named file by its contents. It is an error if nothing would check it."""
         data = load(path)
         if contract := identify(data, self.contracts.values()):
-            self.targets[Path(path).absolute()] = _Target(path, contract, data)
+            self.targets[Path(path).absolute()] = _BoundFile(path, contract, data)
             return
         paired = {Path(p).resolve() for pairing in self.config.pairings for p in pairing[:2]}
         header = read_header(path, next(iter(self.config.configurations.values())), data=data)
@@ -172,7 +174,7 @@ class Run:
                 "see --schema and `tilewire lock`"
             )
 
-    def _start(self, target: _Target, pool: ThreadPoolExecutor) -> list[Future[Builds]]:
+    def _start(self, target: _BoundFile, pool: ThreadPoolExecutor) -> list[Future[Builds]]:
         def read(plan: ReadingPlan) -> Builds:
             data = load(target.path) if target.data is None else target.data
             reading = read_as_planned(plan, target.path, data, target.contract, self.tree)
@@ -183,7 +185,7 @@ class Run:
             for plan in reading_plans(target.contract, self.config.configurations)
         ]
 
-    def _check(self, target: _Target, readings: Sequence[Reading]) -> Iterator[Section]:
+    def _check(self, target: _BoundFile, readings: Sequence[Reading]) -> Iterator[Section]:
         contract, first = target.contract, readings[0].header
         file = contract.file_name
         found: Found = first.variables | first.visible
@@ -232,7 +234,7 @@ class Run:
             return []
         summary = f"it has none of the {count(len(bound), 'function')} that are bound in it"
         message = f"{summary}, so only its constants were checked"
-        finding = Finding(
+        finding = HeaderFinding(
             "functions-absent", contract.file_name, Status.WARNING, Place(header.name), message
         )
         return [Section(f"{header.name}: bound functions", Evidence.COMPILED, summary, (finding,))]
@@ -251,7 +253,9 @@ class Run:
         checked |= {Path(p).resolve() for pairing in self.config.pairings for p in pairing[:2]}
         message = "no schema binds it and it has no lock, so it was not checked"
         findings = tuple(
-            Finding("header-unknown", name, Status.WARNING, Place(str(path)), f"{name}: {message}")
+            HeaderFinding(
+                "header-unknown", name, Status.WARNING, Place(str(path)), f"{name}: {message}"
+            )
             for name, paths in self.tree.files.items()
             if name.endswith("_protocol.h")
             for path in paths
@@ -265,7 +269,7 @@ class Run:
 
         lock = header + LOCK_SUFFIX
         if not Path(header).exists():
-            finding = Finding(
+            finding = HeaderFinding(
                 "header-missing",
                 header,
                 Status.FAILS,
@@ -311,5 +315,5 @@ def _has_lock(header: str) -> bool:
 def _unreadable(path: str, error: Exception) -> Section:
     name = display_name(path)
     message = str(error).removeprefix(f"{name}: ")
-    finding = Finding("unreadable", Path(name).name, Status.UNCHECKED, Place(name), message)
+    finding = HeaderFinding("unreadable", Path(name).name, Status.UNCHECKED, Place(name), message)
     return Section(name, Evidence.COMPILED, "could not be read", (finding,))

@@ -9,9 +9,9 @@ from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.check.domain import input_types, outputs_of
 from tilewire_headers.check.struct_memory import member_values
 from tilewire_headers.findings import RESULT_NAME
-from tilewire_headers.reader.interface import RESULT, Interface, Slot, interface_of
-from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.types import VOID, CType, Integer, Pointer, Record
+from tilewire_headers.reader.interface import RESULT, CallSlot, Interface, interface_of
+from tilewire_headers.reader.scope import CFunction
+from tilewire_headers.reader.types import VOID, CRecord, CType, Integer, Pointer
 
 _KINDS = {
     "scalar": "an integer",
@@ -32,40 +32,40 @@ class Match(NamedTuple):
     interface: Interface
     counterpart: Counterpart
     lengths: dict[int, int]
-    inputs: dict[str, Slot]
+    inputs: dict[str, CallSlot]
     """The slot of each of the counterpart's inputs."""
-    outputs: dict[str, Slot]
+    outputs: dict[str, CallSlot]
     """The slot of each of its outputs. Every other slot must stay as it was."""
-    members: Mapping[Slot, Expr] = {}
+    members: Mapping[CallSlot, Expr] = {}
     """For a bound struct: the value of each member, from the words that are the inputs."""
 
     @property
-    def given(self) -> dict[Slot, Expr]:
+    def given(self) -> dict[CallSlot, Expr]:
         """What the function is called with, in terms of the counterpart's inputs."""
         types = input_types(self.counterpart)
         direct = {slot: e.var(name, type=types[name]) for name, slot in self.inputs.items()}
         return {**direct, **self.members}
 
 
-def input_slots(counterpart: Counterpart) -> dict[str, Slot]:
+def input_slots(counterpart: Counterpart) -> dict[str, CallSlot]:
     """Where each of a counterpart's inputs is among the C function's."""
     return {
-        name: Slot(position, name.removeprefix(parameter.name))
+        name: CallSlot(position, name.removeprefix(parameter.name))
         for position, parameter in enumerate(counterpart.parameters)
         for name in parameter.inputs
     }
 
 
-def output_slots(counterpart: Counterpart) -> dict[str, Slot]:
+def output_slots(counterpart: Counterpart) -> dict[str, CallSlot]:
     """Where each of a counterpart's outputs is among the C function's."""
     inputs = input_slots(counterpart)
     return {
-        name: inputs.get(name) or Slot(RESULT, name.removeprefix(RESULT_NAME))
+        name: inputs.get(name) or CallSlot(RESULT, name.removeprefix(RESULT_NAME))
         for name in outputs_of(counterpart)
     }
 
 
-def require_callable(function: Function, counterpart: Counterpart) -> None:
+def require_callable(function: CFunction, counterpart: Counterpart) -> None:
     """Raise `SignatureError` unless the function takes the arguments that the schema passes."""
     if len(function.parameters) != len(counterpart.parameters):
         wanted = ", ".join(parameter.name for parameter in counterpart.parameters)
@@ -83,7 +83,7 @@ def require_callable(function: Function, counterpart: Counterpart) -> None:
             raise SignatureError(f"`{name}` is `{ctype}`, but the schema passes {kind}")
 
 
-def match(function: Function, counterpart: Counterpart) -> Match:
+def match(function: CFunction, counterpart: Counterpart) -> Match:
     """Pair a C function's parameters and result with those of its counterpart.
 
     Raises `SignatureError` if they do not fit, and `UnsupportedError` for an unsupported type.
@@ -114,7 +114,7 @@ def _through_struct(found: Match, position: int) -> Match:
     """The same match for a function that takes the block's bytes as a struct."""
     counterpart, interface = found.counterpart, found.interface
     record, names = interface.objects[position], counterpart.parameters[position].inputs
-    assert isinstance(record, Record)
+    assert isinstance(record, CRecord)
     word_count = -(-(record.size_bytes or 0) // 4)  # a variant may be smaller than the largest
     if word_count > len(names) or not counterpart.writes.keys().isdisjoint(names[word_count:]):
         raise SignatureError(f"it takes {record}, which is not the size of the block")
@@ -123,9 +123,9 @@ def _through_struct(found: Match, position: int) -> Match:
     writes = {name: value for name, value in counterpart.writes.items() if name not in names}
     outputs = {name: slot for name, slot in found.outputs.items() if name not in names}
     for path in (path for path, value in after.items() if value is not before[path]):
-        slot = Slot(position, path)
+        slot = CallSlot(position, path)
         writes[interface.label(slot)], outputs[interface.label(slot)] = after[path], slot
-    members = {Slot(position, path): value for path, value in before.items()}
+    members = {CallSlot(position, path): value for path, value in before.items()}
     return found._replace(
         counterpart=counterpart._replace(writes=writes),
         inputs={name: slot for name, slot in found.inputs.items() if name not in names},
@@ -158,8 +158,8 @@ def _fits(ctype: CType, parameter: Parameter) -> bool:
     return {
         "scalar": isinstance(ctype, Integer),
         "words": _is_words(ctype),
-        "struct": isinstance(target, Record),
-        "layout": _is_words(ctype) or isinstance(target, Record),
+        "struct": isinstance(target, CRecord),
+        "layout": _is_words(ctype) or isinstance(target, CRecord),
         "bytes": isinstance(ctype, Pointer) and getattr(target, "bits", 0) == 8,
     }[parameter.kind]
 

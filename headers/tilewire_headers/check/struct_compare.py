@@ -9,19 +9,19 @@ from tilewire.layout.fields import Slot
 from tilewire.layout.variant import Variant
 from tilewire.report import Status
 from tilewire_headers.check.schema_places import schema_place
-from tilewire_headers.check.struct_links import Link, link, slots_with_tail
+from tilewire_headers.check.struct_links import MemberLink, link, slots_with_tail
 from tilewire_headers.check.struct_members import (
-    Leaf,
+    WireScalar,
     flexible_member,
     members_of,
     stated_counter,
     uncompared_arrays,
     wire_bits,
 )
-from tilewire_headers.findings import Finding, Place, count
+from tilewire_headers.findings import HeaderFinding, Place, count
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.leaves import StructLeaf
-from tilewire_headers.reader.types import Record
+from tilewire_headers.reader.types import CRecord
 
 _RESERVED = re.compile(r"_*(?:reserved|rsvd|resv|unused|pad(?:ding)?|spare)[_\d]*", re.IGNORECASE)
 
@@ -29,26 +29,26 @@ _RESERVED = re.compile(r"_*(?:reserved|rsvd|resv|unused|pad(?:ding)?|spare)[_\d]
 class StructComparison:
     """One struct, as one compiler laid it out, against the block classes that it is bound to."""
 
-    def __init__(self, family: Family[Any], header: Header, record: Record):
+    def __init__(self, family: Family[Any], header: Header, record: CRecord):
         self.family, self.header, self.record = family, header, record
         has_tail = any(variant.tail for variant in family.variants)
         self.leaves = [self._as_declared(leaf) for leaf in members_of(record, with_tail=has_tail)]
         self.equal: set[str] = set()
         """The members that were found to be as the schema has them."""
 
-    def links(self, variant: Variant) -> list[Link]:
+    def links(self, variant: Variant) -> list[MemberLink]:
         """The struct's members, each paired with the schema's fields of that name."""
         return link(self.leaves, variant, self.family, self.header)
 
-    def findings(self, variants: Sequence[Variant]) -> list[Finding]:
+    def findings(self, variants: Sequence[Variant]) -> list[HeaderFinding]:
         """Every difference. Of an array, only the first element that differs is reported."""
-        found: dict[tuple[str, str], Finding] = {}
+        found: dict[tuple[str, str], HeaderFinding] = {}
         for finding in self._all(variants):
             found.setdefault((finding.rule, finding.name), finding)
         self.equal -= {name for _, name in found}
         return list(found.values())
 
-    def differences(self, variant: Variant, links: Sequence[Link]) -> Iterator[Finding]:
+    def differences(self, variant: Variant, links: Sequence[MemberLink]) -> Iterator[HeaderFinding]:
         """How each linked member differs from its fields."""
         for item in links:
             leaf, slot = item.leaves[0], item.slots[0]
@@ -62,7 +62,7 @@ class StructComparison:
             finding = self._finding(rule, self._member(leaf), leaf.place, message, variant, slot)
             yield finding._replace(facts=facts)
 
-    def miscounted(self, parsed: CHeader, variant: Variant) -> Iterator[Finding]:
+    def miscounted(self, parsed: CHeader, variant: Variant) -> Iterator[HeaderFinding]:
         """A flexible array whose `counted_by` names a member that does not count the tail."""
         flexible, tail = flexible_member(self.record), variant.tail
         if not (flexible and tail and tail.counted_by):
@@ -74,8 +74,8 @@ class StructComparison:
                 message = f"{name} is counted by {stated}, but the schema counts it by {ours}"
                 yield self._finding("member-resized", name, flexible.place, message, variant)
 
-    def _all(self, variants: Sequence[Variant]) -> Iterator[Finding]:
-        linked: set[Leaf] = set()
+    def _all(self, variants: Sequence[Variant]) -> Iterator[HeaderFinding]:
+        linked: set[WireScalar] = set()
         for variant in variants:
             # The class for unknown tags need not describe any struct.
             is_fallback = len(variants) > 1 and variant not in self.family.tagged.values()
@@ -89,9 +89,9 @@ class StructComparison:
         for array in uncompared_arrays(self.record):
             name = self._member(array)
             message = f"{name} is not checked: it is in an array of no length, and is no tail"
-            yield Finding("member-unbound", name, Status.SKIPPED, array.place, message)
+            yield HeaderFinding("member-unbound", name, Status.SKIPPED, array.place, message)
 
-    def _size(self, variant: Variant) -> Iterator[Finding]:
+    def _size(self, variant: Variant) -> Iterator[HeaderFinding]:
         flexible, tail, record = flexible_member(self.record), variant.tail, self.record
         size_bytes = flexible.offset_bits // 8 if flexible and tail else record.size_bytes or 0
         if size_bytes != variant.size_bytes:
@@ -116,9 +116,9 @@ class StructComparison:
         elif flexible and not tail:
             name = f"{record}.{flexible.name}"
             message = f"{name} is not checked: the schema has no array after its fixed part"
-            yield Finding("member-unbound", name, Status.SKIPPED, flexible.place, message)
+            yield HeaderFinding("member-unbound", name, Status.SKIPPED, flexible.place, message)
 
-    def _missing(self, variant: Variant, links: Sequence[Link]) -> Iterator[Finding]:
+    def _missing(self, variant: Variant, links: Sequence[MemberLink]) -> Iterator[HeaderFinding]:
         linked = {slot.name for item in links for slot in item.slots}
         for slot in slots_with_tail(variant):
             if slot.name not in linked and slot.field.kind != "reserved":
@@ -129,7 +129,7 @@ class StructComparison:
                 name, place = self._member(slot), self.record.place
                 yield self._finding("member-missing", name, place, message, variant, slot)
 
-    def _unbound(self, linked: set[Leaf], variant: Variant) -> Iterator[Finding]:
+    def _unbound(self, linked: set[WireScalar], variant: Variant) -> Iterator[HeaderFinding]:
         """Members with no field, apart from padding. A schema may leave out a union's arm."""
         bound_arms = {arm for leaf in linked for arm in leaf.arms}
         for leaf in (leaf for leaf in self.leaves if leaf not in linked):
@@ -143,7 +143,7 @@ class StructComparison:
                 yield self._finding("member-unbound", name, leaf.place, message, variant)
             else:
                 message = f"{name} is not checked: it is in an arm of a union that the schema lacks"
-                yield Finding("member-unbound", name, Status.SKIPPED, leaf.place, message)
+                yield HeaderFinding("member-unbound", name, Status.SKIPPED, leaf.place, message)
 
     def _finding(
         self,
@@ -153,22 +153,22 @@ class StructComparison:
         message: str,
         variant: Variant,
         slot: Slot | None = None,
-    ) -> Finding:
+    ) -> HeaderFinding:
         declared = schema_place(self.header, variant, slot)
-        return Finding(rule, name, Status.FAILS, place, message, (declared,))
+        return HeaderFinding(rule, name, Status.FAILS, place, message, (declared,))
 
-    def _member(self, item: Leaf | StructLeaf | Slot) -> str:
+    def _member(self, item: WireScalar | StructLeaf | Slot) -> str:
         """The name by which a setting can accept a finding. It has no indices."""
         return ".".join([self.record.name, *(part for part in item.path if isinstance(part, str))])
 
-    def _as_declared(self, leaf: Leaf) -> Leaf:
+    def _as_declared(self, leaf: WireScalar) -> WireScalar:
         names = {leaf.name, ".".join(part for part in leaf.path if isinstance(part, str))}
         if leaf.byte_order == "big" or names.isdisjoint(self.header.swapped):
             return leaf
         return leaf._replace(byte_order="big", is_swapped_by_code=True)
 
 
-def _difference(item: Link) -> tuple[str, str, str] | None:
+def _difference(item: MemberLink) -> tuple[str, str, str] | None:
     """A rule's name, what the C member is, and what the schema has instead."""
     leaf, slot = item.leaves[0], item.slots[0]
     theirs = [bit for each in item.leaves for bit in wire_bits(each)]
@@ -189,7 +189,7 @@ def _difference(item: Link) -> tuple[str, str, str] | None:
 
 
 def _split_difference(
-    item: Link, theirs: list[int], ours: list[int]
+    item: MemberLink, theirs: list[int], ours: list[int]
 ) -> tuple[str, str, str] | None:
     """Like `_difference`, for a member that the schema divides into bit fields."""
     leaf = item.leaves[0]
@@ -204,18 +204,18 @@ def _split_difference(
     return None
 
 
-def _kind(item: Leaf | Slot) -> str:
+def _kind(item: WireScalar | Slot) -> str:
     if item.kind == "float":
         return "a float"
     return "a signed integer" if item.signed else "an unsigned integer"
 
 
-def _place(item: Leaf | Slot) -> str:
+def _place(item: WireScalar | Slot) -> str:
     byte, bit = divmod(min(wire_bits(item)), 8)
     return f"is at byte {byte}" + (f", bit {bit}" if bit or item.width_bits % 8 else "")
 
 
-def _facts(item: Leaf | Slot) -> dict[str, object]:
+def _facts(item: WireScalar | Slot) -> dict[str, object]:
     return {
         name: getattr(item, name) for name in ("offset_bits", "width_bits", "signed", "byte_order")
     }

@@ -12,13 +12,13 @@ from tilewire.errors import SchemaError
 from tilewire.layout import Family, Header, shapes
 from tilewire.layout.fields import Slot
 from tilewire.layout.variant import Variant
-from tilewire_headers.check.struct_members import Leaf, Path
+from tilewire_headers.check.struct_members import Path, WireScalar
 
 
-class Link(NamedTuple):
+class MemberLink(NamedTuple):
     """Some C scalars and the fields that stand for them. At least one side has only one."""
 
-    leaves: Sequence[Leaf]
+    leaves: Sequence[WireScalar]
     slots: Sequence[Slot]
     """If there are several, they run from the member's lowest bit up."""
     fills: bool = True
@@ -31,8 +31,8 @@ class Link(NamedTuple):
 
 
 def link(
-    leaves: Sequence[Leaf], variant: Variant, family: Family[Any], header: Header
-) -> list[Link]:
+    leaves: Sequence[WireScalar], variant: Variant, family: Family[Any], header: Header
+) -> list[MemberLink]:
     """Every pairing that the names give. A field is in one at most."""
     free = {slot.name: slot for slot in slots_with_tail(variant)}
     listed: dict[str, Sequence[str]] = {**family.split}
@@ -42,26 +42,26 @@ def link(
     for leaf in leaves:
         names = listed.get(leaf.name, (leaf.name,))
         if all(name in free for name in names):
-            links.append(Link([leaf], [free.pop(name) for name in names]))
+            links.append(MemberLink([leaf], [free.pop(name) for name in names]))
         else:
             waiting.append(leaf)
     if not waiting:
         return links
     respelled = {_flat(slot.path): slot for slot in free.values()}
     inside = _by_prefix(free.values())
-    arrays: dict[Path, list[Leaf]] = {}
+    arrays: dict[Path, list[WireScalar]] = {}
     for leaf in waiting:
         if slot := respelled.pop(_flat(leaf.path), None):
-            links.append(Link([leaf], [slot]))
+            links.append(MemberLink([leaf], [slot]))
         elif (parts := inside.get(leaf.path)) and _divides_an_integer(parts[0], variant):
             has_gaps = _is_bit_struct(parts[0], variant)
-            links.append(Link([leaf], parts[::-1] if has_gaps else parts, not has_gaps))
+            links.append(MemberLink([leaf], parts[::-1] if has_gaps else parts, not has_gaps))
         else:
             arrays.setdefault(leaf.path[:-1], []).append(leaf)
     for path, group in arrays.items():
         is_bytes = all(isinstance(item.path[-1], int) and item.width_bits == 8 for item in group)
         if path and (is_bytes or len(group) == 1) and (slot := respelled.pop(_flat(path), None)):
-            links.append(Link(group, [slot]))
+            links.append(MemberLink(group, [slot]))
     return links
 
 

@@ -12,7 +12,7 @@ from tilewire_headers.findings import Place
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.leaves import StructLeaf, struct_leaves
-from tilewire_headers.reader.types import Array, Integer, Member, Record
+from tilewire_headers.reader.types import Array, CRecord, Integer, Member
 
 FLOATS = frozenset({"_Float16", "__fp16", "float", "_Float32", "double", "_Float64"})
 """The spellings of the IEEE types that a schema has too."""
@@ -20,7 +20,7 @@ FLOATS = frozenset({"_Float16", "__fp16", "float", "_Float32", "double", "_Float
 Path = tuple[str | int, ...]
 
 
-class Leaf(NamedTuple):
+class WireScalar(NamedTuple):
     """One scalar of a struct. Its position is given as a `Slot` gives its own."""
 
     path: Path
@@ -43,16 +43,18 @@ class Leaf(NamedTuple):
         return path_name(self.path)
 
 
-def wire_bits(item: Leaf | Slot) -> list[int]:
+def wire_bits(item: WireScalar | Slot) -> list[int]:
     """Where each bit of a value lies, from its lowest: 8 times the byte, plus the bit in that."""
     bits = range(item.offset_bits, item.offset_bits + item.width_bits)
     return [bit ^ 7 for bit in reversed(bits)] if item.byte_order == "big" else list(bits)
 
 
-def find_struct(header: CHeader, name: str) -> Record:
+def find_struct(header: CHeader, name: str) -> CRecord:
     """The struct that `struct tag`, a bare tag or a typedef name stands for."""
     known = {n.rpartition(" ")[2]: record for n, record in header.records.items()}
-    known |= {n: t for n, t in header.scope.types.items() if isinstance(t, Record)} | header.records
+    known |= {
+        n: t for n, t in header.scope.types.items() if isinstance(t, CRecord)
+    } | header.records
     wanted = " ".join(name.split())
     if wanted not in known:
         raise unknown_name("struct", wanted, known)
@@ -62,7 +64,7 @@ def find_struct(header: CHeader, name: str) -> Record:
     return record
 
 
-def flexible_member(record: Record) -> Member | None:
+def flexible_member(record: CRecord) -> Member | None:
     """The array of no stated length with which a struct ends, if it does."""
     *others, last = record.members.values() or [None]
     if last is None or not isinstance(last.type, Array) or last.type.length:
@@ -79,7 +81,7 @@ def stated_counter(header: CHeader, flexible: Member) -> str | None:
     return stated[1] if stated else None
 
 
-def members_of(record: Record, *, with_tail: bool = False) -> list[Leaf]:
+def members_of(record: CRecord, *, with_tail: bool = False) -> list[WireScalar]:
     """The scalars of a struct. `with_tail` adds those of its flexible array's first element."""
     found = list(islice(struct_leaves(record), MOST_LEAVES + 1))
     if len(found) > MOST_LEAVES:
@@ -90,7 +92,7 @@ def members_of(record: Record, *, with_tail: bool = False) -> list[Leaf]:
     return [part for leaf in kept for part in _as_fields(leaf)]
 
 
-def uncompared_arrays(record: Record) -> list[StructLeaf]:
+def uncompared_arrays(record: CRecord) -> list[StructLeaf]:
     """The first scalar of each array of no length, apart from the one that ends the struct."""
     tail = flexible_member(record)
     found: dict[Place, StructLeaf] = {}
@@ -100,17 +102,19 @@ def uncompared_arrays(record: Record) -> list[StructLeaf]:
     return list(found.values())
 
 
-def _as_fields(leaf: StructLeaf) -> Iterator[Leaf]:
+def _as_fields(leaf: StructLeaf) -> Iterator[WireScalar]:
     path, offset_bits, size_bits = leaf.path, leaf.offset_bits, leaf.size_bits
     rest = leaf.place, leaf.arms
     if size_bits > 64:  # such as `__int128` or `long double`
         for index in range(size_bits // 8):
-            yield Leaf((*path, index), offset_bits + 8 * index, 8, "little", False, "byte", *rest)
+            yield WireScalar(
+                (*path, index), offset_bits + 8 * index, 8, "little", False, "byte", *rest
+            )
     elif size_bits:
         # A bit-field lies where the compiler puts it, whatever the name of its type says.
         stored = "big" if leaf.is_stored_big_endian else "little"
         order = stored if leaf.bit_field else leaf.byte_order
-        item = Leaf(path, offset_bits, size_bits, order, leaf.signed, "integer", *rest)
+        item = WireScalar(path, offset_bits, size_bits, order, leaf.signed, "integer", *rest)
         ctype = leaf.type
         if not isinstance(ctype, Integer) or (
             (ctype.boolean or leaf.enumerators) and not leaf.bit_field

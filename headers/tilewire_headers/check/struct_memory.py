@@ -7,17 +7,17 @@ from itertools import groupby
 from tilewire.expr import nodes as e
 from tilewire.expr.integers import int_type
 from tilewire.expr.nodes import WORD_BITS, Expr, Op
-from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record, leaves
+from tilewire_headers.reader.scope import CFunction
+from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Pointer, scalars_of
 
 
-def member_values(record: Record, words: Sequence[Expr]) -> dict[str, Expr]:
+def member_values(record: CRecord, words: Sequence[Expr]) -> dict[str, Expr]:
     """The value of each integer member, by its path.
 
     A `__be32` is an ordinary integer to the compiler, so here it is not swapped.
     """
     found = {}
-    for path, ctype, offset_bits in leaves(record):
+    for path, ctype, offset_bits in scalars_of(record):
         if isinstance(ctype, Integer):
             size_bits = (
                 8 if ctype.boolean and record.big_endian and offset_bits % 8 == 0 else ctype.bits
@@ -28,7 +28,7 @@ def member_values(record: Record, words: Sequence[Expr]) -> dict[str, Expr]:
     return found
 
 
-def with_members_as_bits(function: Function, mentioned: Collection[str]) -> Function:
+def with_members_as_bits(function: CFunction, mentioned: Collection[str]) -> CFunction:
     """The function, with the floats and pointers in the structs that it points to as integers.
 
     The prover knows only integers. That is no loss for a member whose name is not `mentioned` in
@@ -36,10 +36,10 @@ def with_members_as_bits(function: Function, mentioned: Collection[str]) -> Func
     """
 
     def as_bits(ctype: CType, size_bits: int) -> CType:
-        if isinstance(ctype, Record):
+        if isinstance(ctype, CRecord):
             members = {
                 name: member._replace(type=as_bits(member.type, member.size_bits))
-                if name not in mentioned or isinstance(member.type, Record)
+                if name not in mentioned or isinstance(member.type, CRecord)
                 else member
                 for name, member in ctype.members.items()
             }

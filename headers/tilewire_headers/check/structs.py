@@ -13,10 +13,10 @@ from tilewire_headers.check.reading import Reading
 from tilewire_headers.check.struct_compare import StructComparison
 from tilewire_headers.check.struct_links import require_known_fields
 from tilewire_headers.check.struct_members import find_struct
-from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.declarations import UnsupportedError
-from tilewire_headers.reader.types import Pointer, Record
+from tilewire_headers.reader.types import CRecord, Pointer
 
 
 def struct_sections(readings: Sequence[Reading]) -> Iterator[Section]:
@@ -45,7 +45,7 @@ def struct_sections(readings: Sequence[Reading]) -> Iterator[Section]:
 
 def _compare(
     parsed: CHeader, family: Family[Any], header: Header, name: str, equal: set[str]
-) -> list[Finding]:
+) -> list[HeaderFinding]:
     """The findings under one configuration. The members that hold are added to `equal`."""
     try:
         record = find_struct(parsed, name)
@@ -54,25 +54,25 @@ def _compare(
         findings = comparison.findings(variants)
         findings += [f for variant in variants for f in comparison.miscounted(parsed, variant)]
     except UnsupportedError as error:
-        return [Finding("unsupported", name, Status.UNCHECKED, error.place, error.reason)]
+        return [HeaderFinding("unsupported", name, Status.UNCHECKED, error.place, error.reason)]
     except InputError as error:
         if problems := problems_of(parsed, name):
             return problems
-        return [Finding("struct-missing", name, Status.FAILS, Place(parsed.name), str(error))]
+        return [HeaderFinding("struct-missing", name, Status.FAILS, Place(parsed.name), str(error))]
     if problems := problems_of(parsed, name):
         return problems  # the layout that was read may not be the real one
     equal |= comparison.equal
     return findings
 
 
-def passed_structs(parsed: CHeader, functions: Mapping[str, Counterpart]) -> list[Record]:
+def passed_structs(parsed: CHeader, functions: Mapping[str, Counterpart]) -> list[CRecord]:
     """The structs in which the bound functions take a block."""
     found = []
     for name, counterpart in functions.items():
         ctypes = parsed.functions[name].parameters.values() if name in parsed.functions else ()
         for ctype, parameter in zip(ctypes, counterpart.parameters, strict=False):
             target = ctype.target if isinstance(ctype, Pointer) else ctype
-            if parameter.kind == "struct" and isinstance(target, Record):
+            if parameter.kind == "struct" and isinstance(target, CRecord):
                 found.append(target)
     return list(dict.fromkeys(found))
 
@@ -98,7 +98,7 @@ def mirrors_block(comparison: StructComparison, *, by_all_names: bool = False) -
     return False
 
 
-def _mirror_findings(reading: Reading, mirrors: set[str]) -> Iterator[Finding]:
+def _mirror_findings(reading: Reading, mirrors: set[str]) -> Iterator[HeaderFinding]:
     """Moved members of structs that are not bound as a layout. Their names go in `mirrors`."""
     _, parsed, expected = reading
     for family, header, configuration in expected.bindings:

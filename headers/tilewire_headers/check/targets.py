@@ -11,10 +11,10 @@ from tilewire.report import Evidence, Status
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.reading import Reading
 from tilewire_headers.config import DEFAULT
-from tilewire_headers.findings import Finding, Place, Section
+from tilewire_headers.findings import HeaderFinding, Place, Section
 from tilewire_headers.layout_findings import layout_sections
 from tilewire_headers.reader import CHeader, Options, read_header
-from tilewire_headers.reader.preprocess import Source, preprocess
+from tilewire_headers.reader.preprocess import Preprocessed, preprocess
 from tilewire_headers.reader.tokens import names_in, split
 from tilewire_headers.reading_findings import builds_of, unread_arms, unskipped_findings
 from tilewire_headers.toolchain.driver import NoCompilerError
@@ -40,7 +40,7 @@ class Builds(NamedTuple):
     readings: list[Reading]
     same_code: list[str]
     """The builds that were only preprocessed, since that gave the first reading's code."""
-    findings: list[Finding]
+    findings: list[HeaderFinding]
 
 
 def kernel_builds(reading: Reading, path: str, contract: Contract, asked: Sequence[str]) -> Builds:
@@ -110,7 +110,9 @@ def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -
 
     def unread(status: Status, reason: str) -> None:
         message = f"it was not read for {name}: {reason}"
-        builds.findings.append(Finding("target-unread", name, status, Place(first.name), message))
+        builds.findings.append(
+            HeaderFinding("target-unread", name, status, Place(first.name), message)
+        )
 
     try:
         source = preprocess(path, first.source.data, options, cpp=cpp, expand=False)
@@ -143,7 +145,7 @@ def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -
     return None
 
 
-def _code(source: Source) -> tuple[str, dict[str, object]]:
+def _code(source: Preprocessed) -> tuple[str, dict[str, object]]:
     """The project's tokens and macros, less the words by which C and C++ say the same thing."""
     texts = (t.text for t in source.tokens if t.place.file not in source.system_files)
     code = _LINKAGE.sub("", " ".join(_SAME_IN_CPP.get(text, text) for text in texts))
@@ -191,7 +193,9 @@ def _is_portable(reading: Reading, *, is_whole: bool) -> bool:
     return is_plain and not _BY_TARGET.search(" ".join(own))
 
 
-def _unread_conditions(headers: Sequence[CHeader], builds: Sequence[str]) -> Iterator[Finding]:
+def _unread_conditions(
+    headers: Sequence[CHeader], builds: Sequence[str]
+) -> Iterator[HeaderFinding]:
     """Findings for each `#if` whose arms were all read, but that tests a macro no build defined."""
     reported = {arm.place for arm in unread_arms(headers)}
     reported |= {finding.place for finding in unskipped_findings(headers)}
@@ -215,4 +219,4 @@ def _unread_conditions(headers: Sequence[CHeader], builds: Sequence[str]) -> Ite
             else:
                 continue
             message = f"`{arm.directive}` tests {name}, and {remedy}"
-            yield Finding(rule, name, Status.UNCHECKED, arm.place, message)
+            yield HeaderFinding(rule, name, Status.UNCHECKED, arm.place, message)

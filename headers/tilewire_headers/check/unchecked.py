@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.reading import Reading
-from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.traits import is_decoration
 from tilewire_headers.reading_findings import unread_arms
@@ -56,21 +56,23 @@ def unchecked_sections(
 def strictly(row: Section, *also: Status) -> Section:
     """The row with its skipped findings, and those with a status in `also`, made failures."""
 
-    def judged(finding: Finding) -> Finding:
+    def judged(finding: HeaderFinding) -> HeaderFinding:
         fails = finding.status in (Status.SKIPPED, *also) and finding.rule != _UNPROVABLE
         return finding._replace(status=Status.FAILS) if fails else finding
 
     return row._replace(findings=tuple(map(judged, row.findings)))
 
 
-def _finding(item: _Declared, status: Status = Status.SKIPPED) -> Finding:
+def _finding(item: _Declared, status: Status = Status.SKIPPED) -> HeaderFinding:
     rule = _RULES.get(item.kind, f"{item.kind}-unbound")
-    return Finding(
+    return HeaderFinding(
         rule, item.name, status, item.place, f"{item.name} is not checked: {item.reason}"
     )
 
 
-def _findings(reading: Reading, contract: Contract, covered: Collection[str]) -> Iterator[Finding]:
+def _findings(
+    reading: Reading, contract: Contract, covered: Collection[str]
+) -> Iterator[HeaderFinding]:
     _, header, expected = reading
     # What a bound function calls or takes has been checked as a part of it.
     used = header.scope.reachable(set(expected.functions))
@@ -87,7 +89,7 @@ def _findings(reading: Reading, contract: Contract, covered: Collection[str]) ->
         seen.add(item.name)
         if item.name in contract.reasons:
             message = f"{item.name} cannot be proved: {contract.reasons[item.name]}"
-            yield Finding(_UNPROVABLE, item.name, Status.SKIPPED, item.place, message)
+            yield HeaderFinding(_UNPROVABLE, item.name, Status.SKIPPED, item.place, message)
         elif not contract.complete:
             yield _finding(item)
         elif item.kind == "function" and item.name in header.functions:

@@ -7,7 +7,7 @@ from tilewire_headers.check.constants import repeats
 from tilewire_headers.config import Config
 from tilewire_headers.findings import (
     Assignment,
-    Finding,
+    HeaderFinding,
     Place,
     Section,
     count,
@@ -39,7 +39,9 @@ def unique_sections(paths: Sequence[str], config: Config) -> Iterator[Section]:
         }
         if not names:
             message = f"no constant starts with {prefix}"
-            findings += (Finding("empty", prefix, Status.UNCHECKED, Place(config.source), message),)
+            findings += (
+                HeaderFinding("empty", prefix, Status.UNCHECKED, Place(config.source), message),
+            )
         summary = f"{count(len(names), 'constant')} in {count(len(files), 'file')}"
         yield Section(
             f"{prefix}*: unique", Evidence.COMPILED, summary, findings, tuple(sorted(names))
@@ -51,7 +53,7 @@ def _assignments(prefix: str, headers: Sequence[CHeader]) -> list[Assignment]:
     return [Assignment(c.name, c.value, c.place) for c in found if c.name.startswith(prefix)]
 
 
-def _findings(prefix: str, headers: Sequence[CHeader]) -> Iterator[Finding]:
+def _findings(prefix: str, headers: Sequence[CHeader]) -> Iterator[HeaderFinding]:
     yield from repeats(_assignments(prefix, headers))
     for header in headers:
         lost = {

@@ -13,7 +13,7 @@ from tilewire_headers.cli.options import compile_options
 if TYPE_CHECKING:
     from tilewire_headers.config import Config
     from tilewire_headers.reader import CHeader, Options
-    from tilewire_headers.reader.header import Constant
+    from tilewire_headers.reader.header import HeaderConstant
 
 _EXAMPLES = """\b
 Examples:
@@ -65,12 +65,12 @@ def command(
     raise SystemExit(1 if 1 in statuses else max(statuses))
 
 
-def _constants(read: "CHeader", *, included: bool) -> dict[str, "Constant"]:
+def _constants(read: "CHeader", *, included: bool) -> dict[str, "HeaderConstant"]:
     found = sorted((read.variables | read.visible).values(), key=lambda c: c.place)
     return {c.name: c for c in found if included or c.place.file == read.name}
 
 
-def _print_constants(tables: Mapping[str, Mapping[str, "Constant"]]) -> None:
+def _print_constants(tables: Mapping[str, Mapping[str, "HeaderConstant"]]) -> None:
     """One row for each constant, with a value for each target."""
     rows = []
     for name, constant in {n: c for table in tables.values() for n, c in table.items()}.items():

@@ -10,7 +10,7 @@ from tilewire.errors import CannotCheckError, InputError
 from tilewire.report import Evidence, Status, exit_code
 from tilewire_headers.cli.options import compile_options, report_format, timeout_option
 from tilewire_headers.cli.report import finish
-from tilewire_headers.findings import Finding, Section, count
+from tilewire_headers.findings import HeaderFinding, Section, count
 
 if TYPE_CHECKING:
     from tilewire_headers.config import Config
@@ -75,7 +75,7 @@ def _write(header: str, lock_path: str, config: "Config") -> Section:
         raise CannotCheckError(f"{version.name}: declares nothing to lock{cause}")
     write_lock(lock_path, version)
     notes = {
-        name: Finding(
+        name: HeaderFinding(
             "hashed-only", name, Status.SKIPPED, routine.place,
             f"{name} is locked by its hash, so any edit to it is a change: {reason}",
         )

@@ -9,7 +9,7 @@ from tilewire.cli.junit import junit_xml
 from tilewire.cli.output import plain, print_json
 from tilewire.report import Claim, Evidence, Status, exit_code
 from tilewire_headers.cli.text_report import level_of, print_findings, print_rows
-from tilewire_headers.findings import Finding, Place, Section
+from tilewire_headers.findings import HeaderFinding, Place, Section
 
 VERBOSE = "tilewire.verbose"
 """The key under which Click's context says that no part of the report is to be shortened."""
@@ -48,7 +48,7 @@ def finish_unchecked(command: str, error: Exception, output_format: str) -> NoRe
     click.echo(f"Error: {plain(str(error))}", err=True)
     file, separator, _ = str(error).partition(":")
     place = Place(file if separator else ".")
-    finding = Finding("cannot-check", place.file, Status.UNCHECKED, place, str(error))
+    finding = HeaderFinding("cannot-check", place.file, Status.UNCHECKED, place, str(error))
     row = Section(f"tilewire {command}", Evidence.COMPILED, "nothing was checked", (finding,))
     finish(command, [row], output_format)
 
@@ -75,7 +75,7 @@ def _junit_case(section: Section) -> Claim:
     return claim._replace(summary="; ".join(errors) or claim.summary, findings=details)
 
 
-def _print_annotations(findings: Sequence[Finding], *, verbose: bool) -> None:
+def _print_annotations(findings: Sequence[HeaderFinding], *, verbose: bool) -> None:
     """GitHub shows few annotations, so the names that were only skipped go in the log."""
     from tilewire_headers.cli.sarif import repository_path
 

@@ -11,13 +11,13 @@ from urllib.parse import quote
 
 from tilewire_headers.cli.rules import describe_rule
 from tilewire_headers.cli.text_report import level_of
-from tilewire_headers.findings import Finding, Place
+from tilewire_headers.findings import HeaderFinding, Place
 
 # SARIF reads brackets as links and braces as placeholders.
 _ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
 
-def sarif(findings: Sequence[Finding], code: int, builds: Sequence[str]) -> dict[str, Any]:
+def sarif(findings: Sequence[HeaderFinding], code: int, builds: Sequence[str]) -> dict[str, Any]:
     """One run, with a description of each rule that has a finding."""
     rules = sorted({finding.rule for finding in findings})
     driver = {"name": "tilewire", "version": version("tilewire"), "rules": list(map(_rule, rules))}
@@ -55,7 +55,7 @@ def _rule(name: str) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, rule_index: int, seen: Counter[str]) -> dict[str, Any]:
+def _result(finding: HeaderFinding, rule_index: int, seen: Counter[str]) -> dict[str, Any]:
     # With no line and no message in it, an alert keeps its identity when code moves.
     key = "\0".join((finding.rule, finding.name, repository_path(finding.place.file).as_posix()))
     seen[key] += 1

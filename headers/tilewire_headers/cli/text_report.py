@@ -9,7 +9,7 @@ import click
 
 from tilewire.cli.output import plain, print_table, styled_status
 from tilewire.report import Status
-from tilewire_headers.findings import Finding, Place, Section, count
+from tilewire_headers.findings import HeaderFinding, Place, Section, count
 
 NOTE_LINES = 22
 """The most lines that warnings and notes take, so that a green run fits on a screen."""
@@ -22,12 +22,12 @@ _EXCERPT_WIDTH = 160
 _LISTED_NAMES = 12
 
 
-def level_of(finding: Finding) -> str:
+def level_of(finding: HeaderFinding) -> str:
     """`error`, `warning` or `note`."""
     return "note" if finding.accepted else _LEVELS.get(finding.status, "note")
 
 
-def print_findings(findings: Sequence[Finding], *, verbose: bool) -> None:
+def print_findings(findings: Sequence[HeaderFinding], *, verbose: bool) -> None:
     """Print each finding with its source line, shortening all but errors if they are many."""
     minor = [finding for finding in findings if level_of(finding) != "error"]
     if verbose or sum(len(list(_in_full(f))) for f in minor[: NOTE_LINES + 1]) <= NOTE_LINES:
@@ -50,9 +50,9 @@ def print_rows(sections: Sequence[Section], *, verbose: bool) -> None:
         click.echo(f"read for {_line(build)}")
 
 
-def _shortened(findings: Sequence[Finding]) -> Iterator[str]:
+def _shortened(findings: Sequence[HeaderFinding]) -> Iterator[str]:
     """One line for each finding, where the commonest rules share a line until all fit."""
-    groups: dict[tuple[str, str], list[Finding]] = {}
+    groups: dict[tuple[str, str], list[HeaderFinding]] = {}
     for finding in findings:
         groups.setdefault((level_of(finding), finding.rule), []).append(finding)
     lines, folded = len(findings), set()
@@ -65,7 +65,7 @@ def _shortened(findings: Sequence[Finding]) -> Iterator[str]:
     yield "Pass --verbose to see each of these in full."
 
 
-def _folded(group: Sequence[Finding]) -> str:
+def _folded(group: Sequence[HeaderFinding]) -> str:
     first, names = group[0], list(dict.fromkeys(finding.name for finding in group))
     files = {finding.place.file for finding in group}
     listed = ", ".join(names[:_LISTED_NAMES])
@@ -81,7 +81,9 @@ def _folded(group: Sequence[Finding]) -> str:
     place = Place(first.place.file if len(files) == 1 else count(len(files), "file"))
     message = f"{len(group):,} {what}: {listed}"
     return _headline(
-        Finding(first.rule, "", Status.HOLDS if first.accepted else first.status, place, message)
+        HeaderFinding(
+            first.rule, "", Status.HOLDS if first.accepted else first.status, place, message
+        )
     )
 
 
@@ -117,7 +119,7 @@ def _line(text: str) -> str:
     return _COMMAND.sub(": :", text)
 
 
-def _headline(finding: Finding) -> str:
+def _headline(finding: HeaderFinding) -> str:
     level = level_of(finding)
     word = "not checked" if finding.status is Status.UNCHECKED and level == "error" else level
     colour = {"error": "red", "warning": "yellow"}.get(level, "cyan")
@@ -125,7 +127,7 @@ def _headline(finding: Finding) -> str:
     return f"{place}: {click.style(word, fg=colour)}: {_line(finding.describe())} [{finding.rule}]"
 
 
-def _in_full(finding: Finding) -> Iterator[str]:
+def _in_full(finding: HeaderFinding) -> Iterator[str]:
     yield _headline(finding)
     if level_of(finding) != "note":
         yield from _excerpt(finding.place)

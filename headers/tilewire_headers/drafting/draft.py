@@ -16,7 +16,7 @@ from tilewire_headers.drafting.plan import DraftField, DraftLayout, name_parts
 from tilewire_headers.drafting.source import bracketed, comment, literal, number, some
 from tilewire_headers.findings import count
 from tilewire_headers.reader import CHeader
-from tilewire_headers.reader.types import Record
+from tilewire_headers.reader.types import CRecord
 from tilewire_headers.reading_findings import unread_arms
 from tilewire_headers.shaping_arms import arms_that_shape
 
@@ -50,7 +50,7 @@ _CLASS = '\nclass Block(NamedTuple):\n    """TODO: what a block asks for."""\n\n
 _ALWAYS_MISSING = "Meanings, what a zero stands for, rules, operands and the opcode."
 
 
-class Draft(NamedTuple):
+class SchemaDraft(NamedTuple):
     """A schema's source, with what it holds and what it lacks."""
 
     text: str
@@ -61,7 +61,7 @@ class Draft(NamedTuple):
 
 def draft_schema(
     header: CHeader, *, name: str | None = None, prefix: str = "", struct: str | None = None
-) -> Draft:
+) -> SchemaDraft:
     """Draft a family from the constants that start with `prefix`, or from a struct."""
     file_stem = name_parts(Path(header.name).stem)
     name = name or "-".join(p for p in file_stem if p not in ("protocol", "proto")) or "draft"
@@ -88,7 +88,7 @@ def draft_schema(
     )
 
 
-def _readable_struct(header: CHeader, name: str) -> Record:
+def _readable_struct(header: CHeader, name: str) -> CRecord:
     """The struct, unless something that its layout may depend on could not be read."""
     if problems := problems_of(header, name):
         raise CannotCheckError(f"{name} cannot be drafted: {problems[0]}")
@@ -98,7 +98,9 @@ def _readable_struct(header: CHeader, name: str) -> Record:
         raise InputError(f"{header.name}: {error}") from error
 
 
-def _from_struct(header: CHeader, name: str, record: Record, constants: Mapping[str, int]) -> Draft:
+def _from_struct(
+    header: CHeader, name: str, record: CRecord, constants: Mapping[str, int]
+) -> SchemaDraft:
     fields = [
         DraftField(leaf.name, *divmod(leaf.offset_bits, WORD_BITS), leaf.width_bits)
         for leaf in members_of(record)
@@ -132,12 +134,12 @@ def _from_struct(header: CHeader, name: str, record: Record, constants: Mapping[
         name=literal(name),
         block_name="BLOCK",
     )
-    return Draft(text, fields, doubts, record.size_bytes or 0)
+    return SchemaDraft(text, fields, doubts, record.size_bytes or 0)
 
 
 def _from_plan(
     header: CHeader, name: str, plan: DraftLayout, constants: Mapping[str, int], *, complete: bool
-) -> Draft:
+) -> SchemaDraft:
     fields = plan.layout()
     bound = {c_name for item in fields for c_name in item.c_names.values()}
     others = {c_name: value for c_name, value in constants.items() if c_name not in bound}
@@ -175,7 +177,7 @@ def _from_plan(
         name=literal(name),
         block_name="Block",
     )
-    return Draft(text, fields, doubts, 4 * plan.word_count)
+    return SchemaDraft(text, fields, doubts, 4 * plan.word_count)
 
 
 def _unsure_constants(header: CHeader) -> set[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tilewire_headers.drafting.plan import name_parts
 from tilewire_headers.reader import CHeader
-from tilewire_headers.reader.types import Integer, Member, Record
+from tilewire_headers.reader.types import CRecord, Integer, Member
 
 _SYNONYMS = {"opcode": "op", "opc": "op", "command": "cmd"}
 _FILLERS = frozenset({"t", "e", "enum"})
@@ -23,7 +23,7 @@ class Enumeration(NamedTuple):
 
 
 def enumeration_of(
-    header: CHeader, record: Record, member: Member, ctype: Integer
+    header: CHeader, record: CRecord, member: Member, ctype: Integer
 ) -> Enumeration | None:
     """The member's own enumeration, or else the only one that is named after it and its struct.
 
@@ -47,7 +47,7 @@ def enumeration_of(
     return Enumeration(name, scope, fitting, is_guessed=not member.enumerators)
 
 
-def _is_named_for(name: str, record: Record, member: Member) -> bool:
+def _is_named_for(name: str, record: CRecord, member: Member) -> bool:
     def parts(text: str) -> list[str]:
         return [_SYNONYMS.get(part, part) for part in name_parts(text) if part not in _FILLERS]
 

@@ -13,7 +13,7 @@ from tilewire_headers.drafting.plan import name_parts
 from tilewire_headers.drafting.source import bracketed, literal
 from tilewire_headers.generate.text import Scope
 from tilewire_headers.reader import CHeader
-from tilewire_headers.reader.types import Array, CType, Integer, Member, Record
+from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Member
 
 _TRAILING_COMMENT = re.compile(r"[^;,/]*;\s*(?:/\*+<?([^*]*)\*/|//+<?(.*))\s*")
 _COUNTS = frozenset({"count", "cnt", "n", "nr", "num", "nelems", "nentries"})
@@ -23,13 +23,13 @@ _BYTE_COUNTS = frozenset({"len", "length", "size"})
 class StructDraft:
     """The source of one struct's schema, and of the types that it needs."""
 
-    def __init__(self, header: CHeader, record: Record) -> None:
+    def __init__(self, header: CHeader, record: CRecord) -> None:
         if not record.size_bytes:
             raise InputError(f"{record} has no fixed bytes, so it cannot be a block")
         self._header, self._top = header, record
         self._lines = [line.decode(errors="replace") for line in header.source.data.splitlines()]
         self._variables = Scope(("BLOCK", "RULES", "HEADER", "FAMILY"))
-        self._hoisted: dict[Record | str, str] = {}
+        self._hoisted: dict[CRecord | str, str] = {}
         self._anonymous = 0
         self.imports: set[str] = set()
         """The names that it needs from Construct."""
@@ -55,7 +55,7 @@ class StructDraft:
         return f'"_anonymous{self._anonymous - 1}" / {source}'
 
     def _run(
-        self, record: Record, members: Sequence[Member], start_bits: int, end_bits: int, depth: int
+        self, record: CRecord, members: Sequence[Member], start_bits: int, end_bits: int, depth: int
     ) -> Iterator[str]:
         """The items of a Struct for members that follow each other, inside `depth` unions."""
 
@@ -84,7 +84,7 @@ class StructDraft:
         return [f"{self._use('Padding')}({size})"] if size > 0 else []
 
     def _union(
-        self, record: Record, members: Sequence[Member], start: int, end: int, depth: int
+        self, record: CRecord, members: Sequence[Member], start: int, end: int, depth: int
     ) -> str:
         arms = ["None"]
         for _, grouped in groupby(members, lambda member: member.arms[depth][1]):
@@ -95,7 +95,7 @@ class StructDraft:
         opening = f"{self._use('Padded')}({(end - start) // 8}, {self._use('Union')}("
         return bracketed(opening, arms, "))")
 
-    def _bit_fields(self, record: Record, members: Sequence[Member], start: int, end: int) -> str:
+    def _bit_fields(self, record: CRecord, members: Sequence[Member], start: int, end: int) -> str:
         items, position = [], start
         for member in members:
             items += [*self._padding(member.offset_bits - position), self._member(record, member)]
@@ -107,7 +107,7 @@ class StructDraft:
         # Construct lists the highest bits first, and a little-endian compiler the lowest.
         return bracketed(f"{self._use('ByteSwapped')}({opening}", items[::-1], "))")
 
-    def _member(self, record: Record, member: Member) -> str:
+    def _member(self, record: CRecord, member: Member) -> str:
         if is_anonymous(member.name) or not is_field_name(member.name):
             raise InputError(f"{member.place}: a schema cannot have a field called {member.name}")
         source = self._type(record, member, member.type, member.size_bits)
@@ -119,10 +119,10 @@ class StructDraft:
         is_here = file == self._header.name and 0 < line <= len(self._lines)
         found = _TRAILING_COMMENT.fullmatch(self._lines[line - 1]) if is_here else None
         text = " ".join((found[1] or found[2] or "").split()) if found else ""
-        return f" * {literal(text)}" if text and not isinstance(member.type, Record) else ""
+        return f" * {literal(text)}" if text and not isinstance(member.type, CRecord) else ""
 
-    def _type(self, record: Record, member: Member, ctype: CType, size_bits: int) -> str:
-        if isinstance(ctype, Record):
+    def _type(self, record: CRecord, member: Member, ctype: CType, size_bits: int) -> str:
+        if isinstance(ctype, CRecord):
             return self._record(ctype, member)
         if isinstance(ctype, Array):
             each = size_bits // ctype.length if ctype.length else member.element_bits
@@ -159,7 +159,7 @@ class StructDraft:
         self.enumerations[variable] = found
         return f"{self._use('Enum')}({source}, **{variable})"
 
-    def _record(self, record: Record, member: Member) -> str:
+    def _record(self, record: CRecord, member: Member) -> str:
         if record in self._hoisted:
             return self._hoisted[record]
         if record.size_bytes is None:
@@ -168,7 +168,7 @@ class StructDraft:
         source = bracketed(self._use("Struct") + "(", items, ")")
         return source if "{" in record.name else self._hoist(record, record.name, source)
 
-    def _hoist(self, key: Record | str, c_name: str, source: str) -> str:
+    def _hoist(self, key: CRecord | str, c_name: str, source: str) -> str:
         """Define a variable once for a type with a name."""
         if key not in self._hoisted:
             stem = "_".join(name_parts(c_name.rpartition(" ")[2])).upper()

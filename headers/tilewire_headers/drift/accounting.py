@@ -18,17 +18,17 @@ from tilewire_headers.drift.passage import Outline, Passage, Uses, bare
 from tilewire_headers.drift.portability import ALIGNMENT, BYTE_ORDER, WIDTHS, flipped_orders
 from tilewire_headers.drift.snapshot import Snapshot
 from tilewire_headers.drift.version import Version
-from tilewire_headers.findings import Finding, Place
+from tilewire_headers.findings import HeaderFinding, Place
 
 
 def unaccounted(
     old: Version,
     new: Version,
-    found: Sequence[Finding],
+    found: Sequence[HeaderFinding],
     *,
     timeout_seconds: float,
-    is_accepted: Callable[[Finding], bool],
-) -> list[Finding]:
+    is_accepted: Callable[[HeaderFinding], bool],
+) -> list[HeaderFinding]:
     """The differences that `found`, the changes between the snapshots, do not account for."""
     assert old.outline and new.outline
     audit = _Audit(old, new, found, blocked_names(found, is_accepted), timeout_seconds)
@@ -45,12 +45,12 @@ class _Audit:
         self,
         old: Version,
         new: Version,
-        found: Sequence[Finding],
+        found: Sequence[HeaderFinding],
         blocked: set[str],
         timeout_seconds: float,
     ) -> None:
         self.old, self.new, self.timeout_seconds = old, new, timeout_seconds
-        self.findings: dict[tuple[str, str], Finding] = {}
+        self.findings: dict[tuple[str, str], HeaderFinding] = {}
         self.reported = {(finding.rule, finding.name) for finding in found}
         self.blocked = blocked
         self.named = {owner_of(finding) for finding in found if verdict_of(finding)}

@@ -9,13 +9,13 @@ from tilewire.errors import InputError
 from tilewire_headers.config import Config
 from tilewire_headers.drift.trees import TwoTrees, file_content
 from tilewire_headers.findings import Place, Section
-from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, Tree
-from tilewire_headers.toolchain.git import Revision
+from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, FileIndex
+from tilewire_headers.toolchain.git import GitRevision
 
 
 def compare_with_revision(name: str, paths: Sequence[str], config: Config) -> list[Section]:
     """The headers among `paths` against a git revision, read with that revision's includes."""
-    revision = Revision(name, Path(paths[0]))
+    revision = GitRevision(name, Path(paths[0]))
     top, known = revision.top, {*revision.files, *revision.working_files()}
     headers = sorted({header for path in paths for header in _headers_at(path, top, known, name)})
     with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
@@ -61,7 +61,7 @@ def _generated_files(
         paths = [Path(word).resolve() for word in given if Path(word).exists()]
         folders |= {path if path.is_dir() else path.parent for path in paths}
     inside = [str(folder) for folder in folders if folder.is_relative_to(top) and folder.is_dir()]
-    return {p.relative_to(top) for found in Tree(inside).files.values() for p in found} - known
+    return {p.relative_to(top) for found in FileIndex(inside).files.values() for p in found} - known
 
 
 def _renamed(section: Section, folder: str, label: str) -> Section:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from tilewire.report import Status
-from tilewire_headers.findings import Finding, Place
+from tilewire_headers.findings import HeaderFinding, Place
 
 Verdict = Literal["compatible", "rename", "wire break", "undecided"]
 
@@ -24,33 +24,35 @@ def change(
     message: str,
     *related: Place,
     **facts: Any,
-) -> Finding:
+) -> HeaderFinding:
     """A finding whose facts hold the verdict under `change`."""
     facts["change"] = verdict
     status = _STATUSES[verdict]
-    return Finding(rule, name, status, place, f"{verdict}: {message}", related, (), facts)
+    return HeaderFinding(rule, name, status, place, f"{verdict}: {message}", related, (), facts)
 
 
-def verdict_of(finding: Finding) -> Verdict | None:
+def verdict_of(finding: HeaderFinding) -> Verdict | None:
     """The verdict, if the finding is a change."""
     return (finding.facts or {}).get("change")
 
 
-def is_blocking(finding: Finding) -> bool:
+def is_blocking(finding: HeaderFinding) -> bool:
     """Whether it is a wire break or an undecided change."""
     return verdict_of(finding) in ("wire break", "undecided")
 
 
-def accepts_nothing(_finding: Finding) -> bool:
+def accepts_nothing(_finding: HeaderFinding) -> bool:
     """The default for `is_accepted`."""
     return False
 
 
-def blocked_names(findings: Iterable[Finding], is_accepted: Callable[[Finding], bool]) -> set[str]:
+def blocked_names(
+    findings: Iterable[HeaderFinding], is_accepted: Callable[[HeaderFinding], bool]
+) -> set[str]:
     """The names that already fail the run, so that their other changes need not be sought."""
     return {owner_of(f) for f in findings if is_blocking(f) and not is_accepted(f)}
 
 
-def owner_of(finding: Finding) -> str:
+def owner_of(finding: HeaderFinding) -> str:
     """The name that it is about; for a member, its struct."""
     return finding.name.partition(".")[0]

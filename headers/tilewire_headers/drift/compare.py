@@ -9,7 +9,7 @@ from tilewire_headers.drift.changes import accepts_nothing, change, verdict_of
 from tilewire_headers.drift.declarations import snapshot_changes
 from tilewire_headers.drift.passage import bare
 from tilewire_headers.drift.version import Version
-from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations
+from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
 from tilewire_headers.reading_findings import builds_of
 
 _NOUNS = ("wire break", "rename", "addition", "compatible change", "undecided change")
@@ -20,7 +20,7 @@ def compare_versions(
     new: Version,
     *,
     timeout_seconds: float,
-    is_accepted: Callable[[Finding], bool] = accepts_nothing,
+    is_accepted: Callable[[HeaderFinding], bool] = accepts_nothing,
 ) -> Section:
     """Every change, with whatever could not be read on either side."""
     found = merge_configurations(
@@ -49,7 +49,9 @@ def compare_versions(
     checked = new.names()
     if not checked and not changes:
         message = "it declares nothing to compare"
-        read_problems.append(Finding("empty", new.name, Status.UNCHECKED, Place(new.name), message))
+        read_problems.append(
+            HeaderFinding("empty", new.name, Status.UNCHECKED, Place(new.name), message)
+        )
     summary = f"{_tally(changes)} among {_contents(new)}"
     if not has_outlines:
         summary += " (a lock of version 1 guards less than one written today)"
@@ -58,7 +60,7 @@ def compare_versions(
     return Section(subject, Evidence.PROVED, summary, findings, tuple(checked), builds_of(headers))
 
 
-def _unless_unread(finding: Finding, old: Version, new: Version) -> Finding:
+def _unless_unread(finding: HeaderFinding, old: Version, new: Version) -> HeaderFinding:
     """Make a removal undecided if the name may be in an unread part of the new version."""
     if not finding.rule.endswith("-removed") or "." in finding.name:
         return finding
@@ -73,7 +75,7 @@ def _unless_unread(finding: Finding, old: Version, new: Version) -> Finding:
     return doubted._replace(related=finding.related, configurations=finding.configurations)
 
 
-def _unmatched(old: Version, new: Version) -> Iterator[Finding]:
+def _unmatched(old: Version, new: Version) -> Iterator[HeaderFinding]:
     """What only one side was read with."""
     for name in sorted(new.snapshots.keys() ^ old.snapshots.keys()):
         message = f"the configuration {name} is on one side only"
@@ -86,7 +88,7 @@ def _unmatched(old: Version, new: Version) -> Iterator[Finding]:
         yield change("undecided", "include-not-compared", file, Place(file), message)
 
 
-def _unread_arm_changes(old: Version, new: Version) -> Iterator[Finding]:
+def _unread_arm_changes(old: Version, new: Version) -> Iterator[HeaderFinding]:
     """All that a lock of version 1 can tell about code that no configuration reads."""
     for name in old.unread | new.unread:
         was, now = old.unread.get(name), new.unread.get(name)
@@ -96,7 +98,7 @@ def _unread_arm_changes(old: Version, new: Version) -> Iterator[Finding]:
             yield change("undecided", "unread-arm-changed", name, place, message)
 
 
-def _read_problems(old: Version, new: Version, *, has_outlines: bool) -> Iterator[Finding]:
+def _read_problems(old: Version, new: Version, *, has_outlines: bool) -> Iterator[HeaderFinding]:
     """What could not be read. Whatever both sides have is listed once."""
     in_old, in_new = ({finding[:2] for finding in side.read_problems} for side in (old, new))
     if not old.headers():  # a lock keeps no problems, only the macros that hid something
@@ -117,7 +119,7 @@ def _read_problems(old: Version, new: Version, *, has_outlines: bool) -> Iterato
             yield finding
 
 
-def _tally(changes: list[Finding]) -> str:
+def _tally(changes: list[HeaderFinding]) -> str:
     nouns = Counter(
         "addition" if finding.rule.endswith("-added") else noun
         for finding in changes

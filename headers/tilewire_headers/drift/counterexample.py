@@ -16,7 +16,7 @@ from tilewire_headers.proof.world import (
     answer_to,
     is_private,
 )
-from tilewire_headers.reader.interface import RESULT, Slot
+from tilewire_headers.reader.interface import RESULT, CallSlot
 
 _MOST_SHOWN = 48
 _JUNK = {UNSET: "left unset", PADDING: "padding that an initializer need not clear"}
@@ -90,17 +90,17 @@ class Describer:
             return None
         if self.caller.open or self.old.world.effects or self.new.world.effects:
             return None
-        output = Slot(RESULT)
+        output = CallSlot(RESULT)
         if difference.step:
             region = difference.step.action.region
             position = RESULT if region == RESULT_REGION else int(region[1:])
-            output = Slot(position, difference.step.action.label or "?")
+            output = CallSlot(position, difference.step.action.label or "?")
 
         def byte_at(position: int, offset: int) -> int:
             base = self.namer.base(f"{'p' if position in pointers else 'v'}{position}")
             return example.value(self.new.world.memory(base + offset))
 
-        arguments = {Slot(n): example[number] for n, number in self.caller.numbers.items()}
+        arguments = {CallSlot(n): example[number] for n, number in self.caller.numbers.items()}
         before, after = (example[number] for number in difference.values)
         return Witness(arguments, output, before, after, byte_at if self.regions else None)
 

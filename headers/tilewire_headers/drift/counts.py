@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tilewire_headers.drift.names import words_of
-from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.tokens import digest, split
 
@@ -82,7 +82,7 @@ def grown_counts(
     return derived | grown
 
 
-def _enumerations(declaration: Declaration) -> list[dict[str, str]]:
+def _enumerations(declaration: CDeclaration) -> list[dict[str, str]]:
     """The enumerators of each, with whether a value is the next, a formula or a number."""
     listed = {token.text for token in declaration.enumerators()}
     texts = declaration.texts

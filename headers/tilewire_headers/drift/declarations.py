@@ -14,7 +14,7 @@ from tilewire_headers.drift.members import layout_changes
 from tilewire_headers.drift.names import find_renames
 from tilewire_headers.drift.routines import Routine
 from tilewire_headers.drift.snapshot import Item, Layout, Snapshot
-from tilewire_headers.findings import Finding, Place, show, show_difference
+from tilewire_headers.findings import HeaderFinding, Place, show, show_difference
 from tilewire_headers.reader.traits import WIDE
 
 T = TypeVar("T", Item, Layout, Routine)
@@ -30,8 +30,8 @@ def snapshot_changes(
     file: str,
     *,
     timeout_seconds: float,
-    is_accepted: Callable[[Finding], bool] = accepts_nothing,
-) -> list[Finding]:
+    is_accepted: Callable[[HeaderFinding], bool] = accepts_nothing,
+) -> list[HeaderFinding]:
     """Every change in a value, type, layout, function or property. `file` is the new header."""
     return _Comparison(old, new, file, timeout_seconds).changes(is_accepted)
 
@@ -43,7 +43,7 @@ class _Comparison:
         self.additions = CppAdditions(old, new)
         self.is_detailed = bool(old.details and new.details)
 
-    def changes(self, is_accepted: Callable[[Finding], bool]) -> list[Finding]:
+    def changes(self, is_accepted: Callable[[HeaderFinding], bool]) -> list[HeaderFinding]:
         found = [*self._constants(), *self._types(), *self._functions(), *self._others()]
         blocked = blocked_names(found, is_accepted)
         earlier = {f.name: f.facts["was"] for f in found if f.facts and "was" in f.facts}
@@ -59,7 +59,7 @@ class _Comparison:
             found += self._member_properties(was, name, earlier)
         return found
 
-    def _constants(self) -> Iterator[Finding]:
+    def _constants(self) -> Iterator[HeaderFinding]:
         old, new = self.old.constants, self.new.constants
         grown = {}
         if self.old.details and self.new.details:
@@ -78,7 +78,7 @@ class _Comparison:
             else:
                 yield finding
 
-    def _types(self) -> Iterator[Finding]:
+    def _types(self) -> Iterator[HeaderFinding]:
         old, new = self.old.layouts, self.new.layouts
         old_types, new_types = self._typedefs(self.old), self._typedefs(self.new)
         tags = find_renames(old, new, _layout_key)
@@ -131,7 +131,7 @@ class _Comparison:
         untagged = {n: Item(n, s.place) for n, s in snapshot.layouts.items() if " " not in n}
         return untagged | types
 
-    def _functions(self) -> Iterator[Finding]:
+    def _functions(self) -> Iterator[HeaderFinding]:
         old, new = self.old.routines, self.new.routines
 
         def same(was: Routine, now: Routine) -> bool:
@@ -152,9 +152,9 @@ class _Comparison:
                 yield change(verdict, "function-changed", name, now.place, message, was.place)
             elif outcome.assumes:
                 message = f"{name} is proved the same, given that {'; '.join(outcome.assumes)}"
-                yield Finding("precondition", name, Status.HOLDS, now.place, message)
+                yield HeaderFinding("precondition", name, Status.HOLDS, now.place, message)
 
-    def _others(self) -> Iterator[Finding]:
+    def _others(self) -> Iterator[HeaderFinding]:
         yield from self._values("declaration", self.old.others, self.new.others)
         for name in filter(self.old_places.__contains__, self.new_places):
             was, now = _kinds(self.old, name), _kinds(self.new, name)
@@ -165,7 +165,7 @@ class _Comparison:
 
     def _values(
         self, kind: str, old: Mapping[str, Item], new: Mapping[str, Item]
-    ) -> Iterator[Finding]:
+    ) -> Iterator[HeaderFinding]:
         for name, now in new.items():
             if name not in old or (was := old[name]).value == now.value:
                 continue
@@ -182,7 +182,7 @@ class _Comparison:
 
     def _names(
         self, kind: str, old: Mapping[str, T], new: Mapping[str, T], renames: Mapping[str, str]
-    ) -> Iterator[Finding]:
+    ) -> Iterator[HeaderFinding]:
         """The renamed, the removed and the added. A name that changed its kind is none of these."""
         for was, name in renames.items():
             place, before = new[name].place, old[was].place
@@ -207,7 +207,7 @@ class _Comparison:
                 else:
                     yield change("compatible", f"{kind}-added", name, item.place, message)
 
-    def _traits(self, was: str, name: str, place: Place) -> Iterator[Finding]:
+    def _traits(self, was: str, name: str, place: Place) -> Iterator[HeaderFinding]:
         left_out = _SUPERSEDED_TRAITS if self.is_detailed else ()
         before, after = (
             {word for word in side.traits.get(key, ()) if not word.startswith(left_out)}
@@ -219,7 +219,7 @@ class _Comparison:
 
     def _member_properties(
         self, was: str, name: str, earlier: Mapping[str, str]
-    ) -> Iterator[Finding]:
+    ) -> Iterator[HeaderFinding]:
         if not (self.new.details and was in self.old.layouts and name in self.new.layouts):
             return
         for path, member in self.new.layouts[name].members.items():
@@ -231,7 +231,7 @@ class _Comparison:
                 message = f"{full} is an empty struct, which takes a byte in C++ and none in C"
                 yield change("undecided", "trait-changed", name, member.place, message)
 
-    def _properties(self, was: str, name: str, place: Place) -> Iterator[Finding]:
+    def _properties(self, was: str, name: str, place: Place) -> Iterator[HeaderFinding]:
         if not (self.old.details and self.new.details):
             return
         old = self.old.details.properties.get(was, {})

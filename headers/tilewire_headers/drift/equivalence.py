@@ -12,10 +12,10 @@ from tilewire_headers.drift.routines import Routine
 from tilewire_headers.drift.slot_equivalence import equivalent_by_slots
 from tilewire_headers.proof.behaviour import signature_of
 from tilewire_headers.proof.solver import SolverTimeoutError
-from tilewire_headers.reader.compiled import Program
+from tilewire_headers.reader.compiled import CompiledFunctions
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.interface import Interface, Slot, interface_of
-from tilewire_headers.reader.types import Integer, leaves
+from tilewire_headers.reader.interface import CallSlot, Interface, interface_of
+from tilewire_headers.reader.types import Integer, scalars_of
 
 __all__ = ["EquivalenceResult", "equivalent", "replay"]
 
@@ -67,7 +67,7 @@ def replay(name: str, outcome: EquivalenceResult, old: _Side, new: _Side) -> Equ
             if witness.output not in interface.outputs:
                 continue
             inputs = _inputs(witness, interface)
-            got = Program(header, [interface]).call(name, inputs)[witness.output]
+            got = CompiledFunctions(header, [interface]).call(name, inputs)[witness.output]
         except CannotCheckError:
             continue
         agrees = got == interface.outputs[witness.output].wrap(predicted)
@@ -80,15 +80,15 @@ def replay(name: str, outcome: EquivalenceResult, old: _Side, new: _Side) -> Equ
     return outcome._replace(why=outcome.why + " (replayed through the compiled C)" * replayed)
 
 
-def _inputs(witness: Witness, interface: Interface) -> dict[Slot, int]:
+def _inputs(witness: Witness, interface: Interface) -> dict[CallSlot, int]:
     inputs = dict(witness.arguments)
     if byte_at := witness.byte_at:
         for position, ctype in enumerate(interface.objects):
-            for path, scalar, offset_bits in leaves(ctype):
+            for path, scalar, offset_bits in scalars_of(ctype):
                 if path and isinstance(scalar, Integer):
                     span = range(offset_bits // 8, (offset_bits + scalar.bits + 7) // 8)
                     number = int.from_bytes(bytes(byte_at(position, n) for n in span), "little")
-                    inputs[Slot(position, path)] = (
+                    inputs[CallSlot(position, path)] = (
                         number >> offset_bits % 8 & (1 << scalar.bits) - 1
                     )
     return inputs

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tilewire_headers.drift.changes import change
 from tilewire_headers.drift.names import find_renames, is_reserved
 from tilewire_headers.drift.snapshot import Item, Layout
-from tilewire_headers.findings import Finding
+from tilewire_headers.findings import HeaderFinding
 
 _MEMBER = re.compile(r"(.*?)((?:\[\d+\])*)(?: of (\d+) bytes)? at byte (\d+)(?: bit (\d))?")
 
@@ -39,7 +39,7 @@ def span_of(member: Item) -> Span:
     return Span(element, lengths, 8 * int(byte) + int(bit or 0), size_bits)
 
 
-def layout_changes(name: str, was: Layout, now: Layout) -> Iterator[Finding]:
+def layout_changes(name: str, was: Layout, now: Layout) -> Iterator[HeaderFinding]:
     """Every difference in size and in members. `name` is the struct's in the new version."""
     if was.size_bytes != now.size_bytes:
         message = f"{name} was {was.size_bytes} bytes and is now {now.size_bytes}"
@@ -104,7 +104,9 @@ def _grew_in_union(path: str, was: Layout, now: Layout) -> bool:
     return is_alike and after.size_bits > before.size_bits
 
 
-def _first_arms(name: str, was: Layout, now: Layout, renames: dict[str, str]) -> Iterator[Finding]:
+def _first_arms(
+    name: str, was: Layout, now: Layout, renames: dict[str, str]
+) -> Iterator[HeaderFinding]:
     """A brace initializer sets the first arm of a union, so the order of arms has a meaning."""
     old_first, new_first = _first_at_each_offset(was), _first_at_each_offset(now)
     for where, path in old_first.items():

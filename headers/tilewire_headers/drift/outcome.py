@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
-from tilewire_headers.reader.interface import Slot
+from tilewire_headers.reader.interface import CallSlot
 
 NEVER_DEFINED = "the old one's behaviour is undefined on every input"
 UNBOUNDED = "a loop or an index has no bound that tilewire can see"
@@ -12,9 +12,9 @@ UNBOUNDED = "a loop or an index has no bound that tilewire can see"
 class Witness(NamedTuple):
     """A call on which two functions differ, in a form that can be run through compiled C."""
 
-    arguments: Mapping[Slot, int]
+    arguments: Mapping[CallSlot, int]
     """The integers that go in."""
-    output: Slot
+    output: CallSlot
     before: int
     after: int
     byte_at: Callable[[int, int], int] | None = None

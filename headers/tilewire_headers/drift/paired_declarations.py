@@ -9,7 +9,7 @@ from tilewire_headers.drift.members import span_of
 from tilewire_headers.drift.names import are_related, is_reserved, words_of
 from tilewire_headers.drift.properties import BYTE_ORDER
 from tilewire_headers.drift.snapshot import Snapshot, snapshot_of
-from tilewire_headers.findings import Finding, Place
+from tilewire_headers.findings import HeaderFinding, Place
 from tilewire_headers.proof.solver import DEFAULT_TIMEOUT_SECONDS
 from tilewire_headers.reader.header import CHeader
 
@@ -18,7 +18,7 @@ _Pair = tuple[str | None, str | None]
 
 def compare_declarations(
     pairing: Pairing, headers: tuple[CHeader, CHeader], equal: set[str]
-) -> Iterator[Finding]:
+) -> Iterator[HeaderFinding]:
     """Compare what the prefixes pair besides constants, and name what is left out.
 
     Structs pair by the same name too. The host's names of equal pairs are added to `equal`.
@@ -40,7 +40,9 @@ def compare_declarations(
             unasked.append(name)
     if unasked:
         message = f"not compared, having neither the prefix nor a partner: {', '.join(unasked)}"
-        yield Finding("pair-unasked", unasked[0], Status.SKIPPED, Place(pairing.host), message)
+        yield HeaderFinding(
+            "pair-unasked", unasked[0], Status.SKIPPED, Place(pairing.host), message
+        )
     yield from _other_pairs(pairing.prefixes, host, device, equal)
 
 
@@ -86,12 +88,12 @@ def _struct_pairs(prefixes: tuple[str, str], host: Snapshot, device: Snapshot) -
 
 def _layout_differences(
     host: Snapshot, first: str, device: Snapshot, second: str
-) -> Iterator[Finding]:
+) -> Iterator[HeaderFinding]:
     """Members pair by name, whatever its case and underscores, and else by where they lie."""
     one, other = host.layouts[first], device.layouts[second]
 
-    def differs(name: str, message: str, place: Place, related: Place) -> Finding:
-        return Finding("pair-differs", name, Status.FAILS, place, message, (related,))
+    def differs(name: str, message: str, place: Place, related: Place) -> HeaderFinding:
+        return HeaderFinding("pair-differs", name, Status.FAILS, place, message, (related,))
 
     def described(side: Snapshot, name: str, path: str) -> str:
         properties = side.details.properties if side.details else {}
@@ -133,7 +135,7 @@ def _layout_differences(
 
 def _other_pairs(
     prefixes: tuple[str, str], host: Snapshot, device: Snapshot, equal: set[str]
-) -> Iterator[Finding]:
+) -> Iterator[HeaderFinding]:
     stems = [
         {n: _stem(n, prefix) for n in (*side.routines, *side.others) if n.startswith(prefix)}
         for side, prefix in zip((host, device), prefixes, strict=True)
@@ -147,7 +149,7 @@ def _other_pairs(
             verdict, why, *_ = equivalent(*pair, timeout_seconds=DEFAULT_TIMEOUT_SECONDS)
             if verdict == "differs":
                 message = f"{first} and {second} differ; taking the host's for the old one, {why}"
-                yield Finding(
+                yield HeaderFinding(
                     "pair-differs", name, Status.FAILS, pair[0].place, message, (pair[1].place,)
                 )
             if verdict != "undecided":
@@ -161,5 +163,7 @@ def _other_pairs(
         yield _skipped(name, places[name], why)
 
 
-def _skipped(name: str, place: Place, why: str) -> Finding:
-    return Finding("pair-skipped", name, Status.SKIPPED, place, f"{name} was not compared: {why}")
+def _skipped(name: str, place: Place, why: str) -> HeaderFinding:
+    return HeaderFinding(
+        "pair-skipped", name, Status.SKIPPED, place, f"{name} was not compared: {why}"
+    )

@@ -6,9 +6,16 @@ from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, read_json
 from tilewire.report import Evidence, Status
 from tilewire_headers.config import Pairing
-from tilewire_headers.findings import Finding, Place, Section, count, merge_configurations, show
+from tilewire_headers.findings import (
+    HeaderFinding,
+    Place,
+    Section,
+    count,
+    merge_configurations,
+    show,
+)
 from tilewire_headers.reader.conditionals import Arm
-from tilewire_headers.reader.header import CHeader, Constant, read_header
+from tilewire_headers.reader.header import CHeader, HeaderConstant, read_header
 from tilewire_headers.reader.preprocess import load
 from tilewire_headers.reading_findings import (
     arm_findings,
@@ -33,12 +40,12 @@ def read_pairs(path: PathLike) -> list[tuple[str, str]]:
     return [(first, second) for first, second in pairs]
 
 
-def unequal_pair(one: Constant, other: Constant) -> Iterator[Finding]:
+def unequal_pair(one: HeaderConstant, other: HeaderConstant) -> Iterator[HeaderFinding]:
     """A finding at both places, if two constants that must be equal are not."""
     if one.value != other.value:
         message = f"{one.name} is {show(one.value)} but {other.name} is {show(other.value)}"
         facts = {"found": one.value, "expected": other.value}
-        yield Finding(
+        yield HeaderFinding(
             "pair-differs", one.name, Status.FAILS, one.place, message, (other.place,), (), facts
         )
 
@@ -64,7 +71,9 @@ def check_pairing(pairing: Pairing, configurations: Mapping[str, Options]) -> Se
     subject = f"{display_name(pairing.host)} = {display_name(pairing.device)}"
     if not equal and all(f.status in (Status.SKIPPED, Status.WARNING) for f in findings):
         message = "no name is paired"
-        findings += (Finding("empty", subject, Status.UNCHECKED, Place(pairing.host), message),)
+        findings += (
+            HeaderFinding("empty", subject, Status.UNCHECKED, Place(pairing.host), message),
+        )
     summary = f"{count(len(equal), 'pair')} equal"
     builds = builds_of(header for side in sides for header in side.values())
     return Section(subject, Evidence.COMPILED, summary, findings, tuple(sorted(equal)), builds)
@@ -89,7 +98,7 @@ def _deciding_arms(
 
 def _differences_on_32_bits(
     pairing: Pairing, hosts: Mapping[str, CHeader], devices: Mapping[str, CHeader]
-) -> Iterator[Finding]:
+) -> Iterator[HeaderFinding]:
     """If only 64-bit targets were read, the pairs that a 32-bit device would see otherwise."""
     from tilewire_headers.drift.other_targets import LIKE_RV32, read_for
 
@@ -113,7 +122,7 @@ def _is_paired(pairing: Pairing, name: str) -> bool:
 
 def _compare(
     pairing: Pairing, host: CHeader, device: CHeader, equal: set[str]
-) -> Iterator[Finding]:
+) -> Iterator[HeaderFinding]:
     tables = [header.variables | header.visible for header in (host, device)]
     for header in (host, device):
         yield from missing_includes(header)
@@ -146,7 +155,7 @@ def _compare(
             else f"neither {first} nor {second} exists"
         )
         place = present.place if present else Place(host.name)
-        yield Finding(
+        yield HeaderFinding(
             "pair-missing", present.name if present else first, Status.FAILS, place, message
         )
 
@@ -157,7 +166,7 @@ def _is_listed(pairing: Pairing, first: str, second: str) -> bool:
 
 
 def _pairs(
-    pairing: Pairing, host: Mapping[str, Constant], device: Mapping[str, Constant]
+    pairing: Pairing, host: Mapping[str, HeaderConstant], device: Mapping[str, HeaderConstant]
 ) -> Iterator[tuple[str, str]]:
     """The listed pairs, then those whose names match but for prefix, case and underscores."""
     yield from pairing.names

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.types import Array, CType, Pointer, Record, stated_byte_order
+from tilewire_headers.reader.types import Array, CRecord, CType, Pointer, stated_byte_order
 
 WIDTHS = "<widths>"
 """It may depend on the width of `long` or of a pointer, on the sign of `char`, or on padding."""
@@ -39,7 +39,7 @@ class Portability:
         self.library_macros: set[str] = set()
         """The macros that system headers define."""
         self._foreign: set[str] = set()
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, CRecord] = {}
         for header in headers:
             for name, macro in header.source.macros.items():
                 if macro.place.file.startswith("<") and macro.place.file != header.name:
@@ -57,7 +57,7 @@ class Portability:
         self._defined = defined
         self._switches = set(filter(_LIBRARY_SWITCH.fullmatch, defined))
         """The project's macros, such as `_TIME_BITS`, on which the library's types depend."""
-        self._dense: dict[Record, bool] = {}
+        self._dense: dict[CRecord, bool] = {}
 
     def marks(self, tokens: Sequence[str], declared: Sequence[str] = ()) -> set[str]:
         """The marks of some tokens, which declare these names."""
@@ -98,11 +98,11 @@ class Portability:
         )
         return defines and self._records.keys().isdisjoint(declared)
 
-    def _is_dense(self, record: Record) -> bool:
+    def _is_dense(self, record: CRecord) -> bool:
         """Whether its members leave no gap. A target that aligns less then moves nothing."""
         if record not in self._dense:
             members = record.members.values()
-            inner = (t for member in members if isinstance(t := _element(member.type), Record))
+            inner = (t for member in members if isinstance(t := _element(member.type), CRecord))
             self._dense[record] = (
                 not record.overlapping
                 and sum(member.size_bits for member in members) == 8 * (record.size_bytes or 0)

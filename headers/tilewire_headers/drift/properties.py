@@ -10,7 +10,7 @@ from tilewire_headers.reader.preprocess import Macro
 from tilewire_headers.reader.scope import Entity
 from tilewire_headers.reader.tokens import digest, split
 from tilewire_headers.reader.traits import is_unbracketed, qualifiers
-from tilewire_headers.reader.types import CType, Member, Pointer, Record, stated_byte_order
+from tilewire_headers.reader.types import CRecord, CType, Member, Pointer, stated_byte_order
 
 Properties = dict[str, str]
 
@@ -33,7 +33,7 @@ _MEASURED = ("the attribute packed", "the attribute aligned", "the attribute cou
 
 def member_properties(member: Member) -> Properties:
     """The properties of one member of a struct or union."""
-    is_empty = isinstance(member.type, Record) and not member.type.members
+    is_empty = isinstance(member.type, CRecord) and not member.type.members
     # The kernel's flexible-array macro adds such a member in C only.
     is_empty = is_empty and not member.size_bits and not member.name.startswith("__empty_")
     return _present(
@@ -110,7 +110,7 @@ def _typedef(header: CHeader, name: str, entity: Entity) -> Properties:
     ctype, texts = header.scope.types[name], entity.declaration.texts
     typedefs, _, found = header.scope.describe(entity.node.type)
     order = stated_byte_order(typedefs)
-    if isinstance(ctype, Record) and ctype.name == name:
+    if isinstance(ctype, CRecord) and ctype.name == name:
         attributes = _attributes(texts, _MEASURED)
     elif "{" in texts:
         # The compiler has measured the braced type. What stands round the name applies to the name.

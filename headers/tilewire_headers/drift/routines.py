@@ -16,7 +16,7 @@ from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.fingerprint import fingerprint
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import Macro
-from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.scope import CFunction
 from tilewire_headers.reader.types import CType, Integer
 
 _BUDGETS: WeakKeyDictionary[CHeader, Budget] = WeakKeyDictionary()
@@ -132,16 +132,16 @@ def _lazily(make: Callable[[], Formula]) -> Callable[[], Formula | str]:
     return meaning
 
 
-def _slot_meanings(header: CHeader, *functions: Function) -> list[SlotMeaning | str]:
+def _slot_meanings(header: CHeader, *functions: CFunction) -> list[SlotMeaning | str]:
     try:
         return [slot_meaning_of(lower(header, function)) for function in functions]
     except UnsupportedError as error:
         return [error.reason]
 
 
-def _as_function(macro: Macro, bits: int) -> Function:
+def _as_function(macro: Macro, bits: int) -> CFunction:
     parameters: dict[str, CType] = {
         f"tilewire_{n}": Integer(bits) for n in range(len(macro.parameters or ()))
     }
     declaration = in_a_function(macro, ["return", "(", *(macro.expansion or ()), ")"])
-    return Function(macro.name, macro.place, Integer(64, signed=True), parameters, declaration)
+    return CFunction(macro.name, macro.place, Integer(64, signed=True), parameters, declaration)

@@ -12,7 +12,7 @@ from tilewire_headers.proof.behaviour import symbol
 from tilewire_headers.proof.integers import Number, convert
 from tilewire_headers.proof.logic import Term, all_of, any_of, negate
 from tilewire_headers.proof.solver import differ, find
-from tilewire_headers.reader.interface import RESULT, Slot
+from tilewire_headers.reader.interface import RESULT, CallSlot
 
 _ASSUMED = (
     "padding, overlapping pointers and signed macro arguments do not matter, since a lock of "
@@ -79,7 +79,7 @@ def _widened(before: SlotMeaning, after: SlotMeaning) -> SlotMeaning:
     return moved._replace(inputs=moved.inputs | wider)
 
 
-def _given(meaning: SlotMeaning, values: dict[Slot, Number]) -> SlotMeaning:
+def _given(meaning: SlotMeaning, values: dict[CallSlot, Number]) -> SlotMeaning:
     """A meaning with these values, converted as in a call, in place of its own unknowns."""
     pairs = [
         (number.term, convert(values[slot], number.type).term)
@@ -113,11 +113,11 @@ def _align(before: SlotMeaning, after: SlotMeaning) -> SlotMeaning | None:
     return _given(after._replace(inputs=inputs, outputs=outputs), before.inputs)
 
 
-def _returned(meaning: SlotMeaning) -> list[Slot]:
+def _returned(meaning: SlotMeaning) -> list[CallSlot]:
     return [slot for slot in meaning.outputs if slot.position == RESULT]
 
 
-def _kind(slot: Slot, number: Number) -> tuple[int, str, int]:
+def _kind(slot: CallSlot, number: Number) -> tuple[int, str, int]:
     """A scalar, a struct, or an array whose elements have a width."""
     return slot.position, slot.path[:1], number.type.bits if slot.path[:1] == "[" else 0
 
@@ -125,7 +125,7 @@ def _kind(slot: Slot, number: Number) -> tuple[int, str, int]:
 def _prove(
     before: SlotMeaning, after: SlotMeaning, names: tuple[str, ...], timeout_seconds: float
 ) -> EquivalenceResult:
-    def label(slot: Slot) -> str:
+    def label(slot: CallSlot) -> str:
         return (*names, "the result")[slot.position] + slot.path
 
     # What only the new one reaches, the old one left as it was.

@@ -8,15 +8,15 @@ from tilewire_headers.drift.nodes import build
 from tilewire_headers.proof.behaviour import Behaviour, symbol
 from tilewire_headers.proof.integers import SIGNED_SHIFT, Number
 from tilewire_headers.proof.logic import Term, any_of, as_term
-from tilewire_headers.reader.interface import Slot
+from tilewire_headers.reader.interface import CallSlot
 from tilewire_headers.reader.types import Integer
 
 
 class SlotMeaning(NamedTuple):
     """A function's outputs as terms over its inputs, and where those terms say nothing."""
 
-    inputs: dict[Slot, Number]
-    outputs: dict[Slot, Number]
+    inputs: dict[CallSlot, Number]
+    outputs: dict[CallSlot, Number]
     """Only what it returns or changes."""
     undefined: Term
     unmodelled: Term
@@ -59,8 +59,8 @@ def _sized(term: Term, bits: int) -> Term:
     return term
 
 
-def _load_slot(where: str, kind: str) -> tuple[Slot, Integer]:
+def _load_slot(where: str, kind: str) -> tuple[CallSlot, Integer]:
     position, _, path = where.partition(":")
     if not 1 <= int(kind[1:]) <= 64:
         raise ValueError("a formula has an impossible width")
-    return Slot(int(position), path), Integer(int(kind[1:]), kind[0] == "s", kind[0] == "b")
+    return CallSlot(int(position), path), Integer(int(kind[1:]), kind[0] == "s", kind[0] == "b")

@@ -25,7 +25,7 @@ from tilewire_headers.reader.traits import (
     prototype_qualifiers,
     qualifiers,
 )
-from tilewire_headers.reader.types import Array, CType, Integer, Record
+from tilewire_headers.reader.types import Array, CRecord, CType, Integer
 from tilewire_headers.toolchain.targets import HOST
 
 MOST_NESTED_MEMBERS = 4096
@@ -100,7 +100,7 @@ def snapshot_of(header: CHeader) -> Snapshot:
         for name, ctype in scope.types.items()
         for entity in [scope.typedefs.get(name) or scope.tags[name.split()[-1]]]
         if header.is_project(entity.declaration.place)
-        and not (isinstance(ctype, Record) and name == ctype.name)
+        and not (isinstance(ctype, CRecord) and name == ctype.name)
     }
     properties: dict[str, Properties] = {}
     layouts, flattened = {}, _Flattener()
@@ -191,14 +191,14 @@ class _Row(NamedTuple):
 
 class _Flattener:
     def __init__(self) -> None:
-        self._rows: dict[Record, list[_Row]] = {}
+        self._rows: dict[CRecord, list[_Row]] = {}
 
-    def rows(self, record: Record) -> list[_Row]:
+    def rows(self, record: CRecord) -> list[_Row]:
         if record not in self._rows:
             self._rows[record] = list(self._flatten(record))
         return self._rows[record]
 
-    def _flatten(self, record: Record) -> Iterator[_Row]:
+    def _flatten(self, record: CRecord) -> Iterator[_Row]:
         for member in record.members.values():
             inner: CType = member.type
             lengths = ""
@@ -206,7 +206,7 @@ class _Flattener:
                 lengths += f"[{inner.length}]"
                 inner = inner.element
             properties, nested = member_properties(member), []
-            if isinstance(inner, Record):
+            if isinstance(inner, CRecord):
                 spelled, nested = f"{inner.size_bytes}-byte struct{lengths}", self.rows(inner)
             else:
                 size = "" if isinstance(inner, Integer) else f" of {member.size_bits // 8} bytes"

@@ -14,10 +14,10 @@ from tilewire_headers.config import Config
 from tilewire_headers.drift.compare import compare_versions
 from tilewire_headers.drift.twins import moved, named_paths, with_own_includes
 from tilewire_headers.drift.version import Version, read_version
-from tilewire_headers.findings import Finding, Place, Section, count
+from tilewire_headers.findings import HeaderFinding, Place, Section, count
 from tilewire_headers.layout_findings import layout_sections
 from tilewire_headers.reader import Options
-from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, Tree
+from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, FileIndex
 
 _FILE_NAME = re.compile(rb'(?=["<]([^"<>\n]{1,300})[">])')
 _COMPUTED_INCLUDE = re.compile(rb'#\s*include(?:_next)?\s+[^\s"<]')
@@ -38,7 +38,7 @@ def compared(old: Version, new: Version, config: Config) -> list[Section]:
 def compare_folders(old: str, new: str, config: Config) -> list[Section]:
     """Each header under `new` against the one at the same path under `old`."""
     listed = [
-        {file.relative_to(root) for files in Tree([root]).files.values() for file in files}
+        {file.relative_to(root) for files in FileIndex([root]).files.values() for file in files}
         for root in (old, new)
     ]
     headers = sorted(path for path in listed[0] | listed[1] if path.suffix in HEADER_SUFFIXES)
@@ -165,7 +165,7 @@ class TwoTrees:
             rule, verdict, what = "header-removed", "wire break", "is gone"
         status = Status.FAILS if verdict == "wire break" else Status.WARNING
         message, facts = f"{verdict}: the header {what}", {"change": verdict}
-        finding = Finding(rule, header.as_posix(), status, Place(new), message, facts=facts)
+        finding = HeaderFinding(rule, header.as_posix(), status, Place(new), message, facts=facts)
         return Section(f"{old} -> {new}", Evidence.PROVED, f"the header {what}", (finding,))
 
     def _changed(self, header: Path) -> list[Section]:
@@ -173,7 +173,9 @@ class TwoTrees:
             return compared(self._read(header, 0), self._read(header, 1), self.config)
         except (InputError, CannotCheckError) as error:
             old, new = (str(root / header) for root in self.roots)
-            finding = Finding("unreadable", header.name, Status.UNCHECKED, Place(new), str(error))
+            finding = HeaderFinding(
+                "unreadable", header.name, Status.UNCHECKED, Place(new), str(error)
+            )
             return [Section(f"{old} -> {new}", Evidence.COMPILED, "could not be read", (finding,))]
 
     def _read(self, header: Path, side: int) -> Version:
@@ -190,7 +192,7 @@ class TwoTrees:
                 root / header, {n: o.plus(more) for n, o in configurations.items()}
             )
             missing = {name for h in version.headers().values() for name in h.missing_includes}
-            tree = Tree(())
+            tree = FileIndex(())
             for name in {Path(include).name for include in missing}:
                 tree.files[name] = [
                     root / p for p in self.by_name.get(name.lower(), ()) if (root / p).is_file()

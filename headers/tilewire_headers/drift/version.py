@@ -12,11 +12,11 @@ from tilewire_headers.drift.other_targets import read_for
 from tilewire_headers.drift.outline import outline_of
 from tilewire_headers.drift.passage import Outline, bare
 from tilewire_headers.drift.snapshot import Item, Snapshot, snapshot_of
-from tilewire_headers.findings import Finding, Place, merge_configurations
+from tilewire_headers.findings import HeaderFinding, Place, merge_configurations
 from tilewire_headers.reader.header import CHeader, read_header
 from tilewire_headers.reader.preprocess import COMMAND_LINE, load
 from tilewire_headers.reader.tokens import digest, split
-from tilewire_headers.reader.types import Record
+from tilewire_headers.reader.types import CRecord
 from tilewire_headers.reading_findings import missing_includes, problem_finding, unread_arms
 from tilewire_headers.toolchain.compiler import Options
 
@@ -28,7 +28,7 @@ class Version(NamedTuple):
     snapshots: dict[str, Snapshot]
     unread: dict[str, Item]
     """Hashes of the code that no configuration reads, which is all that a version 1 lock has."""
-    read_problems: tuple[Finding, ...] = ()
+    read_problems: tuple[HeaderFinding, ...] = ()
     outline: Outline | None = None
     """None for a lock of version 1."""
     elsewhere: Callable[[str, str], Snapshot | None] = lambda _configuration, _target: None
@@ -103,7 +103,7 @@ def _unread(headers: Iterable[CHeader]) -> dict[str, Item]:
     return unread
 
 
-def _troubles(header: CHeader) -> Iterator[Finding]:
+def _troubles(header: CHeader) -> Iterator[HeaderFinding]:
     yield from missing_includes(header)
     unparsed = {error.place for error in header.scope.unreadable.values()}
     for problem in header.problems():
@@ -139,5 +139,5 @@ def _declarations(snapshot: Snapshot) -> Iterator[tuple[str | None, Place]]:
         lost = [*scope.unreadable, *(rejected.declaration for rejected in header.unit.rejected)]
         yield from ((None, declaration.place) for declaration in lost)
         for ctype in scope.types.values():
-            if isinstance(ctype, Record) and ctype.size_bytes is None and ctype.members:
+            if isinstance(ctype, CRecord) and ctype.size_bytes is None and ctype.members:
                 yield None, ctype.place

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from tilewire.files import bundled
 from tilewire_headers.check.contracts import AnyFamily
-from tilewire_headers.check.facts import Binding, HeaderFacts, HeaderVersion
+from tilewire_headers.check.facts import HeaderFacts, HeaderVersion, ProtocolBinding
 from tilewire_headers.findings import Assignment, Section
 from tilewire_headers.foundry.bindings import binding_of
 from tilewire_headers.foundry.registry import opcodes_among, registry_section
@@ -30,7 +30,7 @@ class _FoundryFacts(HeaderFacts):
     def versions(self) -> Mapping[str, Sequence[HeaderVersion]]:
         return header_versions()
 
-    def binding(self, file_name: str) -> Binding | None:
+    def binding(self, file_name: str) -> ProtocolBinding | None:
         return binding_of(file_name)
 
     def build_macros(self, file_name: str) -> Mapping[str, str]:

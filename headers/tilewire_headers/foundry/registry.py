@@ -7,7 +7,7 @@ from tilewire.families.opcodes import REGISTRY, assigned_twice
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import repeats
 from tilewire_headers.check.contracts import AnyFamily
-from tilewire_headers.findings import Assignment, Finding, Place, Section, count
+from tilewire_headers.findings import Assignment, HeaderFinding, Place, Section, count
 from tilewire_headers.foundry.transcribed import transcription
 
 _OPCODE_NAME = re.compile(r"kOp[A-Z]\w*|FT_TT_QUEUE_OP_\w+")
@@ -28,7 +28,7 @@ def registry_section(families: Collection[AnyFamily], declared: Collection[Assig
         uses = " and ".join(f"{m.name} ({m.c_name} in {m.declared_in})" for m in meanings)
         message = f"opcode {number:#04x} is assigned twice, to {uses}; the loaded program decides"
         findings.append(
-            Finding(
+            HeaderFinding(
                 "assigned-twice", f"{number:#04x}", Status.WARNING, first, message, tuple(others)
             )
         )
@@ -43,7 +43,9 @@ def registry_section(families: Collection[AnyFamily], declared: Collection[Assig
             and names.setdefault(opcode, name) != name
         ):
             message = f"opcode {opcode:#04x} is assigned twice, to {names[opcode]} and {name}"
-            findings.append(Finding("assigned-twice", name, Status.WARNING, Place(name), message))
+            findings.append(
+                HeaderFinding("assigned-twice", name, Status.WARNING, Place(name), message)
+            )
     summary = f"{count(len(names), 'opcode')}; {len(findings)} assigned twice"
     return Section(
         "opcode registry", Evidence.TRANSCRIBED, summary, tuple(findings), tuple(names.values())
@@ -54,7 +56,7 @@ def _spelling(name: str) -> str:
     return name.removeprefix("kOp").removeprefix("FT_TT_QUEUE_OP_").replace("_", "").lower()
 
 
-def _newcomers(declared: Collection[Assignment]) -> Iterator[Finding]:
+def _newcomers(declared: Collection[Assignment]) -> Iterator[HeaderFinding]:
     """Declared opcodes that take a number which, in the registry or in a header, is another's."""
     known = {(meaning.c_name, meaning.number) for meaning in REGISTRY}
     registered = [Assignment(m.c_name, m.number, Place(m.declared_in)) for m in REGISTRY]

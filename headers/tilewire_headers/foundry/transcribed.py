@@ -11,7 +11,7 @@ from tilewire.layout.binding import Constant, field_constants
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import changed
 from tilewire_headers.check.contracts import AnyFamily, contracts_of
-from tilewire_headers.findings import Finding, Place, Section, count, show
+from tilewire_headers.findings import HeaderFinding, Place, Section, count, show
 
 FORMAT = Format("tilewire-transcribed")
 
@@ -59,7 +59,7 @@ def schemas_section(
     `recorded` has the constants of the headers that were compiled and not transcribed.
     """
     values = known.values()
-    findings: list[Finding] = []
+    findings: list[HeaderFinding] = []
     equal: set[str] = set()
     for name, constant, file in _claimed(families, known):
         if name in values and values[name][0] != constant.value:
@@ -68,7 +68,9 @@ def schemas_section(
             equal.add(name)
         elif file and name not in recorded:
             message = f"the schema has {name} = {show(constant.value)}, which was not transcribed"
-            findings.append(Finding("constant-missing", name, Status.FAILS, Place(file), message))
+            findings.append(
+                HeaderFinding("constant-missing", name, Status.FAILS, Place(file), message)
+            )
     # A later revision's names are in no recorded header: the host's side is their only witness.
     numbers = {n: c.value for n, c, _ in _claimed(families, known)} | dict(recorded)
     numbers |= {name: value for name, (value, _) in values.items()}
@@ -77,7 +79,7 @@ def schemas_section(
         if numbers[device] != numbers[host]:
             message = f"{device} is {show(numbers[device])} but {host} is {show(numbers[host])}"
             place = values.get(host, (0, Place(host)))[1]
-            findings.append(Finding("pair-differs", device, Status.FAILS, place, message))
+            findings.append(HeaderFinding("pair-differs", device, Status.FAILS, place, message))
     summary = f"{count(len(equal), 'C name')} of the schemas equal upstream's"
     summary += f"; {count(len(pairs), 'host and device pair')} compared"
     return Section(

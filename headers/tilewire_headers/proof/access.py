@@ -14,7 +14,7 @@ from tilewire_headers.proof.memory import Piece, Pieces, moved, whole
 from tilewire_headers.proof.open_types import OpenType
 from tilewire_headers.proof.pointers import INDEX_BITS, Location, Offset, Type, Variable
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.types import Array, Integer, Pointer, Record, size_bits
+from tilewire_headers.reader.types import Array, CRecord, Integer, Pointer, size_bits
 
 OBJECT_LIMIT_BYTES = 1 << 16
 
@@ -66,7 +66,7 @@ class Accessor(Machine):
         """A member of a struct or union."""
         record = parent.type
         if (
-            not isinstance(record, Record)
+            not isinstance(record, CRecord)
             or name not in record.members
             or record.size_bytes is None
         ):
@@ -79,7 +79,7 @@ class Accessor(Machine):
         """The members and elements of an object that have none themselves, with their paths."""
         ctype = location.type
         self.spend()
-        if isinstance(ctype, Record):
+        if isinstance(ctype, CRecord):
             for name in ctype.members:
                 yield from self.scalars(self.member(location, name), f"{path}.{name}")
         elif isinstance(ctype, Array):
@@ -187,7 +187,7 @@ class Accessor(Machine):
 
     def _load(self, location: Location, size_bytes: int) -> Pieces:
         cuts = {0, size_bytes}
-        if isinstance(location.type, (Record, Array)):
+        if isinstance(location.type, (CRecord, Array)):
             cuts |= {s.offset.fixed - location.offset.fixed for _, s in self.scalars(location)}
         pieces: list[Piece] = []
         for start, size in _words(cuts, size_bytes):
@@ -233,7 +233,7 @@ def _words(cuts: set[int], size_bytes: int) -> Iterator[tuple[int, int]]:
 
 
 def _has_volatile(ctype: Type) -> bool:
-    if isinstance(ctype, Record):
+    if isinstance(ctype, CRecord):
         members = ctype.members.values()
         return any({"volatile", "_Atomic"} & m.qualifiers or _has_volatile(m.type) for m in members)
     return isinstance(ctype, Array) and _has_volatile(ctype.element)
@@ -241,7 +241,7 @@ def _has_volatile(ctype: Type) -> bool:
 
 def _path_to(ctype: Type, offset_bits: int, bits: int) -> str | None:
     """How C spells the scalar at an offset, as in `.slots[2].token`."""
-    if isinstance(ctype, Record):
+    if isinstance(ctype, CRecord):
         for member in ctype.members.values():
             inner = offset_bits - member.offset_bits
             covers = inner >= 0 and (inner < member.size_bits or not member.size_bits)

@@ -13,17 +13,17 @@ from tilewire_headers.proof.pointers import EscapeError, Location, Variable
 from tilewire_headers.proof.statements import Executor
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.interface import RESULT, Interface, Slot, interface_of
-from tilewire_headers.reader.scope import Function
-from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record
+from tilewire_headers.reader.interface import RESULT, CallSlot, Interface, interface_of
+from tilewire_headers.reader.scope import CFunction
+from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Pointer
 
 
 class Behaviour(NamedTuple):
     """One function on symbolic inputs."""
 
     interface: Interface
-    inputs: dict[Slot, Number]
-    outputs: dict[Slot, Number]
+    inputs: dict[CallSlot, Number]
+    outputs: dict[CallSlot, Number]
     events: list[Event]
     called: set[str]
     """The function itself and all that it calls."""
@@ -43,12 +43,12 @@ class Behaviour(NamedTuple):
         return any_of(*(when for _, when in self.faults(kind)))
 
 
-def symbol(slot: Slot, ctype: Integer) -> Number:
+def symbol(slot: CallSlot, ctype: Integer) -> Number:
     """The unknown that stands for an input."""
     return Number(z3.BitVec(f"in{slot.position}{slot.path}", ctype.bits), ctype)
 
 
-def signature_of(header: CHeader, name: str) -> Function:
+def signature_of(header: CHeader, name: str) -> CFunction:
     """A function's signature, with the bounds of its array parameters evaluated."""
     evaluator = Executor(header, header.functions[name].place)
 
@@ -63,8 +63,8 @@ def signature_of(header: CHeader, name: str) -> Function:
 
 def lower(
     header: CHeader,
-    function: Function,
-    given: Mapping[Slot, Number] | None = None,
+    function: CFunction,
+    given: Mapping[CallSlot, Number] | None = None,
     *,
     lengths: Mapping[int, int] | None = None,
     saturate: bool = False,
@@ -94,8 +94,8 @@ def lower(
 
 
 def _execute(
-    executor: Executor, interface: Interface, inputs: Mapping[Slot, Number], sized: set[int]
-) -> dict[Slot, Number]:
+    executor: Executor, interface: Interface, inputs: Mapping[CallSlot, Number], sized: set[int]
+) -> dict[CallSlot, Number]:
     function = interface.function
     objects: list[tuple[int, Location]] = []
     arguments: list[Value] = []
@@ -104,7 +104,7 @@ def _execute(
         assumed = isinstance(declared, Pointer) and not declared.length and position not in sized
         location = executor.allocate(name, ctype, open_ended=assumed or _has_tail(ctype))
         for path, scalar in executor.scalars(location):
-            executor.write(scalar, inputs[Slot(position, path)])
+            executor.write(scalar, inputs[CallSlot(position, path)])
         if isinstance(declared, Pointer):
             _fill_padding(executor, location)
             objects.append((position, location))
@@ -112,13 +112,13 @@ def _execute(
         else:
             arguments.append(executor.read(location))
     result = executor.run(function, arguments)
-    outputs = {Slot(RESULT): result} if isinstance(result, Number) else {}
+    outputs = {CallSlot(RESULT): result} if isinstance(result, Number) else {}
     if isinstance(result, Aggregate):
         objects.insert(0, (RESULT, executor.allocate("the result", result.type)))
         executor.write(objects[0][1], result)
     for position, location in objects:
         for path, scalar in executor.scalars(location):
-            slot = Slot(position, path)
+            slot = CallSlot(position, path)
             outputs[slot] = _final_value(executor, scalar, interface.label(slot))
     return outputs
 
@@ -148,6 +148,6 @@ def _fill_padding(executor: Executor, location: Location) -> None:
 
 def _has_tail(ctype: CType) -> bool:
     """Whether an object ends in a flexible array, and so may be longer than its type."""
-    if isinstance(ctype, Record) and ctype.members:
+    if isinstance(ctype, CRecord) and ctype.members:
         return _has_tail(list(ctype.members.values())[-1].type)
     return isinstance(ctype, Array) and (not ctype.length or _has_tail(ctype.element))

@@ -17,7 +17,7 @@ from tilewire_headers.proof.solver import is_plainly_impossible
 from tilewire_headers.proof.syntax import RANGE, arms_of
 from tilewire_headers.reader.declarations import Node
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.scope import CFunction
 
 LOOP_LIMIT = 1024
 OPEN_LOOP_LIMIT = 64
@@ -29,7 +29,7 @@ _ROUNDS_TO_ASK_AT = (3, 5, 9, 17, 33)
 class Frame:
     """One call, with the paths that wait for the end of the function, a loop or a `switch`."""
 
-    function: Function
+    function: CFunction
     result: Location | None
     returns: list[State] = field(default_factory=list)
     breaks: list[list[State]] = field(default_factory=list)

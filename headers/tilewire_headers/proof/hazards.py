@@ -18,10 +18,10 @@ from tilewire_headers.proof.logic import Condition, Term, all_of, negate, subter
 from tilewire_headers.proof.machine import Event
 from tilewire_headers.proof.solver import Example, find
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.interface import RESULT, Slot
-from tilewire_headers.reader.types import Integer, Pointer, Record
+from tilewire_headers.reader.interface import RESULT, CallSlot
+from tilewire_headers.reader.types import CRecord, Integer, Pointer
 
-_RETURNED = Slot(RESULT)
+_RETURNED = CallSlot(RESULT)
 _BOUNDS: Mapping[int, Callable[[list[int]], int]] = {
     z3.Z3_OP_BADD: sum,
     z3.Z3_OP_BMUL: math.prod,
@@ -41,7 +41,7 @@ class Hazard(NamedTuple):
     message: str
     entry: Behaviour
     """The function whose inputs the witness gives: this one, or the decoder that feeds it."""
-    witness: dict[Slot, int]
+    witness: dict[CallSlot, int]
 
 
 def find_hazards(
@@ -69,7 +69,7 @@ def _is_verdict(result: Number) -> bool:
 def _decoder(behaviours: Mapping[str, Behaviour], predicate: Behaviour) -> Behaviour | None:
     """The function that makes the predicate's struct from words, so that witnesses are blocks."""
     objects = predicate.interface.objects
-    if len(objects) != 1 or not isinstance(objects[0], Record):
+    if len(objects) != 1 or not isinstance(objects[0], CRecord):
         return None
     for other in behaviours.values():
         function = other.interface.function
@@ -93,7 +93,7 @@ def _wraps(
     lengths = predicate.lengths
     given = predicate.inputs
     if decoder:
-        given = {Slot(0, s.path): n for s, n in decoder.outputs.items() if s.position == RESULT}
+        given = {CallSlot(0, s.path): n for s, n in decoder.outputs.items() if s.position == RESULT}
         predicate = lower(header, function, given)
     careful = lower(header, function, given, lengths=lengths, saturate=True)
     wrongly = all_of(
@@ -153,7 +153,7 @@ def _collisions(packer: Behaviour, timeout_seconds: float) -> Iterator[Hazard]:
 
 
 def _collision(
-    packer: Behaviour, event: Event, outputs: Mapping[Slot, Number], timeout_seconds: float
+    packer: Behaviour, event: Event, outputs: Mapping[CallSlot, Number], timeout_seconds: float
 ) -> tuple[Example, str] | None:
     """An input that loses bits, and one that loses none yet gives the same outputs."""
     lossy = all_of(event.condition(), negate(packer.when("undefined")))
@@ -186,7 +186,7 @@ def _witness(condition: Condition, entry: Behaviour, timeout_seconds: float) -> 
     return find(condition, unknowns, timeout_seconds=timeout_seconds)
 
 
-def _values(behaviour: Behaviour, example: Example) -> dict[Slot, int]:
+def _values(behaviour: Behaviour, example: Example) -> dict[CallSlot, int]:
     return {slot: example[number] for slot, number in behaviour.inputs.items()}
 
 

@@ -8,7 +8,7 @@ from tilewire_headers.proof.memory import PADDING, Piece, Pieces
 from tilewire_headers.proof.pointers import Location, Type, Variable
 from tilewire_headers.proof.syntax import characters
 from tilewire_headers.reader.declarations import Node
-from tilewire_headers.reader.types import Array, Integer, Record
+from tilewire_headers.reader.types import Array, CRecord, Integer
 
 
 def completed(machine: Expressions, ctype: Type, initializer: Node) -> Type:
@@ -85,14 +85,14 @@ def _fill(machine: Expressions, location: Location, node: Node) -> None:
     if len(items) == 1 and isinstance(items[0], c_ast.Constant) and items[0].value in ("0", "0u"):
         return
     parts, position, first = _parts(machine, location), 0, machine.mark()
-    if isinstance(ctype, Record) and ctype.overlapping and len(items) > 1:
+    if isinstance(ctype, CRecord) and ctype.overlapping and len(items) > 1:
         _refuse_rivals(machine, ctype, items)
     for item in items:
         deeper = []
         if isinstance(item, c_ast.NamedInitializer):
             position, deeper = _position(machine, location, item.name[0]), item.name[1:]
             item = item.expr
-        elif isinstance(ctype, Record) and (ctype.nested or (ctype.overlapping and position)):
+        elif isinstance(ctype, CRecord) and (ctype.nested or (ctype.overlapping and position)):
             raise machine.unsupported(f"initializing `{ctype}` by position")
         if not 0 <= position < len(parts):
             raise machine.unsupported("an initializer that omits braces or has too many values")
@@ -114,7 +114,7 @@ def _fill(machine: Expressions, location: Location, node: Node) -> None:
         position = len(parts) if deeper else position + 1
 
 
-def _refuse_rivals(machine: Expressions, record: Record, items: list[Node]) -> None:
+def _refuse_rivals(machine: Expressions, record: CRecord, items: list[Node]) -> None:
     """Refuse an initializer that may name two arms of one union, where the later one wins whole."""
     names = {
         getattr(item.name[0], "name", "")
@@ -140,7 +140,7 @@ def _string(machine: Expressions, node: Node) -> list[int]:
 
 def _parts(machine: Expressions, location: Location) -> list[Location]:
     ctype = location.type
-    if isinstance(ctype, Record):
+    if isinstance(ctype, CRecord):
         return [machine.member(location, name) for name in ctype.members]
     if not isinstance(ctype, Array):
         return [location]
@@ -150,7 +150,7 @@ def _parts(machine: Expressions, location: Location) -> list[Location]:
 
 
 def _position(machine: Expressions, location: Location, designator: Node) -> int:
-    if not isinstance(location.type, Record):
+    if not isinstance(location.type, CRecord):
         return _index(machine, designator)
     if getattr(designator, "name", None) not in location.type.members:
         raise machine.unsupported(f"this designator for `{location.type}`")

@@ -20,10 +20,10 @@ from tilewire_headers.proof.open_types import OpenType
 from tilewire_headers.proof.pointers import Address, Location, Type, Variable
 from tilewire_headers.proof.procedure import Port, Procedure, WorldExecutor, execute
 from tilewire_headers.proof.syntax import body_of, integer_literal
-from tilewire_headers.reader.declarations import Declaration, Node
+from tilewire_headers.reader.declarations import CDeclaration, Node
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import Macro
-from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.scope import CFunction
 from tilewire_headers.reader.tokens import Token
 from tilewire_headers.reader.traits import UNBRACKETED, is_unbracketed
 from tilewire_headers.reader.types import VOID, Array, Integer
@@ -51,11 +51,11 @@ def any_argument(name: str) -> tuple[dict[str, Term], Term, Condition]:
     return unknowns | {f"in{name}": value}, number, fits
 
 
-def in_a_function(macro: Macro, body: Sequence[str]) -> Declaration:
+def in_a_function(macro: Macro, body: Sequence[str]) -> CDeclaration:
     """Some tokens as the body of a function."""
     head = ["int", "tilewire_macro", "(", ")"]
     texts = [*head, "{", *body, ";", "}"]
-    return Declaration([Token(text, macro.place) for text in texts], len(head))
+    return CDeclaration([Token(text, macro.place) for text in texts], len(head))
 
 
 def unlike_a_function(macro: Macro) -> str | None:
@@ -125,7 +125,7 @@ def lower_macro(header: CHeader, macro: Macro, budget: Budget) -> tuple[Procedur
     texts, count = list(macro.expansion or ()), len(macro.parameters or ())
     is_statement = texts[:1] == ["do"]
     declaration = in_a_function(macro, texts if is_statement else ["(", *texts, ")"])
-    function = Function(macro.name, macro.place, VOID, {}, declaration)
+    function = CFunction(macro.name, macro.place, VOID, {}, declaration)
     caveats: set[str] = set()
 
     def run(executor: _MacroExecutor) -> Procedure:

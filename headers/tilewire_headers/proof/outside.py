@@ -14,7 +14,7 @@ from tilewire_headers.proof.memory import Aggregate
 from tilewire_headers.proof.pointers import ANYWHERE, Address
 from tilewire_headers.reader.declarations import Node, UnsupportedError
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.scope import Scope
+from tilewire_headers.reader.scope import FileScope
 from tilewire_headers.reader.types import VOID, Array, CType, Integer, Opaque, Pointer
 
 BARRIERS = ("__sync_synchronize", "__atomic_thread_fence", "__atomic_signal_fence")
@@ -44,7 +44,7 @@ def prototype_of(header: CHeader, name: str) -> tuple[CType, ...]:
     return ()
 
 
-def _system_type(scope: Scope, node: Node) -> CType:
+def _system_type(scope: FileScope, node: Node) -> CType:
     """The compiler was not asked about typedefs that only the system uses, such as `size_t`."""
     if not hasattr(node, "type"):
         return Opaque("...")

@@ -15,9 +15,9 @@ from tilewire_headers.proof.open_types import OpenNumber
 from tilewire_headers.proof.pointers import Address, EscapeError, Type
 from tilewire_headers.proof.statements import Executor
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.scope import CFunction
 from tilewire_headers.reader.tokens import digest
-from tilewire_headers.reader.types import Array, CType, Integer, Pointer, Record, size_bits
+from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Pointer, size_bits
 
 FAULT_KINDS = ("undefined", "overflow", "stop", "invalid", "unmodelled")
 
@@ -110,7 +110,7 @@ def execute(make: Callable[[], E], run: Callable[[E], Procedure], budget: Budget
             steps = executor.steps
 
 
-def lower_function(header: CHeader, function: Function, budget: Budget) -> Procedure:
+def lower_function(header: CHeader, function: CFunction, budget: Budget) -> Procedure:
     """A function as a procedure. Raises `UnsupportedError` for C that is not lowered."""
     declared = getattr(header.scope.definitions[function.name].node.type, "args", None)
     nodes = getattr(declared, "params", ())
@@ -143,21 +143,21 @@ def _argument(executor: WorldExecutor, position: int, ctype: CType) -> Value:
     if isinstance(ctype, Integer):
         return Number(z3.BitVec(f"in{position}", ctype.bits), ctype)
     if isinstance(ctype, Pointer):
-        target = ctype.target if isinstance(ctype.target, Record) else Array(ctype.target, 0)
+        target = ctype.target if isinstance(ctype.target, CRecord) else Array(ctype.target, 0)
         base = z3.BitVec(f"in{position}", executor.pointer_bits)
         location = executor.region(f"p{position}", target, base)
         return executor.address_of(location)._replace(target=ctype.target)
-    if isinstance(ctype, Record) and ctype.size_bytes:
+    if isinstance(ctype, CRecord) and ctype.size_bytes:
         value = executor.read(executor.region(f"v{position}", ctype))
         assert isinstance(value, Aggregate)
         return value._replace(source=None)
     raise executor.unsupported(f"parameter {position + 1}, of the type `{ctype}`,")
 
 
-def _shape(ctype: Type, known: dict[Record, str]) -> str:
+def _shape(ctype: Type, known: dict[CRecord, str]) -> str:
     if isinstance(ctype, Array):
         return digest([_shape(ctype.element, known), str(ctype.length)], 8)
-    if not isinstance(ctype, Record) or ctype.size_bytes is None:
+    if not isinstance(ctype, CRecord) or ctype.size_bytes is None:
         return digest([str(ctype)], 8)
     if ctype not in known:
         members = (f"{m.offset_bits}:{_shape(m.type, known)}" for m in ctype.members.values())

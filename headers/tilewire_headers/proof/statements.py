@@ -19,7 +19,7 @@ from tilewire_headers.proof.pointers import Address, Location, Type
 from tilewire_headers.proof.syntax import ASSEMBLY, AUTO, body_of, descendants
 from tilewire_headers.reader.declarations import Node, place_of
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.scope import CFunction
 from tilewire_headers.reader.types import VOID, Opaque, Pointer
 
 _STATEMENTS = (
@@ -39,7 +39,7 @@ class Executor(Flow):
         self._constants: dict[str, Location] = {}
         self._open_expressions = 0
 
-    def run(self, function: Function, arguments: list[Value]) -> Value:
+    def run(self, function: CFunction, arguments: list[Value]) -> Value:
         """Execute a function's body."""
         if any(frame.function.name == function.name for frame in self.frames):
             raise self.unsupported(f"the recursion of `{function.name}`")

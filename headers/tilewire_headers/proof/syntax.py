@@ -14,8 +14,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from pycparser import c_ast
 
-from tilewire_headers.reader.declarations import Declaration, Node, UnsupportedError
-from tilewire_headers.reader.scope import Function
+from tilewire_headers.reader.declarations import CDeclaration, Node, UnsupportedError
+from tilewire_headers.reader.scope import CFunction
 from tilewire_headers.reader.tokens import ASM, Token, after_group, digest, split
 
 TYPEOF, AUTO = "tilewire_typeof", "tilewire_auto"
@@ -32,7 +32,7 @@ _CHARACTER = re.compile(r"([ -\[\]-~])|\\([0-7]{1,3})|\\x([\da-fA-F]{1,2})(?![\d
 _ESCAPES = dict(zip("abfnrtv\\'\"?", "\a\b\f\n\r\t\v\\'\"?", strict=True))
 
 
-def body_of(function: Function, typedefs: Collection[str]) -> Node:
+def body_of(function: CFunction, typedefs: Collection[str]) -> Node:
     """The tree of a function's body. Raises `UnsupportedError` for one that cannot be executed."""
     declaration = function.declaration
     if declaration.held:
@@ -45,7 +45,7 @@ def body_of(function: Function, typedefs: Collection[str]) -> Node:
         raise UnsupportedError(
             function.place, f"{min(strange)} in `{function.name}` is not supported"
         )
-    tree = Declaration(tokens, start).parse(typedefs, with_body=True)[0].body
+    tree = CDeclaration(tokens, start).parse(typedefs, with_body=True)[0].body
     if _has_stray_label(tree):
         what = f"a label inside a nested statement of `{function.name}`"
         raise UnsupportedError(function.place, f"{what} is not supported")

@@ -32,7 +32,7 @@ from tilewire_headers.proof.pointers import (
     address_from,
     either_address,
 )
-from tilewire_headers.reader.types import VOID, Array, Integer, Opaque, Pointer, Record
+from tilewire_headers.reader.types import VOID, Array, CRecord, Integer, Opaque, Pointer
 
 
 class Values(Accessor):
@@ -53,7 +53,7 @@ class Values(Accessor):
         if not (bits := self.width_of(location)):
             raise self.unsupported(f"a value of the empty type `{ctype}`")
         pieces = self.fetch(location, bits)
-        if isinstance(ctype, Record):
+        if isinstance(ctype, CRecord):
             return Aggregate(ctype, pieces, location)
         defined = all_of(*(piece.defined for piece in pieces))
         if defined is not True:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from tilewire_headers.reader.declarations import Declaration, split_declarations
-from tilewire_headers.reader.preprocess import CppError, Source
+from tilewire_headers.reader.declarations import CDeclaration, split_declarations
+from tilewire_headers.reader.preprocess import CppError, Preprocessed
 from tilewire_headers.reader.token_heuristics import sign_of_cpp, undefined_attribute
 from tilewire_headers.reader.unit import Rejected, Unit
 from tilewire_headers.toolchain.compiler import Options
@@ -14,7 +14,7 @@ _C11_NAMES = {"static_assert": "assert.h", "alignas": "stdalign.h", "alignof": "
 _BARE_TAG = re.compile(r"(?:unknown type name|tag to refer to type) '(\w+)'")
 
 
-def c_unit(source: Source, options: Options) -> Unit:
+def c_unit(source: Preprocessed, options: Options) -> Unit:
     """The unit of a C header. A struct with an undefined `__packed` is rejected."""
     sound, refused = [], []
     for declaration in split_declarations(source.tokens):
@@ -28,7 +28,7 @@ def c_unit(source: Source, options: Options) -> Unit:
     return unit
 
 
-def accidental_object(declaration: Declaration) -> Rejected | None:
+def accidental_object(declaration: CDeclaration) -> Rejected | None:
     """Refuse `struct s { ... } __packed;`, which compiles even if nothing defines `__packed`."""
     name = None if declaration.body_start else undefined_attribute(declaration.texts)
     if name is None:
@@ -40,7 +40,7 @@ def accidental_object(declaration: Declaration) -> Rejected | None:
     return Rejected(declaration, declaration.tokens[-1].place, reason)
 
 
-def refuse_cpp(unit: Unit, source: Source) -> None:
+def refuse_cpp(unit: Unit, source: Preprocessed) -> None:
     """Raise `CppError` if a declaration fails to compile as C because it is C++."""
     for declaration, _, reason in unit.rejected:
         if declaration.place.file in source.system_files:

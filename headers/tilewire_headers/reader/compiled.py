@@ -8,9 +8,9 @@ from typing import Any
 
 from tilewire.errors import CannotCheckError
 from tilewire_headers.reader.header import CHeader
-from tilewire_headers.reader.interface import RESULT, Interface, Slot
+from tilewire_headers.reader.interface import RESULT, CallSlot, Interface
 from tilewire_headers.reader.tokens import to_c
-from tilewire_headers.reader.types import VOID, Array, CType, Integer, Pointer, Record, leaves
+from tilewire_headers.reader.types import VOID, Array, CRecord, CType, Integer, Pointer, scalars_of
 from tilewire_headers.reader.unit import render
 from tilewire_headers.toolchain.compiler import run_compiler
 from tilewire_headers.toolchain.driver import run_limited
@@ -48,7 +48,7 @@ class CrashError(CannotCheckError):
     """The compiled C died or did not return."""
 
 
-class Program:
+class CompiledFunctions:
     """Some functions of a header, built for this machine.
 
     Raises `CannotCheckError` if they cannot be built and run here, as with a cross compiler.
@@ -74,7 +74,7 @@ class Program:
     def __del__(self) -> None:
         self._scratch.cleanup()
 
-    def call(self, name: str, inputs: Mapping[Slot, int]) -> dict[Slot, int]:
+    def call(self, name: str, inputs: Mapping[CallSlot, int]) -> dict[CallSlot, int]:
         """One call. Inputs that are not given are 0."""
         interface = self.interfaces[name]
         row = array("Q", [inputs.get(slot, 0) & _MASK for slot in interface.inputs])
@@ -131,14 +131,14 @@ def _call(interface: Interface, header: CHeader) -> str:
     names = [*(f"tilewire_{position}" for position in range(len(objects))), "tilewire_result"]
     declared = header.functions.get(function.name, function).parameters.values()
     as_bits = {  # floats and pointers that the interface takes as integers
-        Slot(position, path)
+        CallSlot(position, path)
         for position, ctype in enumerate(declared)
-        if isinstance(ctype, Pointer) and isinstance(ctype.target, Record)
-        for path, scalar, _ in leaves(ctype.target)
+        if isinstance(ctype, Pointer) and isinstance(ctype.target, CRecord)
+        for path, scalar, _ in scalars_of(ctype.target)
         if not isinstance(scalar, Integer)
     }
 
-    def lvalue(slot: Slot) -> str:
+    def lvalue(slot: CallSlot) -> str:
         name = names[slot.position] + slot.path
         return f"*({_declare(inputs[slot], '*')})&{name}" if slot in as_bits else name
 
@@ -157,7 +157,7 @@ def _call(interface: Interface, header: CHeader) -> str:
 def _declare(ctype: CType, name: str) -> str:
     if isinstance(ctype, Array):
         return _declare(ctype.element, f"{name}[{ctype.length}]")
-    if isinstance(ctype, Record):
+    if isinstance(ctype, CRecord):
         return f"{ctype.name} {name}"
     assert isinstance(ctype, Integer)
     if ctype.boolean:

@@ -50,7 +50,7 @@ class UnsupportedError(CannotCheckError):
 
 
 @dataclass(eq=False)
-class Declaration:
+class CDeclaration:
     """The tokens of one declaration, function definition or pragma."""
 
     tokens: Sequence[Token]
@@ -138,7 +138,7 @@ def place_of(node: Node, fallback: Place) -> Place:
     return Place(node.coord.file, node.coord.line) if node.coord else fallback
 
 
-def split_declarations(tokens: Sequence[Token]) -> Iterator[Declaration]:
+def split_declarations(tokens: Sequence[Token]) -> Iterator[CDeclaration]:
     """Cut tokens at each top-level semicolon and at the end of each function body."""
     start = index = 0
     after_parameters = initialised = False
@@ -149,13 +149,13 @@ def split_declarations(tokens: Sequence[Token]) -> Iterator[Declaration]:
         is_body = text == "{" and after_parameters and not initialised
         if is_body or text == ";" or (index == start and text.startswith("#")):
             if end - start > 1 or text != ";":
-                yield Declaration(tokens[start:end], index - start if is_body else None)
+                yield CDeclaration(tokens[start:end], index - start if is_body else None)
             start, after_parameters, initialised = end, False, False
         elif not is_attribute:
             after_parameters, initialised = text == "(", initialised or text == "="
         index = end
     if start < len(tokens):
-        yield Declaration(tokens[start:])
+        yield CDeclaration(tokens[start:])
 
 
 def _standard(tokens: Sequence[Token], *, keep_asm: bool = False) -> list[Token]:

@@ -3,16 +3,16 @@
 from itertools import groupby
 
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.tokens import digest
-from tilewire_headers.reader.types import Array, CType, Record
+from tilewire_headers.reader.types import Array, CRecord, CType
 
 
-def fingerprint(header: CHeader, declaration: Declaration) -> str:
+def fingerprint(header: CHeader, declaration: CDeclaration) -> str:
     """A hash of a declaration and of all that its meaning depends on."""
     scope = header.scope
-    layouts: dict[Record, str] = {}
+    layouts: dict[CRecord, str] = {}
     parts = [
         *declaration.texts,
         str(scope.bits),
@@ -31,16 +31,16 @@ def fingerprint(header: CHeader, declaration: Declaration) -> str:
     return digest(parts)
 
 
-def line_digests(declaration: Declaration) -> list[tuple[Place, str]]:
+def line_digests(declaration: CDeclaration) -> list[tuple[Place, str]]:
     """A short hash of each line, by which an edit is found without keeping the code."""
     lines = groupby(declaration.tokens, key=lambda token: token.place)
     return [(place, digest((token.text for token in tokens), 4)) for place, tokens in lines]
 
 
-def _layout(ctype: CType, known: dict[Record, str]) -> str:
+def _layout(ctype: CType, known: dict[CRecord, str]) -> str:
     if isinstance(ctype, Array):
         return f"{_layout(ctype.element, known)}[{ctype.length}]"
-    if not isinstance(ctype, Record):
+    if not isinstance(ctype, CRecord):
         return str(ctype)
     if ctype not in known:
         members = ctype.members.values()

@@ -12,9 +12,9 @@ from tilewire.files import PathLike
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.c_unit import c_unit, includer_flags, refuse_cpp
 from tilewire_headers.reader.conditionals import Arm, arms_of
-from tilewire_headers.reader.preprocess import CppError, Source, load, preprocess
-from tilewire_headers.reader.problems import Problem, leaks, undecided_arms
-from tilewire_headers.reader.scope import Function, Scope
+from tilewire_headers.reader.preprocess import CppError, Preprocessed, load, preprocess
+from tilewire_headers.reader.problems import ReadProblem, leaks, undecided_arms
+from tilewire_headers.reader.scope import CFunction, FileScope
 from tilewire_headers.reader.struct_limits import oversized
 from tilewire_headers.reader.token_heuristics import (
     is_alias,
@@ -22,11 +22,11 @@ from tilewire_headers.reader.token_heuristics import (
     may_be_integer,
 )
 from tilewire_headers.reader.tokens import names_in
-from tilewire_headers.reader.types import Integer, Record
-from tilewire_headers.reader.unit import FAILED_ASSERTION, Answer, Question
+from tilewire_headers.reader.types import CRecord, Integer
+from tilewire_headers.reader.unit import FAILED_ASSERTION, CompilerAnswer, Question
 from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.toolchain.finder import CPP_HEADER_SUFFIXES
-from tilewire_headers.toolchain.targets import Build, describe_build
+from tilewire_headers.toolchain.targets import CompilerBuild, describe_build
 
 _CPP_SUFFIXES = (*CPP_HEADER_SUFFIXES, ".cpp", ".cc", ".cxx")
 _HAS_NO_VALUE = re.compile(
@@ -36,7 +36,7 @@ _HAS_NO_VALUE = re.compile(
 _ARITHMETIC = re.compile(r"(?:(?:\d+|0[xX][\da-fA-F]+)[uUlL]*\b|[-+*/%&|^~<>() ])+")
 
 
-class Constant(NamedTuple):
+class HeaderConstant(NamedTuple):
     """An integer that the header names, with the compiler's value for it."""
 
     name: str
@@ -49,7 +49,7 @@ class Constant(NamedTuple):
 class CHeader:
     """What a translation unit sees after including one header. Make one with `read_header`."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Preprocessed, options: Options) -> None:
         self._leaked = list(leaks(source))
         cpp_values = None
         if options.language == "c++":
@@ -65,8 +65,8 @@ class CHeader:
             if macro.place.file not in source.system_files
         }
         """The macros of the header, of the project's files that it includes, and of `-D`."""
-        self.enumerators: dict[str, Constant] = {}
-        self.visible: dict[str, Constant] = {}
+        self.enumerators: dict[str, HeaderConstant] = {}
+        self.visible: dict[str, HeaderConstant] = {}
         """Every enumerator and integer macro, with those of the project's included files."""
         self.unevaluated: dict[str, str] = {}
         """Macros that look like integers but have no value, with the reason."""
@@ -80,7 +80,7 @@ class CHeader:
         return hashlib.sha256(data).hexdigest()
 
     @cached_property
-    def build(self) -> Build:
+    def build(self) -> CompilerBuild:
         """The compiler and target with which it was read."""
         bodies = {name: m.body for name, m in self.source.macros.items() if name[0] == "_"}
         return describe_build(self.options.target, bodies)
@@ -91,18 +91,18 @@ class CHeader:
         return self.source.missing
 
     @cached_property
-    def constants(self) -> dict[str, Constant]:
+    def constants(self) -> dict[str, HeaderConstant]:
         """The enumerators and integer macros of the file itself, in its order."""
         own = [c for c in self.visible.values() if c.place.file == self.name]
         return {c.name: c for c in sorted(own, key=lambda c: c.place.line)}
 
     @cached_property
-    def scope(self) -> Scope:
+    def scope(self) -> FileScope:
         """Its types, functions and variables. The first use runs the compiler once more."""
-        return Scope(self.unit, self.source.system_files, self._mentioned)
+        return FileScope(self.unit, self.source.system_files, self._mentioned)
 
     @cached_property
-    def variables(self) -> dict[str, Constant]:
+    def variables(self) -> dict[str, HeaderConstant]:
         """Its `const` integer variables, which serve as constants too."""
         if not any(
             d.body_start is None and {"const", "="} <= set(d.texts) for d in self.unit.declarations
@@ -120,11 +120,11 @@ class CHeader:
         return {
             name: _constant(name, answer, "variable", place)
             for name, place in found.items()
-            if isinstance(answer := answers[Question(name)], Answer)
+            if isinstance(answer := answers[Question(name)], CompilerAnswer)
         }
 
     @cached_property
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, CRecord]:
         """The structs and unions that it or the project's included files define."""
         return {n: r for n, r in self._all_records.items() if n not in self._oversized}
 
@@ -133,16 +133,16 @@ class CHeader:
         return dict(oversized(self._all_records))
 
     @cached_property
-    def _all_records(self) -> dict[str, Record]:
+    def _all_records(self) -> dict[str, CRecord]:
         return {
             ctype.name: ctype
             for ctype in self.scope.types.values()
-            if isinstance(ctype, Record) and ctype.size_bytes is not None
+            if isinstance(ctype, CRecord) and ctype.size_bytes is not None
             if self.is_project(ctype.place)
         }
 
     @cached_property
-    def functions(self) -> dict[str, Function]:
+    def functions(self) -> dict[str, CFunction]:
         """The functions that it or the project's included files define."""
         return {
             name: self.scope.function(name)
@@ -166,28 +166,30 @@ class CHeader:
         """Whether a place is outside the system's headers."""
         return place.file not in self.source.system_files
 
-    def constant_problems(self) -> Iterator[Problem]:
+    def constant_problems(self) -> Iterator[ReadProblem]:
         """What keeps `constants` from being complete."""
         for declaration, place, reason in self.unit.rejected:
             if self.is_project(declaration.place):
                 failed = FAILED_ASSERTION.search(reason)
                 name = likely_name(declaration.texts)
-                yield Problem("assertion" if failed else "unreadable", name, place, reason)
+                yield ReadProblem("assertion" if failed else "unreadable", name, place, reason)
         for name, reason in self.unevaluated.items():
-            yield Problem("unreadable", name, self.macros[name].place, reason)
+            yield ReadProblem("unreadable", name, self.macros[name].place, reason)
         if self.missing_includes:
             yield from undecided_arms(self.arms, self.source)
         for name, why in self._undefined.items():
             reason = f"C leaves its value undefined, and compilers differ on it ({why})"
-            yield Problem("undefined-constant", name, self.visible[name].place, reason)
+            yield ReadProblem("undefined-constant", name, self.visible[name].place, reason)
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self) -> Iterator[ReadProblem]:
         """Everything that could not be read, and names that mean two things."""
         yield from self.constant_problems()
         for declaration, error in self.scope.unreadable.items():
-            yield Problem("unreadable", likely_name(declaration.texts), error.place, error.reason)
+            yield ReadProblem(
+                "unreadable", likely_name(declaration.texts), error.place, error.reason
+            )
         for name, reason in self._oversized.items():
-            yield Problem("unreadable", name, self._all_records[name].place, reason)
+            yield ReadProblem("unreadable", name, self._all_records[name].place, reason)
         yield from self._leaked
         hidden = {m.name: m.place for r in self.records.values() for m in r.members.values()}
         hidden |= {name: entity.declaration.place for name, entity in self.scope.typedefs.items()}
@@ -198,14 +200,14 @@ class CHeader:
             same = seen and name in self.enumerators and seen.value == self.enumerators[name].value
             if not same and macro.body != name:
                 reason = f"this macro hides the declaration at {hidden[name]}"
-                yield Problem("shadowed", name, macro.place, reason)
+                yield ReadProblem("shadowed", name, macro.place, reason)
 
     @cached_property
     def _mentioned(self) -> set[str]:
         names = names_in(t.text for t in self.source.tokens if self.is_project(t.place))
         return names.union(*(names_in(macro.expansion or ()) for macro in self.macros.values()))
 
-    def _evaluate(self, cpp_values: Mapping[str, Answer | str] | None) -> None:
+    def _evaluate(self, cpp_values: Mapping[str, CompilerAnswer | str] | None) -> None:
         declared = names_in(token.text for token in self.source.tokens)
         if cpp_values is not None:
             declared |= self._mentioned
@@ -229,7 +231,7 @@ class CHeader:
             answers = {Question(name): cpp_values.get(name, "") for name in listed}
             answers |= {question: cpp_values.get(name, "") for name, question in asked.items()}
         for name, (place, _) in listed.items():
-            if isinstance(answer := answers[Question(name)], Answer):
+            if isinstance(answer := answers[Question(name)], CompilerAnswer):
                 self.enumerators[name] = _constant(name, answer, "enumerator", place)
         self.visible = {
             name: constant
@@ -238,7 +240,7 @@ class CHeader:
             and (name not in self.macros or self.macros[name].parameters is not None)
         }
         for name, question in asked.items():
-            if isinstance(answer := answers[question], Answer):
+            if isinstance(answer := answers[question], CompilerAnswer):
                 self.visible[name] = _constant(name, answer, "macro", self.macros[name].place)
             elif _HAS_NO_VALUE.search(answer) or _ARITHMETIC.fullmatch(question.text):
                 self.unevaluated[name] = answer
@@ -300,6 +302,9 @@ def _read(path: PathLike, data: bytes, options: Options) -> CHeader:
 
 
 def _constant(
-    name: str, answer: Answer, kind: Literal["macro", "enumerator", "variable"], place: Place
-) -> Constant:
-    return Constant(name, answer.value, kind, place, Integer(answer.bits, answer.signed))
+    name: str,
+    answer: CompilerAnswer,
+    kind: Literal["macro", "enumerator", "variable"],
+    place: Place,
+) -> HeaderConstant:
+    return HeaderConstant(name, answer.value, kind, place, Integer(answer.bits, answer.signed))

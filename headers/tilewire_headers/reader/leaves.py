@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.types import Array, ByteOrder, CType, Integer, Member, Record
+from tilewire_headers.reader.types import Array, ByteOrder, CRecord, CType, Integer, Member
 
 Steps = tuple[str | int, ...]
 
@@ -46,7 +46,7 @@ class StructLeaf(NamedTuple):
         return isinstance(self.type, Integer) and self.type.signed
 
 
-def struct_leaves(record: Record, *, expand_arrays: bool = True) -> Iterator[StructLeaf]:
+def struct_leaves(record: CRecord, *, expand_arrays: bool = True) -> Iterator[StructLeaf]:
     """A struct's scalars in the order of declaration.
 
     Without `expand_arrays`, an array gives only its first element.
@@ -54,7 +54,7 @@ def struct_leaves(record: Record, *, expand_arrays: bool = True) -> Iterator[Str
     return _record_leaves(record, None, expand_arrays)
 
 
-def padding(record: Record) -> list[tuple[int, int]]:
+def padding(record: CRecord) -> list[tuple[int, int]]:
     """The offset and size, in bits, of each gap that no named member of the struct covers."""
     gaps, end = [], 0
     spans = sorted((member.offset_bits, member.size_bits) for member in record.members.values())
@@ -65,7 +65,7 @@ def padding(record: Record) -> list[tuple[int, int]]:
     return gaps
 
 
-def _record_leaves(record: Record, outer: StructLeaf | None, expand: bool) -> Iterator[StructLeaf]:
+def _record_leaves(record: CRecord, outer: StructLeaf | None, expand: bool) -> Iterator[StructLeaf]:
     path = outer.path if outer else ()
     for member in record.members.values():
         leaf = _member_leaf(member, record, path)
@@ -79,7 +79,7 @@ def _record_leaves(record: Record, outer: StructLeaf | None, expand: bool) -> It
         yield from _scalars(leaf, member.element_bits, expand)
 
 
-def _member_leaf(member: Member, record: Record, path: Steps) -> StructLeaf:
+def _member_leaf(member: Member, record: CRecord, path: Steps) -> StructLeaf:
     """A member as if it were a scalar, with its offset in its own struct."""
     return StructLeaf(
         (*path, member.name),
@@ -103,7 +103,7 @@ def _member_leaf(member: Member, record: Record, path: Steps) -> StructLeaf:
 
 def _scalars(leaf: StructLeaf, element_bits: int, expand: bool) -> Iterator[StructLeaf]:
     ctype = leaf.type
-    if isinstance(ctype, Record) and ctype.size_bytes is not None:
+    if isinstance(ctype, CRecord) and ctype.size_bytes is not None:
         yield from _record_leaves(ctype, leaf, expand)
     elif isinstance(ctype, Array):
         stride = leaf.size_bits // ctype.length if ctype.length else element_bits

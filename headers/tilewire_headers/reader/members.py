@@ -9,10 +9,10 @@ from tilewire_headers.reader.spelling import describe
 from tilewire_headers.reader.types import (
     Array,
     ByteOrder,
+    CRecord,
     CType,
     Integer,
     Member,
-    Record,
     size_bits,
     stated_byte_order,
 )
@@ -35,7 +35,7 @@ class RecordLayout:
     """Fills in the members of one struct or union, by asking the compiler about `sample`."""
 
     def __init__(
-        self, scope: Resolver, record: Record, sample: str, order: ByteOrder | None
+        self, scope: Resolver, record: CRecord, sample: str, order: ByteOrder | None
     ) -> None:
         self.scope, self.record, self.sample, self.order = scope, record, sample, order
         self.unions = 0

@@ -50,7 +50,7 @@ class Macro(NamedTuple):
 
 
 @dataclass
-class Source:
+class Preprocessed:
     """What the preprocessor made of a header."""
 
     name: str
@@ -82,7 +82,7 @@ def load(path: PathLike) -> bytes:
 
 def preprocess(
     path: PathLike, data: bytes, options: Options, *, cpp: bool = False, expand: bool = True
-) -> Source:
+) -> Preprocessed:
     """Preprocess the header at `path`, whose bytes are `data`.
 
     Without `expand`, its macros get no `expansion`, which spares a run of the compiler.
@@ -118,8 +118,8 @@ class _Preprocessor:
         self.stubs.mkdir(parents=True)
         self.last_folders = [*_cross_folders(options, scratch), self.stubs]
 
-    def read(self) -> Source:
-        source = Source(self.name, self.data, missing=self.missing)
+    def read(self) -> Preprocessed:
+        source = Preprocessed(self.name, self.data, missing=self.missing)
         given = " ".join((*self.options.defines, *self.options.flags))
         for line, place in self._placed_lines(self._run("", "-dD"), source):
             source.live_lines.add(place)
@@ -138,7 +138,7 @@ class _Preprocessor:
                 source.tokens += [Token(text, place) for text in split(line)]
         return source
 
-    def expand(self, source: Source) -> None:
+    def expand(self, source: Preprocessed) -> None:
         """Have the preprocessor expand each of the project's macros."""
         wanted = [
             macro
@@ -213,7 +213,7 @@ class _Preprocessor:
         self.missing[include] = place
         return True
 
-    def _placed_lines(self, text: str, source: Source) -> Iterator[tuple[str, Place]]:
+    def _placed_lines(self, text: str, source: Preprocessed) -> Iterator[tuple[str, Place]]:
         stack: list[str] = []
         file, number = BUILT_IN, 0
         for line in text.split("\n"):
@@ -238,7 +238,9 @@ class _Preprocessor:
                 yield line, place
             number += 1
 
-    def _only_poses_as_system(self, escaped: str, includers: list[str], source: Source) -> bool:
+    def _only_poses_as_system(
+        self, escaped: str, includers: list[str], source: Preprocessed
+    ) -> bool:
         """After `#pragma GCC system_header`, the compiler calls a project's own includes system."""
         if includers[-1] not in source.project_files:
             return False
@@ -255,7 +257,7 @@ class _Preprocessor:
         folders = (Path(own[-1]).parent, *map(Path, self.options.include_dirs))
         return any(path.is_relative_to(folder.absolute()) for folder in folders)
 
-    def _enter(self, escaped: str, system: bool, source: Source) -> str:
+    def _enter(self, escaped: str, system: bool, source: Preprocessed) -> str:
         raw = codecs.escape_decode(os.fsencode(escaped))[0]
         file = self._shown(os.fsdecode(raw))
         if file.startswith("<command"):

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.conditionals import Arm
 from tilewire_headers.reader.pragmas import leaked_pragmas
-from tilewire_headers.reader.preprocess import Source
+from tilewire_headers.reader.preprocess import Preprocessed
 
 
-class Problem(NamedTuple):
+class ReadProblem(NamedTuple):
     """Something in a header that could not be read, or that is wrong in itself."""
 
     kind: Literal["unreadable", "assertion", "shadowed", "pragma-leak", "undefined-constant"]
@@ -18,14 +18,14 @@ class Problem(NamedTuple):
     reason: str
 
 
-def leaks(source: Source) -> Iterator[Problem]:
+def leaks(source: Preprocessed) -> Iterator[ReadProblem]:
     """The layout pragmas that the header leaves in force."""
     reason = "this pragma is still in force at the end, so it changes the includer's structs"
     for name, place in leaked_pragmas(token for token in source.tokens if token.text[0] == "#"):
-        yield Problem("pragma-leak", name, place, reason)
+        yield ReadProblem("pragma-leak", name, place, reason)
 
 
-def undecided_arms(arms: Iterable[Arm], source: Source) -> Iterator[Problem]:
+def undecided_arms(arms: Iterable[Arm], source: Preprocessed) -> Iterator[ReadProblem]:
     """Conditionals on a macro that nothing defines, though a missing include might."""
     seen, missing = set(source.macros), ", ".join(source.missing)
     for arm in arms:
@@ -33,4 +33,4 @@ def undecided_arms(arms: Iterable[Arm], source: Source) -> Iterator[Problem]:
         if unknown and arm.matters():
             seen.update(unknown)
             reason = f"`{arm.directive}` tests it, and the missing {missing} may define it"
-            yield Problem("unreadable", unknown[0], arm.place, reason)
+            yield ReadProblem("unreadable", unknown[0], arm.place, reason)

@@ -6,20 +6,20 @@ from typing import NamedTuple
 from pycparser import c_ast
 
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.declarations import Declaration, Node, UnsupportedError, place_of
+from tilewire_headers.reader.declarations import CDeclaration, Node, UnsupportedError, place_of
 from tilewire_headers.reader.members import RecordLayout
 from tilewire_headers.reader.spelling import Spelling, describe, storage_orders
 from tilewire_headers.reader.types import (
     BOOL,
     Array,
     ByteOrder,
+    CRecord,
     CType,
     Integer,
     Opaque,
     Pointer,
-    Record,
 )
-from tilewire_headers.reader.unit import Answer, Question, Unit
+from tilewire_headers.reader.unit import CompilerAnswer, Question, Unit
 
 _SIZED = ("char", "short", "int", "long", "long long")
 _INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
@@ -31,17 +31,17 @@ class Entity(NamedTuple):
     """A name at file scope: its tree (a prototype, for a function) and its declaration."""
 
     node: Node
-    declaration: Declaration
+    declaration: CDeclaration
 
 
-class Function(NamedTuple):
+class CFunction(NamedTuple):
     """A function that the header defines."""
 
     name: str
     place: Place
     result: CType
     parameters: dict[str, CType]
-    declaration: Declaration
+    declaration: CDeclaration
 
     @property
     def signature(self) -> str:
@@ -49,7 +49,7 @@ class Function(NamedTuple):
         return f"{self.result} ({', '.join(map(str, self.parameters.values()))})"
 
 
-class Scope:
+class FileScope:
     """File scope. Every size, sign and offset in it is the compiler's."""
 
     def __init__(self, unit: Unit, system_files: set[str], mentioned: set[str]) -> None:
@@ -58,7 +58,7 @@ class Scope:
         self.definitions: dict[str, Entity] = {}
         self.objects: dict[str, Entity] = {}
         """Variables, and functions that are only declared."""
-        self.unreadable: dict[Declaration, UnsupportedError] = {}
+        self.unreadable: dict[CDeclaration, UnsupportedError] = {}
         self.big_endian, self.enumerations = unit.big_endian, unit.enumerations
         self._orders = dict(storage_orders(unit.declarations, clang=unit.clang))
         self._record_orders: dict[Node, ByteOrder] = {}
@@ -70,7 +70,7 @@ class Scope:
         needed = self.reachable(mentioned)
         # The first pass only gathers the questions, so that one compiler run answers them all.
         self._asked: list[Question] | None = []
-        self._answers: dict[Question, Answer | str] = {}
+        self._answers: dict[Question, CompilerAnswer | str] = {}
         self._resolve_all(needed)
         self._answers, self._asked = unit.ask(self._asked), None
         self._resolve_all(needed)
@@ -98,7 +98,7 @@ class Scope:
         signed = self._char_signed if list(words) == ["char"] else "unsigned" not in words
         return Integer(self.bits[base], signed)
 
-    def function(self, name: str, length: Callable[[Node], int | None] | None = None) -> Function:
+    def function(self, name: str, length: Callable[[Node], int | None] | None = None) -> CFunction:
         """A defined function's signature. `length` evaluates an array parameter's bound."""
         node, declaration = self.definitions[name]
         parameters: dict[str, CType] = {}
@@ -117,7 +117,7 @@ class Scope:
             if ctype != Opaque("void"):
                 parameters[parameter.name or f"_{len(parameters)}"] = ctype
         place = place_of(node, declaration.place)
-        return Function(name, place, self.resolve(node.type.type), parameters, declaration)
+        return CFunction(name, place, self.resolve(node.type.type), parameters, declaration)
 
     def resolve(
         self, node: Node, sample: str | None = None, length: Callable[[Node], int] | None = None
@@ -153,7 +153,7 @@ class Scope:
         """The qualifiers of the type that a tree declares, through typedefs and arrays."""
         return self.describe(node).qualifiers
 
-    def _index(self, declaration: Declaration, is_system: bool) -> None:
+    def _index(self, declaration: CDeclaration, is_system: bool) -> None:
         texts = declaration.texts
         if texts[0][0] == "#" or "_Static_assert" in texts[:2]:
             return
@@ -198,7 +198,7 @@ class Scope:
         return self.typedefs[name].node if name in self.typedefs else None
 
     def _resolve_all(self, needed: set[str]) -> None:
-        self._records: dict[object, Record] = {}
+        self._records: dict[object, CRecord] = {}
         self.types: dict[str, CType] = {}
         """Each typedef name and each `struct tag` that the header uses."""
         self.bits = {name: 8 * (self.ask(f"sizeof({name})") or 0) for name in _SIZED}
@@ -223,13 +223,13 @@ class Scope:
             self._asked.append(question)
             return 1
         answer = self._answers.get(question)
-        return answer.value if isinstance(answer, Answer) else None
+        return answer.value if isinstance(answer, CompilerAnswer) else None
 
     def _typedef(self, name: str) -> CType:
         if name not in self.types:
             inner = self.typedefs[name].node.type
             ctype = self.types[name] = self.resolve(inner, f"(*({name} *)0)")
-            if isinstance(ctype, Record) and ctype.name.endswith("{...}"):
+            if isinstance(ctype, CRecord) and ctype.name.endswith("{...}"):
                 ctype.name = name
         return self.types[name]
 
@@ -265,16 +265,16 @@ class Scope:
             return Array(element, length(node.dim) if node.dim else 0)
         return Opaque("array of unknown length")
 
-    def _record(self, node: Node, sample: str | None) -> Record:
+    def _record(self, node: Node, sample: str | None) -> CRecord:
         name = f"{type(node).__name__.lower()} {node.name or '{...}'}"
         fallback = Place("", 0)
         if node.name:
             known = self.tags.get(node.name)
             if known is None or (node.decls is not None and node is not known.node):
-                return Record(name, place_of(node, fallback))  # incomplete, or local to a function
+                return CRecord(name, place_of(node, fallback))  # incomplete, or local to a function
             node, sample = known.node, f"(*({name} *)0)"
         if node not in self._records:
-            record = self._records[node] = Record(name, place_of(node, fallback))
+            record = self._records[node] = CRecord(name, place_of(node, fallback))
             order = self._record_orders.get(node)
             record.big_endian = order == "big" if order else self.big_endian
             if sample:

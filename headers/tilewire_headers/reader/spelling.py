@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pycparser import c_ast
 
-from tilewire_headers.reader.declarations import Declaration, Node, UnsupportedError
+from tilewire_headers.reader.declarations import CDeclaration, Node, UnsupportedError
 from tilewire_headers.reader.types import ByteOrder
 
 _ORDER = re.compile(r'scalar_storage_order[ _(]*"?(big|little|default)')
@@ -45,8 +45,8 @@ def describe(node: Node, typedef: Callable[[str], Node | None]) -> tuple[Spellin
 
 
 def storage_orders(
-    declarations: Iterable[Declaration], *, clang: bool
-) -> Iterator[tuple[Declaration, ByteOrder | UnsupportedError]]:
+    declarations: Iterable[CDeclaration], *, clang: bool
+) -> Iterator[tuple[CDeclaration, ByteOrder | UnsupportedError]]:
     """The declarations to which GCC's `scalar_storage_order` gives a byte order."""
     pragma = "default"
     for declaration in declarations:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
-from tilewire_headers.reader.types import Array, CType, Record
+from tilewire_headers.reader.types import Array, CRecord, CType
 
 MEMBER_LIMIT = 20_000
 HEADER_MEMBER_LIMIT = 100_000
 DEPTH_LIMIT = 32
 
 
-def oversized(records: Mapping[str, Record]) -> Iterator[tuple[str, str]]:
+def oversized(records: Mapping[str, CRecord]) -> Iterator[tuple[str, str]]:
     """The name of each struct that is past a limit, with the reason."""
-    known: dict[Record, tuple[int, int]] = {}
+    known: dict[CRecord, tuple[int, int]] = {}
     total = 0
     for name, record in records.items():
         members, depth = _extent(record, known)
@@ -25,11 +25,11 @@ def oversized(records: Mapping[str, Record]) -> Iterator[tuple[str, str]]:
             total += members
 
 
-def _extent(ctype: CType, known: dict[Record, tuple[int, int]]) -> tuple[int, int]:
+def _extent(ctype: CType, known: dict[CRecord, tuple[int, int]]) -> tuple[int, int]:
     """The number of members in a type and in the structs inside it, and how deep those nest."""
     while isinstance(ctype, Array):
         ctype = ctype.element
-    if not isinstance(ctype, Record):
+    if not isinstance(ctype, CRecord):
         return 0, 0
     if ctype not in known:
         inner = [_extent(member.type, known) for member in ctype.members.values()]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import Macro
 from tilewire_headers.reader.tokens import ATTRIBUTE, split
@@ -42,7 +42,7 @@ def qualifiers(texts: Sequence[str]) -> set[str]:
     return found
 
 
-def prototype_qualifiers(declaration: Declaration) -> set[str]:
+def prototype_qualifiers(declaration: CDeclaration) -> set[str]:
     """The qualifiers of a function's result and parameters, and of the function itself."""
     return qualifiers(declaration.texts[: declaration.body_start])
 

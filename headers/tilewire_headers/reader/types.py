@@ -105,7 +105,7 @@ class Member(NamedTuple):
 
 
 @dataclass(eq=False)
-class Record:
+class CRecord:
     """A struct or a union."""
 
     name: str
@@ -128,12 +128,12 @@ class Record:
         return self.name
 
 
-CType = Integer | Pointer | Array | Record | Opaque
+CType = Integer | Pointer | Array | CRecord | Opaque
 BOOL = Integer(1, boolean=True)
 VOID = Opaque("void")
 
 
-class Leaf(NamedTuple):
+class Scalar(NamedTuple):
     """A scalar inside an object, such as `.slots[2].token`."""
 
     path: str
@@ -156,22 +156,22 @@ def size_bits(ctype: CType) -> int | None:
     match ctype:
         case Integer():
             return 8 if ctype.boolean else ctype.bits
-        case Record(size_bytes=int(size)):
+        case CRecord(size_bytes=int(size)):
             return size * 8
         case Array() if (element := size_bits(ctype.element)) is not None:
             return element * ctype.length
     return None
 
 
-def leaves(ctype: CType, path: str = "", offset_bits: int = 0) -> Iterator[Leaf]:
+def scalars_of(ctype: CType, path: str = "", offset_bits: int = 0) -> Iterator[Scalar]:
     """The scalars of an object, in the order of declaration."""
-    if isinstance(ctype, Record) and ctype.size_bytes is not None:
+    if isinstance(ctype, CRecord) and ctype.size_bytes is not None:
         for member in ctype.members.values():
-            yield from leaves(
+            yield from scalars_of(
                 member.type, f"{path}.{member.name}", offset_bits + member.offset_bits
             )
     elif isinstance(ctype, Array) and (stride := size_bits(ctype.element)):
         for index in range(ctype.length):
-            yield from leaves(ctype.element, f"{path}[{index}]", offset_bits + index * stride)
+            yield from scalars_of(ctype.element, f"{path}[{index}]", offset_bits + index * stride)
     else:
-        yield Leaf(path, ctype, offset_bits)
+        yield Scalar(path, ctype, offset_bits)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tilewire.errors import CannotCheckError
 from tilewire_headers.findings import Place
-from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.tokens import ASM, bracket_fault, from_c, split, to_c
 from tilewire_headers.toolchain.compiler import Options, run_compiler
 
@@ -33,7 +33,7 @@ class Question(NamedTuple):
     image_of: str | None = None
 
 
-class Answer(NamedTuple):
+class CompilerAnswer(NamedTuple):
     """A value with its promoted type. For an image: the object's bytes, little-endian."""
 
     value: int
@@ -44,7 +44,7 @@ class Answer(NamedTuple):
 class Rejected(NamedTuple):
     """A declaration that does not compile."""
 
-    declaration: Declaration
+    declaration: CDeclaration
     place: Place
     reason: str
 
@@ -55,10 +55,10 @@ class Unit:
     cpp = False
 
     def __init__(
-        self, name: str, declarations: Iterable[Declaration], options: Options, *, clang: bool
+        self, name: str, declarations: Iterable[CDeclaration], options: Options, *, clang: bool
     ) -> None:
         self.name, self.options = name, options
-        self.declarations: list[Declaration] = []
+        self.declarations: list[CDeclaration] = []
         self.rejected: list[Rejected] = []
         self.big_endian, self.clang = False, clang
         self.flags: Sequence[str] = _STRICT
@@ -82,12 +82,12 @@ class Unit:
             elif declaration.texts[0] not in ASM:
                 self.declarations.append(declaration)
 
-    def ask(self, questions: Iterable[Question]) -> dict[Question, Answer | str]:
+    def ask(self, questions: Iterable[Question]) -> dict[Question, CompilerAnswer | str]:
         """Each question's answer, or the compiler's reason for giving none.
 
         Declarations that fail to compile move to `rejected` on the way.
         """
-        results: dict[Question, Answer | str] = {}
+        results: dict[Question, CompilerAnswer | str] = {}
         waiting = list(dict.fromkeys(questions))
         with tempfile.TemporaryDirectory(prefix="tilewire-") as scratch:
             for _ in range(_ROUND_LIMIT):
@@ -163,8 +163,8 @@ class Unit:
             raise CannotCheckError(f"{self.name}: the compiler failed: {outcome.errors()[0]}")
         return errors, {}
 
-    def _reject(self, errors: dict[int, str], owners: list[tuple[Declaration, Place]]) -> bool:
-        failed: dict[Declaration, Rejected] = {}
+    def _reject(self, errors: dict[int, str], owners: list[tuple[CDeclaration, Place]]) -> bool:
+        failed: dict[CDeclaration, Rejected] = {}
         for line, reason in sorted(errors.items()):
             declaration, place = owners[line]
             failed.setdefault(declaration, Rejected(declaration, place, reason[:300]))
@@ -180,19 +180,21 @@ class Unit:
         self.declarations = [d for d in self.declarations if d not in failed]
         return bool(failed)
 
-    def _read(self, image: bytes, questions: Sequence[Question]) -> dict[Question, Answer | str]:
+    def _read(
+        self, image: bytes, questions: Sequence[Question]
+    ) -> dict[Question, CompilerAnswer | str]:
         self.big_endian = struct.pack("<Q", MARK) not in image
         order = ">" if self.big_endian else "<"
-        found: dict[int, Answer | str] = {}
+        found: dict[int, CompilerAnswer | str] = {}
         for match in re.finditer(re.escape(struct.pack(f"{order}Q", MARK)), image):
             _, index, value, size, signed = struct.unpack_from(f"{order}5Q", image, match.start())
             if index < len(questions) and questions[index].image_of:
                 start = match.start() + value
-                found[index] = Answer(int.from_bytes(image[start : start + size], "little"))
+                found[index] = CompilerAnswer(int.from_bytes(image[start : start + size], "little"))
             elif size > 8:
                 found[index] = "it is wider than 64 bits"
             else:
-                found[index] = Answer(
+                found[index] = CompilerAnswer(
                     value - (signed and value >> 63 << 64), size * 8, bool(signed)
                 )
         if found.keys() != set(range(len(questions) + 1)):
@@ -201,11 +203,11 @@ class Unit:
 
 
 def render(
-    declarations: Iterable[Declaration],
-) -> tuple[list[str], list[tuple[Declaration, Place]]]:
+    declarations: Iterable[CDeclaration],
+) -> tuple[list[str], list[tuple[CDeclaration, Place]]]:
     """Lines of C, and for each line its declaration and its place in the header."""
     lines: list[list[str]] = []
-    owners: list[tuple[Declaration, Place]] = []
+    owners: list[tuple[CDeclaration, Place]] = []
     for declaration in declarations:
         tokens, last = list(declaration.stub or declaration.tokens), None
         if not declaration.stub and declaration.body_start and declaration.names & ASM:

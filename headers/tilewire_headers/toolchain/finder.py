@@ -11,7 +11,7 @@ HEADER_SUFFIXES = (".h", *CPP_HEADER_SUFFIXES)
 SOURCE_SUFFIXES = (*HEADER_SUFFIXES, ".c")
 
 
-class Tree:
+class FileIndex:
     """The files under the given folders, by name."""
 
     def __init__(self, folders: Iterable[str]) -> None:

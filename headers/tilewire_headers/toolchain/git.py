@@ -17,7 +17,7 @@ class _Blob(NamedTuple):
     is_link: bool
 
 
-class Revision:
+class GitRevision:
     """One commit of the repository that holds `inside`, with its checked-out submodules."""
 
     def __init__(self, name: str, inside: Path) -> None:

@@ -24,7 +24,7 @@ _MACHINES = re.compile(
 )
 
 
-class Build(NamedTuple):
+class CompilerBuild(NamedTuple):
     """The compiler and target of one reading of a header."""
 
     target: str
@@ -40,7 +40,7 @@ class Build(NamedTuple):
         return f"{self.target}{machine}{language} with {self.compiler}"
 
 
-def describe_build(target: str, macros: Mapping[str, str]) -> Build:
+def describe_build(target: str, macros: Mapping[str, str]) -> CompilerBuild:
     """Name a build by the macros that its compiler predefines."""
     if "__clang__" in macros:
         name, parts = "clang", ("__clang_major__", "__clang_minor__", "__clang_patchlevel__")
@@ -49,7 +49,7 @@ def describe_build(target: str, macros: Mapping[str, str]) -> Build:
     machines = [match[1] for macro in macros if (match := _MACHINES.fullmatch(macro))]
     if "__riscv_xlen" in macros:
         machines = [f"riscv{macros['__riscv_xlen']}"]
-    return Build(
+    return CompilerBuild(
         target,
         f"{name} {'.'.join(macros.get(part, '?') for part in parts)}",
         max(machines, key=len, default=""),

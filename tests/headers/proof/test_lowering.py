@@ -11,7 +11,7 @@ from tilewire_headers.drift.slot_formula import slot_meaning_of
 from tilewire_headers.proof.behaviour import lower
 from tilewire_headers.proof.solver import find
 from tilewire_headers.reader import Options, read_header
-from tilewire_headers.reader.compiled import CrashError, Program
+from tilewire_headers.reader.compiled import CompiledFunctions, CrashError
 from tilewire_headers.reader.declarations import UnsupportedError
 
 PRELUDE = "#include <stdint.h>\n#include <stdbool.h>\n#include <stddef.h>\n#include <string.h>\n"
@@ -53,7 +53,7 @@ def agree(folder, source, tries):
     header = read_header(write(folder, PRELUDE + source), Options(flags=flags))
     behaviours = [lower(header, function) for function in header.functions.values()]
     program, draw, compared = (
-        Program(header, [b.interface for b in behaviours]),
+        CompiledFunctions(header, [b.interface for b in behaviours]),
         random.Random(0),
         0,
     )
@@ -113,7 +113,7 @@ def test_undefined_behaviour_is_found_with_an_input(need, tmp_path, body, what, 
     (example,) = [example for text, example in examples.items() if what in text]
     if traps:
         with pytest.raises(CrashError):
-            Program(header, [behaviour.interface]).call(
+            CompiledFunctions(header, [behaviour.interface]).call(
                 "f", {s: example[n] for s, n in behaviour.inputs.items()}
             )
 

@@ -6,7 +6,7 @@ has a rule, a field or a formula for the same thing, the counterpart is made of 
 
 from importlib import import_module
 
-from tilewire_headers.check.facts import Binding
+from tilewire_headers.check.facts import ProtocolBinding
 
 _SHARED = {
     "vector": "reduce",
@@ -25,9 +25,9 @@ MODULES = {
 """By a header's file name, the module that binds it."""
 
 
-def binding_of(file_name: str) -> Binding | None:
+def binding_of(file_name: str) -> ProtocolBinding | None:
     """The binding of one header, if it has one."""
     if file_name not in MODULES:
         return None
-    bindings: list[Binding] = import_module(f"{__name__}.{MODULES[file_name]}").BINDINGS
+    bindings: list[ProtocolBinding] = import_module(f"{__name__}.{MODULES[file_name]}").BINDINGS
     return next(binding for binding in bindings if binding.header.file_name == file_name)

@@ -13,7 +13,7 @@ from tilewire.layout.formulas import Formula, symbols
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire.report import Evidence
 from tilewire_headers.check.contracts import Alias
-from tilewire_headers.check.facts import Binding
+from tilewire_headers.check.facts import ProtocolBinding
 
 Function = Callable[..., Any]
 Struct = dict[str, Any]
@@ -75,7 +75,7 @@ def bound(
     reasons: Mapping[str, str] = {},
     aliases: Mapping[str, Alias] = {},
     **options: Any,
-) -> Binding:
+) -> ProtocolBinding:
     """A header's binding. A plain function among `functions` takes only integers."""
     ready = {
         name: item if isinstance(item, Counterpart | Formula) else takes()(item)
@@ -84,7 +84,7 @@ def bound(
     header = Header(
         file_name, prefixes=(), functions=ready, evidence=Evidence.TRANSCRIBED, **options
     )
-    return Binding(family, header, reasons, aliases)
+    return ProtocolBinding(family, header, reasons, aliases)
 
 
 def rules_hold(family: Family[Any], block_type: type, names: str, fields: Struct) -> Any:

@@ -5,13 +5,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tilewire_headers.reader.cpp.outline import Piece, after_template_arguments
+from tilewire_headers.reader.cpp.outline import CppDeclaration, after_template_arguments
 from tilewire_headers.reader.tokens import Token, digest
 
 _MOST_WORDS = 64
 
 
-def classes_behind(pieces: Sequence[Piece]) -> Iterator[tuple[str, str]]:
+def classes_behind(pieces: Sequence[CppDeclaration]) -> Iterator[tuple[str, str]]:
     """Each such struct, `struct tag.member` and alias, with the classes as text."""
     known: dict[str, list[str]] = {}
     enumerations = {piece.tag for piece in pieces if piece.kind == "enum"}

@@ -1,21 +1,21 @@
 """The features of a C++ declaration that restating it in C would hide."""
 
-from tilewire_headers.reader.cpp.outline import Piece
+from tilewire_headers.reader.cpp.outline import CppDeclaration
 from tilewire_headers.reader.tokens import ATTRIBUTE
 from tilewire_headers.reader.types import stated_byte_order
 
 
-def imports_names(piece: Piece) -> bool:
+def imports_names(piece: CppDeclaration) -> bool:
     """Whether it makes names of another scope visible, by `using` or as a base class."""
     is_using = piece.kind == "other" and piece.words[0] in ("using", "namespace")
     return is_using or _has_base(piece)
 
 
-def _has_base(piece: Piece) -> bool:
+def _has_base(piece: CppDeclaration) -> bool:
     return piece.kind == "record" and ":" in piece.words[: piece.words.index("{")]
 
 
-def changes_construction(piece: Piece) -> bool:
+def changes_construction(piece: CppDeclaration) -> bool:
     """Whether it is a base, a constructor, a destructor, a virtual function or a default value."""
     if not piece.in_class or piece.kind != "other":
         return _has_base(piece)
@@ -23,14 +23,14 @@ def changes_construction(piece: Piece) -> bool:
     return not is_method or "virtual" in piece.words or piece.scope[-1] in piece.names_before("(")
 
 
-def promotes_to_int(piece: Piece) -> bool:
+def promotes_to_int(piece: CppDeclaration) -> bool:
     """Whether it is an enumeration with no stated type, stored unsigned but promoted to `int`."""
     if piece.kind != "enum":
         return False
     return not {":", "class", "struct"} & set(piece.words[: piece.words.index("{")])
 
 
-def has_unseen_parts(piece: Piece) -> bool:
+def has_unseen_parts(piece: CppDeclaration) -> bool:
     """Whether it says more than the type that the compiler describes."""
     if piece.kind in ("alias", "member"):
         # The compiler drops typedef names from template arguments, and we simplify pointers.

@@ -23,7 +23,7 @@ class NotPlainError(Exception):
     """The function needs more of C++ than C has."""
 
 
-class Meaning(NamedTuple):
+class NameMeaning(NamedTuple):
     """What a C++ name stands for, and its C spelling."""
 
     kind: Literal["constant", "type", "function", "held"]
@@ -38,16 +38,16 @@ class Meaning(NamedTuple):
 class Names:
     """Every name that the project declares, by its qualified form."""
 
-    meanings: dict[str, Meaning] = field(default_factory=dict)
+    meanings: dict[str, NameMeaning] = field(default_factory=dict)
     imports_names: bool = False
     """The header has `using` declarations or base classes, which `find` does not follow."""
     _by_last_part: dict[str, set[str]] = field(default_factory=dict)
 
-    def add(self, name: str, meaning: Meaning) -> None:
+    def add(self, name: str, meaning: NameMeaning) -> None:
         self.meanings[name] = meaning
         self._by_last_part.setdefault(name.rpartition("::")[2], set()).add(name)
 
-    def find(self, written: str, scope: tuple[str, ...], order: int) -> Meaning | None:
+    def find(self, written: str, scope: tuple[str, ...], order: int) -> NameMeaning | None:
         """Look a name up from the innermost scope outwards, refusing wherever C++ may differ."""
         scopes = [()] if written.startswith("::") else [scope[:n] for n in range(len(scope) + 1)]
         keys = ["::".join((*outer, written.removeprefix("::"))) for outer in scopes]

@@ -20,7 +20,7 @@ from tilewire_headers.reader.cpp.dwarf import (
     type_of,
     underlying,
 )
-from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.preprocess import BUILT_IN
 from tilewire_headers.reader.struct_limits import MEMBER_LIMIT
 from tilewire_headers.reader.tokens import Token, split
@@ -41,7 +41,7 @@ class TypeWriter:
         self, named: Mapping[int, NamedType], places: Mapping[int, Place], *, big_endian: bool
     ) -> None:
         self.named, self.places, self.big_endian = named, places, big_endian
-        self.declarations: list[Declaration] = []
+        self.declarations: list[CDeclaration] = []
         self.sizes: dict[str, int] = {}
         """The size that each struct must turn out to have."""
         self.has_hidden_classes = False
@@ -68,7 +68,7 @@ class TypeWriter:
             words = [name]
             inner = self._declare(underlying(entry), [name], place, alignment)
             tokens = [Token("typedef", place), *inner]
-        self.declarations.append(Declaration([*tokens, Token(";", tokens[-1].place)]))
+        self.declarations.append(CDeclaration([*tokens, Token(";", tokens[-1].place)]))
         self._written[entry.offset], self._members = words, outer_members
         return words
 

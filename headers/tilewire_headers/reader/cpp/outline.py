@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
-from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.tokens import ASM, ATTRIBUTE, Token, after_group, is_name
 
 Kind = Literal["nothing", "record", "enum", "alias", "function", "variable", "member", "other"]
@@ -17,13 +17,13 @@ _ACCESS = ("public", "protected", "private")
 
 
 @dataclass(eq=False)
-class Piece:
+class CppDeclaration:
     """One declaration, at namespace scope or inside a class."""
 
-    declaration: Declaration
+    declaration: CDeclaration
     scope: tuple[str, ...]
     in_class: bool = False
-    members: list["Piece"] = field(default_factory=list)
+    members: list["CppDeclaration"] = field(default_factory=list)
     """The declarations inside the class that it defines."""
 
     def qualified(self, name: str) -> str:
@@ -123,7 +123,7 @@ class Piece:
         name = name if is_name(name) else "unnamed"
         return self.qualified(f"using::{name}" if words[0] == "using" else name)
 
-    def walk(self) -> Iterator["Piece"]:
+    def walk(self) -> Iterator["CppDeclaration"]:
         """The declarations inside it, and then itself."""
         for member in self.members:
             yield from member.walk()
@@ -132,7 +132,7 @@ class Piece:
 
 def outline(
     tokens: Sequence[Token], is_project: Callable[[Token], bool]
-) -> Iterator[Piece | Declaration]:
+) -> Iterator[CppDeclaration | CDeclaration]:
     """The project's declarations as pieces, and all else (such as `namespace n {`) as it is."""
     scopes: list[tuple[str, ...]] = [()]
     index = 0
@@ -151,7 +151,7 @@ def outline(
             index += len(declaration.tokens)
             yield _piece(declaration, scopes[-1], in_class=False)
             continue
-        yield Declaration(tokens[index:end])
+        yield CDeclaration(tokens[index:end])
         index = end
 
 
@@ -172,24 +172,24 @@ def _opened_scope(tokens: Sequence[Token], start: int) -> tuple[int, list[str]] 
     return None
 
 
-def _next_declaration(tokens: Sequence[Token], start: int) -> Declaration:
+def _next_declaration(tokens: Sequence[Token], start: int) -> CDeclaration:
     """The tokens up to the next semicolon, or to the end of a function's body."""
     has_parameters = initialised = has_initializer_list = is_operator = False
     for index, text in _outer_tokens(tokens, start):
         if text in (";", "}"):
-            return Declaration(tokens[start : index + 1])
+            return CDeclaration(tokens[start : index + 1])
         initialises_member = has_initializer_list and tokens[index - 1].text not in (")", "}")
         if text == "{" and has_parameters and not initialised and not initialises_member:
-            return Declaration(tokens[start : after_group(tokens, index)], index - start)
+            return CDeclaration(tokens[start : after_group(tokens, index)], index - start)
         is_operator |= text.endswith("operator")
         initialised |= text == "=" and not is_operator
         has_initializer_list |= text == ":" and has_parameters
         has_parameters |= text == "("
-    return Declaration(tokens[start:])
+    return CDeclaration(tokens[start:])
 
 
-def _piece(declaration: Declaration, scope: tuple[str, ...], *, in_class: bool) -> Piece:
-    piece = Piece(declaration, scope, in_class)
+def _piece(declaration: CDeclaration, scope: tuple[str, ...], *, in_class: bool) -> CppDeclaration:
+    piece = CppDeclaration(declaration, scope, in_class)
     if piece.kind != "record":
         return piece
     inner = (*scope, *(piece.tag or next(iter(piece.aliases), "unnamed")).split("::"))

@@ -3,19 +3,19 @@
 import re
 from collections.abc import Sequence
 
-from tilewire_headers.reader.cpp.outline import Piece
+from tilewire_headers.reader.cpp.outline import CppDeclaration
 from tilewire_headers.reader.cpp.unit import CppUnit
-from tilewire_headers.reader.preprocess import Source
+from tilewire_headers.reader.preprocess import Preprocessed
 from tilewire_headers.reader.token_heuristics import may_be_integer
 from tilewire_headers.reader.tokens import Token, after_group, names_in
-from tilewire_headers.reader.unit import Answer, Question
+from tilewire_headers.reader.unit import CompilerAnswer, Question
 
 _LIBRARY_TYPE = re.compile(
     r"u?int(?:_least|_fast)?(?:\d+|ptr|max)_t|size_t|ptrdiff_t|__(?:[us]|[bl]e)\d+"
 )
 
 
-def type_names(piece: Piece) -> list[tuple[str, str]]:
+def type_names(piece: CppDeclaration) -> list[tuple[str, str]]:
     """Each type that a declaration names: its qualified name, and how C++ spells it anywhere."""
     if piece.kind not in ("record", "enum", "alias"):
         return []
@@ -27,7 +27,7 @@ def type_names(piece: Piece) -> list[tuple[str, str]]:
     return found + [(piece.qualified(alias), f"::{piece.qualified(alias)}") for alias in aliases]
 
 
-def enumerators_of(piece: Piece) -> list[tuple[str, Token]]:
+def enumerators_of(piece: CppDeclaration) -> list[tuple[str, Token]]:
     """The qualified name of each enumerator, with its token."""
     if piece.kind != "enum":
         return []
@@ -48,10 +48,12 @@ def enumerators_of(piece: Piece) -> list[tuple[str, Token]]:
     return found
 
 
-class Facts:
+class CppAnswers:
     """The C++ compiler's answers. The types are in the debug information of `unit.image`."""
 
-    def __init__(self, unit: CppUnit, pieces: Sequence[Piece], source: Source) -> None:
+    def __init__(
+        self, unit: CppUnit, pieces: Sequence[CppDeclaration], source: Preprocessed
+    ) -> None:
         own = [m for m in source.macros.values() if m.place.file not in source.system_files]
         mentioned = set().union(*(piece.declaration.names for piece in pieces))
         mentioned = mentioned.union(*(names_in(macro.expansion or ()) for macro in own))
@@ -88,15 +90,19 @@ class Facts:
     def alignment(self, key: str) -> int:
         """A type's alignment in bytes, or 1 if it has none."""
         answer = self._answers.get(Question(f"alignof({key})"))
-        return answer.value if isinstance(answer, Answer) else 1
+        return answer.value if isinstance(answer, CompilerAnswer) else 1
 
-    def variable(self, name: str) -> Answer | None:
+    def variable(self, name: str) -> CompilerAnswer | None:
         """The value of a constant of an integer or enumeration type, with its declared type."""
         value, size, signed = (self._answers.get(q) for q in _about_variable(name))
-        if not isinstance(value, Answer):
+        if not isinstance(value, CompilerAnswer):
             return None
-        if isinstance(size, Answer) and isinstance(signed, Answer) and 8 * size.value < value.bits:
-            return Answer(value.value, 8 * size.value, bool(signed.value))
+        if (
+            isinstance(size, CompilerAnswer)
+            and isinstance(signed, CompilerAnswer)
+            and 8 * size.value < value.bits
+        ):
+            return CompilerAnswer(value.value, 8 * size.value, bool(signed.value))
         return value
 
 

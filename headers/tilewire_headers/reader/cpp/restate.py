@@ -12,15 +12,15 @@ from tilewire_headers.reader.cpp.features import (
     imports_names,
     promotes_to_int,
 )
-from tilewire_headers.reader.cpp.functions import Meaning, Names, NotPlainError, Restater
+from tilewire_headers.reader.cpp.functions import NameMeaning, Names, NotPlainError, Restater
 from tilewire_headers.reader.cpp.layouts import NamedType, TypeWriter
-from tilewire_headers.reader.cpp.outline import Piece, outline
-from tilewire_headers.reader.cpp.questions import Facts, enumerators_of, type_names
+from tilewire_headers.reader.cpp.outline import CppDeclaration, outline
+from tilewire_headers.reader.cpp.questions import CppAnswers, enumerators_of, type_names
 from tilewire_headers.reader.cpp.unit import CppUnit
-from tilewire_headers.reader.declarations import Declaration, UnsupportedError
-from tilewire_headers.reader.preprocess import BUILT_IN, Source
+from tilewire_headers.reader.declarations import CDeclaration, UnsupportedError
+from tilewire_headers.reader.preprocess import BUILT_IN, Preprocessed
 from tilewire_headers.reader.tokens import Token, split
-from tilewire_headers.reader.unit import Answer, Question, Rejected, Unit
+from tilewire_headers.reader.unit import CompilerAnswer, Question, Rejected, Unit
 from tilewire_headers.toolchain.compiler import Options
 
 _LIBRARY = (
@@ -33,13 +33,15 @@ _SIZED = {8: "char", 16: "short", 32: "int", 64: "long long"}
 _NOT_PLAIN = "it is C++ that has no equivalent in C"
 
 
-def restate(source: Source, options: Options) -> tuple[Source, Unit, dict[str, Answer | str]]:
+def restate(
+    source: Preprocessed, options: Options
+) -> tuple[Preprocessed, Unit, dict[str, CompilerAnswer | str]]:
     """The header's C tokens and declarations, and the C++ values of its macros and enumerators."""
     clang = "__clang__" in source.macros
     parts = list(outline(source.tokens, lambda token: token.place.file not in source.system_files))
     cpp = CppUnit(source.name, parts, options, clang=clang)
-    top = [part for part in parts if isinstance(part, Piece)]
-    facts = Facts(cpp, [piece for whole in top for piece in whole.walk()], source)
+    top = [part for part in parts if isinstance(part, CppDeclaration)]
+    facts = CppAnswers(cpp, [piece for whole in top for piece in whole.walk()], source)
     kept = set(cpp.declarations)
     pieces = [piece for whole in top if whole.declaration in kept for piece in whole.walk()]
     header = _Restatement(pieces, facts, cpp, source.project_files)
@@ -61,13 +63,13 @@ def restate(source: Source, options: Options) -> tuple[Source, Unit, dict[str, A
 
 class _Restatement:
     def __init__(
-        self, pieces: Sequence[Piece], facts: Facts, cpp: CppUnit, files: set[str]
+        self, pieces: Sequence[CppDeclaration], facts: CppAnswers, cpp: CppUnit, files: set[str]
     ) -> None:
         self.pieces, self.facts = pieces, facts
         self.names = Names(imports_names=any(map(imports_names, pieces)))
-        self.held: dict[str, list[tuple[Piece, str]]] = {}
+        self.held: dict[str, list[tuple[CppDeclaration, str]]] = {}
         self.unreadable: list[Rejected] = []
-        self.functions: dict[Declaration, Piece] = {}
+        self.functions: dict[CDeclaration, CppDeclaration] = {}
         entries, big_endian = described_types(cpp.image, cpp.name) if facts.types else ({}, False)
         self.entries = {key: entries.get(variable) for key, variable in facts.types.items()}
         named = {
@@ -90,12 +92,12 @@ class _Restatement:
 
     def compile(self, name: str, options: Options, *, clang: bool) -> Unit:
         """Have the C compiler accept the declarations. A function that it refuses is held."""
-        library = [Declaration(_tokens(line, Place(BUILT_IN))) for line in _LIBRARY]
+        library = [CDeclaration(_tokens(line, Place(BUILT_IN))) for line in _LIBRARY]
         unit = Unit(name, [*library, *self.declarations], options, clang=clang)
         answers = unit.ask(Question(f"sizeof({spelled})") for spelled in self.writer.sizes)
         for spelled, size in self.writer.sizes.items():
             answer = answers[Question(f"sizeof({spelled})")]
-            if isinstance(answer, Answer) and answer.value != size:
+            if isinstance(answer, CompilerAnswer) and answer.value != size:
                 declaration = next(d for d in unit.declarations if spelled.split()[1] in d.names)
                 reason = "its layout cannot be restated in C with these compiler flags"
                 unit.declarations.remove(declaration)
@@ -115,7 +117,7 @@ class _Restatement:
         except NotPlainError:
             return ("::", *texts)
 
-    def _add(self, piece: Piece, order: int) -> None:
+    def _add(self, piece: CppDeclaration, order: int) -> None:
         kind, complete = piece.kind, True
         for name, key in type_names(piece):
             complete &= self._add_type(name, key, order)
@@ -127,7 +129,7 @@ class _Restatement:
             complete = bool(added) and all(added) and len(added) > piece.words.count(",")
         elif kind == "function":
             complete = piece.name not in self.names.meanings
-            self.names.add(piece.name, Meaning("function", (piece.name,), order))
+            self.names.add(piece.name, NameMeaning("function", (piece.name,), order))
         if kind == "other" or not complete or has_unseen_parts(piece):
             self._hold(piece, _NOT_PLAIN, order)
 
@@ -135,31 +137,31 @@ class _Restatement:
         try:
             if not (entry := self.entries.get(key)):
                 return False
-            self.names.add(name, Meaning("type", tuple(self.writer.write(entry)), order))
+            self.names.add(name, NameMeaning("type", tuple(self.writer.write(entry)), order))
         except (NoEquivalentError, RecursionError):
             return False
         return True
 
-    def _add_enumerators(self, piece: Piece, order: int) -> bool:
+    def _add_enumerators(self, piece: CppDeclaration, order: int) -> bool:
         listed = enumerators_of(piece)
         tokens = _tokens("enum {", piece.declaration.place)
         implied: int | None = 0
         for name, token in listed:
-            if not isinstance(answer := self.facts.values[name], Answer):
+            if not isinstance(answer := self.facts.values[name], CompilerAnswer):
                 self.unreadable.append(Rejected(piece.declaration, token.place, answer))
                 return False
             value = "" if answer.value == implied else f"= {_literal(answer.value)}"
             tokens += [Token(name, token.place), *_tokens(f"{value},", token.place)]
             implied = answer.value + 1 if -(2**31) <= answer.value < 2**31 - 1 else None
-            meaning = Meaning("constant", _typed_literal(answer), order)
+            meaning = NameMeaning("constant", _typed_literal(answer), order)
             self.names.add(name, meaning)
             if piece.tag:
                 self.names.add(piece.qualified(f"{piece.tag}::{token.text}"), meaning)
         if listed:
-            self.declarations.append(Declaration([*tokens[:-1], *_tokens("};", tokens[-1].place)]))
+            self.declarations.append(CDeclaration([*tokens[:-1], *_tokens("};", tokens[-1].place)]))
         return True
 
-    def _add_constant(self, piece: Piece, written: str, order: int) -> bool:
+    def _add_constant(self, piece: CppDeclaration, written: str, order: int) -> bool:
         name = piece.qualified(written)
         answer = self.facts.variable(name)
         if answer is None or name in self.names.meanings:
@@ -167,8 +169,8 @@ class _Restatement:
         place = next(piece.declaration.tokens[n].place for n, w in piece.outer if w == written)
         head, value = f"static const {_spelled(answer)}", f"= {_literal(answer.value)};"
         tokens = [*_tokens(head, place), Token(name, place), *_tokens(value, place)]
-        self.declarations.append(Declaration(tokens))
-        self.names.add(name, Meaning("constant", _typed_literal(answer), order))
+        self.declarations.append(CDeclaration(tokens))
+        self.names.add(name, NameMeaning("constant", _typed_literal(answer), order))
         return True
 
     def _add_caveats(self) -> None:
@@ -189,14 +191,14 @@ class _Restatement:
                 if name in names or is_value:
                     self.names.meanings[name] = meaning._replace(caveat=caveat)
 
-    def _add_function(self, piece: Piece, order: int) -> None:
+    def _add_function(self, piece: CppDeclaration, order: int) -> None:
         declaration = piece.declaration
         name_at = piece.outer[piece.words.index("(")][0] - 1
         try:
             if "::" in piece.words[piece.words.index("(") - 1]:
                 raise NotPlainError("it is defined outside its class or namespace")
             restater = Restater(self.names, piece.scope, order)
-            restated = Declaration(
+            restated = CDeclaration(
                 *restater.function(declaration.tokens, declaration.body_start or 0, name_at)
             )
             restated.parse([n for n, m in self.names.meanings.items() if m[:2] == ("type", (n,))])
@@ -208,19 +210,19 @@ class _Restatement:
             self.declarations.append(restated)
             self.functions[restated] = piece
 
-    def _hold(self, piece: Piece, reason: str, order: int = 0) -> None:
+    def _hold(self, piece: CppDeclaration, reason: str, order: int = 0) -> None:
         name, known = piece.name, self.names.meanings.get(piece.name)
         if known and known.kind in ("constant", "type"):
             name += "::declaration"
         elif name not in self.held:
-            self.names.add(name, Meaning("held", (), order))
+            self.names.add(name, NameMeaning("held", (), order))
         if piece.kind == "function" and name not in self.held:
             overloads = (p for p in self.pieces if p.kind == "function" and p.name == name)
             self.held[name] = [(other, reason) for other in overloads]
         if all(piece is not other for other, _ in self.held.setdefault(name, [])):
             self.held[name].append((piece, reason))
 
-    def _held_declarations(self) -> Iterator[Declaration]:
+    def _held_declarations(self) -> Iterator[CDeclaration]:
         """One declaration for each held name, with the text of all its overloads."""
         for name, group in self.held.items():
             first, reason = group[0]
@@ -229,14 +231,14 @@ class _Restatement:
             place = first.declaration.place
             before, after = ("void", "(void);") if is_function else ("extern const char", "[];")
             stub = [*_tokens(before, place), Token(name, place), *_tokens(after, place)]
-            yield Declaration(tokens, 1 if is_function else None, reason, stub)
+            yield CDeclaration(tokens, 1 if is_function else None, reason, stub)
 
 
 def _tokens(text: str, place: Place) -> list[Token]:
     return [Token(word, place) for word in split(text)]
 
 
-def _spelled(answer: Answer) -> str:
+def _spelled(answer: CompilerAnswer) -> str:
     return f"{'signed' if answer.signed else 'unsigned'} {_SIZED[answer.bits]}"
 
 
@@ -246,5 +248,5 @@ def _literal(value: int) -> str:
     return f"{value}{'' if value < 2**31 else 'u' if value < 2**32 else 'ull'}"
 
 
-def _typed_literal(answer: Answer) -> tuple[str, ...]:
+def _typed_literal(answer: CompilerAnswer) -> tuple[str, ...]:
     return tuple(split(f"(({_spelled(answer)}){_literal(answer.value)})"))

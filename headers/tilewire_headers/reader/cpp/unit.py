@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from tilewire.errors import CannotCheckError
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.c_unit import accidental_object
-from tilewire_headers.reader.cpp.outline import Piece
-from tilewire_headers.reader.declarations import Declaration
+from tilewire_headers.reader.cpp.outline import CppDeclaration
+from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.tokens import Token, bracket_fault
 from tilewire_headers.reader.unit import FAILED_ASSERTION, MARK, Question, Rejected, Unit
 from tilewire_headers.toolchain.compiler import Options
@@ -28,23 +28,28 @@ class CppUnit(Unit):
     cpp = True
 
     def __init__(
-        self, name: str, parts: Iterable[Piece | Declaration], options: Options, *, clang: bool
+        self,
+        name: str,
+        parts: Iterable[CppDeclaration | CDeclaration],
+        options: Options,
+        *,
+        clang: bool,
     ) -> None:
         super().__init__(name, (), options, clang=clang)
         complete_types = "-fstandalone-debug" if clang else "-femit-class-debug-always"
         self.flags = (*_FLAGS, complete_types)
-        self._own: set[Declaration] = set()
+        self._own: set[CDeclaration] = set()
         self._described: dict[Question, str] = {}
         for part in parts:
-            declaration = part.declaration if isinstance(part, Piece) else part
-            if isinstance(part, Piece) and (fault := bracket_fault(declaration.texts)):
+            declaration = part.declaration if isinstance(part, CppDeclaration) else part
+            if isinstance(part, CppDeclaration) and (fault := bracket_fault(declaration.texts)):
                 raise CannotCheckError(f"{declaration.place}: {fault}")
-            if isinstance(part, Piece) and (rejected := accidental_object(declaration)):
+            if isinstance(part, CppDeclaration) and (rejected := accidental_object(declaration)):
                 self.rejected.append(rejected)
                 continue
             self.declarations.append(declaration)
-            self._own.update([declaration] if isinstance(part, Piece) else [])
-        self._helpers = Declaration([Token(_HELPERS, Place(name))])
+            self._own.update([declaration] if isinstance(part, CppDeclaration) else [])
+        self._helpers = CDeclaration([Token(_HELPERS, Place(name))])
         self.declarations.append(self._helpers)
 
     def describe(self, spelled: str) -> tuple[Question, str]:
@@ -68,10 +73,10 @@ class CppUnit(Unit):
             f"(decltype({value}))-1 < 1, (unsigned long long)({value} % 251) }};"
         )
 
-    def _reject(self, errors: dict[int, str], owners: list[tuple[Declaration, Place]]) -> bool:
+    def _reject(self, errors: dict[int, str], owners: list[tuple[CDeclaration, Place]]) -> bool:
         # GCC explains a question that has no answer by further errors in the helpers.
         errors = {line: why for line, why in errors.items() if owners[line][0] is not self._helpers}
-        failed: dict[Declaration, Rejected] = {}
+        failed: dict[CDeclaration, Rejected] = {}
         for line, reason in sorted(errors.items()):
             declaration, place = owners[line]
             if declaration in self._own:
@@ -83,7 +88,9 @@ class CppUnit(Unit):
             relaxed = _without_assertions(declaration.tokens)
             if FAILED_ASSERTION.search(rejected.reason) and len(relaxed) > len(declaration.tokens):
                 # A failed assertion is a finding, but the class around it can still be read.
-                self.rejected.append(rejected._replace(declaration=Declaration(declaration.tokens)))
+                self.rejected.append(
+                    rejected._replace(declaration=CDeclaration(declaration.tokens))
+                )
                 declaration.tokens = relaxed
             else:
                 self.rejected.append(rejected)
