@@ -15,7 +15,7 @@ from tilewire.formats import mx
 from tilewire.formats.mx_shuffle import padded_scale_rows
 from tilewire.layout import Level, Problem, RefusedError
 from tilewire_conformance.block_scaled.mfma import Float32
-from tilewire_conformance.block_scaled.parameters import Parameters
+from tilewire_conformance.block_scaled.parameters import KernelParameters
 from tilewire_conformance.block_scaled.schedule import Operation, schedule
 from tilewire_conformance.block_scaled.workgroup import Operands, Workgroup
 
@@ -43,7 +43,7 @@ def store_tile(c: NDArray[Any], values: NDArray[Any], first_row: int, first_colu
     c.flat[places[places < c.size]] = values[places < c.size]
 
 
-class BlockScaledMatmulAMD_PreB(Parameters):
+class BlockScaledMatmulAMD_PreB(KernelParameters):
     """Modular's MX product with preshuffled B for CDNA4, run on the CPU through its own layouts."""
 
     @classmethod

@@ -64,7 +64,7 @@ class BlockScaledMmaOp_PreB:
 
 
 @dataclass(frozen=True)
-class Parameters:
+class KernelParameters:
     """A configuration of the kernel. As upstream, creating one checks no constraint."""
 
     BM: int = 64

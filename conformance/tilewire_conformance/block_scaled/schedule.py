@@ -7,7 +7,7 @@ schedule is right only if the right data is in each slot when it is read.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tilewire_conformance.block_scaled.parameters import Parameters
+from tilewire_conformance.block_scaled.parameters import KernelParameters
 
 
 class FetchA(NamedTuple):
@@ -93,7 +93,7 @@ Operation = (
 Operations = Iterator[Operation]
 
 
-def schedule(p: Parameters, tiles: int) -> list[Operation]:
+def schedule(p: KernelParameters, tiles: int) -> list[Operation]:
     """What a workgroup does over `tiles` outer K tiles."""
     if not p.b_prefetch:
         return list(_serial(p, tiles))
@@ -102,21 +102,21 @@ def schedule(p: Parameters, tiles: int) -> list[Operation]:
     return list(_double_buffered(p, tiles))
 
 
-def _fetch_a(p: Parameters, tile: int, slot: int) -> Operations:
+def _fetch_a(p: KernelParameters, tile: int, slot: int) -> Operations:
     if not p.dram_to_lds:
         yield FetchA(tile, slot)
 
 
-def _a_to_lds(p: Parameters, tile: int, slot: int) -> Operation:
+def _a_to_lds(p: KernelParameters, tile: int, slot: int) -> Operation:
     lds_slot = tile % p.num_a_slots
     return CopyA(tile, lds_slot) if p.dram_to_lds else StoreA(slot, lds_slot)
 
 
-def _load_b(p: Parameters, tile: int, slot: int) -> list[Operation]:
+def _load_b(p: KernelParameters, tile: int, slot: int) -> list[Operation]:
     return [LoadB(tile, step, slot) for step in range(p.num_k_mmas)]
 
 
-def _multiply(p: Parameters, tile: int, b_slot: int, scale_slot: int) -> list[Operation]:
+def _multiply(p: KernelParameters, tile: int, b_slot: int, scale_slot: int) -> list[Operation]:
     lds_slot = tile % p.num_a_slots
     return [Multiply(step, lds_slot, b_slot, scale_slot) for step in range(p.num_k_mmas)]
 
@@ -126,7 +126,7 @@ def _interleaved(first: list[Operation], second: list[Operation]) -> Operations:
         yield from pair
 
 
-def _serial(p: Parameters, tiles: int) -> Operations:
+def _serial(p: KernelParameters, tiles: int) -> Operations:
     for tile in range(tiles):
         yield from _fetch_a(p, tile, 0)
         yield _a_to_lds(p, tile, 0)
@@ -136,12 +136,12 @@ def _serial(p: Parameters, tiles: int) -> Operations:
         yield Barrier(full=True)
 
 
-def _start_scales(p: Parameters, tile: int) -> Operations:
+def _start_scales(p: KernelParameters, tile: int) -> Operations:
     if p.scale_group > 1 and tile % p.scale_group == 0:
         yield FetchScaleGroup(tile)
 
 
-def _finish_scales(p: Parameters, tile: int) -> Operations:
+def _finish_scales(p: KernelParameters, tile: int) -> Operations:
     if p.scale_group == 1:
         yield LoadScales(tile, 0)
         return
@@ -150,7 +150,7 @@ def _finish_scales(p: Parameters, tile: int) -> Operations:
     yield ReadScaleStrip(tile % p.scale_group, 0)
 
 
-def _double_buffered(p: Parameters, tiles: int) -> Operations:
+def _double_buffered(p: KernelParameters, tiles: int) -> Operations:
     yield from _start_scales(p, 0)
     yield from _fetch_a(p, 0, 0)
     yield _a_to_lds(p, 0, 0)
@@ -178,7 +178,7 @@ def _double_buffered(p: Parameters, tiles: int) -> Operations:
     yield Barrier(full=True)
 
 
-def _deep(p: Parameters, tiles: int) -> Operations:
+def _deep(p: KernelParameters, tiles: int) -> Operations:
     def load(tile: int) -> Operations:
         yield from _fetch_a(p, tile, tile % p.num_a_load_slots)
         yield from _load_b(p, tile, tile % p.num_b_slots)

@@ -15,7 +15,7 @@ from tilewire.formats import mx
 from tilewire.formats.mx_shuffle import Indices, b_offset, run_bytes, scale_offset
 from tilewire_conformance.block_scaled import schedule as op
 from tilewire_conformance.block_scaled.mfma import Float32, Float64, multiply_accumulate
-from tilewire_conformance.block_scaled.parameters import Parameters
+from tilewire_conformance.block_scaled.parameters import KernelParameters
 
 Array = NDArray[Any]
 
@@ -57,7 +57,9 @@ def _ring(slots: int, shape: tuple[int, ...], word: str) -> Array:
 class Workgroup:
     """The state of the warps that compute one BM x BN tile of C."""
 
-    def __init__(self, p: Parameters, operands: Operands, n_tile_idx: int, m_tile_idx: int) -> None:
+    def __init__(
+        self, p: KernelParameters, operands: Operands, n_tile_idx: int, m_tile_idx: int
+    ) -> None:
         self.p, self.operands = p, operands
         self.element = mx.Element(p.matrix_format.elements)
         self.first_row, self.first_column = m_tile_idx * p.BM, n_tile_idx * p.BN

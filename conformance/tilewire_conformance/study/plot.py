@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from math import ceil, floor, inf, log10
 
-from tilewire_conformance.study.results import Table
+from tilewire_conformance.study.results import Measurements
 
 _WIDTH, _HEIGHT, _ACROSS = 470, 320, 2
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 445, 62, 268
@@ -13,7 +13,7 @@ _MOST_GRID_LINES = 8
 _STYLES = (("#d55e00", "none"), ("#0072b2", "7 3"), ("#009e73", "2 3"))
 
 
-def svg(tables: Sequence[Table]) -> str:
+def svg(tables: Sequence[Measurements]) -> str:
     """The whole document."""
     width, height = _ACROSS * _WIDTH, ceil(len(tables) / _ACROSS) * _HEIGHT
     lines = [
@@ -29,7 +29,7 @@ def svg(tables: Sequence[Table]) -> str:
     return "\n".join([*lines, "</svg>", ""])
 
 
-def _panel(table: Table) -> Iterator[str]:
+def _panel(table: Measurements) -> Iterator[str]:
     decades = _decades([value for values in table.series.values() for value in values])
     step = (_RIGHT - _LEFT) / len(table.points)
     xs = [_LEFT + step * (index + 0.5) for index in range(len(table.points))]

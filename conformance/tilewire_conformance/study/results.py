@@ -17,7 +17,7 @@ _DECAYS = (1e-7, 1e-3, 0.1, 0.5, 0.9, 0.99, 0.999)
 _CORRELATIONS = (0, 0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
-class Table(NamedTuple):
+class Measurements(NamedTuple):
     """Several quantities, each measured at every value of one variable."""
 
     name: str
@@ -46,7 +46,7 @@ def by_method(unit: Arithmetic, data: Sequence) -> dict[str, float]:
     return dict(zip((C32, C16, STEPS), errors, strict=True))
 
 
-def precision_table() -> Table:
+def precision_table() -> Measurements:
     """Every precision on Foundry's test data."""
 
     def row(precision: Precision) -> dict[str, float]:
@@ -57,7 +57,7 @@ def precision_table() -> Table:
     return _table("precision", "Error of y on Foundry's test data", "precision", Precision, row)
 
 
-def sweeps(precision: Precision) -> list[Table]:
+def sweeps(precision: Precision) -> list[Measurements]:
     """The error against chunk length, decay and key correlation, and the cause of its rise."""
     unit = arithmetic_for(precision)
 
@@ -96,8 +96,8 @@ def _table(
     variable: str,
     points: Iterable[Any],
     row: Callable[[Any], dict[str, float]],
-) -> Table:
+) -> Measurements:
     rows = {point: row(point) for point in points}
     labels = next(iter(rows.values()))
     series = {label: tuple(values[label] for values in rows.values()) for label in labels}
-    return Table(name, title, variable, tuple(rows), series)
+    return Measurements(name, title, variable, tuple(rows), series)

@@ -12,7 +12,7 @@ from tilewire_headers.generate import c_header_name
 from tilewire_headers.generate.c_helpers import rust_type
 from tilewire_headers.generate.expressions import CPrinter, RustPrinter
 from tilewire_headers.generate.formulas import context_inputs
-from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, Routine, plan_of
+from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, GeneratedFunction, plan_of
 
 
 class Role(IntFlag):
@@ -90,7 +90,7 @@ def c_provider(
 
 
 def _call(
-    plan: FamilyPlan, roles: Role, name: str, routine: Routine, *, method: bool = True
+    plan: FamilyPlan, roles: Role, name: str, routine: GeneratedFunction, *, method: bool = True
 ) -> Entry:
     needs = context_inputs(routine.value)
     members = {plan.context[need]: f"inputs[{index}]" for index, need in enumerate(needs)}
@@ -137,7 +137,7 @@ def _field_inputs(block: BlockPlan) -> dict[str, str]:
     return {name: f"fields[{index}]" for index, name in enumerate(block.members)}
 
 
-def _respelt(plan: FamilyPlan, block: BlockPlan) -> Iterator[tuple[str, Routine]]:
+def _respelt(plan: FamilyPlan, block: BlockPlan) -> Iterator[tuple[str, GeneratedFunction]]:
     for name in plan.family.canonical:
         if name in block.members:
             yield block.members[name], plan.free[f"canonical_{name}"]

@@ -29,7 +29,9 @@ _TITLES = {"old-host": "old host, new kernel", "new-host": "new host, old kernel
 _COLOURS = {"compatible": "green", "incompatible": "red", "undecided": "yellow"}
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(
+    short_help="Prove whether hosts and kernels of two versions agree.", epilog=_EXAMPLES
+)
 @click.argument("old")
 @click.argument("new")
 @click.option("--family", "family_name", metavar="NAME", help="Which one, if a file has several.")

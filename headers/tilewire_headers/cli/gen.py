@@ -26,7 +26,7 @@ Examples:
 _MARK = "`tilewire gen"
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Generate C, Rust or layout pages from the schemas.", epilog=_EXAMPLES)
 @click.argument("language", type=click.Choice(["c", "rust", "docs"]))
 @click.argument("names", metavar="[FAMILY]...", nargs=-1, shell_complete=complete_family)
 @click.option(

@@ -11,7 +11,7 @@ from tilewire_headers.check.struct_members import FLOATS, flexible_member, state
 from tilewire_headers.drafting.enums import Enumeration, enumeration_of
 from tilewire_headers.drafting.plan import name_parts
 from tilewire_headers.drafting.source import bracketed, literal
-from tilewire_headers.generate.text import Scope
+from tilewire_headers.generate.text import UniqueNames
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Member
 
@@ -28,7 +28,7 @@ class StructDraft:
             raise InputError(f"{record} has no fixed bytes, so it cannot be a block")
         self._header, self._top = header, record
         self._lines = [line.decode(errors="replace") for line in header.source.data.splitlines()]
-        self._variables = Scope(("BLOCK", "RULES", "HEADER", "FAMILY"))
+        self._variables = UniqueNames(("BLOCK", "RULES", "HEADER", "FAMILY"))
         self._hoisted: dict[CRecord | str, str] = {}
         self._anonymous = 0
         self.imports: set[str] = set()

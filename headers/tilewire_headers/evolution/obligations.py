@@ -7,7 +7,7 @@ from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Op
 from tilewire.layout import Level
 from tilewire.layout.fields import Slot
-from tilewire_headers.evolution.side import Side
+from tilewire_headers.evolution.side import VersionView
 
 _CONSEQUENCES = {
     Level.HEADER: ("refused", "The kernel refuses it"),
@@ -28,7 +28,7 @@ class Obligation(NamedTuple):
     """The named expressions whose values are shown with a counterexample."""
 
 
-def on_fields(host: Side, kernel: Side) -> Iterator[Obligation]:
+def on_fields(host: VersionView, kernel: VersionView) -> Iterator[Obligation]:
     """The obligations that each field means the same in the host's class and in the kernel's."""
     sent, read = host.variant.name, kernel.variant.name
     if host.family.selector and kernel.family.selector and host.name(sent) != read:
@@ -41,7 +41,7 @@ def on_fields(host: Side, kernel: Side) -> Iterator[Obligation]:
                 yield Obligation(name, "silent", e.FALSE, message)
 
 
-def on_consequences(host: Side, kernel: Side) -> Iterator[Obligation]:
+def on_consequences(host: VersionView, kernel: VersionView) -> Iterator[Obligation]:
     """The obligations on values computed from the fields, on operands and on the kernel's rules."""
     yield from _values(host, kernel)
     yield from _operands(host, kernel)
@@ -65,7 +65,7 @@ def _same(subject: str, meant: Expr, read: Expr, unless: Expr = e.FALSE) -> Obli
     return Obligation(subject, "silent", holds, f"The two sides differ on {subject}.", values)
 
 
-def _fields(host: Side, kernel: Side) -> Iterator[Obligation]:
+def _fields(host: VersionView, kernel: VersionView) -> Iterator[Obligation]:
     for name, slot in host.fields.items():
         if name in kernel.fields:
             yield _same(name, host.meaning(slot), kernel.meaning(kernel.fields[name]))
@@ -81,14 +81,14 @@ def _fields(host: Side, kernel: Side) -> Iterator[Obligation]:
             )
 
 
-def _keeps_default(side: Side, slot: Slot, owner: str, message: str) -> Obligation:
+def _keeps_default(side: VersionView, slot: Slot, owner: str, message: str) -> Obligation:
     """The obligation that a field which only one version has keeps the meaning of its default."""
     meaning, default = side.meaning(slot), side.meaning_by_default(slot)
     values = {owner: meaning, "by default": default}
     return Obligation(slot.name, "silent", _equal(meaning, default), message, values)
 
 
-def _interpretation(host: Side, sent: Slot, read: Slot) -> Iterator[Obligation]:
+def _interpretation(host: VersionView, sent: Slot, read: Slot) -> Iterator[Obligation]:
     """The obligations that equal bits mean the same: as a float, as zero, and as an enum member."""
     value, name = host.raw(sent), read.name
     is_zero = _equal(value, e.ZERO)
@@ -113,12 +113,12 @@ def _interpretation(host: Side, sent: Slot, read: Slot) -> Iterator[Obligation]:
                 yield Obligation(f"{name} {member.name}", "silent", is_other, message)
 
 
-def _values(host: Side, kernel: Side) -> Iterator[Obligation]:
+def _values(host: VersionView, kernel: VersionView) -> Iterator[Obligation]:
     for sent, read in ((host.effective, kernel.effective), (host.formulas, kernel.formulas)):
         yield from (_same(name, sent[name], read[name]) for name in sent if name in read)
 
 
-def _operands(host: Side, kernel: Side) -> Iterator[Obligation]:
+def _operands(host: VersionView, kernel: VersionView) -> Iterator[Obligation]:
     for name in {**host.operands, **kernel.operands}:
         sent, read = host.operands.get(name), kernel.operands.get(name)
         if sent and read and sent[0] == read[0]:

@@ -46,7 +46,7 @@ class Compatibility:
         return "incompatible" if self.breaks else "undecided" if self.undecided else "compatible"
 
 
-class Search:
+class BreakSearch:
     """Runs the solver for one pairing of host and kernel, and accumulates `result`."""
 
     def __init__(self, word_count: int, timeout_seconds: float):

@@ -18,7 +18,7 @@ _SMALL_MASKS = {"number": 7, "address": 0xFFFFF}
 
 
 @dataclass(frozen=True)
-class Side:
+class VersionView:
     """A block class of the host's version or of the kernel's."""
 
     family: Family[Any]

@@ -10,10 +10,10 @@ from tilewire.layout import Family
 from tilewire.layout.formulas import Formula
 from tilewire.layout.header import Counterpart, OnWords
 from tilewire_headers.drift.names import are_related
-from tilewire_headers.evolution.side import Side
+from tilewire_headers.evolution.side import VersionView
 
 
-def reworded(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
+def reworded(host: VersionView, kernel: VersionView, ignore: Collection[str]) -> Iterator[str]:
     """Report each field whose description changed, since that may be a change of unit."""
     for name, sent in host.fields.items():
         read = kernel.fields.get(name, sent)
@@ -72,10 +72,10 @@ def lone_names(host_only: list[str], kernel_only: list[str]) -> str:
     )
 
 
-def lone_values(host: Side, kernel: Side) -> tuple[list[str], list[str]]:
+def lone_values(host: VersionView, kernel: VersionView) -> tuple[list[str], list[str]]:
     """For each side, the effective values that the other lacks and that belong to no field."""
 
-    def lone(own: Side, other: Side) -> list[str]:
+    def lone(own: VersionView, other: VersionView) -> list[str]:
         linked = {own.name(slot.field.effective) for slot in own.fields.values()}
         return [
             name
@@ -109,7 +109,7 @@ def _stated(family: Family[Any]) -> dict[tuple[str, str], object]:
 
 def _is_on_block(stated: object, family: Family[Any]) -> bool:
     """Whether it is a formula that the obligations compare, for some block class."""
-    sides = (Side(family, variant, None, {}) for variant in family.variants)
+    sides = (VersionView(family, variant, None, {}) for variant in family.variants)
     return isinstance(stated, Formula) and any(side.applied(stated) is not None for side in sides)
 
 

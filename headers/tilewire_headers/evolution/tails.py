@@ -8,12 +8,12 @@ from tilewire.errors import InputError
 from tilewire.expr import nodes as e
 from tilewire.layout.shapes import Tail, leaves
 from tilewire_headers.evolution.obligations import Obligation
-from tilewire_headers.evolution.side import Side
+from tilewire_headers.evolution.side import VersionView
 
 _SAMPLE_COUNTS = (0, 1, 2, 3, 7, 8, 255, 256, 65535, 1 << 31)
 
 
-def on_tails(host: Side, kernel: Side) -> Iterator[Obligation]:
+def on_tails(host: VersionView, kernel: VersionView) -> Iterator[Obligation]:
     """The two sides must find the block's end at the same byte, and read its elements alike."""
     sent, read = host.variant.tail, kernel.variant.tail
     if sent and read:
@@ -27,7 +27,7 @@ def on_tails(host: Side, kernel: Side) -> Iterator[Obligation]:
         yield Obligation(tail.name, "silent", e.FALSE, message)
 
 
-def tail_doubts(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
+def tail_doubts(host: VersionView, kernel: VersionView, ignore: Collection[str]) -> Iterator[str]:
     """Report a tail whose description or length function changed. Samples cannot prove it equal."""
     sent, read = host.variant.tail, kernel.variant.tail
     if not (sent and read) or sent.name in ignore or read.name in ignore:
@@ -40,7 +40,7 @@ def tail_doubts(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[s
         )
 
 
-def _elements(side: Side, tail: Tail) -> object:
+def _elements(side: VersionView, tail: Tail) -> object:
     described = [
         (side.name(slot.name), slot.offset_bits, slot.type_name, _members(slot.field.names))
         for slot in leaves(tail.element)
@@ -52,7 +52,9 @@ def _members(names: object) -> dict[str, int]:
     return {name: int(value) for name, value in getattr(names, "__members__", {}).items()}
 
 
-def _length_that_differs(host: Side, sent: Tail, kernel: Side, read: Tail) -> str | None:
+def _length_that_differs(
+    host: VersionView, sent: Tail, kernel: VersionView, read: Tail
+) -> str | None:
     counters = [slot.name for slot in sent.counted_by][:3]
     for counts in product(_SAMPLE_COUNTS, repeat=len(counters)):
         raw = bytearray(max(host.variant.size_bytes, kernel.variant.size_bytes))

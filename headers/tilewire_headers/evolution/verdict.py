@@ -9,8 +9,8 @@ from tilewire.expr.nodes import Expr
 from tilewire.layout import Family
 from tilewire.layout.rules import context_value
 from tilewire_headers.evolution.obligations import Obligation, on_consequences, on_fields
-from tilewire_headers.evolution.search import Compatibility, Search
-from tilewire_headers.evolution.side import Side
+from tilewire_headers.evolution.search import BreakSearch, Compatibility
+from tilewire_headers.evolution.side import VersionView
 from tilewire_headers.evolution.statements import (
     changed_statements,
     lone_names,
@@ -46,11 +46,11 @@ def compatibility(
         ignore: The constants, formulas, named builds and descriptions whose change is harmless.
         timeout_seconds: For each question to the solver.
     """
-    search = Search(host.word_count, timeout_seconds)
+    search = BreakSearch(host.word_count, timeout_seconds)
     builds = host.resolve_build(host_build), kernel.resolve_build(kernel_build)
     can_send = False
-    later: list[tuple[Side, list[Expr], Obligation]] = []
-    for sent in (Side(host, variant, builds[0], renames) for variant in host.variants):
+    later: list[tuple[VersionView, list[Expr], Obligation]] = []
+    for sent in (VersionView(host, variant, builds[0], renames) for variant in host.variants):
         conditions = [sent.variant.selected, *(rule.expr for rule in sent.variant.rules)]
         legal = e.conjuncts(e.all_of(map(sent.term, conditions)))
         search.small_masks = sent.small_masks
@@ -61,7 +61,7 @@ def compatibility(
             search.require(legal, obligation)
         if host.opcode != kernel.opcode:
             continue  # the kernel never reads the block
-        for read in (Side(kernel, variant, builds[1], {}) for variant in kernel.variants):
+        for read in (VersionView(kernel, variant, builds[1], {}) for variant in kernel.variants):
             selected = read.term(read.variant.selected)
             if search.is_excluded(legal, selected):
                 continue
@@ -100,7 +100,7 @@ def _framing(host: Family[Any], kernel: Family[Any]) -> Iterator[Obligation]:
         yield Obligation("opcode", "refused", e.FALSE, message)
 
 
-def _sizes(host: Side, kernel: Side) -> Iterator[Obligation]:
+def _sizes(host: VersionView, kernel: VersionView) -> Iterator[Obligation]:
     """Compare two classes' sizes in bytes, which may differ even if their word counts agree."""
     sent, read = host.variant.size_bytes, kernel.variant.size_bytes
     if sent != read:
@@ -108,7 +108,9 @@ def _sizes(host: Side, kernel: Side) -> Iterator[Obligation]:
         yield Obligation("size", "silent", e.FALSE, message)
 
 
-def _undecided_changes(host: Side, kernel: Side, ignore: Collection[str]) -> Iterator[str]:
+def _undecided_changes(
+    host: VersionView, kernel: VersionView, ignore: Collection[str]
+) -> Iterator[str]:
     """The differences between two classes that no obligation settles."""
     yield from reworded(host, kernel, ignore)
     yield from tail_doubts(host, kernel, ignore)
@@ -117,7 +119,7 @@ def _undecided_changes(host: Side, kernel: Side, ignore: Collection[str]) -> Ite
         yield lone_names(*lone)
 
 
-def _assumptions(host: Side, kernel: Side) -> Iterator[str]:
+def _assumptions(host: VersionView, kernel: VersionView) -> Iterator[str]:
     """What the proof must assume about fields and values that only one of two classes has."""
     for own, other, lacking in ((host, kernel, "kernel"), (kernel, host, "host")):
         for name, slot in own.fields.items():

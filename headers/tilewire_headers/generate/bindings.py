@@ -9,7 +9,7 @@ from tilewire.expr.nodes import Expr, Input, IntType, Op
 from tilewire.layout import Family, Header
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.generate.c import c_header_name, helpers_used
-from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, Routine, plan_of
+from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, GeneratedFunction, plan_of
 
 
 @cache
@@ -112,7 +112,7 @@ def _on_parameters(
     )
 
 
-def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: Routine) -> Counterpart:
+def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: GeneratedFunction) -> Counterpart:
     scalars = (_scalar(name, kind) for name, kind in routine.parameters.items())
     return Counterpart(
         (*_subjects(plan, block, routine.takes_context), *scalars),

@@ -11,7 +11,13 @@ from tilewire.layout.fields import Slot
 from tilewire_headers.generate.c_assertions import layout_assertions
 from tilewire_headers.generate.c_helpers import HELPERS, Helper
 from tilewire_headers.generate.expressions import CPrinter
-from tilewire_headers.generate.plan import BlockPlan, Constant, FamilyPlan, Routine, plan_of
+from tilewire_headers.generate.plan import (
+    BlockPlan,
+    FamilyPlan,
+    GeneratedConstant,
+    GeneratedFunction,
+    plan_of,
+)
 from tilewire_headers.generate.text import WIDTH, folded, sentences, snake, string_literal
 
 _WORDS_IN = "const volatile uint32_t *words"
@@ -71,7 +77,7 @@ def _comment(text: str, indent: str = "") -> list[str]:
     return [*lines[:-1], f"{lines[-1]} */"]
 
 
-def _defines(plan: FamilyPlan, constants: Iterable[Constant]) -> Iterator[str]:
+def _defines(plan: FamilyPlan, constants: Iterable[GeneratedConstant]) -> Iterator[str]:
     for constant in constants:
         value = f"0x{constant.value:X}" if constant.is_mask else constant.value
         typed = CPrinter("", {}).literal(e.const(constant.value, constant.type))
@@ -192,7 +198,7 @@ def _subjects(plan: FamilyPlan, block: BlockPlan | None, in_context: bool) -> li
     return [f"const {block.c_name} *block", *context] if block else context
 
 
-def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: Routine) -> list[str]:
+def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: GeneratedFunction) -> list[str]:
     printer = _printer(plan, block, routine.arguments)
     value = printer.print(routine.value)
     scalars = [f"{kind} {name}" for name, kind in routine.parameters.items()]
@@ -252,7 +258,7 @@ def _first_broken(plan: FamilyPlan, block: BlockPlan, *, in_context: bool) -> li
 def _writing(plan: FamilyPlan, block: BlockPlan) -> Iterator[list[str]]:
     names, subject = block.c_methods, _subjects(plan, block, False)
     meaning = "Whether every field is in range, and the words would decode as this struct."
-    yield _routine(plan, block, Routine("fits", names["fits"], meaning, {}, block.fits))
+    yield _routine(plan, block, GeneratedFunction("fits", names["fits"], meaning, {}, block.fits))
     body = [f"if (!{names['fits']}(block))", "    return false;"]
     printer = _printer(plan, block, {})
     stores = [f"words[{index}] = {printer.print(word)};" for index, word in enumerate(block.packed)]

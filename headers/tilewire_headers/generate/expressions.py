@@ -9,7 +9,7 @@ from tilewire.expr import nodes as e
 from tilewire.expr.integers import int_type
 from tilewire.expr.nodes import U32, Expr, IntType, Op
 from tilewire_headers.generate.c_helpers import Helper, needs_guard, rust_type
-from tilewire_headers.generate.text import Scope
+from tilewire_headers.generate.text import UniqueNames
 
 _CHAINS = (Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.BOTH, Op.EITHER)
 _BITWISE = (Op.AND, Op.OR, Op.XOR)
@@ -39,7 +39,7 @@ class Printer(ABC):
         self._inputs = inputs
         self._done = {node: Code(text) for node, text in calls.items()}
         self._uses: Counter[Expr] = Counter()
-        self._locals = Scope(inputs.values())
+        self._locals = UniqueNames(inputs.values())
 
     def print(self, root: Expr) -> str:
         """One expression."""

@@ -16,7 +16,7 @@ from tilewire.report import Evidence
 from tilewire_headers.findings import count
 from tilewire_headers.generate.markdown import code, formula, table, text
 from tilewire_headers.generate.picture import layout_svg
-from tilewire_headers.generate.text import Scope, snake
+from tilewire_headers.generate.text import UniqueNames, snake
 
 INDEX = "README.md"
 _Recordings = Callable[[str], object]
@@ -38,7 +38,7 @@ def doc_pages(families: Sequence[Family[Any]], recording_of: _Recordings) -> dic
         if name in owners:
             raise InputError(f"{owners[name]} and {family.name} would both be {name}; rename one")
         owners[name] = family.name
-        names = Scope()
+        names = UniqueNames()
         pictures = {v: f"{_stem(family)}.{names.claim(snake(v.name))}.svg" for v in family.variants}
         files[name] = _document(_page(family, pictures, recording_of))
         files |= {file: f"{_MARK}\n{layout_svg(variant)}" for variant, file in pictures.items()}

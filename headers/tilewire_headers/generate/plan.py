@@ -18,7 +18,7 @@ from tilewire_headers.generate.formulas import (
     context_inputs,
     first_paragraph,
 )
-from tilewire_headers.generate.text import Scope, camel, identifier, snake
+from tilewire_headers.generate.text import UniqueNames, camel, identifier, snake
 
 _METHODS = ("decode", "fits", "pack", "encode", "first_broken", "first_broken_in", "is")
 _TYPES = (
@@ -37,7 +37,7 @@ _TYPES = (
 )
 
 
-class Routine(NamedTuple):
+class GeneratedFunction(NamedTuple):
     """A generated function that returns one expression."""
 
     name: str
@@ -62,7 +62,7 @@ class Routine(NamedTuple):
         return {name: types.get(given, U32) for given, name in self.arguments.items()}
 
 
-class Constant(NamedTuple):
+class GeneratedConstant(NamedTuple):
     """A generated constant, named without the family's prefix."""
 
     name: str
@@ -88,10 +88,13 @@ class BlockPlan:
         self.rust_name = "Block" if alone else plan.types.claim(camel(variant.name), joint="N")
         self.meaning = first_paragraph(variant.block_type)
         self.c_methods = {name: plan.c_scope.claim(f"{self.c_name}_{name}") for name in _METHODS}
-        members = Scope()
+        members = UniqueNames()
         self.members = {name: members.claim(identifier(name)) for name in variant.slots}
-        self._plan, self._scope = plan, Scope((*_METHODS, "clone", "default", "eq", "ne", "fmt"))
-        self.effective: dict[str, Routine] = {}
+        self._plan, self._scope = (
+            plan,
+            UniqueNames((*_METHODS, "clone", "default", "eq", "ne", "fmt")),
+        )
+        self.effective: dict[str, GeneratedFunction] = {}
         """In an order in which each comes after those that it reads."""
         for node in e.nodes(*variant.effective.values()):
             if variant.effective.get(node.name) is node:
@@ -108,7 +111,7 @@ class BlockPlan:
         }
 
     @property
-    def routines(self) -> list[Routine]:
+    def routines(self) -> list[GeneratedFunction]:
         """All its functions of one expression."""
         return [*self.effective.values(), *self.computed.values(), *self.rules.values()]
 
@@ -161,9 +164,9 @@ class BlockPlan:
 
     def _routine(
         self, name: str, meaning: str, value: Expr, arguments: tuple[str, ...] = ()
-    ) -> Routine:
+    ) -> GeneratedFunction:
         c_name = self._plan.c_scope.claim(f"{self.c_name}_{snake(name)}")
-        return Routine(
+        return GeneratedFunction(
             self._scope.claim(identifier(name)), c_name, meaning, _named(arguments), value
         )
 
@@ -177,21 +180,21 @@ class FamilyPlan:
         self.module = "lib_" if snake(family.name) == "lib" else identifier(family.name)
         taken = ["accepts", "context", *(helper.name for helper in HELPERS)]
         taken += [] if family.is_plain else ["load", "store"]
-        self.c_scope = Scope(f"{self.prefix}_{name}" for name in taken)
-        self.types = Scope(_TYPES)
+        self.c_scope = UniqueNames(f"{self.prefix}_{name}" for name in taken)
+        self.types = UniqueNames(_TYPES)
         self.blocks = [BlockPlan(self, variant) for variant in family.variants]
-        self._functions = Scope(
+        self._functions = UniqueNames(
             ("accepts", "decode", *(() if family.is_plain else ("load", "store")))
         )
         self.free = {c.name: self._free(c) for c in computations(family) if c.variant is None}
         values = [
             r.value for r in (*self.free.values(), *(r for b in self.blocks for r in b.routines))
         ]
-        members, enumerators = Scope(), Scope(["Self"])
+        members, enumerators = UniqueNames(), UniqueNames(["Self"])
         self.context = {n: members.claim(identifier(n)) for n in sorted(context_inputs(*values))}
         """For each `build.x` and `descriptor.x`, its member of the context struct."""
         self.context_types = {v.name: v.type for v in e.variables(*values)}
-        self._macros = Scope(("H", "RULES", "ASSERT_LAYOUT"))
+        self._macros = UniqueNames(("H", "RULES", "ASSERT_LAYOUT"))
         self.constants = list(self._constants())
         names = dict.fromkeys(rule.name for rule in family.rules)
         self.rule_numbers = {
@@ -199,20 +202,20 @@ class FamilyPlan:
         }
         self.rule_enumerators = {name: enumerators.claim(camel(name), joint="N") for name in names}
 
-    def macro(self, constant: Constant) -> str:
+    def macro(self, constant: GeneratedConstant) -> str:
         """A constant's name in C."""
         return f"{self.prefix.upper()}_{constant.name}"
 
-    def _free(self, item: Computation) -> Routine:
+    def _free(self, item: Computation) -> GeneratedFunction:
         name = self._functions.claim(identifier(item.name))
         c_name = self.c_scope.claim(f"{self.prefix}_{snake(item.name)}")
-        return Routine(name, c_name, item.meaning, _named(item.arguments), item.value)
+        return GeneratedFunction(name, c_name, item.meaning, _named(item.arguments), item.value)
 
-    def _constant(self, name: str, value: int, *, is_mask: bool = False) -> Constant:
+    def _constant(self, name: str, value: int, *, is_mask: bool = False) -> GeneratedConstant:
         spelled = identifier(name).upper().rstrip("_")
-        return Constant(self._macros.claim(spelled), int(value), is_mask)
+        return GeneratedConstant(self._macros.claim(spelled), int(value), is_mask)
 
-    def _constants(self) -> Iterator[tuple[str, list[Constant]]]:
+    def _constants(self) -> Iterator[tuple[str, list[GeneratedConstant]]]:
         """Groups of constants, each under a heading."""
         family = self.family
         sizes = {
@@ -243,7 +246,7 @@ class FamilyPlan:
                     [self._constant(f"{block.stem}_{n}", v) for n, v in parts.items()],
                 )
 
-    def _place(self, block: BlockPlan, slot: Slot) -> Iterator[Constant]:
+    def _place(self, block: BlockPlan, slot: Slot) -> Iterator[GeneratedConstant]:
         stem = f"{block.stem}_{block.members[slot.name]}"
         if not slot.is_plain:
             yield self._constant(f"{stem}_offset_bits", slot.offset_bits)
@@ -261,7 +264,7 @@ def _member(slot: Slot) -> Expr:
 
 
 def _named(arguments: tuple[str, ...]) -> dict[str, str]:
-    scope = Scope(("block", "context"))
+    scope = UniqueNames(("block", "context"))
     return {e.Input(name, ARGUMENT): scope.claim(identifier(name)) for name in arguments}
 
 

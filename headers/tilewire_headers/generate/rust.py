@@ -10,7 +10,7 @@ from tilewire.layout import Family
 from tilewire_headers.generate.c import field_comment, verdict_comment, wrap_width
 from tilewire_headers.generate.c_helpers import rust_type
 from tilewire_headers.generate.expressions import RustPrinter
-from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, Routine, plan_of
+from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, GeneratedFunction, plan_of
 from tilewire_headers.generate.text import WIDTH, folded, sentences, string_literal
 
 _DERIVE = "#[derive(Clone, Copy, Debug, PartialEq, Eq)]"
@@ -133,7 +133,7 @@ def _printer(plan: FamilyPlan, block: BlockPlan | None, arguments: dict[str, str
     return RustPrinter(inputs, calls)
 
 
-def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: Routine) -> list[str]:
+def _routine(plan: FamilyPlan, block: BlockPlan | None, routine: GeneratedFunction) -> list[str]:
     printer = _printer(plan, block, routine.arguments)
     value = printer.print(routine.value)
     parameters = [
@@ -208,7 +208,7 @@ def _first_broken(plan: FamilyPlan, block: BlockPlan, *, in_context: bool) -> li
 
 def _writing(plan: FamilyPlan, block: BlockPlan) -> Iterator[list[str]]:
     meaning = "Whether every field is in range, and the words would decode as this struct."
-    yield _routine(plan, block, Routine("fits", "", meaning, {}, block.fits))
+    yield _routine(plan, block, GeneratedFunction("fits", "", meaning, {}, block.fits))
     printer = _printer(plan, block, {})
     packed = [f"{printer.print(word)}," for word in block.packed]
     packed += ["0,"] * (plan.family.word_count - len(packed))

@@ -41,7 +41,7 @@ def camel(name: str) -> str:
     return f"N{word}" if word[0].isdigit() else word
 
 
-class Scope:
+class UniqueNames:
     """Hands out names, numbering any that is already taken."""
 
     def __init__(self, taken: Iterable[str] = ()):

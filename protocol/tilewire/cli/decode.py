@@ -42,7 +42,9 @@ Exit status: 0 no rule is broken, 1 a finding, 2 the dump cannot be read.
 _PROGRESS_BAR_MIN_BYTES = 1 << 22
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(
+    short_help="Explain the blocks in a dump, and the rules that they break.", epilog=_EXAMPLES
+)
 @click.argument("family_name", metavar="FAMILY", shell_complete=complete_family)
 @click.argument("path", metavar="FILE", type=click.Path(readable=False, allow_dash=True))
 @click.option(

@@ -23,7 +23,7 @@ from tilewire.files import require_separate_files, writing
 from tilewire.settings import load_settings
 
 if TYPE_CHECKING:
-    from tilewire.cli.encode_fields import Request
+    from tilewire.cli.encode_fields import RequestedBlock
     from tilewire.explain.block import Explanation, Judge
     from tilewire.layout import Family
 
@@ -82,7 +82,12 @@ def command(
     settings_path: str | None,
 ) -> None:
     """Encode a block from its fields. Those left out are derived, or take their defaults."""
-    from tilewire.cli.encode_fields import Request, assignments, descriptor_from, read_requests
+    from tilewire.cli.encode_fields import (
+        RequestedBlock,
+        assignments,
+        descriptor_from,
+        read_requests,
+    )
     from tilewire.explain.block import Judge
 
     family = open_catalog(schemas, load_settings(settings_path))[family_name]
@@ -99,7 +104,7 @@ def command(
         raise InputError("bytes would garble the terminal; pass -o FILE or use a pipe")
     require_separate_files([source or "-", *schemas], [output])
     judge = Judge(family, family.resolve_build(build), descriptor_from(family, descriptor))
-    requests = [Request("", {})] if source is None else read_requests(family, source)
+    requests = [RequestedBlock("", {})] if source is None else read_requests(family, source)
     blocks = [_encode(judge, request, assignments(arguments)) for request in requests]
     if _report(requests, blocks, strict) and strict:
         raise click.exceptions.Exit(1)
@@ -112,7 +117,9 @@ def _names_a_file(argument: str) -> bool:
     return "=" not in argument and (argument == "-" or Path(argument).suffix in (".json", ".toml"))
 
 
-def _encode(judge: "Judge", request: "Request", overrides: Mapping[str, str]) -> "Explanation":
+def _encode(
+    judge: "Judge", request: "RequestedBlock", overrides: Mapping[str, str]
+) -> "Explanation":
     try:
         raw = _bytes_of(judge.family, request, overrides)
     except InputError as error:
@@ -124,7 +131,9 @@ def _encode(judge: "Judge", request: "Request", overrides: Mapping[str, str]) ->
     return found
 
 
-def _bytes_of(family: "Family[Any]", request: "Request", overrides: Mapping[str, str]) -> bytes:
+def _bytes_of(
+    family: "Family[Any]", request: "RequestedBlock", overrides: Mapping[str, str]
+) -> bytes:
     from tilewire.cli.encode_fields import chosen_variant, wire_values
 
     variant, is_record = (
@@ -146,7 +155,7 @@ def _bytes_of(family: "Family[Any]", request: "Request", overrides: Mapping[str,
     return variant.patched(family.encode(block, strict=False), patch)
 
 
-def _recorded_bytes(family: "Family[Any]", request: "Request") -> bytes | None:
+def _recorded_bytes(family: "Family[Any]", request: "RequestedBlock") -> bytes | None:
     """The bytes of a record's words, if its fields are still just what those decode to."""
     from tilewire.explain.block import as_json
 
@@ -158,7 +167,9 @@ def _recorded_bytes(family: "Family[Any]", request: "Request") -> bytes | None:
     return raw if json.dumps(decoded) == json.dumps(request.fields, default=str) else None
 
 
-def _report(requests: Sequence["Request"], blocks: Sequence["Explanation"], strict: bool) -> bool:
+def _report(
+    requests: Sequence["RequestedBlock"], blocks: Sequence["Explanation"], strict: bool
+) -> bool:
     """Say on stderr what is broken and what went unjudged; return whether anything is broken."""
     from tilewire.cli.decode_text import problem_lines, unevaluated_lines
 

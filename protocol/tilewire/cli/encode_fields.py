@@ -21,7 +21,7 @@ _INTEGER = re.compile(
 _TRUTH = {"true": 1, "false": 0}
 
 
-class Request(NamedTuple):
+class RequestedBlock(NamedTuple):
     """The fields of one block."""
 
     place: str
@@ -164,7 +164,7 @@ def descriptor_from(family: Family[Any], text: str | None) -> Any:
     return kind(**values)
 
 
-def read_requests(family: Family[Any], path: str) -> list[Request]:
+def read_requests(family: Family[Any], path: str) -> list[RequestedBlock]:
     """The blocks of a JSON or TOML file: one table of fields, a list of them, or `decode`'s."""
     text, name = read_text(path), display_name(path)
     is_json = path.lower().endswith(".json") or re.match(r"\s*(\{|\[\s*(\{|\]))", text)
@@ -185,13 +185,13 @@ def _is_aggregate(family: Family[Any], name: str) -> bool:
     return any(name in v.shape.members and name not in v.slots for v in family.variants)
 
 
-def _request(family: Family[Any], place: str, item: Any) -> Request:
+def _request(family: Family[Any], place: str, item: Any) -> RequestedBlock:
     if not isinstance(item, dict):
         raise InputError(f"{place}: expected a table of fields, got {type(item).__name__}")
     is_own = _is_aggregate(family, "fields") and not {"family", "words"} <= item.keys()
     if is_own or not isinstance(item.get("fields"), dict):
-        return Request(place, item)
+        return RequestedBlock(place, item)
     named = str(item.get("family", family.name))
     if FamilyName.parse(named).base != family.base_name:
         raise InputError(f"{place}: is a {named} block, not a {family.name} one")
-    return Request(place, item["fields"], item.get("words"))
+    return RequestedBlock(place, item["fields"], item.get("words"))

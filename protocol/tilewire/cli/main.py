@@ -29,7 +29,7 @@ Exit status: 0 holds, 1 a finding, 2 bad input or could not check.
 """
 
 
-class _Failure(click.ClickException):
+class _ErrorExit(click.ClickException):
     exit_code = 2
 
 
@@ -70,13 +70,13 @@ def _exit_statuses() -> Iterator[None]:
         if isinstance(error, BrokenPipeError):
             raise click.exceptions.Exit(_CLOSED_PIPE) from None
         if isinstance(error, TilewireError):
-            raise _Failure(plain(str(error))) from error
+            raise _ErrorExit(plain(str(error))) from error
         if isinstance(error, OSError) and error.errno in _OUT_OF_ROOM:
             place = plain(str(error.filename or "the output or a temporary file"))
-            raise _Failure(f"cannot write {place}: {error.strerror}") from error
+            raise _ErrorExit(f"cannot write {place}: {error.strerror}") from error
         if os.environ.get("TILEWIRE_TRACEBACK"):
             raise
-        raise _Failure(
+        raise _ErrorExit(
             f"internal error, so nothing was established: {plain(repr(error))}\n"
             "Set TILEWIRE_TRACEBACK=1 to see where, and please report it."
         ) from error

@@ -108,7 +108,7 @@ def test_the_plot_can_have_stdout_to_itself(study):
 
 
 def test_the_plot_is_logarithmic_and_hides_no_value():
-    table = results.Table("t", "<a&b>", "x", (1, 2, 3, 4, 5), {"s": (0, 0.01, 0.1, 1, inf)})
+    table = results.Measurements("t", "<a&b>", "x", (1, 2, 3, 4, 5), {"s": (0, 0.01, 0.1, 1, inf)})
     root = ElementTree.fromstring(svg([table]))
     zero, low, middle, high, beyond = (float(dot.get("cy")) for dot in root.iter(f"{SVG}circle"))
     assert zero == low > middle == (low + high) / 2 > high == beyond

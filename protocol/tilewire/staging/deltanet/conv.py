@@ -14,7 +14,7 @@ from tilewire.formats.faces import tile_count
 from tilewire.staging import gates
 from tilewire.staging.allocator import BANKS
 from tilewire.staging.buffer import Buffer, Endpoint
-from tilewire.staging.deltanet.layer import Layer, Programs
+from tilewire.staging.deltanet.layer import PhaseStager, Programs
 from tilewire.staging.deltanet.plan import Plan, Step, conv_steps
 from tilewire.staging.deltanet.strips import Strip
 from tilewire.staging.image import Image
@@ -22,7 +22,7 @@ from tilewire.staging.operands import FLOAT_FORMATS
 from tilewire.tiles import TILE_ROWS, TileFormat
 
 
-class ConvLayer(Layer):
+class ConvLayer(PhaseStager):
     """A causal depthwise convolution with SiLU. Its `state` is the window, [taps - 1, 1, channels].
 
     Args:

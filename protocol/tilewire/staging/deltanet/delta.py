@@ -16,7 +16,7 @@ from tilewire.families.gdnc.tables import MAX_DECODE_HEADS
 from tilewire.staging import gate_tables, gates, gdn_gate
 from tilewire.staging.allocator import BANKS
 from tilewire.staging.buffer import Buffer, Endpoint
-from tilewire.staging.deltanet.layer import Layer, Programs
+from tilewire.staging.deltanet.layer import PhaseStager, Programs
 from tilewire.staging.deltanet.plan import Plan, Step, delta_steps
 from tilewire.staging.deltanet.strips import Strip
 from tilewire.staging.image import Image
@@ -28,7 +28,7 @@ FullGates = tuple[NDArray[np.float32], NDArray[np.float32]]
 """One step's gate runs and decay tiles."""
 
 
-class DeltaLayer(Layer):
+class DeltaLayer(PhaseStager):
     """The gated delta rule. Its `state` is [v_heads, S, S], with the value index first.
 
     Args:

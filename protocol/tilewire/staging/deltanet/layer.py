@@ -32,7 +32,7 @@ class Programs(NamedTuple):
         return type(default)(depth, self.conv_taps, self.state_tiles)
 
 
-class Layer(ABC):
+class PhaseStager(ABC):
     """One phase of one layer, whose state lasts from each call of `stage` to the next.
 
     Attributes:
