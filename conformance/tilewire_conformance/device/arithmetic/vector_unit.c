@@ -61,7 +61,7 @@ INLINE Ints multiply_add(Ints x, Ints y, Ints z) {
 
 OUTLINE Ints mad(Ints x, Ints y, Ints z) { return multiply_add(x, y, z); }
 
-/* Where operands and result are well inside the normal range, these two equal IEEE's. */
+/* Where operands and result are well inside the normal range, `mul` and `add` equal IEEE's. */
 INLINE Ints is_ordinary(Ints word) { return (Ints)((Words)(exponent_of(word) - 2) < 252); }
 INLINE int all_lanes(Ints holds) {
     uint64_t parts[LANES / 2], all = ~0ull;
@@ -79,20 +79,98 @@ OUTLINE Ints add(Ints x, Ints y) {
     return all_lanes(is_ordinary(x) & is_ordinary(y) & is_ordinary(ieee)) ? ieee : mad(ONE, x, y);
 }
 
+#define MINUS_LN_2_HEAD WORD(0xBF317200)
+#define MINUS_LN_2_TAIL WORD(0xB5BFBE8E)
+static const int32_t EXP_POLYNOMIAL[] = {0x3AB4A000, 0x3C092F6E, 0x3D2AADAD,
+                                         0x3E2AAA28, 0x3EFFFFFB, 0x3F800000};
+
+/* The nearest integer to a float, with ties away from zero, limited to 32767 in magnitude. */
+INLINE Ints nearest_integer(Ints word) {
+    Floats size = (Floats)min(word & ~SIGN, WORD(0x46FFFE00));
+    return with_sign((__builtin_convertvector(size + size, Ints) + 1) >> 1, word);
+}
+
+/* Shortcuts for a host that has a fused multiply-add. Each one either gives the bits of the general
+ * code for the whole batch and returns 1, or changes nothing and returns 0.
+ *
+ * The unit rounds the product to odd, three bits below the addend's last. If the addend is the
+ * larger term and the sum is at least half of it, two of those bits remain below the result's last.
+ * Rounding to odd and then to nearest is then the same as rounding once, as IEEE does. */
+#if defined __FMA__ || defined __ARM_FEATURE_FMA
+INLINE Ints fused(Ints x, Ints y, Ints z) {
+    Floats a = (Floats)x, b = (Floats)y, result = (Floats)z;
+    for (int lane = 0; lane < LANES; lane++)
+        result[lane] = __builtin_fmaf(a[lane], b[lane], result[lane]);
+    return (Ints)result;
+}
+
+INLINE int quick_exponential(Batch a) {
+    Batch power, remainder, result;
+    Ints applies = ~ZERO;
+    UNROLL for (int i = 0; i < BATCH; i++) {
+        /* Everything from -88 down gives 0, and masked attention scores lie there. */
+        Ints x = choose((Floats)a[i] < -88.0f, WORD(0xC2B00000), a[i]);
+        power[i] = nearest_integer((Ints)((Floats)x * (Floats)LOG2_E));
+        Floats whole = to_float(power[i]), tail = whole * (Floats)MINUS_LN_2_TAIL;
+        Ints head = fused((Ints)whole, MINUS_LN_2_HEAD, x); /* the product has only 23 bits */
+        applies &= ((Floats)x < 88.0f) & ((head & ~SIGN) >= ((Ints)(4.0f * tail) & ~SIGN));
+        remainder[i] = fused((Ints)whole, MINUS_LN_2_TAIL, head);
+        result[i] = WORD(EXP_POLYNOMIAL[0]);
+    }
+    if (!all_lanes(applies))
+        return 0;
+    /* The remainder is below 0.35, so each coefficient is over twice the product that it joins. */
+    for (int k = 1; k < 6; k++)
+        UNROLL for (int i = 0; i < BATCH; i++)
+            result[i] = fused(result[i], remainder[i], WORD(EXP_POLYNOMIAL[k]));
+    UNROLL for (int i = 0; i < BATCH; i++) {
+        Ints last = fused(result[i], remainder[i], ONE), exponent = exponent_of(last) + power[i];
+        a[i] = with_exponent(last, exponent) & (exponent > 0);
+    }
+    return 1;
+}
+
+/* The unit's 2 - x * y, where x * y is close to 1. The sum is too small for the rule above, so the
+ * product is rounded to odd here, in units of 2^-25. */
+INLINE Floats two_minus_product(Floats x, Floats y) {
+    Floats product = x * y;
+    Floats rest = (Floats)fused((Ints)x, (Ints)y, (Ints)product ^ SIGN) * 0x1p25f;
+    Ints whole_rest = __builtin_convertvector(rest, Ints);
+    Ints below = __builtin_convertvector(product * 0x1p25f, Ints) + whole_rest +
+                 (rest < to_float(whole_rest));
+    return to_float((1 << 26) - (below | ((rest != to_float(whole_rest)) & 1))) * 0x1p-25f;
+}
+
+/* Sigmoid's two Newton steps, for divisors of at least 1. */
+INLINE int quick_inverse(Batch divisor, const Batch estimate) {
+    Ints applies = ~ZERO;
+    UNROLL for (int i = 0; i < BATCH; i++) applies &= (Floats)divisor[i] < 0x1p120f;
+    if (!all_lanes(applies))
+        return 0;
+    Floats better[BATCH];
+    UNROLL for (int i = 0; i < BATCH; i++)
+        better[i] = two_minus_product((Floats)divisor[i], (Floats)estimate[i]) * (Floats)estimate[i];
+    UNROLL for (int i = 0; i < BATCH; i++)
+        divisor[i] = (Ints)(two_minus_product((Floats)divisor[i], better[i]) * better[i]);
+    return 1;
+}
+#else
+#define quick_exponential(a) 0
+#define quick_inverse(divisor, estimate) 0
+#endif
+
 static void exponential(Batch a) {
-    static const int32_t coefficients[] = {0x3C092F6E, 0x3D2AADAD, 0x3E2AAA28, 0x3EFFFFFB,
-                                           0x3F800000};
+    if (quick_exponential(a))
+        return;
     Batch power, polynomial;
     EACH {
-        Ints scaled = mul(a[i], LOG2_E);
-        Floats size = (Floats)min(scaled & ~SIGN, WORD(0x46FFFE00)); /* at most 32767 */
-        power[i] = with_sign((__builtin_convertvector(size + size, Ints) + 1) >> 1, scaled);
-        polynomial[i] = WORD(0x3AB4A000);
+        power[i] = nearest_integer(mul(a[i], LOG2_E));
+        polynomial[i] = WORD(EXP_POLYNOMIAL[0]);
     }
-    EACH a[i] = mad((Ints)to_float(power[i]), WORD(0xBF317200), a[i]);
-    EACH a[i] = mad((Ints)to_float(power[i]), WORD(0xB5BFBE8E), a[i]);
-    for (int k = 0; k < 5; k++)
-        EACH polynomial[i] = mad(polynomial[i], a[i], WORD(coefficients[k]));
+    EACH a[i] = mad((Ints)to_float(power[i]), MINUS_LN_2_HEAD, a[i]);
+    EACH a[i] = mad((Ints)to_float(power[i]), MINUS_LN_2_TAIL, a[i]);
+    for (int k = 1; k < 6; k++)
+        EACH polynomial[i] = mad(polynomial[i], a[i], WORD(EXP_POLYNOMIAL[k]));
     EACH {
         Ints result = mad(polynomial[i], a[i], ONE), exponent = exponent_of(result) + power[i];
         Ints in_range = with_exponent(result, exponent) & (exponent > 0);
@@ -115,6 +193,8 @@ static void sigmoid(Batch x) {
     EACH x[i] = add(x[i], ONE);
     Batch estimate;
     EACH estimate[i] = reciprocal_estimate(x[i]);
+    if (quick_inverse(x, estimate))
+        return;
     EACH residual[i] = mad(x[i], estimate[i], TWO | SIGN);
     EACH better[i] = mul(residual[i] ^ SIGN, estimate[i]);
     EACH last[i] = mad(x[i] ^ SIGN, better[i], TWO);
@@ -128,7 +208,7 @@ static void silu(Batch x) {
     EACH x[i] = mul(x[i], gate[i]);
 }
 
-/* Kernels take the last two functions of one number a row, so these are not interleaved. */
+/* Kernels apply recip and rsqrt to only one number for each row, so these need not be fast. */
 static void recip(Batch x) {
     EACH {
         Ints negated = with_exponent(x[i] | SIGN, ZERO + 126), y = LOG2_E;
