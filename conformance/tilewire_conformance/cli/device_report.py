@@ -114,4 +114,5 @@ def _verdict_lines(verdicts: Sequence[Claim]) -> list[str]:
     lines = [f"{v.subject}: {v.summary}" for v in notable[:_MOST_UNJUDGED_SHOWN]]
     if len(notable) > len(lines):
         lines.append(f"and {len(notable) - len(lines)} more, which --format json lists")
-    return [summary, *lines]
+    remarks = (remark for v in verdicts for remark in v.findings if isinstance(remark, str))
+    return [summary, *lines, *dict.fromkeys(remarks)]

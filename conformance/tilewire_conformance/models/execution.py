@@ -66,6 +66,7 @@ class Execution:
         self._findings: list[Finding] = []
         self._comparisons: list[Comparison] = []
         self._compared = self._not_finite = 0
+        self._trusted: list[str] = []
 
     def operand(self, name: str) -> Buffer:
         """The bytes that the block gives an operand of its family."""
@@ -100,6 +101,10 @@ class Execution:
     def decline(self, reason: str) -> NoReturn:
         """Stop, and report the descriptor as not judged. Findings so far are kept."""
         raise CannotCheckError(reason)
+
+    def take_on_trust(self, what: str) -> None:
+        """Say in the verdict that the bytes cannot show whether something is right."""
+        self._trusted.append(f"taken on trust: {what}")
 
     def expect_op(
         self,
@@ -197,7 +202,7 @@ class Execution:
         if self._findings:
             status = Status.FAILS
             summary = ", ".join(dict.fromkeys(f"{f.kind} in {f.field}" for f in self._findings))
-        found = tuple(self._findings)
+        found = tuple(self._findings) or tuple(dict.fromkeys(self._trusted))
         return Claim("oracles", str(self._trace), status, Evidence.ORACLE, summary, found, *numbers)
 
     def _comparable(

@@ -105,6 +105,8 @@ class Op:
             oracle finds them among its arrays as they were read back, and they are judged too.
         drift: For an op whose right kernel can stray from the mathematics. An output that is out
             of tolerance still holds, and says why, if it is within tolerance of what this gives.
+        expected_findings: The kinds, or rule names, of findings that each run must raise, and
+            which then do not fail it. A case that sets a fault-injection flag overrides this.
     """
 
     name: str
@@ -118,6 +120,7 @@ class Op:
     draw: Callable[[Choose], tuple[Arrays, Options]] | None = None
     feedback: Sequence[str] = ()
     drift: Callable[[Trial], Drift | None] | None = None
+    expected_findings: Sequence[str] = ()
 
 
 class Recording(NamedTuple):

@@ -1,6 +1,6 @@
 """Stage an op, execute it, read it back and compare it with its oracle."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -31,11 +31,12 @@ class Result:
     device: Device
     outputs: Arrays
     comparisons: list[Comparison]
+    expected_findings: Sequence[str] = ()
 
     @property
     def findings(self) -> list[Finding]:
-        """The device's refusals and the sanitizer's findings."""
-        return self.device.findings
+        """The device's refusals and the sanitizer's findings, except those that the op expects."""
+        return [f for f in self.device.findings if (f.rule or f.kind) not in self.expected_findings]
 
     @property
     def problems(self) -> list[str]:
@@ -115,7 +116,9 @@ def run_op(
     _require_revision(image, device, models.catalog)
     outputs = {name: output.read(device) for name, output in staged.outputs.items()}
     comparisons = _judge(op, given, options, staged, outputs, device.precision)
-    return Result(op.name, options, image, device, outputs, comparisons)
+    if absent := set(op.expected_findings) - {f.rule or f.kind for f in device.findings}:
+        raise SchemaError(f"{op.name} expects the finding {min(absent)}, and it was not raised")
+    return Result(op.name, options, image, device, outputs, comparisons, op.expected_findings)
 
 
 def _require_revision(image: Image, device: Device, catalog: Catalog) -> None:

@@ -1,5 +1,7 @@
 """Top-k, bit for bit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,10 +10,12 @@ from tests.conformance.ops.bench import (
     rules,
     run,
 )
-from tilewire import InputError
+from tilewire import InputError, SchemaError
 from tilewire.families.topk import FAMILY as TOPK
 from tilewire.staging import Image, topk
+from tilewire_conformance.models import parts, run_op
 from tilewire_conformance.ops.topk import oracle
+from tilewire_conformance.ops.topk.cases import OP
 
 RISING = np.arange(256.0)[None]
 
@@ -62,3 +66,12 @@ def test_topk():
     logits = [-0.0, 2, 0.0, 2, -1]
     assert oracle.topk(logits, 4) == [1, 3, 2, 0]
     assert oracle.tail_counts(logits, [2, 0.0]) == [2, 1, 2]
+
+
+def test_a_run_must_raise_the_findings_that_its_op_expects():
+    op, arrays = replace(OP, expected_findings=["no-fault-injection"]), {"logits": RISING}
+    with pytest.raises(SchemaError, match="expects the finding no-fault-injection"):
+        run_op(op, arrays)
+    stage = parts.staged_with(OP, parts.with_fields(TOPK, red_drop_helper=1))
+    assert run_op(replace(op, stage=stage), arrays).problems == []
+    assert len(run_op(replace(OP, stage=stage), arrays).problems) == 1
