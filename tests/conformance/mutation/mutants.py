@@ -3,17 +3,23 @@
 import ast
 import copy
 import inspect
-import re
+import sys
+from collections import Counter
 from contextlib import contextmanager
-from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import NamedTuple
 
-# What the model does besides computing: budgets, circular buffers, findings and refusals.
-BOOKKEEPING = re.compile(
-    r"spend|push|count|report|not_modelled|refuse|abandon|reset_buffers|serialize"
-    r"|_spend|_products|_push\w*|_refuse\w*|_?check_\w+|_?report_\w+"
+from tests.conformance.mutation.kernel_code import (
+    PREFIX,
+    Definition,
+    callee,
+    forget_cached_results,
+    is_bookkeeping_keyword,
+    kernel_modules,
+    live_definitions,
+    live_nodes,
 )
+
 OPERATORS = {
     ast.Add: [ast.Sub],
     ast.Sub: [ast.Add],
@@ -56,110 +62,117 @@ CONFUSED = {
 
 
 class Mutant(NamedTuple):
-    module: ModuleType
-    owner: tuple[str, ...]
-    """The function's qualified name; empty for a constant of the module."""
-    statement: ast.stmt
-    """The whole definition, changed."""
+    """A definition with one node replaced."""
+
     name: str
+    """Such as `rope.kernel.table_block: head // n -> head % n`. It has no line number, so edits
+    elsewhere keep it. The second mutant of a function that would have this name ends in ` #2`."""
+    definition: Definition
+    node: ast.AST
+    changed: ast.AST
+    lines: range
+    """A program that runs none of these lines cannot tell the mutant from the original."""
+
+    def is_reached_by(self, executed):
+        """Whether a program that executes these (file, line number) pairs runs the change."""
+        if not isinstance(self.definition.tree, ast.FunctionDef):
+            return True
+        return any((self.definition.module.__file__, line) in executed for line in self.lines)
 
     @contextmanager
     def applied(self):
-        """Swap the code inside the function, so that every name for it runs the mutant."""
-        tree = ast.fix_missing_locations(ast.Module([self.statement], []))
-        code, names = compile(tree, self.module.__file__, "exec"), vars(self.module)
-        if not self.owner:
-            saved = dict(names)
-            try:
-                exec(code, names)
-                yield
-            finally:
-                names.update(saved)
-            return
-        outer = self.module
-        for name in self.owner:
-            outer = getattr(outer, name)
-        function, forget = inspect.unwrap(outer), getattr(outer, "cache_clear", lambda: None)
-        original = function.__code__
-        function.__code__ = next(
-            c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == self.owner[-1]
-        )
-        forget()
+        """Inside the `with`, every name for the definition gives the mutant."""
+        # Seeding deepcopy's memo puts the changed node in the place of the original.
+        whole = copy.deepcopy(self.definition.tree, {id(self.node): self.changed})
+        tree = ast.fix_missing_locations(ast.Module([whole], []))
+        code = compile(tree, self.definition.module.__file__, "exec")
+        replaced = _replaced_function if isinstance(whole, ast.FunctionDef) else _replaced_constant
+        forget_cached_results()
         try:
-            yield
+            with replaced(self.definition, code):
+                yield
         finally:
-            function.__code__ = original
-            forget()
+            forget_cached_results()
 
 
-def mutants_of(module):
-    label = module.__name__.partition(".ops.")[2]
-    for owner, statement in _definitions(ast.parse(Path(module.__file__).read_text()).body):
-        seen = {ast.dump(statement)}
-        for node in _computing(statement) if owner else _sites([statement.value]):
-            for changed in _changes(node):
-                # Seeding deepcopy's memo puts the changed node in the place of the original.
-                whole = copy.deepcopy(statement, {id(node): changed})
-                if (text := ast.dump(whole)) not in seen:
-                    seen.add(text)
-                    place = f"{label}:{node.lineno}:{node.col_offset}"
-                    yield Mutant(module, owner, whole, f"{place} {_line(node)} -> {_line(changed)}")
+@contextmanager
+def _replaced_function(definition, code):
+    found = definition.module
+    for name in definition.path:
+        found = getattr(found, name)
+    function = inspect.unwrap(getattr(found, "fget", found))
+    original = function.__code__
+    function.__code__ = next(
+        c for c in code.co_consts if isinstance(c, CodeType) and c.co_name == definition.path[-1]
+    )
+    try:
+        yield
+    finally:
+        function.__code__ = original
 
 
-def _line(node):
-    return ast.unparse(ast.fix_missing_locations(node)).partition("\n")[0]
-
-
-def _definitions(body, within=()):
-    """The functions that compute, and the constants that they read."""
-    functions = (n for n in body if isinstance(n, ast.FunctionDef))
-    computing = (f for f in functions if not BOOKKEEPING.fullmatch(f.name))
-    read = {getattr(node, "id", "") for function in computing for node in _computing(function)}
-    for statement in body:
-        if isinstance(statement, ast.ClassDef):
-            yield from _definitions(statement.body, (statement.name,))
-        elif isinstance(statement, ast.FunctionDef) and not BOOKKEEPING.fullmatch(statement.name):
-            yield (*within, statement.name), statement
-        elif isinstance(statement, ast.Assign) and not within:
-            name = ast.unparse(statement.targets[0])
-            if name.isupper() and name in read:
-                yield (), statement
-
-
-def _callee(call):
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-
-
-def _is_bookkeeping(node):
-    """A call that only keeps the model's books, or a block that leads to nothing else."""
-    if isinstance(node, ast.If | ast.For):
-        inner = [*node.body, *node.orelse]
-        return _is_bookkeeping(inner[-1]) and all(
-            _is_bookkeeping(each) or isinstance(each, ast.Assign) for each in inner
-        )
-    call = node.value if isinstance(node, ast.Expr) else None
-    return isinstance(call, ast.Call) and bool(BOOKKEEPING.fullmatch(_callee(call)))
-
-
-def _sites(nodes, skipped=()):
-    for node in nodes:
-        is_message = isinstance(node, ast.Assert | ast.Raise | ast.JoinedStr)
-        if not (is_message or _is_bookkeeping(node) or node in skipped):
-            yield node
-            yield from _sites(ast.iter_child_nodes(node), skipped)
-
-
-def _computing(function, skipped=()):
-    """A function's nodes, without the assignments that only its bookkeeping reads."""
-    sites = list(_sites(function.body, skipped))
-    read = {n.id for n in sites if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
-    unread = [
-        node
-        for node in sites
-        if isinstance(node, ast.Assign)
-        and read.isdisjoint(n.id for n in ast.walk(node.targets[0]) if isinstance(n, ast.Name))
+@contextmanager
+def _replaced_constant(definition, code):
+    originals, changed = dict(vars(definition.module)), dict(vars(definition.module))
+    exec(code, changed)
+    holders = [
+        (module, name)
+        for module in (sys.modules[PREFIX + each] for each in kernel_modules())
+        for name in definition.path
+        if getattr(module, name, None) is originals[name]
     ]
-    return _computing(function, [*skipped, *unread]) if unread else sites
+    for module, name in holders:
+        setattr(module, name, changed[name])
+    try:
+        yield
+    finally:
+        for module, name in holders:
+            setattr(module, name, originals[name])
+
+
+def mutants_of(module_name):
+    """The mutants of one module, such as `gdnc.compute`."""
+    for definition in live_definitions():
+        if definition.module.__name__ != PREFIX + module_name:
+            continue
+        names, nodes = Counter(), live_nodes(definition)
+        parents = {node: parent for node, parent, _ in nodes}
+        for node, _, statement in nodes:
+            if statement is definition.tree and isinstance(statement, ast.FunctionDef):
+                continue  # swapping a function's code does not change its default arguments
+            distinct = {ast.dump(changed): changed for changed in _changes(node)}
+            distinct.pop(ast.dump(node), None)
+            for changed in distinct.values():
+                if _is_another_unknown_length(node, changed, parents):
+                    continue
+                name = f"{module_name}.{'.'.join(definition.path)}: "
+                name += _describe(node, changed, parents)
+                names[name] += 1
+                ordinal = f" #{names[name]}" if names[name] > 1 else ""
+                lines = range(statement.lineno, statement.end_lineno + 1)
+                yield Mutant(name + ordinal, definition, node, changed, lines)
+
+
+def _is_another_unknown_length(node, changed, parents):
+    """Whether -1 becomes -2 in a `reshape`, which takes any negative length as unknown."""
+    call = parents.get(parents[node])
+    is_minus_two = _text(parents[node]) == "-1" and _text(changed) == "2"
+    return is_minus_two and isinstance(call, ast.Call) and callee(call) == "reshape"
+
+
+def _describe(node, changed, parents):
+    if isinstance(node, ast.If | ast.IfExp):
+        return f"if {_text(node.test)} -> if {_text(changed.test)}"
+    if not isinstance(node, ast.Constant):
+        return f"{_text(node)} -> {_text(changed)}"
+    context = parents[node]
+    while isinstance(context, ast.UnaryOp | ast.Slice | ast.Tuple) and context in parents:
+        context = parents[context]
+    return f"{_text(node)} -> {_text(changed)} in {_text(context)}"
+
+
+def _text(node):
+    return ast.unparse(ast.fix_missing_locations(node)).strip().partition("\n")[0]
 
 
 def _with(node, **fields):
@@ -205,20 +218,22 @@ def _omissions(node):
 
 
 def _changed_calls(call):
-    if other := CONFUSED.get(_callee(call)):
+    if other := CONFUSED.get(callee(call)):
         field = "attr" if isinstance(call.func, ast.Attribute) else "id"
         yield _with(call, func=_with(call.func, **{field: other}))
     for dropped in call.keywords:
-        yield _with(call, keywords=[each for each in call.keywords if each is not dropped])
+        if not is_bookkeeping_keyword(dropped):
+            yield _with(call, keywords=[each for each in call.keywords if each is not dropped])
     is_unit = ast.unparse(call.func).rpartition(".")[0].endswith("unit")
     takes_unit = bool(call.args) and ast.unparse(call.args[0]).endswith("unit")
     if (
         is_unit
         or takes_unit
-        or _callee(call) in ("min", "max", "_store", "_product", "stored", "read")
+        or callee(call) in ("min", "max", "_store", "_product", "stored", "read")
     ):
         first = int(takes_unit)
         yield from call.args[first : first + 2]  # the step is left out
-        if len(call.args) > first + 1:
+        is_symmetric = ast.unparse(call.func) in ("min", "max")
+        if len(call.args) > first + 1 and not is_symmetric:
             left, right, *rest = call.args[first:]
             yield _with(call, args=[*call.args[:first], right, left, *rest])
