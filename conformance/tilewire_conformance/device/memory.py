@@ -21,6 +21,11 @@ def on_noc(x: int, y: int) -> Endpoint:
     return x % COORDINATE_LIMIT, y % COORDINATE_LIMIT
 
 
+def on_noc_packed(word: int) -> Endpoint:
+    """The endpoint that a word reaches, which holds x in its low half and y in its high half."""
+    return on_noc(word & 0xFFFF, word >> 16)
+
+
 class Bank:
     """One endpoint's bytes. What was never written reads as zero."""
 

@@ -9,7 +9,7 @@ from tilewire.staging import Endpoint
 from tilewire_conformance.device.clocks import Clock, has_reached, join
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
-from tilewire_conformance.device.memory import on_noc
+from tilewire_conformance.device.memory import on_noc, on_noc_packed
 from tilewire_conformance.device.trace import Access
 
 PRECONDITION_TAG = 0x5C1D
@@ -119,7 +119,7 @@ def pull(job: Job, learnt: Clock) -> Iterator[Wait]:
     if magic != queue.PULL_MAGIC or wanted > min(listed, MOST_PULLED):
         cause = f"a pull of {wanted} members, from a table with magic {magic:#x} and {listed}"
         job.refuse(cause, field="a3", by_writer=True)
-    for member in (on_noc(word & 0xFFFF, word >> 16) for word in packed[1:wanted]):
+    for member in map(on_noc_packed, packed[1:wanted]):
         address = control_address(ControlWord.GROUP_DONE)
         while not has_reached(done := job.state.chip.peek_word(member, address), target):
             cause = f"pulls core {member} for sequence {target}, now {done}"

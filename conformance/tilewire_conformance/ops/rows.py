@@ -8,7 +8,8 @@ from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.port import Port
 
 PIECES_IN_TILE = 64
-_BF16_PIECE_BYTES = 2 * FACE_ROWS
+BF16_PIECE_BYTES = 2 * FACE_ROWS
+"""Half a row of a bf16 tile, which is one row of a face."""
 
 
 def piece_numbers(rows: ArrayLike) -> NDArray[np.int64]:
@@ -20,7 +21,7 @@ def piece_numbers(rows: ArrayLike) -> NDArray[np.int64]:
 def read_rows(port: Port, rows: ArrayLike, tiles: ArrayLike) -> NDArray[np.uint16]:
     """The bf16 words [*rows.shape, *tiles.shape, 32] of these rows of these tiles."""
     offsets = _bf16_offsets(rows, tiles)
-    pieces = port.read_pieces(offsets, _BF16_PIECE_BYTES, tile_format=TileFormat.BF16)
+    pieces = port.read_pieces(offsets, BF16_PIECE_BYTES, tile_format=TileFormat.BF16)
     return pieces.view("<u2").reshape(*offsets.shape[:-1], -1)
 
 
@@ -54,4 +55,4 @@ def report_lower_rows(job: Job, port: Port, tile_count: int, *, field: str) -> N
 def _bf16_offsets(rows: ArrayLike, tiles: ArrayLike) -> NDArray[np.int64]:
     first_pieces = np.asarray(tiles, np.int64) * PIECES_IN_TILE
     numbers = np.moveaxis(np.add.outer(piece_numbers(rows), first_pieces), np.ndim(rows), -1)
-    return numbers * _BF16_PIECE_BYTES
+    return numbers * BF16_PIECE_BYTES

@@ -9,6 +9,7 @@ from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
+from tilewire_conformance.device.memory import on_noc_packed
 from tilewire_conformance.device.port import Port
 from tilewire_conformance.ops.eltwise.compute import eltwise
 
@@ -34,7 +35,7 @@ def push_panels(job: Job) -> None:
 def finish(job: Job, product: Array, times_a: Callable[[Port], Array]) -> Array:
     """What DST holds for the packer. `times_a` multiplies A by the weights behind a port."""
     block, unit, descriptor = job.block, job.unit, job.descriptor
-    extra = job.port("a1", descriptor.a2 & 0xFFFF, descriptor.a2 >> 16, descriptor.a1)
+    extra = job.port("a1", *on_noc_packed(descriptor.a2), descriptor.a1)
     panel = _on_panel(job, product)
     if not block.swiglu:
         residual = extra.load(np.arange(block.tile_cols)[None], TileFormat.BF16)

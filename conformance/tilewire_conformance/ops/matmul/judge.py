@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tilewire.families.eltwise import ROW0_ROWS
 from tilewire.staging import Buffer
 from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
-from tilewire_conformance.device.memory import on_noc
+from tilewire_conformance.device.memory import on_noc_packed
 from tilewire_conformance.models.comparison import Output
 from tilewire_conformance.models.execution import Execution, plain_values, stacked
 from tilewire_conformance.ops.matmul import expert_judge
@@ -45,11 +45,11 @@ def judge(run: Execution) -> None:
 
 def _judge_fused(run: Execution, a: NDArray[Any]) -> None:
     """Descriptor words a1 and a2 name the up matrix, or the residual."""
-    block, (y, x) = run.block, divmod(run.descriptor.a2, 1 << 16)
+    block = run.block
     if run.precision == Precision.TENSIX and run.program.fidelity < Fidelity.HIFI3:
         run.decline("no tolerance is known for a fused mode at this fidelity")
     further, b = (
-        Buffer("a1", *on_noc(x, y), run.descriptor.a1, 0),
+        Buffer("a1", *on_noc_packed(run.descriptor.a2), run.descriptor.a1, 0),
         _weights(run, "b").read(run.before),
     )
     if not block.swiglu:

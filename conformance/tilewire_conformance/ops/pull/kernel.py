@@ -13,7 +13,7 @@ from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.device import waits
 from tilewire_conformance.device.forwarding import Forwarder
 from tilewire_conformance.device.job import Job, Kernel
-from tilewire_conformance.device.memory import on_noc
+from tilewire_conformance.device.memory import on_noc_packed
 from tilewire_conformance.device.waits import Wait, control_address
 from tilewire_conformance.ops.puller.movers import copy_rows
 
@@ -46,10 +46,6 @@ def patched(entry: Entry, step: int) -> list[int]:
         if index < len(words):
             words[index] = (words[index] + increment * step) % _WORD
     return words
-
-
-def _core_at(xy: int) -> Endpoint:
-    return on_noc(xy & 0xFFFF, xy >> 16)
 
 
 class _Replay:
@@ -176,7 +172,7 @@ class _Replay:
             address = control_address(ControlWord.COMPLETED_COUNT)
             self._log(EntryKind.AWAIT, target, address, [wanted])
             return
-        core = _core_at(target.xy)
+        core = on_noc_packed(target.xy)
         while True:
             count, token, state = self._noc.completion(core)
             self._store(HeaderWord.AWAITED_COUNT, count)
@@ -207,7 +203,9 @@ class _Replay:
         if self._block.dry_run:
             self._log(kind, target, address, words)
             return
-        cores = self._members(kind, target.group, words) if target.group else [_core_at(target.xy)]
+        cores = (
+            self._members(kind, target.group, words) if target.group else [on_noc_packed(target.xy)]
+        )
         if not words:
             self._hazard("a write of no bytes, which is suspected of crashing a card")
         for core in cores:

@@ -6,7 +6,7 @@ from tilewire.families.puller.program import HEADER_BYTES, QUEUE_WORDS, HeaderWo
 from tilewire.families.queue import MAGIC, QUEUE_BASE
 from tilewire.staging import Buffer
 from tilewire.tiles import TILE_ROWS, TileFormat
-from tilewire_conformance.device.memory import on_noc
+from tilewire_conformance.device.memory import on_noc_packed
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.execution import Execution, elements
 
@@ -47,7 +47,7 @@ def judge_pull(run: Execution) -> None:
     table = Buffer("program", *run.core, start, 4 * QUEUE_WORDS * count)
     rows = table.read_bytes(run.before).view("<u4").reshape(count, QUEUE_WORDS).tolist()
     for number, (xy, _, mask, _) in enumerate(rows):
-        core = on_noc(xy & 0xFFFF, xy >> 16)
+        core = on_noc_packed(xy)
         magic, capacity = run.before.read(core, QUEUE_BASE, 8).view("<u4").tolist()
         # A mask of 0xFFFF stands in a program that writes its descriptors by address.
         if magic == MAGIC and mask not in (capacity - 1, 0xFFFF):

@@ -3,11 +3,10 @@
 import numpy as np
 
 from tilewire.families.puller.blocks import Copy, Fill, RowCopy
-from tilewire.tiles import FACE_ROWS, TileFormat
+from tilewire.tiles import TileFormat
 from tilewire_conformance.device.job import Job
-from tilewire_conformance.ops.rows import piece_numbers
+from tilewire_conformance.ops.rows import BF16_PIECE_BYTES, piece_numbers
 
-_PIECE_BYTES = 2 * FACE_ROWS
 _TILES_AT_ONCE = 256
 
 
@@ -34,8 +33,8 @@ def row_copy(job: Job) -> None:
 
 def copy_rows(job: Job, block: RowCopy) -> None:
     """Copy a row of each tile, for a descriptor or for an entry of a PULL's program."""
-    job.spend(size_bytes=4 * _PIECE_BYTES * block.tile_count)
-    aligned = block.source_address - block.source_address % _PIECE_BYTES
+    job.spend(size_bytes=4 * BF16_PIECE_BYTES * block.tile_count)
+    aligned = block.source_address - block.source_address % BF16_PIECE_BYTES
     source = job.port("source", block.source_x, block.source_y, aligned)
     place = block.destination_x, block.destination_y, block.destination_address
     destination = job.port("destination", *place)
@@ -44,11 +43,11 @@ def copy_rows(job: Job, block: RowCopy) -> None:
         read, written = (
             row_offsets(tiles, row) for row in (block.source_row, block.destination_row)
         )
-        pieces = source.read_pieces(read, _PIECE_BYTES, tile_format=TileFormat.BF16)
+        pieces = source.read_pieces(read, BF16_PIECE_BYTES, tile_format=TileFormat.BF16)
         destination.write_pieces(written, pieces, tile_format=TileFormat.BF16)
 
 
 def row_offsets(tiles: np.ndarray, row: int) -> np.ndarray:
     """[tiles, 2]: the byte offsets of the left and the right half of a row."""
     starts = tiles[:, None] * TileFormat.BF16.size_bytes
-    return np.asarray(starts + piece_numbers(row) * _PIECE_BYTES)
+    return np.asarray(starts + piece_numbers(row) * BF16_PIECE_BYTES)
