@@ -77,7 +77,7 @@ def command(
 
     Without --headers, facts recorded from the real headers stand in, and no compiler is needed.
     """
-    from tilewire_conformance.conform.request import Request
+    from tilewire_conformance.conform.request import ConformRequest
     from tilewire_conformance.conform.run import conform
     from tilewire_headers.config import load_config
     from tilewire_headers.toolchain.compiler import Options
@@ -89,7 +89,7 @@ def command(
     config = load_config(settings, Options(include_dirs))
     schemas = schema_files(schemas, settings)
     revision = chosen_revision(settings, config.revision)
-    request = Request(
+    request = ConformRequest(
         config=config._replace(strict=strict or config.strict, revision=revision),
         schemas=schemas,
         families=families,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from tilewire.report import Claim, Evidence, Status
 from tilewire.revisions import revisions
-from tilewire_conformance.conform.request import Request
+from tilewire_conformance.conform.request import ConformRequest
 from tilewire_headers.claims import header_claims
 
 
-def headers_claims(request: Request, unseen: Sequence[str]) -> list[Claim]:
+def headers_claims(request: ConformRequest, unseen: Sequence[str]) -> list[Claim]:
     """Claims from checking the given headers, then from recorded facts for the other headers."""
     summary = "was not given, and nothing is recorded from it; pass --headers"
     skipped = [Claim("headers", name, Status.SKIPPED, Evidence.ASSUMED, summary) for name in unseen]
@@ -18,7 +18,7 @@ def headers_claims(request: Request, unseen: Sequence[str]) -> list[Claim]:
     return [*real, *skipped, *(c for c in known if c.subject.partition(": ")[0] not in covered)]
 
 
-def _from_folder(request: Request) -> list[Claim]:
+def _from_folder(request: ConformRequest) -> list[Claim]:
     """The rows of `tilewire check`, less those about families that were not chosen."""
     from tilewire_headers.check.run import check_headers
 

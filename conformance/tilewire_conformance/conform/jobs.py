@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tilewire.report import Claim, Evidence, Status
 from tilewire_conformance.conform.headers import headers_claims
-from tilewire_conformance.conform.request import HeaderFiles, Request
+from tilewire_conformance.conform.request import ConformRequest, HeaderFiles
 from tilewire_conformance.models.case_jobs import CaseJob, case_jobs, models_for, run_case
 from tilewire_conformance.models.fault_jobs import FaultJob, fault_jobs, run_fault
 
@@ -12,7 +12,7 @@ from tilewire_conformance.models.fault_jobs import FaultJob, fault_jobs, run_fau
 class HeadersJob(NamedTuple):
     """The schemas against the headers, or against what was recorded from them."""
 
-    request: Request
+    request: ConformRequest
     unseen: tuple[str, ...]
     name: str = "the schemas against the headers"
 
@@ -20,7 +20,7 @@ class HeadersJob(NamedTuple):
 class VectorsJob(NamedTuple):
     """The vectors through the Python codec, and through the pinned headers if they are given."""
 
-    request: Request
+    request: ConformRequest
     name: str = "the vectors"
 
 
@@ -42,7 +42,7 @@ AREAS = {
 }
 
 
-def all_jobs(request: Request, files: HeaderFiles) -> list[Job]:
+def all_jobs(request: ConformRequest, files: HeaderFiles) -> list[Job]:
     """Every job, in the order of the report."""
     from tilewire_headers.check.recorded import recording_of
 
@@ -110,7 +110,7 @@ def _with_shape(job: CaseJob, claim: Claim) -> Claim:
     return claim._replace(summary=f"{claim.summary}{SHAPE_MARK}{shape}")
 
 
-def _vectors(request: Request) -> list[Claim]:
+def _vectors(request: ConformRequest) -> list[Claim]:
     from tilewire_conformance.vectors import vector_claims
 
     return vector_claims(

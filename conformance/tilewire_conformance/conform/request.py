@@ -14,7 +14,7 @@ from tilewire_headers.config import Config
 from tilewire_headers.toolchain.finder import FileIndex
 
 
-class Request(NamedTuple):
+class ConformRequest(NamedTuple):
     """The options of one run. It holds only names and settings, so it can be sent to a worker."""
 
     schemas: tuple[str, ...] = ()
@@ -60,7 +60,7 @@ class HeaderFiles(NamedTuple):
     """Not given and never recorded."""
 
 
-def header_files(request: Request) -> HeaderFiles:
+def header_files(request: ConformRequest) -> HeaderFiles:
     """Sort the needed headers by availability. A folder that lacks one is refused as a mistake."""
     from tilewire_headers.check.recorded import recording_of
 

@@ -8,7 +8,7 @@ from tilewire.errors import CannotCheckError
 from tilewire.report import Claim, Evidence, Status, exit_code
 from tilewire_conformance.conform.jobs import AREAS, Job, all_jobs, is_long, run_job
 from tilewire_conformance.conform.parallel import Lost, run_jobs
-from tilewire_conformance.conform.request import HeaderFiles, Request, header_files
+from tilewire_conformance.conform.request import ConformRequest, HeaderFiles, header_files
 
 Progress = Callable[[int], AbstractContextManager[Callable[[float], None]]]
 
@@ -16,7 +16,9 @@ Progress = Callable[[int], AbstractContextManager[Callable[[float], None]]]
 class ConformReport:
     """How a run came out: every claim, with the job that made it."""
 
-    def __init__(self, request: Request, files: HeaderFiles, results: list[tuple[Job, Claim]]):
+    def __init__(
+        self, request: ConformRequest, files: HeaderFiles, results: list[tuple[Job, Claim]]
+    ):
         self.request, self.files, self.results = request, files, results
 
     @cached_property
@@ -31,7 +33,7 @@ class ConformReport:
 
 
 def conform(
-    request: Request,
+    request: ConformRequest,
     *,
     workers: int = 1,
     progress: Progress = lambda _total: nullcontext(lambda _amount: None),

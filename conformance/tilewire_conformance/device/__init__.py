@@ -3,9 +3,9 @@
 from tilewire_conformance.device.budget import Budget, BudgetError
 from tilewire_conformance.device.chip import Launch
 from tilewire_conformance.device.core import Progress
+from tilewire_conformance.device.device import Device
 from tilewire_conformance.device.findings import DeviceError, Finding, Kind, NotModelledError
-from tilewire_conformance.device.host import Queue
-from tilewire_conformance.device.images import Device
+from tilewire_conformance.device.host_queue import Queue
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.device.port import Port
 from tilewire_conformance.device.trace import Access, Trace

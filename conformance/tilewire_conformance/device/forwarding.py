@@ -9,7 +9,7 @@ from tilewire.staging import Endpoint
 from tilewire_conformance.device.clocks import join
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
-from tilewire_conformance.device.ordering import Event
+from tilewire_conformance.device.ordering import AccessEvent
 from tilewire_conformance.device.trace import Access
 from tilewire_conformance.device.waits import control_address
 
@@ -37,7 +37,7 @@ class Forwarder:
         issues = [i for i in job.sanitizer.check_contents(access) if i[0] != Kind.QUEUE_OVERWRITTEN]
         if not (endpoint in job.sanitizer.cores and QUEUE_BASE <= address <= L1_BYTES - data.size):
             issues += job.sanitizer.check_place(access, address, None)
-        event = Event(self._actor, job.notes.get(self._actor, 0), access, job.trace)
+        event = AccessEvent(self._actor, job.notes.get(self._actor, 0), access, job.trace)
         issues += (issue for issue, _ in job.sanitizer.races(event, job.monitor.clock, False))
         job.monitor.raise_issues(access, issues)
         self._chip.banks[endpoint].write(address, data)

@@ -15,11 +15,11 @@ from tilewire.staging.image import Advance, Declare, Read, Start, Step, Write, Z
 from tilewire_conformance.device.budget import Budget
 from tilewire_conformance.device.chip import Chip, Launch, check_range
 from tilewire_conformance.device.clocks import Clock, has_reached, join
+from tilewire_conformance.device.completion_words import learnt_by_reading
 from tilewire_conformance.device.core import Core, Progress
 from tilewire_conformance.device.findings import FATAL, DeviceError, Finding, Kind
 from tilewire_conformance.device.job import Kernels
-from tilewire_conformance.device.ordering import Event
-from tilewire_conformance.device.sightings import learnt_by_reading
+from tilewire_conformance.device.ordering import AccessEvent
 from tilewire_conformance.device.trace import Access, Trace
 from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.precision import Precision
@@ -235,7 +235,7 @@ class Machine(Chip):
 
     def _host_accessed(self, access: Access) -> None:
         if access.size_bytes:
-            event = Event(None, self.host_clock[None], access, None)
+            event = AccessEvent(None, self.host_clock[None], access, None)
             self.host_clock[None] += 1
             self.sanitizer.host_accessed(event, self.host_clock)
 

@@ -13,7 +13,7 @@ from tilewire_conformance.device.chip import CoreState
 from tilewire_conformance.device.clocks import Clock
 from tilewire_conformance.device.findings import Finding, Kind
 from tilewire_conformance.device.memory import EarlierMemory, on_noc
-from tilewire_conformance.device.ordering import Event
+from tilewire_conformance.device.ordering import AccessEvent
 from tilewire_conformance.device.sanitizer import Issue, first_outside
 from tilewire_conformance.device.trace import Access, Trace
 
@@ -75,7 +75,7 @@ class Monitor:
 
     def _watch(self, access: Access, *, is_streamed: bool = False) -> None:
         """Check an access for bytes never written and for races."""
-        event = Event(self.trace.core, self.core.serial, access, self.trace, is_streamed)
+        event = AccessEvent(self.trace.core, self.core.serial, access, self.trace, is_streamed)
         races = (issue for issue, _ in self.sanitizer.races(event, self.clock, self.exclusive))
         self.raise_issues(access, self.sanitizer.check_contents(access))
         self.raise_issues(access, races)

@@ -14,7 +14,7 @@ from tilewire_conformance.device.runs import Runs, first_shared
 from tilewire_conformance.device.trace import Access, Trace
 
 
-class Event(NamedTuple):
+class AccessEvent(NamedTuple):
     """An access, and the step of its actor that made it."""
 
     actor: Actor
@@ -29,19 +29,21 @@ class Event(NamedTuple):
         return f"{self.trace} {verb} as {self.access.operand}" if self.trace else f"the host {verb}"
 
 
-class History:
+class AccessHistory:
     """The accesses that something still to come might race with."""
 
     def __init__(self) -> None:
         # By place and direction, then by actor, in the order of that actor's steps.
-        self._events: dict[tuple[Hashable, bool], dict[Actor, deque[Event]]] = {}
+        self._events: dict[tuple[Hashable, bool], dict[Actor, deque[AccessEvent]]] = {}
 
-    def record(self, place: Hashable, event: Event) -> None:
+    def record(self, place: Hashable, event: AccessEvent) -> None:
         """Remember an access. Only those with the same `place` are ever compared."""
         by_actor = self._events.setdefault((place, event.access.is_write), {})
         by_actor.setdefault(event.actor, deque()).append(event)
 
-    def conflicts(self, place: Hashable, event: Event, clock: Clock) -> Iterator[tuple[Event, int]]:
+    def conflicts(
+        self, place: Hashable, event: AccessEvent, clock: Clock
+    ) -> Iterator[tuple[AccessEvent, int]]:
         """The unordered accesses to the same bytes, where one is a write, with an address."""
         for is_write in (True, False) if event.access.is_write else (True,):
             for actor, events in self._events.get((place, is_write), {}).items():

@@ -11,7 +11,7 @@ from tilewire.staging import Buffer, Endpoint
 from tilewire.tiles import TileFormat
 from tilewire_conformance.device.clocks import Clock
 from tilewire_conformance.device.findings import FATAL, Finding, Kind
-from tilewire_conformance.device.ordering import Event, History
+from tilewire_conformance.device.ordering import AccessEvent, AccessHistory
 from tilewire_conformance.device.runs import RunSet
 from tilewire_conformance.device.trace import Access
 
@@ -36,7 +36,7 @@ class Sanitizer:
         self.cores: set[Endpoint] = set()
         self.allows_undeclared = False
         """Whether accesses may go anywhere, as they may until an outside host declares a buffer."""
-        self.history = History()
+        self.history = AccessHistory()
         self.written: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
         self.from_host: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
         self.tile_outputs: defaultdict[tuple[Endpoint, TileFormat], RunSet] = defaultdict(RunSet)
@@ -93,7 +93,7 @@ class Sanitizer:
         elif (base - home.address) % tile_format.size_bytes:
             yield Kind.MISALIGNED, base, f"{verb} from the middle of a tile of {home.name}"
 
-    def host_accessed(self, event: Event, clock: Clock) -> None:
+    def host_accessed(self, event: AccessEvent, clock: Clock) -> None:
         """Note a read or a write of the host's, and find the descriptors that it races with."""
         endpoint, runs = event.access.endpoint, event.access.runs
         if event.access.is_write:
@@ -126,7 +126,9 @@ class Sanitizer:
             address = max(runs[0][0], queue.QUEUE_BASE)
             yield Kind.QUEUE_OVERWRITTEN, address, f"{_verb(access)} in a core's queue region"
 
-    def races(self, event: Event, clock: Clock, exclusive: bool) -> Iterator[tuple[Issue, Event]]:
+    def races(
+        self, event: AccessEvent, clock: Clock, exclusive: bool
+    ) -> Iterator[tuple[Issue, AccessEvent]]:
         """Find the accesses that this one races with, and remember it."""
         for place in self._places(event.access):
             for other, address in self.history.conflicts(place, event, clock):
@@ -219,7 +221,7 @@ def _verb(access: Access) -> str:
     return f"{access.operand} is {'written' if access.is_write else 'read'}"
 
 
-def _race(event: Event, other: Event, *, exclusive: bool) -> tuple[str, str] | None:
+def _race(event: AccessEvent, other: AccessEvent, *, exclusive: bool) -> tuple[str, str] | None:
     """Name the conflict between two unordered accesses, unless a core's own order settles it."""
     access, both_write = event.access, event.access.is_write and other.access.is_write
     for fetch in (event, other):

@@ -17,7 +17,7 @@ from tilewire.staging.image import Enqueue
 from tilewire_conformance import models
 from tilewire_conformance.device import BudgetError, NotModelledError
 from tilewire_conformance.device.trace import Access
-from tilewire_conformance.fuzz.target import Failure, Tally, Target, hex_words
+from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally, hex_words
 from tilewire_conformance.strategies import Sample, Workload, workloads
 from tilewire_conformance.testees import Testee
 from tilewire_conformance.vectors import Case, Result, Source
@@ -40,7 +40,7 @@ class Tampering(NamedTuple):
     sent: Sample
 
 
-class InBounds(Target):
+class InBounds(FuzzTarget):
     """An op's programs, each with one block changed in a way that header and device accept."""
 
     evidence = Evidence.ASSUMED
@@ -72,7 +72,7 @@ class InBounds(Target):
 
         return tampering()
 
-    def judge(self, example: Tampering | None) -> Failure | Tally:
+    def judge(self, example: Tampering | None) -> FailingExample | Tally:
         if example is None:
             return Tally.PASSED_OVER
         if self.testee:
@@ -80,7 +80,7 @@ class InBounds(Target):
             outcome = self.ask(self.testee, case)
             if outcome.breakdown:  # which is no refusal
                 words = hex_words(self.family, example.sent.block)
-                return Failure((f"verdict: {outcome.message}", words), [case].copy)
+                return FailingExample((f"verdict: {outcome.message}", words), [case].copy)
             if outcome.result is not Result.PASSED:
                 return Tally.PASSED_OVER
         image, family, block = example.workload.image(), self.family, example.sent.block
@@ -113,7 +113,7 @@ class InBounds(Target):
             hex_words(family, block),
             *(f"tilewire's encoder refuses it: {problem}" for problem in problems),
         )
-        return Failure(lines, lambda: [self._refusal(example.sent)], image)
+        return FailingExample(lines, lambda: [self._refusal(example.sent)], image)
 
     def _enqueued_blocks(self, image: Image) -> Iterator[tuple[int, Sample]]:
         for index, step in enumerate(image.steps):

@@ -18,7 +18,7 @@ from tilewire_conformance.fuzz.bounds import InBounds
 from tilewire_conformance.fuzz.codec import Agrees
 from tilewire_conformance.fuzz.execution import Computes
 from tilewire_conformance.fuzz.search import search
-from tilewire_conformance.fuzz.target import Failure, Tally, Target
+from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally
 from tilewire_conformance.models.case_jobs import models_for
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.testees import Testee, open_testee
@@ -157,7 +157,7 @@ def run_campaign(campaign: Campaign) -> list[TargetResult]:
     return [result._replace(testee_notes=notes) for result in results]
 
 
-def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[Target]:
+def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[FuzzTarget]:
     models = models_for(campaign.schemas)
     for name, op in campaign.subjects:
         if testee and not op:
@@ -169,7 +169,7 @@ def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[Target]:
             yield InBounds(models[name].family, models[name].op(op), models, testee)
 
 
-def _result(campaign: Campaign, target: Target, failure: Failure | None) -> TargetResult:
+def _result(campaign: Campaign, target: FuzzTarget, failure: FailingExample | None) -> TargetResult:
     rules = _rule_names(target.family)
     unbroken, unkept = (
         tuple(n for n in rules if n not in target.rules_seen[s]) for s in (False, True)
@@ -195,7 +195,7 @@ def _result(campaign: Campaign, target: Target, failure: Failure | None) -> Targ
 
 
 def _save(
-    campaign: Campaign, target: Target, failure: Failure
+    campaign: Campaign, target: FuzzTarget, failure: FailingExample
 ) -> tuple[tuple[str, ...], list[str]]:
     """Save a failure, and return the paths and the hints on how to replay it.
 

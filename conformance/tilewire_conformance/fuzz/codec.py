@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tilewire.layout import Family
 from tilewire.report import Evidence
-from tilewire_conformance.fuzz.target import Failure, Tally, Target, hex_words
+from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally, hex_words
 from tilewire_conformance.strategies import Sample, edge_bytes, rule_samples, valid_blocks
 from tilewire_conformance.testees import Testee
 from tilewire_conformance.vectors import Case, Result, cases_for
@@ -20,7 +20,7 @@ _Probe = tuple[Sample, list[str]]
 """A block, and the fields whose every edge value is tried in it."""
 
 
-class Agrees(Target):
+class Agrees(FuzzTarget):
     """Blocks near the edges of the rules, put to a testee."""
 
     evidence = Evidence.ASSUMED
@@ -39,13 +39,13 @@ class Agrees(Target):
         swept = st.sets(st.sampled_from(list(names)), max_size=_MOST_SWEPT).map(sorted)
         return st.tuples(samples, swept)
 
-    def judge(self, example: _Probe) -> Failure | Tally:
+    def judge(self, example: _Probe) -> FailingExample | Tally:
         tally = Tally.PASSED_OVER
         for sample, case in self._questions(*example):
             outcome = self.ask(self.testee, case)
             if outcome.result is Result.FAILED:
                 lines = (f"{case.kind}: {outcome.message}", hex_words(self.family, sample.block))
-                return Failure(lines, [case].copy)
+                return FailingExample(lines, [case].copy)
             if outcome.result is Result.PASSED:
                 tally = Tally.CHECKED
                 if outcome.by == "header":

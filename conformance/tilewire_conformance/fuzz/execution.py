@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tilewire.layout import Family
 from tilewire.report import Evidence
 from tilewire_conformance import models
-from tilewire_conformance.fuzz.target import Failure, Tally, Target
+from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.strategies import Workload, workloads
 from tilewire_conformance.testees import Testee
@@ -15,7 +15,7 @@ from tilewire_conformance.vectors import Case, Result
 from tilewire_conformance.vectors.execution import execution_case
 
 
-class Computes(Target):
+class Computes(FuzzTarget):
     """An op's programs, on the device model or else on a testee."""
 
     evidence = Evidence.ORACLE
@@ -34,7 +34,7 @@ class Computes(Target):
     def examples(self) -> st.SearchStrategy[Workload]:
         return workloads(self.op)
 
-    def judge(self, example: Workload) -> Failure | Tally:
+    def judge(self, example: Workload) -> FailingExample | Tally:
         result = example.run(precision=self.precision, models=self.models)
 
         def vectors() -> list[Case]:
@@ -48,11 +48,11 @@ class Computes(Target):
             return [execution_case(self.family.name, self.op, case, result)]
 
         if not result.holds:
-            return Failure((repr(example), *result.problems[:3]), vectors, result.image)
+            return FailingExample((repr(example), *result.problems[:3]), vectors, result.image)
         if self.testee:
             outcome = self.ask(self.testee, vectors()[0])
             if outcome.result is Result.FAILED:
-                return Failure((repr(example), outcome.message), vectors, result.image)
+                return FailingExample((repr(example), outcome.message), vectors, result.image)
             if outcome.result is Result.DECLINED:
                 return Tally.PASSED_OVER
         for trace in result.device.traces:

@@ -7,7 +7,7 @@ from typing import Any
 import hypothesis
 from hypothesis.errors import Flaky
 
-from tilewire_conformance.fuzz.target import Failure, Target
+from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget
 
 SHRINK_SECONDS = 30
 """How long a failure is shrunk for at most, beyond the budget."""
@@ -21,10 +21,12 @@ class _OutOfTime(BaseException):
     """Ends a run. Hypothesis would shrink an `Exception`."""
 
 
-def search(target: Target, *, seed: int, seconds: float, examples: int) -> Failure | None:
+def search(
+    target: FuzzTarget, *, seed: int, seconds: float, examples: int
+) -> FailingExample | None:
     """The smallest failure found, if any. At least one example is tried, however short the time."""
     deadline = time.monotonic() + seconds
-    failures: list[Failure] = []
+    failures: list[FailingExample] = []
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -41,14 +43,14 @@ def search(target: Target, *, seed: int, seconds: float, examples: int) -> Failu
     def attempt(example: Any) -> None:
         nonlocal deadline
         outcome = target.judge(example)
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, FailingExample):
             deadline = deadline if failures else time.monotonic() + SHRINK_SECONDS
             failures.append(outcome)
         elif not failures:
             target.tallies[outcome] += 1
         if time.monotonic() > deadline:
             raise _OutOfTime
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, FailingExample):
             raise _FoundError
 
     # A testee that fails only now and then has still failed.

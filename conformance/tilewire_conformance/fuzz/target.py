@@ -16,7 +16,7 @@ from tilewire_conformance.testees import Testee
 from tilewire_conformance.vectors import Case, CaseResult, Result, run_case
 
 
-class Failure(NamedTuple):
+class FailingExample(NamedTuple):
     """An example that lacks the property."""
 
     lines: tuple[str, ...]
@@ -33,7 +33,7 @@ class Tally(StrEnum):
     """Declined by the testee, or beyond the model. It counts for nothing."""
 
 
-class Target(ABC):
+class FuzzTarget(ABC):
     """One property of one family or op."""
 
     evidence: Evidence
@@ -52,7 +52,7 @@ class Target(ABC):
         """The strategy that generates this target's examples."""
 
     @abstractmethod
-    def judge(self, example: Any) -> Failure | Tally:
+    def judge(self, example: Any) -> FailingExample | Tally:
         """Try one example."""
 
     def ask(self, testee: Testee, case: Case) -> CaseResult:

@@ -25,7 +25,7 @@ class PeerGoneError(Exception):
         self.received_bytes = received_bytes
 
 
-class Link:
+class PeerSocket:
     """One end of the socket. A transfer that outlasts the `deadline` raises `TimeoutError`."""
 
     def __init__(self, connection: socket.socket, process: "subprocess.Popen[bytes] | None" = None):
@@ -85,7 +85,7 @@ class Link:
 
 
 @contextmanager
-def started(command: Sequence[str], *, stdout: int | None = None) -> Iterator[Link]:
+def started(command: Sequence[str], *, stdout: int | None = None) -> Iterator[PeerSocket]:
     """Run a command that inherits one end of a socket pair. At the end, kill all that it began."""
     (ours, theirs), (lifeline, reapers_end) = socket.socketpair(), socket.socketpair()
     with ours, lifeline:
@@ -102,14 +102,14 @@ def started(command: Sequence[str], *, stdout: int | None = None) -> Iterator[Li
             if (error := lifeline.recv(1)) != b"\0":
                 cause = os.strerror(error[0]) if error else "its parent process did not start"
                 raise CannotCheckError(f"cannot run {command[0]}: {cause}")
-            yield Link(ours, process)
+            yield PeerSocket(ours, process)
         finally:
             lifeline.close()
             process.wait()
 
 
 @contextmanager
-def inherited() -> Iterator[Link]:
+def inherited() -> Iterator[PeerSocket]:
     """The socket that whoever started this process named in its environment."""
     try:
         connection = socket.socket(fileno=int(os.environ.get(SOCKET_VARIABLE, "")))
@@ -118,7 +118,7 @@ def inherited() -> Iterator[Link]:
             f"{SOCKET_VARIABLE} names no socket: start this with `tilewire replay --device`"
         ) from None
     with connection:
-        yield Link(connection)
+        yield PeerSocket(connection)
 
 
 def describe_exit(status: int) -> str:

@@ -21,7 +21,7 @@ from tilewire.staging import Endpoint
 from tilewire.staging.image import Advance, Declare, Start, Step, Write, Zero
 from tilewire_conformance.device import Device, Finding, Trace
 from tilewire_conformance.device.clocks import has_reached
-from tilewire_conformance.device.host import Control
+from tilewire_conformance.device.host_queue import Control
 from tilewire_conformance.device.runs import RunSet, first_shared
 from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.hosting.difference import first_difference

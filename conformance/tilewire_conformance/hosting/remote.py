@@ -7,8 +7,8 @@ from tilewire.formats.words import Bytes
 from tilewire.staging import Buffer, Endpoint
 from tilewire.staging.image import Start
 from tilewire_conformance.hosting import wire
-from tilewire_conformance.hosting.link import Link, PeerGoneError, describe_exit
-from tilewire_conformance.hosting.wire import MOST_DATA_BYTES, Request, Verb
+from tilewire_conformance.hosting.link import PeerGoneError, PeerSocket, describe_exit
+from tilewire_conformance.hosting.wire import MOST_DATA_BYTES, HostRequest, RequestVerb
 
 _GOODBYE_SECONDS = 2.0
 
@@ -16,7 +16,7 @@ _GOODBYE_SECONDS = 2.0
 class RemoteDevice:
     """Sends requests and takes their replies. Any breakdown is a `CannotCheckError`."""
 
-    def __init__(self, link: Link, timeout_seconds: float):
+    def __init__(self, link: PeerSocket, timeout_seconds: float):
         self._link, self.timeout_seconds = link, timeout_seconds
 
     def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
@@ -24,30 +24,38 @@ class RemoteDevice:
         data = bytearray()
         for done in range(0, size_bytes, MOST_DATA_BYTES):
             part_bytes = min(size_bytes - done, MOST_DATA_BYTES)
-            data += self._exchange(Request(Verb.READ, endpoint, address + done, part_bytes), b"")
+            data += self._exchange(
+                HostRequest(RequestVerb.READ, endpoint, address + done, part_bytes), b""
+            )
         return np.frombuffer(data, np.uint8)
 
     def write(self, endpoint: Endpoint, address: int, data: Bytes) -> None:
         """Store some bytes."""
         for done in range(0, data.size, MOST_DATA_BYTES):
-            self._send(Verb.WRITE, endpoint, address + done, data[done:][:MOST_DATA_BYTES].data)
+            self._send(
+                RequestVerb.WRITE, endpoint, address + done, data[done:][:MOST_DATA_BYTES].data
+            )
 
     def launch(self, start: Start) -> None:
         """Start a program."""
-        self._send(Verb.LAUNCH, start.core, 0, wire.pack_launch(start))
+        self._send(RequestVerb.LAUNCH, start.core, 0, wire.pack_launch(start))
 
     def declare(self, buffer: Buffer) -> None:
         """Name an allocation."""
-        self._send(Verb.DECLARE, buffer.endpoint, buffer.address, wire.pack_declaration(buffer))
+        self._send(
+            RequestVerb.DECLARE, buffer.endpoint, buffer.address, wire.pack_declaration(buffer)
+        )
 
     def close(self) -> None:
         """Hang up, and give the program a moment to release what it holds."""
         self._link.hang_up(_GOODBYE_SECONDS)
 
-    def _send(self, verb: Verb, endpoint: Endpoint, address: int, data: bytes | memoryview) -> None:
-        self._exchange(Request(verb, endpoint, address, len(data)), data)
+    def _send(
+        self, verb: RequestVerb, endpoint: Endpoint, address: int, data: bytes | memoryview
+    ) -> None:
+        self._exchange(HostRequest(verb, endpoint, address, len(data)), data)
 
-    def _exchange(self, request: Request, payload: bytes | memoryview) -> bytearray:
+    def _exchange(self, request: HostRequest, payload: bytes | memoryview) -> bytearray:
         self._link.allow(self.timeout_seconds)
         try:
             self._link.send(request.pack(), payload)
@@ -60,8 +68,8 @@ class RemoteDevice:
             cause = f"{ending} before it answered"
         raise CannotCheckError(f"the device program {cause} {request}")
 
-    def _receive_reply(self, request: Request) -> bytearray:
-        expected_bytes = request.size_bytes if request.verb == Verb.READ else 0
+    def _receive_reply(self, request: HostRequest) -> bytearray:
+        expected_bytes = request.size_bytes if request.verb == RequestVerb.READ else 0
         if (magic := bytes(self._link.receive(len(wire.REPLY_MAGIC)))) != wire.REPLY_MAGIC:
             cause = f"a reply that starts with {magic!r}, not with {wire.REPLY_MAGIC!r}"
         else:

@@ -11,16 +11,16 @@ from tilewire.families.queue import DRAM_BANK_BYTES
 from tilewire.staging import Buffer
 from tilewire_conformance.device import Device, Launch
 from tilewire_conformance.hosting import wire
-from tilewire_conformance.hosting.link import Link, PeerGoneError
-from tilewire_conformance.hosting.wire import Request, Verb
+from tilewire_conformance.hosting.link import PeerGoneError, PeerSocket
+from tilewire_conformance.hosting.wire import HostRequest, RequestVerb
 
 
 class Server:
     """Answers one host's requests."""
 
-    def __init__(self, link: Link, device: Device, catalog: Catalog):
+    def __init__(self, link: PeerSocket, device: Device, catalog: Catalog):
         self.answered = 0
-        self.last_request: Request | None = None
+        self.last_request: HostRequest | None = None
         self.is_in_request = False
         """Whether part of a request has arrived, and the rest has not."""
         self._link, self._device, self._catalog = link, device, catalog
@@ -52,22 +52,22 @@ class Server:
         self.answered += 1
         return True
 
-    def _receive(self, magic: bytearray) -> tuple[Request, bytearray]:
+    def _receive(self, magic: bytearray) -> tuple[HostRequest, bytearray]:
         self.is_in_request = True
         if magic != wire.REQUEST_MAGIC:
             raise InputError(f"it starts with {bytes(magic)!r}, not with {wire.REQUEST_MAGIC!r}")
-        request = self.last_request = Request.unpack(self._link.receive(wire.REQUEST.size))
-        payload = self._link.receive(0 if request.verb == Verb.READ else request.size_bytes)
+        request = self.last_request = HostRequest.unpack(self._link.receive(wire.REQUEST.size))
+        payload = self._link.receive(0 if request.verb == RequestVerb.READ else request.size_bytes)
         self.is_in_request = False
         return request, payload
 
-    def _perform(self, request: Request, payload: bytearray) -> bytes | memoryview:
+    def _perform(self, request: HostRequest, payload: bytearray) -> bytes | memoryview:
         device, (verb, endpoint, address, size_bytes) = self._device, request
-        if verb == Verb.READ:
+        if verb == RequestVerb.READ:
             return device.read(endpoint, address, size_bytes).data
-        if verb == Verb.WRITE:
+        if verb == RequestVerb.WRITE:
             device.write(endpoint, address, payload)
-        elif verb == Verb.LAUNCH:
+        elif verb == RequestVerb.LAUNCH:
             start = wire.unpack_launch(endpoint, bytes(payload), self._catalog)
             device.launch(endpoint, start.program, Launch.from_words(start.arguments))
         else:

@@ -10,7 +10,7 @@ from tilewire.staging import Image
 from tilewire.staging.image import Declare, Read, Step, Write
 from tilewire_conformance.device import Budget, Device, Finding
 from tilewire_conformance.device.polling import report_endless_poll
-from tilewire_conformance.hosting.link import Link, describe_exit, started
+from tilewire_conformance.hosting.link import PeerSocket, describe_exit, started
 from tilewire_conformance.hosting.server import Server
 from tilewire_conformance.models import Models, open_device
 from tilewire_conformance.precision import Precision
@@ -84,7 +84,7 @@ def run_host(
 
 
 def _supervise(
-    server: Server, link: Link, device: Device, timeout: float, poll_timeout: float
+    server: Server, link: PeerSocket, device: Device, timeout: float, poll_timeout: float
 ) -> None:
     """Serve the program until it ends, and report it if it ends badly."""
     link.allow(timeout)

@@ -21,7 +21,7 @@ MOST_TEXT_BYTES = 4096
 _LAUNCH_WORDS = struct.Struct("<10I")
 
 
-class Verb(IntEnum):
+class RequestVerb(IntEnum):
     """What a request asks for."""
 
     READ = 1
@@ -30,19 +30,19 @@ class Verb(IntEnum):
     DECLARE = 4
 
 
-class Request(NamedTuple):
+class HostRequest(NamedTuple):
     """A request without its payload, which has `size_bytes` unless it is a read."""
 
-    verb: Verb
+    verb: RequestVerb
     endpoint: Endpoint
     address: int
     size_bytes: int
 
     def __str__(self) -> str:
         verb = self.verb.name.lower()
-        if self.verb == Verb.LAUNCH:
+        if self.verb == RequestVerb.LAUNCH:
             return f"a launch on {self.endpoint}"
-        size = "" if self.verb == Verb.DECLARE else f" of {self.size_bytes} bytes"
+        size = "" if self.verb == RequestVerb.DECLARE else f" of {self.size_bytes} bytes"
         return f"a {verb}{size} at {self.address:#x} of {self.endpoint}"
 
     def pack(self) -> bytes:
@@ -52,13 +52,15 @@ class Request(NamedTuple):
         )
 
     @staticmethod
-    def unpack(raw: bytes | bytearray) -> "Request":
+    def unpack(raw: bytes | bytearray) -> "HostRequest":
         """A request from the bytes after its magic."""
         verb, x, y, address, size_bytes = REQUEST.unpack(raw)
-        if verb not in tuple(Verb):
-            raise InputError(f"the verb is {verb}, and the protocol has 1 to {max(Verb):d}")
-        request = Request(Verb(verb), (x, y), address, size_bytes)
-        limit = MOST_DATA_BYTES if verb in (Verb.READ, Verb.WRITE) else MOST_TEXT_BYTES
+        if verb not in tuple(RequestVerb):
+            raise InputError(f"the verb is {verb}, and the protocol has 1 to {max(RequestVerb):d}")
+        request = HostRequest(RequestVerb(verb), (x, y), address, size_bytes)
+        limit = (
+            MOST_DATA_BYTES if verb in (RequestVerb.READ, RequestVerb.WRITE) else MOST_TEXT_BYTES
+        )
         if size_bytes > limit:
             raise InputError(f"its size is {size_bytes}, over the limit of {limit} for its verb")
         return request
@@ -107,7 +109,7 @@ def pack_declaration(buffer: Buffer) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def unpack_declaration(request: Request, payload: bytes) -> Buffer:
+def unpack_declaration(request: HostRequest, payload: bytes) -> Buffer:
     """The buffer that a request declares."""
     words = _text(payload).split(" ", 2)
     if len(words) != 3 or not (words[0].isdecimal() and int(words[0]) and words[2]):

@@ -18,7 +18,7 @@ class Testee(ABC):
         """For the report: what it was built from, and how."""
         self._requests = 0
 
-    def ask(self, kind: str, family: str, request: Mapping[str, Any]) -> wire.Answer:
+    def ask(self, kind: str, family: str, request: Mapping[str, Any]) -> wire.Reply:
         """One exchange. After a `BreakdownError`, the next request starts the testee afresh."""
         self._requests += 1
         try:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from tilewire.errors import CannotCheckError
 from tilewire.files import bundled
 from tilewire.layout import Family
-from tilewire_conformance.testees.glue import generated_c, generated_rust
+from tilewire_conformance.testees.providers import generated_c, generated_rust
 from tilewire_conformance.testees.real import RealHeader, RealUnit
 from tilewire_headers.generate import c_header, c_header_name, rust_crate
 from tilewire_headers.generate.formulas import computations

@@ -19,17 +19,19 @@ from tilewire_conformance.precision import Precision
 from tilewire_conformance.testees import wire
 
 
-class _Entry(dict[str, str]):
+class _RequestValues(dict[str, str]):
     """The values under one prefix, such as `steps.3.`."""
 
-    def under(self, prefix: str) -> "_Entry":
-        return _Entry({k.removeprefix(prefix): v for k, v in self.items() if k.startswith(prefix)})
+    def under(self, prefix: str) -> "_RequestValues":
+        return _RequestValues(
+            {k.removeprefix(prefix): v for k, v in self.items() if k.startswith(prefix)}
+        )
 
-    def each(self, key: str) -> list["_Entry"]:
-        entries: dict[int, _Entry] = {}
+    def each(self, key: str) -> list["_RequestValues"]:
+        entries: dict[int, _RequestValues] = {}
         for name, value in self.under(f"{key}.").items():
             index, _, rest = name.partition(".")
-            entries.setdefault(int(index), _Entry())[rest] = value
+            entries.setdefault(int(index), _RequestValues())[rest] = value
         return [entries[index] for index in range(len(entries))]
 
     def number(self, key: str) -> int:
@@ -49,7 +51,7 @@ def execute(catalog: Catalog, values: Mapping[str, str]) -> dict[str, Any]:
     device = open_device(precision=precision, models=Models(catalog)).run(image_of(catalog, values))
     ranges = (
         device.read(r.endpoint(), r.number("address"), r.number("size_bytes"))
-        for r in _Entry(values).each("read")
+        for r in _RequestValues(values).each("read")
     )
     read = {str(index): data.tobytes().hex() for index, data in enumerate(ranges)}
     return {"precision": precision, "read": read}
@@ -57,7 +59,7 @@ def execute(catalog: Catalog, values: Mapping[str, str]) -> dict[str, Any]:
 
 def image_of(catalog: Catalog, values: Mapping[str, str]) -> Image:
     """A request's programs and steps."""
-    request, image = _Entry(values), Image()
+    request, image = _RequestValues(values), Image()
     for entry in request.each("programs"):
         families = [catalog[name] for name in wire.items(entry["families"])]
         program = Program(
@@ -72,7 +74,7 @@ def image_of(catalog: Catalog, values: Mapping[str, str]) -> Image:
     return image
 
 
-def _take_step(image: Image, step: _Entry) -> None:
+def _take_step(image: Image, step: _RequestValues) -> None:
     match step["do"]:
         case "write":
             data = np.frombuffer(bytes.fromhex(step["data"]), np.uint8)

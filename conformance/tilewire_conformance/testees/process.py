@@ -40,11 +40,11 @@ class ProcessTestee(Testee):
         """The families whose requests need version 2 of the protocol."""
         self._version = 1
 
-    def ask(self, kind: str, family: str, request: Mapping[str, Any]) -> wire.Answer:
+    def ask(self, kind: str, family: str, request: Mapping[str, Any]) -> wire.Reply:
         if family in self._typed_families:
             self._started()
             if self._version < 2:
-                return wire.Answer({}, "this family needs version 2 of the testee protocol")
+                return wire.Reply({}, "this family needs version 2 of the testee protocol")
         return super().ask(kind, family, request)
 
     def exchange(self, request: str) -> str:

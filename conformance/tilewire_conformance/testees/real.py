@@ -14,7 +14,7 @@ from tilewire.layout.formulas import Formula
 from tilewire.layout.rules import context_value
 from tilewire.layout.variant import Variant
 from tilewire.report import Evidence
-from tilewire_conformance.testees.glue import Entry, Role, c_provider
+from tilewire_conformance.testees.providers import ProviderEntry, Role, c_provider
 from tilewire_conformance.testees.real_struct import loading, out_of_range, struct_providers
 from tilewire_headers.check.signature import SignatureError, require_callable
 from tilewire_headers.check.struct_compare import StructComparison
@@ -161,10 +161,12 @@ class RealUnit:
 
     def _entry(
         self, role: Role, name: str, code: str | None, needs: Sequence[Input] = (), count: int = 0
-    ) -> Iterator[Entry]:
+    ) -> Iterator[ProviderEntry]:
         fixed = [context_value(need, self.configuration.build, None) for need in needs]
         if code and None not in fixed:
-            yield Entry(role, name, code, "", needs, count, [int(value or 0) for value in fixed])
+            yield ProviderEntry(
+                role, name, code, "", needs, count, [int(value or 0) for value in fixed]
+            )
 
     def _word_of(self, value: str) -> str:
         variant = next(v for v in self.family.variants if value in (*v.slots, *v.effective))
@@ -174,12 +176,12 @@ class RealUnit:
         low = self.family.words.index(read) // 2 * 2
         return f"((uint64_t)words[{low + 1}] << 32 | words[{low}])"
 
-    def _entries(self) -> Iterator[Entry]:
+    def _entries(self) -> Iterator[ProviderEntry]:
         types = {name: s.type for v in self.family.variants for name, s in v.slots.items()}
         for member, value in self.header.struct.items() if self._decoder else ():
             kind = types.get(value, U32)
             reading = f"{self._decoding()}return ({kind})block.{member};"
-            yield Entry(Role.VALUE.of_type(kind), value, reading)
+            yield ProviderEntry(Role.VALUE.of_type(kind), value, reading)
         for name, getter in self._of(Getter).items():
             code = self._calling(name, [self._word_of(getter.value)] if getter.from_word else [])
             yield from self._entry(self._role(Role.VALUE, name), getter.value, code)
@@ -193,7 +195,7 @@ class RealUnit:
         for name, formula in self._of(Formula).items():
             yield from self._formula(name, formula)
 
-    def _formula(self, name: str, formula: Formula[..., Any]) -> Iterator[Entry]:
+    def _formula(self, name: str, formula: Formula[..., Any]) -> Iterator[ProviderEntry]:
         items = [item for item in computations(self.family) if item.formula is formula]
         for item in items[:1]:
             needs = context_inputs(*(each.value for each in items))
@@ -203,16 +205,17 @@ class RealUnit:
                 self._role(Role.FORMULA, name), item.name, code, needs, len(item.arguments)
             )
 
-    def _encoders(self) -> Iterator[tuple[list[Entry], list[str]]]:
+    def _encoders(self) -> Iterator[tuple[list[ProviderEntry], list[str]]]:
         slots = {name: slot for v in self.family.variants[::-1] for name, slot in v.slots.items()}
 
         def table(
             names: Sequence[str], spelling: str, body: list[str]
-        ) -> tuple[list[Entry], list[str]]:
+        ) -> tuple[list[ProviderEntry], list[str]]:
             # C packers mask. Whether a value is refused is not theirs to answer.
             too_wide = [out_of_range(slots[name], f"fields[{i}]") for i, name in enumerate(names)]
             return [
-                Entry(Role.FIELD.of_type(slots[name].type), name, "break;") for name in names
+                ProviderEntry(Role.FIELD.of_type(slots[name].type), name, "break;")
+                for name in names
             ], [
                 f"if ({' || '.join(['strict', spelling, *too_wide])}) return TESTEE_NOT_MINE;",
                 *body,

@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 from tilewire.layout.fields import Slot
 from tilewire.layout.shapes import path_name
 from tilewire.layout.variant import Variant
-from tilewire_conformance.testees.glue import Entry, Role, c_provider, c_unless_selected
+from tilewire_conformance.testees.providers import (
+    ProviderEntry,
+    Role,
+    c_provider,
+    c_unless_selected,
+)
 from tilewire_headers.check.struct_compare import StructComparison
 from tilewire_headers.check.struct_links import MemberLink
 from tilewire_headers.check.struct_members import WireScalar, wire_bits
@@ -63,7 +68,7 @@ def struct_providers(
         f"words[{(size - 1) // 4}] = 0; __builtin_memcpy(words, (void *)&block, {size});",
         "return TESTEE_ENCODED;",
     ]
-    entries = [Entry(Role.FIELD.of_type(slot.type), slot.name, "break;") for slot in slots]
+    entries = [ProviderEntry(Role.FIELD.of_type(slot.type), slot.name, "break;") for slot in slots]
     symbol, word_count = f"{symbol}_encoder", -(-size // 4)
     yield (
         symbol,
@@ -114,7 +119,7 @@ def _shifts(whole: WireScalar | Slot, parts: Sequence[WireScalar | Slot]) -> lis
     return [bits.index(first) if (first := wire_bits(part)[0]) in bits else 0 for part in parts]
 
 
-def _values(item: MemberLink) -> Iterator[Entry]:
+def _values(item: MemberLink) -> Iterator[ProviderEntry]:
     leaf = item.leaves[0]
     value = _read(leaf)
     if len(item.leaves) > 1:
@@ -128,7 +133,7 @@ def _values(item: MemberLink) -> Iterator[Entry]:
             raised = f"{value} >> {shift if item.is_split else 0} << {spare}"
             code = f"({'' if signed else 'u'}int64_t)({raised}) >> {spare}"
         code = f"({code}) != 0" if slot.kind == "flag" else code
-        yield Entry(
+        yield ProviderEntry(
             Role.VALUE | Role.SIGNED if signed else Role.VALUE, slot.name, f"return {code};"
         )
 

@@ -20,7 +20,7 @@ class BreakdownError(Exception):
         """It did not even answer the greeting."""
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     """A well-formed answer."""
 
     values: Mapping[str, str]
@@ -89,15 +89,15 @@ def longest_answer_bytes(request: str) -> int:
     return (256 << 10) + 16 * len(request) + 2 * read_bytes
 
 
-def parse_answer(text: str, request_id: int) -> Answer:
+def parse_answer(text: str, request_id: int) -> Reply:
     """The answer to one request."""
     tokens = text.split()
     try:
         if tokens[:2] == [str(request_id), "decline"]:
-            return Answer({}, " ".join(tokens[2:])[:200] or "no reason given")
+            return Reply({}, " ".join(tokens[2:])[:200] or "no reason given")
         if tokens[:2] != [str(request_id), "ok"]:
             raise ValueError(f"an answer starts with '{request_id} ok' or '{request_id} decline'")
-        return Answer(pairs(tokens[2:]))
+        return Reply(pairs(tokens[2:]))
     except ValueError as error:
         raise BreakdownError(f"garbage on stdout: {shown(text)}; {error}") from None
 

@@ -23,8 +23,8 @@ from tilewire_conformance.witnesses.space import (
 )
 
 __all__ = [
+    "RuleWitness",
     "Sample",
-    "Witness",
     "breaking_sample",
     "origin_sample",
     "rule_witness",
@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 
-class Witness(NamedTuple):
+class RuleWitness(NamedTuple):
     """Both sides of one rule. Each side has a build and a descriptor if the rule needs either."""
 
     rule: Rule
@@ -174,7 +174,7 @@ def two_sided(family: Family[Any], rules: Iterable[Rule]) -> list[Rule]:
 
 
 @cache
-def rule_witness(family: Family[Any], rule: Rule) -> Witness:
+def rule_witness(family: Family[Any], rule: Rule) -> RuleWitness:
     """A sample that breaks the rule and one that keeps it. It is an error if either is missing."""
     variant = _variant(family, rule)
     space = space_of(family, variant)
@@ -192,9 +192,9 @@ def rule_witness(family: Family[Any], rule: Rule) -> Witness:
     if holding is None:
         raise InputError(f"{family.name}: no block was found that keeps the rule {rule.name}")
     broken = space.broken(breaking)
-    return Witness(rule, breaking, tuple(n for n in space.rules if n in broken), holding)
+    return RuleWitness(rule, breaking, tuple(n for n in space.rules if n in broken), holding)
 
 
-def rule_witnesses(family: Family[Any]) -> list[Witness]:
+def rule_witnesses(family: Family[Any]) -> list[RuleWitness]:
     """Both sides of every rule, in the family's order. A rule with only one side is an error."""
     return [rule_witness(family, rule) for rule in two_sided(family, family.rules)]

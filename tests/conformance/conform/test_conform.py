@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tilewire_conformance.conform.jobs import UntestedJob, all_jobs
-from tilewire_conformance.conform.request import Request, header_files
+from tilewire_conformance.conform.request import ConformRequest, header_files
 
 MATMUL, GDNC = "resident_matmul_block_protocol.h", "resident_gdnc_protocol.h"
 HEADERS_ALONE = ("--shard", "1/100000")
@@ -67,7 +67,7 @@ def test_real_headers_pass_with_the_ornith_layer(conform, upstream):
 
 
 def test_every_family_that_a_device_executes_has_cases_and_faults():
-    request = Request()
+    request = ConformRequest()
     jobs = all_jobs(request, header_files(request))
     assert [job.name for job in jobs if isinstance(job, UntestedJob)] == ["norm-role"]
     executed = {f.name for f in request.catalog if f.opcode is not None and "@" not in f.name}

@@ -14,7 +14,7 @@ from tests.conformance.device.bench import SIMPLE, Bench
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.opcodes import Opcode
 from tilewire.staging import Image, save_image
-from tilewire_conformance.hosting.link import Link
+from tilewire_conformance.hosting.link import PeerSocket
 from tilewire_conformance.hosting.mirror import Mirror
 from tilewire_conformance.hosting.remote import RemoteDevice
 from tilewire_conformance.hosting.server import Server
@@ -27,13 +27,13 @@ MODELS = Models()
 def compared(image, *, models=MODELS, tolerance=None, **settings):
     """Run an image on the model and on a second device, which a thread serves."""
     ours, theirs = socket.socketpair()
-    server = Server(Link(theirs), open_device(models=models, **settings), models.catalog)
+    server = Server(PeerSocket(theirs), open_device(models=models, **settings), models.catalog)
     thread = Thread(target=lambda: all(iter(server.answer, False)))
     with theirs:
         thread.start()
         with ours:
             model = open_device()
-            mirror = Mirror(model, RemoteDevice(Link(ours), 60), tolerance)
+            mirror = Mirror(model, RemoteDevice(PeerSocket(ours), 60), tolerance)
             model.journal = mirror.follow
             model.run(image)
             verdict = mirror.verdict()

@@ -12,7 +12,7 @@ from tilewire_conformance.device.budget import Budget
 from tilewire_conformance.device.chip import Launch, check_range
 from tilewire_conformance.device.core import Progress
 from tilewire_conformance.device.findings import DeviceError
-from tilewire_conformance.device.host import Queue
+from tilewire_conformance.device.host_queue import Queue
 from tilewire_conformance.device.job import Kernels
 from tilewire_conformance.device.machine import Machine
 from tilewire_conformance.device.polling import Scheduler, report_endless_poll

@@ -31,7 +31,7 @@ class Role(IntFlag):
         return self | Role.SIGNED if kind.signed else self
 
 
-class Entry(NamedTuple):
+class ProviderEntry(NamedTuple):
     """A named value, and the source text that computes it from `words` and `inputs`."""
 
     roles: Role
@@ -46,7 +46,7 @@ class Entry(NamedTuple):
 def c_provider(
     symbol: str,
     family: Family[Any],
-    entries: Sequence[Entry],
+    entries: Sequence[ProviderEntry],
     *,
     prologue: Sequence[str] = (),
     encode: Sequence[str] = (),
@@ -91,7 +91,7 @@ def c_provider(
 
 def _call(
     plan: FamilyPlan, roles: Role, name: str, routine: GeneratedFunction, *, method: bool = True
-) -> Entry:
+) -> ProviderEntry:
     needs = context_inputs(routine.value)
     members = {plan.context[need]: f"inputs[{index}]" for index, need in enumerate(needs)}
     scalars = [f"inputs[{len(needs) + index}]" for index in range(len(routine.arguments))]
@@ -106,7 +106,7 @@ def _call(
         ([f"&Context {{ {named}..Default::default() }}"] if needs else [])
         + [f"{s} as _" for s in scalars]
     )
-    return Entry(
+    return ProviderEntry(
         roles.of_type(routine.value.type),
         name,
         f"{declared}{filled}return {routine.c_name}({in_c});",
@@ -116,11 +116,11 @@ def _call(
     )
 
 
-def _entries(plan: FamilyPlan, block: BlockPlan) -> Iterator[Entry]:
+def _entries(plan: FamilyPlan, block: BlockPlan) -> Iterator[ProviderEntry]:
     """The fields come first, so that `fields` can be indexed like the members."""
     for name, member in block.members.items():
         roles = (Role.VALUE | Role.FIELD).of_type(block.variant.slots[name].type)
-        yield Entry(roles, name, f"return block.{member};", f"block.{member} as i128")
+        yield ProviderEntry(roles, name, f"return block.{member};", f"block.{member} as i128")
     for name, routine in block.effective.items():
         yield _call(plan, Role.VALUE, name, routine)
     for rule, routine in block.rules.items():
@@ -130,7 +130,9 @@ def _entries(plan: FamilyPlan, block: BlockPlan) -> Iterator[Entry]:
         yield _call(plan, Role.FORMULA, name, routine)
     for name, routine in plan.free.items():
         yield _call(plan, Role.FORMULA, name, routine, method=False)
-    yield Entry(Role.VERDICT, "", f"return {plan.prefix}_accepts(words);", "accepts(words) as i128")
+    yield ProviderEntry(
+        Role.VERDICT, "", f"return {plan.prefix}_accepts(words);", "accepts(words) as i128"
+    )
 
 
 def _field_inputs(block: BlockPlan) -> dict[str, str]:
