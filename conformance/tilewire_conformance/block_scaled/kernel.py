@@ -44,7 +44,30 @@ def store_tile(c: NDArray[Any], values: NDArray[Any], first_row: int, first_colu
 
 
 class BlockScaledMatmulAMD_PreB(KernelParameters):
-    """Modular's MX product with preshuffled B for CDNA4, run on the CPU through its own layouts."""
+    """Modular's MX product with preshuffled B for CDNA4, run on the CPU through its own layouts.
+
+    Creating a configuration checks no constraint. `problems` lists the broken ones, and `check`,
+    `run` and `launch` raise on them. Every derived member, such as `BK_BYTES`, is an attribute.
+
+    Where Modular's API page and its source differ, the model follows the source: `BK_BYTES` depends
+    on the format, `mfma_cluster` counts K steps, and depths above 2 have their own schedule.
+
+    Args:
+        BM: A workgroup's rows of C.
+        BN: A workgroup's columns of C.
+        BK_ELEMS: The elements in an outer K tile.
+        WN: A warp's columns of C.
+        b_prefetch: Load later tiles while multiplying.
+        b_cache_policy: A hint, which changes no value.
+        dram_to_lds: Copy A straight to LDS, without landing registers or padded rows.
+        cluster_drain_sched: Load the next tile of B between the K steps.
+        mfma_cluster: The K steps in a priority group of the drained last tile.
+        pipeline_depth: The slots in B's ring and, above 2, in the rings of A and the scales too.
+        scale_group: How many tiles' scales load together, by way of LDS.
+        b_addr_split: Address B by a lane's part plus a tile's part.
+        matrix_format: The elements of A and B. A name such as `"e2m1"` also works.
+        elementwise_lambda_fn: Called as `fn((row, column), four_values)` in place of each store.
+    """
 
     @classmethod
     def from_block(cls, block: family.Block) -> Self:

@@ -1,4 +1,19 @@
-"""A core's resident kernel: it boots, takes descriptors off the ring, completes them and exits."""
+"""A core's resident kernel: it boots, takes descriptors off the ring, completes them and exits.
+
+A core takes these steps for each descriptor:
+
+1. It honours a stop request first. Otherwise it has work while the head differs from its count.
+2. Unless its program is `simple`, it waits for the descriptor's precondition.
+3. An opcode that the program lacks is error 2. A broken `header` or `device` rule is that rule's
+   error. After the rules, a span off its circular buffer's page grid is error 7.
+4. The kernel runs. The core then advances the tail, waits for the group pull, and writes control
+   word 56, the token, the count and the group post, in that order.
+
+An error that only the writer sees stays in the writer's status slot, and control word 9 stays 0.
+After a matmul refusal only the reader exits. The writer and the compute threads wait for a stop
+request, or until their spin limit leaves error 6. The memory and gate programs have two processors,
+and nothing poisons the status slots.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator

@@ -3,6 +3,10 @@
 A poll is a read that finds the same bytes as the last read of that range. Under seed 0 a core
 runs only when a poll demands it, and for one descriptor, so the host learns as little as it could
 on a card. Under any other seed, cores also run at random between the host's reads and writes.
+
+As on a card, a read of the control block can show the tail one ahead of the count. A kernel that is
+polled advances its heartbeats, and shows as idle if it has no work. A wait that has a spin bound of
+its own runs out after 64 polls that no core can answer.
 """
 
 import zlib

@@ -147,7 +147,21 @@ def tune(
     clock: Clock = time.perf_counter,
     advance: Callable[[float], None] = lambda _amount: None,
 ) -> GemmTuning:
-    """Find each shape's fastest correct candidate. Calls of `advance` add up to 1.0 a shape."""
+    """Find each shape's fastest correct candidate. Calls of `advance` add up to 1.0 a shape.
+
+    For each shape it takes these steps:
+
+    1. It drops the candidates that break a constraint or the workspace limit.
+    2. It checks the rest against the reference, with m - 1, m and m + 1 rows.
+    3. It times each of them, in rounds and in a seeded order.
+    4. It checks the fastest, and the Pareto front of time and workspace, with n + 1 and k + 1.
+    5. It times those finalists on fresh samples: twice as many if their first timings spread by
+       over 5%, and three times as many if by over 20%.
+    6. It selects on the fresh medians alone. In a tie, the smaller workspace wins.
+
+    `kernel` is a function of (scale, a, b, candidate) that does the set-up and returns the function
+    that computes C. If it reorders sums, also give a `TuningPolicy` with a tolerance.
+    """
     _check(config)
     candidates = {candidate_id(candidate): candidate for candidate in config.candidates}
     filtered = {

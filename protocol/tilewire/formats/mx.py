@@ -1,4 +1,13 @@
-"""OCP microscaling (MX) formats: small float elements, with an E8M0 scale for every 32."""
+"""OCP microscaling (MX) formats: small float elements, with an E8M0 scale for every 32.
+
+A packed row is a little-endian bit stream. Each 32 elements share a scale byte s, which is worth
+2**(s - 127). The byte 255 is NaN, and no byte means zero.
+
+- `e4m3` has 8 bits, reaches 448 and has a NaN.
+- `e5m2` has 8 bits, reaches 57344 and has infinities and NaNs.
+- `e2m3` and `e3m2` have 6 bits, and reach 7.5 and 28.
+- `e2m1` has 4 bits and reaches 6.
+"""
 
 from enum import StrEnum
 from functools import cache
@@ -190,7 +199,18 @@ def _scales(peaks: NDArray[np.float64], element: Element, rule: ScaleRule) -> By
 def quantize(
     values: ArrayLike, element: Element | str, *, rule: ScaleRule | str = ScaleRule.FLOOR
 ) -> Quantized:
-    """Quantise finite values along their last axis, whose length is a multiple of 32."""
+    """Quantise finite values along their last axis, whose length is a multiple of 32.
+
+    Elements round to even and saturate. Values that are not finite are refused, because producers
+    disagree on them. `rule` picks each block's scale from its largest magnitude:
+
+    - `floor` takes its exponent, as OCP MX v1.0 does.
+    - `even` takes its exponent after rounding to the element's precision, as Modular does for FP4
+      and FP6.
+    - `rceil` takes the least scale at which nothing saturates, as Modular does for E4M3. It is
+      computed exactly, so a producer that divides in float32 may differ within a few ulps of a
+      boundary.
+    """
     element = Element(element)
     blocks = _groups(_finite(values), BLOCK_ELEMENTS, "values")
     scales = _scales(np.abs(blocks).max(axis=-1), element, ScaleRule(rule))

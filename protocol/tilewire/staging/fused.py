@@ -1,4 +1,10 @@
-"""Stage the fused matmuls, which take one descriptor for each tile row and core."""
+"""Stage the fused matmuls, which take one descriptor for each tile row and core.
+
+They go to the build `rtriad_bfp8_swiglu`. Descriptor word a1 holds the address of the up weights or
+of the residual, and a2 holds its x and y. These stagers also take bf16 weights, for which Foundry
+ships no fused program. A SwiGLU descriptor also writes the copies of C that the core's replica
+table lists, but these stagers write no such table.
+"""
 
 from tilewire.errors import InputError
 from tilewire.families import matmul

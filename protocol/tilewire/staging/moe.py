@@ -1,4 +1,16 @@
-"""Stage a mixture-of-experts layer: the router, the routed experts and the shared one."""
+"""Stage a mixture-of-experts layer: the router, the routed experts and the shared one.
+
+The layer takes five steps:
+
+1. The build `rtriad_router` multiplies, and writes a routing slot and a strip of scales.
+2. The build `rtriad_bfp6` multiplies x by the gate and up weights of the experts in the slot.
+3. `eltwise` applies SILU_MUL and then the scales.
+4. One descriptor for each core multiplies by the down weights, and sums over the experts in DST.
+5. The shared expert runs as plain matmuls, and is added.
+
+What Foundry passes to these kernels as runtime arguments are fields of `matmul.Build`, from
+`slot_x` on.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -73,6 +85,14 @@ def stage(
     cores: int = 1,
 ) -> tuple[Buffer, Routing]:
     """Enqueue and await the layer, and return its output and its routing.
+
+    The routing mode decides what the router writes into its slot:
+
+    - `decode` takes one row. The slot holds the chosen experts by rank, and their weights.
+    - `concatenated` takes up to 32 rows, and lists each row's experts in turn. A row gets the same
+      bits as in `decode`.
+    - `union` takes up to 128 rows, and lists every expert that some row chose, padding rows
+      included.
 
     Args:
         image: Where it all goes.

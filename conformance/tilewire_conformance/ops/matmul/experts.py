@@ -1,4 +1,10 @@
-"""The expert build's reader, which looks each tile of B up through the routing slot."""
+"""The expert build's reader, which looks each tile of B up through the routing slot.
+
+When this build refuses a descriptor, it leaves a reason and two values in mailbox words 8 to 10, at
+0x1020 in the queue's region, and counts the refusal in word 11. The mailbox's other words are not
+modelled. A refusal for the slot or the blocking also overwrites C: a card writes whatever its
+buffers held, and the model writes NaN.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,9 @@
-"""PULL: run a program's entries, which write other cores' queues and wait for them."""
+"""PULL: run a program's entries, which write other cores' queues and wait for them.
+
+The completion of a PULL orders the host after only the work that its AWAIT entries waited for. A
+write that no flush follows may still be in flight, so the sanitizer orders nothing after it. A
+mistake in the program that the card's kernel does not check is a `pull-hazard` finding.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, NoReturn

@@ -18,7 +18,13 @@ _MOST_SLICES = 64
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """How to run each strip. Every plan computes the same function, up to rounding."""
+    """How to run each strip. Every plan computes the same function, up to rounding.
+
+    By default each strip of 32 rows is one gdnc descriptor, and a CONV tail shorter than `taps - 1`
+    goes through gdn. With `slices`, gdn leaves the columns whole if its `slice_granule` does not
+    divide them. DELTA takes fewer positions than `decode_rows` if their gates would pass 4096
+    bytes, and only one if S is above 128.
+    """
 
     sub_chunks: bool = False
     """Run a strip's DELTA 16 rows at a time, which survives strongly correlated keys."""
