@@ -127,14 +127,14 @@ class Queue:
         """Hold the next descriptor until another core has completed `count`, by default all."""
         self._wait_for(self.head + 1 - self.capacity)
         (x, y), wanted = producer.core, producer.head if count is None else count
-        entry = (self.head, x | y << 8 | waits.PRECONDITION_TAG << 16, wanted, producer.nonce)
+        entry = (self.head, queue.producer_word(x, y), wanted, producer.nonce)
         self._write(waits.precondition_address(self.head, self.capacity), *entry)
 
     def write_pull_table(self, members: Sequence[Endpoint]) -> None:
         """List the group that a3 and a4 pull. Member 0 is this core."""
         if not 1 <= len(members) <= waits.MOST_PULLED:
             raise InputError(f"a pull table has 1..{waits.MOST_PULLED} members, not {len(members)}")
-        packed = (x | y << 16 for x, y in members)
+        packed = (queue.pack_xy(x, y) for x, y in members)
         self._write(QUEUE_BASE + queue.PULL_TABLE_OFFSET, queue.PULL_MAGIC, len(members), *packed)
 
     def write_group(self, member_count: int) -> int:

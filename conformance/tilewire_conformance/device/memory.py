@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewire.families.queue import COORDINATE_LIMIT
+from tilewire.families.queue import COORDINATE_LIMIT, unpack_xy
 from tilewire.formats.words import Bytes
 from tilewire.staging import Endpoint
 from tilewire_conformance.device.budget import Budget
@@ -23,7 +23,7 @@ def on_noc(x: int, y: int) -> Endpoint:
 
 def on_noc_packed(word: int) -> Endpoint:
     """The endpoint that a word reaches, which holds x in its low half and y in its high half."""
-    return on_noc(word & 0xFFFF, word >> 16)
+    return on_noc(*unpack_xy(word))
 
 
 class Bank:

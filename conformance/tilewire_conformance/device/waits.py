@@ -12,8 +12,6 @@ from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.memory import on_noc, on_noc_packed
 from tilewire_conformance.device.trace import Access
 
-PRECONDITION_TAG = 0x5C1D
-PRECONDITION_BYTES = 16
 GROUP_HEADER_WORDS = 16
 MOST_GROUP_MEMBERS = 256
 MOST_PULLED = 64
@@ -40,12 +38,12 @@ def control_address(word: int) -> int:
 
 def status_address(processor: int, word: int) -> int:
     """The L1 address of a word of a processor's status slot."""
-    return QUEUE_BASE + queue.STATUS_OFFSET + queue.STATUS_BYTES * processor + 4 * word
+    return QUEUE_BASE + queue.status_offset(processor) + 4 * word
 
 
 def precondition_address(index: int, capacity: int) -> int:
     """The L1 address of a descriptor's sidecar entry."""
-    return QUEUE_BASE + queue.SIDECAR_OFFSET + PRECONDITION_BYTES * (index % capacity)
+    return QUEUE_BASE + queue.precondition_offset(index % capacity)
 
 
 def signal(job: Job, field: str, target: Endpoint, address: int, value: int) -> None:
@@ -88,7 +86,7 @@ def precondition(job: Job) -> Iterator[Wait]:
     """Wait for the producer that the descriptor's sidecar entry names, if it has one."""
     address = precondition_address(job.trace.index, job.state.capacity)
     index, packed, count, nonce = job.state.chip.peek_words(job.core, address, 4)
-    if packed >> 16 != PRECONDITION_TAG or index != job.trace.index:
+    if packed >> 16 != queue.PRECONDITION_TAG or index != job.trace.index:
         return
     producer = packed & 0xFF, packed >> 8 & 0xFF
     if max(producer) >= COORDINATE_LIMIT or count == 0 or nonce in (0, POISON):

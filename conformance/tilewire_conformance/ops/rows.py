@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
+from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat, element_index
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.port import Port
 
@@ -14,8 +14,8 @@ BF16_PIECE_BYTES = 2 * FACE_ROWS
 
 def piece_numbers(rows: ArrayLike) -> NDArray[np.int64]:
     """For each row, [..., 2]: which of a tile's 64 pieces hold its left and its right half."""
-    face_row, row = np.divmod(np.asarray(rows, np.int64), FACE_ROWS)
-    return np.asarray((2 * face_row[..., None] + np.arange(2)) * FACE_ROWS + row[..., None])
+    first = element_index(np.asarray(rows, np.int64)[..., None], np.array([0, FACE_ROWS]))
+    return np.asarray(first // FACE_ROWS)
 
 
 def read_rows(port: Port, rows: ArrayLike, tiles: ArrayLike) -> NDArray[np.uint16]:

@@ -1,6 +1,7 @@
 """The resident queue's map of L1, its control words, states, errors and tokens."""
 
 from enum import IntEnum
+from typing import Any
 
 from tilewire.errors import InputError
 from tilewire.layout import formula
@@ -32,6 +33,7 @@ PULL_TABLE_OFFSET = 0xF900
 STATUS_BYTES = 32
 DESCRIPTOR_BYTES = 32
 BLOCK_BYTES = 64
+PRECONDITION_BYTES = 16
 ROTATING_SLOTS = 64
 PRIMARY_CACHE_SLOTS = 320
 CACHE_SLOTS = 768
@@ -41,6 +43,8 @@ MAX_CAPACITY = (SIDECAR_OFFSET - RING_OFFSET) // DESCRIPTOR_BYTES
 MAGIC = 0x46545131
 GROUP_MAGIC = 0x46545147
 PULL_MAGIC = 0x46545150
+PRECONDITION_TAG = 0x5C1D
+"""The high half of the word by which a sidecar entry names its producer."""
 POISON = 0x7B1B1B1B
 DEFAULT_NONCE = 0x1234
 """What tokens are derived from on the rings that run an image."""
@@ -140,7 +144,37 @@ def slot_address(slot: int) -> int:
     """The L1 address of a rotating parameter slot."""
     if not 0 <= slot < ROTATING_SLOTS:
         raise InputError(f"parameter slot {slot} is outside 0..{ROTATING_SLOTS - 1}")
-    return QUEUE_BASE + SLOT_OFFSET + BLOCK_BYTES * slot
+    return QUEUE_BASE + slot_offset(slot)
+
+
+def slot_offset(slot: int) -> int:
+    """Where a rotating parameter slot lies in the queue region."""
+    return SLOT_OFFSET + BLOCK_BYTES * slot
+
+
+def status_offset(processor: int) -> int:
+    """Where a processor's status slot lies in the queue region."""
+    return STATUS_OFFSET + STATUS_BYTES * processor
+
+
+def precondition_offset(ring_slot: int) -> int:
+    """Where the sidecar entry for one slot of the ring lies in the queue region."""
+    return SIDECAR_OFFSET + PRECONDITION_BYTES * ring_slot
+
+
+def producer_word(x: int, y: int) -> int:
+    """The word by which a sidecar entry names the core that a descriptor waits for."""
+    return x | y << 8 | PRECONDITION_TAG << 16
+
+
+def pack_xy(x: int, y: int) -> int:
+    """One word with x in its low half and y in its high half."""
+    return x & 0xFFFF | y << 16
+
+
+def unpack_xy(word: Any) -> tuple[Any, Any]:
+    """The x and the y that `pack_xy` put in a word."""
+    return word & 0xFFFF, word >> 16
 
 
 def cache_address(slot: int) -> int:

@@ -10,8 +10,6 @@ from tilewire.families.queue import POISON, QUEUE_BASE, ErrorCode, NormRoleRefus
 from tilewire.foundry.ring import COUNTER_RANGE, Entry, Ring, ahead, name_in
 from tilewire.layout import Level
 
-_PRECONDITION_TAG = 0x5C1D
-_PRECONDITION_BYTES = 16
 _PULL_COUNT_MASK, _PULL_SKIP = (1 << 30) - 1, 1 << 31
 
 _ERRORS = {
@@ -299,11 +297,11 @@ def _waits_of(ring: Ring, entry: Entry) -> Iterator[Diagnosis]:
             "Compare group_done on each member. A target from before a re-arm never comes.",
         )
     slot = entry.number % ring.capacity
-    sidecar = ring.l1.words(QUEUE_BASE + queue.SIDECAR_OFFSET + _PRECONDITION_BYTES * slot, 4)
+    sidecar = ring.l1.words(QUEUE_BASE + queue.precondition_offset(slot), 4)
     if (
         sidecar
         and entry.number == ring.tail == sidecar[0]
-        and sidecar[1] >> 16 == _PRECONDITION_TAG
+        and sidecar[1] >> 16 == queue.PRECONDITION_TAG
     ):
         yield Diagnosis(
             "precondition-wait",

@@ -124,7 +124,7 @@ class Ring:
         self.processors = {
             name: {word.name.lower(): found[word] for word in StatusWord}
             for slot, name in enumerate(queue.PROCESSORS)
-            if (found := l1.words(QUEUE_BASE + queue.STATUS_OFFSET + queue.STATUS_BYTES * slot, 8))
+            if (found := l1.words(QUEUE_BASE + queue.status_offset(slot), 8))
         }
         is_ring = self.control["magic"] == queue.MAGIC and self.has_legal_capacity
         numbers = self._numbers() if is_ring and self.capacity <= _LONGEST_RING else []

@@ -12,7 +12,7 @@ from tilewire.errors import InputError
 from tilewire.formats import pack_tiles, unpack_tiles
 from tilewire.formats.faces import TILE_ELEMENTS, tile_count
 from tilewire.formats.words import Bytes
-from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
+from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat, element_index
 
 Endpoint = tuple[int, int]
 """The NoC coordinates (x, y) of a DRAM bank or of a core."""
@@ -110,8 +110,7 @@ class Buffer:
         tile = (
             tile_column * down + tile_row if self.column_major else tile_row * across + tile_column
         )
-        face = 2 * (row // FACE_ROWS) + column // FACE_ROWS
-        element = (face * FACE_ROWS + row % FACE_ROWS) * FACE_ROWS + column % FACE_ROWS
+        element: int = element_index(row, column)
         start = 0 if tile_format in (TileFormat.FP32, TileFormat.BF16) else _EXPONENT_BYTES
         within = start + element * (tile_format.size_bytes - start) // TILE_ELEMENTS
         return self.address + (matrix * down * across + tile) * tile_format.size_bytes + within

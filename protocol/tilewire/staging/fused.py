@@ -9,6 +9,7 @@ table lists, but these stagers write no such table.
 from tilewire.errors import InputError
 from tilewire.families import matmul
 from tilewire.families.eltwise import ROW0_ROWS
+from tilewire.families.queue import pack_xy
 from tilewire.staging.buffer import Buffer
 from tilewire.staging.image import Image
 from tilewire.staging.matmul import (
@@ -119,7 +120,7 @@ def _stage(
                 pipelined=1, row0=int(row0), **(mode if is_swiglu else {"residual_add": 1})
             )
             offset = block.b_address - b.address if is_swiglu else block.c_address - out.address
-            address, xy = extra.address + offset, extra.x | extra.y << 16
+            address, xy = extra.address + offset, pack_xy(extra.x, extra.y)
             image.enqueue(core, matmul.FAMILY, block, a1=address, a2=xy)
     image.wait()
     return out

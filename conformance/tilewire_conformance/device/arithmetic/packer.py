@@ -15,13 +15,12 @@ from tilewire.formats.words import (
     Words,
     decode_bf16,
 )
-from tilewire.tiles import FACE_ROWS, TileFormat
+from tilewire.tiles import FACE_ROWS, HALF_TF32_STEP, TileFormat
 
 Floats = NDArray[np.float32]
 
 _TF32_MASK = 0xFFFF_E000
 _BF16_MASK = 0xFFFF_0000
-_HALF_TF32_STEP = 0x1000
 
 
 def words_of(values: NDArray[Any]) -> Words:
@@ -52,7 +51,7 @@ def truncate_to_bf16(values: NDArray[Any]) -> Floats:
 
 def add_rounding_bias(values: NDArray[Any]) -> Floats:
     """An integer addition to each word, which wraps."""
-    return (words_of(values) + np.uint32(_HALF_TF32_STEP)).view(np.float32)
+    return (words_of(values) + np.uint32(HALF_TF32_STEP)).view(np.float32)
 
 
 def round_to_bf16(values: NDArray[Any]) -> Floats:

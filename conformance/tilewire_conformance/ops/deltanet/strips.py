@@ -7,21 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilewire.families.gdnc import addresses as at
-from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
+from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat, element_index, widen_bf16
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.port import Port
 
 FP32 = TileFormat.FP32
 Indices = NDArray[np.int64]
-_BF16_EXPONENT = 0x7F80
 
 
 def element_offset(row: Any, column: Any, tile_format: TileFormat = FP32) -> Any:
     """The byte of an fp32 or bf16 tile at which an element starts."""
-    face = 2 * (row // FACE_ROWS) + column // FACE_ROWS
-    element = (face * FACE_ROWS + row % FACE_ROWS) * FACE_ROWS + column % FACE_ROWS
-    return element * (tile_format.size_bytes // TILE_ROWS**2)
+    return element_index(row, column) * (tile_format.size_bytes // TILE_ROWS**2)
 
 
 def _row_pieces(tiles: ArrayLike, rows: ArrayLike, tile_format: TileFormat) -> Indices:
@@ -39,8 +36,7 @@ def load_rows(
     size_bytes = tile_format.size_bytes // (2 * TILE_ROWS)
     data = port.read_pieces(offsets, size_bytes, tile_format=tile_format)
     if tile_format == TileFormat.BF16:
-        halves = data.view("<u2").astype("<u4")
-        data = np.where(halves & _BF16_EXPONENT, halves << 16, 0).astype("<u4")
+        data = widen_bf16(data.view("<u2").astype("<u4"))
     return job.unit.array(data.view("<f4").reshape(*offsets.shape[:-2], -1))
 
 

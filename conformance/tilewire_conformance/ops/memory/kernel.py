@@ -78,7 +78,7 @@ def _read_table(job: Job) -> Bytes:
     block: Block = job.block
     rows = _gathered_rows(job) if block.gathers else block.source_row + np.arange(block.rows)
     offsets = addresses.source_offset.many(block, np.arange(block.groups)[:, None], rows)
-    size_bytes = block.group_tiles * job.build.tile_bytes // TILE_ROWS
+    size_bytes = addresses.row_bytes(block, job.build.tile_bytes)
     data = job.operand("source").read_pieces(offsets, size_bytes)
     return data.reshape(block.groups, block.rows, block.group_tiles, 2, -1).swapaxes(1, 2)
 

@@ -15,7 +15,6 @@ from tilewire.families.puller.program import Entry, EntryKind, HeaderWord, PullE
 from tilewire.families.queue import COORDINATE_LIMIT, ControlWord
 from tilewire.staging import Endpoint
 from tilewire.tiles import TILE_ROWS
-from tilewire_conformance.device import waits
 from tilewire_conformance.device.forwarding import Forwarder
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.device.memory import on_noc_packed
@@ -141,12 +140,12 @@ class _Replay:
             self._target(entry.operands["target"]),
             self._queue(entry.operands["producer"]),
         )
-        y, x = divmod(producer.xy, 1 << 16)
+        x, y = queue.unpack_xy(producer.xy)
         if max(x, y) >= COORDINATE_LIMIT:
             self._fail(PullError.ENTRY, f"a PRECOND's producer is at ({x}, {y})")
         index, count = (entry.counter(name, self._block.step) for name in ("index", "count"))
-        words = [index, x | y << 8 | waits.PRECONDITION_TAG << 16, count, producer.nonce]
-        offset = queue.SIDECAR_OFFSET + waits.PRECONDITION_BYTES * (index & target.mask)
+        words = [index, queue.producer_word(x, y), count, producer.nonce]
+        offset = queue.precondition_offset(index & target.mask)
         self._send(EntryKind.PRECOND, target, (queue.QUEUE_BASE + offset) % _WORD, words)
 
     def _head(self, entry: Entry) -> None:

@@ -81,13 +81,6 @@ def nucleus(chances: Floats, top_p: np.float32) -> Floats:
     return _at_least(chances, added[-1]) if added.size else chances
 
 
-def next_state(state: int) -> int:
-    """One step of the 32-bit xorshift generator."""
-    state ^= state << 13 & 0xFFFFFFFF
-    state ^= state >> 17
-    return state ^ state << 5 & 0xFFFFFFFF
-
-
 def draw(tokens: Integers, chances: Floats, state: int) -> int:
     """The token on which the generator's state falls."""
     passed = tokens[np.cumsum(chances) > np.float32((state >> 8) * 2.0**-24)]

@@ -5,7 +5,12 @@ from numpy.typing import NDArray
 
 from tilewire.families import sample
 from tilewire.families.selection import records
-from tilewire.families.selection.records import RECENT_CAPACITY, ResultWord, StateWord
+from tilewire.families.selection.records import (
+    RECENT_CAPACITY,
+    ResultWord,
+    StateWord,
+    next_rng_state,
+)
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.device.port import Port
 from tilewire_conformance.ops.sample import compute
@@ -38,7 +43,7 @@ def choose(state: Words, tokens: Words, values: compute.Floats) -> int:
     if settings.temperature <= 0:
         return int(tokens[compute.greedy(values)])
     values = compute.penalised(tokens, values, recent(state), settings.repeat_penalty)
-    generator = state[StateWord.RNG_STATE] = compute.next_state(int(state[StateWord.RNG_STATE]))
+    generator = state[StateWord.RNG_STATE] = next_rng_state(int(state[StateWord.RNG_STATE]))
     return compute.draw(tokens, compute.probabilities(values, settings), generator)
 
 

@@ -4,7 +4,7 @@ from tilewire.families.descriptor import Descriptor
 from tilewire.families.matmul.addresses import A_TILE_BYTES, b_tile_bytes, row_pitch
 from tilewire.families.matmul.blocks import Block, Cooperation
 from tilewire.families.matmul.build import FULL_DST_TILES, Build
-from tilewire.families.matmul.experts import LIST_ENTRIES, LIST_MODE
+from tilewire.families.matmul.experts import LIST_ENTRIES, LIST_MODE, ListRun
 from tilewire.families.placement import holds_spans
 from tilewire.families.queue import ARENA_BYTES, DRAM_BANK_BYTES, ErrorCode
 from tilewire.layout import Rules, formula, known, no_wrap
@@ -100,7 +100,8 @@ def moe_entries_exist(b: Block, build: Build, descriptor: Descriptor) -> bool:
     a1, k_blocks = descriptor.a1, b.tile_inner // b.fetch_depth
     if not a1 & LIST_MODE:
         return not b.moe_indirect & b.moe_k_experts or k_blocks <= _MOST_CONCATENATED
-    room, first_column, width = LIST_ENTRIES - (a1 & 0xFF), a1 >> 8 & 0xFF, a1 >> 16 & 0xFF
+    first_entry, first_column, width = ListRun.of(a1)
+    room = LIST_ENTRIES - first_entry
     if b.moe_k_experts:
         return k_blocks <= room
     return b.tile_cols <= room * width and first_column + b.tile_cols <= room * width

@@ -59,3 +59,10 @@ class StateWord(IntEnum):
 def rank_keys(bits: Any) -> Any:
     """The 16-bit keys by which bf16 words are ordered, for an int or a wider integer array."""
     return bits ^ (0x8000 + (bits >> 15) * 0x7FFF)
+
+
+def next_rng_state(state: int) -> int:
+    """One step of the sampler's 32-bit xorshift generator."""
+    state ^= state << 13 & 0xFFFFFFFF
+    state ^= state >> 17
+    return state ^ state << 5 & 0xFFFFFFFF
