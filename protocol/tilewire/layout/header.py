@@ -148,6 +148,8 @@ class Header:
     """Directives such as `#ifdef BIG` that matter only to builds that you do not use."""
     word_bits: int = 32
     """The size of the register within which the C names count shifts and masks."""
+    c_types: Mapping[str, str] = field(default_factory=dict)
+    """The C type of each member of `layout` that no field type matches exactly, such as `bool`."""
     declared_at: tuple[str, int] = field(init=False, repr=False)
     """The file and the line of the schema that made it."""
 
@@ -160,6 +162,8 @@ class Header:
         for option in ("swapped", "skipped_arms"):
             if isinstance(getattr(self, option), str):
                 raise SchemaError(f"{self.file_name}: {option} takes a list of names")
+        if not isinstance(self.c_types, Mapping):
+            raise SchemaError(f'{self.file_name}: c_types takes a table, as in {{"on": "bool"}}')
         if self.swapped and not self.layout:
             raise SchemaError(f"{self.file_name}: swapped needs a layout")
         frame = inspect.currentframe()
