@@ -12,7 +12,7 @@ from tests.properties.damage import damage, spliced
 from tests.protocol.dumps.forms import dump_of, spelt
 from tilewire import InputError, TilewireError
 from tilewire_conformance.tune_gemm import load_tuning
-from tilewire_conformance.vectors import Result, load_vectors, open_testee, run_case
+from tilewire_conformance.vectors import VectorResult, load_vectors, open_testee, run_case
 from tilewire_headers.drift.lock import read_lock
 from tilewire_headers.reader.tokens import split
 
@@ -72,7 +72,7 @@ def test_a_damaged_dump_gives_whole_blocks_or_a_clear_error(folder, data, sample
 def run_vectors(path):
     cases = load_vectors(path)
     with open_testee("python") as testee:
-        assert all(run_case(testee, case).result in Result for case in cases)
+        assert all(run_case(testee, case).result in VectorResult for case in cases)
 
 
 @pytest.mark.parametrize(

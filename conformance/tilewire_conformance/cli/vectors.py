@@ -104,7 +104,7 @@ def run(
 
     With no --family, it runs your own families if you have any, and else all.
     """
-    from tilewire_conformance.vectors import Result, open_testee, run_cases, selection
+    from tilewire_conformance.vectors import VectorResult, open_testee, run_cases, selection
     from tilewire_conformance.vectors.report import Report
     from tilewire_conformance.vectors.runner import at_precision
 
@@ -130,9 +130,9 @@ def run(
         progress(testee, len(cases)) as advance,
     ):
         for outcome in run_cases(opened, cases, known=known, keep_going=keep_going):
-            if outcome.result is Result.DECLINED and outcome.case.id in needed:
+            if outcome.result is VectorResult.DECLINED and outcome.case.id in needed:
                 message = f"it is required, but was declined: {outcome.message}"
-                outcome = outcome._replace(result=Result.FAILED, message=message)
+                outcome = outcome._replace(result=VectorResult.FAILED, message=message)
             outcomes.append(outcome)
             advance(1)
     report = Report(testee, opened.notes, outcomes)
@@ -142,7 +142,7 @@ def run(
 
 def _print(report: "Report", output_format: str) -> None:
     from tilewire.cli.junit import junit_xml
-    from tilewire_conformance.vectors import Result
+    from tilewire_conformance.vectors import VectorResult
     from tilewire_conformance.vectors.report import failure_lines
 
     if output_format == "json":
@@ -154,7 +154,7 @@ def _print(report: "Report", output_format: str) -> None:
     click.echo(plain("\n  ".join([f"testee: {report.testee}", *report.notes])) + "\n")
     heading, rows = report.table()
     print_table(heading, [list(map(plain, row)) for row in rows])
-    failures = report.having(Result.FAILED)
+    failures = report.having(VectorResult.FAILED)
     for outcome in failures[:_FAILURES_SHOWN]:
         click.secho(f"\nFAILED {plain(outcome.case.id)}", fg="red")
         click.echo("\n".join(f"  {plain(line)}" for line in failure_lines(outcome)))

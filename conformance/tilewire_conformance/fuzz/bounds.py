@@ -20,11 +20,11 @@ from tilewire_conformance.device.trace import Access
 from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally, hex_words
 from tilewire_conformance.strategies import Sample, Workload, workloads
 from tilewire_conformance.testees import Testee
-from tilewire_conformance.vectors import Case, Result, Source
+from tilewire_conformance.vectors import VectorCase, VectorResult, VectorSource
 from tilewire_conformance.vectors.cases import verdict_case
 from tilewire_conformance.witnesses.space import space_of
 
-_WRITES_OUTSIDE = Source(
+_WRITES_OUTSIDE = VectorSource(
     "fuzz",
     Evidence.ASSUMED,
     "The device model writes outside this block's buffers, so a predicate should refuse it.",
@@ -81,7 +81,7 @@ class InBounds(FuzzTarget):
             if outcome.breakdown:  # which is no refusal
                 words = hex_words(self.family, example.sent.block)
                 return FailingExample((f"verdict: {outcome.message}", words), [case].copy)
-            if outcome.result is not Result.PASSED:
+            if outcome.result is not VectorResult.PASSED:
                 return Tally.PASSED_OVER
         image, family, block = example.workload.image(), self.family, example.sent.block
         step: Any = image.steps[example.step_index]
@@ -141,7 +141,7 @@ class InBounds(FuzzTarget):
     def _regions(self, sample: Sample) -> Sequence[Region]:
         return self.family.regions(sample.block, build=sample.build, descriptor=sample.descriptor)
 
-    def _refusal(self, sample: Sample) -> Case:
+    def _refusal(self, sample: Sample) -> VectorCase:
         case = verdict_case(self.family, "fuzz", *sample)
         return case._replace(expect={"accepted": 0}, tags=("hazard",), source=_WRITES_OUTSIDE)
 

@@ -10,7 +10,7 @@ from tilewire.report import Evidence
 from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally, hex_words
 from tilewire_conformance.strategies import Sample, edge_bytes, rule_samples, valid_blocks
 from tilewire_conformance.testees import Testee
-from tilewire_conformance.vectors import Case, Result, cases_for
+from tilewire_conformance.vectors import VectorCase, VectorResult, cases_for
 from tilewire_conformance.vectors.cases import rules_case, verdict_case
 from tilewire_conformance.witnesses import turning_points
 from tilewire_conformance.witnesses.space import space_of
@@ -43,10 +43,10 @@ class Agrees(FuzzTarget):
         tally = Tally.PASSED_OVER
         for sample, case in self._questions(*example):
             outcome = self.ask(self.testee, case)
-            if outcome.result is Result.FAILED:
+            if outcome.result is VectorResult.FAILED:
                 lines = (f"{case.kind}: {outcome.message}", hex_words(self.family, sample.block))
                 return FailingExample(lines, [case].copy)
-            if outcome.result is Result.PASSED:
+            if outcome.result is VectorResult.PASSED:
                 tally = Tally.CHECKED
                 if outcome.by == "header":
                     self.evidence = Evidence.COMPILED
@@ -54,7 +54,7 @@ class Agrees(FuzzTarget):
                     self.note_rules(*sample)
         return tally
 
-    def _questions(self, sample: Sample, swept: list[str]) -> Iterator[tuple[Sample, Case]]:
+    def _questions(self, sample: Sample, swept: list[str]) -> Iterator[tuple[Sample, VectorCase]]:
         family, (block, build, descriptor) = self.family, sample
         for case in cases_for(family, block, build=build, descriptor=descriptor, label="fuzz"):
             yield sample, case

@@ -11,7 +11,7 @@ from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.strategies import Workload, workloads
 from tilewire_conformance.testees import Testee
-from tilewire_conformance.vectors import Case, Result
+from tilewire_conformance.vectors import VectorCase, VectorResult
 from tilewire_conformance.vectors.execution import execution_case
 
 
@@ -37,7 +37,7 @@ class Computes(FuzzTarget):
     def judge(self, example: Workload) -> FailingExample | Tally:
         result = example.run(precision=self.precision, models=self.models)
 
-        def vectors() -> list[Case]:
+        def vectors() -> list[VectorCase]:
             case = models.Case(
                 "fuzz",
                 self.op.name,
@@ -51,9 +51,9 @@ class Computes(FuzzTarget):
             return FailingExample((repr(example), *result.problems[:3]), vectors, result.image)
         if self.testee:
             outcome = self.ask(self.testee, vectors()[0])
-            if outcome.result is Result.FAILED:
+            if outcome.result is VectorResult.FAILED:
                 return FailingExample((repr(example), outcome.message), vectors, result.image)
-            if outcome.result is Result.DECLINED:
+            if outcome.result is VectorResult.DECLINED:
                 return Tally.PASSED_OVER
         for trace in result.device.traces:
             if trace.name == self.family.name:

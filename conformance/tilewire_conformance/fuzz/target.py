@@ -13,14 +13,14 @@ from tilewire.layout import Family
 from tilewire.report import Evidence
 from tilewire.staging import Image
 from tilewire_conformance.testees import Testee
-from tilewire_conformance.vectors import Case, CaseResult, Result, run_case
+from tilewire_conformance.vectors import CaseResult, VectorCase, VectorResult, run_case
 
 
 class FailingExample(NamedTuple):
     """An example that lacks the property."""
 
     lines: tuple[str, ...]
-    vectors: Callable[[], list[Case]]
+    vectors: Callable[[], list[VectorCase]]
     """Makes the cases that replay it. That can be slow, so it waits until shrinking is over."""
     image: Image | None = None
 
@@ -55,12 +55,12 @@ class FuzzTarget(ABC):
     def judge(self, example: Any) -> FailingExample | Tally:
         """Try one example."""
 
-    def ask(self, testee: Testee, case: Case) -> CaseResult:
+    def ask(self, testee: Testee, case: VectorCase) -> CaseResult:
         """Run a case. A testee that does not start is an error, not a failure of the case."""
         outcome = run_case(testee, case)
         if outcome.breakdown and outcome.breakdown.at_start:
             raise CannotCheckError(f"the testee does not start: {outcome.message}")
-        (self.declined if outcome.result is Result.DECLINED else self.answered).add(case.kind)
+        (self.declined if outcome.result is VectorResult.DECLINED else self.answered).add(case.kind)
         return outcome
 
     def note_rules(self, block: Any, build: object, descriptor: object) -> None:

@@ -14,6 +14,7 @@ from tilewire.staging import Image
 from tilewire_conformance.device import Device, Kernel
 from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.faults import Fault
+from tilewire_conformance.models.scenario import Scenario
 from tilewire_conformance.precision import Precision
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -216,6 +217,8 @@ class Model(OpSet):
     kernel: Kernel
     judge: Callable[[Any], None] | None = None
     """Checks an executed descriptor from its bytes. It is called with an `Execution`."""
+    scenarios: Sequence[Scenario] = ()
+    """Hand-written execution vectors, which are published beside the tiny cases."""
 
     @property
     def name(self) -> str:

@@ -14,7 +14,7 @@ from tilewire.errors import InputError, TilewireError
 from tilewire.settings import load_settings
 from tilewire_conformance.testees import Testee, open_testee
 from tilewire_conformance.testees.process import TIMEOUT_SECONDS
-from tilewire_conformance.vectors import Case, CaseResult, Result, run_case, selection
+from tilewire_conformance.vectors import CaseResult, VectorCase, VectorResult, run_case, selection
 from tilewire_conformance.vectors.report import NOTHING_PASSED, failure_lines
 from tilewire_conformance.vectors.runner import BreakdownLimit, against_known
 
@@ -43,7 +43,7 @@ class Conformance:
         except TilewireError as error:
             raise pytest.UsageError(plain(str(error))) from error
 
-    def run(self, case: Case) -> CaseResult:
+    def run(self, case: VectorCase) -> CaseResult:
         """Run one case."""
         if not self._limit.ended:
             try:
@@ -53,7 +53,7 @@ class Conformance:
             else:
                 self._limit.note(outcome)
                 return outcome
-        return CaseResult(case, Result.NOT_RUN, self._limit.ended)
+        return CaseResult(case, VectorResult.NOT_RUN, self._limit.ended)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -141,21 +141,21 @@ class Vectors(pytest.Collector):
 class Vector(pytest.Item):
     """One case. `-k` sees its id and its tags."""
 
-    def __init__(self, *, owner: Conformance, case: Case, **node: Any):
+    def __init__(self, *, owner: Conformance, case: VectorCase, **node: Any):
         super().__init__(**node)
         self._owner, self._case = owner, case
         self.extra_keyword_matches.update(case.tags)
 
     def runtest(self) -> None:
         outcome = self._owner.run(self._case)
-        if outcome.result is Result.DECLINED:
+        if outcome.result is VectorResult.DECLINED:
             pytest.skip(plain(f"declined: {outcome.message}"))
-        if outcome.result is Result.KNOWN:
+        if outcome.result is VectorResult.KNOWN:
             pytest.xfail(plain(f"known failure: {outcome.message}"))
-        if outcome.result is Result.NOT_RUN:
+        if outcome.result is VectorResult.NOT_RUN:
             self.session.shouldfail = plain(outcome.message)
             pytest.fail(plain(f"not run: {outcome.message}"), pytrace=False)
-        if outcome.result is Result.FAILED:
+        if outcome.result is VectorResult.FAILED:
             pytest.fail(plain("\n".join(failure_lines(outcome))), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:

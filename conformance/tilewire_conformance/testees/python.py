@@ -45,7 +45,7 @@ class PythonTestee(Testee):
     def _answer(self, kind: str, family: str, request: Request) -> dict[str, Any]:
         if not self._catalog.knows(family):
             raise DeclinedError("unknown family")
-        if kind == "execute":
+        if kind in ("execute", "refusal"):
             from tilewire_conformance.testees.execute import execute
 
             return execute(self._catalog, request)

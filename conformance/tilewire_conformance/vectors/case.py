@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from tilewire.report import Evidence
 
-KINDS = ("decode", "encode", "verdict", "rules", "formula", "execute")
+EXECUTING_KINDS = ("execute", "refusal")
+"""The kinds that run descriptors and read memory back. In a `refusal`, a kernel ends early."""
+KINDS = ("decode", "encode", "verdict", "rules", "formula", *EXECUTING_KINDS)
 
 
-class Source(NamedTuple):
+class VectorSource(NamedTuple):
     """Where expected values come from."""
 
     name: str
@@ -18,7 +20,7 @@ class Source(NamedTuple):
     """Of the file that they were recorded from."""
 
 
-SCHEMA = Source(
+SCHEMA = VectorSource(
     "schema",
     Evidence.ASSUMED,
     "Computed from tilewire's schema. Agreement shows that an implementation matches the schema, "
@@ -26,8 +28,8 @@ SCHEMA = Source(
 )
 
 
-class Case(NamedTuple):
-    """One vector."""
+class VectorCase(NamedTuple):
+    """One vector. Its `id` is `family/kind/label`, and its `tags` serve `--select`."""
 
     id: str
     kind: str
@@ -35,4 +37,9 @@ class Case(NamedTuple):
     request: Mapping[str, Any]
     expect: Mapping[str, Any]
     tags: tuple[str, ...] = ()
-    source: Source = SCHEMA
+    source: VectorSource = SCHEMA
+
+    @property
+    def executes(self) -> bool:
+        """Whether it runs descriptors and reads memory back."""
+        return self.kind in EXECUTING_KINDS

@@ -8,7 +8,7 @@ from tilewire.layout import Family
 from tilewire.layout.rules import Rule, context_value
 from tilewire.layout.streams import as_word_list
 from tilewire_conformance.testees.real import decoded_names, runnable_headers
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import VectorCase
 
 
 def make_case(
@@ -18,9 +18,11 @@ def make_case(
     request: Mapping[str, Any],
     expect: Mapping[str, Any],
     tags: Iterable[str] = (),
-) -> Case:
+) -> VectorCase:
     """A case whose id is `family/kind/label`."""
-    return Case(f"{family.name}/{kind}/{label}", kind, family.name, request, expect, tuple(tags))
+    return VectorCase(
+        f"{family.name}/{kind}/{label}", kind, family.name, request, expect, tuple(tags)
+    )
 
 
 def nested(values: Mapping[Input, int]) -> dict[str, dict[str, int]]:
@@ -43,7 +45,7 @@ def _judged(
 
 def rules_case(
     family: Family[Any], label: str, block: Any, build: object = None, descriptor: object = None
-) -> Case:
+) -> VectorCase:
     """A case that asks which rules, of any level, the block breaks."""
     context, broken = _judged(family.variant_of(block).rules, block, build, descriptor)
     request = {"words": family.to_words(block), **context}
@@ -52,7 +54,7 @@ def rules_case(
 
 def verdict_case(
     family: Family[Any], label: str, block: Any, build: object = None, descriptor: object = None
-) -> Case:
+) -> VectorCase:
     """A case that asks whether the family's predicate accepts the block."""
     rules = (r for r in family.variant_of(block).rules if r.level in family.verdict_levels)
     context, broken = _judged(rules, block, build, descriptor)
@@ -60,7 +62,9 @@ def verdict_case(
     return make_case(family, "verdict", label, request, {"accepted": int(not broken)})
 
 
-def decode_case(family: Family[Any], label: str, block: Any, names: Sequence[str] = ()) -> Case:
+def decode_case(
+    family: Family[Any], label: str, block: Any, names: Sequence[str] = ()
+) -> VectorCase:
     """A case that asks for the named fields and effective values, or by default for all."""
     variant = family.variant_of(block)
     request = {"words": family.to_words(block)} | ({"names": list(names)} if names else {})
@@ -84,7 +88,7 @@ def encode_case(
     *,
     strict: bool = False,
     canonical: bool = False,
-) -> Case:
+) -> VectorCase:
     """A case that asks for the words of the block after `changes`, which may be out of range.
 
     The expected words stop before any tail. The request names one arm of each union; with
@@ -119,7 +123,7 @@ def cases_for(
     build: object = None,
     descriptor: object = None,
     label: str = "given",
-) -> list[Case]:
+) -> list[VectorCase]:
     """Every question about one block: its verdict, rules, fields and words."""
     build, names = family.resolve_build(build), header_names(family, block)
     return [

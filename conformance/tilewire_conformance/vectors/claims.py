@@ -8,7 +8,7 @@ from tilewire.files import PathLike
 from tilewire.report import Claim, Evidence, Status
 from tilewire_conformance.testees import open_testee
 from tilewire_conformance.vectors.report import grouped
-from tilewire_conformance.vectors.runner import CaseResult, Result, run_cases
+from tilewire_conformance.vectors.runner import CaseResult, VectorResult, run_cases
 from tilewire_conformance.vectors.selection import families_of, load_suite
 
 _MOST_DETAILS = 10
@@ -48,8 +48,8 @@ def vector_claims(
             "c", families=families_of(catalog, recorded), headers=headers, include_dirs=include_dirs
         ) as testee:
             outcomes = [
-                o._replace(result=Result.FAILED, message="the real header did not answer it")
-                if o.result is Result.PASSED and o.by != "header"
+                o._replace(result=VectorResult.FAILED, message="the real header did not answer it")
+                if o.result is VectorResult.PASSED and o.by != "header"
                 else o
                 for o in run_cases(testee, recorded)
             ]
@@ -63,8 +63,8 @@ def vector_claims(
 
 
 def _claim(subject: str, evidence: Evidence, outcomes: Sequence[CaseResult]) -> Claim:
-    others = [outcome for outcome in outcomes if outcome.result is not Result.PASSED]
-    failed = any(outcome.result is Result.FAILED for outcome in others)
+    others = [outcome for outcome in outcomes if outcome.result is not VectorResult.PASSED]
+    failed = any(outcome.result is VectorResult.FAILED for outcome in others)
     status = Status.FAILS if failed else Status.UNCHECKED if others else Status.HOLDS
     families = len({outcome.case.family for outcome in outcomes})
     where = f"{families} famil{'y' if families == 1 else 'ies'}"

@@ -11,11 +11,11 @@ from tilewire.expr.integers import I64, U32, U64
 from tilewire.files import PathLike, display_name, write_text
 from tilewire.report import Evidence
 from tilewire_conformance.testees.wire import flattened
-from tilewire_conformance.vectors.case import KINDS, Case, Source
+from tilewire_conformance.vectors.case import EXECUTING_KINDS, KINDS, VectorCase, VectorSource
 from tilewire_conformance.vectors.memory import check_expected
 
 FORMAT = Format("tilewire-vectors", 2)
-"""Version 2 has negative and 64-bit numbers. A file that needs none is written as version 1."""
+"""Version 2 has negative and 64-bit numbers, and refusals. A file with none is of version 1."""
 _CASE_KEYS = {
     "id": str,
     "kind": str,
@@ -27,15 +27,16 @@ _CASE_KEYS = {
 }
 
 
-def vectors_text(cases: Sequence[Case]) -> str:
+def vectors_text(cases: Sequence[VectorCase]) -> str:
     """A file with one case on each line, so that its diffs can be read."""
     sources = {
         case.source.name: {k: v for k, v in case.source._asdict().items() if v and k != "name"}
         for case in cases
     }
-    blocks = (case for case in cases if case.kind != "execute")
+    blocks = (case for case in cases if not case.executes)
     numbers = (n for case in blocks for part in (case.request, case.expect) for n in _numbers(part))
-    version = 1 if all(U32.holds(number, number) for number in numbers) else 2
+    fits_words = all(U32.holds(number, number) for number in numbers)
+    version = 1 if fits_words and all(case.kind != "refusal" for case in cases) else 2
     head = json.dumps(FORMAT._replace(version=version).stamped(sources=sources), indent=1)
     stored = ({**case._asdict(), "source": case.source.name} for case in cases)
     rows = (json.dumps({k: c[k] for k in _CASE_KEYS}, separators=(",", ":")) for c in stored)
@@ -48,12 +49,12 @@ def _numbers(values: Mapping[str, Any]) -> Iterator[int]:
         yield from (n for n in (value if isinstance(value, list) else [value]) if type(n) is int)
 
 
-def save_vectors(path: PathLike, cases: Sequence[Case]) -> None:
+def save_vectors(path: PathLike, cases: Sequence[VectorCase]) -> None:
     """Write a file that `tilewire vectors run FILE` replays."""
     write_text(path, vectors_text(cases))
 
 
-def load_vectors(path: PathLike) -> list[Case]:
+def load_vectors(path: PathLike) -> list[VectorCase]:
     """The cases of one file. Anything that would weaken a check unseen is an error."""
     name, document = display_name(path), FORMAT.read(path)
     listed, stored = document.get("sources"), document.get("cases")
@@ -71,21 +72,21 @@ def load_vectors(path: PathLike) -> list[Case]:
     return cases
 
 
-def require_distinct(cases: Sequence[Case], where: str) -> None:
+def require_distinct(cases: Sequence[VectorCase], where: str) -> None:
     """Refuse duplicate ids, since reports and known failures name a case by its id alone."""
     for case_id, count in Counter(case.id for case in cases).most_common(1):
         if count > 1:
             raise InputError(f"{where}: {count} cases have the id {case_id}")
 
 
-def _source(place: str, name: str, stored: Any) -> Source:
+def _source(place: str, name: str, stored: Any) -> VectorSource:
     if not isinstance(stored, dict) or stored.get("evidence") not in list(Evidence):
         raise InputError(f'{place}: "evidence" must be one of {", ".join(Evidence)}')
     texts = (str(stored.get(key, "")) for key in ("description", "sha256"))
-    return Source(name, Evidence(stored["evidence"]), *texts)
+    return VectorSource(name, Evidence(stored["evidence"]), *texts)
 
 
-def _case(stored: Any, sources: Mapping[str, Source], version: int) -> Case:
+def _case(stored: Any, sources: Mapping[str, VectorSource], version: int) -> VectorCase:
     if not isinstance(stored, dict):
         raise ValueError("expected an object")
     if unknown := stored.keys() - _CASE_KEYS.keys():
@@ -99,11 +100,11 @@ def _case(stored: Any, sources: Mapping[str, Source], version: int) -> Case:
     if stored["source"] not in sources:
         raise unknown_name("source", stored["source"], sources)
     _check_values("request", {"kind": stored["kind"], **stored["request"]}, version)
-    if stored["kind"] == "execute":
+    if stored["kind"] in EXECUTING_KINDS:
         check_expected(stored["request"], stored["expect"])
     else:
         _check_values("expect", stored["expect"], version)
-    return Case(
+    return VectorCase(
         **{**stored, "tags": tuple(map(str, stored["tags"])), "source": sources[stored["source"]]}
     )
 

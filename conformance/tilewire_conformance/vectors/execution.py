@@ -1,10 +1,8 @@
-"""Execution vectors, from the models' tiny cases: the host's steps, and the memory afterwards."""
+"""Make execution vectors from the models' tiny cases, with guard bytes beside their outputs."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator
 from copy import copy
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,39 +12,39 @@ from tilewire.errors import CannotCheckError
 from tilewire.report import Evidence
 from tilewire.staging import Endpoint, Image
 from tilewire.staging.image import Write, Zero
-from tilewire.staging.image_file import describe_image
 from tilewire_conformance import models
+from tilewire_conformance.models.scenario import GUARD_WORD
 from tilewire_conformance.precision import Precision
-from tilewire_conformance.vectors.case import Case, Source
+from tilewire_conformance.vectors.case import VectorCase, VectorSource
 from tilewire_conformance.vectors.expected import Range, exact_range, output_ranges
+from tilewire_conformance.vectors.requests import execution_request
+from tilewire_conformance.vectors.scenarios import scenario_cases
 
-ORACLE = Source(
+ORACLE = VectorSource(
     "oracle",
     Evidence.ORACLE,
     "Plain float64 mathematics on the inputs as they are stored. Where the values lie in memory, "
     "and which bytes beside them are kept, follows tilewire's schema. Tolerances allow for the "
     "modelled arithmetic. No card ran it.",
 )
-_NONZERO_PIECE = re.compile(rb"[^\0](?:\0{0,63}[^\0])*")
 _PAGE_BYTES = 2048
 _LARGE_WRITE_BYTES = 8 * _PAGE_BYTES
 _LARGEST_GUARDED_BYTES = 32 * _PAGE_BYTES
 _GUARD_BYTES = 64
-_GUARD = np.array([7], "<u4").view(np.uint8)
-"""Fills what a kernel must leave alone. It is not zero, and is short in JSON."""
+_GUARD = np.array([GUARD_WORD], "<u4").view(np.uint8)
 
 Span = tuple[Endpoint, int, int]
 
 
-def executions_of(catalog: Catalog, family: str) -> list[Case]:
-    """One vector for each tiny case of the family's model, if it has one."""
+def executions_of(catalog: Catalog, family: str) -> list[VectorCase]:
+    """The vectors of kinds `execute` and `refusal` that a family's model gives, if it has one."""
     known = models.Models(catalog)
     if family not in known.names() or known[family].family is not catalog[family]:
         return []
-    return list(_cases(known[family], known))
+    return [*_cases(known[family], known), *scenario_cases(known[family], known)]
 
 
-def _cases(model: models.Model, known: models.Models) -> Iterator[Case]:
+def _cases(model: models.Model, known: models.Models) -> Iterator[VectorCase]:
     for case in model.cases:
         if case.tiny:
             op = model.op(case.op)
@@ -55,26 +53,26 @@ def _cases(model: models.Model, known: models.Models) -> Iterator[Case]:
             )
             if not result.holds:
                 raise CannotCheckError(f"{case.id} cannot be published: {result.problems[0]}")
+            if any(trace.outcome != "completed" for trace in result.device.traces):
+                raise CannotCheckError(f"{case.id} does not complete; write it as a Scenario")
             yield execution_case(model.family.name, op, case, result)
 
 
-def execution_case(family: str, op: models.Op, case: models.Case, result: models.Result) -> Case:
+def execution_case(
+    family: str, op: models.Op, case: models.Case, result: models.Result
+) -> VectorCase:
     """The vector for one run of an op."""
     ranges, image = list(output_ranges(op, case, result)), copy(result.image)
     image.steps = list(image.steps)
     ranges += _guard_outputs(image, result, ranges)
     used = [*_spans(ranges), *_accessed(result, is_write=False)]
     image.steps = [_only_used(s, used) if isinstance(s, Write) else s for s in image.steps]
-    reads = [_protocol_json({**each._asdict(), "contents": None}) for each in ranges]
-    request, expect = (
-        {**_setup_request(image), "read": reads},
-        {"read": [r.contents for r in ranges]},
-    )
-    source = ORACLE
+    request, expect = execution_request(image, ranges), {"read": [r.contents for r in ranges]}
+    source, tags = ORACLE, (case.op, *case.adapted(op, Precision.FP32).expected_findings)
     if case.recording:
-        source = Source(case.recording.name, Evidence.ORACLE, case.recording.description)
-    return Case(
-        f"{family}/execute/{case.id}", "execute", family, request, expect, (case.op,), source
+        source = VectorSource(case.recording.name, Evidence.ORACLE, case.recording.description)
+    return VectorCase(
+        f"{family}/execute/{case.id}", "execute", family, request, expect, tags, source
     )
 
 
@@ -148,45 +146,3 @@ def _only_used(step: Write, used: list[Span]) -> Write:
     page_bytes = math.gcd(step.data.size, _PAGE_BYTES)
     pages = _covered(used, step.endpoint, step.address, step.data.size).reshape(-1, page_bytes)
     return step._replace(data=step.data * pages.any(axis=1).repeat(page_bytes))
-
-
-def _protocol_json(value: Any) -> Any:
-    """JSON with no null and no booleans, which the protocol's lines do not have."""
-    if isinstance(value, dict):
-        return {key: _protocol_json(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list | tuple):
-        return list(map(_protocol_json, value))
-    return str(value) if isinstance(value, str) else int(value)
-
-
-def _setup_request(image: Image) -> dict[str, Any]:
-    described = describe_image(image)
-    programs = [
-        {**program, "families": list(program["builds"])} for program in described["programs"]
-    ]
-    steps = []
-    for step, entry in zip(image.steps, described["steps"], strict=True):
-        if isinstance(step, Write):
-            steps += _writes(step)
-        else:
-            cores = [{"at": core} for core in entry.get("cores", ())]
-            steps += [{"do": "await", **core} for core in cores] or [entry]
-    return {"programs": _protocol_json(programs), "steps": _protocol_json(steps)}
-
-
-def _writes(step: Write) -> list[dict[str, Any]]:
-    """The steps for one write: all its bytes or, if much shorter, a zero fill and the rest."""
-    data = step.data.tobytes()
-    spans = [(m.start() // 4 * 4, -(-m.end() // 4) * 4) for m in _NONZERO_PIECE.finditer(data)]
-    sparse = sum(end - start + 32 for start, end in spans) < len(data) * 3 // 4
-    zero = {"do": "zero", "at": step.endpoint, "address": step.address, "size_bytes": len(data)}
-    writes = [
-        {
-            "do": "write",
-            "at": step.endpoint,
-            "address": step.address + start,
-            "data": data[start:end].hex(),
-        }
-        for start, end in (spans if sparse else [(0, len(data))])
-    ]
-    return [zero, *writes] if sparse else writes

@@ -12,6 +12,7 @@ from tilewire.staging import Endpoint, Image
 from tilewire_conformance import models
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.inputs import checked_arrays
+from tilewire_conformance.models.scenario import Expected
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.vectors.memory import ELEMENT_BYTES, elements
 
@@ -58,6 +59,17 @@ def output_ranges(op: models.Op, case: models.Case, result: models.Result) -> It
             )
         else:
             yield from _written_bytes(name, result, places)
+
+
+def scenario_ranges(expected: Expected) -> Iterator[Range]:
+    """The exact ranges for one buffer. A tensor is compared by value, and not its padding."""
+    buffer, contents = expected
+    if buffer.shape and contents.dtype.kind == "f":
+        places = [(buffer.endpoint, buffer.address_of(i)) for i in np.ndindex(contents.shape)]
+        exactly = {Precision.FP32: np.zeros(contents.size)}
+        yield from _ranges(buffer.name, str(buffer.tile_format), places, contents.ravel(), exactly)
+    else:
+        yield exact_range(buffer.name, buffer.endpoint, buffer.address, contents.tobytes())
 
 
 def exact_range(name: str, at: Endpoint, address: int, data: bytes) -> Range:

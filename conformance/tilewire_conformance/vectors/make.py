@@ -10,7 +10,7 @@ from tilewire.files import PathLike
 from tilewire.layout import Family
 from tilewire.report import Evidence
 from tilewire_conformance.testees.real import find_headers, runnable_headers
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import EXECUTING_KINDS, VectorCase
 from tilewire_conformance.vectors.derive import derive_cases
 from tilewire_conformance.vectors.document import load_vectors, require_distinct
 from tilewire_conformance.vectors.execution import executions_of
@@ -25,18 +25,18 @@ def made_files(
     headers: PathLike | None,
     include_dirs: Sequence[str],
     advance: Callable[[float], None],
-) -> tuple[dict[Path, list[Case]], list[str]]:
+) -> tuple[dict[Path, list[VectorCase]], list[str]]:
     """The cases of each file, and a line for each on which a header and its schema disagree."""
     if headers is not None:
         find_headers(headers, families)
     paths = {family: [folder / name for name in file_names(family.name)] for family in families}
-    for path in (path for pair in paths.values() for path in pair if path.exists()):
+    for path in (path for own in paths.values() for path in own if path.exists()):
         # Loading it also keeps a file that is not ours from being replaced.
         stored = load_vectors(path)
         if headers is None and any(case.source.evidence is Evidence.RECORDED for case in stored):
             raise InputError(f"{path}: has recorded values, which only --headers can renew")
     files, disagreements = {}, []
-    for family, (blocks_path, executions_path) in paths.items():
+    for family, (blocks_path, *execution_paths) in paths.items():
         derived = files[blocks_path] = list(derive_cases(family))
         require_distinct(derived, family.name)
         if headers is not None and runnable_headers(family):
@@ -46,7 +46,10 @@ def made_files(
             for ours, theirs in zip(derived, files[blocks_path], strict=True)
             if ours.expect != theirs.expect
         ]
-        if executions := executions_of(catalog, family.name):
-            files[executions_path] = executions
+        executions = executions_of(catalog, family.name)
+        require_distinct(executions, family.name)
+        for kind, path in zip(EXECUTING_KINDS, execution_paths, strict=True):
+            if cases := [case for case in executions if case.kind == kind]:
+                files[path] = cases
         advance(1)
     return files, disagreements

@@ -9,15 +9,18 @@ from tilewire.layout import Family
 from tilewire.report import Evidence
 from tilewire_conformance.testees import open_testee, wire
 from tilewire_conformance.testees.real import find_headers
-from tilewire_conformance.vectors.case import Case, Source
+from tilewire_conformance.vectors.case import VectorCase, VectorSource
 
 
 def record(
-    family: Family[Any], cases: Sequence[Case], headers: PathLike, include_dirs: Sequence[str] = ()
-) -> list[Case]:
+    family: Family[Any],
+    cases: Sequence[VectorCase],
+    headers: PathLike,
+    include_dirs: Sequence[str] = (),
+) -> list[VectorCase]:
     """Return the cases, with the real header's answer and source wherever it gives an answer."""
     found = find_headers(headers, [family])
-    source = Source(
+    source = VectorSource(
         " and ".join(real.path.name for real in found),
         Evidence.RECORDED,
         "Recorded from this header's own functions, compiled unedited.",

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from tilewire.report import Claim, Evidence, Status, exit_code
 from tilewire_conformance.testees import wire
-from tilewire_conformance.vectors.runner import CaseResult, Result
+from tilewire_conformance.vectors.runner import CaseResult, VectorResult
 
 _STATUSES = {
-    Result.PASSED: Status.HOLDS,
-    Result.FAILED: Status.FAILS,
-    Result.DECLINED: Status.SKIPPED,
-    Result.KNOWN: Status.SKIPPED,
-    Result.NOT_RUN: Status.UNCHECKED,
+    VectorResult.PASSED: Status.HOLDS,
+    VectorResult.FAILED: Status.FAILS,
+    VectorResult.DECLINED: Status.SKIPPED,
+    VectorResult.KNOWN: Status.SKIPPED,
+    VectorResult.NOT_RUN: Status.UNCHECKED,
 }
 _ANSWERERS = {"header": "real headers", "generated": "generated code"}
 _UNSTATED = "the loosest tolerance (state a precision, or give --precision)"
@@ -33,7 +33,7 @@ class Report(NamedTuple):
         """1 for a failure; else 2 if a case was not run or none passed; else 0."""
         return exit_code(_STATUSES[outcome.result] for outcome in self.outcomes)
 
-    def having(self, result: Result) -> list[CaseResult]:
+    def having(self, result: VectorResult) -> list[CaseResult]:
         """The outcomes with one result."""
         return [outcome for outcome in self.outcomes if outcome.result is result]
 
@@ -46,7 +46,7 @@ class Report(NamedTuple):
                 _STATUSES[o.result],
                 o.case.source.evidence,
                 f"{o.result}: {o.message}" if o.message else o.result,
-                (request_line(o),) if o.result is Result.FAILED else (),
+                (request_line(o),) if o.result is VectorResult.FAILED else (),
             )
             for o in self.outcomes
         ]
@@ -58,13 +58,21 @@ class Report(NamedTuple):
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """A heading, and a row for each family."""
-        results = [r for r in Result if r in (Result.PASSED, Result.FAILED) or self.having(r)]
+        results = [
+            r
+            for r in VectorResult
+            if r in (VectorResult.PASSED, VectorResult.FAILED) or self.having(r)
+        ]
         heading = ["family", *results, "expected values", "answered by"]
         rows = [
             [
                 family,
                 *(str(sum(o.result is result for o in outcomes)) for result in results),
-                _tally(o.case.source.evidence for o in outcomes if o.result is not Result.DECLINED),
+                _tally(
+                    o.case.source.evidence
+                    for o in outcomes
+                    if o.result is not VectorResult.DECLINED
+                ),
                 _tally(_answerer(o) for o in outcomes if o.by),
             ]
             for family, outcomes in grouped(self.outcomes, lambda o: o.case.family).items()
@@ -73,12 +81,12 @@ class Report(NamedTuple):
 
     def summary(self) -> list[str]:
         """The closing lines."""
-        declined, not_run = self.having(Result.DECLINED), self.having(Result.NOT_RUN)
+        declined, not_run = self.having(VectorResult.DECLINED), self.having(VectorResult.NOT_RUN)
         answerers = _tally(_answerer(o) for o in self.outcomes if o.by)
         held = _tally(
             o.precision or _UNSTATED
             for o in self.outcomes
-            if o.case.kind == "execute" and o.result in (Result.PASSED, Result.FAILED)
+            if o.case.executes and o.result in (VectorResult.PASSED, VectorResult.FAILED)
         )
         return [
             *([f"executions held to: {held}"] if held else []),
@@ -89,7 +97,7 @@ class Report(NamedTuple):
             ),
             *([f"not run: {not_run[0].message}"] if not_run else []),
             f"{len(self.outcomes)} cases: {_tally(o.result for o in self.outcomes)}"
-            + ("" if self.having(Result.PASSED) else f"; {NOTHING_PASSED}"),
+            + ("" if self.having(VectorResult.PASSED) else f"; {NOTHING_PASSED}"),
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -100,7 +108,7 @@ class Report(NamedTuple):
             "testee": self.testee,
             "notes": self.notes,
             "exit_code": self.exit_code,
-            "counts": {result: len(self.having(result)) for result in Result},
+            "counts": {result: len(self.having(result)) for result in VectorResult},
             "answered_by": Counter(o.by for o in self.outcomes if o.by),
             "cases": [
                 {"id": o.case.id, "result": o.result, "evidence": o.case.source.evidence}

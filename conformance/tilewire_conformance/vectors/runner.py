@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from tilewire.number_text import show_number
 from tilewire_conformance.testees import Testee, wire
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import VectorCase
 from tilewire_conformance.vectors.memory import held_precision, memory_differences
 
 MOST_HANGS = 3
 MOST_BREAKDOWNS = 50
 
 
-class Result(StrEnum):
+class VectorResult(StrEnum):
     """How a case came out."""
 
     PASSED = "passed"
@@ -27,8 +27,8 @@ class Result(StrEnum):
 class CaseResult(NamedTuple):
     """One case's result."""
 
-    case: Case
-    result: Result
+    case: VectorCase
+    result: VectorResult
     message: str = ""
     by: str = ""
     """What the testee says computed the answer, such as `header` or `generated`."""
@@ -37,29 +37,29 @@ class CaseResult(NamedTuple):
     """For an execution, the precision that the testee was held to. Empty means the loosest."""
 
 
-def run_case(testee: Testee, case: Case) -> CaseResult:
+def run_case(testee: Testee, case: VectorCase) -> CaseResult:
     """Run one case. A crash, a hang or garbage fails it, and leaves the testee usable."""
     try:
         answer = testee.ask(case.kind, case.family, case.request)
     except wire.BreakdownError as error:
-        return CaseResult(case, Result.FAILED, str(error), breakdown=error)
+        return CaseResult(case, VectorResult.FAILED, str(error), breakdown=error)
     if answer.declined is not None:
-        return CaseResult(case, Result.DECLINED, answer.declined)
-    if case.kind == "execute":
+        return CaseResult(case, VectorResult.DECLINED, answer.declined)
+    if case.executes:
         differences = memory_differences(case.request, case.expect, answer.values)
     else:
         differences = list(_differences(case.expect, answer.values))
-    result = Result.FAILED if differences else Result.PASSED
+    result = VectorResult.FAILED if differences else VectorResult.PASSED
     more = [f"and {len(differences) - 6} more"] if len(differences) > 6 else []
     message, by = "; ".join(differences[:6] + more), answer.values.get("by", "")[:40]
-    precision = held_precision(case.request, answer.values) if case.kind == "execute" else ""
+    precision = held_precision(case.request, answer.values) if case.executes else ""
     return CaseResult(case, result, message, by, precision=precision[:40])
 
 
-def at_precision(cases: Iterable[Case], precision: str) -> list[Case]:
+def at_precision(cases: Iterable[VectorCase], precision: str) -> list[VectorCase]:
     """The cases, with each execution asking for this precision and held to it."""
     return [
-        c._replace(request={**c.request, "precision": precision}) if c.kind == "execute" else c
+        c._replace(request={**c.request, "precision": precision}) if c.executes else c
         for c in cases
     ]
 
@@ -108,7 +108,7 @@ class BreakdownLimit:
         """Take a result into account. A known failure does not count."""
         if outcome.breakdown and outcome.breakdown.at_start:
             self.ended = "the testee does not answer the greeting"
-        elif outcome.breakdown and outcome.result is Result.FAILED and not self._endless:
+        elif outcome.breakdown and outcome.result is VectorResult.FAILED and not self._endless:
             self._hangs += outcome.breakdown.hung
             self._breakdowns += 1
             if self._hangs >= MOST_HANGS or self._breakdowns >= MOST_BREAKDOWNS:
@@ -118,7 +118,7 @@ class BreakdownLimit:
 
 def run_cases(
     testee: Testee,
-    cases: Iterable[Case],
+    cases: Iterable[VectorCase],
     *,
     known: Mapping[str, str] = {},
     keep_going: bool = False,
@@ -127,7 +127,7 @@ def run_cases(
     limit = BreakdownLimit(endless=keep_going)
     for case in cases:
         if limit.ended:
-            yield CaseResult(case, Result.NOT_RUN, limit.ended)
+            yield CaseResult(case, VectorResult.NOT_RUN, limit.ended)
             continue
         outcome = against_known(run_case(testee, case), known)
         limit.note(outcome)
@@ -139,7 +139,11 @@ def against_known(outcome: CaseResult, known: Mapping[str, str]) -> CaseResult:
     place = known.get(outcome.case.id)
     if place is None or (outcome.breakdown and outcome.breakdown.at_start):
         return outcome
-    if outcome.result is Result.PASSED:
+    if outcome.result is VectorResult.PASSED:
         message = f"it passes now, but {place} lists it as a known failure; remove that entry"
-        return outcome._replace(result=Result.FAILED, message=message)
-    return outcome._replace(result=Result.KNOWN) if outcome.result is Result.FAILED else outcome
+        return outcome._replace(result=VectorResult.FAILED, message=message)
+    return (
+        outcome._replace(result=VectorResult.KNOWN)
+        if outcome.result is VectorResult.FAILED
+        else outcome
+    )

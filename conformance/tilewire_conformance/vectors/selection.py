@@ -10,7 +10,7 @@ from tilewire.catalog import Catalog
 from tilewire.errors import InputError, unknown_name
 from tilewire.files import PathLike, bundled, display_name, read_text
 from tilewire.layout import Family
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import VectorCase
 from tilewire_conformance.vectors.document import load_vectors, require_distinct
 
 SCHEMA_FILE = "schema.json"
@@ -21,15 +21,15 @@ def shipped_folder() -> Path:
     return bundled("tilewire_conformance", "vectors")
 
 
-def file_names(family: str) -> tuple[str, str]:
-    """The file of a family's block vectors, and that of its execution vectors."""
+def file_names(family: str) -> tuple[str, str, str]:
+    """The files of a family's block vectors, its `execute` vectors and its `refusal` vectors."""
     stem = re.sub(r"[^\w@-]", "_", family)
-    return f"{stem}.json", f"{stem}.execute.json"
+    return f"{stem}.json", f"{stem}.execute.json", f"{stem}.refusal.json"
 
 
 def load_suite(
     catalog: Catalog, *, files: Sequence[PathLike] = (), families: Sequence[str] = ()
-) -> list[Case]:
+) -> list[VectorCase]:
     """The cases of some files or folders; by default, those of `catalog.chosen`.
 
     A family with no shipped vectors, such as a user's own, gets them from its schema.
@@ -49,14 +49,14 @@ def load_suite(
     return [case for case in cases if not families or case.family in families]
 
 
-def _family_cases(catalog: Catalog, name: str) -> list[Case]:
-    blocks, executions = (shipped_folder() / file for file in file_names(name))
+def _family_cases(catalog: Catalog, name: str) -> list[VectorCase]:
+    blocks, *executions = (shipped_folder() / file for file in file_names(name))
     if name in catalog.own or not blocks.is_file():
         from tilewire_conformance.vectors.derive import derive_cases
         from tilewire_conformance.vectors.execution import executions_of
 
         return [*derive_cases(catalog[name]), *executions_of(catalog, name)]
-    return load_vectors(blocks) + (load_vectors(executions) if executions.is_file() else [])
+    return [case for path in (blocks, *executions) if path.is_file() for case in load_vectors(path)]
 
 
 def _vector_files(path: PathLike) -> Sequence[PathLike]:
@@ -68,12 +68,12 @@ def _vector_files(path: PathLike) -> Sequence[PathLike]:
     return found
 
 
-def families_of(catalog: Catalog, cases: Sequence[Case]) -> list[Family[Any]]:
+def families_of(catalog: Catalog, cases: Sequence[VectorCase]) -> list[Family[Any]]:
     """The families that the cases are about, as far as the catalog has them."""
     return [catalog[name] for name in dict.fromkeys(c.family for c in cases) if catalog.knows(name)]
 
 
-def matching(cases: Sequence[Case], patterns: Sequence[str], option: str) -> list[Case]:
+def matching(cases: Sequence[VectorCase], patterns: Sequence[str], option: str) -> list[VectorCase]:
     """The cases that any pattern names, by id, kind or tag. Each must name at least one."""
     chosen: set[str] = set()
     for pattern in patterns:
@@ -89,7 +89,7 @@ def matching(cases: Sequence[Case], patterns: Sequence[str], option: str) -> lis
 
 
 def read_known_failures(
-    path: PathLike, cases: Sequence[Case], *, all_cases: bool
+    path: PathLike, cases: Sequence[VectorCase], *, all_cases: bool
 ) -> dict[str, str]:
     """For each listed case, the file and line that list it.
 

@@ -108,7 +108,7 @@ def vectors_of(family, fresh):
     if fresh:
         return [Vector(case) for case in executions_of(MODELS.catalog, family)]
     cases = load_suite(MODELS.catalog, families=[family])
-    return [Vector(case) for case in cases if case.kind == "execute"]
+    return [Vector(case) for case in cases if case.executes]
 
 
 @cache

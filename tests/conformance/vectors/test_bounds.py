@@ -11,7 +11,7 @@ import pytest
 from tests.conformance.vectors.toolchains import require
 from tilewire.families import gdnc, matmul
 from tilewire.report import Evidence, Status
-from tilewire_conformance.vectors import Result, open_testee, run_cases, vector_claims
+from tilewire_conformance.vectors import VectorResult, open_testee, run_cases, vector_claims
 
 GDNC, MATMUL = "resident_gdnc_protocol.h", "resident_matmul_block_protocol.h"
 PREDICATES = {
@@ -81,7 +81,7 @@ def test_every_moved_bound_is_caught(
         for number, label in enumerate(["unchanged", *labels]):
             monkeypatch.setenv("MUTANT", str(number))
             testee.stop()
-            if all(outcome.result is Result.PASSED for outcome in run_cases(testee, cases)):
+            if all(outcome.result is VectorResult.PASSED for outcome in run_cases(testee, cases)):
                 survivors.append(label)
     assert (len(labels), survivors) == (count, ["unchanged", *EQUIVALENT[name]])
 

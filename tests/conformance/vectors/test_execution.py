@@ -3,20 +3,28 @@
 import inspect
 import json
 import pkgutil
+import re
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from tests.families import CATALOG
+from tilewire.errors import CannotCheckError
+from tilewire.families.opcodes import Opcode
+from tilewire.layout import Level
+from tilewire.staging import puller
 from tilewire.tiles import TileFormat
-from tilewire_conformance.models import Models
+from tilewire_conformance.models import Models, run_op
+from tilewire_conformance.models.scenario import Expected, Scenario
 from tilewire_conformance.ops.rows import write_rows
 from tilewire_conformance.testees.python import PythonTestee
-from tilewire_conformance.vectors import Result, open_testee, run_case, run_cases
-from tilewire_conformance.vectors.execution import executions_of
+from tilewire_conformance.vectors import VectorResult, open_testee, run_case, run_cases
+from tilewire_conformance.vectors.execution import execution_case
 from tilewire_conformance.vectors.memory import check_expected, memory_differences
 from tilewire_conformance.vectors.runner import at_precision
+from tilewire_conformance.vectors.scenarios import scenario_cases
 
 KERNEL_FAULTS = [
     pytest.param(model.family.name, fault, id=f"{model.family.name}/{fault.name}")
@@ -29,14 +37,14 @@ KERNEL_FAULTS = [
 
 @pytest.fixture(scope="module")
 def executions(shipped):
-    return [case for case in shipped if case.kind == "execute"]
+    return [case for case in shipped if case.executes]
 
 
 @pytest.mark.parametrize("precision", ["fp64", "tf32", "tensix"])
 def test_the_right_kernels_pass_at_each_precision(executions, precision):
     with open_testee("python") as testee:
         outcomes = list(run_cases(testee, at_precision(executions, precision)))
-    assert [(o.case.id, o.message) for o in outcomes if o.result is not Result.PASSED] == []
+    assert [(o.case.id, o.message) for o in outcomes if o.result is not VectorResult.PASSED] == []
     assert {outcome.precision for outcome in outcomes} == {precision}
 
 
@@ -52,7 +60,9 @@ def test_each_seeded_mistake_of_a_kernel_fails_the_loosest_vectors(executions, f
     cases = [case for case in executions if case.family == family]
     cases.sort(key=lambda case: not case.id.endswith(fault.case))
     with fault.patched():
-        failed = next(o for o in run_cases(Unstated(CATALOG), cases) if o.result is Result.FAILED)
+        failed = next(
+            o for o in run_cases(Unstated(CATALOG), cases) if o.result is VectorResult.FAILED
+        )
     assert failed.precision == ""
     assert "are off" in failed.message
 
@@ -112,15 +122,15 @@ def test_a_testee_is_held_to_what_it_states_or_is_asked_for(executions):
         testee.claim = claim
         outcome = run_case(testee, case)
         assert text in outcome.message
-        assert (outcome.result is Result.FAILED) == bool(text)
+        assert (outcome.result is VectorResult.FAILED) == bool(text)
     testee.claim = "fp32"
-    assert run_case(testee, *at_precision([case], "tensix")).result is Result.FAILED
+    assert run_case(testee, *at_precision([case], "tensix")).result is VectorResult.FAILED
 
 
 def test_the_report_names_the_precision(tilewire):
     arguments = "vectors", "run", "--family", "rope", "--select", "execute", "--precision", "tensix"
-    assert "executions held to: 4 tensix" in tilewire(*arguments).output
     report = json.loads(tilewire(*arguments, "--format", "json").stdout)
+    assert f"executions held to: {len(report['cases'])} tensix" in tilewire(*arguments).output
     assert {case["precision"] for case in report["cases"]} == {"tensix"}
 
 
@@ -148,14 +158,62 @@ def test_no_vector_passes_without_its_descriptors(executions):
         for case in executions:
             steps = [step for step in case.request["steps"] if step["do"] != "enqueue"]
             outcome = run_case(testee, case._replace(request={**case.request, "steps": steps}))
-            assert outcome.result is Result.FAILED, case.id
+            assert outcome.result is VectorResult.FAILED, case.id
             assert "are off" in outcome.message
 
 
+class NeverRefusing(PythonTestee):
+    """A kernel that makes none of the device's checks, and completes without doing the work."""
+
+    def exchange(self, request):
+        return super().exchange(re.sub(r"descriptor=\d+", f"descriptor={Opcode.NOP:d}", request))
+
+
+def test_each_op_with_device_rules_has_a_refusal_that_a_careless_kernel_fails(executions):
+    refusals = [case for case in executions if case.kind == "refusal"]
+    refusing = (Level.HEADER, Level.DEVICE)
+    assert {case.family for case in refusals} >= {
+        model.name
+        for model in Models()
+        if any(rule.level in refusing for v in model.family.variants for rule in v.rules)
+    }
+    for outcome in run_cases(NeverRefusing(CATALOG), refusals):
+        assert "completed count at 0x170014" in outcome.message, outcome.case.id
+
+
+def test_a_testee_that_predates_refusals_declines_them_and_passes(executions):
+    class Older(PythonTestee):
+        def exchange(self, request):
+            return super().exchange(request.replace(" refusal ", " unheard-of "))
+
+    cases = [case for case in executions if case.family == "fill"]
+    assert {(o.case.kind, o.result) for o in run_cases(Older(CATALOG), cases)} == {
+        ("execute", VectorResult.PASSED),
+        ("refusal", VectorResult.DECLINED),
+    }
+
+
+@pytest.mark.parametrize(
+    ("word", "findings", "message"),
+    [(8, [], "expected 8 within 0, got 9"), (9, ["misaligned"], "raises no finding misaligned")],
+)
+def test_a_scenario_that_the_model_fails_is_not_published(word, findings, message):
+    def stage(image):
+        out = image.allocate_bytes("out", 64)
+        puller.stage_fill(image, out, 9)
+        return [Expected(out, np.full(16, word, "<u4"))]
+
+    model = replace(Models()["fill"], scenarios=[Scenario("wrong", stage, findings)])
+    with pytest.raises(CannotCheckError, match=message):
+        list(scenario_cases(model, Models()))
+
+
 def test_a_fresh_vector_passes_and_sees_one_dropped_k_tile():
-    case = executions_of(CATALOG, "matmul")[0]
+    model = Models()["matmul"]
+    tiny, op = model.case("matmul/tiny"), model.op("matmul")
+    case = execution_case("matmul", op, tiny, run_op(op, tiny.arrays(), options=tiny.options))
     with open_testee("python") as testee:
-        assert run_case(testee, case).result is Result.PASSED
+        assert run_case(testee, case).result is VectorResult.PASSED
         block = next(step for step in case.request["steps"] if step["do"] == "enqueue")["block"]
         block[1] = block[12] = 1
         assert run_case(testee, case).message.startswith("c at 0x")

@@ -36,10 +36,12 @@ def validator():
 
 def test_there_is_a_file_for_each_family_and_each_tiny_case(shipped):
     tiny = [(model.family.name, case.id) for model in Models() for case in model.cases if case.tiny]
-    wanted = {file_names(n)[0] for n in CATALOG.names()} | {file_names(n)[1] for n, _ in tiny}
+    wanted = {file_names(name)[0] for name in CATALOG.names()}
+    wanted |= {f"{case.family}.{case.kind}.json" for case in shipped if case.executes}
     assert {p.name for p in shipped_folder().iterdir()} == wanted | {"schema.json"}, STALE
-    executions = {case.id for case in shipped if case.kind == "execute"}
-    assert executions == {f"{family}/execute/{case}" for family, case in tiny}, STALE
+    written = {(model.name, each.name) for model in Models() for each in model.scenarios}
+    published = {tuple(c.id.split("/", 2)[::2]) for c in shipped if c.executes}
+    assert {p for p in published if not p[1].startswith("rule/")} == {*tiny, *written}, STALE
     assert sum(path.stat().st_size for path in shipped_folder().iterdir()) < 7e6
 
 

@@ -11,7 +11,7 @@ from tests.conformance.vectors.toolchains import require
 from tilewire.families import Catalog, gdnc
 from tilewire.report import Evidence, Status
 from tilewire_conformance.vectors import (
-    Result,
+    VectorResult,
     cases_for,
     open_testee,
     run_case,
@@ -33,7 +33,7 @@ def test_every_vector_passes_with_the_real_headers(tilewire, upstream, need, shi
     assert done.exit_code == 0
     for case, outcome in zip(shipped, report["cases"], strict=True):
         is_real = testee != "rust" and case.source.evidence is Evidence.RECORDED
-        answerer = None if case.kind == "execute" else "header" if is_real else "generated"
+        answerer = None if case.executes else "header" if is_real else "generated"
         assert (case.id, outcome.get("by")) == (outcome["id"], answerer)
     assert ("were not used" in report["notes"][-1]) == (testee == "rust")
 
@@ -117,7 +117,7 @@ def test_a_users_own_header(own, tmp_path, need, testee, before, after, message)
     (tmp_path / "dma.h").write_text(text.replace(before, after))
     with open_testee(testee, catalog=catalog, families=[family], headers=tmp_path) as opened:
         outcomes = list(run_cases(opened, load_suite(catalog, families=["dma"])))
-    others = [outcome for outcome in outcomes if outcome.result is not Result.PASSED]
+    others = [outcome for outcome in outcomes if outcome.result is not VectorResult.PASSED]
     assert {o.case.kind for o in outcomes if o.by == "header"} == {
         "decode",
         "encode",
@@ -151,7 +151,7 @@ def test_a_case_made_on_the_fly_replays_from_a_file(tilewire, tmp_path):
     assert cases[0].expect == {"accepted": 1}
     assert "rows-do-not-wrap" in cases[1].expect["broken"]
     with open_testee("python") as testee:
-        assert {run_case(testee, case).result for case in cases} == {Result.PASSED}
+        assert {run_case(testee, case).result for case in cases} == {VectorResult.PASSED}
     save_vectors(tmp_path / "found.json", [cases[0]._replace(expect={"accepted": 0})])
     done = tilewire("vectors", "run", "-", input=(tmp_path / "found.json").read_text())
     assert done.exit_code == 1

@@ -11,7 +11,7 @@ import pytest
 from tests.conformance.vectors.toolchains import require
 from tests.families import CATALOG
 from tilewire.families import Catalog
-from tilewire_conformance.vectors import Result, load_suite, open_testee, run_cases
+from tilewire_conformance.vectors import VectorResult, load_suite, open_testee, run_cases
 from tilewire_headers.generate import c_header_name, generated_header
 
 AWKWARD = Path(__file__).with_name("awkward_schema.py")
@@ -115,7 +115,7 @@ def test_awkward_names_work_and_every_input_has_a_result(awkward, need, name):
     values = [0, 1, 3, 7, 31, 32, 33, 65536, 2**31, TOP]
     with open_testee(name, catalog=awkward, families=list(awkward.own.values())) as testee:
         outcomes = run_cases(testee, load_suite(awkward, families=list(awkward.own)))
-        assert {outcome.result for outcome in outcomes} == {Result.PASSED}
+        assert {outcome.result for outcome in outcomes} == {VectorResult.PASSED}
         for (formula, meaning), a, b in itertools.product(MEANINGS.items(), values, values):
             answer = testee.ask("formula", "crate", {"name": formula, "arguments": [a, b]})
             assert int(answer.values["value"]) == meaning(a, b) & TOP, (formula, a, b)

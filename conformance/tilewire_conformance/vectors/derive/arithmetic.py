@@ -11,7 +11,7 @@ from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
 from tilewire.layout.rules import context_value
 from tilewire.layout.variant import Variant
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import VectorCase
 from tilewire_conformance.vectors.cases import decode_case, make_case, nested
 from tilewire_conformance.vectors.derive.seed_blocks import (
     configured,
@@ -28,7 +28,7 @@ _MOST_CASES = 12
 _Inputs = dict[str, int]
 
 
-def arithmetic_cases(family: Family[Any]) -> Iterator[Case]:
+def arithmetic_cases(family: Family[Any]) -> Iterator[VectorCase]:
     """The cases for each formula and each effective value of the family."""
     for item in computations(family):
         yield from tagged(_formula_cases(family, item), "address")
@@ -65,7 +65,7 @@ def _contexts(family: Family[Any], item: Computation) -> dict[str, _Inputs]:
     return known(header_builds(family)) or {"": [{}, *known(family.builds).values()][-1]}
 
 
-def _formula_cases(family: Family[Any], item: Computation) -> Iterator[Case]:
+def _formula_cases(family: Family[Any], item: Computation) -> Iterator[VectorCase]:
     arguments = [e.Input(name, ARGUMENT) for name in item.arguments]
     for configuration, fixed in _contexts(family, item).items():
         chosen = _covering_inputs(

@@ -8,7 +8,7 @@ from tilewire.layout import Family, Packer
 from tilewire.layout.fields import Slot
 from tilewire.layout.variant import Variant
 from tilewire_conformance.testees.real import runnable_headers
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import VectorCase
 from tilewire_conformance.vectors.cases import (
     decode_case,
     encode_case,
@@ -30,7 +30,7 @@ from tilewire_conformance.witnesses.space import space_of
 _PACKER_CASES = 40
 
 
-def codec_cases(family: Family[Any]) -> Iterator[Case]:
+def codec_cases(family: Family[Any]) -> Iterator[VectorCase]:
     """The decode and encode cases of every block class in the family."""
     for variant in family.variants:
         yield from tagged(_patterns(family, variant), "layout")
@@ -41,13 +41,13 @@ def codec_cases(family: Family[Any]) -> Iterator[Case]:
     yield from tagged(_spellings(family), "canonical")
 
 
-def _decodes(family: Family[Any], name: str, block: Any) -> Iterator[Case]:
+def _decodes(family: Family[Any], name: str, block: Any) -> Iterator[VectorCase]:
     yield decode_case(family, name, block)
     if names := header_names(family, block):
         yield decode_case(family, f"{name}/as-the-header", block, names)
 
 
-def _patterns(family: Family[Any], variant: Variant) -> Iterator[Case]:
+def _patterns(family: Family[Any], variant: Variant) -> Iterator[VectorCase]:
     """Pattern k sets the bits whose index has bit k set, so any two bits differ in some pattern."""
     size_bits = 8 * variant.size_bytes
     patterns = {"zeros": 0, "ones": (1 << size_bits) - 1} | {
@@ -69,7 +69,7 @@ def _patterns(family: Family[Any], variant: Variant) -> Iterator[Case]:
     yield encode_case(family, label(family, variant, "primes"), block)
 
 
-def _range(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[Case]:
+def _range(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[VectorCase]:
     """A field at each end of its range and one past it, which a masking encoder lets through."""
     selects = family.selector and slot.name == family.selector.name
     counts = variant.tail and slot in variant.tail.counted_by
@@ -85,7 +85,7 @@ def _range(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[Case]:
         yield from tagged([encode_case(family, name, block, {slot.name: value})], "range")
 
 
-def _zero_means(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[Case]:
+def _zero_means(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[VectorCase]:
     counts = variant.tail and slot in variant.tail.counted_by
     if counts or (family.selector and slot.name == family.selector.name):
         return
@@ -101,7 +101,7 @@ def _zero_means(family: Family[Any], variant: Variant, slot: Slot) -> Iterator[C
     yield from verdicts(family, name, Sample(block))
 
 
-def _spellings(family: Family[Any]) -> Iterator[Case]:
+def _spellings(family: Family[Any]) -> Iterator[VectorCase]:
     """Fields that have a canonical spelling, and the words that a real header packs."""
     declared = (kind for header in runnable_headers(family) for kind in header.functions.values())
     groups = [tuple(kind.fields) for kind in declared if isinstance(kind, Packer)]

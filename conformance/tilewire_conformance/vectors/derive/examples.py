@@ -10,7 +10,7 @@ from typing import Any
 from tilewire.files import read_toml
 from tilewire.layout import Family
 from tilewire.protocol import protocol_of
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import VectorCase
 from tilewire_conformance.vectors.cases import cases_for
 from tilewire_conformance.vectors.derive.seed_blocks import tagged, verdicts
 from tilewire_conformance.witnesses import Sample
@@ -20,7 +20,7 @@ def _words(text: str) -> list[int]:
     return [int(word, 16) for word in text.split()]
 
 
-def example_cases(family: Family[Any]) -> Iterator[Case]:
+def example_cases(family: Family[Any]) -> Iterator[VectorCase]:
     """Every question about each example. A user's family of the same name has none."""
     tables = map(read_toml, Path(__file__).parents[2].glob("ops/*/examples.toml"))
     listed: dict[str, Any] = next((t[family.name] for t in tables if family.name in t), {})

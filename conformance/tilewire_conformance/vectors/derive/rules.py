@@ -6,14 +6,14 @@ from typing import Any
 from tilewire.layout import Family, Level
 from tilewire.layout.rules import Rule
 from tilewire.layout.variant import Variant
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import VectorCase
 from tilewire_conformance.vectors.cases import encode_case, rules_case
 from tilewire_conformance.vectors.derive.bounds import bound_samples
 from tilewire_conformance.vectors.derive.seed_blocks import label, plain_block, tagged, verdicts
 from tilewire_conformance.witnesses import Sample, rule_witness, two_sided
 
 
-def rule_cases(family: Family[Any]) -> Iterator[Case]:
+def rule_cases(family: Family[Any]) -> Iterator[VectorCase]:
     """The rule and verdict cases of every block class in the family."""
     for variant in family.variants:
         block, name = plain_block(family, variant), label(family, variant, "smallest")
@@ -34,7 +34,7 @@ def rule_cases(family: Family[Any]) -> Iterator[Case]:
             yield from tagged(verdicts(family, label(family, variant, name), sample), "bound")
 
 
-def _sides(family: Family[Any], variant: Variant, rule: Rule) -> Iterator[Case]:
+def _sides(family: Family[Any], variant: Variant, rule: Rule) -> Iterator[VectorCase]:
     witness = rule_witness(family, rule)
     for side, sample in (("broken", witness.breaking), ("kept", witness.holding)):
         name = label(family, variant, rule.name, side)

@@ -8,7 +8,7 @@ from tilewire.layout import Family
 from tilewire.layout.fields import Slot
 from tilewire.layout.variant import Variant
 from tilewire_conformance.testees.real import runnable_headers, verdict_needs
-from tilewire_conformance.vectors.case import Case
+from tilewire_conformance.vectors.case import VectorCase
 from tilewire_conformance.vectors.cases import verdict_case
 from tilewire_conformance.witnesses import Sample, origin_sample
 from tilewire_conformance.witnesses.space import with_short_tail
@@ -22,7 +22,7 @@ def label(family: Family[Any], variant: Variant | None, *parts: object) -> str:
     return "/".join([*leading, *map(str, parts)])
 
 
-def tagged(cases: Iterable[Case], *tags: str) -> Iterator[Case]:
+def tagged(cases: Iterable[VectorCase], *tags: str) -> Iterator[VectorCase]:
     """The cases with more tags."""
     return (case._replace(tags=(*case.tags, *tags)) for case in cases)
 
@@ -69,13 +69,13 @@ def verdict_builds(family: Family[Any]) -> dict[str, Any]:
     return header_builds(family) if verdict_needs(family) else {}
 
 
-def configured(case: Case, configuration: str) -> Case:
+def configured(case: VectorCase, configuration: str) -> VectorCase:
     """The case for one configuration of a real header."""
     request = {**case.request, "configuration": configuration}
     return case._replace(id=f"{case.id}/{configuration.lower()}", request=request)
 
 
-def verdicts(family: Family[Any], name: str, sample: Sample) -> Iterator[Case]:
+def verdicts(family: Family[Any], name: str, sample: Sample) -> Iterator[VectorCase]:
     """The sample's verdict in its own context, and in each configuration of the real header."""
     yield verdict_case(family, name, *sample)
     for configuration, build in verdict_builds(family).items():
