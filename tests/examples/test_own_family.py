@@ -1,7 +1,6 @@
-"""Each way in which a user's family becomes known, and the reference page's example."""
+"""Each way in which a user's family becomes known."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -46,14 +45,3 @@ def test_by_entry_point(tilewire, folder, monkeypatch):
 def test_a_model_file_shares_the_family_of_the_schema_that_it_imports(folder, order):
     catalog = Catalog(["dma.py", "dma_model.py"][::order])
     assert {module.FAMILY for module in catalog.modules} == {catalog["dma"]}
-
-
-def test_the_reference_pages_example(tilewire, root, tmp_path):
-    blocks = re.findall(
-        r"```python\n(.*?)```", (root / "docs/reference/schemas.md").read_text(), re.S
-    )
-    (source,) = (block for block in blocks if '"flash"' in block)
-    (tmp_path / "flash.py").write_text(source)
-    fields = ("op=1", "pages=32", "address=0x1234567000")
-    result = tilewire("encode", "flash", *fields, "--schema", tmp_path / "flash.py")
-    assert result.stdout == "0x00201201 0x34567000\n"

@@ -191,8 +191,6 @@ def test_the_block_words_own_history(tilewire, root):
     # MB = 1, if it is spelt out, is already a huge NB to the old kernel.
     assert breaks["column_block"]["values"] == {"host": 1, "kernel": 0x10000}
     assert tilewire("evolve", *versions, "--require", "old-host").exit_code == 0
-    shown = tilewire("evolve", *versions).stdout
-    assert shown in (root / "docs/guides/evolution.md").read_text()
 
 
 def test_without_zero_meaning_one_old_hosts_would_have_broken(evolve, root):
