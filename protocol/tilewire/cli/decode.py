@@ -119,6 +119,14 @@ def _hints(options: dict[str, Any]) -> "Hints":
     )
 
 
+def _breaks_rules(family: "Family[Any] | None", raw: bytes) -> bool:
+    """Whether these bytes are not valid blocks. A view, which has no family, judges them itself."""
+    try:
+        return family is None or any(map(family.problems, family.decode_stream(raw)))
+    except InputError:
+        return True
+
+
 @contextmanager
 def _opened(path: str, family: "Family[Any] | None", options: dict[str, Any]) -> Iterator["Dump"]:
     """Open a dump. Show a progress bar while a long one is read, and print its notes afterwards."""
@@ -135,6 +143,7 @@ def _opened(path: str, family: "Family[Any] | None", options: dict[str, Any]) ->
         size_bytes=None if family is None else family.size_bytes if is_fixed else 1,
         word_names=[word[0].name if len(word) == 1 else "" for word in words],
         hints=_hints(options),
+        breaks_rules=partial(_breaks_rules, family),
     )
     size_bytes = Path(path).stat().st_size if Path(path).is_file() else 0
     if (

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Generator, Iterator
 
+from tilewire.dumps.lookalikes import MixedSizes
 from tilewire.dumps.notation import Notation
 from tilewire.dumps.rows import Kind, LineError, Row, quoted
 from tilewire.dumps.skipped import TIMESTAMP
@@ -19,6 +20,8 @@ class Assembly:
         self.notation = notation
         self._is_region, self._block_bytes = is_region, block_bytes
         self._wraps = wraps or not notation.unit_bytes or self._is_region
+        self.mixed_sizes: MixedSizes | None = None
+        """The check for narrower numbers, if the numbers were only inferred to be words."""
         self.held_bytes = 0
         """How many bytes of the current block have been read."""
         self.block_line = 0
@@ -62,6 +65,8 @@ class Assembly:
             raise self._incomplete("at the end")
 
     def _data(self, row: Row) -> Iterator[tuple[int | None, bytes]]:
+        if self.mixed_sizes:
+            self.mixed_sizes.check(row)
         data, address = self.notation.data(row), None
         if self.notation.counting:
             address = yield from self._locate(row)

@@ -17,8 +17,13 @@ _TABLE = bytes(_CODES.get(byte, _OTHER) for byte in range(256))
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 
 
-def hex_words(text: str, word_count: int, held_words: int, *, bare_is_hex: bool) -> bytes | None:
-    """The words of whole lines, or None. `held_words` of the first block were already read."""
+def hex_words(
+    text: str, word_count: int, held_words: int, *, bare_is_hex: bool, allows_narrow: bool
+) -> bytes | None:
+    """The words of whole lines, or None. `held_words` of the first block were already read.
+
+    Without `allows_narrow`, a number that is spelt like a byte or a half also gives None.
+    """
     if not text.isascii() or not text.endswith("\n"):
         return None
     coded = (b" " * 8 + text.encode()).translate(_TABLE)
@@ -37,6 +42,10 @@ def hex_words(text: str, word_count: int, held_words: int, *, bare_is_hex: bool)
         lengths -= 2 * prefixed
     if not len(lengths) or lengths.min() < 1 or lengths.max() > 8:
         return None
+    if not allows_narrow:
+        is_narrow = (lengths == 2) | (lengths == 4)
+        if (is_narrow & (~prefixed | (codes[ends - lengths] == 0))).any():
+            return None
 
     line_ends = np.searchsorted(ends, np.flatnonzero(codes == _NEWLINE), "right") + held_words
     line_starts = np.concatenate(([held_words], line_ends[:-1]))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import BinaryIO, NamedTuple
 
-from tilewire.dumps import addresses, source
+from tilewire.dumps import addresses, lookalikes, source
 from tilewire.dumps.assembly import Assembly
 from tilewire.dumps.lines import LineParser
 from tilewire.dumps.literals import LiteralParser, has_bytes_literal
@@ -43,6 +43,8 @@ class Dump:
         word_names: Each word's name, by which a struct's members are matched.
         hints: What settles an ambiguous dump.
         on_read: Called with the number of bytes after each read.
+        breaks_rules: Whether the bytes of a block break a rule. This helps to tell words from
+            `xxd -p -c4` output, which looks the same.
     """
 
     def __init__(
@@ -54,12 +56,13 @@ class Dump:
         word_names: Sequence[str] = (),
         hints: Hints = Hints(),  # noqa: B008 - immutable
         on_read: Callable[[int], None] = lambda _size_bytes: None,
+        breaks_rules: Callable[[bytes], bool] = lambda _raw: False,
     ):
         self.name = display_name(path)
         self.notes: list[str] = []
         """What was assumed or passed over while reading. Show them to the user."""
         self._path, self._word_count, self._word_names = path, word_count, word_names
-        self._hints, self._on_read = hints, on_read
+        self._hints, self._on_read, self._breaks_rules = hints, on_read, breaks_rules
         self._block_bytes = size_bytes or 4 * (word_count or 1)
         self._swaps = hints.byte_order == "big"
 
@@ -162,12 +165,7 @@ class Dump:
 
         if has_offsets:
             rows = list(map(addresses.with_address, rows))
-        notation = FirstRows(rows, parser, self._word_count, is_whole_dump).notation(self._hints)
-        self.notes += [f"{self.name}: {notation.note}"] if notation.note else []
-        self._swaps &= notation.unit_bytes <= 1
-        assembly = Assembly(
-            notation, self._block_bytes, is_region=self._word_count is None, wraps=parser.wraps
-        )
+        assembly = self._assembly(rows, parser, is_whole_dump)
         for row in rows:
             yield from assembly.add(row)
         for first_line, text in pieces:
@@ -184,6 +182,48 @@ class Dump:
         self._note_lines("skipped text that is not numbers on", assembly.skipped)
         self._note_lines("the address jumps on", assembly.jumps if self._word_count else [])
 
+    def _assembly(self, rows: Sequence[Row], parser: Parser, is_whole_dump: bool) -> Assembly:
+        """Infer the notation from the first rows, and set up what joins rows into bytes."""
+        notation = FirstRows(rows, parser, self._word_count, is_whole_dump).notation(self._hints)
+        if notation.note:
+            self.notes.append(f"{self.name}: {notation.note}")
+        are_words = isinstance(parser, LineParser) and notation.unit_bytes == 4
+        if are_words and notation.radix in (16, None) and not self._hints.byte_order:
+            self._check_byte_order(rows)
+        self._swaps &= notation.unit_bytes <= 1
+        assembly = Assembly(
+            notation, self._block_bytes, is_region=self._word_count is None, wraps=parser.wraps
+        )
+        if are_words and not self._hints.unit_bytes:
+            assembly.mixed_sizes = lookalikes.MixedSizes(
+                rows, bare_is_hex=notation.radix in (16, None)
+            )
+        return assembly
+
+    def _check_byte_order(self, rows: Sequence[Row]) -> None:
+        """Note that lines of eight hex digits are read as words; refuse if that looks wrong."""
+        if not lookalikes.may_be_in_memory_order(rows):
+            return
+        data = [row for row in rows if row.tokens]
+        try:
+            words = [bytes.fromhex(row.tokens[0]) for row in data]
+        except ValueError:  # such as the decimal 1000000u
+            return
+        if all(word == word[::-1] for word in words):
+            return
+        raw = b"".join(words)
+        first_block = raw[: self._block_bytes] if self._word_count else raw
+        if lookalikes.looks_reversed(words) and not self._breaks_rules(first_block):
+            raise LineError(
+                data[0].line,
+                "these lines may be bytes as they lie in memory (xxd -p -c4) or words; pass "
+                "--byte-order little for bytes, or --byte-order big for words",
+            )
+        self.notes.append(
+            f"{self.name}: read each line as a word; if it is bytes as they lie in memory "
+            "(xxd -p -c4), pass --byte-order little"
+        )
+
     def _in_bulk(self, text: str, assembly: Assembly) -> bytes | None:
         notation = assembly.notation
         plain = (notation.unit_bytes, notation.byte_order, notation.counting) == (4, "big", None)
@@ -192,7 +232,13 @@ class Dump:
         from tilewire.dumps.bulk import hex_words
 
         held_words = assembly.held_bytes // 4
-        return hex_words(text, self._word_count or 1, held_words, bare_is_hex=notation.radix == 16)
+        return hex_words(
+            text,
+            self._word_count or 1,
+            held_words,
+            bare_is_hex=notation.radix == 16,
+            allows_narrow=not (assembly.mixed_sizes and assembly.mixed_sizes.can_tell),
+        )
 
     def _note_lines(self, what: str, lines: Sequence[int]) -> None:
         if lines:

@@ -157,3 +157,50 @@ def test_a_repeat_that_hexdump_and_od_count_differently_is_noted(tmp_path):
     dump = dump_of(tmp_path, "0000000" + " 0000" * 8 + "\n*\n0000100\n")
     assert dump.read() == bytes(256)
     assert "od -v" in dump.notes[0]
+
+
+SMALL = (1, 64, 0x10000000, 7)
+
+
+def test_bytes_from_xxd_in_lines_of_four_are_not_taken_for_words(tmp_path):
+    raw = struct.pack("<4I", *SMALL)
+    text = raw.hex("\n", 4)
+    with pytest.raises(InputError, match=r"dump:1: .*xxd -p -c4.*--byte-order little"):
+        dump_of(tmp_path, text, 4).read()
+    assert dump_of(tmp_path, text, 4, byte_order="little").read() == raw
+    assert dump_of(tmp_path, text, 4, byte_order="big").read() == struct.pack(">4I", *SMALL)
+
+
+def test_one_word_to_a_line_is_read_with_a_note(tmp_path):
+    dump = dump_of(tmp_path, spelt("{:08x}", "\n", SMALL), 4)
+    assert dump.read() == struct.pack("<4I", *SMALL)
+    assert "--byte-order little" in dump.notes[0]
+
+
+def test_rules_show_that_words_which_look_reversed_are_words(tilewire, tmp_path):
+    path = tmp_path / "dump"
+    path.write_text(spelt("{:08x}", "\n", [1, 0x30000000, 0x10000000, 0x20000000, 0, 0, 0, 0]))
+    assert tilewire("decode", "descriptor", path).exit_code == 0
+    path.write_text(struct.pack("<8I", 1, 2, 0, 0, 0, 0, 0, 0).hex("\n", 4))
+    result = tilewire("decode", "descriptor", path)
+    assert (result.exit_code, "--byte-order little" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("blocks_before", [1, 9000])
+@pytest.mark.parametrize(
+    ("line", "units"),
+    [
+        ("0x1 0x2 0020 0010", "halves"),
+        ("0x1 0x2 beef cafe", "halves"),
+        ("0001 0000 0040 0000 0000 1000 0007 0000", "halves"),
+        ("0x0001 0x0000 0x0040 0x0000 0x0000 0x1000 0x0007 0x0000", "halves"),
+        ("01 00 00 00 40 00 00 00 00 00 00 10 07 00 00 00", "bytes"),
+    ],
+)
+def test_narrower_numbers_among_words_are_refused(tmp_path, line, units, blocks_before):
+    text = f"{spelt('{:#010x}', words=SMALL)}\n" * blocks_before + f"{line}\n"
+    with pytest.raises(InputError, match=f"dump:{blocks_before + 1}: .*{units} among.*--unit 4"):
+        dump_of(tmp_path, text, 4, radix=16).read()
+    words = [int(number, 16) for number in line.split()]
+    stated = dump_of(tmp_path, text, 4, radix=16, unit_bytes=4).read()
+    assert stated.endswith(struct.pack(f"<{len(words)}I", *words))
