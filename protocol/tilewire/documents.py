@@ -43,7 +43,7 @@ class Format(NamedTuple):
             yield self.read(path, text)
         except InputError:
             raise
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InputError(f"{display_name(path)}: damaged {self.name} file: {cause}") from error
 

@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from os.path import realpath
@@ -57,8 +58,8 @@ def parse_json(text: str, name: str) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         result = dict(pairs)
         if len(result) < len(pairs):
-            keys = [key for key, _ in pairs]
-            raise ValueError(f"key {max(keys, key=keys.count)!r} is given twice")
+            repeated, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+            raise ValueError(f"key {repeated!r} is given twice")
         return result
 
     try:
@@ -137,7 +138,9 @@ def write_text(path: PathLike, text: str) -> None:
 def require_separate_files(inputs: Sequence[str], outputs: Sequence[str | None]) -> None:
     """Refuse an output that would replace an input or another output."""
     taken = {realpath(path) for path in inputs if path != "-"}
-    for path in (path for path in outputs if path is not None):
+    for path in outputs:
+        if path is None:
+            continue
         if not path:
             raise InputError("the name of a file to write is empty")
         target = path if path == "-" else realpath(path)

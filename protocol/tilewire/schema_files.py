@@ -32,8 +32,10 @@ def load_schemas(schemas: Iterable[PathLike]) -> list[ModuleType]:
     once for this call, and afresh for the next, as two versions of a schema share their names.
     """
     listed = list(schemas)
-    while listed and _neighbours:
-        sys.modules.pop(_neighbours.pop(), None)
+    if listed:
+        for name in _neighbours:
+            sys.modules.pop(name, None)
+        _neighbours.clear()
     return [_load(schema) for schema in listed]
 
 
@@ -46,11 +48,12 @@ def _load(schema: PathLike) -> ModuleType:
         return _run_file(path.resolve()) if is_file else importlib.import_module(str(schema))
     except SyntaxError as error:
         raise SchemaError(f"{error.filename or path}:{error.lineno}: {error.msg}") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # `sys.exit(0)` in a schema must not pass a check
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if Path(frame.filename) == path.resolve()]
         cause = error if isinstance(error, TilewireError) else f"{type(error).__name__}: {error}"
-        raise SchemaError(f"{path}{f':{lines[-1]}' if lines else ''}: {cause}") from error
+        place = f"{path}:{lines[-1]}" if lines else path
+        raise SchemaError(f"{place}: {cause}") from error
 
 
 def _run_file(path: Path) -> ModuleType:

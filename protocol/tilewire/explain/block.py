@@ -60,8 +60,9 @@ class Explanation(NamedTuple):
     def leaves(self) -> list[Slot]:
         """Its class's leaves, and those of each element of its tail."""
         found, tail = list(self.variant.slots.values()), self.variant.tail
-        for index in range(tail.length(self.raw) if tail else 0):
-            assert tail
+        if tail is None:
+            return found
+        for index in range(tail.length(self.raw)):
             found += (_in_element(tail, index, slot) for slot in leaves(tail.element))
         return found
 

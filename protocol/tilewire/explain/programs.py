@@ -1,7 +1,6 @@
 """The rule that `--program` adds: a descriptor's opcode must be one that the program implements."""
 
 from collections.abc import Iterable
-from functools import reduce
 
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Op
@@ -15,7 +14,7 @@ def program_rule(opcodes: Iterable[Meaning], program: str, descriptor_type: type
     numbers = [meaning.number for meaning in opcodes if program in meaning.programs]
     tests = (e.binary(Op.EQ, e.var("opcode"), e.const(number)) for number in numbers)
     return Rule(
-        reduce(e.either, tests),
+        e.any_of(tests),
         "opcode-is-in-program",
         Level.DEVICE,
         descriptor_type,

@@ -99,9 +99,17 @@ def evaluate_arrays(
         return np.asarray(e.fold(root, visit, done))
 
 
+def as_array(name: str, values: object) -> Array:
+    """The caller's values as a NumPy array. `name` is what an error calls them."""
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of different lengths") from error
+
+
 def integers(name: str, values: object, low: int, high: int) -> Array:
     """An array of integers. Any outside low..high is refused by its index, never masked."""
-    array = np.asarray(values)
+    array = as_array(name, values)
     if array.dtype.kind == "f" and isinstance(values, list | tuple):
         array = np.asarray(values, object)  # NumPy takes [1, 2**63] for floats
     is_integers = array.dtype.kind in "biu" or (

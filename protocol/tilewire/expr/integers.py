@@ -37,7 +37,9 @@ I32, I64 = (IntType(bits, True, -(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bit
 
 def int_type(width_bits: int, signed: bool) -> IntType:
     """The narrowest type for a value of this width and sign."""
-    return ((U32, I32) if width_bits <= U32.bits else (U64, I64))[signed]
+    if width_bits <= U32.bits:
+        return I32 if signed else U32
+    return I64 if signed else U64
 
 
 class Op(Enum):
@@ -125,7 +127,7 @@ def result_range(
 ) -> tuple[int, int]:
     """The least and the greatest result before it wraps, from the same of each operand."""
     left, right = lefts[1], rights[1]
-    fixed = right if rights[0] == right else 0
+    constant = right if rights[0] == right else 0  # 0 also if the right operand varies
     if op in (Op.ADD, Op.MUL, Op.SHL) or (kind.signed and op in (Op.SUB, Op.SHR)):
         corners = [ARITHMETIC[op](a, b) for a in lefts for b in rights]
         return min(corners), max(corners)
@@ -133,17 +135,17 @@ def result_range(
         if op is Op.AND and rights[0] >= 0:
             return 0, right
         overflows = op is Op.DIV and lefts[0] == kind.minimum and rights[0] <= -1 <= right
-        return kind.minimum, kind.maximum + overflows
+        return kind.minimum, kind.maximum + 1 if overflows else kind.maximum
     match op:
         case Op.DIV:
-            return 0, left // fixed if fixed else kind.maximum
+            return 0, left // constant if constant else kind.maximum
         case Op.MOD:
-            return 0, min(left, fixed - 1) if fixed else left
+            return 0, min(left, constant - 1) if constant else left
         case Op.AND:
             return 0, min(left, right)
         case Op.OR | Op.XOR:
             return 0, (1 << max(left, right).bit_length()) - 1
         case Op.SHR:
-            return 0, left >> fixed
-        case _:
+            return 0, left >> constant
+        case _:  # a subtraction, which may go below zero
             return -1, kind.maximum

@@ -5,7 +5,7 @@ type, apart from a shift's count, so every conversion is a node of its own. Node
 equal expressions are one object.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache, reduce
 from typing import Any, TypeVar
 
@@ -24,6 +24,9 @@ T = TypeVar("T")
 WORD_BITS = 32
 WORD_MAX = 0xFFFFFFFF
 
+# Longer lists become balanced trees, because Python, C and Rust all limit how deep code may nest.
+_LONGEST_AND_CHAIN, _LONGEST_OR_CHAIN = 200, 16
+
 _OPPOSITES = {Op.EQ: Op.NE, Op.LT: Op.GE, Op.LE: Op.GT, Op.NE: Op.EQ, Op.GE: Op.LT, Op.GT: Op.LE}
 _RIGHT_IDENTITIES = {
     **dict.fromkeys((Op.ADD, Op.SUB, Op.OR, Op.XOR, Op.SHL, Op.SHR), 0),
@@ -38,12 +41,18 @@ class Expr:
     __slots__ = ("args", "bound", "depth", "is_bool", "low", "name", "op", "type")
 
     def __init__(
-        self, op: Op, args: tuple["Expr", ...], name: Input, kind: IntType | None, *limits: int
+        self,
+        op: Op,
+        args: tuple["Expr", ...],
+        name: Input,
+        kind: IntType | None,
+        low: int,
+        bound: int,
     ):
         self.op, self.args, self.name = op, args, name
         self.type, self.is_bool = kind or U32, kind is None
         self.depth: int = 1 + max((arg.depth for arg in args), default=0)
-        self.low, self.bound = limits
+        self.low, self.bound = low, bound
         """No value of the node is outside these. For a constant both are its value."""
 
     def __repr__(self) -> str:
@@ -86,7 +95,8 @@ TRUE, FALSE, ZERO, ONE = const(True), const(False), const(0), const(1)
 
 def var(name: str, bound: int | None = None, type: IntType = U32, low: int | None = None) -> Expr:
     """An input from `low` to `bound`, which by default are the limits of its type."""
-    low, bound = type.minimum if low is None else low, type.maximum if bound is None else bound
+    low = type.minimum if low is None else low
+    bound = type.maximum if bound is None else bound
     return _node(Op.VAR, (), type, low, bound, name)
 
 
@@ -206,23 +216,32 @@ def either(left: Expr, right: Expr) -> Expr:
 
 def conjuncts(condition: Expr) -> list[Expr]:
     """The conditions that must all hold for `condition` to hold."""
-    if condition.op is Op.BOTH:
-        return [part for side in condition.args for part in conjuncts(side)]
-    return [] if condition is TRUE else [condition]
+    parts, pending = [], [condition]
+    while pending:
+        part = pending.pop()
+        if part.op is Op.BOTH:
+            pending += reversed(part.args)
+        elif part is not TRUE:
+            parts.append(part)
+    return parts
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
     """Logical and of any number of conditions, in order, with repeats left out."""
-    parts = dict.fromkeys(part for condition in conditions for part in conjuncts(condition))
+    parts = list(dict.fromkeys(part for condition in conditions for part in conjuncts(condition)))
+    if len(parts) > _LONGEST_AND_CHAIN:
+        half = len(parts) // 2
+        return both(all_of(parts[:half]), all_of(parts[half:]))
     return reduce(lambda rest, part: both(part, rest), reversed(parts), TRUE)
 
 
-def balanced(combine: Callable[[Expr, Expr], Expr], parts: Sequence[Expr], empty: Expr) -> Expr:
-    """The parts combined as a shallow tree, since a chain of thousands would overflow the stack."""
-    if len(parts) < 2:
-        return parts[0] if parts else empty
+def any_of(conditions: Iterable[Expr]) -> Expr:
+    """Logical or of any number of conditions, in order."""
+    parts = list(conditions)
+    if len(parts) <= _LONGEST_OR_CHAIN:
+        return reduce(either, parts, FALSE)
     half = len(parts) // 2
-    return combine(balanced(combine, parts[:half], empty), balanced(combine, parts[half:], empty))
+    return either(any_of(parts[:half]), any_of(parts[half:]))
 
 
 def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
@@ -260,8 +279,18 @@ def _choose_condition(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
 def fold(root: Expr, visit: Callable[[Expr, list[T]], T], done: dict[Expr, T] | None = None) -> T:
     """Compute `visit(node, results of its arguments)` once for each node that is not in `done`."""
     results = {} if done is None else done
-    if root not in results:
-        results[root] = visit(root, [fold(arg, visit, results) for arg in root.args])
+    if root in results:
+        return results[root]
+    # A loop and not recursion: a family with hundreds of variants has expressions that deep.
+    stack = [root]
+    while stack:
+        node = stack[-1]
+        for arg in node.args:
+            if arg not in results:
+                stack.append(arg)
+                break
+        else:
+            results[stack.pop()] = visit(node, [results[arg] for arg in node.args])
     return results[root]
 
 

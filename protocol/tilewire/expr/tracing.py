@@ -24,7 +24,7 @@ from tilewire.expr.wrapping import exact
 _MAX_BRANCHES = 128
 _MAX_PATHS = 4096
 _MAX_DEPTH = 300
-"""Every pass over an expression is recursive, and Python's stack is 1,000 calls deep."""
+"""Some passes over a traced expression are recursive, and Python's stack is 1,000 calls deep."""
 _local = threading.local()
 
 
@@ -87,7 +87,13 @@ class Term:
         return Term(e.choose(is_negative, size, bits))
 
     def __hash__(self) -> NoReturn:
-        raise TypeError("a set or a dict cannot be searched for a field; use `in (a, b)` or `if`")
+        error = TypeError(
+            "a set, a dict or an enum cannot be searched for a field; use `in (a, b)` or `if`"
+        )
+        # Python 3.12's `x in SomeEnum` catches this error and answers False, so keep it too.
+        if path := getattr(_local, "path", None):
+            path.error = error
+        raise error
 
     def __index__(self) -> NoReturn:
         raise TypeError("a field cannot be an index, a loop's bound or int()'s argument; use `if`")
@@ -111,6 +117,8 @@ class _Path:
 
     def __init__(self, chosen: dict[Expr, bool]):
         self.outcomes = dict(chosen)
+        self.error: TypeError | None = None
+        """An error that invalidates this run, even if the traced code has caught it."""
 
     def known(self, condition: Expr) -> bool | None:
         if condition.op is Op.CONST:
@@ -138,6 +146,8 @@ class _Path:
             result = as_expr(function())
         finally:
             _local.path = outer
+        if self.error:
+            raise self.error
         if not (condition or result.is_bool):
             return result
         outcome = self.known(e.truth(result))

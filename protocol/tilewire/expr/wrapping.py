@@ -23,11 +23,13 @@ def exact(root: Expr) -> Expr:
 
 def _base_and_offset(node: Expr) -> tuple[Expr, Expr] | None:
     """The sides of `address + offset` with a signed offset, whose conversion is no wrapping."""
-    if node.op in (Op.ADD, Op.SUB) and not node.type.signed:
-        for base, offset in (node.args, node.args[::-1])[: 2 if node.op is Op.ADD else 1]:
-            signed = offset.args[0] if offset.op is Op.CAST else offset
-            if signed.type.signed and signed.type.bits <= node.type.bits:
-                return base, signed
+    if node.op not in (Op.ADD, Op.SUB) or node.type.signed:
+        return None
+    orders = [node.args, node.args[::-1]] if node.op is Op.ADD else [node.args]
+    for base, offset in orders:
+        uncast = offset.args[0] if offset.op is Op.CAST else offset
+        if uncast.type.signed and uncast.type.bits <= node.type.bits:
+            return base, uncast
     return None
 
 
@@ -58,7 +60,7 @@ def _step_is_exact(node: Expr) -> Expr:
         case Op.DIV:
             is_least = e.binary(Op.EQ, left, e.const(node.type.minimum))
             return e.negate(e.both(is_least, e.binary(Op.EQ, right, e.const(-1))))
-        case _:
+        case _:  # a left shift, which is exact if shifting back restores the value
             return e.binary(Op.EQ, e.binary(Op.SHR, node, right), left)
 
 

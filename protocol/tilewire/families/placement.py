@@ -1,6 +1,6 @@
 """Rules that the families share, on where operands lie in DRAM and in circular buffers."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -37,26 +37,44 @@ def placement_rules(
     """
     rules = Rules()
     listed = list(operands)
-    for kind in dict.fromkeys(kind for item in listed for kind in item.block_types):
-        _add_endpoint_rule(rules, kind, [item for item in listed if kind in item.block_types])
+    kinds = list(dict.fromkeys(kind for item in listed for kind in item.block_types))
+    # An operand with no annotation belongs to every class, and so does a rule with no classes.
+    for kind in kinds:
+        own = [item for item in listed if kind in (item.block_types or kinds)]
+        _add_endpoint_rule(rules, [kind], own)
+    if listed and not kinds:
+        _add_endpoint_rule(rules, [], listed)
     for item in listed:
         _add_own_rules(rules, item, alignments.get(item.name, DRAM_ALIGNMENT))
     for first, second in combinations(listed, 2):
-        shared = [kind for kind in first.block_types if kind in second.block_types]
-        if shared and {first.access, second.access} != {"read"}:
+        if first.block_types and second.block_types:
+            shared = [kind for kind in first.block_types if kind in second.block_types]
+            if not shared:
+                continue
+        else:
+            shared = list(first.block_types or second.block_types)
+        if {first.access, second.access} != {"read"}:
             may_coincide = any({first.name, second.name} == set(pair) for pair in in_place)
             _add_apart_rule(rules, first, second, shared, may_coincide=may_coincide)
     return rules
 
 
-def _add(
-    rules: Rules, name: str, on: Iterable[type], items: list[Operand], holds: Any, *text: str
+def _add_span_rule(
+    rules: Rules,
+    name: str,
+    on: Iterable[type],
+    items: list[Operand],
+    holds: Callable[..., bool],
+    meaning: str,
+    remedy: str,
 ) -> None:
+    """Add a hazard rule on the spans of `items`. It holds for a block that leaves one unused."""
+
     def rule(block: Any, **context: Any) -> Any:
         spans = [call_in_context(item.span, block, **context) for item in items]
         return not all(span.used for span in spans) or holds(*spans)
 
-    rules.add(name, rule, level=Level.HAZARD, on=list(on), meaning=text[0], remedy=text[1])
+    rules.add(name, rule, level=Level.HAZARD, on=list(on), meaning=meaning, remedy=remedy)
 
 
 @formula
@@ -64,7 +82,7 @@ def _is_reachable(x: int, y: int, used: int) -> bool:
     return not used or (x < COORDINATE_LIMIT and y < COORDINATE_LIMIT)
 
 
-def _add_endpoint_rule(rules: Rules, kind: type, items: list[Operand]) -> None:
+def _add_endpoint_rule(rules: Rules, on: list[type], items: list[Operand]) -> None:
     # One rule for all, as operands often share their coordinates.
     def reachable(block: Any, **context: Any) -> bool:
         spans = (call_in_context(item.span, block, **context) for item in items)
@@ -74,7 +92,7 @@ def _add_endpoint_rule(rules: Rules, kind: type, items: list[Operand]) -> None:
         "endpoints-fit-noc",
         reachable,
         level=Level.HAZARD,
-        on=[kind],
+        on=on,
         meaning="Every operand's coordinates fit the NoC's six bits.",
         remedy=f"Use an x and a y below {COORDINATE_LIMIT}.",
     )
@@ -103,7 +121,7 @@ def _add_own_rules(rules: Rules, item: Operand, alignment: int) -> None:
             f"Shrink it or move it, so that it ends by {DRAM_BANK_BYTES:#x}.",
         ),
     ):
-        _add(rules, f"{name}-{suffix}", item.block_types, [item], holds, meaning, remedy)
+        _add_span_rule(rules, f"{name}-{suffix}", item.block_types, [item], holds, meaning, remedy)
 
 
 def _add_apart_rule(
@@ -116,7 +134,7 @@ def _add_apart_rule(
         return a.address + a.size_bytes <= b.address or b.address + b.size_bytes <= a.address
 
     unless = ", unless they are one buffer" if may_coincide else ""
-    _add(
+    _add_span_rule(
         rules,
         f"{first.name}-apart-from-{second.name}",
         on,

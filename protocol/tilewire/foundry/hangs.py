@@ -34,7 +34,8 @@ _NORM_ROLE_REASONS = {
     NormRoleRefusal.BAD_KIND: "the kind is not the schedule's, or only step 0 may be a LOAD",
     NormRoleRefusal.BAD_SHAPE: "the table's counts are out of range, or the block's differ",
 }
-_RUNNING = set(State) - {State.POISON, State.EXIT}
+_HAS_RUN = set(State) - {State.POISON}
+_RUNNING = _HAS_RUN - {State.EXIT}
 
 
 class Diagnosis(NamedTuple):
@@ -51,7 +52,9 @@ def diagnose(ring: Ring) -> list[Diagnosis]:
         return damage
     causes = [*_host_faults(ring), *_errors(ring), *_never_ran(ring), *_left_running(ring)]
     if ring.outstanding > 0:
-        causes += _waits(ring) if causes else list(_waits(ring)) or [_still_running(ring)]
+        causes += _waits(ring)
+        if not causes:
+            causes.append(_still_running(ring))
     return [*causes, *_completion(ring)]
 
 
@@ -128,7 +131,11 @@ def _errors(ring: Ring) -> Iterator[Diagnosis]:
     code = ring.control["error"]
     if code:
         entry = ring.entries.get(ring.tail)
-        is_about_entry = code not in (1, ErrorCode.IDLE_TIMEOUT, ErrorCode.BAD_CAPACITY)
+        is_about_entry = code not in (
+            ErrorCode.BAD_MAGIC,
+            ErrorCode.IDLE_TIMEOUT,
+            ErrorCode.BAD_CAPACITY,
+        )
         where = f" at {_called(entry)}" if entry and is_about_entry else ""
         yield Diagnosis(
             "kernel-error",
@@ -139,7 +146,7 @@ def _errors(ring: Ring) -> Iterator[Diagnosis]:
         # Before a processor has run, its slot holds whatever was there.
         # Once the reader has refused, the others wait for it until their spin limit.
         follows = code and status["error"] == ErrorCode.CB_WAIT_TIMEOUT
-        if status["error"] not in (0, code) and status["state"] in list(State)[1:] and not follows:
+        if status["error"] not in (0, code) and status["state"] in _HAS_RUN and not follows:
             yield Diagnosis(
                 "processor-error",
                 f"The {name} stopped with {_error(status['error'])} Only the reader's error "
@@ -222,14 +229,12 @@ def _never_ran(ring: Ring) -> Iterator[Diagnosis]:
             "The state is still the host's poison, so the kernel never ran on this core.",
             "Check that the program was loaded and the core released from reset.",
         )
-    elif any(state in list(State)[1:] for name, state in states.items() if name != "reader"):
+    elif any(state in _HAS_RUN for name, state in states.items() if name != "reader"):
         # Nothing poisons the status slots, so one that never ran holds whatever was there. Unless
         # the program is known to have compute threads, one of those must show that it has them.
-        has_compute = ring.program or any(
-            states.get(n) in list(State)[1:] for n in queue.PROCESSORS[2:]
-        )
+        has_compute = ring.program or any(states.get(n) in _HAS_RUN for n in queue.PROCESSORS[2:])
         expected = _processors(ring) if has_compute else queue.PROCESSORS[:2]
-        for name in (n for n in expected if n in states and states[n] not in list(State)[1:]):
+        for name in (n for n in expected if n in states and states[n] not in _HAS_RUN):
             yield Diagnosis(
                 "processor-never-started",
                 f"The {name} never ran, although other processors did.",
@@ -242,15 +247,16 @@ def _waits(ring: Ring) -> Iterator[Diagnosis]:
     waiting, reading = ring.entries.get(ring.completed), ring.entries.get(ring.tail)
     previous = ring.entries.get((ring.completed - 1) % COUNTER_RANGE)
     has_exited = ring.control["state"] == State.EXIT and not ring.control["error"]
+    ran_stop = previous is not None and previous.name == "stop"
     if ring.control["state"] == POISON:
         return
     if ring.control["stop_request"]:
         yield Diagnosis(
             "stop-requested",
-            f"The host asked for a stop, which pre-empted {ring.outstanding} published.",
+            f"The host asked for a stop, which left {ring.outstanding} descriptors unfinished.",
             f"Wait for completion before stopping. To go on, clear the word. {_relaunch(ring)}",
         )
-    elif has_exited and previous and previous.name == "stop":
+    elif has_exited and previous and ran_stop:
         yield Diagnosis(
             "published-after-stop",
             f"Descriptor {previous.number} ended the kernel, so those after it never ran.",
@@ -259,11 +265,7 @@ def _waits(ring: Ring) -> Iterator[Diagnosis]:
     for entry in (waiting,) if waiting is reading else (waiting, reading):
         if entry and entry.descriptor:
             yield from _waits_of(ring, entry)
-    if (
-        has_exited
-        and not ring.control["stop_request"]
-        and not (previous and previous.name == "stop")
-    ):
+    if has_exited and not ring.control["stop_request"] and not ran_stop:
         yield Diagnosis(
             "exited", "The kernel exited with no error and with work to do.", _relaunch(ring)
         )

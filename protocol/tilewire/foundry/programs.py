@@ -10,7 +10,8 @@ from tilewire.protocol import Meaning
 def meanings_on(number: int, catalog: Catalog, program: str | None) -> list[Meaning]:
     """What the program takes an opcode for; if it refuses it, what any other would."""
     own = [family for family in catalog.own.values() if family.opcode == number]
-    if registered := ([] if own else meanings(number, program=program) or meanings(number)):
+    registered = meanings(number, program=program) or meanings(number)
+    if registered and not own:
         return registered
     families = own or catalog.for_opcode(number)
     return [Meaning(number, f.name, "", "", (), f.summary) for f in families if not f.revision]

@@ -13,7 +13,7 @@ from tilewire.explain.remarks import explain_with_remarks
 from tilewire.families import Catalog, descriptor, queue
 from tilewire.families.opcodes import NORM_ROLE_MAGIC, REGISTRY, Opcode, meanings
 from tilewire.families.puller.blocks import Pull
-from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord, StatusWord
+from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord, ErrorCode, StatusWord
 from tilewire.foundry.programs import meanings_on, only_program
 from tilewire.foundry.pull_program import describe_program
 from tilewire.layout import Family, Level
@@ -22,6 +22,11 @@ from tilewire.protocol import Meaning
 COUNTER_RANGE = 1 << 32
 CONTROL_WORDS = 16
 _LONGEST_RING = 1024
+_REFUSALS = {
+    ErrorCode.BAD_OPCODE,
+    *(code for code in ErrorCode if code >= ErrorCode.BAD_PARAMETERS),
+}
+"""The errors with which a kernel refuses the descriptor at the tail."""
 
 
 class L1:
@@ -36,8 +41,10 @@ class L1:
                 raise InputError(f"{name}: holds more than the {L1_BYTES:#x} bytes of L1")
         first = held[0].address or 0
         if base is None:
-            is_l1_address = first >= queue.QUEUE_BYTES and first < L1_BYTES
-            base = first if is_l1_address else 0 if size_bytes == L1_BYTES else QUEUE_BASE
+            if queue.QUEUE_BYTES <= first < L1_BYTES:  # too large for an offset in the region
+                base = first
+            else:
+                base = 0 if size_bytes == L1_BYTES else QUEUE_BASE
         address = base
         for chunk in held:
             address = address if chunk.address is None else chunk.address - first + base
@@ -47,10 +54,8 @@ class L1:
                     f"{name}: read as starting at {base:#x}, it runs outside L1; "
                     "pass --base with the L1 address of its first byte"
                 )
-            self._bytes[address:end], self._present[address:end] = (
-                chunk.data,
-                b"\1" * (end - address),
-            )
+            self._bytes[address:end] = chunk.data
+            self._present[address:end] = b"\1" * len(chunk.data)
             address = end
         if self.words(QUEUE_BASE, ControlWord.ERROR + 1) is None:
             raise InputError(f"{name}: lacks the control block, the 64 bytes at {QUEUE_BASE:#x}")
@@ -164,8 +169,7 @@ class Ring:
             return Progress.DONE
         if ahead(self.tail, number) > 0:
             return Progress.UNFINISHED
-        refusals = (queue.ErrorCode.BAD_OPCODE, queue.ErrorCode.BAD_PARAMETERS, *range(8, 14))
-        is_refused = number == self.tail and self.control["error"] in refusals
+        is_refused = number == self.tail and self.control["error"] in _REFUSALS
         return Progress.REFUSED if is_refused else Progress.PENDING
 
     def _entry(self, number: int) -> Entry:
@@ -197,12 +201,18 @@ class Ring:
     def _could_run(self, meaning: Meaning, sent: descriptor.Descriptor) -> bool:
         """False if the kernel of this meaning would refuse the descriptor's block."""
         family = self._catalog[meaning.name] if self._catalog.knows(meaning.name) else None
-        raw = family and self.l1.read(sent.a0, family.size_bytes)
-        problems = family.problems(family.decode(raw)) if family and raw else []
+        if family is None or (raw := self._block_bytes(family, sent.a0)) is None:
+            return True
+        problems = family.problems(family.decode_any(raw))
         return all(problem.level is not Level.DEVICE for problem in problems)
 
+    def _block_bytes(self, family: Family[Any], address: int) -> bytes | None:
+        """The block at an address, or None if the dump lacks it. Its fields may give its size."""
+        start = self.l1.read(address, family.size_bytes)
+        return start and self.l1.read(address, family.framing.size_bytes(start))
+
     def _with_block(self, entry: Entry, sent: descriptor.Descriptor, family: Family[Any]) -> Entry:
-        raw = self.l1.read(sent.a0, family.size_bytes)
+        raw = self._block_bytes(family, sent.a0)
         if raw is None:
             return entry._replace(remark=f"its block at {sent.a0:#x} is not in the dump")
         for number, later in self._descriptors.items():

@@ -1,6 +1,6 @@
 """Many blocks of one size at once, as NumPy columns.
 
-Blocks are taken a chunk at a time and turned so that each word is a row, which keeps every
+Blocks are taken a chunk at a time and transposed so that each word is a row, which keeps every
 buffer small enough for the processor's cache.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
-from tilewire.expr.arrays import Array, dtype_of, evaluate_arrays, integers
+from tilewire.expr.arrays import Array, as_array, dtype_of, evaluate_arrays, integers
 from tilewire.expr.nodes import Expr, Op
 from tilewire.expr.programs import Program
 from tilewire.layout.fields import WORD_BYTES, Slot
@@ -23,7 +23,7 @@ from tilewire.layout.variant import Variant
 # Enough blocks to hide the cost of a NumPy call, few enough for the buffers to stay in cache.
 _CHUNK_BLOCKS = 16384
 _MOST_CHUNK_BYTES = 1 << 23
-_TURN_BYTES = 1 << 16
+_TRANSPOSE_BYTES = 1 << 16
 """So much is transposed at a time, since each row of the result reads all of it."""
 
 
@@ -34,6 +34,11 @@ def as_words(label: str, buffer: Any, size_bytes: int) -> Array:
             buffer = np.ascontiguousarray(buffer, buffer.dtype.newbyteorder("<"))
         elif buffer.dtype.kind not in "V":
             raise InputError(f"{label}: expected an array of uint8 or uint32, got {buffer.dtype}")
+        row_bytes = buffer.itemsize * buffer.shape[-1] if buffer.ndim > 1 else 0
+        if row_bytes % size_bytes and size_bytes % row_bytes:
+            raise InputError(
+                f"{label}: the rows are {row_bytes} bytes, but a block is {size_bytes}"
+            )
     try:
         data = np.frombuffer(buffer, np.uint8)
     except (TypeError, ValueError, BufferError) as error:
@@ -56,19 +61,18 @@ def on_chunks(roots: Sequence[Expr], words: Array) -> Iterator[tuple[slice, list
     """Expressions on the words, for some rows at a time. The next rows overwrite the arrays."""
     read = {variable.name: variable.name.position or 0 for variable in e.variables(*roots)}
     length = _chunk_length(len(words), len(read) + len(roots))
+    # If most words are read, one transposition is quicker than a strided copy for each of them.
     is_dense = 2 * len(read) > words.shape[1]
-    turned = np.empty((words.shape[1] if is_dense else len(read), length), np.uint32)
-    inputs = {name: turned[at if is_dense else n] for n, (name, at) in enumerate(read.items())}
-    program, step = (
-        Program(roots, inputs, length),
-        max(1, _TURN_BYTES // (WORD_BYTES * words.shape[1])),
-    )
+    transposed = np.empty((words.shape[1] if is_dense else len(read), length), np.uint32)
+    inputs = {name: transposed[at if is_dense else n] for n, (name, at) in enumerate(read.items())}
+    program = Program(roots, inputs, length)
+    step = max(1, _TRANSPOSE_BYTES // (WORD_BYTES * words.shape[1]))
     for start in range(0, len(words), length):
         chunk = words[start : start + length]
         if is_dense:
             for at in range(0, len(chunk), step):
                 part = chunk[at : at + step]
-                turned[:, at : at + len(part)] = part.T
+                transposed[:, at : at + len(part)] = part.T
         else:
             for name, index in read.items():
                 inputs[name][: len(chunk)] = chunk[:, index]
@@ -101,7 +105,7 @@ class Batch:
             for variant in self._variants
             for rule in variant.constant_rules
         ]
-        found = self.evaluate(e.balanced(e.either, wrong, e.FALSE), words) if wrong else None
+        found = self.evaluate(e.any_of(wrong), words) if wrong else None
         return int(found.argmax()) if found is not None and found.any() else None
 
     @cached_property
@@ -153,18 +157,16 @@ class Batch:
             raise InputError(
                 f"{self._name}: columns must be flat and of one length, got {sorted(shapes)}"
             )
-        ((count,),) = shapes
+        count = shapes.pop()[0]
         variables = {name: self._columns[name].variable for name in given}
         judged = {v: holds for v, holds in judged.items() if self._occurs(v, given)}
         words, fits, holds = _Packing(len(self._words), variables).of(judged)
         length = _chunk_length(count, len(given) + len(words))
         inputs = {name: np.empty(length, dtype_of(v)) for name, v in variables.items()}
         program = Program([fits, holds, *words], inputs, length)
-        turned, stream = np.empty((len(words), length), "<u4"), io.BytesIO()
-        packed, step = (
-            np.empty((length, len(words)), "<u4"),
-            max(1, _TURN_BYTES // turned[:, 0].nbytes),
-        )
+        transposed, stream = np.empty((len(words), length), "<u4"), io.BytesIO()
+        packed = np.empty((length, len(words)), "<u4")
+        step = max(1, _TRANSPOSE_BYTES // (WORD_BYTES * len(words)))
         refused = None
         for start in range(0, count, length):
             size = min(length, count - start)
@@ -176,10 +178,10 @@ class Batch:
                 self._refuse(given, start + int(does_fit.argmin()))
             if refused is None and not does_hold.all():
                 refused = start + int(does_hold.argmin())
-            for row, word in zip(turned, values, strict=True):
+            for row, word in zip(transposed, values, strict=True):
                 row[:size] = word
             for at in range(0, size, step):
-                packed[at : at + step] = turned[:, at : at + step].T
+                packed[at : at + step] = transposed[:, at : at + step].T
             stream.write(
                 np.ascontiguousarray(packed[:size].view(np.uint8)[:, : self._size_bytes]).data
             )
@@ -237,7 +239,7 @@ class _Column:
             return own
         if self.dtype.kind != "f":
             return integers(self._label, values, *self._limits)
-        array = np.asarray(values)
+        array = as_array(self._label, values)
         if array.dtype.kind not in "biuf":
             raise InputError(f"{self._label} must hold numbers, not {array.dtype}")
         with np.errstate(all="ignore"):
@@ -299,4 +301,4 @@ class _Packing:
                 tests.append(e.binary(Op.GT, column, e.const(high, column.type)))
             if slot and slot.arms:
                 tests.append(e.binary(Op.NE, column, e.cast(slot.value(words), column.type)))
-        return e.balanced(e.either, tests, e.FALSE)
+        return e.any_of(tests)

@@ -7,11 +7,7 @@ from tilewire.expr import nodes as e
 from tilewire.layout.counterparts import Binder
 from tilewire.layout.family import Family
 from tilewire.layout.fields import Slot
-from tilewire.layout.header import (
-    Configuration,
-    Counterpart,
-    Header,
-)
+from tilewire.layout.header import Configuration, Counterpart, Header
 from tilewire.layout.variant import Variant
 
 

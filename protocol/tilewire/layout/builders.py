@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from keyword import iskeyword
 from typing import Any
 
 from tilewire.errors import InputError, SchemaError
@@ -12,8 +13,8 @@ from tilewire.layout.cells import range_test
 from tilewire.layout.fields import Slot, checked
 from tilewire.layout.formulas import Formula
 from tilewire.layout.making import Maker
+from tilewire.layout.values import INTEGER_CODES
 
-_CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
 _NOT_GIVEN = object()
 
 
@@ -26,39 +27,44 @@ def _make(maker: Maker, args: Sequence[Any], fields: Mapping[str, Any]) -> Any:
 def compile_builder(maker: Maker) -> Callable[..., Any]:
     """A function of the fields by keyword. Only an annotated class of integers is compiled."""
     variant = maker.variant
-    is_annotated = isinstance(variant.layout.declared, dict)
-    splits = {name: parts for name, parts in maker.split.items() if parts[0] in variant.slots}
     has_names = any(slot.named_values for slot in variant.slots.values())
-    is_compilable = all(name.isidentifier() and name not in variant.slots for name in splits)
+    is_compilable = all(
+        name.isidentifier() and not iskeyword(name) and name not in variant.slots
+        for name in maker.splits
+    )
     scope: dict[str, Any] = {"_slow": partial(_make, maker)}
-    if not (is_annotated and variant.layout.is_flat and is_compilable) or has_names:
+    if not (variant.layout.is_annotated and variant.layout.is_flat and is_compilable) or has_names:
         return define("build", "*args, **fields", ["return _slow(args, fields)"], scope)
-    return _Builder(maker, splits, scope).function()
+    return _Builder(maker, scope).function()
+
+
+def _narrowest_code(slot: Slot) -> str:
+    """The `struct` letter of the narrowest integer that holds a leaf, such as `H` for 12 bits."""
+    code = next(code for bits, code in INTEGER_CODES.items() if bits >= slot.width_bits)
+    return code.lower() if slot.signed else code
 
 
 class _Builder:
     """The source of one builder. Its own names start with `_`, which no field's can."""
 
-    def __init__(self, maker: Maker, splits: Mapping[str, Sequence[str]], scope: dict[str, Any]):
-        self.maker, self.splits, self.scope = maker, splits, scope
+    def __init__(self, maker: Maker, scope: dict[str, Any]):
+        self.maker, self.splits, self.scope = maker, maker.splits, scope
         self.slots = maker.variant.slots
         self.locals = {name: f"_f{number}" for number, name in enumerate(self.slots)}
         self.block = f"_new(_type, ({', '.join(self.locals.values())},))"
-        parts = [part for listed in splits.values() for part in listed]
+        parts = [part for listed in self.splits.values() for part in listed]
         special = (*maker.derive, *maker.canonical, *parts)
         self.optional = [name for name in self.slots if name in special]
         """The fields of which it matters whether they are given."""
 
     def function(self) -> Callable[..., Any]:
         maker, slots, scope = self.maker, self.slots, self.scope
-        codes = [_CODES[max(8, 1 << (s.width_bits - 1).bit_length())] for s in slots.values()]
-        pairs = zip(codes, slots.values(), strict=True)
-        layout = struct.Struct("<" + "".join(c.lower() if s.signed else c for c, s in pairs))
+        layout = struct.Struct("<" + "".join(map(_narrowest_code, slots.values())))
         scope |= {"_pack": layout.pack, "_unpack": layout.unpack, "_NOT_GIVEN": _NOT_GIVEN}
         scope |= {"_new": tuple.__new__, "_type": maker.variant.block_type, "_checked": checked}
         scope |= {"_FAILURES": (struct.error, TypeError, ValueError), "_Refused": ValueError}
         values = {name: self.locals[name] if name in self.optional else name for name in slots}
-        narrow = [slot for slot in slots.values() if slot.width_bits not in _CODES]
+        narrow = [slot for slot in slots.values() if slot.width_bits not in INTEGER_CODES]
         body = [
             *self._starting_values(),
             # One round trip checks each type and each whole-byte range, and gives plain ints.

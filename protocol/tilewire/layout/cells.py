@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 from tilewire.layout.leaves import Slot
 from tilewire.layout.shapes import Group, Node, Repeated, Shape, leaves
-from tilewire.layout.values import Items, array_format, struct_code
+from tilewire.layout.values import INTEGER_CODES, Items, array_format, struct_code
 
-_RUN_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _PREFIXES = {"little": "<", "big": ">"}
 
 
@@ -57,12 +56,12 @@ class Cells:
         if isinstance(node, Slot) or (isinstance(node, Repeated) and _array_format(node)):
             yield node
         elif isinstance(node, Group | Repeated):
-            for child in node.members.values() if isinstance(node, Group) else node.items:
+            for child in node.children:
                 yield from self._units(child)
 
     def _array(self, node: Repeated) -> Cell:
-        first, *_, last = (*leaves(node), *leaves(node.items[-1]))
-        return Cell(first.span[0], last.span[1], "", "", (node,))
+        slots = list(leaves(node))
+        return Cell(slots[0].span[0], slots[-1].span[1], "", "", (node,))
 
     def _format(self, cells: Iterable[Cell], order: str) -> struct.Struct:
         text, at = _PREFIXES[order], 0
@@ -125,7 +124,7 @@ class Cells:
             return values.get(node, "None")
         if not isinstance(node, Group | Repeated):
             return tail
-        children = node.members.values() if isinstance(node, Group) else node.items
+        children = node.children
         items = "".join(f"{self._built(child, values, tail)}, " for child in children)
         if isinstance(node, Group):
             return f"new({self.name(node.type)}, ({items}))"
@@ -139,7 +138,7 @@ class Cells:
             yield f"if type({holder}) not in SEQUENCES: raise TypeError"
         elif node is not self.shape.root:
             yield f"if type({holder}) is not {self.name(node.type)}: raise TypeError"
-        children = list(node.members.values() if isinstance(node, Group) else node.items)
+        children = node.children
         names = [self.locals.get(child, f"{holder}_{at}") for at, child in enumerate(children)]
         yield f"[{', '.join(names)}] = {holder}"
         for child, name in zip(children, names, strict=True):
@@ -210,19 +209,21 @@ def _touching(slots: list[Slot], *, whole_words: bool) -> list[list[Slot]]:
             runs.append([slot])
     if not whole_words:
         return runs
-    words = [list(word) for _, word in groupby(runs, lambda run: run[0].word_index)]
-    return [
-        run
-        for word in words
-        for run in (word if all(_cell(run).code for run in word) else [sum(word, [])])  # noqa: RUF017
-    ]
+    merged = []
+    for _, grouped in groupby(runs, lambda run: run[0].word_index):
+        word = list(grouped)
+        if all(_cell(run).code for run in word):
+            merged += word
+        else:
+            merged.append([slot for run in word for slot in run])
+    return merged
 
 
 def _cell(run: list[Slot]) -> Cell:
     start, end = run[0].span[0], max(slot.span[1] for slot in run)
     order = "big" if any(slot.byte_order == "big" for slot in run) else "little"
     code = struct_code(run[0]) if len(run) == 1 else ""
-    letter = code or _RUN_CODES.get(end - start, "")
+    letter = code or INTEGER_CODES.get(8 * (end - start), "")
     return Cell(start, end, letter, order if end - start > 1 else "", tuple(run), not code)
 
 

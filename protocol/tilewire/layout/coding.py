@@ -10,10 +10,7 @@ from tilewire.layout import declaration
 from tilewire.layout.builds import parse_build
 from tilewire.layout.fields import WORD_BYTES, checked
 from tilewire.layout.making import require_selected
-from tilewire.layout.rules import (
-    Problem,
-    RefusedError,
-)
+from tilewire.layout.rules import Problem, RefusedError
 from tilewire.layout.streams import Framing, as_word_list
 from tilewire.layout.values import given_at, unpack, write
 from tilewire.layout.variant import Variant
@@ -174,10 +171,8 @@ class Coding(Generic[B]):
     def variant_of(self, block: object) -> Variant:
         """The variant that a block belongs to."""
         if type(block) not in self._variants:
-            if isinstance(block, Mapping) and not isinstance(
-                self.variants[0].layout.declared, dict
-            ):
-                return self._variant_for(block)  # what Construct builds from
+            if isinstance(block, Mapping) and not self.variants[0].layout.is_annotated:
+                return self._variant_for(block)  # Construct builds from a mapping, so we do too
             kinds = " or ".join(variant.name for variant in self.variants)
             raise InputError(f"{self.name}: expected a {kinds}, got {type(block).__name__}")
         return self._variants[type(block)]
@@ -204,8 +199,9 @@ class Coding(Generic[B]):
     def _encode_slowly(self, given: Any, strict: bool, build: Any, descriptor: Any) -> bytes:
         variant = self.variant_of(given)
         raw = variant.pack(given, f"{self.name}: ")
-        block = self.decode_any(raw) if self.framing.variant(raw) is variant else None
-        if block is None:
+        if self.framing.variant(raw) is variant:
+            block = self.decode_any(raw)
+        else:
             block = unpack(variant.shape, raw)
             require_selected(self.name, variant, self.selector, block)
         if strict:

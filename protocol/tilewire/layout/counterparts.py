@@ -80,24 +80,30 @@ class Binder:
     def _formula(self, formula: Formula[..., Any]) -> Counterpart:
         parameters, variants = [], []
         for name, records in formula.parameters.items():
-            if name != "build":
-                parameters.append(
-                    self.block if records else _scalar(name, formula.integer_types.get(name, e.U32))
-                )
-                variants += self._taken_by(formula, records) if records else []
+            if name == "build":  # the configuration supplies it, so C has no such parameter
+                continue
+            if records:
+                parameters.append(self.block)
+                variants += self._taken_by(formula, records)
+            else:
+                parameters.append(_scalar(name, formula.integer_types[name]))
         # Fields and scalars are told apart by name, and a parameter may be called as a field is.
         types = {p.name: p.types.get(p.name, e.U32) for p in parameters}
         scalars: dict[str, Expr] = {
             Input(n, "argument"): e.var(n, type=t) for n, t in types.items()
         }
 
+        def argument(name: str, records: tuple[type, ...], variant: Variant | None) -> Any:
+            if name == "build":
+                if not records:
+                    raise SchemaError(f"{self.label}: annotate `build` with the build's class")
+                return symbols(records[0], "build")
+            if records and variant:
+                return symbols(variant.block_type)
+            return Term(e.var(Input(name, "argument"), type=types[name]))
+
         def result(variant: Variant | None) -> Expr:
-            arguments = [
-                symbols(records[0], "build") if name == "build"
-                else symbols(variant.block_type) if records and variant
-                else Term(e.var(Input(name, "argument"), type=types[name]))
-                for name, records in formula.parameters.items()
-            ]  # fmt: skip
+            arguments = [argument(*item, variant) for item in formula.parameters.items()]
             value = with_build(formula(*arguments).expr, self.build)
             return e.substitute(self._on_block(variant, value) if variant else value, scalars)
 
@@ -124,12 +130,12 @@ class Binder:
         return found or list(variants)
 
     def _verdict(self, _declared: Verdict) -> Counterpart:
-        accepted = e.FALSE
+        accepted = []
         for variant in self.family.variants:
             rules = [rule.expr for rule in variant.rules if rule.level is Level.HEADER]
             holds = with_build(e.all_of([variant.selected, *rules]), self.build)
-            accepted = e.either(accepted, self._on_block(variant, holds))
-        return self._closed(Counterpart((self.block,), accepted))
+            accepted.append(self._on_block(variant, holds))
+        return self._closed(Counterpart((self.block,), e.any_of(accepted)))
 
     def _getter(self, getter: Getter) -> Counterpart:
         if not getter.from_word:
@@ -243,7 +249,7 @@ class Binder:
         return found
 
     def _slot(self, name: str) -> Slot:
-        self._from_words(name)
+        self._from_words(name)  # refuses a field whose place differs between the classes
         slot = self._having(name)[0].slots.get(name)
         if slot is None:
             raise SchemaError(f"{self.label}: {name} is an effective value, so it cannot be packed")

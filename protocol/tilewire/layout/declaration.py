@@ -1,16 +1,15 @@
 """What a family's declaration must satisfy, and how its block classes are told apart."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Op
 from tilewire.expr.tracing import Term
-from tilewire.layout.fields import Slot, block_class, shape_of, slots_of
+from tilewire.layout.fields import Slot, block_class, shape_of, slots_of, unnamed_class
 from tilewire.layout.operands import Operand
-from tilewire.layout.rules import Declaration, Level, Rules
+from tilewire.layout.rules import Declaration, Level
 from tilewire.layout.unknown import unknown_class
 from tilewire.layout.variant import Variant
 
@@ -32,23 +31,8 @@ def block_classes(
     """The classes of a family, from the arguments of `Family`."""
     if block is None and not variants:
         raise SchemaError(f"{name}: give a block class or a Struct, or select= and variants=")
-    names, shapes = {}, []
-    titles = [(f"Tag{tag}" if type(tag) is int else getattr(tag, "name", tag)) for tag in variants]
-    declared = [
-        *zip(variants.values(), titles, strict=True),
-        (block, "Unknown" if select else "Block"),
-    ]
-    for given, title in declared[: -1 if block is None else None]:
-        kind = block_class(given, name)
-        shape = shape_of(kind)
-        if not shape or not (shape.size_bytes or shape.tail):
-            raise SchemaError(
-                f"{name}: {kind.__name__} has no bytes; in a class, fields must be "
-                "Annotated[int, <Construct type>, Field(...)]"
-            )
-        if kind not in names:
-            names[kind] = kind.__name__ if kind is given else given.name or str(title)
-            shapes.append(shape)
+    names = _class_names(name, block, select, variants)
+    shapes = [shape for shape in map(shape_of, names) if shape]
     if select is None and not variants:
         return BlockClasses(names, {}, None, None)
     slots = [shape.slots.get(select or "") for shape in shapes]
@@ -57,6 +41,8 @@ def block_classes(
     if selector is None or selector.kind == "float" or len(places) > 1:
         raise SchemaError(f"{name}: select must name a field with one place in every block class")
     tagged = {_tag(selector, tag): block_class(kind) for tag, kind in variants.items()}
+    if len(tagged) < len(variants):
+        raise SchemaError(f"{name}: variants lists one value of {selector.name} twice")
     if block is not None and (not tagged or block_class(block) in tagged.values()):
         raise SchemaError(f"{name}: with select, list variants and keep block for all other values")
     for tag, kind in tagged.items():
@@ -68,14 +54,36 @@ def block_classes(
                 f"variants lists every value of {selector.name}, which leaves none for the block "
                 "class; leave the block class out"
             )
-        *_, last = names
-        return BlockClasses(
-            names, {t: k for t, k in tagged.items() if k is not last}, selector, None
-        )
-    unknown = unknown_class(shapes, selector) if block is None else None
-    return BlockClasses(
-        names | ({unknown: "Unknown"} if unknown else {}), tagged, selector, unknown
-    )
+    elif block is None:
+        unknown = unknown_class(shapes, selector)
+        return BlockClasses(names | {unknown: "Unknown"}, tagged, selector, unknown)
+    return BlockClasses(names, tagged, selector, None)
+
+
+def _class_names(
+    name: str, block: Any, select: str | None, variants: Mapping[Any, Any]
+) -> dict[type, str]:
+    """Each declared class with the name that reports show. `block` comes last."""
+    names: dict[type, str] = {}
+    declared = [(given, _default_name(tag)) for tag, given in variants.items()]
+    if block is not None:
+        declared.append((block, "Unknown" if select else "Block"))
+    for given, title in declared:
+        kind = block_class(given, name)
+        shape = shape_of(kind)
+        if not shape or not (shape.size_bytes or shape.tail):
+            raise SchemaError(
+                f"{name}: {kind.__name__} has no bytes; in a class, fields must be "
+                "Annotated[int, <Construct type>, Field(...)]"
+            )
+        if kind not in names:
+            names[kind] = kind.__name__ if kind is given else given.name or title
+    return names
+
+
+def _default_name(tag: Any) -> str:
+    """The name of a variant whose Struct has none: `Tag3` for 3, or the name of an enum's value."""
+    return f"Tag{tag}" if type(tag) is int else str(getattr(tag, "name", tag))
 
 
 def _tag(selector: Slot, tag: Any) -> int:
@@ -87,7 +95,7 @@ def _tag(selector: Slot, tag: Any) -> int:
 
 def variants_of(
     classes: BlockClasses,
-    rules: Rules,
+    rules: Sequence[Declaration],
     operands: Sequence[Operand],
     revises: Mapping[Any, Any],
     context: dict[str, Any],
@@ -96,30 +104,33 @@ def variants_of(
     earlier = {block_class(new): block_class(old) for new, old in revises.items()}
     found = {}
     for kind, name in classes.names.items():
-        declared_as = {kind, earlier.get(kind, kind)}
-        own: Any = [
-            [item for item in items if declared_as & set(item.block_types or declared_as)]
-            for items in (rules, operands)
-        ]
+        declared_as = {kind, unnamed_class(kind), earlier.get(kind, kind)}
+        own_rules = [rule for rule in rules if _applies(rule, declared_as)]
+        own_operands = [item for item in operands if _applies(item, declared_as)]
         if kind is classes.unknown:
-            own = [_tag_is_known(classes, rules)], []
+            own_rules, own_operands = [_tag_is_known(classes, rules)], []
         found[kind] = Variant(
             kind,
             name=name,
             selected=selected(classes.selector, classes.tagged, kind),
             declared_as=declared_as,
-            rules=own[0],
-            operands=own[1],
+            rules=own_rules,
+            operands=own_operands,
             context=context,
         )
     return found
 
 
-def _tag_is_known(classes: BlockClasses, rules: Rules) -> Declaration:
+def _applies(item: Declaration | Operand, block_types: set[type]) -> bool:
+    """Whether a rule or an operand is for one of these classes. An unannotated one always is."""
+    return not item.block_types or not block_types.isdisjoint(item.block_types)
+
+
+def _tag_is_known(classes: BlockClasses, rules: Sequence[Declaration]) -> Declaration:
     """The rule that every block of the class for unknown tags breaks."""
     slot = classes.selector
     assert slot
-    tags = e.balanced(e.either, [_is_tag(slot, tag) for tag in classes.tagged], e.FALSE)
+    tags = e.any_of(_is_tag(slot, tag) for tag in classes.tagged)
     return Declaration(
         f"{slot.name.replace('_', '-')}-is-known",
         Level.HEADER if any(rule.level is Level.HEADER for rule in rules) else Level.DEVICE,
@@ -140,19 +151,22 @@ def selected(selector: Slot | None, variants: Mapping[int, type], block_type: ty
         return e.TRUE
     tests = {value: _is_tag(selector, value) for value in variants}
     own = [test for value, test in tests.items() if variants[value] is block_type]
-    return reduce(e.either, own) if own else e.all_of(map(e.negate, tests.values()))
+    return e.any_of(own) if own else e.all_of(map(e.negate, tests.values()))
 
 
 def require_all_used(
-    name: str, variants: Sequence[Variant], rules: Rules, operands: Iterable[Operand]
+    name: str,
+    variants: Sequence[Variant],
+    rules: Iterable[Declaration],
+    operands: Iterable[Operand],
 ) -> None:
     """Refuse a rule or an operand that could never apply."""
     declared = {kind for variant in variants for kind in variant.declared_as}
     for rule in rules:
-        if rule.block_types and not declared & set(rule.block_types):
+        if not _applies(rule, declared):
             raise SchemaError(f"{name}: rule {rule.name} judges none of its block classes")
     for item in operands:
-        if item.block_types and not declared & set(item.block_types):
+        if not _applies(item, declared):
             raise SchemaError(f"{name}: operand {item.name} is of none of its classes")
 
 

@@ -91,12 +91,13 @@ class Family(Coding[B]):
         self.headers, self._declared = tuple(headers), block
         classes = declaration.block_classes(name, block, select, variants)
         operands, context = tuple(operands), context_symbols(build, descriptor)
-        traced = declaration.variants_of(classes, rules or Rules(), operands, revises, context)
+        declared = (rules or Rules()).taken()
+        traced = declaration.variants_of(classes, declared, operands, revises, context)
         super().__init__(name, classes, traced, build, builds)
         self.rules: tuple[Rule, ...] = tuple(r for v in self.variants for r in v.rules)
         self.words = [e.word(index) for index in range(self.word_count)]
         """The inputs of `verdict`."""
-        declaration.require_all_used(name, self.variants, rules or Rules(), operands)
+        declaration.require_all_used(name, self.variants, declared, operands)
         declaration.require_fields(name, self.variants, (*derive, *canonical), split)
 
     def __repr__(self) -> str:
@@ -170,16 +171,16 @@ class Family(Coding[B]):
     def verdict_levels(self) -> tuple[Level, ...]:
         """The header level; if the header has no predicate, the first level that has rules."""
         used = {rule.level for rule in self.rules}
-        return tuple([level for level in Level if level in used][:1])
+        return next(((level,) for level in Level if level in used), ())
 
     def verdict(self, *, build: object = None, levels: Iterable[Level | str] | None = None) -> Expr:
         """Whether the rules of `levels` that can be evaluated hold, as an expression on `words`."""
         chosen = self.verdict_levels if levels is None else _levels(levels)
-        accepted = e.FALSE
+        accepted = []
         for variant in self.variants:
             holds = e.all_of([variant.selected, self._holds(variant, chosen, build)])
-            accepted = e.either(accepted, _on_words(variant, holds, self.word_count))
-        return accepted
+            accepted.append(_on_words(variant, holds, self.word_count))
+        return e.any_of(accepted)
 
     def _holds(self, variant: Variant, levels: Iterable[Level], build: object) -> Expr:
         build, chosen = self.resolve_build(build), set(levels)
@@ -210,13 +211,19 @@ class Family(Coding[B]):
         A nested struct is a mapping and an array a list; or name a leaf, as in `hdr.slots[2]`.
         `exact` keeps each value as it is given, where `canonical` would respell it.
         """
+        if not isinstance(fields, Mapping):
+            raise InputError(
+                f"{self.name}: make takes a mapping of fields by name, got {type(fields).__name__}"
+            )
         block: B = self._makers[self._variant_for(fields).block_type].make(fields, exact=exact)
         return block
 
     @cached_property
     def _makers(self) -> dict[type, Maker]:
         options = self.derive, self.canonical, self.split
-        tags = {v: [t for t, picked in self.tagged.items() if picked is v] for v in self.variants}
+        tags: dict[Variant, list[int]] = {variant: [] for variant in self.variants}
+        for tag, variant in self.tagged.items():
+            tags[variant].append(tag)
         return {v.block_type: Maker(self.name, v, self.selector, tags[v], *options) for v in tags}
 
 
@@ -228,7 +235,9 @@ def _on_words(variant: Variant, holds: Expr, word_count: int) -> Expr:
 def with_build(expression: Expr, build: object, descriptor: object = None) -> Expr:
     """`expression` with the values that `build` and `descriptor` know filled in."""
     known = {}
-    for variable in (v for v in e.variables(expression) if v.name.owner in ("build", "descriptor")):
+    for variable in e.variables(expression):
+        if variable.name.owner not in ("build", "descriptor"):
+            continue
         if (value := context_value(variable.name, build, descriptor)) is not None:
             known[variable.name] = e.const(
                 checked(variable.name, value, variable.bound, variable.low)

@@ -11,12 +11,16 @@ from tilewire.expr.nodes import WORD_BITS
 from tilewire.layout.leaves import WORD_BYTES, Field, Slot, checked
 from tilewire.layout.lowering import Lowering
 from tilewire.layout.numbers import Place, unwrapped
+from tilewire.layout.records import record_class
 from tilewire.layout.shapes import Group, Node, Shape, leaves, path_name
 
 __all__ = ["NAMED_TUPLE", "WORD_BYTES", "Field", "Slot", "checked"]
 
 NAMED_TUPLE = "typing.NamedTuple (`from construct import *` hides it with another)"
 _shapes: dict[Any, Shape | None] = {}
+"""The layout of each block class, or None for a NamedTuple that is no block."""
+_struct_classes: dict[tuple[Any, str | None], type] = {}
+"""The block class of each Construct type under each name that it was given, as in `"Read" / S`."""
 
 
 def block_class(declared: Any, name: str = "Block") -> Any:
@@ -24,7 +28,8 @@ def block_class(declared: Any, name: str = "Block") -> Any:
     if not isinstance(declared, construct.Construct):
         return declared
     inner = unwrapped(declared)
-    if inner not in _shapes:
+    key = inner, declared.name
+    if key not in _struct_classes:
         lowering, start = Lowering(declared.name or name), Place((), 0)
         root, size_bits = (
             lowering.struct(inner, start, is_block=True)
@@ -33,10 +38,19 @@ def block_class(declared: Any, name: str = "Block") -> Any:
         )
         if not isinstance(root, Group):
             lowering.refuse(start, "a block must be a Struct or a BitStruct")
+        if root.type in _shapes:  # `S`, `Padded(8, S)` and `"Read" / S` are different blocks
+            root.type = record_class(lowering.label, root)
         root.type.__doc__ = declared.docs
-        _shapes[inner] = _shapes[root.type] = _checked(lowering, Shape(root, size_bits // 8, inner))
-    shape = _shapes[inner]
-    return shape and shape.root.type
+        _struct_classes[key] = register(_checked(lowering, Shape(root, size_bits // 8, inner)))
+    return _struct_classes[key]
+
+
+def unnamed_class(block_type: type) -> type:
+    """For the class of `"Read" / S`, the class of `S` if there is one. Otherwise the same class."""
+    shape = shape_of(block_type)
+    if shape and isinstance(shape.declared, construct.Construct):
+        return _struct_classes.get((shape.declared, None), block_type)
+    return block_type
 
 
 def register(shape: Shape) -> type:
@@ -146,7 +160,7 @@ def _checked(lowering: Lowering, shape: Shape) -> Shape:
         if slot.field.c_byte and slot.offset_bits % 8:
             cause = "it has a byte index in C, but does not start on a byte"
             lowering.refuse(Place(slot.path, 0), cause)
-        if not isinstance(shape.declared, dict) and isinstance(slot.path[-1], str):
+        if not shape.is_annotated and isinstance(slot.path[-1], str):
             _require_stated_place(lowering, Place(slot.path, 0, slot.field), slot.offset_bits)
     return shape
 

@@ -49,8 +49,10 @@ def parameter_types(function: Callable[..., Any]) -> dict[str, tuple[type, ...]]
     hints = get_type_hints(function)
 
     def records(hint: Any) -> tuple[type, ...]:
-        is_union = get_origin(hint) in (Union, types.UnionType)
-        options = get_args(hint) if is_union else hint if type(hint) is tuple else (hint,)
+        if get_origin(hint) in (Union, types.UnionType):
+            options = get_args(hint)
+        else:
+            options = hint if type(hint) is tuple else (hint,)
         return tuple(kind for kind in map(block_class, options) if hasattr(kind, "_fields"))
 
     return {name: records(hints.get(name)) for name in inspect.signature(function).parameters}
@@ -105,8 +107,11 @@ class Formula(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         runner = None if kwargs else self._runners.get(tuple(map(type, args)))
-        arguments = args if runner else self._positional(args, kwargs)
-        result: R = (runner or self._runner(arguments))(*arguments)
+        arguments: tuple[Any, ...] = args
+        if runner is None:
+            arguments = self._positional(args, kwargs)
+            runner = self._runner(arguments)
+        result: R = runner(*arguments)
         return result
 
     def many(self, *args: Any, **kwargs: Any) -> "Array":
@@ -226,11 +231,6 @@ class Effective(Computed):
         self.formula: Formula[..., Any] = Formula(function)
         super().__init__(self.formula)
         self.__doc__ = function.__doc__
-
-
-def effective_values(block_type: type) -> dict[str, Effective]:
-    """A block class's effective values by name."""
-    return {name: item for name, item in vars(block_type).items() if isinstance(item, Effective)}
 
 
 if TYPE_CHECKING:

@@ -159,6 +159,8 @@ class Header:
         names = self.layout.values() if isinstance(self.layout, Mapping) else [self.layout]
         if not all(isinstance(name, str) for name in names):
             raise SchemaError(f'{self.file_name}: layout must name a C type, as in "struct desc"')
+        if isinstance(self.prefixes, list):
+            object.__setattr__(self, "prefixes", tuple(self.prefixes))
         for option in ("swapped", "skipped_arms"):
             if isinstance(getattr(self, option), str):
                 raise SchemaError(f"{self.file_name}: {option} takes a list of names")
@@ -166,6 +168,7 @@ class Header:
             raise SchemaError(f'{self.file_name}: c_types takes a table, as in {{"on": "bool"}}')
         if self.swapped and not self.layout:
             raise SchemaError(f"{self.file_name}: swapped needs a layout")
+        # Walk up past this method and the generated __init__ to the line that called Header(...).
         frame = inspect.currentframe()
         while frame and frame.f_back and frame.f_locals.get("self") is self:
             frame = frame.f_back

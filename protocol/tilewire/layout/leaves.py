@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
 from functools import reduce
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from tilewire.errors import InputError, SchemaError, unknown_name
 from tilewire.expr import nodes as e
@@ -18,6 +18,7 @@ WORD_BYTES = 4
 FLOAT_CODES = {16: "e", 32: "f", 64: "d"}
 """The `struct` module's letter for a float of each width."""
 Path = tuple[str | int, ...]
+FieldKind = Literal["number", "address", "float", "reserved"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Field:
     _: KW_ONLY
     bit: int = 0
     """The offset of its least significant bit within the word."""
-    kind: Literal["number", "address", "float", "reserved"] = "number"
+    kind: FieldKind = "number"
     """How it is shown. A reserved field also gets a rule that it be zero."""
     names: type[IntEnum] | None = None
     """Names for its values. Others still decode; a rule decides whether they are legal."""
@@ -56,6 +57,8 @@ class Field:
         if isinstance(self.word_index, str):
             object.__setattr__(self, "meaning", self.word_index)
             object.__setattr__(self, "word_index", None)
+        if self.kind not in get_args(FieldKind):
+            raise SchemaError(str(unknown_name("Field kind", str(self.kind), get_args(FieldKind))))
 
     def __call__(self, _value: object, _context: object) -> None:
         """Do nothing. Construct's `*` attaches only text and hooks, so this passes for a hook."""
@@ -108,12 +111,14 @@ class Slot(NamedTuple):
     @property
     def minimum(self) -> int:
         """The least integer value that fits."""
-        return -(1 << self.width_bits - 1) if self.signed else 0
+        return -(1 << (self.width_bits - 1)) if self.signed else 0
 
     @property
     def maximum(self) -> int:
         """The greatest integer value that fits."""
-        return 1 if self.kind == "flag" else (1 << self.width_bits - self.signed) - 1
+        if self.kind == "flag":
+            return 1
+        return self.minimum + (1 << self.width_bits) - 1
 
     @property
     def type(self) -> IntType:
@@ -219,6 +224,7 @@ class Slot(NamedTuple):
         bits = reduce(lambda low, high: e.binary(Op.OR, low, high), parts)
         if self.kind == "flag" and self.width_bits > 1:
             return e.number(e.truth(bits))
+        # Shifting a signed value to the top of its type and back extends its sign.
         spare = e.const(unsigned.bits - self.width_bits if self.signed else 0)
         return e.binary(Op.SHR, e.cast(e.binary(Op.SHL, bits, spare), self.type), spare)
 
@@ -258,8 +264,10 @@ class Slot(NamedTuple):
 
     def insert(self, raw: bytearray, value: int) -> None:
         """Write an integer value that fits into a block's bytes."""
-        (start, end), mask = self.span, (1 << self.width_bits) - 1 << self.shift
-        bits = int.from_bytes(raw[start:end], self.byte_order) & ~mask | value << self.shift & mask
+        start, end = self.span
+        mask = ((1 << self.width_bits) - 1) << self.shift
+        others = int.from_bytes(raw[start:end], self.byte_order) & ~mask
+        bits = others | ((value << self.shift) & mask)
         raw[start:end] = bits.to_bytes(end - start, self.byte_order)
 
     def get(self, block: Any) -> int:
@@ -270,9 +278,9 @@ class Slot(NamedTuple):
     def named_values(self) -> dict[int, NamedValue]:
         """The values that decode to a member of a Construct `Enum`."""
         names = self.field.names
-        return (
-            {int(item): item for item in names} if names and issubclass(names, NamedValue) else {}
-        )
+        if names and issubclass(names, NamedValue):
+            return {int(item): item for item in names}
+        return {}
 
     def to_python(self, value: int) -> Any:
         """What a decoded block holds for an integer value."""

@@ -138,14 +138,13 @@ class Lowering(NumberLowering):
             self.refuse(place, "padding is written as zeros; use Const for another pattern")
         if type(inner) is construct.Union and type(declared) is construct.Padded:
             node, size = self._union(inner, place, is_padded=True)
+        elif inner is construct.Pass:
+            node, size = None, 0
         else:
-            node, size = (
-                (None, 0) if inner is construct.Pass else self.lower(declared.subcon, place)
-            )
+            node, size = self.lower(declared.subcon, place)
         if type(declared) is construct.Aligned:
-            return node, size + -size % (
-                unit * max(self._fixed(declared, declared.modulus, place), 1)
-            )
+            modulus = unit * max(self._fixed(declared, declared.modulus, place), 1)
+            return node, size + (-size % modulus)
         room = unit * self._fixed(declared, declared.length, place)
         if size > room:
             self.refuse(place, f"it takes {size // unit}, but is padded to {room // unit}")
@@ -192,14 +191,16 @@ class Lowering(NumberLowering):
         is_bytes = type(inner) is construct.Bytes or inner is construct.GreedyBytes
         length = getattr(inner, "length" if is_bytes else "count", None)
         is_greedy = type(inner) is construct.GreedyRange or inner is construct.GreedyBytes
-        if not is_greedy and not (
-            callable(length) and (is_bytes or type(inner) is construct.Array)
-        ):
+        is_counted = callable(length) and (is_bytes or type(inner) is construct.Array)
+        if not (is_greedy or is_counted):
             return None
         start = Place(place.path, 0, declared.parsed or place.field)
         element, size = self.lower(construct.Int8ul if is_bytes else inner.subcon, start)
         if not size or place.at_bits % 8 or getattr(inner, "discard", False):
-            self.refuse(place, "a tail must start on a byte, and keep elements of at least one")
+            self.refuse(
+                place,
+                "a tail must start on a byte, and keep its elements of at least a byte each",
+            )
         if any(s.constant is not None or s.field.kind == "reserved" for s in leaves(element)):
             self.refuse(
                 place, "no rule reads a tail, so it cannot hold a Const or a reserved field"
@@ -235,9 +236,8 @@ class Lowering(NumberLowering):
             sizes[index] = sizes[arm.name or index] = self._member(group, arm, inside)
         size = max(sizes.values(), default=0)
         chosen = None if callable(declared.parsefrom) else sizes.get(declared.parsefrom)
-        if chosen != size and not (
-            is_padded and (chosen is not None or declared.parsefrom is None)
-        ):
+        padding_skips_it = is_padded and (chosen is not None or declared.parsefrom is None)
+        if chosen != size and not padding_skips_it:
             self.refuse(
                 place,
                 "Construct would not step over this whole Union; "

@@ -9,7 +9,7 @@ from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
 from tilewire.layout.fields import Slot, checked
 from tilewire.layout.shapes import is_anonymous
-from tilewire.layout.values import Values, collect, join_tail, not_given, unpack, write
+from tilewire.layout.values import Values, collect, join_tail, not_given, opened, unpack, write
 from tilewire.layout.variant import Variant
 
 
@@ -34,17 +34,21 @@ class Maker:
             found[self.selector.name] = self.tags[0]
         return found
 
+    @cached_property
+    def splits(self) -> dict[str, Sequence[str]]:
+        """The family's split values of which this class has every part."""
+        slots = self.variant.slots
+        return {name: parts for name, parts in self.split.items() if set(parts) <= slots.keys()}
+
     def make(self, fields: Mapping[str, Any], *, exact: bool = False) -> Any:
         """A block from members, which may be nested, and from leaves by their whole names."""
         label, slots, tail = f"{self.family_name}: ", self.variant.slots, self.variant.tail
         given = self.given(fields)
-        for name, respell in self.canonical.items() if not exact else ():
-            if name in slots and slots[name] in given:
+        for name, respell in self.canonical.items():
+            if not exact and name in slots and slots[name] in given:
                 given[slots[name]] = _fitting(label, slots[name], respell(given[slots[name]]))
         derived = [slots[n] for n in self.derive if n in slots and not_given([slots[n]], given)]
-        counts = (
-            [s for s in tail.counted_by if s not in given and s.constant is None] if tail else []
-        )
+        counts = tail.counts_left_out(given) if tail else []
         for slot in not_given(slots.values(), given):
             default = self.defaults[slot.name]
             if default and (not slot.arms or not_given([slot], given)):
@@ -82,15 +86,17 @@ class Maker:
             return tuple.__new__(variant.block_type, items)
         raw: Any = write(bytearray(variant.size_bytes), values, label)
         if tail := variant.tail:
-            elements = fields.get(tail.name, variant.block_type._field_defaults.get(tail.name, ()))
+            named = opened(fields)
+            default = variant.block_type._field_defaults.get(tail.name, ())
+            elements = named.get(tail.name, named.get(f"{tail.name}_", default))
             raw = join_tail(tail, raw, elements, label, counts)
         return unpack(variant.shape, raw)
 
     def _spread(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         """The fields, with each split value replaced by its parts."""
         found = {str(name): fields[name] for name in fields}
-        for name, parts in self.split.items():
-            if name not in found or parts[0] not in self.variant.slots:
+        for name, parts in self.splits.items():
+            if name not in found:
                 continue
             label = f"{self.family_name}: "
             if any(part in found for part in parts):

@@ -6,10 +6,7 @@ import construct
 
 from tilewire.errors import SchemaError
 from tilewire.layout.leaves import Field, Path, Slot
-from tilewire.layout.shapes import (
-    Node,
-    path_name,
-)
+from tilewire.layout.shapes import Node, path_name
 
 Lowered = tuple[Node, int]
 """A node, and the bits that it takes."""
@@ -73,9 +70,10 @@ class NumberLowering:
             self.refuse(place, f"an integer has 1 to 64 bits, not {width}; use Bytes for more")
         self._leaf_count += 1
         start = place.at_bits
-        if place.swapped:
+        if place.swapped:  # mirror the position within the swapped bytes
             start, big = sum(place.swapped) - start - width, not big
         if big and start // 8 == (start + width - 1) // 8:
+            # Within one byte there is no byte order, so count from the byte's lowest bit.
             start, big = start // 8 * 8 + 8 - start % 8 - width, False
         slot = Slot(path_name(place.path), place.path, start, width, declared, place.field, **kind)
         return slot._replace(byte_order="big" if big else "little", arms=place.arms), width

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
+from tilewire.errors import SchemaError, unknown_name
 from tilewire.expr.tracing import trace
 from tilewire.layout.rules import BlockExpression, call_in_context, judged_types
 
@@ -32,6 +33,10 @@ class Operand(NamedTuple):
 
 def operand(name: str, access: Access) -> Callable[[Callable[..., Span]], Operand]:
     """Declare an operand by a function that gives the whole buffer, whatever slice is owned."""
+    if access not in get_args(Access):
+        raise SchemaError(
+            f"operand {name}: {unknown_name('access', str(access), get_args(Access))}"
+        )
     return lambda span: Operand(name, access, judged_types(span), span)
 
 

@@ -17,7 +17,8 @@ def picklable(kind: Any, members: tuple[str, ...]) -> type:
     """Let `pickle` take the values of a tuple class or an integer class, and return the class."""
     names = kind.__name__, members
     namesakes = _classes.setdefault(names, [])
-    rank, plain = len(namesakes), tuple if issubclass(kind, tuple) else int
+    rank = len(namesakes)
+    plain = tuple if issubclass(kind, tuple) else int
     kind.__reduce_ex__ = lambda value, _protocol: (restore, (names, rank, plain(value)))
     namesakes.append(kind)
     return namesakes[-1]

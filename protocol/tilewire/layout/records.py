@@ -99,7 +99,8 @@ def _getter(index: int) -> property:
 
 def is_field_name(name: str) -> bool:
     """Whether a decoded block can have an attribute of this name."""
-    return name.isidentifier() and name not in _TAKEN and not name[:2] == name[-2:] == "__"
+    is_dunder = name.startswith("__") and name.endswith("__")
+    return name.isidentifier() and name not in _TAKEN and not is_dunder
 
 
 def record_class(name: str, group: Group) -> type:

@@ -71,7 +71,7 @@ def _schema(block_type: type) -> Any:
     shape = _shape(block_type)
     if shape.declared is None:
         return _undeclared(shape)
-    return _annotated(shape) if isinstance(shape.declared, dict) else shape.declared
+    return _annotated(shape) if shape.is_annotated else shape.declared
 
 
 def _annotated(shape: Shape) -> Any:

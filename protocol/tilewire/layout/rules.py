@@ -1,6 +1,7 @@
 """Named rules, and the problems that breaking one gives."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -84,10 +85,16 @@ class Rules:
     """
 
     def __init__(self, *inherited: "Rules"):
-        self._declared: list[Declaration] = [rule for rules in inherited for rule in rules]
+        self._declared: list[Declaration] = [r for rules in inherited for r in rules.taken()]
+        self._is_taken = False
 
     def __iter__(self) -> Iterator[Declaration]:
         return iter(self._declared)
+
+    def taken(self) -> list[Declaration]:
+        """The rules so far, for a family or a larger set. Declaring another afterwards warns."""
+        self._is_taken = True
+        return list(self._declared)
 
     def without(self, *names: str) -> "Rules":
         """These rules, less some that the family states itself at another level."""
@@ -130,17 +137,30 @@ class Rules:
         remedy: str,
     ) -> None:
         """Declare a rule that code makes, such as one for each operand."""
-        self._declared.append(
-            Declaration(name, level, tuple(map(block_class, on)), holds, meaning, remedy)
-        )
+        block_types = tuple(map(block_class, on))
+        self._append(Declaration(name, Level(level), block_types, holds, meaning, remedy))
+
+    def _append(self, rule: Declaration) -> None:
+        if self._is_taken:
+            warnings.warn(
+                f"rule {rule.name} is declared after its Rules were given to a Family or joined "
+                "into other Rules, which will never judge it; declare it before that",
+                stacklevel=3,
+            )
+        self._declared.append(rule)
 
     def _declaring(self, level: Level, remedy: str, code: int | None = None) -> Callable[[F], F]:
+        if callable(remedy):
+            raise SchemaError(
+                f'a rule\'s decorator needs a remedy, as in @rules.{level}("Lower the count.")'
+            )
+
         def declare(holds: F) -> F:
             name = holds.__name__.replace("_", "-")
             if not holds.__doc__:
                 raise SchemaError(f"rule {name} needs a docstring that says what must hold")
             meaning = " ".join(holds.__doc__.split("\n\n")[0].split())
-            self._declared.append(
+            self._append(
                 Declaration(name, level, judged_types(holds), holds, meaning, remedy, code)
             )
             return holds
@@ -150,8 +170,11 @@ class Rules:
 
 def judged_types(function: Callable[..., Any]) -> tuple[type, ...]:
     """The block classes that a rule's or an operand's first parameter is annotated with."""
-    first, block_types = next(iter(parameter_types(function).items()), ("", ()))
-    if not block_types and get_type_hints(function).get(first, first and Any) is not Any:
+    parameters = parameter_types(function)
+    if not parameters:
+        raise SchemaError(f"{function.__name__} must take the block as its first parameter")
+    first, block_types = next(iter(parameters.items()))
+    if not block_types and get_type_hints(function).get(first, Any) is not Any:
         raise SchemaError(
             f"annotate the first parameter of {function.__name__} with a block's construct.Struct "
             f"or its class, which is a {NAMED_TUPLE}"
@@ -236,5 +259,6 @@ class Rule(BlockExpression):
         values = {str(name): int(inputs[name].of(block)) for name in names}
         values |= {name: int(context_value(name, build, descriptor) or 0) for name in self.needs}
         if len(values) > _MOST_SHOWN:  # a long array, of which the zeros say nothing
-            values = dict([pair for pair in values.items() if pair[1]][:_MOST_SHOWN]) or values
+            non_zero = [(name, value) for name, value in values.items() if value]
+            values = dict(non_zero[:_MOST_SHOWN]) or values
         return Problem(self.name, self.level, self.fields, values, self.meaning, self.remedy)

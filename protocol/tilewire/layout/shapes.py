@@ -1,7 +1,7 @@
 """The shape of a block: its leaves, and the structs, arrays and tail that hold them."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -30,6 +30,11 @@ class Group:
     members: dict[str, "Node"]
     type: Any
 
+    @property
+    def children(self) -> list["Node"]:
+        """Its members' nodes, in order."""
+        return list(self.members.values())
+
 
 @dataclass(eq=False)
 class Repeated:
@@ -38,6 +43,11 @@ class Repeated:
     path: Path
     items: tuple["Node", ...]
     is_bytes: bool = False
+
+    @property
+    def children(self) -> list["Node"]:
+        """Its elements' nodes, in order."""
+        return list(self.items)
 
 
 @dataclass(eq=False)
@@ -86,12 +96,19 @@ class Tail:
             found[slot] = None
             return slot.to_python(min(value, slot.maximum))
 
-        for value in (1, 0, 255) if self.count else ():
+        if self.count is None:
+            return ()
+        # The function is opaque, so run it on a few values and note which fields it reads.
+        for value in (1, 0, 255):
             try:
                 self._length_from(partial(note, value=value))
             except (ArithmeticError, LookupError):  # only for this value, perhaps
                 continue
         return tuple(found)
+
+    def counts_left_out(self, given: Container[Slot]) -> list[Slot]:
+        """The counting leaves that the caller gave no value, and which encoding must work out."""
+        return [slot for slot in self.counted_by if slot not in given and slot.constant is None]
 
     def set_count(self, raw: bytearray, slot: Slot, elements: Any) -> None:
         """Give `slot` the value that its `Rebuild` computes, or else the least that suits."""
@@ -174,7 +191,7 @@ def leaves(node: Node) -> Iterator[Slot]:
     if isinstance(node, Slot):
         yield node
     elif isinstance(node, Group | Repeated):
-        for child in node.members.values() if isinstance(node, Group) else node.items:
+        for child in node.children:
             yield from leaves(child)
 
 
@@ -196,6 +213,11 @@ class Shape:
     """Without the tail."""
     declared: Any = None
     """Its Construct Struct, or for an annotated class each field's Construct type by name."""
+
+    @property
+    def is_annotated(self) -> bool:
+        """Whether the block was declared as an annotated NamedTuple."""
+        return isinstance(self.declared, dict)
 
     @cached_property
     def slots(self) -> dict[str, Slot]:

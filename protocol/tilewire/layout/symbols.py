@@ -16,6 +16,12 @@ class Computed(property):
     formula: Any
 
 
+def effective_values(block_type: type) -> list[str]:
+    """The names of a class's `@effective` properties, inherited ones included."""
+    names = dict.fromkeys(name for base in reversed(block_type.__mro__) for name in vars(base))
+    return [name for name in names if isinstance(getattr(block_type, name, None), Computed)]
+
+
 class Symbols:
     """A symbolic record, whose attributes are inputs that belong to `owner`.
 
@@ -38,9 +44,10 @@ class Symbols:
         if not isinstance(name, str):
             raise TypeError("read a block's fields by name, not by position")
         member = getattr(kind, name, None)
-        for spelling in (name, name.removesuffix("_")) if group and member is not None else ():
-            if group and spelling in group.members:
-                return _symbolic(group.members[spelling], owner, spelling)
+        if group and member is not None:
+            for spelling in (name, name.removesuffix("_")):  # `from_` stands for `from`
+                if spelling in group.members:
+                    return _symbolic(group.members[spelling], owner, spelling)
         if isinstance(member, Computed):
             path = (*(group.path if group else ()), name)
             value = as_expr(member.formula(self))
@@ -49,10 +56,7 @@ class Symbols:
             return Term(e.var(Input(name, owner)))
         if isinstance(member, property):
             raise AttributeError(f"declare {name} with @effective, not @property")
-        known = [
-            *kind._fields,
-            *(n for n, item in vars(kind).items() if isinstance(item, Computed)),
-        ]
+        known = [*kind._fields, *effective_values(kind)]
         raise AttributeError(str(unknown_name(f"{kind.__name__} field", name, known)))
 
     def __eq__(self, other: object) -> NoReturn:
@@ -70,11 +74,23 @@ class Elements(tuple[Any, ...]):
         found = tuple.__getitem__(self, key)
         return Elements(found) if isinstance(key, slice) else found
 
+    # A plain tuple would compare unequal to any bytes, whatever the fields hold.
+    def __add__(self, other: Any) -> "Elements":
+        return Elements((*self, *other))
+
+    def __radd__(self, other: Any) -> "Elements":
+        return Elements((*other, *self))
+
+    def __mul__(self, count: Any) -> "Elements":
+        return Elements(tuple(self) * count)
+
+    __rmul__ = __mul__
+
     def __eq__(self, other: Any) -> Any:
         if len(other) != len(self):
             raise ValueError(f"an array of {len(self)} can never equal one of {len(other)}")
         same = [as_expr(own == given) for own, given in zip(self, other, strict=True)]
-        return Term(e.negate(e.balanced(e.either, [e.negate(test) for test in same], e.FALSE)))
+        return Term(e.negate(e.any_of(map(e.negate, same))))
 
     def __ne__(self, other: Any) -> Any:
         return Term(e.negate((self == other).expr))
@@ -100,4 +116,4 @@ def all_equal(slots: list[Slot], values: list[int]) -> Expr:
     """Whether each of these leaves, of which there may be thousands, has its value."""
     pairs = zip(slots, values, strict=True)
     tests = [e.binary(Op.NE, slot.variable, e.const(value, slot.type)) for slot, value in pairs]
-    return e.negate(e.balanced(e.either, tests, e.FALSE))
+    return e.negate(e.any_of(tests))

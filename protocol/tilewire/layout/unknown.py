@@ -35,17 +35,13 @@ def unknown_class(shapes: Sequence[Shape], selector: Slot) -> type:
         if isinstance(node, Repeated):
             items = tuple(map(kept, node.items))
             is_whole = None not in items
-            needed = selector.name in {slot.name for slot in leaves(node)}
-            return (
-                Repeated(node.path, items, node.is_bytes and is_whole)
-                if is_whole or needed
-                else None
-            )
+            if is_whole or selector.name in {slot.name for slot in leaves(node)}:
+                return Repeated(node.path, items, node.is_bytes and is_whole)
+            return None
         if not isinstance(node, Slot) or not is_shared(node):
             return None
-        is_reserved = (
-            node.field.kind == "reserved"
-        )  # in the known variants, which says nothing here
+        # That the known variants reserve a field says nothing about an unknown one.
+        is_reserved = node.field.kind == "reserved"
         field = _UNREAD if is_reserved or node.field.effective else node.field
         return node._replace(field=field, constant=None, default=0, is_optional=False)
 

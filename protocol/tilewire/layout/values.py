@@ -12,7 +12,7 @@ from tilewire.layout.leaves import FLOAT_CODES, Slot
 from tilewire.layout.shapes import Group, Node, Repeated, Tail, is_anonymous, leaves, path_name
 
 Values = dict[Slot, int]
-_INTEGER_CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
+INTEGER_CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
 
 
 class Items(tuple[Any, ...]):
@@ -33,7 +33,7 @@ def struct_code(node: Node) -> str:
     """The `struct` module's letter for a leaf that it can read and write whole, or nothing."""
     if not isinstance(node, Slot) or node.offset_bits % 8 or node.kind == "flag":
         return ""
-    code = (FLOAT_CODES if node.kind == "float" else _INTEGER_CODES).get(node.width_bits, "")
+    code = (FLOAT_CODES if node.kind == "float" else INTEGER_CODES).get(node.width_bits, "")
     return code.lower() if node.signed else code
 
 
@@ -42,7 +42,8 @@ def array_format(element: Node, stride_bytes: int, length: int) -> str:
     if not isinstance(element, Slot) or element.width_bits != 8 * stride_bytes:
         return ""
     code = "" if element.named_values else struct_code(element)
-    return code and f"{'>' if element.byte_order == 'big' else '<'}{length}{code}"
+    order = ">" if element.byte_order == "big" else "<"
+    return f"{order}{length}{code}" if code else ""
 
 
 def unpack(node: Node, raw: Any) -> Any:
@@ -172,7 +173,8 @@ def completed(node: Node, given: Values, label: str) -> Values:
     for slot in (slot for slot in missing if slot.arms):
         if slot.is_optional and not_given([slot], given | supplied):
             supplied[slot] = slot.default
-    for slot in not_given(missing, given | supplied):
+    if still_missing := not_given(missing, given | supplied):
+        slot = still_missing[0]
         kind = "a number" if slot.kind == "float" else "an integer"
         raise InputError(f"{label}{slot.name} must be {kind}, got None")
     return supplied | given
@@ -221,7 +223,8 @@ def join_tail(tail: Tail, head: Any, value: Any, label: str, free: Sequence[Slot
     data = pack_tail(tail, value, label)
     length = len(data) // tail.stride_bytes
     try:
-        for slot in [slot for slot in free if slot.name in tail.rebuilds] or free[:1]:
+        rebuilt = [slot for slot in free if slot.name in tail.rebuilds]
+        for slot in rebuilt or free[:1]:
             tail.set_count(head, slot, value)
         counted = tail.length(head) if tail.count else length
     except InputError as error:

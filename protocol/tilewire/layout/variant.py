@@ -10,11 +10,11 @@ from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr
 from tilewire.expr.tracing import as_expr, trace
 from tilewire.layout.fields import Slot, shape_of
-from tilewire.layout.formulas import effective_values, symbols
+from tilewire.layout.formulas import symbols
 from tilewire.layout.operands import Operand, TracedOperand, trace_operand
 from tilewire.layout.rules import Declaration, Level, Rule, call_in_context
 from tilewire.layout.shapes import path_name
-from tilewire.layout.symbols import all_equal
+from tilewire.layout.symbols import all_equal, effective_values
 from tilewire.layout.values import collect, completed, join_tail, members, unpack, write
 
 _MOST_FILLED_BYTES = 1 << 20
@@ -91,8 +91,7 @@ class Variant:
         if tail is None:
             return bytes(head)
         elements = dict(members(self.shape, block, label)).get(tail.name)
-        free = [slot for slot in tail.counted_by if slot not in given and slot.constant is None]
-        return join_tail(tail, head, elements, label, free)
+        return join_tail(tail, head, elements, label, tail.counts_left_out(given))
 
     def values(self, block: Any) -> dict[str, int]:
         """The integer value of each of a block's leaves."""
@@ -173,14 +172,14 @@ class Variant:
                 raise SchemaError(f"{self.name} has two rules called {rule.name}")
         for slot in self.slots.values():
             if len(slot.path) > 1 and slot.path[0] in self._context:
-                raise SchemaError(f"{self.name}.{slot.name} would be taken for the family's own")
-            if (
-                len(slot.path) == 1
-                and slot.field.effective
-                and slot.field.effective not in self.effective
-            ):
                 raise SchemaError(
-                    f"{self.name}.{slot.name} names {slot.field.effective}, "
+                    f"{self.name}.{slot.name} could be confused with the family's "
+                    f"{slot.path[0]}; rename the member {slot.path[0]}"
+                )
+            effective = slot.field.effective
+            if len(slot.path) == 1 and effective and effective not in self.effective:
+                raise SchemaError(
+                    f"{self.name}.{slot.name} names {effective}, "
                     "which is not an @effective property of the class"
                 )
 

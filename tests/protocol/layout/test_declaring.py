@@ -7,7 +7,8 @@ from construct import Bit, BitsInteger, Int8ul, Int16ub, Int16ul, Int32ul
 
 from tilewire import InputError, SchemaError
 from tilewire.families import Catalog
-from tilewire.layout import Family, Field, Rules
+from tilewire.families.placement import placement_rules
+from tilewire.layout import Family, Field, Rules, Span, effective, operand
 
 
 def block_type(**fields):
@@ -105,6 +106,7 @@ def test_a_schema_file_adds_a_family_or_replaces_one(tmp_path):
         (SCHEMA.format(word=1, name="mine"), r"mine.py:7: Block.length is declared at word 1"),
         ("x = (", r"mine.py:1: '\(' was never closed"),
         ("\nimport absent_module", "mine.py:2: ModuleNotFoundError"),
+        ("import sys\nsys.exit(0)", "mine.py:2: SystemExit"),
         ("x = 1", "declares no Family"),
     ],
 )
@@ -182,3 +184,60 @@ def test_a_split_value_is_not_overwritten_by_a_derived_part():
     kind = block_type(low=(Int32ul, Field(0, "")), high=(Int32ul, Field(1, "")))
     family = Family("a", kind, split={"address": ("low", "high")}, derive={"high": lambda _: 9})
     assert (family.make({"address": 1 << 32}), family.make({})) == ((0, 1), (0, 9))
+
+
+def test_a_decorator_without_its_remedy_is_refused():
+    with pytest.raises(SchemaError, match=r"needs a remedy, as in @rules\.device"):
+        Rules().device(lambda b: b.length != 0)
+
+
+@pytest.mark.parametrize("take", [Rules, lambda rules: Family("a", WORD, rules=rules)])
+def test_a_rule_that_comes_too_late_warns(take):
+    rules = Rules()
+    take(rules)
+    with pytest.warns(UserWarning, match="rule has-length is declared after") as caught:
+
+        @rules.host("")
+        def has_length(b: WORD) -> bool:
+            """Some bytes move."""
+            return b.length != 0
+
+    assert caught[0].filename == __file__
+
+
+def test_a_misspelt_kind_or_access_is_refused():
+    with pytest.raises(SchemaError, match="did you mean 'reserved'"):
+        Field(kind="reserve")
+    with pytest.raises(SchemaError, match="did you mean 'write'"):
+        operand("output", "wirte")
+
+
+def test_operands_without_annotations_get_every_placement_rule():
+    source = operand("source", "read")(lambda b: Span(b.length, 0, 0, 128))
+    target = operand("target", "write")(lambda b: Span(b.length, 0, 64, 128))
+    family = Family("a", WORD, rules=placement_rules([source, target]))
+    broken = [problem.name for problem in family.problems(WORD(64))]
+    assert broken == ["endpoints-fit-noc", "source-apart-from-target"]
+
+
+def test_a_split_value_needs_all_its_parts_in_the_class():
+    op, low = (Int8ul, Field(0, "")), (Int8ul,)
+    short, long = block_type(op=op, low=low), block_type(op=op, low=low, high=low)
+    family = Family("a", select="op", variants={1: short, 2: long}, split={"from": ("low", "high")})
+    assert family.builder(long)(**{"from": 0x302}) == (2, 2, 3)
+    with pytest.raises(InputError, match="unknown a Block field 'from'"):
+        family.builder(short)(**{"from": 2})
+
+
+def test_a_subclass_keeps_the_effective_values_of_its_base():
+    class Base(NamedTuple):
+        count: Annotated[int, Int32ul, Field(effective="items")]
+
+        @effective
+        def items(self) -> int:
+            return self.count or 1
+
+    class Derived(Base):
+        pass
+
+    assert list(Family("a", Derived).variants[0].effective) == ["items"]

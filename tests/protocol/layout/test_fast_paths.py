@@ -75,7 +75,7 @@ def test_encoding_in_a_context_equals_the_plain_encoder(family):
 
 def test_batches_of_several_chunks_equal_single_blocks(monkeypatch):
     monkeypatch.setattr(batch, "_CHUNK_BLOCKS", 16)
-    monkeypatch.setattr(batch, "_TURN_BYTES", 5 * 64)
+    monkeypatch.setattr(batch, "_TRANSPOSE_BYTES", 5 * 64)
     raws = list(blocks_near_edges(gdnc.FAMILY, 75))
     blocks, data = list(map(gdnc.decode, raws)), b"".join(raws)
     accepted = [not gdnc.problems(block) for block in blocks]

@@ -124,3 +124,14 @@ def test_defaults_and_keywords_reach_a_formula():
 
     assert [place(2), place(2), place(2, 3), place(2, pitch=7), wide(2)] == [21, 21, 23, 15, 201]
     assert place.many(np.arange(2), pitch=7).tolist() == [1, 8]
+
+
+def test_a_lookup_is_refused_even_if_its_error_is_caught():
+    def is_known(a):  # as `a in SomeEnum` does in Python 3.12
+        try:
+            return a in {1: "one"}
+        except TypeError:
+            return False
+
+    with pytest.raises(SchemaError, match="cannot be searched"):
+        formula(is_known)(1)

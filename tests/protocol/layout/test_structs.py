@@ -354,3 +354,82 @@ def test_a_block_survives_pickling_and_still_encodes():
         assert (block.op, block.pairs[1].a, family.encode(block)) == ("read", 3, b"\1\2\3")
     with pytest.raises(InputError, match="until its schema has been imported"):
         pickle.loads(pickle.dumps(block).replace(b"pairs", b"other"))
+
+
+def family_with_rule(schema, holds):
+    rules = Rules()
+    rules.add("rule", holds, level="device", on=(), meaning="", remedy="")
+    return Family("x", schema, rules=rules)
+
+
+@pytest.mark.parametrize(
+    "holds",
+    [lambda b: b.a + b.b != b"aa", lambda b: b"a" + b.b != b"aa", lambda b: b.b * 2 != b"aa"],
+)
+def test_joined_arrays_still_compare_with_bytes(holds):
+    family = family_with_rule(c.Struct("a" / c.Bytes(1), "b" / c.Bytes(1)), holds)
+    assert family.accepts_many(b"aaab").tolist() == [False, True]
+
+
+def test_one_struct_under_other_names_and_wrappers_gives_other_classes():
+    head, rules = c.Struct("op" / c.Byte, "n" / c.Byte), Rules()
+    write = "Write" / head
+
+    @rules.device("")
+    def is_short(b: head) -> bool:
+        """This judges both names of the Struct."""
+        return b.n < 8
+
+    @rules.device("")
+    def has_data(b: write) -> bool:
+        """This judges writes alone."""
+        return b.n != 0
+
+    variants = {1: "Read" / head, 2: write, 3: c.Padded(4, head)}
+    family = Family("x", select="op", variants=variants, rules=rules)
+    decoded = family.decode_stream(bytes([1, 0, 2, 0, 3, 0, 0, 0, 1, 9, 2, 9]))
+    names = [family.variant_of(block).name for block in decoded]
+    assert names == ["Read", "Write", "Tag3", "Read", "Write"]
+    broken = [[problem.name for problem in family.problems(block)] for block in decoded]
+    assert broken == [[], ["has-data"], [], ["is-short"], ["is-short"]]
+
+
+def test_a_swapped_copy_of_a_bit_struct_leaves_the_original_alone():
+    plain = c.BitStruct("a" / c.Octet, "b" / c.Octet)
+    for schema in (plain, c.ByteSwapped(plain), plain):
+        assert Family("x", schema).decode(b"\1\2") == schema.parse(b"\1\2")
+
+
+def test_variants_may_list_every_tag_but_none_twice():
+    first, second = (c.BitStruct("op" / c.Bit, name / c.BitsInteger(7)) for name in "ab")
+    family = Family("x", select="op", variants={0: first, 1: second})
+    assert family.encode(family.builder(second)(b=1)) == b"\x81"
+    op = c.Enum(c.Byte, read=1)
+    with pytest.raises(SchemaError, match="one value of op twice"):
+        Family("x", select="op", variants={"read": c.Struct("op" / op), 1: c.Struct("op" / op)})
+
+
+def test_hundreds_of_rules_or_variants_do_not_overflow_the_stack():
+    entry = c.Struct("spare" / c.Byte * Field(kind="reserved"))
+    family, raws = Family("x", c.Struct("ring" / entry[600])), [bytes(600), bytes(599) + b"\1"]
+    assert [len(family.problems(family.decode(raw))) for raw in raws] == [0, 1]
+    assert family.accepts_many(b"".join(raws)).tolist() == [True, False]
+    variants = {tag: c.Struct("op" / c.Int16ul) for tag in range(520)}
+    family, data = Family("x", select="op", variants=variants), bytes.fromhex("0702 0802")
+    assert family.accepts_many(data).tolist() == [True, False]
+    assert family.encode_many(family.decode_many(data), strict=False) == data
+
+
+def test_a_tail_that_is_named_like_a_keyword_is_not_dropped():
+    family = Family("x", c.Struct("n" / c.Byte, "in" / c.Byte[c.this.n]))
+    assert family.encode(family.make({"in_": [7, 8]})) == b"\2\7\10"
+
+
+def test_arguments_of_the_wrong_shape_are_refused():
+    family = Family("x", c.Struct("a" / c.Int32ul, "b" / c.Int32ul))
+    with pytest.raises(InputError, match="the rows are 12 bytes, but a block is 8"):
+        family.accepts_many(np.zeros((2, 3), np.uint32))
+    with pytest.raises(InputError, match="a has rows of different lengths"):
+        family.encode_many({"a": [[1], [1, 2]], "b": 0})
+    with pytest.raises(InputError, match="takes a mapping"):
+        family.make(family.make({"a": 5}))
