@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -11,6 +9,8 @@ import venv
 from pathlib import Path
 
 import pytest
+
+from tests.project import manual
 
 PACKAGES = ("tilewire", "tilewire_headers", "tilewire_conformance")
 BUNDLED = {
@@ -72,16 +72,17 @@ def check_installation(site, folder, *options):
     assert "<svg" in (folder / "report.html").read_text("utf-8")
 
 
-def check_the_c_host(root, folder, need):
-    """Run the first commands of the page on hosts, as they stand there."""
+def check_the_c_host(root, folder, need, monkeypatch):
+    """Follow the page on hosts with the installed programs."""
+    need("bash")
     need("cc")
-    shutil.copy(root / "examples/host/gated_delta_host.c", folder)
-    commands = re.search(r"```sh\n(.*?)```", (root / "docs/foundry/hosts.md").read_text(), re.S)[1]
-    printed = run("sh", "-ec", f'PATH="$PWD/env/bin:$PATH"\n{commands}', cwd=folder)
-    assert "findings: 0\noracles: 20 hold, 0 fail, 0 not judged" in printed
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    manual.follow(root / "docs/foundry/hosts.md", programs=folder / "env/bin")
+    assert (folder / "vendor/tilewire_client.c").is_file()
 
 
-def test_from_a_wheel(root, tmp_path, need):
+def test_from_a_wheel(root, tmp_path, need, monkeypatch):
     run(sys.executable, "-m", "pip", "wheel", *OFFLINE, "-w", tmp_path, root, cwd=tmp_path)
     (wheel,) = tmp_path.glob("tilewire-*.whl")
     site = install(wheel, tmp_path)
@@ -89,7 +90,7 @@ def test_from_a_wheel(root, tmp_path, need):
         files = [p.relative_to(root / source) for p in (root / source).rglob("*") if p.is_file()]
         assert [file for file in files if not (site / inside / file).is_file()] == []
     check_installation(site, tmp_path, "--jobs", "2")
-    check_the_c_host(root, tmp_path, need)
+    check_the_c_host(root, tmp_path, need, monkeypatch)
 
 
 def test_from_a_git_url(root, tmp_path, need):

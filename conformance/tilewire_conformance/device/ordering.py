@@ -3,6 +3,14 @@
 The model runs one descriptor at a time, so it must not trust the order in which it ran them.
 Two accesses are ordered only if a wait lies between them: the host's wait or poll, SERIALIZE,
 a semaphore, a precondition or a pull.
+
+The words that show a polling host that a descriptor is complete are the count, the token, control
+word 56, the writer's cursor, an exited state, a group post, and any word that a later post or store
+changed. The tail is not one of them.
+
+Within a core the reader runs ahead of the writer, so reading an earlier descriptor's output needs a
+wait even if that output lies in the core's own L1. A write after an earlier read or write needs
+none, and neither do the records that top-k and the sampler keep in L1.
 """
 
 from collections import deque

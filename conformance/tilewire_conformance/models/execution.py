@@ -34,6 +34,13 @@ Arrange = Callable[[NDArray[Any]], NDArray[Any]]
 class Execution:
     """One descriptor that has run. A judge recovers its tensors, and says what must hold of them.
 
+    This judge compares a bf16 output with the oracle of the model's op `my-op`:
+
+        def judge(run: Execution) -> None:
+            shape = (32 * run.block.tile_count, 32)
+            x, y = run.tensor("input", shape, "bf16"), run.tensor("output", shape, "bf16")
+            run.expect_op("my-op", {"x": x.read(run.before)}, {"y": Output.of(y)})
+
     Attributes:
         block: The decoded parameter block.
         descriptor: The ring entry.

@@ -3,18 +3,10 @@ import re
 from tilewire.families import Catalog
 
 
-def test_the_pages_python_runs(root):
-    (code,) = re.findall(
-        r"```python\n(.*?)```", (root / "docs/foundry/ops.md").read_text(), re.DOTALL
-    )
-    exec(code, scope := {})
-    assert len(scope["device"].traces) == 12
-
-
-def test_the_rules_that_it_names_exist(root):
+def test_the_page_on_ops_names_real_device_rules(root):
     page = (root / "docs/foundry/ops.md").read_text()
-    table = page[page.index("| Block | Rule |") : page.index("## Modes")]
-    named = set(re.findall(r"`([a-z0-9-]+)`", table))
+    sentence = re.search(r"The rules that do so are (.*?)\.", " ".join(page.split()))[1]
+    named = set(re.findall(r"`([a-z0-9-]+)`", sentence))
     families = [Catalog()[name] for name in ("attention", "topk", "sample", "reduce")]
     assert named
     assert named <= {rule.name for f in families for rule in f.rules if rule.level == "device"}
