@@ -11,17 +11,18 @@ from tilewire_headers.reader.conditionals import Arm, logical_lines
 from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.preprocess import load
 from tilewire_headers.reader.tokens import names_in, split
+from tilewire_headers.reader.types import bare_name
 from tilewire_headers.reading_findings import unread_arms
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
-_QUOTED_INCLUDE = re.compile(r'#\s*include\s*"([^"]+)"')
+_INCLUDE = re.compile(r'#\s*include\s*["<]([^">]+)[">]')
 _PACKING = re.compile(r"pragma\W+(?:pack|scalar_storage_order)")
 
 
 def declarations_behind(header: CHeader, name: str) -> list[CDeclaration]:
     """The project's declarations that a struct or a function is made of, its own among them."""
     scope = header.scope
-    names = scope.reachable({name.rpartition(" ")[2]})
+    names = scope.reachable({bare_name(name)})
     tables = [scope.tags, scope.typedefs]
     tables += [scope.definitions, scope.objects] if name in scope.definitions else []
     found = [table[name].declaration for name in sorted(names) for table in tables if name in table]
@@ -65,6 +66,12 @@ def arms_that_shape(headers: Sequence[CHeader], *subjects: str) -> list[Arm]:
     ]
 
 
+def is_conditional_macro(header: CHeader, name: str) -> bool:
+    """Whether a macro, or one that it uses, is defined or undefined under an `#if`."""
+    used = _names_written(header, [], [name])
+    return any(_declares(arm, set(), used) for arm in header.arms if not arm.guard)
+
+
 def _with_includes(arm: Arm, header: CHeader) -> Arm:
     """An unread arm with the lines of the project's files that only it would include."""
     lines = dict(arm.lines)
@@ -73,7 +80,7 @@ def _with_includes(arm: Arm, header: CHeader) -> Arm:
     numbers = count(-1, -1)
     while waiting:
         beside, text = waiting.pop()
-        if match := _QUOTED_INCLUDE.match(text):
+        if match := _INCLUDE.match(text):
             folders = (beside, *(Path(name) for name in header.options.include_dirs))
             paths = (folder / match[1] for folder in folders)
             path = next((path.resolve() for path in paths if path.is_file()), None)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.headers.struct_sweep import compiled_differences, sweep
-from tests.headers.support import compile_and_run, report
+from tests.headers.support import compile_and_run, named, report
 from tilewire.catalog import Catalog
 
 # The edits are patterns, so that none quotes the header: swap, resize, sign and byte order.
@@ -84,9 +84,27 @@ def test_nvmes_64_bit_capabilities_register(tilewire, installed, tmp_path):
     )
     fields = json.loads(result.stdout)[0]["fields"]
     assert [fields[name.lower()] for name in names] == list(map(int, printed.split()))
-    text = re.sub(r"(NVME_CAP_CSS_SHIFT\s*=) 37", r"\1 38", header.read_text())
-    (tmp_path / "types.h").write_text(text)
-    assert tilewire("check", tmp_path / "types.h", "--schema", schema).exit_code == 1
+    # Each edit is to another field, so that one run shows them all.
+    edits = {
+        r"(CAP_MPSMIN_SHIFT\s*=) 48": r"\1 52",  # swapped with the next
+        r"(CAP_MPSMAX_SHIFT\s*=) 52": r"\1 48",
+        r"(CAP_DSTRD_MASK\s*=) 0xf": r"\1 0x7",  # resized
+        r"(CAP_TO\(cap\))(.*)": r"\1 ((signed char)\2)",  # signed
+        r"(CAP_MQES\(cap\))(.*)": r"\1 __builtin_bswap16(\2)",  # byte-swapped
+        r"(CAP_CMBS\(cap\).*)CMBS": r"\1PMRS",  # the getter of its neighbour
+    }
+    text = header.read_text()
+    for pattern, replacement in edits.items():
+        text = re.sub(pattern, replacement, text, count=1)
+    (copy := tmp_path / "types.h").write_text(text)
+    status, findings = report(tilewire, "check", copy, "--schema", schema, "--no-hazards")
+    constants = ["MPSMIN_SHIFT", "MPSMAX_SHIFT", "DSTRD_MASK"]
+    getters = ["MPSMIN", "MPSMAX", "DSTRD", "TO", "MQES", "CMBS"]
+    assert (status, set(named(findings))) == (
+        1,
+        {("constant-changed", f"NVME_CAP_{name}") for name in constants}
+        | {("function-differs", f"NVME_CAP_{name}") for name in getters},
+    )
 
 
 def test_a_part_of_the_sweep(installed, tmp_path):

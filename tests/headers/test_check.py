@@ -173,13 +173,42 @@ FAMILY.headers = (
 """
 
 
-@pytest.mark.parametrize(("member", "status"), [("unsigned short", 0), ("unsigned char", 1)])
-def test_a_struct_member_may_be_as_narrow_as_its_field(tilewire, tmp_path, member, status):
+@pytest.mark.parametrize(
+    ("member", "expected"),
+    [("unsigned short", []), ("unsigned char", [("function-differs", "cells")])],
+)
+def test_a_struct_member_may_be_as_narrow_as_its_field(tilewire, tmp_path, member, expected):
     schema = write(tmp_path, (SAMPLES / "blit.py").read_text() + STRUCT_SCHEMA, "narrow.py")
     code = f"struct s {{ {member} r, c; }}; unsigned cells(struct s b) {{ return 1u * b.r * b.c; }}"
-    assert (
-        tilewire("check", write(tmp_path, code, "blit.h"), "--schema", schema).exit_code == status
-    )
+    header = write(tmp_path, code, "blit.h")
+    status, findings = report(tilewire, "check", header, "--schema", schema, "--no-hazards")
+    assert (status, named(findings)) == (len(expected), expected)
+
+
+TWO_FAMILIES = """from construct import Int32ul, Struct
+from tilewire.layout import Family, Getter, Header
+def family(name, block, *others):
+    return Family(name, block, headers=[Header("t.h", functions={"op": Getter("op")}), *others])
+A = family("a", Struct("size" / Int32ul, "op" / Int32ul), Header("kernel.h", constants={"K": 1}))
+B = family("b", Struct("op" / Int32ul, "size" / Int32ul))
+"""
+
+
+@pytest.mark.parametrize("word", [0, 1])
+def test_a_function_that_two_families_bind_must_suit_both(tilewire, tmp_path, word):
+    header = write(tmp_path, f"unsigned op(const unsigned *w) {{ return w[{word}]; }}")
+    check = ("check", header, "--schema", write(tmp_path, TWO_FAMILIES, "two.py"), "--no-hazards")
+    status, findings = report(tilewire, *check)
+    assert (status, named(findings)) == (1, [("function-differs", "op")])
+
+
+def test_each_header_of_a_users_family_is_missed(tilewire, tmp_path):
+    schema = write(tmp_path, TWO_FAMILIES.rpartition("B = ")[0], "one.py")
+    header = write(tmp_path, "unsigned op(const unsigned *w) { return w[1]; }")
+    check = ("check", header, "--schema", schema, "--no-hazards")
+    assert "kernel.h of a" in tilewire(*check).stdout
+    status, (finding,) = report(tilewire, *check, "--require", "a")
+    assert (status, finding["rule"], finding["file"]) == (1, "header-missing", "kernel.h")
 
 
 def test_generated_c_takes_the_same_path(tilewire, root, tmp_path):
@@ -290,12 +319,14 @@ def test_hazards_warn_and_fail_only_under_strict(tilewire):
         0,
         [{"columns": 65536, "rows": 0}, {"columns": 0, "rows": 65536}],
     )
-    assert tilewire(*CHECK[:-1], BLIT, "--strict").exit_code == 1
+    status, findings = report(tilewire, *CHECK[:-1], BLIT, "--strict")
+    assert (status, [f["status"] for f in findings if f["rule"] == "hazard"]) == (1, ["fails"] * 2)
 
 
-def test_a_number_assigned_twice_in_a_projects_own_registry(tilewire, tmp_path):
+@pytest.mark.parametrize("fill", ["#define OP_FILL 1", "static const int OP_FILL = 1;"])
+def test_a_number_assigned_twice_in_a_projects_own_registry(tilewire, tmp_path, fill):
     write(tmp_path, "enum { OP_NOP, OP_COPY };", "ops.h")
-    write(tmp_path, "#define OP_FILL 1", "kernels/fill.c")
+    write(tmp_path, fill, "kernels/fill.c")
     write(tmp_path, '[check]\npaths = ["."]\nunique = ["OP_"]', "tilewire.toml")
     status, findings = report(tilewire, "check")
     assert (status, named(findings)) == (1, [("assigned-twice", "OP_COPY=OP_FILL")])

@@ -46,6 +46,7 @@ def test_each_distinct_configuration_is_named_after_its_first_file(tmp_path):
             "clang -target i386-elf --sysroot=/s",
             Options(flags=("--sysroot", "/s"), target="i386-elf"),
         ),
+        ("x86_64-linux-gnux32-gcc", Options(target="x86_64-linux-gnux32")),
         ("ccache /x/arm-none-eabi-gcc", Options(flags=("-fshort-enums",), target="arm-none-eabi")),
         (
             "clang -Xclang -include-pch -Xclang /p.pch -Xclang -include -Xclang /nowhere/p.h",
@@ -67,6 +68,12 @@ def test_a_command_that_is_not_whole_is_refused(tmp_path, command, cause):
     write(tmp_path, "@loop.rsp", "loop.rsp")
     with pytest.raises(InputError, match=cause):
         read_database(database(tmp_path, command))
+
+
+def test_arguments_must_be_a_list(tmp_path):
+    path = write(tmp_path, '[{"file": "a.c", "arguments": "cc -DN=2 a.c"}]', "db.json")
+    with pytest.raises(InputError, match="entry 1 needs"):
+        read_database(path)
 
 
 def test_a_flag_that_is_not_used_is_named(tilewire, need, tmp_path):

@@ -118,6 +118,11 @@ def test_the_rest_is_named_once_and_fails_only_when_required(check, tilewire):
             "#ifdef __riscv\ntypedef uint64_t be32;\n#else\ntypedef uint32_t be32;\n#endif",
         ),
         (END, "#ifdef __riscv\n#define key addr\n#endif"),
+        (
+            "struct desc {",
+            "#ifdef __riscv\n#define ABI __attribute__((ms_struct))\n#else\n#define ABI\n#endif\n"
+            "struct ABI desc {",
+        ),
         ("struct span {", "#ifdef __riscv\n#pragma pack(1)\n#endif\nstruct span {"),
     ],
 )
@@ -207,18 +212,27 @@ HALVES = "struct pkt { unsigned short head, setup; };\nenum { KIND_SHIFT = 0, DI
 
 
 @pytest.mark.parametrize(
-    ("options", "status"),
-    [("", 1), ("word_bits=16", 0), ('layout="pkt", members={"head": "kind", "setup": "dims"}', 0)],
+    ("options", "expected"),
+    [
+        ("", (1, {"constant-changed DIMS_SHIFT"})),
+        ("word_bits=16", (0, set())),
+        ('layout="pkt", members={"head": "kind", "setup": "dims"}', (0, set())),
+    ],
 )
-def test_a_shift_may_count_within_a_member(check, options, status):
-    assert check(schema=WORDS, header=HALVES, options=options)[0] == status
+def test_a_shift_may_count_within_a_member(check, options, expected):
+    status, findings = check(schema=WORDS, header=HALVES, options=options)
+    assert (status, rules(findings)) == expected
 
 
-@pytest.mark.parametrize(("kind", "status"), [("uint32_t", 0), ("be32", 1), ("int32_t", 1)])
-def test_a_divided_member_keeps_its_byte_order_and_sign(check, kind, status):
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("uint32_t", []), ("be32", ["member-byte-order"]), ("int32_t", ["member-type"])],
+)
+def test_a_divided_member_keeps_its_byte_order_and_sign(check, kind, expected):
     header = f"#include <stdint.h>\ntypedef uint32_t be32;\nstruct pkt {{ {kind} all; }};"
     options = 'prefixes=(), layout="pkt", members={"all": ["kind", "dims"]}'
-    assert check(schema=WORDS, header=header, options=options)[0] == status
+    status, findings = check(schema=WORDS, header=header, options=options)
+    assert (status, [finding["rule"] for finding in findings]) == (len(expected), expected)
 
 
 MIRROR = "prefixes=(), struct={'kind': 'kind', 'dims': 'dims'}, functions={'get': Getter('dims')}"
@@ -295,7 +309,8 @@ def test_bit_fields_are_stored_as_the_struct_that_declares_them(check_draft):
     code = """struct __attribute__((scalar_storage_order("big-endian"))) in { uint16_t a:3, b:13; };
     struct s { struct in i; uint16_t x; };"""
     assert check_draft(code) == (0, [])
-    assert check_draft(code, ("big-endian", "little-endian"))[0] == 1
+    status, findings = check_draft(code, ("big-endian", "little-endian"))
+    assert (status, {name for _, name in named(findings)}) == (1, {"struct s.i.a", "struct s.i.b"})
 
 
 def test_an_array_of_no_length_that_is_no_tail_is_listed(check):
@@ -324,6 +339,7 @@ def test_the_compiled_testee_passes_any_byte_through_a_bool(check_draft, tilewir
         ("enum { Z,\n#ifdef __riscv\nY,\n#endif\nK };", 2),
         ("enum {\n#ifndef __riscv\nY,\n#endif\nK };", 2),
         ('#define K 1\n#ifdef __riscv\n#include "card.h"\n#endif', 2),
+        ("#define K 1\n#ifdef __riscv\n#include <card.h>\n#endif", 2),
         ("enum { Z,\n#ifdef __riscv\nY,\n#endif\nK = 1 };", 0),
         ("#define K 2\n#ifndef __riscv\n#undef K\n#define K 1\n#endif", 2),
         ("enum { Z, K,\n#ifdef __riscv\nY\n#endif\n};", 0),
@@ -331,7 +347,8 @@ def test_the_compiled_testee_passes_any_byte_through_a_bool(check_draft, tilewir
 )
 def test_a_bound_constant_that_another_build_may_change(check, tmp_path, code, status):
     write(tmp_path, "#undef K\n#define K 2\n", "card.h")
-    assert check((END, code), options='constants={"K": 1}, complete=False')[0] == status
+    found, findings = check((END, code), options='constants={"K": 1}', flags=["-I."])
+    assert (found, {f["rule"] for f in findings}) == (status, {"unread-arm"} if status else set())
 
 
 def test_a_tail_that_another_member_comes_to_count_fails(check_draft):
@@ -339,3 +356,69 @@ def test_a_tail_that_another_member_comes_to_count_fails(check_draft):
     assert check_draft(code) == (0, [])
     status, findings = check_draft(code, ("by(a)", "by(b)"))
     assert (status, named(findings)) == (1, [("member-resized", "struct s.d")])
+
+
+def one_member_each(types):
+    """A struct with a 16-byte slot for each declaration, so that no retype moves another."""
+    members = (f"_Alignas(16) {kind.replace('@', name)};" for name, kind in types.items())
+    typedefs = "typedef float pair __attribute__((vector_size(8)));\n"
+    typedefs += "typedef unsigned __int128 be128;\n"
+    return typedefs + f"struct s {{ {' '.join(members)} }};"
+
+
+def test_a_retype_of_the_same_size_fails(check_draft):
+    retypes = {
+        "to_bytes": ("uint32_t @", "uint8_t @[4]"),
+        "to_bool": ("uint8_t @", "_Bool @"),
+        "from_bool": ("_Bool @", "uint8_t @"),
+        "to_wide": ("uint8_t @[16]", "unsigned __int128 @"),
+        "from_wide": ("unsigned __int128 @", "uint8_t @[16]"),
+        "wide_sign": ("unsigned __int128 @", "__int128 @"),
+        "wide_float": ("unsigned __int128 @", "long double @"),
+        "wide_order": ("unsigned __int128 @", "be128 @"),
+        "to_complex": ("uint64_t @", "float _Complex @"),
+        "to_vector": ("double @", "pair @"),
+    }
+    same_meaning = {
+        "one_element": ("uint32_t @", "uint32_t @[1]"),
+        "fixed_now": ("unsigned long @", "uint64_t @"),
+    }
+    old, new = (
+        one_member_each({name: pair[side] for name, pair in (retypes | same_meaning).items()})
+        for side in (0, 1)
+    )
+    assert rules(check_draft(old)[1]) == set()
+    status, findings = check_draft(old, (old, new))
+    assert (status, rules(findings)) == (1, {f"member-type struct s.{name}" for name in retypes})
+
+
+def test_a_schema_can_state_the_types_that_it_means(check):
+    edits = ("uint8_t op", "_Bool op"), ("be32 key", "uint8_t key[4]")
+    status, findings = check(*edits)
+    assert (status, rules(findings)) == (1, {"member-type op", "member-type key"})
+    assert 'c_types={"key": "byte array"}' in findings[1]["message"]
+    flag = SCHEMA.replace('"op" / Int8ul', '"op" / Flag')
+    assert check(*edits, schema=flag, options='c_types={"key": "byte array"}') == (0, [])
+
+
+def test_a_type_that_depends_on_the_target_is_undecided_on_the_host_alone(check):
+    edits = (
+        ("uint64_t addr", "unsigned long addr"),
+        ("uint32_t reserved", "char reserved[4]"),  # its sign does not matter
+    )
+    status, findings = check(*edits)
+    assert (status, rules(findings)) == (2, {"depends-on-target addr"})
+    assert check(*edits, flags=["--target", "host"]) == (0, [])
+    stated = 'c_types={"addr": "unsigned long"}'
+    assert check(*edits, options=stated) == (0, [])
+    assert "depends-on-target addr" in rules(check(*edits, options=stated, flags=["--strict"])[1])
+
+
+def test_a_draft_notes_its_target_dependent_types_and_notices_new_ones(check_draft):
+    code = """struct s { long n; void *p; char name[8];
+        int8_t tap; uint64_t at; union { uint64_t raw; }; };"""
+    assert rules(check_draft(code)[1]) == set()
+    edits = ("int8_t tap", "char tap"), ("uint64_t at", "uintptr_t at"), ("raw;", "raw; void *q;")
+    status, findings = check_draft(code, *edits)
+    expected = {"depends-on-target struct s.tap", "depends-on-target struct s.at"}
+    assert (status, rules(findings)) == (2, expected)

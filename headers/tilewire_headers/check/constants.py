@@ -1,6 +1,6 @@
 """A header's constants against the values that are expected of it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from tilewire.layout.binding import Constant
 from tilewire.report import Status
@@ -32,19 +32,28 @@ def unbound(name: str, found: int, place: Place) -> HeaderFinding:
 
 
 def compare_values(
-    found: Mapping[str, tuple[int, Place]], expected: Mapping[str, Constant], file: Place
+    found: Mapping[str, tuple[int, Place]],
+    expected: Mapping[str, Constant],
+    file: Place,
+    wide_masks: Container[str] = (),
 ) -> Iterator[HeaderFinding]:
     """The schema's constants that `found` lacks, or has with another value."""
     for name, constant in expected.items():
         if name not in found:
             yield missing(name, constant, file, "the schema")
-        elif wire_value(found[name][0]) != wire_value(constant.value):
+        elif not same_on_wire(found[name][0], constant.value, is_wide=name in wide_masks):
             yield changed(name, found[name][0], constant, found[name][1], "the schema")
 
 
-def wire_value(value: int) -> int:
-    """A negative `int` as the word that it puts on the wire. Any other value is itself."""
-    return value + (1 << 32) if -(1 << 31) <= value < 0 else value
+def same_on_wire(one: int, other: int, *, is_wide: bool = False) -> bool:
+    """Whether two values set the same bits of a 32-bit word, or of a 64-bit one if `is_wide`."""
+    bits = 64 if is_wide else 32
+    return wire_value(one, bits) == wire_value(other, bits)
+
+
+def wire_value(value: int, bits: int = 32) -> int:
+    """The unsigned word for a negative number that fits in `bits`. Any other value is itself."""
+    return value + (1 << bits) if -(1 << bits - 1) <= value < 0 else value
 
 
 def _role(constant: Constant) -> str:

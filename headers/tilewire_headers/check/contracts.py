@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tilewire.errors import SchemaError
+from tilewire.expr.nodes import WORD_BITS
 from tilewire.layout import Configuration, Family, Header
 from tilewire.layout.binding import Constant, bound_structs, header_constants, header_functions
 from tilewire.layout.header import Counterpart
 from tilewire_headers.generate import c_header_name, generated_header
+from tilewire_headers.reader.types import bare_name
 
 AnyFamily = Family[Any]
 
@@ -48,6 +50,22 @@ class Expected:
         return {name: constant for name, constant in found.items() if name not in self.later}
 
     @cached_property
+    def wide_masks(self) -> set[str]:
+        """The masks of fields in 64-bit registers, where C extends a negative `int` with ones."""
+        found: set[str] = set()
+        for family, header, _ in self.bindings:
+            for variant in family.variants:
+                wide = set(variant.slots) if header.word_bits == 64 else set()
+                for names in header.member_fields.values():
+                    slots = [variant.slots[name] for name in names if name in variant.slots]
+                    if sum(slot.width_bits for slot in slots) > WORD_BITS:
+                        wide.update(slot.name for slot in slots)
+                for name in wide:
+                    roles = variant.slots[name].c_constants.items()
+                    found.update(c_name for c_name, (_, role) in roles if role in ("mask", "bits"))
+        return found
+
+    @cached_property
     def member_ranges(self) -> dict[str, tuple[int, int]]:
         """The least and the most that each member of the header's struct must be able to hold."""
         found = {}
@@ -72,6 +90,19 @@ class Expected:
         """What each function must compute."""
         bound = (item for binding in self.bindings for item in header_functions(*binding).items())
         return {name: counterpart for name, counterpart in bound if name not in self.later}
+
+    @cached_property
+    def overridden(self) -> list["Expected"]:
+        """Each binding that names a function which a later binding names too.
+
+        `functions` has only the last counterpart of such a function, and it must equal them all.
+        """
+        found = []
+        for index, binding in enumerate(self.bindings):
+            rebound = {name for _, h, _ in self.bindings[index + 1 :] for name in h.functions}
+            if not rebound.isdisjoint(binding[1].functions):
+                found.append(Expected([binding], self.later))
+        return found
 
 
 class Alias(NamedTuple):
@@ -114,7 +145,7 @@ class Contract:
         """The constants, structs and functions that it binds in any configuration."""
         constants = {name for expected in self.expected.values() for name in expected.constants}
         layouts = (name for expected in self.expected.values() for name in expected.layouts)
-        constants |= {name.rpartition(" ")[2].rpartition("::")[2] for name in layouts}
+        constants |= {bare_name(name).rpartition("::")[2] for name in layouts}
         return constants | {name for _, header in self.bindings for name in header.functions}
 
 

@@ -9,13 +9,14 @@ from tilewire.layout import Header
 from tilewire.report import Status
 from tilewire_headers.findings import HeaderFinding
 from tilewire_headers.reader import CHeader
+from tilewire_headers.reader.types import bare_name
 from tilewire_headers.reading_findings import problem_finding
 from tilewire_headers.shaping_arms import arms_that_shape, declarations_behind
 
 
 def problems_of(parsed: CHeader, name: str) -> list[HeaderFinding]:
     """What could not be read, or is hidden by a macro, among all that a declaration is made of."""
-    tag = name.rpartition(" ")[2]
+    tag = bare_name(name)
     parts = declarations_behind(parsed, name)
     names = {tag}.union(*(declaration.names for declaration in parts))
     found = [

@@ -6,7 +6,7 @@ from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
 from tilewire_headers.check.contracts import Contract
 from tilewire_headers.check.dependencies import problems_of, undecided_arms
-from tilewire_headers.check.reading import Reading
+from tilewire_headers.check.reading import Reading, configurations_note
 from tilewire_headers.check.recorded import (
     constants_summary,
     hazards_summary,
@@ -32,7 +32,7 @@ def constants_section(readings: Sequence[Reading]) -> Section:
     findings += (*arm_findings(unread_arms(headers)), *unskipped_findings(headers))
     names = {name for reading in readings for name in reading.expected.constants}
     equal = sorted(names - {f.name for f in findings if f.status is not Status.WARNING})
-    summary = constants_summary(len(equal), len(names)) + _configuration_note(readings)
+    summary = constants_summary(len(equal), len(names)) + configurations_note(readings)
     return Section(
         f"{readings[0].header.name}: constants", Evidence.COMPILED, summary, findings, tuple(equal)
     )
@@ -48,11 +48,18 @@ def function_sections(
         return []
     from tilewire_headers.check.functions import FunctionChecker
 
-    recording, search = recording_of(contract.file_name), config.hazards and not contract.generated
-    checker = FunctionChecker(config.timeout_seconds, hazards=search)
+    recording, seeks_hazards = (
+        recording_of(contract.file_name),
+        config.hazards and not contract.generated,
+    )
+    checker = FunctionChecker(config.timeout_seconds, hazards=seeks_hazards)
     findings = merge_configurations(
         {
-            label: [at_the_edit(f, header, recording) for f in checker.check(header, expected)]
+            label: [
+                at_the_edit(finding, header, recording)
+                for part in (expected, *expected.overridden)
+                for finding in checker.check(header, part)
+            ]
             for label, header, expected in readings
         }
     )
@@ -68,14 +75,14 @@ def function_sections(
         if checker.not_run and not checker.calls
         else f"{checker.calls:,} compiled calls compared"
     )
-    note = _configuration_note(readings)
+    note = configurations_note(readings)
     summary = f"{len(proved)} of {count(len(bound), 'function')} proved{note}; {ran}"
     hazards = tuple(sorted(checker.hazards.values(), key=lambda finding: finding.place))
     found = hazards_summary(len(hazards))
-    return [
-        Section(f"{name}: functions", Evidence.PROVED, summary, findings, proved),
-        *([Section(f"{name}: hazards", Evidence.PROVED, found, hazards, proved)] if search else []),
-    ]
+    rows = [Section(f"{name}: functions", Evidence.PROVED, summary, findings, proved)]
+    if seeks_hazards:
+        rows.append(Section(f"{name}: hazards", Evidence.PROVED, found, hazards, proved))
+    return rows
 
 
 def _threats_to_proofs(readings: Sequence[Reading], contract: Contract) -> Iterator[HeaderFinding]:
@@ -88,10 +95,6 @@ def _threats_to_proofs(readings: Sequence[Reading], contract: Contract) -> Itera
                 yield from undecided_arms(headers, binding, name)
 
 
-def _configuration_note(readings: Sequence[Reading]) -> str:
-    return f" in {len(readings)} configurations" if len(readings) > 1 else ""
-
-
 def _constant_findings(reading: Reading) -> Iterator[HeaderFinding]:
     _, header, expected = reading
     yield from missing_includes(header)
@@ -99,12 +102,12 @@ def _constant_findings(reading: Reading) -> Iterator[HeaderFinding]:
         p for p in header.problems() if p.name not in expected.functions or p.kind != "unreadable"
     ]
     yield from map(problem_finding, problems)
-    constants = header.variables | header.visible
+    constants = header.all_constants
     found = {name: (c.value, c.place) for name, c in constants.items()}
     lost = {p.name for p in problems if p.kind == "unreadable"}
     lost = lost.union(*(rejected.declaration.names for rejected in header.unit.rejected))
     wanted = {n: c for n, c in expected.constants.items() if n in found or n not in lost}
-    for finding in compare_values(found, wanted, Place(header.name)):
+    for finding in compare_values(found, wanted, Place(header.name), expected.wide_masks):
         if finding.name in header.macros and finding.name not in found:
             message = finding.message.replace("is missing", "is no longer an integer", 1)
             finding = finding._replace(place=header.macros[finding.name].place, message=message)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from tilewire.errors import CannotCheckError
 from tilewire.layout.binding import Constant as Wanted
 from tilewire.report import Evidence, Status
-from tilewire_headers.check.constants import changed, missing, wire_value
+from tilewire_headers.check.constants import changed, missing, same_on_wire, wire_value
 from tilewire_headers.check.reading import Reading
 from tilewire_headers.drift.pairs import unequal_pair
 from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
@@ -35,7 +35,7 @@ def partial_section(
     """
     names = set(transcribed).union(*(reading.expected.constants for reading in readings))
     headers = [reading.header for reading in readings]
-    behind = {n: c for extra in extras for n, c in _constants(extra).items()}
+    behind = {n: c for extra in extras for n, c in extra.all_constants.items()}
     findings = merge_configurations(
         {r.label: _compare(r, behind, transcribed, optional) for r in readings}
         | {
@@ -49,10 +49,10 @@ def partial_section(
     is_transcribed = transcribed or any(h.evidence is Evidence.TRANSCRIBED for h in bound)
     if not is_transcribed:
         waived = {directive for binding in bound for directive in binding.skipped_arms}
-        shaping = arms_that_shape([*headers, *extras], *names & _constants(headers[0]).keys())
+        shaping = arms_that_shape([*headers, *extras], *names & headers[0].all_constants.keys())
         arms |= {arm.place: arm for arm in shaping if arm.directive not in waived}
     findings += tuple(arm_findings(arms.values()))
-    found = behind | {n: c for header in reversed(headers) for n, c in _constants(header).items()}
+    found = behind | {n: c for header in reversed(headers) for n, c in header.all_constants.items()}
     equal = sorted((names & found.keys()) - {finding.name for finding in findings})
     others = sum(c.place.file == headers[0].name and n not in names for n, c in found.items())
     noun = "transcribed constant" if is_transcribed else "constant"
@@ -87,10 +87,6 @@ def pairs_section(
     )
 
 
-def _constants(header: CHeader) -> dict[str, HeaderConstant]:
-    return header.variables | header.visible
-
-
 def _wanted(reading: Reading, transcribed: Mapping[str, int]) -> Iterator[tuple[str, Wanted, str]]:
     for name, constant in reading.expected.constants.items():
         yield name, constant, "the schema"
@@ -102,9 +98,10 @@ def _wanted(reading: Reading, transcribed: Mapping[str, int]) -> Iterator[tuple[
 def _changes(
     header: CHeader, reading: Reading, transcribed: Mapping[str, int]
 ) -> Iterator[HeaderFinding]:
-    found = _constants(header)
+    found = header.all_constants
     for name, wanted, whose in _wanted(reading, transcribed):
-        if name in found and wanted.value not in (found[name].value, wire_value(found[name].value)):
+        is_wide = name in reading.expected.wide_masks
+        if name in found and not same_on_wire(found[name].value, wanted.value, is_wide=is_wide):
             yield changed(name, found[name].value, wanted, found[name].place, whose)
 
 
@@ -117,7 +114,7 @@ def _compare(
     header = reading.header
     yield from missing_includes(header)
     yield from _changes(header, reading, transcribed)
-    found = _constants(header)
+    found = header.all_constants
     problems = {problem.name: problem for problem in header.problems()}
     yield from (problem_finding(p) for p in problems.values() if p.kind == "assertion")
     for name, wanted, whose in _wanted(reading, transcribed):

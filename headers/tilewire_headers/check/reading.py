@@ -1,7 +1,7 @@
 """Read each bound header under all its configurations."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -29,6 +29,11 @@ class ReadingPlan(NamedTuple):
     label: str
     options: Options
     expected: Expected
+
+
+def configurations_note(readings: Sequence[Reading]) -> str:
+    """The end of a row's summary, such as ` in 2 configurations`. It is empty for one."""
+    return f" in {len(readings)} configurations" if len(readings) > 1 else ""
 
 
 def reading_plans(
@@ -74,8 +79,7 @@ def read_as_planned(
             header = read_header(path, header.options.plus(Options(folders)), data=data)
         except CannotCheckError:
             break  # such as a file for another processor; it stays a missing include
-    bound = (name for _, listed, _ in plan.expected.bindings for name in listed.functions)
-    if functions := macro_functions(header, bound):
+    if functions := macro_functions(header, plan.expected):
         header = read_header(path, header.options, data=data + functions)
     _ = header.scope, header.variables  # these run the compiler, so do it here, in parallel
     return Reading(plan.label, header, _selected(plan, header, contract))

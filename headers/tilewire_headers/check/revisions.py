@@ -7,7 +7,7 @@ from functools import cached_property
 from tilewire.layout.binding import field_constants
 from tilewire.report import Evidence, Status
 from tilewire.revisions import at_revision, revisions
-from tilewire_headers.check.constants import wire_value
+from tilewire_headers.check.constants import same_on_wire
 from tilewire_headers.check.contracts import AnyFamily, Contract, contracts_of
 from tilewire_headers.check.facts import HeaderVersion, header_facts
 from tilewire_headers.findings import HeaderFinding, Section, count
@@ -138,7 +138,7 @@ class HeaderHistory:
         wanted = {**version.constants, **wanted}
         judged: Collection[str] = found if contract.complete else version.later
         wrong = sum(
-            name not in found or value not in (found[name].value, wire_value(found[name].value))
+            name not in found or not same_on_wire(found[name].value, value)
             for name, value in wanted.items()
             if name in found or name not in self.optional_names
         )

@@ -31,7 +31,7 @@ from tilewire_headers.check.revisions import Found, HeaderHistory, too_new
 from tilewire_headers.check.structs import struct_sections
 from tilewire_headers.check.targets import Builds, kernel_builds, with_targets
 from tilewire_headers.check.unchecked import strictly, unchecked_sections
-from tilewire_headers.check.unique import unique_sections
+from tilewire_headers.check.unique import assignments, unique_sections
 from tilewire_headers.config import Config, judge, stale_entries
 from tilewire_headers.drift import LOCK_SUFFIX
 from tilewire_headers.drift.pairs import check_pairing
@@ -128,8 +128,9 @@ class _CheckRun:
         for name in self.config.require:
             if name not in by_name:
                 raise unknown_name("family with a header", name, by_name)
-            file = by_name[name].headers[0].file_name
-            if file not in given:
+            # A built-in family's further headers are shared ones, which it does not require.
+            headers = by_name[name].headers[: 1 if protocol_of(by_name[name]) else None]
+            for file in sorted({header.file_name for header in headers} - given):
                 message = f"{name} is required, and {file} is not among the paths"
                 findings.append(
                     HeaderFinding("header-missing", name, Status.FAILS, Place(file), message)
@@ -138,6 +139,9 @@ class _CheckRun:
         present = {protocol_of(by_name[name]) for name in found}
         present |= {p for p, facts in self.facts.items() if given & facts.versions().keys()}
         absent = [n for n, f in by_name.items() if n not in found and protocol_of(f) in present]
+        for family in (by_name[name] for name in found if not protocol_of(by_name[name])):
+            files = sorted({header.file_name for header in family.headers} - given)
+            absent += [f"{file} of {family.name}" for file in files]
         if findings or absent:
             yield Section(
                 "not given",
@@ -163,16 +167,18 @@ class _CheckRun:
         if contract := identify(data, self.contracts.values()):
             self.targets[Path(path).absolute()] = _BoundFile(path, contract, data)
             return
-        paired = {Path(p).resolve() for pairing in self.config.pairings for p in pairing[:2]}
         header = read_header(path, next(iter(self.config.configurations.values())), data=data)
-        if Path(path).resolve() not in paired and not any(
-            n.startswith(tuple(self.config.unique)) for n in header.constants
-        ):
+        has_unique = any(assignments(prefix, [header]) for prefix in self.config.unique)
+        if Path(path).resolve() not in self._paired_files() and not has_unique:
             cause = next((f" ({p.place}: {p.reason})" for p in header.constant_problems()), "")
             raise CannotCheckError(
                 f"{header.name}: no schema binds this header and it has no lock{cause}; "
                 "see --schema and `tilewire lock`"
             )
+
+    def _paired_files(self) -> set[Path]:
+        pairings = self.config.pairings
+        return {Path(file).resolve() for pair in pairings for file in (pair.host, pair.device)}
 
     def _start(self, target: _BoundFile, pool: ThreadPoolExecutor) -> list[Future[Builds]]:
         def read(plan: ReadingPlan) -> Builds:
@@ -188,7 +194,7 @@ class _CheckRun:
     def _check(self, target: _BoundFile, readings: Sequence[Reading]) -> Iterator[Section]:
         contract, first = target.contract, readings[0].header
         file = contract.file_name
-        found: Found = first.variables | first.visible
+        found: Found = first.all_constants
         extras = (
             []
             if contract.complete
@@ -215,7 +221,11 @@ class _CheckRun:
         }
         self.found.append((file, own))
         is_empty = readings[0].expected.layouts and not (section.checked or section.findings)
-        rows = [*([] if is_empty else [section]), *excerpt, *struct_sections(readings)]
+        rows = [
+            *([] if is_empty else [section]),
+            *excerpt,
+            *struct_sections(readings, self.config.targets),
+        ]
         rows += function_sections(readings, contract, self.config)
         rows += alias_sections(readings, target.contract.aliases)
         families = {family.base_name for family, _ in contract.bindings}
@@ -250,7 +260,7 @@ class _CheckRun:
     def _unknown_headers(self) -> list[Section]:
         """The files in the folders that are named as protocol headers are, and were not checked."""
         checked = {Path(path).resolve() for path in self.files()}
-        checked |= {Path(p).resolve() for pairing in self.config.pairings for p in pairing[:2]}
+        checked |= self._paired_files()
         message = "no schema binds it and it has no lock, so it was not checked"
         findings = tuple(
             HeaderFinding(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilewire.layout import Family, Header
 from tilewire.layout.fields import Slot
@@ -11,12 +11,14 @@ from tilewire.report import Status
 from tilewire_headers.check.schema_places import schema_place
 from tilewire_headers.check.struct_links import MemberLink, link, slots_with_tail
 from tilewire_headers.check.struct_members import (
+    TARGET_DEPENDENT,
     WireScalar,
     flexible_member,
     members_of,
     stated_counter,
     uncompared_arrays,
     wire_bits,
+    without_indices,
 )
 from tilewire_headers.findings import HeaderFinding, Place, count
 from tilewire_headers.reader import CHeader
@@ -24,6 +26,16 @@ from tilewire_headers.reader.leaves import StructLeaf
 from tilewire_headers.reader.types import CRecord
 
 _RESERVED = re.compile(r"_*(?:reserved|rsvd|resv|unused|pad(?:ding)?|spare)[_\d]*", re.IGNORECASE)
+_BYTE_ARRAY = "byte array"
+"""The entry of `Header.c_types` for an array of bytes that the schema takes as one number."""
+
+
+class _Mismatch(NamedTuple):
+    """How a member differs from its field, as a rule's name and the two halves of a message."""
+
+    rule: str
+    in_header: str
+    in_schema: str
 
 
 class StructComparison:
@@ -32,7 +44,9 @@ class StructComparison:
     def __init__(self, family: Family[Any], header: Header, record: CRecord):
         self.family, self.header, self.record = family, header, record
         has_tail = any(variant.tail for variant in family.variants)
-        self.leaves = [self._as_declared(leaf) for leaf in members_of(record, with_tail=has_tail)]
+        self.leaves = [
+            self._with_declared_order(leaf) for leaf in members_of(record, with_tail=has_tail)
+        ]
         self.equal: set[str] = set()
         """The members that were found to be as the schema has them."""
 
@@ -43,7 +57,7 @@ class StructComparison:
     def findings(self, variants: Sequence[Variant]) -> list[HeaderFinding]:
         """Every difference. Of an array, only the first element that differs is reported."""
         found: dict[tuple[str, str], HeaderFinding] = {}
-        for finding in self._all(variants):
+        for finding in self._all_findings(variants):
             found.setdefault((finding.rule, finding.name), finding)
         self.equal -= {name for _, name in found}
         return list(found.values())
@@ -52,14 +66,18 @@ class StructComparison:
         """How each linked member differs from its fields."""
         for item in links:
             leaf, slot = item.leaves[0], item.slots[0]
-            if not (difference := _difference(item)):
-                self.equal.add(self._member(leaf))
+            if not (mismatch := _layout_mismatch(item) or self._type_mismatch(item)):
+                self.equal.add(self._member_name(leaf))
                 continue
-            rule, theirs, ours = difference
+            rule, in_header, in_schema = mismatch
             called = "it" if slot.name == leaf.name else ", ".join(s.name for s in item.slots)
-            message = f"{leaf.name} in {self.record} {theirs}, but the schema has {called} {ours}"
+            message = (
+                f"{leaf.name} in {self.record} {in_header}, but the schema has {called} {in_schema}"
+            )
             facts = {"found": _facts(leaf), "expected": _facts(slot)}
-            finding = self._finding(rule, self._member(leaf), leaf.place, message, variant, slot)
+            finding = self._finding(
+                rule, self._member_name(leaf), leaf.place, message, variant, slot
+            )
             yield finding._replace(facts=facts)
 
     def miscounted(self, parsed: CHeader, variant: Variant) -> Iterator[HeaderFinding]:
@@ -70,11 +88,57 @@ class StructComparison:
         stated = stated_counter(parsed, flexible)
         for item in self.links(variant):
             if item.leaves[0].name == stated and set(item.slots).isdisjoint(tail.counted_by):
-                name, ours = f"{self.record}.{flexible.name}", tail.counted_by[0].name
-                message = f"{name} is counted by {stated}, but the schema counts it by {ours}"
+                name, counter = f"{self.record}.{flexible.name}", tail.counted_by[0].name
+                message = f"{name} is counted by {stated}, but the schema counts it by {counter}"
                 yield self._finding("member-resized", name, flexible.place, message, variant)
 
-    def _all(self, variants: Sequence[Variant]) -> Iterator[HeaderFinding]:
+    def target_dependent(self, variants: Sequence[Variant]) -> list[HeaderFinding]:
+        """A finding for each member that may be laid out otherwise on a target that was not read.
+
+        A member whose type is in `Header.c_types` is only noted, as the schema's author knows.
+        """
+        links = [item for variant in variants for item in self.links(variant)]
+        linked = {leaf for item in links for leaf in item.leaves}
+        signs_matter = {item.leaves[0] for item in links if len(item.leaves) == 1}
+        linked_bits = {bit for leaf in linked if leaf.arms for bit in wire_bits(leaf)}
+        found: dict[str, HeaderFinding] = {}
+        for leaf in self.leaves:
+            if leaf.c_type not in TARGET_DEPENDENT:
+                continue
+            # As in `union { void *pointer; uint64_t address; }`, which has one size everywhere.
+            lies_under_field = leaf not in linked and linked_bits.issuperset(wire_bits(leaf))
+            if lies_under_field or (leaf.c_type == "char" and leaf not in signs_matter):
+                continue
+            name, key = self._member_name(leaf), without_indices(leaf.path)
+            message = (
+                f"{name} is of type `{leaf.c_type}`, whose {TARGET_DEPENDENT[leaf.c_type]} depends "
+                "on the target, and only the host was read; give each machine with --target"
+            )
+            status = Status.SKIPPED
+            if self.header.c_types.get(key) != leaf.c_type:
+                status = Status.UNCHECKED
+                message += f', or add c_types={{"{key}": "{leaf.c_type}"}} to the Header'
+            found[name] = HeaderFinding("depends-on-target", name, status, leaf.place, message)
+        return list(found.values())
+
+    def _type_mismatch(self, item: MemberLink) -> _Mismatch | None:
+        """For a member with its field's bits: whether its type gives them another meaning."""
+        leaf, slot = item.leaves[0], item.slots[0]
+        key = without_indices(leaf.path)
+        actual = _BYTE_ARRAY if len(item.leaves) > 1 else leaf.c_type
+        declared = self.header.c_types.get(key, "")
+        if actual == declared or {actual, declared} <= {"", *TARGET_DEPENDENT}:
+            return None
+        if actual == "bool" and slot.kind == "flag" and not declared:
+            return None
+        in_header = f"is of type `{actual}`" if actual else f"is {_kind(leaf)}"
+        if declared:
+            return _Mismatch("member-type", in_header, f"as `{declared}` in its c_types")
+        held_as = "bytes" if leaf.kind == "byte" else _kind(slot)
+        advice = f'if that is meant, add c_types={{"{key}": "{actual}"}} to the Header'
+        return _Mismatch("member-type", in_header, f"as {held_as}; {advice}")
+
+    def _all_findings(self, variants: Sequence[Variant]) -> Iterator[HeaderFinding]:
         linked: set[WireScalar] = set()
         for variant in variants:
             # The class for unknown tags need not describe any struct.
@@ -83,15 +147,15 @@ class StructComparison:
             linked.update(leaf for item in links for leaf in item.leaves)
             yield from self.differences(variant, links)
             if not is_fallback:
-                yield from self._size(variant)
-                yield from self._missing(variant, links)
-        yield from self._unbound(linked, variants[0])
+                yield from self._size_findings(variant)
+                yield from self._missing_members(variant, links)
+        yield from self._unbound_members(linked, variants[0])
         for array in uncompared_arrays(self.record):
-            name = self._member(array)
+            name = self._member_name(array)
             message = f"{name} is not checked: it is in an array of no length, and is no tail"
             yield HeaderFinding("member-unbound", name, Status.SKIPPED, array.place, message)
 
-    def _size(self, variant: Variant) -> Iterator[HeaderFinding]:
+    def _size_findings(self, variant: Variant) -> Iterator[HeaderFinding]:
         flexible, tail, record = flexible_member(self.record), variant.tail, self.record
         size_bytes = flexible.offset_bits // 8 if flexible and tail else record.size_bytes or 0
         if size_bytes != variant.size_bytes:
@@ -118,7 +182,9 @@ class StructComparison:
             message = f"{name} is not checked: the schema has no array after its fixed part"
             yield HeaderFinding("member-unbound", name, Status.SKIPPED, flexible.place, message)
 
-    def _missing(self, variant: Variant, links: Sequence[MemberLink]) -> Iterator[HeaderFinding]:
+    def _missing_members(
+        self, variant: Variant, links: Sequence[MemberLink]
+    ) -> Iterator[HeaderFinding]:
         linked = {slot.name for item in links for slot in item.slots}
         for slot in slots_with_tail(variant):
             if slot.name not in linked and slot.field.kind != "reserved":
@@ -126,20 +192,21 @@ class StructComparison:
                     f"{self.record} has no member {slot.name}; "
                     "if it has another name there, say so with Header(members=...)"
                 )
-                name, place = self._member(slot), self.record.place
+                name, place = self._member_name(slot), self.record.place
                 yield self._finding("member-missing", name, place, message, variant, slot)
 
-    def _unbound(self, linked: set[WireScalar], variant: Variant) -> Iterator[HeaderFinding]:
+    def _unbound_members(
+        self, linked: set[WireScalar], variant: Variant
+    ) -> Iterator[HeaderFinding]:
         """Members with no field, apart from padding. A schema may leave out a union's arm."""
         bound_arms = {arm for leaf in linked for arm in leaf.arms}
         for leaf in (leaf for leaf in self.leaves if leaf not in linked):
-            name = self._member(leaf)
+            name = self._member_name(leaf)
             if any(isinstance(part, str) and _RESERVED.fullmatch(part) for part in leaf.path):
                 continue
             if bound_arms.issuperset(leaf.arms):
-                message = (
-                    f"{leaf.name} in {self.record} {_place(leaf)}, and the schema has no such field"
-                )
+                where = f"{leaf.name} in {self.record} {_position(leaf)}"
+                message = f"{where}, and the schema has no such field"
                 yield self._finding("member-unbound", name, leaf.place, message, variant)
             else:
                 message = f"{name} is not checked: it is in an arm of a union that the schema lacks"
@@ -157,50 +224,62 @@ class StructComparison:
         declared = schema_place(self.header, variant, slot)
         return HeaderFinding(rule, name, Status.FAILS, place, message, (declared,))
 
-    def _member(self, item: WireScalar | StructLeaf | Slot) -> str:
+    def _member_name(self, item: WireScalar | StructLeaf | Slot) -> str:
         """The name by which a setting can accept a finding. It has no indices."""
-        return ".".join([self.record.name, *(part for part in item.path if isinstance(part, str))])
+        return f"{self.record.name}.{without_indices(item.path)}"
 
-    def _as_declared(self, leaf: WireScalar) -> WireScalar:
-        names = {leaf.name, ".".join(part for part in leaf.path if isinstance(part, str))}
+    def _with_declared_order(self, leaf: WireScalar) -> WireScalar:
+        names = {leaf.name, without_indices(leaf.path)}
         if leaf.byte_order == "big" or names.isdisjoint(self.header.swapped):
             return leaf
         return leaf._replace(byte_order="big", is_swapped_by_code=True)
 
 
-def _difference(item: MemberLink) -> tuple[str, str, str] | None:
+def _layout_mismatch(item: MemberLink) -> _Mismatch | None:
     """A rule's name, what the C member is, and what the schema has instead."""
     leaf, slot = item.leaves[0], item.slots[0]
-    theirs = [bit for each in item.leaves for bit in wire_bits(each)]
-    ours = [bit for each in item.slots for bit in wire_bits(each)]
+    member_bits = [bit for each in item.leaves for bit in wire_bits(each)]
+    field_bits = [bit for each in item.slots for bit in wire_bits(each)]
     if item.is_split:
-        return _split_difference(item, theirs, ours)
-    if len(theirs) != len(ours):
-        return "member-resized", f"is {len(theirs)} bits wide", f"at {len(ours)} bits"
-    if min(theirs) != min(ours) or (len(item.leaves) > 1 and set(theirs) != set(ours)):
-        return "member-moved", _place(leaf), _place(slot).removeprefix("is ")
+        return _split_mismatch(item, member_bits, field_bits)
+    if len(member_bits) != len(field_bits):
+        return _Mismatch(
+            "member-resized", f"is {len(member_bits)} bits wide", f"at {len(field_bits)} bits"
+        )
+    if min(member_bits) != min(field_bits) or (
+        len(item.leaves) > 1 and set(member_bits) != set(field_bits)
+    ):
+        return _Mismatch("member-moved", _position(leaf), _position(slot).removeprefix("is "))
     if len(item.leaves) > 1:  # an array of bytes has no order or sign of its own
         return None
-    if theirs != ours:
-        return "member-byte-order", f"is {leaf.byte_order}-endian", f"{slot.byte_order}-endian"
+    if member_bits != field_bits:
+        return _Mismatch(
+            "member-byte-order", f"is {leaf.byte_order}-endian", f"{slot.byte_order}-endian"
+        )
     if _kind(leaf) != _kind(slot):
-        return "member-type", f"is {_kind(leaf)}", f"as {_kind(slot)}"
+        return _Mismatch("member-type", f"is {_kind(leaf)}", f"as {_kind(slot)}")
     return None
 
 
-def _split_difference(
-    item: MemberLink, theirs: list[int], ours: list[int]
-) -> tuple[str, str, str] | None:
-    """Like `_difference`, for a member that the schema divides into bit fields."""
+def _split_mismatch(
+    item: MemberLink, member_bits: list[int], field_bits: list[int]
+) -> _Mismatch | None:
+    """Like `_layout_mismatch`, for a member that the schema divides into bit fields."""
     leaf = item.leaves[0]
-    if item.fills and len(theirs) != len(ours):
-        return "member-resized", f"is {len(theirs)} bits wide", f"at {len(ours)} bits in all"
-    if not set(ours) <= set(theirs):
-        return "member-moved", f"{_place(leaf)} ({len(theirs)} bits)", "outside it"
-    if ours != [bit for bit in theirs if bit in ours]:
-        return "member-byte-order", f"is {leaf.byte_order}-endian", "in another order"
+    if item.fills and len(member_bits) != len(field_bits):
+        return _Mismatch(
+            "member-resized",
+            f"is {len(member_bits)} bits wide",
+            f"at {len(field_bits)} bits in all",
+        )
+    if not set(field_bits) <= set(member_bits):
+        return _Mismatch(
+            "member-moved", f"{_position(leaf)} ({len(member_bits)} bits)", "outside it"
+        )
+    if field_bits != [bit for bit in member_bits if bit in field_bits]:
+        return _Mismatch("member-byte-order", f"is {leaf.byte_order}-endian", "in another order")
     if leaf.signed or leaf.kind == "float":
-        return "member-type", f"is {_kind(leaf)}", "as bit fields of an unsigned integer"
+        return _Mismatch("member-type", f"is {_kind(leaf)}", "as bit fields of an unsigned integer")
     return None
 
 
@@ -210,7 +289,7 @@ def _kind(item: WireScalar | Slot) -> str:
     return "a signed integer" if item.signed else "an unsigned integer"
 
 
-def _place(item: WireScalar | Slot) -> str:
+def _position(item: WireScalar | Slot) -> str:
     byte, bit = divmod(min(wire_bits(item)), 8)
     return f"is at byte {byte}" + (f", bit {bit}" if bit or item.width_bits % 8 else "")
 

@@ -12,10 +12,25 @@ from tilewire_headers.findings import Place
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.leaves import StructLeaf, struct_leaves
-from tilewire_headers.reader.types import Array, CRecord, Integer, Member
+from tilewire_headers.reader.preprocess import load
+from tilewire_headers.reader.types import Array, CRecord, Integer, Member, bare_name
 
-FLOATS = frozenset({"_Float16", "__fp16", "float", "_Float32", "double", "_Float64"})
-"""The spellings of the IEEE types that a schema has too."""
+FLOAT_BITS = {
+    "_Float16": 16,
+    "__fp16": 16,
+    "float": 32,
+    "_Float32": 32,
+    "double": 64,
+    "_Float64": 64,
+}
+"""The IEEE types that a schema has too, with the width of each."""
+TARGET_DEPENDENT = {
+    "char": "sign",
+    "wchar_t": "size and sign",
+    **dict.fromkeys(("long", "unsigned long", "pointer"), "size"),
+}
+"""The C types that differ between common targets, and in what."""
+_FIXED_WIDTH = re.compile(r"_*(?:u_?)?int(?:8|16|32|64)_t|__[us](?:8|16|32|64)")
 
 Path = tuple[str | int, ...]
 
@@ -34,6 +49,8 @@ class WireScalar(NamedTuple):
     place: Place
     arms: tuple[object, ...]
     """What tells apart the arms of unions that it lies in, outermost first."""
+    c_type: str = ""
+    """Its C type if no field type means exactly that on every target: `bool`, `long`, ..."""
     is_swapped_by_code: bool = False
     """The compiler stores it in the other order, so code must call `htobe32` or the like."""
 
@@ -41,6 +58,11 @@ class WireScalar(NamedTuple):
     def name(self) -> str:
         """How C reaches it from the struct, as in `sg[2].len`."""
         return path_name(self.path)
+
+
+def without_indices(path: Path) -> str:
+    """The name that covers a member in every element of its arrays: `sg.len` for `sg[2].len`."""
+    return ".".join(part for part in path if isinstance(part, str))
 
 
 def wire_bits(item: WireScalar | Slot) -> list[int]:
@@ -51,7 +73,7 @@ def wire_bits(item: WireScalar | Slot) -> list[int]:
 
 def find_struct(header: CHeader, name: str) -> CRecord:
     """The struct that `struct tag`, a bare tag or a typedef name stands for."""
-    known = {n.rpartition(" ")[2]: record for n, record in header.records.items()}
+    known = {bare_name(n): record for n, record in header.records.items()}
     known |= {
         n: t for n, t in header.scope.types.items() if isinstance(t, CRecord)
     } | header.records
@@ -74,9 +96,12 @@ def flexible_member(record: CRecord) -> Member | None:
 
 
 def stated_counter(header: CHeader, flexible: Member) -> str | None:
-    """The member that `counted_by` names on a flexible array's line, in the header itself."""
-    lines = header.source.data.splitlines() if flexible.place.file == header.name else []
-    line = b"".join(lines[flexible.place.line - 1 :][:1]).decode(errors="replace")
+    """The member that a `counted_by(...)` on a flexible array's line names, if there is one."""
+    file, number = flexible.place
+    if file not in header.source.project_files:
+        return None
+    lines = (header.source.data if file == header.name else load(file)).splitlines()
+    line = b"".join(lines[number - 1 : number]).decode(errors="replace")
     stated = re.search(r"counted_by\w*\s*\(\s*(\w+)\s*\)", line)
     return stated[1] if stated else None
 
@@ -89,7 +114,7 @@ def members_of(record: CRecord, *, with_tail: bool = False) -> list[WireScalar]:
         raise UnsupportedError(record.place, reason)
     tail = flexible_member(record) if with_tail else None
     kept = (leaf for leaf in found if not leaf.flexible or (tail and leaf.path[0] == tail.name))
-    return [part for leaf in kept for part in _as_fields(leaf)]
+    return [part for leaf in kept for part in _wire_scalars(leaf)]
 
 
 def uncompared_arrays(record: CRecord) -> list[StructLeaf]:
@@ -102,22 +127,52 @@ def uncompared_arrays(record: CRecord) -> list[StructLeaf]:
     return list(found.values())
 
 
-def _as_fields(leaf: StructLeaf) -> Iterator[WireScalar]:
+def is_ieee_float(spelling: str, size_bits: int) -> bool:
+    """Whether a type is one of the schema's floats. A vector of floats is wider than its name."""
+    return FLOAT_BITS.get(spelling) == size_bits
+
+
+def _wire_scalars(leaf: StructLeaf) -> Iterator[WireScalar]:
+    """One scalar for a leaf; or one for each byte, if it is wider than a field can be."""
     path, offset_bits, size_bits = leaf.path, leaf.offset_bits, leaf.size_bits
-    rest = leaf.place, leaf.arms
+    rest = leaf.place, leaf.arms, _inexact_c_type(leaf)
     if size_bits > 64:  # such as `__int128` or `long double`
         for index in range(size_bits // 8):
-            yield WireScalar(
-                (*path, index), offset_bits + 8 * index, 8, "little", False, "byte", *rest
-            )
+            start = offset_bits + 8 * index
+            yield WireScalar((*path, index), start, 8, "little", False, "byte", *rest)
     elif size_bits:
         # A bit-field lies where the compiler puts it, whatever the name of its type says.
         stored = "big" if leaf.is_stored_big_endian else "little"
         order = stored if leaf.bit_field else leaf.byte_order
-        item = WireScalar(path, offset_bits, size_bits, order, leaf.signed, "integer", *rest)
-        ctype = leaf.type
-        if not isinstance(ctype, Integer) or (
-            (ctype.boolean or leaf.enumerators) and not leaf.bit_field
-        ):
-            item = item._replace(kind="float" if leaf.spelling in FLOATS else "bits")
-        yield item._replace(is_swapped_by_code=order != stored)
+        yield WireScalar(
+            path, offset_bits, size_bits, order, leaf.signed, _kind(leaf), *rest, order != stored
+        )
+
+
+def _kind(leaf: StructLeaf) -> Literal["integer", "float", "bits"]:
+    if not isinstance(leaf.type, Integer):
+        return "float" if is_ieee_float(leaf.spelling, leaf.size_bits) else "bits"
+    has_few_values = leaf.type.boolean or leaf.enumerators
+    return "bits" if has_few_values and not leaf.bit_field else "integer"
+
+
+def _inexact_c_type(leaf: StructLeaf) -> str:
+    """The leaf's type, unless its width, sign and byte order say all that there is to say."""
+    if not isinstance(leaf.type, Integer):
+        if is_ieee_float(leaf.spelling, leaf.size_bits):
+            return ""
+        is_swapped = leaf.size_bits > 64 and leaf.stated_order == "big"
+        return f"big-endian {leaf.spelling}" if is_swapped else leaf.spelling
+    if any(_FIXED_WIDTH.fullmatch(name) for name in leaf.typedefs):
+        return ""
+    if leaf.spelling == "char" and not leaf.enumerators:
+        return "char"
+    if leaf.bit_field:
+        return ""
+    if leaf.type.boolean:
+        return "bool"
+    if "wchar_t" in leaf.typedefs:
+        return "wchar_t"
+    if leaf.spelling.split().count("long") == 1:
+        return "long" if leaf.signed else "unsigned long"
+    return ""

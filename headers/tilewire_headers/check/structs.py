@@ -9,7 +9,7 @@ from tilewire.layout.binding import bound_structs, header_functions
 from tilewire.layout.header import Counterpart
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.dependencies import problems_of, undecided_arms
-from tilewire_headers.check.reading import Reading
+from tilewire_headers.check.reading import Reading, configurations_note
 from tilewire_headers.check.struct_compare import StructComparison
 from tilewire_headers.check.struct_links import require_known_fields
 from tilewire_headers.check.struct_members import find_struct
@@ -17,22 +17,30 @@ from tilewire_headers.findings import HeaderFinding, Place, Section, count, merg
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.types import CRecord, Pointer
+from tilewire_headers.toolchain.targets import HOST
 
 
-def struct_sections(readings: Sequence[Reading]) -> Iterator[Section]:
-    """A row for each bound struct, and one for the unbound structs that look like a block."""
-    first = readings[0]
-    under = f" in {len(readings)} configurations" if len(readings) > 1 else ""
+def struct_sections(readings: Sequence[Reading], targets: Sequence[str]) -> Iterator[Section]:
+    """A row for each bound struct, and one for the unbound structs that look like a block.
+
+    `targets` are those that the user named. With none, nothing says that the host is the only
+    machine that uses the structs.
+    """
+    first, headers = readings[0], [reading.header for reading in readings]
+    is_host_only = not targets and all(header.options.target == HOST for header in headers)
     for family, header, _ in first.expected.bindings:
         require_known_fields(family, header)
         for name in bound_structs(family, header):
-            equal: set[str] = set()
-            findings = merge_configurations(
-                {r.label: _compare(r.header, family, header, name, equal) for r in readings}
-            )
-            findings += tuple(undecided_arms([r.header for r in readings], header, name))
-            equal -= {finding.name for finding in findings}
-            summary = f"{count(len(equal), 'member')} as in {family.name}{under}"
+            results = {
+                r.label: _compare(r.header, family, header, name, is_host_only=is_host_only)
+                for r in readings
+            }
+            findings = merge_configurations({label: found for label, (found, _) in results.items()})
+            findings += tuple(undecided_arms(headers, header, name))
+            equal = set().union(*(members for _, members in results.values()))
+            equal -= {f.name for f in findings if f.status is not Status.SKIPPED}
+            summary = f"{count(len(equal), 'member')} as in {family.name}"
+            summary += configurations_note(readings)
             subject = f"{first.header.name}: {name}"
             yield Section(subject, Evidence.COMPILED, summary, findings, (name, *sorted(equal)))
     mirrors: set[str] = set()
@@ -44,25 +52,27 @@ def struct_sections(readings: Sequence[Reading]) -> Iterator[Section]:
 
 
 def _compare(
-    parsed: CHeader, family: Family[Any], header: Header, name: str, equal: set[str]
-) -> list[HeaderFinding]:
-    """The findings under one configuration. The members that hold are added to `equal`."""
-    try:
-        record = find_struct(parsed, name)
-        comparison = StructComparison(family, header, record)
-        variants = bound_structs(family, header)[name]
-        findings = comparison.findings(variants)
-        findings += [f for variant in variants for f in comparison.miscounted(parsed, variant)]
-    except UnsupportedError as error:
-        return [HeaderFinding("unsupported", name, Status.UNCHECKED, error.place, error.reason)]
-    except InputError as error:
-        if problems := problems_of(parsed, name):
-            return problems
-        return [HeaderFinding("struct-missing", name, Status.FAILS, Place(parsed.name), str(error))]
+    parsed: CHeader, family: Family[Any], header: Header, name: str, *, is_host_only: bool
+) -> tuple[list[HeaderFinding], set[str]]:
+    """The findings about one struct under one configuration, and the members that hold."""
     if problems := problems_of(parsed, name):
-        return problems  # the layout that was read may not be the real one
-    equal |= comparison.equal
-    return findings
+        return problems, set()  # a layout that was read despite them may not be the real one
+    variants = bound_structs(family, header)[name]
+    try:
+        comparison = StructComparison(family, header, find_struct(parsed, name))
+    except UnsupportedError as error:
+        return [
+            HeaderFinding("unsupported", name, Status.UNCHECKED, error.place, error.reason)
+        ], set()
+    except InputError as error:
+        place = Place(parsed.name)
+        return [HeaderFinding("struct-missing", name, Status.FAILS, place, str(error))], set()
+    findings = comparison.findings(variants)
+    findings += [f for variant in variants for f in comparison.miscounted(parsed, variant)]
+    if is_host_only:
+        reported = {finding.name for finding in findings if finding.status is Status.FAILS}
+        findings += [f for f in comparison.target_dependent(variants) if f.name not in reported]
+    return findings, comparison.equal
 
 
 def passed_structs(parsed: CHeader, functions: Mapping[str, Counterpart]) -> list[CRecord]:
@@ -92,8 +102,12 @@ def mirrors_block(comparison: StructComparison, *, by_all_names: bool = False) -
             sum(leaf.width_bits for leaf in item.leaves) == sum(s.width_bits for s in item.slots)
             for item in links
         )
-        signs = has_all + as_wide + (comparison.record.size_bytes == variant.size_bytes)
-        if links and signs >= 2 and (has_all or not by_all_names):
+        as_large = comparison.record.size_bytes == variant.size_bytes
+        if (
+            links
+            and [has_all, as_wide, as_large].count(True) >= 2
+            and (has_all or not by_all_names)
+        ):
             return True
     return False
 

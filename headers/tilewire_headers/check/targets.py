@@ -16,6 +16,7 @@ from tilewire_headers.layout_findings import layout_sections
 from tilewire_headers.reader import CHeader, Options, read_header
 from tilewire_headers.reader.preprocess import Preprocessed, preprocess
 from tilewire_headers.reader.tokens import names_in, split
+from tilewire_headers.reader.types import bare_name
 from tilewire_headers.reading_findings import builds_of, unread_arms, unskipped_findings
 from tilewire_headers.toolchain.driver import NoCompilerError
 from tilewire_headers.toolchain.targets import HOST, RV32, describe_build
@@ -92,9 +93,9 @@ def with_targets(
 def _bound_struct_names(builds: Sequence[Builds]) -> set[str]:
     """The names of the structs that a schema binds or passes, and of those inside them."""
     _, header, expected = builds[0].readings[0]
-    tags = {name.rpartition(" ")[2] for name in expected.layouts}
+    tags = {bare_name(name) for name in expected.layouts}
     used = header.scope.reachable({*tags, *expected.functions})
-    return {name for name in header.records if name.rpartition(" ")[2] in used}
+    return {name for name in header.records if bare_name(name) in used}
 
 
 def _kernel_targets(contract: Contract) -> Iterator[str]:
@@ -160,7 +161,7 @@ def _code(source: Preprocessed) -> tuple[str, dict[str, object]]:
 def _checked_tokens(reading: Reading, *, is_whole: bool) -> Iterator[str]:
     """The code on which the check's results rest. In a header bound in part, that is less."""
     _, header, expected = reading
-    named = {name.rpartition(" ")[2] for name in (*expected.functions, *expected.layouts)}
+    named = {bare_name(name) for name in (*expected.functions, *expected.layouts)}
     scope, needed = header.scope, header.scope.reachable(named)
     tables = (scope.typedefs, scope.tags, scope.definitions, scope.objects)
     used = {table[name].declaration for table in tables for name in needed & table.keys()}

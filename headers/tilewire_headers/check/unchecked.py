@@ -10,6 +10,7 @@ from tilewire_headers.check.reading import Reading
 from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.traits import is_decoration
+from tilewire_headers.reader.types import bare_name
 from tilewire_headers.reading_findings import unread_arms
 
 _RULES = {"arm": "unread-arm", "unreadable": "unreadable"}
@@ -77,10 +78,10 @@ def _findings(
     # What a bound function calls or takes has been checked as a part of it.
     used = header.scope.reachable(set(expected.functions))
     # So have the types of a bound struct's members.
-    types = header.scope.reachable({name.rpartition(" ")[2] for name in expected.layouts})
+    types = header.scope.reachable({bare_name(name) for name in expected.layouts})
     seen = {*covered, *expected.constants, *header.guards}
     for item in _declarations(header):
-        tag = item.name.rpartition(" ")[2]
+        tag = bare_name(item.name)
         is_used = item.kind not in ("constant", "macro") and tag in used
         is_used |= item.kind == "type" and tag in types
         is_used &= item.name not in contract.reasons
@@ -106,7 +107,7 @@ def _findings(
 
 def _declarations(header: CHeader) -> Iterator[_Declared]:
     """Everything that has a name. Where two things share a name, the first stands for both."""
-    for name, constant in (header.variables | header.visible).items():
+    for name, constant in header.all_constants.items():
         yield _Declared("constant", name, constant.place)
     for problem in header.problems():
         if problem.kind == "unreadable":

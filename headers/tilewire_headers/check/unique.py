@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tilewire.report import Evidence, Status
-from tilewire_headers.check.constants import repeats
+from tilewire_headers.check.constants import repeats, wire_value
 from tilewire_headers.config import Config
 from tilewire_headers.findings import (
     Assignment,
@@ -25,7 +25,7 @@ def unique_sections(paths: Sequence[str], config: Config) -> Iterator[Section]:
         files = [
             {name: read_header(path, o, data=data) for name, o in config.configurations.items()}
             for path, data in contents.items()
-            if prefix.encode() in data
+            if prefix.rpartition("::")[2].encode() in data
         ]
         by_configuration = {name: [file[name] for file in files] for name in config.configurations}
         findings = merge_configurations(
@@ -35,7 +35,7 @@ def unique_sections(paths: Sequence[str], config: Config) -> Iterator[Section]:
             if any(name.startswith(prefix) and arm.declares(name) for name in arm.names()):
                 findings += tuple(arm_findings([arm]))
         names = {
-            c.name for headers in by_configuration.values() for c in _assignments(prefix, headers)
+            c.name for headers in by_configuration.values() for c in assignments(prefix, headers)
         }
         if not names:
             message = f"no constant starts with {prefix}"
@@ -48,13 +48,23 @@ def unique_sections(paths: Sequence[str], config: Config) -> Iterator[Section]:
         )
 
 
-def _assignments(prefix: str, headers: Sequence[CHeader]) -> list[Assignment]:
-    found = (constant for header in headers for constant in header.constants.values())
-    return [Assignment(c.name, c.value, c.place) for c in found if c.name.startswith(prefix)]
+def _has_prefix(name: str, prefix: str) -> bool:
+    """Whether a name starts with the prefix, with or without its C++ scope."""
+    return name.startswith(prefix) or name.rpartition("::")[2].startswith(prefix)
+
+
+def assignments(prefix: str, headers: Sequence[CHeader]) -> list[Assignment]:
+    """The constants with a prefix that these files themselves declare."""
+    return [
+        Assignment(name, wire_value(constant.value), constant.place)
+        for header in headers
+        for name, constant in sorted(header.all_constants.items(), key=lambda item: item[1].place)
+        if constant.place.file == header.name and _has_prefix(name, prefix)
+    ]
 
 
 def _findings(prefix: str, headers: Sequence[CHeader]) -> Iterator[HeaderFinding]:
-    yield from repeats(_assignments(prefix, headers))
+    yield from repeats(assignments(prefix, headers))
     for header in headers:
         lost = {
             r.place
@@ -62,5 +72,5 @@ def _findings(prefix: str, headers: Sequence[CHeader]) -> Iterator[HeaderFinding
             if any(t.text.startswith(prefix) for t in r.declaration.enumerators())
         }
         for problem in header.constant_problems():
-            if problem.name.startswith(prefix) or problem.place in lost:
+            if _has_prefix(problem.name, prefix) or problem.place in lost:
                 yield problem_finding(problem)

@@ -66,7 +66,7 @@ def command(
 
 
 def _constants(read: "CHeader", *, included: bool) -> dict[str, "HeaderConstant"]:
-    found = sorted((read.variables | read.visible).values(), key=lambda c: c.place)
+    found = sorted(read.all_constants.values(), key=lambda c: c.place)
     return {c.name: c for c in found if included or c.place.file == read.name}
 
 

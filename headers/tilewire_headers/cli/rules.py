@@ -35,7 +35,7 @@ _RULES = {
     ),
     "member-byte-order": ("A member's byte order is not its field's.", _REVIEW),
     "member-moved": ("A member is not at its field's offset.", _REVIEW),
-    "member-type": ("A member differs from its field in sign, or in being a float.", _REVIEW),
+    "member-type": ("A member has its field's bits, and another sign or type.", _REVIEW),
     "misread": ("The compiled C and our model of it disagree.", "Please report this header."),
     "missing-include": ("An include was not found.", "Pass its folder with -I."),
     "pragma-leak": (
@@ -69,7 +69,7 @@ _RULES = {
     ),
     "unsupported": ("A function uses C that the prover lacks.", "Simplify it, or lock the header."),
     "count-grew": ("A count grew because enumerators were appended.", _NOTHING),
-    "depends-on-target": ("A change may matter on a target that was not read.", _CONFIGURE),
+    "depends-on-target": ("A type or a change may matter on an unread target.", _CONFIGURE),
     "depends-on-unread-arm": ("A change may matter in a build that was not read.", _CONFIGURE),
     "functions-absent": ("A header has none of its bound functions.", "Give the whole header."),
     "hazard-admitted": ("The encoder accepts an input that has a hazard.", "Add a rule for it."),

@@ -45,7 +45,7 @@ def find_bits(
         source = definitions.get(name, "")
         is_flag = _ONE_BIT.search(source) or {"flag", "flags", "f"} & {*parts[:-1]}
         if _MASK_MACRO.search(source):
-            stem = parts[:-1] if _ROLES.get(parts[-1]) == "mask" else parts
+            stem = parts[:-1] if parts[-1:] in (("mask",), ("msk",)) else parts
             groups.setdefault(stem, {})["mask"] = name
         elif len(parts) > 1 and parts[-1] in _ROLES:
             role = _ROLES[parts[-1]]

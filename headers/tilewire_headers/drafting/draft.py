@@ -9,14 +9,21 @@ from tilewire.errors import CannotCheckError, InputError
 from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.check.constants import wire_value
 from tilewire_headers.check.dependencies import problems_of
-from tilewire_headers.check.struct_members import find_struct, members_of
+from tilewire_headers.check.struct_members import (
+    TARGET_DEPENDENT,
+    find_struct,
+    members_of,
+    without_indices,
+)
 from tilewire_headers.drafting.from_constants import plan_from_constants
 from tilewire_headers.drafting.from_struct import StructDraft
+from tilewire_headers.drafting.getters import getter_macros
 from tilewire_headers.drafting.plan import DraftField, DraftLayout, name_parts
 from tilewire_headers.drafting.source import bracketed, comment, literal, number, some
 from tilewire_headers.findings import count
 from tilewire_headers.reader import CHeader
-from tilewire_headers.reader.types import CRecord
+from tilewire_headers.reader.header import HeaderConstant
+from tilewire_headers.reader.types import CRecord, bare_name
 from tilewire_headers.reading_findings import unread_arms
 from tilewire_headers.shaping_arms import arms_that_shape
 
@@ -33,7 +40,7 @@ Read each field against what the device does.
 
 {imports}
 
-from tilewire.layout import Family, {field}Header, Rules
+from tilewire.layout import {layout_imports}
 
 # Not inferred:
 {doubts}
@@ -68,12 +75,13 @@ def draft_schema(
     found = header.constants | {
         n: c for n, c in header.variables.items() if c.place.file == header.name
     }
-    constants = {n: wire_value(c.value) for n, c in found.items() if n.startswith(prefix)}
+    constants = {n: _copied_value(c) for n, c in found.items() if n.startswith(prefix)}
     if struct is not None:
         return _from_struct(header, name, _readable_struct(header, struct), constants)
     records = [record for record in header.records.values() if record.place.file == header.name]
-    structs = ", ".join(record.name.rpartition(" ")[2] for record in records)
-    plan = plan_from_constants(constants, header.source.data.decode(errors="replace"))
+    structs = ", ".join(bare_name(record.name) for record in records)
+    unsigned = {c_name: wire_value(value, 64) for c_name, value in constants.items()}
+    plan = plan_from_constants(unsigned, header.source.data.decode(errors="replace"))
     if plan.word_count:
         if records and not plan.word_names and not prefix:
             plan.doubts.append(f"The block may be one of its structs (see --struct): {structs}.")
@@ -86,6 +94,11 @@ def draft_schema(
     raise CannotCheckError(
         f"{header.name}: found no word indices or bit fields{among}; {advice}{unread}"
     )
+
+
+def _copied_value(constant: HeaderConstant) -> int:
+    """The number that a draft has for a constant. A negative `int` becomes its 32-bit word."""
+    return wire_value(constant.value) if constant.type.bits <= WORD_BITS else constant.value
 
 
 def _readable_struct(header: CHeader, name: str) -> CRecord:
@@ -121,13 +134,22 @@ def _from_struct(
         doubts.append(f"{len(others)} other constants are not bound; --prefix chooses some.")
         others = {}
     options = [f"layout={literal(record.name)}", _constants(others, tables)]
+    scalars = members_of(record, with_tail=True)
+    if c_types := {without_indices(s.path): s.c_type for s in scalars if s.c_type}:
+        rows = (f"{literal(member)}: {literal(c_type)}" for member, c_type in c_types.items())
+        options.append(bracketed("c_types={", rows, "}"))
+    if varying := [member for member, c_type in c_types.items() if c_type in TARGET_DEPENDENT]:
+        doubts.append(
+            f"The size or sign of {some(varying)} depends on the target. Check with a --target for "
+            "each machine."
+        )
     if arms := list(dict.fromkeys(a.directive for a in arms_that_shape([header], record.name))):
         options.append(bracketed("skipped_arms=[", map(literal, arms), "]"))
         doubts.append(f"The layout is this build's alone. It may differ under {some(arms)}.")
     doubts += _unread(header)
     text = _TEMPLATE.format(
         imports=_import(struct.imports),
-        field="",
+        layout_imports="Family, Header, Rules",
         doubts="\n".join(map(comment, doubts)),
         block="\n\n".join(struct.definitions),
         header=_header(header, options),
@@ -140,7 +162,7 @@ def _from_struct(
 def _from_plan(
     header: CHeader, name: str, plan: DraftLayout, constants: Mapping[str, int], *, complete: bool
 ) -> SchemaDraft:
-    fields = plan.layout()
+    fields = _without_sign_extended_masks(header, plan, plan.layout())
     bound = {c_name for item in fields for c_name in item.c_names.values()}
     others = {c_name: value for c_name, value in constants.items() if c_name not in bound}
     functions = [n for n, f in header.functions.items() if f.place.file == header.name]
@@ -161,16 +183,24 @@ def _from_plan(
     if functions and complete:
         doubts.append(f"`check` fails until each function has a counterpart: {some(functions)}.")
     doubts += _unread(header)
-    waiting = (f"# {literal(function)}: ..." for function in functions if complete)
-    options = [_constants(others), bracketed("functions={", waiting, "}")]
-    options += [] if complete else ["complete=False"]
-    if wide := plan.wide_registers(fields):
+    wide = plan.wide_registers(fields)
+    if wide and not plan.has_words:
+        getters = getter_macros(header, fields, 2 * WORD_BITS)
+    else:
+        in_wide = {field_name for names in wide.values() for field_name in names}
+        getters = getter_macros(header, [f for f in fields if f.name not in in_wide], WORD_BITS)
+    entries = [f"{literal(m)}: Getter({literal(f)}, from_word=True)" for m, f in getters.items()]
+    entries += [f"# {literal(function)}: ..." for function in functions if complete]
+    options = [_constants(others), bracketed("functions={", entries, "}")]
+    if not complete:
+        options.append("complete=False")
+    if wide:
         rows = (f"{literal(n)}: [{', '.join(map(literal, names))}]" for n, names in wide.items())
         options.append(bracketed("members={", rows, "}") if plan.has_words else "word_bits=64")
     types = {_construct(item).partition("(")[0] for item in fields}
     text = _TEMPLATE.format(
         imports=f"from typing import Annotated, NamedTuple\n\n{_import(types)}",
-        field="Field, ",
+        layout_imports=f"Family, Field, {'Getter, ' if getters else ''}Header, Rules",
         doubts="\n".join(map(comment, doubts)),
         block=_CLASS.format("\n".join(map(_declaration, fields))),
         header=_header(header, options),
@@ -178,6 +208,29 @@ def _from_plan(
         block_name="Block",
     )
     return SchemaDraft(text, fields, doubts, 4 * plan.word_count)
+
+
+def _without_sign_extended_masks(
+    header: CHeader, plan: DraftLayout, fields: list[DraftField]
+) -> list[DraftField]:
+    """The fields, less their masks such as `1 << 31` that C extends over a 64-bit register."""
+    in_wide = {name for names in plan.wide_registers(fields).values() for name in names}
+    negative = {
+        name
+        for name, constant in header.all_constants.items()
+        if constant.value < 0 and constant.type.bits <= WORD_BITS
+    }
+    kept = []
+    for item in fields:
+        extended = negative & {*item.c_names.values()} if item.name in in_wide else set()
+        plan.doubts += [
+            f"{name} is a negative int, so it also covers the upper half of its 64-bit register. "
+            f"It is not bound to {item.name}."
+            for name in sorted(extended)
+        ]
+        c_names = {option: name for option, name in item.c_names.items() if name not in extended}
+        kept.append(item._replace(c_names=c_names))
+    return kept
 
 
 def _unsure_constants(header: CHeader) -> set[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tilewire_headers.drafting.plan import name_parts
 from tilewire_headers.reader import CHeader
-from tilewire_headers.reader.types import CRecord, Integer, Member
+from tilewire_headers.reader.types import CRecord, Integer, Member, bare_name
 
 _SYNONYMS = {"opcode": "op", "opc": "op", "command": "cmd"}
 _FILLERS = frozenset({"t", "e", "enum"})
@@ -29,7 +29,7 @@ def enumeration_of(
 
     The second finds `enum dsa_opcode` for the member `opcode` of `struct dsa_hw_desc`.
     """
-    name, names = (*member.typedefs, member.spelling.rpartition(" ")[2])[0], member.enumerators
+    name, names = (*member.typedefs, bare_name(member.spelling))[0], member.enumerators
     if not names and member.type == ctype:
         known = _enumerations(header)
         alike = {known[tag]: tag for tag in known if _is_named_for(tag, record, member)}
@@ -51,7 +51,7 @@ def _is_named_for(name: str, record: CRecord, member: Member) -> bool:
     def parts(text: str) -> list[str]:
         return [_SYNONYMS.get(part, part) for part in name_parts(text) if part not in _FILLERS]
 
-    enum, own, struct = parts(name), parts(member.name), parts(record.name.rpartition(" ")[2])
+    enum, own, struct = parts(name), parts(member.name), parts(bare_name(record.name))
     start = enum[: len(enum) - len(own)]
     return bool(own) and enum[len(start) :] == own and start == struct[: len(start)]
 

@@ -7,13 +7,13 @@ from itertools import groupby
 from tilewire.errors import InputError
 from tilewire.layout.records import is_field_name
 from tilewire.layout.shapes import is_anonymous
-from tilewire_headers.check.struct_members import FLOATS, flexible_member, stated_counter
+from tilewire_headers.check.struct_members import flexible_member, is_ieee_float, stated_counter
 from tilewire_headers.drafting.enums import Enumeration, enumeration_of
 from tilewire_headers.drafting.plan import name_parts
 from tilewire_headers.drafting.source import bracketed, literal
 from tilewire_headers.generate.text import UniqueNames
 from tilewire_headers.reader import CHeader
-from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Member
+from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Member, bare_name
 
 _TRAILING_COMMENT = re.compile(r"[^;,/]*;\s*(?:/\*+<?([^*]*)\*/|//+<?(.*))\s*")
 _COUNTS = frozenset({"count", "cnt", "n", "nr", "num", "nelems", "nentries"})
@@ -138,7 +138,7 @@ class StructDraft:
         order = "b" if is_big and size_bits > 8 else "l"
         if member.bit_field:
             source = f"{self._use('BitsInteger')}({size_bits}{', signed=True' if signed else ''})"
-        elif member.spelling in FLOATS:
+        elif is_ieee_float(member.spelling, size_bits):
             return self._use(f"Float{size_bits}{order}")
         else:
             source = self._use(f"Int{size_bits}{'s' if signed else 'u'}{order}")
@@ -171,7 +171,7 @@ class StructDraft:
     def _hoist(self, key: CRecord | str, c_name: str, source: str) -> str:
         """Define a variable once for a type with a name."""
         if key not in self._hoisted:
-            stem = "_".join(name_parts(c_name.rpartition(" ")[2])).upper()
+            stem = "_".join(name_parts(bare_name(c_name))).upper()
             variable = self._variables.claim(stem if stem[:1].isalpha() else f"TYPE_{stem}")
             self._hoisted[key] = variable
             self.definitions.append(f"{variable} = {source}")

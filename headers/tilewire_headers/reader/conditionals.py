@@ -23,7 +23,7 @@ _HARMLESS = re.compile(
       | (?:static_assert|_Static_assert)\b(?:"[^"]*"|[^;"])*;?
       | \#\s*define\s+\w+\(.*\)\s+(?:static_assert|_Static_assert)\b.*
       | \#\s*define\s+\w+(?:\s+{_DECORATION}|\s+extern\s*"C"|\s+__attribute__\s*
-            \(\((?![^)]*(?:packed|aligned|mode|const|pure))[\w, ]*\)\))+""",
+            \(\((?![^)]*(?:packed|aligned|mode|const|pure|_struct))[\w, ]*\)\))+""",
     re.VERBOSE,
 )
 

@@ -124,6 +124,11 @@ class CHeader:
         }
 
     @cached_property
+    def all_constants(self) -> dict[str, HeaderConstant]:
+        """Every integer constant of the header and of the project's files that it includes."""
+        return self.variables | self.visible
+
+    @cached_property
     def records(self) -> dict[str, CRecord]:
         """The structs and unions that it or the project's included files define."""
         return {n: r for n, r in self._all_records.items() if n not in self._oversized}

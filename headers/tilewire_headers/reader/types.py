@@ -141,6 +141,11 @@ class Scalar(NamedTuple):
     offset_bits: int
 
 
+def bare_name(type_name: str) -> str:
+    """A type's name without its keyword: `desc` for `struct desc`."""
+    return type_name.rpartition(" ")[2]
+
+
 def stated_byte_order(typedefs: Iterable[str]) -> ByteOrder | None:
     """The byte order in the first typedef name that has one, such as `__be32` or `u16le`."""
     for name in typedefs:

@@ -109,6 +109,8 @@ class _Command:
         self.dropped: list[str] = []
         self.target, self._response_files = HOST, 0
         given = entry.get("arguments") or shlex.split(entry["command"])
+        if not isinstance(given, list):
+            raise TypeError("`arguments` is not a list")
         for word in given[:2]:  # the first may be a launcher, such as ccache
             if match := _CROSS_COMPILER.fullmatch(Path(word).name):
                 self.target = match[1]
@@ -120,6 +122,8 @@ class _Command:
 
     def options(self) -> Options:
         is_native = self.target.startswith(f"{platform.machine()}-") and "linux" in self.target
+        if self.target.endswith(("x32", "ilp32")):  # the host's processor with 32-bit pointers
+            is_native = False
         target = HOST if is_native and platform.system() == "Linux" else self.target
         if target != HOST:
             self.dropped += [flag for flag in self.flags if flag in ("-m32", "-m64")]

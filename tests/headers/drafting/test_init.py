@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.headers.support import named, report
 from tilewire.families import Catalog, gdnc
 
 
@@ -93,7 +94,8 @@ def test_what_is_unclear_is_listed_and_not_guessed_silently(draft, tilewire, tmp
     check = ("check", tmp_path / "own.h", "--schema", tmp_path / "drafted.py")
     assert tilewire(*check).exit_code == 0
     (tmp_path / "own.h").write_text(AWKWARD.replace("PORT_SHIFT 20", "PORT_SHIFT 21"))
-    assert tilewire(*check).exit_code == 1
+    status, findings = report(tilewire, *check)
+    assert (status, named(findings)) == (1, [("constant-changed", "NIC_CTRL_PORT_SHIFT")])
 
 
 def test_a_field_goes_in_the_word_that_the_code_reads_it_from(draft):
@@ -177,24 +179,38 @@ def test_a_struct_decodes_as_the_compiler_fills_it(draft, tilewire, tmp_path, ne
 
 
 @pytest.mark.parametrize(
-    ("header", "edit"),
+    ("header", "edit", "rule"),
     [
-        ("static const int OP = 1;\nstruct p { int op; };", ("= 1", "= 2")),
-        ("struct new_name { unsigned a; };\n#define old_name new_name", ("unsigned", "int")),
-        ("struct put { int op; unsigned count; int data[]; };", ("int data", "short data")),
-        ("struct s {\n#ifdef BIG\nlong a;\n#else\nint a;\n#endif\n};", ("int a", "float a")),
+        ("static const int OP = 1;\nstruct p { int op; };", ("= 1", "= 2"), "constant-changed"),
+        (
+            "struct new_name { unsigned a; };\n#define old_name new_name",
+            ("unsigned", "int"),
+            "member-type",
+        ),
+        (
+            "struct put { int op; unsigned count; int data[]; };",
+            ("int data", "short data"),
+            "member-resized",
+        ),
+        (
+            "struct s {\n#ifdef BIG\nlong a;\n#else\nint a;\n#endif\n};",
+            ("int a", "float a"),
+            "member-type",
+        ),
         (
             "namespace n { enum class Op : unsigned char { A, B }; struct C { Op op; short z; }; }",
             ("A, B", "B, A"),
+            "constant-changed",
         ),
     ],
 )
-def test_a_fresh_draft_passes_and_then_guards(draft, tilewire, tmp_path, header, edit):
+def test_a_fresh_draft_passes_and_then_guards(draft, tilewire, tmp_path, header, edit, rule):
     draft(header)
     check = ("check", tmp_path / "own.h", "--schema", tmp_path / "drafted.py")
     assert tilewire(*check).exit_code == 0
     (tmp_path / "own.h").write_text(header.replace(*edit))
-    assert tilewire(*check).exit_code == 1
+    status, findings = report(tilewire, *check)
+    assert (status, {f["rule"] for f in findings if f["status"] == "fails"}) == (1, {rule})
 
 
 def test_a_flexible_array_is_a_counted_tail(draft):
@@ -269,3 +285,38 @@ def test_fields_with_names_of_several_words_stay_in_their_register(draft, fields
     family, doubts = draft(f"enum {{ {', '.join(rows)}, CTL2_N_SHIFT = 0, CTL2_N_WIDTH = 9 }};")
     assert places(family) == {name: (0, *place) for name, place in fields.items()}
     assert "Other groups of fields start at CTL2_N_SHIFT" in doubts
+
+
+WIDE_MASKS = """
+#define CTL_LEN_SHIFT 0
+#define CTL_LEN_MASK 0xFFF
+#define CTL_GO_SHIFT 31
+#define CTL_GO_MASK (1u << 31)
+#define CTL_PAGE_SHIFT 32
+#define CTL_PAGE_MASK (~0xFFFFFFFFLL)
+"""
+
+
+def test_a_mask_that_c_extends_over_a_64_bit_register(draft, tilewire, tmp_path):
+    signed = WIDE_MASKS.replace("1u << 31", "(int)0x80000000")
+    check = ("check", tmp_path / "own.h", "--schema", tmp_path / "drafted.py")
+    family, _ = draft(WIDE_MASKS)
+    assert places(family) == {"len": (0, 0, 12), "go": (0, 31, 1), "page": (1, 0, 32)}
+    assert report(tilewire, *check) == (0, [])
+    (tmp_path / "own.h").write_text(signed)
+    status, findings = report(tilewire, *check)
+    assert (status, named(findings)) == (1, [("constant-changed", "CTL_GO_MASK")])
+    assert "CTL_GO_MASK is a negative int" in draft(signed)[1]
+    assert report(tilewire, *check) == (0, [])
+
+
+def test_only_the_macros_that_give_their_field_are_bound(draft, tilewire, tmp_path):
+    fields = (f"CTL_{n}_SHIFT = {4 * at}, CTL_{n}_MASK = 15" for at, n in enumerate("ABCD"))
+    family, _ = draft(f"""enum {{ {", ".join(fields)} }};
+        #define CTL_GET_B(word) ((word) >> CTL_B_SHIFT & CTL_B_MASK)
+        #define CTL_B(value) (((value) & CTL_B_MASK) << CTL_B_SHIFT)
+        #define CTL_C(word) ((word) >> CTL_C_SHIFT)
+        #define CTL_D(word) read_field(word, CTL_D_SHIFT)""")
+    assert list(family.headers[0].functions) == ["CTL_GET_B"]
+    result = tilewire("check", tmp_path / "own.h", "--schema", tmp_path / "drafted.py")
+    assert (result.exit_code, "1 of 1 function proved" in result.stdout) == (0, True)
