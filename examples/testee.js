@@ -1,6 +1,7 @@
 #!/usr/bin/env node
-// A testee that shares no code with tilewire, written from the layout of the two blocks.
-// It answers gdnc and matmul verdicts and a few formulas, and declines the rest.
+// A testee (an implementation under test) that shares no code with tilewire. For two of Foundry's
+// kinds of block, gdnc and matmul, it says whether a block is valid and computes a few addresses.
+// It declines every other request. docs/reference/testee-protocol.md describes the requests.
 //
 //     tilewire vectors run --testee 'node examples/testee.js'
 "use strict";

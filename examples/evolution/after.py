@@ -1,4 +1,7 @@
-"""Matmul's block word after MB moved into its spare bits, with zero meaning one."""
+"""The new version of the word in before.py, with the number of rows in its upper bits.
+
+Old hosts leave those bits zero, so zero means one row.
+"""
 
 from typing import Annotated, NamedTuple
 
@@ -6,8 +9,8 @@ from construct import Int8ul, Int16ul
 
 from tilewire.layout import Family, Field, Rules, effective
 
-COLUMNS = Field(0, "NB: columns of C in one pass", zero_means="1", effective="pass_columns")
-ROWS = Field(0, "MB: rows of C in one pass", bit=16, zero_means="1", effective="pass_rows")
+COLUMNS = Field(0, "Columns of tiles in one pass", zero_means="1", effective="pass_columns")
+ROWS = Field(0, "Rows of tiles in one pass", bit=16, zero_means="1", effective="pass_rows")
 
 
 class Block(NamedTuple):
@@ -29,7 +32,7 @@ rules = Rules()
 
 @rules.header("Lower row_block or column_block.")
 def pass_fits_dst(b: Block) -> bool:
-    """A pass fits the four tiles of a DST section."""
+    """A pass fits the four tiles of the destination register."""
     return 1 <= b.pass_rows * b.pass_columns <= 4
 
 

@@ -1,4 +1,7 @@
-"""Matmul's block word when it held only NB."""
+"""The old version of a word that says how much of a matrix product one pass computes.
+
+It holds only the number of columns. after.py is the next version.
+"""
 
 from typing import Annotated, NamedTuple
 
@@ -6,7 +9,7 @@ from construct import Int32ul
 
 from tilewire.layout import Family, Field, Rules, effective
 
-COLUMNS = Field(0, "NB: columns of C in one pass", zero_means="1", effective="pass_columns")
+COLUMNS = Field(0, "Columns of tiles in one pass", zero_means="1", effective="pass_columns")
 
 
 class Block(NamedTuple):
@@ -22,7 +25,7 @@ rules = Rules()
 
 @rules.header("Lower column_block.")
 def pass_fits_dst(b: Block) -> bool:
-    """A pass fits the four tiles of a DST section."""
+    """A pass fits the four tiles of the destination register."""
     return b.pass_columns <= 4
 
 

@@ -23,6 +23,8 @@ def empty_folder(tmp_path, monkeypatch):
     """The current folder, from which a page's Python can import the files that it saved."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    for example in ROOT.glob("examples/*/*.py"):  # an earlier test may have loaded an edited copy
+        sys.modules.pop(example.stem, None)
     yield tmp_path
     for saved in tmp_path.glob("*.py"):
         sys.modules.pop(saved.stem, None)

@@ -48,7 +48,8 @@ def command(
     """Compare the constants of C headers with the schemas, and prove their functions equal.
 
     PATHS are files or folders, in which headers are found by their file names. A header with a
-    lock beside it is compared with that too.
+    lock beside it is compared with that too. A file that is given under another name, or as `-`,
+    is recognised by its contents. Includes that -I does not find are looked for under PATHS.
     """
     # Nothing here multiplies matrices, and BLAS's idle threads would spin against the compiler.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -110,7 +110,11 @@ class Family(Coding[B]):
 
     @cached_property
     def schema(self) -> Any:
-        """The Construct schema. Its `parse` and `build` are the reference for the fast codec."""
+        """The Construct schema. Its `parse` and `build` are the reference for the fast codec.
+
+        A family that was declared with one Struct gives that same Struct, whose `parse` ignores
+        trailing bytes. Any other schema's `parse` refuses them, as `decode` always does.
+        """
         if not self.selector and not isinstance(self._declared, type):
             return self._declared
         tagged = {tag: variant.block_type for tag, variant in self.tagged.items()}
@@ -131,7 +135,11 @@ class Family(Coding[B]):
         return [region for region in found if region]
 
     def decode_many(self, buffer: Any) -> dict[str, "Array"]:
-        """A column for each leaf, with 0 where a block's class lacks it."""
+        """Decode a buffer of blocks into one array for each leaf, by the leaf's name.
+
+        An array is `uint32` unless its leaf is signed, wider, a float or a flag. It holds 0 for a
+        block whose class lacks that leaf.
+        """
         words = self._batch.words_of(buffer)
         if (at := self._batch.first_wrong_constant(words)) is not None:
             raw = words[at].tobytes()[: self.size_bytes]
