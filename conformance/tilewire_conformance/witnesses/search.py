@@ -15,6 +15,9 @@ from tilewire_conformance.witnesses.space import Sample, Space
 
 # A count of solver steps, not a time, so that a busy machine finds the same blocks.
 _SOLVER_STEPS = 700_000
+# By default Z3 skips a simplifying pass while the whole process holds 300 MB of Z3's memory. The
+# same query would then take another course, and could run out of steps, in a long-lived process.
+_ANY_MEMORY_MEGABYTES = 1 << 30
 _CLIMB_STEPS = 12
 _SMALL = 7
 _OTHER_BUILDS = 4
@@ -188,7 +191,7 @@ def _model(condition: Expr, steps: int) -> dict[Input, int] | _Failed:
     # A context of its own keeps earlier queries from steering this one.
     own = z3.Context()
     solver = z3.SolverFor("QF_BV", ctx=own)
-    solver.set("rlimit", steps)
+    solver.set("rlimit", steps, "qfbv.aig.max_memory", _ANY_MEMORY_MEGABYTES)
     solver.add(to_z3(condition, words).translate(own))
     if (answer := solver.check()) != z3.sat:
         return _Failed.IMPOSSIBLE if answer == z3.unsat else _Failed.TOO_HARD
