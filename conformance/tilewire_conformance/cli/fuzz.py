@@ -46,9 +46,10 @@ Examples:
   tilewire fuzz gdnc --property in-bounds
 """
 _TICK_SECONDS = 0.25
+_NO_LIMIT_ON_EXAMPLES = 10**9
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Fuzz a testee or the device model.", epilog=_EXAMPLES)
 @click.argument("names", metavar="[FAMILY|OP]...", nargs=-1, shell_complete=complete_family)
 @click.option(
     "--property",
@@ -116,16 +117,19 @@ def command(
     """Fuzz a testee or the device model, and save each failure as a vector."""
     from tilewire_conformance.fuzz.campaign import (
         Campaign,
+        TargetResult,
         own_without_model,
         run_campaign,
         split_campaign,
         subjects_of,
         unchecked_results,
     )
+    from tilewire_conformance.models.case_jobs import models_for
 
     settings = load_settings(settings_path)
     files, revision = schema_files(schemas, settings), chosen_revision(settings)
-    unmodelled, are_all = own_without_model(names, files)
+    models = models_for(files, revision)
+    unmodelled, are_all = own_without_model(names, models)
     if unmodelled and not (check or testee):
         if are_all:
             testee = "c"
@@ -140,35 +144,46 @@ def command(
         raise InputError(f"--precision has no effect on {check}; add --property computes")
     refuse_idle_includes(headers, include_dirs)
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
-    subjects = tuple(subjects_of(check, names, files, revision))
+    subjects = tuple(subjects_of(check, names, models))
     if not subjects:
         raise CannotCheckError(
             "there is nothing to fuzz: no op has a `draw`; pass --testee c to fuzz the codec"
         )
     whole = Campaign(
-        *(check, subjects, seed, seconds, examples or 10**9, folder),
-        *(precision or Precision.FP32, testee, headers, include_dirs, files, timeout_seconds),
+        check=check,
+        subjects=subjects,
+        seed=seed,
+        seconds=seconds,
+        examples=examples or _NO_LIMIT_ON_EXAMPLES,
+        folder=folder,
+        precision=precision or Precision.FP32,
+        testee=testee,
+        headers=headers,
+        include_dirs=include_dirs,
+        schemas=files,
+        timeout_seconds=timeout_seconds,
+        revision=revision,
     )
     click.echo(f"seed {seed}: {check} on {len(subjects)} target(s) for {seconds:g} s", err=True)
     campaigns = split_campaign(whole, workers, shard)
     with _clock(seconds):
         parts = dict(run_jobs(run_campaign, campaigns, workers=workers))
-    findings = [
-        finding
-        for at, part in sorted(parts.items())
-        for finding in (
-            unchecked_results(campaigns[at], part.cause) if isinstance(part, Lost) else part
-        )
-    ]
-    findings.sort(key=lambda f: [op or family for family, op in subjects].index(f.claim.subject))
-    claims = [finding.claim for finding in findings]
+    results: list[TargetResult] = []
+    for index, part in sorted(parts.items()):
+        if isinstance(part, Lost):
+            results += unchecked_results(campaigns[index], part.cause)
+        else:
+            results += part
+    order = [op or family for family, op in subjects]
+    results.sort(key=lambda result: order.index(result.claim.subject))
+    claims = [result.claim for result in results]
     lost = [part.cause for part in parts.values() if isinstance(part, Lost)]
     if len(lost) == len(parts):
         raise CannotCheckError(lost[0])
-    for note in dict.fromkeys(note for finding in findings for note in finding.testee_notes):
+    for note in dict.fromkeys(note for result in results for note in result.testee_notes):
         click.echo(plain(note), err=True)
     if output_format == "json":
-        print_json({"seed": seed, "targets": [finding.to_json() for finding in findings]})
+        print_json({"seed": seed, "targets": [result.to_json() for result in results]})
     elif output_format == "junit":
         click.echo(junit_xml("tilewire fuzz", claims), nl=False)
     else:

@@ -18,6 +18,7 @@ from tilewire_conformance import models
 from tilewire_conformance.device import BudgetError, NotModelledError
 from tilewire_conformance.device.trace import Access
 from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally, hex_words
+from tilewire_conformance.models.revisions import NotInRevisionError, move_to_revision
 from tilewire_conformance.strategies import Sample, Workload, workloads
 from tilewire_conformance.testees import Testee
 from tilewire_conformance.vectors import VectorCase, VectorResult, VectorSource
@@ -56,7 +57,11 @@ class InBounds(FuzzTarget):
         @st.composite
         def tampering(draw: st.DrawFn) -> Tampering | None:
             workload = draw(workloads(self.op))
-            if not (sent := list(self._enqueued_blocks(workload.image()))):
+            try:
+                sent = list(self._enqueued_blocks(self._staged(workload)))
+            except NotInRevisionError:
+                return None
+            if not sent:
                 return None
             index, sample = draw(st.sampled_from(sent))
             correct = sample.block
@@ -83,7 +88,7 @@ class InBounds(FuzzTarget):
                 return FailingExample((f"verdict: {outcome.message}", words), [case].copy)
             if outcome.result is not VectorResult.PASSED:
                 return Tally.PASSED_OVER
-        image, family, block = example.workload.image(), self.family, example.sent.block
+        image, family, block = self._staged(example.workload), self.family, example.sent.block
         step: Any = image.steps[example.step_index]
         earlier = image.steps[: example.step_index]
         number = sum(isinstance(each, Enqueue) and each.core == step.core for each in earlier)
@@ -114,6 +119,11 @@ class InBounds(FuzzTarget):
             *(f"tilewire's encoder refuses it: {problem}" for problem in problems),
         )
         return FailingExample(lines, lambda: [self._refusal(example.sent)], image)
+
+    def _staged(self, workload: Workload) -> Image:
+        image = workload.image()
+        move_to_revision(image, self.models)
+        return image
 
     def _enqueued_blocks(self, image: Image) -> Iterator[tuple[int, Sample]]:
         for index, step in enumerate(image.steps):

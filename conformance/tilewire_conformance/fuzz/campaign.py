@@ -8,8 +8,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilewire.catalog import Catalog
 from tilewire.errors import InputError, TilewireError
+from tilewire.family_names import FamilyName
 from tilewire.layout import Family
 from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import save_image
@@ -19,6 +19,7 @@ from tilewire_conformance.fuzz.codec import Agrees
 from tilewire_conformance.fuzz.execution import Computes
 from tilewire_conformance.fuzz.search import search
 from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally
+from tilewire_conformance.models import Models
 from tilewire_conformance.models.case_jobs import models_for
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.testees import Testee, open_testee
@@ -47,6 +48,12 @@ class Campaign(NamedTuple):
     include_dirs: tuple[str, ...] = ()
     schemas: tuple[str, ...] = ()
     timeout_seconds: float = TIMEOUT_SECONDS
+    revision: str | None = None
+
+    @property
+    def models(self) -> Models:
+        """The models, with the families of the chosen revision as their catalog."""
+        return models_for(self.schemas, self.revision)
 
 
 class TargetResult(NamedTuple):
@@ -65,19 +72,18 @@ class TargetResult(NamedTuple):
         return self.claim.to_json() | dict(zip(self._fields[1:], self[1:], strict=True))
 
 
-def subjects_of(
-    check: str, names: tuple[str, ...], schemas: tuple[str, ...], revision: str | None = None
-) -> list[tuple[str, str]]:
+def subjects_of(check: str, names: tuple[str, ...], models: Models) -> list[tuple[str, str]]:
     """The (family, op) targets for these names. By default the user's families, or else all."""
-    models = models_for(schemas)
-    catalog = Catalog(schemas, revision=revision) if revision else models.catalog
     if check == "agrees":
-        return [(family.name, "") for family in catalog.chosen(names)]
+        return [(family.name, "") for family in models.catalog.chosen(names)]
     subjects = []
     for name in dict.fromkeys(names or (models.own if models.catalog.own else models.names())):
         if name in models.names():
             found = [(name, op.name) for op in models[name].ops if op.draw]
-        elif name in models.catalog.names():
+        elif "@" in name and models.catalog.knows(name):
+            base, revision = FamilyName.parse(name)
+            raise InputError(f"to run the ops of {name}, name {base} with --revision {revision}")
+        elif models.catalog.knows(name):
             raise InputError(f"{name} has no device model, so only `agrees` can be fuzzed")
         else:
             op = models.op(name)
@@ -88,9 +94,8 @@ def subjects_of(
     return subjects
 
 
-def own_without_model(names: tuple[str, ...], schemas: tuple[str, ...]) -> tuple[list[str], bool]:
+def own_without_model(names: tuple[str, ...], models: Models) -> tuple[list[str], bool]:
     """The chosen families of the user's that have no model, and whether those are all of them."""
-    models = models_for(schemas)
     chosen = names or tuple(models.catalog.own)
     found = [name for name in chosen if name in models.catalog.own and not models.knows(name)]
     return found, bool(found) and len(found) == len(chosen)
@@ -111,14 +116,14 @@ def split_campaign(whole: Campaign, workers: int, shard: Shard) -> list[Campaign
 
 
 def _binds_functions(campaign: Campaign) -> bool:
-    catalog = models_for(campaign.schemas).catalog
-    return any(runnable_headers(catalog[name]) for name, _ in campaign.subjects)
+    catalog, revised = campaign.models.catalog, campaign.revision is not None
+    return any(runnable_headers(catalog[name], revised=revised) for name, _ in campaign.subjects)
 
 
 def unchecked_results(campaign: Campaign, cause: str) -> Iterator[TargetResult]:
     """An "unchecked" result for each target of a campaign that could not run."""
     for name, op in campaign.subjects:
-        rules = _rule_names(models_for(campaign.schemas).catalog[name])
+        rules = _rule_names(campaign.models.catalog[name])
         claim = Claim(
             campaign.check,
             op or name,
@@ -136,7 +141,7 @@ def _rule_names(family: Family[Any]) -> tuple[str, ...]:
 
 def run_campaign(campaign: Campaign) -> list[TargetResult]:
     """Fuzz each target in turn, giving it an equal share of the time that is left."""
-    catalog = models_for(campaign.schemas).catalog
+    catalog = campaign.models.catalog
     opened = campaign.testee and open_testee(
         campaign.testee,
         catalog=catalog,
@@ -158,15 +163,17 @@ def run_campaign(campaign: Campaign) -> list[TargetResult]:
 
 
 def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[FuzzTarget]:
-    models = models_for(campaign.schemas)
+    models = campaign.models
     for name, op in campaign.subjects:
         if testee and not op:
             yield Agrees(models.catalog[name], testee)
-        elif campaign.check == "computes":
+            continue
+        family = models.catalog[name] if campaign.revision else models[name].family
+        if campaign.check == "computes":
             precision = Precision(campaign.precision)
-            yield Computes(models[name].family, models[name].op(op), models, precision, testee)
+            yield Computes(family, models[name].op(op), models, precision, testee)
         else:
-            yield InBounds(models[name].family, models[name].op(op), models, testee)
+            yield InBounds(family, models[name].op(op), models, testee)
 
 
 def _result(campaign: Campaign, target: FuzzTarget, failure: FailingExample | None) -> TargetResult:

@@ -8,6 +8,7 @@ from tilewire.layout import Family
 from tilewire.report import Evidence
 from tilewire_conformance import models
 from tilewire_conformance.fuzz.target import FailingExample, FuzzTarget, Tally
+from tilewire_conformance.models.revisions import NotInRevisionError
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.strategies import Workload, workloads
 from tilewire_conformance.testees import Testee
@@ -35,7 +36,10 @@ class Computes(FuzzTarget):
         return workloads(self.op)
 
     def judge(self, example: Workload) -> FailingExample | Tally:
-        result = example.run(precision=self.precision, models=self.models)
+        try:
+            result = example.run(precision=self.precision, models=self.models)
+        except NotInRevisionError:
+            return Tally.PASSED_OVER
 
         def vectors() -> list[VectorCase]:
             case = models.Case(

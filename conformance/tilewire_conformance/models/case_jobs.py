@@ -26,9 +26,9 @@ class CaseJob(NamedTuple):
 
 
 @cache
-def models_for(schemas: tuple[str, ...]) -> Models:
+def models_for(schemas: tuple[str, ...], revision: str | None = None) -> Models:
     """The models with those of these schema files, which a process runs only once."""
-    return Models(Catalog(schemas))
+    return Models(Catalog(schemas, revision=revision))
 
 
 def case_jobs(*, schemas: Iterable[str] = (), families: Iterable[str] = ()) -> list[CaseJob]:

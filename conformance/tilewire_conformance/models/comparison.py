@@ -89,7 +89,10 @@ def compare(
     error, mismatch = float(errors[worst]), ""
     limit = min(tolerance.limit, sys.float_info.max)  # so that no limit admits inf
     if not error <= limit:
-        place = ", ".join(f"{axis} {at}" for axis, at in zip(output.axes, worst, strict=True))
+        axes = output.axes
+        if len(axes) != len(worst):  # as when `Output.of` is left to name a stack of matrices
+            axes = [f"axis {number}" for number in range(len(worst))]
+        place = ", ".join(f"{axis} {at}" for axis, at in zip(axes, worst, strict=True))
         endpoint, address = output.locate(worst)
         wrong = np.count_nonzero(errors > limit)
         mismatch = (

@@ -124,7 +124,7 @@ class Op:
     expected_findings: Sequence[str] = ()
 
 
-class Recording(NamedTuple):
+class RecordedOutputs(NamedTuple):
     """The outputs that an outside program gave for a case, which `tensix` must equal exactly."""
 
     name: str
@@ -158,7 +158,7 @@ class Case:
     tiny: bool = False
     real: bool = False
     overrides: Mapping[str, Any] = field(default_factory=dict)
-    recording: Recording | None = None
+    recording: RecordedOutputs | None = None
 
     @property
     def id(self) -> str:
@@ -217,6 +217,9 @@ class Model(OpSet):
     kernel: Kernel
     judge: Callable[[Any], None] | None = None
     """Checks an executed descriptor from its bytes. It is called with an `Execution`."""
+    restage: Callable[[Image, Family[Any]], None] | None = field(default=None, kw_only=True)
+    """Rewrites a staged image for a revision of the family that lays an operand out differently.
+    It is called with the image and that revision's form of the family."""
     scenarios: Sequence[Scenario] = ()
     """Hand-written execution vectors, which are published beside the tiny cases."""
 

@@ -16,7 +16,7 @@ from tilewire_conformance.models.model import (
     Choose,
     Op,
     Options,
-    Recording,
+    RecordedOutputs,
     Staged,
     Trial,
 )
@@ -106,7 +106,7 @@ def recorded(path: Path, name: str, source: str, description: str) -> tuple[Make
         with np.load(path) as stored:
             return {k.removeprefix(prefix): stored[k] for k in stored if k.startswith(prefix)}
 
-    recording = Recording(source, description, lambda: arrays(f"{name}-out/"))
+    recording = RecordedOutputs(source, description, lambda: arrays(f"{name}-out/"))
     return lambda _rng: arrays(f"{name}/"), {"recording": recording}
 
 

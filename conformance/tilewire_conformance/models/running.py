@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewire.catalog import Catalog
-from tilewire.errors import InputError, SchemaError
+from tilewire.errors import CannotCheckError, SchemaError
 from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Image
 from tilewire_conformance.device import Budget, Device, Finding
@@ -18,6 +17,7 @@ from tilewire_conformance.models.inputs import checked_arrays, checked_options
 from tilewire_conformance.models.judging import judge_output
 from tilewire_conformance.models.model import Arrays, Op, Options, Staged, Trial
 from tilewire_conformance.models.registry import Models, open_device
+from tilewire_conformance.models.revisions import move_to_revision
 from tilewire_conformance.precision import Precision
 
 
@@ -107,31 +107,25 @@ def run_op(
         if fault and clean:
             staged = staged._replace(stored=clean.stored)
             fault.tamper(image)
+        is_moved = move_to_revision(image, models)
         device.run(image)
         if staged.resume:
-            staged.resume(device)
+            if not is_moved:
+                staged.resume(device)
+            # Cores that have started cannot be given another revision's program.
+            if is_moved or move_to_revision(image, models):
+                raise CannotCheckError(
+                    f"{op.name} stages part of its work during the run, so it cannot be moved to "
+                    f"revision {models.catalog.revision}"
+                )
             device.run(image)
     if not staged.outputs or not device.traces:
         raise SchemaError(f"{op.name} staged no output or no descriptor, so nothing was checked")
-    _require_revision(image, device, models.catalog)
     outputs = {name: output.read(device) for name, output in staged.outputs.items()}
     comparisons = _judge(op, given, options, staged, outputs, device.precision)
     if absent := set(op.expected_findings) - {f.rule or f.kind for f in device.findings}:
         raise SchemaError(f"{op.name} expects the finding {min(absent)}, and it was not raised")
     return Result(op.name, options, image, device, outputs, comparisons, op.expected_findings)
-
-
-def _require_revision(image: Image, device: Device, catalog: Catalog) -> None:
-    """Refuse a run that used a mode which the chosen revision's kernels do not have."""
-    for trace in device.traces if catalog.revision else ():
-        staged = image.programs[trace.core].family_for(trace.descriptor.opcode)
-        if staged is None or trace.block is None or not catalog.knows(staged.base_name):
-            continue
-        chosen = catalog[staged.base_name]
-        known = {problem.name for problem in staged.problems(trace.block)}
-        for problem in chosen.problems(chosen.from_words(staged.to_words(trace.block))):
-            if problem.name not in known:
-                raise InputError(f"at revision {catalog.revision}, {trace} breaks {problem}")
 
 
 def _judge(

@@ -42,7 +42,8 @@ def open_testee(
     """
     catalog = catalog or Catalog()
     families = list(catalog) if families is None else families
-    real = [] if headers is None else find_headers(headers, families)
+    revised = catalog.revision is not None
+    real = [] if headers is None else find_headers(headers, families, revised=revised)
     typed = [family.name for family in families if not family.is_plain]
     start = partial(ProcessTestee, name, timeout_seconds=timeout_seconds, typed_families=typed)
     unused = ("the real headers were not used: only c, cpp and rv32 are built from them",)

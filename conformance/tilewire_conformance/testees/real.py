@@ -35,19 +35,30 @@ class RealHeader(NamedTuple):
     sha256: str
 
 
-def runnable_headers(family: Family[Any]) -> list[Header]:
-    """The headers whose functions or structs the schema binds, unless it is a later revision."""
-    whole = [
+def runnable_headers(family: Family[Any], *, revised: bool = False) -> list[Header]:
+    """The headers whose functions or structs the schema binds, so that a testee can call them.
+
+    One folder holds one version of a header. A family such as `gdnc@1f9084f` therefore has none,
+    unless `revised` says that the user chose a revision and so gives that revision's headers.
+    """
+    if family.revision and not revised:
+        return []
+    return [
         h for h in family.headers if h.evidence is Evidence.PROVED and (h.functions or h.layout)
     ]
-    return [] if family.revision else whole
 
 
-def find_headers(folder: PathLike, families: Sequence[Family[Any]]) -> list[RealHeader]:
+def find_headers(
+    folder: PathLike, families: Sequence[Family[Any]], *, revised: bool = False
+) -> list[RealHeader]:
     """Every runnable header of these families, anywhere under `folder`. None may be missing."""
     if not Path(folder).is_dir():
         raise InputError(f"--headers {folder}: no such folder")
-    wanted = [(family, header) for family in families for header in runnable_headers(family)]
+    wanted = [
+        (family, header)
+        for family in families
+        for header in runnable_headers(family, revised=revised)
+    ]
     if not wanted:
         raise CannotCheckError(
             "--headers was given, but none of these families binds a C function or a struct"

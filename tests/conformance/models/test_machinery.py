@@ -12,7 +12,16 @@ from tilewire.families import Catalog
 from tilewire.families.queue import StatusWord
 from tilewire.staging import Image
 from tilewire_conformance.device import Device, NotModelledError
-from tilewire_conformance.models import Fault, Model, Models, Tolerance, edit_uploads, run_op
+from tilewire_conformance.models import (
+    Fault,
+    Model,
+    Models,
+    Output,
+    Staged,
+    Tolerance,
+    edit_uploads,
+    run_op,
+)
 from tilewire_conformance.models.comparison import scaled_errors
 from tilewire_conformance.ops.matmul import oracle as matmul_oracle
 
@@ -153,3 +162,32 @@ def test_a_model_is_checked_where_it_is_declared():
         Model(user.FAMILY, user.MODEL.kernel, cases=[user.CASE])
     with pytest.raises(SchemaError, match="has twice twice"):
         Model(user.FAMILY, user.MODEL.kernel, ops=[user.OP, user.OP])
+
+
+def two_passes(image, arrays, options):
+    """Stages y = 2 x. Once that has run, it reads y back and uploads y + 1 to be doubled again."""
+    first = user.stage(image, arrays, options)
+    source, result = image.buffers["x"], image.buffers["y"]
+
+    def resume(device):
+        image.write(source, first.outputs["y"].read(device) + 1)
+        block = user.Block(source.size_bytes // 4096, source.address, result.address)
+        image.enqueue(*image.cores_for(user.PROGRAM), user.FAMILY, block)
+
+    return first._replace(resume=resume)
+
+
+def test_an_op_may_read_results_and_then_stage_more():
+    op = replace(user.OP, stage=two_passes, oracle=lambda a, o: {"y": 2 * (2 * a["x"] + 1)})
+    result = twice(op=op)
+    assert (result.problems, len(result.device.traces)) == ([], 2)
+    assert (result.outputs["y"] == 6).all()
+
+
+def test_a_mismatch_is_placed_even_if_the_op_names_too_few_axes():
+    def stage(image, arrays, options):
+        user.stage(image, arrays, options)
+        return Staged({}, {"y": Output.of(image.buffers["y"])})
+
+    result = twice(op=replace(user.OP, stage=stage, oracle=lambda a, o: {"y": a["x"]}))
+    assert result.problems[0].startswith("y[axis 0 0, axis 1 0, axis 2 0] at 0x")

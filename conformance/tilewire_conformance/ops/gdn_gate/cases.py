@@ -28,6 +28,7 @@ from tilewire_conformance.models.model import (
 from tilewire_conformance.ops.excerpts import excerpt
 from tilewire_conformance.ops.gdn_gate import compute, fixed_point, kernel, oracle
 from tilewire_conformance.ops.gdn_gate.judge import judge
+from tilewire_conformance.ops.gdn_gate.revisions import restage
 
 _OUTPUTS = ("decay", "beta")
 _OPTIONS = (
@@ -246,4 +247,12 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(gdn_gate.FAMILY, kernel.KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge)
+MODEL = Model(
+    gdn_gate.FAMILY,
+    kernel.KERNEL,
+    ops=[OP],
+    cases=_CASES,
+    faults=_FAULTS,
+    judge=judge,
+    restage=restage,
+)
