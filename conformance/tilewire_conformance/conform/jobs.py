@@ -97,7 +97,7 @@ def run_job(job: Job) -> list[Claim]:
 
 def _with_shape(job: CaseJob, claim: Claim) -> Claim:
     """Append the size of each axis of the case's inputs to the claim's summary."""
-    model = models_for(job.schemas)[job.family]
+    model = models_for(job.schemas).workload(job.family)
     case = model.case(job.case)
     arrays = case.arrays()
     sizes = {

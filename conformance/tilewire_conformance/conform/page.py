@@ -174,7 +174,8 @@ def _faults(report: ConformReport) -> Iterator[Markup]:
         yield tag("p", "Bugs put in on purpose. Each must fail a case that passes without it.")
     words = {Status.HOLDS: "caught", Status.FAILS: "missed"}
     for family, claims in families.items():
-        meanings = {f.name: f.summary for f in models_for(report.request.schemas)[family].faults}
+        workload = models_for(report.request.schemas).workload(family)
+        meanings = {fault.name: fault.summary for fault in workload.faults}
         rows = (
             (name, _badge(c.status, words.get(c.status, "")), meanings[name], c.summary)
             for name, c in claims.items()

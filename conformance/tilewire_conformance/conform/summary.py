@@ -75,6 +75,11 @@ def caveats(report: ConformReport) -> list[str]:
         notes.append(f"{request.headers} has no {stand_ins}: recorded facts stood in.")
     if request.families:
         notes.append(f"Checked only: {', '.join(family.name for family in request.chosen())}.")
+    if request.revision:
+        notes.append(
+            f"Revision {request.revision} applies to the headers. Vectors and descriptors ran in "
+            "the forms for which they were written."
+        )
     if request.shard.total > 1:
         notes.append(f"This is shard {request.shard}. The whole passes only if every shard does.")
     if any(claim.status is Status.WARNING for claim in report.claims):

@@ -38,7 +38,8 @@ class Conformance:
             self.cases = selection.load_suite(self._catalog, files=files, families=families)
             self._known: dict[str, str] = {}
             if listed := self._setting("known_failures"):
-                path, all_cases = self._path("known_failures", listed), not (files or families)
+                path = self._path("known_failures", listed)
+                all_cases = not (files or families or self._catalog.own)
                 self._known = selection.read_known_failures(path, self.cases, all_cases=all_cases)
         except TilewireError as error:
             raise pytest.UsageError(plain(str(error))) from error

@@ -3,6 +3,11 @@ import shutil
 from html.parser import HTMLParser
 
 from tests.conformance.conform.toy import MARKUP
+from tilewire.report import Claim, Evidence, Status
+from tilewire_conformance.conform.page import report_page
+from tilewire_conformance.conform.request import ConformRequest, HeaderFiles
+from tilewire_conformance.conform.run import ConformReport
+from tilewire_conformance.models.fault_jobs import fault_jobs
 
 
 class Page(HTMLParser):
@@ -85,3 +90,10 @@ def test_a_page_that_cannot_be_written_is_an_error_after_the_table(conform, toy,
     assert result.exit_code == 2
     assert "cannot write" in result.stderr
     assert "seeded faults" in result.stdout
+
+
+def test_the_page_lists_the_faults_of_a_workload_that_spans_families():
+    job = fault_jobs(families=["hybrid"])[0]
+    claim = Claim("faults", job.name, Status.HOLDS, Evidence.ORACLE, "caught")
+    request, files = ConformRequest(families=("fill",)), HeaderFiles([], [], [])
+    assert f">{job.fault}</td>" in report_page(ConformReport(request, files, [(job, claim)]))
