@@ -43,7 +43,7 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Check headers, vectors, oracles and seeded faults.", epilog=_EXAMPLES)
 @headers_option
 @include_option
 @family_option

@@ -49,7 +49,8 @@ class DeviceReport(NamedTuple):
     def exit_code(self) -> int:
         """1 for any finding, else 2 if anything went unchecked, else 0."""
         own = Status.UNCHECKED if self.stopped else Status.HOLDS
-        others = (claim.status for claim in (*self.claims, *self.device.verdicts))
+        claims = (*self.claims, *self.device.verdicts, self.device.undeclared)
+        others = (claim.status for claim in claims if claim)
         return exit_code([Status.FAILS if self.device.findings else own, *others])
 
     def to_json(self, *, trace: bool) -> dict[str, Any]:
@@ -62,6 +63,7 @@ class DeviceReport(NamedTuple):
             "trace": [record.to_json() for record in device.traces if trace],
             "findings": [finding.to_json() for finding in device.findings],
             "oracles": [verdict.to_json() for verdict in device.verdicts],
+            "undeclared": device.undeclared.to_json() if device.undeclared else None,
             "stopped": self.stopped or None,
         }
 
@@ -76,6 +78,8 @@ class DeviceReport(NamedTuple):
             f"findings: {len(device.findings)}"
         )
         lines += _verdict_lines(device.verdicts) if device.judge else []
+        if device.undeclared and device.undeclared.status != Status.FAILS:
+            lines += [f"not checked: {device.undeclared.summary}", *device.undeclared.details]
         click.echo(plain("\n".join([*lines, *map(str, device.findings)])))
         if self.claims:
             print_claims(self.claims)

@@ -30,7 +30,11 @@ Examples:
 _STDERR = 2
 
 
-@click.command(epilog=_EXAMPLES, context_settings={"allow_interspersed_args": False})
+@click.command(
+    short_help="Run your own host program against the device model.",
+    epilog=_EXAMPLES,
+    context_settings={"allow_interspersed_args": False},
+)
 @click.argument("program", metavar="-- COMMAND...", nargs=-1)
 @click.option(
     "--seed",

@@ -1,6 +1,7 @@
 """`tilewire replay`: execute a saved memory image."""
 
 import shlex
+from collections import defaultdict
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ from tilewire_conformance.cli.device_options import (
 from tilewire_conformance.cli.device_report import DeviceReport, seconds_option, trace_option
 
 if TYPE_CHECKING:
-    from tilewire.staging import Image
+    from tilewire.staging import Endpoint, Image
     from tilewire_conformance.device import Device
 
 _EXAMPLES = """\b
@@ -34,7 +35,7 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Execute a saved memory image on the device model.", epilog=_EXAMPLES)
 @click.argument("source", metavar="IMAGE")
 @precision_option
 @click.option("--oracles", is_flag=True, help="Check each descriptor against plain mathematics.")
@@ -126,11 +127,23 @@ def _split(command_line: str) -> list[str]:
 
 
 def _save_written(device: "Device", image: "Image", path: str) -> None:
+    """Save each buffer that a descriptor wrote. A range in no buffer is named `X,Y,ADDRESS`."""
     from tilewire_conformance.array_files import write_arrays
+    from tilewire_conformance.device.runs import RunSet
 
-    writes = [a for trace in device.traces for a in trace.accesses if a.is_write]
-    homes = {device.sanitizer.buffer_at(a.endpoint, a.runs[0][0]) for a in writes}
+    homes = set()
+    unallocated: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
+    for trace in device.traces:
+        for access in trace.accesses:
+            if not access.is_write:
+                continue
+            if home := device.sanitizer.buffer_at(access.endpoint, access.runs[0][0]):
+                homes.add(home)
+            elif device.sanitizer.allows_undeclared:
+                unallocated[access.endpoint].add(access.runs)
     written = [buffer for buffer in image.buffers.values() if buffer in homes]
-    write_arrays(
-        path, {b.name: b.read(device) if b.shape else b.read_bytes(device) for b in written}
-    )
+    arrays = {b.name: b.read(device) if b.shape else b.read_bytes(device) for b in written}
+    for (x, y), addresses in unallocated.items():
+        for start, end in addresses.runs():
+            arrays[f"{x},{y},{start:#x}"] = device.banks.read((x, y), start, end - start)
+    write_arrays(path, arrays)

@@ -31,7 +31,10 @@ Examples:
 
 
 @click.command(
-    epilog=_EXAMPLES, add_help_option=False, context_settings={"ignore_unknown_options": True}
+    short_help="Run one op on the device model and check its result.",
+    epilog=_EXAMPLES,
+    add_help_option=False,
+    context_settings={"ignore_unknown_options": True},
 )
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="OP IN [OP'S OPTIONS]")
 @click.option("-o", "--output", metavar="OUT", help="Write the results, as .npz or .safetensors.")

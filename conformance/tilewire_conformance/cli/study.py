@@ -18,7 +18,7 @@ Exit status: 0 every claim holds, 1 one does not, 2 bad input.
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Measure the gated delta rule's rounding error.", epilog=_EXAMPLES)
 @click.option(
     "--precision",
     type=click.Choice([str(precision) for precision in Precision]),

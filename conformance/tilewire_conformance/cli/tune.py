@@ -11,7 +11,7 @@ Examples:
 """
 
 
-@click.group(epilog=_EXAMPLES)
+@click.group(short_help="Choose a blocking for a matrix product.", epilog=_EXAMPLES)
 def command() -> None:
     """Choose a blocking for a matrix product."""
 

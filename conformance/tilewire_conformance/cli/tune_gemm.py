@@ -109,7 +109,11 @@ def _print_shape(tuned: "ShapeTuning") -> None:
     click.echo(f"winner: {plain(tuned.best.candidate_id) if tuned.best else 'none'}")
 
 
-@click.command(epilog=_EXAMPLES, context_settings={"show_default": True})
+@click.command(
+    short_help="Find the fastest float64 blocking on this machine.",
+    epilog=_EXAMPLES,
+    context_settings={"show_default": True},
+)
 @click.argument("shapes", nargs=-1, metavar="[MxNxK]...")
 @click.option("--config", "config_path", metavar="FILE", help="An mmkts_1 file; - is stdin.")
 @click.option("--batch", type=_POSITIVE, default=1, help="Products in a batch.")

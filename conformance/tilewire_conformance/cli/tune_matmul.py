@@ -58,7 +58,11 @@ def _print_confirmation(shape: "Shape", checked: "Confirmation") -> None:
         click.echo(plain(problem))
 
 
-@click.command(epilog=_EXAMPLES, context_settings={"show_default": True})
+@click.command(
+    short_help="Find the matmul block word that reads the fewest bytes.",
+    epilog=_EXAMPLES,
+    context_settings={"show_default": True},
+)
 @click.argument("size", metavar="MxKxN")
 @click.option("--tiles", is_flag=True, help="The sizes are in 32 x 32 tiles, not elements.")
 @click.option(

@@ -43,12 +43,12 @@ _select_option = click.option(
 )
 
 
-@click.group(epilog=_EXAMPLES)
+@click.group(short_help="Test an implementation against conformance vectors.", epilog=_EXAMPLES)
 def command() -> None:
     """Ask an implementation, in any language, whether it conforms."""
 
 
-@command.command(epilog=_EXAMPLES)
+@command.command(short_help="Run vectors through a testee.", epilog=_EXAMPLES)
 @_files_argument
 @click.option(
     "--testee",
@@ -163,7 +163,7 @@ def _print(report: "Report", output_format: str) -> None:
     click.echo(plain("\n".join(["", *report.summary()])))
 
 
-@command.command("list", epilog=_EXAMPLES)
+@command.command("list", short_help="List the vectors.", epilog=_EXAMPLES)
 @_files_argument
 @family_option
 @_select_option
@@ -195,7 +195,7 @@ def list_cases(
         print_table(("id", "evidence", "tags"), rows)
 
 
-@command.command(epilog=_EXAMPLES)
+@command.command(short_help="Write vector files for some families.", epilog=_EXAMPLES)
 @click.option(
     "-o",
     "--output",

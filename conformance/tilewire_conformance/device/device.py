@@ -111,8 +111,9 @@ class Device(Machine):
         for step in islice(recording.steps, self._steps_done, None):
             self._steps_done += 1
             self._do(step)
-        self.watches_host = watched
-        return self._finish_and_wait()
+        self._finish_and_wait()
+        self.watches_host = watched  # the caller's own reads are no part of the recorded run
+        return self
 
     def _finish_and_wait(self) -> "Device":
         self.finish()

@@ -127,7 +127,7 @@ class Queue:
         """Hold the next descriptor until another core has completed `count`, by default all."""
         self._wait_for(self.head + 1 - self.capacity)
         (x, y), wanted = producer.core, producer.head if count is None else count
-        entry = (self.head, queue.producer_word(x, y), wanted, producer.nonce)
+        entry = (self.head % _WORD, queue.producer_word(x, y), wanted % _WORD, producer.nonce)
         self._write(waits.precondition_address(self.head, self.capacity), *entry)
 
     def write_pull_table(self, members: Sequence[Endpoint]) -> None:

@@ -20,6 +20,7 @@ from tilewire_conformance.device.core import Core, Progress
 from tilewire_conformance.device.findings import FATAL, DeviceError, Finding, Kind
 from tilewire_conformance.device.job import Kernels
 from tilewire_conformance.device.ordering import AccessEvent
+from tilewire_conformance.device.stray_outputs import review_outputs
 from tilewire_conformance.device.trace import Access, Trace
 from tilewire_conformance.device.waits import control_address
 from tilewire_conformance.precision import Precision
@@ -39,6 +40,9 @@ class Machine(Chip):
         self.cores: dict[Endpoint, Core] = {}
         self.journal: Callable[[Step], None] = lambda step: None
         """Is told of each thing that the host or a core has done. It must copy what it keeps."""
+        self.undeclared: Claim | None = None
+        """What `finish` could tell of the outputs of a host that has declared no buffers."""
+        self._host_reads: dict[Read, int] = {}
         self._kernels = cache(kernels)
         self._next_forgetting = 0
 
@@ -56,7 +60,8 @@ class Machine(Chip):
         """Raise a `DeviceError` for any finding, or a `CannotCheckError` for work not judged."""
         if self.findings:
             raise DeviceError(self.findings)
-        if unjudged := [claim for claim in self.verdicts if claim.status == Status.UNCHECKED]:
+        claims = [*self.verdicts, self.undeclared]
+        if unjudged := [claim for claim in claims if claim and claim.status == Status.UNCHECKED]:
             raise CannotCheckError("\n".join(f"{c.subject}: {c.summary}" for c in unjudged))
         return self
 
@@ -73,6 +78,8 @@ class Machine(Chip):
                 self.explain(core.endpoint, "the kernel has exited, so this never runs")
         if self.watches_host:
             self._report_unlaunched_queues()
+        if self.sanitizer.allows_undeclared:
+            self._report_stray_outputs()
         return self
 
     def declare(self, buffer: Buffer) -> None:
@@ -91,7 +98,10 @@ class Machine(Chip):
         if self.watches_host and not in_queue:
             self._host_accessed(Access("host data", False, endpoint, [(address, end)]))
         self.learn(learnt_by_reading(self, self.cores.get(endpoint), endpoint, range(address, end)))
-        self.journal(Read(endpoint, address, size_bytes))
+        read = Read(endpoint, address, size_bytes)
+        if self.sanitizer.allows_undeclared:
+            self._host_reads[read] = len(self.traces)
+        self.journal(read)
         return self.banks.read(endpoint, address, size_bytes)
 
     def read_words(self, endpoint: Endpoint, address: int, count: int) -> list[int]:
@@ -210,6 +220,13 @@ class Machine(Chip):
             magic, _, head, tail = self.peek_words(endpoint, QUEUE_BASE, 4)
             if magic == MAGIC and head != tail:
                 self.explain(endpoint, f"the head is {head}, and no kernel was launched here")
+
+    def _report_stray_outputs(self) -> None:
+        self.undeclared = review_outputs(self, self._host_reads)
+        if self.undeclared and self.undeclared.status == Status.FAILS:
+            for finding in self.undeclared.findings:
+                if isinstance(finding, Finding):
+                    self.sanitizer.report(finding)
 
     def _forget(self) -> None:
         """Now and then, free the history of what nothing can race with any more."""

@@ -77,7 +77,9 @@ class Sanitizer:
         home = self.buffer_at(endpoint, base)
         if home is None:
             if not self.allows_undeclared:
-                yield self._homeless(access, base)
+                yield self._unallocated(access, base)
+            elif (stray := first_outside(access, 0, self._memory_bytes(endpoint))) is not None:
+                yield Kind.OUTSIDE_ALLOCATION, stray, f"{verb} past the end of that memory"
             return
         if (stray := first_outside(access, home.address, home.end)) is not None:
             if other := self._first_other(access, home):
@@ -193,7 +195,10 @@ class Sanitizer:
             return 4
         return queue.L1_ALIGNMENT if access.is_write else queue.DRAM_ALIGNMENT
 
-    def _homeless(self, access: Access, base: int) -> Issue:
+    def _memory_bytes(self, endpoint: Endpoint) -> int:
+        return queue.L1_BYTES if endpoint in self.cores else queue.DRAM_BANK_BYTES
+
+    def _unallocated(self, access: Access, base: int) -> Issue:
         for endpoint in list(self._buffers):
             if meant := self.buffer_at(endpoint, base):
                 elsewhere = f"{meant.name} has this address in {endpoint}"

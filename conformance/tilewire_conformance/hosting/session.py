@@ -70,7 +70,7 @@ def run_host(
     device = open_device(
         precision=precision, budget=budget, models=models, oracles=oracles, seed=seed
     )
-    image = _recording(device) if record else None
+    image = record_run(device) if record else None
     try:
         with started(command, stdout=stdout) as link:
             server = Server(link, device, models.catalog)
@@ -138,7 +138,7 @@ def _report(device: Device, kind: str, message: str) -> None:
     device.sanitizer.findings.append(Finding(kind, message))
 
 
-def _recording(device: Device) -> Image:
+def record_run(device: Device) -> Image:
     """An image that grows by all that happens on a device."""
     image = Image()
     image.is_recording = True
