@@ -51,7 +51,7 @@ def eighth_power(rows: int, coupling: float) -> float:
 def inverse_error(unit: Arithmetic, rows: int, coupling: float) -> float:
     """The error of the kernel's (I + L)^-1, whose largest entry is 1."""
     lower = _uniform_lower(rows, coupling)
-    tiles = gdnc.Constants(*unit.array(gates.constant_tiles(1)))
+    tiles = gdnc.ConstantTiles(*unit.array(gates.constant_tiles(1)))
     exact = np.linalg.inv(np.eye(len(lower)) + lower)
     return _relative_error(gdnc.newton_inverse(unit, unit.array(lower), tiles), exact)
 

@@ -51,8 +51,8 @@ def test_the_chances_have_the_oracles_bits():
     """A token sequence would rarely show a wrong last bit."""
     for seed in range(30):
         values, floats = 3 * noise(64, seed=seed), np.float32([0.3 + seed / 10, 0.9, 1])
-        found = selection.probabilities(values, selection.Settings(*floats, 40))
-        sampler = oracle.Sampler(1, *floats[:2].tolist(), top_k=40)
+        found = selection.probabilities(values, selection.DrawSettings(*floats, 40))
+        sampler = oracle.TokenSampler(1, *floats[:2].tolist(), top_k=40)
         assert found.tolist() == list(
             sampler.probabilities(dict(enumerate(values.tolist()))).values()
         )
@@ -93,7 +93,7 @@ def test_stopping_is_noted_and_blocks_nothing(settings, stopped):
 
 def test_the_emitted_ring_keeps_the_latest_256():
     image, selector = drawing(260, seed=9, temperature=5)
-    expected = oracle.Sampler(9, temperature=5)
+    expected = oracle.TokenSampler(9, temperature=5)
     for _ in range(260):
         expected.draw({token: token for token in range(252, 256)})
     assert sample.read_state(run(image).check(), selector).tokens == expected.tokens[4:]
@@ -146,7 +146,7 @@ def test_the_samplers_published_values():
         0x3EBC5AB2,
         0x3D4BED88,
     ]
-    sampler, logits = oracle.Sampler(0x2545F491), {3: 3, 17: 2, 250: 1, 9001: 0}
+    sampler, logits = oracle.TokenSampler(0x2545F491), {3: 3, 17: 2, 250: 1, 9001: 0}
     assert (sampler.draw(logits), sampler.seed) == (17, 0xE124B63A)
     assert [sampler.draw(logits) for _ in range(7)] == [3, 3, 3, 250, 9001, 3, 3]
 
@@ -164,5 +164,7 @@ def test_the_samplers_published_values():
     ],
 )
 def test_the_samplers_chances_are_a_softmax(settings, weights):
-    chances = oracle.Sampler(1, **settings).probabilities({0: log(8), 1: log(4), 2: log(2), 3: 0})
+    chances = oracle.TokenSampler(1, **settings).probabilities(
+        {0: log(8), 1: log(4), 2: log(2), 3: 0}
+    )
     assert list(chances.values()) == pytest.approx(np.divide(weights, sum(weights)), rel=2e-5)

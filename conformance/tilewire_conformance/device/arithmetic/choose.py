@@ -1,4 +1,4 @@
-"""From the name of a precision to its arithmetic."""
+"""Builds the arithmetic for a precision's name."""
 
 from tilewire.errors import InputError, unknown_name
 from tilewire.tiles import TileFormat

@@ -35,16 +35,16 @@ class Mode(NamedTuple):
 
 
 class Engine(Protocol):
-    """Each operation works on `dst` in place. All arrays are contiguous."""
+    """Runs the units on fp32 words. Each operation updates `dst`, and all arrays are contiguous."""
 
     def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
-        """On three stacks of matrices, none of them empty."""
+        """dst[i] += left[pairs[i, 0]] @ right[pairs[i, 1]], on stacks that are not empty."""
 
     def multiply(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
-        """On three flat arrays of one length."""
+        """dst += left * right, on three flat arrays of one length."""
 
     def add(self, left: Words, right: Words, dst: Words, mode: Mode) -> None:
-        """On three flat arrays of one length."""
+        """dst += left + right, on three flat arrays of one length."""
 
     def multiply_add(self, left: Words, right: Words, dst: Words) -> None:
         """The vector unit's multiply-add, on three flat arrays of one length."""
@@ -57,7 +57,8 @@ class NumpyEngine:
     """The reference model, a piece at a time."""
 
     def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
-        if missing := -left.shape[2] % TILE_ROWS:
+        missing = -left.shape[2] % TILE_ROWS
+        if missing:
             left = np.pad(left, [(0, 0), (0, 0), (0, missing)])
             right = np.pad(right, [(0, 0), (0, missing), (0, 0)])
         count, rows, columns = dst.shape
@@ -106,7 +107,8 @@ class NativeEngine:
     def matmul(self, left: Words, right: Words, dst: Words, pairs: Pairs, mode: Mode) -> None:
         (count, rows, columns), inner = dst.shape, left.shape[2]
         # The kernel has a lane for each column, so it computes a single column as a single row.
-        if transposed := columns == 1 and rows > 1:
+        transposed = columns == 1 and rows > 1
+        if transposed:
             left, right = right, np.ascontiguousarray(left.swapaxes(1, 2))
             rows, columns, pairs = columns, rows, pairs[:, ::-1].copy()
         shape = np.array([rows, inner, columns, *mode, transposed], np.int64)
@@ -116,7 +118,8 @@ class NativeEngine:
         run = partial(self._run_blocks, (left, right, dst, pairs, shape))
         threads = min(thread_count(), len(calls))
         if threads == 1:
-            list(map(run, calls))
+            for blocks_of_call in calls:
+                run(blocks_of_call)
         else:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(run, calls))

@@ -16,7 +16,8 @@ from tilewire_conformance.precision import Precision
 Array = NDArray[Any]
 """A stack of row-major matrices, [..., rows, columns], of the arithmetic's `dtype`."""
 
-# Hardware raises no flag on overflow or on inf - inf, and the comparison with an oracle finds both.
+# A decorator that silences NumPy's warnings. The hardware raises no flag on overflow or on
+# inf - inf either, and the comparison with an oracle finds both.
 silently = np.errstate(all="ignore")
 
 
@@ -47,7 +48,7 @@ class Arithmetic(ABC):
         return encode_matrices(dst, tile_format, encode)
 
     def store(self, dst: Array, tile_format: TileFormat) -> Array:
-        """What is left of a result after a stay in a circular buffer of this format.
+        """Round a result as packing it into a circular buffer of this format and back would.
 
         An fp32 buffer changes nothing, so kernels leave that call out and fp64 stays fp64.
         """
@@ -82,7 +83,7 @@ class Arithmetic(ABC):
         """
 
     def matmul_tile_rows(self, tile: Array, matrices: Array) -> Array:
-        """One tile times each tile of `matrices`: how a kernel scales or transposes by matmul."""
+        """Multiply one tile by each tile of `matrices`. Kernels scale and transpose this way."""
         *stack, rows, columns = matrices.shape
         tile_rows = matrices.reshape(*stack, rows // TILE_ROWS, TILE_ROWS, columns)
         result = self.matmul(tile[..., None, :, :], tile_rows, fixed_shape=True)
@@ -170,7 +171,7 @@ class Arithmetic(ABC):
         return self.array(packer.add_rounding_bias(dst))
 
     def drop_rounding_bias(self, source: Array) -> Array:
-        """Read words that carry the bias. This truncates at every precision, or it would grow."""
+        """Truncate words that carry the bias to Tf32, at every precision, lest the bias add up."""
         return self.array(packer.truncate_to_tf32(source))
 
 

@@ -1,6 +1,6 @@
 """Blackhole's matrix unit, bit for bit, on fp32 words. This is the reference for the C kernel.
 
-The unit adds *terms*: pairs of integers (value, exponent) that are worth
+The unit adds terms (`Summand`): pairs of integers (value, exponent) that are worth
 value * 2**(exponent - 137). Every intermediate fits in an int32.
 """
 
@@ -20,16 +20,18 @@ _DROPPED_BITS = 13
 _GROUP = 8
 """How many products of a matmul are summed into one term."""
 _PHASE_OFFSETS = (0, 5, 7, 12)
+"""A multiplication takes up to four phases, each on a slice of both operands' bits. This is how
+many bits each phase's product lies below the first one's."""
 
 
-class Term(NamedTuple):
+class Summand(NamedTuple):
     """An array of terms."""
 
     value: Ints
     exponent: Ints
 
 
-class Operand(NamedTuple):
+class SourceRegister(NamedTuple):
     """A source register. Exponent 0 means zero, and 255 is a number like any other."""
 
     sign: Ints
@@ -38,7 +40,7 @@ class Operand(NamedTuple):
     exponent: Ints
 
 
-_NOTHING = Term(np.zeros((), np.int32), np.zeros((), np.int32))
+_NOTHING = Summand(np.zeros((), np.int32), np.zeros((), np.int32))
 
 
 def matmul(left: Words, right: Words, dst: Words, *, phases: int, bf16_dst: bool) -> Words:
@@ -66,47 +68,49 @@ def add(left: Words, right: Words, dst: Words, *, bf16_dst: bool) -> Words:
     exponent = np.maximum(a.exponent, b.exponent)
     value = a.sign * _round_up(a.significand, exponent - a.exponent)
     value = value + b.sign * _round_up(b.significand, exponent - b.exponent)
-    return _add_to_dst(Term(value, exponent), _NOTHING, dst, bf16_dst)
+    return _add_to_dst(Summand(value, exponent), _NOTHING, dst, bf16_dst)
 
 
-def _fields(words: Words) -> Operand:
+def _fields(words: Words) -> SourceRegister:
     """Sign, 24-bit significand and exponent field. A denormal's significand is 0."""
     bits = words.view(np.int32)
     exponent = (bits >> FRACTION_BITS) & 0xFF
-    return Operand((bits >> 31) | 1, ((bits & FRACTION) | HIDDEN_ONE) * (exponent > 0), exponent)
+    return SourceRegister(
+        (bits >> 31) | 1, ((bits & FRACTION) | HIDDEN_ONE) * (exponent > 0), exponent
+    )
 
 
-def _operand(words: Words) -> Operand:
+def _operand(words: Words) -> SourceRegister:
     sign, significand, exponent = _fields(words)
-    return Operand(sign, significand >> _DROPPED_BITS, exponent)
+    return SourceRegister(sign, significand >> _DROPPED_BITS, exponent)
 
 
-def _product(src_a: Operand, src_b: Operand, phase: int) -> Term:
+def _product(src_a: SourceRegister, src_b: SourceRegister, phase: int) -> Summand:
     """One phase of the 5-bit by 7-bit multiplier. No phase reads SrcA's last bit."""
     a = (src_a.significand >> 1) & 31 if phase & 1 else src_a.significand >> 6
     b = (src_b.significand & 15) << 3 if phase & 2 else src_b.significand >> 4
     exponent = src_a.exponent + (src_b.exponent - _BIAS - _PHASE_OFFSETS[phase])
     nonzero = (src_a.exponent > 0) & (src_b.exponent > 0)
-    return Term((src_a.sign * a) * (src_b.sign * b), exponent * nonzero)
+    return Summand((src_a.sign * a) * (src_b.sign * b), exponent * nonzero)
 
 
-def _group_sum(left: Words, right: Words, group: slice, phase: int) -> Term:
+def _group_sum(left: Words, right: Words, group: slice, phase: int) -> Summand:
     """Eight products for each element of the result, rounded at their largest exponent."""
     src_b = _operand(left[..., :, group, None])
     src_a = _operand(right[..., None, group, :])
     values, exponents = _product(src_a, src_b, phase)
     largest = exponents.max(axis=-2, keepdims=True)
     total = _round_away(values, largest - exponents).sum(axis=-2, dtype=np.int32)
-    return _unless_tiny(Term(total, largest[..., 0, :]))
+    return _unless_tiny(Summand(total, largest[..., 0, :]))
 
 
-def _unless_tiny(term: Term) -> Term:
+def _unless_tiny(term: Summand) -> Summand:
     kept = term.exponent > 0
-    return Term(term.value * kept, term.exponent * kept)
+    return Summand(term.value * kept, term.exponent * kept)
 
 
-def _add_to_dst(first: Term, second: Term, dst: Words, bf16_dst: bool) -> Words:
-    """One step of the accumulator. It has no guard bits, and terms and DST break ties unalike."""
+def _add_to_dst(first: Summand, second: Summand, dst: Words, bf16_dst: bool) -> Words:
+    """Add two terms to DST. There are no guard bits, and a negative tie rounds up in a term."""
     held = _fields(dst)
     exponent = np.maximum(np.maximum(first.exponent, second.exponent), held.exponent)
     one = _round_up(first.value << _DROPPED_BITS, exponent - first.exponent)

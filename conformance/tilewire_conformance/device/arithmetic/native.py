@@ -1,4 +1,7 @@
-"""Building, caching and loading the C kernel. Whatever goes wrong, the NumPy model takes over."""
+"""Builds, caches and loads the C version of the arithmetic units, here called the C kernel.
+
+If there is no compiler, or its build gives wrong bits, the NumPy model takes over with a warning.
+"""
 
 import ctypes
 import hashlib
@@ -51,7 +54,8 @@ def load_native(compiler: str) -> NativeEngine:
     """The kernel as this compiler builds it for this CPU, once it has agreed with the model."""
     try:
         command, key = _build_command(find_compiler("CC", "cc", compiler))
-        if folder := _private_cache():
+        folder = _private_cache()
+        if folder:
             engine = _load(_cached(folder, key) or _build(command, folder, key))
         else:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -96,7 +100,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def _cached(folder: Path, key: str) -> Path | None:
-    """A library's name ends in its own digest, because loading a damaged one would crash."""
+    """Find an intact library. Its name ends in its digest, as loading a damaged one crashes."""
     for path in folder.glob(f"{key}-*.so"):
         if _is_private(path.lstat()) and path.stem == f"{key}-{_digest(path.read_bytes())}":
             return path
@@ -116,7 +120,7 @@ def _load(library: Path) -> NativeEngine:
 
 
 def _agrees_with_model(engine: Engine) -> bool:
-    """A few milliseconds' check against a miscompilation, on ordinary values and on any bits."""
+    """Guard against a miscompilation, by a quick comparison on ordinary values and random bits."""
     random = np.random.default_rng(0)
     words = random.integers(0, 2**32, (3, 2, 32, 32), np.uint32)
     words[:, 0] = random.standard_normal((3, 32, 32), np.float32).view(np.uint32)

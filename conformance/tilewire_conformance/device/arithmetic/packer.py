@@ -23,7 +23,7 @@ _TF32_MASK = 0xFFFF_E000
 _BF16_MASK = 0xFFFF_0000
 
 
-def words_of(values: NDArray[Any]) -> Words:
+def fp32_words(values: NDArray[Any]) -> Words:
     """The fp32 bit patterns of an array."""
     if values.dtype != np.float32:
         with np.errstate(all="ignore"):
@@ -40,23 +40,23 @@ def unpack_words(data: Bytes, tile_format: TileFormat) -> Words:
 
 def truncate_to_tf32(values: NDArray[Any]) -> Floats:
     """fp32 on its way to a source register, when DST is fp32."""
-    return (words_of(values) & _TF32_MASK).view(np.float32)
+    return (fp32_words(values) & _TF32_MASK).view(np.float32)
 
 
 def truncate_to_bf16(values: NDArray[Any]) -> Floats:
     """fp32 on its way to a source register, when DST is 16 bits wide. Denormals keep their sign."""
-    words = words_of(values)
+    words = fp32_words(values)
     return np.where(words & INFINITY, words & _BF16_MASK, words & SIGN).view(np.float32)
 
 
 def add_rounding_bias(values: NDArray[Any]) -> Floats:
     """An integer addition to each word, which wraps."""
-    return (words_of(values) + np.uint32(HALF_TF32_STEP)).view(np.float32)
+    return (fp32_words(values) + np.uint32(HALF_TF32_STEP)).view(np.float32)
 
 
 def round_to_bf16(values: NDArray[Any]) -> Floats:
     """The values that the packer's bf16 tiles hold."""
-    return _round_away(words_of(values), 16).view(np.float32)
+    return _round_away(fp32_words(values), 16).view(np.float32)
 
 
 def pack_words(words: Words, tile_format: TileFormat) -> Bytes:

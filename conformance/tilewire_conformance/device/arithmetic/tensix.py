@@ -1,4 +1,4 @@
-"""The `tensix` precision: the arithmetic interface on the card's own bits."""
+"""The `tensix` precision, which gives the very bits of the card's matrix and vector units."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -15,7 +15,7 @@ from tilewire_conformance.precision import Fidelity, Precision
 
 
 class Tensix(Arithmetic):
-    """The matrix unit treats the float32 arrays as plain words, and knows no inf or NaN."""
+    """Passes float32 arrays to an engine as plain words. The matrix unit knows no inf or NaN."""
 
     precision = Precision.TENSIX
     dtype = np.dtype(np.float32)
@@ -94,6 +94,7 @@ class Tensix(Arithmetic):
 
 
 def _numbered(matrices: Array) -> Array:
+    """Number the matrices of a stack, in an array of the stack's shape."""
     return np.arange(prod(matrices.shape[:-2])).reshape(matrices.shape[:-2])
 
 

@@ -1,1 +1,1 @@
-"""Causal attention over one KV head."""
+"""Causal attention. One descriptor covers one KV head, with the query heads that share it."""

@@ -29,7 +29,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.attention import compute, kernel, oracle
 from tilewire_conformance.ops.attention.judge import judge
-from tilewire_conformance.ops.attention.tiny_cases import tiny_cases
+from tilewire_conformance.ops.attention.tiny_cases import normal_inputs, tiny_cases
 from tilewire_conformance.precision import Precision
 
 _PROGRAMS = tuple(name for name, build in attention.BUILDS.items() if not build.split)
@@ -58,7 +58,7 @@ def _is_prefill(arrays: Arrays, options: Options) -> bool:
 def _cache(
     image: Image, name: str, values: NDArray[Any], tile_format: Any, block_tiles: int, bank: int
 ) -> tuple[kv_append.Cache, NDArray[np.float32]]:
-    """A cache and its live values as stored. Stale rows follow them, which only a mask hides."""
+    """Upload a cache, and also return its live values as stored. Stale rows follow those."""
     length, heads, head_dim = values.shape
     capacity = stager.cache_capacity(length, block_tiles=block_tiles)
     shape = {"heads": heads, "head_dim": head_dim, "capacity": capacity}
@@ -114,9 +114,10 @@ def _oracle(arrays: Arrays, options: Options) -> Arrays:
 
 @np.errstate(all="ignore")
 def _tolerance(trial: Trial) -> Tolerance:
-    """Each element is judged by its own size and that of its terms, whose errors are independent.
+    """Scale each element's tolerance by its own size and the root sum of squares of its terms.
 
-    Adding them up as a worst case would allow more than a long context's whole output.
+    The errors of the terms are independent. Adding them up as a worst case would allow more than
+    the whole output of a long context.
     """
     q, k, v = (trial.stored[name].astype(np.float64) for name in "qkv")
     scale = np.abs(trial.expected) + parts.FLUSHED
@@ -140,7 +141,7 @@ def _steps(trial: Trial) -> int:
 
 
 def _drift(trial: Trial) -> Drift:
-    """A bf16 running sum stops growing once a block adds less than half its last bit."""
+    """Predict the result with bf16 running sums, which stall once a block adds too little."""
     q, k, v = (trial.stored[name] for name in "qkv")
     block_tiles = trial.options["block_tiles"]
     part = stager.cache_capacity(-(-len(k) // trial.options["parts"]), block_tiles=block_tiles)
@@ -152,14 +153,9 @@ def _drift(trial: Trial) -> Drift:
     return Drift(expected, (4 + _steps(trial) ** 0.5 / 3) * parts.BF16_ROUNDING, cause)
 
 
-def _inputs(queries: int, length: int, heads: int, kv_heads: int, head_dim: int) -> parts.Make:
-    cache = length, kv_heads, head_dim
-    return parts.normal(q=(queries, heads, head_dim), k=cache, v=cache)
-
-
 def _far_apart(rng: np.random.Generator) -> Arrays:
     """The later keys score about 100 higher, so powers overflow unless each maximum is kept."""
-    arrays = dict(_inputs(1, 256, 4, 1, TILE_ROWS)(rng))
+    arrays = dict(normal_inputs(1, 256, 4, 1, TILE_ROWS)(rng))
     arrays["q"][..., 0], arrays["k"][..., 0] = 24, 24 * (np.arange(256)[:, None] >= 160)
     return arrays
 
@@ -178,11 +174,13 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
         queries = choose(1, TILE_ROWS // group)
         start += choose(0, TILE_ROWS - queries)
         options |= {"row": choose(0, TILE_ROWS - queries), "parts": choose(1, 5)}
-    make = _inputs(queries, start + queries, kv_heads * group, kv_heads, TILE_ROWS * choose(1, 3))
+    make = normal_inputs(
+        queries, start + queries, kv_heads * group, kv_heads, TILE_ROWS * choose(1, 3)
+    )
     return make(parts.seeded(choose)), options
 
 
-_case = parts.case_maker("attention", _inputs)
+_case = parts.case_maker("attention", normal_inputs)
 _QWEN = {"program": "k8v4", "block_tiles": 16}
 _CASES = (
     _case("tiny", (1, 40, 2, 1, 32), parts.TINY, block_tiles=1),

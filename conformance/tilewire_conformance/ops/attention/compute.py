@@ -26,10 +26,8 @@ class KvBlock(NamedTuple):
     """The mask of each position tile that has one, by its index in the block."""
 
 
-def attend(
-    unit: Arithmetic, queries: Array, scale: Array, one: float, blocks: Iterable[KvBlock]
-) -> Sums:
-    """Fold at least one block. `scale` is a tile, and `one` the factor of each term of a sum."""
+def attend(unit: Arithmetic, queries: Array, scale: Array, blocks: Iterable[KvBlock]) -> Sums:
+    """Run the online softmax over one or more blocks. `scale` is a tile of 1/sqrt(head_dim)."""
     rows = len(queries)
     by_tile = queries.reshape(rows, -1, TILE_ROWS)
     scaled = _store(unit, unit.multiply(by_tile, scale[:rows, None]).reshape(rows, -1))
@@ -37,16 +35,16 @@ def attend(
     for block in blocks:
         scores = masked_scores(unit, scaled, block)
         maximum = running_maximum(unit, scores, sums)
-        weights = _decayed(unit, scores, maximum)
+        weights = _relative_weights(unit, scores, maximum)
         weighted = _store(unit, unit.matmul(weights, block.values))
-        total = _store(unit, unit.row_sum(weights, scale=one))
+        total = _store(unit, unit.row_sum(weights))
         sums = accumulate(unit, sums, Sums(weighted, maximum, total))
     assert sums is not None
     return sums
 
 
 def merge(unit: Arithmetic, partials: Iterable[Sums]) -> Sums:
-    """Fold at least one partial, each as if it were a block."""
+    """Combine the sums of one or more partials, each as if it were a block."""
     sums = None
     for part in partials:
         maximum = unit.maximum(sums.maximum, part.maximum) if sums else part.maximum
@@ -56,7 +54,7 @@ def merge(unit: Arithmetic, partials: Iterable[Sums]) -> Sums:
 
 
 def normalised(unit: Arithmetic, sums: Sums) -> Array:
-    """The output, as DST holds it for the packer."""
+    """Divide the weighted values by the total weight. The result is not yet rounded to bf16."""
     return unit.multiply(sums.weighted, _store(unit, unit.recip(sums.total)))
 
 
@@ -84,13 +82,13 @@ def accumulate(unit: Arithmetic, earlier: Sums | None, fresh: Sums) -> Sums:
 
 
 def rescaled(unit: Arithmetic, sums: Sums, maximum: Array) -> Sums:
-    """The same sums, relative to a maximum that is no smaller."""
-    factor = _decayed(unit, sums.maximum, maximum)
+    """Restate the sums relative to another maximum, which is no smaller than their own."""
+    factor = _relative_weights(unit, sums.maximum, maximum)
     weighted = _store(unit, unit.multiply(sums.weighted, factor))
     return Sums(weighted, maximum, _store(unit, unit.multiply(sums.total, factor)))
 
 
-def _decayed(unit: Arithmetic, scores: Array, maximum: Array) -> Array:
+def _relative_weights(unit: Arithmetic, scores: Array, maximum: Array) -> Array:
     return _store(unit, unit.exp(unit.subtract(scores, maximum)))
 
 

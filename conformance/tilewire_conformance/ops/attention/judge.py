@@ -26,27 +26,27 @@ def judge(run: Execution) -> None:
         _judge_merge(run)
         return
     is_causal = _judge_constants(run)
-    q = _heads(run, "q").read(run.before)
+    q = _query_rows(run, "q").read(run.before)
     k, v = (
         run.tensor(name, (block.kv_positions, width), tile_format).read(run.before)[:, None]
         for name, tile_format in (("k", run.build.keys), ("v", run.build.values))
     )
-    # The oracle takes its queries for the last positions, so those that see all are made heads.
+    # The oracle masks by position. Queries that see every key go in as heads of one position.
     arrays = {"q": q if is_causal else q.reshape(1, -1, width), "k": k, "v": v}
     if not block.partial:
         run.expect_op(
-            "attention", arrays, {"y": _heads(run, "output")}, block_tiles=block.block_tiles
+            "attention", arrays, {"y": _query_rows(run, "output")}, block_tiles=block.block_tiles
         )
         return
     shape = (q.shape[0] * q.shape[1], width + STATISTIC_TILES * TILE_ROWS)
     sums, by_query = run.tensor("output", shape, _BF16), arrays["q"].shape[:2]
     whole = elements(sums, _AXES, lambda rows: rows.reshape(*by_query, -1))
-    divided = whole._replace(read=lambda memory: _split(whole.read(memory), width)[0])
+    divided = whole._replace(read=lambda memory: _mean_and_log_total(whole.read(memory), width)[0])
     run.expect_op("attention", arrays, {"y": divided}, block_tiles=block.block_tiles)
     _judge_log_total(run, whole, arrays)
 
 
-def _heads(run: Execution, operand: str) -> Output:
+def _query_rows(run: Execution, operand: str) -> Output:
     """The queries or the output, as [position, head, feature]."""
     block, width = run.block, run.block.dim_tiles * TILE_ROWS
     if block.chunk:
@@ -57,7 +57,7 @@ def _heads(run: Execution, operand: str) -> Output:
     return elements(tiles, _AXES, lambda rows: rows[own].reshape(-1, block.q_rows, width))
 
 
-def _split(partial: NDArray[Any], width: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _mean_and_log_total(partial: NDArray[Any], width: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """A partial's rows as the weighted mean of the values, and the log of the total weight."""
     partial = partial.astype(np.float64)
     maximum, total = partial[..., width], partial[..., width + TILE_ROWS]
@@ -65,7 +65,7 @@ def _split(partial: NDArray[Any], width: int) -> tuple[NDArray[Any], NDArray[Any
 
 
 def _judge_log_total(run: Execution, whole: Output, arrays: dict[str, NDArray[Any]]) -> None:
-    """A merge weighs each partial by its maximum and its total, so those must be right too."""
+    """Check a partial's maximum and total, by which a later MERGE will weigh it."""
     q, k, width = arrays["q"], arrays["k"], arrays["q"].shape[-1]
     expected, scale = np.empty((2, *q.shape[:2]))
     for head, _, scores, weights in oracle.weights_by_head(q, k):
@@ -76,7 +76,7 @@ def _judge_log_total(run: Execution, whole: Output, arrays: dict[str, NDArray[An
         scale[:, head] = 1 + (weights * (np.abs(scores) + products)).sum(axis=1)
 
     def read(memory: Memory) -> NDArray[Any]:
-        return _split(whole.read(memory), width)[1]
+        return _mean_and_log_total(whole.read(memory), width)[1]
 
     steps = run.block.padded_tiles // run.block.block_tiles
     reason = f"bf16 stores of the scores, the weights and {steps} running sums"
@@ -89,7 +89,7 @@ def _judge_merge(run: Execution) -> None:
     count, queries = block.kv_positions, block.q_rows * block.query_positions
     partials = run.tensor("q", (count, queries, width + STATISTIC_TILES * TILE_ROWS), _BF16)
     held = partials.read(run.before)
-    means, log_totals = _split(held, width)
+    means, log_totals = _mean_and_log_total(held, width)
     weights = np.exp(log_totals - np.logaddexp.reduce(log_totals))
     terms = np.where(weights[..., None] > 0, weights[..., None] * means, 0)
     expected = terms.sum(axis=0)
@@ -100,7 +100,7 @@ def _judge_merge(run: Execution) -> None:
     shape = (-1, block.q_rows, width)
     reason = f"bf16 stores of the factors, the output and {count} running sums"
     tolerance = Tolerance((3 + count) * BF16_ROUNDING, reason, scale.reshape(shape) + FLUSHED)
-    run.expect("y", _heads(run, "output"), expected.reshape(shape), tolerance)
+    run.expect("y", _query_rows(run, "output"), expected.reshape(shape), tolerance)
 
 
 def _judge_constants(run: Execution) -> bool:
@@ -133,7 +133,7 @@ def _judge_constants(run: Execution) -> bool:
 
 
 def _expect_mask(run: Execution, what: str, mask: Buffer, visible: NDArray[Any]) -> None:
-    """A mask is 0 where a query may look. Elsewhere any finite value far enough below will do."""
+    """Check that a mask is 0 in the first `visible` columns of each row, and very low after."""
     held = mask.read(run.before)
     hidden = np.where(np.isfinite(held) & (held <= -1e9), held, _MASKED)
     run.expect_operand(what, mask, np.where(np.arange(TILE_ROWS) < visible[:, None], 0, hidden))

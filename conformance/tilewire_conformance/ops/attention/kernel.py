@@ -1,4 +1,8 @@
-"""The attention kernel, in all five modes."""
+"""The attention kernel, in all five modes.
+
+Decode has one query position, ROWS has a few, and CHUNK (prefill) has up to 32 of a single head.
+PARTIAL stops before the final division and writes its sums, and MERGE combines such partials.
+"""
 
 from collections.abc import Iterator
 
@@ -12,7 +16,7 @@ from tilewire.formats.words import decode_bf16
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.job import Job, Kernel
-from tilewire_conformance.ops.attention import compute as attention
+from tilewire_conformance.ops.attention import compute
 from tilewire_conformance.ops.attention.compute import KvBlock, Sums
 from tilewire_conformance.ops.rows import read_rows, write_rows
 from tilewire_conformance.ops.scaler import load_scaler
@@ -26,13 +30,13 @@ def run(job: Job) -> None:
     if job.build.coarse:
         job.not_modelled("the arithmetic of the _fexp, _lofi and _fast programs")
     job.spend(size_bytes=addresses.head_tiles(block) * BF16_BYTES)
-    sums = attention.merge(job.unit, _partials(job)) if block.merge else _attend(job)
+    sums = compute.merge(job.unit, _partials(job)) if block.merge else _attend(job)
     output = job.operand("output")
     if block.partial:
         tiles = np.arange(addresses.partial_tiles(block))[None]
         output.store(tiles, _as_partial(sums), TileFormat.BF16)
         return
-    y = attention.normalised(job.unit, sums)
+    y = compute.normalised(job.unit, sums)
     if block.chunk:
         output.store(np.arange(block.dim_tiles)[None], y, TileFormat.BF16)
     else:
@@ -41,13 +45,13 @@ def run(job: Job) -> None:
 
 
 def query_places(block: Block) -> tuple[Indices, Indices]:
-    """The rows, and the tiles, whose product is the queries: by position, and then by head."""
+    """The tile rows and the tiles that hold the queries: a row for each position."""
     rows = block.query_row + np.arange(block.query_positions)
     return rows, np.arange(addresses.head_tiles(block))
 
 
 def masks(job: Job) -> dict[int, Array]:
-    """The mask of each position tile that has one."""
+    """Load the masks, by the number of the position tile that each applies to."""
     block: Block = job.block
     dead = range(block.live_tiles, block.padded_tiles)
     found = dict.fromkeys(dead, _constant(job, ConstantTile.MASK))
@@ -71,10 +75,11 @@ def _attend(job: Job) -> Sums:
         queries = job.operand("q").load(np.arange(block.dim_tiles)[None], TileFormat.BF16)
     else:
         words = decode_bf16(read_rows(job.operand("q"), *query_places(block)).view(np.uint8))
-        queries = job.unit.array(words.view(np.float32).reshape(-1, block.dim_tiles * TILE_ROWS))
+        queries = words.view(np.float32).reshape(-1, block.dim_tiles * TILE_ROWS)
     scale = _constant(job, ConstantTile.SCALE)
-    one = load_scaler(job, ConstantTile.SCALER, TileFormat.BF16, for_maximum=True)
-    return attention.attend(job.unit, queries, scale, one, _kv_blocks(job))
+    # The same tile scales the maxima and the sums, so only a tile of ones is modelled.
+    load_scaler(job, ConstantTile.SCALER, TileFormat.BF16, for_maximum=True)
+    return compute.attend(job.unit, queries, scale, _kv_blocks(job))
 
 
 def _kv_blocks(job: Job) -> Iterator[KvBlock]:
@@ -102,7 +107,7 @@ def _partials(job: Job) -> list[Sums]:
 
 
 def _as_partial(sums: Sums) -> Array:
-    """The sums side by side. What a card leaves in the other rows and columns means nothing."""
+    """Lay the sums out as a partial. Only column 0 of the last two tiles means anything."""
     columns = [np.pad(column, [(0, 0), (0, TILE_ROWS - 1)]) for column in sums[1:]]
     return np.concatenate([sums.weighted, *columns], axis=1)
 

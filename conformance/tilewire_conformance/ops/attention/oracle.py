@@ -40,7 +40,7 @@ def weights_by_head(
 def attention_as_rounded(
     q: ArrayLike, k: ArrayLike, v: ArrayLike, *, block: int, part: int, sum_bits: int
 ) -> NDArray[np.float64]:
-    """The same in steps of `block` positions, with every result rounded to bf16 as on the card.
+    """`attention` in steps of `block` positions, with each result rounded to bf16 as on the card.
 
     Each run of `part` positions is summed apart, and those sums are then merged. An addition
     first rounds its smaller term to `sum_bits` fraction bits of the larger.
@@ -60,14 +60,16 @@ def attention_as_rounded(
             top = np.maximum(running[0], scores.max(axis=-1, keepdims=True))
             # The total of the weights rides along as one more feature of the values.
             values = np.pad(v[:, some], [(0, 0), (0, 0), (0, 1)], constant_values=1)
-            running = _joined(sum_bits, running, (top, _bf16(_bf16(np.exp(scores - top)) @ values)))
-        merged = _joined(sum_bits, merged, running)
+            running = _merged_sums(
+                sum_bits, running, (top, _bf16(_bf16(np.exp(scores - top)) @ values))
+            )
+        merged = _merged_sums(sum_bits, merged, running)
     y = _bf16(merged[1][..., :-1] * _bf16(1 / merged[1][..., -1:]))
     return np.asarray(y.reshape(heads, queries, head_dim).swapaxes(0, 1))
 
 
-def _joined(sum_bits: int, *pairs: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Two (maximum, sums) as one."""
+def _merged_sums(sum_bits: int, *pairs: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Merge two pairs of (maximum, sums) into one, with the card's roundings."""
     top = np.maximum(pairs[0][0], pairs[1][0])
     terms = [_bf16(sums * _bf16(np.exp(own - top))) for own, sums in pairs]
     step = np.ldexp(
@@ -77,6 +79,6 @@ def _joined(sum_bits: int, *pairs: tuple[Any, Any]) -> tuple[Any, Any]:
 
 
 def _bf16(values: Any) -> Any:
-    """Eight significant bits, with ties away from zero."""
+    """Round to eight significant bits, with ties away from zero."""
     fraction, exponent = np.frexp(values)
     return np.ldexp(np.trunc(256 * fraction + np.copysign(0.5, fraction)), exponent - 8)

@@ -10,7 +10,10 @@ from tilewire_conformance.models.model import Arrays, Case, Op, Trial
 _CLASSES = 4
 
 
-def _normal(queries: int, length: int, heads: int, kv_heads: int, head_dim: int) -> parts.Make:
+def normal_inputs(
+    queries: int, length: int, heads: int, kv_heads: int, head_dim: int
+) -> parts.Make:
+    """Return a function that draws q, k and v from a normal distribution."""
     cache = length, kv_heads, head_dim
     return parts.normal(q=(queries, heads, head_dim), k=cache, v=cache)
 
@@ -39,7 +42,7 @@ def _rising(length: int) -> parts.Make:
     """Scores that climb by about one a tile for one head, and fall for the other."""
 
     def make(rng: np.random.Generator) -> Arrays:
-        arrays = dict(_normal(1, length, 2, 1, TILE_ROWS)(rng))
+        arrays = dict(normal_inputs(1, length, 2, 1, TILE_ROWS)(rng))
         arrays["q"] /= 4
         arrays["q"][..., 0], arrays["k"][:, 0, 0] = [4, -4], np.arange(length) / 20
         arrays["v"] += np.linspace(-4, 4, length, dtype=np.float32)[:, None, None]
@@ -69,6 +72,6 @@ def tiny_cases(op: Op) -> list[Case]:
         case("rows-in-parts", (2, 70, 4, 64), sums, parts=2, row=3, **small),
         case("rising-maximum", _rising(96), program="k8v4", block_tiles=1),
         case("rising-maximum-in-parts", _rising(192), program="k8v4", block_tiles=1, parts=3),
-        case("two-kv-heads", _normal(1, 9, 4, 2, 32), program="k4v16", block_tiles=1),
-        case("wide-prefill", _normal(5, 5, 1, 1, 64), program="k8v8", block_tiles=1),
+        case("two-kv-heads", normal_inputs(1, 9, 4, 2, 32), program="k4v16", block_tiles=1),
+        case("wide-prefill", normal_inputs(5, 5, 1, 1, 64), program="k8v8", block_tiles=1),
     ]

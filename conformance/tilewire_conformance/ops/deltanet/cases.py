@@ -1,4 +1,7 @@
-"""The two ops of the gated delta net, which gdnc and gdn each offer with their own options."""
+"""The CONV and DELTA ops of `tilewire run`: their staging, their oracles and random inputs.
+
+gdnc and gdn each build their two ops from these parts, with their own options.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -44,7 +47,7 @@ _BANKS: dict[str, Any] = {"constants_at": BANKS[1], "state_at": BANKS[6]}
 
 
 def conv_op(family: str, summary: str, options: Sequence[Option], draw: Draw) -> Op:
-    """A family's convolution."""
+    """Build the op `FAMILY-conv`."""
     return Op(
         f"{family}-conv",
         summary,
@@ -62,7 +65,7 @@ def conv_op(family: str, summary: str, options: Sequence[Option], draw: Draw) ->
 
 
 def delta_op(family: str, summary: str, options: Sequence[Option], draw: Draw) -> Op:
-    """A family's delta rule."""
+    """Build the op `FAMILY-delta`."""
     return Op(
         f"{family}-delta",
         summary,
@@ -84,7 +87,7 @@ def delta_op(family: str, summary: str, options: Sequence[Option], draw: Draw) -
 
 
 def conv_data(positions: int, channels: int, taps: int, *, window: bool = True) -> parts.Make:
-    """Normal inputs for a convolution."""
+    """Return a function that draws normally distributed inputs for a convolution."""
     shapes = {"x": (positions, channels), "weight": (channels, taps)}
     shapes |= {"window": (taps - 1, channels)} if window else {}
     return parts.normal(spread=1, **shapes)
@@ -99,7 +102,7 @@ def delta_data(
     decay: tuple[float, float] = SLOW_DECAY,
     state: bool = True,
 ) -> parts.Make:
-    """Inputs for the delta rule, with q and k of unit length as a model's are."""
+    """Return a function that draws inputs for the delta rule, with q and k of unit length."""
 
     def make(rng: np.random.Generator) -> Arrays:
         q, k = rng.standard_normal((2, positions, k_heads, size), np.float32)
@@ -118,7 +121,7 @@ def delta_data(
 
 
 def draw_conv(choose: Choose, *, positions: int) -> Arrays:
-    """A small convolution of at most this many positions."""
+    """Choose the inputs of a small convolution, with at most this many positions."""
     make = conv_data(
         choose(1, positions), 32 * choose(1, 8), choose(2, 8), window=parts.flip(choose)
     )
@@ -126,7 +129,7 @@ def draw_conv(choose: Choose, *, positions: int) -> Arrays:
 
 
 def draw_delta(choose: Choose, *, positions: int) -> Arrays:
-    """A small delta rule of at most this many positions."""
+    """Choose the inputs of a small delta rule, with at most this many positions."""
     k_heads = choose(1, 3)
     shape = choose(1, positions), k_heads * choose(1, 3), k_heads, 32 * choose(1, 5)
     make = delta_data(
@@ -135,8 +138,8 @@ def draw_delta(choose: Choose, *, positions: int) -> Arrays:
     return make(parts.seeded(choose))
 
 
-def _plan(options: Options) -> Plan:
-    """The plan that an op's options ask for. Only gdn's ops have `rows`, so it means a decode."""
+def plan_of(options: Options) -> Plan:
+    """The staging plan for an op's options. Only gdn's ops have `rows`, so it means a decode."""
     return Plan(
         sub_chunks=options.get("sub_chunks", False),
         slices=options["slices"],
@@ -147,11 +150,12 @@ def _plan(options: Options) -> Plan:
 
 
 @np.errstate(over="ignore")
-def _as_stored(arrays: Arrays) -> dict[str, NDArray[np.float32]]:
+def _as_fp32(arrays: Arrays) -> dict[str, NDArray[np.float32]]:
     return {name: np.asarray(array, np.float32) for name, array in arrays.items()}
 
 
-def _sequence(buffer: Buffer, shape: tuple[int, ...], axes: Sequence[str]) -> Output:
+def _strips_as_output(buffer: Buffer, shape: tuple[int, ...], axes: Sequence[str]) -> Output:
+    """Describe a tensor that is stored in strips as an output whose first axis is the position."""
     chunk_rows = (buffer.shape or ())[1]
 
     def locate(index: Index) -> tuple[tuple[int, int], int]:
@@ -162,7 +166,7 @@ def _sequence(buffer: Buffer, shape: tuple[int, ...], axes: Sequence[str]) -> Ou
 
 
 def _stage_conv(image: Image, arrays: Arrays, options: Options) -> Staged:
-    stored, x_format = _as_stored(arrays), options.get("x_format", "fp32")
+    stored, x_format = _as_fp32(arrays), options.get("x_format", "fp32")
     x, weight = stored["x"], stored["weight"]
     layer = ConvLayer(
         image,
@@ -174,19 +178,19 @@ def _stage_conv(image: Image, arrays: Arrays, options: Options) -> Staged:
     )
     strips = upload_strips(image, "x", x, chunk_rows=options["chunk_rows"], tile_format=x_format)
     keep = options.get("keep_states", False)
-    y = layer.stage(strips, positions=len(x), plan=_plan(options), keep_states=keep)
+    y = layer.stage(strips, positions=len(x), plan=plan_of(options), keep_states=keep)
     window = layer.state
     planes = Output(
         lambda memory: window.read(memory)[:, 0],
         ("plane", "channel"),
         lambda index: (window.endpoint, window.address_of((index[0], 0, index[1]))),
     )
-    outputs = {"y": _sequence(y, x.shape, ("row", "channel")), "window": planes}
-    return Staged(stored | {"x": quantize(x, x_format)}, outputs)
+    outputs = {"y": _strips_as_output(y, x.shape, ("row", "channel")), "window": planes}
+    return Staged(stored | {"x": oracle.widened(quantize(x, x_format), x_format)}, outputs)
 
 
 def _stage_delta(image: Image, arrays: Arrays, options: Options) -> Staged:
-    stored = _as_stored(arrays)
+    stored = _as_fp32(arrays)
     _, v_heads, size = stored["v"].shape
     flags = ("compact", "state_round", "decay_swap", "serialize")
     layer = DeltaLayer(
@@ -199,18 +203,20 @@ def _stage_delta(image: Image, arrays: Arrays, options: Options) -> Staged:
         **_BANKS,
     )
     if options.get("sub_chunks", False) is None:
-        alike = needs_sub_chunks(stored["k"], stored["beta"], chunk_rows=options["chunk_rows"])
-        options = {**options, "sub_chunks": alike}
+        keys_correlate = needs_sub_chunks(
+            stored["k"], stored["beta"], chunk_rows=options["chunk_rows"]
+        )
+        options = {**options, "sub_chunks": keys_correlate}
     qkv = (stored[name] for name in "qkv")
     y = layer.stage(
         upload_strips(image, "qkv", *qkv, chunk_rows=options["chunk_rows"]),
         stored["decay"],
         stored["beta"],
-        plan=_plan(options),
+        plan=plan_of(options),
         keep_states=options.get("keep_states", False),
     )
     outputs = {
-        "y": _sequence(y, stored["v"].shape, ("row", "head", "column")),
+        "y": _strips_as_output(y, stored["v"].shape, ("row", "head", "column")),
         "state": Output.of(layer.state, axes=("head", "row", "column")),
     }
     return Staged(stored, outputs)

@@ -1,7 +1,7 @@
-"""A gated delta net's causal convolution, and its delta rule one token after another.
+"""Plain mathematics for a gated delta net: its convolution, and its delta rule token by token.
 
-The last two functions are the same recurrence with the roundings that Foundry's kernels are known
-to make. They tell the card's own drift from a kernel's mistake.
+`delta_as_decoded` and `delta_as_chunked` are the same recurrence with the roundings that Foundry's
+kernels are known to make. They tell the card's own drift from a kernel's mistake.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +23,13 @@ def conv(
     """
     total, window = tap_sums(x, weight, window)
     return total / (1 + np.exp(-total)), window
+
+
+def widened(x: NDArray[np.float32], stored_as: str) -> NDArray[np.float32]:
+    """The input as CONV sees it. The reader takes a bf16 denormal, or -0, as +0."""
+    if stored_as != "bf16":
+        return x
+    return np.where(np.abs(x) < np.finfo(np.float32).tiny, np.float32(0), x)
 
 
 def tap_sums(
@@ -87,18 +94,19 @@ def delta_as_decoded(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """`delta` of the named arrays, with every operand cut as it is in a decode descriptor."""
     q, k, v, decay, beta, state = _operands(arrays)
-    a, b = partial(_kept, bits=bits.src_a), partial(_kept, bits=bits.src_b)
+    # a() and b() give a value as the SrcA and the SrcB register of the matrix unit hold it.
+    a, b = partial(_cut, bits=bits.src_a), partial(_cut, bits=bits.src_b)
     y, keys = np.empty_like(v), np.arange(v.shape[1]) % k.shape[1]
     for t in range(len(v)):
         key, query, gate = a(k[t, keys, :, None]), a(q[t, keys, :, None]), decay[t, :, None, None]
-        state = _kept(state, 10) if state_round else state
-        state = _kept(gate, 9, np.rint) * b(state) if decay_swap else a(state) * b(gate)
-        state = _kept(_biased(state), 10) if state_round else b(state)
-        missing = _sum(b(v[t, ..., None]), -b(state @ key), bits.sums)
+        state = _cut(state, 10) if state_round else state
+        state = _cut(gate, 9, np.rint) * b(state) if decay_swap else a(state) * b(gate)
+        state = _cut(_with_rounding_bias(state), 10) if state_round else b(state)
+        missing = _aligned_sum(b(v[t, ..., None]), -b(state @ key), bits.sums)
         correction = b(a(missing) * b(beta[t, :, None, None]))
-        state = _sum(state, b(correction * key.swapaxes(1, 2)), bits.sums)
-        state = _biased(state) if state_round else state
-        y[t] = a((_kept(state, 10) if state_round else b(state)) @ query)[..., 0]
+        state = _aligned_sum(state, b(correction * key.swapaxes(1, 2)), bits.sums)
+        state = _with_rounding_bias(state) if state_round else state
+        y[t] = a((_cut(state, 10) if state_round else b(state)) @ query)[..., 0]
     return y * b(v.shape[-1] ** -0.5), state
 
 
@@ -111,11 +119,11 @@ def delta_as_chunked(
     outputs = []
     for start, end in zip(starts, [*starts[1:], None], strict=True):
         q, k, v, decay, beta = (array[start:end] for array in inputs)
-        before = _kept(_kept(state, 10) if state_round else state, bits.src_a)
+        before = _cut(_cut(state, 10) if state_round else state, bits.src_a)
         y, state = delta(q, k, v, decay, beta, before)
         whole = decay.prod(axis=0)[:, None, None]
-        state += (_kept(whole, bits.src_b) - whole) * before
-        state = _biased(state) if state_round else state
+        state += (_cut(whole, bits.src_b) - whole) * before
+        state = _with_rounding_bias(state) if state_round else state
         outputs.append(y)
     return np.concatenate(outputs), state
 
@@ -126,18 +134,18 @@ def _operands(arrays: Mapping[str, Any]) -> list[NDArray[np.float64]]:
     return [np.array(given[name], np.float64) for name in ("q", "k", "v", "decay", "beta", "state")]
 
 
-def _kept(values: Any, bits: int, to_integer: Callable[[Any], Any] = np.trunc) -> Any:
-    """The values with this many fraction bits."""
+def _cut(values: Any, bits: int, to_integer: Callable[[Any], Any] = np.trunc) -> Any:
+    """Keep this many fraction bits of each value. By default the rest are cut off."""
     fraction, exponent = np.frexp(values)
     return np.ldexp(to_integer(fraction * 2.0 ** (bits + 1)), exponent - bits - 1)
 
 
-def _sum(left: Any, right: Any, bits: int) -> Any:
-    """A sum whose smaller term is first rounded to the last bit of the larger, with ties away."""
+def _aligned_sum(left: Any, right: Any, bits: int) -> Any:
+    """Add as the matrix unit does: first round both terms to the last bit of the larger one."""
     step = np.ldexp(1.0, np.frexp(np.maximum(np.abs(left), np.abs(right)))[1] - bits - 1)
     return sum(np.trunc(term / step + np.copysign(0.5, term)) for term in (left, right)) * step
 
 
-def _biased(values: Any) -> Any:
-    """STATE_ROUND: half a Tf32 step more on each fp32 word, so that the next cut rounds."""
+def _with_rounding_bias(values: Any) -> Any:
+    """Add half a Tf32 step to each fp32 word, as STATE_ROUND does, so that the next cut rounds."""
     return (np.float32(values).view(np.uint32) + 0x1000).view(np.float32).astype(np.float64)

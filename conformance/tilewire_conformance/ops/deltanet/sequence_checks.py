@@ -1,6 +1,7 @@
-"""The sanitizer's findings that need to know how gdnc and gdn cut a sequence.
+"""The sanitizer's checks of how a host cuts a sequence into gdnc and gdn descriptors.
 
-A unit is what a slice is made of: a tile column in CONV, a value head in DELTA.
+They find slices that overlap, sub-chunks that run out of order, and stale data in the rows after a
+short chunk. Here a "unit" is what a slice is made of: a tile column in CONV, a value head in DELTA.
 """
 
 from dataclasses import dataclass
@@ -10,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewire.families.gdnc.blocks import TILE_BYTES, Phase
-from tilewire.tiles import FACE_ROWS, TILE_ROWS
+from tilewire.tiles import FACE_ROWS, TILE_ROWS, element_index
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.port import Port
-from tilewire_conformance.ops.deltanet.strips import Indices, element_offset
+from tilewire_conformance.ops.deltanet.strips import Indices
 
 NON_FINITE_TAIL = "non-finite-tail"
 UNOWNED_TAIL = "unowned-tail"
@@ -23,7 +24,7 @@ SUB_CHUNK_ORDER = "sub-chunk-order"
 
 
 @dataclass(eq=False)
-class _Tail:
+class _UnownedRows:
     """Non-zero rows after a chunk, which a later descriptor may yet own."""
 
     units: Indices
@@ -33,8 +34,8 @@ class _Tail:
     """For each unit: false once the strip has been started over, perhaps with other data."""
 
 
-class _Turn(NamedTuple):
-    """The last rows of a strip that a head ran."""
+class _LastRun(NamedTuple):
+    """The rows of a strip that a head ran most recently, and the descriptor that ran them."""
 
     rows: range
     follows: bool
@@ -42,23 +43,23 @@ class _Turn(NamedTuple):
     by: str
 
 
-def _note(job: Job, what: str, *key: Any, empty: type) -> Any:
-    """What is remembered about this block's input strip."""
+def _strip_notes(job: Job, what: str, *key: Any, empty: type) -> Any:
+    """The record called `what` that these checks keep for the block's input strip."""
     block = job.block
     strip = (block.phase, block.activation_x, block.activation_y, block.input_address)
     return job.notes.setdefault((what, *strip, *key), empty())
 
 
 def check_rows(job: Job, units: Indices, rows: range, *, chunked: bool) -> None:
-    """Note that a descriptor owns these rows of these units, and judge it by those before it."""
+    """Record that a descriptor runs these rows of these units, and compare with earlier ones."""
     _check_slices(job, range(units[0], units[-1] + 1), rows)
-    tails: list[_Tail] = _note(job, "tails", empty=list)
+    tails: list[_UnownedRows] = _strip_notes(job, "tails", empty=list)
     for tail in tails:
         mine = np.isin(tail.units, units) & tail.is_open
         if rows.start == 0:
             tail.is_open[mine] = False
         else:
-            # A sub-chunk answers for the rows after its own, too.
+            # A sub-chunk checks the rows after its own itself, so they are cleared here too.
             tail.rows[mine, rows.start : TILE_ROWS if chunked else rows.stop] = False
         if not tail.rows.any():
             job.clear(tail)
@@ -70,7 +71,7 @@ def check_rows(job: Job, units: Indices, rows: range, *, chunked: bool) -> None:
 def check_dead_rows(
     job: Job, port: Port, units: Indices, tiles: Indices, values: Array, rows: range
 ) -> None:
-    """Judge the rows that gdnc computes with and does not own.
+    """Check the rows outside a short chunk, since gdnc computes with all 32 rows of a strip.
 
     `tiles` is [units, n] and `values` is [units, n, 32, 32].
     """
@@ -83,7 +84,7 @@ def check_dead_rows(
             f"row {row} is not among the live rows {rows.start}..{rows.stop - 1} and holds "
             f"{values[unit, part, row, column]}, which the zeros that mask it cannot cancel",
             at=port,
-            offset=tiles[unit, part] * TILE_BYTES + element_offset(row, column),
+            offset=_element_offset(tiles[unit, part], row, column),
         )
         return
     filled = np.any(values, axis=-1)
@@ -93,32 +94,37 @@ def check_dead_rows(
         filled[unit, part] &= port.is_from_host(tiles[unit, part] * TILE_BYTES, TILE_BYTES)
     if filled.any():
         row, unit, part = np.argwhere(np.moveaxis(filled, -1, 0))[-1]
-        tail = _Tail(units, filled.any(axis=1), np.ones(len(units), bool))
-        _note(job, "tails", empty=list).append(tail)
+        tail = _UnownedRows(units, filled.any(axis=1), np.ones(len(units), bool))
+        _strip_notes(job, "tails", empty=list).append(tail)
         column = np.flatnonzero(values[unit, part, row])[0]
         job.report(
             UNOWNED_TAIL,
             f"the chunk ends at row {rows.stop - 1}, the host staged non-zero values as far as "
             f"row {row}, and no descriptor owns them all",
             at=port,
-            offset=tiles[unit, part] * TILE_BYTES + element_offset(row, column),
+            offset=_element_offset(tiles[unit, part], row, column),
             unless_cleared=tail,
         )
 
 
+def _element_offset(tile: int, row: int, column: int) -> int:
+    return int(tile * TILE_BYTES + 4 * element_index(row, column))
+
+
 def _check_slices(job: Job, own: range, rows: range) -> None:
-    """Slices that overlap advance a state twice, even if each is awaited."""
+    """Report slices that overlap. They advance a state twice, even if the host awaits each."""
     block = job.block
     is_conv = block.phase == Phase.CONV
     total = block.conv_tile_cols if is_conv else block.v_heads
     state = (block.state_x, block.state_y, block.state_address)
-    seen: dict[range, str] = _note(job, "slices", *state, rows.start, empty=dict)
+    seen: dict[range, str] = _strip_notes(job, "slices", *state, rows.start, empty=dict)
     if own in seen:
         return
     if sum(map(len, seen)) >= total:  # these rows are done, so the strip holds new ones
         seen.clear()
     for other, by in seen.items():
-        if shared := range(max(own.start, other.start), min(own.stop, other.stop)):
+        shared = range(max(own.start, other.start), min(own.stop, other.stop))
+        if shared:
             job.report(
                 Kind.OVERLAPPING_SLICES,
                 f"{'columns' if is_conv else 'heads'} {shared.start}..{shared.stop - 1} have "
@@ -129,12 +135,15 @@ def _check_slices(job: Job, own: range, rows: range) -> None:
 
 
 def _check_order(job: Job, heads: Indices, rows: range, *, chunked: bool) -> None:
-    turns: dict[int, _Turn] = _note(job, "turns", job.block.output_address, empty=dict)
-    me, cause = str(job.trace), ""
+    """Report a sub-chunk that repeats rows, or that runs after the rows which follow it."""
+    last_runs: dict[int, _LastRun] = _strip_notes(
+        job, "last_runs", job.block.output_address, empty=dict
+    )
+    this_descriptor, cause = str(job.trace), ""
     for head in heads.tolist():
-        last = turns.get(head)
+        last = last_runs.get(head)
         follows = rows.start == 0 or (last is not None and last.rows.stop <= rows.start)
-        turns[head] = _Turn(rows, follows, me)
+        last_runs[head] = _LastRun(rows, follows, this_descriptor)
         if last is None or cause or not chunked:
             continue
         if rows.stop <= FACE_ROWS <= last.rows.start and not last.follows:

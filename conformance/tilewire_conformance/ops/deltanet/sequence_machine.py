@@ -137,7 +137,7 @@ class SequenceMachine(RuleBasedStateMachine):
         self, step: Step, out: Buffer, y: ArrayLike, held: Buffer, state: ArrayLike
     ) -> None:
         device = self._device.run(self._image)
-        # Rows that a later step of this strip owns are still under suspicion, so they wait.
+        # Not `device.findings`, which would also report the rows that a later step will own.
         assert not device.sanitizer.findings, device.sanitizer.findings[0]
         pairs = {"y": (out.read(device)[0, : _end(step)], y), held.name: (held.read(device), state)}
         for name, (got, expected) in pairs.items():
@@ -152,7 +152,7 @@ def _end(step: Step) -> int:
 
 
 def _with_decodes(chunk: Sequence[Step], decode_rows: Sequence[int]) -> list[Step]:
-    """The chunk's steps, and those of the decode steps that still fit the strip. Never none."""
+    """Append the decode steps that still fit the strip. The result has at least one step."""
     steps = list(chunk)
     for rows in decode_rows:
         first = _end(steps[-1]) if steps else 0
@@ -162,7 +162,7 @@ def _with_decodes(chunk: Sequence[Step], decode_rows: Sequence[int]) -> list[Ste
 
 
 def _slices(total: int, cuts: Collection[int], granule: int) -> tuple[Slice, ...]:
-    """Uneven slices, sent from the last to the first so that no order is taken for granted."""
+    """Cut into uneven slices, listed backwards so that no kernel can rely on their order."""
     bounds = sorted({0, total, *(min(cut * granule, total) for cut in cuts)})
     if not cuts:
         return (Slice(),)

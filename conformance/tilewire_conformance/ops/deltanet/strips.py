@@ -1,4 +1,4 @@
-"""Byte I/O that gdnc and gdn share: single rows of tiles, and the tiles of heads."""
+"""Memory access for both the gdnc and gdn kernels: single rows of tiles, and each head's tiles."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -7,37 +7,37 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilewire.families.gdnc import addresses as at
-from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat, element_index, widen_bf16
+from tilewire.tiles import TileFormat, widen_bf16
 from tilewire_conformance.device.arithmetic import Array
-from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.port import Port
+from tilewire_conformance.ops.rows import PIECES_IN_TILE, piece_numbers
 
 FP32 = TileFormat.FP32
 Indices = NDArray[np.int64]
 
 
-def element_offset(row: Any, column: Any, tile_format: TileFormat = FP32) -> Any:
-    """The byte of an fp32 or bf16 tile at which an element starts."""
-    return element_index(row, column) * (tile_format.size_bytes // TILE_ROWS**2)
-
-
 def _row_pieces(tiles: ArrayLike, rows: ArrayLike, tile_format: TileFormat) -> Indices:
-    """[*rows.shape, *tiles.shape, 2]: a row of a tile lies in two faces."""
-    starts, rows = np.asarray(tiles, np.int64) * tile_format.size_bytes, np.asarray(rows, np.int64)
-    halves = element_offset(rows[..., None], np.array([0, FACE_ROWS]), tile_format)
-    return np.asarray(halves.reshape(*rows.shape, *[1] * starts.ndim, 2) + starts[..., None])
+    """The byte offsets [*rows.shape, *tiles.shape, 2] of the left and right half of each row."""
+    pieces = np.add.outer(piece_numbers(rows), np.asarray(tiles, np.int64) * PIECES_IN_TILE)
+    return np.asarray(np.moveaxis(pieces, np.ndim(rows), -1) * _piece_bytes(tile_format))
+
+
+def _piece_bytes(tile_format: TileFormat) -> int:
+    return tile_format.size_bytes // PIECES_IN_TILE
 
 
 def load_rows(
-    job: Job, port: Port, tiles: ArrayLike, rows: ArrayLike, tile_format: TileFormat = FP32
+    port: Port, tiles: ArrayLike, rows: ArrayLike, tile_format: TileFormat = FP32
 ) -> Array:
-    """Rows of the tiles [..., n], as [*rows.shape, ..., 32 n]. bf16 is widened by the reader."""
+    """Read some rows of the tiles [..., n], as fp32 [*rows.shape, ..., 32 n].
+
+    The reader widens bf16 itself, and turns -0 and denormals into +0.
+    """
     offsets = _row_pieces(tiles, rows, tile_format)
-    size_bytes = tile_format.size_bytes // (2 * TILE_ROWS)
-    data = port.read_pieces(offsets, size_bytes, tile_format=tile_format)
+    data = port.read_pieces(offsets, _piece_bytes(tile_format), tile_format=tile_format)
     if tile_format == TileFormat.BF16:
         data = widen_bf16(data.view("<u2").astype("<u4"))
-    return job.unit.array(data.view("<f4").reshape(*offsets.shape[:-2], -1))
+    return data.view("<f4").reshape(*offsets.shape[:-2], -1)
 
 
 @np.errstate(all="ignore")
@@ -49,12 +49,12 @@ def store_rows(port: Port, tiles: ArrayLike, rows: ArrayLike, values: Array) -> 
 
 
 def plane_tiles(block: Any, planes: int, columns: Indices) -> Indices:
-    """[planes, columns] of the weights or of the window."""
+    """The tile numbers [planes, columns] of the weights or the window. A plane serves one tap."""
     return at.plane_tile.many(block, np.arange(planes)[:, None], columns)
 
 
 class HeadTiles(NamedTuple):
-    """Where the value heads that a block works on lie."""
+    """The tile numbers of the value heads that a DELTA block works on. T is `state_tiles`."""
 
     heads: Indices
     streams: Indices
@@ -64,10 +64,10 @@ class HeadTiles(NamedTuple):
     state: Indices
     """[heads, T, T]."""
     decay: Indices
-    """[heads]: among gdnc's constants."""
+    """[heads]: the decay tiles, which follow gdnc's constant tiles."""
 
 
-class _Shape(NamedTuple):
+class _HeadShape(NamedTuple):
     """The fields that the address formulas read."""
 
     v_heads: int
@@ -76,13 +76,13 @@ class _Shape(NamedTuple):
 
 
 def head_tiles(block: Any) -> HeadTiles:
-    """The tiles of a DELTA block of either family. The arrays are shared: change none."""
-    shape = _Shape(block.v_heads, block.k_heads, block.state_tiles)
+    """Find the tiles of a DELTA block of either family. The arrays are cached: change none."""
+    shape = _HeadShape(block.v_heads, block.k_heads, block.state_tiles)
     return _head_tiles(shape, block.first_owned_head, block.owned_heads)
 
 
 @lru_cache(maxsize=16)  # a sequence repeats a few shapes
-def _head_tiles(shape: _Shape, first: int, count: int) -> HeadTiles:
+def _head_tiles(shape: _HeadShape, first: int, count: int) -> HeadTiles:
     heads, across = np.arange(first, first + count), np.arange(shape.state_tiles)
     starts = at.head_tile.many(shape, np.array(list(at.Stream))[:, None], heads)
     return HeadTiles(

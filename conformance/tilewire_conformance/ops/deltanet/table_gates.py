@@ -1,4 +1,8 @@
-"""TABLE: how the readers of gdnc and gdn look their gates up. They do no arithmetic."""
+"""TABLE mode, in which the readers of gdnc and gdn look their gates up and compute none.
+
+The host has evaluated its gate functions on every bf16 code. The descriptor points at a lookup
+block, which points at the two bf16 projections (alpha and beta) and at the tables.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,18 +12,19 @@ from tilewire.families.gdnc.addresses import LOOKUP_BYTES
 from tilewire.families.gdnc.tables import LookupWord, TableWord
 from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
 from tilewire_conformance.device.job import Job
+from tilewire_conformance.device.memory import on_noc_packed
 from tilewire_conformance.device.port import Port
-from tilewire_conformance.ops.rows import piece_numbers
+from tilewire_conformance.ops.deltanet import WRONG_GATE
+from tilewire_conformance.ops.rows import BF16_PIECE_BYTES, piece_numbers
 
 Ints = NDArray[np.int64]
 Words = NDArray[np.uint32]
 
-WRONG_GATE = "wrong-gate"
-_PIECE_BYTES = 2 * FACE_ROWS
+_SIGN_BIT = 0x8000
 
 
 def for_chunk(job: Job, heads: Ints, rows: range, band: int) -> Words:
-    """A COMPACT block of these heads alone, for gdnc."""
+    """Look up gdnc's gates, and return them as a COMPACT gate block with only these heads."""
     lookup = _lookup_block(job, may_have_no_slots=False)
     runs = np.zeros((len(heads), 2, TILE_ROWS), "<u4")
     runs[..., : len(rows)] = _gates(job, lookup, heads, rows, band).transpose(2, 0, 1)
@@ -29,7 +34,7 @@ def for_chunk(job: Job, heads: Ints, rows: range, band: int) -> Words:
 
 
 def for_rows(job: Job, heads: Ints, rows: range) -> Words:
-    """The decays and the betas of band 0, [2, rows, heads], for gdn."""
+    """Look up gdn's decays and betas, [2, rows, heads]. gdn always reads band 0."""
     lookup = _lookup_block(job, may_have_no_slots=True)
     if not 1 <= len(heads) <= tables.MAX_DECODE_HEADS or heads[-1] >= tables.MAX_HEADS:
         cause = f"TABLE looks up 1 to {tables.MAX_DECODE_HEADS} of the first 64 heads"
@@ -40,7 +45,8 @@ def for_rows(job: Job, heads: Ints, rows: range) -> Words:
 
 
 def _lookup_block(job: Job, *, may_have_no_slots: bool) -> list[int]:
-    lookup: list[int] = job.operand("gates").read_words(LOOKUP_BYTES // 4).tolist()
+    """Read the lookup block's words, and refuse the descriptor if they are malformed."""
+    lookup: list[int] = job.operand("gates").read(LOOKUP_BYTES).view("<u4").tolist()
     stripes, slot_bytes = lookup[LookupWord.STRIPE_COUNT], lookup[LookupWord.SLOT_BYTES]
     if not 1 <= stripes <= tables.MAX_STRIPES:
         cause = f"the lookup block has {stripes} stripes, and not 1 to {tables.MAX_STRIPES}"
@@ -52,11 +58,12 @@ def _lookup_block(job: Job, *, may_have_no_slots: bool) -> list[int]:
 
 
 def _port(job: Job, name: str, lookup: list[int], word: int) -> Port:
-    return job.port(name, lookup[word] & 0xFFFF, lookup[word] >> 16, lookup[word + 1])
+    """The memory that two words of the lookup block point at."""
+    return job.port(name, *on_noc_packed(lookup[word]), lookup[word + 1])
 
 
 def _gates(job: Job, lookup: list[int], heads: Ints, rows: range, band: int) -> Words:
-    """[2, rows, heads]."""
+    """The fp32 words of the decays and the betas, [2, rows, heads]."""
     offset, stripes = band * lookup[LookupWord.BAND_BYTES], lookup[LookupWord.STRIPE_COUNT]
     alpha = _codes(job, _port(job, "alpha", lookup, LookupWord.ALPHA), offset, heads, rows)
     beta = _codes(job, _port(job, "beta", lookup, LookupWord.BETA), offset, heads, rows)
@@ -81,22 +88,27 @@ def _codes(job: Job, strip: Port, offset: int, heads: Ints, rows: range) -> Ints
     tile, column = np.divmod(heads, TILE_ROWS)
     half, lane = np.divmod(column, FACE_ROWS)
     pieces = piece_numbers(np.array(rows))[:, half]
-    offsets = offset + tile * TileFormat.BF16.size_bytes + pieces * _PIECE_BYTES
+    offsets = offset + tile * TileFormat.BF16.size_bytes + pieces * BF16_PIECE_BYTES
     unique, places = np.unique(offsets, return_inverse=True)
-    data = strip.read_pieces(unique, _PIECE_BYTES, tile_format=TileFormat.BF16).view("<u2")
+    data = strip.read_pieces(unique, BF16_PIECE_BYTES, tile_format=TileFormat.BF16).view("<u2")
     codes: Ints = data[places.reshape(offsets.shape), lane].astype(np.int64)
-    for row, head in np.argwhere(codes & 0x7FFF > tables.INFINITY_CODE)[:1]:
+    is_nan = codes % _SIGN_BIT > tables.INFINITY_CODE
+    if is_nan.any():
+        row, head = np.argwhere(is_nan)[0]
         cause = f"{strip.name} of head {heads[head]} is NaN, which TABLE reads as an infinity"
         job.report(WRONG_GATE, cause, at=strip, offset=offsets[row, head] + 2 * lane[head])
     return codes
 
 
 def _look_up(job: Job, table: Port, start: int, words: Words, codes: Ints) -> Words:
+    """Look bf16 codes up in the table that begins at byte `start`, whose header is `words`."""
     header = words.astype(np.int64)
-    sign, magnitude = np.divmod(codes, 0x8000)
-    first, end = (header[TableWord.BOUNDS + 2 * sign + n] for n in (0, 1))
-    values: Words = words[TableWord.CONSTANTS + 2 * sign + (magnitude >= first)]
-    is_listed = (first <= magnitude) & (magnitude < end)
+    sign, magnitude = np.divmod(codes, _SIGN_BIT)
+    bounds, constants = words[: TableWord.FIRST_NEGATIVE_ENTRY].reshape(2, 2, 2)
+    (first, end), (below, above) = bounds[sign].T, constants[sign].T
+    is_below = magnitude < first
+    values: Words = np.where(is_below, below, above)
+    is_listed = ~is_below & (magnitude < end)
     entries = (magnitude - first + sign * header[TableWord.FIRST_NEGATIVE_ENTRY])[is_listed]
     if (entries >= header[TableWord.ENTRY_COUNT]).any():
         cause = f"the {table.name}'s bounds lead past its {header[TableWord.ENTRY_COUNT]} entries"

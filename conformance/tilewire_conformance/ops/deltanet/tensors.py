@@ -1,4 +1,7 @@
-"""For the judges of gdnc and gdn: where a block's own columns and heads lie in the strips."""
+"""Describes the operands of a gdnc or gdn descriptor as tensors, for their judges.
+
+Each function covers only the columns or the heads that the descriptor's slice owns.
+"""
 
 from typing import Any
 
@@ -37,7 +40,7 @@ def planes(run: Execution, place: str | Buffer, first_col: int, count: int) -> O
 
 
 def delta_inputs(run: Execution, rows: slice) -> dict[str, NDArray[Any]]:
-    """q, k and v as [row, head, S] and the state, with a key head for each owned value head."""
+    """Read the state, and q, k and v as [row, head, S]. Each value head gets its own q and k."""
     block, size = run.block, run.block.state_tiles * TILE_ROWS
     shape = (2 * block.k_heads + block.v_heads, TILE_ROWS, size)
     strip = run.tensor("input", shape, FP32).read(run.before)[:, rows].swapaxes(0, 1)

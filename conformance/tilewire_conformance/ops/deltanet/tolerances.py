@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewire.staging.deltanet import chunks, needs_sub_chunks
-from tilewire.tiles import FACE_ROWS
+from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.models.comparison import Tolerance
 from tilewire_conformance.models.model import Arrays, Drift, Trial
 from tilewire_conformance.models.parts import FLUSHED, TF32_CUT
@@ -25,7 +25,7 @@ _UNCUT = oracle.OperandBits(src_a=23, src_b=23, sums=23)
 
 @np.errstate(all="ignore")
 def conv_tolerance(trial: Trial) -> Tolerance:
-    """Each element is judged by the sizes of its own products, which may cancel."""
+    """Scale each element's tolerance by the sizes of its products, since they may cancel."""
     truncates, stored = trial.precision in _OPERAND_BITS, trial.stored
     if trial.output != "y":
         if not truncates:
@@ -42,9 +42,10 @@ def conv_tolerance(trial: Trial) -> Tolerance:
 
 @np.errstate(all="ignore")
 def delta_tolerance(trial: Trial) -> Tolerance:
-    """Each row of each head is judged by its largest element, or by what was written before it.
+    """Scale the tolerance of each row of each head by that row's largest element.
 
-    The second matters where a row is small because its terms cancel.
+    A row may be small only because its terms cancel, so the scale is never less than an estimate of
+    those terms.
     """
     options, stored = trial.options, trial.stored
     terms = _output_sizes(stored) if trial.output == "y" else _state_sizes(stored)
@@ -60,20 +61,21 @@ def delta_tolerance(trial: Trial) -> Tolerance:
 
 
 def delta_drift(trial: Trial) -> Drift | None:
-    """The card's cuts of the state and of the decay, which a slow decay does not forget."""
+    """Predict the result with the card's truncations, whose errors add up under a slow decay."""
     if not _cuts_anything(trial):
         return None
     options, stored = trial.options, trial.stored
     bits, rounds = _OPERAND_BITS.get(trial.precision, _UNCUT), options["state_round"]
     if "rows" in options:
-        limit = 8 * TF32_CUT  # this oracle makes every cut, and the other only those that add up
+        # Tighter than for chunks, since this oracle makes every cut that the kernel makes.
+        limit = 8 * TF32_CUT
         swap, count = options["decay_swap"], len(stored["v"])
         y, state = oracle.delta_as_decoded(stored, bits, state_round=rounds, decay_swap=swap)
     else:
-        halves = options["sub_chunks"]
-        step = (
-            FACE_ROWS if (_keys_correlate(trial) if halves is None else halves) else 2 * FACE_ROWS
-        )
+        sub_chunks = options["sub_chunks"]
+        if sub_chunks is None:
+            sub_chunks = _keys_correlate(trial)
+        step = FACE_ROWS if sub_chunks else TILE_ROWS
         strips = chunks(len(stored["v"]), options["chunk_rows"])
         starts = [start for strip in strips for start in strip[::step]]
         limit, count = TF32_LIMIT, len(starts)
@@ -99,7 +101,7 @@ def _by_value_head(stored: Arrays, sizes: NDArray[Any]) -> NDArray[Any]:
 
 
 def _output_sizes(stored: Arrays) -> NDArray[Any]:
-    """[positions, heads]: a typical element of y, if q pointed anywhere."""
+    """Estimate a typical element of y, [positions, heads], for a q of random direction."""
     q, k = (np.linalg.norm(stored[name].astype(np.float64), axis=-1) for name in "qk")
     q, k = _by_value_head(stored, q), _by_value_head(stored, k)
     values = np.abs(stored["v"]).max(axis=-1)
@@ -116,7 +118,7 @@ def _output_sizes(stored: Arrays) -> NDArray[Any]:
 
 
 def _state_sizes(stored: Arrays) -> NDArray[Any]:
-    """[heads, rows]: the largest element that was ever put into a row, as it has decayed since."""
+    """The largest term ever added to each row of the state, [heads, rows], after its decays."""
     keys = _by_value_head(stored, np.abs(stored["k"]).max(axis=-1)).astype(np.float64)
     written = np.abs(stored["v"] * (stored["beta"] * keys)[..., None])
     held: NDArray[Any] = np.abs(stored.get("state", np.zeros((1, 1, 1)))).max(axis=-1)

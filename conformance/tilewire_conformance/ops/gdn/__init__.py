@@ -1,1 +1,1 @@
-"""The gated delta net, one position at a time."""
+"""gdn: the gated delta net, one position at a time, for decode. `ops.deltanet` has the terms."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from tilewire.formats.words import round_to_even
 from tilewire_conformance.device.arithmetic import Arithmetic, Array
-from tilewire_conformance.device.arithmetic.packer import words_of
+from tilewire_conformance.device.arithmetic.packer import fp32_words
 
 _SRC_A_UNREAD_BITS = 14
 """A multiply reads nine of the 23 fraction bits of its SrcA operand."""
@@ -20,7 +20,7 @@ def conv_step(unit: Arithmetic, x: Array, window: Array, weights: Array) -> tupl
 
 
 def tap_sum(unit: Arithmetic, x: Array, window: Array, weights: Array) -> Array:
-    """The newest sample's product, then the window's from the oldest on."""
+    """Sum the taps in the kernel's order: the newest sample, then the window from its oldest."""
     total = unit.multiply(x, weights[-1])
     for plane, weight in zip(window, weights[:-1], strict=True):
         total = unit.add(total, unit.multiply(plane, weight))
@@ -63,7 +63,11 @@ def delta_step(
 
 
 def fade(unit: Arithmetic, state: Array, decay: Array, swap: bool) -> Array:
-    """N * g. With `swap` the state is SrcB, which keeps a bit more, and g is rounded for SrcA."""
+    """Multiply the state by the decay.
+
+    With `swap` (DECAY_SWAP) the state is the SrcB operand, which keeps one more bit, and the decay
+    is rounded to fit SrcA.
+    """
     decay = np.asarray(decay)[..., None, None]
     if swap:
         return unit.multiply(round_for_src_a(decay), state)
@@ -71,22 +75,22 @@ def fade(unit: Arithmetic, state: Array, decay: Array, swap: bool) -> Array:
 
 
 def round_for_src_a(values: Array) -> Array:
-    """To the nine fraction bits that a multiply reads, with ties to even."""
-    kept = round_to_even(words_of(values), _SRC_A_UNREAD_BITS)
+    """Round to the nine fraction bits that a multiply reads of SrcA, with ties to even."""
+    kept = round_to_even(fp32_words(values), _SRC_A_UNREAD_BITS)
     return (kept << _SRC_A_UNREAD_BITS).view(np.float32)
 
 
 def recall(unit: Arithmetic, state: Array, vector: Array) -> Array:
-    """N x, a row sum. The state is SrcB, which keeps ten fraction bits, and x is SrcA, nine."""
+    """Multiply the state by a vector. The state keeps ten fraction bits, and the vector nine."""
     column = np.ascontiguousarray(vector)[..., None]
     return unit.matmul(state, column, fixed_shape=True)[..., 0]
 
 
 def correction(unit: Arithmetic, state: Array, k: Array, v: Array, beta: Array) -> Array:
-    """u = (v - N k) * beta."""
+    """u = (v - state @ k) * beta: what the state lacks in order to recall v for the key k."""
     return unit.multiply(unit.subtract(v, recall(unit, state, k)), np.asarray(beta)[..., None])
 
 
 def write(unit: Arithmetic, state: Array, k: Array, u: Array) -> Array:
-    """N + u k^T. The outer product is stored before it is added."""
+    """Add the outer product of u and k to the state. The product is stored before it is added."""
     return unit.add(state, unit.multiply(k[..., None, :], u[..., :, None]))

@@ -10,18 +10,21 @@ from tilewire.families.queue import BLOCK_BYTES
 from tilewire.staging import Buffer
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.models.execution import Execution
-from tilewire_conformance.ops.deltanet import table_judge, tensors
+from tilewire_conformance.ops.deltanet import gate_checks, oracle, table_judge, tensors
 
 
 def judge(run: Execution) -> None:
     """The output rows, and each window or state that stays in memory, must be the recurrence's."""
     block = run.block
     rows = slice(block.row, block.row + block.rows)
-    (_judge_conv if isinstance(block, Conv) else _judge_delta)(run, rows)
+    if isinstance(block, Conv):
+        _judge_conv(run, rows)
+    else:
+        _judge_delta(run, rows)
 
 
 def _kept_states(run: Execution) -> dict[int, Buffer]:
-    """Where the state after so many rows is, unless a later row's has replaced it."""
+    """Map a number of rows to the place that still holds the state after that many rows."""
     block, state = run.block, run.operand("state")
     if not block.has_extension:
         return {block.rows: run.operand("state-out") if block.state_out else state}
@@ -34,6 +37,7 @@ def _judge_conv(run: Execution, rows: slice) -> None:
     block, first = run.block, run.block.first_col
     tile_format = TileFormat.BF16 if block.bf16_input else TileFormat.FP32
     x = tensors.strip_rows(run, "input", first, rows, tile_format).read(run.before)
+    x = oracle.widened(x, tile_format)
     arrays = {
         "x": x,
         "weight": tensors.planes(run, "weights", first, block.conv_taps).read(run.before).T,
@@ -50,7 +54,9 @@ def _judge_delta(run: Execution, rows: slice) -> None:
     size, scale = block.state_tiles * TILE_ROWS, np.array(block.scale_bits, "<u4").view("<f4")
     if not abs(scale * size**0.5 - 1) < 2.0**-21:
         words = Buffer("scale_bits", *run.core, run.descriptor.a0, BLOCK_BYTES)
-        offset = 4 * run.family.to_words(block._replace(scale_bits=2**32 - 1)).index(2**32 - 1)
+        # The scale's word is the one that changes with it.
+        other = block._replace(scale_bits=block.scale_bits ^ 1)
+        offset = 4 * int(np.argmax(np.not_equal(*map(run.family.to_words, (block, other)))))
         run.wrong_operand(words, offset, f"the scale is {scale:.9g}, and must be 1/sqrt({size})")
     if block.table:
         decay, beta = table_judge.looked_up(run, rows, 0)
@@ -58,6 +64,9 @@ def _judge_delta(run: Execution, rows: slice) -> None:
         gates = run.operand("gates").read_bytes(run.before).view("<f4").reshape(block.rows, -1)
         heads = block.first_owned_head + np.arange(block.owned_heads)
         decay, beta = gates[:, heads], gates[:, block.v_heads + heads]
+        gate_checks.check_host_decays(
+            run, decay, np.arange(gates.size).reshape(gates.shape)[:, heads]
+        )
     arrays = tensors.delta_inputs(run, rows) | {"decay": decay, "beta": beta}
     options: dict[str, Any] = {
         name: bool(getattr(block, name)) for name in ("state_round", "decay_swap")

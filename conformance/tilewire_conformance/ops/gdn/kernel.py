@@ -1,4 +1,4 @@
-"""The gdn kernel: bytes in, the array functions, bytes out."""
+"""The gdn kernel. It reads a descriptor's operands, calls `compute`, and writes the results."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,8 @@ def run(job: Job) -> None:
     """Execute a gdn block."""
     block = job.block
     if isinstance(block, Delta):
-        # DELTA tests the grid before the buffers start over, so it sees where a CONV left off.
+        # DELTA checks the state buffer's position before the buffers are reset. So it is refused
+        # if an earlier CONV left that position off DELTA's page grid.
         job.push("state", pages=job.build.pages["state"], span=block.state_tiles, count=0)
     job.reset_buffers()
     if isinstance(block, Conv):
@@ -35,7 +36,7 @@ def run(job: Job) -> None:
 
 
 def targets(job: Job, block: Conv | Delta) -> list[Port]:
-    """Where the window or the state goes after each row."""
+    """The memory that receives the window or the state, one place for each row."""
     if not block.has_extension:
         return [job.operand("state-out" if block.state_out else "state")]
     addresses = gdn.decode_extension(block, job.extension(BLOCK_BYTES))
@@ -50,6 +51,7 @@ def _rows(block: Conv | Delta) -> range:
 
 
 def _source_rows(block: Conv | Delta) -> list[int]:
+    """The input rows. The fault-injection flag makes every row read the first one's input."""
     return [block.row] * block.rows if block.red_rows_row0 else list(_rows(block))
 
 
@@ -67,35 +69,40 @@ def _conv(job: Job, block: Conv) -> None:
     columns = block.first_col + np.arange(count)
     sequence_checks.check_rows(job, columns, _rows(block), chunked=False)
     planes = strips.plane_tiles(block, taps, columns)
-    (_conv_rows if block.conv_strip else _conv_tiles)(job, block, columns, planes)
+    if block.conv_strip:
+        _conv_rows(job, block, columns, planes)
+    else:
+        _conv_tiles(job, block, columns, planes)
 
 
 def _conv_tiles(job: Job, block: Conv, columns: Indices, planes: Indices) -> None:
-    """Whole tiles move, and all 32 rows are computed, though only row 0 means anything."""
+    """CONV on whole tiles. All 32 rows are computed, though only row 0 means anything."""
     x = job.operand("input").load(columns[None], FP32)
     weights = job.operand("weights").load(planes[:, None], FP32)
     window = job.operand("state").load(planes[:-1, None], FP32)
     y, window = compute.conv_step(job.unit, x, window, weights)
     job.operand("output").store(columns[None], y, FP32)
-    targets(job, block)[0].store(planes[:-1, None], window, FP32)
+    (target,) = targets(job, block)
+    target.store(planes[:-1, None], window, FP32)
 
 
 def _conv_rows(job: Job, block: Conv, columns: Indices, planes: Indices) -> None:
-    """Row r sees the window that is in DRAM, followed by the r rows of the stream before it."""
-    state, held = job.operand("state"), block.conv_taps - 1
+    """CONV on single rows. Row r sees the stored window, followed by the r rows before it."""
+    state, window_planes = job.operand("state"), block.conv_taps - 1
     tile_format = TileFormat.BF16 if block.bf16_input else FP32
-    stream = strips.load_rows(job, job.operand("input"), columns, _source_rows(block), tile_format)
-    weights = strips.load_rows(job, job.operand("weights"), planes, WINDOW_ROW)
+    stream = strips.load_rows(job.operand("input"), columns, _source_rows(block), tile_format)
+    weights = strips.load_rows(job.operand("weights"), planes, WINDOW_ROW)
     outputs = []
     for row, target in enumerate(targets(job, block)):
-        if row == 0 or (row < held and not block.batch_rows):
-            history = np.concatenate(
-                [strips.load_rows(job, state, planes[:-1], WINDOW_ROW), stream]
-            )
-        y, window = compute.conv_step(job.unit, stream[row], history[row : row + held], weights)
+        # A batch reads the stored window once. Otherwise each row that needs it reads it again.
+        if row == 0 or (row < window_planes and not block.batch_rows):
+            history = np.concatenate([strips.load_rows(state, planes[:-1], WINDOW_ROW), stream])
+        y, window = compute.conv_step(
+            job.unit, stream[row], history[row : row + window_planes], weights
+        )
         outputs.append(y)
         strips.store_rows(target, planes[:-1], WINDOW_ROW, window)
-        is_read_again = row + 1 < min(held, block.passes)
+        is_read_again = row + 1 < min(window_planes, block.passes)
         if is_read_again and abs(target.address - state.address) < at.state_bytes(block):
             cause = f"the window after row {row} lands on the one that row {row + 1} reads"
             job.report(WINDOW_OVERWRITTEN, cause, at=target)
@@ -118,8 +125,8 @@ def _delta(job: Job, block: Delta) -> None:
 
     heads, streams, y_tiles, tiles, _ = strips.head_tiles(block)
     sequence_checks.check_rows(job, heads, _rows(block), chunked=False)
-    inputs = strips.load_rows(job, job.operand("input"), streams, _source_rows(block))
-    decays, betas = map(unit.array, _gates(job, block, heads))
+    inputs = strips.load_rows(job.operand("input"), streams, _source_rows(block))
+    decays, betas = _gates(job, block, heads)
     scale = float(np.array(block.scale_bits, "<u4").view("<f4"))
     state, outputs = job.operand("state").load(tiles, FP32), []
     for (q, k, v), decay, beta, target in zip(
@@ -127,7 +134,13 @@ def _delta(job: Job, block: Delta) -> None:
     ):
         y, state = compute.delta_step(
             unit,
-            *(q, k, v, state, decay, beta, scale),
+            q,
+            k,
+            v,
+            state,
+            decay,
+            beta,
+            scale,
             state_round=bool(block.state_round),
             decay_swap=bool(block.decay_swap),
         )

@@ -1,1 +1,1 @@
-"""The gate op: decays and betas from their projections, in integer arithmetic."""
+"""The gate op, which computes DELTA's decays and betas from their projections, in integers."""

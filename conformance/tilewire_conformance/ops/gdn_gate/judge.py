@@ -19,6 +19,8 @@ def judge(run: Execution) -> None:
         heads = heads[block.head_first :][: block.head_count]
     a, dt = run.operand("constants").read_bytes(run.before).view("<f4").reshape(2, -1)[:, heads]
     _check_place_of_dt(run)
+    _check_sign_of_a(run, a, heads)
+    run.take_on_trust("that each head's A and dt are the model's own")
     arrays = {name: _projection(run, name)[:, heads] for name in ("alpha", "beta")}
     position = np.arange(block.rows)[:, None]
     if is_flat:
@@ -38,6 +40,17 @@ def judge(run: Execution) -> None:
         "beta": plain_values(out, "<f4", axes, lambda words: words[decays + to_betas]),
     }
     run.expect_op("gdn-gate", {**arrays, "a": a, "dt": dt}, outputs)
+
+
+def _check_sign_of_a(run: Execution, a: np.ndarray, heads: np.ndarray) -> None:
+    """Report a positive A. Every decay of its head would exceed 1, so the state would only grow."""
+    if (a > 0).any():
+        first = int(np.argmax(a > 0))
+        cause = (
+            f"A of head {heads[first]} is {a[first]:.9g}, and must not be positive, or its decays "
+            "exceed 1; a model that stores A_log has A = -exp(A_log)"
+        )
+        run.wrong_operand(run.operand("constants"), 4 * int(heads[first]), cause)
 
 
 def _check_place_of_dt(run: Execution) -> None:

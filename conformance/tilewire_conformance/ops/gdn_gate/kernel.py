@@ -10,11 +10,11 @@ from tilewire.formats.faces import TILE_ELEMENTS
 from tilewire.formats.words import INFINITY, MAGNITUDE
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.ops.deltanet import WRONG_GATE
 from tilewire_conformance.ops.gdn_gate import compute
 
 Words = NDArray[np.uint32]
 
-WRONG_GATE = "wrong-gate"
 _SATURATING_RATE = (127 + 37) << 23
 """From this magnitude on, the kernel takes any product with A to be too large."""
 
@@ -36,21 +36,20 @@ def _gates(job: Job, bands: NDArray[np.int64], heads: NDArray[np.int64]) -> Word
     """The decays and the betas, [2, positions, heads]."""
     alpha, beta = (_projection(job, name, bands)[:, heads] for name in ("alpha", "beta"))
     a, dt = head_constants(job)[:, heads]
-    gates = np.stack([compute.decay(alpha, dt, a), compute.beta(beta)])
-    _report_known_faults(job, heads, gates, compute.has_tiny_sum(alpha, dt), a)
-    if job.block.red_beta_as_decay:
-        gates[0] = gates[1]
-    return gates
+    decays, betas = compute.decay(alpha, dt, a), compute.beta(beta)
+    _report_known_faults(job, heads, np.stack([decays, betas]), compute.has_tiny_sum(alpha, dt), a)
+    return np.stack([betas if job.block.red_beta_as_decay else decays, betas])
 
 
 def head_constants(job: Job) -> Words:
-    """Every A and every dt. Each half has room for as many heads as the kernel's revision takes."""
-    size_bytes = job.regions["constants"].size_bytes or 0
+    """Read A and dt as [2, heads]. The room for heads depends on the kernel's revision."""
+    size_bytes = job.regions["constants"].size_bytes
+    assert size_bytes is not None
     return job.operand("constants").read(size_bytes).view("<u4").reshape(2, -1)
 
 
 def _projection(job: Job, name: str, bands: NDArray[np.int64]) -> Words:
-    """[positions, columns], as fp32 words."""
+    """Read the bf16 projection `name` as fp32 words, [positions, columns]."""
     size_bytes = at.band_bytes(job.block.v_heads)
     data = job.operand(name).read_pieces(bands, size_bytes, tile_format=TileFormat.BF16)
     codes = untilize(data.view("<u2").reshape(len(bands), -1, TILE_ELEMENTS))
@@ -83,7 +82,7 @@ def _write_rows(job: Job, block: Flat, gates: Words) -> None:
 def _report_known_faults(
     job: Job, heads: NDArray[np.int64], gates: Words, is_tiny: NDArray[np.bool_], a: Words
 ) -> None:
-    """Name the gates that upstream's arithmetic gets wrong. The model keeps its bits."""
+    """Report the gates that upstream's arithmetic gets wrong. The model gives the same bits."""
     rate = a & MAGNITUDE
     faults = {
         "alpha + dt is nearer to 0 than 1.6e-10, so the decay is 1 and not 2**A": is_tiny,

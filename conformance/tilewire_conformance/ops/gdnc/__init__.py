@@ -1,1 +1,1 @@
-"""The gated delta net, one chunk of positions at a time."""
+"""gdnc: the gated delta net in chunks of positions, for prefill. `ops.deltanet` has the terms."""

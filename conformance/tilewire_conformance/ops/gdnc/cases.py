@@ -95,7 +95,7 @@ _CASES = (
 )
 
 
-def _each(pattern: str, edit: Callable[[Any], None]) -> Callable[[Image], None]:
+def _edit_in_place(pattern: str, edit: Callable[[Any], None]) -> Callable[[Image], None]:
     """A fault that changes uploads in place."""
 
     def edited(values: Any) -> Any:
@@ -105,8 +105,8 @@ def _each(pattern: str, edit: Callable[[Any], None]) -> Callable[[Image], None]:
     return lambda image: edit_uploads(image, pattern, edited)
 
 
-def _set(pattern: str, index: Any, value: Any) -> Callable[[Image], None]:
-    return _each(pattern, lambda values: values.__setitem__(index, value))
+def _set_elements(pattern: str, index: Any, value: Any) -> Callable[[Image], None]:
+    return _edit_in_place(pattern, lambda values: values.__setitem__(index, value))
 
 
 def _swap_sub_chunks(image: Image) -> None:
@@ -166,9 +166,10 @@ _BANDS = slice(-8, None)  # of the four taps of the ragged case
 _FAULTS = (
     Fault("band-swap", "Each tap's two band tiles change places", _RAGGED,
           patch=(gates, "band_tiles", lambda f, taps: f(taps)[np.arange(2 * taps) ^ 1])),
-    Fault("band-zero", "The band tiles are zeros", _RAGGED, upload=_set("weights", _BANDS, 0)),
+    Fault("band-zero", "The band tiles are zeros", _RAGGED,
+          upload=_set_elements("weights", _BANDS, 0)),
     Fault("weight-zero", "The weight planes are zeros", _RAGGED,
-          upload=_set("weights", slice(_BANDS.start), 0)),
+          upload=_set_elements("weights", slice(_BANDS.start), 0)),
     Fault("tap-reverse", "The first tap meets the newest sample", _RAGGED,
           patch=(compute, "banded_sum", lambda f, *a: f(*a[:3], a[3][::-1], a[4]))),
     Fault("no-window", "The window is left out of the sum", _RAGGED,
@@ -189,17 +190,17 @@ _FAULTS = (
           f"{_DELTA}/tiny-unequal-heads", patch=(kernel, "write_y", _without_first_head),
           precision="tensix"),
     Fault("strict-incl", "The diagonal stays in the matrix that is inverted", _CHUNKS,
-          upload=_set("constants*", ConstantTile.STRICT, np.tri(TILE_ROWS))),
+          upload=_set_elements("constants*", ConstantTile.STRICT, np.tri(TILE_ROWS))),
     Fault("strict-full", "The mask below the diagonal is all ones", _CHUNKS,
-          upload=_set("constants*", ConstantTile.STRICT, 1)),
+          upload=_set_elements("constants*", ConstantTile.STRICT, 1)),
     Fault("causal-strict", "A row's output misses its own write", _CHUNKS,
           patch=(compute, "causal_scores", lambda f, *a: np.tril(f(*a), -1))),
     Fault("state-wipe", "Each chunk starts from a state of zeros", _CHUNKS,
           patch=(compute, "delta", lambda f, *a, **k: f(*a[:4], 0 * a[4], *a[5:], **k))),
     Fault("decay-identity", "The decay tiles are identities", _CHUNKS,
-          upload=_set("constants*", slice(len(ConstantTile), None), np.eye(TILE_ROWS))),
+          upload=_set_elements("constants*", slice(len(ConstantTile), None), np.eye(TILE_ROWS))),
     Fault("const-swap", "I and 2I change places", _CHUNKS,
-          upload=_each("constants*", _swap_constants)),
+          upload=_edit_in_place("constants*", _swap_constants)),
     Fault("beta-zero", "Every beta is 0", _CHUNKS, patch=_set_betas(0, slice(None))),
     Fault("blocked-heads", "Value heads share key heads in blocks, not interleaved", _CHUNKS,
           patch=(strips, "head_tiles", blocked_heads)),

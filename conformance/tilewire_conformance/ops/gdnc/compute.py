@@ -1,6 +1,8 @@
 """The chunkwise gated delta net, in the kernel's order of tile operations.
 
-Every function works on all 32 rows of a strip. Which rows are live is known only to the gates.
+Every function works on all 32 rows of a strip, and only the gates say which rows are live. In the
+formulas, N is the incoming state, D is the decay tile (the product of the decays between two rows),
+and P, PS, F and G are gate runs.
 """
 
 from typing import NamedTuple
@@ -8,10 +10,10 @@ from typing import NamedTuple
 from tilewire_conformance.device.arithmetic import Arithmetic, Array
 
 NEWTON_DOUBLINGS = 4
-"""The first guess is off by L**2, each doubling squares that, and L**32 is zero."""
+"""The first guess of (I + L)^-1 is off by L**2. Each doubling squares that, and L**32 is zero."""
 
 
-class Constants(NamedTuple):
+class ConstantTiles(NamedTuple):
     """DELTA's constant tiles, in their stored order."""
 
     identity: Array
@@ -20,8 +22,12 @@ class Constants(NamedTuple):
     scale: Array
 
 
-class Gates(NamedTuple):
-    """The five gate runs in their stored order (P, PS, B, F, G), each as a column [..., 32, 1]."""
+class GateRuns(NamedTuple):
+    """The five gate runs in their stored order, each as a column [..., 32, 1].
+
+    P is the product of the decays from the chunk's start, and PS is P times the scale. B is beta. F
+    is the product of the later decays, and G the product of all of them.
+    """
 
     from_start: Array
     from_start_scaled: Array
@@ -71,31 +77,37 @@ def delta(
     [4, 32, 32]. The state's value index comes first. `doublings` is for studying Newton's
     iteration: a card always runs `NEWTON_DOUBLINGS`.
     """
-    tiles = Constants(*constants)
-    runs = Gates(*(gates[..., run, :, None] for run in range(len(Gates._fields))))
+    tiles = ConstantTiles(*constants)
+    runs = GateRuns(*(gates[..., run, :, None] for run in range(len(GateRuns._fields))))
     if state_round:
         state = unit.drop_rounding_bias(state)
     inverse = newton_inverse(unit, off_diagonal(unit, k, decay, runs, tiles), tiles, doublings)
     u = corrections(unit, k, v, state, inverse, runs, tiles)
     y = outputs(unit, q, state, causal_scores(unit, q, k, decay, tiles), u, runs)
     state = next_state(unit, k, u, state, runs, tiles)
-    return y, unit.add_rounding_bias(state) if state_round else state
+    if state_round:
+        state = unit.add_rounding_bias(state)
+    return y, state
 
 
-def causal_scores(unit: Arithmetic, q: Array, k: Array, decay: Array, tiles: Constants) -> Array:
+def causal_scores(
+    unit: Arithmetic, q: Array, k: Array, decay: Array, tiles: ConstantTiles
+) -> Array:
     """scale * (Q K^T * D). The zeros of D are the only causal mask."""
     scores = unit.multiply(_product(unit, q, unit.transpose(k)), decay)
     return unit.multiply(scores, unit.broadcast_column(tiles.scale))
 
 
-def off_diagonal(unit: Arithmetic, k: Array, decay: Array, runs: Gates, tiles: Constants) -> Array:
+def off_diagonal(
+    unit: Arithmetic, k: Array, decay: Array, runs: GateRuns, tiles: ConstantTiles
+) -> Array:
     """L = beta * (K K^T * D) below the diagonal: how each row's write disturbs the later rows."""
     weights = unit.multiply(unit.multiply(decay, tiles.strict), runs.beta)
     return unit.multiply(_product(unit, k, unit.transpose(k)), weights)
 
 
 def newton_inverse(
-    unit: Arithmetic, lower: Array, tiles: Constants, doublings: int | None = None
+    unit: Arithmetic, lower: Array, tiles: ConstantTiles, doublings: int | None = None
 ) -> Array:
     """(I + L)^-1 by Newton's iteration X <- X (2I - A X), starting from I - L."""
     matrix = unit.add(tiles.identity, lower)
@@ -112,8 +124,8 @@ def corrections(
     v: Array,
     state: Array,
     inverse: Array,
-    runs: Gates,
-    tiles: Constants,
+    runs: GateRuns,
+    tiles: ConstantTiles,
 ) -> Array:
     """U = X diag(beta) (V - (K * P) N^T): what each row writes into the state."""
     gated_inverse = _product(unit, inverse, unit.multiply(tiles.identity, runs.beta))
@@ -122,7 +134,7 @@ def corrections(
 
 
 def outputs(
-    unit: Arithmetic, q: Array, state: Array, scores: Array, u: Array, runs: Gates
+    unit: Arithmetic, q: Array, state: Array, scores: Array, u: Array, runs: GateRuns
 ) -> Array:
     """Y = (Q * PS) N^T + scores U. Both parts are stored before they are added."""
     carried = _product(unit, unit.multiply(q, runs.from_start_scaled), unit.transpose(state))
@@ -130,7 +142,7 @@ def outputs(
 
 
 def next_state(
-    unit: Arithmetic, k: Array, u: Array, state: Array, runs: Gates, tiles: Constants
+    unit: Arithmetic, k: Array, u: Array, state: Array, runs: GateRuns, tiles: ConstantTiles
 ) -> Array:
     """G N + U^T (K * F), each tile in one accumulation."""
     fading = unit.multiply(tiles.identity, runs.whole)
@@ -140,5 +152,5 @@ def next_state(
 
 
 def _product(unit: Arithmetic, left: Array, right: Array, into: Array | None = None) -> Array:
-    # Descriptors are sliced by head, never inside one.
+    # A slice never cuts through a head, so every product of a head always has the same shape.
     return unit.matmul(left, right, into=into, fixed_shape=True)

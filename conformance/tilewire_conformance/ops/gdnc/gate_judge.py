@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tilewire.families.gdnc.addresses import COMPACT_HEADER_FLOATS, ConstantTile, GateRun
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.models.execution import Execution, differs
+from tilewire_conformance.ops.deltanet.gate_checks import check_host_decays
 
 Floats = NDArray[Any]
 
@@ -29,24 +30,29 @@ _MEANINGS = {
 
 
 def require_scale(run: Execution) -> None:
-    """A COMPACT block and a lookup block both start with the scale."""
+    """Check that a COMPACT block or a lookup block starts with the scale, 1/sqrt(S)."""
     gates, size = run.operand("gates"), run.block.state_tiles * TILE_ROWS
     (scale,) = gates.part(0, 4).read_bytes(run.before).view("<f4")
     if differs(scale, size**-0.5, relative=2.0**-21):
         run.wrong_operand(gates, 0, f"the scale is {scale:.9g}, and must be 1/sqrt({size})")
 
 
-def compact(run: Execution) -> tuple[Floats, Floats]:
-    """The owned heads' decays and betas, [head, live row], from a COMPACT block."""
+def from_compact_block(run: Execution) -> tuple[Floats, Floats]:
+    """Read the owned heads' decays and betas, [head, live row], from a COMPACT block."""
     require_scale(run)
     block, floats = run.block, run.operand("gates").read_bytes(run.before).view("<f4")
     heads = floats[COMPACT_HEADER_FLOATS:].reshape(-1, 2, TILE_ROWS)[block.first_owned_head :]
     own = heads[: block.owned_heads, :, : block.chunk_rows]
+    first_words = COMPACT_HEADER_FLOATS + 2 * TILE_ROWS * _owned_heads(run)
+    check_host_decays(run, own[:, 0].T, first_words + np.arange(block.chunk_rows)[:, None])
     return own[:, 0], own[:, 1]
 
 
-def full(run: Execution, rows: slice) -> tuple[Floats, Floats]:
-    """The same from gate runs and decay tiles, which must all come from one set of decays."""
+def from_full_block(run: Execution, rows: slice) -> tuple[Floats, Floats]:
+    """Recover the decays and betas, [head, live row], from the gate runs and the decay tiles.
+
+    All of those must follow from one set of decays. What does not is reported.
+    """
     block, gates, first = run.block, run.operand("gates"), run.block.first_owned_head
     floats = gates.read_bytes(run.before).view("<f4").reshape(-1, len(GateRun), TILE_ROWS)
     runs = floats[first : first + block.owned_heads].astype(np.float64)
@@ -56,22 +62,26 @@ def full(run: Execution, rows: slice) -> tuple[Floats, Floats]:
 
     # The decays that leave the fewest parts wrong are taken for the true ones, head by head.
     decay, fewest = np.empty_like(runs[:, 0, rows]), np.full(len(runs), np.inf)
-    for candidate in _candidates(runs, ratios, rows):
-        wanted_runs, wanted_ratios = _derived(candidate, runs, ratios, rows, scale)
+    for candidate in _candidate_decays(runs, ratios, rows):
+        wanted_runs, wanted_ratios = _gates_implied_by(candidate, runs, ratios, rows, scale)
         wrong_runs = differs(runs, wanted_runs, **_SLACK).any(axis=2).sum(axis=1)
         wrong = wrong_runs + differs(ratios, wanted_ratios, **_SLACK).any(axis=(1, 2))
         decay[wrong < fewest], fewest = candidate[wrong < fewest], np.minimum(wrong, fewest)
         if not fewest.any():
+            first_words = len(GateRun) * TILE_ROWS * _owned_heads(run)  # those of run P
+            check_host_decays(run, decay.T, first_words + np.arange(TILE_ROWS)[rows, None])
             return decay, runs[:, GateRun.B, rows]
 
-    wanted_runs, wanted_ratios = _derived(decay, runs, ratios, rows, scale)
+    wanted_runs, wanted_ratios = _gates_implied_by(decay, runs, ratios, rows, scale)
     run.expect_operand(
         lambda at: f"the decay tile of head {first + at[0]}, which must agree with its gate runs,",
         tiles,
         wanted_ratios,
         **_SLACK,
     )
-    for head, which, row in np.argwhere(differs(runs, wanted_runs, **_SLACK))[:1].tolist():
+    wrong_places = np.argwhere(differs(runs, wanted_runs, **_SLACK)).tolist()
+    if wrong_places:
+        head, which, row = wrong_places[0]
         run.wrong_operand(
             gates,
             4 * int(np.ravel_multi_index((first + head, which, row), floats.shape)),
@@ -82,10 +92,14 @@ def full(run: Execution, rows: slice) -> tuple[Floats, Floats]:
     return decay, runs[:, GateRun.B, rows]
 
 
-def _candidates(runs: Floats, ratios: Floats, rows: slice) -> Iterator[Floats]:
-    """The decays according to the decay tiles, then to P, and then to F.
+def _owned_heads(run: Execution) -> NDArray[np.int64]:
+    return np.asarray(run.block.first_owned_head + np.arange(run.block.owned_heads))
 
-    Where one run has underflowed, the other speaks for it, and then the tiles.
+
+def _candidate_decays(runs: Floats, ratios: Floats, rows: slice) -> Iterator[Floats]:
+    """Yield three readings of the decays: from the decay tiles, from run P, and from run F.
+
+    Where P or F has underflowed, a reading falls back on the other one, and then on the tiles.
     """
     from_start, to_end = runs[:, GateRun.P, rows], runs[:, GateRun.F, rows]
     by_tiles = np.diagonal(ratios[:, rows, rows], -1, 1, 2)
@@ -99,7 +113,7 @@ def _candidates(runs: Floats, ratios: Floats, rows: slice) -> Iterator[Floats]:
         yield np.hstack([from_start[:, :1], later])
 
 
-def _derived(
+def _gates_implied_by(
     decay: Floats, runs: Floats, ratios: Floats, rows: slice, scale: float
 ) -> tuple[Floats, Floats]:
     """The runs and the tiles that these decays give. Dead rows keep any finite value they hold."""
@@ -113,10 +127,8 @@ def _derived(
     wanted_ratios[:, rows] = 0
     wanted_ratios[:, rows, rows] = np.tril(between)
     from_start, beta = np.cumprod(decay, axis=1), wanted_runs[:, GateRun.B, rows].copy()
-    wanted_runs[:, GateRun.P, rows], wanted_runs[:, GateRun.PS, rows] = (
-        from_start,
-        scale * from_start,
-    )
+    wanted_runs[:, GateRun.P, rows] = from_start
+    wanted_runs[:, GateRun.PS, rows] = scale * from_start
     wanted_runs[:, GateRun.B] = 0
     wanted_runs[:, GateRun.B, rows] = beta
     wanted_runs[:, GateRun.F, rows], wanted_runs[:, GateRun.G] = between[:, -1], from_start[:, -1:]

@@ -19,7 +19,10 @@ _CONSTANTS = {
 
 def judge(run: Execution) -> None:
     """The live rows and the new window or state must be those of the plain recurrence."""
-    (_judge_conv if isinstance(run.block, Conv) else _judge_delta)(run)
+    if isinstance(run.block, Conv):
+        _judge_conv(run)
+    else:
+        _judge_delta(run)
 
 
 def _judge_conv(run: Execution) -> None:
@@ -58,8 +61,10 @@ def _judge_delta(run: Execution) -> None:
     if getattr(block, "table", 0):
         gate_judge.require_scale(run)
         decay, beta = table_judge.looked_up(run, rows, block.band).swapaxes(1, 2)
+    elif block.compact:
+        decay, beta = gate_judge.from_compact_block(run)
     else:
-        decay, beta = gate_judge.compact(run) if block.compact else gate_judge.full(run, rows)
+        decay, beta = gate_judge.from_full_block(run, rows)
     run.expect_op(
         "gdnc-delta",
         tensors.delta_inputs(run, rows) | {"decay": decay.T, "beta": beta.T},
@@ -68,6 +73,6 @@ def _judge_delta(run: Execution) -> None:
         sub_chunks=False,
         state_round=bool(getattr(block, "state_round", 0)),
     )
-    if block.first_row:  # an earlier sub-chunk's rows; those after this one's hold junk
+    if block.first_row:  # A later sub-chunk must keep the rows of the earlier one.
         earlier = tensors.delta_output(run, slice(block.first_row))
         run.expect("the earlier rows of y", earlier, earlier.read(run.before))

@@ -1,4 +1,4 @@
-"""The gdnc kernel: bytes in, the array functions, bytes out."""
+"""The gdnc kernel. It reads a descriptor's operands, calls `compute`, and writes the results."""
 
 from typing import Any
 
@@ -13,11 +13,10 @@ from tilewire.staging.gates import expand_compact
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.job import Job, Kernel
+from tilewire_conformance.device.memory import ADDRESS_SPACE
 from tilewire_conformance.ops.deltanet import sequence_checks, strips, table_gates
 from tilewire_conformance.ops.deltanet.strips import FP32, Indices
 from tilewire_conformance.ops.gdnc import compute
-
-_WORD = 1 << 32
 
 
 def run(job: Job) -> None:
@@ -25,7 +24,7 @@ def run(job: Job) -> None:
     block = job.block
     if block.serialize:
         job.serialize()
-    # The other phase leaves the buffers off this one's grid, so every descriptor starts them over.
+    # The two phases use the circular buffers in different spans, so each descriptor resets them.
     job.reset_buffers()
     if isinstance(block, Conv):
         _conv(job, block)
@@ -48,7 +47,7 @@ def _conv(job: Job, block: Conv) -> None:
     bands = constants.load(band_tiles[:, None, None], FP32)
     planes = strips.plane_tiles(block, taps - 1, columns)
     window = np.zeros_like(x)
-    window[: taps - 1] = strips.load_rows(job, state, planes, at.WINDOW_ROW)
+    window[: taps - 1] = strips.load_rows(state, planes, at.WINDOW_ROW)
 
     rows = range(block.chunk_rows)
     sequence_checks.check_rows(job, columns, rows, chunked=True)
@@ -79,7 +78,7 @@ def _delta(job: Job, block: Any) -> None:
     period = _key_period(streams[at.Stream.K, :, 0], block.k_heads)
     q, k = (source.load(tiles[:period, None], FP32) for tiles in streams[:2])
     v = source.load(streams[at.Stream.V, :, None], FP32)
-    # A first_row that wraps has no meaning as a row. What matters then is where y lands.
+    # The header accepts a first_row that wraps. It then only decides where y is written.
     first_row = block.first_row if block.first_row < TILE_ROWS else 0
     rows = range(first_row, first_row + block.chunk_rows)
     gates, decay = _gates(job, heads, decay_tiles, rows)
@@ -93,7 +92,7 @@ def _delta(job: Job, block: Any) -> None:
 
     held = state.load(state_tiles, FP32)
     v, held, gates, decay = (a.reshape(-1, period, *a.shape[1:]) for a in (v, held, gates, decay))
-    rounds = bool(getattr(block, "state_round", 0))
+    rounds = bool(getattr(block, "state_round", False))  # the pinned revision lacks the flag
     y, held = compute.delta(job.unit, q, k, v, held, gates, decay, constants, state_round=rounds)
     pages = job.unit.pack(y, FP32).reshape(count, width, TILE_BYTES)
     write_y(job, y_tiles, pages, at.y_write_offset(block))
@@ -106,17 +105,17 @@ def write_y(job: Job, tiles: Indices, pages: Bytes, offset: int) -> None:
     An offset that has wrapped is negative, so the write starts before the tile. What lies before
     the page in L1 is not modelled; zeros stand for it.
     """
-    if offset > TILE_BYTES:
-        offset -= _WORD
-        pages = np.pad(pages, ((0, 0), (0, 0), (-offset, 0)))
-    pieces = pages[..., max(offset, 0) :]
+    size_bytes = (TILE_BYTES - offset) % ADDRESS_SPACE
+    if size_bytes > TILE_BYTES:
+        pages = np.concatenate([np.zeros_like(pages), pages], axis=-1)
+    pieces = pages[..., -size_bytes:]
     job.operand("output").write_pieces(tiles * TILE_BYTES + offset, pieces, tile_format=FP32)
 
 
 def _gates(job: Job, heads: Indices, decay_tiles: Indices, rows: range) -> tuple[Array, Array]:
-    """The runs [heads, 5, 32] and the decay tiles [heads, 32, 32]."""
+    """Read or expand the gate runs [heads, 5, 32] and the decay tiles [heads, 32, 32]."""
     port, first, end = job.operand("gates"), int(heads[0]), int(heads[-1]) + 1
-    if getattr(job.block, "table", 0):
+    if getattr(job.block, "table", False):
         looked_up = table_gates.for_chunk(job, heads, rows, job.block.band).view(np.uint8)
         runs, decay = expand_compact(looked_up, chunk_rows=len(rows), first_row=rows.start)
     elif job.block.compact:
@@ -127,17 +126,17 @@ def _gates(job: Job, heads: Indices, decay_tiles: Indices, rows: range) -> tuple
         start, stop = (4 * at.gate_offset(head, 0) for head in (first, end))
         runs = port.read(stop - start, offset=start).view("<f4").reshape(len(heads), -1, TILE_ROWS)
         decay = job.operand("constants").load(decay_tiles[:, None, None], FP32)
-    return job.unit.array(runs), job.unit.array(decay)
+    return runs, decay
 
 
 def _key_period(key_tiles: Indices, k_heads: int) -> int:
-    """After how many of the owned heads their keys repeat."""
+    """The number of owned heads after which their key heads repeat, so that q and k broadcast."""
     repeats = len(key_tiles) % k_heads == 0 and (key_tiles[k_heads:] == key_tiles[:-k_heads]).all()
     return k_heads if repeats else len(key_tiles)
 
 
 def _as_tiles(strip: Array) -> Array:
-    """[..., 32, 32 n] as [..., n, 32, 32]."""
+    """Split strips [..., 32, 32 n] into tiles [..., n, 32, 32]."""
     return strip.reshape(*strip.shape[:-1], -1, TILE_ROWS).swapaxes(-3, -2)
 
 

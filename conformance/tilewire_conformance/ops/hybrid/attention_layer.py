@@ -2,7 +2,7 @@
 
 from tilewire.staging import BANKS, Buffer, Image, attention, kv_append, rope
 from tilewire.tiles import TILE_ROWS
-from tilewire_conformance.ops.hybrid.parameters import Parameters
+from tilewire_conformance.ops.hybrid.parameters import UploadedWeights
 from tilewire_conformance.ops.hybrid.weights import HEAD_DIM, KV_HEADS, QUERY_HEADS, ROPE_DIM, THETA
 
 # The smallest block, so that a short text already spans several.
@@ -11,9 +11,9 @@ _PARTS = 2
 
 
 class AttentionLayer:
-    """Allocates caches for this many positions."""
+    """Stages the attention layer, with KV caches that have room for `positions` positions."""
 
-    def __init__(self, image: Image, parameters: Parameters, *, positions: int):
+    def __init__(self, image: Image, parameters: UploadedWeights, *, positions: int):
         self._image, self._parameters = image, parameters
         capacity = attention.cache_capacity(positions, block_tiles=_BLOCK_TILES)
         keys, values = (
@@ -27,7 +27,7 @@ class AttentionLayer:
         )
 
     def stage(self, h: Buffer, positions: range, *, is_decode: bool) -> Buffer:
-        """The layer's output for normed rows, of which row 0 has the first of `positions`."""
+        """Stage the layer for the normed inputs `h`, whose row 0 is the first of `positions`."""
         image, parameters, layer = self._image, self._parameters, self._layer
         first = positions.start
         covered = positions if is_decode else range(first, first + TILE_ROWS)

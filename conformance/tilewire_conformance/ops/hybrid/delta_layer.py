@@ -2,7 +2,7 @@
 
 from tilewire.staging import BANKS, Buffer, Image, deltanet, eltwise, gdn_gate, reduce
 from tilewire.tiles import TILE_ROWS
-from tilewire_conformance.ops.hybrid.parameters import Parameters
+from tilewire_conformance.ops.hybrid.parameters import UploadedWeights
 from tilewire_conformance.ops.hybrid.weights import (
     CONV_WIDTH,
     EPSILON,
@@ -15,10 +15,10 @@ from tilewire_conformance.ops.hybrid.weights import (
 )
 
 
-class DeltaLayer:
-    """Allocates a window and a state of zeros."""
+class GatedDeltaLayer:
+    """Stages the gated-delta layer. Its window and its state start as zeros."""
 
-    def __init__(self, image: Image, parameters: Parameters, weights: Weights):
+    def __init__(self, image: Image, parameters: UploadedWeights, weights: Weights):
         self._image, self._parameters = image, parameters
         rates, biases = weights["delta_rate"], weights["delta_bias"]
         self._gates = gdn_gate.upload_constants(image, -rates, biases, at=BANKS[6])
@@ -44,7 +44,7 @@ class DeltaLayer:
         )
 
     def stage(self, h: Buffer, rows: int, *, is_decode: bool) -> Buffer:
-        """The layer's output for the next `rows` positions, which `h` holds normed."""
+        """Stage the layer for the next `rows` positions, whose normed inputs are in `h`."""
         image, parameters = self._image, self._parameters
         plan = deltanet.Plan(sub_chunks=True, decode=is_decode)
         alpha, beta = parameters.project(h, "delta_alpha"), parameters.project(h, "delta_beta")

@@ -10,15 +10,15 @@ from tilewire.staging import BANKS, Buffer, Image, Memory, eltwise, embedding, s
 from tilewire.staging.operands import require_within
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.ops.hybrid.attention_layer import AttentionLayer
-from tilewire_conformance.ops.hybrid.delta_layer import DeltaLayer
-from tilewire_conformance.ops.hybrid.parameters import Parameters
+from tilewire_conformance.ops.hybrid.delta_layer import GatedDeltaLayer
+from tilewire_conformance.ops.hybrid.parameters import UploadedWeights
 from tilewire_conformance.ops.hybrid.weights import VOCABULARY, Weights
 
 MAX_PROMPT = 1024
 
 
-class Step(NamedTuple):
-    """Positions that go through the layers together, from row 0 of every activation."""
+class ForwardPass(NamedTuple):
+    """The positions that go through the layers together, and the buffer for their logits."""
 
     positions: range
     logits: Buffer
@@ -53,14 +53,16 @@ class Generation:
         self._image, self._prompt = image, prompt
         length = len(prompt) + tokens - 1
         self._table = embedding.upload_table(image, weights["embedding"])
-        self._parameters = Parameters(image, weights)
-        self._delta = DeltaLayer(image, self._parameters, weights)
+        self._parameters = UploadedWeights(image, weights)
+        self._delta = GatedDeltaLayer(image, self._parameters, weights)
         self._attention = AttentionLayer(image, self._parameters, positions=length)
         self.selector = topk.load(image, vocabulary=VOCABULARY, count=count)
         sample.start(image, self.selector, settings)
         firsts = [*range(0, len(prompt), TILE_ROWS), *range(len(prompt), length + 1)]
         self.steps = [
-            Step(span, image.allocate("logits", (len(span), VOCABULARY), "bf16", at=BANKS[6]))
+            ForwardPass(
+                span, image.allocate("logits", (len(span), VOCABULARY), "bf16", at=BANKS[6])
+            )
             for span in map(range, firsts, firsts[1:])
         ]
 
@@ -74,10 +76,10 @@ class Generation:
                 sample.stage(self._image, self.selector, slot=self._table.ids)
 
     def read_logits(self, memory: Memory) -> NDArray[np.float32]:
-        """[positions, vocabulary]."""
+        """Read back the logits of every position, as [positions, vocabulary]."""
         return np.concatenate([step.logits.read(memory) for step in self.steps])
 
-    def _forward(self, step: Step) -> None:
+    def _forward(self, step: ForwardPass) -> None:
         image, parameters, positions = self._image, self._parameters, step.positions
         is_decode = positions.start >= len(self._prompt)
         x = embedding.stage(image, self._table, None if is_decode else self._prompt[positions])

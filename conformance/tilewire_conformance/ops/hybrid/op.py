@@ -19,7 +19,7 @@ from tilewire_conformance.ops.hybrid.generation import Generation
 from tilewire_conformance.ops.hybrid.oracle import forward
 from tilewire_conformance.ops.hybrid.weights import EPSILON, ROPE_DIM, THETA, random_weights
 from tilewire_conformance.ops.sample.cases import SETTINGS, settings_of
-from tilewire_conformance.ops.sample.oracle import Sampler
+from tilewire_conformance.ops.sample.oracle import TokenSampler
 from tilewire_conformance.ops.topk.cases import COUNT
 from tilewire_conformance.ops.topk.oracle import topk as largest
 
@@ -64,12 +64,12 @@ def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
 
 
 def _oracle(arrays: Arrays, options: Options) -> Arrays:
-    """Draws from the device's logits, and then gives the logits that this text should have had.
+    """Draw tokens from the device's logits, then compute the right logits for that text.
 
     A draw from the reference's own logits could fall the other way on a rounding, and from there
     on the two texts would have nothing to compare.
     """
-    prompt, sampler = arrays["prompt"].tolist(), Sampler(**settings_of(options))
+    prompt, sampler = arrays["prompt"].tolist(), TokenSampler(**settings_of(options))
     # A logit that is not finite fails its own comparison.
     for row in np.nan_to_num(arrays["logits"][len(prompt) - 1 :], posinf=0, neginf=0):
         sampler.draw({token: row[token] for token in largest(row, options["count"])})

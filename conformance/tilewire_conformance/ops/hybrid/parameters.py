@@ -6,8 +6,8 @@ from tilewire.staging import BANKS, Buffer, Image, fused, matmul, reduce
 from tilewire_conformance.ops.hybrid.weights import EPSILON, GAINS, MATRICES, Weights
 
 
-class Parameters:
-    """Uploads the matrices and the norms' constants, spread over the banks."""
+class UploadedWeights:
+    """The matrices and the norms' constants, which the constructor spreads over the banks."""
 
     def __init__(self, image: Image, weights: Weights):
         self._image, banks = image, cycle(BANKS)
@@ -29,15 +29,15 @@ class Parameters:
         }
 
     def project(self, x: Buffer, name: str, *, out: Buffer | None = None) -> Buffer:
-        """`x` times a matrix."""
+        """Stage `x` times the matrix `name`."""
         return matmul.stage(self._image, x, self._matrices[name], out=out)
 
     def add_mlp(self, residual: Buffer, x: Buffer) -> Buffer:
-        """`residual` plus the MLP of `x`, in two fused matmuls."""
+        """Stage `residual` plus the MLP of `x`, as two fused matmuls."""
         gate, up, down = (self._matrices[f"mlp_{name}"] for name in ("gate", "up", "down"))
         hidden = fused.swiglu(self._image, x, gate, up)
         return fused.add_residual(self._image, hidden, down, residual)
 
     def norm(self, x: Buffer, name: str) -> Buffer:
-        """The RMS norm of each row, or of each head if the gain is that narrow."""
+        """Stage the RMS norm of each row, or of each head if the gain `name` is one head wide."""
         return reduce.stage(self._image, x, self._norms[name])

@@ -53,7 +53,7 @@ _CASES = (
 )
 
 
-def _changed(**changes: Callable[[Any], Any]) -> Stager:
+def _with_changed_keywords(**changes: Callable[[Any], Any]) -> Stager:
     """Calls a stager with some of its keywords changed."""
     return lambda stage, *args, **given: stage(
         *args, **given | {name: change(given[name]) for name, change in changes.items()}
@@ -74,7 +74,7 @@ def _append_early(stage: Stager, image: Image, source: Any, cache: Any, *, posit
     return stage(image, source, cache, position=max(position - 1, 0))
 
 
-def _forgetting(name: str) -> Stager:
+def _clearing_at_each_draw(name: str) -> Stager:
     """Clears a buffer after each draw."""
 
     def draw(stage: Stager, image: Image, *args: Any, **given: Any) -> Any:
@@ -99,20 +99,21 @@ def _skip_await(stage: Stager, image: Image, *args: Any, **given: Any) -> Any:
     return product
 
 
-def _patch(name: str, summary: str, *patch: Any, case: str = "short") -> Fault:
-    module, function, replacement = patch
+def _wiring_fault(
+    name: str, summary: str, module: Any, function: str, replacement: Stager, case: str = "short"
+) -> Fault:
     return Fault(name, summary, f"{OP.name}/{case}", patch=(module, function, replacement))
 
 
 _FAULTS = (
-    _patch(
+    _wiring_fault(
         "rope-one-behind",
         "Decode rotates by the angles of the position before",
         rope,
         "upload_table",
         _angles_from(lambda asked: asked.start - (len(asked) == 1)),
     ),
-    _patch(
+    _wiring_fault(
         "rope-restarts",
         "Each band of the prompt is rotated from position 0",
         rope,
@@ -120,60 +121,60 @@ _FAULTS = (
         _angles_from(lambda asked: 0),
         case="two-row-tail",
     ),
-    _patch(
+    _wiring_fault(
         "append-one-early",
         "Decode writes its key and value over the last position's",
         kv_append,
         "stage",
         _append_early,
     ),
-    _patch(
+    _wiring_fault(
         "own-key-unseen",
         "Decode attends to the earlier positions only",
         attention,
         "decode",
-        _changed(length=lambda length: length - 1),
+        _with_changed_keywords(length=lambda length: length - 1),
     ),
-    _patch(
+    _wiring_fault(
         "state-not-carried",
         "Each decode step starts from a zero delta state",
         sample,
         "stage",
-        _forgetting("state"),
+        _clearing_at_each_draw("state"),
     ),
-    _patch(
+    _wiring_fault(
         "window-not-carried",
         "Each decode step starts from an empty convolution window",
         sample,
         "stage",
-        _forgetting("window"),
+        _clearing_at_each_draw("window"),
     ),
-    _patch(
+    _wiring_fault(
         "gates-swapped",
         "The gate op is given beta's projection as alpha, and alpha's as beta",
         gdn_gate,
         "stage_compact",
         lambda stage, image, alpha, beta, *args, **given: stage(image, beta, alpha, *args, **given),
     ),
-    _patch("no-l2-norm", "q and k are not normalised", reduce, "stage", _skip_l2_norm),
-    _patch(
+    _wiring_fault("no-l2-norm", "q and k are not normalised", reduce, "stage", _skip_l2_norm),
+    _wiring_fault(
         "silu-on-up", "The MLP's SiLU is on the wrong branch", fused, "swiglu", _swap_gate_and_up
     ),
-    _patch(
+    _wiring_fault(
         "token-not-fed-back",
         "The sampler has no token slot, so decode embeds a stale id",
         sample,
         "stage",
-        _changed(slot=lambda slot: None),
+        _with_changed_keywords(slot=lambda slot: None),
     ),
-    _patch(
+    _wiring_fault(
         "drawn-from-row-0",
         "The first token is drawn from the prompt's first logits, not its last",
         topk,
         "stage",
-        _changed(row=lambda row: 0),
+        _with_changed_keywords(row=lambda row: 0),
     ),
-    _patch("no-await", "The host does not wait for a product", matmul, "stage", _skip_await),
+    _wiring_fault("no-await", "The host does not wait for a product", matmul, "stage", _skip_await),
 )
 
 WORKLOAD = OpSet(ops=[OP], cases=_CASES, faults=_FAULTS)

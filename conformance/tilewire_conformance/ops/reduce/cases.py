@@ -40,16 +40,13 @@ _OPTIONS = (
     Option("chunk", int, 1, "Tiles that the chain takes at a time."),
     Option("prefetch", int, 16, "The most tiles in a fetch."),
 )
-# The stores on the way to one element. A rounding under a root, such as the scaler's, counts half.
+# How many roundings lie on the way to one element. One under a square root counts as a half.
 _ROUNDINGS = {"softmax": 4, "rms-norm": 4.5, "layer-norm": 5.5, "router-normalise": 2, "l2-norm": 3}
 
 
 def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
-    function, tile_format, (rows, width) = (
-        options["function"],
-        options["program"],
-        arrays["x"].shape,
-    )
+    function, tile_format = options["function"], options["program"]
+    rows, width = arrays["x"].shape
     defaults = {"gamma": np.ones(width), "beta": np.zeros(width)}
     weights = {n: arrays.get(n, defaults[n]) for n in defaults if n in reduce.PROGRAMS[function]}
     x = image.upload("x", stager.padded(function, arrays["x"]), tile_format, at=BANKS[0])
@@ -89,7 +86,8 @@ def _tolerance(trial: Trial) -> Tolerance:
     step = parts.BF16_ROUNDING + operand / 2 if is_bf16 else 2 * operand
     limit = (1 + step) ** _ROUNDINGS[function] - 1
     divides = trial.precision == Precision.TENSIX and function in ("softmax", "router-normalise")
-    limit += parts.RECIPROCAL_ERROR * divides
+    if divides:
+        limit += parts.RECIPROCAL_ERROR
     x, size = trial.stored["x"].astype(np.float64), np.abs(trial.expected)
     if function == "softmax":
         # An error in x - max is a relative error of the power, in the element and in the sum.

@@ -1,7 +1,9 @@
-"""A reduce block's program on row blocks, [row blocks, 32, width]."""
+"""The arithmetic of a reduce block, on an input of the shape [row blocks, 32, width]."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from numpy.typing import ArrayLike
 
 from tilewire.families.reduce import Block, Map, Pool, Source, Verb
 from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
@@ -17,7 +19,7 @@ class Pass(NamedTuple):
     add_eps: int
 
 
-class Constants(NamedTuple):
+class ConstantOperands(NamedTuple):
     """A block's constants. Gamma and beta cover the owned columns, and are None if not used."""
 
     scaler: float
@@ -44,31 +46,32 @@ class Reducer:
     unit: Arithmetic
     block: Block
     tile_format: TileFormat
-    constants: Constants
+    constants: ConstantOperands
 
     def run(self, x: Array) -> Array:
-        """The owned columns of the output."""
-        results: list[Array] = []
-        mapped = x
-        for step in passes(self.block):
-            mapped = self.mapped(step, x, results)
-            results.append(self.pooled(step, mapped))
+        """Compute the owned columns of the output."""
+        first_pass, *second_pass = passes(self.block)
+        mapped = self.mapped(first_pass, x)
+        first = last = self.pooled(first_pass, mapped)
+        for step in second_pass:
+            mapped = self.mapped(step, x, first)
+            last = self.pooled(step, mapped)
         source = mapped if self.block.source == Source.MID else x
-        return self.chain(source[..., owned_columns(self.block)], results[0], results[-1])
+        return self.chain(source[..., owned_columns(self.block)], first, last)
 
-    def mapped(self, step: Pass, x: Array, earlier: list[Array]) -> Array:
-        """The values that a pass folds."""
+    def mapped(self, step: Pass, x: Array, first: ArrayLike = 0) -> Array:
+        """Apply a pass's map. Only a second pass may subtract `first`, the first pass's result."""
         if step.map == Map.NONE:
             return x
         if step.map == Map.SQUARE_SELF:
             return self._product(x, x)
-        centred = self.unit.subtract(x, earlier[0])
+        centred = self.unit.subtract(x, first)
         if step.map == Map.SUB_EXP:
             return self._store(self.unit.exp(centred))
         return self._store(self.unit.multiply(centred, centred))
 
     def pooled(self, step: Pass, mapped: Array) -> Array:
-        """A pass's result, one column."""
+        """Pool each row into one number, and apply the pass's verb to it."""
         unit, scaler = self.unit, self.constants.scaler
         if step.pool == Pool.MAX:
             value = unit.row_max(mapped)
@@ -81,7 +84,7 @@ class Reducer:
         return self._store(value)
 
     def chain(self, y: Array, first: Array, last: Array) -> Array:
-        """The steps after the passes, in their fixed order."""
+        """Apply the elementwise steps. `first` and `last` are the results of those passes."""
         if self.block.center:
             y = self._store(self.unit.subtract(y, first))
         if self.constants.gamma is not None:

@@ -52,6 +52,7 @@ def judge(run: Execution) -> None:
 
 
 def _function(run: Execution) -> str:
+    """Name the function that the block's passes and chain spell out, or decline to judge it."""
     passes = [f"{name}{n}" for name in _PASS_FIELDS for n in range(run.block.pass_count)]
     used = {field: getattr(run.block, field) for field in (*_CHAIN_FIELDS, *passes)}
     names = [
@@ -65,7 +66,7 @@ def _function(run: Execution) -> str:
 def _same_in_every_row(
     run: Execution, name: str, first_tile: int, columns: int, live_rows: NDArray[Any]
 ) -> NDArray[Any]:
-    """Gamma or beta. Each row of the input meets its own row of these tiles."""
+    """Read gamma or beta, and check that every live row of its tiles repeats row 0."""
     shape = (len(live_rows), columns)
     tiles = run.tensor("constants", shape, run.build.format, first_tile=first_tile)
     values: NDArray[Any] = tiles.read(run.before)[0]
@@ -74,7 +75,7 @@ def _same_in_every_row(
 
 
 def _width(run: Execution, arrays: dict[str, NDArray[Any]], columns: int) -> int:
-    """No field holds the width. It ends where the input, gamma and beta all turn to zeros."""
+    """Infer the true width, which no field holds, from where x, gamma and beta turn to zeros."""
     is_used = np.any([np.atleast_2d(array).any(axis=0) for array in arrays.values()], axis=0)
     scaler = run.tensor("constants", _TILE, run.build.format).read(run.before)[0, 0]
     if not is_used.any():
@@ -102,4 +103,5 @@ def _epsilon(run: Execution, live_rows: NDArray[Any]) -> float:
     element = abs(float(tile.read(run.before)[0, 0]))
     what = "epsilon, which is one value of at least 0 throughout,"
     run.expect_operand(what, tile, element, where=live_rows)
+    run.take_on_trust("that each norm's epsilon is the model's own")
     return TILE_ROWS * element

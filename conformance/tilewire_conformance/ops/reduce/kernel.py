@@ -8,7 +8,7 @@ from tilewire.families.reduce import FAMILY, Block, ConstantTile, Map, Pool, Sou
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.ops import replicas
-from tilewire_conformance.ops.reduce import compute as reduce
+from tilewire_conformance.ops.reduce import compute
 from tilewire_conformance.ops.rows import report_lower_rows
 from tilewire_conformance.ops.scaler import load_scaler
 
@@ -17,12 +17,12 @@ def run(job: Job) -> None:
     """Execute one descriptor."""
     block: Block = job.block
     tile_format, row_blocks = job.build.format, block.tile_count // block.tile_cols
-    _push(job, row_blocks)
-    _refuse_other_modes(job)
+    _push_pages(job, row_blocks)
+    _reject_unmodelled_modes(job)
     job.spend(size_bytes=2 * block.tile_count * tile_format.size_bytes)
     tiles = np.arange(block.tile_count).reshape(row_blocks, 1, block.tile_cols)
     owned = np.arange(block.owned_cols) + block.first_owned_col
-    reducer = reduce.Reducer(job.unit, block, tile_format, _constants(job, owned))
+    reducer = compute.Reducer(job.unit, block, tile_format, _constants(job, owned))
     y = reducer.run(_load_input(job, tiles))
     if block.half_tile:
         report_lower_rows(job, job.operand("input"), block.tile_count, field="half_tile")
@@ -31,7 +31,7 @@ def run(job: Job) -> None:
             port.store(tiles[..., owned], y, tile_format)
 
 
-def _push(job: Job, row_blocks: int) -> None:
+def _push_pages(job: Job, row_blocks: int) -> None:
     block, build, depth = job.block, job.build, job.block.fetch_depth
     job.push("input", pages=build.input_pages, span=depth, count=block.tile_count // depth)
     if block.gamma:
@@ -42,7 +42,7 @@ def _push(job: Job, row_blocks: int) -> None:
         job.abandon("the row is wider than its buffers, so it stalls (assumed)", field="tile_cols")
 
 
-def _refuse_other_modes(job: Job) -> None:
+def _reject_unmodelled_modes(job: Job) -> None:
     block: Block = job.block
     modes = {
         "the norm role": FAMILY.to_words(block)[0] == NORM_ROLE_MAGIC,
@@ -55,14 +55,14 @@ def _refuse_other_modes(job: Job) -> None:
             job.not_modelled(mode)
 
 
-def _constants(job: Job, owned: NDArray[np.int64]) -> reduce.Constants:
+def _constants(job: Job, owned: NDArray[np.int64]) -> compute.ConstantOperands:
     block: Block = job.block
     port, tile_format = job.operand("constants"), job.build.format
-    takes_maximum = any(step.pool == Pool.MAX for step in reduce.passes(block))
+    takes_maximum = any(step.pool == Pool.MAX for step in compute.passes(block))
     scaler = load_scaler(job, ConstantTile.SCALER, tile_format, for_maximum=takes_maximum)
     gamma_tiles = addresses.gamma_tile(0) + owned[None]
     beta_tiles = addresses.beta_tile(block, 0) + owned[None]
-    return reduce.Constants(
+    return compute.ConstantOperands(
         scaler,
         port.load([[ConstantTile.EPS]], tile_format),
         port.load(gamma_tiles, tile_format) if block.gamma else None,

@@ -1,1 +1,1 @@
-"""Drawing a token from the selected logits."""
+"""The sample op, which draws a token from the logits that top-k has selected."""

@@ -59,7 +59,7 @@ def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
 
 
 def _oracle(arrays: Arrays, options: Options) -> Arrays:
-    sampler = oracle.Sampler(**settings_of(options))
+    sampler = oracle.TokenSampler(**settings_of(options))
     for row in arrays["logits"]:
         sampler.draw({token: row[token] for token in largest(row, options["count"])})
     return {"tokens": np.array(sampler.tokens), "generator": np.array([sampler.seed])}

@@ -15,6 +15,7 @@ Integers = NDArray[np.int64]
 
 _ONE = np.float32(1)
 _LOG2_E = np.float32(1.44269504088896340736)
+# The Taylor coefficients of 2**x, from the highest degree down.
 _POWER_OF_TWO = np.array(
     [
         0.00015403530393381,
@@ -29,8 +30,8 @@ _POWER_OF_TWO = np.array(
 )
 
 
-class Settings(NamedTuple):
-    """What the sampler's state says about a draw."""
+class DrawSettings(NamedTuple):
+    """The settings of a draw, as the sampler's state holds them."""
 
     temperature: np.float32
     top_p: np.float32
@@ -39,7 +40,7 @@ class Settings(NamedTuple):
 
 
 def greedy(values: Floats) -> int:
-    """The place of the first largest value. No comparison with a NaN holds."""
+    """The index of the first largest value. A NaN wins only if it comes first."""
     return 0 if np.isnan(values[0]) else int(np.nanargmax(values))
 
 
@@ -62,7 +63,7 @@ def exp(x: Floats) -> Floats:
 
 
 @silently
-def probabilities(values: Floats, settings: Settings) -> Floats:
+def probabilities(values: Floats, settings: DrawSettings) -> Floats:
     """Each candidate's chance, after the temperature and both filters."""
     scaled = values * (_ONE / settings.temperature)
     chances = _normalised(exp(scaled - scaled.max()))
@@ -70,22 +71,24 @@ def probabilities(values: Floats, settings: Settings) -> Floats:
         chances = _at_least(chances, np.sort(chances)[-settings.top_k])
     if settings.top_p < 1:
         chances = nucleus(chances, settings.top_p)
-    return _normalised(chances) if chances.sum() > 0 else chances
+    return _normalised(chances)
 
 
 def nucleus(chances: Floats, top_p: np.float32) -> Floats:
     """Keep the likeliest candidates, up to and with the one at which their sum reaches `top_p`."""
-    descending = np.sort(chances[chances > 0])[::-1]
+    descending = np.sort(chances)[::-1]
     before = np.concatenate([np.zeros(1, np.float32), np.cumsum(descending)])[:-1]
     added = descending[before < top_p]
     return _at_least(chances, added[-1]) if added.size else chances
 
 
 def draw(tokens: Integers, chances: Floats, state: int) -> int:
-    """The token on which the generator's state falls."""
+    """Pick the first token at which the running sum of chances passes the generator's number."""
     passed = tokens[np.cumsum(chances) > np.float32((state >> 8) * 2.0**-24)]
-    possible = tokens[chances > 0]
-    return int(passed[0] if passed.size else possible[-1] if possible.size else 0)
+    if passed.size:
+        return int(passed[0])
+    # The chances may add up to less than the draw. If they are NaN, no token has one.
+    return int(tokens[chances > 0].max(initial=0))
 
 
 def _normalised(weights: Floats) -> Floats:

@@ -26,7 +26,7 @@ def judge(run: Execution) -> None:
     after = state.tolist()
     cursor, known = after[StateWord.RECENT_CURSOR], after[StateWord.RECENT_COUNT]
     ring = np.roll(state[StateWord.RECENT :][:RECENT_CAPACITY], -cursor).tolist()
-    sampler = oracle.Sampler(
+    sampler = oracle.TokenSampler(
         after[StateWord.RNG_STATE],
         temperature,
         top_p,

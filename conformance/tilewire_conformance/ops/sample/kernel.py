@@ -1,4 +1,7 @@
-"""The sampling kernel. All of it runs on the writer."""
+"""The sampling kernel, which draws one token from the result block that top-k left in L1.
+
+All of it runs on the core's writer processor, so only that processor reports a refusal.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +27,7 @@ def run(job: Job) -> None:
     block: sample.Block = job.block
     result = job.local("result_address", block.result_address)
     stored = job.local("state_address", block.state_address)
-    state = stored.read_words(records.STATE_BYTES // 4).astype(np.int64)
+    state = stored.read(records.STATE_BYTES).view("<u4").astype(np.int64)
     if state[StateWord.MAGIC] != records.STATE_MAGIC:
         cause = f"the state's magic is {state[StateWord.MAGIC]:#x}"
         job.refuse(cause, field="state_address", rule="state-magic", by_writer=True)
@@ -39,7 +42,7 @@ def run(job: Job) -> None:
 def choose(state: Words, tokens: Words, values: compute.Floats) -> int:
     """Pick a token. The generator in `state` moves unless the choice is greedy."""
     floats = state[StateWord.TEMPERATURE_BITS : StateWord.TOP_K].astype(np.uint32).view(np.float32)
-    settings = compute.Settings(floats[0], floats[1], floats[2], int(state[StateWord.TOP_K]))
+    settings = compute.DrawSettings(floats[0], floats[1], floats[2], int(state[StateWord.TOP_K]))
     if settings.temperature <= 0:
         return int(tokens[compute.greedy(values)])
     values = compute.penalised(tokens, values, recent(state), settings.repeat_penalty)
@@ -59,7 +62,8 @@ def remember(state: Words, token: int) -> None:
     cursor, emitted = state[StateWord.RECENT_CURSOR], state[StateWord.EMITTED_COUNT]
     state[StateWord.RECENT + cursor % RECENT_CAPACITY] = token
     state[StateWord.RECENT_CURSOR] = (cursor + 1) % RECENT_CAPACITY
-    state[StateWord.RECENT_COUNT] += state[StateWord.RECENT_COUNT] < RECENT_CAPACITY
+    if state[StateWord.RECENT_COUNT] < RECENT_CAPACITY:
+        state[StateWord.RECENT_COUNT] += 1
     state[StateWord.EMITTED + emitted % records.EMITTED_CAPACITY] = token
     state[StateWord.EMITTED_COUNT], state[StateWord.LAST_TOKEN] = emitted + 1, token
     eos = state[StateWord.EOS :][: min(state[StateWord.EOS_COUNT], records.EOS_CAPACITY)]

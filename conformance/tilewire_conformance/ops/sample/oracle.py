@@ -1,7 +1,7 @@
-"""Token sampling, one Python float at a time.
+"""A plain reference for token sampling, one Python float at a time.
 
-A draw depends on every rounding, so this is the fp32 procedure itself and not its ideal. The sum,
-product or quotient of two fp32 values, taken in float64 and then rounded, is the fp32 result.
+A draw depends on every rounding, so this follows the fp32 procedure and not ideal mathematics. The
+sum, product or quotient of two fp32 values, taken in float64 and then rounded, is the fp32 result.
 """
 
 import math
@@ -39,7 +39,7 @@ def exp(x: float) -> float:
 
 
 @dataclass
-class Sampler:
+class TokenSampler:
     """Draws tokens from logits. A temperature of 0 always takes the largest."""
 
     seed: int
@@ -63,7 +63,7 @@ class Sampler:
 
     @np.errstate(all="ignore")
     def probabilities(self, logits: Mapping[int, float]) -> dict[int, float]:
-        """Each candidate's chance. They must come in ascending order."""
+        """Each candidate's chance. The tokens of `logits` must come in ascending order."""
         values, penalty = dict(logits), _fp32(self.repeat_penalty)
         window = min(self.repeat_window, _HISTORY, len(self.tokens))
         for token in self.tokens[len(self.tokens) - window :]:

@@ -13,7 +13,7 @@ from tilewire.staging import sample as stager
 from tilewire.staging.image import Write
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged
-from tilewire_conformance.ops.sample.oracle import Sampler
+from tilewire_conformance.ops.sample.oracle import TokenSampler
 from tilewire_conformance.ops.topk.oracle import topk as largest
 
 
@@ -36,7 +36,7 @@ def _seed_at_the_edge(gap: float, offset: int) -> int:
 
     Their logits are `gap` apart. A wrong last bit anywhere in the chances moves that edge.
     """
-    chance = Sampler(1).probabilities({0: 0, 1: -gap})[0]
+    chance = TokenSampler(1).probabilities({0: 0, 1: -gap})[0]
     return _seed_drawing(int(chance * 2**24) + offset)
 
 
@@ -97,7 +97,7 @@ def _whole_state(op: Op, earlier: Sequence[int] = (), **stops: Any) -> Options:
         return staged._replace(outputs={name: parts.words_of(b) for name, b in buffers.items()})
 
     def oracle(arrays: Arrays, options: Options) -> Arrays:
-        sampler = Sampler(**settings(options), tokens=list(earlier))
+        sampler = TokenSampler(**settings(options), tokens=list(earlier))
         for row in arrays["logits"]:
             sampler.draw({token: row[token] for token in largest(row, options["count"])})
         after = stager.Settings(**settings(options), **stops)._replace(seed=sampler.seed)

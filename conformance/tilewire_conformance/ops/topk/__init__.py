@@ -1,1 +1,1 @@
-"""Selecting the largest logits."""
+"""The top-k op, which selects the largest logits of a row and can count the rest into bins."""

@@ -44,7 +44,10 @@ _OPTIONS = (
 def load_logits(
     image: Image, logits: NDArray[Any], count: int, *, row: int = 0, **settings: Any
 ) -> tuple[Buffer, stager.Selector, NDArray[np.float32]]:
-    """Upload logits below `row` other rows, padded with -inf. Also gives them as stored."""
+    """Upload logits from tile row `row` on, padded with -inf, and load a core to scan them.
+
+    Returns the buffer, the selector, and the logits as they are stored.
+    """
     require_within("topk", "count", count, 1, records.MAX_SELECT)
     vocabulary = logits.shape[1]
     padding = -vocabulary % (2 * TILE_ROWS)
@@ -93,7 +96,8 @@ def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
         "values": output("rank", pairs + 1, 2, lambda result: result.values),
     }
     if keys:
-        padding = (-vocabulary % (2 * TILE_ROWS)) * (np.arange(len(keys) + 1) == len(keys))
+        padding = np.zeros(len(keys) + 1, np.int64)
+        padding[-1] = -vocabulary % (2 * TILE_ROWS)  # the -inf that pad the row count in this bin
         counts = records.ResultWord.TAIL_COUNTS
         outputs["counts"] = output("bin", counts, 1, lambda result: result.tail_counts - padding)
     return Staged(stored, outputs)

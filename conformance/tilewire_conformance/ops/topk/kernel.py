@@ -1,4 +1,4 @@
-"""The top-k kernel."""
+"""The top-k kernel. It reads bf16 logits, and writes a result block in L1 for each row."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from tilewire_conformance.ops.rows import read_rows
 from tilewire_conformance.ops.topk import compute
 
 _SCANNERS = 4
+"""With a helper area, this many scanners take the tiles in turn. RED_DROP_HELPER loses the last."""
 _KEY_LIMIT = 1 << 16
 
 
@@ -45,6 +46,7 @@ def write_words(port: Port, word_index: int, values: list[int] | NDArray[np.int6
 
 
 def _write_tail(block: Block, result: Port, bits: NDArray[np.int64]) -> None:
+    """Count the logits between the host's tail keys. Bad keys give status 0, not a refusal."""
     status = 0
     if 1 <= block.tail_bins <= records.MAX_TAIL_BINS and not block.drain_only:
         keys = result.read_words(block.tail_bins, offset=4 * ResultWord.TAIL_KEYS).astype(np.int64)

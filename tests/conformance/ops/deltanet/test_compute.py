@@ -81,7 +81,7 @@ def test_delta_on_identical_keys(cuts, decay):
 
 def test_the_fourth_doubling_is_needed(monkeypatch):
     unit, lower = arithmetic_for("fp64"), np.eye(32, k=-1)
-    tiles, exact = gdnc.Constants(*gates.constant_tiles(1)), np.linalg.inv(np.eye(32) + lower)
+    tiles, exact = gdnc.ConstantTiles(*gates.constant_tiles(1)), np.linalg.inv(np.eye(32) + lower)
     assert_array_equal(gdnc.newton_inverse(unit, lower, tiles), exact)
     monkeypatch.setattr(gdnc, "NEWTON_DOUBLINGS", 3)
     assert error(gdnc.newton_inverse(unit, lower, tiles), exact) == 1
