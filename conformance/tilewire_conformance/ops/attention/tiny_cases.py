@@ -51,6 +51,12 @@ def _rising(length: int) -> parts.Make:
     return make
 
 
+def _seven_equal_positions(_rng: np.random.Generator) -> Arrays:
+    """The output is 7 v times the bf16 of 1/7, which is v only if the last store rounds."""
+    q, k = np.zeros((1, 1, TILE_ROWS)), np.zeros((7, 1, TILE_ROWS))
+    return {"q": q, "k": k, "v": k + np.resize([1, -2], TILE_ROWS)}
+
+
 def _one_division(trial: Trial) -> Tolerance:
     limit = 2 * parts.BF16_ROUNDING + parts.RECIPROCAL_ERROR
     return Tolerance(limit, "exact sums, and one division in bf16", np.abs(trial.expected))
@@ -64,6 +70,7 @@ def tiny_cases(op: Op) -> list[Case]:
         case("decode", (1, 70, 4), sums, row=17, **small),
         case("decode-whole-tiles", (1, 64, 4), sums, **small),
         case("one-position", (1, 1, 2), parts.EXACT, row=31, **small),
+        case("rounded-output", _seven_equal_positions, parts.EXACT, **small),
         case("two-tile-blocks", (1, 90, 4, 64), sums, program="k4v4", block_tiles=2),
         case("mask-within-a-block", (1, 40, 4), sums, program="k4v4", block_tiles=2),
         case("rows", (3, 40, 4), sums, row=14, **small),

@@ -141,7 +141,7 @@ def draw_delta(choose: Choose, *, positions: int) -> Arrays:
 def plan_of(options: Options) -> Plan:
     """The staging plan for an op's options. Only gdn's ops have `rows`, so it means a decode."""
     return Plan(
-        sub_chunks=options.get("sub_chunks", False),
+        sub_chunks=bool(options.get("sub_chunks")),
         slices=options["slices"],
         decode="rows" in options,
         decode_rows=options.get("rows", 1),

@@ -11,7 +11,7 @@ from tilewire_conformance.precision import Precision
 
 
 def fading(positions: int, decay: float, *, fraction_bits: int, biased: bool = False) -> parts.Make:
-    """A state that only decays, as beta is 0, so that each rounding of it can be told exactly.
+    """Inputs with a beta of 0, so that the state only decays and each rounding shows exactly.
 
     With `biased` its low bits are set, as by an earlier descriptor with STATE_ROUND.
     """
@@ -21,7 +21,9 @@ def fading(positions: int, decay: float, *, fraction_bits: int, biased: bool = F
         unit[..., 0] = 1
         steps = 2**fraction_bits
         sizes = (1 + rng.integers(steps, size=(1, TILE_ROWS, 4)) / steps) * [1, -2, 0.5, -1]
-        words = sizes.astype(np.float32).view(np.uint32) + np.uint32(0x1ABC * biased)
+        words = sizes.astype(np.float32).view(np.uint32)
+        if biased:
+            words += 0x1ABC
         state = np.tile(words.view(np.float32), TILE_ROWS // 4)
         gates = {"decay": np.full((positions, 1), decay), "beta": np.zeros((positions, 1))}
         return {"q": unit, "k": unit, "v": unit, "state": state, **gates}
@@ -48,7 +50,7 @@ def exact_state(op: Op, *, as_rounded: bool = False) -> Options:
 
 
 def unequal_heads(make: parts.Make) -> parts.Make:
-    """The same inputs with each value head a hundred times the size of the one before."""
+    """Change inputs so that each value head is a hundred times the size of the one before."""
 
     def scaled(rng: np.random.Generator) -> Arrays:
         arrays = dict(make(rng))
@@ -62,7 +64,7 @@ def unequal_heads(make: parts.Make) -> parts.Make:
 
 
 def correlated(make: parts.Make, correlation: float) -> parts.Make:
-    """The same inputs with keys that all lean one way, as a real model's do."""
+    """Change inputs so that the keys share a common direction, as a real model's do."""
 
     def leaning(rng: np.random.Generator) -> Arrays:
         arrays = dict(make(rng))
@@ -74,7 +76,7 @@ def correlated(make: parts.Make, correlation: float) -> parts.Make:
 
 
 def chained(rng: np.random.Generator) -> Arrays:
-    """Each key overlaps only its neighbours, so every power of L up to the 31st is 1 somewhere.
+    """Inputs whose keys each overlap only their neighbours, so no power of L below 32 vanishes.
 
     The inverse then needs all four doublings, and the state is made of small integers.
     """
@@ -87,7 +89,7 @@ def chained(rng: np.random.Generator) -> Arrays:
 def sparse_keys(
     positions: int, v_heads: int, k_heads: int, size: int, *, state: bool = False
 ) -> parts.Make:
-    """Keys with one feature each, and gates that are powers of two, so that nothing is rounded."""
+    """Inputs that nothing rounds: keys with one feature each, and gates that are powers of two."""
 
     def make(rng: np.random.Generator) -> Arrays:
         features = rng.choice([1, size // 2, size - 1], (2, positions, k_heads))

@@ -16,6 +16,7 @@ from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta
 from tilewire_conformance.ops.deltanet.device_gates import BY_GATE_OP, BY_TABLES
 from tilewire_conformance.ops.gdn import compute, kernel
 from tilewire_conformance.ops.gdn.judge import judge
+from tilewire_conformance.ops.gdn.scenarios import SCENARIOS
 from tilewire_conformance.ops.gdn.tiny_cases import tiny_cases
 from tilewire_conformance.ops.gdnc.cases import blocked_heads
 
@@ -132,4 +133,5 @@ MODEL = Model(
     cases=[*_CASES, *tiny_cases(*_OPS)],
     faults=_FAULTS,
     judge=judge,
+    scenarios=SCENARIOS,
 )

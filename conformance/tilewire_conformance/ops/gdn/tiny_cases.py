@@ -8,11 +8,11 @@ from tilewire_conformance.models.comparison import Output, Tolerance
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged, Trial
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
-from tilewire_conformance.ops.deltanet.device_gates import BY_TABLES, by_small_tables, many_heads
+from tilewire_conformance.ops.deltanet.device_gates import by_small_tables, many_heads
 
 
 def _every_kept_state(op: Op, name: str) -> Options:
-    """Checks the `window` or `state` that is kept after each position, and not only the last."""
+    """The keywords of a case that checks the `window` or `state` kept after every position."""
 
     def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
         staged = op.stage(image, arrays, options)
@@ -91,6 +91,5 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
             state_round=True,
             decay_swap=True,
         ),
-        delta("tables", (4, 3, 1, 32), BY_TABLES, rows=3),
         delta("tables-many-heads", many_heads(20), by_small_tables(delta_op), rows=10, slices=3),
     ]

@@ -13,8 +13,6 @@ from tilewire_conformance.ops.gdn_gate.fixed_point import HALF, LARGEST, Ints
 # The fp32 words of 1, 0.5 and 128, the bit that makes a NaN quiet, and the NaN of inf - inf.
 _ONE, _HALF, _128 = 0x3F800000, 0x3F000000, 0x43000000
 _QUIET, _INVALID = 1 << 22, 0xFFC00000
-_NEGLIGIBLE = 32 << 32
-"""From this exponent t on, 2**(-t / 2**32) adds nothing to 1."""
 
 
 class _Fp32Parts:
@@ -89,7 +87,7 @@ def _log2_of_decay(alpha: _Fp32Parts, dt: _Fp32Parts, a: _Fp32Parts) -> Ints:
     total, x, k = _sum(alpha, dt)
     t = fixed.times_log2_e(x, k)
     logarithm = fixed.log2_1p(fixed.as_fraction(*fixed.negative_exp2(t)))
-    logarithm = np.where(total == 0, HALF - 1, np.where(t >= _NEGLIGIBLE, 0, logarithm))
+    logarithm = np.where(total == 0, HALF - 1, logarithm)
     linear = fixed.multiply_high(a.mantissa, fixed.multiply_high(x, fixed.LOG2_E, HALF), HALF)
     linear = np.where(total > 0, fixed.scaled(linear, a.exponent + k - 131), 0)
     curved = fixed.scaled(fixed.multiply_high(a.mantissa, logarithm, HALF), a.exponent - 132)

@@ -68,7 +68,7 @@ def log2_1p(u: Ints) -> Ints:
     )
     w = v - 2 * multiply_high(multiply_high(v, v), series)
     result = _LOGARITHMS[u >> 28] + ((w + multiply_high(w, 2 * LOG2_E + 1 - ONE)) >> 1)
-    return np.where((result < 0) | (result >= HALF), 0, result)
+    return np.where(result >= HALF, 0, result)
 
 
 def reciprocal_1p(d: Ints) -> Ints:

@@ -28,6 +28,7 @@ from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta
 from tilewire_conformance.ops.deltanet.device_gates import BY_GATE_OP, BY_TABLES
 from tilewire_conformance.ops.gdnc import compute, kernel
 from tilewire_conformance.ops.gdnc.judge import judge
+from tilewire_conformance.ops.gdnc.scenarios import SCENARIOS
 from tilewire_conformance.ops.gdnc.tiny_cases import tiny_cases
 
 _COMMON = (
@@ -233,4 +234,5 @@ MODEL = Model(
     cases=[*_CASES, *tiny_cases(*_OPS)],
     faults=_FAULTS,
     judge=judge,
+    scenarios=SCENARIOS,
 )

@@ -2,11 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from tilewire.families import gdnc
+from tilewire.staging import Image
+from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.models import parts
-from tilewire_conformance.models.model import Case, Op
+from tilewire_conformance.models.comparison import Tolerance
+from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
-from tilewire_conformance.ops.deltanet.device_gates import BY_TABLES, by_small_tables, many_heads
+from tilewire_conformance.ops.deltanet.device_gates import by_small_tables, many_heads
+from tilewire_conformance.ops.excerpts import excerpt
 
 _FILE = Path(__file__).with_name("ttsim.npz")  # two cases of tests/golden/vector_unit
 _TTSIM = (
@@ -14,6 +21,27 @@ _TTSIM = (
     "from Foundry's kernel. Precision tensix must give these bits; the others are held to the "
     "distance between these values and plain float64 mathematics, plus their own tolerance."
 )
+
+
+def _first_row_wraps(op: Op) -> Options:
+    """The keywords of a case with a first_row of -16, a hazard that the header accepts.
+
+    The write of y then starts half a tile early, with bytes that mean nothing. y itself is whole.
+    """
+    wrap = parts.with_fields(gdnc.FAMILY, first_row=2**32 - FACE_ROWS)
+    picks = range(0, TILE_ROWS, 5), [0], [0, TILE_ROWS - 1]
+
+    def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+        staged = op.stage(image, arrays, options)
+        wrap(image)
+        return staged._replace(outputs={"y": excerpt(staged.outputs["y"], *picks)})
+
+    return parts.overriding(
+        stage=stage,
+        oracle=lambda arrays, options: {"y": op.oracle(arrays, options)["y"][np.ix_(*picks)]},
+        tolerance=lambda _: Tolerance(4 * parts.TF32_CUT, "small integers times the scale"),
+        expected_findings=["rows-do-not-wrap", "outside-allocation", "outside-operand"],
+    )
 
 
 def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
@@ -75,12 +103,12 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
             compact=True,
             state_round=True,
         ),
-        delta("tables", (35, 1, 1, 32), BY_TABLES, sub_chunks=True),
         delta(
             "tables-many-heads",
             many_heads(36),
             by_small_tables(delta_op),
-            sub_chunks=False,
+            sub_chunks=True,
             slices=3,
         ),
+        delta("first-row-wraps", inputs.chained, _first_row_wraps(delta_op), sub_chunks=False),
     ]

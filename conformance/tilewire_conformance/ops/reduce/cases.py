@@ -28,6 +28,7 @@ from tilewire_conformance.models.model import (
 from tilewire_conformance.ops.reduce import compute, oracle
 from tilewire_conformance.ops.reduce.judge import judge
 from tilewire_conformance.ops.reduce.kernel import KERNEL
+from tilewire_conformance.ops.reduce.scenarios import SCENARIOS
 from tilewire_conformance.ops.reduce.tiny_cases import tiny_cases
 from tilewire_conformance.precision import Precision
 
@@ -245,5 +246,11 @@ OP = Op(
     draw=_draw,
 )
 MODEL = Model(
-    reduce.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS, judge=judge
+    reduce.FAMILY,
+    KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
+    scenarios=SCENARIOS,
 )

@@ -23,6 +23,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.sample import compute, kernel, oracle
 from tilewire_conformance.ops.sample.judge import judge
+from tilewire_conformance.ops.sample.scenarios import SCENARIOS
 from tilewire_conformance.ops.sample.tiny_cases import tiny_cases
 from tilewire_conformance.ops.topk.cases import COUNT, load_logits
 from tilewire_conformance.ops.topk.oracle import topk as largest
@@ -179,4 +180,5 @@ MODEL = Model(
     cases=[*_CASES, *tiny_cases(OP)],
     faults=_FAULTS,
     judge=judge,
+    scenarios=SCENARIOS,
 )

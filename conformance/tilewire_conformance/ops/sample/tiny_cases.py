@@ -37,12 +37,12 @@ def _seed_at_the_edge(gap: float, offset: int) -> int:
     Their logits are `gap` apart. A wrong last bit anywhere in the chances moves that edge.
     """
     chance = TokenSampler(1).probabilities({0: 0, 1: -gap})[0]
-    return _seed_drawing(int(chance * 2**24) + offset)
+    return seed_drawing(int(chance * 2**24) + offset)
 
 
-def _seed_drawing(steps: int) -> int:
-    """The seed whose first draw is this many steps of 2**-24."""
-    state = steps << 8
+def seed_drawing(steps: int, *, low_bits: int = 0) -> int:
+    """The seed whose first draw is this many steps of 2**-24. A draw ignores 8 low bits."""
+    state = steps << 8 | low_bits
     for shift in (5, -17, 13):  # the generator's steps, undone
         after = state
         for _ in range(7):
@@ -71,7 +71,10 @@ def _state_after(settings: stager.Settings, tokens: Sequence[int]) -> NDArray[np
 
 
 def _whole_state(op: Op, earlier: Sequence[int] = (), **stops: Any) -> Options:
-    """Starts after `earlier` tokens, with EOS ids or a budget, and checks every word written."""
+    """The keywords of a case that checks every word written, starting after `earlier` tokens.
+
+    `stops` gives the EOS ids or the budget.
+    """
 
     def settings(options: Options) -> dict[str, Any]:
         return {name: value for name, value in options.items() if name != "count"}
@@ -153,7 +156,7 @@ def tiny_cases(op: Op) -> list[Case]:
             **penalty,
         ),
         # These chances add up to less than the draw, so it takes the last token that has one.
-        case("past-the-last-chance", _leading(*[0] * 10), seed=_seed_drawing(2**24 - 1)),
+        case("past-the-last-chance", _leading(*[0] * 10), seed=seed_drawing(2**24 - 1)),
         case("nucleus-of-0", (4,), top_p=0.0),
         case("token-0-is-not-recent", _leading(1, 0.875), temperature=0.01, **penalty),
         case("stops-at-eos", _peaks(5, 9, 2), _whole_state(op, eos=(1, 3, 4, 9))),

@@ -30,6 +30,7 @@ from tilewire_conformance.models.model import (
 from tilewire_conformance.ops.topk import compute, oracle
 from tilewire_conformance.ops.topk.judge import judge
 from tilewire_conformance.ops.topk.kernel import KERNEL
+from tilewire_conformance.ops.topk.scenarios import SCENARIOS
 from tilewire_conformance.ops.topk.tiny_cases import tiny_cases
 
 COUNT = Option("count", int, 40, "How many logits top-k keeps, at most 64.")
@@ -179,5 +180,11 @@ OP = Op(
     draw=_draw,
 )
 MODEL = Model(
-    topk.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS, judge=judge
+    topk.FAMILY,
+    KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
+    scenarios=SCENARIOS,
 )

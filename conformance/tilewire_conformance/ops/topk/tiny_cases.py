@@ -21,12 +21,16 @@ def _ties(rows: int, vocabulary: int, edges: tuple[float, ...] = ()) -> parts.Ma
 
 
 def _with_headers(op: Op, *, has_counts: bool = True, **fields: int) -> Options:
-    """Sends the descriptor twice with these fields changed, and checks each result's header too."""
+    """The keywords of a case that sends its descriptor twice and checks the result's header too.
+
+    `fields` are changed in the block. Words that must be overwritten, or kept, start as 9.
+    """
     is_drained = bool(fields.get("drain_only"))
 
     def kept(outputs: Any) -> dict[str, Any]:
-        dropped = set(outputs) if is_drained else set() if has_counts else {"counts"}
-        return {name: output for name, output in outputs.items() if name not in dropped}
+        if is_drained:
+            return {}
+        return {name: each for name, each in outputs.items() if has_counts or name != "counts"}
 
     def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
         staged = parts.staged_with(op, parts.with_fields(topk.FAMILY, **fields))(
@@ -54,8 +58,8 @@ def _with_headers(op: Op, *, has_counts: bool = True, **fields: int) -> Options:
         header = np.array([records.RESULT_MAGIC, 0 if is_drained else options["count"], 2, 0])
         expected = kept(op.oracle(arrays, options))
         expected |= {f"header {row}": header for row in range(len(arrays["logits"]))}
-        status = records.TAIL_MAGIC * has_counts if "edges" in arrays else 9
-        expected["tail status"] = np.array([status])
+        status = records.TAIL_MAGIC if has_counts else 0
+        expected["tail status"] = np.array([status if "edges" in arrays else 9])
         if "counts" in expected:
             expected["after counts"] = np.array([9])
         return expected

@@ -1,0 +1,49 @@
+"""Vectors of the gate op whose every bit is fixed: special values, and its fault-injection flag."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewire.families import gdn_gate
+from tilewire.formats import tilize
+from tilewire.staging import BANKS, Buffer, Image
+from tilewire.staging import gdn_gate as stager
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.scenario import Expected, Scenario
+from tilewire_conformance.ops.deltanet import WRONG_GATE
+from tilewire_conformance.ops.gdn_gate.tiny_cases import RECORDED
+
+Words = NDArray[np.uint32]
+
+
+def _one_row(image: Image, alpha: Words, beta: Words, a: Words, dt: Words) -> Buffer:
+    """Send one FLAT row from fp32 words, NaNs' payloads and all. Returns its decays and betas."""
+    projections = []
+    for name, words in (("alpha", alpha), ("beta", beta)):
+        buffer = image.allocate(name, (1, len(words)), "bf16")
+        image.write_bytes(buffer, tilize((words >> 16).astype("<u2")[None]))
+        projections.append(buffer)
+    constants = stager.upload_constants(image, a.view("<f4"), dt.view("<f4"), at=BANKS[2])
+    gates = stager.stage_flat(image, projections[0], projections[1], constants, at=BANKS[3])
+    return gates.buffer.part(0, 8 * len(alpha))
+
+
+def _special_values(image: Image) -> list[Expected]:
+    """NaNs, infinities, and upstream's two faults, as its own C gave them."""
+    with np.load(RECORDED) as recorded:
+        given = {name: recorded[f"special/{name}"] for name in ("alpha", "beta", "a", "dt")}
+        words = np.concatenate([recorded[f"special-out/{name}"] for name in ("decay", "beta")])
+    return [Expected(_one_row(image, **given), words)]
+
+
+def _beta_as_decay(image: Image) -> list[Expected]:
+    """The decays would be 1, since A is 0. The betas are those of 0 and of 200."""
+    zeros, beta = np.zeros(2, "<u4"), np.array([0, 200], "<f4").view("<u4")
+    row = _one_row(image, zeros, beta, zeros, zeros)
+    parts.with_fields(gdn_gate.FAMILY, red_beta_as_decay=1)(image)
+    return [Expected(row, np.array([0.5, 1, 0.5, 1], "<f4"))]
+
+
+SCENARIOS = (
+    Scenario("special-values-recorded-from-c", _special_values, [WRONG_GATE]),
+    Scenario("red-beta-as-decay", _beta_as_decay, ["no-deliberate-fault"]),
+)

@@ -1,0 +1,107 @@
+"""Hand-written vectors for the sampler alone, on a result block that the host writes itself.
+
+That reaches logits which top-k cannot give, since they are not bf16, and states that no host would
+start from. Each expected token is worked out in the comment beside it.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tilewire.families import sample
+from tilewire.families.selection import records
+from tilewire.families.selection.records import ResultWord, StateWord
+from tilewire.staging import BANKS, Image, topk
+from tilewire.staging import sample as stager
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.scenario import Expected, Scenario, ended, guarded, words_at
+from tilewire_conformance.ops.sample.tiny_cases import seed_drawing
+
+_FIRST_TOKEN = 10
+_DRAWS_ZERO = seed_drawing(0, low_bits=1)
+"""With this seed, the first token that has any chance at all is drawn."""
+_LEAST_WITH_A_CHANCE = np.float32(-87.33655)
+"""The least x for which the sampler's e**x is not 0: x log2(e) rounds to exactly -126."""
+
+
+def _send(
+    image: Image,
+    logits: Sequence[float],
+    *,
+    temperature: float = 1,
+    state: Mapping[StateWord, int] | None = None,
+    header: Mapping[ResultWord, int] | None = None,
+) -> topk.Selector:
+    """Draw once from these logits of tokens 10, 11 and so on, with some words overwritten."""
+    selector = topk.load(image, vocabulary=64, count=1)
+    pairs = [_FIRST_TOKEN + np.arange(len(logits)), np.array(logits, "<f4").view("<u4")]
+    result = np.zeros(ResultWord.PAIRS + 2 * len(logits), "<u4")
+    result[ResultWord.MAGIC], result[ResultWord.COUNT] = records.RESULT_MAGIC, len(logits)
+    result[ResultWord.PAIRS :] = np.stack(pairs, axis=1).ravel()
+    words = stager.state_words(stager.Settings(_DRAWS_ZERO, temperature))
+    for record, changes in ((result, header), (words, state)):
+        for index, value in (changes or {}).items():
+            record[index] = value
+    image.write_bytes(selector.results, result)
+    image.write_bytes(selector.state, words)
+    stager.stage(image, selector)
+    return selector
+
+
+def _token(selector: topk.Selector, valid: int, token: int) -> Expected:
+    address = selector.results.address + 4 * ResultWord.TOKEN_VALID
+    return words_at("token", selector.results.endpoint, address, [valid, token])
+
+
+def _draws(token: int, logits: Sequence[float], image: Image, **settings: Any) -> list[Expected]:
+    return [_token(_send(image, logits, **settings), 1, token)]
+
+
+def _refuses(image: Image, **settings: Any) -> list[Expected]:
+    selector = _send(image, [0], **settings)
+    return [*ended(selector.results.endpoint, by_writer=True), _token(selector, 0, 0)]
+
+
+def _cursor_past_the_ring(image: Image) -> list[Expected]:
+    state = _send(image, [0], state={StateWord.RECENT_CURSOR: 70}).state
+    return [
+        words_at("cursor", state.endpoint, state.address + 4 * StateWord.RECENT_CURSOR, [7]),
+        words_at("ring", state.endpoint, state.address + 4 * (StateWord.RECENT + 6), [10]),
+    ]
+
+
+def _no_token_slot(image: Image) -> list[Expected]:
+    """A token address of 0 means that there is no slot, and not a slot at address 0."""
+    start = image.allocate_bytes("address 0", records.TOKEN_SLOT_BYTES, at=BANKS[6], address=0)
+    untouched, selector = guarded(image, start), _send(image, [0])
+    parts.with_fields(sample.FAMILY, token_x=start.x, token_y=start.y)(image)
+    return [untouched, _token(selector, 1, 10)]
+
+
+_JUST_BELOW = float(np.nextafter(_LEAST_WITH_A_CHANCE, np.float32(-np.inf)))
+_PENALTY_OF_0 = {
+    StateWord.REPEAT_PENALTY_BITS: 0,
+    StateWord.REPEAT_WINDOW: 1,
+    StateWord.RECENT_COUNT: 1,
+    StateWord.RECENT_CURSOR: 1,
+    StateWord.RECENT: 10,
+}
+_REFUSED = ["refused"]
+SCENARIOS = (
+    # A top_p of 1 turns the filter off, though the likeliest token alone adds up to 1 in fp32.
+    Scenario("least-chance", partial(_draws, 10, [float(_LEAST_WITH_A_CHANCE), 0])),
+    Scenario("no-chance", partial(_draws, 11, [_JUST_BELOW, 0])),
+    # -inf minus the maximum is NaN, so no token has a chance, and the draw falls back on token 0.
+    Scenario("every-logit-masked", partial(_draws, 0, [-np.inf, -np.inf])),
+    Scenario("greedy-passes-nans", partial(_draws, 12, [1, np.nan, 2, np.nan], temperature=0)),
+    # A logit of 0 is multiplied by the penalty. Dividing would give NaN, and so token 0.
+    Scenario("penalty-of-0", partial(_draws, 10, [0, 0], state=_PENALTY_OF_0)),
+    Scenario("cursor-past-the-ring", _cursor_past_the_ring),
+    Scenario("no-token-slot", _no_token_slot),
+    Scenario("state-magic", partial(_refuses, state={StateWord.MAGIC: 0}), _REFUSED),
+    Scenario("result-magic", partial(_refuses, header={ResultWord.MAGIC: 0}), _REFUSED),
+    Scenario("no-pairs", partial(_refuses, header={ResultWord.COUNT: 0}), _REFUSED),
+    Scenario("65-pairs", partial(_refuses, header={ResultWord.COUNT: 65}), _REFUSED),
+)

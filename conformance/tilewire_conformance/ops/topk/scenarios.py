@@ -1,0 +1,65 @@
+"""Hand-written vectors for top-k: its fault-injection flag, and tail keys at their limits."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from tilewire.families import topk
+from tilewire.families.selection import records
+from tilewire.families.selection.records import ResultWord
+from tilewire.staging import Image
+from tilewire.staging import topk as stager
+from tilewire.tiles import TILE_ROWS
+from tilewire_conformance.models import parts
+from tilewire_conformance.models.scenario import GUARD_WORD, Expected, Scenario
+
+
+def _words(selector: stager.Selector, first: int, words: Sequence[int]) -> Expected:
+    return Expected(selector.results.part(4 * first, 4 * len(words)), np.array(words, "<u4"))
+
+
+def _drop_helper(image: Image, *, helper: bool, tiles: Sequence[int]) -> list[Expected]:
+    """Each of eight tiles has one logit above 0, and a later tile has a larger one."""
+    logits = np.zeros((1, 8 * TILE_ROWS))
+    logits[0, 5::TILE_ROWS] = np.arange(1, 9)
+    selector = stager.load(image, vocabulary=logits.size, count=len(tiles), helper=helper)
+    stager.stage(image, image.upload("logits", logits, "bf16"), selector)
+    parts.with_fields(topk.FAMILY, red_drop_helper=1)(image)
+    tokens = [TILE_ROWS * tile + 5 for tile in tiles]
+    pairs = np.stack([tokens, logits[0, tokens].astype("<f4").view("<u4")], axis=1)
+    return [_words(selector, ResultWord.PAIRS, pairs.ravel().tolist())]
+
+
+def _tail(image: Image, *, keys: Sequence[int], counts: Sequence[int] = ()) -> list[Expected]:
+    """Count 64 logits of +0, whose key is 0x8000. Without `counts`, the keys are to be rejected."""
+    selector = stager.load(image, vocabulary=2 * TILE_ROWS, count=1)
+    logits = image.allocate("logits", (1, 2 * TILE_ROWS), "bf16", zero=True)
+    # A 33rd key would lie where the counts begin, so the guard goes in first.
+    guards = np.full(ResultWord.TAIL_STATUS + 1 - ResultWord.TAIL_COUNTS, GUARD_WORD, "<u4")
+    image.write_bytes(selector.results, guards, offset=4 * ResultWord.TAIL_COUNTS)
+    if keys:
+        image.write_bytes(selector.results, np.array(keys, "<u4"), offset=4 * ResultWord.TAIL_KEYS)
+    stager.stage(image, logits, selector)
+    parts.with_fields(topk.FAMILY, tail_stats=1, tail_bins=len(keys))(image)
+    return [
+        _words(selector, ResultWord.TAIL_STATUS, [records.TAIL_MAGIC if counts else 0]),
+        _words(selector, ResultWord.TAIL_COUNTS, counts or [GUARD_WORD]),
+    ]
+
+
+_RED = ["no-fault-injection"]
+SCENARIOS = (
+    Scenario("red-drop-helper", partial(_drop_helper, helper=True, tiles=[6, 5, 4, 2, 1, 0]), _RED),
+    Scenario("red-with-no-helper", partial(_drop_helper, helper=False, tiles=[7, 6]), _RED),
+    Scenario(
+        "tail-keys-adjoin", partial(_tail, keys=[0xFFFF, 0x8001, 0x8000], counts=[0, 0, 64, 0])
+    ),
+    Scenario("tail-key-of-17-bits", partial(_tail, keys=[0x10000, 0x8000])),
+    Scenario("tail-with-no-bins", partial(_tail, keys=[]), ["tail-has-bins"]),
+    Scenario(
+        "tail-with-33-bins",
+        partial(_tail, keys=range(GUARD_WORD + records.MAX_TAIL_BINS, GUARD_WORD - 1, -1)),
+        ["tail-has-bins"],
+    ),
+)
