@@ -9,6 +9,7 @@ from tilewire.layout import Level
 from tilewire.staging import Image, Program
 from tilewire_conformance.models import open_device, run_op
 from tilewire_conformance.ops.gdn_gate import compute
+from tilewire_conformance.ops.gdn_gate.tiny_cases import RECORDED
 
 CODES = np.arange(1 << 16, dtype=np.uint32) << 16
 OP_CASES = [
@@ -109,3 +110,17 @@ def test_what_the_device_lets_through_is_a_hazard(changes, rule):
     found = gdn_gate.problems(block._replace(**changes), build="page_heads=4")
     assert rule in [problem.name for problem in found]
     assert {problem.level for problem in found} == {Level.HAZARD}
+
+
+def test_the_published_recordings_are_golden_data(data):
+    rows, sweeps, ours = data("decay"), dict(data("sweeps")), np.load(RECORDED)
+    columns = rows["alpha"].astype("u4") << 16, rows["dt"], rows["a"], rows["decay"]
+    known = set(zip(*(column.tolist() for column in columns), strict=True))
+    swept = {(dt, a): n for n, (dt, a) in enumerate(zip(sweeps["dt"], sweeps["a"], strict=True))}
+    for name in ("gates", "rare", "special"):
+        keys = [f"{name}/{key}" for key in ("alpha", "dt", "a", "beta")]
+        keys += [f"{name}-out/{key}" for key in ("decay", "beta")]
+        for alpha, dt, a, b, decay, beta in np.broadcast(*(ours[key].view("u4") for key in keys)):
+            assert beta == sweeps["beta"][b >> 16]
+            if (alpha, dt, a, decay) not in known:
+                assert decay == sweeps["decay"][swept[dt, a], alpha >> 16]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewire.families.gdnc.tables import HEADER_WORDS
 from tilewire.staging import BANKS, Buffer, Image, gate_tables, gdn_gate
 from tilewire.staging.deltanet import DeltaLayer
 from tilewire.tiles import TILE_ROWS
@@ -71,15 +72,16 @@ def many_heads(positions: int) -> parts.Make:
     """Inputs for `by_small_tables`, with heads in three faces of the projections.
 
     Each position has a key of its own, so an element of the state is one beta times later decays.
-    Each query is its position's key, so y shows each beta too.
+    Each query is the sum of two keys, so y also shows the state that a chunk was given.
     """
 
     def make(_rng: np.random.Generator) -> Arrays:
         keys = np.eye(positions, TILE_ROWS, min(0, TILE_ROWS - positions))[:, None]
+        queries = keys + np.roll(keys, 1, axis=0)
         v, ones = np.zeros((positions, _HEADS, TILE_ROWS)), np.ones((positions, _HEADS))
         v[:, _CHECKED_HEADS, 0] = 1
         state = np.zeros((_HEADS, TILE_ROWS, TILE_ROWS))
-        return {"q": keys, "k": keys, "v": v, "decay": ones, "beta": ones, "state": state}
+        return {"q": queries, "k": keys, "v": v, "decay": ones, "beta": ones, "state": state}
 
     return make
 
@@ -107,6 +109,9 @@ def _stage_small_tables(image: Image, arrays: Arrays, options: Options) -> Stage
     decay_functions, alpha, decays = _small_tables(rng, _DECAY_BOUNDS, _HEADS, shape)
     (beta_function,), beta, betas = _small_tables(rng, _BETA_BOUNDS, 1, shape)
     source = gate_tables.upload_tables(image, decay_functions, beta_function, banks=BANKS[4:7])
+    # A descriptor takes beta's header from its first head's stripe. Here that is always stripe 0.
+    for _, beta_table in source.stripes[1:]:
+        image.write_bytes(beta_table, np.zeros(HEADER_WORDS, "<u4"))
     projections = (
         image.upload("alpha", alpha, "bf16", at=BANKS[2]),
         image.upload("beta", beta, "bf16", at=BANKS[3]),
@@ -132,7 +137,7 @@ def by_small_tables(op: Op) -> Options:
     def tolerance(trial: Trial) -> Tolerance:
         if trial.output == "state":
             return Tolerance(0, "products of powers of two")
-        reason = "a power of two times the scale, which is cut to Tf32"
-        return Tolerance(4 * parts.TF32_CUT, reason, np.abs(trial.expected))
+        reason = "two powers of two, each times the scale, with cuts to Tf32"
+        return Tolerance(8 * parts.TF32_CUT, reason, np.abs(trial.expected))
 
     return parts.overriding(stage=_stage_small_tables, oracle=excerpts, tolerance=tolerance)

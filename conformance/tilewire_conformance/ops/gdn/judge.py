@@ -56,7 +56,8 @@ def _judge_delta(run: Execution, rows: slice) -> None:
         words = Buffer("scale_bits", *run.core, run.descriptor.a0, BLOCK_BYTES)
         # The scale's word is the one that changes with it.
         other = block._replace(scale_bits=block.scale_bits ^ 1)
-        offset = 4 * int(np.argmax(np.not_equal(*map(run.family.to_words, (block, other)))))
+        is_scale = np.not_equal(run.family.to_words(block), run.family.to_words(other))
+        offset = 4 * int(is_scale.argmax())
         run.wrong_operand(words, offset, f"the scale is {scale:.9g}, and must be 1/sqrt({size})")
     if block.table:
         decay, beta = table_judge.looked_up(run, rows, 0)

@@ -65,7 +65,7 @@ def _looks_up(heads: range, image: Image, *, stripes: int, **settings: int) -> l
     return [Expected(word, np.array([stripe_decay(heads[-1] % stripes)], "<f4"))]
 
 
-def _refuses(heads: range, image: Image, **lookup: int) -> list[Expected]:
+def _refuses(heads: range, lookup: dict[str, int], image: Image) -> list[Expected]:
     core, word = _send_table_delta(image, heads, **lookup)
     return [*ended(core), Expected(word, np.ones(1, "<f4"))]
 
@@ -103,8 +103,8 @@ def _batch_in_place(image: Image) -> list[Expected]:
     for number, step in enumerate(image.steps):
         if isinstance(step, Enqueue):
             words = step.block[: gdn.FAMILY.size_bytes]
-            extension = gdn.encode_extension(gdn.FAMILY.decode(words), [window.address] * 2)
-            image.steps[number] = step._replace(block=words + extension)
+            targets = np.pad(np.full(2, window.address, "<u4"), (0, 14))
+            image.steps[number] = step._replace(block=words + targets.tobytes())
     return _holding(window, [102, 1, 2])
 
 
@@ -122,10 +122,10 @@ SCENARIOS = (
     Scenario("bf16-zeros", _bf16_zeros),
     Scenario("table-at-its-limits", partial(_looks_up, _LAST_HEADS, stripes=MAX_STRIPES, row=31)),
     Scenario("table-with-no-slots", partial(_looks_up, range(1), stripes=1, slot_bytes=0)),
-    Scenario("table-of-57-heads", partial(_refuses, range(MAX_DECODE_HEADS + 1)), ["refused"]),
-    Scenario("table-of-head-64", partial(_refuses, range(63, MAX_HEADS + 1)), ["refused"]),
+    Scenario("table-of-57-heads", partial(_refuses, range(MAX_DECODE_HEADS + 1), {}), ["refused"]),
+    Scenario("table-of-head-64", partial(_refuses, range(63, MAX_HEADS + 1), {}), ["refused"]),
     *(
-        Scenario(name, partial(_refuses, range(1), **lookup), ["refused"])
+        Scenario(name, partial(_refuses, range(1), lookup), ["refused"])
         for name, lookup in MALFORMED_LOOKUPS.items()
     ),
 )

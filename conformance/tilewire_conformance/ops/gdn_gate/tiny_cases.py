@@ -39,7 +39,7 @@ def random_inputs(positions: int, heads: int, spread: float = 3) -> parts.Make:
 
 
 def _edges(_rng: np.random.Generator) -> Arrays:
-    """Sums that cancel, a positive A (which no model has), and a decay of exactly 2**-126."""
+    """Sums that cancel or are huge, betas that saturate, and a positive A, which no model has."""
     heads = [
         # alpha, dt, A, beta
         (2, -2, -1, 0),
@@ -50,10 +50,15 @@ def _edges(_rng: np.random.Generator) -> Arrays:
         (-70, 0, -9, 1e-12),
         (2.0**70, -(2.0**70), -1, 1),
         (-(2.0**20), 0, -1, -1),
-        (0, 0, -126, 2),
     ]
     alpha, dt, a, beta = np.array(heads).T
     return {"alpha": alpha[None], "beta": beta[None], "a": a, "dt": dt}
+
+
+def _least_normal_decay(_rng: np.random.Generator) -> Arrays:
+    """softplus(0) is ln 2, so the decay is exactly 2**-126."""
+    zero = np.zeros((1, 1))
+    return {"alpha": zero, "beta": zero, "a": np.array([-126.0]), "dt": zero[0]}
 
 
 def _edge_tolerance(trial: Trial) -> Tolerance:
@@ -126,6 +131,7 @@ def tiny_cases(op: Op) -> list[Case]:
     """Both forms, with short bands, slices and wide slots, and the bits of upstream's C."""
     case = parts.case_maker(op.name, random_inputs, tiny=True, **parts.ANY_PRECISION)
     both = parts.case_maker(op.name, random_inputs, tiny=True, precisions=("fp32", "tensix"))
+    exact_sums = parts.overriding(tolerance=_edge_tolerance)
     return [
         both("tiny-recorded", *parts.recorded(RECORDED, "gates", "ft_det_math.h", _SOURCE)),
         both(
@@ -133,7 +139,8 @@ def tiny_cases(op: Op) -> list[Case]:
             *parts.recorded(RECORDED, "rare", "ft_det_math.h", _SOURCE),
             form="flat",
         ),
-        both("tiny-edges", _edges, parts.overriding(tolerance=_edge_tolerance), form="flat"),
+        both("tiny-edges", _edges, exact_sums, form="flat"),
+        both("tiny-least-normal-decay", _least_normal_decay, exact_sums, form="flat"),
         case("tiny-two-bands", (55, 2), sub_rows=16),
         case("tiny-header", (1, 1), _with_header(op), head_size=64),
         case("tiny-whole-band", (33, 1)),

@@ -85,7 +85,7 @@ def from_full_block(run: Execution, rows: slice) -> tuple[Floats, Floats]:
         run.wrong_operand(
             gates,
             4 * int(np.ravel_multi_index((first + head, which, row), floats.shape)),
-            f"run {GateRun(which).name} of head {first + head} ({_MEANINGS[which]}) holds "
+            f"run {GateRun(which).name} of head {first + head} ({_MEANINGS[GateRun(which)]}) holds "
             f"{runs[head, which, row]:.9g} in row {row}, and must hold "
             f"{wanted_runs[head, which, row]:.9g}",
         )

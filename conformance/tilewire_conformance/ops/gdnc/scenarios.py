@@ -13,7 +13,7 @@ from tilewire_conformance.ops.deltanet.constant_tables import (
 )
 
 
-def _refuses(image: Image, **lookup: int) -> list[Expected]:
+def _refuses(lookup: dict[str, int], image: Image) -> list[Expected]:
     qkv = image.allocate("qkv", (3, TILE_ROWS, TILE_ROWS), "fp32", zero=True)
     y, state = (
         image.allocate(name, (TILE_ROWS, TILE_ROWS), "fp32", zero=True) for name in ("y", "state")
@@ -48,6 +48,6 @@ def _refuses(image: Image, **lookup: int) -> list[Expected]:
 
 
 SCENARIOS = tuple(
-    Scenario(name, partial(_refuses, **lookup), ["refused"])
+    Scenario(name, partial(_refuses, lookup), ["refused"])
     for name, lookup in {**MALFORMED_LOOKUPS, "table-with-no-slots": {"slot_bytes": 0}}.items()
 )

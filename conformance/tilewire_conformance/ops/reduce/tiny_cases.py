@@ -51,6 +51,20 @@ def _centred_only(op: Op) -> Options:
     )
 
 
+def _uncentred_squares(op: Op) -> Options:
+    """Another such program: x minus its mean, over the root of the mean of x squared."""
+
+    def oracle(arrays: Arrays, _options: Options) -> Arrays:
+        x = arrays["x"]
+        centred = x - x.mean(axis=1, keepdims=True)
+        return {"y": centred / np.sqrt(np.mean(x * x, axis=1, keepdims=True))}
+
+    edit = parts.with_fields(reduce.FAMILY, map1=reduce.Map.SQUARE_SELF, gamma=0, beta=0)
+    return parts.overriding(
+        stage=parts.staged_with(op, edit), oracle=oracle, tolerance=parts.exactly
+    )
+
+
 def tiny_cases(op: Op) -> list[Case]:
     """Every function, with inputs for which each of its terms matters."""
     case, norms = parts.tiny_case_maker(op, _inputs), ("rms-norm", "layer-norm", "l2-norm")
@@ -85,6 +99,13 @@ def tiny_cases(op: Op) -> list[Case]:
             parts.integers(-50, 50, x=(3, 64)),
             _centred_only(op),
             function="softmax",
+        ),
+        case(
+            "squares-in-second-pass",
+            lambda _: {"x": np.resize([4.0, 0, 0, 0], (1, TILE_ROWS))},
+            _uncentred_squares(op),
+            function="layer-norm",
+            epsilon=0,
         ),
         case(
             "replicas",

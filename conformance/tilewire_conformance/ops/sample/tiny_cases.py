@@ -163,6 +163,7 @@ def tiny_cases(op: Op) -> list[Case]:
         case("stops-at-first-eos", _peaks(9), _whole_state(op, eos=(9,))),
         case("goes-on-past-unused-eos", _peaks(0, 1), _whole_state(op, eos=(7,))),
         case("stops-at-budget", _peaks(5, 9), _whole_state(op, budget=2)),
+        case("stops-at-a-budget-of-1", _peaks(5), _whole_state(op, budget=1)),
         case("stays-stopped", _peaks(5), _whole_state(op, [4, 4], budget=1)),
         case("goes-on-within-budget", _peaks(5, 9), _whole_state(op, budget=3)),
     ]

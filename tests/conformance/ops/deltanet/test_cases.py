@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from tests.conformance.ops.deltanet.rig import error
 from tilewire import InputError
 from tilewire.report import Status
-from tilewire_conformance.models import Models, run_op
+from tilewire_conformance.models import Models, open_device, run_op
 from tilewire_conformance.models.case_jobs import case_jobs, run_case
 from tilewire_conformance.models.fault_jobs import fault_jobs, run_fault
 from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
@@ -171,3 +171,11 @@ def test_a_wrong_shape_is_one_line_and_no_file(tilewire, tmp_path):
     assert len(result.output.splitlines()) == 1
     assert "k has shape (4, 2, 32)" in result.output
     assert not (tmp_path / "out.npz").exists()
+
+
+def test_a_bf16_denormal_is_no_false_alarm():
+    arrays = CONV | {"x": np.full((5, 32), 2.0**-130)}
+    result = run_op("gdn-conv", arrays, options={"x_format": "bf16"})
+    assert result.problems == []
+    assert not result.outputs["window"].any()
+    assert open_device(oracles=True).run(result.image).findings == []
