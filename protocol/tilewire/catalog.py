@@ -41,7 +41,10 @@ class Catalog(Registry[Family[Any]]):
             raise unknown_name("revision", revision, self._revisions())
 
     def names(self) -> list[str]:
-        """Every family's name. With a revision, that of the one form of each that is in force."""
+        """Every family's name.
+
+        With a revision, each family is listed once, in its form at that one.
+        """
         names = [name for name in super().names() if name not in self._older or name in self.own]
         if self.revision is None:
             return names
@@ -79,7 +82,10 @@ class Catalog(Registry[Family[Any]]):
         return list(dict.fromkeys([*listed, *filter(None, tags)]))
 
     def chosen(self, names: Iterable[str] = ()) -> list[Family[Any]]:
-        """The named families. With no names, the user's own if there are any, and else all."""
+        """The named families.
+
+        With no names: the user's own families, or all if the user has none.
+        """
         own = [name for name in self.names() if name in self.own] if self.own else []
         return list(dict.fromkeys(self[name] for name in list(names) or own or self.names()))
 

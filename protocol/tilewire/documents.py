@@ -1,4 +1,4 @@
-"""The one reader of the JSON files that tilewire stores. Each names its format and version."""
+"""Read and write the JSON files that tilewire stores. Each file names its format and version."""
 
 import json
 from collections.abc import Iterator
@@ -24,7 +24,10 @@ class Format(NamedTuple):
         write_text(path, _pretty(self.stamped(**content)) + "\n")
 
     def read(self, path: PathLike, text: str | None = None) -> dict[str, Any]:
-        """A document of this format and a known version, from `text` if that is at hand."""
+        """Read a file of this format, and refuse a newer version.
+
+        Pass `text` if it is already read.
+        """
         name = display_name(path)
         content = parse_json(read_text(path) if text is None else text, name)
         if not isinstance(content, dict) or content.get("format") != self.name:
@@ -38,7 +41,7 @@ class Format(NamedTuple):
 
     @contextmanager
     def opening(self, path: PathLike, text: str | None = None) -> Iterator[dict[str, Any]]:
-        """Like `read`, and a part that the caller finds missing or misshapen is a clear error."""
+        """Like `read`, but turn errors from using a missing or misshapen part into InputError."""
         try:
             yield self.read(path, text)
         except InputError:

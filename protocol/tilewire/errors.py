@@ -16,11 +16,11 @@ class SchemaError(TilewireError):
 
 
 class CannotCheckError(TilewireError):
-    """A check could not be made, say for want of a compiler. This is never a pass."""
+    """A check could not be made, for example because there is no compiler. This is never a pass."""
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest known one or else all of them."""
+    """The error for an unknown name. It suggests the nearest known name, or lists them all."""
     import difflib
 
     names = list(known)

@@ -36,13 +36,13 @@ def reading(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def text_encoding(start: bytes) -> str:
-    """The codec for text that begins so: UTF-16 after its byte-order mark, else UTF-8."""
+    """The codec for a file that begins with these bytes: UTF-16 if it has that mark, else UTF-8."""
     utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return "utf-16" if utf16 else "utf-8-sig"
 
 
 def read_text(path: PathLike) -> str:
-    """A whole text file."""
+    """Read a whole text file."""
     with reading(path) as stream:
         data = stream.read()
     try:
@@ -53,7 +53,7 @@ def read_text(path: PathLike) -> str:
 
 
 def parse_json(text: str, name: str) -> Any:
-    """JSON text from the file called `name`. A repeated key is an error, not a silent choice."""
+    """Parse JSON from the file called `name`. A repeated key is an error, not a silent choice."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         result = dict(pairs)
@@ -73,12 +73,12 @@ def parse_json(text: str, name: str) -> Any:
 
 
 def read_json(path: PathLike) -> Any:
-    """A whole JSON file."""
+    """Read a whole JSON file."""
     return parse_json(read_text(path), display_name(path))
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
-    """TOML text from the file called `name`."""
+    """Parse TOML from the file called `name`."""
     import tomllib
 
     try:
@@ -88,7 +88,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
-    """A whole TOML file."""
+    """Read a whole TOML file."""
     return parse_toml(read_text(path), display_name(path))
 
 
@@ -150,7 +150,7 @@ def require_separate_files(inputs: Sequence[str], outputs: Sequence[str | None])
 
 
 def bundled(package: str, folder: str) -> Path:
-    """A data folder that ships with a root package, in a wheel or beside it in a checkout."""
+    """The path of a data folder that ships with a package: inside it in a wheel, else beside it."""
     root = Path(str(sys.modules[package].__file__)).parent
     inside = root / "_bundled" / folder
     return inside if inside.is_dir() else root.parent / folder

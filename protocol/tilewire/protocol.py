@@ -1,4 +1,7 @@
-"""A protocol: what is true of a whole set of families, and how installed protocols are found."""
+"""`Protocol`: what a set of families has in common, such as opcodes and revisions.
+
+This module also finds the protocols that are installed.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -11,11 +14,11 @@ from tilewire.registry import Registry
 
 
 class Meaning(NamedTuple):
-    """One meaning of an opcode."""
+    """What an opcode means to some programs. One number may mean different things to others."""
 
     number: int
     name: str
-    """For an op with a schema, its family's name."""
+    """The op's name. If a family describes its block, this is the family's name."""
     c_name: str
     declared_in: str
     programs: tuple[str, ...]
@@ -28,11 +31,11 @@ class Revision(NamedTuple):
 
     summary: str
     families: Mapping[str, str] = {}
-    """For each family that has another form at this revision, that form's name."""
+    """For each family that differs at this revision, the name to use, such as `job@v2`."""
 
 
 class ViewOptions(NamedTuple):
-    """The options of `decode` that a view is given."""
+    """The options that `decode` passes to a view (see `Protocol.views`)."""
 
     base: int | None
     program: str | None
@@ -56,7 +59,7 @@ class Protocol:
     revisions: Mapping[str, Revision] = field(default_factory=dict)
     """What `--revision` may name. The first is the default."""
     older: Mapping[str, str] = field(default_factory=dict)
-    """More forms of its families, which commands leave out unless a revision or a name asks."""
+    """Further `name@revision` families. Commands list them only when that revision is asked for."""
     models: Mapping[str, str] = field(default_factory=dict)
     """Each `Model`, by its family's name."""
     workloads: Mapping[str, str] = field(default_factory=dict)
@@ -73,8 +76,11 @@ class Protocol:
     remarks: str | None = None
     """A function of (explanation, catalog, program) that gives `decode` its notes on a block."""
     views: Mapping[str, str] = field(default_factory=dict)
-    """What `decode` explains besides blocks: a function of (dump, catalog, `ViewOptions`) that
-    prints its report and returns whether there is a finding."""
+    """Things other than blocks that `decode` can explain, such as `queue`, by name.
+
+    Each is a function of (dump, catalog, `ViewOptions`) that prints its report and returns whether
+    there is a finding.
+    """
 
     def owns(self, family: Family[Any]) -> bool:
         """Whether this is one of its families, and not a user's family of the same name."""
@@ -82,12 +88,12 @@ class Protocol:
         return is_listed and self.family(family.name) is family
 
     def family(self, name: str) -> Family[Any]:
-        """One of its families."""
+        """Import and return one of its families by name."""
         found: Family[Any] = resolve_name(self.families.get(name) or self.older[name])
         return found
 
     def name_at(self, name: str, revision: str) -> str:
-        """The name of the form that one of its families has at a revision."""
+        """The name of a family's form at a revision: `job@v2` if it differs there, else `job`."""
         known = self.revisions.get(revision)
         return known.families.get(name, name) if known else name
 

@@ -14,7 +14,9 @@ _BUILT_IN = ("tilewire.", "tilewire_conformance.")
 
 
 class Registry(Generic[T]):
-    """Values of one class. A user's own replace another package's, which replace built-in ones.
+    """Finds families, models or protocols by name.
+
+    A user's own value replaces an installed package's, which replaces a built-in one.
 
     Args:
         kind: The class of the values. Each has a `name`.

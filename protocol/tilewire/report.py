@@ -11,12 +11,12 @@ class Status(StrEnum):
 
     HOLDS = "holds"
     WARNING = "warning"
-    """Holds, with something to know, such as a hazard."""
+    """The claim holds, but there is something to know, such as a hazard."""
     FAILS = "fails"
     UNCHECKED = "unchecked"
-    """Was asked for and could not be checked. Never a pass."""
+    """The check was asked for and could not be made. This is never a pass."""
     SKIPPED = "skipped"
-    """Was not asked for, or was declined. Counted and shown, and never enough for a pass."""
+    """The check was not asked for, or was declined. Skipped checks alone are not a pass."""
 
 
 class Evidence(StrEnum):
@@ -54,7 +54,7 @@ class Claim(NamedTuple):
     summary: str
     """One line: what was counted or measured, or why it fails."""
     findings: tuple[PlacedFinding | str, ...] = ()
-    """What was found. A remark that has no place is a string."""
+    """What was found: findings with a place, or plain strings for remarks without one."""
     error: float | None = None
     tolerance: float | None = None
 
@@ -64,14 +64,17 @@ class Claim(NamedTuple):
         return tuple(map(str, self.findings))
 
     def to_json(self) -> dict[str, Any]:
-        """The claim as JSON, which has no spelling for an error that is not finite."""
+        """The claim as JSON.
+
+        An infinite or NaN `error` becomes a string, as JSON has no such number.
+        """
         error = self.error if self.error is None or isfinite(self.error) else str(self.error)
         placed = [found.to_json() for found in self.findings if not isinstance(found, str)]
         return {**self._asdict(), "details": self.details, "findings": placed, "error": error}
 
 
 def exit_code(statuses: Iterable[Status]) -> int:
-    """1 for any finding; else 2 if something, or everything, went unchecked; else 0."""
+    """The exit status: 1 if anything fails, 2 if anything is unchecked or nothing holds, else 0."""
     seen = set(statuses)
     if Status.FAILS in seen:
         return 1

@@ -1,4 +1,4 @@
-"""Which form of each family is in force at a revision."""
+"""Choose, from a list of families such as `job` and `job@v2`, the ones for a given revision."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,14 +9,14 @@ from tilewire.protocol import protocol_of, protocols_of
 
 
 def revisions(families: Iterable[Family[Any]]) -> list[str]:
-    """The revisions of these families' protocols, and those that follow an `@` in their names."""
+    """The revision names of these families: their protocols', and those after an `@` in a name."""
     families = list(families)
     listed = [name for protocol in protocols_of(families) for name in protocol.revisions]
     return list(dict.fromkeys([*listed, *(f.revision for f in families if f.revision)]))
 
 
 def at_revision(families: Iterable[Family[Any]], revision: str | None) -> list[Family[Any]]:
-    """One form of each family: the one of that revision if it has one, and else the plain one."""
+    """One form of each family: `name@revision` if there is one, and otherwise the plain `name`."""
     families = list(families)
     chosen = {family.name: family for family in families if not family.revision}
     if revision is None:

@@ -1,4 +1,4 @@
-"""Run users' schema files."""
+"""Load the Python files and modules in which users declare their families."""
 
 import importlib
 import sys
@@ -14,11 +14,11 @@ from tilewire.files import PathLike
 from tilewire.layout import Family
 
 _neighbours: set[str] = set()
-"""The modules that the latest schema files brought in from their own folders."""
+"""The names of the modules that the last `load_schemas` call imported from beside its files."""
 
 
 def families_in(module: ModuleType) -> list[Family[Any]]:
-    """The families that a schema module holds. One with none is a mistake."""
+    """The families at the top level of a schema module. It is an error if there are none."""
     found = [value for value in vars(module).values() if isinstance(value, Family)]
     if not found:
         raise InputError(f"{module.__file__}: declares no Family")
@@ -26,10 +26,11 @@ def families_in(module: ModuleType) -> list[Family[Any]]:
 
 
 def load_schemas(schemas: Iterable[PathLike]) -> list[ModuleType]:
-    """Run schema files, or import schema modules. Their errors name their file and line.
+    """Run schema files, or import schema modules. An error in one names its file and line.
 
-    A file may import the modules beside it, other schema files among them. Each of those runs
-    once for this call, and afresh for the next, as two versions of a schema share their names.
+    A file may import the modules beside it, including other schema files. Each such module runs
+    once in this call and again in the next call, because two versions of a schema use the same
+    module names.
     """
     listed = list(schemas)
     if listed:
@@ -80,6 +81,7 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def _lies_beside(module_name: str, path: Path) -> bool:
+    """Whether an imported module comes from the folder of the schema file `path`."""
     beside = path.parent / module_name.partition(".")[0]
     file = getattr(sys.modules[module_name], "__file__", None)
     if file is None:  # a package with no __init__.py

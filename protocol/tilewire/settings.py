@@ -22,7 +22,7 @@ class Settings(NamedTuple):
         return InputError(f"{self.source}: {self.prefix}{key}: {cause}")
 
     def only(self, known: Collection[str]) -> "Settings":
-        """Refuse any other key: a misspelt setting would otherwise weaken a check unseen."""
+        """Return these settings, but refuse any other key: a typo would silently weaken a check."""
         for key in self.values:
             if key not in known:
                 raise self.error(key, str(unknown_name("setting", key, known)))
@@ -43,7 +43,7 @@ class Settings(NamedTuple):
         return value
 
     def path(self, relative: str) -> Path:
-        """A path from the settings, which is relative to their file."""
+        """Resolve a path from the settings, which is relative to the settings' own file."""
         return (self.source.parent if self.source else Path()) / relative
 
 

@@ -45,7 +45,7 @@ class Space:
         self._needs = tuple(dict.fromkeys(name for rule in variant.rules for name in rule.needs))
         self._is_flat = variant.layout.is_flat
         few = {n for rule in variant.rules if len(rule.fields) <= _MANY_FIELDS for n in rule.fields}
-        tried = few.union(_array_ends(variant.shape))
+        tried = few.union(_array_ends(variant.root))
         self.slots = {name: slot for name, slot in variant.slots.items() if name in tried}
         """The leaves that are worth changing: all but the inner elements of long arrays."""
         self._read = e.inputs_of("", *(rule.expr for rule in variant.rules))

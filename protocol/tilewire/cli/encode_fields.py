@@ -54,7 +54,7 @@ def wire_values(
     """
     nodes: dict[str, Node] = dict.fromkeys(family.split)
     for each in (*family.variants, variant):
-        nodes |= {**each.shape.members, **each.slots}
+        nodes |= {**each.root.members, **each.slots}
     for name in fields:
         if name not in nodes:
             raise unknown_name(f"{family.name} field", name, nodes)
@@ -182,7 +182,7 @@ def read_requests(family: Family[Any], path: str) -> list[RequestedBlock]:
 
 
 def _is_aggregate(family: Family[Any], name: str) -> bool:
-    return any(name in v.shape.members and name not in v.slots for v in family.variants)
+    return any(name in v.root.members and name not in v.slots for v in family.variants)
 
 
 def _request(family: Family[Any], place: str, item: Any) -> RequestedBlock:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from tilewire.dumps.rows import Kind, Row
+from tilewire.dumps.rows import Row, RowKind
 
 UNITS = (4, 1, 2, 8)
 
@@ -26,14 +26,14 @@ class Counting(NamedTuple):
 
 def with_address(row: Row) -> Row:
     """The row with its first number moved into `address`, unless it already has one."""
-    if row.kind is not Kind.DATA or row.address:
+    if row.kind is not RowKind.DATA or row.address:
         return row
     return row._replace(address=row.tokens[0], tokens=row.tokens[1:])
 
 
 def has_bare_addresses(rows: Sequence[Row], word_count: int | None) -> bool:
     """Whether each row starts with an offset that no colon marks, as in od and hexdump."""
-    data = [row for row in rows if row.kind is Kind.DATA]
+    data = [row for row in rows if row.kind is RowKind.DATA]
     if any(row.address for row in data):
         return any(row.address and row.column is not None for row in data)
     if len(data) < 2 or len(data[0].tokens) < 2:
@@ -95,7 +95,7 @@ def may_be_octal(rows: Sequence[Row], counting: Counting) -> bool:
     first = next(row for row in rows if row.address)
     if counting.radix != 16 or len(first.address) != 7:
         return False
-    has_repeat = any(row.kind is Kind.REPEAT for row in rows)
+    has_repeat = any(row.kind is RowKind.REPEAT for row in rows)
     return has_repeat and count_contiguous(rows, counting._replace(radix=8)) == count_contiguous(
         rows, counting
     )
@@ -104,4 +104,4 @@ def may_be_octal(rows: Sequence[Row], counting: Counting) -> bool:
 def _steps(rows: Sequence[Row]) -> Iterator[tuple[Row, Row, bool]]:
     addressed = [(at, row) for at, row in enumerate(rows) if row.address][:64]
     for (at, before), (_, after) in pairwise(addressed):
-        yield before, after, rows[at + 1].kind is Kind.REPEAT
+        yield before, after, rows[at + 1].kind is RowKind.REPEAT

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 
 from tilewire.dumps.lookalikes import MixedSizes
 from tilewire.dumps.notation import Notation
-from tilewire.dumps.rows import Kind, LineError, Row, quoted
+from tilewire.dumps.rows import LineError, Row, RowKind, quoted
 from tilewire.dumps.skipped import TIMESTAMP
 
 _LONG_ROW = 4096
@@ -37,15 +37,15 @@ class Assembly:
 
     def add(self, row: Row) -> Iterator[tuple[int | None, bytes]]:
         """A row's bytes, with their address if they do not follow on from those before."""
-        if row.kind is Kind.REPEAT:
+        if row.kind is RowKind.REPEAT:
             if self._next_address is None:
                 raise LineError(row.line, "no address says how many rows * stands for; use od -v")
             self._repeat_line = row.line
-        elif row.kind is Kind.DATA:
+        elif row.kind is RowKind.DATA:
             yield from self._data(row)
-        elif self.held_bytes and not (self._is_region and row.kind is Kind.CLOSE):
+        elif self.held_bytes and not (self._is_region and row.kind is RowKind.CLOSE):
             raise self._incomplete(f"up to line {row.line}")
-        elif row.kind is Kind.PROSE and self._line and len(self.skipped) < 10:
+        elif row.kind is RowKind.PROSE and self._line and len(self.skipped) < 10:
             self.skipped.append(row.line)
 
     def advance(self, size_bytes: int, line: int) -> None:

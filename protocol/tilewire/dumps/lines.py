@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tilewire.dumps.parser import Parser
-from tilewire.dumps.rows import NUMBER, Kind, LineError, Row, quoted
+from tilewire.dumps.rows import NUMBER, LineError, Row, RowKind, quoted
 
 _PROMPT = re.compile(r"\s*(?:\((?:gdb|lldb)\)\s*)+")
 _COMMAND = re.compile(r"\s*(?:[$%>] [a-z./]|(?:x|p|print)\s*/|--Type <RET>|---Type <return>|```)")
@@ -57,7 +57,7 @@ class LineParser(Parser):
     def _row(self, line: int, text: str) -> Row | None:
         if not self.in_comment:
             if text.strip() == "*":
-                return Row(line, kind=Kind.REPEAT)
+                return Row(line, kind=RowKind.REPEAT)
             if _COMMAND.match(text):
                 self.skipped.add(line, text)
                 return None
@@ -105,7 +105,7 @@ class LineParser(Parser):
         )
         if is_wordy and not hides_block and not begins_as_data and text.strip() != "...":
             self.skipped.add(line, text)
-            return Row(line, kind=Kind.PROSE)
+            return Row(line, kind=RowKind.PROSE)
         raise LineError(line, f"{quoted(others[0])} is not a number")
 
     def _after_label(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from tilewire.dumps.parser import Parser
-from tilewire.dumps.rows import NUMBER, Kind, LineError, Row, quoted
+from tilewire.dumps.rows import NUMBER, LineError, Row, RowKind, quoted
 
 _OPENING = re.compile(
     r"(?:^|[=(&!)])\s*(\{|\[(?=\s*(?:$|\[|[-\"']?\w+[\"']?\s*,)))",
@@ -136,7 +136,7 @@ class ListParser(Parser):
         if mark != ",":
             self._open.pop()
             yield from self._in_order(line)
-            yield Row(line, kind=Kind.CLOSE)
+            yield Row(line, kind=RowKind.CLOSE)
 
     def _numbers(self, line: int) -> Iterator[Row]:
         text, self._element = self._element, ""

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 
 from tilewire.dumps.parser import Parser
-from tilewire.dumps.rows import Kind, LineError, Row
+from tilewire.dumps.rows import LineError, Row, RowKind
 
 _LITERAL = re.compile(r"""(?<![\w\\'"])b(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")""")
 
@@ -36,7 +36,7 @@ class LiteralParser(Parser):
     def _between(self, line: int, text: str) -> Iterator[Row]:
         if text.strip():
             self.skipped.add(line, text)
-            yield Row(line, kind=Kind.CLOSE)
+            yield Row(line, kind=RowKind.CLOSE)
 
 
 def _value(line: int, literal: str) -> bytes:

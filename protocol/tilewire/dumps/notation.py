@@ -8,7 +8,7 @@ from tilewire.dumps import addresses
 from tilewire.dumps.addresses import Counting
 from tilewire.dumps.lines import LineParser, characters
 from tilewire.dumps.parser import Parser
-from tilewire.dumps.rows import Kind, LineError, Row, quoted
+from tilewire.dumps.rows import LineError, Row, RowKind, quoted
 
 ByteOrder = Literal["little", "big"]
 
@@ -206,7 +206,7 @@ class FirstRows:
     def _has_block_rows(self) -> bool:
         """Whether each list, or each line, is as long as a block of words."""
         if self.parser.wraps:
-            first_close = next((n for n, r in enumerate(self.rows) if r.kind is Kind.CLOSE), 0)
+            first_close = next((n for n, r in enumerate(self.rows) if r.kind is RowKind.CLOSE), 0)
             return sum(len(row.tokens) for row in self.rows[:first_close]) == self.word_count
         # Sixteen or eight to a line is also how bytes are written, and eight how halves are.
         is_dumpers_row = self.width == 2 or (self.width, self.word_count) == (4, 8)

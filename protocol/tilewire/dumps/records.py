@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilewire.dumps.parser import Parser
-from tilewire.dumps.rows import NUMBER, Kind, LineError, Row, quoted
+from tilewire.dumps.rows import NUMBER, LineError, Row, RowKind, quoted
 from tilewire.errors import InputError
 from tilewire.files import parse_json
 
@@ -82,7 +82,7 @@ class RecordParser(Parser):
         if "size_bytes" in value or self.unit_bytes == 1:
             tokens, self.unit_bytes = self._bytes(words, value.get("size_bytes")), 1
         yield Row(self._line, tokens)
-        yield Row(self._line, kind=Kind.CLOSE)
+        yield Row(self._line, kind=RowKind.CLOSE)
 
     def _bytes(self, words: list[Any], size_bytes: Any) -> list[str]:
         """The bytes of a record whose block need not fill its last word."""

@@ -13,7 +13,7 @@ NUMBER = re.compile(
 )
 
 
-class Kind(Enum):
+class RowKind(Enum):
     """What a row is."""
 
     DATA = auto()
@@ -34,7 +34,7 @@ class Row(NamedTuple):
     """The address or word index in front of them."""
     column: str | None = None
     """The same bytes as characters, where a hex dumper adds them."""
-    kind: Kind = Kind.DATA
+    kind: RowKind = RowKind.DATA
     label: str = ""
     """The text in front of it all, such as a log's prefix."""
 

@@ -18,7 +18,7 @@ _TIME = re.compile(r"-?\d+[.e]")
 _SAMPLE_LINES = 200
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """The form of a table, as its first lines show it."""
 
     delimiter: str
@@ -87,7 +87,7 @@ class Table(NamedTuple):
         return "its columns are " + ", ".join(map(quoted, self.names[:40]))
 
 
-def find_table(text: str) -> Table | None:
+def find_table(text: str) -> TextTable | None:
     """The table that starts in this text, after any title."""
     lines = text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     for delimiter in _DELIMITERS:
@@ -107,14 +107,14 @@ def find_table(text: str) -> Table | None:
             headings = above if above and _is_radix_row(above[-1]) else above[-1:]
             if any(len(row) != len(cells) or _is_data(row) for row in headings):
                 headings = []
-            return Table(delimiter, line, headings, body)
+            return TextTable(delimiter, line, headings, body)
     return None
 
 
 class TableParser(Parser):
     """Reads the chosen columns of each row, from left to right as they were named."""
 
-    def __init__(self, word_count: int | None, table: Table, wanted: Sequence[str]):
+    def __init__(self, word_count: int | None, table: TextTable, wanted: Sequence[str]):
         super().__init__(word_count)
         self._table, self._columns = table, table.choose(wanted)
         self.unit_bytes = _width_in_name({table.names[at] for at in self._columns})

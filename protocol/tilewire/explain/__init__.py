@@ -1,1 +1,1 @@
-"""What blocks and queue regions mean, as values. `tilewire decode` prints them."""
+"""Explain blocks: their fields, operands and broken rules, as values for `decode` to print."""

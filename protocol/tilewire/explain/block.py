@@ -1,4 +1,4 @@
-"""One block in its setting: its fields, its memory, and the rules that it breaks."""
+"""Decode one block and judge it (`Judge`), and compare two such explanations."""
 
 import math
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from tilewire.layout.variant import Variant
 
 
 def as_json(value: Any) -> Any:
-    """A block or a part of one: a struct is an object, and an array or bytes a list.
+    """Convert a block or a part of one for JSON. A struct becomes an object, and an array a list.
 
-    JSON has no numbers for `inf`, `-inf` and `nan`, so those are strings.
+    JSON has no numbers for `inf`, `-inf` and `nan`, so those become strings.
     """
     if type(value) is int or value is None:
         return value
@@ -30,7 +30,7 @@ def as_json(value: Any) -> Any:
 
 
 class Explanation(NamedTuple):
-    """All that is known about one block."""
+    """A decoded block with its bytes, its broken and unevaluated rules, and its operands."""
 
     family: Family[Any]
     block: Any
@@ -48,7 +48,7 @@ class Explanation(NamedTuple):
 
     @property
     def effective(self) -> dict[str, int]:
-        """The values as the device takes them."""
+        """The value of each `@effective` property."""
         return {name: getattr(self.block, name) for name in self.variant.effective}
 
     @property
@@ -90,13 +90,16 @@ def _in_element(tail: Tail, index: int, slot: Slot) -> Slot:
 
 @dataclass(frozen=True)
 class Judge:
-    """A family, with what is known of where its blocks are sent."""
+    """Judges a family's blocks against a given build and descriptor."""
 
     family: Family[Any]
     build: object = None
     descriptor: object = None
     extra_rules: Sequence[Rule] = ()
-    """Rules of the setting, for a family with one block class."""
+    """Rules beyond the family's own, such as that of `--program`.
+
+    The family must have one class.
+    """
 
     def rules(self, variant: Variant) -> list[Rule]:
         """The rules that can be evaluated with this build and descriptor."""
@@ -127,8 +130,11 @@ def value_name(slot: Slot, value: int) -> str:
     return next((member.name for member in slot.field.names or () if member == value), "")
 
 
-class Difference(NamedTuple):
-    """A field or effective value in which two blocks differ. None where one lacks it."""
+class FieldDifference(NamedTuple):
+    """A field or effective value in which two blocks differ.
+
+    A value is None if its block lacks it.
+    """
 
     name: str
     place: str
@@ -136,15 +142,15 @@ class Difference(NamedTuple):
     second: int | None
 
 
-def differences(first: Explanation, second: Explanation) -> list[Difference]:
-    """Field by field in wire order, then the effective values."""
+def differences(first: Explanation, second: Explanation) -> list[FieldDifference]:
+    """How two blocks differ: their fields in wire order, and then their effective values."""
     slots = {slot.name: slot for side in (second, first) for slot in side.leaves}
     ordered = sorted(slots.values(), key=lambda slot: slot.offset_bits)
     places = {slot.name: slot.place for slot in ordered}
     places |= dict.fromkeys([*first.effective, *second.effective], "effective")
     one, other = ({**side.values, **side.effective} for side in (first, second))
     return [
-        Difference(name, place, one.get(name), other.get(name))
+        FieldDifference(name, place, one.get(name), other.get(name))
         for name, place in places.items()
         if one.get(name) != other.get(name)
     ]

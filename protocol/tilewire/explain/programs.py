@@ -10,7 +10,7 @@ from tilewire.protocol import Meaning
 
 
 def program_rule(opcodes: Iterable[Meaning], program: str, descriptor_type: type) -> Rule:
-    """The rule for one kind of program."""
+    """The rule that a descriptor's opcode is one that this program implements."""
     numbers = [meaning.number for meaning in opcodes if program in meaning.programs]
     tests = (e.binary(Op.EQ, e.var("opcode"), e.const(number)) for number in numbers)
     return Rule(

@@ -1,4 +1,4 @@
-"""What a block may really be, when it is not quite what it was read as."""
+"""Add notes to an explanation, such as that the block would be valid in another revision."""
 
 from array import array
 from dataclasses import replace
@@ -14,7 +14,7 @@ from tilewire.protocol import protocol_of
 def explain_with_remarks(
     judge: Judge, raw: bytes, catalog: Catalog, *, program: str | None = None
 ) -> Explanation:
-    """`judge.explain`, with its protocol's remarks and notes on other readings that would fit."""
+    """`judge.explain`, with the protocol's notes and any other readings that break no rule."""
     found, notes = judge.explain(raw), []
     if (protocol := protocol_of(judge.family)) and protocol.remarks:
         notes += resolve_name(protocol.remarks)(found, catalog, program)
@@ -39,6 +39,7 @@ def _other_readings(judge: Judge, raw: bytes, catalog: Catalog) -> list[str]:
 
 
 def _fits(judge: Judge, catalog: Catalog, name: str, raw: bytes) -> bool:
+    """Whether the bytes break no rule when they are read as the family `name`."""
     try:
         return not replace(judge, family=catalog[name]).explain(raw).problems
     except InputError:  # the revision has another size or another kind of build

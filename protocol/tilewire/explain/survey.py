@@ -1,4 +1,4 @@
-"""Which of very many blocks break which rules, a chunk at a time."""
+"""Count which rules very many blocks break, with NumPy and a chunk at a time."""
 
 from collections import Counter
 from functools import cache
@@ -14,12 +14,13 @@ from tilewire.layout.family import with_build
 
 
 class Survey:
-    """Counts of broken rules over every chunk that it is shown."""
+    """Judges chunks of blocks, and keeps a running count of how many break each rule."""
 
     def __init__(self, judge: Judge):
         self.counts: Counter[str] = Counter()
         self.unevaluated: dict[str, tuple[Input, ...]] = {}
-        """What each rule needs that was passed over for some block."""
+        """For each rule that could not be evaluated, the build or descriptor values that it needs.
+        """
         self._judge = judge
         self._rules = cache(self._on_words)
 

@@ -1,4 +1,4 @@
-"""Expressions on NumPy arrays, one element for each block."""
+"""Evaluate expressions on NumPy arrays that have one element for each block."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -29,12 +29,12 @@ UFUNCS: Mapping[Op, np.ufunc] = {
     Op.BOTH: np.logical_and,
     Op.EITHER: np.logical_or,
 }
-"""The operators that are one NumPy call, whatever their operands."""
+"""The operators that are a single NumPy call for operands of any type."""
 _DTYPES = {e.U32: np.uint32, e.I32: np.int32, e.U64: np.uint64, e.I64: np.int64}
 
 
 def dtype_of(node: Expr) -> Any:
-    """The NumPy type of a node's values."""
+    """The NumPy type that holds a node's values."""
     return np.bool_ if node.is_bool else _DTYPES[node.type]
 
 
@@ -57,7 +57,7 @@ def _product_fits(left: Any, right: Any, kind: e.IntType) -> Any:
 
 
 def apply(node: Expr, args: Sequence[Any]) -> Any:
-    """The values of a node that is no input, from those of its arguments."""
+    """Compute a node's values from its arguments' values. The node must not be an input."""
     match node.op:
         case Op.CONST:
             return dtype_of(node)(node.bound)
@@ -85,9 +85,10 @@ def apply(node: Expr, args: Sequence[Any]) -> Any:
 def evaluate_arrays(
     root: Expr, inputs: Callable[[Input], Array], done: dict[Expr, Any] | None = None
 ) -> Array:
-    """`root` on the arrays that `inputs` gives by name, each within its input's range.
+    """Evaluate `root`. `inputs` gives the array for each input's name.
 
-    `done` keeps the parts that several calls share.
+    The caller must have checked that the values are within each input's range. Pass the same `done`
+    to several calls, and the nodes that their expressions share are computed once.
     """
 
     def visit(node: Expr, args: list[Any]) -> Any:
@@ -108,7 +109,10 @@ def as_array(name: str, values: object) -> Array:
 
 
 def integers(name: str, values: object, low: int, high: int) -> Array:
-    """An array of integers. Any outside low..high is refused by its index, never masked."""
+    """The caller's values as an array of integers from `low` to `high`.
+
+    A value outside that range is never masked. The error gives `name` and the value's index.
+    """
     array = as_array(name, values)
     if array.dtype.kind == "f" and isinstance(values, list | tuple):
         array = np.asarray(values, object)  # NumPy takes [1, 2**63] for floats

@@ -16,7 +16,7 @@ _BITWISE = (Op.AND, Op.OR, Op.XOR)
 
 
 def operation(op: Op, left: Expr, right: Expr) -> Expr:
-    """An operator on two symbolic values."""
+    """The node for `left op right`. Raises ValueError where C's conversions would surprise."""
     if op not in _SHIFTS and left.type is not right.type:
         kind = e.common_type(left, right)
         changes_a_value = not kind.signed and min(left.low, right.low) < 0
@@ -39,19 +39,20 @@ def operation(op: Op, left: Expr, right: Expr) -> Expr:
 
 @cache
 def _has_lossy_shift(value: Expr) -> bool:
-    """Whether a value is a left shift that can wrap, or has one as a term, like `(1 << n) - 1`."""
+    """Whether a value is or contains a left shift that can lose bits, as `(1 << n) - 1` does."""
     if value.op in (Op.ADD, Op.SUB, Op.OR, Op.XOR):
         return any(map(_has_lossy_shift, value.args))
     return value.op is Op.SHL and e.may_wrap(value)
 
 
 def _is_narrow_complement(mask: Expr, kind: e.IntType) -> bool:
+    """Whether `mask` is a 32-bit `~x` that is about to be widened, with zeros, to `kind`."""
     return kind.bits > e.WORD_BITS and mask.op is Op.XOR and mask.args[1] is e.const(e.WORD_MAX)
 
 
 @cache
 def with_literal(op: Op, value: Expr, literal: int, *, reflected: bool) -> Expr:
-    """An operator on a symbolic value and a Python int, which is on the left if `reflected`."""
+    """The node for `value op literal`, or for `literal op value` if `reflected`."""
     if op in _SHIFTS and not reflected:
         return _shifted(op, value, literal)
     if op in e.COMPARISONS:
@@ -65,7 +66,7 @@ def with_literal(op: Op, value: Expr, literal: int, *, reflected: bool) -> Expr:
 
 
 def _literal(op: Op, literal: int, beside: e.IntType) -> Expr:
-    """A literal has the type of what it stands beside, or else the next that holds it."""
+    """A Python int as a constant of the other operand's type, or of a wider type if need be."""
     if beside.holds(literal, literal):
         return e.const(literal, beside)
     if literal < 0 and not beside.signed:
@@ -80,6 +81,7 @@ def _literal(op: Op, literal: int, beside: e.IntType) -> Expr:
 
 
 def _shifted(op: Op, value: Expr, count: int) -> Expr:
+    """The node for a shift by a literal count."""
     if not 0 <= count < e.U64.bits:
         raise ValueError(f"a shift by {count} leaves no bit of any value")
     if count >= value.type.bits:
@@ -94,7 +96,10 @@ def _shifted(op: Op, value: Expr, count: int) -> Expr:
 
 
 def _refuse_test_for_wrapping(op: Op, value: Expr, limit: int) -> None:
-    """These read as guards against wrapping, and have one outcome whatever happens."""
+    """Refuse a comparison such as `a - b >= 0` or `a + b <= 0xFFFFFFFF`.
+
+    It reads as a guard against wrapping, but the value has already wrapped, so it can never fail.
+    """
     kind = value.type
     if limit == 0 and op in (Op.GE, Op.LT) and not kind.signed:
         if any(node.op is Op.SUB for node in e.nodes(value)):

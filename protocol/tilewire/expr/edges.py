@@ -1,12 +1,14 @@
-"""The input values at which an expression is likely to change its answer."""
+"""Find the input values at which an expression is likely to change its result, for tests."""
 
 from tilewire.expr.nodes import Expr, Op, nodes
 
 
 def edge_values(*roots: Expr, maximum: int | None = None) -> set[int]:
-    """Each constant and its two neighbours, which the caller wraps or cuts to its own range.
+    """Each constant in the expressions, and that constant plus and minus one.
 
-    With `maximum`, the set also has the value at which adding each constant first passes it.
+    The values may lie outside a field's range, so the caller must wrap or drop those. With
+    `maximum`, the set also has, for each constant, the least value whose sum with it exceeds
+    `maximum`.
     """
     constants = {node.bound for node in nodes(*roots) if node.op is Op.CONST}
     wrapping = set() if maximum is None else {maximum + 1 - value for value in constants}

@@ -1,19 +1,23 @@
-"""The names of the values that an expression reads."""
+"""The names of an expression's inputs, which are the values that it reads."""
 
 from typing import Any
 
 
 class Input(str):
-    """The name of an input: a field, a member such as `build.depth`, or an item such as `words[3]`.
+    """The name of an input, such as the field `rows`, `build.depth` or `words[3]`.
 
-    It is the text that reports and files show. Code reads its parts, and never parses the text.
+    It is a string, which reports and files show as it is. Code reads the attributes below and never
+    parses the string.
     """
 
     member: str
+    """The name without its owner or position: `depth` in `build.depth`."""
     owner: str
+    """The record that it belongs to, such as `build`. Empty for a field of the block."""
     position: int | None
+    """The index, as in `words[3]`."""
     path: tuple[str | int, ...]
-    """The members and indices that lead to it, if `member` is nested."""
+    """The attributes and indices that lead from the owner to the value: `("slots", 2, "size")`."""
 
     def __new__(
         cls,
@@ -29,7 +33,7 @@ class Input(str):
         return name
 
     def of(self, record: Any) -> Any:
-        """Its value in the block, build or descriptor that owns it."""
+        """Read this input's value from the block, build or descriptor that owns it."""
         for step in self.path:
             record = record[step] if isinstance(step, int) else getattr(record, step)
         return record

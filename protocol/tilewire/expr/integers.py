@@ -85,7 +85,7 @@ def divide(left: int, right: int) -> int:
 
 
 def remainder(left: int, right: int) -> int:
-    """What `divide` leaves, which has the sign of `left`."""
+    """The remainder of `divide`. It has the sign of `left`, and is `left` if `right` is 0."""
     return left - divide(left, right) * right
 
 
@@ -101,7 +101,7 @@ ARITHMETIC: Mapping[Op, Callable[[int, int], int]] = {
     Op.SHL: lambda a, b: a << min(b, U64.bits),
     Op.SHR: operator.rshift,
 }
-"""Each operator's result before it wraps."""
+"""Each arithmetic operator on unbounded integers, that is, before the result wraps."""
 COMPARISONS: Mapping[Op, Callable[[int, int], bool]] = {
     Op.EQ: operator.eq,
     Op.NE: operator.ne,
@@ -125,7 +125,10 @@ def compute(op: Op, left: int, right: int, kind: IntType) -> int:
 def result_range(
     op: Op, kind: IntType, lefts: tuple[int, int], rights: tuple[int, int]
 ) -> tuple[int, int]:
-    """The least and the greatest result before it wraps, from the same of each operand."""
+    """Bounds on an operator's result before it wraps, from each operand's (least, greatest).
+
+    The bounds need not be tight. If they fit `kind`, then the operation cannot wrap.
+    """
     left, right = lefts[1], rights[1]
     constant = right if rights[0] == right else 0  # 0 also if the right operand varies
     if op in (Op.ADD, Op.MUL, Op.SHL) or (kind.signed and op in (Op.SUB, Op.SHR)):

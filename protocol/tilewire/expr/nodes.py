@@ -1,8 +1,9 @@
-"""Expressions over C's integers: the one form of every rule and address.
+"""The nodes of integer expressions, and the functions that build, walk and rewrite them.
 
-Each node has a type, `uint32_t` unless it says otherwise. Both operands of an operator have one
-type, apart from a shift's count, so every conversion is a node of its own. Nodes are interned, so
-equal expressions are one object.
+Each node has one of C's integer types, `uint32_t` by default, or is a condition (`is_bool`). Both
+operands of an operator have the same type, apart from a shift's count, so every conversion is a
+node of its own. The functions here fold constants as they build. Nodes are interned: equal
+expressions are the same object.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -36,7 +37,10 @@ _RIGHT_IDENTITIES = {
 
 
 class Expr:
-    """One node. Make nodes with this module's functions, and compare them with `is`."""
+    """A node and everything under it.
+
+    Build nodes with the functions here; compare them with `is`.
+    """
 
     __slots__ = ("args", "bound", "depth", "is_bool", "low", "name", "op", "type")
 
@@ -68,7 +72,7 @@ _UNNAMED = Input("")
 def _node(
     op: Op, args: tuple[Expr, ...], kind: IntType | None, low: int, bound: int, name: str = _UNNAMED
 ) -> Expr:
-    """The one node with these parts. A condition has no `kind`."""
+    """The interned node with these parts. `kind` is None for a condition."""
     name = name if isinstance(name, Input) else Input(name)
     key = (op, args, name, kind, low, bound, name.owner, name.path)
     return _interned.get(key) or _interned.setdefault(key, Expr(op, args, name, kind, low, bound))
@@ -80,7 +84,7 @@ def _condition(op: Op, *args: Expr) -> Expr:
 
 @lru_cache(maxsize=None, typed=True)
 def const(value: int, kind: IntType | None = None) -> Expr:
-    """A constant of this type, or else of the first that holds it. A bool is a truth value."""
+    """A constant of type `kind`, or of the first type that holds it. A bool gives a condition."""
     number = int(value)
     if kind is None and isinstance(value, bool):
         return _node(Op.CONST, (), None, number, number)
@@ -94,14 +98,14 @@ TRUE, FALSE, ZERO, ONE = const(True), const(False), const(0), const(1)
 
 
 def var(name: str, bound: int | None = None, type: IntType = U32, low: int | None = None) -> Expr:
-    """An input from `low` to `bound`, which by default are the limits of its type."""
+    """An input that ranges from `low` to `bound`. Those default to the limits of its type."""
     low = type.minimum if low is None else low
     bound = type.maximum if bound is None else bound
     return _node(Op.VAR, (), type, low, bound, name)
 
 
 def word(index: int) -> Expr:
-    """One 32-bit word of a block."""
+    """The input that stands for one 32-bit word of a block."""
     return var(Input("words", position=index))
 
 
@@ -112,12 +116,12 @@ def named(name: str, value: Expr) -> Expr:
 
 
 def truth(value: Expr) -> Expr:
-    """Whether `value` is not zero."""
+    """`value` as a condition: whether it is not zero."""
     return value if value.is_bool else binary(Op.NE, value, ZERO)
 
 
 def number(value: Expr) -> Expr:
-    """`value`, with a truth value as 0 or 1."""
+    """`value` as a number: a condition becomes 0 or 1."""
     return choose(value, ONE, ZERO) if value.is_bool else value
 
 
@@ -132,15 +136,19 @@ def cast(value: Expr, kind: IntType) -> Expr:
 
 
 def _number(op: Op, args: tuple[Expr, ...], kind: IntType, low: int, high: int) -> Expr:
-    """A node whose value would lie from `low` to `high` if it did not wrap."""
+    """A node whose exact result lies from `low` to `high`.
+
+    If that can wrap, it has the full range.
+    """
     low, high = (low, high) if kind.holds(low, high) else (kind.minimum, kind.maximum)
     return _node(op, args, kind, low if kind.signed else 0, high)
 
 
 def common_type(left: Expr, right: Expr) -> IntType:
-    """The type in which two values meet, by C's usual arithmetic conversions.
+    """The type to which C's usual arithmetic conversions bring two operands.
 
-    A signed type serves if it holds every value of the unsigned side, as `int` does a `uint16_t`.
+    The signed type is chosen if it holds every value of the unsigned side, as `int` holds a
+    `uint16_t`.
     """
     if left.type is right.type:
         return left.type
@@ -151,7 +159,7 @@ def common_type(left: Expr, right: Expr) -> IntType:
 
 @cache  # tracing runs a function again for each branch
 def binary(op: Op, left: Expr, right: Expr) -> Expr:
-    """An arithmetic operation or a comparison."""
+    """The node for an arithmetic operation or a comparison, after converting the operands."""
     left, right = number(left), number(right)
     if op in (Op.SHL, Op.SHR):
         right = cast(right, int_type(right.type.bits, False))
@@ -197,6 +205,7 @@ def negate(condition: Expr) -> Expr:
 
 
 def _connect(op: Op, neutral: Expr, left: Expr, right: Expr) -> Expr:
+    """Join two conditions by `and` or `or`. `neutral` is the constant that changes nothing."""
     if left is neutral or left is right:
         return right
     if right is neutral or left.op is Op.CONST:
@@ -215,7 +224,7 @@ def either(left: Expr, right: Expr) -> Expr:
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
-    """The conditions that must all hold for `condition` to hold."""
+    """Split `a and b and c` into `[a, b, c]`."""
     parts, pending = [], [condition]
     while pending:
         part = pending.pop()
@@ -245,7 +254,7 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
 
 
 def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
-    """C's conditional operator, but in a type that changes neither value."""
+    """The node for `condition ? then : otherwise`, in a type that holds both values unchanged."""
     if then is otherwise or condition.op is Op.CONST:
         return then if condition.bound else otherwise
     if then.is_bool and otherwise.is_bool:
@@ -263,7 +272,10 @@ def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
 
 
 def _choose_condition(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
-    """Recover the `and` and `or` that tracing saw as branches."""
+    """`choose` between two conditions.
+
+    It restores the `and` and `or` that tracing saw as branches.
+    """
     for test, taken, other in ((condition, then, otherwise), (negate(condition), otherwise, then)):
         if other is FALSE:
             return both(test, taken)
@@ -277,7 +289,11 @@ def _choose_condition(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
 
 
 def fold(root: Expr, visit: Callable[[Expr, list[T]], T], done: dict[Expr, T] | None = None) -> T:
-    """Compute `visit(node, results of its arguments)` once for each node that is not in `done`."""
+    """Compute `visit(node, results of its arguments)` from the leaves up, and return the root's.
+
+    Each node is visited once. `done` holds the results that are already known, and receives the new
+    ones.
+    """
     results = {} if done is None else done
     if root in results:
         return results[root]
@@ -295,7 +311,7 @@ def fold(root: Expr, visit: Callable[[Expr, list[T]], T], done: dict[Expr, T] | 
 
 
 def nodes(*roots: Expr) -> list[Expr]:
-    """Every node once, each after its arguments."""
+    """Every node under the roots once, with each node after its arguments."""
     seen: dict[Expr, None] = {}
     for root in roots:
         fold(root, lambda _node, _args: None, seen)
@@ -303,17 +319,20 @@ def nodes(*roots: Expr) -> list[Expr]:
 
 
 def variables(*roots: Expr) -> list[Expr]:
-    """The inputs, in order of first use."""
+    """The input nodes under the roots, in order of first use."""
     return [node for node in nodes(*roots) if node.op is Op.VAR]
 
 
 def inputs_of(owner: str, *roots: Expr) -> list[Input]:
-    """The names of the inputs that are members of one owner, such as `build`."""
+    """The names of the inputs that belong to `owner`, such as `build`.
+
+    The block's owner is `""`.
+    """
     return [node.name for node in variables(*roots) if node.name.owner == owner]
 
 
 def rebuilt(node: Expr, args: list[Expr]) -> Expr:
-    """The same operation on other arguments."""
+    """The same operation as `node`, applied to other arguments."""
     match node.op:
         case Op.CONST | Op.VAR:
             return node
@@ -334,7 +353,7 @@ def rebuilt(node: Expr, args: list[Expr]) -> Expr:
 
 
 def substitute(root: Expr, values: Mapping[Any, Expr]) -> Expr:
-    """`root` with the inputs and named values that `values` lists replaced, each in its type."""
+    """Replace the inputs and named values that `values` lists. Each keeps its node's type."""
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node.name in values:
@@ -345,7 +364,10 @@ def substitute(root: Expr, values: Mapping[Any, Expr]) -> Expr:
 
 
 def simplified(condition: Expr) -> Expr:
-    """The same condition, with each conjunct taken for granted inside those that follow it."""
+    """An equal condition, in which each part of an `and` assumes that the earlier parts hold.
+
+    For example, `a != 0 and (a == 0 or b < 4)` becomes `a != 0 and b < 4`.
+    """
     known: dict[Expr, Expr] = {}
     parts = []
     for part in conjuncts(condition):
@@ -355,11 +377,11 @@ def simplified(condition: Expr) -> Expr:
 
 
 def evaluate(root: Expr, values: Mapping[Any, int]) -> int:
-    """The reference meaning of an expression. Every faster evaluator is tested against it."""
+    """Evaluate an expression on ints, slowly. Every faster evaluator is tested against this one."""
     result = substitute(root, {v.name: const(values[v.name]) for v in variables(root)})
     return bool(result.bound) if root.is_bool else result.bound
 
 
 def is_plain(*roots: Expr) -> bool:
-    """Whether these compute in `uint32_t` alone."""
+    """Whether these expressions use no type but `uint32_t`."""
     return all(node.type is U32 for node in nodes(*roots))

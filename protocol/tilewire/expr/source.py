@@ -1,4 +1,4 @@
-"""Expressions as Python source, which is how they run on single values."""
+"""Write expressions as Python source and compile it. This is how they run on single values."""
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
@@ -18,9 +18,10 @@ _LOGIC = {Op.BOTH: "and", Op.EITHER: "or"}
 def python_source(
     roots: Sequence[Expr], inputs: Mapping[Any, str], unmasked: Container[Expr] = ()
 ) -> tuple[list[str], list[str]]:
-    """Statements that compute the shared parts, and one Python expression for each root.
+    """Source for the roots: statements that compute shared parts, and an expression for each root.
 
-    `inputs` gives the local variable that holds each input, as an int within its bound.
+    `inputs` names the local variable that holds each input, which must be an int within its range.
+    The nodes in `unmasked` are not wrapped to their type; see `sufficient_source`.
     """
     uses = Counter(arg for node in e.nodes(*roots) for arg in node.args)
     uses.update(roots)
@@ -44,9 +45,11 @@ def python_source(
 
 
 def sufficient_source(condition: Expr, inputs: Mapping[Any, str]) -> tuple[list[str], str]:
-    """Quicker source, which is true only if `condition` is, but may be false where a sum wraps.
+    """Source for a quick test: True means that `condition` holds, and False means "not sure".
 
-    A sum that must stay below a constant needs neither its mask nor a test that it did not wrap.
+    If the condition keeps a sum below a constant, the source compares the exact sum. It can then
+    leave out both the sum's mask and any test that the sum did not wrap. It says False for a sum
+    that wraps into range, so the caller must confirm a False with the full condition.
     """
     parts = e.conjuncts(condition)
     limits = (part for part in parts if part.op in (Op.LT, Op.LE) and part.args[1].op is Op.CONST)
@@ -62,7 +65,7 @@ def sufficient_source(condition: Expr, inputs: Mapping[Any, str]) -> tuple[list[
 
 
 def _only_grows(node: Expr) -> bool:
-    """Whether it is an unsigned sum or product, of which no unmasked part can be negative."""
+    """Whether a node is an unsigned sum or product that is never negative without its masks."""
 
     def may_be_negative(part: Expr) -> bool:
         if part.op is Op.SUB or part.type.signed:
@@ -74,10 +77,12 @@ def _only_grows(node: Expr) -> bool:
 
 
 def _repeats_arguments(node: Expr) -> bool:
+    """Whether the node's source mentions an argument twice, to guard against a zero or huge one."""
     return node.op in (Op.DIV, Op.MOD, Op.SHL) and node.args[1].op is not Op.CONST
 
 
 def _spell(node: Expr, args: list[str]) -> str:
+    """The source of one node, from the source of its arguments."""
     match node.op:
         case Op.CONST:
             return repr(node)
@@ -105,6 +110,7 @@ def _spell(node: Expr, args: list[str]) -> str:
 
 
 def _wrapped(text: str, kind: IntType) -> str:
+    """Source that wraps the value of `text` into the range of `kind`."""
     if kind.signed:
         return f"((({text} + {-kind.minimum}) & {(1 << kind.bits) - 1}) - {-kind.minimum})"
     return f"({text} & {kind.maximum:#x})"
@@ -133,14 +139,17 @@ def _spell_arithmetic(node: Expr, left: str, right: str) -> str:
 
 
 def indented(lines: Iterable[str]) -> list[str]:
-    """The lines, one level deeper."""
+    """The lines, indented by one more level."""
     return [f"    {line}" for line in lines]
 
 
 def define(
     name: str, parameters: str, body: Iterable[str], scope: Mapping[str, object]
 ) -> Callable[..., Any]:
-    """Compile one function. Its source holds only numbers, operators and checked identifiers."""
+    """Compile `def name(parameters): body`, with the names in `scope` as its globals.
+
+    The source must hold only numbers, operators and checked identifiers, and never a user's text.
+    """
     namespace: dict[str, Any] = {"__name__": __name__, **scope}
     namespace |= {"_divide": divide, "_remainder": remainder}
     text = "\n".join([f"def {name}({parameters}):", *indented(body)])
@@ -152,9 +161,11 @@ def define(
 def on_first_use(
     name: str, make: Callable[[], Any], parameters: str = _ANY, arguments: str = _ANY
 ) -> Callable[..., Any]:
-    """A function that becomes the one which `make` defines when it is first called.
+    """A function that calls `make` to compile its real body when it is first called.
 
-    It takes over that function's code, so those who hold it pay for no second call afterwards.
+    This keeps imports quick. The stub then takes over the compiled function's code, so a caller who
+    already holds it pays for no extra call. `parameters` is the stub's signature, and `arguments`
+    is how it passes them on.
     """
 
     def become() -> Any:

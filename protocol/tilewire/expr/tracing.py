@@ -29,6 +29,8 @@ _local = threading.local()
 
 
 def _operator(op: Op, *, reflected: bool = False) -> Callable[["Term", object], Any]:
+    """Make the `Term` method for one operator, such as `__add__` or, if `reflected`, `__radd__`."""
+
     def apply(self: "Term", other: object) -> "Term":
         if isinstance(other, str) and self.names:
             if other not in self.names.__members__:
@@ -43,7 +45,10 @@ def _operator(op: Op, *, reflected: bool = False) -> Callable[["Term", object], 
 
 
 class Term:
-    """What a traced function holds in place of an int. With `names`, it also equals a name."""
+    """The symbolic value that a traced function gets in place of an int. Its operators build nodes.
+
+    A term for an `Enum` field has `names`, and can be compared with a name, as in `b.op == "read"`.
+    """
 
     __slots__ = ("expr", "names")
 
@@ -104,7 +109,7 @@ class Term:
 
 
 def as_expr(value: object) -> Expr:
-    """The expression of a term or of a plain int."""
+    """The expression of a `Term`, or the constant for a plain int."""
     if isinstance(value, Term):
         return value.expr
     if isinstance(value, int):
@@ -113,7 +118,10 @@ def as_expr(value: object) -> Expr:
 
 
 class _Path:
-    """One run of a function: the outcomes chosen for it, then `True` for each new branch."""
+    """One run of a traced function.
+
+    It takes the `chosen` branches, and then every `True` branch.
+    """
 
     def __init__(self, chosen: dict[Expr, bool]):
         self.outcomes = dict(chosen)
@@ -121,6 +129,7 @@ class _Path:
         """An error that invalidates this run, even if the traced code has caught it."""
 
     def known(self, condition: Expr) -> bool | None:
+        """The condition's outcome if it is constant or already decided, else None."""
         if condition.op is Op.CONST:
             return bool(condition.bound)
         if condition in self.outcomes:
@@ -129,6 +138,7 @@ class _Path:
         return None if opposite is None else not opposite
 
     def decide(self, condition: Expr) -> bool:
+        """Choose the outcome of a branch, and remember it."""
         outcome = self.known(condition)
         if outcome is not None:
             return outcome
@@ -140,6 +150,7 @@ class _Path:
         return True
 
     def run(self, function: Callable[[], object], *, condition: bool) -> Expr:
+        """Call the function along this path, and return its result as an expression."""
         outer = getattr(_local, "path", None)
         _local.path = self
         try:
@@ -155,7 +166,10 @@ class _Path:
 
 
 def trace(function: Callable[[], object], what: str, *, condition: bool = False) -> Expr:
-    """The expression that `function` computes. With `condition`, its truth."""
+    """The expression that `function` computes. With `condition`, whether that is true.
+
+    `what` names the function in the SchemaError that is raised if it cannot be traced.
+    """
     paths_left = _MAX_PATHS
 
     def explore(chosen: dict[Expr, bool]) -> Expr:
@@ -184,9 +198,10 @@ def trace(function: Callable[[], object], what: str, *, condition: bool = False)
 
 
 def _is_in_the_source(operand: dis.Instruction, test: dis.Instruction) -> bool:
-    """Whether an identity test is the author's. Python adds its own, say to inline `all(...)`.
+    """Whether the user wrote this `is` test. Python adds its own, for example to inline `all(...)`.
 
-    Those have no right operand in the source: no name, no constant and no span of their own.
+    The right operand of Python's own tests is no name and no constant, and has no source position
+    of its own.
     """
     is_named = operand.opcode in (*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree)
     return is_named or operand.positions != test.positions or "LOAD" not in operand.opname
@@ -194,7 +209,11 @@ def _is_in_the_source(operand: dis.Instruction, test: dis.Instruction) -> bool:
 
 @cache
 def require_traceable(code: CodeType) -> None:
-    """Refuse `is` and `type()`, which a symbolic value cannot intercept and would always fail."""
+    """Refuse code that uses `is` or `type()`.
+
+    A `Term` cannot intercept either, so such a test would silently have the same outcome for every
+    block.
+    """
     if dis.opmap["IS_OP"] in code.co_code[::2] or "type" in code.co_names:
         for before, step in pairwise(dis.get_instructions(code)):
             is_none = before.opcode in dis.hasconst and before.argval is None
@@ -208,13 +227,18 @@ def require_traceable(code: CodeType) -> None:
 
 
 def no_wrap(value: int) -> bool:
-    """In a rule: whether `value` was computed with no sum, difference or product wrapping."""
+    """In a rule: whether `value` was computed without any operation or cast wrapping.
+
+    For example, `no_wrap(b.address + b.size)` is false if the sum passes 32 bits.
+    """
     if not isinstance(value, Term):
         return 0 <= value <= e.WORD_MAX
     return Term(exact(value.expr))
 
 
 def _cast(kind: e.IntType) -> Callable[[int], int]:
+    """Make one of the functions `uint32`, `int32`, `uint64` and `int64`."""
+
     def cast(value: int) -> Any:
         if isinstance(value, Term) or getattr(_local, "path", None):
             return Term(e.cast(as_expr(value), kind))
@@ -229,7 +253,10 @@ uint32, int32, uint64, int64 = map(_cast, (e.U32, e.I32, e.U64, e.I64))
 
 
 def known(value: int | None) -> int:
-    """In a rule: a build's value as an int. A rule is not evaluated while that is None."""
+    """In a rule: tell a type checker that a value of the build is not None.
+
+    This is safe because a rule is not evaluated while a value that it reads is None.
+    """
     if value is None:
         raise TypeError("known() is for a value of the build, inside a rule")
     return value

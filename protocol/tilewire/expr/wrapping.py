@@ -1,11 +1,14 @@
-"""The condition under which an expression has the value that unbounded integers would give."""
+"""Work out the condition under which an expression does not wrap. `no_wrap` is built on this."""
 
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Op
 
 
 def exact(root: Expr) -> Expr:
-    """The condition under which no operation or cast that `root` evaluates wraps."""
+    """The condition under which no operation or cast that `root` evaluates wraps.
+
+    Only the side of an `if`, `and` or `or` that is really evaluated counts.
+    """
     done: dict[Expr, Expr] = {}
 
     def visit(node: Expr, exact_args: list[Expr]) -> Expr:
@@ -22,7 +25,11 @@ def exact(root: Expr) -> Expr:
 
 
 def _base_and_offset(node: Expr) -> tuple[Expr, Expr] | None:
-    """The sides of `address + offset` with a signed offset, whose conversion is no wrapping."""
+    """For an unsigned base plus or minus a signed offset: (base, offset before its cast).
+
+    C converts a negative offset to a huge unsigned value, but that is not the wrapping which users
+    ask about.
+    """
     if node.op not in (Op.ADD, Op.SUB) or node.type.signed:
         return None
     orders = [node.args, node.args[::-1]] if node.op is Op.ADD else [node.args]
@@ -34,12 +41,13 @@ def _base_and_offset(node: Expr) -> tuple[Expr, Expr] | None:
 
 
 def _moves_as_signed(node: Expr, base: Expr, offset: Expr) -> Expr:
-    """Whether a sum or a difference lies on that side of `base` which the offset's sign says."""
+    """Whether `base + offset` or `base - offset` moved in the direction of the offset's sign."""
     moved = e.binary(Op.GE if node.op is Op.ADD else Op.LE, node, base)
     return e.choose(e.binary(Op.GE, offset, e.ZERO), moved, e.negate(moved))
 
 
 def _step_is_exact(node: Expr) -> Expr:
+    """The condition under which this one operation does not wrap, whatever its arguments did."""
     if node.op is Op.CAST:
         return _within(node.args[0], node.type)
     if node.op not in e.ARITHMETIC or not e.may_wrap(node):
@@ -65,6 +73,7 @@ def _step_is_exact(node: Expr) -> Expr:
 
 
 def _within(value: Expr, kind: e.IntType) -> Expr:
+    """The condition under which `value` fits the type `kind`."""
     limits = []
     if value.low < kind.minimum:
         limits.append(e.binary(Op.GE, value, e.const(kind.minimum, value.type)))

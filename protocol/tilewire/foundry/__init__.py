@@ -1,4 +1,8 @@
-"""Foundry's resident queue as a `Protocol`, with its ring decoding and hang diagnosis."""
+"""Foundry's resident queue as a `Protocol`, with the decoding and diagnosis of a queue dump.
+
+Foundry is a runtime for Tenstorrent cards, which this package also calls upstream. Its kernels stay
+loaded ("resident") on each core and read descriptors from a ring in that core's memory.
+"""
 
 from tilewire.families.opcodes import FIRST_EXTENSION, REGISTRY
 from tilewire.protocol import Protocol, Revision

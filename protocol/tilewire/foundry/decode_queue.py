@@ -13,15 +13,15 @@ from tilewire.dumps import Dump
 from tilewire.families.opcodes import Opcode
 from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State
 from tilewire.foundry.hangs import Diagnosis, diagnose
-from tilewire.foundry.ring import CONTROL_WORDS, L1, Entry, Progress, Ring, name_in
+from tilewire.foundry.ring import CONTROL_WORDS, L1, EntryStatus, Ring, RingEntry, name_in
 from tilewire.number_text import show_number
 from tilewire.protocol import ViewOptions
 
 _COLOURS = {
-    Progress.DONE: "green",
-    Progress.UNFINISHED: "yellow",
-    Progress.PENDING: "yellow",
-    Progress.REFUSED: "red",
+    EntryStatus.DONE: "green",
+    EntryStatus.UNFINISHED: "yellow",
+    EntryStatus.PENDING: "yellow",
+    EntryStatus.REFUSED: "red",
 }
 
 
@@ -109,7 +109,7 @@ def _control_lines(ring: Ring) -> Iterator[str]:
         yield from table_lines([[style(title, underline=True) for title in titles], *rows])
 
 
-def _entry_row(entry: Entry) -> list[str]:
+def _entry_row(entry: RingEntry) -> list[str]:
     words = entry.descriptor.words[2:] if entry.descriptor else ()
     arguments = (f"a{n}={show_number(word)}" for n, word in enumerate(words) if word)
     remark = dim(plain(entry.remark))

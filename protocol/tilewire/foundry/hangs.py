@@ -1,4 +1,4 @@
-"""Why a queue is not finishing its work, as far as one dump can show it."""
+"""Diagnose why a queue is not finishing its work, as far as one dump can show it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tilewire.families import queue
 from tilewire.families.opcodes import PROCESSOR_COUNTS, Opcode
 from tilewire.families.queue import POISON, QUEUE_BASE, ErrorCode, NormRoleRefusal, State
-from tilewire.foundry.ring import COUNTER_RANGE, Entry, Ring, ahead, name_in
+from tilewire.foundry.ring import COUNTER_RANGE, Ring, RingEntry, ahead, name_in
 from tilewire.layout import Level
 
 _PULL_COUNT_MASK, _PULL_SKIP = (1 << 30) - 1, 1 << 31
@@ -47,7 +47,7 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(ring: Ring) -> list[Diagnosis]:
-    """Every finding, the likeliest cause of a hang first. None means all published work is done."""
+    """Every finding, the likeliest cause of a hang first. Empty if all published work is done."""
     if damage := list(_damage(ring)):
         return damage
     causes = [*_host_faults(ring), *_errors(ring), *_never_ran(ring), *_left_running(ring)]
@@ -59,7 +59,7 @@ def diagnose(ring: Ring) -> list[Diagnosis]:
 
 
 def _damage(ring: Ring) -> Iterator[Diagnosis]:
-    """What leaves nothing else in the region worth reading."""
+    """Faults after which nothing else in the dump can be trusted: a wrong magic or capacity."""
     magic = ring.control["magic"]
     if magic != queue.MAGIC:
         is_swapped = magic.to_bytes(4, "big") == queue.MAGIC.to_bytes(4, "little")
@@ -80,6 +80,7 @@ def _damage(ring: Ring) -> Iterator[Diagnosis]:
 
 
 def _host_faults(ring: Ring) -> Iterator[Diagnosis]:
+    """Mistakes that the host made in setting up the queue or publishing descriptors."""
     if ring.capacity > queue.MAX_CAPACITY:
         yield Diagnosis(
             "ring-overlaps-sidecar",
@@ -104,7 +105,7 @@ def _host_faults(ring: Ring) -> Iterator[Diagnosis]:
 
 
 def _tokens(ring: Ring) -> Iterator[Diagnosis]:
-    """Tokens follow from one nonce, which shows what the host wrote and when."""
+    """Find stale or unpublished descriptors by their tokens, which all derive from one nonce."""
     tokens = {n: e.descriptor.block.token for n, e in ring.entries.items() if e.descriptor}
     nonces = Counter(token ^ queue.token(0, number) for number, token in tokens.items())
     if not nonces:
@@ -128,6 +129,7 @@ def _tokens(ring: Ring) -> Iterator[Diagnosis]:
 
 
 def _errors(ring: Ring) -> Iterator[Diagnosis]:
+    """The errors that the kernel or one of its processors has reported."""
     code = ring.control["error"]
     if code:
         entry = ring.entries.get(ring.tail)
@@ -156,7 +158,7 @@ def _errors(ring: Ring) -> Iterator[Diagnosis]:
 
 
 def _left_running(ring: Ring) -> Iterator[Diagnosis]:
-    """The control block shows only the reader's exit, and the others do not leave with it."""
+    """Find processors that still run after the reader has exited with an error."""
     running = [name for name, status in ring.processors.items() if status["state"] in _RUNNING]
     running = [name for name in running if name != "reader" and name in _processors(ring)]
     if running and ring.control["state"] == State.EXIT and ring.control["error"]:
@@ -174,7 +176,7 @@ def _processors(ring: Ring) -> tuple[str, ...]:
 
 
 def _relaunch(ring: Ring) -> str:
-    """How to go on after an exit. Only the simple kernel starts from the tail."""
+    """Advice on how to go on after an exit. Only the simple kernel can resume from any tail."""
     if ring.tail == ring.completed or ring.program == "simple":
         return "Launch the kernel again; it resumes where it stopped."
     return (
@@ -188,11 +190,11 @@ def _error(code: int) -> str:
     return f"error {code}, {name_in(ErrorCode, code)}. {meaning}".rstrip()
 
 
-def _called(entry: Entry) -> str:
+def _called(entry: RingEntry) -> str:
     return f"descriptor {entry.number} ({entry.name})"
 
 
-def _remedy(ring: Ring, code: int, entry: Entry | None) -> str:
+def _remedy(ring: Ring, code: int, entry: RingEntry | None) -> str:
     if entry is None:
         is_launch = code == ErrorCode.BAD_PARAMETERS and ring.tail != ring.completed
         if code == ErrorCode.IDLE_TIMEOUT or is_launch:
@@ -222,6 +224,7 @@ def _norm_role_reason(ring: Ring) -> str:
 
 
 def _never_ran(ring: Ring) -> Iterator[Diagnosis]:
+    """Find a kernel, or single processors, that never started."""
     states = {name: status["state"] for name, status in ring.processors.items()}
     if ring.control["state"] == POISON:
         yield Diagnosis(
@@ -243,7 +246,7 @@ def _never_ran(ring: Ring) -> Iterator[Diagnosis]:
 
 
 def _waits(ring: Ring) -> Iterator[Diagnosis]:
-    """Why published work is outstanding."""
+    """Reasons why published descriptors have not completed."""
     waiting, reading = ring.entries.get(ring.completed), ring.entries.get(ring.tail)
     previous = ring.entries.get((ring.completed - 1) % COUNTER_RANGE)
     has_exited = ring.control["state"] == State.EXIT and not ring.control["error"]
@@ -271,7 +274,8 @@ def _waits(ring: Ring) -> Iterator[Diagnosis]:
         )
 
 
-def _waits_of(ring: Ring, entry: Entry) -> Iterator[Diagnosis]:
+def _waits_of(ring: Ring, entry: RingEntry) -> Iterator[Diagnosis]:
+    """What one outstanding descriptor may be waiting for."""
     assert entry.descriptor is not None
     sent = entry.descriptor.block
     if any(problem.name == "reader-is-not-starved" for problem in entry.problems):
@@ -314,6 +318,7 @@ def _waits_of(ring: Ring, entry: Entry) -> Iterator[Diagnosis]:
 
 
 def _still_running(ring: Ring) -> Diagnosis:
+    """The diagnosis when work is outstanding and nothing else explains it."""
     entry = ring.entries.get(ring.completed)
     blocked = [
         f"the {name} is in {name_in(State, status['state'])}"
@@ -335,6 +340,7 @@ def _still_running(ring: Ring) -> Diagnosis:
 
 
 def _completion(ring: Ring) -> Iterator[Diagnosis]:
+    """Check that the completed token belongs to the last completed descriptor."""
     last = ring.entries.get((ring.completed - 1) % COUNTER_RANGE)
     if last is None or last.descriptor is None:
         return

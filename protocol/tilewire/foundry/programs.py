@@ -1,4 +1,4 @@
-"""An opcode's name, which depends on the program that the core runs."""
+"""Name an opcode. What a number means depends on the program that the core runs."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from tilewire.protocol import Meaning
 
 
 def meanings_on(number: int, catalog: Catalog, program: str | None) -> list[Meaning]:
-    """What the program takes an opcode for; if it refuses it, what any other would."""
+    """What an opcode means to `program`, or to other programs if that one does not implement it."""
     own = [family for family in catalog.own.values() if family.opcode == number]
     registered = meanings(number, program=program) or meanings(number)
     if registered and not own:
@@ -18,7 +18,7 @@ def meanings_on(number: int, catalog: Catalog, program: str | None) -> list[Mean
 
 
 def describe_opcode(number: int, catalog: Catalog, program: str | None) -> list[str]:
-    """A sentence for each meaning."""
+    """A sentence for each meaning that the opcode may have."""
     found = meanings_on(number, catalog, program)
     lines = []
     for meaning in found:
@@ -32,7 +32,7 @@ def describe_opcode(number: int, catalog: Catalog, program: str | None) -> list[
 
 
 def only_program(completed_opcodes: Iterable[int]) -> str | None:
-    """The one program that implements all that a core has completed, if there is just one."""
+    """The program that implements all the opcodes that a core has completed, if only one does."""
     fitting = set(PROGRAMS)
     for number in completed_opcodes:
         fitting &= {program for meaning in meanings(number) for program in meaning.programs}

@@ -1,4 +1,4 @@
-"""The program behind a PULL in a ring, as far as a dump of L1 holds it."""
+"""Describe the puller program that a PULL descriptor runs, as far as a dump of L1 holds it."""
 
 from collections.abc import Callable, Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""A dump of the queue region, as a control block, status slots and numbered descriptors."""
+"""Read a dump of a core's queue region as a control block, status slots and descriptors."""
 
 import struct
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ _REFUSALS = {
 
 
 class L1:
-    """As much of one core's L1 as a dump holds."""
+    """The parts of one core's local memory (L1) that a dump holds."""
 
     def __init__(self, name: str, chunks: Iterable[Chunk], base: int | None = None):
         self._bytes, self._present = bytearray(L1_BYTES), bytearray(L1_BYTES)
@@ -71,7 +71,7 @@ class L1:
         return None if raw is None else struct.unpack(f"<{count}I", raw)
 
 
-class Progress(StrEnum):
+class EntryStatus(StrEnum):
     """How far a descriptor has come."""
 
     DONE = "done"
@@ -81,12 +81,12 @@ class Progress(StrEnum):
     PENDING = "pending"
 
 
-class Entry(NamedTuple):
+class RingEntry(NamedTuple):
     """A descriptor that is still in the ring."""
 
     number: int
     address: int
-    progress: Progress
+    progress: EntryStatus
     descriptor: Explanation | None = None
     """None if the dump lacks it."""
     name: str = "not in the dump"
@@ -160,20 +160,21 @@ class Ring:
         return None if raw is None else descriptor.decode(raw)
 
     def _numbers(self) -> list[int]:
+        """The numbers of the descriptors that are still in the ring, oldest first."""
         has_wrapped = self.outstanding > self.head
         count = self.capacity if has_wrapped else min(self.head, self.capacity)
         return [(self.head - back) % COUNTER_RANGE for back in range(count, 0, -1)]
 
-    def _progress(self, number: int) -> Progress:
+    def _progress(self, number: int) -> EntryStatus:
         if ahead(self.completed, number) > 0:
-            return Progress.DONE
+            return EntryStatus.DONE
         if ahead(self.tail, number) > 0:
-            return Progress.UNFINISHED
+            return EntryStatus.UNFINISHED
         is_refused = number == self.tail and self.control["error"] in _REFUSALS
-        return Progress.REFUSED if is_refused else Progress.PENDING
+        return EntryStatus.REFUSED if is_refused else EntryStatus.PENDING
 
-    def _entry(self, number: int) -> Entry:
-        entry = Entry(number, queue.ring_address(number, self.capacity), self._progress(number))
+    def _entry(self, number: int) -> RingEntry:
+        entry = RingEntry(number, queue.ring_address(number, self.capacity), self._progress(number))
         if (sent := self._descriptors[number]) is None:
             return entry
         found = self._meanings(sent)
@@ -190,6 +191,7 @@ class Ring:
         return self._with_block(entry, sent, self._catalog[found[0].name])
 
     def _meanings(self, sent: descriptor.Descriptor) -> list[Meaning]:
+        """What a descriptor's opcode means. If it has several meanings, its block may decide."""
         found = meanings_on(sent.opcode, self._catalog, self.program)
         first_word = self.l1.words(sent.a0, 1)
         if len(found) > 1 and sent.opcode == Opcode.REDUCE and first_word:
@@ -211,13 +213,16 @@ class Ring:
         start = self.l1.read(address, family.size_bytes)
         return start and self.l1.read(address, family.framing.size_bytes(start))
 
-    def _with_block(self, entry: Entry, sent: descriptor.Descriptor, family: Family[Any]) -> Entry:
+    def _with_block(
+        self, entry: RingEntry, sent: descriptor.Descriptor, family: Family[Any]
+    ) -> RingEntry:
+        """The entry with its parameter block explained, or with a remark on why it cannot be."""
         raw = self._block_bytes(family, sent.a0)
         if raw is None:
             return entry._replace(remark=f"its block at {sent.a0:#x} is not in the dump")
         for number, later in self._descriptors.items():
             is_reused = later and later.has_block and later.a0 == sent.a0
-            if is_reused and entry.progress is Progress.DONE and ahead(number, entry.number) > 0:
+            if is_reused and entry.progress is EntryStatus.DONE and ahead(number, entry.number) > 0:
                 return entry._replace(remark=f"descriptor {number} has since used its block's slot")
         given = sent if family.descriptor_type is descriptor.Descriptor else None
         judge = Judge(family, self._build_for(family), given)
@@ -229,7 +234,10 @@ class Ring:
         return entry._replace(block=block)
 
     def _build_for(self, family: Family[Any]) -> object:
-        """The given build as this family reads it, or None. It may fit only other families."""
+        """Parse `--build` for this family.
+
+        None if it does not parse, as it may be meant for another.
+        """
         if self._build is None:
             return None
         try:

@@ -1,7 +1,7 @@
-"""Many blocks of one size at once, as NumPy columns.
+"""Encode, decode and judge many blocks of one size at once, as NumPy columns.
 
-Blocks are taken a chunk at a time and transposed so that each word is a row, which keeps every
-buffer small enough for the processor's cache.
+Blocks are taken a chunk at a time, which keeps every buffer small enough for the processor's cache.
+Each chunk is transposed, so that the values of one word lie together.
 """
 
 import io
@@ -13,9 +13,9 @@ import numpy as np
 
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
+from tilewire.expr.array_program import ArrayProgram
 from tilewire.expr.arrays import Array, as_array, dtype_of, evaluate_arrays, integers
 from tilewire.expr.nodes import Expr, Op
-from tilewire.expr.programs import Program
 from tilewire.layout.fields import WORD_BYTES, Slot
 from tilewire.layout.values import not_given
 from tilewire.layout.variant import Variant
@@ -24,11 +24,11 @@ from tilewire.layout.variant import Variant
 _CHUNK_BLOCKS = 16384
 _MOST_CHUNK_BYTES = 1 << 23
 _TRANSPOSE_BYTES = 1 << 16
-"""So much is transposed at a time, since each row of the result reads all of it."""
+"""How much is transposed at a time. Each row of the result reads all of it."""
 
 
 def as_words(label: str, buffer: Any, size_bytes: int) -> Array:
-    """Bytes, or an array of bytes or of 32-bit words, as one row of words for each block."""
+    """View bytes, or an array of bytes or 32-bit words, as one row of words for each block."""
     if isinstance(buffer, np.ndarray):
         if buffer.dtype.kind == "u" and buffer.dtype.itemsize in (1, WORD_BYTES):
             buffer = np.ascontiguousarray(buffer, buffer.dtype.newbyteorder("<"))
@@ -58,14 +58,17 @@ def _chunk_length(count: int, columns: int) -> int:
 
 
 def on_chunks(roots: Sequence[Expr], words: Array) -> Iterator[tuple[slice, list[Array]]]:
-    """Expressions on the words, for some rows at a time. The next rows overwrite the arrays."""
+    """Evaluate expressions on `words` a chunk at a time, and yield (the chunk's rows, the results).
+
+    The result arrays are reused, so the next chunk overwrites them.
+    """
     read = {variable.name: variable.name.position or 0 for variable in e.variables(*roots)}
     length = _chunk_length(len(words), len(read) + len(roots))
     # If most words are read, one transposition is quicker than a strided copy for each of them.
     is_dense = 2 * len(read) > words.shape[1]
     transposed = np.empty((words.shape[1] if is_dense else len(read), length), np.uint32)
     inputs = {name: transposed[at if is_dense else n] for n, (name, at) in enumerate(read.items())}
-    program = Program(roots, inputs, length)
+    program = ArrayProgram(roots, inputs, length)
     step = max(1, _TRANSPOSE_BYTES // (WORD_BYTES * words.shape[1]))
     for start in range(0, len(words), length):
         chunk = words[start : start + length]
@@ -81,7 +84,7 @@ def on_chunks(roots: Sequence[Expr], words: Array) -> Iterator[tuple[slice, list
 
 
 class Batch:
-    """The columns of one family."""
+    """The batch calls of one family. There is one column for each leaf name."""
 
     def __init__(self, name: str, variants: Sequence[Variant], size_bytes: int):
         self._name, self._variants, self._size_bytes = name, variants, size_bytes
@@ -92,14 +95,14 @@ class Batch:
         return as_words(self._name, buffer, self._size_bytes)
 
     def evaluate(self, condition: Expr, words: Array) -> Array:
-        """A condition on the words, for every row, in bounded memory."""
+        """Evaluate a condition on the words for every row, in bounded memory."""
         result: Array = np.empty(len(words), np.bool_)
         for rows, (values,) in on_chunks([condition], words):
             result[rows] = values
         return result
 
     def first_wrong_constant(self, words: Array) -> int | None:
-        """The first block in which a Const has another value."""
+        """The index of the first block in which a Const has the wrong value, or None."""
         wrong = [
             variant.on_words(e.both(variant.selected, e.negate(rule.expr)), self._words)
             for variant in self._variants
@@ -117,6 +120,7 @@ class Batch:
 
     @cached_property
     def _values(self) -> dict[str, Expr]:
+        """For each column, the expression that reads it from the words."""
         values = dict.fromkeys(self._columns, e.ZERO)
         selected = {v: v.on_words(v.selected, self._words) for v in self._variants}
         for name, column in self._columns.items():
@@ -144,9 +148,10 @@ class Batch:
     def encode(
         self, columns: Mapping[str, Any], judged: Mapping[Variant, Expr]
     ) -> tuple[bytes, int | None]:
-        """The blocks' bytes, and the first block for which its class's condition does not hold.
+        """Encode columns, in which a scalar stands for the same value in every block.
 
-        A scalar stands for a whole column.
+        `judged` has the condition that each class's blocks must meet. Return the bytes, and the
+        index of the first block that does not meet it, or None.
         """
         for name in columns:
             if name not in self._columns:
@@ -163,7 +168,7 @@ class Batch:
         words, fits, holds = _Packing(len(self._words), variables).of(judged)
         length = _chunk_length(count, len(given) + len(words))
         inputs = {name: np.empty(length, dtype_of(v)) for name, v in variables.items()}
-        program = Program([fits, holds, *words], inputs, length)
+        program = ArrayProgram([fits, holds, *words], inputs, length)
         transposed, stream = np.empty((len(words), length), "<u4"), io.BytesIO()
         packed = np.empty((length, len(words)), "<u4")
         step = max(1, _TRANSPOSE_BYTES // (WORD_BYTES * len(words)))
@@ -188,12 +193,13 @@ class Batch:
         return stream.getvalue(), refused
 
     def _occurs(self, variant: Variant, given: Mapping[str, Array]) -> bool:
+        """Whether any of the given rows is of this class."""
         if absent := set(e.inputs_of("", variant.selected)) - given.keys():
             raise InputError(f"{self._name}: the column {min(absent)} is needed")
         return bool(evaluate_arrays(variant.selected, given.__getitem__).any())
 
     def _refuse(self, given: Mapping[str, Array], at: int) -> None:
-        """Say why one row is no block."""
+        """Raise the error that says why row `at` cannot be encoded."""
         row = {name: int(column[at] if column.ndim else column) for name, column in given.items()}
         variant = next(v for v in self._variants if e.evaluate(v.selected, row))
         if missing := _missing(variant, row):
@@ -210,12 +216,13 @@ class Batch:
 
 
 def _missing(variant: Variant, given: Mapping[str, Any]) -> list[Slot]:
+    """The leaves that a class needs and that have no column."""
     values = {slot: 0 for name, slot in variant.slots.items() if name in given}
     return [slot for slot in not_given(variant.slots.values(), values) if not slot.is_optional]
 
 
 class _Column:
-    """The leaves of one name, in all the classes that have one."""
+    """The type of one column, which must suit the leaf of that name in every class that has one."""
 
     def __init__(self, family: str, slots: Sequence[Slot]):
         first, self._label = slots[0], f"{family}: {slots[0].name}"
@@ -233,7 +240,7 @@ class _Column:
             self.dtype = self.storage = np.dtype(np.bool_)
 
     def checked(self, values: Any) -> Array:
-        """A caller's column as integer values, each of which fits the column's type."""
+        """Convert a caller's column to integer values, and refuse any that is out of range."""
         if getattr(values, "dtype", None) == self.dtype:
             own: Array = np.asarray(values).view(self.storage)
             return own
@@ -251,13 +258,13 @@ class _Column:
 
 
 class _Packing:
-    """Expressions on the columns that are given: the words, and whether they hold each value."""
+    """Builds the expressions that pack the given columns into words."""
 
     def __init__(self, word_count: int, columns: Mapping[str, Expr]):
         self._word_count, self._columns = word_count, columns
 
     def of(self, judged: Mapping[Variant, Expr]) -> tuple[list[Expr], Expr, Expr]:
-        """Each word, whether the values fit the block's class, and whether its condition holds."""
+        """Return the words, whether a row's values fit its class, and whether it meets `judged`."""
         words, fits, holds = [e.ZERO] * self._word_count, e.FALSE, e.FALSE
         for variant, condition in judged.items():
             selected = e.substitute(variant.selected, self._columns)
@@ -291,6 +298,7 @@ class _Packing:
         return words
 
     def _misfits(self, variant: Variant, words: Sequence[Expr]) -> Expr:
+        """The condition that a value is out of range, or that the arms of a union disagree."""
         tests = []
         for name, column in self._columns.items():
             slot = variant.slots.get(name)

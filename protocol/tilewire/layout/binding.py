@@ -1,4 +1,4 @@
-"""Resolve a family's `Header` into the constants and expressions that the C must equal."""
+"""Work out the constants and expressions that a family's `Header` requires of the C."""
 
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ from tilewire.layout.variant import Variant
 
 
 class Constant(NamedTuple):
-    """A value that a header must have."""
+    """The value that a C constant must have, and the fields that it describes."""
 
     value: int
     role: str = ""
-    """What it is to its fields: `word index`, `byte index`, `shift`, `mask` or `bits`."""
+    """What it says about them: `word index`, `byte index`, `shift`, `mask`, `bits` or `value`."""
     fields: tuple[str, ...] = ()
 
 
@@ -39,7 +39,10 @@ def field_constants(family: Family[Any], header: Header | None = None) -> dict[s
 
 
 def _c_constants(variant: Variant, slot: Slot, header: Header | None) -> dict[str, tuple[int, str]]:
-    """A field's C names, counted within the header's own registers or struct members."""
+    """A field's C constants.
+
+    Shifts count within the header's own register size or struct member.
+    """
     if header is None or (header.word_bits == e.WORD_BITS and not header.members):
         return slot.c_constants
     index, shift = divmod(slot.offset_bits, header.word_bits)

@@ -1,4 +1,7 @@
-"""A builder: `Maker.make` for one class as a single compiled call. `make` words its refusals."""
+"""Compile the function that `Family.builder` returns: a fast `make` for one block class.
+
+The compiled code handles only valid input, and passes anything else to `Maker.make` for the error.
+"""
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +28,11 @@ def _make(maker: Maker, args: Sequence[Any], fields: Mapping[str, Any]) -> Any:
 
 
 def compile_builder(maker: Maker) -> Callable[..., Any]:
-    """A function of the fields by keyword. Only an annotated class of integers is compiled."""
+    """A function that takes the fields by keyword and returns the block.
+
+    Only an annotated class of plain integers is compiled. For any other, it just calls
+    `Maker.make`.
+    """
     variant = maker.variant
     has_names = any(slot.named_values for slot in variant.slots.values())
     is_compilable = all(
@@ -45,7 +52,10 @@ def _narrowest_code(slot: Slot) -> str:
 
 
 class _Builder:
-    """The source of one builder. Its own names start with `_`, which no field's can."""
+    """Generates one builder's source.
+
+    Its own variables start with `_`, which no field's name can.
+    """
 
     def __init__(self, maker: Maker, scope: dict[str, Any]):
         self.maker, self.splits, self.scope = maker, maker.splits, scope
@@ -55,7 +65,7 @@ class _Builder:
         parts = [part for listed in self.splits.values() for part in listed]
         special = (*maker.derive, *maker.canonical, *parts)
         self.optional = [name for name in self.slots if name in special]
-        """The fields of which it matters whether they are given."""
+        """The fields that are derived, canonical or split, so that it matters if they are given."""
 
     def function(self) -> Callable[..., Any]:
         maker, slots, scope = self.maker, self.slots, self.scope
@@ -93,6 +103,7 @@ class _Builder:
         return " and ".join(range_test(slot, self.locals[slot.name]) for slot in slots)
 
     def _starting_values(self) -> list[str]:
+        """Statements that default the optional fields, and split values into their parts."""
         defaults = self.maker.defaults
         lines = [
             f"{self.locals[name]} = {defaults[name]} if {name} is _NOT_GIVEN else {name}"
@@ -115,6 +126,7 @@ class _Builder:
         return " or ".join(f"{each} is not _NOT_GIVEN" for each in (name, *wholes))
 
     def _computed_values(self) -> list[str]:
+        """Statements that apply the `canonical` and `derive` functions."""
         lines = []
         for name in (name for name in self.maker.canonical if name in self.slots):
             call = self._called(name, self.maker.canonical[name], self.locals[name])
@@ -132,7 +144,10 @@ class _Builder:
         return [f"{self.locals[name]} = _checked('', {key}({argument}), {limits})"]
 
     def _inlined(self, name: str, derive: Callable[[Any], int]) -> list[str]:
-        """A derived field's formula as source, if it is a formula of the block alone."""
+        """Statements that compute a derived field inline.
+
+        Empty unless it is a formula of the block.
+        """
         if not isinstance(derive, Formula) or len(derive.parameters) != 1:
             return []
         try:

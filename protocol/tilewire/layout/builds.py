@@ -1,4 +1,4 @@
-"""A build: what the loaded program fixes, and so what never goes on the wire."""
+"""Parse a build: the values that a compiled kernel fixes and that a block does not state."""
 
 from collections.abc import Mapping
 from enum import Enum
@@ -10,12 +10,12 @@ from tilewire.layout.fields import checked
 
 
 def default_build(build_type: Any) -> Any:
-    """A build of defaults, in which a value that has none is not known."""
+    """The build with every default. A value that has no default is None, meaning "not known"."""
     return build_type(**dict.fromkeys(build_type._fields) | build_type._field_defaults)
 
 
 def parse_build(family: str, build_type: Any, presets: Mapping[str, Any], text: str) -> Any:
-    """A build from text such as `full`, `conv_depth=2` or `rtriad_bfp8,a_pages=16`."""
+    """A build from text: a preset's name, settings, or both, as in `small,depth=2`."""
     hints = get_type_hints(build_type)
     parts = [part.strip() for part in text.split(",")]
     build = default_build(build_type)
@@ -34,6 +34,7 @@ def parse_build(family: str, build_type: Any, presets: Mapping[str, Any], text: 
 
 
 def _value(label: str, hint: Any, text: str) -> Any:
+    """Parse one setting by its type hint: a bool, an enum's member or an integer."""
     kind = (get_args(hint) or (hint,))[0]
     choices: dict[str, Any] = {}
     if kind is bool:

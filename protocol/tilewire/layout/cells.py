@@ -1,7 +1,8 @@
-"""How a block's leaves map to the `struct` module, as Python source for the compiled codecs.
+"""Generate the `struct` calls, shifts and masks with which the compiled codec moves leaves.
 
-A cell is a run of bytes that `struct` moves as one item: a whole number, a run of bit-fields, or
-an array of numbers. Each leaf and each such array has a local variable of its own.
+A *cell* is a run of bytes that `struct` packs as one item: a whole number, several bit-fields that
+share bytes, or an array of numbers. In the generated source, each leaf and each such array has its
+own local variable.
 """
 
 import struct
@@ -10,7 +11,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from tilewire.layout.leaves import Slot
-from tilewire.layout.shapes import Group, Node, Repeated, Shape, leaves
+from tilewire.layout.shapes import BlockLayout, Group, Node, Repeated, leaves
 from tilewire.layout.values import INTEGER_CODES, Items, array_format, struct_code
 
 _PREFIXES = {"little": "<", "big": ">"}
@@ -22,37 +23,41 @@ class Cell(NamedTuple):
     start: int
     end: int
     code: str
-    """Its letter. With none it is moved as bytes."""
+    """Its `struct` letter. If this is empty, the cell is moved as bytes."""
     byte_order: str
-    """Empty if it is one byte or an array, so that any format will do."""
+    """Empty for a single byte or an array, which a format of either byte order can move."""
     nodes: tuple[Slot | Repeated, ...]
     is_run: bool = False
-    """Whether it is an unsigned number from which its leaves are shifted and masked."""
+    """Whether it is read as an unsigned number, from which its leaves are shifted and masked."""
 
 
 class Cells:
-    """The source that reads and writes one block class. Its names go into `scope`."""
+    """Generates the source that reads and writes one block class.
 
-    def __init__(self, shape: Shape, scope: dict[str, Any]):
-        self.shape, self._scope = shape, scope
-        units = list(self._units(shape.root))
+    Globals that it needs go in `scope`.
+    """
+
+    def __init__(self, layout: BlockLayout, scope: dict[str, Any]):
+        self.layout, self._scope = layout, scope
+        units = list(self._units(layout.root))
         self.locals: dict[Any, str] = {unit: f"f{index}" for index, unit in enumerate(units)}
         """The variable of each leaf, and of each array that is one cell."""
         cells = [self._array(unit) for unit in units if isinstance(unit, Repeated)]
         slots = sorted((u for u in units if isinstance(u, Slot)), key=lambda s: (s.arms, s.span))
         for _, arm in groupby(slots, lambda slot: slot.arms):
-            cells += map(_cell, _touching(list(arm), whole_words=shape.is_plain))
+            cells += map(_cell, _runs_sharing_bytes(list(arm), whole_words=layout.is_plain))
         self._cells = sorted(cells, key=lambda cell: (cell.start, -cell.end))
         orders = [cell.byte_order for cell in self._cells]
         self._order = "big" if orders.count("big") > orders.count("little") else "little"
 
     def name(self, value: object) -> str:
-        """A global name for a value."""
+        """Put a value into the generated code's globals, and return its name there."""
         name = f"g{len(self._scope)}"
         self._scope[name] = value
         return name
 
     def _units(self, node: Node) -> Iterator[Slot | Repeated]:
+        """The parts that get a local variable: leaves, and arrays that `struct` moves whole."""
         if isinstance(node, Slot) or (isinstance(node, Repeated) and _array_format(node)):
             yield node
         elif isinstance(node, Group | Repeated):
@@ -69,10 +74,10 @@ class Cells:
             is_native = cell.code and cell.byte_order in ("", order)
             text += f"{cell.start - at}x{cell.code if is_native else f'{cell.end - cell.start}s'}"
             at = cell.end
-        return struct.Struct(f"{text}{self.shape.size_bytes - at}x")
+        return struct.Struct(f"{text}{self.layout.size_bytes - at}x")
 
     def _layers(self) -> list[tuple[str, list[Cell]]]:
-        """The cells in formats, each of one byte order and with no overlap."""
+        """Group the cells into `struct` formats, each with one byte order and no overlap."""
         layers: list[tuple[str, list[Cell]]] = [(self._order, [])]
         for cell in self._cells:
             for order, cells in layers:
@@ -84,25 +89,29 @@ class Cells:
         return layers
 
     def reading(self, tail: str) -> list[str]:
-        """Statements that return the block in `raw`. `tail` is the source of its tail's value."""
+        """Statements that decode the variable `raw` and return the block.
+
+        `tail` is the tail's source.
+        """
         lines: list[str] = []
         values: dict[Any, str] = {}
         layers = self._layers()
         for order, cells in layers:
-            layout = self._format(cells, order)
-            unpack = self.name(layout.unpack_from if self.shape.tail else layout.unpack)
+            packer = self._format(cells, order)
+            unpack = self.name(packer.unpack_from if self.layout.tail else packer.unpack)
             items = [f"c{len(lines)}_{index}" for index in range(len(cells))]
             for item, cell in zip(items, cells, strict=True):
                 if cell.is_run and not cell.code:
                     item = f"int.from_bytes({item}, {cell.byte_order!r})"
                 values |= {node: self._read(node, cell, item) for node in cell.nodes}
-            members = [values.get(node) for node in self.shape.root.members.values()]
+            members = [values.get(node) for node in self.layout.root.members.values()]
             if len(layers) == 1 and members == items:
-                return [f"return new({self.name(self.shape.root.type)}, {unpack}(raw))"]
+                return [f"return new({self.name(self.layout.root.type)}, {unpack}(raw))"]
             lines.append(f"[{', '.join(items)}] = {unpack}(raw)")
-        return [*lines, f"return {self._built(self.shape.root, values, tail)}"]
+        return [*lines, f"return {self._built(self.layout.root, values, tail)}"]
 
     def _read(self, node: Slot | Repeated, cell: Cell, item: str) -> str:
+        """The source of one leaf's or array's value, from `item`, the source of its cell."""
         if isinstance(node, Repeated):
             unpack = self.name(struct.Struct(_array_format(node)).unpack)
             return item if node.is_bytes else f"Items({unpack}({item}))"
@@ -120,6 +129,7 @@ class Cells:
         return item
 
     def _built(self, node: Node, values: dict[Any, str], tail: str) -> str:
+        """The source that constructs a node's decoded value from its parts' `values`."""
         if node is None or node in values:
             return values.get(node, "None")
         if not isinstance(node, Group | Repeated):
@@ -130,24 +140,25 @@ class Cells:
             return f"new({self.name(node.type)}, ({items}))"
         return f"{'bytes' if node.is_bytes else 'Items'}(({items}))"
 
-    def opening(self, node: Node, holder: str) -> Iterator[str]:
-        """Statements that put a value's parts into their locals, or raise TypeError."""
+    def unpacking(self, node: Node, holder: str) -> Iterator[str]:
+        """Statements that unpack `holder` into the leaves' locals, or raise TypeError."""
         if not isinstance(node, Group | Repeated) or node in self.locals:
             return
         if isinstance(node, Repeated):
             yield f"if type({holder}) not in SEQUENCES: raise TypeError"
-        elif node is not self.shape.root:
+        elif node is not self.layout.root:
             yield f"if type({holder}) is not {self.name(node.type)}: raise TypeError"
         children = node.children
         names = [self.locals.get(child, f"{holder}_{at}") for at, child in enumerate(children)]
         yield f"[{', '.join(names)}] = {holder}"
         for child, name in zip(children, names, strict=True):
-            yield from self.opening(child, name)
+            yield from self.unpacking(child, name)
 
     def writing(self) -> tuple[list[Slot], str]:
-        """The leaves whose range `struct` does not check, and the source of the block's bytes.
+        """Return the leaves whose range the caller must check, and the source of the block's bytes.
 
-        Of a union's overlapping cells only one is written, so the caller must decode and compare.
+        `struct` checks the other leaves itself. Only one of a union's overlapping cells is written,
+        so the caller must decode the bytes and compare.
         """
         chosen: list[Cell] = []
         for cell in self._cells:
@@ -180,16 +191,16 @@ class Cells:
 
 
 SCOPE = {"new": tuple.__new__, "Items": Items, "SEQUENCES": (Items, tuple, list, bytes)}
-"""The names that the source above takes for granted."""
+"""The globals that the generated source needs."""
 
 
 def range_test(slot: Slot, local: str) -> str:
-    """Whether a variable fits a leaf. Two comparisons run faster than one chained."""
+    """Source that tests whether a variable fits a leaf. Two comparisons are faster than a chain."""
     return f"{local} >= {slot.minimum} and {local} <= {slot.maximum}"
 
 
 def _array_format(node: Repeated) -> str:
-    """The format of an array whose elements are numbers that follow each other, or nothing."""
+    """The `struct` format of an array of bare numbers without gaps. Empty for any other array."""
     first = node.items[0] if node.items else None
     if not isinstance(first, Slot):
         return ""
@@ -199,8 +210,12 @@ def _array_format(node: Repeated) -> str:
     return array_format(first, first.width_bits // 8, length) if is_dense else ""
 
 
-def _touching(slots: list[Slot], *, whole_words: bool) -> list[list[Slot]]:
-    """The leaves in runs that share bytes. `struct` has no letter for three, but has for a word."""
+def _runs_sharing_bytes(slots: list[Slot], *, whole_words: bool) -> list[list[Slot]]:
+    """Group sorted leaves into runs that share bytes.
+
+    `struct` has no letter for three bytes, so with `whole_words` a word that has such a run becomes
+    a single run.
+    """
     runs: list[list[Slot]] = []
     for slot in slots:
         if runs and slot.span[0] < max(other.span[1] for other in runs[-1][-8:]):
@@ -228,7 +243,7 @@ def _cell(run: list[Slot]) -> Cell:
 
 
 def _shift(slot: Slot, cell: Cell) -> int:
-    """Where a leaf's lowest bit is in the number that its run is read as."""
+    """The position of a leaf's lowest bit in the number that its cell is read as."""
     if cell.byte_order == "big":
         return slot.shift + 8 * (cell.end - slot.span[1])
     return slot.shift + 8 * (slot.span[0] - cell.start)

@@ -1,7 +1,7 @@
-"""The single-block codec: straight-line Python, generated from the leaves and the rules.
+"""Compile a family's `encode` and `decode` to straight-line Python, from its leaves and rules.
 
-The generated code only ever says yes. Whatever it cannot accept goes to a plain function that
-finds the cause and words the error.
+The compiled code handles only valid input. It passes anything else to a slower function, which
+finds the cause and raises the error.
 """
 
 import operator
@@ -22,7 +22,7 @@ from tilewire.layout.variant import Variant
 
 _FAILURES = (struct.error, TypeError, ValueError, OverflowError, BufferError)
 _FEW_VARIANTS = 8
-"""Of more, a table finds the right one sooner than a chain of tests."""
+"""With more variants than this, a dict finds the right one sooner than a chain of tests."""
 _MOST_BUILDS = 256
 
 
@@ -47,7 +47,7 @@ def compile_decoder(
     selector: Slot | None,
     fail: Callable[[Any], NoReturn],
 ) -> Callable[[Any], Any]:
-    """`decode(raw)`. `fail` words the error for anything but one block's bytes."""
+    """Compile `decode(raw)`. It calls `fail(raw)` to raise the error if `raw` is not one block."""
     scope, body = _scope(fail=fail), []
     if selector:
         (start, end), code = selector.span, struct_code(selector)
@@ -75,7 +75,10 @@ def compile_decoder(
 def compile_encoder(
     variants: Sequence[Variant], resolve_build: Callable[[Any], Any], finish: Callable[..., bytes]
 ) -> Callable[..., bytes]:
-    """`encode(block, ...)`. `finish(block, strict, build, descriptor)` takes all other cases."""
+    """Compile `encode(block, ...)`.
+
+    It falls back on `finish(block, strict, build, descriptor)` for any block that it cannot accept.
+    """
     scope, body = _scope(finish=finish), ["kind = type(block)"]
     if len(variants) > _FEW_VARIANTS:
         known = {variant.block_type: variant for variant in variants}
@@ -86,16 +89,17 @@ def compile_encoder(
     else:
         for variant in variants:
             cells = Cells(variant.layout, scope)
-            encoding = _encoding(variant, cells, _Contexts(variant, resolve_build))
+            encoding = _encoding(variant, cells, _ContextRules(variant, resolve_build))
             body += [f"if kind is {cells.name(variant.block_type)}:", *indented(encoding)]
     body.append("return finish(block, strict, build, descriptor)")
     return define("encode", "block, /, *, strict=True, build=None, descriptor=None", body, scope)
 
 
-def _encoding(variant: Variant, cells: Cells, contexts: "_Contexts") -> list[str]:
+def _encoding(variant: Variant, cells: Cells, contexts: "_ContextRules") -> list[str]:
+    """Statements that return the bytes of a valid block of this class, and else fall through."""
     holds = e.simplified(e.all_of(rule.expr for rule in variant.rules if not rule.needs))
     shifted, packed = cells.writing()
-    lines = list(cells.opening(variant.shape, "block"))
+    lines = list(cells.unpacking(variant.root, "block"))
     inputs = {slot.name: cells.locals.get(slot, "") for slot in variant.slots.values()}
     # A NumPy integer would wrap at its own width in the shifts and the rules.
     if variant.layout.is_flat:
@@ -110,7 +114,7 @@ def _encoding(variant: Variant, cells: Cells, contexts: "_Contexts") -> list[str
         lines += [f"{local} = index({local})" for local in exact]
     lines.append(f"raw = {packed}")
     if tail := variant.tail:
-        elements = f"block_{len(variant.shape.members) - 1}"
+        elements = f"block_{len(variant.root.members) - 1}"
         lines.append(f"raw = {cells.name(partial(join_tail, tail))}(raw, {elements}, '')")
     tests = [range_test(s, inputs[s.name]) for s in shifted]
     statements, selected = python_source([variant.selected], inputs)
@@ -135,8 +139,8 @@ def _encoding(variant: Variant, cells: Cells, contexts: "_Contexts") -> list[str
     ]
 
 
-class _Contexts:
-    """One class's rules that read a build or a descriptor, compiled for each build that is seen."""
+class _ContextRules:
+    """Compiles the rules of one class that read a build or a descriptor, for each build in use."""
 
     def __init__(self, variant: Variant, resolve_build: Callable[[Any], Any]):
         self._rules = [rule for rule in variant.rules if rule.needs]
@@ -144,10 +148,10 @@ class _Contexts:
         self._binder = cache(self._compile)
         variables = e.variables(*(rule.expr for rule in self._rules))
         self.read = [variable for variable in variables if not variable.name.owner]
-        """The fields that a compiled check takes, before the descriptor."""
+        """The fields that a compiled check takes as arguments, before the descriptor."""
         self._outside = [variable for variable in variables if variable.name.owner]
-        self.tables = tuple(_Checks(partial(self._check, given)) for given in (True, False))
-        """With a descriptor and without: for each build, its type and its check."""
+        self.tables = tuple(_CheckCache(partial(self._check, given)) for given in (True, False))
+        """Two maps from a build to (its type, its check): with a descriptor, and without one."""
 
     def _check(self, has_descriptor: bool, build: Any) -> tuple[type, Callable[..., bool]]:
         resolved = self._resolve_build(build)
@@ -159,7 +163,10 @@ class _Contexts:
         return type(build), self._binder(tuple(known), has_descriptor)(*known.values())
 
     def _compile(self, known: tuple[Input, ...], has_descriptor: bool) -> Callable[..., Any]:
-        """A function of the build's known values, which gives the check. Builds share it."""
+        """Compile a function that takes the `known` values of a build and returns its check.
+
+        Builds that know the same values share this function, so a new build compiles nothing.
+        """
 
         def is_given(name: Input) -> bool:
             return name in known or (has_descriptor and name.owner == "descriptor")
@@ -186,8 +193,8 @@ def _from_descriptor(variable: Expr, local: str) -> list[str]:
     ]
 
 
-class _Checks(dict[Any, Any]):
-    """A table that fills itself, and does not grow without limit."""
+class _CheckCache(dict[Any, Any]):
+    """A dict that computes its missing entries, and is emptied when it grows too large."""
 
     def __init__(self, make: Callable[[Any], Any]):
         self._make = make

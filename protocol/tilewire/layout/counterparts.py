@@ -1,4 +1,4 @@
-"""Turn each binding of a C function, such as `Getter("rows")`, into what it must compute."""
+"""Turn each binding of a C function, such as `Getter("rows")`, into a `Counterpart` to prove."""
 
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
@@ -30,17 +30,19 @@ from tilewire.layout.variant import Variant
 
 
 def _scalar(name: str, kind: e.IntType) -> Parameter:
+    """A scalar parameter of this type."""
     return Parameter(name, types={} if kind == e.U32 else {name: kind})
 
 
 def _fits(slot: Slot, value: Expr) -> Expr:
+    """The condition that a value fits a leaf."""
     most = e.binary(Op.LE, value, e.const(slot.maximum, slot.type))
     least = e.binary(Op.GE, value, e.const(slot.minimum, slot.type))
     return e.both(least, most) if slot.signed else most
 
 
 class Binder:
-    """Binds one function of a header under one configuration."""
+    """Makes the `Counterpart` of one C function of a header, under one configuration."""
 
     def __init__(
         self, family: Family[Any], header: Header, configuration: Configuration, name: str
@@ -111,13 +113,13 @@ class Binder:
         value = result(variants[0] if variants else None)
         for variant in variants[1:]:
             value = e.choose(self._on_block(variant, variant.selected), result(variant), value)
-        return self._closed(Counterpart(tuple(parameters), value))
+        return self._self_contained(Counterpart(tuple(parameters), value))
 
     def _taken_by(self, formula: Formula[..., Any], kinds: tuple[type, ...]) -> list[Variant]:
-        """The block classes that a formula takes.
+        """The variants that a formula accepts, given the classes in its annotation.
 
-        Families may share a formula that is declared on one family's classes. It then takes the
-        other's classes of the same names, or its only class.
+        Families may share a formula that is annotated with one family's classes. It then accepts
+        the other family's classes of the same names, or that family's only class.
         """
         variants = self.family.variants
         found = [v for kind in kinds for v in variants if kind in v.declared_as]
@@ -135,13 +137,13 @@ class Binder:
             rules = [rule.expr for rule in variant.rules if rule.level is Level.HEADER]
             holds = with_build(e.all_of([variant.selected, *rules]), self.build)
             accepted.append(self._on_block(variant, holds))
-        return self._closed(Counterpart((self.block,), e.any_of(accepted)))
+        return self._self_contained(Counterpart((self.block,), e.any_of(accepted)))
 
     def _getter(self, getter: Getter) -> Counterpart:
         if not getter.from_word:
-            variant = self._having(getter.value)[0]
+            variant = self._variants_with(getter.value)[0]
             value = self._on_block(variant, variant.value(getter.value))
-            return self._closed(Counterpart((self.block,), value))
+            return self._self_contained(Counterpart((self.block,), value))
         value = self._from_words(getter.value)
         read = {self.family.words.index(word) for word in e.variables(value)}
         first, word = self._register(read, f"{getter.value} does not come from one word")
@@ -154,7 +156,11 @@ class Binder:
         return range(0, self.word_bits, e.WORD_BITS)
 
     def _register(self, indices: set[int], complaint: str) -> tuple[int, Expr]:
-        """The first word of the one register that holds these words, and an input for it."""
+        """Find the register, of `word_bits`, that holds all these 32-bit words.
+
+        Return the index of its first word and an input for the register. If they lie in several,
+        raise `complaint`.
+        """
         size = len(self._word_shifts)
         if self.word_bits < e.WORD_BITS:
             raise SchemaError(f"{self.label}: a function of one word needs word_bits of 32 or 64")
@@ -237,12 +243,14 @@ class Binder:
         return self.struct
 
     def _on_block(self, variant: Variant, value: Expr) -> Expr:
+        """Rewrite an expression on fields as one on the C parameter: its words or its members."""
         if self.block.kind != "struct":
             return variant.on_words(value, self.family.words)
         members = {name: self._member(member) for member, name in self.struct.items()}
         return e.substitute(value, members)
 
-    def _having(self, name: str) -> list[Variant]:
+    def _variants_with(self, name: str) -> list[Variant]:
+        """The variants that have a field or an effective value of this name."""
         found = [v for v in self.family.variants if name in v.slots or name in v.effective]
         if not found:
             raise SchemaError(f"{self.label}: {self.family.name} has no field or value {name!r}")
@@ -250,18 +258,23 @@ class Binder:
 
     def _slot(self, name: str) -> Slot:
         self._from_words(name)  # refuses a field whose place differs between the classes
-        slot = self._having(name)[0].slots.get(name)
+        slot = self._variants_with(name)[0].slots.get(name)
         if slot is None:
             raise SchemaError(f"{self.label}: {name} is an effective value, so it cannot be packed")
         return slot
 
     def _from_words(self, name: str) -> Expr:
-        values = {v.on_words(v.value(name), self.family.words) for v in self._having(name)}
+        """The expression that reads a value from the words.
+
+        It must be the same in every variant.
+        """
+        values = {v.on_words(v.value(name), self.family.words) for v in self._variants_with(name)}
         if len(values) > 1:
             raise SchemaError(f"{self.label}: {name} differs between the block classes")
         return values.pop()
 
-    def _closed(self, counterpart: Counterpart) -> Counterpart:
+    def _self_contained(self, counterpart: Counterpart) -> Counterpart:
+        """Return the counterpart, after checking that it reads nothing but its parameters."""
         given = {name for parameter in counterpart.parameters for name in parameter.inputs}
         assert isinstance(counterpart.returns, Expr)
         for variable in e.variables(counterpart.returns):

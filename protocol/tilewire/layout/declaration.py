@@ -1,4 +1,4 @@
-"""What a family's declaration must satisfy, and how its block classes are told apart."""
+"""Check the arguments of `Family`, and work out its variants and the tags that select them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,22 +7,22 @@ from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Op
 from tilewire.expr.tracing import Term
-from tilewire.layout.fields import Slot, block_class, shape_of, slots_of, unnamed_class
+from tilewire.layout.fields import Slot, block_class, layout_of, slots_of, unnamed_class
 from tilewire.layout.operands import Operand
 from tilewire.layout.rules import Declaration, Level
-from tilewire.layout.unknown import unknown_class
+from tilewire.layout.unknown_tags import unknown_class
 from tilewire.layout.variant import Variant
 
 
 class BlockClasses(NamedTuple):
-    """A family's classes, and how its blocks are told apart."""
+    """A family's block classes, and how a block's tag selects one."""
 
     names: dict[type, str]
-    """Every class with its name. The last takes the tags that `tagged` lacks."""
+    """Every class with its name. The last class takes any tag that `tagged` lacks."""
     tagged: dict[int, type]
     selector: Slot | None
     unknown: type | None
-    """That last class, if tilewire made it."""
+    """The class for unlisted tags, if the user gave none and tilewire made one."""
 
 
 def block_classes(
@@ -32,10 +32,10 @@ def block_classes(
     if block is None and not variants:
         raise SchemaError(f"{name}: give a block class or a Struct, or select= and variants=")
     names = _class_names(name, block, select, variants)
-    shapes = [shape for shape in map(shape_of, names) if shape]
+    layouts = [layout for layout in map(layout_of, names) if layout]
     if select is None and not variants:
         return BlockClasses(names, {}, None, None)
-    slots = [shape.slots.get(select or "") for shape in shapes]
+    slots = [layout.slots.get(select or "") for layout in layouts]
     selector = slots[0]
     places = {slot and (slot.pieces, slot.type_name) for slot in slots}
     if selector is None or selector.kind == "float" or len(places) > 1:
@@ -55,7 +55,7 @@ def block_classes(
                 "class; leave the block class out"
             )
     elif block is None:
-        unknown = unknown_class(shapes, selector)
+        unknown = unknown_class(layouts, selector)
         return BlockClasses(names | {unknown: "Unknown"}, tagged, selector, unknown)
     return BlockClasses(names, tagged, selector, None)
 
@@ -70,8 +70,8 @@ def _class_names(
         declared.append((block, "Unknown" if select else "Block"))
     for given, title in declared:
         kind = block_class(given, name)
-        shape = shape_of(kind)
-        if not shape or not (shape.size_bytes or shape.tail):
+        layout = layout_of(kind)
+        if not layout or not (layout.size_bytes or layout.tail):
             raise SchemaError(
                 f"{name}: {kind.__name__} has no bytes; in a class, fields must be "
                 "Annotated[int, <Construct type>, Field(...)]"
@@ -100,7 +100,7 @@ def variants_of(
     revises: Mapping[Any, Any],
     context: dict[str, Any],
 ) -> dict[type, Variant]:
-    """Each class with the rules and operands that apply to it."""
+    """Trace each block class with the rules and operands that apply to it."""
     earlier = {block_class(new): block_class(old) for new, old in revises.items()}
     found = {}
     for kind, name in classes.names.items():
@@ -127,7 +127,7 @@ def _applies(item: Declaration | Operand, block_types: set[type]) -> bool:
 
 
 def _tag_is_known(classes: BlockClasses, rules: Sequence[Declaration]) -> Declaration:
-    """The rule that every block of the class for unknown tags breaks."""
+    """The rule `<selector>-is-known`, which every block with an unlisted tag breaks."""
     slot = classes.selector
     assert slot
     tags = e.any_of(_is_tag(slot, tag) for tag in classes.tagged)
@@ -146,7 +146,7 @@ def _is_tag(selector: Slot, tag: int) -> Expr:
 
 
 def selected(selector: Slot | None, variants: Mapping[int, type], block_type: type) -> Expr:
-    """The condition on that field under which a block is of this class."""
+    """The condition on the selector under which a block is of this class."""
     if selector is None:
         return e.TRUE
     tests = {value: _is_tag(selector, value) for value in variants}
@@ -160,7 +160,7 @@ def require_all_used(
     rules: Iterable[Declaration],
     operands: Iterable[Operand],
 ) -> None:
-    """Refuse a rule or an operand that could never apply."""
+    """Refuse a rule or an operand that is annotated with none of the family's classes."""
     declared = {kind for variant in variants for kind in variant.declared_as}
     for rule in rules:
         if not _applies(rule, declared):

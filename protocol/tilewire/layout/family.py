@@ -1,4 +1,8 @@
-"""A family: its declarations in one place, and the codec that is derived from them."""
+"""`Family`: one kind of block, with everything that is derived from its declaration.
+
+Single blocks and streams are handled by the base class. This module adds `make`, the batch calls
+and the verdict.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, update_wrapper
@@ -10,12 +14,12 @@ from tilewire.expr.nodes import Expr
 from tilewire.expr.source import on_first_use
 from tilewire.family_names import FamilyName
 from tilewire.layout import declaration
-from tilewire.layout.coding import Coding
+from tilewire.layout.construct_schema import Schema
+from tilewire.layout.family_codec import FamilyCodec
 from tilewire.layout.fields import block_class, checked
 from tilewire.layout.header import Header
 from tilewire.layout.making import Maker
 from tilewire.layout.operands import Operand, Region
-from tilewire.layout.reference import Schema
 from tilewire.layout.rules import (
     Level,
     RefusedError,
@@ -41,7 +45,7 @@ class _Struct(Protocol):
     def parse_stream(self, stream: Any) -> Any: ...
 
 
-class Family(Coding[B]):
+class Family(FamilyCodec[B]):
     """One kind of block on the wire.
 
     Args:
@@ -96,7 +100,7 @@ class Family(Coding[B]):
         super().__init__(name, classes, traced, build, builds)
         self.rules: tuple[Rule, ...] = tuple(r for v in self.variants for r in v.rules)
         self.words = [e.word(index) for index in range(self.word_count)]
-        """The inputs of `verdict`."""
+        """The expression inputs for the block's 32-bit words, which `verdict` reads."""
         declaration.require_all_used(name, self.variants, declared, operands)
         declaration.require_fields(name, self.variants, (*derive, *canonical), split)
 
@@ -105,7 +109,7 @@ class Family(Coding[B]):
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether its blocks are whole words of one number, and all its values are `uint32_t`."""
+        """Whether its blocks have one size and a plain layout, and it computes in `uint32_t`."""
         return self.is_fixed_size and all(variant.is_plain for variant in self.variants)
 
     @cached_property
@@ -123,7 +127,7 @@ class Family(Coding[B]):
     def unevaluated(
         self, block: B, *, build: object = None, descriptor: object = None
     ) -> list[Rule]:
-        """The rules that `problems` passes over, as they need more of the build or descriptor."""
+        """The rules that `problems` skips because a build or descriptor value is missing."""
         build = self.resolve_build(build)
         return [r for r in self.variant_of(block).rules if not r.can_evaluate(build, descriptor)]
 
@@ -160,7 +164,11 @@ class Family(Coding[B]):
     def accepts_many(
         self, buffer: Any, *, build: object = None, levels: Iterable[Level | str] | None = None
     ) -> "Array":
-        """For each block, whether the rules of `levels` hold. By default, the header's verdict."""
+        """For each block, whether the rules of `levels` hold.
+
+        By default only the header's rules count, or those of the first level that has any. Pass
+        `levels=Level` for all rules.
+        """
         words = self._batch.words_of(buffer)
         return self._batch.evaluate(self.verdict(build=build, levels=levels), words)
 
@@ -177,12 +185,15 @@ class Family(Coding[B]):
 
     @cached_property
     def verdict_levels(self) -> tuple[Level, ...]:
-        """The header level; if the header has no predicate, the first level that has rules."""
+        """The default levels of `verdict`: the first one that has rules, usually `header`."""
         used = {rule.level for rule in self.rules}
         return next(((level,) for level in Level if level in used), ())
 
     def verdict(self, *, build: object = None, levels: Iterable[Level | str] | None = None) -> Expr:
-        """Whether the rules of `levels` that can be evaluated hold, as an expression on `words`."""
+        """The condition on `words` under which the rules of `levels` hold.
+
+        Rules that need the descriptor, or a value that `build` lacks, are left out.
+        """
         chosen = self.verdict_levels if levels is None else _levels(levels)
         accepted = []
         for variant in self.variants:
@@ -200,7 +211,10 @@ class Family(Coding[B]):
     @overload
     def builder(self, block_type: object) -> Callable[..., Any]: ...
     def builder(self, block_type: Any) -> Callable[..., Any]:
-        """`make` for one block class or Struct, with a class's signature for editors and mypy."""
+        """A function that makes blocks of one class from keyword arguments, as `make` does.
+
+        For an annotated class it has that class's signature, so editors and mypy know the fields.
+        """
         if (kind := block_class(block_type)) not in self._variants:
             raise InputError(f"{self.name}: {kind!r} is none of its block classes")
 
@@ -216,8 +230,9 @@ class Family(Coding[B]):
     def make(self, fields: Mapping[str, Any], *, exact: bool = False) -> B:
         """A block from fields by name. Those left out are derived or take their defaults.
 
-        A nested struct is a mapping and an array a list; or name a leaf, as in `hdr.slots[2]`.
-        `exact` keeps each value as it is given, where `canonical` would respell it.
+        Give a nested struct as a mapping and an array as a list, or name a single leaf, as in
+        `hdr.slots[2]`. With `exact`, values are kept as given and the `canonical` functions are not
+        applied.
         """
         if not isinstance(fields, Mapping):
             raise InputError(

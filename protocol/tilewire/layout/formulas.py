@@ -1,4 +1,4 @@
-"""Functions that are declared once in Python and run as expressions."""
+"""`@formula` and `@effective`: Python functions that are traced once and run as expressions."""
 
 import inspect
 import types
@@ -24,9 +24,9 @@ from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr, Input
 from tilewire.expr.source import define, python_source
 from tilewire.expr.tracing import Term, as_expr, require_traceable, trace
-from tilewire.layout.fields import Slot, block_class, checked, shape_of
+from tilewire.layout.fields import Slot, block_class, checked, layout_of
 from tilewire.layout.lowering import Lowering
-from tilewire.layout.numbers import Place
+from tilewire.layout.number_lowering import Position
 from tilewire.layout.symbols import Computed, Elements, Symbols
 
 if TYPE_CHECKING:
@@ -38,14 +38,14 @@ R = TypeVar("R", bound=int)
 
 @cache
 def symbols(record_type: type, owner: str = "") -> Any:
-    """A symbolic block or build, whose inputs belong to `owner`."""
-    shape = shape_of(record_type)
-    return Symbols(record_type, shape.root if shape else None, owner)
+    """The symbolic stand-in for a block or build of this class. Its inputs belong to `owner`."""
+    layout = layout_of(record_type)
+    return Symbols(record_type, layout.root if layout else None, owner)
 
 
 @cache
 def parameter_types(function: Callable[..., Any]) -> dict[str, tuple[type, ...]]:
-    """The record classes that each parameter is annotated with; none for an integer."""
+    """For each parameter, the block or build classes in its annotation. An integer has none."""
     hints = get_type_hints(function)
 
     def records(hint: Any) -> tuple[type, ...]:
@@ -59,7 +59,7 @@ def parameter_types(function: Callable[..., Any]) -> dict[str, tuple[type, ...]]
 
 
 def access(record: str, name: Input) -> str:
-    """Python source that reads an input from the variable which holds its owner."""
+    """Python source that reads an input from the variable `record`, as in `p0.slots[2].size`."""
     for step in name.path:
         if isinstance(step, int):
             record = f"{record}[{step}]"
@@ -71,9 +71,11 @@ def access(record: str, name: Input) -> str:
 def compile_expression(
     root: Expr, parameters: Sequence[str], label: str, fields: Container[str] = ()
 ) -> Callable[..., Any]:
-    """A function that evaluates `root`, whose inputs are `parameter` or `parameter.attribute`.
+    """Compile a function of `parameters` that checks its inputs' ranges and evaluates `root`.
 
-    Any other input is an attribute of the first parameter, as is each of `fields`.
+    An input named like a parameter is that parameter, and `build.depth` is an attribute of the
+    parameter `build`. Any other input is a field of the first parameter. So is each name in
+    `fields`, which lets a block have a field called `build`. `label` begins error messages.
     """
     body, inputs = [], {}
     for number, variable in enumerate(e.variables(root)):
@@ -115,7 +117,7 @@ class Formula(Generic[P, R]):
         return result
 
     def many(self, *args: Any, **kwargs: Any) -> "Array":
-        """The same on NumPy arrays, which broadcast. A block's fields may be arrays too."""
+        """Evaluate the formula on NumPy arrays, which broadcast. A block's fields may be arrays."""
         import numpy as np
 
         from tilewire.expr.arrays import evaluate_arrays, integers
@@ -135,7 +137,7 @@ class Formula(Generic[P, R]):
 
     @property
     def parameters(self) -> dict[str, tuple[type, ...]]:
-        """The record classes that each parameter accepts; none for an integer."""
+        """For each parameter, the block or build classes that it accepts. An integer has none."""
         return parameter_types(self.function)
 
     @cached_property
@@ -146,14 +148,17 @@ class Formula(Generic[P, R]):
         for name in found:
             for note in getattr(hints.get(name), "__metadata__", ()):
                 if isinstance(note, construct.Construct):
-                    slot, _ = Lowering(self.name).lower(note, Place((name,), 0))
+                    slot, _ = Lowering(self.name).lower(note, Position((name,), 0))
                     if not isinstance(slot, Slot) or slot.kind != "integer" or slot.width_bits % 32:
                         raise SchemaError(f"{self.name}: {name} must be a 32- or 64-bit integer")
                     found[name] = slot.type
         return found
 
     def expression(self, kinds: Sequence[type]) -> Expr:
-        """The expression for arguments of these types, on inputs named after the parameters."""
+        """The formula's expression for arguments of these classes.
+
+        Its inputs are named after the parameters, as in `row` and `b.tile_cols`.
+        """
         arguments = [
             symbols(kind, name)
             if hasattr(kind, "_fields")
@@ -171,6 +176,7 @@ class Formula(Generic[P, R]):
         return tuple(bound.arguments.values())
 
     def _runner(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        """What to call for arguments of these types: compiled code, or the tracer for symbols."""
         kinds = tuple(map(type, arguments))
         if kinds in self._runners:
             return self._runners[kinds]
@@ -184,7 +190,10 @@ class Formula(Generic[P, R]):
         return runner
 
     def _passed(self, name: str, argument: Any) -> Any:
-        """An argument as the body sees it. A plain int becomes a term, so that it wraps too."""
+        """Convert an argument for the traced body.
+
+        An int becomes a `Term`, so that it wraps too.
+        """
         if not isinstance(argument, int | Term):
             return argument
         value, kind = as_expr(argument), self.integer_types.get(name, e.U32)
@@ -225,7 +234,10 @@ def formula(function: Callable[P, R]) -> Formula[P, R]:
 
 
 class Effective(Computed):
-    """A block's property that is also an expression: a value as the device takes it."""
+    """`@effective`: a property for a value that the device acts on, such as `depth or 1`.
+
+    Rules and header bindings can use it by name, as they use a field.
+    """
 
     def __init__(self, function: Callable[[Any], int]):
         self.formula: Formula[..., Any] = Formula(function)

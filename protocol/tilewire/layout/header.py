@@ -1,4 +1,4 @@
-"""How a family says what its C headers must contain."""
+"""`Header` and its bindings: how a family declares what its C headers must contain."""
 
 import inspect
 from collections.abc import Collection, Mapping, Sequence
@@ -11,12 +11,15 @@ from tilewire.report import Evidence
 
 
 class Parameter(NamedTuple):
-    """A C function's parameter, and so the names of the inputs that stand for it.
+    """A parameter of a C function, and the expression inputs that stand for it.
 
-    A `scalar` is the input `name`; `words` and `bytes` are `name[0]`, `name[1]` and so on; a
-    `struct`, by pointer or by value, is `name.member` for each of `members`. A `layout` is the
-    block's own bytes, as the bound struct or as words; its inputs are words in either case. With a
-    `word_count`, a `struct` is an array of that many.
+    The inputs depend on `kind`:
+
+    - `scalar`: the input `name`.
+    - `words`, `bytes`: `name[0]`, `name[1]` and so on.
+    - `struct`, by pointer or by value: `name.member` for each of `members`. With a `word_count`
+      it is an array of that many structs.
+    - `layout`: the block's own bytes, as the bound struct or as words. The inputs are words.
     """
 
     name: str
@@ -45,24 +48,29 @@ class Counterpart(NamedTuple):
 
     parameters: tuple[Parameter, ...]
     returns: Expr | Mapping[str, Expr] | None
-    """Its value; for a struct, the value of each member; None for `void`."""
+    """The value that it returns: each member's value for a struct, and None for `void`."""
     writes: Mapping[str, Expr] = {}
     """What it stores through pointers, by input name. Every other input must stay as it was."""
     requires: Expr = TRUE
-    """The inputs for which that must hold."""
+    """The condition on the inputs under which the function must compute this."""
     precondition: str = ""
-    """`requires` in words, for the report, if it leaves out arguments that a caller could pass."""
+    """`requires` in words for the report, if it rules out arguments that a caller could pass."""
 
 
 class Getter(NamedTuple):
-    """A function that gives a field or an effective value, from the block or from its one word."""
+    """Binds a C function that returns a field or an effective value.
+
+    The function takes the block or, with `from_word`, just the word that holds the value. If
+    several variants have that field at different positions, it is compared with the first
+    variant's; bind a `@formula` to cover the others.
+    """
 
     value: str
     from_word: bool = False
 
 
 class Packer(NamedTuple):
-    """A function that takes these fields of one word, in order, and gives the word.
+    """Binds a C function that takes these fields of one word, in order, and returns the word.
 
     It masks each to its width, as C packers do. `check` reports that as a hazard.
     """
@@ -71,7 +79,7 @@ class Packer(NamedTuple):
 
 
 class Setter(NamedTuple):
-    """A function of (the block, values...) that stores each value in its field, in order.
+    """Binds a C function of (the block, values...) that stores each value in its field, in order.
 
     Every other bit of the block must stay as it was. It is proved for values that fit.
     """
@@ -84,34 +92,37 @@ class Setter(NamedTuple):
 
 
 class Decoder(NamedTuple):
-    """A function from the words to the header's struct, which it returns or else fills."""
+    """Binds a C function from the words to the header's struct, which it returns or `fills`."""
 
     fills: bool = False
 
 
 class Encoder(NamedTuple):
-    """A function of (the header's struct, words) that fills the words from members that fit."""
+    """Binds a C function of (the header's struct, words) that fills the words from the struct.
+
+    It is proved for members that fit their fields.
+    """
 
 
 class Verdict(NamedTuple):
-    """A function that gives whether every header-level rule holds."""
+    """Binds a C function that returns whether every header-level rule holds."""
 
 
 class OnWords(NamedTuple):
-    """Wraps a function that takes the block as words although the header has a struct."""
+    """Wraps a binding whose C function takes words, although the header has a struct."""
 
     function: Any
 
 
 class Configuration(NamedTuple):
-    """One way to compile a header."""
+    """One way to compile a header: a set of `-D` defines, and what follows from them."""
 
     name: str = "default"
     defines: Mapping[str, str] = {}
     constants: Mapping[str, int] = {}
     """The constants whose values depend on the configuration."""
     build: object = None
-    """What a formula's `build` parameter is, in such a translation unit."""
+    """The build that formulas get as `build` when the header is compiled this way."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,15 +132,16 @@ class Header:
     file_name: str
     _: KW_ONLY
     prefixes: tuple[str, ...] = ("",)
-    """It holds those C names of the fields that start with one of these."""
+    """The header holds those of the fields' C constants whose names start with one of these."""
     constants: Mapping[str, int] = field(default_factory=dict)
-    """Its other integer constants."""
+    """The header's other integer constants, with their values."""
     functions: Mapping[str, Any] = field(default_factory=dict)
-    """For each C function: a formula, a Counterpart, or one of the kinds in this module."""
+    """For each C function: a formula, a `Counterpart`, or a binding such as `Getter(...)`."""
     struct: Mapping[str, str] = field(default_factory=dict)
-    """For each member of the struct in which it passes a block: the field or effective value."""
+    """If the header passes blocks as a decoded struct: each member's field or effective value."""
     verdict_call: Sequence[str] = ()
-    """With no `Verdict`: the predicate that kernels call, then the getters of its arguments."""
+    """If it has no `Verdict`: the predicate that kernels call, then the getters of its arguments.
+    """
     configurations: Sequence[Configuration] = (Configuration(),)
     evidence: Evidence = Evidence.PROVED
     """TRANSCRIBED if the schema was written from a reading of the header, and binds only a part."""
@@ -143,7 +155,10 @@ class Header:
     swapped: Collection[str] = ()
     """Members of `layout` that hold big-endian values although their types do not say so."""
     complete: bool | None = None
-    """Whether anything in the file that is not bound is a finding. By default, unless `layout`."""
+    """Whether anything in the file that is not bound is a finding.
+
+    It is, unless there is a `layout`.
+    """
     skipped_arms: Collection[str] = ()
     """Directives such as `#ifdef BIG` that matter only to builds that you do not use."""
     word_bits: int = 32
@@ -151,7 +166,7 @@ class Header:
     c_types: Mapping[str, str] = field(default_factory=dict)
     """The C type of each member of `layout` that no field type matches exactly, such as `bool`."""
     declared_at: tuple[str, int] = field(init=False, repr=False)
-    """The file and the line of the schema that made it."""
+    """The file and line at which the schema calls `Header(...)`."""
 
     def __post_init__(self) -> None:
         if self.word_bits not in (8, 16, 32, 64):

@@ -41,17 +41,18 @@ class Field:
     kind: FieldKind = "number"
     """How it is shown. A reserved field also gets a rule that it be zero."""
     names: type[IntEnum] | None = None
-    """Names for its values. Others still decode; a rule decides whether they are legal."""
+    """Names for its values. Other values still decode; a rule decides whether they are legal."""
     zero_means: str = ""
+    """What 0 stands for, in words, such as "all heads"."""
     effective: str = ""
     """The `@effective` property that gives the value which the device acts on."""
     c_word: str = ""
     c_byte: str = ""
     c_shift: str = ""
     c_mask: str = ""
-    """The mask that applies after the shift."""
+    """The C constant for its mask, as applied after the shift."""
     c_bits: str = ""
-    """The mask in place, as for a flag."""
+    """The C constant for its mask in place, as flags have."""
 
     def __post_init__(self) -> None:
         if isinstance(self.word_index, str):
@@ -61,7 +62,10 @@ class Field:
             raise SchemaError(str(unknown_name("Field kind", str(self.kind), get_args(FieldKind))))
 
     def __call__(self, _value: object, _context: object) -> None:
-        """Do nothing. Construct's `*` attaches only text and hooks, so this passes for a hook."""
+        """Do nothing.
+
+        Construct's `*` accepts only text or a callable, so a Field must be callable.
+        """
 
 
 class NamedValue(IntEnum):
@@ -82,14 +86,21 @@ class NamedValue(IntEnum):
 
 
 class Slot(NamedTuple):
-    """A leaf at its place."""
+    """A leaf: one number in a block, with where its bits lie and how they are read.
+
+    Its *integer value* is the number that expressions see. That differs from the decoded value for
+    a float, whose integer value is its bits.
+    """
 
     name: str
     """Its path as text, such as `header.slots[2].size`."""
     path: Path
     offset_bits: int
-    """From the start of the block. Within a byte, a little-endian leaf counts from the lowest bit
-    to its own lowest, and a big-endian one from the highest bit to its own highest."""
+    """The offset from the block's start.
+
+    A little-endian leaf counts the bits of a byte from the lowest, and starts with its own lowest
+    bit. A big-endian leaf counts from the highest, and starts with its own highest.
+    """
     width_bits: int
     construct: Any
     field: Field
@@ -100,10 +111,11 @@ class Slot(NamedTuple):
     """A float's integer value is its bits. A flag's is 1 if any of its bits is set."""
     default: int = 0
     is_optional: bool = False
-    """Whether Construct builds it from nothing: a Const, a Default or a Rebuild."""
+    """Whether it may be left out when encoding, as a Const, a Default or a Rebuild may."""
     constant: int | None = None
+    """The value that it must have, if it is a Const."""
     arms: tuple[tuple[int, int], ...] = ()
-    """For each union that it lies in: that union's number, and the number of its own arm."""
+    """For each union that it lies in: the union's number, and the number of the leaf's arm."""
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -137,7 +149,7 @@ class Slot(NamedTuple):
 
     @property
     def bit_offset(self) -> int:
-        """Where in that word it starts."""
+        """The bit at which it starts within the word `word_index`."""
         return self.offset_bits % WORD_BITS
 
     @property
@@ -147,7 +159,7 @@ class Slot(NamedTuple):
 
     @property
     def shift(self) -> int:
-        """Where its lowest bit is, once the bytes of its span are read in its byte order."""
+        """The position of its lowest bit, once the bytes of its span are read as one number."""
         is_little = self.byte_order == "little"
         return (self.offset_bits if is_little else -self.offset_bits - self.width_bits) % 8
 
@@ -159,7 +171,10 @@ class Slot(NamedTuple):
 
     @property
     def pieces(self) -> tuple[tuple[int, int, int], ...]:
-        """Its runs of bits, each within one word: (bit of the block, bit of the value, width)."""
+        """Its runs of adjacent bits, each as (offset in the block, offset in the value, width).
+
+        No run crosses a word. A big-endian leaf has one for each byte.
+        """
         return tuple(self._pieces())
 
     def _pieces(self) -> Iterator[tuple[int, int, int]]:
@@ -202,7 +217,7 @@ class Slot(NamedTuple):
 
     @property
     def c_constants(self) -> dict[str, tuple[int, str]]:
-        """Each C name of the field, with its value and what that value is."""
+        """For each C constant that the field names: its value, and its role, such as `shift`."""
         mask = (1 << self.width_bits) - 1
         stated = (
             (self.field.c_word, self.word_index, "word index"),
@@ -214,7 +229,7 @@ class Slot(NamedTuple):
         return {name: (value, role) for name, value, role in stated if name}
 
     def value(self, words: Sequence[Expr] | Mapping[int, Expr]) -> Expr:
-        """Its integer value, as an expression on the block's words."""
+        """The expression that reads its integer value from the block's words."""
         unsigned, parts = int_type(self.width_bits, False), []
         for start, done, width in self.pieces:
             part = e.binary(Op.SHR, words[start // WORD_BITS], e.const(start % WORD_BITS))
@@ -229,7 +244,10 @@ class Slot(NamedTuple):
         return e.binary(Op.SHR, e.cast(e.binary(Op.SHL, bits, spare), self.type), spare)
 
     def stored(self, value: Expr) -> dict[int, Expr]:
-        """What `value` adds to each word that the leaf lies in. It is masked, as C masks it."""
+        """The inverse of `value`: for each word index, the bits to OR in to store `value`.
+
+        A value that is too wide is masked, as C code would mask it.
+        """
         value = e.cast(e.cast(value, self.type), int_type(self.width_bits, False))
         words: dict[int, Expr] = {}
         for start, done, width in self.pieces:
@@ -241,11 +259,11 @@ class Slot(NamedTuple):
         return words
 
     def read(self, word: Expr) -> Expr:
-        """`value` for a leaf that lies within one word."""
+        """The expression that reads it from its word. The leaf must lie within one word."""
         return self.value({self._only_word(): word})
 
     def placed(self, value: Expr) -> Expr:
-        """`stored` for a leaf that lies within one word."""
+        """The bits to OR into its word to store `value`. The leaf must lie within one word."""
         return self.stored(value)[self._only_word()]
 
     def _only_word(self) -> int:
@@ -254,16 +272,16 @@ class Slot(NamedTuple):
         return self.word_index
 
     def from_bits(self, bits: int) -> int:
-        """The integer value that the lowest `width_bits` bits of a number stand for."""
+        """The integer value of the lowest `width_bits` of `bits`, with the sign extended."""
         bits = (bits - self.minimum) % (1 << self.width_bits) + self.minimum
         return min(bits, 1) if self.kind == "flag" else bits
 
     def extract(self, raw: Any) -> int:
-        """Its integer value in a block's bytes."""
+        """Read its integer value from a block's bytes."""
         return self.from_bits(int.from_bytes(raw[slice(*self.span)], self.byte_order) >> self.shift)
 
     def insert(self, raw: bytearray, value: int) -> None:
-        """Write an integer value that fits into a block's bytes."""
+        """Write an integer value into a block's bytes. The caller has checked that it fits."""
         start, end = self.span
         mask = ((1 << self.width_bits) - 1) << self.shift
         others = int.from_bytes(raw[start:end], self.byte_order) & ~mask
@@ -271,26 +289,26 @@ class Slot(NamedTuple):
         raw[start:end] = bits.to_bytes(end - start, self.byte_order)
 
     def get(self, block: Any) -> int:
-        """Its integer value in a block."""
+        """Read its integer value from a decoded block."""
         return self.to_integer(self.name, Input(self.name, path=self.path).of(block))
 
     @property
     def named_values(self) -> dict[int, NamedValue]:
-        """The values that decode to a member of a Construct `Enum`."""
+        """The members of its Construct `Enum` by value. Empty if it has none."""
         names = self.field.names
         if names and issubclass(names, NamedValue):
             return {int(item): item for item in names}
         return {}
 
     def to_python(self, value: int) -> Any:
-        """What a decoded block holds for an integer value."""
+        """Convert an integer value to what a decoded block holds: an int, float, bool or name."""
         if self.kind == "float":
             code = FLOAT_CODES[self.width_bits]
             return struct.unpack(f"<{code}", value.to_bytes(self.width_bits // 8, "little"))[0]
         return bool(value) if self.kind == "flag" else self.named_values.get(value, value)
 
     def to_integer(self, label: str, value: Any) -> int:
-        """The inverse of `to_python`. A value that does not fit is refused under `label`."""
+        """The inverse of `to_python`. It refuses a value that does not fit, calling it `label`."""
         if self.kind == "float":
             return _float_bits(label, value, self.width_bits)
         if isinstance(value, str) and self.field.names and self.named_values:
@@ -302,7 +320,7 @@ class Slot(NamedTuple):
         return checked(label, value, self.maximum, self.minimum)
 
     def show(self, value: int) -> str:
-        """An integer value as people read it: hex for addresses and raw bits, else decimal."""
+        """An integer value as text: in hex for addresses and large numbers, else in decimal."""
         if self.kind == "float":
             number = self.to_python(value)
             return f"nan ({value:#x})" if math.isnan(number) else repr(number)
@@ -319,7 +337,7 @@ def _float_bits(label: str, value: Any, width_bits: int) -> int:
 
 
 def checked(name: str, value: Any, maximum: int, minimum: int = 0) -> int:
-    """`value` as a plain int, or an error that names it and its range."""
+    """Return `value` as a plain int. Raise InputError, naming it, if it is not an int in range."""
     try:
         result = int(operator.index(value))
     except TypeError:

@@ -1,4 +1,8 @@
-"""Construct types to leaves. Whatever has no fixed place or no exact meaning is refused by name."""
+"""Lower a Construct declaration to a tree of leaves (see `shapes`).
+
+A Construct type that has no fixed position, or that we cannot decode exactly as Construct does, is
+refused by name.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +14,7 @@ from construct.lib import bytes2bits, swapbytes
 
 from tilewire.errors import InputError, SchemaError
 from tilewire.layout.leaves import Field, NamedValue, Slot
-from tilewire.layout.numbers import Lowered, NumberLowering, Place, unwrapped
+from tilewire.layout.number_lowering import Lowered, NumberLowering, Position, unwrapped
 from tilewire.layout.pickling import picklable
 from tilewire.layout.records import record_class
 from tilewire.layout.shapes import (
@@ -36,20 +40,20 @@ _HINTS = {
     "GreedyBytes": "it can only be the last member of the whole block",
 }
 _classes: dict[Any, type] = {}
-"""The class of each Struct and Union, so that equal values from two places are equal."""
+"""The class made for each Struct, Union and Enum, which all uses of that declaration share."""
 
 
 class Lowering(NumberLowering):
-    """The lowering of one block."""
+    """Lowers one block. Each kind of Construct type has a method here, listed in `_HANDLERS`."""
 
     def __init__(self, label: str):
         super().__init__(label)
         self.rebuilt: dict[Slot, Any] = {}
-        """The function or the value of each Rebuild."""
+        """For each leaf that is a Construct `Rebuild`: the function or value that sets it."""
         self._unions = count()
 
-    def lower(self, declared: Any, place: Place) -> Lowered:
-        """Any Construct type of fixed size."""
+    def lower(self, declared: Any, place: Position) -> Lowered:
+        """Lower any Construct type of fixed size that lies at `place`."""
         if not isinstance(declared, construct.Construct):
             self.refuse(place, f"{declared!r} is not a Construct type")
         if declared.parsed and not isinstance(declared.parsed, Field):
@@ -66,27 +70,28 @@ class Lowering(NumberLowering):
             place = place._replace(units="bytes")
         return _HANDLERS[kind](self, declared, place)
 
-    def _refuse_kind(self, declared: Any, place: Place) -> NoReturn:
+    def _refuse_kind(self, declared: Any, place: Position) -> NoReturn:
         name = type(declared).__name__
         hint = _HINTS.get(name, "see docs/reference/schemas.md for the types that a block may have")
         self.refuse(place, f"Construct's {name} is not supported; {hint}")
 
-    def _renamed(self, declared: Any, place: Place) -> Lowered:
+    def _renamed(self, declared: Any, place: Position) -> Lowered:
         field = declared.parsed or place.field
         if declared.docs and not field.meaning:
             field = replace(field, meaning=" ".join(declared.docs.split()))
         return self.lower(declared.subcon, place._replace(field=field))
 
-    def _as_it_is(self, declared: Any, place: Place) -> Lowered:
+    def _as_it_is(self, declared: Any, place: Position) -> Lowered:
         return self.lower(declared.subcon, place)
 
-    def _scalar(self, declared: Any, place: Place) -> tuple[Slot, int]:
+    def _scalar(self, declared: Any, place: Position) -> tuple[Slot, int]:
+        """Lower what a wrapper such as Enum wraps, which must be an integer."""
         node, size = self.lower(declared.subcon, place)
         if not isinstance(node, Slot) or node.kind != "integer":
             self.refuse(place, f"{type(declared).__name__} is supported only on an integer")
         return node, size
 
-    def _enum(self, declared: Any, place: Place) -> Lowered:
+    def _enum(self, declared: Any, place: Position) -> Lowered:
         slot, size = self._scalar(declared, place)
         # Construct decodes a value to the last of its names, and an IntEnum to the first.
         names = {str(name): value for value, name in declared.decmapping.items()}
@@ -100,8 +105,8 @@ class Lowering(NumberLowering):
             self.refuse(place, f"its Enum cannot be used: {error}")
         return slot._replace(field=replace(slot.field, names=_classes[declared])), size
 
-    def _given_value(self, declared: Any, place: Place) -> Lowered:
-        """A Const or a Default."""
+    def _given_value(self, declared: Any, place: Position) -> Lowered:
+        """Lower a Const or a Default."""
         node, size = self.lower(declared.subcon, place)
         is_const = type(declared) is construct.Const
         if callable(declared.value):
@@ -119,20 +124,20 @@ class Lowering(NumberLowering):
     def with_defaults(
         self, node: Node, value: Any, mark: Callable[[Slot], Slot] = lambda slot: slot
     ) -> Node:
-        """A node whose leaves default to those of `value`."""
+        """A copy of `node` whose leaves default to `value`. `mark` is applied to each such leaf."""
         try:
             given = dict(collect(node, value, f"{self.label}."))
         except InputError as error:
             raise SchemaError(str(error)) from error
         return mapped(node, lambda s: mark(s._replace(default=given[s])) if s in given else s)
 
-    def _rebuild(self, declared: Any, place: Place) -> Lowered:
+    def _rebuild(self, declared: Any, place: Position) -> Lowered:
         slot, size = self._scalar(declared, place)
         self.rebuilt[slot] = declared.func
         return slot._replace(is_optional=True), size
 
-    def _padded(self, declared: Any, place: Place) -> Lowered:
-        """Padded, Padding or Aligned."""
+    def _padded(self, declared: Any, place: Position) -> Lowered:
+        """Lower Padded, Padding or Aligned."""
         inner, unit = unwrapped(declared.subcon), 1 if place.units == "bits" else 8
         if declared.pattern != b"\0":
             self.refuse(place, "padding is written as zeros; use Const for another pattern")
@@ -150,8 +155,8 @@ class Lowering(NumberLowering):
             self.refuse(place, f"it takes {size // unit}, but is padded to {room // unit}")
         return node, room
 
-    def _transformed(self, declared: Any, place: Place) -> Lowered:
-        """Bitwise, or ByteSwapped round a Bitwise or a number."""
+    def _transformed(self, declared: Any, place: Position) -> Lowered:
+        """Lower Bitwise (which BitStruct is), or ByteSwapped around a Bitwise or a number."""
         is_swap, inner = declared.decodefunc is swapbytes, unwrapped(declared.subcon)
         if not (is_swap or declared.decodefunc is bytes2bits) or place.units == "bits":
             self._refuse_kind(declared, place)
@@ -169,8 +174,8 @@ class Lowering(NumberLowering):
             self.refuse(place, f"this BitStruct has {size} bits; fill its last byte with Padding")
         return node, size
 
-    def _array(self, declared: Any, place: Place) -> Lowered:
-        """An Array or Bytes."""
+    def _array(self, declared: Any, place: Position) -> Lowered:
+        """Lower an Array or Bytes of fixed length."""
         is_bytes = type(declared) is construct.Bytes
         length = self._fixed(declared, declared.length if is_bytes else declared.count, place)
         if not is_bytes and declared.discard:
@@ -185,8 +190,8 @@ class Lowering(NumberLowering):
                 self.refuse(place, f"a block may have at most {MOST_LEAVES:,} leaves")
         return Repeated(place.path, tuple(items), is_bytes), size
 
-    def tail(self, declared: Any, place: Place, head: Group) -> Tail | None:
-        """The last member of a block, if its length varies."""
+    def tail(self, declared: Any, place: Position, head: Group) -> Tail | None:
+        """Lower the last member of the block `head` as a tail. None if its length is fixed."""
         inner = unwrapped(declared)
         is_bytes = type(inner) is construct.Bytes or inner is construct.GreedyBytes
         length = getattr(inner, "length" if is_bytes else "count", None)
@@ -194,7 +199,7 @@ class Lowering(NumberLowering):
         is_counted = callable(length) and (is_bytes or type(inner) is construct.Array)
         if not (is_greedy or is_counted):
             return None
-        start = Place(place.path, 0, declared.parsed or place.field)
+        start = Position(place.path, 0, declared.parsed or place.field)
         element, size = self.lower(construct.Int8ul if is_bytes else inner.subcon, start)
         if not size or place.at_bits % 8 or getattr(inner, "discard", False):
             self.refuse(
@@ -215,8 +220,10 @@ class Lowering(NumberLowering):
             self.refuse(place, f"its length must come from the fields before it: {error}")
         return found
 
-    def struct(self, declared: Any, place: Place, *, is_block: bool = False) -> tuple[Group, int]:
-        """A Struct. Only a whole block may end in a tail."""
+    def struct(
+        self, declared: Any, place: Position, *, is_block: bool = False
+    ) -> tuple[Group, int]:
+        """Lower a Struct. Only a whole block (`is_block`) may end in a tail."""
         group, size = Group(place.path, {}, None), 0
         listed = list(declared.subcons)
         if is_block and listed and listed[-1] is construct.Terminated:
@@ -229,7 +236,7 @@ class Lowering(NumberLowering):
                 size += self._member(group, member, place.inside(None, size))
         return self._typed(declared, group), size
 
-    def _union(self, declared: Any, place: Place, *, is_padded: bool = False) -> Lowered:
+    def _union(self, declared: Any, place: Position, *, is_padded: bool = False) -> Lowered:
         group, number, sizes = Group(place.path, {}, None), next(self._unions), {}
         for index, arm in enumerate(declared.subcons):
             inside = place._replace(arms=(*place.arms, (number, index)))
@@ -245,7 +252,8 @@ class Lowering(NumberLowering):
             )
         return self._typed(declared, group), size
 
-    def _member(self, group: Group, declared: Any, place: Place) -> int:
+    def _member(self, group: Group, declared: Any, place: Position) -> int:
+        """Lower one member of a struct or a union into `group`, and return its size in bits."""
         name = getattr(declared, "name", None)
         is_lifted = name is None or is_anonymous(name)
         field = Field(kind="reserved") if place.field.kind == "reserved" else Field()
@@ -268,12 +276,13 @@ class Lowering(NumberLowering):
             )
         return size
 
-    def _add(self, group: Group, name: str, node: Node, place: Place) -> None:
+    def _add(self, group: Group, name: str, node: Node, place: Position) -> None:
         if name in group.members:
             self.refuse(place, f"it has two members called {name}")
         group.members[name] = node
 
     def _typed(self, declared: Any, group: Group) -> Group:
+        """Give a finished group the class that its values decode to."""
         if declared not in _classes:
             names = [step for step in group.path if isinstance(step, str)]
             _classes[declared] = record_class(names[-1] if names else self.label, group)
@@ -281,7 +290,7 @@ class Lowering(NumberLowering):
         return group
 
 
-_WRAPPERS: dict[type, Callable[[Lowering, Any, Place], Lowered]] = {
+_WRAPPERS: dict[type, Callable[[Lowering, Any, Position], Lowered]] = {
     construct.Renamed: Lowering._renamed,
     construct.Hex: Lowering._as_it_is,
     construct.Enum: Lowering._enum,
@@ -289,7 +298,7 @@ _WRAPPERS: dict[type, Callable[[Lowering, Any, Place], Lowered]] = {
     construct.Default: Lowering._given_value,
     construct.Rebuild: Lowering._rebuild,
 }
-_HANDLERS: dict[type, Callable[[Lowering, Any, Place], Lowered]] = {
+_HANDLERS: dict[type, Callable[[Lowering, Any, Position], Lowered]] = {
     **_WRAPPERS,
     construct.FormatField: Lowering._format_field,
     construct.BytesInteger: Lowering._integer,

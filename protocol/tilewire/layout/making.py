@@ -1,4 +1,4 @@
-"""Blocks from the fields that a caller names: defaults, derived fields, spellings and splits."""
+"""`Family.make`: fill in the fields that a caller leaves out, and build the block."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,13 +9,21 @@ from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
 from tilewire.layout.fields import Slot, checked
 from tilewire.layout.shapes import is_anonymous
-from tilewire.layout.values import Values, collect, join_tail, not_given, opened, unpack, write
+from tilewire.layout.values import (
+    Values,
+    as_flat_dict,
+    collect,
+    join_tail,
+    not_given,
+    unpack,
+    write,
+)
 from tilewire.layout.variant import Variant
 
 
 @dataclass(frozen=True)
 class Maker:
-    """How one class's blocks are made. The options are those of `Family`."""
+    """Makes the blocks of one class. `derive`, `canonical` and `split` are `Family`'s options."""
 
     family_name: str
     variant: Variant
@@ -28,7 +36,10 @@ class Maker:
 
     @cached_property
     def defaults(self) -> dict[str, int]:
-        """Each leaf's default. A class that one tag picks has that tag by default."""
+        """Each leaf's default.
+
+        If only one tag picks this class, the selector defaults to that tag.
+        """
         found = {name: slot.default for name, slot in self.variant.slots.items()}
         if self.selector and len(self.tags) == 1 and not found[self.selector.name]:
             found[self.selector.name] = self.tags[0]
@@ -41,7 +52,10 @@ class Maker:
         return {name: parts for name, parts in self.split.items() if set(parts) <= slots.keys()}
 
     def make(self, fields: Mapping[str, Any], *, exact: bool = False) -> Any:
-        """A block from members, which may be nested, and from leaves by their whole names."""
+        """Make a block.
+
+        `fields` has members, which may be nested, or leaves by their full names.
+        """
         label, slots, tail = f"{self.family_name}: ", self.variant.slots, self.variant.tail
         given = self.given(fields)
         for name, respell in self.canonical.items():
@@ -61,21 +75,21 @@ class Maker:
         return block
 
     def given(self, fields: Mapping[str, Any]) -> Values:
-        """The integer value of each leaf that the fields give."""
+        """The checked integer value of each leaf that `fields` gives."""
         label, variant, found = f"{self.family_name}: ", self.variant, Values()
         for name, value in self._spread(fields).items():
             slot = variant.slots.get(name)
             if slot and (value is not None or not (slot.arms or slot.is_optional)):
                 found[slot] = slot.to_integer(f"{label}{name}", value)
             elif slot or self._is_member(name):
-                found |= collect(variant.shape, {} if slot else {name: value}, label)
+                found |= collect(variant.root, {} if slot else {name: value}, label)
             else:
-                known = {**variant.shape.members, **variant.slots}
+                known = {**variant.root.members, **variant.slots}
                 raise unknown_name(f"{self.family_name} {variant.name} field", name, known)
         return found
 
     def _is_member(self, name: str) -> bool:
-        group = self.variant.shape
+        group = self.variant.root
         is_respelt = name.endswith("_") and hasattr(group.type, name) and name[:-1] in group.members
         return name in group.members or is_respelt or is_anonymous(name) or name == "_io"
 
@@ -86,11 +100,11 @@ class Maker:
             return tuple.__new__(variant.block_type, items)
         raw: Any = write(bytearray(variant.size_bytes), values, label)
         if tail := variant.tail:
-            named = opened(fields)
+            named = as_flat_dict(fields)
             default = variant.block_type._field_defaults.get(tail.name, ())
             elements = named.get(tail.name, named.get(f"{tail.name}_", default))
             raw = join_tail(tail, raw, elements, label, counts)
-        return unpack(variant.shape, raw)
+        return unpack(variant.root, raw)
 
     def _spread(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         """The fields, with each split value replaced by its parts."""

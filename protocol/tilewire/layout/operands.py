@@ -1,4 +1,4 @@
-"""The memory that a block points at."""
+"""Operands: the buffers in memory that a block points at, such as its input and its output."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,18 +12,21 @@ Access = Literal["read", "write", "update"]
 
 
 class Span(NamedTuple):
-    """A range of bytes behind one endpoint."""
+    """A range of bytes in the memory at coordinates (x, y).
+
+    Use 0 for both if there is one memory.
+    """
 
     x: int
     y: int
     address: int
     size_bytes: int
     used: bool = True
-    """False in a mode that leaves the operand alone."""
+    """False if, in the block's mode, the operand is neither read nor written."""
 
 
 class Operand(NamedTuple):
-    """A buffer that a block names. `span` takes the same parameters as a rule."""
+    """A buffer that a block points at. The function `span` takes the same parameters as a rule."""
 
     name: str
     access: Access
@@ -32,7 +35,10 @@ class Operand(NamedTuple):
 
 
 def operand(name: str, access: Access) -> Callable[[Callable[..., Span]], Operand]:
-    """Declare an operand by a function that gives the whole buffer, whatever slice is owned."""
+    """Declare an operand: decorate a function that returns the `Span` of the buffer.
+
+    Return the whole buffer, even if the block works on only a slice of it.
+    """
     if access not in get_args(Access):
         raise SchemaError(
             f"operand {name}: {unknown_name('access', str(access), get_args(Access))}"
@@ -41,7 +47,10 @@ def operand(name: str, access: Access) -> Callable[[Callable[..., Span]], Operan
 
 
 class Region(NamedTuple):
-    """Where one block's operand lies. What depends on a value that was not given is None."""
+    """Where one block's operand lies.
+
+    A part is None if it needs a build value that is not given.
+    """
 
     name: str
     access: Access
@@ -59,7 +68,7 @@ class TracedOperand(NamedTuple):
     parts: dict[str, BlockExpression]
 
     def region(self, block: Any, build: object, descriptor: object) -> Region | None:
-        """Where it lies for this block, or None if the block does not use it."""
+        """Where the operand lies for this block, or None if the block does not use it."""
         *place, used = (
             part.evaluate(block, build, descriptor)
             if part.can_evaluate(build, descriptor)

@@ -1,8 +1,8 @@
 """Pickle the values of classes that tilewire makes from Construct schemas.
 
-`pickle` finds a class by its module and name, and these classes are in no module. Each is found by
-its name, its members' names, and its rank among the classes that have both in common. A process
-that has declared the same schemas therefore has the same classes.
+`pickle` finds a class by its module and name, but these classes are in no module. We find each by
+its name, its members' names, and its position among the classes that share both. A process that has
+declared the same schemas in the same order therefore finds the same classes.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ _classes: dict[_Names, list[type]] = {}
 
 
 def picklable(kind: Any, members: tuple[str, ...]) -> type:
-    """Let `pickle` take the values of a tuple class or an integer class, and return the class."""
+    """Make the instances of a tuple class or an integer class picklable, and return the class."""
     names = kind.__name__, members
     namesakes = _classes.setdefault(names, [])
     rank = len(namesakes)
@@ -25,7 +25,7 @@ def picklable(kind: Any, members: tuple[str, ...]) -> type:
 
 
 def restore(names: _Names, rank: int, value: Any) -> Any:
-    """The value that was pickled."""
+    """Rebuild a pickled value. Pickles refer to this function by name."""
     namesakes = _classes.get(names, [])
     if rank >= len(namesakes):
         raise InputError(f"a pickled {names[0]} cannot be read until its schema has been imported")

@@ -1,4 +1,7 @@
-"""The classes of decoded blocks for Construct Structs, whose members may have any name."""
+"""The named-tuple classes that Construct Structs decode to.
+
+`collections.namedtuple` will not do, since C members may be called `from` or `__pad`.
+"""
 
 import keyword
 from collections.abc import Mapping
@@ -7,7 +10,7 @@ from typing import Any, ClassVar, Self
 from tilewire.errors import SchemaError
 from tilewire.layout.pickling import picklable
 from tilewire.layout.shapes import Group, Node, is_anonymous, leaves, path_name
-from tilewire.layout.values import as_mappings, collect, members, opened, unpack, write
+from tilewire.layout.values import as_flat_dict, as_mappings, collect, members, unpack, write
 
 _TAKEN = (
     "_fields",
@@ -22,7 +25,10 @@ _TAKEN = (
 
 
 class Record(tuple[Any, ...]):
-    """A named tuple. A member such as `from` is `block.from_` or `block["from"]`."""
+    """A decoded struct: a named tuple.
+
+    A member such as `from` is `block.from_` or `block["from"]`.
+    """
 
     __slots__ = ()
     _fields: ClassVar[tuple[str, ...]]
@@ -45,7 +51,7 @@ class Record(tuple[Any, ...]):
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Mapping):  # such as the Container that Construct parses
             return self._record_members() == {
-                n: item for n, item in opened(other).items() if _is_own(n)
+                n: item for n, item in as_flat_dict(other).items() if _is_own(n)
             }
         return tuple.__eq__(self, other)
 
@@ -79,7 +85,7 @@ class Record(tuple[Any, ...]):
 
 
 def _union_members(group: Group) -> dict[str, Node]:
-    """The members that lie in a union together with another member."""
+    """The members of `group` that share a union with another of its members."""
     arms = {name: {a for s in leaves(node) for a in s.arms} for name, node in group.members.items()}
     everywhere = set().union(*arms.values())
     return {
@@ -104,7 +110,7 @@ def is_field_name(name: str) -> bool:
 
 
 def record_class(name: str, group: Group) -> type:
-    """The class of a group's values."""
+    """Make the class that a group decodes to."""
     names = tuple(group.members)
     for member in names:
         if not is_field_name(member):

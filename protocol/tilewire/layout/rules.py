@@ -1,4 +1,4 @@
-"""Named rules, and the problems that breaking one gives."""
+"""Rules: how they are declared (`Rules`), evaluated (`Rule`) and reported (`Problem`)."""
 
 import inspect
 import warnings
@@ -27,11 +27,11 @@ class Level(StrEnum):
     HEADER = "header"
     """The C header's own predicate, bit for bit, its wrap-arounds included."""
     DEVICE = "device"
-    """The kernels, apart from that predicate."""
+    """The code on the device, by checks other than that predicate."""
     HOST = "host"
-    """Upstream's host code."""
+    """The protocol's own host code."""
     HAZARD = "hazard"
-    """Nobody upstream: the block is accepted and the result is silently wrong."""
+    """Nobody: the block is accepted, and the result is silently wrong."""
 
 
 class Problem(NamedTuple):
@@ -63,12 +63,12 @@ class RefusedError(InputError):
 
 
 class Declaration(NamedTuple):
-    """A rule as it is written, before it is traced for a block class."""
+    """A rule as the user wrote it. Tracing it for one block class gives a `Rule`."""
 
     name: str
     level: Level
     block_types: tuple[type, ...]
-    """Empty if it judges every class of its family."""
+    """The classes that it judges. Empty means every class of its family."""
     holds: Callable[..., Any]
     meaning: str
     remedy: str
@@ -80,8 +80,9 @@ class Rules:
 
     A rule is a function named after what must hold, whose docstring says it in a sentence. Its
     first parameter is annotated with the block classes or Structs that it judges, or with nothing
-    to judge them all. It may also take `build` and `descriptor`;
-    while a value that it reads from those is not given, it is not evaluated.
+    to judge them all. It may also take `build` and `descriptor`, and is not evaluated while a value
+    that it reads from those is missing. `Rules(a, b)` starts with a copy of the rules of `a` and
+    `b`.
     """
 
     def __init__(self, *inherited: "Rules"):
@@ -97,7 +98,7 @@ class Rules:
         return list(self._declared)
 
     def without(self, *names: str) -> "Rules":
-        """These rules, less some that the family states itself at another level."""
+        """A copy without the named rules, for a family that states them at another level."""
         if missing := set(names) - {rule.name for rule in self}:
             raise SchemaError(f"there is no rule {min(missing)} to leave out")
         rest = Rules()
@@ -105,25 +106,28 @@ class Rules:
         return rest
 
     def at_level(self, level: Level) -> "Rules":
-        """These rules for a second family, where another party is the one to refuse."""
+        """A copy with every rule moved to `level`, for a family that enforces them elsewhere."""
         moved = Rules()
         moved._declared = [rule._replace(level=level) for rule in self]
         return moved
 
     def header(self, remedy: str) -> Callable[[F], F]:
-        """Declare a clause of the C header's predicate."""
+        """Declare one condition of the C header's own predicate. `remedy` says how to meet it."""
         return self._declaring(Level.HEADER, remedy)
 
     def device(self, remedy: str, *, error_code: int | None = None) -> Callable[[F], F]:
-        """Declare a kernel's refusal, with its error code if that is not the usual one."""
+        """Declare a condition that the device checks.
+
+        Give `error_code` if it is not the usual one.
+        """
         return self._declaring(Level.DEVICE, remedy, error_code)
 
     def host(self, remedy: str) -> Callable[[F], F]:
-        """Declare a refusal of the host's."""
+        """Declare a condition that the host's code checks."""
         return self._declaring(Level.HOST, remedy)
 
     def hazard(self, remedy: str) -> Callable[[F], F]:
-        """Declare what everyone accepts although the result is wrong."""
+        """Declare a condition that nobody checks, although the result is wrong without it."""
         return self._declaring(Level.HAZARD, remedy)
 
     def add(
@@ -136,7 +140,7 @@ class Rules:
         meaning: str,
         remedy: str,
     ) -> None:
-        """Declare a rule that code makes, such as one for each operand."""
+        """Declare a rule without a decorator, such as one that is generated for each operand."""
         block_types = tuple(map(block_class, on))
         self._append(Declaration(name, Level(level), block_types, holds, meaning, remedy))
 
@@ -195,7 +199,7 @@ def call_in_context(function: Callable[..., Any], block: Any, **context: Any) ->
 
 
 def context_symbols(build_type: type | None, descriptor_type: type | None) -> dict[str, Any]:
-    """The symbolic `build` and `descriptor` of a family that has them."""
+    """The symbolic `build` and `descriptor` by name, for those that the family declares."""
     given = {"build": build_type, "descriptor": descriptor_type}
     return {name: symbols(kind, name) for name, kind in given.items() if kind}
 
@@ -225,7 +229,7 @@ class BlockExpression:
         return tuple(v.name for v in e.variables(self.expr) if v.name.owner)
 
     def can_evaluate(self, build: object, descriptor: object) -> bool:
-        """Whether everything that it needs is given."""
+        """Whether the build and the descriptor give every value that the expression reads."""
         return all(context_value(name, build, descriptor) is not None for name in self.needs)
 
     @cached_property
@@ -236,7 +240,7 @@ class BlockExpression:
 
 @dataclass(frozen=True, eq=False)
 class Rule(BlockExpression):
-    """A rule for one block class. Its `expr` is true when it holds."""
+    """A rule that has been traced for one block class. Its `expr` is true when the rule holds."""
 
     name: str
     level: Level

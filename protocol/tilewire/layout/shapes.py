@@ -1,4 +1,4 @@
-"""The shape of a block: its leaves, and the structs, arrays and tail that hold them."""
+"""The layout of a block as a tree: structs, arrays and at most one tail, with leaves below."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Container, Iterator
@@ -18,13 +18,13 @@ def path_name(path: Path) -> str:
 
 
 def is_anonymous(name: str) -> bool:
-    """Whether a struct or union of this name gives its members to its parent, as in C."""
+    """Whether this names an anonymous struct or union, whose members are its parent's, as in C."""
     return name.rstrip("0123456789") == "_anonymous"
 
 
 @dataclass(eq=False)
 class Group:
-    """A struct or a union. Its value is a tuple of `type`, with one item for each member."""
+    """A struct or a union. It decodes to an instance of `type`, a tuple with an item per member."""
 
     path: Path
     members: dict[str, "Node"]
@@ -38,7 +38,7 @@ class Group:
 
 @dataclass(eq=False)
 class Repeated:
-    """An array of fixed length. Its value is a tuple, or `bytes` if `is_bytes`."""
+    """An array of fixed length. It decodes to a tuple, or to `bytes` if `is_bytes`."""
 
     path: Path
     items: tuple["Node", ...]
@@ -52,22 +52,23 @@ class Repeated:
 
 @dataclass(eq=False)
 class Tail:
-    """An array at the end of a block, whose length the fields before it give."""
+    """An array at the end of a block, whose length depends on the fields before it."""
 
     name: str
     offset_bytes: int
     element: "Node"
-    """One element, as if it began at byte 0."""
+    """The node of one element, with offsets from that element's first byte."""
     stride_bytes: int
     is_bytes: bool
     count: Callable[[Any], Any] | None
-    """Construct's function of the context. With None, the tail takes all remaining bytes."""
+    """Construct's function for the length, as in `this.n + 1`. None means all remaining bytes."""
     head: Group
+    """The block that the tail ends, whose fields `count` reads."""
     rebuilds: dict[str, Any] = field(default_factory=dict)
-    """For each counting leaf that is a Construct `Rebuild`, its function or its value."""
+    """For each counting leaf that is a Construct `Rebuild`: the function or value that sets it."""
 
     def length(self, raw: Any) -> int:
-        """The number of elements, for a block that begins with these bytes."""
+        """The number of elements in the block that begins with these bytes."""
         if self.count is None:
             return max(len(raw) - self.offset_bytes, 0) // self.stride_bytes
         try:
@@ -79,17 +80,17 @@ class Tail:
         return length
 
     def _length_from(self, read: Callable[[Slot], Any]) -> Any:
-        """What the counting function gives when `read` supplies the value of each leaf."""
+        """Call `count`, with `read` supplying the value of each leaf that it asks for."""
         assert self.count
         return self.count(_Context(self.head, self.head, read))
 
     def counts(self, raw: Any) -> str:
-        """The fields that give its length, with their values, for a message."""
+        """The fields that give the tail's length, for a message, as in `head.n = 3`."""
         return " and ".join(f"{slot.name} = {slot.extract(raw)}" for slot in self.counted_by)
 
     @cached_property
     def counted_by(self) -> tuple[Slot, ...]:
-        """The leaves that its length is computed from."""
+        """The leaves that the tail's length is computed from."""
         found: dict[Slot, None] = {}
 
         def note(slot: Slot, value: int) -> Any:
@@ -111,7 +112,11 @@ class Tail:
         return [slot for slot in self.counted_by if slot not in given and slot.constant is None]
 
     def set_count(self, raw: bytearray, slot: Slot, elements: Any) -> None:
-        """Give `slot` the value that its `Rebuild` computes, or else the least that suits."""
+        """Write the counting leaf `slot` into `raw` so that it matches these elements.
+
+        A `Rebuild` computes its own value. Any other leaf gets the least value that is large
+        enough.
+        """
         if slot.name not in self.rebuilds:
             self.set_length(raw, slot, len(elements))
             return
@@ -126,7 +131,7 @@ class Tail:
         slot.insert(raw, slot.to_integer(slot.name, value))
 
     def set_length(self, raw: bytearray, slot: Slot, length: int) -> None:
-        """Give `slot` the least value with which the tail is at least this long."""
+        """Write into `slot` the least value that makes the tail at least this long."""
 
         def length_at(value: int) -> int:
             slot.insert(raw, value)
@@ -140,7 +145,7 @@ class Tail:
 
 
 class _Context:
-    """What Construct's `this` is to the function that counts a tail, or rebuilds its count."""
+    """Stands in for Construct's `this` in a function that counts a tail or rebuilds its count."""
 
     def __init__(
         self, root: Group, node: Group | Repeated, read: Callable[[Slot], Any], tail: Any = None
@@ -183,11 +188,11 @@ def _enclosing_struct(root: Group, inner: Group) -> Group:
 
 
 Node: TypeAlias = Slot | Group | Repeated | Tail | None
-"""None stands for padding that has a name."""
+"""A part of a block. None stands for padding that has a name."""
 
 
 def leaves(node: Node) -> Iterator[Slot]:
-    """The leaves under a node in the order of declaration, apart from those of a tail."""
+    """The leaves under a node, in the order of declaration. A tail's leaves are left out."""
     if isinstance(node, Slot):
         yield node
     elif isinstance(node, Group | Repeated):
@@ -196,7 +201,7 @@ def leaves(node: Node) -> Iterator[Slot]:
 
 
 def mapped(node: Node, change: Callable[[Slot], Slot]) -> Node:
-    """A node with each of its leaves changed."""
+    """A copy of a node in which `change` has been applied to each leaf."""
     if isinstance(node, Group):
         return replace(node, members={n: mapped(m, change) for n, m in node.members.items()})
     if isinstance(node, Repeated):
@@ -205,14 +210,14 @@ def mapped(node: Node, change: Callable[[Slot], Slot]) -> Node:
 
 
 @dataclass(eq=False)
-class Shape:
-    """All that a block class says about its bytes."""
+class BlockLayout:
+    """The layout of one block class: its tree of leaves and its size."""
 
     root: Group
     size_bytes: int
-    """Without the tail."""
+    """The size without the tail."""
     declared: Any = None
-    """Its Construct Struct, or for an annotated class each field's Construct type by name."""
+    """The Construct Struct; or, for an annotated class, each field's Construct type by name."""
 
     @property
     def is_annotated(self) -> bool:
@@ -221,17 +226,17 @@ class Shape:
 
     @cached_property
     def slots(self) -> dict[str, Slot]:
-        """Its leaves by name."""
+        """The leaves by name."""
         return {slot.name: slot for slot in leaves(self.root)}
 
     @cached_property
     def tail(self) -> Tail | None:
-        """Its array of varying length, if it has one."""
+        """The array of varying length at the block's end, if there is one."""
         return next((node for node in self.root.members.values() if isinstance(node, Tail)), None)
 
     @cached_property
     def padding(self) -> bytes:
-        """A mask of the bits that lie in no leaf."""
+        """A mask of the block's size, in which the bits that belong to no leaf are set."""
         mask = bytearray(b"\xff" * self.size_bytes)
         for slot in self.slots.values():
             slot.insert(mask, 0)
@@ -244,13 +249,17 @@ class Shape:
 
     @cached_property
     def is_flat(self) -> bool:
-        """Whether a block is simply the tuple of its leaves' integer values."""
+        """Whether a block is just a tuple of ints, with no nesting, union, flag or float."""
         nodes = self.root.members.values()
         return all(isinstance(n, Slot) and n.kind == "integer" and not n.arms for n in nodes)
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether it is flat, and plain leaves without constants fill whole words."""
+        """Whether the block is flat and is whole 32-bit words of unsigned little-endian fields.
+
+        A plain block has no padding, no Const, and no field that crosses from one word into the
+        next.
+        """
         slots = self.slots.values()
         is_full = sum(slot.width_bits for slot in slots) == 8 * self.size_bytes
         is_simple = all(slot.is_plain and slot.constant is None for slot in slots)

@@ -1,4 +1,4 @@
-"""Where a block ends: in a stream of packets, in a list of words, or in bytes that are too few."""
+"""Find where a block ends, in a stream of packets or a list of words, and refuse wrong sizes."""
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ def as_word_list(raw: bytes) -> list[int]:
 
 @dataclass(frozen=True)
 class Framing:
-    """How a family tells a block's class and size from its first bytes."""
+    """Tells a block's class and size from its first bytes."""
 
     name: str
     selector: Slot | None
@@ -27,20 +27,23 @@ class Framing:
     otherwise: Variant
 
     def variant(self, raw: Any) -> Variant:
-        """The class of the block that these bytes begin."""
+        """The variant of the block that begins with these bytes."""
         if self.selector is None or len(raw) < self.selector.span[1]:
             return self.otherwise
         return self.tagged.get(self.selector.extract(raw), self.otherwise)
 
     def size_bytes(self, raw: Any) -> int:
-        """That block's size. If the bytes end before they tell, the least that it can be."""
+        """The size of the block that begins with these bytes.
+
+        If they end before the fields that give its size, this is the least size that it can have.
+        """
         variant = self.variant(raw)
         if not variant.tail or len(raw) < variant.size_bytes:
             return variant.size_bytes
         return variant.size_bytes + variant.tail.length(raw) * variant.tail.stride_bytes
 
     def split(self, buffer: Any) -> Iterator[tuple[int, memoryview]]:
-        """The offset and the bytes of each block of a stream."""
+        """Yield the offset and the bytes of each block in a stream."""
         data, start, index = self._bytes(buffer), 0, 0
         while start < len(data):
             rest, place = data[start:], f"{self.name}: block {index} at byte {start}"
@@ -55,7 +58,7 @@ class Framing:
             start, index = start + size_bytes, index + 1
 
     def require_separable(self, blocks: Sequence[bytes]) -> None:
-        """Refuse a stream in which a block without a count would swallow those after it."""
+        """Refuse a stream in which a tail without a count would swallow the blocks after it."""
         for index, raw in enumerate(blocks[:-1]):
             if (tail := self.variant(raw).tail) and tail.count is None:
                 raise InputError(
@@ -86,6 +89,7 @@ class Framing:
         raise InputError(f"{self.name}: {expected}, got {len(data)}")
 
     def _expected(self, raw: Any) -> str:
+        """Say what size the block that begins with these bytes should have, for a message."""
         variant, size_bytes = self.variant(raw), self.size_bytes(raw)
         sizes = {other.size_bytes for other in (*self.tagged.values(), self.otherwise)}
         subject = "a block" if len(sizes) == 1 else f"a {variant.name} block"

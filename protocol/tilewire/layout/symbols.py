@@ -1,4 +1,4 @@
-"""What a traced function holds in place of a block, a build, a nested struct or an array."""
+"""Symbolic records: what a traced function gets in place of a block, a build or an array."""
 
 from typing import Any, NoReturn
 
@@ -11,7 +11,7 @@ from tilewire.layout.shapes import Group, Node, Repeated, path_name
 
 
 class Computed(property):
-    """A property of a block class that can be traced. `formula` takes the block."""
+    """The base of `@effective`: a property that can be traced. Its `formula` takes the block."""
 
     formula: Any
 
@@ -23,9 +23,11 @@ def effective_values(block_type: type) -> list[str]:
 
 
 class Symbols:
-    """A symbolic record, whose attributes are inputs that belong to `owner`.
+    """A symbolic block, nested struct or build. Reading a field gives a `Term` for that input.
 
-    `isinstance` sees the class that it stands for. A build has no `group`.
+    `isinstance` sees the class that it stands for, so a rule can branch on the variant. `group` is
+    None for a build, whose values are all `uint32_t`. `owner` prefixes the inputs' names, as in
+    `build.depth`.
     """
 
     def __init__(self, record_type: Any, group: Group | None, owner: str):
@@ -100,6 +102,7 @@ class Elements(tuple[Any, ...]):
 
 
 def _symbolic(node: Node, owner: str, name: str) -> Any:
+    """The symbolic value of one member: a `Term`, or `Symbols` or `Elements` for a nested one."""
     if isinstance(node, Group):
         return Symbols(node.type, node, owner)
     if isinstance(node, Repeated):
@@ -113,7 +116,7 @@ def _symbolic(node: Node, owner: str, name: str) -> Any:
 
 
 def all_equal(slots: list[Slot], values: list[int]) -> Expr:
-    """Whether each of these leaves, of which there may be thousands, has its value."""
+    """The condition that each leaf equals its value. There may be thousands of leaves."""
     pairs = zip(slots, values, strict=True)
     tests = [e.binary(Op.NE, slot.variable, e.const(value, slot.type)) for slot, value in pairs]
     return e.negate(e.any_of(tests))

@@ -1,6 +1,7 @@
-"""Blocks to bytes and back, one leaf at a time. This is where every refusal is worded.
+"""Convert blocks to and from bytes one leaf at a time, with a clear error for each bad value.
 
-The compiled codecs do the same far faster, and come here with whatever they cannot accept.
+The compiled codecs do the same far faster, and come here with whatever they cannot accept. Wherever
+a function takes `label`, that text begins its error messages.
 """
 
 import struct
@@ -16,7 +17,7 @@ INTEGER_CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
 
 
 class Items(tuple[Any, ...]):
-    """A decoded array. It cannot be changed, and it equals the list that Construct gives."""
+    """A decoded array. It is a tuple that also equals the list which Construct would give."""
 
     __slots__ = ()
 
@@ -30,7 +31,7 @@ class Items(tuple[Any, ...]):
 
 
 def struct_code(node: Node) -> str:
-    """The `struct` module's letter for a leaf that it can read and write whole, or nothing."""
+    """The `struct` letter for a leaf that `struct` can move whole, or else an empty string."""
     if not isinstance(node, Slot) or node.offset_bits % 8 or node.kind == "flag":
         return ""
     code = (FLOAT_CODES if node.kind == "float" else INTEGER_CODES).get(node.width_bits, "")
@@ -38,7 +39,7 @@ def struct_code(node: Node) -> str:
 
 
 def array_format(element: Node, stride_bytes: int, length: int) -> str:
-    """The `struct` format of an array of bare numbers. For any other array, nothing."""
+    """The `struct` format of an array of bare numbers. Empty for any other array."""
     if not isinstance(element, Slot) or element.width_bits != 8 * stride_bytes:
         return ""
     code = "" if element.named_values else struct_code(element)
@@ -47,7 +48,7 @@ def array_format(element: Node, stride_bytes: int, length: int) -> str:
 
 
 def unpack(node: Node, raw: Any) -> Any:
-    """The value of a node in a block's bytes."""
+    """Decode a node from a block's bytes."""
     if isinstance(node, Slot):
         return node.to_python(node.extract(raw))
     if isinstance(node, Group):
@@ -58,7 +59,7 @@ def unpack(node: Node, raw: Any) -> Any:
 
 
 def unpack_tail(tail: Tail, raw: Any) -> Any:
-    """The elements of a tail, from the bytes of exactly one block."""
+    """Decode a tail's elements. `raw` must be the bytes of exactly one block."""
     raw = memoryview(raw).cast("B")
     length, stride, data = tail.length(raw), tail.stride_bytes, raw[tail.offset_bytes :]
     if len(raw) != (size_bytes := tail.offset_bytes + length * stride):
@@ -73,9 +74,9 @@ def unpack_tail(tail: Tail, raw: Any) -> Any:
 
 
 def collect(node: Node, value: Any, label: str) -> Iterator[tuple[Slot, int]]:
-    """The integer value of each leaf that `value` gives. Structs may be mappings, and lack members.
+    """Yield each leaf that `value` gives, with its checked integer value.
 
-    `label` begins each message.
+    A struct may be given as a mapping. Members that are missing or None are skipped.
     """
     if value is None or node is None or isinstance(node, Tail):
         return
@@ -95,7 +96,10 @@ def collect(node: Node, value: Any, label: str) -> Iterator[tuple[Slot, int]]:
 
 
 def members(group: Group, value: Any, label: str) -> Iterator[tuple[str, Any]]:
-    """The members that a struct's value gives, with anonymous structs opened."""
+    """Yield (name, value) for each member that a block or a mapping gives for this struct.
+
+    The members of an anonymous struct count as its parent's. An unknown name is refused.
+    """
     if type(value) is group.type:
         yield from zip(group.members, value, strict=True)
         return
@@ -115,30 +119,33 @@ def members(group: Group, value: Any, label: str) -> Iterator[tuple[str, Any]]:
 
 
 def given_at(fields: Any, slot: Slot) -> Any:
-    """What nested fields give for one leaf, by its path or by its whole name. None if nothing."""
-    found = opened(fields).get(slot.name)
+    """Find one leaf's value in nested fields, by its full name or its path.
+
+    None if it is absent.
+    """
+    found = as_flat_dict(fields).get(slot.name)
     if found is not None:
         return found
     for step in slot.path:
         if isinstance(step, str):
-            named = opened(fields)
+            named = as_flat_dict(fields)
             fields = named.get(step, named.get(f"{step}_"))
         else:
             fields = fields[step] if isinstance(fields, Sequence) and step < len(fields) else None
     return fields
 
 
-def opened(value: Any) -> dict[str, Any]:
-    """A mapping or a block as a dict, with the members of anonymous structs beside the others."""
+def as_flat_dict(value: Any) -> dict[str, Any]:
+    """A mapping or a block as a dict, with the members of anonymous structs lifted into it."""
     value = value._asdict() if hasattr(type(value), "_asdict") else value
     found = {str(key): value[key] for key in value} if isinstance(value, Mapping) else {}
     for name in list(filter(is_anonymous, found)):
-        found |= opened(found[name])
+        found |= as_flat_dict(found[name])
     return found
 
 
 def as_mappings(value: Any) -> Any:
-    """A value with a dict for each struct and a list for each array, as Construct builds from."""
+    """Convert a block to what Construct builds from: dicts for structs, and lists for arrays."""
     if hasattr(type(value), "_fields"):
         return dict(zip(value._fields, map(as_mappings, value), strict=True))
     if isinstance(value, Mapping):
@@ -147,7 +154,7 @@ def as_mappings(value: Any) -> Any:
 
 
 def sequence(label: str, value: Any) -> Sequence[Any]:
-    """An array's value, which may also be a NumPy array."""
+    """The value given for an array, as a sequence. It may also be a NumPy array."""
     items = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(items, Sequence) or isinstance(items, str):
         raise InputError(f"{label} must be a list or bytes, got {type(value).__name__}")
@@ -155,7 +162,7 @@ def sequence(label: str, value: Any) -> Sequence[Any]:
 
 
 def not_given(slots: Iterable[Slot], given: Values) -> list[Slot]:
-    """The leaves that have no value, apart from those of a union whose other arm is given."""
+    """The leaves that `given` lacks. A leaf in a union does not count if another arm is given."""
     used_arms = {arm for slot in given for arm in slot.arms}
     used_unions = {union for union, _ in used_arms}
     return [
@@ -167,7 +174,7 @@ def not_given(slots: Iterable[Slot], given: Values) -> list[Slot]:
 
 
 def completed(node: Node, given: Values, label: str) -> Values:
-    """`given` with the values that Construct supplies. Any other that is missing is refused."""
+    """`given`, plus the value of each Const and Default. Any other missing leaf is refused."""
     missing = not_given(leaves(node), given)
     supplied = {slot: slot.default for slot in missing if slot.is_optional and not slot.arms}
     for slot in (slot for slot in missing if slot.arms):
@@ -181,7 +188,7 @@ def completed(node: Node, given: Values, label: str) -> Values:
 
 
 def write(raw: bytearray, values: Values, label: str) -> bytearray:
-    """Put leaves into a block's bytes. The arms of a union must agree on the bits they share."""
+    """Write leaves into `raw` and return it. The arms of a union must agree on shared bits."""
     shared = [slot for slot in values if slot.arms]
     # Several bit patterns decode to one flag or one NaN, so other arms are trusted over those.
     shared.sort(key=lambda slot: (slot.kind == "integer", slot.kind == "float", slot.width_bits))
@@ -219,7 +226,11 @@ def pack_tail(tail: Tail, value: Any, label: str) -> bytes:
 
 
 def join_tail(tail: Tail, head: Any, value: Any, label: str, free: Sequence[Slot] = ()) -> bytes:
-    """A whole block. A `free` leaf is set to count the tail. With none, the head must agree."""
+    """Append a tail's elements to `head`, the block's fixed part, and return the whole block.
+
+    `free` lists the counting leaves that the caller left out, which are set from the elements. In
+    the end the count must match the elements.
+    """
     data = pack_tail(tail, value, label)
     length = len(data) // tail.stride_bytes
     try:

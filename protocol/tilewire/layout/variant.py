@@ -9,7 +9,7 @@ from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.nodes import Expr
 from tilewire.expr.tracing import as_expr, trace
-from tilewire.layout.fields import Slot, shape_of
+from tilewire.layout.fields import Slot, layout_of
 from tilewire.layout.formulas import symbols
 from tilewire.layout.operands import Operand, TracedOperand, trace_operand
 from tilewire.layout.rules import Declaration, Level, Rule, call_in_context
@@ -21,7 +21,7 @@ _MOST_FILLED_BYTES = 1 << 20
 
 
 class Variant:
-    """Everything that is derived from one block class."""
+    """One block class of a family: its layout, and its rules and operands as expressions."""
 
     def __init__(
         self,
@@ -37,15 +37,15 @@ class Variant:
         self.block_type = block_type
         self.name = name
         self.selected = selected
-        """Whether the selecting field has a value that belongs to this class."""
+        """The condition on the selector under which a block is of this class."""
         self.declared_as = frozenset(declared_as)
-        """Its class, and the earlier revision's class whose rules and formulas it takes over."""
-        shape = shape_of(block_type)
-        assert shape
-        self.shape, self.layout, self.tail = shape.root, shape, shape.tail
-        self.size_bytes = shape.size_bytes
-        """Without its tail."""
-        self.slots: Mapping[str, Slot] = shape.slots
+        """The classes whose rules and formulas apply: its own, and any earlier revision's class."""
+        layout = layout_of(block_type)
+        assert layout
+        self.root, self.layout, self.tail = layout.root, layout, layout.tail
+        self.size_bytes = layout.size_bytes
+        """The size without the tail."""
+        self.slots: Mapping[str, Slot] = layout.slots
         self._context = context
         self.declared_operands = list(operands)
         self.effective: Mapping[str, Expr] = {
@@ -62,13 +62,13 @@ class Variant:
 
     @cached_property
     def operands(self) -> tuple[TracedOperand, ...]:
-        """The buffers that it names."""
+        """The buffers that its blocks point at."""
         block = symbols(self.block_type)
         return tuple(trace_operand(item, block, self._context) for item in self.declared_operands)
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether plain leaves fill whole words, and all that it computes is `uint32_t`."""
+        """Whether its layout is plain, and its rules, operands and values compute in `uint32_t`."""
         spans = (part.expr for item in self.operands for part in item.parts.values())
         computed = (*self.effective.values(), *(rule.expr for rule in self.rules), *spans)
         return self.layout.is_plain and e.is_plain(*computed)
@@ -80,17 +80,17 @@ class Variant:
         return trace(partial(getattr, symbols(self.block_type), name), f"{self.name}.{name}")
 
     def on_words(self, expression: Expr, words: list[Expr]) -> Expr:
-        """An expression on fields, as one on the block's words."""
+        """Rewrite an expression on fields as an expression on the block's 32-bit words."""
         read = (self.slots.get(name) for name in e.inputs_of("", expression))
         return e.substitute(expression, {slot.name: slot.value(words) for slot in read if slot})
 
     def pack(self, block: Any, label: str = "") -> bytes:
-        """The bytes of a block or of a mapping of all its fields, whatever rules it breaks."""
-        given, tail = dict(collect(self.shape, block, label)), self.tail
-        head = write(bytearray(self.size_bytes), completed(self.shape, given, label), label)
+        """Encode a block, or a mapping of all its fields, without judging its rules."""
+        given, tail = dict(collect(self.root, block, label)), self.tail
+        head = write(bytearray(self.size_bytes), completed(self.root, given, label), label)
         if tail is None:
             return bytes(head)
-        elements = dict(members(self.shape, block, label)).get(tail.name)
+        elements = dict(members(self.root, block, label)).get(tail.name)
         return join_tail(tail, head, elements, label, tail.counts_left_out(given))
 
     def values(self, block: Any) -> dict[str, int]:
@@ -101,16 +101,16 @@ class Variant:
         return {name: slot.extract(raw) for name, slot in self.slots.items()}
 
     def block_from(self, values: Mapping[str, int]) -> Any:
-        """The block with these integer values, which must fit, and with zeros in all other bits.
+        """The block with these integer values by leaf name, and zeros in all other bits.
 
-        Where leaves share bits, the later in `values` wins.
+        The values must fit. Where leaves share bits, the later one in `values` wins.
         """
         if self.layout.is_flat:
             return self.block_type._make(values.get(name, 0) for name in self.slots)
-        return unpack(self.shape, self.patched(bytes(self.size_bytes), values))
+        return unpack(self.root, self.patched(bytes(self.size_bytes), values))
 
     def patched(self, raw: bytes, values: Mapping[str, int]) -> bytes:
-        """A block's bytes with some leaves changed. Its tail is cut, or grows by zeros, to suit."""
+        """A block's bytes with some leaves changed. The tail is cut or zero-filled to its count."""
         data = bytearray(raw)
         for name, value in values.items():
             self.slots[name].insert(data, value)
@@ -138,6 +138,7 @@ class Variant:
         )
 
     def _zero_rules(self) -> Iterator[Rule]:
+        """The hazard rule `<name>-zero` for each reserved field."""
         reserved = (slot for slot in self.slots.values() if slot.field.kind == "reserved")
         for name, slots in _by_member(reserved).items():
             if slots[0].kind == "float":
@@ -153,6 +154,7 @@ class Variant:
             )
 
     def _constant_rules(self) -> Iterator[Rule]:
+        """The device rule `<name>-is-constant` for each Const."""
         constants = (slot for slot in self.slots.values() if slot.constant is not None)
         for name, slots in _by_member(constants).items():
             values = [slot.constant or 0 for slot in slots]
@@ -185,7 +187,7 @@ class Variant:
 
 
 def _by_member(slots: Iterable[Slot]) -> dict[str, list[Slot]]:
-    """Leaves under their own names, but the elements of an array together under the array's."""
+    """Group leaves by name, with all the elements of an array of numbers under the array's name."""
     found: dict[str, list[Slot]] = {}
     for slot in slots:
         end = max(at for at, step in enumerate(slot.path, 1) if isinstance(step, str))

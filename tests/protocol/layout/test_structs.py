@@ -128,7 +128,7 @@ def test_words_and_columns_equal_single_blocks(schema, rng):
         for n, word in enumerate(family.words)
     }
     block = family.decode(raws[1])
-    assert comparable(unpack(variant.shape, raws[1])) == comparable(block)
+    assert comparable(unpack(variant.root, raws[1])) == comparable(block)
     for name, slot in variant.slots.items():
         assert comparable(columns[name][1].item()) == comparable(slot.variable.name.of(block))
         assert e.evaluate(slot.value(family.words), words) == slot.extract(raws[1])

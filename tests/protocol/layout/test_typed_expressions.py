@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from tilewire import InputError, SchemaError
 from tilewire.expr import nodes as e
+from tilewire.expr.array_program import ArrayProgram
 from tilewire.expr.arrays import dtype_of, evaluate_arrays
 from tilewire.expr.nodes import I32, I64, U32, U64, Op
-from tilewire.expr.programs import Program
 from tilewire.expr.source import define, sufficient_source
 from tilewire.expr.wrapping import exact
 from tilewire.layout import formula, int32, int64, no_wrap, uint32, uint64
@@ -94,7 +94,7 @@ def test_every_back_end_computes_what_c_computes(need, tmp_path):
     roots, texts = zip(*(random_pair(rng, 3) for _ in range(300)), strict=True)
     compiled, rows = in_c(need("cc"), tmp_path, texts), [random_values(rng) for _ in range(40)]
     columns = {n: np.array([row[n] for row in rows], dtype_of(v)) for n, v in INPUTS.items()}
-    program = Program(roots, columns, len(rows))
+    program = ArrayProgram(roots, columns, len(rows))
     program.run()
     table = zip(*map(compiled, rows), strict=True)
     for root, text, bits, batched in zip(roots, texts, table, program.results, strict=True):

@@ -1,4 +1,4 @@
-"""The class for the tags that a family does not list, made from what its variants share."""
+"""Make the class `Unknown`, for blocks whose tag a family does not list."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -8,19 +8,20 @@ import construct
 from tilewire.layout.fields import register
 from tilewire.layout.leaves import Field, Slot
 from tilewire.layout.records import record_class
-from tilewire.layout.shapes import Group, Node, Repeated, Shape, Tail, leaves
+from tilewire.layout.shapes import BlockLayout, Group, Node, Repeated, Tail, leaves
 
 _UNREAD = Field("Its meaning depends on a tag that this schema does not know")
 
 
-def unknown_class(shapes: Sequence[Shape], selector: Slot) -> type:
-    """A class with the leaves that all these have in common, and `unread` ones for other bits.
+def unknown_class(layouts: Sequence[BlockLayout], selector: Slot) -> type:
+    """A class with the leaves that all these layouts share, and `unread_*` leaves for other bits.
 
-    If they differ in size, nothing says where such a block ends, so it takes all bytes to come.
+    If the layouts differ in size, nothing says where such a block ends, so it takes all remaining
+    bytes.
     """
 
     def is_shared(slot: Slot) -> bool:
-        others = [shape.slots.get(slot.name) for shape in shapes]
+        others = [layout.slots.get(slot.name) for layout in layouts]
         return slot.name == selector.name or all(
             other and (other.pieces, other.type_name) == (slot.pieces, slot.type_name)
             for other in others
@@ -45,10 +46,10 @@ def unknown_class(shapes: Sequence[Shape], selector: Slot) -> type:
         field = _UNREAD if is_reserved or node.field.effective else node.field
         return node._replace(field=field, constant=None, default=0, is_optional=False)
 
-    root = kept(shapes[0].root)
+    root = kept(layouts[0].root)
     assert isinstance(root, Group)
-    is_fixed = all(s.size_bytes == shapes[0].size_bytes and not s.tail for s in shapes)
-    size_bytes = shapes[0].size_bytes if is_fixed else max(s.span[1] for s in leaves(root))
+    is_fixed = all(s.size_bytes == layouts[0].size_bytes and not s.tail for s in layouts)
+    size_bytes = layouts[0].size_bytes if is_fixed else max(s.span[1] for s in leaves(root))
     root.members |= _unread(root, size_bytes)
     if not is_fixed:
         name = _free_name(root, "rest")
@@ -56,7 +57,7 @@ def unknown_class(shapes: Sequence[Shape], selector: Slot) -> type:
         root.members[name] = Tail(name, size_bytes, byte, 1, True, None, root)
     root.type = record_class("Unknown", root)
     root.type.__doc__ = "A block whose tag the schema does not list."
-    return register(Shape(root, size_bytes))
+    return register(BlockLayout(root, size_bytes))
 
 
 def _free_name(root: Group, name: str) -> str:

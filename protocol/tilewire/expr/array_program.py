@@ -1,7 +1,7 @@
-"""Expressions as a fixed list of NumPy calls, which write into buffers that are used again.
+"""Compile expressions to a fixed list of NumPy calls that write into reused buffers.
 
-`evaluate_arrays` makes a fresh array for every node. Over a million blocks the page faults of
-those arrays cost more than the arithmetic, so batch calls run a `Program` on one chunk at a time.
+`evaluate_arrays` makes a fresh array for every node. Over a million blocks the page faults of those
+arrays cost more than the arithmetic, so batch calls run a `ArrayProgram` on one chunk at a time.
 """
 
 from collections import Counter, defaultdict
@@ -16,8 +16,8 @@ from tilewire.expr.arrays import UFUNCS, Array, apply, dtype_of
 from tilewire.expr.nodes import Expr, Op
 
 
-class Program:
-    """Computes `roots` from `inputs`, arrays that the caller fills before each run."""
+class ArrayProgram:
+    """Computes `roots` from `inputs`, which are arrays that the caller refills before each run."""
 
     def __init__(self, roots: Sequence[Expr], inputs: Mapping[Any, Array], length: int):
         self._length = length
@@ -39,7 +39,7 @@ class Program:
                 if not uses[arg] and arg.args:
                     self._free[dtype_of(arg)].append(values[arg])
         self.results: list[Array] = [np.broadcast_to(values[root], length) for root in roots]
-        """The value of each root, until the next run."""
+        """The values of each root. The next run overwrites them."""
 
     def run(self) -> None:
         """Compute the results from what the inputs hold."""
@@ -54,6 +54,7 @@ class Program:
         self._steps.append(partial(function, *args, **options))
 
     def _add(self, node: Expr, args: list[Any], out: Array) -> None:
+        """Append the calls that compute one node into `out`."""
         is_uniform = all(arg.type is node.type for arg in node.args)
         if node.op in UFUNCS:
             self._call(UFUNCS[node.op], *args, out)
@@ -80,6 +81,7 @@ class Program:
         self._call(np.bitwise_xor, out, otherwise, out)
 
     def _divide(self, node: Expr, args: list[Any], out: Array) -> None:
+        """Append the calls for an unsigned `//` or `%`, with our results for a divisor of 0."""
         left, right = args
         fixed = node.args[1].bound if node.args[1].op is Op.CONST else 0
         if node.op is Op.MOD and fixed.bit_count() == 1:

@@ -1,7 +1,8 @@
-"""The Construct schema of a family: the reference that the fast codecs are tested against.
+"""Build `Family.schema` for a family that has variants or annotated classes.
 
-It shares no shift or mask with them. Construct counts bits from the most significant end, so an
-annotated class's run of bit-fields is byte-swapped and its fields are listed from the top down.
+This Construct schema is the reference that the fast codecs are tested against, so it shares no
+shift or mask with them. Construct counts bits from the most significant end, so an annotated
+class's run of bit-fields is byte-swapped and its fields are listed from the top down.
 """
 
 from collections.abc import Mapping
@@ -10,17 +11,17 @@ from typing import Any
 
 import construct
 
-from tilewire.layout.fields import shape_of
+from tilewire.layout.fields import layout_of
 from tilewire.layout.leaves import Slot
 from tilewire.layout.records import Record
-from tilewire.layout.shapes import Shape
+from tilewire.layout.shapes import BlockLayout
 from tilewire.layout.values import (
+    as_flat_dict,
     as_mappings,
     collect,
     completed,
     given_at,
     members,
-    opened,
     unpack,
     write,
 )
@@ -54,32 +55,33 @@ class Schema(construct.Construct):  # type: ignore[misc]
         return _schema(kind)._build(as_mappings(fields), stream, context, path)
 
     def _sizeof(self, context: Any, path: str) -> int:
-        shapes = [_shape(kind) for kind in (*self._tagged.values(), self._otherwise)]
-        if any(shape.tail or shape.size_bytes != shapes[0].size_bytes for shape in shapes):
+        layouts = [_layout(kind) for kind in (*self._tagged.values(), self._otherwise)]
+        if any(layout.tail or layout.size_bytes != layouts[0].size_bytes for layout in layouts):
             raise construct.SizeofError("the blocks of this family differ in size", path=path)
-        return shapes[0].size_bytes
+        return layouts[0].size_bytes
 
 
-def _shape(block_type: type) -> Shape:
-    shape = shape_of(block_type)
-    assert shape
-    return shape
+def _layout(block_type: type) -> BlockLayout:
+    layout = layout_of(block_type)
+    assert layout
+    return layout
 
 
 @cache
 def _schema(block_type: type) -> Any:
-    shape = _shape(block_type)
-    if shape.declared is None:
-        return _undeclared(shape)
-    return _annotated(shape) if shape.is_annotated else shape.declared
+    layout = _layout(block_type)
+    if layout.declared is None:
+        return _undeclared(layout)
+    return _annotated(layout) if layout.is_annotated else layout.declared
 
 
-def _annotated(shape: Shape) -> Any:
+def _annotated(layout: BlockLayout) -> Any:
+    """The Construct schema of an annotated class. Each run of bit-fields becomes a BitStruct."""
     parts: list[Any] = []
     run: list[Any] = []
     packed_in: dict[str, str] = {}
-    for name, declared in shape.declared.items():
-        slot = shape.root.members[name]
+    for name, declared in layout.declared.items():
+        slot = layout.root.members[name]
         is_bits = isinstance(slot, Slot) and isinstance(slot.construct, construct.BitsInteger)
         if not isinstance(slot, Slot) or not (is_bits or run):
             parts.append(name / (_schema(declared) if isinstance(declared, type) else declared))
@@ -94,24 +96,24 @@ def _annotated(shape: Shape) -> Any:
             run = []
 
     def flatten(parsed: Any, _context: Any) -> Any:
-        return construct.Container((name, parsed[name]) for name in shape.declared)
+        return construct.Container((name, parsed[name]) for name in layout.declared)
 
     def nest(fields: Any, _context: Any) -> dict[str, Any]:
-        return opened(fields) | dict.fromkeys(packed_in.values(), opened(fields))
+        return as_flat_dict(fields) | dict.fromkeys(packed_in.values(), as_flat_dict(fields))
 
     return construct.ExprAdapter(construct.Struct(*parts), flatten, nest)
 
 
 def _as_bits(slot: Slot) -> Any:
-    """A whole-byte integer that starts within a byte."""
+    """The BitsInteger for a field such as Int8ul that does not start on a byte."""
     bits = construct.BitsInteger(slot.width_bits, signed=slot.signed)
     if slot.named_values and slot.field.names:
         bits = construct.Enum(bits, slot.field.names)
     return bits if slot.constant is None else construct.Const(slot.constant, bits)
 
 
-def _undeclared(shape: Shape) -> Any:
-    """The class for unknown tags, which no Construct type declares."""
+def _undeclared(layout: BlockLayout) -> Any:
+    """The Construct schema of the class `Unknown`, which has no declaration to take it from."""
 
     def as_container(value: Any) -> Any:
         if not isinstance(value, Record):
@@ -119,15 +121,15 @@ def _undeclared(shape: Shape) -> Any:
         return construct.Container(zip(value._fields, map(as_container, value), strict=True))
 
     def build(fields: Any, _context: Any) -> bytes:
-        values = completed(shape.root, dict(collect(shape.root, fields, "")), "")
-        rest = dict(members(shape.root, fields, ""))[shape.tail.name] if shape.tail else b""
-        return bytes(write(bytearray(shape.size_bytes), values, "")) + bytes(rest)
+        values = completed(layout.root, dict(collect(layout.root, fields, "")), "")
+        rest = dict(members(layout.root, fields, ""))[layout.tail.name] if layout.tail else b""
+        return bytes(write(bytearray(layout.size_bytes), values, "")) + bytes(rest)
 
-    data = construct.Bytes(shape.size_bytes)
-    if shape.tail:
+    data = construct.Bytes(layout.size_bytes)
+    if layout.tail:
         both = construct.Sequence(data, construct.GreedyBytes)
-        size = shape.size_bytes
+        size = layout.size_bytes
         data = construct.ExprAdapter(
             both, lambda p, _: p[0] + p[1], lambda r, _: (r[:size], r[size:])
         )
-    return construct.ExprAdapter(data, lambda raw, _: as_container(unpack(shape.root, raw)), build)
+    return construct.ExprAdapter(data, lambda raw, _: as_container(unpack(layout.root, raw)), build)

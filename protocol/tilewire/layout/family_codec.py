@@ -1,4 +1,4 @@
-"""The part of a family that turns single blocks and streams into bytes, and back."""
+"""The base class of `Family`, which encodes and decodes single blocks and streams of them."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -31,8 +31,8 @@ class _Encode(Protocol[B_contra]):
     ) -> bytes: ...
 
 
-class Coding(Generic[B]):
-    """A family's classes with their codec. Each half of that is compiled when it is first used."""
+class FamilyCodec(Generic[B]):
+    """A family's variants with their codec. `encode` and `decode` are compiled on first use."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Coding(Generic[B]):
     @cached_property
     def decode(self) -> Callable[[bytes | bytearray | memoryview], B]:
         """Decode one block. Any bytes of the right length decode, unless a Const is wrong."""
-        self.decode_any.__doc__ = Coding.decode.__doc__
+        self.decode_any.__doc__ = FamilyCodec.decode.__doc__
         if not any(variant.constant_rules for variant in self.variants):
             return self.decode_any
 
@@ -92,7 +92,10 @@ class Coding(Generic[B]):
 
     @cached_property
     def encode(self) -> _Encode[B]:
-        """Encode one block. Nothing is masked; `strict=False` skips the rules, not the ranges."""
+        """Encode one block.
+
+        `strict=False` skips the rules, but a value must still fit its field.
+        """
 
         def compiled() -> object:
             from tilewire.layout.codec import compile_encoder
@@ -102,7 +105,7 @@ class Coding(Generic[B]):
         parameters = "block, /, *, strict=True, build=None, descriptor=None"
         arguments = "block, strict=strict, build=build, descriptor=descriptor"
         encode = on_first_use("encode", compiled, parameters, arguments)
-        encode.__doc__ = Coding.encode.__doc__
+        encode.__doc__ = FamilyCodec.encode.__doc__
         return encode
 
     def decode_stream(self, buffer: bytes | bytearray | memoryview) -> list[B]:
@@ -132,15 +135,18 @@ class Coding(Generic[B]):
         return b"".join(parts)
 
     def from_words(self, words: Iterable[int]) -> B:
-        """Decode one block from its little-endian words, the last of them filled up with zeros."""
+        """Decode one block from its little-endian words.
+
+        Bytes past the block's end must be zero.
+        """
         return self.decode(self.framing.from_words(words))
 
     def to_words(self, block: B) -> list[int]:
-        """A block's words, whatever rules it breaks."""
+        """A block as little-endian 32-bit words, without judging its rules."""
         return as_word_list(self.encode(block, strict=False))
 
     def from_values(self, values: Mapping[str, int]) -> B:
-        """A block from integer values by leaf name. Its other bits, and its tail, are zero."""
+        """A block from integer values by leaf name. Its other bits and its tail are zero."""
         tag = values.get(self.selector.name, 0) if self.selector else 0
         variant, label, given = self.tagged.get(tag, self.variants[-1]), f"{self.name}: ", {}
         for name, value in values.items():
@@ -151,7 +157,10 @@ class Coding(Generic[B]):
         return self.decode_any(variant.patched(bytes(raw), {}))
 
     def changed(self, block: B, values: Mapping[str, int]) -> B:
-        """A block with some leaves given integer values that fit and that keep its class."""
+        """A copy of a block with new integer values for some leaves.
+
+        The values must fit, and must not select another class.
+        """
         variant = self._variants[type(block)]
         if variant.layout.is_flat:
             changed: B = block._replace(**values)  # type: ignore[attr-defined]
@@ -178,7 +187,7 @@ class Coding(Generic[B]):
         return self._variants[type(block)]
 
     def resolve_build(self, build: object) -> Any:
-        """A build object from one, from None, or from text such as `full` or `conv_depth=2`."""
+        """Turn a `build` argument into a build object or None. Text such as `depth=2` is parsed."""
         if build is None or type(build) is self.build_type:
             return build
         if self.build_type is None:
@@ -197,12 +206,13 @@ class Coding(Generic[B]):
         return self.tagged.get(tag, self.variants[-1])
 
     def _encode_slowly(self, given: Any, strict: bool, build: Any, descriptor: Any) -> bytes:
+        """Encode leaf by leaf, and raise the errors that the compiled encoder leaves to us."""
         variant = self.variant_of(given)
         raw = variant.pack(given, f"{self.name}: ")
         if self.framing.variant(raw) is variant:
             block = self.decode_any(raw)
         else:
-            block = unpack(variant.shape, raw)
+            block = unpack(variant.root, raw)
             require_selected(self.name, variant, self.selector, block)
         if strict:
             context = self.resolve_build(build), descriptor

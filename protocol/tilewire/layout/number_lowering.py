@@ -1,4 +1,8 @@
-"""Construct's numbers to leaves: where their bits lie, in which order, and with which sign."""
+"""Lower Construct's number types to leaves: find their bits, byte order and sign.
+
+"Lowering" means turning a Construct declaration into our tree of leaves. This module handles the
+numbers, and `lowering` adds structs, arrays, unions and wrappers.
+"""
 
 from typing import Any, Literal, NamedTuple, NoReturn
 
@@ -9,26 +13,33 @@ from tilewire.layout.leaves import Field, Path, Slot
 from tilewire.layout.shapes import Node, path_name
 
 Lowered = tuple[Node, int]
-"""A node, and the bits that it takes."""
+"""The result of lowering a Construct type: its node, and its size in bits."""
 
 
-class Place(NamedTuple):
-    """Where a Construct type stands, and what has been said about it on the way there."""
+class Position(NamedTuple):
+    """Where in the block a Construct type lies, with what the types around it say about it."""
 
     path: Path
     at_bits: int
-    """From the start of the block. In a BitStruct it counts as Construct does, from the top bit."""
+    """The offset from the block's start.
+
+    Within a BitStruct it counts from the top bit of a byte.
+    """
     field: Field = Field()
     units: Literal["bytes", "bits", "low bits first"] = "bytes"
-    """`bits` in a BitStruct. An annotated class lists its bit-fields `low bits first`."""
+    """This is `bits` in a BitStruct, and `low bits first` for the fields of an annotated class."""
     swapped: tuple[int, int] | None = None
-    """The first bit and the end of the ByteSwapped round it."""
+    """Inside a ByteSwapped: the bit offsets at which that starts and ends."""
     arms: tuple[tuple[int, int], ...] = ()
+    """For each union around it: the union's number, and the number of the arm that it is in."""
     origin_bits: int = 0
-    """Where the thing that `path` names begins."""
+    """The offset of the member that `path` names. Unnamed constants are named relative to it."""
 
-    def inside(self, step: str | int | None, skip_bits: int) -> "Place":
-        """The place of a member, an element, or (with None) something that has no name."""
+    def inside(self, step: str | int | None, skip_bits: int) -> "Position":
+        """The position `skip_bits` further on, of the member or element `step`.
+
+        None adds no name.
+        """
         at_bits = self.at_bits + skip_bits
         if step is None:
             return self._replace(at_bits=at_bits)
@@ -36,21 +47,22 @@ class Place(NamedTuple):
 
 
 def unwrapped(declared: Any) -> Any:
-    """A Construct type without its name and its documentation."""
+    """A Construct type without the wrappers that `"name" / type` and `type * "docs"` add."""
     return unwrapped(declared.subcon) if type(declared) is construct.Renamed else declared
 
 
 class NumberLowering:
-    """The lowering of one block's numbers. The block's name begins each message."""
+    """Lowers the numbers of one block. `label`, the block's name, begins each error message."""
 
     def __init__(self, label: str):
         self.label, self._leaf_count = label, 0
 
-    def refuse(self, place: Place, cause: str) -> NoReturn:
-        """Raise the error for the declaration at this place."""
+    def refuse(self, place: Position, cause: str) -> NoReturn:
+        """Raise a SchemaError about the member at this position."""
         raise SchemaError(f"{path_name((self.label, *place.path))}: {cause}")
 
-    def _fixed(self, declared: Any, size: Any, place: Place) -> int:
+    def _fixed(self, declared: Any, size: Any, place: Position) -> int:
+        """Return `size`, or refuse it if it is a function of other fields."""
         if type(size) is not int or size < 0:
             self.refuse(
                 place,
@@ -59,13 +71,15 @@ class NumberLowering:
             )
         return int(size)
 
-    def _needs_units(self, declared: Any, place: Place, *, bits: bool) -> None:
+    def _needs_units(self, declared: Any, place: Position, *, bits: bool) -> None:
         if bits and place.units == "bytes":
             self.refuse(place, "a BitsInteger, Bit or Nibble must be inside a BitStruct")
         if not bits and place.units == "bits":
             self.refuse(place, f"in a BitStruct use BitsInteger, not {type(declared).__name__}")
 
-    def _leaf(self, declared: Any, place: Place, width: int, *, big: bool, **kind: Any) -> Lowered:
+    def _leaf(
+        self, declared: Any, place: Position, width: int, *, big: bool, **kind: Any
+    ) -> Lowered:
         if not 1 <= width <= 64:
             self.refuse(place, f"an integer has 1 to 64 bits, not {width}; use Bytes for more")
         self._leaf_count += 1
@@ -78,7 +92,7 @@ class NumberLowering:
         slot = Slot(path_name(place.path), place.path, start, width, declared, place.field, **kind)
         return slot._replace(byte_order="big" if big else "little", arms=place.arms), width
 
-    def _format_field(self, declared: Any, place: Place) -> Lowered:
+    def _format_field(self, declared: Any, place: Position) -> Lowered:
         self._needs_units(declared, place, bits=False)
         (order, code), width = declared.fmtstr, 8 * declared.length
         if order == "=" and width > 8:
@@ -89,7 +103,7 @@ class NumberLowering:
         big = order == ">" and width > 8
         return self._leaf(declared, place, width, big=big, kind=kind, signed=code in "bhlq")
 
-    def _integer(self, declared: Any, place: Place) -> Lowered:
+    def _integer(self, declared: Any, place: Position) -> Lowered:
         is_bits = type(declared) is construct.BitsInteger
         self._needs_units(declared, place, bits=is_bits)
         if callable(declared.swapped) or (is_bits and declared.swapped):
@@ -98,5 +112,5 @@ class NumberLowering:
         big = place.units == "bits" if is_bits else not declared.swapped
         return self._leaf(declared, place, width, big=big, signed=bool(declared.signed))
 
-    def _flag(self, declared: Any, place: Place) -> Lowered:
+    def _flag(self, declared: Any, place: Position) -> Lowered:
         return self._leaf(declared, place, 1 if place.units == "bits" else 8, big=True, kind="flag")
