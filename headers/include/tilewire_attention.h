@@ -379,13 +379,13 @@ static inline uint32_t tw_attention_output_size_bytes(const tw_attention *block)
         : ((block->chunk != 0u ? block->dim_tiles : (block->q_rows * block->dim_tiles)) * 2048u);
 }
 
-/* [device] G is 1 to 32. */
+/* [device] q_rows is 1 to 32. */
 static inline bool tw_attention_rule_queries_fit_a_tile(const tw_attention *block)
 {
     return block->q_rows >= 1u && block->q_rows <= 32u;
 }
 
-/* [device] q is one of a tile's 32 rows. */
+/* [device] query_row is one of a tile's 32 rows. */
 static inline bool tw_attention_rule_query_row_is_in_tile(const tw_attention *block)
 {
     return block->query_row < 32u;
@@ -397,7 +397,7 @@ static inline bool tw_attention_rule_has_tiles(const tw_attention *block)
     return block->dim_tiles != 0u;
 }
 
-/* [device] No flag but the four is set. */
+/* [device] No flag is set but chunk, rows, partial and merge. */
 static inline bool tw_attention_rule_flags_are_known(const tw_attention *block)
 {
     return block->unknown_flags == 0u;
@@ -428,14 +428,13 @@ static inline bool tw_attention_rule_merge_has_partials(const tw_attention *bloc
     return block->merge == 0u || (block->kv_positions >= 1u && block->kv_positions <= 64u);
 }
 
-/* [device] L and B are each at least 1, except in a merge. */
+/* [device] kv_positions and block_tiles are each at least 1, except in a merge. */
 static inline bool tw_attention_rule_has_positions(const tw_attention *block)
 {
     return block->merge == 1u || (block->kv_positions != 0u && block->block_tiles != 0u);
 }
 
-/* [device] The cache holds the live tiles, rounded up to a multiple of 2B. All of those are
- * read. */
+/* [device] capacity_tiles covers the live tiles, rounded up to pairs of blocks, as all are read. */
 static inline bool tw_attention_rule_padding_fits_cache(const tw_attention *block)
 {
     const uint32_t t1 = tw_attention_div(tw_attention_live_tiles(block) - 1u, block->block_tiles)
@@ -447,7 +446,7 @@ static inline bool tw_attention_rule_padding_fits_cache(const tw_attention *bloc
         && tw_attention_padded_tiles(block) <= block->capacity_tiles);
 }
 
-/* [device] L rounds up to whole tiles, and those to pairs of blocks, without passing 32 bits. */
+/* [device] kv_positions rounds up to whole tiles, and to pairs of blocks, within 32 bits. */
 static inline bool tw_attention_rule_rounding_does_not_wrap(const tw_attention *block)
 {
     const bool t1 = block->kv_positions <= 0xFFFFFFE0u
@@ -463,7 +462,8 @@ static inline bool tw_attention_rule_chunk_starts_at_row_0(const tw_attention *b
     return block->chunk == 0u || block->query_row >= 32u || block->query_row == 0u;
 }
 
-/* [device] L - G, the chunk's first position, is a multiple of 32 and not negative. */
+/* [device] The chunk's first position, kv_positions - q_rows, is a multiple of 32 and not
+ * negative. */
 static inline bool tw_attention_rule_chunk_starts_a_tile(const tw_attention *block)
 {
     const bool t1 = block->kv_positions >= block->q_rows
@@ -473,33 +473,35 @@ static inline bool tw_attention_rule_chunk_starts_a_tile(const tw_attention *blo
         : (block->kv_positions == 0u || block->block_tiles == 0u || t1));
 }
 
-/* [device] With rows, n is at least 1. */
+/* [device] With rows, positions is at least 1. */
 static inline bool tw_attention_rule_rows_have_positions(const tw_attention *block)
 {
     return tw_attention_query_positions(block) != 0u;
 }
 
-/* [device] All G x n queries fit one tile's rows. */
+/* [device] All q_rows x positions queries fit one tile's rows. */
 static inline bool tw_attention_rule_rows_fit_a_tile(const tw_attention *block)
 {
     return block->q_rows < 1u || block->q_rows > 32u
         || block->q_rows * tw_attention_query_positions(block) <= 32u;
 }
 
-/* [device] Rows q to q + n - 1 of each head are in its tile. */
+/* [device] query_row + positions is at most 32, so that the queries lie in one tile. */
 static inline bool tw_attention_rule_rows_end_in_tile(const tw_attention *block)
 {
     return block->query_row >= 32u || block->query_row + tw_attention_query_positions(block) <= 32u;
 }
 
-/* [device] The n positions are live and all lie in the last live tile, which one mask covers. */
+/* [device] The queried positions are live and all lie in the last live tile, which one mask
+ * covers. */
 static inline bool tw_attention_rule_rows_share_last_tile(const tw_attention *block)
 {
     return block->merge != 0u || block->kv_positions == 0u
         || tw_attention_query_positions(block) <= (block->kv_positions - 1u) % 32u + 1u;
 }
 
-/* [device] D is at most what the buffers were placed for, and in a merge it divides that. */
+/* [device] dim_tiles is at most what the buffers were placed for, and in a merge it divides
+ * that. */
 static inline bool tw_attention_rule_head_fits_buffers(const tw_attention *block,
     const tw_attention_context *context)
 {
@@ -510,7 +512,7 @@ static inline bool tw_attention_rule_head_fits_buffers(const tw_attention *block
         <= context->build_dim_tiles;
 }
 
-/* [device] B x D divides the pages of K's buffer, and the padded tiles x D fill it evenly. */
+/* [device] A block's tiles divide the pages of K's buffer, and all that are read fill it evenly. */
 static inline bool tw_attention_rule_blocks_fill_buffers(const tw_attention *block,
     const tw_attention_context *context)
 {
@@ -523,7 +525,7 @@ static inline bool tw_attention_rule_blocks_fill_buffers(const tw_attention *blo
         : (block->kv_positions == 0u || block->block_tiles == 0u || t1));
 }
 
-/* [device] G x D is at most what the buffers were placed for, except in a chunk or a merge. */
+/* [device] q_rows x dim_tiles fits the query buffer, except in a chunk or a merge. */
 static inline bool tw_attention_rule_queries_fit_buffer(const tw_attention *block,
     const tw_attention_context *context)
 {
@@ -531,7 +533,7 @@ static inline bool tw_attention_rule_queries_fit_buffer(const tw_attention *bloc
         || block->q_rows * block->dim_tiles <= context->build_q_pages;
 }
 
-/* [host] B is at least 1 in a merge too. */
+/* [host] block_tiles is at least 1 in a merge too. */
 static inline bool tw_attention_rule_merge_has_block_tiles(const tw_attention *block)
 {
     return block->merge == 0u || block->block_tiles != 0u;
@@ -586,13 +588,13 @@ static inline bool tw_attention_rule_endpoints_fit_noc(const tw_attention *block
         && t3);
 }
 
-/* [hazard] The address of q is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_attention_rule_q_aligned(const tw_attention *block)
 {
     return block->q_address % 64u == 0u;
 }
 
-/* [hazard] All of q lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_q_in_bank(const tw_attention *block)
 {
     const uint32_t t1 = block->kv_positions * (block->dim_tiles + 2u);
@@ -607,13 +609,13 @@ static inline bool tw_attention_rule_q_in_bank(const tw_attention *block)
         && t3 <= 0x1FFFFFu && t4 >= block->q_address && t4 <= 0xFF000000u);
 }
 
-/* [hazard] The address of k is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_attention_rule_k_aligned(const tw_attention *block)
 {
     return block->merge != 0u || block->k_address % 64u == 0u;
 }
 
-/* [hazard] All of k lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_k_in_bank(const tw_attention *block,
     const tw_attention_context *context)
 {
@@ -630,13 +632,13 @@ static inline bool tw_attention_rule_k_in_bank(const tw_attention *block,
         && t3 <= 0xFF000000u);
 }
 
-/* [hazard] The address of v is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_attention_rule_v_aligned(const tw_attention *block)
 {
     return block->merge != 0u || block->v_address % 64u == 0u;
 }
 
-/* [hazard] All of v lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_v_in_bank(const tw_attention *block,
     const tw_attention_context *context)
 {
@@ -653,39 +655,39 @@ static inline bool tw_attention_rule_v_in_bank(const tw_attention *block,
         && t3 <= 0xFF000000u);
 }
 
-/* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_attention_rule_constants_aligned(const tw_attention *block)
 {
     return block->merge != 0u || block->constant_address % 64u == 0u;
 }
 
-/* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_constants_in_bank(const tw_attention *block)
 {
     const uint32_t t1 = block->constant_address + 0x21000u;
     return block->merge != 0u || (t1 >= block->constant_address && t1 <= 0xFF000000u);
 }
 
-/* [hazard] The address of mask is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_attention_rule_mask_aligned(const tw_attention *block)
 {
     return block->rows <= block->merge || block->mask_address % 64u == 0u;
 }
 
-/* [hazard] All of mask lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_mask_in_bank(const tw_attention *block)
 {
     const uint32_t t1 = block->mask_address + 2048u;
     return block->rows <= block->merge || (t1 >= block->mask_address && t1 <= 0xFF000000u);
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_attention_rule_output_aligned(const tw_attention *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_attention_rule_output_in_bank(const tw_attention *block)
 {
     const uint32_t t1 = block->output_address + (block->dim_tiles + 2u) * 2048u;
@@ -698,7 +700,7 @@ static inline bool tw_attention_rule_output_in_bank(const tw_attention *block)
         && t2 <= 0x1FFFFFu && t3 >= block->output_address && t3 <= 0xFF000000u);
 }
 
-/* [hazard] The bytes of q and output do not overlap, unless they are one buffer. */
+/* [hazard] The two operands do not overlap, unless they are one buffer. */
 static inline bool tw_attention_rule_q_apart_from_output(const tw_attention *block)
 {
     const bool t1 = block->q_x != block->output_x;
@@ -716,7 +718,7 @@ static inline bool tw_attention_rule_q_apart_from_output(const tw_attention *blo
         : block->partial != 0u ? (t1 || t2 || t3 || t8 || t5) : (t1 || t2 || t3 || t8 || t7);
 }
 
-/* [hazard] The bytes of k and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_attention_rule_k_apart_from_output(const tw_attention *block,
     const tw_attention_context *context)
 {
@@ -734,7 +736,7 @@ static inline bool tw_attention_rule_k_apart_from_output(const tw_attention *blo
         <= block->k_address));
 }
 
-/* [hazard] The bytes of v and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_attention_rule_v_apart_from_output(const tw_attention *block,
     const tw_attention_context *context)
 {
@@ -752,7 +754,7 @@ static inline bool tw_attention_rule_v_apart_from_output(const tw_attention *blo
         <= block->v_address));
 }
 
-/* [hazard] The bytes of constants and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_attention_rule_constants_apart_from_output(const tw_attention *block)
 {
     const bool t1 = block->constant_x != block->output_x;
@@ -768,7 +770,7 @@ static inline bool tw_attention_rule_constants_apart_from_output(const tw_attent
         <= block->constant_address));
 }
 
-/* [hazard] The bytes of mask and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_attention_rule_mask_apart_from_output(const tw_attention *block)
 {
     const bool t1 = block->rows <= block->merge;

@@ -591,13 +591,13 @@ static inline bool tw_block_scaled_rule_endpoints_fit_noc(const tw_block_scaled 
         && block->c_x < 64u && block->c_y < 64u;
 }
 
-/* [hazard] The address of a is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_block_scaled_rule_a_aligned(const tw_block_scaled *block)
 {
     return block->a_address % 64u == 0u;
 }
 
-/* [hazard] All of a lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_block_scaled_rule_a_in_bank(const tw_block_scaled *block)
 {
     const uint32_t t1 = (block->k / 8u) * tw_block_scaled_element_bits(block);
@@ -605,13 +605,13 @@ static inline bool tw_block_scaled_rule_a_in_bank(const tw_block_scaled *block)
     return tw_block_scaled_mul_fits(block->m, t1) && t2 >= block->a_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of b is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_block_scaled_rule_b_aligned(const tw_block_scaled *block)
 {
     return block->b_address % 64u == 0u;
 }
 
-/* [hazard] All of b lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_block_scaled_rule_b_in_bank(const tw_block_scaled *block)
 {
     const uint32_t t1 = (block->k / 8u) * tw_block_scaled_element_bits(block);
@@ -619,13 +619,13 @@ static inline bool tw_block_scaled_rule_b_in_bank(const tw_block_scaled *block)
     return tw_block_scaled_mul_fits(block->n, t1) && t2 >= block->b_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of sfa is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_block_scaled_rule_sfa_aligned(const tw_block_scaled *block)
 {
     return block->sfa_address % 64u == 0u;
 }
 
-/* [hazard] All of sfa lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_block_scaled_rule_sfa_in_bank(const tw_block_scaled *block)
 {
     const uint32_t t1 = block->m / 32u + (block->m % 32u != 0u ? 1u : 0u);
@@ -633,13 +633,13 @@ static inline bool tw_block_scaled_rule_sfa_in_bank(const tw_block_scaled *block
     return tw_block_scaled_mul_fits(t1, block->k) && t2 >= block->sfa_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of sfb is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_block_scaled_rule_sfb_aligned(const tw_block_scaled *block)
 {
     return block->sfb_address % 64u == 0u;
 }
 
-/* [hazard] All of sfb lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_block_scaled_rule_sfb_in_bank(const tw_block_scaled *block)
 {
     const uint32_t t1 = block->n / 32u + (block->n % 32u != 0u ? 1u : 0u);
@@ -647,13 +647,13 @@ static inline bool tw_block_scaled_rule_sfb_in_bank(const tw_block_scaled *block
     return tw_block_scaled_mul_fits(t1, block->k) && t2 >= block->sfb_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of c is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_block_scaled_rule_c_aligned(const tw_block_scaled *block)
 {
     return block->c_address % 64u == 0u;
 }
 
-/* [hazard] All of c lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_block_scaled_rule_c_in_bank(const tw_block_scaled *block)
 {
     const bool t1 = tw_block_scaled_mul_fits(block->m, block->n);
@@ -664,7 +664,7 @@ static inline bool tw_block_scaled_rule_c_in_bank(const tw_block_scaled *block)
         : (t1 && block->m * block->n <= 0x7FFFFFFFu && t3 >= block->c_address && t3 <= 0xFF000000u);
 }
 
-/* [hazard] The bytes of a and c do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_block_scaled_rule_a_apart_from_c(const tw_block_scaled *block)
 {
     const bool t1 = block->a_address + block->m
@@ -676,7 +676,7 @@ static inline bool tw_block_scaled_rule_a_apart_from_c(const tw_block_scaled *bl
         || block->c_address + block->m * block->n * 2u <= block->a_address);
 }
 
-/* [hazard] The bytes of b and c do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_block_scaled_rule_b_apart_from_c(const tw_block_scaled *block)
 {
     const bool t1 = block->b_address + block->n
@@ -688,7 +688,7 @@ static inline bool tw_block_scaled_rule_b_apart_from_c(const tw_block_scaled *bl
         || block->c_address + block->m * block->n * 2u <= block->b_address);
 }
 
-/* [hazard] The bytes of sfa and c do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_block_scaled_rule_sfa_apart_from_c(const tw_block_scaled *block)
 {
     const bool t1 = block->sfa_x != block->c_x;
@@ -700,7 +700,7 @@ static inline bool tw_block_scaled_rule_sfa_apart_from_c(const tw_block_scaled *
         : (t1 || t2 || t3 || block->c_address + block->m * block->n * 2u <= block->sfa_address);
 }
 
-/* [hazard] The bytes of sfb and c do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_block_scaled_rule_sfb_apart_from_c(const tw_block_scaled *block)
 {
     const bool t1 = block->sfb_x != block->c_x;

@@ -93,33 +93,33 @@ static inline bool tw_copy_rule_endpoints_fit_noc(const tw_copy *block)
         && block->destination_y < 64u;
 }
 
-/* [hazard] The address of source is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_copy_rule_source_aligned(const tw_copy *block)
 {
     return block->source_address % 64u == 0u;
 }
 
-/* [hazard] All of source lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_copy_rule_source_in_bank(const tw_copy *block)
 {
     const uint32_t t1 = block->source_address + block->size_bytes;
     return t1 >= block->source_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of destination is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_copy_rule_destination_aligned(const tw_copy *block)
 {
     return block->destination_address % 64u == 0u;
 }
 
-/* [hazard] All of destination lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_copy_rule_destination_in_bank(const tw_copy *block)
 {
     const uint32_t t1 = block->destination_address + block->size_bytes;
     return t1 >= block->destination_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of source and destination do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_copy_rule_source_apart_from_destination(const tw_copy *block)
 {
     return block->source_x != block->destination_x || block->source_y != block->destination_y

@@ -309,13 +309,13 @@ static inline bool tw_eltwise_rule_endpoints_fit_noc(const tw_eltwise *block)
         && block->output_x < 64u && block->output_y < 64u;
 }
 
-/* [hazard] The address of a is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_eltwise_rule_a_aligned(const tw_eltwise *block)
 {
     return block->a_address % 64u == 0u;
 }
 
-/* [hazard] All of a lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_eltwise_rule_a_in_bank(const tw_eltwise *block,
     const tw_eltwise_context *context)
 {
@@ -324,13 +324,13 @@ static inline bool tw_eltwise_rule_a_in_bank(const tw_eltwise *block,
         && t1 >= block->a_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of b is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_eltwise_rule_b_aligned(const tw_eltwise *block)
 {
     return !tw_eltwise_reads_b(block) || block->b_address % 64u == 0u;
 }
 
-/* [hazard] All of b lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_eltwise_rule_b_in_bank(const tw_eltwise *block,
     const tw_eltwise_context *context)
 {
@@ -340,13 +340,13 @@ static inline bool tw_eltwise_rule_b_in_bank(const tw_eltwise *block,
         && t1 >= block->b_address && t1 <= 0xFF000000u);
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_eltwise_rule_output_aligned(const tw_eltwise *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_eltwise_rule_output_in_bank(const tw_eltwise *block,
     const tw_eltwise_context *context)
 {
@@ -356,7 +356,7 @@ static inline bool tw_eltwise_rule_output_in_bank(const tw_eltwise *block,
         && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of a and output do not overlap, unless they are one buffer. */
+/* [hazard] The two operands do not overlap, unless they are one buffer. */
 static inline bool tw_eltwise_rule_a_apart_from_output(const tw_eltwise *block,
     const tw_eltwise_context *context)
 {
@@ -368,7 +368,7 @@ static inline bool tw_eltwise_rule_a_apart_from_output(const tw_eltwise *block,
         <= block->a_address;
 }
 
-/* [hazard] The bytes of b and output do not overlap, unless they are one buffer. */
+/* [hazard] The two operands do not overlap, unless they are one buffer. */
 static inline bool tw_eltwise_rule_b_apart_from_output(const tw_eltwise *block,
     const tw_eltwise_context *context)
 {

@@ -74,13 +74,13 @@ static inline bool tw_fill_rule_endpoints_fit_noc(const tw_fill *block)
     return block->destination_x < 64u && block->destination_y < 64u;
 }
 
-/* [hazard] The address of destination is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_fill_rule_destination_aligned(const tw_fill *block)
 {
     return block->destination_address % 64u == 0u;
 }
 
-/* [hazard] All of destination lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_fill_rule_destination_in_bank(const tw_fill *block)
 {
     const uint32_t t1 = block->destination_address + block->size_bytes;

@@ -949,13 +949,13 @@ static inline bool tw_gdn_conv_rule_endpoints_fit_noc(const tw_gdn_conv *block)
         && block->constant_y < 64u && t1 && true;
 }
 
-/* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_conv_rule_input_aligned(const tw_gdn_conv *block)
 {
     return block->input_address % 64u == 0u;
 }
 
-/* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_conv_rule_input_in_bank(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->input_address + block->conv_tile_cols * 2048u;
@@ -964,26 +964,26 @@ static inline bool tw_gdn_conv_rule_input_in_bank(const tw_gdn_conv *block)
         : (t2 >= block->input_address && t2 <= 0xFF000000u);
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_conv_rule_output_aligned(const tw_gdn_conv *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_conv_rule_output_in_bank(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->output_address + block->conv_tile_cols * 4096u;
     return t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of weights is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_conv_rule_weights_aligned(const tw_gdn_conv *block)
 {
     return block->weight_address % 64u == 0u;
 }
 
-/* [hazard] All of weights lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_conv_rule_weights_in_bank(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->conv_taps * block->conv_tile_cols;
@@ -991,13 +991,13 @@ static inline bool tw_gdn_conv_rule_weights_in_bank(const tw_gdn_conv *block)
     return t1 <= 0xFFFFFu && t2 >= block->weight_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_conv_rule_state_aligned(const tw_gdn_conv *block)
 {
     return block->state_address % 64u == 0u;
 }
 
-/* [hazard] All of state lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_conv_rule_state_in_bank(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->conv_taps < 1u ? (0u * block->conv_tile_cols)
@@ -1009,14 +1009,14 @@ static inline bool tw_gdn_conv_rule_state_in_bank(const tw_gdn_conv *block)
         && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of state-out is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_conv_rule_state_out_aligned(const tw_gdn_conv *block)
 {
     return block->state_out != 1u || tw_gdn_conv_has_extension(block)
         || block->state_out_address % 64u == 0u;
 }
 
-/* [hazard] All of state-out lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_conv_rule_state_out_in_bank(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->conv_taps < 1u ? (0u * block->conv_tile_cols)
@@ -1029,7 +1029,7 @@ static inline bool tw_gdn_conv_rule_state_out_in_bank(const tw_gdn_conv *block)
         && t2 >= block->state_out_address && t2 <= 0xFF000000u);
 }
 
-/* [hazard] The bytes of input and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_conv_rule_input_apart_from_output(const tw_gdn_conv *block)
 {
     const uint32_t t1 = block->conv_tile_cols * 4096u;
@@ -1040,7 +1040,7 @@ static inline bool tw_gdn_conv_rule_input_apart_from_output(const tw_gdn_conv *b
         : (block->input_address + t1 <= block->output_address || t2);
 }
 
-/* [hazard] The bytes of input and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_conv_rule_input_apart_from_state(const tw_gdn_conv *block)
 {
     const bool t1 = block->state_address
@@ -1053,7 +1053,7 @@ static inline bool tw_gdn_conv_rule_input_apart_from_state(const tw_gdn_conv *bl
         || block->input_address + block->conv_tile_cols * 4096u <= block->state_address || t1);
 }
 
-/* [hazard] The bytes of input and state-out do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_conv_rule_input_apart_from_state_out(const tw_gdn_conv *block)
 {
     const bool t1 = block->state_out_address
@@ -1068,7 +1068,7 @@ static inline bool tw_gdn_conv_rule_input_apart_from_state_out(const tw_gdn_conv
         || block->input_address + block->conv_tile_cols * 4096u <= block->state_out_address || t1);
 }
 
-/* [hazard] The bytes of output and weights do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_conv_rule_output_apart_from_weights(const tw_gdn_conv *block)
 {
     return block->activation_x != block->constant_x || block->activation_y != block->constant_y
@@ -1077,7 +1077,7 @@ static inline bool tw_gdn_conv_rule_output_apart_from_weights(const tw_gdn_conv 
         <= block->output_address;
 }
 
-/* [hazard] The bytes of output and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_conv_rule_output_apart_from_state(const tw_gdn_conv *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
@@ -1087,7 +1087,7 @@ static inline bool tw_gdn_conv_rule_output_apart_from_state(const tw_gdn_conv *b
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->output_address;
 }
 
-/* [hazard] The bytes of output and state-out do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_conv_rule_output_apart_from_state_out(const tw_gdn_conv *block)
 {
     return block->state_out != 1u || tw_gdn_conv_has_extension(block)
@@ -1098,7 +1098,7 @@ static inline bool tw_gdn_conv_rule_output_apart_from_state_out(const tw_gdn_con
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->output_address;
 }
 
-/* [hazard] The bytes of weights and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_conv_rule_weights_apart_from_state(const tw_gdn_conv *block)
 {
     return block->constant_x != block->state_x || block->constant_y != block->state_y
@@ -1109,7 +1109,7 @@ static inline bool tw_gdn_conv_rule_weights_apart_from_state(const tw_gdn_conv *
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->weight_address;
 }
 
-/* [hazard] The bytes of weights and state-out do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_conv_rule_weights_apart_from_state_out(const tw_gdn_conv *block)
 {
     return block->state_out != 1u || tw_gdn_conv_has_extension(block)
@@ -1121,7 +1121,7 @@ static inline bool tw_gdn_conv_rule_weights_apart_from_state_out(const tw_gdn_co
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->weight_address;
 }
 
-/* [hazard] The bytes of state and state-out do not overlap, unless they are one buffer. */
+/* [hazard] The two operands do not overlap, unless they are one buffer. */
 static inline bool tw_gdn_conv_rule_state_apart_from_state_out(const tw_gdn_conv *block)
 {
     const uint32_t t1 = (block->conv_taps < 1u ? (0u * block->conv_tile_cols)
@@ -1802,13 +1802,13 @@ static inline bool tw_gdn_delta_rule_endpoints_fit_noc(const tw_gdn_delta *block
         && block->constant_y < 64u && t1 && true;
 }
 
-/* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_delta_rule_input_aligned(const tw_gdn_delta *block)
 {
     return block->input_address % 64u == 0u;
 }
 
-/* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_delta_rule_input_in_bank(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->input_address + (2u * block->k_heads + block->v_heads)
@@ -1816,26 +1816,26 @@ static inline bool tw_gdn_delta_rule_input_in_bank(const tw_gdn_delta *block)
     return t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_delta_rule_output_aligned(const tw_gdn_delta *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_delta_rule_output_in_bank(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->output_address + block->v_heads * block->state_tiles * 4096u;
     return t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of gates is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_delta_rule_gates_aligned(const tw_gdn_delta *block)
 {
     return block->gate_address % 64u == 0u;
 }
 
-/* [hazard] All of gates lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_delta_rule_gates_in_bank(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->gate_address + 192u;
@@ -1846,13 +1846,13 @@ static inline bool tw_gdn_delta_rule_gates_in_bank(const tw_gdn_delta *block)
         && t3 >= block->gate_address && t3 <= 0xFF000000u);
 }
 
-/* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_delta_rule_state_aligned(const tw_gdn_delta *block)
 {
     return block->state_address % 64u == 0u;
 }
 
-/* [hazard] All of state lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_delta_rule_state_in_bank(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles;
@@ -1860,14 +1860,14 @@ static inline bool tw_gdn_delta_rule_state_in_bank(const tw_gdn_delta *block)
     return t1 <= 0xFFFFFu && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of state-out is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_delta_rule_state_out_aligned(const tw_gdn_delta *block)
 {
     return block->state_out != 1u || tw_gdn_delta_has_extension(block)
         || block->state_out_address % 64u == 0u;
 }
 
-/* [hazard] All of state-out lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_delta_rule_state_out_in_bank(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles;
@@ -1876,7 +1876,7 @@ static inline bool tw_gdn_delta_rule_state_out_in_bank(const tw_gdn_delta *block
         || (t1 <= 0xFFFFFu && t2 >= block->state_out_address && t2 <= 0xFF000000u);
 }
 
-/* [hazard] The bytes of input and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_delta_rule_input_apart_from_output(const tw_gdn_delta *block)
 {
     return block->input_address + (2u * block->k_heads + block->v_heads) * block->state_tiles
@@ -1885,7 +1885,7 @@ static inline bool tw_gdn_delta_rule_input_apart_from_output(const tw_gdn_delta 
         <= block->input_address;
 }
 
-/* [hazard] The bytes of input and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_delta_rule_input_apart_from_state(const tw_gdn_delta *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
@@ -1895,7 +1895,7 @@ static inline bool tw_gdn_delta_rule_input_apart_from_state(const tw_gdn_delta *
         <= block->input_address;
 }
 
-/* [hazard] The bytes of input and state-out do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_delta_rule_input_apart_from_state_out(const tw_gdn_delta *block)
 {
     return block->state_out != 1u || tw_gdn_delta_has_extension(block)
@@ -1906,7 +1906,7 @@ static inline bool tw_gdn_delta_rule_input_apart_from_state_out(const tw_gdn_del
         * 4096u <= block->input_address;
 }
 
-/* [hazard] The bytes of output and gates do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_delta_rule_output_apart_from_gates(const tw_gdn_delta *block)
 {
     const bool t1 = block->activation_x != block->constant_x;
@@ -1920,7 +1920,7 @@ static inline bool tw_gdn_delta_rule_output_apart_from_gates(const tw_gdn_delta 
         * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u) <= block->output_address);
 }
 
-/* [hazard] The bytes of output and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_delta_rule_output_apart_from_state(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
@@ -1929,7 +1929,7 @@ static inline bool tw_gdn_delta_rule_output_apart_from_state(const tw_gdn_delta 
         || block->state_address + t1 * block->state_tiles * 4096u <= block->output_address;
 }
 
-/* [hazard] The bytes of output and state-out do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_delta_rule_output_apart_from_state_out(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
@@ -1939,7 +1939,7 @@ static inline bool tw_gdn_delta_rule_output_apart_from_state_out(const tw_gdn_de
         || block->state_out_address + t1 * block->state_tiles * 4096u <= block->output_address;
 }
 
-/* [hazard] The bytes of gates and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_delta_rule_gates_apart_from_state(const tw_gdn_delta *block)
 {
     const bool t1 = block->constant_x != block->state_x;
@@ -1953,7 +1953,7 @@ static inline bool tw_gdn_delta_rule_gates_apart_from_state(const tw_gdn_delta *
         * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u) <= block->state_address || t3);
 }
 
-/* [hazard] The bytes of gates and state-out do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_delta_rule_gates_apart_from_state_out(const tw_gdn_delta *block)
 {
     const bool t1 = block->constant_x != block->state_x;
@@ -1968,7 +1968,7 @@ static inline bool tw_gdn_delta_rule_gates_apart_from_state_out(const tw_gdn_del
         * (((8u * block->v_heads + 64u - 1u) / 64u) * 64u) <= block->state_out_address || t3);
 }
 
-/* [hazard] The bytes of state and state-out do not overlap, unless they are one buffer. */
+/* [hazard] The two operands do not overlap, unless they are one buffer. */
 static inline bool tw_gdn_delta_rule_state_apart_from_state_out(const tw_gdn_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles * 4096u;

@@ -396,13 +396,13 @@ static inline bool tw_gdn_gate_flat_rule_endpoints_fit_noc(const tw_gdn_gate_fla
         && block->output_x < 64u && block->output_y < 64u;
 }
 
-/* [hazard] The address of alpha is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_gate_flat_rule_alpha_aligned(const tw_gdn_gate_flat *block)
 {
     return block->alpha_address % 64u == 0u;
 }
 
-/* [hazard] All of alpha lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_gate_flat_rule_alpha_in_bank(const tw_gdn_gate_flat *block)
 {
     const uint32_t t1 = (block->v_heads + 32u - 1u) / 32u;
@@ -411,13 +411,13 @@ static inline bool tw_gdn_gate_flat_rule_alpha_in_bank(const tw_gdn_gate_flat *b
         && t2 >= block->alpha_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of beta is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_gate_flat_rule_beta_aligned(const tw_gdn_gate_flat *block)
 {
     return block->beta_address % 64u == 0u;
 }
 
-/* [hazard] All of beta lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_gate_flat_rule_beta_in_bank(const tw_gdn_gate_flat *block)
 {
     const uint32_t t1 = (block->v_heads + 32u - 1u) / 32u;
@@ -426,26 +426,26 @@ static inline bool tw_gdn_gate_flat_rule_beta_in_bank(const tw_gdn_gate_flat *bl
         && t2 >= block->beta_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_gate_flat_rule_constants_aligned(const tw_gdn_gate_flat *block)
 {
     return block->constant_address % 64u == 0u;
 }
 
-/* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_gate_flat_rule_constants_in_bank(const tw_gdn_gate_flat *block)
 {
     const uint32_t t1 = block->constant_address + 512u;
     return t1 >= block->constant_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 16, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 16, as DRAM transfers need. */
 static inline bool tw_gdn_gate_flat_rule_output_aligned(const tw_gdn_gate_flat *block)
 {
     return block->output_address % 16u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_gate_flat_rule_output_in_bank(const tw_gdn_gate_flat *block)
 {
     const uint32_t t1 = (block->rows - 1u) * block->row_stride;
@@ -455,7 +455,7 @@ static inline bool tw_gdn_gate_flat_rule_output_in_bank(const tw_gdn_gate_flat *
         && t2 >= block->output_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of alpha and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_gate_flat_rule_alpha_apart_from_output(const tw_gdn_gate_flat *block)
 {
     return block->alpha_x != block->output_x || block->alpha_y != block->output_y
@@ -465,7 +465,7 @@ static inline bool tw_gdn_gate_flat_rule_alpha_apart_from_output(const tw_gdn_ga
         <= block->alpha_address;
 }
 
-/* [hazard] The bytes of beta and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_gate_flat_rule_beta_apart_from_output(const tw_gdn_gate_flat *block)
 {
     return block->beta_x != block->output_x || block->beta_y != block->output_y
@@ -475,7 +475,7 @@ static inline bool tw_gdn_gate_flat_rule_beta_apart_from_output(const tw_gdn_gat
         <= block->beta_address;
 }
 
-/* [hazard] The bytes of constants and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_gate_flat_rule_constants_apart_from_output(const tw_gdn_gate_flat *block)
 {
     return block->constant_x != block->output_x || block->constant_y != block->output_y
@@ -832,13 +832,13 @@ static inline bool tw_gdn_gate_compact_rule_endpoints_fit_noc(const tw_gdn_gate_
         && block->output_x < 64u && block->output_y < 64u;
 }
 
-/* [hazard] The address of alpha is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_gate_compact_rule_alpha_aligned(const tw_gdn_gate_compact *block)
 {
     return block->alpha_address % 64u == 0u;
 }
 
-/* [hazard] All of alpha lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_gate_compact_rule_alpha_in_bank(const tw_gdn_gate_compact *block)
 {
     const uint32_t t1 = (block->v_heads + 32u - 1u) / 32u;
@@ -850,13 +850,13 @@ static inline bool tw_gdn_gate_compact_rule_alpha_in_bank(const tw_gdn_gate_comp
         && t2 + t1 * 2048u >= t2 && t3 >= block->alpha_address && t3 <= 0xFF000000u;
 }
 
-/* [hazard] The address of beta is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_gate_compact_rule_beta_aligned(const tw_gdn_gate_compact *block)
 {
     return block->beta_address % 64u == 0u;
 }
 
-/* [hazard] All of beta lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_gate_compact_rule_beta_in_bank(const tw_gdn_gate_compact *block)
 {
     const uint32_t t1 = (block->v_heads + 32u - 1u) / 32u;
@@ -868,26 +868,26 @@ static inline bool tw_gdn_gate_compact_rule_beta_in_bank(const tw_gdn_gate_compa
         && t2 + t1 * 2048u >= t2 && t3 >= block->beta_address && t3 <= 0xFF000000u;
 }
 
-/* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdn_gate_compact_rule_constants_aligned(const tw_gdn_gate_compact *block)
 {
     return block->constant_address % 64u == 0u;
 }
 
-/* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_gate_compact_rule_constants_in_bank(const tw_gdn_gate_compact *block)
 {
     const uint32_t t1 = block->constant_address + 512u;
     return t1 >= block->constant_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 16, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 16, as DRAM transfers need. */
 static inline bool tw_gdn_gate_compact_rule_output_aligned(const tw_gdn_gate_compact *block)
 {
     return block->output_address % 16u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdn_gate_compact_rule_output_in_bank(const tw_gdn_gate_compact *block)
 {
     const uint32_t t1 = 16u + block->v_heads * 64u;
@@ -898,7 +898,7 @@ static inline bool tw_gdn_gate_compact_rule_output_in_bank(const tw_gdn_gate_com
         && t3 >= block->output_address && t3 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of alpha and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_gate_compact_rule_alpha_apart_from_output(const tw_gdn_gate_compact *block)
 {
     return block->alpha_x != block->output_x || block->alpha_y != block->output_y
@@ -908,7 +908,7 @@ static inline bool tw_gdn_gate_compact_rule_alpha_apart_from_output(const tw_gdn
         * (16u + block->v_heads * 64u) <= block->alpha_address;
 }
 
-/* [hazard] The bytes of beta and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_gate_compact_rule_beta_apart_from_output(const tw_gdn_gate_compact *block)
 {
     return block->beta_x != block->output_x || block->beta_y != block->output_y
@@ -918,7 +918,7 @@ static inline bool tw_gdn_gate_compact_rule_beta_apart_from_output(const tw_gdn_
         * (16u + block->v_heads * 64u) <= block->beta_address;
 }
 
-/* [hazard] The bytes of constants and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdn_gate_compact_rule_constants_apart_from_output(const tw_gdn_gate_compact *block)
 {
     return block->constant_x != block->output_x || block->constant_y != block->output_y

@@ -577,7 +577,8 @@ static inline bool tw_gdnc_conv_rule_depth_matches_build(const tw_gdnc_conv *blo
     return block->conv_depth == context->build_conv_depth;
 }
 
-/* [device] The band and product buffers hold whole sets of 2 x conv_taps tiles; the second, two. */
+/* [device] The band buffer has whole sets of 2 x conv_taps tiles, and the product buffer two or
+ * more. */
 static inline bool tw_gdnc_conv_rule_conv_fits_buffers(const tw_gdnc_conv *block,
     const tw_gdnc_context *context)
 {
@@ -720,39 +721,39 @@ static inline bool tw_gdnc_conv_rule_endpoints_fit_noc(const tw_gdnc_conv *block
         && block->constant_y < 64u && block->state_x < 64u && block->state_y < 64u;
 }
 
-/* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_conv_rule_input_aligned(const tw_gdnc_conv *block)
 {
     return block->input_address % 64u == 0u;
 }
 
-/* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_conv_rule_input_in_bank(const tw_gdnc_conv *block)
 {
     const uint32_t t1 = block->input_address + block->conv_tile_cols * 4096u;
     return block->conv_tile_cols <= 0xFFFFFu && t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_conv_rule_output_aligned(const tw_gdnc_conv *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_conv_rule_output_in_bank(const tw_gdnc_conv *block)
 {
     const uint32_t t1 = block->output_address + block->conv_tile_cols * 4096u;
     return block->conv_tile_cols <= 0xFFFFFu && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_conv_rule_constants_aligned(const tw_gdnc_conv *block)
 {
     return block->constant_address % 64u == 0u;
 }
 
-/* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_conv_rule_constants_in_bank(const tw_gdnc_conv *block)
 {
     const uint32_t t1 = block->conv_taps * block->conv_tile_cols;
@@ -762,13 +763,13 @@ static inline bool tw_gdnc_conv_rule_constants_in_bank(const tw_gdnc_conv *block
         && t3 >= block->constant_address && t3 <= 0xFF000000u;
 }
 
-/* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_conv_rule_state_aligned(const tw_gdnc_conv *block)
 {
     return block->state_address % 64u == 0u;
 }
 
-/* [hazard] All of state lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_conv_rule_state_in_bank(const tw_gdnc_conv *block)
 {
     const uint32_t t1 = block->conv_taps < 1u ? (0u * block->conv_tile_cols)
@@ -780,7 +781,7 @@ static inline bool tw_gdnc_conv_rule_state_in_bank(const tw_gdnc_conv *block)
         && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of input and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_conv_rule_input_apart_from_output(const tw_gdnc_conv *block)
 {
     const uint32_t t1 = block->conv_tile_cols * 4096u;
@@ -788,7 +789,7 @@ static inline bool tw_gdnc_conv_rule_input_apart_from_output(const tw_gdnc_conv 
         || block->output_address + t1 <= block->input_address;
 }
 
-/* [hazard] The bytes of input and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_conv_rule_input_apart_from_state(const tw_gdnc_conv *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
@@ -798,7 +799,7 @@ static inline bool tw_gdnc_conv_rule_input_apart_from_state(const tw_gdnc_conv *
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->input_address;
 }
 
-/* [hazard] The bytes of output and constants do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_conv_rule_output_apart_from_constants(const tw_gdnc_conv *block)
 {
     return block->activation_x != block->constant_x || block->activation_y != block->constant_y
@@ -808,7 +809,7 @@ static inline bool tw_gdnc_conv_rule_output_apart_from_constants(const tw_gdnc_c
         <= block->output_address;
 }
 
-/* [hazard] The bytes of output and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_conv_rule_output_apart_from_state(const tw_gdnc_conv *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
@@ -818,7 +819,7 @@ static inline bool tw_gdnc_conv_rule_output_apart_from_state(const tw_gdnc_conv 
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->output_address;
 }
 
-/* [hazard] The bytes of constants and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_conv_rule_constants_apart_from_state(const tw_gdnc_conv *block)
 {
     return block->constant_x != block->state_x || block->constant_y != block->state_y
@@ -1375,13 +1376,13 @@ static inline bool tw_gdnc_delta_rule_endpoints_fit_noc(const tw_gdnc_delta *blo
         && block->constant_y < 64u && block->state_x < 64u && block->state_y < 64u;
 }
 
-/* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_delta_rule_input_aligned(const tw_gdnc_delta *block)
 {
     return block->input_address % 64u == 0u;
 }
 
-/* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_delta_rule_input_in_bank(const tw_gdnc_delta *block)
 {
     const uint32_t t1 = (2u * block->k_heads + block->v_heads) * block->state_tiles;
@@ -1389,13 +1390,13 @@ static inline bool tw_gdnc_delta_rule_input_in_bank(const tw_gdnc_delta *block)
     return t1 <= 0xFFFFFu && t2 >= block->input_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_delta_rule_output_aligned(const tw_gdnc_delta *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_delta_rule_output_in_bank(const tw_gdnc_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
@@ -1403,13 +1404,13 @@ static inline bool tw_gdnc_delta_rule_output_in_bank(const tw_gdnc_delta *block)
     return t1 <= 0xFFFFFu && t2 >= block->output_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_delta_rule_constants_aligned(const tw_gdnc_delta *block)
 {
     return block->constant_address % 64u == 0u;
 }
 
-/* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_delta_rule_constants_in_bank(const tw_gdnc_delta *block)
 {
     const uint32_t t1 = block->constant_address
@@ -1417,13 +1418,13 @@ static inline bool tw_gdnc_delta_rule_constants_in_bank(const tw_gdnc_delta *blo
     return t1 >= block->constant_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_delta_rule_state_aligned(const tw_gdnc_delta *block)
 {
     return block->state_address % 64u == 0u;
 }
 
-/* [hazard] All of state lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_delta_rule_state_in_bank(const tw_gdnc_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles;
@@ -1431,13 +1432,13 @@ static inline bool tw_gdnc_delta_rule_state_in_bank(const tw_gdnc_delta *block)
     return t1 <= 0xFFFFFu && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of gates is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_delta_rule_gates_aligned(const tw_gdnc_delta *block)
 {
     return block->gate_address % 64u == 0u;
 }
 
-/* [hazard] All of gates lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_delta_rule_gates_in_bank(const tw_gdnc_delta *block)
 {
     const uint32_t t1 = block->gate_address
@@ -1446,7 +1447,7 @@ static inline bool tw_gdnc_delta_rule_gates_in_bank(const tw_gdnc_delta *block)
     return t1 >= block->gate_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of input and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_delta_rule_input_apart_from_output(const tw_gdnc_delta *block)
 {
     return block->input_address + (2u * block->k_heads + block->v_heads) * block->state_tiles
@@ -1455,7 +1456,7 @@ static inline bool tw_gdnc_delta_rule_input_apart_from_output(const tw_gdnc_delt
         <= block->input_address;
 }
 
-/* [hazard] The bytes of input and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_delta_rule_input_apart_from_state(const tw_gdnc_delta *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
@@ -1465,7 +1466,7 @@ static inline bool tw_gdnc_delta_rule_input_apart_from_state(const tw_gdnc_delta
         <= block->input_address;
 }
 
-/* [hazard] The bytes of output and constants do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_delta_rule_output_apart_from_constants(const tw_gdnc_delta *block)
 {
     return block->activation_x != block->constant_x || block->activation_y != block->constant_y
@@ -1476,7 +1477,7 @@ static inline bool tw_gdnc_delta_rule_output_apart_from_constants(const tw_gdnc_
         <= block->output_address;
 }
 
-/* [hazard] The bytes of output and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_delta_rule_output_apart_from_state(const tw_gdnc_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
@@ -1485,7 +1486,7 @@ static inline bool tw_gdnc_delta_rule_output_apart_from_state(const tw_gdnc_delt
         || block->state_address + t1 * block->state_tiles * 4096u <= block->output_address;
 }
 
-/* [hazard] The bytes of output and gates do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_delta_rule_output_apart_from_gates(const tw_gdnc_delta *block)
 {
     return block->activation_x != block->constant_x || block->activation_y != block->constant_y
@@ -1496,7 +1497,7 @@ static inline bool tw_gdnc_delta_rule_output_apart_from_gates(const tw_gdnc_delt
         : (4u * (block->v_heads * 160u))) <= block->output_address;
 }
 
-/* [hazard] The bytes of constants and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_delta_rule_constants_apart_from_state(const tw_gdnc_delta *block)
 {
     return block->constant_x != block->state_x || block->constant_y != block->state_y
@@ -1507,7 +1508,7 @@ static inline bool tw_gdnc_delta_rule_constants_apart_from_state(const tw_gdnc_d
         <= block->constant_address;
 }
 
-/* [hazard] The bytes of state and gates do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_delta_rule_state_apart_from_gates(const tw_gdnc_delta *block)
 {
     return block->state_x != block->constant_x || block->state_y != block->constant_y

@@ -587,7 +587,8 @@ static inline bool tw_gdnc_1f9084f_conv_rule_depth_matches_build(const tw_gdnc_1
     return block->conv_depth == context->build_conv_depth;
 }
 
-/* [device] The band and product buffers hold whole sets of 2 x conv_taps tiles; the second, two. */
+/* [device] The band buffer has whole sets of 2 x conv_taps tiles, and the product buffer two or
+ * more. */
 static inline bool tw_gdnc_1f9084f_conv_rule_conv_fits_buffers(const tw_gdnc_1f9084f_conv *block,
     const tw_gdnc_1f9084f_context *context)
 {
@@ -732,39 +733,39 @@ static inline bool tw_gdnc_1f9084f_conv_rule_endpoints_fit_noc(const tw_gdnc_1f9
         && block->constant_y < 64u && block->state_x < 64u && block->state_y < 64u;
 }
 
-/* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_conv_rule_input_aligned(const tw_gdnc_1f9084f_conv *block)
 {
     return block->input_address % 64u == 0u;
 }
 
-/* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_input_in_bank(const tw_gdnc_1f9084f_conv *block)
 {
     const uint32_t t1 = block->input_address + block->conv_tile_cols * 4096u;
     return block->conv_tile_cols <= 0xFFFFFu && t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_conv_rule_output_aligned(const tw_gdnc_1f9084f_conv *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_output_in_bank(const tw_gdnc_1f9084f_conv *block)
 {
     const uint32_t t1 = block->output_address + block->conv_tile_cols * 4096u;
     return block->conv_tile_cols <= 0xFFFFFu && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_conv_rule_constants_aligned(const tw_gdnc_1f9084f_conv *block)
 {
     return block->constant_address % 64u == 0u;
 }
 
-/* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_constants_in_bank(const tw_gdnc_1f9084f_conv *block)
 {
     const uint32_t t1 = block->conv_taps * block->conv_tile_cols;
@@ -774,13 +775,13 @@ static inline bool tw_gdnc_1f9084f_conv_rule_constants_in_bank(const tw_gdnc_1f9
         && t2 <= 0xFFFFFu && t3 >= block->constant_address && t3 <= 0xFF000000u;
 }
 
-/* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_conv_rule_state_aligned(const tw_gdnc_1f9084f_conv *block)
 {
     return block->state_address % 64u == 0u;
 }
 
-/* [hazard] All of state lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_state_in_bank(const tw_gdnc_1f9084f_conv *block)
 {
     const uint32_t t1 = block->conv_taps < 1u ? (0u * block->conv_tile_cols)
@@ -792,7 +793,7 @@ static inline bool tw_gdnc_1f9084f_conv_rule_state_in_bank(const tw_gdnc_1f9084f
         && t1 <= 0xFFFFFu && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of input and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_input_apart_from_output(const tw_gdnc_1f9084f_conv *block)
 {
     const uint32_t t1 = block->conv_tile_cols * 4096u;
@@ -800,7 +801,7 @@ static inline bool tw_gdnc_1f9084f_conv_rule_input_apart_from_output(const tw_gd
         || block->output_address + t1 <= block->input_address;
 }
 
-/* [hazard] The bytes of input and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_input_apart_from_state(const tw_gdnc_1f9084f_conv *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
@@ -810,7 +811,7 @@ static inline bool tw_gdnc_1f9084f_conv_rule_input_apart_from_state(const tw_gdn
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->input_address;
 }
 
-/* [hazard] The bytes of output and constants do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_output_apart_from_constants(const tw_gdnc_1f9084f_conv *block)
 {
     return block->activation_x != block->constant_x || block->activation_y != block->constant_y
@@ -820,7 +821,7 @@ static inline bool tw_gdnc_1f9084f_conv_rule_output_apart_from_constants(const t
         <= block->output_address;
 }
 
-/* [hazard] The bytes of output and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_output_apart_from_state(const tw_gdnc_1f9084f_conv *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
@@ -830,7 +831,7 @@ static inline bool tw_gdnc_1f9084f_conv_rule_output_apart_from_state(const tw_gd
         : ((block->conv_taps - 1u) * block->conv_tile_cols)) * 4096u <= block->output_address;
 }
 
-/* [hazard] The bytes of constants and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_conv_rule_constants_apart_from_state(const tw_gdnc_1f9084f_conv *block)
 {
     return block->constant_x != block->state_x || block->constant_y != block->state_y
@@ -1404,13 +1405,13 @@ static inline bool tw_gdnc_1f9084f_delta_rule_endpoints_fit_noc(const tw_gdnc_1f
         && block->constant_y < 64u && block->state_x < 64u && block->state_y < 64u;
 }
 
-/* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_delta_rule_input_aligned(const tw_gdnc_1f9084f_delta *block)
 {
     return block->input_address % 64u == 0u;
 }
 
-/* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_input_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = (2u * block->k_heads + block->v_heads) * block->state_tiles;
@@ -1418,13 +1419,13 @@ static inline bool tw_gdnc_1f9084f_delta_rule_input_in_bank(const tw_gdnc_1f9084
     return t1 <= 0xFFFFFu && t2 >= block->input_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_delta_rule_output_aligned(const tw_gdnc_1f9084f_delta *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_output_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
@@ -1432,13 +1433,13 @@ static inline bool tw_gdnc_1f9084f_delta_rule_output_in_bank(const tw_gdnc_1f908
     return t1 <= 0xFFFFFu && t2 >= block->output_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_delta_rule_constants_aligned(const tw_gdnc_1f9084f_delta *block)
 {
     return block->constant_address % 64u == 0u;
 }
 
-/* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_constants_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = block->constant_address
@@ -1446,13 +1447,13 @@ static inline bool tw_gdnc_1f9084f_delta_rule_constants_in_bank(const tw_gdnc_1f
     return t1 >= block->constant_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of state is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_delta_rule_state_aligned(const tw_gdnc_1f9084f_delta *block)
 {
     return block->state_address % 64u == 0u;
 }
 
-/* [hazard] All of state lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_state_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles * block->state_tiles;
@@ -1460,13 +1461,13 @@ static inline bool tw_gdnc_1f9084f_delta_rule_state_in_bank(const tw_gdnc_1f9084
     return t1 <= 0xFFFFFu && t2 >= block->state_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of gates is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gdnc_1f9084f_delta_rule_gates_aligned(const tw_gdnc_1f9084f_delta *block)
 {
     return block->gate_address % 64u == 0u;
 }
 
-/* [hazard] All of gates lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_gates_in_bank(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = block->gate_address + 192u;
@@ -1477,7 +1478,7 @@ static inline bool tw_gdnc_1f9084f_delta_rule_gates_in_bank(const tw_gdnc_1f9084
         : (t2 >= block->gate_address && t2 <= 0xFF000000u);
 }
 
-/* [hazard] The bytes of input and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_input_apart_from_output(const tw_gdnc_1f9084f_delta *block)
 {
     return block->input_address + (2u * block->k_heads + block->v_heads) * block->state_tiles
@@ -1486,7 +1487,7 @@ static inline bool tw_gdnc_1f9084f_delta_rule_input_apart_from_output(const tw_g
         <= block->input_address;
 }
 
-/* [hazard] The bytes of input and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_input_apart_from_state(const tw_gdnc_1f9084f_delta *block)
 {
     return block->activation_x != block->state_x || block->activation_y != block->state_y
@@ -1496,7 +1497,7 @@ static inline bool tw_gdnc_1f9084f_delta_rule_input_apart_from_state(const tw_gd
         <= block->input_address;
 }
 
-/* [hazard] The bytes of output and constants do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_constants(const tw_gdnc_1f9084f_delta *block)
 {
     return block->activation_x != block->constant_x || block->activation_y != block->constant_y
@@ -1507,7 +1508,7 @@ static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_constants(const 
         <= block->output_address;
 }
 
-/* [hazard] The bytes of output and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_state(const tw_gdnc_1f9084f_delta *block)
 {
     const uint32_t t1 = block->v_heads * block->state_tiles;
@@ -1516,7 +1517,7 @@ static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_state(const tw_g
         || block->state_address + t1 * block->state_tiles * 4096u <= block->output_address;
 }
 
-/* [hazard] The bytes of output and gates do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_gates(const tw_gdnc_1f9084f_delta *block)
 {
     const bool t1 = block->activation_x != block->constant_x;
@@ -1531,7 +1532,7 @@ static inline bool tw_gdnc_1f9084f_delta_rule_output_apart_from_gates(const tw_g
         : (4u * (block->v_heads * 160u))) <= block->output_address);
 }
 
-/* [hazard] The bytes of constants and state do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_constants_apart_from_state(const tw_gdnc_1f9084f_delta *block)
 {
     return block->constant_x != block->state_x || block->constant_y != block->state_y
@@ -1542,7 +1543,7 @@ static inline bool tw_gdnc_1f9084f_delta_rule_constants_apart_from_state(const t
         <= block->constant_address;
 }
 
-/* [hazard] The bytes of state and gates do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gdnc_1f9084f_delta_rule_state_apart_from_gates(const tw_gdnc_1f9084f_delta *block)
 {
     const bool t1 = block->state_x != block->constant_x;

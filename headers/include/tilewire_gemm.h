@@ -357,13 +357,13 @@ static inline bool tw_gemm_rule_endpoints_fit_noc(const tw_gemm *block)
         && block->c_x < 64u && block->c_y < 64u;
 }
 
-/* [hazard] The address of a is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gemm_rule_a_aligned(const tw_gemm *block)
 {
     return block->a_address % 64u == 0u;
 }
 
-/* [hazard] All of a lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gemm_rule_a_in_bank(const tw_gemm *block)
 {
     const uint32_t t1 = block->batch * block->m * block->k;
@@ -373,13 +373,13 @@ static inline bool tw_gemm_rule_a_in_bank(const tw_gemm *block)
         && t2 >= block->a_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of b is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gemm_rule_b_aligned(const tw_gemm *block)
 {
     return block->b_address % 64u == 0u;
 }
 
-/* [hazard] All of b lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gemm_rule_b_in_bank(const tw_gemm *block)
 {
     const uint32_t t1 = block->batch * block->k * block->n;
@@ -389,13 +389,13 @@ static inline bool tw_gemm_rule_b_in_bank(const tw_gemm *block)
         && t2 >= block->b_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of c is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_gemm_rule_c_aligned(const tw_gemm *block)
 {
     return block->c_address % 64u == 0u;
 }
 
-/* [hazard] All of c lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_gemm_rule_c_in_bank(const tw_gemm *block)
 {
     const uint32_t t1 = block->batch * block->m * block->n;
@@ -405,7 +405,7 @@ static inline bool tw_gemm_rule_c_in_bank(const tw_gemm *block)
         && t2 >= block->c_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of a and c do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gemm_rule_a_apart_from_c(const tw_gemm *block)
 {
     return block->a_x != block->c_x || block->a_y != block->c_y
@@ -413,7 +413,7 @@ static inline bool tw_gemm_rule_a_apart_from_c(const tw_gemm *block)
         || block->c_address + block->batch * block->m * block->n * 8u <= block->a_address;
 }
 
-/* [hazard] The bytes of b and c do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_gemm_rule_b_apart_from_c(const tw_gemm *block)
 {
     return block->b_x != block->c_x || block->b_y != block->c_y

@@ -611,7 +611,7 @@ static inline bool tw_kv_append_rule_endpoints_fit_noc(const tw_kv_append *block
         : block->destination_y) < 64u));
 }
 
-/* [hazard] All of source lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_kv_append_rule_source_in_bank(const tw_kv_append *block,
     const tw_kv_append_context *context)
 {
@@ -643,13 +643,13 @@ static inline bool tw_kv_append_rule_source_in_bank(const tw_kv_append *block,
         && t18 >= block->source_address && t18 <= 0xFF000000u;
 }
 
-/* [hazard] The address of destination is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_kv_append_rule_destination_aligned(const tw_kv_append *block)
 {
     return block->destination_address % 64u == 0u;
 }
 
-/* [hazard] All of destination lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_kv_append_rule_destination_in_bank(const tw_kv_append *block)
 {
     const bool t1 = block->groups < tw_kv_append_groups_in_bank(block);
@@ -661,7 +661,7 @@ static inline bool tw_kv_append_rule_destination_in_bank(const tw_kv_append *blo
         block->destination_group_stride)) && t2 >= block->destination_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of source and destination do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_source_apart_from_destination(const tw_kv_append *block,
     const tw_kv_append_context *context)
 {
@@ -687,7 +687,7 @@ static inline bool tw_kv_append_rule_source_apart_from_destination(const tw_kv_a
         <= block->source_address;
 }
 
-/* [hazard] The bytes of source and bank1 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_source_apart_from_bank1(const tw_kv_append *block,
     const tw_kv_append_context *context)
 {
@@ -715,7 +715,7 @@ static inline bool tw_kv_append_rule_source_apart_from_bank1(const tw_kv_append 
         <= block->source_address;
 }
 
-/* [hazard] The bytes of source and bank2 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_source_apart_from_bank2(const tw_kv_append *block,
     const tw_kv_append_context *context)
 {
@@ -743,7 +743,7 @@ static inline bool tw_kv_append_rule_source_apart_from_bank2(const tw_kv_append 
         <= block->source_address;
 }
 
-/* [hazard] The bytes of source and bank3 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_source_apart_from_bank3(const tw_kv_append *block,
     const tw_kv_append_context *context)
 {
@@ -771,7 +771,7 @@ static inline bool tw_kv_append_rule_source_apart_from_bank3(const tw_kv_append 
         <= block->source_address;
 }
 
-/* [hazard] The bytes of destination and bank1 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_destination_apart_from_bank1(const tw_kv_append *block)
 {
     return !(block->banked == 1u && 1u * block->bank_groups > 0u
@@ -787,7 +787,7 @@ static inline bool tw_kv_append_rule_destination_apart_from_bank1(const tw_kv_ap
         <= block->destination_address;
 }
 
-/* [hazard] The bytes of destination and bank2 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_destination_apart_from_bank2(const tw_kv_append *block)
 {
     return !(block->banked == 1u && 2u * block->bank_groups > 0u
@@ -803,7 +803,7 @@ static inline bool tw_kv_append_rule_destination_apart_from_bank2(const tw_kv_ap
         <= block->destination_address;
 }
 
-/* [hazard] The bytes of destination and bank3 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_destination_apart_from_bank3(const tw_kv_append *block)
 {
     return !(block->banked == 1u && 3u * block->bank_groups > 0u
@@ -819,7 +819,7 @@ static inline bool tw_kv_append_rule_destination_apart_from_bank3(const tw_kv_ap
         <= block->destination_address;
 }
 
-/* [hazard] The bytes of bank1 and bank2 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_bank1_apart_from_bank2(const tw_kv_append *block)
 {
     return !(block->banked == 1u && 1u * block->bank_groups > 0u
@@ -837,7 +837,7 @@ static inline bool tw_kv_append_rule_bank1_apart_from_bank2(const tw_kv_append *
         <= block->destination_address;
 }
 
-/* [hazard] The bytes of bank1 and bank3 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_bank1_apart_from_bank3(const tw_kv_append *block)
 {
     return !(block->banked == 1u && 1u * block->bank_groups > 0u
@@ -855,7 +855,7 @@ static inline bool tw_kv_append_rule_bank1_apart_from_bank3(const tw_kv_append *
         <= block->destination_address;
 }
 
-/* [hazard] The bytes of bank2 and bank3 do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_kv_append_rule_bank2_apart_from_bank3(const tw_kv_append *block)
 {
     return !(block->banked == 1u && 2u * block->bank_groups > 0u

@@ -514,7 +514,7 @@ static inline bool tw_matmul_rule_mixed_build_has_no_top_flag(const tw_matmul *b
     return block->top_flag == 0u || context->build_mixed_weights == 0u;
 }
 
-/* [device] Mt, Kt and Nt are each at least 1. */
+/* [device] tile_rows, tile_inner and tile_cols are each at least 1. */
 static inline bool tw_matmul_rule_has_tiles(const tw_matmul *block)
 {
     return block->tile_rows != 0u && block->tile_inner != 0u && block->tile_cols != 0u;
@@ -586,8 +586,8 @@ static inline bool tw_matmul_rule_moe_a1_is_a_list(const tw_matmul *block,
         || context->descriptor_a1 >= 0x80000000u;
 }
 
-/* [device] A list ends by entry 255 and its experts have a width. Without one, K holds 16 at
- * most. */
+/* [device] A list of experts has a width and ends by entry 255. With no list, K spans at most
+ * 16. */
 static inline bool tw_matmul_rule_moe_entries_exist(const tw_matmul *block,
     const tw_matmul_context *context)
 {
@@ -619,7 +619,7 @@ static inline bool tw_matmul_rule_moe_list_is_unblocked(const tw_matmul *block,
         || tw_matmul_pass_columns(block) == 1u;
 }
 
-/* [host] The depth divides Kt. The device would fall back to 1 and run several times slower. */
+/* [host] depth divides tile_inner. The device would fall back to 1 and run several times slower. */
 static inline bool tw_matmul_rule_depth_divides_inner(const tw_matmul *block)
 {
     return block->depth != 0u && tw_matmul_mod(block->tile_inner, block->depth) == 0u;
@@ -664,8 +664,7 @@ static inline bool tw_matmul_rule_shape_fits_a_bank(const tw_matmul *block)
         && (t2 * 2048u > t1 * 576u ? t2 * 2048u <= 0xFF000000u : t1 * 576u <= 0xFF000000u);
 }
 
-/* [hazard] C's row pitch is at least Nt. With less, each row overwrites the end of the one
- * before. */
+/* [hazard] C's row pitch is at least tile_cols, or each row would overwrite part of the last. */
 static inline bool tw_matmul_rule_pitch_covers_row(const tw_matmul *block,
     const tw_matmul_context *context)
 {
@@ -674,7 +673,7 @@ static inline bool tw_matmul_rule_pitch_covers_row(const tw_matmul *block,
         ? context->descriptor_a2 : block->tile_cols) >= block->tile_cols;
 }
 
-/* [hazard] a1 withholds no fetch. The reader would exit with no error, and nothing would
+/* [hazard] a1 is no count of fetches to skip, which would make the reader exit and nothing
  * complete. */
 static inline bool tw_matmul_rule_reader_is_not_starved(const tw_matmul *block,
     const tw_matmul_context *context)
@@ -731,13 +730,13 @@ static inline bool tw_matmul_rule_endpoints_fit_noc(const tw_matmul *block)
         && block->c_x < 64u && block->c_y < 64u;
 }
 
-/* [hazard] The address of a is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_matmul_rule_a_aligned(const tw_matmul *block)
 {
     return block->a_address % 64u == 0u;
 }
 
-/* [hazard] All of a lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_matmul_rule_a_in_bank(const tw_matmul *block)
 {
     const uint32_t t1 = block->tile_rows * block->tile_inner;
@@ -746,13 +745,13 @@ static inline bool tw_matmul_rule_a_in_bank(const tw_matmul *block)
         && t2 >= block->a_address && t2 <= 0xFF000000u;
 }
 
-/* [hazard] The address of b is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_matmul_rule_b_aligned(const tw_matmul *block)
 {
     return block->b_address % 64u == 0u;
 }
 
-/* [hazard] All of b lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_matmul_rule_b_in_bank(const tw_matmul *block,
     const tw_matmul_context *context)
 {
@@ -766,13 +765,13 @@ static inline bool tw_matmul_rule_b_in_bank(const tw_matmul *block,
         && t4 >= block->b_address && t4 <= 0xFF000000u);
 }
 
-/* [hazard] The address of c is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_matmul_rule_c_aligned(const tw_matmul *block)
 {
     return block->c_address % 64u == 0u;
 }
 
-/* [hazard] All of c lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_matmul_rule_c_in_bank(const tw_matmul *block,
     const tw_matmul_context *context)
 {
@@ -792,7 +791,7 @@ static inline bool tw_matmul_rule_c_in_bank(const tw_matmul *block,
         && t5 >= block->c_address && t5 <= 0xFF000000u);
 }
 
-/* [hazard] The bytes of a and c do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_matmul_rule_a_apart_from_c(const tw_matmul *block,
     const tw_matmul_context *context)
 {
@@ -809,7 +808,7 @@ static inline bool tw_matmul_rule_a_apart_from_c(const tw_matmul *block,
         * context->build_output_tile_bytes <= block->a_address);
 }
 
-/* [hazard] The bytes of b and c do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_matmul_rule_b_apart_from_c(const tw_matmul *block,
     const tw_matmul_context *context)
 {

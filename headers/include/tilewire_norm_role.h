@@ -149,7 +149,7 @@ static inline bool tw_norm_role_rule_only_first_step_loads(const tw_norm_role *b
     return block->step != 0u ? block->kind == 2u : block->kind == 1u;
 }
 
-/* [device] One to eight cores each own V tiles of the T, and V is not 0. */
+/* [device] tile_cols is 1 to 8 times owned_cols, which is not 0. */
 static inline bool tw_norm_role_rule_cores_share_the_row(const tw_norm_role *block)
 {
     return (block->tile_cols == 1u * block->owned_cols || block->tile_cols == 2u * block->owned_cols

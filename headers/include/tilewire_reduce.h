@@ -460,7 +460,7 @@ static inline bool tw_reduce_rule_one_or_two_passes(const tw_reduce *block)
     return block->pass_count == 1u || block->pass_count == 2u;
 }
 
-/* [device] The chain has at least one step, and none but the four. */
+/* [device] At least one of center, gamma, scale and beta is set, and no other step is. */
 static inline bool tw_reduce_rule_chain_is_known(const tw_reduce *block)
 {
     return (block->center | block->gamma | block->scale | block->beta) != 0u
@@ -511,7 +511,7 @@ static inline bool tw_reduce_rule_has_tiles(const tw_reduce *block)
     return block->tile_cols != 0u && block->tile_count != 0u;
 }
 
-/* [device] tile_count is a multiple of Wt. */
+/* [device] tile_count is a multiple of tile_cols. */
 static inline bool tw_reduce_rule_rows_are_whole(const tw_reduce *block)
 {
     return block->tile_cols == 0u || tw_reduce_mod(block->tile_count, block->tile_cols) == 0u;
@@ -633,13 +633,13 @@ static inline bool tw_reduce_rule_endpoints_fit_noc(const tw_reduce *block)
         && block->constant_y < 64u && block->output_x < 64u && block->output_y < 64u;
 }
 
-/* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_reduce_rule_input_aligned(const tw_reduce *block)
 {
     return block->input_address % 64u == 0u;
 }
 
-/* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_reduce_rule_input_in_bank(const tw_reduce *block,
     const tw_reduce_context *context)
 {
@@ -648,13 +648,13 @@ static inline bool tw_reduce_rule_input_in_bank(const tw_reduce *block,
         && t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of constants is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_reduce_rule_constants_aligned(const tw_reduce *block)
 {
     return block->constant_address % 64u == 0u;
 }
 
-/* [hazard] All of constants lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_reduce_rule_constants_in_bank(const tw_reduce *block,
     const tw_reduce_context *context)
 {
@@ -667,13 +667,13 @@ static inline bool tw_reduce_rule_constants_in_bank(const tw_reduce *block,
         && t4 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_reduce_rule_output_aligned(const tw_reduce *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_reduce_rule_output_in_bank(const tw_reduce *block,
     const tw_reduce_context *context)
 {
@@ -682,7 +682,7 @@ static inline bool tw_reduce_rule_output_in_bank(const tw_reduce *block,
         && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of input and output do not overlap, unless they are one buffer. */
+/* [hazard] The two operands do not overlap, unless they are one buffer. */
 static inline bool tw_reduce_rule_input_apart_from_output(const tw_reduce *block,
     const tw_reduce_context *context)
 {
@@ -693,7 +693,7 @@ static inline bool tw_reduce_rule_input_apart_from_output(const tw_reduce *block
         || block->output_address + t1 <= block->input_address;
 }
 
-/* [hazard] The bytes of constants and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_reduce_rule_constants_apart_from_output(const tw_reduce *block,
     const tw_reduce_context *context)
 {

@@ -189,26 +189,26 @@ static inline uint32_t tw_rope_output_size_bytes(const tw_rope *block)
     return block->tile_count * 2048u;
 }
 
-/* [device] The tile count, H, R and the heads are each at least 1. */
+/* [device] tile_count, head_tiles, rot_tiles and heads are each at least 1. */
 static inline bool tw_rope_rule_has_tiles(const tw_rope *block)
 {
     return block->tile_count != 0u && block->head_tiles != 0u && block->rot_tiles != 0u
         && block->heads != 0u;
 }
 
-/* [device] R is at most H. */
+/* [device] rot_tiles is at most head_tiles. */
 static inline bool tw_rope_rule_rotation_fits_head(const tw_rope *block)
 {
     return block->head_tiles == 0u || block->rot_tiles <= block->head_tiles;
 }
 
-/* [device] R is even, so that the halves which change places are whole tiles. */
+/* [device] rot_tiles is even, so that the halves which change places are whole tiles. */
 static inline bool tw_rope_rule_halves_are_whole_tiles(const tw_rope *block)
 {
     return block->rot_tiles % 2u == 0u;
 }
 
-/* [device] tile_count is a multiple of H. */
+/* [device] tile_count is a multiple of head_tiles. */
 static inline bool tw_rope_rule_heads_are_whole(const tw_rope *block)
 {
     return block->head_tiles == 0u || tw_rope_mod(block->tile_count, block->head_tiles) == 0u;
@@ -229,26 +229,26 @@ static inline bool tw_rope_rule_endpoints_fit_noc(const tw_rope *block)
         && block->table_y < 64u && block->output_x < 64u && block->output_y < 64u;
 }
 
-/* [hazard] The address of input is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_rope_rule_input_aligned(const tw_rope *block)
 {
     return block->input_address % 64u == 0u;
 }
 
-/* [hazard] All of input lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_rope_rule_input_in_bank(const tw_rope *block)
 {
     const uint32_t t1 = block->input_address + block->tile_count * 2048u;
     return block->tile_count <= 0x1FFFFFu && t1 >= block->input_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The address of table is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_rope_rule_table_aligned(const tw_rope *block)
 {
     return block->table_address % 64u == 0u;
 }
 
-/* [hazard] All of table lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_rope_rule_table_in_bank(const tw_rope *block)
 {
     const uint32_t t1 = tw_rope_div(block->tile_count, block->head_tiles);
@@ -261,20 +261,20 @@ static inline bool tw_rope_rule_table_in_bank(const tw_rope *block)
         && t3 * block->rot_tiles <= 0x1FFFFFu && t4 >= block->table_address && t4 <= 0xFF000000u;
 }
 
-/* [hazard] The address of output is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_rope_rule_output_aligned(const tw_rope *block)
 {
     return block->output_address % 64u == 0u;
 }
 
-/* [hazard] All of output lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_rope_rule_output_in_bank(const tw_rope *block)
 {
     const uint32_t t1 = block->output_address + block->tile_count * 2048u;
     return block->tile_count <= 0x1FFFFFu && t1 >= block->output_address && t1 <= 0xFF000000u;
 }
 
-/* [hazard] The bytes of input and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_rope_rule_input_apart_from_output(const tw_rope *block)
 {
     const uint32_t t1 = block->tile_count * 2048u;
@@ -283,7 +283,7 @@ static inline bool tw_rope_rule_input_apart_from_output(const tw_rope *block)
         || block->output_address + t1 <= block->input_address;
 }
 
-/* [hazard] The bytes of table and output do not overlap. */
+/* [hazard] The two operands do not overlap. */
 static inline bool tw_rope_rule_table_apart_from_output(const tw_rope *block)
 {
     return block->table_x != block->output_x || block->table_y != block->output_y

@@ -103,13 +103,13 @@ static inline bool tw_row_copy_rule_endpoints_fit_noc(const tw_row_copy *block)
         && (block->tile_count == 0u || (block->destination_x < 64u && block->destination_y < 64u));
 }
 
-/* [hazard] The address of source is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_row_copy_rule_source_aligned(const tw_row_copy *block)
 {
     return block->tile_count == 0u || block->source_address % 64u == 0u;
 }
 
-/* [hazard] All of source lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_row_copy_rule_source_in_bank(const tw_row_copy *block)
 {
     const uint32_t t1 = block->source_address + block->tile_count * 2048u;
@@ -117,13 +117,13 @@ static inline bool tw_row_copy_rule_source_in_bank(const tw_row_copy *block)
         || (block->tile_count <= 0x1FFFFFu && t1 >= block->source_address && t1 <= 0xFF000000u);
 }
 
-/* [hazard] The address of destination is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_row_copy_rule_destination_aligned(const tw_row_copy *block)
 {
     return block->tile_count == 0u || block->destination_address % 64u == 0u;
 }
 
-/* [hazard] All of destination lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_row_copy_rule_destination_in_bank(const tw_row_copy *block)
 {
     const uint32_t t1 = block->destination_address + block->tile_count * 2048u;
@@ -132,7 +132,7 @@ static inline bool tw_row_copy_rule_destination_in_bank(const tw_row_copy *block
         && t1 <= 0xFF000000u);
 }
 
-/* [hazard] The bytes of source and destination do not overlap, unless they are one buffer. */
+/* [hazard] The two operands do not overlap, unless they are one buffer. */
 static inline bool tw_row_copy_rule_source_apart_from_destination(const tw_row_copy *block)
 {
     const uint32_t t1 = block->tile_count * 2048u;

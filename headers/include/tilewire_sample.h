@@ -215,7 +215,7 @@ static inline bool tw_sample_rule_has_tiles(const tw_sample *block)
     return block->tile_count != 0u;
 }
 
-/* [host] N is 1 to 64. */
+/* [host] select_count is 1 to 64. */
 static inline bool tw_sample_rule_selection_fits_result(const tw_sample *block)
 {
     return block->select_count >= 1u && block->select_count <= 64u;
@@ -267,7 +267,7 @@ static inline bool tw_sample_rule_endpoints_fit_noc(const tw_sample *block)
     return block->token_address == 0u || (block->token_x < 64u && block->token_y < 64u);
 }
 
-/* [hazard] All of token lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_sample_rule_token_in_bank(const tw_sample *block)
 {
     const uint32_t t1 = block->token_address + 16u;

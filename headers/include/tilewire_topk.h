@@ -204,7 +204,7 @@ static inline bool tw_topk_rule_has_tiles(const tw_topk *block)
     return block->tile_count != 0u;
 }
 
-/* [device] Wt is even. It must fill a buffer of two fetches, whatever the build. */
+/* [device] tile_count is even. It must fill a buffer of two fetches, whatever the build. */
 static inline bool tw_topk_rule_tiles_come_in_pairs(const tw_topk *block)
 {
     return block->tile_count % 2u == 0u;
@@ -218,7 +218,7 @@ static inline bool tw_topk_rule_depth_fits_buffer(const tw_topk *block,
         && tw_topk_mod(context->build_logits_pages, tw_topk_fetch_depth(block)) == 0u;
 }
 
-/* [device] Wt is a multiple of the buffer's pages. Upstream's host does not check this. */
+/* [device] tile_count is a multiple of the buffer's pages. Upstream's host does not check this. */
 static inline bool tw_topk_rule_tiles_fill_buffer(const tw_topk *block,
     const tw_topk_context *context)
 {
@@ -226,7 +226,7 @@ static inline bool tw_topk_rule_tiles_fill_buffer(const tw_topk *block,
         || tw_topk_mod(block->tile_count, context->build_logits_pages) == 0u;
 }
 
-/* [device] N is 1 to 64. */
+/* [device] select_count is 1 to 64. */
 static inline bool tw_topk_rule_selection_fits_result(const tw_topk *block)
 {
     return block->select_count >= 1u && block->select_count <= 64u;
@@ -324,13 +324,13 @@ static inline bool tw_topk_rule_endpoints_fit_noc(const tw_topk *block)
     return block->logits_x < 64u && block->logits_y < 64u;
 }
 
-/* [hazard] The address of logits is a multiple of 64, as DRAM transfers need. */
+/* [hazard] The operand's address is a multiple of 64, as DRAM transfers need. */
 static inline bool tw_topk_rule_logits_aligned(const tw_topk *block)
 {
     return block->logits_address % 64u == 0u;
 }
 
-/* [hazard] All of logits lies within its DRAM bank, and its size does not wrap. */
+/* [hazard] The whole operand lies within its DRAM bank, and its size does not wrap. */
 static inline bool tw_topk_rule_logits_in_bank(const tw_topk *block)
 {
     const uint32_t t1 = block->logits_address + block->tile_count * 2048u;

@@ -67,6 +67,8 @@ class Protocol:
     opcodes: Sequence[Meaning] = ()
     opcode_note: str = ""
     """What `gen docs` says above the table of opcodes."""
+    glossary: Mapping[str, str] = field(default_factory=dict)
+    """The words that its fields and rules rely on, with their meanings, for `gen docs`."""
     descriptor: str | None = None
     """The name of the family whose `opcode` field holds those opcodes."""
     targets: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -1,14 +1,15 @@
 """The docs' layout pages: one for each family with its diagrams, and an index."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
+from itertools import groupby
 from typing import Any
 
 from tilewire.errors import InputError
 from tilewire.expr import nodes as e
 from tilewire.layout import Family, Header
 from tilewire.layout.fields import Slot
-from tilewire.layout.rules import Level, Rule
+from tilewire.layout.rules import Level
 from tilewire.layout.shapes import Tail, leaves
 from tilewire.layout.variant import Variant
 from tilewire.protocol import Protocol, protocols_of
@@ -16,6 +17,7 @@ from tilewire.report import Evidence
 from tilewire_headers.findings import count
 from tilewire_headers.generate.markdown import code, formula, table, text
 from tilewire_headers.generate.picture import layout_svg
+from tilewire_headers.generate.rule_tables import RuleTables
 from tilewire_headers.generate.text import UniqueNames, snake
 
 INDEX = "README.md"
@@ -27,12 +29,36 @@ _LEVELS = {
     Level.HOST: "The protocol's own host code refuses it.",
     Level.HAZARD: "Nobody refuses it, and the result is silently wrong.",
 }
+_WORDS = {
+    "Block": "One message of fixed layout. A family is one kind of block",
+    "Effective value": "A value that the device works out from the fields and then acts on",
+    "Operand": "A buffer that a block points at. Its endpoint says which memory holds it",
+    "Build": "The values that a compiled kernel fixes and the block does not state. Choose one "
+    "with `--build`",
+    "Needs": "The values of the build or the descriptor that a rule reads. While one of them is "
+    "not known, the rule is not evaluated",
+}
+
+
+class _EarlierPages:
+    """What the pages so far have shown, so that a later page can link to it and not repeat it."""
+
+    def __init__(self) -> None:
+        self.rule_tables = RuleTables(f"{INDEX}#rule-levels")
+        self._sections: dict[str, Family[Any]] = {}
+
+    def section(self, family: Family[Any], blocks: Iterable[str], subject: str) -> str:
+        """The text of a section, or a link if another family's page has exactly that text."""
+        body = "\n\n".join(filter(None, blocks))
+        first = self._sections.setdefault(body, family)
+        return body if first is family else f"{subject} are the same as in {_link(first)}."
 
 
 def doc_pages(families: Sequence[Family[Any]], recording_of: _Recordings) -> dict[str, str]:
     """The text of each file, by its name. `recording_of` finds a header's recorded facts."""
     files = {INDEX: _document(_index(families))}
     owners = {INDEX.lower(): "the index"}
+    earlier = _EarlierPages()
     for family in families:
         name = f"{_stem(family)}.md"
         if name in owners:
@@ -40,7 +66,7 @@ def doc_pages(families: Sequence[Family[Any]], recording_of: _Recordings) -> dic
         owners[name] = family.name
         names = UniqueNames()
         pictures = {v: f"{_stem(family)}.{names.claim(snake(v.name))}.svg" for v in family.variants}
-        files[name] = _document(_page(family, pictures, recording_of))
+        files[name] = _document(_page(family, pictures, recording_of, earlier))
         files |= {file: f"{_MARK}\n{layout_svg(variant)}" for variant, file in pictures.items()}
     return files
 
@@ -57,6 +83,10 @@ def _stem(family: Family[Any]) -> str:
     return snake(family.name).replace("_", "-")
 
 
+def _link(family: Family[Any]) -> str:
+    return f"[{text(family.name)}]({_stem(family)}.md)"
+
+
 def _document(blocks: Iterator[str]) -> str:
     return "\n\n".join(filter(None, [_MARK, *blocks])) + "\n"
 
@@ -66,7 +96,7 @@ def _opcode(number: int | None) -> str:
 
 
 def _index(families: Sequence[Family[Any]]) -> Iterator[str]:
-    links = {family.name: f"[{text(family.name)}]({_stem(family)}.md)" for family in families}
+    links = {family.name: _link(family) for family in families}
     yield "# Families"
     yield table(
         ("Family", "Opcode", "Words", "Rules", "What it does"),
@@ -81,8 +111,13 @@ def _index(families: Sequence[Family[Any]]) -> Iterator[str]:
             for family in families
         ),
     )
+    yield "## Words"
+    words = dict(_WORDS)
+    for protocol in protocols_of(families):
+        words |= {text(word): text(meaning) for word, meaning in protocol.glossary.items()}
+    yield table(("Word", "Meaning"), words.items())
     yield "## Rule levels"
-    yield "Encoding refuses at every level by default. Decoding never refuses."
+    yield "Encoding refuses at every level by default. Decoding refuses only a wrong constant."
     yield table(("Level", "When the rule is broken"), _LEVELS.items())
     for protocol in protocols_of(families):
         if protocol.opcodes:
@@ -109,7 +144,9 @@ def _opcodes(protocol: Protocol, links: dict[str, str]) -> Iterator[str]:
     )
 
 
-def _page(family: Family[Any], pictures: dict[Variant, str], find: _Recordings) -> Iterator[str]:
+def _page(
+    family: Family[Any], pictures: dict[Variant, str], find: _Recordings, earlier: _EarlierPages
+) -> Iterator[str]:
     yield f"# {text(family.name)}"
     yield text(family.summary)
     opcode = "" if family.opcode is None else f", behind opcode {_opcode(family.opcode)}"
@@ -119,7 +156,8 @@ def _page(family: Family[Any], pictures: dict[Variant, str], find: _Recordings) 
     else:
         size = " or ".join(dict.fromkeys(map(_size, family.variants)))
         note = "The pictures show its bytes as little-endian 32-bit words."
-    yield f"A block is {size}{opcode}. {note} [All families]({INDEX})."
+    yield f"A block is {size}{opcode}. {note}"
+    yield f"[The index]({INDEX}) lists all families and defines [their words]({INDEX}#words)."
     yield "## What the schema rests on"
     yield "\n".join(f"- {_basis(family, header, find)}" for header in family.headers) or (
         "No C header is bound to it, so the schema is the only statement of this layout."
@@ -128,9 +166,10 @@ def _page(family: Family[Any], pictures: dict[Variant, str], find: _Recordings) 
         when = selection(family, variant)
         yield f"## {text(variant.name)} ({text(when)})" if when else "## Layout"
         yield f"![The bits of {text(variant.name)}]({picture})"
-        yield from _variant(variant)
+        subject = "The fields and operands" if variant.operands else "The fields"
+        yield earlier.section(family, _variant(variant), subject)
     yield from _builds(family)
-    yield from _rules(family)
+    yield from earlier.rule_tables.section(family, _link(family))
 
 
 def _size(variant: Variant) -> str:
@@ -162,7 +201,7 @@ def _variant(variant: Variant) -> Iterator[str]:
     )
     yield table(
         (*where, "Field", "Meaning", "Zero means", "C names"),
-        ((*place_of(slot), *_field(slot)) for slot in variant.slots.values()),
+        _merge_unused_words([(*place_of(slot), *_field(slot)) for slot in variant.slots.values()]),
     )
     if variant.tail:
         yield from _tail(variant.tail)
@@ -180,6 +219,17 @@ def _variant(variant: Variant) -> Iterator[str]:
         place = f"{formula(x)}, {formula(y)}", formula(address), formula(size)
         rows.append((text(operand.name), text(operand.access), *place, when))
     yield table(("Operand", "Access", "Endpoint", "Address", "Bytes", "Only if"), rows)
+
+
+def _merge_unused_words(rows: list[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
+    """Merge the rows of three or more whole words in a row that have the same description."""
+    for (bits, *description), grouped in groupby(rows, lambda row: (row[1], *row[3:])):
+        run = list(grouped)
+        if bits == "0-31" and description[0] and len(run) >= 3:
+            words, names = f"{run[0][0]}-{run[-1][0]}", ", ".join(row[2] for row in run)
+            yield (words, bits, names, *description)
+        else:
+            yield from run
 
 
 def _tail(tail: Tail) -> Iterator[str]:
@@ -221,10 +271,7 @@ def _builds(family: Family[Any]) -> Iterator[str]:
     if build_type is None:
         return
     yield "## Builds"
-    yield (
-        "The loaded program fixes these, so they never go on the wire. Choose with `--build`. "
-        "A rule that reads a value which is not known is not evaluated."
-    )
+    yield f"A [build]({INDEX}#words) fixes these values, so they never go on the wire."
     defaults = [build_type._field_defaults.get(name) for name in build_type._fields]
     builds = [("(defaults)", defaults), *((code(n), b) for n, b in family.builds.items())]
     yield table(
@@ -237,28 +284,3 @@ def _setting(value: object) -> str:
     if value is None:
         return "not known"
     return text(value.name if isinstance(value, Enum) else value).lower()
-
-
-def _rules(family: Family[Any]) -> Iterator[str]:
-    alike: dict[tuple[object, ...], list[Rule]] = {}
-    for rule in family.rules:
-        key = rule.name, rule.level, rule.meaning, rule.remedy, rule.needs
-        alike.setdefault(key, []).append(rule)
-    if not alike:
-        return
-    yield "## Rules"
-    yield f"The level says [who refuses]({INDEX}#rule-levels) a block that breaks the rule."
-    rows = [
-        (
-            code(rules[0].name),
-            rules[0].level,
-            ", ".join(text(rule.block_type.__name__) for rule in rules) if family.selector else "",
-            text(rules[0].meaning),
-            text(rules[0].remedy),
-            ", ".join(map(code, rules[0].needs)),
-        )
-        for level in Level
-        for rules in alike.values()
-        if rules[0].level is level
-    ]
-    yield table(("Rule", "Level", "Blocks", "What must hold", "Remedy", "Needs"), rows)

@@ -1,4 +1,8 @@
-"""Rules that the families share, on where operands lie in DRAM and in circular buffers."""
+"""Rules that many families share, about where operands lie in DRAM and in circular buffers.
+
+A *span* here is the number of pages that a kernel takes from a circular buffer at once. It must
+divide the buffer's size, as the pages of one span cannot wrap around the buffer's end.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import combinations
@@ -26,9 +30,10 @@ def placement_rules(
     in_place: Collection[tuple[str, str]] = (),
     alignments: Mapping[str, int] = {},
 ) -> Rules:
-    """For each operand: a real endpoint, an aligned address, an end within the bank, no overlap.
+    """Rules that each operand has valid coordinates, is aligned, fits its bank and overlaps none.
 
-    No host or kernel upstream checks any of these, so they are hazards.
+    Two operands may overlap if both are only read. No host or kernel upstream checks any of these
+    rules, so they are hazards.
 
     Args:
         operands: Operands in DRAM.
@@ -111,13 +116,13 @@ def _add_own_rules(rules: Rules, item: Operand, alignment: int) -> None:
         (
             aligned,
             "aligned",
-            f"The address of {name} is a multiple of {alignment}, as DRAM transfers need.",
+            f"The operand's address is a multiple of {alignment}, as DRAM transfers need.",
             "Align the buffer.",
         ),
         (
             in_bank,
             "in-bank",
-            f"All of {name} lies within its DRAM bank, and its size does not wrap.",
+            "The whole operand lies within its DRAM bank, and its size does not wrap.",
             f"Shrink it or move it, so that it ends by {DRAM_BANK_BYTES:#x}.",
         ),
     ):
@@ -140,6 +145,6 @@ def _add_apart_rule(
         on,
         [first, second],
         apart,
-        f"The bytes of {first.name} and {second.name} do not overlap{unless}.",
+        f"The two operands do not overlap{unless}.",
         "Give each its own range, or its own bank.",
     )

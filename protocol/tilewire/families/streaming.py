@@ -1,4 +1,4 @@
-"""What the families share that stream a run of tiles through a circular buffer."""
+"""Helpers for the families that stream tiles through a circular buffer, `depth` at a time."""
 
 from tilewire.errors import InputError
 from tilewire.layout import formula

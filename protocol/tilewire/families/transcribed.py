@@ -1,4 +1,4 @@
-"""Helpers for binding a header that we know only from a reading of its constants."""
+"""Helpers for binding a header whose constants were copied by reading it, and not compiled."""
 
 from collections.abc import Iterable
 from enum import IntEnum

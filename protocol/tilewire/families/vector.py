@@ -1,4 +1,7 @@
-"""What the eltwise and reduce families share: most of a block, and the replica table."""
+"""What the eltwise and reduce families share: most of their fields, and the replica table.
+
+The replica table, in L1, lists further places to which a kernel writes copies of its output.
+"""
 
 from typing import Annotated
 

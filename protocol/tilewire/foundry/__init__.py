@@ -4,6 +4,7 @@ Foundry is a runtime for Tenstorrent cards, which this package also calls upstre
 loaded ("resident") on each core and read descriptors from a ring in that core's memory.
 """
 
+from tilewire.families.glossary import GLOSSARY
 from tilewire.families.opcodes import FIRST_EXTENSION, REGISTRY
 from tilewire.protocol import Protocol, Revision
 
@@ -76,6 +77,7 @@ PROTOCOL = Protocol(
         f"loaded program decides. Numbers from `0x{FIRST_EXTENSION:02X}` to `0xFF` are for "
         "extensions and your own families; no card reads them."
     ),
+    glossary=GLOSSARY,
     descriptor="descriptor",
     facts="tilewire_headers.foundry.facts:FACTS",
     remarks="tilewire.foundry.remarks:remarks",

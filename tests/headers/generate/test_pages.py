@@ -28,7 +28,7 @@ def boxes(variant):
 
 
 def test_the_committed_pages_are_fresh(root):
-    committed = {p.name: p.read_text("utf-8") for p in (root / "docs" / "families").iterdir()}
+    committed = {p.name: p.read_text("utf-8") for p in (root / "docs/foundry/families").iterdir()}
     wanted = doc_pages(list(Catalog()), recording_of)
     assert not [name for name in wanted if committed.get(name) != wanted[name]], FIX
     assert not committed.keys() - wanted.keys(), "delete these from docs/foundry/families"
@@ -39,8 +39,23 @@ def test_every_link_leads_to_a_page_and_every_rule_and_field_is_on_one():
         pages = doc_pages([family], recording_of)
         (page,) = [text for name, text in pages.items() if re.fullmatch(r"[a-z].*\.md", name)]
         assert set(re.findall(r"\]\(([^)#]+)", page + pages["README.md"])) == set(pages)
-        assert all(f"| `{rule.name}` | {rule.level} |" in page for rule in family.rules)
-        assert all(f"| `{name}` |" in page for v in family.variants for name in v.slots)
+        assert listed_rules(page) == {(rule.name, rule.level) for rule in family.rules}
+        assert all(re.search(f" `{n}`(,| \\|)", page) for v in family.variants for n in v.slots)
+
+
+def listed_rules(page):
+    rows = re.findall(r"^\| (`.*?`) \| (header|device|host|hazard) \|", page, re.MULTILINE)
+    return {(name.strip("`"), level) for names, level in rows for name in names.split(", ")}
+
+
+def test_a_page_that_links_to_an_earlier_one_loses_no_rule_or_field():
+    families = [Catalog()[name] for name in ("embedding", "kv-append")]
+    pages = doc_pages(families, recording_of)
+    first, second = pages["embedding.md"], pages["kv-append.md"]
+    assert "The fields and operands are the same as in [embedding](embedding.md)." in second
+    assert "the rules of [embedding](embedding.md) except `row-fits-buffer`, and also" in second
+    assert listed_rules(second) == {("row-fits-buffer", "device")}
+    assert listed_rules(first) == {(rule.name, rule.level) for rule in families[1].rules}
 
 
 def test_the_matmul_block_word_is_drawn_where_the_header_has_it():

@@ -1,7 +1,9 @@
-"""The constraints of the PreB kernel, for both its CPU model and its blocks on the wire.
+"""The constraints of the block-scaled kernel, for both its CPU model and its blocks.
 
-What upstream refuses to compile is a device rule, in upstream's order. What it compiles to a wrong
-or unusable kernel is a hazard; those consequences are read from its source, and so are assumed.
+The kernel is an AMD GPU matmul whose B is preshuffled ("PreB"); LDS is that GPU's shared memory.
+What its source refuses to compile is a device rule, in the source's order. What it compiles to a
+wrong or unusable kernel is a hazard; those consequences are read from the source, and so are
+assumed.
 """
 
 from tilewire.extensions.block_scaled.blocks import (

@@ -15,13 +15,13 @@ RULES = Rules()
 
 @RULES.device("Set q_rows to 1..32.")
 def queries_fit_a_tile(b: Block) -> bool:
-    """G is 1 to 32."""
+    """q_rows is 1 to 32."""
     return 1 <= b.q_rows <= TILE_ROWS
 
 
 @RULES.device("Set query_row to 0..31.")
 def query_row_is_in_tile(b: Block) -> bool:
-    """q is one of a tile's 32 rows."""
+    """query_row is one of a tile's 32 rows."""
     return b.query_row < TILE_ROWS
 
 
@@ -33,7 +33,7 @@ def has_tiles(b: Block) -> bool:
 
 @RULES.device("Clear unknown_flags.")
 def flags_are_known(b: Block) -> bool:
-    """No flag but the four is set."""
+    """No flag is set but chunk, rows, partial and merge."""
     return b.unknown_flags == 0
 
 
@@ -63,21 +63,21 @@ def merge_has_partials(b: Block) -> bool:
 
 @RULES.device("Set kv_positions and block_tiles.")
 def has_positions(b: Block) -> bool:
-    """L and B are each at least 1, except in a merge."""
+    """kv_positions and block_tiles are each at least 1, except in a merge."""
     return b.merge == 1 or (b.kv_positions != 0 and b.block_tiles != 0)
 
 
-@RULES.device("Round the cache up to a multiple of 64 x block_tiles positions, or lower B.")
+@RULES.device("Round the cache up to a multiple of 64 x block_tiles positions, or lower that.")
 def padding_fits_cache(b: Block) -> bool:
-    """The cache holds the live tiles, rounded up to a multiple of 2B. All of those are read."""
+    """capacity_tiles covers the live tiles, rounded up to pairs of blocks, as all are read."""
     return b.merge == 1 or (no_wrap(b.padded_tiles) and b.padded_tiles <= b.capacity_tiles)
 
 
 @RULES.device("Lower kv_positions or block_tiles.")
 def rounding_does_not_wrap(b: Block) -> bool:
-    """L rounds up to whole tiles, and those to pairs of blocks, without passing 32 bits.
+    """kv_positions rounds up to whole tiles, and to pairs of blocks, within 32 bits.
 
-    The header refuses a sum that wraps, and divides by zero where B is 2^31.
+    The header refuses a sum that wraps, and divides by zero where block_tiles is 2^31.
     """
     if b.merge or not has_positions(b):
         return True
@@ -93,7 +93,7 @@ def chunk_starts_at_row_0(b: Block) -> bool:
 
 @RULES.device("Start the chunk at a multiple of 32, and count its own positions in kv_positions.")
 def chunk_starts_a_tile(b: Block) -> bool:
-    """L - G, the chunk's first position, is a multiple of 32 and not negative."""
+    """The chunk's first position, kv_positions - q_rows, is a multiple of 32 and not negative."""
     if not b.chunk or b.merge or not (queries_fit_a_tile(b) and has_positions(b)):
         return True
     return b.kv_positions >= b.q_rows and (b.kv_positions - b.q_rows) % TILE_ROWS == 0
@@ -101,25 +101,25 @@ def chunk_starts_a_tile(b: Block) -> bool:
 
 @RULES.device("Set positions, or clear rows.")
 def rows_have_positions(b: Block) -> bool:
-    """With rows, n is at least 1."""
+    """With rows, positions is at least 1."""
     return b.query_positions != 0
 
 
 @RULES.device("Lower positions.")
 def rows_fit_a_tile(b: Block) -> bool:
-    """All G x n queries fit one tile's rows."""
+    """All q_rows x positions queries fit one tile's rows."""
     return not queries_fit_a_tile(b) or b.q_rows * b.query_positions <= TILE_ROWS
 
 
 @RULES.device("Lower positions or query_row.")
 def rows_end_in_tile(b: Block) -> bool:
-    """Rows q to q + n - 1 of each head are in its tile."""
+    """query_row + positions is at most 32, so that the queries lie in one tile."""
     return not query_row_is_in_tile(b) or b.query_row + b.query_positions <= TILE_ROWS
 
 
 @RULES.device("Split the positions at the multiple of 32.")
 def rows_share_last_tile(b: Block) -> bool:
-    """The n positions are live and all lie in the last live tile, which one mask covers."""
+    """The queried positions are live and all lie in the last live tile, which one mask covers."""
     if b.merge or b.kv_positions == 0:
         return True
     return b.query_positions <= (b.kv_positions - 1) % TILE_ROWS + 1
@@ -127,7 +127,7 @@ def rows_share_last_tile(b: Block) -> bool:
 
 @RULES.device("Load the program for this head width.")
 def head_fits_buffers(b: Block, build: Build) -> bool:
-    """D is at most what the buffers were placed for, and in a merge it divides that."""
+    """dim_tiles is at most what the buffers were placed for, and in a merge it divides that."""
     if b.merge:
         return b.dim_tiles == 0 or holds_spans(build.dim_tiles, b.dim_tiles)
     return b.dim_tiles <= known(build.dim_tiles)
@@ -135,7 +135,7 @@ def head_fits_buffers(b: Block, build: Build) -> bool:
 
 @RULES.device("Use the block_tiles and dim_tiles that the buffers were placed for.")
 def blocks_fill_buffers(b: Block, build: Build) -> bool:
-    """B x D divides the pages of K's buffer, and the padded tiles x D fill it evenly."""
+    """A block's tiles divide the pages of K's buffer, and all that are read fill it evenly."""
     if b.merge or not (has_tiles(b) and has_positions(b)):
         return True
     fits = holds_spans(build.kv_pages, b.block_tiles * b.dim_tiles)
@@ -144,13 +144,13 @@ def blocks_fill_buffers(b: Block, build: Build) -> bool:
 
 @RULES.device("Load the program for this many query heads.")
 def queries_fit_buffer(b: Block, build: Build) -> bool:
-    """G x D is at most what the buffers were placed for, except in a chunk or a merge."""
+    """q_rows x dim_tiles fits the query buffer, except in a chunk or a merge."""
     return b.chunk | b.merge == 1 or b.q_rows * b.dim_tiles <= known(build.q_pages)
 
 
 @RULES.host("Set block_tiles as for the partials.")
 def merge_has_block_tiles(b: Block) -> bool:
-    """B is at least 1 in a merge too."""
+    """block_tiles is at least 1 in a merge too."""
     return not b.merge or b.block_tiles != 0
 
 

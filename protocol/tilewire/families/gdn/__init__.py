@@ -1,4 +1,4 @@
-"""The decode gated delta net (opcode 0x12): gdnc's two phases, a position at a time."""
+"""The gated delta net, one position at a time (opcode 0x12). It has gdnc's two phases."""
 
 from math import gcd, lcm
 

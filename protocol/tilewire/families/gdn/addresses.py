@@ -12,9 +12,10 @@ from tilewire.families.gdn.blocks import Conv, Delta
 from tilewire.families.gdnc import addresses as shared
 from tilewire.families.gdnc.blocks import TILE_BYTES
 from tilewire.families.queue import DRAM_ALIGNMENT
+from tilewire.families.streaming import BF16_BYTES
 from tilewire.layout import Span, formula, operand
 from tilewire.layout.formulas import Formula
-from tilewire.tiles import TILE_ROWS, TileFormat
+from tilewire.tiles import TILE_ROWS
 
 # A formula takes any block class that has the fields it reads.
 plane_tile: Formula[..., Any] = shared.plane_tile
@@ -25,8 +26,6 @@ y_tile: Formula[..., Any] = shared.y_tile
 y_tiles: Formula[..., Any] = shared.y_tiles
 state_tile: Formula[..., Any] = shared.state_tile
 all_state_tiles: Formula[..., Any] = shared.all_state_tiles
-
-BF16_TILE_BYTES = TileFormat.BF16.size_bytes
 
 
 def scale_bits(state_tiles: int) -> int:
@@ -80,7 +79,7 @@ def out_tiles(b: Conv | Delta) -> int:
 @operand("input", "read")
 def _input(b: Conv | Delta) -> Span:
     if isinstance(b, Conv) and b.bf16_input:
-        return Span(b.bf16_x, b.bf16_y, b.input_address, b.conv_tile_cols * BF16_TILE_BYTES)
+        return Span(b.bf16_x, b.bf16_y, b.input_address, b.conv_tile_cols * BF16_BYTES)
     tiles = b.conv_tile_cols if isinstance(b, Conv) else input_tiles(b)
     return Span(b.activation_x, b.activation_y, b.input_address, tiles * TILE_BYTES)
 

@@ -15,6 +15,7 @@ MAX_CARRIED_TILES = 4
 
 @lru_cache(maxsize=64)  # rules read it several times for each descriptor
 def _placement(depth: int, taps: int | None, tiles: int | None) -> dict[str, int]:
+    """The pages that upstream's host gives each circular buffer. Empty if a size is not known."""
     if taps is None or tiles is None:
         return {}
     carries = tiles <= MAX_CARRIED_TILES
@@ -95,3 +96,4 @@ class Build(NamedTuple):
 
 
 BUILDS = {"ornith": Build(conv_taps=4, state_tiles=4)}
+"""`ornith` has the shapes of Ornith, the language model that upstream ships."""

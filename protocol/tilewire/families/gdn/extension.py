@@ -1,4 +1,4 @@
-"""The extension block: the next parameter slot, which says where each row's state goes."""
+"""The extension block, which follows a block of several rows and says where each state goes."""
 
 import struct
 from collections.abc import Sequence

@@ -1,11 +1,11 @@
 """The constants of resident_gdn_protocol.h that the schema binds. They are transcribed."""
 
-from tilewire.families.gdn.addresses import BF16_TILE_BYTES
 from tilewire.families.gdn.build import DST_TILES, GATE_PAGES
 from tilewire.families.gdn.rules import MAX_ROWS
 from tilewire.families.gdnc.addresses import WINDOW_ROW, Stream
 from tilewire.families.gdnc.blocks import Phase
 from tilewire.families.queue import BLOCK_BYTES, DRAM_ALIGNMENT, c_spelling
+from tilewire.families.streaming import BF16_BYTES
 from tilewire.layout import Header
 from tilewire.report import Evidence
 from tilewire.tiles import FACE_ROWS
@@ -21,7 +21,7 @@ HEADER = Header(
         "kGdnMultiRowMax": MAX_ROWS,
         "kGdnConvBatchRowLimit": FACE_ROWS,
         "kGdnFaceRowElements": FACE_ROWS,
-        "kGdnBf16TileBytes": BF16_TILE_BYTES,
+        "kGdnBf16TileBytes": BF16_BYTES,
         "kGdnDramReadWindow": DRAM_ALIGNMENT,
         "kGdnVectorConstants": GATE_PAGES,
         "kGdnDstBatchCeiling": DST_TILES,

@@ -1,4 +1,7 @@
-"""What must hold for a gdn block. Where one cause would break two rules, the later stands aside."""
+"""What must hold for a gdn block.
+
+Where one mistake would break two rules, the later rule holds, so that a report names it once.
+"""
 
 from tilewire.families.gdn import addresses as at
 from tilewire.families.gdn.blocks import Conv, Delta, Unknown
@@ -200,7 +203,7 @@ def whole_starts_at_zero(b: Delta) -> bool:
     return b.head_count != 0 or b.head_first == 0
 
 
-@RULES.host("Make col_count a multiple of slice_granule, which is 4 for Ornith.")
+@RULES.host("Make col_count a multiple of gdn.slice_granule(...), which is 4 for build ornith.")
 def slice_is_granular(b: Conv) -> bool:
     """A column slice is whole blocks, and leaves the state buffer on DELTA's grid of pages.
 

@@ -13,3 +13,4 @@ class Build(NamedTuple):
 
 
 BUILDS = {"gdngate": Build(), "ornith": Build(32)}
+"""`ornith` has the 32 heads of Ornith, the language model that upstream ships."""

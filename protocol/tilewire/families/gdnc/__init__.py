@@ -1,4 +1,8 @@
-"""The chunkwise gated delta net (opcode 0x13): a convolution phase and a delta-rule phase."""
+"""The gated delta net, a chunk of positions at a time (opcode 0x13).
+
+The gated delta net is a kind of linear attention. A layer runs in two phases: CONV is a short
+causal convolution, and DELTA updates a recurrent state and reads the output from it.
+"""
 
 from tilewire.families.gdnc import addresses
 from tilewire.families.gdnc.blocks import Conv, Delta, Phase, Unknown

@@ -7,8 +7,11 @@ from typing import NamedTuple
 from tilewire.layout import formula
 
 GATE_SPAN = 5
+"""The pages that DELTA takes at once from the `vector` buffer: one for each run of gates."""
 CC_SPAN = 24
+"""The pages of the `cc` buffer, whatever the shape."""
 WORK_GROUPS = 9
+"""The pages that the `work` buffer needs for each tile of a head's width."""
 _DEEPEST = 41
 """Each step of depth takes eight pages or more, so no deeper build fits the 330 of L1."""
 
@@ -36,6 +39,7 @@ def block_depth(columns: int, conv_depth: int) -> int:
 
 @lru_cache(maxsize=64)  # rules read it several times for each descriptor
 def _placement(depth: int, taps: int | None, tiles: int | None) -> dict[str, int]:
+    """The pages that upstream's host gives each circular buffer. Empty if a size is not known."""
     if taps is None or tiles is None:
         return {}
     return {
@@ -104,3 +108,4 @@ class Build(NamedTuple):
 
 
 BUILDS = {"ornith": Build(conv_depth=1, conv_taps=4, state_tiles=4)}
+"""`ornith` has the shapes of Ornith, the language model that upstream ships."""

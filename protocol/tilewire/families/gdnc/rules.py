@@ -1,7 +1,7 @@
 """What must hold for a gdnc block.
 
-The header-level rules together equal the header's predicate on every input. Where one cause would
-break two of them, the later one stands aside, so that a report names the cause once.
+The header-level rules together equal the header's predicate on every input. Where one mistake would
+break two of them, the later rule holds, so that a report names the mistake once.
 """
 
 from tilewire.families.gdnc.addresses import band_tiles, out_tiles
@@ -128,7 +128,7 @@ def depth_matches_build(b: Conv, build: Build) -> bool:
 
 @RULES.device("Place the buffers for this filter length.")
 def conv_fits_buffers(b: Conv, build: Build) -> bool:
-    """The band and product buffers hold whole sets of 2 x conv_taps tiles; the second, two."""
+    """The band buffer has whole sets of 2 x conv_taps tiles, and the product buffer two or more."""
     if not taps_in_range(b):
         return True
     span = band_tiles(b)

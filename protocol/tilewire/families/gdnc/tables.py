@@ -1,4 +1,4 @@
-"""What TABLE reads in place of gates: a lookup block, and the tables that it points at."""
+"""The lookup block and tables from which DELTA gets its gates when the TABLE flag is set."""
 
 from enum import IntEnum
 

@@ -1,8 +1,9 @@
-"""What a loaded matmul program fixes: the DST sync mode, formats, modes and buffer sizes."""
+"""What a loaded matmul program fixes: its use of the accumulators (DST), formats and buffers."""
 
 from enum import IntEnum
 from typing import NamedTuple
 
+from tilewire.families.streaming import tile_bytes
 from tilewire.layout import formula
 from tilewire.tiles import TileFormat
 
@@ -73,12 +74,12 @@ class Build(NamedTuple):
     @property
     def weight_tile_bytes(self) -> int | None:
         """The size of a tile of B, unless a block selects Bfp4_b."""
-        return None if self.weights is None else TileFormat(self.weights).size_bytes
+        return tile_bytes(self.weights)
 
     @property
     def output_tile_bytes(self) -> int | None:
         """The size of a tile of C."""
-        return None if self.output is None else TileFormat(self.output).size_bytes
+        return tile_bytes(self.output)
 
 
 _PLAIN = Build(
@@ -101,3 +102,4 @@ BUILDS = {
     "rtriad_bfp6": _PLAIN._replace(weights=TileFormat.BFP6, moe=True),
     "rtriad_router": _PLAIN._replace(output=TileFormat.FP32, router=True),
 }
+"""The three DST sync modes, and upstream's programs under its own names, `rtriad...`."""

@@ -1,4 +1,8 @@
-"""Where the expert and router builds find their routing slot's entries, weights and scales."""
+"""Where a mixture-of-experts (MoE) matmul finds its experts, weights and scales.
+
+The *router* build writes the chosen experts' numbers into a *routing slot*, and the *expert* build
+reads that slot to pick each matrix B from a stack.
+"""
 
 from typing import Any, NamedTuple
 
@@ -49,7 +53,7 @@ def reads_slot(block: Block, a1: int) -> bool:
 
 
 def place(block: Block, a1: int, inner: Any, column: Any) -> tuple[Any, Any]:
-    """For tiles of B, as integers or arrays: the slot's entry, and the tile within that expert."""
+    """For tiles of B (ints or arrays): the routing slot's entry, and the tile in that expert."""
     run = ListRun.of(a1)
     first = run.first_entry if a1 & LIST_MODE else block.moe_rank
     if block.moe_k_experts:
@@ -57,7 +61,7 @@ def place(block: Block, a1: int, inner: Any, column: Any) -> tuple[Any, Any]:
             first + inner // block.fetch_depth,
             column * block.fetch_depth + inner % block.fetch_depth,
         )
-    further = 0 * column
+    further = 0 * column  # zero, as an array if `column` is one
     if a1 & LIST_MODE:
         further, column = divmod(run.first_column + column, run.width)
     return first + further, column * block.tile_inner + inner

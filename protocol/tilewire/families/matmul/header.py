@@ -10,8 +10,8 @@ from tilewire.families.matmul.build import (
 )
 from tilewire.families.matmul.rules import fits_dst, fits_section
 from tilewire.families.queue import BLOCK_BYTES
+from tilewire.families.transcribed import transcribed
 from tilewire.layout import Configuration, Getter, Header, Packer
-from tilewire.report import Evidence
 
 _SYNC = "FT_TT_MATMUL_DST_SYNC"
 _SECTION = "FT_TT_MATMUL_DST_SECTION_TILES"
@@ -20,10 +20,6 @@ _SECTION = "FT_TT_MATMUL_DST_SECTION_TILES"
 def _configuration(name: str, mode: DstSync, defines: dict[str, str]) -> Configuration:
     build = Build(mode)
     return Configuration(name, defines, {_SYNC: mode, _SECTION: build.dst_tiles}, build)
-
-
-def _transcribed(file_name: str, prefix: str, **constants: int) -> Header:
-    return Header(file_name, prefixes=(prefix,), constants=constants, evidence=Evidence.TRANSCRIBED)
 
 
 HEADERS = (
@@ -50,11 +46,11 @@ HEADERS = (
         },
         verdict_call=("ftmm_block_fits_dst", "ftmm_row_block", "ftmm_column_block"),
     ),
-    _transcribed("resident_queue_protocol.h", "kMatmul", kMatmulWords=BLOCK_BYTES // 4),
-    _transcribed("resident_matmul_swiglu_protocol.h", "FT_TT_MATMUL_SWIGLU_"),
-    _transcribed("resident_matmul_resadd_protocol.h", "FT_TT_MATMUL_RESADD_"),
-    _transcribed("resident_matmul_moe_protocol.h", "FT_TT_MOE_"),
-    _transcribed(
+    transcribed("resident_queue_protocol.h", "kMatmul", kMatmulWords=BLOCK_BYTES // 4),
+    transcribed("resident_matmul_swiglu_protocol.h", "FT_TT_MATMUL_SWIGLU_"),
+    transcribed("resident_matmul_resadd_protocol.h", "FT_TT_MATMUL_RESADD_"),
+    transcribed("resident_matmul_moe_protocol.h", "FT_TT_MOE_"),
+    transcribed(
         "resident_matmul_multicast_protocol.h",
         "FT_TT_RESIDENT_COOP_",
         **{f"FT_TT_RESIDENT_COOP_DESCRIPTOR_{mode.name}": mode for mode in Cooperation},

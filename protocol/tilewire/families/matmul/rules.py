@@ -1,4 +1,8 @@
-"""What must hold for a matmul block."""
+"""What must hold for a matmul block.
+
+MB and NB are the tile rows and columns of C that one pass accumulates (`row_block` and
+`column_block`). DST is the accumulator that holds them.
+"""
 
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.matmul.addresses import A_TILE_BYTES, b_tile_bytes, row_pitch
@@ -37,7 +41,7 @@ def mixed_build_has_no_top_flag(b: Block, build: Build) -> bool:
 
 @RULES.device("Set tile_rows, tile_inner and tile_cols.")
 def has_tiles(b: Block) -> bool:
-    """Mt, Kt and Nt are each at least 1."""
+    """tile_rows, tile_inner and tile_cols are each at least 1."""
     return b.tile_rows != 0 and b.tile_inner != 0 and b.tile_cols != 0
 
 
@@ -94,7 +98,7 @@ def moe_a1_is_a_list(b: Block, build: Build, descriptor: Descriptor) -> bool:
     "Use fewer experts, or start at a lower entry.", error_code=ErrorCode.MOE_EXPERT_INDEX
 )
 def moe_entries_exist(b: Block, build: Build, descriptor: Descriptor) -> bool:
-    """A list ends by entry 255 and its experts have a width. Without one, K holds 16 at most."""
+    """A list of experts has a width and ends by entry 255. With no list, K spans at most 16."""
     if not build.moe or b.probe_no_read or not has_tiles(b):
         return True
     a1, k_blocks = descriptor.a1, b.tile_inner // b.fetch_depth
@@ -121,7 +125,7 @@ def moe_list_is_unblocked(b: Block, build: Build, descriptor: Descriptor) -> boo
 
 @RULES.host("Use a divisor of tile_inner.")
 def depth_divides_inner(b: Block) -> bool:
-    """The depth divides Kt. The device would fall back to 1 and run several times slower."""
+    """depth divides tile_inner. The device would fall back to 1 and run several times slower."""
     return b.depth != 0 and b.tile_inner % b.depth == 0
 
 
@@ -155,13 +159,13 @@ def shape_fits_a_bank(b: Block) -> bool:
 
 @RULES.hazard("Set a2 to the full width of C in tiles, or to 0 if this core owns all of it.")
 def pitch_covers_row(b: Block, descriptor: Descriptor) -> bool:
-    """C's row pitch is at least Nt. With less, each row overwrites the end of the one before."""
+    """C's row pitch is at least tile_cols, or each row would overwrite part of the last."""
     return b.tile_rows <= 1 or row_pitch(b, descriptor) >= b.tile_cols
 
 
 @RULES.hazard("Set a1 to 0.")
 def reader_is_not_starved(b: Block, descriptor: Descriptor) -> bool:
-    """a1 withholds no fetch. The reader would exit with no error, and nothing would complete."""
+    """a1 is no count of fetches to skip, which would make the reader exit and nothing complete."""
     return b.is_fused or not 1 <= descriptor.a1 <= b.tile_inner // b.fetch_depth
 
 

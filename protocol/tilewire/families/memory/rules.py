@@ -1,6 +1,7 @@
 """What must hold for a memory block under either opcode.
 
-The reader judges first and the writer after it. Each family puts its own buffer's rule between.
+The reader kernel checks `READER` first, and the writer then checks `WRITER`. Each family puts the
+rule on its own buffer between them. `OTHERS` has the host's rules and the hazards.
 """
 
 from tilewire.families.memory.addresses import band_bytes, row_bytes, source_offset

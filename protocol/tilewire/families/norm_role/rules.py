@@ -30,6 +30,6 @@ def only_first_step_loads(b: Block) -> bool:
 
 @RULES.device("Set tile_cols to the cores times owned_cols.")
 def cores_share_the_row(b: Block) -> bool:
-    """One to eight cores each own V tiles of the T, and V is not 0."""
+    """tile_cols is 1 to 8 times owned_cols, which is not 0."""
     fits = any(b.tile_cols == cores * b.owned_cols for cores in range(1, MAX_MEMBERS + 1))
     return b.owned_cols != 0 and fits

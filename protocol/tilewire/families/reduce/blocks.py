@@ -1,4 +1,8 @@
-"""The sixteen words of a reduce block: a small program of one or two passes and a chain."""
+"""The sixteen words of a reduce block, which are a small program.
+
+Each of one or two *passes* maps a row's elements, folds them to one value and applies a function to
+that. Then a *chain* of elementwise steps combines the row with those results.
+"""
 
 from enum import IntEnum
 from typing import Annotated, NamedTuple

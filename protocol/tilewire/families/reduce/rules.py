@@ -26,7 +26,7 @@ def one_or_two_passes(b: Block) -> bool:
 
 @RULES.device("Set center, gamma, scale or beta, and clear unknown_steps.")
 def chain_is_known(b: Block) -> bool:
-    """The chain has at least one step, and none but the four."""
+    """At least one of center, gamma, scale and beta is set, and no other step is."""
     return b.center | b.gamma | b.scale | b.beta != 0 and b.unknown_steps == 0
 
 
@@ -76,7 +76,7 @@ def has_tiles(b: Block) -> bool:
 
 @RULES.device("Set tile_count to the row blocks times tile_cols.")
 def rows_are_whole(b: Block) -> bool:
-    """tile_count is a multiple of Wt."""
+    """tile_count is a multiple of tile_cols."""
     return b.tile_cols == 0 or b.tile_count % b.tile_cols == 0
 
 

@@ -10,25 +10,25 @@ RULES = Rules()
 
 @RULES.device("Set tile_count, head_tiles, rot_tiles and heads.")
 def has_tiles(b: Block) -> bool:
-    """The tile count, H, R and the heads are each at least 1."""
+    """tile_count, head_tiles, rot_tiles and heads are each at least 1."""
     return b.tile_count != 0 and b.head_tiles != 0 and b.rot_tiles != 0 and b.heads != 0
 
 
 @RULES.device("Lower rot_tiles.")
 def rotation_fits_head(b: Block) -> bool:
-    """R is at most H."""
+    """rot_tiles is at most head_tiles."""
     return b.head_tiles == 0 or b.rot_tiles <= b.head_tiles
 
 
 @RULES.device("Rotate a multiple of 64 features.")
 def halves_are_whole_tiles(b: Block) -> bool:
-    """R is even, so that the halves which change places are whole tiles."""
+    """rot_tiles is even, so that the halves which change places are whole tiles."""
     return b.rot_tiles % 2 == 0
 
 
 @RULES.device("Set tile_count to row blocks x heads x head_tiles.")
 def heads_are_whole(b: Block) -> bool:
-    """tile_count is a multiple of H."""
+    """tile_count is a multiple of head_tiles."""
     return b.head_tiles == 0 or b.tile_count % b.head_tiles == 0
 
 

@@ -18,11 +18,15 @@ from tilewire.families.selection.records import (
 from tilewire.layout import Level, Rules, formula, known
 from tilewire.tiles import TILE_ROWS
 
+_ALIGN_TOKEN = "Align token_address, or set it to 0 for no slot."
 _IN_L1 = f"Use a multiple of 4 from {L1_WRITABLE_BASE:#x} up, with room below {QUEUE_BASE:#x}."
 
-_has_logits, _reader, _selects, _writes, _draws, _encoder, _topk, _sample = (
-    Rules() for _ in range(8)
-)
+# The rules are grouped by who checks them, and are joined for each family at the end.
+_has_logits, _reader = Rules(), Rules()  # top-k's reader
+_selects, _writes = Rules(), Rules()  # top-k's writer
+_draws = Rules()  # the sampling kernel
+_encoder = Rules()  # the host, for both opcodes
+_topk, _sample = Rules(), Rules()  # the other host rules and hazards of each family
 
 
 @formula
@@ -53,7 +57,7 @@ def has_tiles(b: Block) -> bool:
 
 @_reader.device("Pad the vocabulary to a multiple of 64.")
 def tiles_come_in_pairs(b: Block) -> bool:
-    """Wt is even. It must fill a buffer of two fetches, whatever the build."""
+    """tile_count is even. It must fill a buffer of two fetches, whatever the build."""
     return b.tile_count % 2 == 0
 
 
@@ -65,13 +69,13 @@ def depth_fits_buffer(b: Block, build: Build) -> bool:
 
 @_reader.device("Load the program at a depth that divides half of tile_count.")
 def tiles_fill_buffer(b: Block, build: Build) -> bool:
-    """Wt is a multiple of the buffer's pages. Upstream's host does not check this."""
+    """tile_count is a multiple of the buffer's pages. Upstream's host does not check this."""
     return not tiles_come_in_pairs(b) or b.tile_count % known(build.logits_pages) == 0
 
 
 @_selects.device(f"Set select_count to 1..{MAX_SELECT}.")
 def selection_fits_result(b: Block) -> bool:
-    """N is 1 to 64."""
+    """select_count is 1 to 64."""
     return 1 <= b.select_count <= MAX_SELECT
 
 
@@ -111,13 +115,11 @@ def has_state(b: Block) -> bool:
     return b.state_address != 0
 
 
+@_topk.host(_ALIGN_TOKEN)
+@_draws.device(_ALIGN_TOKEN)
 def token_slot_is_aligned(b: Block) -> bool:
     """The token slot lies at a multiple of 16."""
     return b.token_address % TOKEN_SLOT_BYTES == 0
-
-
-for _declare in (_topk.host, _draws.device):
-    _declare("Align token_address, or set it to 0 for no slot.")(token_slot_is_aligned)
 
 
 @_draws.device("Align result_address, or set token_address to 0.")
