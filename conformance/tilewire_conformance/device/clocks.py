@@ -6,6 +6,7 @@ wait learns only of the completions and posts without which it could not have en
 
 from collections import defaultdict, deque
 
+from tilewire.families.queue import has_reached
 from tilewire.staging import Endpoint
 
 Actor = Endpoint | str | None
@@ -22,11 +23,6 @@ def join(clock: Clock, other: Clock) -> None:
     for actor, count in other.items():
         if count > clock.get(actor, 0):
             clock[actor] = count
-
-
-def has_reached(count: int, target: int) -> bool:
-    """Whether a running total, which wraps, is at or past a target."""
-    return (count - target) % (1 << 32) < 1 << 31
 
 
 class Completions:

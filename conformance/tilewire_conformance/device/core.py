@@ -23,11 +23,18 @@ from tilewire.families import descriptor as descriptors
 from tilewire.families import queue
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.opcodes import PROCESSOR_COUNTS, Opcode
-from tilewire.families.queue import QUEUE_BASE, ControlWord, ErrorCode, State, StatusWord
+from tilewire.families.queue import (
+    QUEUE_BASE,
+    ControlWord,
+    ErrorCode,
+    State,
+    StatusWord,
+    has_reached,
+)
 from tilewire.staging import Endpoint, Program
 from tilewire_conformance.device import dispatch, waits
 from tilewire_conformance.device.chip import Chip, CoreState, Launch
-from tilewire_conformance.device.clocks import Clock, has_reached, join
+from tilewire_conformance.device.clocks import Clock, join
 from tilewire_conformance.device.findings import Finding, Kind
 from tilewire_conformance.device.job import Job, Kernel, Kernels, Refusal
 from tilewire_conformance.device.sanitizer import RING

@@ -8,14 +8,13 @@ from tilewire.errors import InputError
 from tilewire.families import descriptor as descriptors
 from tilewire.families import queue
 from tilewire.families.descriptor import Descriptor
-from tilewire.families.queue import POISON, QUEUE_BASE, ControlWord, StatusWord
+from tilewire.families.queue import POISON, QUEUE_BASE, ControlWord, StatusWord, has_reached
 from tilewire.layout import Family
 from tilewire.layout.fields import checked
 from tilewire.staging import Endpoint, Program
 from tilewire.staging.image import checked_capacity
 from tilewire_conformance.device import waits
 from tilewire_conformance.device.chip import Launch
-from tilewire_conformance.device.clocks import has_reached
 from tilewire_conformance.device.core import Progress
 from tilewire_conformance.device.findings import DeviceError, Finding, Kind
 from tilewire_conformance.device.machine import Machine

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Self
 
 from tilewire.errors import CannotCheckError, InputError
-from tilewire.families.queue import L1_BYTES, MAGIC, QUEUE_BASE, ControlWord
+from tilewire.families.queue import L1_BYTES, MAGIC, QUEUE_BASE, ControlWord, has_reached
 from tilewire.formats.tiles import TileData
 from tilewire.formats.words import Bytes
 from tilewire.report import Claim, Evidence, Status
@@ -14,7 +14,7 @@ from tilewire.staging.buffer import as_bytes
 from tilewire.staging.image import Advance, Declare, Read, Start, Step, Write, Zero
 from tilewire_conformance.device.budget import Budget
 from tilewire_conformance.device.chip import Chip, Launch, check_range
-from tilewire_conformance.device.clocks import Clock, has_reached, join
+from tilewire_conformance.device.clocks import Clock, join
 from tilewire_conformance.device.completion_words import learnt_by_reading
 from tilewire_conformance.device.core import Core, Progress
 from tilewire_conformance.device.findings import FATAL, DeviceError, Finding, Kind

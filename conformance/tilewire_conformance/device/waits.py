@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, NoReturn
 
 from tilewire.families import queue
-from tilewire.families.queue import COORDINATE_LIMIT, POISON, QUEUE_BASE, ControlWord
+from tilewire.families.queue import POISON, QUEUE_BASE, ControlWord, has_reached
 from tilewire.staging import Endpoint
-from tilewire_conformance.device.clocks import Clock, has_reached, join
+from tilewire_conformance.device.clocks import Clock, join
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.memory import on_noc, on_noc_packed
@@ -88,8 +88,8 @@ def precondition(job: Job) -> Iterator[Wait]:
     index, packed, count, nonce = job.state.chip.peek_words(job.core, address, 4)
     if packed >> 16 != queue.PRECONDITION_TAG or index != job.trace.index:
         return
-    producer = packed & 0xFF, packed >> 8 & 0xFF
-    if max(producer) >= COORDINATE_LIMIT or count == 0 or nonce in (0, POISON):
+    producer = queue.producer_of(packed)
+    if not queue.is_valid_precondition(packed, count, nonce):
         job.refuse(f"bad precondition: core {producer}, count {count}, nonce {nonce:#x}")
     seen = 0
     while True:

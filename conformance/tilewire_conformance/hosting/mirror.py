@@ -14,13 +14,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord, State
+from tilewire.families.queue import L1_BYTES, QUEUE_BASE, ControlWord, State, has_reached
 from tilewire.formats.words import Bytes
 from tilewire.report import Claim, Evidence, Status
 from tilewire.staging import Endpoint
 from tilewire.staging.image import Advance, Declare, Start, Step, Write, Zero
 from tilewire_conformance.device import Device, Finding, Trace
-from tilewire_conformance.device.clocks import has_reached
 from tilewire_conformance.device.host_queue import Control
 from tilewire_conformance.device.runs import RunSet, first_shared
 from tilewire_conformance.device.waits import control_address

@@ -167,6 +167,21 @@ def producer_word(x: int, y: int) -> int:
     return x | y << 8 | PRECONDITION_TAG << 16
 
 
+def producer_of(word: int) -> tuple[int, int]:
+    """The x and the y that `producer_word` put in a word."""
+    return word & 0xFF, word >> 8 & 0xFF
+
+
+def is_valid_precondition(word: int, count: int, nonce: int) -> bool:
+    """Whether a sidecar entry's producer word, count and nonce are ones that a kernel accepts."""
+    return max(producer_of(word)) < COORDINATE_LIMIT and count != 0 and nonce not in (0, POISON)
+
+
+def has_reached(count: int, target: int) -> bool:
+    """Whether a running total, which wraps at 32 bits, is at or past a target."""
+    return (count - target) & 0xFFFFFFFF < 1 << 31
+
+
 def pack_xy(x: int, y: int) -> int:
     """One word with x in its low half and y in its high half."""
     return x & 0xFFFF | y << 16

@@ -175,7 +175,8 @@ def _route(
     block = plain.slice_block(x, router, logits, range(tile_count(columns)), blocking)
     block = block._replace(pipelined=1, moe_route_rows=int(mode != "decode"))
     (core,) = image.cores_for(program)
-    image.enqueue(core, matmul.FAMILY, block, a4=rows << 16 if mode == "concatenated" else 0)
+    a4 = experts.route_word(0, rows) if mode == "concatenated" else 0
+    image.enqueue(core, matmul.FAMILY, block, a4=a4)
     image.wait()
     return Routing(mode, count if mode == "union" else rows * top_k, logits, slot, scales)
 

@@ -1,14 +1,16 @@
-"""What each function of Foundry's headers must compute, but for those that a schema binds itself.
+"""What each function of Foundry's headers must compute, unless a schema binds it itself.
 
-Each module has `BINDINGS`, and is imported only when one of its headers is checked. Where a family
-has a rule, a field or a formula for the same thing, the counterpart is made of that.
+Each module has `BINDINGS`, and is imported only when one of its headers is checked. Where the
+encoder, the stagers or the device model compute the same thing, the counterpart calls that very
+rule, field or function, so that the proof is about the code that runs. A counterpart is written out
+here only for what they do not compute, such as a kernel's own scheduling.
 """
 
 from importlib import import_module
 
 from tilewire_headers.check.facts import ProtocolBinding
 
-_SHARED = {
+_BOUND_ELSEWHERE = {
     "vector": "reduce",
     "matmul_swiglu": "matmul",
     "matmul_resadd": "matmul",
@@ -16,10 +18,20 @@ _SHARED = {
     "matmul_moe": "matmul",
     "precondition": "queue",
 }
-_OWN = ("attention", "gdn", "gdngate", "memory", "norm_role", "queue", "reduce", "rope", "topk")
+_WITH_OWN_MODULE = (
+    "attention",
+    "gdn",
+    "gdngate",
+    "memory",
+    "norm_role",
+    "queue",
+    "reduce",
+    "rope",
+    "topk",
+)
 MODULES = {
-    **{f"resident_{name}_protocol.h": name for name in _OWN},
-    **{f"resident_{name}_protocol.h": module for name, module in _SHARED.items()},
+    **{f"resident_{name}_protocol.h": name for name in _WITH_OWN_MODULE},
+    **{f"resident_{name}_protocol.h": module for name, module in _BOUND_ELSEWHERE.items()},
     "ft_tt_queue.h": "queue",
 }
 """By a header's file name, the module that binds it."""

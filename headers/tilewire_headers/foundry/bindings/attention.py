@@ -7,6 +7,7 @@ from typing import Any
 from tilewire.families import attention
 from tilewire.families.attention import Block
 from tilewire.families.attention import addresses as at
+from tilewire.layout import Getter, no_wrap
 from tilewire.tiles import TILE_ROWS
 from tilewire_headers.check.contracts import Alias
 from tilewire_headers.foundry.bindings import faces
@@ -14,8 +15,6 @@ from tilewire_headers.foundry.bindings.counterparts import (
     Struct,
     bound,
     byte,
-    high_half,
-    low_half,
     on_fields,
     read,
     rules_hold,
@@ -24,9 +23,24 @@ from tilewire_headers.foundry.bindings.counterparts import (
 
 _read = partial(read, attention.FAMILY, Block)
 _FLAGS = ("chunk", "rows", "partial", "merge", "unknown_flags")
-_SENT = ("q_rows", "query_row", "dim_tiles", "kv_positions", "block_tiles", "capacity_tiles")
-_SHAPE = (*_SENT, "flags", "positions", "live_tiles", "tail", "padded_tiles", "blocks")
-_PREDICATE = (
+_COPIED_FIELDS = (
+    "q_rows",
+    "query_row",
+    "dim_tiles",
+    "kv_positions",
+    "block_tiles",
+    "capacity_tiles",
+)
+_SHAPE_MEMBERS = (
+    *_COPIED_FIELDS,
+    "flags",
+    "positions",
+    "live_tiles",
+    "tail",
+    "padded_tiles",
+    "blocks",
+)
+_PREDICATE_RULES = (
     "queries-fit-a-tile query-row-is-in-tile has-tiles flags-are-known chunk-stands-alone "
     "merge-is-final merge-has-partials has-positions chunk-starts-at-row-0 chunk-starts-a-tile "
     "rows-have-positions rows-fit-a-tile rows-end-in-tile rows-share-last-tile"
@@ -51,9 +65,11 @@ def _round_up(value: int, step: int) -> int:
 
 @takes(words=16)
 def _decode(words: list[int]) -> Struct:
-    """The header counts tiles with sums that may wrap. The block's effective values do not."""
-    shape = {name: _read(name, words) for name in _SENT}
-    size, live = shape["block_tiles"], (shape["kv_positions"] + TILE_ROWS - 1) // TILE_ROWS
+    """The header's tile counts are the block's effective values, unless its sums wrap."""
+    shape = {name: _read(name, words) for name in _COPIED_FIELDS}
+    size, positions = shape["block_tiles"], shape["kv_positions"]
+    live = _read("live_tiles", words) if no_wrap(positions + (TILE_ROWS - 1)) else 0
+    # To prove this equal to the block's `padded_tiles` is too slow, so a test compares the two.
     padded = _round_up(live, 2 * size) if size else 0
     return shape | {
         "flags": byte(words[0], 2),
@@ -71,9 +87,11 @@ def _is_decoded(shape: Struct) -> Any:
 
 
 def _is_valid_when_split(shape: Struct) -> bool:
-    fields = {name: shape[name] for name in _SENT} | {"query_positions": shape["positions"]}
+    fields = {name: shape[name] for name in _COPIED_FIELDS} | {
+        "query_positions": shape["positions"]
+    }
     fields |= {name: _flag(shape, name) for name in _FLAGS}
-    if not rules_hold(attention.FAMILY, Block, _PREDICATE, fields):
+    if not rules_hold(attention.FAMILY, Block, _PREDICATE_RULES, fields):
         return False
     has_window = shape["live_tiles"] and shape["blocks"]
     return bool(
@@ -108,7 +126,9 @@ def _tail_mask_tile(shape: Struct) -> Any:
     return on_fields(at.tail_mask_tile, Block, fields)
 
 
-_on_shape = takes(_is_decoded, "the fields of word 0 are as fta_decode gives them", shape=_SHAPE)
+_on_shape = takes(
+    _is_decoded, "the fields of word 0 are as fta_decode gives them", shape=_SHAPE_MEMBERS
+)
 _on_flags = takes(shape=("flags",))
 
 BINDINGS = [
@@ -120,8 +140,8 @@ BINDINGS = [
             "fta_is_partial": _on_flags(lambda shape: _flag(shape, "partial")),
             "fta_is_merge": _on_flags(lambda shape: _flag(shape, "merge")),
             "fta_byte": byte,
-            "fta_coord_x": low_half,
-            "fta_coord_y": high_half,
+            "fta_coord_x": Getter("q_x", from_word=True),
+            "fta_coord_y": Getter("q_y", from_word=True),
             "fta_round_up": _round_up,
             "fta_decode": _decode,
             "fta_shape_is_valid": _on_shape(_is_valid),

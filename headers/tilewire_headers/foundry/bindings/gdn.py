@@ -10,11 +10,11 @@ from tilewire.families.gdnc import addresses as shared
 from tilewire.families.gdnc.addresses import Stream
 from tilewire.families.gdnc.rules import depth_agrees
 from tilewire.families.queue import DRAM_ALIGNMENT
-from tilewire.layout import formula
+from tilewire.layout import Getter, formula
 from tilewire.layout.header import Counterpart
-from tilewire.tiles import FACE_ROWS, TILE_ROWS
+from tilewire.tiles import FACE_ROWS, HALF_TF32_STEP, TILE_ROWS, widen_bf16
 from tilewire_headers.foundry.bindings.counterparts import (
-    Function,
+    PythonFunction,
     Struct,
     bound,
     byte,
@@ -27,7 +27,7 @@ from tilewire_headers.foundry.bindings.counterparts import (
 )
 
 _conv, _delta = partial(read, gdn.FAMILY, Conv), partial(read, gdn.FAMILY, Delta)
-_FLAGS = 14
+_FLAGS_WORD = 14
 _SIZES = ("state_tiles", "v_heads", "k_heads", "conv_tile_cols")
 _FIELDS = {
     **{name: name for name in ("phase", *_SIZES, "conv_taps", "tile_bytes", "tile_count")},
@@ -42,12 +42,12 @@ _SLICES = {
     "col_first": "first_col",
     "col_count": "owned_cols",
 }
-_BOTH_PHASES = "state-tiles-in-range has-heads key-heads-divide row-count-in-range rows-within-tile"
-_BATCH = "rows-need-strip batch-is-one-pass batch-is-fp32 batch-within-upper-faces"
+_RULES_OF_BOTH_PHASES = (
+    "state-tiles-in-range has-heads key-heads-divide row-count-in-range rows-within-tile"
+)
+_BATCH_RULES = "rows-need-strip batch-is-one-pass batch-is-fp32 batch-within-upper-faces"
 _DECODED = "the struct is one that ftg_decode can give"
 _MOST_PAGES_AT_ONE_BARRIER = 20
-_HALF_TF32_STEP = 1 << 12
-_BF16_EXPONENT = 0xFF << 7
 
 
 @takes(words=16)
@@ -86,9 +86,9 @@ def _is_supported(shape: Struct) -> bool:
     if shape["tile_count"] == 0:
         return False
     if shape["phase"] == Phase.CONV:
-        names = f"{_BOTH_PHASES} has-columns slice-within-columns taps-in-range"
+        names = f"{_RULES_OF_BOTH_PHASES} has-columns slice-within-columns taps-in-range"
         return bool(rules_hold(gdn.FAMILY, Conv, names, fields))
-    holds = rules_hold(gdn.FAMILY, Delta, f"{_BOTH_PHASES} slice-within-heads", fields)
+    holds = rules_hold(gdn.FAMILY, Delta, f"{_RULES_OF_BOTH_PHASES} slice-within-heads", fields)
     return bool(shape["phase"] == Phase.DELTA and holds)
 
 
@@ -99,15 +99,16 @@ def _is_supported(shape: Struct) -> bool:
 )
 def _batch_is_supported(shape: Struct, flags: int) -> bool:
     fields = {
-        name: _conv(name, {_FLAGS: flags}) for name in ("batch_rows", "conv_strip", "bf16_input")
+        name: _conv(name, {_FLAGS_WORD: flags})
+        for name in ("batch_rows", "conv_strip", "bf16_input")
     }
     fields |= {"row": shape["row_first"], "passes": shape["row_count"]}
     if fields["batch_rows"] == 0:
         return True
-    return bool(shape["phase"] == Phase.CONV and rules_hold(gdn.FAMILY, Conv, _BATCH, fields))
+    return bool(shape["phase"] == Phase.CONV and rules_hold(gdn.FAMILY, Conv, _BATCH_RULES, fields))
 
 
-def _address(function: Function) -> Counterpart:
+def _address(function: PythonFunction) -> Counterpart:
     return takes(shape=_SIZES)(function)
 
 
@@ -116,9 +117,8 @@ def _stream_tiles(shape: Struct, stream: int) -> Any:
 
 
 @formula
-def _widened(bf16: int) -> int:
-    """A bf16 value as fp32. Zeros and subnormal values all become +0."""
-    return bf16 << 16 if bf16 & _BF16_EXPONENT else 0
+def _widened(bits: int) -> Any:
+    return widen_bf16(bits)
 
 
 @takes(row=FACE_ROWS)
@@ -129,7 +129,7 @@ def _widen_row(row: list[Any], is_upper: int) -> None:
 
 
 def _pages_at_one_barrier(tiles: int, rung: int) -> int:
-    """One page, a row of the state with its y, or a whole head."""
+    """The pages between two write barriers. By `rung`: one, a state row and its y, or a head."""
     if not (tiles and rung):
         return 1
     return min((tiles + 1) * tiles if rung > 1 else tiles + 1, _MOST_PAGES_AT_ONE_BARRIER)
@@ -143,8 +143,8 @@ BINDINGS = [
             "ftg_gate_stride": at.gate_stride,
             "ftg_conv_depth_agrees": depth_agrees,
             "ftg_byte": byte,
-            "ftg_xy_x": low_half,
-            "ftg_xy_y": high_half,
+            "ftg_xy_x": Getter("activation_x", from_word=True),
+            "ftg_xy_y": Getter("activation_y", from_word=True),
             "ftg_decode": _decode,
             "ftg_shape_is_supported": _is_supported,
             "ftg_delta_stream_tiles": _address(_stream_tiles),
@@ -180,9 +180,9 @@ BINDINGS = [
                 address % DRAM_ALIGNMENT // (2 * FACE_ROWS) * (2 * FACE_ROWS)
             ),
             "ftg_widen_face_row_at": _widen_row,
-            "ftg_conv_batch_rows": lambda flags: _conv("batch_rows", {_FLAGS: flags}),
+            "ftg_conv_batch_rows": lambda flags: _conv("batch_rows", {_FLAGS_WORD: flags}),
             "ftg_conv_batch_is_supported": _batch_is_supported,
-            "ftg_state_round_stored_bits": lambda bits: bits + _HALF_TF32_STEP,
+            "ftg_state_round_stored_bits": lambda bits: bits + HALF_TF32_STEP,
         },
         {"ftg_dst_batch": "it divides by a variable in a loop, which is too slow for the solver"},
     )

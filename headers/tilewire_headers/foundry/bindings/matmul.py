@@ -4,18 +4,21 @@ from functools import partial
 from typing import Any
 
 from tilewire.families import matmul
-from tilewire.families.queue import COORDINATE_LIMIT
+from tilewire.families.matmul.experts import ListRun, route_word
+from tilewire.families.queue import COORDINATE_LIMIT, pack_xy
 from tilewire.layout import int32
-from tilewire_headers.foundry.bindings.counterparts import bound, byte, high_half, low_half, read
+from tilewire_headers.foundry.bindings.counterparts import (
+    bound,
+    byte,
+    high_half,
+    low_half,
+    read,
+    word_with,
+)
 
 _read = partial(read, matmul.FAMILY, matmul.Block)
-_FLAGS = 13
+_FLAGS_WORD = 13
 _MOST_RECEIVERS = 4
-_INDIRECT_BIT, _RANK_BIT, _RANKS, _LIST_BIT = 20, 21, 128, 31
-
-
-def _two_halves(low: int, high: int) -> int:
-    return high << 16 | low_half(low)
 
 
 def _block_count(columns: int, width: int) -> int:
@@ -23,7 +26,7 @@ def _block_count(columns: int, width: int) -> int:
 
 
 def _block_columns(block: int, columns: int, width: int) -> int:
-    """Only the last block may be narrower."""
+    """The columns in one block of `width`. Only the last block may be narrower."""
     return min(columns - block * width, width)
 
 
@@ -42,12 +45,18 @@ def _coordinate(position: int) -> Any:
 def _rank(flags: int) -> int:
     """The routing slot's entry, or -1 for a block that is not indirect."""
     return int32(
-        _read("moe_rank", {_FLAGS: flags}) if _read("moe_indirect", {_FLAGS: flags}) else 0xFFFFFFFF
+        _read("moe_rank", {_FLAGS_WORD: flags})
+        if _read("moe_indirect", {_FLAGS_WORD: flags})
+        else 0xFFFFFFFF
     )
 
 
 def _list_word(entry: int, column: int, expert_columns: int) -> int:
-    return 1 << _LIST_BIT | byte(expert_columns, 0) << 16 | byte(column, 0) << 8 | byte(entry, 0)
+    return ListRun(byte(entry, 0), byte(column, 0), byte(expert_columns, 0)).a1
+
+
+def _flags_for_rank(rank: int) -> Any:
+    return word_with(matmul.FAMILY, matmul.Block, _FLAGS_WORD, moe_rank=rank, moe_indirect=1)
 
 
 BINDINGS = [
@@ -56,7 +65,7 @@ BINDINGS = [
         matmul.FAMILY,
         "resident_matmul_swiglu_protocol.h",
         {
-            "ftsw_up_xy": _two_halves,
+            "ftsw_up_xy": pack_xy,
             "ftsw_up_x": low_half,
             "ftsw_up_y": high_half,
             "ftsw_panel_pages": lambda width: 2 * width,
@@ -75,7 +84,7 @@ BINDINGS = [
         matmul.FAMILY,
         "resident_matmul_resadd_protocol.h",
         {
-            "ftra_residual_xy": _two_halves,
+            "ftra_residual_xy": pack_xy,
             "ftra_residual_x": low_half,
             "ftra_residual_y": high_half,
             "ftra_blocks": _block_count,
@@ -103,10 +112,10 @@ BINDINGS = [
         matmul.FAMILY,
         "resident_matmul_moe_protocol.h",
         {
-            "ftmoe_route_a4": _two_halves,
+            "ftmoe_route_a4": route_word,
             "ftmoe_list_a1": _list_word,
             "ftmoe_rank": _rank,
-            "ftmoe_flags": lambda rank: rank % _RANKS << _RANK_BIT | 1 << _INDIRECT_BIT,
+            "ftmoe_flags": _flags_for_rank,
         },
     ),
 ]

@@ -4,21 +4,42 @@ from typing import Any
 
 from tilewire.expr.nodes import WORD_MAX
 from tilewire.families import embedding
+from tilewire.families.memory import addresses as at
 from tilewire.families.memory.blocks import MAX_BANKS
 from tilewire.families.queue import DRAM_ALIGNMENT
 from tilewire.layout import no_wrap
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_headers.foundry.bindings import faces
-from tilewire_headers.foundry.bindings.counterparts import Struct, bound, byte, item, read, takes
+from tilewire_headers.foundry.bindings.counterparts import (
+    Struct,
+    bound,
+    item,
+    on_fields,
+    read,
+    rules_hold,
+    takes,
+)
 from tilewire_headers.foundry.bindings.faces import FACE_ROW_WORDS, FACES, ONE_FACE_ROW
 
+_TABLE_RULES = "rows-are-in-table table-is-aligned"
 _UNBOUNDED = "its loop runs once for each tile of a group, over memory of no fixed size"
 
 
 def _row_is_readable(table: int, stride: int, rows: int, row: int, size_bytes: int) -> bool:
-    is_aligned = (table | stride | size_bytes) % DRAM_ALIGNMENT == 0
+    """The family's rules for a block that reads one row of one table."""
+    fields = {"source_address": table, "source_row_stride": stride, "source_row_limit": rows}
+    fields |= {"source_row": row, "rows": 1, "groups": 1, "source_group_stride": 0}
+    fields |= {"source_tiled": 0, "gather": 0}
+    holds = rules_hold(embedding.FAMILY, embedding.Block, _TABLE_RULES, fields)
+    # This is row-addresses-fit with a division, as the header has it. The solver needs that form.
     has_address = not stride or (row <= WORD_MAX // stride and row * stride <= ~table)
-    return row < rows and size_bytes > 0 and is_aligned and has_address
+    return holds and size_bytes > 0 and size_bytes % DRAM_ALIGNMENT == 0 and has_address
+
+
+def _group_row_bytes(tiles: int, tile_bytes: int) -> Any:
+    """The header drops what is left of `tile_bytes` after its 64 face rows. No format has any."""
+    rounded = faces.face_row_bytes(tile_bytes) * (FACES * FACE_ROWS)
+    return on_fields(at.row_bytes, embedding.Block, {"group_tiles": tiles}, rounded)
 
 
 def _span_fits(group_bytes: int, start: int, size_bytes: int) -> bool:
@@ -33,7 +54,12 @@ def _bank_of(
     in_bank = read(embedding.FAMILY, embedding.Block, "bank_groups", {0: flags})
     if not in_bank or group // in_bank >= MAX_BANKS:
         return False
-    x[0], y[0], slot[0] = byte(xs, group // in_bank), byte(ys, group // in_bank), group % in_bank
+    fields = {"banked": 1, "bank_groups": in_bank, "destination_row": 0, "format": 0}
+    fields |= {"groups": 0, "group_tiles": 0, "destination_group_stride": 1}
+    x[0] = on_fields(at.bank_coordinate, embedding.Block, fields, xs, group // in_bank)
+    y[0] = on_fields(at.bank_coordinate, embedding.Block, fields, ys, group // in_bank)
+    # With a stride of 1, a group's offset in its bank is its slot there.
+    slot[0] = on_fields(at.destination_offset, embedding.Block, fields, 0, group)
     return True
 
 
@@ -75,7 +101,7 @@ BINDINGS = [
             "ftm_chunk_bytes": faces.face_row_bytes,
             "ftm_face_bytes": faces.face_bytes,
             "ftm_chunk_offset": faces.face_row_offset,
-            "ftm_group_row_bytes": lambda tiles, size: 2 * tiles * faces.face_row_bytes(size),
+            "ftm_group_row_bytes": _group_row_bytes,
             "ftm_copy_words": faces.copy_words,
             "ftm_zero_words": _zero_words,
             "ftm_destination_runs": _runs,

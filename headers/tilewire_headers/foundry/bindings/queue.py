@@ -4,21 +4,19 @@ from enum import IntEnum
 
 from tilewire.families import descriptor, queue
 from tilewire.families.queue import COORDINATE_LIMIT, POISON, token
-from tilewire_headers.foundry.bindings.counterparts import Struct, bound, byte, high_half, takes
+from tilewire_headers.foundry.bindings.counterparts import Struct, bound, high_half, takes
 
-_TAG = 0x5C1D
-_ENTRY_BYTES = 16
 _CONTEXT = "it works through the pointers of a context, on words that other processors write"
 _HARDWARE = "it uses the core's registers, its clock or its network"
 
 
-class _Entry(IntEnum):
+class _EntryState(IntEnum):
     ABSENT = 0
     VALID = 1
     MALFORMED = 2
 
 
-class _Producer(IntEnum):
+class _ProducerState(IntEnum):
     BEHIND = 0
     DONE = 1
     FOREIGN = 2
@@ -26,36 +24,38 @@ class _Producer(IntEnum):
 
 
 def _producer_word(x: int, y: int) -> int:
-    return _TAG << 16 | y << 8 | x if max(x, y) < COORDINATE_LIMIT else 0
+    return queue.producer_word(x, y) if max(x, y) < COORDINATE_LIMIT else 0
 
 
 @takes(words=4, entry=("x", "y", "count", "nonce"))
 def _parse(words: list[int], index: int, entry: Struct) -> int:
     owner, producer, count, nonce = words
-    x, y = byte(producer, 0), byte(producer, 1)
-    if owner != index or high_half(producer) != _TAG:
-        return _Entry.ABSENT
-    if max(x, y) >= COORDINATE_LIMIT or not count or nonce in (0, POISON):
-        return _Entry.MALFORMED
+    x, y = queue.producer_of(producer)
+    if owner != index or high_half(producer) != queue.PRECONDITION_TAG:
+        return _EntryState.ABSENT
+    if not queue.is_valid_precondition(producer, count, nonce):
+        return _EntryState.MALFORMED
     entry.update(x=x, y=y, count=count, nonce=nonce)
-    return _Entry.VALID
+    return _EntryState.VALID
 
 
 @takes(entry=("count", "nonce"), control=4)
 def _compare(entry: Struct, control: list[int]) -> int:
-    """`control` is four of the producer's words, from its stop request on. Counts wrap."""
+    """How far a producer is. `control` is its four control words from the stop request on."""
     _, completed, last_token, state = control
     if state == POISON:
-        return _Producer.GONE
-    if not completed or (completed - entry["count"]) >> 31:
-        return _Producer.BEHIND
+        return _ProducerState.GONE
+    if not completed or not queue.has_reached(completed, entry["count"]):
+        return _ProducerState.BEHIND
     return (
-        _Producer.DONE if last_token == token(entry["nonce"], completed - 1) else _Producer.FOREIGN
+        _ProducerState.DONE
+        if last_token == token(entry["nonce"], completed - 1)
+        else _ProducerState.FOREIGN
     )
 
 
 def _slot_address(base: int, slot: int) -> int:
-    return base + queue.SLOT_OFFSET + queue.BLOCK_BYTES * slot
+    return base + queue.slot_offset(slot)
 
 
 def _cache_address(base: int, slot: int) -> int:
@@ -102,9 +102,7 @@ BINDINGS = [
         {
             "ftq_pre_token": token,
             "ftq_pre_xy_word": _producer_word,
-            "ftq_pre_entry_offset": lambda index, mask: (
-                queue.SIDECAR_OFFSET + (index & mask) * _ENTRY_BYTES
-            ),
+            "ftq_pre_entry_offset": lambda index, mask: queue.precondition_offset(index & mask),
             "ftq_pre_parse": _parse,
             "ftq_pre_compare": _compare,
         },
@@ -113,9 +111,7 @@ BINDINGS = [
         descriptor.FAMILY,
         "ft_tt_queue.h",
         {
-            "FT_TT_QUEUE_STATUS_ADDRESS": lambda base, slot: (
-                base + queue.STATUS_OFFSET + queue.STATUS_BYTES * slot
-            ),
+            "FT_TT_QUEUE_STATUS_ADDRESS": lambda base, slot: base + queue.status_offset(slot),
             "FT_TT_QUEUE_MATMUL_PARAM_ADDRESS": _slot_address,
             "FT_TT_QUEUE_PARAM_ADDRESS": _slot_address,
             "FT_TT_QUEUE_PARAM_CACHE_ADDRESS": _cache_address,

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from tilewire.families import eltwise, reduce
-from tilewire.families.reduce import Block, Map, Source
+from tilewire.families.reduce import Block, Map
 from tilewire_headers.check.contracts import Alias
 from tilewire_headers.foundry.bindings.counterparts import (
     Struct,
@@ -14,21 +14,23 @@ from tilewire_headers.foundry.bindings.counterparts import (
     read,
     rules_hold,
     takes,
+    value_for_fields,
 )
 from tilewire_headers.foundry.bindings.faces import face_bytes, fetch_depth
 
 _read = partial(read, reduce.FAMILY, Block)
+# The indices of the block's words that the header's functions take one at a time.
 _SCHEDULE, _TILE_COLS, _DEPTH, _FIRST_PASS, _FINAL = 0, 2, 3, 13, 15
-_PASS = ("pool", "map", "verb", "add_eps")
+_PASS_MEMBERS = ("pool", "map", "verb", "add_eps")
 _STEPS = ("center", "gamma", "scale", "beta", "unknown_steps")
 _FIELDS = {
     "pass_count": "pass_count",
     "source": "source",
-    **{f"pass[{number}].{name}": f"{name}{number}" for number in (0, 1) for name in _PASS},
+    **{f"pass[{number}].{name}": f"{name}{number}" for number in (0, 1) for name in _PASS_MEMBERS},
 }
 """The block's field for each member of the header's struct, but for `chain`, which holds five."""
-_PROGRAM = (*_FIELDS, "chain")
-_PREDICATE = (
+_PROGRAM_MEMBERS = (*_FIELDS, "chain")
+_PREDICATE_RULES = (
     "one-or-two-passes chain-is-known source-is-known pools-are-known maps-are-known "
     "verbs-are-known epsilon-needs-sum first-map-subtracts-nothing"
 )
@@ -54,7 +56,7 @@ def _passes(program: Struct, member: str) -> list[Any]:
 
 
 def _decode_pass(word: int) -> Struct:
-    return {name: _read(f"{name}0", {_FIRST_PASS: word}) for name in _PASS}
+    return {name: _read(f"{name}0", {_FIRST_PASS: word}) for name in _PASS_MEMBERS}
 
 
 @takes(words=16)
@@ -70,15 +72,17 @@ def _slice(final: int, tile_cols: int, first: list[int], count: list[int]) -> No
 
 
 @takes(
-    lambda p: all(p[m] <= 0xFF for m in _PROGRAM),
+    lambda p: all(p[m] <= 0xFF for m in _PROGRAM_MEMBERS),
     "each member is a byte, as decoded",
-    program=_PROGRAM,
+    program=_PROGRAM_MEMBERS,
 )
 def _is_valid(program: Struct) -> bool:
-    return bool(rules_hold(reduce.FAMILY, Block, _PREDICATE, _fields(program)))
+    return bool(rules_hold(reduce.FAMILY, Block, _PREDICATE_RULES, _fields(program)))
 
 
-_on_program = takes(lambda *given: given[-1]["pass_count"] <= 2, _FEW_PASSES, program=_PROGRAM)
+_on_program = takes(
+    lambda *given: given[-1]["pass_count"] <= 2, _FEW_PASSES, program=_PROGRAM_MEMBERS
+)
 
 
 def _has_epsilon(program: Struct) -> bool:
@@ -89,16 +93,21 @@ def _has_map(program: Struct) -> bool:
     return any(chosen != Map.NONE for chosen in _passes(program, "map"))
 
 
+def _block_reads_half(program: Struct, half_read: Any, half_tile: Any) -> bool:
+    """The block's `reads_half`. The header also refuses a program with no pass."""
+    fields = _fields(program) | {"half_read": half_read, "half_tile": half_tile}
+    reads_half = value_for_fields(reduce.FAMILY, Block, "reads_half", fields)
+    return bool(program["pass_count"] and reads_half)
+
+
 def _is_a_norm(program: Struct) -> bool:
-    """Every pass squares its input, and the chain only scales that input."""
-    fields, maps = _fields(program), _passes(program, "map")
-    only_scales = program["source"] == Source.IN and not (fields["center"] or fields["beta"])
-    return bool(maps) and only_scales and all(chosen == Map.SQUARE_SELF for chosen in maps)
+    """Whether the program is one that may read half tiles, as a norm is."""
+    return _block_reads_half(program, 1, 1)
 
 
 def _reads_half(schedule: int, depth_word: int, program: Struct) -> bool:
     words = {_SCHEDULE: schedule, _DEPTH: depth_word}
-    return bool(_read("half_read", words) and _read("half_tile", words) and _is_a_norm(program))
+    return _block_reads_half(program, _read("half_read", words), _read("half_tile", words))
 
 
 def _chain_tiles(schedule: int, scratch_pages: int) -> Any:
@@ -124,7 +133,7 @@ def _next_action(issued: int, retired: int, total: int, free_pages: int, depth: 
     return _Action.RETIRE if pending else _Action.RESERVE
 
 
-def _takes_b(function: int) -> Any:
+def _reads_operand_b(function: int) -> Any:
     return read(eltwise.FAMILY, eltwise.Block, "reads_b", {0: function})
 
 
@@ -159,7 +168,7 @@ BINDINGS = [
             "ftv_depth_word": lambda word: _read("depth", {_DEPTH: word}),
             "ftv_half_tile": lambda word: _read("half_tile", {_DEPTH: word}),
             "ftv_probe_bits": lambda word: byte(word, 3),
-            "ftv_function_is_binary": _takes_b,
+            "ftv_function_is_binary": _reads_operand_b,
             "ftv_function_uses_scratch": lambda function: function == eltwise.Function.SILU_MUL,
             "ftv_block_depth": fetch_depth,
         },

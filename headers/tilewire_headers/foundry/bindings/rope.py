@@ -12,7 +12,7 @@ def _shape_is_supported(head_tiles: int, rot_tiles: int) -> bool:
 
 
 def _partner_tile(tile: int, rot_tiles: int) -> int:
-    """The two halves of the rotated tiles change places."""
+    """The tile in the other half of the rotated ones. A test holds the model's roll to this."""
     distance = rot_tiles >> 1
     return tile - distance if tile >= distance else tile + distance
 

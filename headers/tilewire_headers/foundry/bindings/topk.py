@@ -3,7 +3,7 @@
 from typing import Any
 
 from tilewire.families import topk
-from tilewire.families.selection.records import MAX_SELECT, rank_keys
+from tilewire.families.selection.records import MAX_SELECT, next_rng_state, rank_keys
 from tilewire.layout import Configuration
 from tilewire_headers.foundry.bindings.counterparts import (
     Struct,
@@ -60,10 +60,8 @@ def _uses_helpers(words: list[int]) -> Any:
 
 
 @takes(state=1)
-def _xorshift32(state: list[int]) -> int:
-    first = state[0] ^ state[0] << 13
-    second = first ^ first >> 17
-    state[0] = second ^ second << 5
+def _next_random(state: list[int]) -> int:
+    state[0] = next_rng_state(state[0])
     return state[0]
 
 
@@ -80,7 +78,7 @@ BINDINGS = [
             "ftk_select_admits": _admits,
             "ftk_stamp": lambda cursor, block: cursor << 16 | low_half(block),
             "ftk_helpers_wanted": _uses_helpers,
-            "ftk_rng_next": _xorshift32,
+            "ftk_rng_next": _next_random,
         },
         {
             "ftk_select_offer": "it sorts an array of 64 structs, which is too much for the solver",

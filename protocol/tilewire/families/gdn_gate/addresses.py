@@ -10,10 +10,15 @@ from tilewire.tiles import TILE_ROWS
 FLOAT_BYTES = 4
 
 
+def band_tiles(v_heads: int) -> int:
+    """The tiles in one band of a projection, which has a column for each head."""
+    return (v_heads + TILE_ROWS - 1) // TILE_ROWS
+
+
 @formula
 def band_bytes(v_heads: int) -> int:
     """The size of one band of a projection, which has a column for each head."""
-    return (v_heads + TILE_ROWS - 1) // TILE_ROWS * BF16_BYTES
+    return band_tiles(v_heads) * BF16_BYTES
 
 
 @formula

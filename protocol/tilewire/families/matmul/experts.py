@@ -47,6 +47,11 @@ class ListRun(NamedTuple):
         return LIST_MODE | self.width << 16 | self.first_column << 8 | self.first_entry
 
 
+def route_word(first_band: int, rows: int) -> int:
+    """Descriptor word a4 when each row is routed: the first band of scales, and the row count."""
+    return first_band & 0xFFFF | rows << 16
+
+
 def reads_slot(block: Block, a1: int) -> bool:
     """Whether the slot picks the experts. Otherwise B is one plain matrix."""
     return bool(a1 & LIST_MODE or block.moe_indirect)

@@ -1,0 +1,35 @@
+"""Where the device model cannot share a binding's code, the two must still agree."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tilewire.families import attention
+from tilewire.tiles import TILE_ROWS
+from tilewire_conformance.ops.rope.compute import partners
+from tilewire_headers.check.samples import results
+from tilewire_headers.foundry.bindings import binding_of
+
+
+def bound_results(header, function, rows):
+    counterpart = binding_of(f"resident_{header}_protocol.h").header.functions[function]
+    return results(counterpart, np.array(rows, np.uint32))
+
+
+@given(st.integers(1, 8))
+def test_the_model_pairs_the_tiles_that_the_rope_header_pairs(half):
+    tiles = np.arange(2 * half)
+    rolled = partners(tiles.repeat(TILE_ROWS))[::TILE_ROWS]
+    found = bound_results("rope", "ftr_partner_tile", [(tile, len(tiles)) for tile in tiles])
+    assert rolled.tolist() == found["result"].tolist()
+
+
+@given(st.integers(0, 2**32 - TILE_ROWS), st.integers(0, 2**31 - 1) | st.integers(0, 64))
+def test_a_block_pads_its_window_as_the_attention_header_does(kv_positions, block_tiles):
+    block = attention.Block(kv_positions=kv_positions, block_tiles=block_tiles)
+    slots, words = attention.FAMILY.variants[0].slots, [0] * 16
+    for name in ("kv_positions", "block_tiles"):
+        words[slots[name].word_index] = getattr(block, name)
+    padded = bound_results("attention", "fta_decode", [words])["result.padded_tiles"][0]
+    header_wraps = block.live_tiles + 2 * block_tiles > 2**32
+    assert header_wraps or padded == block.padded_tiles
