@@ -1,11 +1,12 @@
 """Where the device model cannot share a binding's code, the two must still agree."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tilewire.families import attention
-from tilewire.tiles import TILE_ROWS
+from tilewire.tiles import FACE_ROWS, TILE_ROWS, element_index
 from tilewire_conformance.ops.rope.compute import partners
 from tilewire_headers.check.samples import results
 from tilewire_headers.foundry.bindings import binding_of
@@ -14,6 +15,16 @@ from tilewire_headers.foundry.bindings import binding_of
 def bound_results(header, function, rows):
     counterpart = binding_of(f"resident_{header}_protocol.h").header.functions[function]
     return results(counterpart, np.array(rows, np.uint32))
+
+
+@pytest.mark.parametrize(
+    ("header", "function"), [("attention", "fta_chunk_offset"), ("memory", "ftm_chunk_offset")]
+)
+@pytest.mark.parametrize("element_bytes", [2, 4])
+def test_half_a_row_lies_where_the_model_puts_its_elements(header, function, element_bytes):
+    halves = [(row, side, 1024 * element_bytes) for row in range(TILE_ROWS) for side in (0, 1)]
+    expected = [element_index(row, side * FACE_ROWS) * element_bytes for row, side, _ in halves]
+    assert bound_results(header, function, halves)["result"].tolist() == expected
 
 
 @given(st.integers(1, 8))
