@@ -209,7 +209,8 @@ class Execution:
         if self._findings:
             status = Status.FAILS
             summary = ", ".join(dict.fromkeys(f"{f.kind} in {f.field}" for f in self._findings))
-        found = tuple(self._findings) or tuple(dict.fromkeys(self._trusted))
+        remarks = tuple(dict.fromkeys(self._trusted))
+        found = tuple(self._findings) or remarks
         return Claim("oracles", str(self._trace), status, Evidence.ORACLE, summary, found, *numbers)
 
     def _comparable(

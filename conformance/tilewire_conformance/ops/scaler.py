@@ -1,19 +1,25 @@
-"""The tile by which the matrix unit weighs each term when it folds a row."""
-
-import numpy as np
+"""The scaler: the constant tile by which the matrix unit weighs each term as it reduces a row."""
 
 from tilewire.tiles import TileFormat
 from tilewire_conformance.device.job import Job
 
 
-def load_scaler(job: Job, tile: int, tile_format: TileFormat, *, for_maximum: bool) -> float:
-    """The one value of a tile of the constants. What any other tile would do is not known."""
-    findings = len(job.sanitizer.findings)
+def load_scaler(job: Job, tile: int, tile_format: TileFormat) -> float:
+    """Read the one value of this tile of `constants`. No other kind of tile is modelled."""
     values = job.operand("constants").load([[tile]], tile_format)
-    # If that read went astray, its finding says more than either of these would.
-    if len(job.sanitizer.findings) == findings:
-        if np.unique(values).size > 1:
-            job.not_modelled("a scaler tile whose elements differ")
-        if for_maximum and values[0, 0] != 1:
-            job.not_modelled("MAX with a scaler other than 1")
-    return float(values[0, 0])
+    if (values != values.item(0)).any():
+        _stop_unless_misread(job, "a scaler tile whose elements differ")
+    return float(values.item(0))
+
+
+def check_scaler_of_maximum(job: Job, scaler: float) -> None:
+    """Stop unless the scaler is 1. What a row's maximum does with any other is not known."""
+    if scaler != 1:
+        _stop_unless_misread(job, "MAX with a scaler other than 1")
+
+
+def _stop_unless_misread(job: Job, mode: str) -> None:
+    """If the constants were read from the wrong place, the finding for that says more."""
+    here = job.core, job.trace.index, job.monitor.field_of("constants")
+    if all((f.core, f.descriptor, f.field) != here for f in job.sanitizer.findings):
+        job.not_modelled(mode)

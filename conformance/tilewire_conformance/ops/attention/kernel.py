@@ -19,7 +19,7 @@ from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.ops.attention import compute
 from tilewire_conformance.ops.attention.compute import KvBlock, Sums
 from tilewire_conformance.ops.rows import read_rows, write_rows
-from tilewire_conformance.ops.scaler import load_scaler
+from tilewire_conformance.ops.scaler import check_scaler_of_maximum, load_scaler
 
 Indices = NDArray[np.int64]
 
@@ -78,7 +78,7 @@ def _attend(job: Job) -> Sums:
         queries = words.view(np.float32).reshape(-1, block.dim_tiles * TILE_ROWS)
     scale = _constant(job, ConstantTile.SCALE)
     # The same tile scales the maxima and the sums, so only a tile of ones is modelled.
-    load_scaler(job, ConstantTile.SCALER, TileFormat.BF16, for_maximum=True)
+    check_scaler_of_maximum(job, load_scaler(job, ConstantTile.SCALER, TileFormat.BF16))
     return compute.attend(job.unit, queries, scale, _kv_blocks(job))
 
 

@@ -10,7 +10,7 @@ from tilewire_conformance.device.job import Job, Kernel
 from tilewire_conformance.ops import replicas
 from tilewire_conformance.ops.reduce import compute
 from tilewire_conformance.ops.rows import report_lower_rows
-from tilewire_conformance.ops.scaler import load_scaler
+from tilewire_conformance.ops.scaler import check_scaler_of_maximum, load_scaler
 
 
 def run(job: Job) -> None:
@@ -58,8 +58,9 @@ def _reject_unmodelled_modes(job: Job) -> None:
 def _constants(job: Job, owned: NDArray[np.int64]) -> compute.ConstantOperands:
     block: Block = job.block
     port, tile_format = job.operand("constants"), job.build.format
-    takes_maximum = any(step.pool == Pool.MAX for step in compute.passes(block))
-    scaler = load_scaler(job, ConstantTile.SCALER, tile_format, for_maximum=takes_maximum)
+    scaler = load_scaler(job, ConstantTile.SCALER, tile_format)
+    if any(step.pool == Pool.MAX for step in compute.passes(block)):
+        check_scaler_of_maximum(job, scaler)
     gamma_tiles = addresses.gamma_tile(0) + owned[None]
     beta_tiles = addresses.beta_tile(block, 0) + owned[None]
     return compute.ConstantOperands(

@@ -51,8 +51,14 @@ def _centred_only(op: Op) -> Options:
     )
 
 
+def _every_fourth(_rng: np.random.Generator) -> Arrays:
+    """A row whose mean is 1 and whose mean square is 4, with a gamma and a beta to be ignored."""
+    unused = np.full(TILE_ROWS, 3)
+    return {"x": np.resize([4.0, 0, 0, 0], (1, TILE_ROWS)), "gamma": unused, "beta": unused}
+
+
 def _uncentred_squares(op: Op) -> Options:
-    """Another such program: x minus its mean, over the root of the mean of x squared."""
+    """A program that no host function sends: x minus its mean, over its root mean square."""
 
     def oracle(arrays: Arrays, _options: Options) -> Arrays:
         x = arrays["x"]
@@ -102,7 +108,7 @@ def tiny_cases(op: Op) -> list[Case]:
         ),
         case(
             "squares-in-second-pass",
-            lambda _: {"x": np.resize([4.0, 0, 0, 0], (1, TILE_ROWS))},
+            _every_fourth,
             _uncentred_squares(op),
             function="layer-norm",
             epsilon=0,
