@@ -85,10 +85,10 @@ def command(
 
 
 def _compare(old: str, new: str, config: "Config") -> list[Section]:
+    from tilewire_headers.drift.include_paths import with_own_includes
     from tilewire_headers.drift.lock import locked_configurations
     from tilewire_headers.drift.lock_file import read_lock
-    from tilewire_headers.drift.trees import compared
-    from tilewire_headers.drift.twins import with_own_includes
+    from tilewire_headers.drift.trees import version_sections
     from tilewire_headers.drift.version import read_version
     from tilewire_headers.reader.preprocess import load
 
@@ -108,4 +108,4 @@ def _compare(old: str, new: str, config: "Config") -> list[Section]:
             own = {name: with_own_includes(options, *folders) for name, options in own.items()}
         return locks.get(path) or read_version(path, own, data=data[path])
 
-    return compared(read(old, new), read(new, old), config)
+    return version_sections(read(old, new), read(new, old), config)

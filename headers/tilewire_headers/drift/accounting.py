@@ -12,16 +12,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from tilewire_headers.drift.changes import blocked_names, change, is_blocking, owner_of, verdict_of
-from tilewire_headers.drift.declarations import snapshot_changes
 from tilewire_headers.drift.other_targets import LIKE_I386, unread_targets
-from tilewire_headers.drift.passage import Outline, Passage, Uses, bare
+from tilewire_headers.drift.passage import Outline, Passage, UseGraph, identifier_of
 from tilewire_headers.drift.portability import ALIGNMENT, BYTE_ORDER, WIDTHS, flipped_orders
 from tilewire_headers.drift.snapshot import Snapshot
+from tilewire_headers.drift.snapshot_changes import snapshot_changes
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import HeaderFinding, Place
 
 
-def unaccounted(
+def unaccounted_differences(
     old: Version,
     new: Version,
     found: Sequence[HeaderFinding],
@@ -31,7 +31,7 @@ def unaccounted(
 ) -> list[HeaderFinding]:
     """The differences that `found`, the changes between the snapshots, do not account for."""
     assert old.outline and new.outline
-    audit = _Audit(old, new, found, blocked_names(found, is_accepted), timeout_seconds)
+    audit = _PassageAudit(old, new, found, blocked_names(found, is_accepted), timeout_seconds)
     sides = ((new.outline, old.outline, True), (old.outline, new.outline, False))
     for outline, other, is_new in sides:
         audit.examine(outline, other, is_new=is_new)
@@ -40,7 +40,7 @@ def unaccounted(
     return list(audit.findings.values())
 
 
-class _Audit:
+class _PassageAudit:
     def __init__(
         self,
         old: Version,
@@ -72,7 +72,7 @@ class _Audit:
 
     def examine(self, outline: Outline, other: Outline, *, is_new: bool) -> None:
         """Account for the passages that one side has and the other lacks, and for their users."""
-        uses, other_uses = Uses(outline), Uses(other)
+        uses, other_uses = UseGraph(outline), UseGraph(other)
         partner = self.earlier if is_new else self.later
         for passage, cause in self._affected(outline, other, uses):
             place = passage.place if is_new else Place(self.new.name)
@@ -120,7 +120,7 @@ class _Audit:
         assert self.new.outline
         if not counts:
             return
-        uses = Uses(self.new.outline)
+        uses = UseGraph(self.new.outline)
         held = {
             name
             for snapshot in self.new.snapshots.values()
@@ -130,14 +130,14 @@ class _Audit:
             )
         }
         for count in counts:
-            for user in uses.using.get(bare(count), ()):
+            for user in uses.using.get(identifier_of(count), ()):
                 for name in sorted(held.intersection(user.names) - self.blocked):
                     if all(name in old.places() for old in self.old.snapshots.values()):
                         message = f"{name} has no value to compare, and uses {count}, which grew"
                         self._add("declaration-changed", name, user.place, message)
 
     def _affected(
-        self, outline: Outline, other: Outline, uses: Uses
+        self, outline: Outline, other: Outline, uses: UseGraph
     ) -> Iterator[tuple[Passage, str]]:
         """The changed passages, and then the users of names that no longer mean quite the same."""
         spare = Counter(passage.digest for passage in other.passages)
@@ -160,7 +160,7 @@ class _Audit:
             if name in followed:
                 continue
             followed.add(name)
-            for user in uses.using.get(bare(name), ()):
+            for user in uses.using.get(identifier_of(name), ()):
                 if id(user) not in seen:
                     seen.add(id(user))
                     yield user, cause
@@ -186,9 +186,9 @@ class _Audit:
             self._add("byte-order-changed", name, new.place, message, old[0].place)
 
     def _check_uses(
-        self, passage: Passage, names: list[str], place: Place, outline: Outline, uses: Uses
+        self, passage: Passage, names: list[str], place: Place, outline: Outline, uses: UseGraph
     ) -> None:
-        own = set(map(bare, passage.names))
+        own = set(map(identifier_of, passage.names))
         reached = uses.closure(set(passage.uses) - own) | set(passage.uses) - own
         name = names[0]
         start = f"{name} is the same in the builds that were read, but"
@@ -201,10 +201,10 @@ class _Audit:
             if not (only := outline.varying[used][1:]) or not set(only) <= set(passage.conditions)
         ]
         is_portable = reached.isdisjoint({WIDTHS, BYTE_ORDER})
-        if varying and is_portable and (guesses := self._other_arms(varying, outline, reached)):
-            for guess in guesses:
+        if varying and is_portable and (define_sets := self._other_arms(varying, outline, reached)):
+            for defines in define_sets:
                 listed = dict.fromkeys(self.compared.intersection(names), place)
-                self.under_defines.setdefault(guess, {}).update(listed)
+                self.under_defines.setdefault(defines, {}).update(listed)
         elif varying:
             message = (
                 f"{start} its change involves {varying[0].partition(' where ')[0]}, which depends "
@@ -223,9 +223,9 @@ class _Audit:
         if len({outline.varying[name][0] for name in varying}) > 1:
             return ()
         found = {side.other_arms(name) for side in (self.old, self.new) for name in varying}
-        guesses = found.pop() if len(found) == 1 else ()
+        define_sets = found.pop() if len(found) == 1 else ()
         # Code that uses a guessed value itself may do something else with any other value.
-        return guesses if used.isdisjoint(re.findall(r"-D(\w+)", " ".join(guesses))) else ()
+        return define_sets if used.isdisjoint(re.findall(r"-D(\w+)", " ".join(define_sets))) else ()
 
     def read_other_builds(self) -> None:
         """Compare the names that depend on an arm or on the target again, in those builds."""
@@ -241,15 +241,17 @@ class _Audit:
         for configuration, base in self.new.snapshots.items() if names else ():
             if not (earlier := self.old.snapshots.get(configuration)):
                 continue
-            before = self.old.elsewhere(configuration, build)
-            after = before and self.new.elsewhere(configuration, build)
+            before = self.old.snapshot_for_build(configuration, build)
+            after = before and self.new.snapshot_for_build(configuration, build)
             if not (before and after):
                 unsettled |= names & base.places().keys()
                 continue
             self._compare(before, after, names, where, rule)
             # That build may have taken another arm than the one that changed. A lock has no lines
             # by which to tell, so between two locks no name under an #if is settled.
-            moved = {self.later.get(n, n) for n in _moved(earlier, before)} | _moved(base, after)
+            moved = {
+                self.later.get(n, n) for n in _names_declared_elsewhere(earlier, before)
+            } | _names_declared_elsewhere(base, after)
             unsettled |= names & (
                 moved if base.header or earlier.header else moved | self.under_ifs
             )
@@ -286,7 +288,7 @@ class _Audit:
         self.findings.setdefault((rule, name), finding)
 
 
-def _moved(base: Snapshot, other: Snapshot) -> set[str]:
+def _names_declared_elsewhere(base: Snapshot, other: Snapshot) -> set[str]:
     """The names that another build lacks, or declares on another line."""
     places = other.places()
     return {name for name, place in base.places().items() if places.get(name) != place}

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from tilewire.report import Evidence, Status
-from tilewire_headers.drift.accounting import unaccounted
+from tilewire_headers.drift.accounting import unaccounted_differences
 from tilewire_headers.drift.changes import accepts_nothing, change, verdict_of
-from tilewire_headers.drift.declarations import snapshot_changes
-from tilewire_headers.drift.passage import bare
+from tilewire_headers.drift.passage import identifier_of
+from tilewire_headers.drift.snapshot_changes import snapshot_changes
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
 from tilewire_headers.reading_findings import builds_of
@@ -36,11 +36,11 @@ def compare_versions(
             if name in old.snapshots
         }
     )
-    found = tuple(_unless_unread(finding, old, new) for finding in found)
-    changes = [*found, *_unmatched(old, new)]
+    found = tuple(_doubt_removal(finding, old, new) for finding in found)
+    changes = [*found, *_one_sided_inputs(old, new)]
     has_outlines = bool(old.outline and new.outline)
     if has_outlines:
-        changes += unaccounted(
+        changes += unaccounted_differences(
             old, new, found, timeout_seconds=timeout_seconds, is_accepted=is_accepted
         )
     else:
@@ -60,12 +60,12 @@ def compare_versions(
     return Section(subject, Evidence.PROVED, summary, findings, tuple(checked), builds_of(headers))
 
 
-def _unless_unread(finding: HeaderFinding, old: Version, new: Version) -> HeaderFinding:
+def _doubt_removal(finding: HeaderFinding, old: Version, new: Version) -> HeaderFinding:
     """Make a removal undecided if the name may be in an unread part of the new version."""
     if not finding.rule.endswith("-removed") or "." in finding.name:
         return finding
     lost = {f[:2] for f in new.read_problems} - {f[:2] for f in old.read_problems}
-    if ("unreadable", bare(finding.name)) in lost:
+    if ("unreadable", identifier_of(finding.name)) in lost:
         message = f"{finding.name} can no longer be read"
     elif missing := [name for rule, name in lost if rule == "missing-include"]:
         message = f"{finding.message.partition(': ')[2]}, unless the missing {min(missing)} has it"
@@ -75,7 +75,7 @@ def _unless_unread(finding: HeaderFinding, old: Version, new: Version) -> Header
     return doubted._replace(related=finding.related, configurations=finding.configurations)
 
 
-def _unmatched(old: Version, new: Version) -> Iterator[HeaderFinding]:
+def _one_sided_inputs(old: Version, new: Version) -> Iterator[HeaderFinding]:
     """What only one side was read with."""
     for name in sorted(new.snapshots.keys() ^ old.snapshots.keys()):
         message = f"the configuration {name} is on one side only"

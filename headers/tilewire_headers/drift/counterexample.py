@@ -2,34 +2,34 @@
 
 import z3
 
-from tilewire_headers.drift.caller import Caller
-from tilewire_headers.drift.differences import Difference
-from tilewire_headers.drift.formula import Run
-from tilewire_headers.drift.outcome import EquivalenceResult, Witness
+from tilewire_headers.drift.equivalence_result import DifferingCall, EquivalenceResult
+from tilewire_headers.drift.formula import FormulaRun
+from tilewire_headers.drift.run_differences import RunDifference
+from tilewire_headers.drift.shared_arguments import SharedArguments
 from tilewire_headers.findings import show_inputs
 from tilewire_headers.proof.actions import RESULT_REGION
 from tilewire_headers.proof.logic import Term
 from tilewire_headers.proof.memory import PADDING, UNSET
 from tilewire_headers.proof.solver import Example
 from tilewire_headers.proof.world import (
-    Step,
-    answer_to,
-    is_private,
+    PerformedAction,
+    external_result,
+    is_passed_by_value,
 )
 from tilewire_headers.reader.interface import RESULT, CallSlot
 
 _MOST_SHOWN = 48
-_JUNK = {UNSET: "left unset", PADDING: "padding that an initializer need not clear"}
+_UNSET_DESCRIPTIONS = {UNSET: "left unset", PADDING: "padding that an initializer need not clear"}
 
 
-class Describer:
+class CounterexampleDescriber:
     """Describes the examples in which two runs under one caller differ."""
 
-    def __init__(self, caller: Caller, old: Run, new: Run) -> None:
+    def __init__(self, caller: SharedArguments, old: FormulaRun, new: FormulaRun) -> None:
         self.caller, self.namer, self.old, self.new = caller, caller.namer, old, new
         self.regions = {s.action.region for run in (old, new) for s in run.world.steps if s.spot}
 
-    def _inputs(self) -> list[tuple[Step, Term]]:
+    def _inputs(self) -> list[tuple[PerformedAction, Term]]:
         """Some accesses to the caller's memory, with what it held before the call."""
         steps = (
             s
@@ -47,11 +47,11 @@ class Describer:
 
     def unknowns(self) -> list[Term]:
         """What an example should keep small."""
-        answers = [answer_to(step) for step in _answered(self.old)]
+        answers = [external_result(step) for step in _steps_with_results(self.old)]
         return [*self.caller.unknowns(), *(term for _, term in self._inputs()), *answers]
 
     def outcome(
-        self, example: Example, difference: Difference, *, is_break: bool
+        self, example: Example, difference: RunDifference, *, is_break: bool
     ) -> EquivalenceResult:
         """The verdict for an example of a difference, with the inputs in its reason."""
         numbers, others = self.caller.shown(example, self.regions)
@@ -60,17 +60,22 @@ class Describer:
             if value or (action.kind == "load" and example.satisfies(action.when)):
                 place = action.region, action.label, action.operands[0], action.size_bytes
                 numbers[self.namer.place(*place, example)] = value
-        for step in _answered(self.old):
+        for step in _steps_with_results(self.old):
             if example.satisfies(step.action.when):
                 noun = "volatile read" if step.spot else "call"
-                numbers[f"{noun} #{example[step.position] + 1}"] = example.value(answer_to(step))
+                numbers[f"{noun} #{example[step.position] + 1}"] = example.value(
+                    external_result(step)
+                )
         given = ", ".join([*others, show_inputs(numbers)] if numbers or not others else others)
         text = difference.describe(example)
-        before, after = [_junk_in(n.term, example) for n in difference.values or ()] or ("", "")
+        before, after = [_describe_unset(n.term, example) for n in difference.values or ()] or (
+            "",
+            "",
+        )
         if before or after:
             what = text.rpartition(" was ")[0]
             text = f"{what} {f'was {before}' if before else 'was set'} and is now {after or 'set'}"
-            is_break = is_break and not before and after == _JUNK[UNSET]
+            is_break = is_break and not before and after == _UNSET_DESCRIPTIONS[UNSET]
             return EquivalenceResult("differs" if is_break else "undecided", f"for {given}, {text}")
         if is_break:
             return EquivalenceResult(
@@ -82,9 +87,9 @@ class Describer:
             "undecided", f"for {given}, {text}" + (f" (there {remark})" if remark else "")
         )
 
-    def _witness(self, example: Example, difference: Difference) -> Witness | None:
+    def _witness(self, example: Example, difference: RunDifference) -> DifferingCall | None:
         """The call as compiled C can make it, unless it needs more than its parameters."""
-        is_plain = all(region[0] == "p" or is_private(region) for region in self.regions)
+        is_plain = all(region[0] == "p" or is_passed_by_value(region) for region in self.regions)
         pointers = self.caller.pointers
         if not (is_plain and difference.values and all(map(example.value, pointers.values()))):
             return None
@@ -102,17 +107,17 @@ class Describer:
 
         arguments = {CallSlot(n): example[number] for n, number in self.caller.numbers.items()}
         before, after = (example[number] for number in difference.values)
-        return Witness(arguments, output, before, after, byte_at if self.regions else None)
+        return DifferingCall(arguments, output, before, after, byte_at if self.regions else None)
 
 
-def _answered(run: Run) -> list[Step]:
+def _steps_with_results(run: FormulaRun) -> list[PerformedAction]:
     """The first few volatile reads, and calls that give a value."""
     return [s for s in run.world.effects if s.action.kind != "write" and s.action.size_bytes][:8]
 
 
-def _junk_in(term: Term, example: Example) -> str:
+def _describe_unset(term: Term, example: Example) -> str:
     """Words for a value that, in this example, depends on bytes that nothing has set."""
-    for name, words in _JUNK.items():
+    for name, words in _UNSET_DESCRIPTIONS.items():
         junk = z3.BitVec(name, 8)
         other = z3.substitute(term, (junk, z3.BitVecVal(example.value(junk) ^ 0xFF, 8)))
         if example.value(other) != example.value(term):

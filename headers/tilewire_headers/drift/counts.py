@@ -17,10 +17,14 @@ _SIZES = _SENTINELS | set(split("size sz len length bytes words bits mask all li
 _POSITIONS = frozenset(split("offset off ofs base addr address shift pos first start magic reg"))
 _VERBS = frozenset(split("get query"))
 # With one of these beside it, the word names a thing of its own, as in MIN, MAX and SUM.
-_RIVALS = {"max": {"min", "sum", "mean", "avg"}, "last": {"first"}, "count": {"sum", "mean", "avg"}}
+_COMPANION_WORDS = {
+    "max": {"min", "sum", "mean", "avg"},
+    "last": {"first"},
+    "count": {"sum", "mean", "avg"},
+}
 
 
-class Counts(NamedTuple):
+class CountSentinels(NamedTuple):
     """The sentinels of a header, and the macros that are made from them."""
 
     sentinels: dict[str, list[str]]
@@ -29,7 +33,7 @@ class Counts(NamedTuple):
     """For each, a hash of its expansion and then the enumerators in that."""
 
 
-def counts_of(header: CHeader) -> Counts:
+def counts_of(header: CHeader) -> CountSentinels:
     """Find them by their names and by how they get their values."""
     sentinels, ending_with = {}, {}
     for declaration in header.unit.declarations:
@@ -58,11 +62,14 @@ def counts_of(header: CHeader) -> Counts:
             is_plain = set(expansion) <= {used[0], "(", ")", "+", "1"}
             if is_plain and _is_sentinel(name, "formula", members, set()):
                 sentinels[name] = members
-    return Counts(sentinels, macros)
+    return CountSentinels(sentinels, macros)
 
 
 def grown_counts(
-    old: Mapping[str, int], new: Mapping[str, int], old_counts: Counts, new_counts: Counts
+    old: Mapping[str, int],
+    new: Mapping[str, int],
+    old_counts: CountSentinels,
+    new_counts: CountSentinels,
 ) -> dict[str, str]:
     """The constants that changed only because enumerators were appended, each with the reason."""
     grown = {}
@@ -107,9 +114,11 @@ def _is_sentinel(name: str, how: str, counted: Sequence[str], type_words: set[st
     if name.rpartition("::")[2].startswith("_") and (words[-1] in marks or words[0] in marks):
         return True
     others = [words_of(other) for other in counted]
-    rivals = set().union(*(_RIVALS.get(mark, ()) for mark in marks))
-    has_rival = any(len(other) == len(words) and rivals.intersection(other) for other in others)
-    if how == "next" and (has_rival or (marks == {"end"} and "enum" not in words)):
+    rivals = set().union(*(_COMPANION_WORDS.get(mark, ()) for mark in marks))
+    has_alternative = any(
+        len(other) == len(words) and rivals.intersection(other) for other in others
+    )
+    if how == "next" and (has_alternative or (marks == {"end"} and "enum" not in words)):
         return False
     if words[0] in marks and words[-1].endswith("s") and words[0] != others[0][0]:
         return True  # NUM_CHANNELS

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from tilewire_headers.drift.passage import bare
+from tilewire_headers.drift.passage import identifier_of
 from tilewire_headers.drift.properties import CLASSES
 from tilewire_headers.drift.snapshot import Snapshot
 
@@ -26,7 +26,7 @@ class CppAdditions:
         owner = scope.partition("::unnamed")[0]
         spellings = (f"struct {owner}", f"union {owner}", owner)
         record = next((spelled for spelled in spellings if spelled in old.layouts), None)
-        if record and last == bare(owner):
+        if record and last == identifier_of(owner):
             return f"a constructor decides the bytes of each new {owner}"
         members = old.layouts[record].members if record else ()
         if name not in new.constants and any(path.rpartition(".")[2] == last for path in members):
@@ -43,7 +43,7 @@ class CppAdditions:
         old, new = self.old.constants, self.new.constants
         if name not in new or scope not in self._scopes:
             return None
-        for other in filter(old.__contains__, self._namesakes.get(bare(name), ())):
+        for other in filter(old.__contains__, self._namesakes.get(identifier_of(name), ())):
             outer = other.rpartition("::")[0]
             is_visible = has_base or not outer or scope.startswith(f"{outer}::")
             if is_visible and old[other].value != new[name].value:
@@ -55,7 +55,7 @@ class CppAdditions:
         """The old names by their last parts."""
         found: dict[str, list[str]] = {}
         for name in self.old.places():
-            found.setdefault(bare(name), []).append(name)
+            found.setdefault(identifier_of(name), []).append(name)
         return found
 
     @cached_property

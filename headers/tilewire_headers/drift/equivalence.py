@@ -4,12 +4,12 @@ from typing import Protocol
 
 from tilewire.errors import CannotCheckError
 from tilewire.number_text import show_number
-from tilewire_headers.drift.caller import incomparable
-from tilewire_headers.drift.comparison import Comparison
-from tilewire_headers.drift.formula import Formula
-from tilewire_headers.drift.outcome import EquivalenceResult, Witness
-from tilewire_headers.drift.routines import Routine
-from tilewire_headers.drift.slot_equivalence import equivalent_by_slots
+from tilewire_headers.drift.equivalence_result import DifferingCall, EquivalenceResult
+from tilewire_headers.drift.formula import RoutineFormula
+from tilewire_headers.drift.formula_comparison import FormulaComparison
+from tilewire_headers.drift.routines import HeaderRoutine
+from tilewire_headers.drift.shared_arguments import incomparable
+from tilewire_headers.drift.v1_equivalence import equivalent_to_v1
 from tilewire_headers.proof.behaviour import signature_of
 from tilewire_headers.proof.solver import SolverTimeoutError
 from tilewire_headers.reader.compiled import CompiledFunctions
@@ -20,12 +20,14 @@ from tilewire_headers.reader.types import Integer, scalars_of
 __all__ = ["EquivalenceResult", "equivalent", "replay"]
 
 
-class _Side(Protocol):
+class _HasHeader(Protocol):
     @property
     def header(self) -> CHeader | None: ...
 
 
-def equivalent(old: Routine, new: Routine, *, timeout_seconds: float) -> EquivalenceResult:
+def equivalent(
+    old: HeaderRoutine, new: HeaderRoutine, *, timeout_seconds: float
+) -> EquivalenceResult:
     """Compare their results, the bytes that they leave in memory, and their effects."""
     if old.fingerprint == new.fingerprint:
         return EquivalenceResult("equal")
@@ -38,12 +40,12 @@ def equivalent(old: Routine, new: Routine, *, timeout_seconds: float) -> Equival
         return EquivalenceResult("undecided", before if isinstance(before, str) else str(after))
     with new.budget.comparison(timeout_seconds) as seconds:
         try:
-            if not isinstance(before, Formula) or not isinstance(after, Formula):
-                return equivalent_by_slots(old, new, seconds)
+            if not isinstance(before, RoutineFormula) or not isinstance(after, RoutineFormula):
+                return equivalent_to_v1(old, new, seconds)
             same = old.signature == new.signature
             change = "" if same else f": {old.signature} is now {new.signature}"
             return incomparable(before, after, change) or (
-                Comparison(before, after, new.parameters, seconds).outcome()
+                FormulaComparison(before, after, new.parameters, seconds).outcome()
             )
         except SolverTimeoutError as error:
             spent = (
@@ -54,7 +56,9 @@ def equivalent(old: Routine, new: Routine, *, timeout_seconds: float) -> Equival
             return EquivalenceResult("undecided", f"the lock is damaged: {error}")
 
 
-def replay(name: str, outcome: EquivalenceResult, old: _Side, new: _Side) -> EquivalenceResult:
+def replay(
+    name: str, outcome: EquivalenceResult, old: _HasHeader, new: _HasHeader
+) -> EquivalenceResult:
     """Run a counterexample through each side that is C. A lock has no code to run."""
     witness, replayed = outcome.witness, False
     if witness is None:
@@ -80,7 +84,7 @@ def replay(name: str, outcome: EquivalenceResult, old: _Side, new: _Side) -> Equ
     return outcome._replace(why=outcome.why + " (replayed through the compiled C)" * replayed)
 
 
-def _inputs(witness: Witness, interface: Interface) -> dict[CallSlot, int]:
+def _inputs(witness: DifferingCall, interface: Interface) -> dict[CallSlot, int]:
     inputs = dict(witness.arguments)
     if byte_at := witness.byte_at:
         for position, ctype in enumerate(interface.objects):

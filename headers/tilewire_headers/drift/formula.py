@@ -15,16 +15,23 @@ from typing import Any, NamedTuple, get_args
 
 import z3
 
-from tilewire_headers.drift.nodes import OPERATORS, WIDEST, Node, NodeWriter, build, spell
-from tilewire_headers.proof.actions import Action, ActionKind
+from tilewire_headers.drift.nodes import (
+    OPERATORS,
+    WIDEST,
+    Node,
+    NodeWriter,
+    dump_nodes,
+    term_of_node,
+)
+from tilewire_headers.proof.actions import ActionKind, ObservableAction
 from tilewire_headers.proof.logic import Condition, Term, any_of
-from tilewire_headers.proof.procedure import FAULT_KINDS, Port, Procedure
+from tilewire_headers.proof.procedure import FAULT_KINDS, PassedType, Procedure
 from tilewire_headers.proof.world import World
 
 _FORMS = ("void", "integer", "pointer", "struct", "open")
 
 
-class Run(NamedTuple):
+class FormulaRun(NamedTuple):
     """A formula, carried out on some arguments."""
 
     world: World
@@ -36,11 +43,11 @@ class Run(NamedTuple):
         return any_of(*(c for k, what, c in self.faults if k == kind and what != but))
 
 
-class Formula(NamedTuple):
+class RoutineFormula(NamedTuple):
     """All that a caller can observe of a function or a macro."""
 
-    takes: tuple[Port, ...]
-    gives: Port
+    takes: tuple[PassedType, ...]
+    gives: PassedType
     nodes: list[Node]
     pointer_bits: int
     big_endian: bool
@@ -52,13 +59,13 @@ class Formula(NamedTuple):
         found = (words for words, _ in self.nodes if words[0] == "do")
         return [(w[2][1:], w[4][1:]) for w in found if not kinds or w[1] in kinds]
 
-    def outline(self) -> list[list[str]]:
+    def action_sequence(self) -> list[list[str]]:
         """Its actions without their operands, and without the labels that are only for show."""
         found = (words for words, _ in self.nodes if words[0] == "do")
         labelled = ("call", "copy", "evaluate")
         return [[*w[:4], w[4] if w[1] in labelled else "", w[5]] for w in found]
 
-    def run(self, world: World, given: Callable[[str], Term]) -> Run:
+    def run(self, world: World, given: Callable[[str], Term]) -> FormulaRun:
         """Carry it out. `given` has the term for an unknown, or None to leave it unknown.
 
         Raises ValueError if its nodes do not fit together.
@@ -77,14 +84,14 @@ class Formula(NamedTuple):
                 elif op == "fault":
                     faults.append((words[0], words[1].replace("~", " "), z3.And(*operands)))
                 elif op != "result":
-                    term = build(op, [*map(int, words), *operands])
+                    term = term_of_node(op, [*map(int, words), *operands])
                 terms.append(term)
         except (z3.Z3Exception, LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"a formula does not make sense: {error}") from error
-        return Run(world, operands, faults)
+        return FormulaRun(world, operands, faults)
 
 
-def formula_of(procedure: Procedure, caveat: str | None = None) -> Formula:
+def formula_of(procedure: Procedure, caveat: str | None = None) -> RoutineFormula:
     """A procedure as nodes. Loads whose results nothing uses are left out."""
     writer = NodeWriter()
     for action in procedure.actions:
@@ -99,42 +106,42 @@ def formula_of(procedure: Procedure, caveat: str | None = None) -> Formula:
         writer.add(["fault", name, text], [any_of(*conditions)])
     writer.add(["result"], procedure.result)
     takes, gives, _, _, _, pointer_bits, big_endian = procedure
-    return Formula(takes, gives, _pruned(writer.nodes), pointer_bits, big_endian, caveat)
+    return RoutineFormula(takes, gives, _pruned(writer.nodes), pointer_bits, big_endian, caveat)
 
 
-def dump_formula(formula: Formula) -> dict[str, Any]:
+def dump_formula(formula: RoutineFormula) -> dict[str, Any]:
     """A formula as JSON."""
     return {
         "target": f"{formula.pointer_bits} {'big' if formula.big_endian else 'little'}",
-        "takes": [_dump_port(port) for port in formula.takes],
-        "gives": _dump_port(formula.gives),
-        "nodes": spell(formula.nodes),
+        "takes": [_dump_passed_type(passed) for passed in formula.takes],
+        "gives": _dump_passed_type(formula.gives),
+        "nodes": dump_nodes(formula.nodes),
         **({"caveat": formula.caveat} if formula.caveat else {}),
     }
 
 
-def load_formula(stored: Mapping[str, Any]) -> Formula:
+def load_formula(stored: Mapping[str, Any]) -> RoutineFormula:
     """The inverse of `dump_formula`. Raises LookupError, TypeError or ValueError if damaged."""
     texts = [stored["target"], stored["gives"], stored["nodes"], *stored["takes"]]
     if not all(isinstance(text, str) for text in [*texts, stored.get("caveat", "")]):
         raise TypeError("a formula is not made of strings")
     bits, order = stored["target"].split()
     nodes = [_load_node(text, n) for n, text in enumerate(stored["nodes"].split(";"))]
-    gives = _load_port(stored["gives"])
+    gives = _load_passed_type(stored["gives"])
     results = {"void": 0, "struct": 0, "open": 3}.get(gives.form, 1)
     if nodes[-1][0] != ["result"] or len(nodes[-1][1]) != results:
         raise ValueError("a formula is cut short")
     if int(bits) not in (16, 32, 64):
         raise ValueError("a formula has an impossible width")
-    takes = tuple(map(_load_port, stored["takes"]))
-    return Formula(takes, gives, nodes, int(bits), order == "big", stored.get("caveat"))
+    takes = tuple(map(_load_passed_type, stored["takes"]))
+    return RoutineFormula(takes, gives, nodes, int(bits), order == "big", stored.get("caveat"))
 
 
-def _action(words: list[Any], operands: list[Term]) -> Action:
+def _action(words: list[Any], operands: list[Term]) -> ObservableAction:
     kind, region, size_bytes, label, ordered = words
     when, *rest = operands
     when = True if z3.is_true(when) else z3.And(when)
-    return Action(
+    return ObservableAction(
         kind, region[1:], int(size_bytes), label[1:], when, tuple(rest), None, ordered == "1"
     )
 
@@ -171,15 +178,17 @@ def _load_node(text: str, number: int) -> Node:
     return words, operands
 
 
-def _dump_port(port: Port) -> str:
+def _dump_passed_type(passed: PassedType) -> str:
     """Such as `integer|32|1`. Empty fields at the end are left out."""
-    fields = (str(int(f)) if isinstance(f, int) and f else f or "" for f in port)
+    fields = (str(int(f)) if isinstance(f, int) and f else f or "" for f in passed)
     return "|".join(fields).rstrip("|")
 
 
-def _load_port(text: str) -> Port:
+def _load_passed_type(text: str) -> PassedType:
     fields: list[Any] = text.split("|")
     form, bits, signed, name, shape, extent, restrict = fields + [""] * (7 - len(fields))
     if form not in _FORMS or not 0 <= int(bits or 0) <= 64:
         raise ValueError(f"a formula has the type {text[:40]!r}")
-    return Port(form, int(bits or 0), bool(signed), name, shape, int(extent or 0), bool(restrict))
+    return PassedType(
+        form, int(bits or 0), bool(signed), name, shape, int(extent or 0), bool(restrict)
+    )

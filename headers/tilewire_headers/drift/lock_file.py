@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from tilewire.documents import Format
 from tilewire.files import PathLike, display_name
-from tilewire_headers.drift.counts import Counts
-from tilewire_headers.drift.members import span_of
+from tilewire_headers.drift.counts import CountSentinels
+from tilewire_headers.drift.member_changes import extent_of
 from tilewire_headers.drift.other_targets import unread_targets
-from tilewire_headers.drift.passage import Outline, Passage, Uses, bare
+from tilewire_headers.drift.passage import Outline, Passage, UseGraph, identifier_of
 from tilewire_headers.drift.portability import ALIGNMENT, WIDTHS
 from tilewire_headers.drift.routines import dump_routine, load_routine
-from tilewire_headers.drift.snapshot import Details, Item, Layout, Snapshot
+from tilewire_headers.drift.snapshot import NamedValue, Snapshot, SnapshotDetails, StructLayout
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.tokens import digest
@@ -31,7 +31,7 @@ def write_lock(path: PathLike, version: Version) -> None:
     """Write a lock of a header that was read from C."""
     assert version.outline
     configurations = {name: _dump(snapshot) for name, snapshot in version.snapshots.items()}
-    uses = Uses(version.outline)
+    uses = UseGraph(version.outline)
     other_arms = _other_arms(version, version.outline, uses)
     content = {
         "header": Path(version.name).name,
@@ -63,7 +63,7 @@ def read_lock(path: PathLike, text: str | None = None) -> Version:
         version = Version(place.file, snapshots, _items(content["unread"], str, place))
         if is_first:
             return version
-        elsewhere = {
+        snapshot_for_build = {
             (name, target): _load(_patched(parts[name], delta), place, is_first=False)
             for target, deltas in content["other_builds"].items()
             for name, delta in deltas.items()
@@ -75,7 +75,7 @@ def read_lock(path: PathLike, text: str | None = None) -> Version:
         other_arms = content["other_arms"]
         return version._replace(
             outline=outline,
-            elsewhere=lambda *key: elsewhere.get(key),
+            snapshot_for_build=lambda *key: snapshot_for_build.get(key),
             other_arms=lambda name: tuple(other_arms.get(name, ())),
         )
 
@@ -84,12 +84,12 @@ def _checksum(content: Json) -> str:
     return digest([json.dumps(content)])
 
 
-def _values(items: Mapping[str, Item]) -> dict[str, int | str]:
+def _values(items: Mapping[str, NamedValue]) -> dict[str, int | str]:
     return {name: item.value for name, item in items.items()}
 
 
-def _items(values: Json, kind: type[int] | type[str], place: Place) -> dict[str, Item]:
-    return {name: Item(_typed(value, kind), place) for name, value in values.items()}
+def _items(values: Json, kind: type[int] | type[str], place: Place) -> dict[str, NamedValue]:
+    return {name: NamedValue(_typed(value, kind), place) for name, value in values.items()}
 
 
 def _typed(value: Any, kind: type[T]) -> Any:
@@ -136,7 +136,7 @@ def _load(part: Json, place: Place, *, is_first: bool) -> Snapshot:
     if is_first:
         return snapshot
     machine = part["machine"]
-    details = Details(
+    details = SnapshotDetails(
         machine["long"],
         machine["signed_char"],
         machine["big_endian"],
@@ -144,48 +144,55 @@ def _load(part: Json, place: Place, *, is_first: bool) -> Snapshot:
             name: dict(word.split(": ", 1) for word in own)
             for name, own in part["properties"].items()
         },
-        Counts(part["sentinels"], part["made_from_sentinels"]),
+        CountSentinels(part["sentinels"], part["made_from_sentinels"]),
     )
     return snapshot._replace(details=details, target=part["target"], language=part["language"])
 
 
-def _load_layout(stored: Json, place: Place) -> Layout:
+def _load_layout(stored: Json, place: Place) -> StructLayout:
     members = _items(stored["members"], str, place)
     for member in members.values():
-        span_of(member)
+        extent_of(member)
     size_bytes = _typed(stored["size_bytes"], int)
     in_unions = tuple(stored.get("in_unions", ()))
-    return Layout(size_bytes, members, place, in_unions, stored.get("spelled", {}))
+    return StructLayout(size_bytes, members, place, in_unions, stored.get("spelled", {}))
 
 
-def _other_arms(version: Version, outline: Outline, uses: Uses) -> dict[str, tuple[str, ...]]:
+def _other_arms(version: Version, outline: Outline, uses: UseGraph) -> dict[str, tuple[str, ...]]:
     """For the varying names that something uses, the `-D`s that show their other definitions."""
     found = {}
     tried: set[str] = set()
     for name, choice in outline.choices.items():
-        is_used = any(name not in map(bare, user.names) for user in uses.using.get(name, ()))
-        if is_used and len(tried.union(choice.guesses)) <= MOST_OTHER_ARMS:
-            tried.update(choice.guesses)
+        is_used = any(
+            name not in map(identifier_of, user.names) for user in uses.using.get(name, ())
+        )
+        if is_used and len(tried.union(choice.define_sets)) <= MOST_OTHER_ARMS:
+            tried.update(choice.define_sets)
             found[name] = version.other_arms(name)
-    return {name: guesses for name, guesses in found.items() if guesses}
+    return {name: define_sets for name, define_sets in found.items() if define_sets}
 
 
 def _dump_other_builds(
-    version: Version, uses: Uses, other_arms: Mapping[str, tuple[str, ...]], configurations: Json
+    version: Version,
+    uses: UseGraph,
+    other_arms: Mapping[str, tuple[str, ...]],
+    configurations: Json,
 ) -> Json:
     """For each kind of target and each arm that no configuration has, what differs there."""
     targets = unread_targets([s.details for s in version.snapshots.values() if s.details])
     causes = {target: {WIDTHS, ALIGNMENT} for target in targets}
-    for name, guesses in other_arms.items():
-        for guess in guesses:
-            causes.setdefault(guess, set()).add(name)
+    for name, define_sets in other_arms.items():
+        for defines in define_sets:
+            causes.setdefault(defines, set()).add(name)
     stored: Json = {}
     for (build, cause), (name, part) in product(causes.items(), configurations.items()):
         if cause.isdisjoint(uses.using):
             stored.setdefault(build, {})[name] = {}  # it means the same there
-        elif snapshot := version.elsewhere(name, build):
+        elif snapshot := version.snapshot_for_build(name, build):
             routines = snapshot.routines
-            dependent = {n: r for n, r in routines.items() if cause & uses.closure([bare(n)])}
+            dependent = {
+                n: r for n, r in routines.items() if cause & uses.closure([identifier_of(n)])
+            }
             other = _dump(snapshot._replace(routines=dependent))
             shared = {n: f for n, f in part["functions"].items() if n in routines}
             other["functions"] = shared | other["functions"]

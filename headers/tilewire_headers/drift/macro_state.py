@@ -5,7 +5,7 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from tilewire_headers.drift.source_lines import Branch, Line
+from tilewire_headers.drift.source_lines import Branch, SourceLine
 from tilewire_headers.reader.tokens import digest, names_in, split
 from tilewire_headers.reader.traits import is_decoration_text
 
@@ -14,7 +14,7 @@ PASTES = "##"
 ASSERTIONS = frozenset({"static_assert", "_Static_assert"})
 
 _DEFINITION = re.compile(r"([^\s(]*)(?:\(([^)]*)\))?(.*)")
-_IDLE_PRAGMA = re.compile(
+_HARMLESS_PRAGMA = re.compile(
     r"(?:once|message|warning|region|endregion|mark|(?:no)?unroll|ivdep|IWYU"
     r"|(?:GCC|clang) (?:diagnostic|unroll|ivdep|loop|warning|error|system_header))\b"
 )
@@ -41,13 +41,13 @@ class Definition(NamedTuple):
         return self.tokens[0] == "undef"
 
     @property
-    def is_idle(self) -> bool:
+    def has_no_effect(self) -> bool:
         """Whether it gives only linkage, advice to the compiler or a static assertion."""
         is_assertion = bool(self.body) and self.body[0] in ASSERTIONS
         return is_assertion or (self.tokens[0] == "object" and is_decoration_text(self.body))
 
     @property
-    def is_hook(self) -> bool:
+    def is_annotation(self) -> bool:
         """Whether it is empty, or one attribute with no arguments that is not about layout."""
         attribute = re.fullmatch(r"(?:__attribute__ \( \( (\w+) \) \))?", " ".join(self.body))
         is_layout = attribute and (attribute[1] or "").strip("_") in ("packed", "aligned")
@@ -103,7 +103,7 @@ class MacroState:
         self._ordered: list[str] = []
         self._system_macros = system_macros
 
-    def define(self, line: Line) -> Definition:
+    def define(self, line: SourceLine) -> Definition:
         """Take a `#define` or an `#undef`."""
         name, listed, body = next(_DEFINITION.finditer(line.text)).groups()
         parameters = {text: f"${n}$" for n, text in enumerate(split(listed or ""))}
@@ -123,10 +123,10 @@ class MacroState:
     def open(self, arm: Branch) -> None:
         """Work out an arm's words: its own condition holds, and those before it do not."""
         if arm.keyword != "else":
-            arm.own_word = self._condition(arm)
+            arm.own_condition = self._condition(arm)
         for other in arm.siblings:
-            if other.own_word:
-                text, holds, varies = other.own_word
+            if other.own_condition:
+                text, holds, varies = other.own_condition
                 arm.words[f"{'' if holds == (other is arm) else 'not '}{text}"] = varies
 
     def closure(self, names: Iterable[str]) -> set[str]:
@@ -148,7 +148,7 @@ class MacroState:
     def apply_pragma(self, text: str, branches: tuple[Branch, ...]) -> bool:
         """Take a pragma. False if it is one that cannot change what code means."""
         text = " ".join(split(text))
-        if _IDLE_PRAGMA.match(text):
+        if _HARMLESS_PRAGMA.match(text):
             return False
         pragma = Pragma(text, branches)
         if not (text in ("pack ( pop )", "pack ( )") and self._undo_pack(pragma)):

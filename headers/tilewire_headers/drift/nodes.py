@@ -70,12 +70,12 @@ class NodeWriter:
         self.nodes.append((words, operands))
 
 
-def spell(nodes: Sequence[Node]) -> str:
+def dump_nodes(nodes: Sequence[Node]) -> str:
     """Nodes on one line, between semicolons."""
     return ";".join(" ".join([*words, *(f"@{n}" for n in operands)]) for words, operands in nodes)
 
 
-def build(op: str, values: list[Any]) -> Term:
+def term_of_node(op: str, values: list[Any]) -> Term:
     """The term of a node, from its literals and its operands' terms."""
     if op in _BINARY:
         return reduce(_BINARY[op], values)

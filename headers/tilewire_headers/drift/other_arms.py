@@ -11,23 +11,23 @@ from tilewire_headers.drift.source_lines import Branch
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.tokens import names_in, split
 
-MOST_GUESSES = 4
+MOST_DEFINE_SETS = 4
 
 _COMPARISON = re.compile(r"(\w+) (==|>=|<=|!=|>|<) (\w+)")
 _STEPS = {"!=": " + 1", ">": " + 1", "<": " - 1"}
 
 
-class Choice(NamedTuple):
+class ArmChoice(NamedTuple):
     """One conditional, each arm of which defines some name in its own way."""
 
     arm_count: int
-    guesses: tuple[str, ...]
+    define_sets: tuple[str, ...]
     """Each is one or more `-D` arguments, with spaces between them."""
 
 
-def choice_of(arms: Sequence[Branch], is_free: Callable[[str], bool]) -> Choice:
+def choice_of(arms: Sequence[Branch], is_free: Callable[[str], bool]) -> ArmChoice:
     """`is_free` tells the macros that a command line may set."""
-    guesses = []
+    define_sets = []
     for arm in arms:
         text = " ".join(split(arm.condition))
         values = dict.fromkeys(sorted(names_in(text.split()) - {"defined"}), "1")
@@ -36,17 +36,17 @@ def choice_of(arms: Sequence[Branch], is_free: Callable[[str], bool]) -> Choice:
         negated = set(re.findall(r"! (?:defined )?(?:\( )?(\w+)", text))
         for left_out in (negated, set()):
             chosen = (name for name in values if is_free(name) and name not in left_out)
-            guesses.append(" ".join(f"-D{name}={values[name]}" for name in chosen))
-    return Choice(len(arms), tuple(filter(None, dict.fromkeys(guesses)))[:MOST_GUESSES])
+            define_sets.append(" ".join(f"-D{name}={values[name]}" for name in chosen))
+    return ArmChoice(len(arms), tuple(filter(None, dict.fromkeys(define_sets)))[:MOST_DEFINE_SETS])
 
 
-def covering_guesses(
-    choice: Choice, seen: set[Place], places_under: Callable[[str], Iterable[Place]]
+def covering_define_sets(
+    choice: ArmChoice, seen: set[Place], places_under: Callable[[str], Iterable[Place]]
 ) -> tuple[str, ...]:
     """The guesses that, with the places already `seen`, show the name in every arm; else none."""
     useful = []
-    for guess in choice.guesses:
-        if len(seen) < choice.arm_count and (fresh := set(places_under(guess)) - seen):
+    for defines in choice.define_sets:
+        if len(seen) < choice.arm_count and (fresh := set(places_under(defines)) - seen):
             seen = seen | fresh
-            useful.append(guess)
+            useful.append(defines)
     return tuple(useful) if len(seen) == choice.arm_count else ()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from tilewire_headers.drift.chunks import Chunk, Chunker
+from tilewire_headers.drift.declaration_splitter import DeclarationSplitter, DeclarationText
 from tilewire_headers.drift.macro_state import (
     ASSERTIONS,
     PASTES,
@@ -12,10 +12,10 @@ from tilewire_headers.drift.macro_state import (
     conditions_of,
     uses_of,
 )
-from tilewire_headers.drift.passage import Outline, Passage, bare
+from tilewire_headers.drift.passage import Outline, Passage, identifier_of
 from tilewire_headers.drift.portability import Portability
-from tilewire_headers.drift.source_lines import Branch, Line, SourceWalk
-from tilewire_headers.drift.varying import Draft, Variation
+from tilewire_headers.drift.source_lines import Branch, SourceLine, SourceWalk
+from tilewire_headers.drift.varying import PendingPassage, VaryingNames
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.tokens import digest, split
@@ -43,42 +43,46 @@ def outline_of(headers: Sequence[CHeader], declared: Mapping[Place, set[str | No
 class _Outliner:
     def __init__(self, headers: Sequence[CHeader], declared: Mapping[Place, set[str | None]]):
         self.declared = declared
-        self.walk, self.chunker = SourceWalk(headers), Chunker()
+        self.walk, self.splitter = SourceWalk(headers), DeclarationSplitter()
         self.portability = Portability(headers)
         self.state = MacroState(self.portability.library_macros)
         self.missing = {name for header in headers for name in header.missing_includes}
         self.known_macros = {name for header in headers for name in header.source.macros}
         self.functions = {name for header in headers for name in header.functions}
-        self.drafts: list[Draft] = []
+        self.all_pending: list[PendingPassage] = []
         self.pragma_arms: dict[str, tuple[Branch, ...]] = {}
         self.including: set[Branch] = set()
         self.last_code: dict[tuple[Branch, ...], str] = {}
 
     def outline(self) -> Outline:
         for line in self.walk:
-            self._add_code(self.chunker.settle(line.branches))
+            self._add_code(self.splitter.leave_arms(line.branches))
             self._take(line)
-        self._add_code(self.chunker.finish())
+        self._add_code(self.splitter.finish())
         for order, pragma in enumerate(self.state.pragmas):  # these stay in force for the includer
-            place = self.drafts[-1].passage.place._replace(line=0) if self.drafts else Place("")
-            label = f"#pragma {re.sub(r' ?([(),]) ?', lambda m: m[1], pragma.text)}"
-            self.drafts.append(
-                Draft(Passage(digest([str(order), pragma.word]), place, opaque=label), ())
+            place = (
+                self.all_pending[-1].passage.place._replace(line=0)
+                if self.all_pending
+                else Place("")
             )
-        drafts = [draft for draft in self.drafts if not self._is_idle(draft)]
-        for draft in drafts:
-            for arm in (*draft.branches, *draft.inner):
+            label = f"#pragma {re.sub(r' ?([(),]) ?', lambda m: m[1], pragma.text)}"
+            self.all_pending.append(
+                PendingPassage(Passage(digest([str(order), pragma.word]), place, opaque=label), ())
+            )
+        all_pending = [pending for pending in self.all_pending if not self._has_no_effect(pending)]
+        for pending in all_pending:
+            for arm in (*pending.branches, *pending.inner):
                 arm.matters = True
-        variation = Variation(drafts, self.state.definitions, self.including)
-        varying = variation.blame() | dict(self._unset_switches(drafts))
-        passages = [self._finished(draft, varying) for draft in drafts]
+        variation = VaryingNames(all_pending, self.state.definitions, self.including)
+        varying = variation.deciding_arms() | dict(self._unset_options_and_pragmas(all_pending))
+        passages = [self._finished(pending, varying) for pending in all_pending]
         return Outline(passages, varying, variation.choices(self.known_macros))
 
-    def _take(self, line: Line) -> None:
+    def _take(self, line: SourceLine) -> None:
         keyword, text = line.keyword, line.text
         if keyword.startswith(("if", "el")):
             self.state.open(line.branches[-1])
-            self.chunker.enter(line.branches[-1])
+            self.splitter.enter(line.branches[-1])
         elif keyword in ("define", "undef"):
             definition = self.state.define(line)
             uses = definition.uses | self.portability.marks(definition.body)
@@ -86,24 +90,24 @@ class _Outliner:
             tokens.append(str(len(self.state.definitions[definition.name])))
             passage = self._passage(tokens, line.place, line.branches, uses)
             passage = passage._replace(names=(definition.name,))
-            self.drafts.append(Draft(passage, line.branches, (), definition))
-            if self.chunker.open and definition.body != (definition.name,):
-                self.chunker.open.add(f"#{keyword} {definition.name}", line.branches)
+            self.all_pending.append(PendingPassage(passage, line.branches, (), definition))
+            if self.splitter.open and definition.body != (definition.name,):
+                self.splitter.open.add(f"#{keyword} {definition.name}", line.branches)
         elif keyword == "pragma":
-            if self.state.apply_pragma(text, line.branches) and self.chunker.open:
-                self.chunker.open.add(f"#pragma {' '.join(split(text))}", line.branches)
+            if self.state.apply_pragma(text, line.branches) and self.splitter.open:
+                self.splitter.open.add(f"#pragma {' '.join(split(text))}", line.branches)
         elif not keyword:
             for token in split(text):
-                if not self.chunker.open and self.state.is_pragma_macro(token):
+                if not self.splitter.open and self.state.is_pragma_macro(token):
                     self.state.apply_operators([token], line.branches)
                 else:
-                    self._add_code(self.chunker.feed(token, line))
+                    self._add_code(self.splitter.feed(token, line))
         elif keyword not in ("error", "warning") and not _STANDARD_INCLUDE.fullmatch(text):
             # A system header that a reading included has shown in the snapshots what it does.
             is_seen = text[:1] in '<"' and text[1:-1] not in self.missing and keyword == "include"
             passage = self._passage([keyword, text], line.place, line.branches, uses_of([text]))
             opaque = "" if is_seen else f"#{keyword} {text}"
-            self.drafts.append(Draft(passage._replace(opaque=opaque), line.branches))
+            self.all_pending.append(PendingPassage(passage._replace(opaque=opaque), line.branches))
             self.including.update(line.branches)
 
     def _passage(
@@ -116,10 +120,10 @@ class _Outliner:
             conditions=tuple(conditions_of(branches)),
         )
 
-    def _add_code(self, chunks: Iterable[Chunk]) -> None:
+    def _add_code(self, chunks: Iterable[DeclarationText]) -> None:
         for chunk in chunks:
             if not self._declares_nothing(chunk.tokens):
-                self.drafts.append(self._code(chunk))
+                self.all_pending.append(self._code(chunk))
             self.state.apply_operators(chunk.tokens, chunk.branches)
 
     def _declares_nothing(self, tokens: list[str]) -> bool:
@@ -131,7 +135,7 @@ class _Outliner:
             _closing_bracket(tokens) == len(tokens) - 2
         )  # fmt: skip
 
-    def _code(self, chunk: Chunk) -> Draft:
+    def _code(self, chunk: DeclarationText) -> PendingPassage:
         tokens = [*chunk.scopes]
         for path, run in groupby(zip(chunk.paths, chunk.tokens, strict=True), lambda pair: pair[0]):
             inner_conditions = conditions_of(path[len(chunk.branches) :], fixed_too=True)
@@ -143,7 +147,7 @@ class _Outliner:
         names = sorted(filter(None, found))
         # Of the names on its lines, only those that it spells, or that its macros do, are its own.
         if PASTES not in (spelled := self.state.closure(uses)):
-            names = [name for name in names if bare(name) in spelled]
+            names = [name for name in names if identifier_of(name) in spelled]
         marks = self.portability.marks(chunk.tokens, names)
         in_force, is_unmeasured = [], self.portability.has_unlisted_record(chunk.tokens, names)
         for pragma in self.state.pragmas:
@@ -151,8 +155,8 @@ class _Outliner:
             if pragma.branches or is_unmeasured or not pragma.text.startswith("pack"):
                 self.pragma_arms[pragma.word] = pragma.branches
                 in_force.append(pragma.word)
-        hooks = self._hooks(chunk.tokens) if self.functions.issuperset(names) else {}
-        uses = {*uses, *marks, *in_force} - set(hooks.values())
+        annotations = self._annotations(chunk.tokens) if self.functions.issuperset(names) else {}
+        uses = {*uses, *marks, *in_force} - set(annotations.values())
         passage = self._passage(tokens, chunk.place, chunk.branches, uses)
         if chunk.branches and not chunk.branches[-1].read_by:
             # No compiler has seen where these declarations end, so their order counts too.
@@ -163,37 +167,39 @@ class _Outliner:
         is_opaque = not names or None in found
         passage = passage._replace(
             names=tuple(names),
-            conditions=(*passage.conditions, *in_force, *hooks, *inline),
+            conditions=(*passage.conditions, *in_force, *annotations, *inline),
             opaque=" ".join(chunk.tokens[:6]) if is_opaque else "",
         )
-        return Draft(passage, chunk.branches, tuple(inner))
+        return PendingPassage(passage, chunk.branches, tuple(inner))
 
-    def _hooks(self, tokens: Sequence[str]) -> dict[str, str]:
+    def _annotations(self, tokens: Sequence[str]) -> dict[str, str]:
         """Where a function has a macro that each build may set, such as an address space.
 
         Such a macro must keep its place. The rest of the function may be rewritten.
         """
-        hooks: dict[str, str] = {}
+        annotations: dict[str, str] = {}
         statements = set()
         body_start = tokens.index("{") if "{" in tokens else 0
         for index, name in enumerate(tokens):
             found = self.state.definitions.get(name)
-            if found and all(d.is_hook and d.branches for d in found):
-                hooks[f"{len(hooks)}: {'|'.join(tokens[max(0, index - 1) : index + 2])}"] = name
+            if found and all(d.is_annotation and d.branches for d in found):
+                annotations[
+                    f"{len(annotations)}: {'|'.join(tokens[max(0, index - 1) : index + 2])}"
+                ] = name
                 following = " ".join(tokens[index + 1 : index + 3])
                 if index > body_start and not re.fullmatch(r"\w+ (?:\w+|\*)", following):
                     statements.add(name)  # it qualifies no type, and so may be a fence
-        return {word: name for word, name in hooks.items() if name not in statements}
+        return {word: name for word, name in annotations.items() if name not in statements}
 
-    def _is_idle(self, draft: Draft) -> bool:
+    def _has_no_effect(self, pending: PendingPassage) -> bool:
         """Whether it defines a macro, such as `INLINE`, that changes no meaning in any build."""
-        if not draft.definition:
+        if not pending.definition:
             return False
-        found = self.state.definitions[draft.definition.name]
-        return any(d.body for d in found) and all(d.is_idle or not d.body for d in found)
+        found = self.state.definitions[pending.definition.name]
+        return any(d.body for d in found) and all(d.has_no_effect or not d.body for d in found)
 
-    def _finished(self, draft: Draft, varying: Mapping[str, object]) -> Passage:
-        passage, branches, inner, definition = draft
+    def _finished(self, pending: PendingPassage, varying: Mapping[str, object]) -> Passage:
+        passage, branches, inner, definition = pending
         unread = [arm for arm in branches[-1:] + inner if not arm.read_by]
         unskipped = [arm for arm in inner if not arm.is_explored]
         opaque = passage.opaque
@@ -213,11 +219,13 @@ class _Outliner:
             opaque=opaque,
         )
 
-    def _unset_switches(self, drafts: list[Draft]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    def _unset_options_and_pragmas(
+        self, all_pending: list[PendingPassage]
+    ) -> Iterator[tuple[str, tuple[str, ...]]]:
         """Options and pragmas that another build may have, each with what to blame."""
         known = self.known_macros.union(*self.declared.values())
         # Kconfig's IS_ENABLED(CONFIG_X) tests a macro with no #if at all.
-        for name in sorted({name for draft in drafts for name in draft.passage.uses}):
+        for name in sorted({name for pending in all_pending for name in pending.passage.uses}):
             if name.startswith("CONFIG_") and name not in known:
                 yield name, (f"-D{name}",)
         for word, arms in self.pragma_arms.items():

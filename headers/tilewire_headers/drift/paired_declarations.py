@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from tilewire.report import Status
 from tilewire_headers.config import Pairing
 from tilewire_headers.drift.equivalence import equivalent
-from tilewire_headers.drift.members import span_of
+from tilewire_headers.drift.member_changes import extent_of
 from tilewire_headers.drift.names import are_related, is_reserved, words_of
 from tilewire_headers.drift.properties import BYTE_ORDER
 from tilewire_headers.drift.snapshot import Snapshot, snapshot_of
@@ -121,7 +121,10 @@ def _layout_differences(
             continue
         here, place = described(host, first, a), one.members[a].place
         if b and here != (there := described(device, second, b)):
-            if not is_reserved(a) or span_of(one.members[a])[2:] != span_of(other.members[b])[2:]:
+            if (
+                not is_reserved(a)
+                or extent_of(one.members[a])[2:] != extent_of(other.members[b])[2:]
+            ):
                 message = f"{first}.{a} is {here} on the host, but {there} on the device"
                 yield differs(f"{first}.{a}", message, place, other.members[b].place)
         elif not b and not lone.pop(here, None) and not is_reserved(a):

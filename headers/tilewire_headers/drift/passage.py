@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tilewire_headers.drift.macro_state import reachable
-from tilewire_headers.drift.other_arms import Choice
+from tilewire_headers.drift.other_arms import ArmChoice
 from tilewire_headers.findings import Place
 
 
@@ -42,16 +42,16 @@ class Outline(NamedTuple):
 
     Each has the arm to blame. Any further items are conditions under which it has one meaning.
     """
-    choices: Mapping[str, Choice] = {}
+    choices: Mapping[str, ArmChoice] = {}
     """Those of them that one conditional chooses between. A lock does not keep these."""
 
 
-def bare(name: str) -> str:
+def identifier_of(name: str) -> str:
     """The identifier by which code refers to a snapshot's name: `job` for `struct ns::job.op`."""
     return name.partition(".")[0].rpartition(" ")[2].rpartition("::")[2]
 
 
-class Uses:
+class UseGraph:
     """Which passages of an outline declare each name, and what they use."""
 
     def __init__(self, outline: Outline) -> None:
@@ -62,7 +62,7 @@ class Uses:
             for name in passage.names:
                 self.declaring.setdefault(name, []).append(passage)
                 # A name leads to its passage, so that an enumeration's uses are gathered once.
-                self._uses.setdefault(bare(name), []).append((f"<{passage.digest}>",))
+                self._uses.setdefault(identifier_of(name), []).append((f"<{passage.digest}>",))
             self._uses.setdefault(f"<{passage.digest}>", []).append(passage.uses)
             for name in passage.uses:
                 self.using.setdefault(name, []).append(passage)

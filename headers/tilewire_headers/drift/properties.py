@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
-from tilewire_headers.drift.passage import bare
+from tilewire_headers.drift.passage import identifier_of
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import Macro
 from tilewire_headers.reader.scope import Entity
@@ -98,7 +98,7 @@ def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
 def _macros(header: CHeader) -> Iterator[tuple[str, Properties]]:
     for name, macro in header.macros.items():
         orders = _orders(header, macro.expansion or ())
-        yield name, _present({TEXT: _spelling_that_shows(macro), BYTE_ORDER: orders})
+        yield name, _present({TEXT: _hash_of_hidden_behaviour(macro), BYTE_ORDER: orders})
         if name in header.visible and is_unbracketed(macro.expansion or ()):
             # `N * 2` is 5 if N is `1 + 2`, and 4 if it is `2 + 1`.
             yield name, {TEXT: digest(map(_by_value, macro.expansion or ()), 8)}
@@ -163,12 +163,12 @@ def _filled_in_order(header: CHeader, texts: Sequence[str]) -> Properties:
     if "{" not in texts or not is_positional or list(texts[texts.index("{") :][1:3]) == ["0", "}"]:
         return {}
     reached = header.scope.reachable(set(texts))
-    records = (record for name, record in header.records.items() if bare(name) in reached)
+    records = (record for name, record in header.records.items() if identifier_of(name) in reached)
     offsets = sorted(str([m.offset_bits for m in r.members.values()]) for r in records)
     return {FILLED: digest(offsets, 8)} if offsets else {}
 
 
-def _spelling_that_shows(macro: Macro) -> str:
+def _hash_of_hidden_behaviour(macro: Macro) -> str:
     """A hash of a macro whose expansion for plain arguments does not show all that it does."""
     if macro.parameters is None:
         return ""

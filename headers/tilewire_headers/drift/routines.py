@@ -5,12 +5,12 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from tilewire_headers.drift.formula import Formula, dump_formula, formula_of, load_formula
-from tilewire_headers.drift.slot_formula import SlotMeaning, load_slot_meaning, slot_meaning_of
+from tilewire_headers.drift.formula import RoutineFormula, dump_formula, formula_of, load_formula
+from tilewire_headers.drift.v1_formula import SlotMeaning, load_slot_meaning, slot_meaning_of
 from tilewire_headers.findings import Place
 from tilewire_headers.proof.behaviour import lower, signature_of
-from tilewire_headers.proof.budget import Budget
-from tilewire_headers.proof.macros import in_a_function, lower_macro, unlike_a_function
+from tilewire_headers.proof.budget import ProofBudget
+from tilewire_headers.proof.macros import in_a_function, lower_macro, why_unlike_a_function
 from tilewire_headers.proof.procedure import lower_function
 from tilewire_headers.reader.declarations import UnsupportedError
 from tilewire_headers.reader.fingerprint import fingerprint
@@ -19,29 +19,29 @@ from tilewire_headers.reader.preprocess import Macro
 from tilewire_headers.reader.scope import CFunction
 from tilewire_headers.reader.types import CType, Integer
 
-_BUDGETS: WeakKeyDictionary[CHeader, Budget] = WeakKeyDictionary()
+_BUDGETS: WeakKeyDictionary[CHeader, ProofBudget] = WeakKeyDictionary()
 
 
-class Routine(NamedTuple):
+class HeaderRoutine(NamedTuple):
     """A function, or a function-like macro."""
 
     signature: str
     parameters: tuple[str, ...]
     fingerprint: str
-    meaning: Callable[[], Formula | SlotMeaning | str]
+    meaning: Callable[[], RoutineFormula | SlotMeaning | str]
     """Gives its meaning, or the reason why it has none that tilewire can prove."""
     place: Place
-    budget: Budget
+    budget: ProofBudget
     slot_meanings: Callable[[], list[SlotMeaning | str]]
     """Its meaning as a lock of version 1 has it. A macro has one for 32 bits and one for 64."""
     caveat: str | None = None
     """From a lock of version 1: why equal results would not show that it does the same."""
 
 
-def function_routine(header: CHeader, name: str) -> Routine:
+def function_routine(header: CHeader, name: str) -> HeaderRoutine:
     """A function that the header defines."""
-    function, budget = signature_of(header, name), _BUDGETS.setdefault(header, Budget())
-    return Routine(
+    function, budget = signature_of(header, name), _BUDGETS.setdefault(header, ProofBudget())
+    return HeaderRoutine(
         function.signature,
         tuple(function.parameters),
         fingerprint(header, function.declaration),
@@ -52,19 +52,19 @@ def function_routine(header: CHeader, name: str) -> Routine:
     )
 
 
-def macro_routine(header: CHeader, macro: Macro, expansion: list[str]) -> Routine:
+def macro_routine(header: CHeader, macro: Macro, expansion: list[str]) -> HeaderRoutine:
     """A function-like macro."""
     macro, budget = (
         macro._replace(expansion=tuple(expansion)),
-        _BUDGETS.setdefault(header, Budget()),
+        _BUDGETS.setdefault(header, ProofBudget()),
     )
     narrow, wide = (_as_function(macro, bits) for bits in (32, 64))
 
-    def formula() -> Formula:
+    def formula() -> RoutineFormula:
         procedure, caveat = lower_macro(header, macro, budget)
-        return formula_of(procedure, unlike_a_function(macro) or caveat)
+        return formula_of(procedure, why_unlike_a_function(macro) or caveat)
 
-    return Routine(
+    return HeaderRoutine(
         f"macro of {len(narrow.parameters)}",
         macro.parameters or (),
         fingerprint(header, narrow.declaration),
@@ -75,7 +75,7 @@ def macro_routine(header: CHeader, macro: Macro, expansion: list[str]) -> Routin
     )
 
 
-def dump_routine(routine: Routine) -> dict[str, Any]:
+def dump_routine(routine: HeaderRoutine) -> dict[str, Any]:
     """A routine as JSON, for a lock."""
     meaning = routine.meaning()
     if isinstance(meaning, SlotMeaning):
@@ -88,7 +88,7 @@ def dump_routine(routine: Routine) -> dict[str, Any]:
     }
 
 
-def load_routine(stored: Mapping[str, Any], place: Place) -> Routine:
+def load_routine(stored: Mapping[str, Any], place: Place) -> HeaderRoutine:
     """The inverse of `dump_routine`. It also reads what a lock of version 1 holds.
 
     Raises LookupError, TypeError or ValueError if it is damaged.
@@ -96,7 +96,7 @@ def load_routine(stored: Mapping[str, Any], place: Place) -> Routine:
     texts = [stored["signature"], stored["fingerprint"], *stored["parameters"]]
     if not all(isinstance(text, str) for text in [*texts, stored.get("caveat", "")]):
         raise TypeError("a function's signature or hash is no string")
-    meaning: Formula | SlotMeaning | str
+    meaning: RoutineFormula | SlotMeaning | str
     if "nodes" in stored:
         meaning = load_formula(stored)
         if len(meaning.takes) != len(stored["parameters"]):
@@ -109,21 +109,21 @@ def load_routine(stored: Mapping[str, Any], place: Place) -> Routine:
             for p in parts
         ]
         meaning = older[0]
-    return Routine(
+    return HeaderRoutine(
         stored["signature"],
         tuple(stored["parameters"]),
         stored["fingerprint"],
         lambda: meaning,
         place,
-        Budget(),
+        ProofBudget(),
         lambda: older,
         stored.get("caveat"),
     )
 
 
-def _lazily(make: Callable[[], Formula]) -> Callable[[], Formula | str]:
+def _lazily(make: Callable[[], RoutineFormula]) -> Callable[[], RoutineFormula | str]:
     @cache
-    def meaning() -> Formula | str:
+    def meaning() -> RoutineFormula | str:
         try:
             return make()
         except UnsupportedError as error:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tilewire_headers.drift.counts import Counts, counts_of
+from tilewire_headers.drift.counts import CountSentinels, counts_of
 from tilewire_headers.drift.properties import (
     TEXT,
     Properties,
     declared_properties,
     member_properties,
 )
-from tilewire_headers.drift.routines import Routine, function_routine, macro_routine
+from tilewire_headers.drift.routines import HeaderRoutine, function_routine, macro_routine
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import COMMAND_LINE
@@ -32,18 +32,18 @@ MOST_NESTED_MEMBERS = 4096
 """A member with more members of its own than this is held by a hash of them."""
 
 
-class Item(NamedTuple):
+class NamedValue(NamedTuple):
     """A named thing that is compared by value: a number, a type, a member's place or a hash."""
 
     value: int | str
     place: Place
 
 
-class Layout(NamedTuple):
+class StructLayout(NamedTuple):
     """A struct or union. Members of members are listed by their paths."""
 
     size_bytes: int
-    members: dict[str, Item]
+    members: dict[str, NamedValue]
     """Each value reads like `uint16_t[2] at byte 4`."""
     place: Place
     in_unions: tuple[str, ...] = ()
@@ -52,7 +52,7 @@ class Layout(NamedTuple):
     """For each member that is a struct or union: `struct tag`, or `struct {...}` with no tag."""
 
 
-class Details(NamedTuple):
+class SnapshotDetails(NamedTuple):
     """The part of a snapshot that a lock of version 1 lacks."""
 
     long_bits: int
@@ -60,22 +60,22 @@ class Details(NamedTuple):
     is_big_endian: bool
     properties: dict[str, Properties]
     """By name, and by `struct tag.member`."""
-    counts: Counts
+    counts: CountSentinels
 
 
 class Snapshot(NamedTuple):
     """A header, with the project's files that it includes, under one configuration."""
 
     defines: tuple[str, ...]
-    constants: dict[str, Item]
-    types: dict[str, Item]
-    layouts: dict[str, Layout]
-    routines: dict[str, Routine]
-    others: dict[str, Item]
+    constants: dict[str, NamedValue]
+    types: dict[str, NamedValue]
+    layouts: dict[str, StructLayout]
+    routines: dict[str, HeaderRoutine]
+    others: dict[str, NamedValue]
     """Hashes of the rest: prototypes, variables, and macros that are not integers."""
     traits: dict[str, list[str]]
     """For each name that has any: its alignment, qualifiers, brackets and conditions."""
-    details: Details | None = None
+    details: SnapshotDetails | None = None
     target: str = HOST
     language: str | None = None
     header: CHeader | None = None
@@ -94,9 +94,9 @@ def snapshot_of(header: CHeader) -> Snapshot:
         for c in (header.variables | header.visible).values()
         if c.place.file != COMMAND_LINE and c.name not in header.guards
     ]
-    constants = {c.name: Item(c.value, c.place) for c in sorted(found, key=lambda c: c.place)}
+    constants = {c.name: NamedValue(c.value, c.place) for c in sorted(found, key=lambda c: c.place)}
     types = {
-        name: Item(str(ctype), entity.declaration.place)
+        name: NamedValue(str(ctype), entity.declaration.place)
         for name, ctype in scope.types.items()
         for entity in [scope.typedefs.get(name) or scope.tags[name.split()[-1]]]
         if header.is_project(entity.declaration.place)
@@ -106,15 +106,20 @@ def snapshot_of(header: CHeader) -> Snapshot:
     layouts, flattened = {}, _Flattener()
     for name, record in header.records.items():
         rows = flattened.rows(record)
-        members = {row.path: Item(row.describe(), row.place) for row in rows}
+        members = {row.path: NamedValue(row.describe(), row.place) for row in rows}
         in_unions = tuple(row.path for row in rows if row.is_in_union)
         inner = (m for m in record.members.values() if m.spelling.startswith(("struct", "union")))
         spelled = {member.name: member.spelling for member in inner}
-        layouts[name] = Layout(record.size_bytes or 0, members, record.place, in_unions, spelled)
+        layouts[name] = StructLayout(
+            record.size_bytes or 0, members, record.place, in_unions, spelled
+        )
         properties |= {f"{name}.{row.path}": row.properties for row in rows if row.properties}
     routines = {name: function_routine(header, name) for name in header.functions}
     others = {
-        name: Item(digest([str(scope.object_types.get(name)), *_unnamed(e)]), e.declaration.place)
+        name: NamedValue(
+            digest([str(scope.object_types.get(name)), *_without_parameter_names(e)]),
+            e.declaration.place,
+        )
         for name, e in scope.objects.items()
         if header.is_project(e.declaration.place) and name not in constants and name not in routines
     }
@@ -127,9 +132,9 @@ def snapshot_of(header: CHeader) -> Snapshot:
             continue
         if is_decoration(macro):
             if found_qualifiers := qualifiers(text):
-                others[name] = Item(digest(sorted(found_qualifiers)), macro.place)
+                others[name] = NamedValue(digest(sorted(found_qualifiers)), macro.place)
         elif macro.parameters is None or not text or name in routines or name in constants:
-            others[name] = Item(digest(text), macro.place)
+            others[name] = NamedValue(digest(text), macro.place)
         else:
             routines[name] = macro_routine(header, macro, list(text))
     traits = {name: sorted(words) for name, words in _traits(header) if words}
@@ -138,7 +143,7 @@ def snapshot_of(header: CHeader) -> Snapshot:
         if more and name.partition(".")[0] in listed:
             properties[name] = properties.get(name, {}) | more
     is_signed = scope.integer(["char"]).signed
-    details = Details(
+    details = SnapshotDetails(
         scope.bits["long"], is_signed, scope.big_endian, properties, counts_of(header)
     )
     options = header.options
@@ -167,14 +172,14 @@ def _traits(header: CHeader) -> Iterator[tuple[str, set[str]]]:
         yield name, words | prototype_qualifiers(declaration)
 
 
-def _unnamed(entity: Entity) -> list[str]:
+def _without_parameter_names(entity: Entity) -> list[str]:
     """A declaration's tokens, less the names of a prototype's parameters."""
     parameters = getattr(getattr(entity.node.type, "args", None), "params", ())
     names = {getattr(parameter, "name", None) for parameter in parameters}
     return [text for text in entity.declaration.texts if text not in names]
 
 
-class _Row(NamedTuple):
+class _FlatMember(NamedTuple):
     """A member, or a member of a member."""
 
     path: str
@@ -191,14 +196,14 @@ class _Row(NamedTuple):
 
 class _Flattener:
     def __init__(self) -> None:
-        self._rows: dict[CRecord, list[_Row]] = {}
+        self._rows: dict[CRecord, list[_FlatMember]] = {}
 
-    def rows(self, record: CRecord) -> list[_Row]:
+    def rows(self, record: CRecord) -> list[_FlatMember]:
         if record not in self._rows:
             self._rows[record] = list(self._flatten(record))
         return self._rows[record]
 
-    def _flatten(self, record: CRecord) -> Iterator[_Row]:
+    def _flatten(self, record: CRecord) -> Iterator[_FlatMember]:
         for member in record.members.values():
             inner: CType = member.type
             lengths = ""
@@ -215,7 +220,7 @@ class _Flattener:
                 properties[TEXT] = digest(f"{r.path}{r.describe()}{r.properties}" for r in nested)
                 nested = []
             offset, is_arm = member.offset_bits, bool(member.arms)
-            yield _Row(member.name, spelled, offset, member.place, properties, is_arm)
+            yield _FlatMember(member.name, spelled, offset, member.place, properties, is_arm)
             prefix = f"{member.name}{'[0]' * lengths.count('[')}."
             for row in nested:
                 yield row._replace(path=prefix + row.path, offset_bits=offset + row.offset_bits)

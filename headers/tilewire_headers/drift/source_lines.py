@@ -46,7 +46,7 @@ class Branch:
     reached_by: frozenset[int]
     """The readings, by number, that reach its conditional."""
     read_by: frozenset[int] = frozenset()
-    own_word: tuple[str, bool, bool] | None = None
+    own_condition: tuple[str, bool, bool] | None = None
     """Its own condition, whether that is to hold or to fail, and whether it varies."""
     words: dict[str, bool] = field(default_factory=dict)
     """What must hold for it to be taken, and whether each part can differ between builds."""
@@ -68,7 +68,7 @@ class Branch:
         return all(taken) and (not can_skip or bool(self.reached_by.difference(*taken)))
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     """A line without its comments, with its continuation lines joined to it."""
 
     keyword: str
@@ -108,14 +108,16 @@ class SourceWalk:
         self.unplaced: set[str] = set()
         """Files whose lines cannot be matched with the preprocessor's, as after `#line`."""
 
-    def __iter__(self) -> Iterator[Line]:
+    def __iter__(self) -> Iterator[SourceLine]:
         yield from self._walk(self._root, (), ())
         # The compiler may know more ways to a file than this walk does, such as `-include`.
         for file in self._entered.values():
             if file not in self._visits and Path(file).is_file():
                 yield from self._walk(file, (), ())
 
-    def _walk(self, file: str, outer: tuple[Branch, ...], stack: tuple[str, ...]) -> Iterator[Line]:
+    def _walk(
+        self, file: str, outer: tuple[Branch, ...], stack: tuple[str, ...]
+    ) -> Iterator[SourceLine]:
         lines, guard_line, is_read_once = self._parsed(file)
         visits = self._visits.setdefault(file, [])
         if is_read_once and (file in stack or any(set(seen) <= set(outer) for seen in visits)):
@@ -150,7 +152,7 @@ class SourceWalk:
                 continue
             if keyword == "define" and (path := _PATH_MACRO.fullmatch(rest)):
                 self._macro_paths.setdefault(path[1], []).append((path[2], branches))
-            line = Line(keyword, rest, place, last, branches)
+            line = SourceLine(keyword, rest, place, last, branches)
             if keyword in ("include", "include_next", "import"):
                 yield from self._include(line, (*stack, file))
             else:
@@ -176,7 +178,7 @@ class SourceWalk:
         file = arm.place.file
         return frozenset(n for n in arm.reached_by if is_live(self._live[n].get(file, [])))
 
-    def _include(self, line: Line, stack: tuple[str, ...]) -> Iterator[Line]:
+    def _include(self, line: SourceLine, stack: tuple[str, ...]) -> Iterator[SourceLine]:
         """The lines of the project's files that it names, or else the directive itself."""
         found = self._find(line.text, line.place.file)
         if not found or line.keyword == "include_next":

@@ -12,7 +12,7 @@ from tilewire.files import reading
 from tilewire.report import Evidence, Status
 from tilewire_headers.config import Config
 from tilewire_headers.drift.compare import compare_versions
-from tilewire_headers.drift.twins import moved, named_paths, with_own_includes
+from tilewire_headers.drift.include_paths import named_paths, with_own_includes, with_paths_moved
 from tilewire_headers.drift.version import Version, read_version
 from tilewire_headers.findings import HeaderFinding, Place, Section, count
 from tilewire_headers.layout_findings import layout_sections
@@ -25,7 +25,7 @@ _INCLUDED = re.compile(rb'#\s*(?:include\w*|define\s+\w+)\s*["<]([^"<>\n]{1,300}
 _INCLUDE_ROUNDS = 4
 
 
-def compared(old: Version, new: Version, config: Config) -> list[Section]:
+def version_sections(old: Version, new: Version, config: Config) -> list[Section]:
     """The rows for two versions of one header: its changes, and what is new in its layouts."""
     before, after = old.headers(), new.headers()
     section = compare_versions(
@@ -105,7 +105,7 @@ class TwoTrees:
         same_links = self._links(self.roots[0]) == self._links(self.roots[1])
         for header in headers:
             if None in self.contents(header):
-                sections.append(self._one_sided(header, headers))
+                sections.append(self._added_or_removed(header, headers))
             elif same_links and all(map(self._is_same, self._reachable({header, *forced}))):
                 unchanged.append(str(self.roots[1] / header))
             else:
@@ -153,7 +153,7 @@ class TwoTrees:
             names |= {n for n in self.by_name if n.endswith((*HEADER_SUFFIXES, ".inc", ".def"))}
         return {found for name in names for found in self.by_name.get(name.lower(), ())}
 
-    def _one_sided(self, header: Path, headers: Sequence[Path]) -> Section:
+    def _added_or_removed(self, header: Path, headers: Sequence[Path]) -> Section:
         old, new = (str(root / header) for root in self.roots)
         was, now = self.contents(header)
         twin = next((h for h in headers if was and self.contents(h) == (None, was)), None)
@@ -170,7 +170,7 @@ class TwoTrees:
 
     def _changed(self, header: Path) -> list[Section]:
         try:
-            return compared(self._read(header, 0), self._read(header, 1), self.config)
+            return version_sections(self._read(header, 0), self._read(header, 1), self.config)
         except (InputError, CannotCheckError) as error:
             old, new = (str(root / header) for root in self.roots)
             finding = HeaderFinding(
@@ -182,7 +182,7 @@ class TwoTrees:
         """Read one side. An include that the options do not find is looked for in its tree."""
         root, other = self.roots[side], self.roots[1 - side]
         configurations = {
-            name: with_own_includes(moved(options, other, root), root, other)
+            name: with_own_includes(with_paths_moved(options, other, root), root, other)
             for name, options in self.config.configurations.items()
         }
         folders: set[str] = set()
@@ -197,13 +197,16 @@ class TwoTrees:
                 tree.files[name] = [
                     root / p for p in self.by_name.get(name.lower(), ()) if (root / p).is_file()
                 ]
-            found = {*tree.folders_for(missing), *self._own_copies(root, header, version)}
+            found = {
+                *tree.folders_for(missing),
+                *self._folders_shadowing_installed(root, header, version),
+            }
             if not (fresh := found - folders):
                 break
             folders |= fresh
         return version
 
-    def _own_copies(self, root: Path, header: Path, version: Version) -> set[str]:
+    def _folders_shadowing_installed(self, root: Path, header: Path, version: Version) -> set[str]:
         """The folder above a header with its siblings, if the machine's installed ones were read.
 
         `rdma/a.h` includes `<rdma/b.h>`, which /usr/include may have too.

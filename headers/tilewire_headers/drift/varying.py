@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tilewire_headers.drift.macro_state import Definition
-from tilewire_headers.drift.other_arms import Choice, choice_of
-from tilewire_headers.drift.passage import Passage, bare
+from tilewire_headers.drift.other_arms import ArmChoice, choice_of
+from tilewire_headers.drift.passage import Passage, identifier_of
 from tilewire_headers.drift.source_lines import Branch
 from tilewire_headers.reader.tokens import split
 
 
-class Draft(NamedTuple):
+class PendingPassage(NamedTuple):
     """A passage, with what can be judged only when the walk has ended."""
 
     passage: Passage
@@ -24,32 +24,32 @@ class Draft(NamedTuple):
         return [arm for arm in (*self.branches, *self.inner) if not arm.is_explored]
 
 
-class Variation:
+class VaryingNames:
     """Finds them. `including` are the arms that include a file which is not the project's."""
 
     def __init__(
         self,
-        drafts: Sequence[Draft],
+        all_pending: Sequence[PendingPassage],
         definitions: Mapping[str, list[Definition]],
         including: Collection[Branch],
     ) -> None:
-        self._drafts, self._definitions, self._including = drafts, definitions, including
+        self._all_pending, self._definitions, self._including = all_pending, definitions, including
 
-    def blame(self) -> dict[str, tuple[str, ...]]:
+    def deciding_arms(self) -> dict[str, tuple[str, ...]]:
         """For each name the arm to blame, then any conditions under which it has one meaning."""
         varying: dict[str, tuple[str, ...]] = {}
-        for name, words in self._blame():
+        for name, words in self._deciding_arms():
             varying[name] = words[:1] if name in varying else words
         return varying
 
-    def choices(self, defined: Collection[str]) -> dict[str, Choice]:
+    def choices(self, defined: Collection[str]) -> dict[str, ArmChoice]:
         """The names that one conditional chooses between. `defined` are the macros at the end."""
-        declaring: dict[str, list[Draft]] = {}
+        declaring: dict[str, list[PendingPassage]] = {}
         nesting: set[int] = set()
-        for draft in self._drafts:
-            for name in set(map(bare, draft.passage.names)):
-                declaring.setdefault(name, []).append(draft)
-            arms = [arm for arm in (*draft.branches, *draft.inner) if not arm.is_explored]
+        for pending in self._all_pending:
+            for name in set(map(identifier_of, pending.passage.names)):
+                declaring.setdefault(name, []).append(pending)
+            arms = [arm for arm in (*pending.branches, *pending.inner) if not arm.is_explored]
             nesting.update(id(arm.siblings) for arm in arms[:-1])
 
         def is_free(name: str) -> bool:
@@ -59,9 +59,13 @@ class Variation:
             )
 
         choices = {}
-        for name, drafts in declaring.items():
-            last = [draft.branches[-1] for draft in drafts if draft.branches and not draft.inner]
-            if len(last) < len(drafts) or last[0].is_explored or _is_default(name, last):
+        for name, all_pending in declaring.items():
+            last = [
+                pending.branches[-1]
+                for pending in all_pending
+                if pending.branches and not pending.inner
+            ]
+            if len(last) < len(all_pending) or last[0].is_explored or _is_default(name, last):
                 continue
             arms = last[0].siblings
             is_plain = all(arm.siblings is arms for arm in last) and id(arms) not in nesting
@@ -73,25 +77,27 @@ class Variation:
                 choices[name] = choice_of(arms, is_free)
         return choices
 
-    def _blame(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+    def _deciding_arms(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         unread_uses = {
             name
-            for draft in self._drafts
-            if not all(arm.read_by for arm in (*draft.branches, *draft.inner))
-            for name in draft.passage.uses
+            for pending in self._all_pending
+            if not all(arm.read_by for arm in (*pending.branches, *pending.inner))
+            for name in pending.passage.uses
         }
-        for draft in self._drafts:
-            if not (open_arms := draft.open_arms):
+        for pending in self._all_pending:
+            if not (open_arms := pending.open_arms):
                 continue
             unread = [a for arm in open_arms for a in arm.siblings if a.matters and not a.read_by]
             label = (unread or open_arms)[0].label
-            for name in map(bare, draft.passage.names):
-                if draft.definition:
-                    has_rival = len(self._definitions[name]) > 1 or _is_default(name, open_arms)
-                    has_rival |= any(arm in self._including for arm in unread)
-                    is_alone = not has_rival and draft.branches[-1].read_by
-                    yield name, (label, *(draft.passage.conditions if is_alone else ()))
-                elif unread or name in unread_uses or set(open_arms) & set(draft.inner):
+            for name in map(identifier_of, pending.passage.names):
+                if pending.definition:
+                    has_alternative = len(self._definitions[name]) > 1 or _is_default(
+                        name, open_arms
+                    )
+                    has_alternative |= any(arm in self._including for arm in unread)
+                    is_alone = not has_alternative and pending.branches[-1].read_by
+                    yield name, (label, *(pending.passage.conditions if is_alone else ()))
+                elif unread or name in unread_uses or set(open_arms) & set(pending.inner):
                     yield name, (label,)
 
 

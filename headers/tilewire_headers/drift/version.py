@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tilewire.files import PathLike
 from tilewire.report import Status
-from tilewire_headers.drift.other_arms import covering_guesses
+from tilewire_headers.drift.other_arms import covering_define_sets
 from tilewire_headers.drift.other_targets import read_for
 from tilewire_headers.drift.outline import outline_of
-from tilewire_headers.drift.passage import Outline, bare
-from tilewire_headers.drift.snapshot import Item, Snapshot, snapshot_of
+from tilewire_headers.drift.passage import Outline, identifier_of
+from tilewire_headers.drift.snapshot import NamedValue, Snapshot, snapshot_of
 from tilewire_headers.findings import HeaderFinding, Place, merge_configurations
 from tilewire_headers.reader.header import CHeader, read_header
 from tilewire_headers.reader.preprocess import COMMAND_LINE, load
@@ -26,12 +26,12 @@ class Version(NamedTuple):
 
     name: str
     snapshots: dict[str, Snapshot]
-    unread: dict[str, Item]
+    unread: dict[str, NamedValue]
     """Hashes of the code that no configuration reads, which is all that a version 1 lock has."""
     read_problems: tuple[HeaderFinding, ...] = ()
     outline: Outline | None = None
     """None for a lock of version 1."""
-    elsewhere: Callable[[str, str], Snapshot | None] = lambda _configuration, _target: None
+    snapshot_for_build: Callable[[str, str], Snapshot | None] = lambda _configuration, _target: None
     """Gives a configuration's snapshot for one of the `other_targets`, or with more `-D`s."""
     other_arms: Callable[[str], tuple[str, ...]] = lambda _name: ()
     """Gives the `-D`s that show all other definitions of a varying name, if there are such."""
@@ -58,17 +58,17 @@ def read_version(
     outline = outline_of(list(headers.values()), _declared(snapshots.values()))
 
     @cache
-    def elsewhere(configuration: str, target: str) -> Snapshot | None:
+    def snapshot_for_build(configuration: str, target: str) -> Snapshot | None:
         header = read_for(target, path, headers[configuration])
         return snapshot_of(header) if header else None
 
     @cache
     def other_arms(varying: str) -> tuple[str, ...]:
-        def places_under(guess: str) -> set[Place]:
-            return _places_of(varying, (elsewhere(label, guess) for label in headers))
+        def places_under(defines: str) -> set[Place]:
+            return _places_of(varying, (snapshot_for_build(label, defines) for label in headers))
 
         choice, seen = outline.choices.get(varying), _places_of(varying, snapshots.values())
-        return covering_guesses(choice, seen, places_under) if choice else ()
+        return covering_define_sets(choice, seen, places_under) if choice else ()
 
     is_piped = not Path(path).is_file() or Path(path).absolute().parts[1:2] == ("dev",)
     included = {file for h in headers.values() for file in h.source.project_files}
@@ -77,9 +77,9 @@ def read_version(
         name,
         snapshots,
         _unread(headers.values()),
-        merge_configurations({label: _troubles(header) for label, header in headers.items()}),
+        merge_configurations({label: _read_problems(header) for label, header in headers.items()}),
         outline,
-        elsewhere,
+        snapshot_for_build,
         other_arms,
         tuple(sorted(included - {name, "", COMMAND_LINE})) if is_piped else (),
     )
@@ -88,22 +88,22 @@ def read_version(
 def _places_of(identifier: str, snapshots: Iterable[Snapshot | None]) -> set[Place]:
     """Where each snapshot has the declaration of an identifier."""
     places = (
-        [place for name, place in snapshot.places().items() if bare(name) == identifier]
+        [place for name, place in snapshot.places().items() if identifier_of(name) == identifier]
         for snapshot in filter(None, snapshots)
     )
     return {min(found) for found in places if found}
 
 
-def _unread(headers: Iterable[CHeader]) -> dict[str, Item]:
-    unread: dict[str, Item] = {}
+def _unread(headers: Iterable[CHeader]) -> dict[str, NamedValue]:
+    unread: dict[str, NamedValue] = {}
     for arm in unread_arms(list(headers)):
-        earlier = unread.get(arm.directive, Item("", arm.place))
+        earlier = unread.get(arm.directive, NamedValue("", arm.place))
         code = [str(earlier.value), *arm.outer, *split(" ".join(arm.lines.values()))]
         unread[arm.directive] = earlier._replace(value=digest(code))
     return unread
 
 
-def _troubles(header: CHeader) -> Iterator[HeaderFinding]:
+def _read_problems(header: CHeader) -> Iterator[HeaderFinding]:
     yield from missing_includes(header)
     unparsed = {error.place for error in header.scope.unreadable.values()}
     for problem in header.problems():

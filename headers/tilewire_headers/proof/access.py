@@ -9,8 +9,8 @@ from tilewire_headers.findings import Place
 from tilewire_headers.proof.actions import LASTING, overlap_name
 from tilewire_headers.proof.integers import EventKind
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, negate
-from tilewire_headers.proof.machine import Access, Machine
-from tilewire_headers.proof.memory import Piece, Pieces, moved, whole
+from tilewire_headers.proof.machine import ExecutorCore, ObjectAccess
+from tilewire_headers.proof.memory import ValuePiece, ValuePieces, pieces_of, shifted_pieces
 from tilewire_headers.proof.open_types import OpenType
 from tilewire_headers.proof.pointers import INDEX_BITS, Location, Offset, Type, Variable
 from tilewire_headers.reader.header import CHeader
@@ -19,7 +19,7 @@ from tilewire_headers.reader.types import Array, CRecord, Integer, Pointer, size
 OBJECT_LIMIT_BYTES = 1 << 16
 
 
-class Accessor(Machine):
+class Accessor(ExecutorCore):
     """Objects as runs of bits. What the bits mean is left to the subclass."""
 
     def __init__(self, header: CHeader, place: Place, *, saturate: bool = False) -> None:
@@ -78,7 +78,7 @@ class Accessor(Machine):
     def scalars(self, location: Location, path: str = "") -> Iterator[tuple[str, Location]]:
         """The members and elements of an object that have none themselves, with their paths."""
         ctype = location.type
-        self.spend()
+        self.count_steps()
         if isinstance(ctype, CRecord):
             for name in ctype.members:
                 yield from self.scalars(self.member(location, name), f"{path}.{name}")
@@ -89,21 +89,21 @@ class Accessor(Machine):
         else:
             yield path, location
 
-    def fetch(self, location: Location, bits: int) -> Pieces:
+    def read_bits(self, location: Location, bits: int) -> ValuePieces:
         """The bits at a location, whether or not they have been set."""
         root, bit = location.root, location.bit_field[0] if location.bit_field else 0
         self._note(location, bit, bits, written=False)
         if isinstance(root, str):
             return self.memory.cut(self._load(location, (bit + bits + 7) // 8), bit, bits)
-        contents, found = self.memory.contents(self.state, root), [Piece(0, bits)]
-        pieces: Pieces = found
+        contents, found = self.memory.contents(self.state, root), [ValuePiece(0, bits)]
+        pieces: ValuePieces = found
         for condition, start in self._places(location, root, (bit + bits + 7) // 8):
             here = self.memory.cut(contents, start * 8 + bit, bits)
-            self.spend(len(here))
+            self.count_steps(len(here))
             pieces = here if pieces is found else self.memory.either(condition, here, pieces)
         return pieces
 
-    def deposit(self, location: Location, pieces: Pieces) -> None:
+    def write_bits(self, location: Location, pieces: ValuePieces) -> None:
         """Write bits at a location."""
         root, bit = location.root, location.bit_field[0] if location.bit_field else 0
         bits = pieces[-1].start + pieces[-1].bits
@@ -116,7 +116,7 @@ class Accessor(Machine):
             return
         contents = self.memory.contents(self.state, root)
         for condition, start in self._places(location, root, size_bytes):
-            self.spend(len(pieces))
+            self.count_steps(len(pieces))
             new = pieces
             if condition is not True:
                 old = self.memory.cut(contents, start * 8 + bit, bits)
@@ -152,7 +152,7 @@ class Accessor(Machine):
             if root in self.regions:
                 start = offset.distance_from(self.regions[root].offset)
         span = () if start is None else (start * 8 + bit, start * 8 + bit + bits)
-        self.accesses.append(Access(root, written, *span))
+        self.accesses.append(ObjectAccess(root, written, *span))
 
     def _places(self, location: Location, root: Variable, size: int) -> list[tuple[Condition, int]]:
         """Each offset at which an access may fall, with when it does. Reports those outside."""
@@ -178,23 +178,23 @@ class Accessor(Machine):
             return [(True, offset.fixed)] if low <= offset.fixed <= high else []
         step = offset.step or 1
         starts = range(low + (offset.fixed - low) % step, high + 1, step)
-        self.spend(len(starts))
+        self.count_steps(len(starts))
         return [(offset.varying == start - offset.fixed, start) for start in starts]
 
     def _report_outside(self, kind: EventKind, what: str, inside: Condition) -> None:
         if inside is not True:
             self.report(kind, what, lambda: negate(inside))
 
-    def _load(self, location: Location, size_bytes: int) -> Pieces:
+    def _load(self, location: Location, size_bytes: int) -> ValuePieces:
         cuts = {0, size_bytes}
         if isinstance(location.type, (CRecord, Array)):
             cuts |= {s.offset.fixed - location.offset.fixed for _, s in self.scalars(location)}
-        pieces: list[Piece] = []
+        pieces: list[ValuePiece] = []
         for start, size in _words(cuts, size_bytes):
-            pieces += moved(whole(self._move(location, start, size)), start * 8)
+            pieces += shifted_pieces(pieces_of(self._move(location, start, size)), start * 8)
         return pieces
 
-    def _store(self, location: Location, pieces: Pieces, size_bytes: int) -> None:
+    def _store(self, location: Location, pieces: ValuePieces, size_bytes: int) -> None:
         cuts = {0, size_bytes}
         if not location.bit_field:
             cuts |= {piece.start // 8 for piece in pieces if piece.start % 8 == 0}

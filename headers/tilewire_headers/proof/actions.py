@@ -21,7 +21,7 @@ LASTING = "+"
 ActionKind = Literal["load", "store", "read", "write", "fill", "copy", "call", "evaluate", "local"]
 
 
-class Action(NamedTuple):
+class ObservableAction(NamedTuple):
     """One action. Its operands depend on its kind.
 
     | Kind | Operands | |

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import z3
 
 from tilewire_headers.proof.integers import Number, convert
-from tilewire_headers.proof.logic import Condition, all_of, any_of, negate, settle
-from tilewire_headers.proof.machine import Event, Value
-from tilewire_headers.proof.memory import Aggregate, Piece
+from tilewire_headers.proof.logic import Condition, all_of, any_of, decide_by_rewriting, negate
+from tilewire_headers.proof.machine import ExecutionEvent, Value
+from tilewire_headers.proof.memory import Aggregate, ValuePiece
 from tilewire_headers.proof.pointers import EscapeError, Location, Variable
 from tilewire_headers.proof.statements import Executor
 from tilewire_headers.reader.declarations import UnsupportedError
@@ -24,18 +24,22 @@ class Behaviour(NamedTuple):
     interface: Interface
     inputs: dict[CallSlot, Number]
     outputs: dict[CallSlot, Number]
-    events: list[Event]
+    events: list[ExecutionEvent]
     called: set[str]
     """The function itself and all that it calls."""
     lengths: Mapping[int, int] | None
 
-    def faults(self, kind: str) -> list[tuple[Event, Condition]]:
+    def faults(self, kind: str) -> list[tuple[ExecutionEvent, Condition]]:
         """The events of a kind that rewriting alone does not rule out, with when each happens.
 
         Signed overflow and stops count as undefined here.
         """
         kinds = ("undefined", "overflow", "stop") if kind == "undefined" else (kind,)
-        found = ((event, settle(event.condition())) for event in self.events if event.kind in kinds)
+        found = (
+            (event, decide_by_rewriting(event.condition()))
+            for event in self.events
+            if event.kind in kinds
+        )
         return [(event, when) for event, when in found if when is not False]
 
     def when(self, kind: str) -> Condition:
@@ -125,7 +129,7 @@ def _execute(
 
 def _final_value(executor: Executor, scalar: Location, label: str) -> Number:
     assert isinstance(scalar.type, Integer)
-    pieces = executor.fetch(scalar, executor.width_of(scalar))
+    pieces = executor.read_bits(scalar, executor.width_of(scalar))
     defined = all_of(*(piece.defined for piece in pieces))
     if defined is not True:
         executor.report("undefined", f"`{label}` is left unset", lambda: negate(defined))
@@ -142,7 +146,7 @@ def _fill_padding(executor: Executor, location: Location) -> None:
     for n, (start, bits, value, _) in enumerate(pieces):
         if value is None:
             unknown = z3.BitVec(f"padding of {location.root.name} at {start}", bits)
-            pieces[n] = Piece(start, bits, Number(unknown, Integer(bits)), True)
+            pieces[n] = ValuePiece(start, bits, Number(unknown, Integer(bits)), True)
     executor.state.contents[location.root] = pieces
 
 

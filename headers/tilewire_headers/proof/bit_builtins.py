@@ -55,7 +55,7 @@ def _folded(term: Term, ctype: Integer, *operands: Number) -> Number:
 
 def _count(name: str, words: list[str], machine: Expressions, value: Value) -> Value:
     number = convert(machine.integer(value), machine.scope.integer(["unsigned", *words]))
-    machine.spend(number.type.bits)
+    machine.count_steps(number.type.bits)
     if name in ("clz", "ctz"):
         machine.report(
             "undefined", f"`__builtin_{name}` is given 0", lambda: negate(number.truth())

@@ -16,7 +16,7 @@ _SMALL_SECONDS = 0.5
 
 
 @dataclass
-class Budget:
+class ProofBudget:
     """What the functions of one header have used so far."""
 
     steps: int = 0

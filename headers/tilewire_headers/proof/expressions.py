@@ -42,7 +42,7 @@ class Expressions(Values, ABC):
     def value(self, node: Node) -> Value:
         """Evaluate an expression."""
         self.place = place_of(node, self.place)
-        self.spend()
+        self.count_steps()
         if self._is_lvalue(node):
             return self.read(self.location(node))
         match node:
@@ -231,7 +231,7 @@ class Expressions(Values, ABC):
                 left = self._logical(link, self.truth(left))
             else:
                 second, right = self.mark(), self.value(link.right)
-                self.require_any_order(first, second)
+                self.refuse_order_dependence(first, second)
                 left = self.operate(link.op, left, right)
         return left
 
@@ -262,7 +262,7 @@ class Expressions(Values, ABC):
         target = self.location(node.lvalue)
         old = None if node.op == "=" else self.read(target)
         second, value = self.mark(), self.value(node.rvalue)
-        self.require_any_order(first, second)
+        self.refuse_order_dependence(first, second)
         written = [access for access in self.accesses[second[0] :] if access.written]
         result = self.write(
             target, value if node.op == "=" else self.operate(node.op[:-1], old, value)

@@ -8,9 +8,9 @@ from pycparser import c_ast
 
 from tilewire_headers.findings import Place
 from tilewire_headers.proof.expressions import Expressions, type_of_value
-from tilewire_headers.proof.logic import Condition, all_of, any_of, negate, settle
+from tilewire_headers.proof.logic import Condition, all_of, any_of, decide_by_rewriting, negate
 from tilewire_headers.proof.machine import Value
-from tilewire_headers.proof.memory import State
+from tilewire_headers.proof.memory import PathState
 from tilewire_headers.proof.open_types import OpenNumber, opened
 from tilewire_headers.proof.pointers import Location
 from tilewire_headers.proof.solver import is_plainly_impossible
@@ -31,9 +31,9 @@ class Frame:
 
     function: CFunction
     result: Location | None
-    returns: list[State] = field(default_factory=list)
-    breaks: list[list[State]] = field(default_factory=list)
-    continues: list[list[State]] = field(default_factory=list)
+    returns: list[PathState] = field(default_factory=list)
+    breaks: list[list[PathState]] = field(default_factory=list)
+    continues: list[list[PathState]] = field(default_factory=list)
 
 
 class Flow(Expressions):
@@ -73,7 +73,7 @@ class Flow(Expressions):
         unmatched, entry = negate(any_of(*matches.values())), self.state
         frame = self.frames[-1]
         frame.breaks.append([] if len(matches) < len(arms) else [entry.under(unmatched)])
-        self.state = State(False, {})
+        self.state = PathState(False, {})
         for arm in arms:
             self.join([entry.under(matches.get(arm, unmatched))])
             for item in arm.stmts or ():
@@ -97,7 +97,7 @@ class Flow(Expressions):
         for round_ in range(LOOP_LIMIT + 1):
             is_open = False
             if self.state.guard is not False and (round_ or not isinstance(node, c_ast.DoWhile)):
-                again = settle(self.test(node.cond)) if node.cond else True
+                again = decide_by_rewriting(self.test(node.cond)) if node.cond else True
                 frame.breaks[-1].append(self.state.under(negate(again)))
                 self.state = self.state.under(again)
                 is_endless = node.cond is None or isinstance(node.cond, c_ast.Constant)
@@ -105,14 +105,14 @@ class Flow(Expressions):
                 is_open = not isinstance(again, bool) or (is_endless and some_left)
             open_rounds, last_guard = open_rounds + is_open, self.state.guard
             if is_open and open_rounds in _ROUNDS_TO_ASK_AT and self._is_unreachable():
-                self.state = State(False, {})
+                self.state = PathState(False, {})
             if self.state.guard is False:
                 break
             if round_ == LOOP_LIMIT or open_rounds > OPEN_LOOP_LIMIT:
                 self.place = place
                 what = f"a loop runs beyond the limit of {round_} rounds"
                 self.report("unmodelled", what, lambda: True)
-                self.state = State(False, {})
+                self.state = PathState(False, {})
                 break
             frame.continues.append([])
             self.execute(node.stmt)
@@ -121,7 +121,7 @@ class Flow(Expressions):
         self.join(frame.breaks.pop())
 
     def _is_unreachable(self) -> bool:
-        self.spend(100)
+        self.count_steps(100)
         return is_plainly_impossible(all_of(self.context, self.state.guard))
 
     def leave(self, node: Node) -> None:
@@ -137,8 +137,8 @@ class Flow(Expressions):
             if not waiting:
                 raise self.unsupported("a jump out of a macro")
             waiting[-1].append(self.state)
-        self.state = State(False, {})
+        self.state = PathState(False, {})
 
-    def join(self, waiting: list[State]) -> None:
+    def join(self, waiting: list[PathState]) -> None:
         """Resume the paths that jumped here."""
         self.state = reduce(lambda late, early: self.merge(early, late), waiting[::-1], self.state)

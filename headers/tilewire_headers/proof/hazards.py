@@ -15,7 +15,7 @@ from tilewire_headers.findings import Place, show_inputs
 from tilewire_headers.proof.behaviour import Behaviour, lower
 from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.logic import Condition, Term, all_of, negate, subterms
-from tilewire_headers.proof.machine import Event
+from tilewire_headers.proof.machine import ExecutionEvent
 from tilewire_headers.proof.solver import Example, find
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import RESULT, CallSlot
@@ -153,7 +153,10 @@ def _collisions(packer: Behaviour, timeout_seconds: float) -> Iterator[Hazard]:
 
 
 def _collision(
-    packer: Behaviour, event: Event, outputs: Mapping[CallSlot, Number], timeout_seconds: float
+    packer: Behaviour,
+    event: ExecutionEvent,
+    outputs: Mapping[CallSlot, Number],
+    timeout_seconds: float,
 ) -> tuple[Example, str] | None:
     """An input that loses bits, and one that loses none yet gives the same outputs."""
     lossy = all_of(event.condition(), negate(packer.when("undefined")))

@@ -4,7 +4,7 @@ from pycparser import c_ast
 
 from tilewire_headers.proof.expressions import Expressions
 from tilewire_headers.proof.integers import constant
-from tilewire_headers.proof.memory import PADDING, Piece, Pieces
+from tilewire_headers.proof.memory import PADDING, ValuePiece, ValuePieces
 from tilewire_headers.proof.pointers import Location, Type, Variable
 from tilewire_headers.proof.syntax import characters
 from tilewire_headers.reader.declarations import Node
@@ -37,10 +37,10 @@ def initialise(machine: Expressions, location: Location, node: Node) -> None:
     _fill(machine, draft, node)
     pieces = machine.memory.contents(machine.state, draft.root)
     machine.state.contents.pop(draft.root, None)
-    machine.deposit(location, _with_zeros(machine, draft, pieces))
+    machine.write_bits(location, _with_zeros(machine, draft, pieces))
 
 
-def _with_zeros(machine: Expressions, draft: Location, given: Pieces) -> Pieces:
+def _with_zeros(machine: Expressions, draft: Location, given: ValuePieces) -> ValuePieces:
     """The given bits, and zero in every member that the initializer leaves out.
 
     Compilers then clear the whole object as a rule, though C does not promise it. So the padding
@@ -49,13 +49,13 @@ def _with_zeros(machine: Expressions, draft: Location, given: Pieces) -> Pieces:
     if all(piece.value is not None for piece in given):
         return given
     memory = machine.memory
-    zeros: Pieces = [Piece(0, machine.width_of(draft))]
+    zeros: ValuePieces = [ValuePiece(0, machine.width_of(draft))]
     left_out = False
     for _, scalar in machine.scalars(draft):
         start = scalar.offset.fixed * 8 + (scalar.bit_field[0] if scalar.bit_field else 0)
         bits = machine.width_of(scalar)
         left_out |= any(piece.value is None for piece in memory.cut(given, start, bits))
-        zeros = memory.put(zeros, start, [Piece(0, bits, constant(0, Integer(bits)), True)])
+        zeros = memory.put(zeros, start, [ValuePiece(0, bits, constant(0, Integer(bits)), True)])
     if not left_out:
         return given
     for piece in given:
@@ -80,13 +80,13 @@ def _fill(machine: Expressions, location: Location, node: Node) -> None:
         return
     if not location.bit_field:
         # Braces start the object afresh, whatever an earlier designator put into it.
-        machine.deposit(location, [Piece(0, machine.width_of(location))])
+        machine.write_bits(location, [ValuePiece(0, machine.width_of(location))])
     items = node.exprs or []
     if len(items) == 1 and isinstance(items[0], c_ast.Constant) and items[0].value in ("0", "0u"):
         return
     parts, position, first = _parts(machine, location), 0, machine.mark()
     if isinstance(ctype, CRecord) and ctype.overlapping and len(items) > 1:
-        _refuse_rivals(machine, ctype, items)
+        _refuse_two_union_arms(machine, ctype, items)
     for item in items:
         deeper = []
         if isinstance(item, c_ast.NamedInitializer):
@@ -109,12 +109,12 @@ def _fill(machine: Expressions, location: Location, node: Node) -> None:
         machine.accesses[second[0] :] = [
             access for access in machine.accesses[second[0] :] if access.root is not location.root
         ]
-        machine.require_any_order(first, second)
+        machine.refuse_order_dependence(first, second)
         # After a nested designator C goes on inside that member, which is not followed here.
         position = len(parts) if deeper else position + 1
 
 
-def _refuse_rivals(machine: Expressions, record: CRecord, items: list[Node]) -> None:
+def _refuse_two_union_arms(machine: Expressions, record: CRecord, items: list[Node]) -> None:
     """Refuse an initializer that may name two arms of one union, where the later one wins whole."""
     names = {
         getattr(item.name[0], "name", "")
@@ -145,7 +145,7 @@ def _parts(machine: Expressions, location: Location) -> list[Location]:
     if not isinstance(ctype, Array):
         return [location]
     stride = machine.size_of(ctype.element)
-    machine.spend(ctype.length // 8)
+    machine.count_steps(ctype.length // 8)
     return [location.at(ctype.element, index * stride) for index in range(ctype.length)]
 
 

@@ -28,7 +28,7 @@ SIGNED_SHIFT = "a signed left shift overflows"
 DIVIDES_BY_ZERO = "it divides by zero"
 DIVISION_OVERFLOWS = "a signed division overflows"
 
-_RING = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_ADD_SUB_MUL = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 COMPARISONS = {
     "==": (operator.eq, operator.eq),
@@ -102,7 +102,7 @@ def select(condition: Condition, then: Number, otherwise: Number) -> Number:
     return Number(z3.If(condition, then.term, otherwise.term), then.type)
 
 
-class Arithmetic:
+class IntegerOperators:
     """The operators, for a target whose `int` is given.
 
     With `saturate`, unsigned results stick at their bounds. That is not C: it shows what a
@@ -142,8 +142,8 @@ class Arithmetic:
             if left.known is not None and right.known is not None:
                 return constant(COMPARISONS[op][True](left.known, right.known), self.int)
             return from_test(COMPARISONS[op][ctype.signed](left.term, right.term), self.int)
-        if op in _RING:
-            return self._ring(op, left, right)
+        if op in _ADD_SUB_MUL:
+            return self._add_sub_mul(op, left, right)
         if op in _BITWISE:
             return self._bitwise(op, left, right)
         return self._divide(op, left, right)
@@ -160,17 +160,17 @@ class Arithmetic:
             )
         return result
 
-    def _ring(self, op: str, left: Number, right: Number) -> Number:
+    def _add_sub_mul(self, op: str, left: Number, right: Number) -> Number:
         ctype, a, b = left.type, left.term, right.term
-        result = _result(_RING[op](a, b), ctype, left, right)
+        result = _result(_ADD_SUB_MUL[op](a, b), ctype, left, right)
 
         def overflows() -> Condition:
             if left.known is not None and right.known is not None:
-                return _RING[op](left.known, right.known) != result.known
+                return _ADD_SUB_MUL[op](left.known, right.known) != result.known
             if not ctype.signed and op != "*":
                 return z3.ULT(result.term, a) if op == "+" else z3.ULT(a, b)
             wide = ctype.bits * 2 if op == "*" else ctype.bits + 1
-            exact = _RING[op](resize(a, ctype.signed, wide), resize(b, ctype.signed, wide))
+            exact = _ADD_SUB_MUL[op](resize(a, ctype.signed, wide), resize(b, ctype.signed, wide))
             return exact != resize(resize(exact, False, ctype.bits), ctype.signed, wide)
 
         if ctype.signed:

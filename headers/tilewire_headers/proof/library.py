@@ -10,8 +10,8 @@ from pycparser import c_ast
 from tilewire_headers.proof.bit_builtins import BIT_BUILTINS, Builtin
 from tilewire_headers.proof.expressions import Expressions
 from tilewire_headers.proof.integers import Number, constant, convert, from_test, select
-from tilewire_headers.proof.machine import Access, Value
-from tilewire_headers.proof.memory import Piece
+from tilewire_headers.proof.machine import ObjectAccess, Value
+from tilewire_headers.proof.memory import ValuePiece
 from tilewire_headers.proof.pointers import ANYWHERE, Address, Location
 from tilewire_headers.proof.syntax import descendants
 from tilewire_headers.reader.declarations import Node
@@ -123,7 +123,7 @@ def _is_bulk(length: Number, *places: Location) -> bool:
 def _bulk_address(machine: Expressions, place: Location, *, written: bool) -> Number:
     if not machine.has_world:
         raise machine.unsupported("moving a number of bytes that depends on the input")
-    machine.accesses.append(Access(place.root, written))
+    machine.accesses.append(ObjectAccess(place.root, written))
     return machine.address_of(place).number(machine.pointer_bits)
 
 
@@ -134,13 +134,13 @@ def _memset(machine: Expressions, pointer: Value, value: Value, size: Value) -> 
         address = _bulk_address(machine, target, written=True)
         machine.act("fill", str(target.root), 0, "", address.term, length.term, byte.term)
     elif length.known:
-        machine.spend(length.known // 4)
+        machine.count_steps(length.known // 4)
         words = []
         for start in range(0, length.known, 4):
             count = min(4, length.known - start)
-            word = machine.memory.joined([Piece(n * 8, 8, byte, True) for n in range(count)])
-            words.append(Piece(start * 8, count * 8, word, True))
-        machine.deposit(target, words)
+            word = machine.memory.joined([ValuePiece(n * 8, 8, byte, True) for n in range(count)])
+            words.append(ValuePiece(start * 8, count * 8, word, True))
+        machine.write_bits(target, words)
     return machine.address_of(target._replace(type=VOID))
 
 
@@ -163,8 +163,8 @@ def _copy(overlaps: bool, machine: Expressions, to: Value, source: Value, size: 
         operands = address.term, length.term, start.term
         machine.act("copy", str(target.root), 0, str(origin.root), *operands)
     elif length.known:
-        machine.spend(length.known // 8)
-        machine.deposit(target, machine.fetch(origin, length.known * 8))
+        machine.count_steps(length.known // 8)
+        machine.write_bits(target, machine.read_bits(origin, length.known * 8))
     return machine.address_of(target._replace(type=VOID))
 
 

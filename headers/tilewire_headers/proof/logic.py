@@ -43,7 +43,7 @@ def as_term(condition: Condition) -> Term:
     return z3.BoolVal(condition) if isinstance(condition, bool) else condition
 
 
-def settle(condition: Condition) -> Condition:
+def decide_by_rewriting(condition: Condition) -> Condition:
     """A Python boolean, if rewriting alone decides the condition."""
     if isinstance(condition, bool):
         return condition

@@ -9,11 +9,18 @@ from typing import NamedTuple, TypeVar
 import z3
 
 from tilewire_headers.findings import Place
-from tilewire_headers.proof.actions import Action, ActionKind
+from tilewire_headers.proof.actions import ActionKind, ObservableAction
 from tilewire_headers.proof.budget import FUNCTION_STEPS
-from tilewire_headers.proof.integers import Arithmetic, EventKind, Number
-from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, negate, settle
-from tilewire_headers.proof.memory import Aggregate, Memory, State
+from tilewire_headers.proof.integers import EventKind, IntegerOperators, Number
+from tilewire_headers.proof.logic import (
+    Condition,
+    Term,
+    all_of,
+    any_of,
+    decide_by_rewriting,
+    negate,
+)
+from tilewire_headers.proof.memory import Aggregate, PathState, VariableStore
 from tilewire_headers.proof.open_types import OpenNumber
 from tilewire_headers.proof.pointers import Address, Location, Root, Type, Variable
 from tilewire_headers.reader.declarations import UnsupportedError
@@ -26,7 +33,7 @@ EVERY_REGION = "*"
 """The root of the access that a call to an unknown function makes."""
 
 
-class Event(NamedTuple):
+class ExecutionEvent(NamedTuple):
     """Something that happens at a place for some inputs."""
 
     kind: EventKind
@@ -42,7 +49,7 @@ class Event(NamedTuple):
         return all_of(self.reached, self.happens())
 
 
-class Access(NamedTuple):
+class ObjectAccess(NamedTuple):
     """The bits of a root that an expression may read or write."""
 
     root: Root
@@ -50,7 +57,7 @@ class Access(NamedTuple):
     start: float = float("-inf")
     end: float = float("inf")
 
-    def meets(self, other: "Access") -> bool:
+    def meets(self, other: "ObjectAccess") -> bool:
         """Whether both may touch the same bit."""
         if EVERY_REGION in (self.root, other.root):
             return isinstance(self.root, str) and isinstance(other.root, str)
@@ -65,7 +72,7 @@ class TypeName:
     qualifiers: frozenset[str]
 
 
-class Machine:
+class ExecutorCore:
     """Branching and bookkeeping, on which memory access, expressions and statements are built."""
 
     has_world = False
@@ -73,18 +80,18 @@ class Machine:
 
     def __init__(self, header: CHeader, place: Place, *, saturate: bool = False) -> None:
         self.header, self.scope, self.place = header, header.scope, place
-        self.arithmetic = Arithmetic(
+        self.arithmetic = IntegerOperators(
             self.scope.integer(["int"]), self.report, saturate=saturate, masks=self.has_world
         )
         self.pointer_bits = self.scope.bits["size_t"]
-        self.memory = Memory(self.pointer_bits, self.scope.big_endian, {})
-        self.state = State(True, {})
+        self.memory = VariableStore(self.pointer_bits, self.scope.big_endian, {})
+        self.state = PathState(True, {})
         self.context: Condition = True
         """When the current function is entered."""
         self.names: ChainMap[str, Location | Number | TypeName] = ChainMap()
-        self.events: list[Event] = []
-        self.actions: list[Action] = []
-        self.accesses: list[Access] = []
+        self.events: list[ExecutionEvent] = []
+        self.actions: list[ObservableAction] = []
+        self.accesses: list[ObjectAccess] = []
         self.steps, self.step_limit = 0, FUNCTION_STEPS
         self._stopped: Condition = False
 
@@ -92,7 +99,7 @@ class Machine:
         """The error for C that is not lowered."""
         return UnsupportedError(self.place, f"{what} is not supported")
 
-    def spend(self, steps: int = 1) -> None:
+    def count_steps(self, steps: int = 1) -> None:
         """Count work against the limit for one function."""
         self.steps += steps
         if self.steps > self.step_limit:
@@ -104,19 +111,21 @@ class Machine:
         """Note an event on the current path."""
         reached = all_of(self.context, self.state.guard)
         if reached is not False:
-            self.events.append(Event(kind, what, self.place, reached, happens, term))
+            self.events.append(ExecutionEvent(kind, what, self.place, reached, happens, term))
             if kind == "stop" and self.has_world:
-                self._stopped = any_of(self._stopped, settle(self.events[-1].condition()))
+                self._stopped = any_of(
+                    self._stopped, decide_by_rewriting(self.events[-1].condition())
+                )
 
     def act(self, kind: ActionKind, region: str, size_bytes: int, label: str, *on: Term) -> Term:
         """Note an action on the current path. Gives the unknown for its result, if it has one."""
-        self.spend(5)
+        self.count_steps(5)
         when = all_of(self.context, self.state.guard)
         if kind in ("read", "write", "call"):
             when = all_of(when, negate(self._stopped))
         gives = kind in ("load", "read", "call") and size_bytes
         result = z3.BitVec(f"action{len(self.actions)}", size_bytes * 8) if gives else None
-        self.actions.append(Action(kind, region, size_bytes, label, when, on, result))
+        self.actions.append(ObservableAction(kind, region, size_bytes, label, when, on, result))
         return result
 
     def branch(
@@ -134,15 +143,17 @@ class Machine:
             self.state = self.state._replace(guard=before.guard)
         return first, second
 
-    def merge(self, then: State, otherwise: State, condition: Condition = None) -> State:
+    def merge(
+        self, then: PathState, otherwise: PathState, condition: Condition = None
+    ) -> PathState:
         """Join two paths, and count the work."""
         if then.guard is not False and otherwise.guard is not False:
             changed = (p for v, p in then.contents.items() if p is not otherwise.contents.get(v))
-            self.spend(sum(1 + len(pieces) // 16 for pieces in changed))
+            self.count_steps(sum(1 + len(pieces) // 16 for pieces in changed))
         return self.memory.merge(then, otherwise, condition)
 
     def mark(self) -> tuple[int, int]:
-        """How many accesses and actions there have been, for `require_any_order`."""
+        """How many accesses and actions there have been, for `refuse_order_dependence`."""
         return len(self.accesses), len(self.actions)
 
     def unordered(self, operands: Sequence[Callable[[], T]]) -> list[T]:
@@ -151,16 +162,16 @@ class Machine:
         for operand in operands:
             middle = self.mark()
             values.append(operand())
-            self.require_any_order(first, middle)
+            self.refuse_order_dependence(first, middle)
         return values
 
-    def require_any_order(self, first: tuple[int, int], second: tuple[int, int]) -> None:
+    def refuse_order_dependence(self, first: tuple[int, int], second: tuple[int, int]) -> None:
         """Refuse an operand, begun at `second`, that interferes with those begun at `first`."""
         later = self.accesses[second[0] :]
-        self.spend((second[0] - first[0]) // 512)
+        self.count_steps((second[0] - first[0]) // 512)
         if later and any(access.written for access in self.accesses[first[0] :]):
             earlier = set(self.accesses[first[0] : second[0]])
-            self.spend(len(earlier) * len(later) // 64)
+            self.count_steps(len(earlier) * len(later) // 64)
             for a, b in ((a, b) for b in later for a in earlier if a.written or b.written):
                 if a.meets(b):
                     name = f"`{a.root.name}`" if isinstance(a.root, Variable) else "memory"

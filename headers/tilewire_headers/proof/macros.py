@@ -11,14 +11,14 @@ import z3
 from pycparser import c_ast
 
 from tilewire_headers.findings import Place
-from tilewire_headers.proof.budget import Budget
+from tilewire_headers.proof.budget import ProofBudget
 from tilewire_headers.proof.flow import Frame
 from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.logic import Condition, Term, any_of
-from tilewire_headers.proof.memory import Pieces, whole
+from tilewire_headers.proof.memory import ValuePieces, pieces_of
 from tilewire_headers.proof.open_types import OpenType
 from tilewire_headers.proof.pointers import Address, Location, Type, Variable
-from tilewire_headers.proof.procedure import Port, Procedure, WorldExecutor, execute
+from tilewire_headers.proof.procedure import PassedType, Procedure, WorldExecutor, execute
 from tilewire_headers.proof.syntax import body_of, integer_literal
 from tilewire_headers.reader.declarations import CDeclaration, Node
 from tilewire_headers.reader.header import CHeader
@@ -58,7 +58,7 @@ def in_a_function(macro: Macro, body: Sequence[str]) -> CDeclaration:
     return CDeclaration([Token(text, macro.place) for text in texts], len(head))
 
 
-def unlike_a_function(macro: Macro) -> str | None:
+def why_unlike_a_function(macro: Macro) -> str | None:
     """Why the text of a macro may mean more than a function of its arguments."""
     texts = macro.expansion or ()
     names = {f"tilewire_{n}" for n in range(len(macro.parameters or ()))}
@@ -80,7 +80,7 @@ class _MacroExecutor(WorldExecutor):
         if name not in self.arguments:
             ctype = OpenType(*(z3.Bool(f"in{name}/{flag}") for flag in _FLAGS))
             variable = Variable("an argument", 8)
-            self.memory.initial[variable] = whole(z3.BitVec(f"in{name}", 64))
+            self.memory.initial[variable] = pieces_of(z3.BitVec(f"in{name}", 64))
             self.arguments[name] = Location(variable, ctype)
         return self.arguments[name]
 
@@ -91,10 +91,10 @@ class _MacroExecutor(WorldExecutor):
         self.act("evaluate", "", 0, name)
         return self.argument(name)
 
-    def deposit(self, location: Location, pieces: Pieces) -> None:
+    def write_bits(self, location: Location, pieces: ValuePieces) -> None:
         if any(location.root is argument.root for argument in self.arguments.values()):
             self.caveats.add("it assigns to an argument")
-        super().deposit(location, pieces)
+        super().write_bits(location, pieces)
 
     def size_of_type(self, ctype: Type) -> Number:
         if isinstance(ctype, OpenType):
@@ -120,7 +120,7 @@ class _MacroExecutor(WorldExecutor):
         return None if name is None else name + step
 
 
-def lower_macro(header: CHeader, macro: Macro, budget: Budget) -> tuple[Procedure, str | None]:
+def lower_macro(header: CHeader, macro: Macro, budget: ProofBudget) -> tuple[Procedure, str | None]:
     """A macro as a procedure, with any reason why that is not all that the macro means."""
     texts, count = list(macro.expansion or ()), len(macro.parameters or ())
     is_statement = texts[:1] == ["do"]
@@ -143,7 +143,7 @@ def lower_macro(header: CHeader, macro: Macro, budget: Budget) -> tuple[Procedur
         changes = any(a.kind not in ("load", "evaluate") for a in executor.actions)
         if changes and len(executor.arguments) > count:
             caveats.add("it reads a member of an argument and acts on memory, in some order")
-        procedure = executor.finish([Port("open", 64)] * count, value)
+        procedure = executor.finish([PassedType("open", 64)] * count, value)
         if isinstance(value, Address) and isinstance(
             ctype := executor.type_of_operand(first).type, Array
         ):

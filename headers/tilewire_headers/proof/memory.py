@@ -21,7 +21,7 @@ PADDING = "padding"
 _START = attrgetter("start")
 
 
-class Piece(NamedTuple):
+class ValuePiece(NamedTuple):
     """A run of bits that were written together. Bits are counted as `Member.offset_bits` is."""
 
     start: int
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
     defined: Condition = False
 
 
-Pieces = Sequence[Piece]
+ValuePieces = Sequence[ValuePiece]
 """Pieces in order, with no gap between them. Nobody changes such a list once it is made."""
 
 
@@ -38,41 +38,41 @@ class Aggregate(NamedTuple):
     """The value of a struct or union."""
 
     type: CType
-    pieces: Pieces
+    pieces: ValuePieces
     source: Location | None = None
 
 
-class State(NamedTuple):
+class PathState(NamedTuple):
     """One path: when it is taken, counted from the entry of its function, and what it wrote."""
 
     guard: Condition
-    contents: dict[Variable, Pieces]
+    contents: dict[Variable, ValuePieces]
 
-    def under(self, condition: Condition) -> "State":
+    def under(self, condition: Condition) -> "PathState":
         """A copy for the branch on which `condition` holds."""
-        return State(all_of(self.guard, condition), dict(self.contents))
+        return PathState(all_of(self.guard, condition), dict(self.contents))
 
 
 @dataclass
-class Memory:
+class VariableStore:
     """How a target lays values out, and what each variable holds until a path writes to it."""
 
     pointer_bits: int
     big_endian: bool
-    initial: dict[Variable, Pieces]
+    initial: dict[Variable, ValuePieces]
 
-    def contents(self, state: State, variable: Variable) -> Pieces:
+    def contents(self, state: PathState, variable: Variable) -> ValuePieces:
         """All of a variable."""
         found = state.contents.get(variable) or self.initial.get(variable)
-        return found or [Piece(0, variable.size_bytes * 8)]
+        return found or [ValuePiece(0, variable.size_bytes * 8)]
 
-    def cut(self, pieces: Pieces, start: int, bits: int) -> list[Piece]:
+    def cut(self, pieces: ValuePieces, start: int, bits: int) -> list[ValuePiece]:
         """A range of bits, counted from its own start."""
         first = bisect_right(pieces, start, key=_START) - 1
         inside = pieces[first : bisect_left(pieces, start + bits, key=_START)]
-        return moved([self._part(piece, start, start + bits) for piece in inside], -start)
+        return shifted_pieces([self._part(piece, start, start + bits) for piece in inside], -start)
 
-    def put(self, pieces: Pieces, start: int, new: Pieces) -> list[Piece]:
+    def put(self, pieces: ValuePieces, start: int, new: ValuePieces) -> list[ValuePiece]:
         """The pieces, with `new` written over them from bit `start` on."""
         end = start + new[-1].start + new[-1].bits
         first = bisect_right(pieces, start, key=_START) - 1
@@ -81,9 +81,9 @@ class Memory:
         before = [self._part(head, 0, start)] if head.start < start else []
         stop = tail.start + tail.bits
         behind = [self._part(tail, end, stop)] if stop > end else []
-        return [*pieces[:first], *before, *moved(new, start), *behind, *pieces[after:]]
+        return [*pieces[:first], *before, *shifted_pieces(new, start), *behind, *pieces[after:]]
 
-    def joined(self, pieces: Pieces, start: int = 0) -> Number:
+    def joined(self, pieces: ValuePieces, start: int = 0) -> Number:
         """Pieces as one unsigned number. `start` is where they begin within a byte."""
         numbers = [self._filled(piece, start) for piece in pieces]
         if len(numbers) == 1:
@@ -99,10 +99,12 @@ class Memory:
         count = (start % 8 + bits + 7) // 8
         byte = z3.BitVec(name, 8)
         term = z3.Concat(*[byte] * count) if count > 1 else byte
-        whole = Piece(0, count * 8, Number(term, Integer(count * 8)), True)
-        return self._number(self._part(whole, start % 8, start % 8 + bits))
+        repeated = ValuePiece(0, count * 8, Number(term, Integer(count * 8)), True)
+        return self._number(self._part(repeated, start % 8, start % 8 + bits))
 
-    def either(self, condition: Condition, then: Pieces, otherwise: Pieces) -> Pieces:
+    def either(
+        self, condition: Condition, then: ValuePieces, otherwise: ValuePieces
+    ) -> ValuePieces:
         """`then` where the condition holds, else `otherwise`."""
         if then is otherwise or condition is True:
             return then
@@ -116,7 +118,9 @@ class Memory:
             start = end
         return merged
 
-    def merge(self, then: State, otherwise: State, condition: Condition = None) -> State:
+    def merge(
+        self, then: PathState, otherwise: PathState, condition: Condition = None
+    ) -> PathState:
         """Join two paths. `condition` tells them apart; by default, the first one's guard does."""
         if then.guard is False or otherwise.guard is False:
             return otherwise if then.guard is False else then
@@ -125,9 +129,11 @@ class Memory:
             key: self.either(condition, self.contents(then, key), self.contents(otherwise, key))
             for key in then.contents | otherwise.contents
         }
-        return State(any_of(then.guard, otherwise.guard), contents)
+        return PathState(any_of(then.guard, otherwise.guard), contents)
 
-    def _either_piece(self, condition: Condition, then: Piece, otherwise: Piece) -> Piece:
+    def _either_piece(
+        self, condition: Condition, then: ValuePiece, otherwise: ValuePiece
+    ) -> ValuePiece:
         a, b = then.value, otherwise.value
         value: Number | Address | None
         if a is None or b is None or a is b:
@@ -139,41 +145,45 @@ class Memory:
         else:
             value = select(condition, self._number(then), self._number(otherwise))
         defined = choose(condition, then.defined, otherwise.defined)
-        return Piece(then.start, then.bits, value, defined)
+        return ValuePiece(then.start, then.bits, value, defined)
 
-    def _part(self, piece: Piece, start: int, end: int) -> Piece:
+    def _part(self, piece: ValuePiece, start: int, end: int) -> ValuePiece:
         start, end = max(start, piece.start), min(end, piece.start + piece.bits)
         if end - start == piece.bits:
             return piece
         if piece.value is None:
-            return Piece(start, end - start)
+            return ValuePiece(start, end - start)
         low = piece.start + piece.bits - end if self.big_endian else start - piece.start
-        whole, ctype = self._number(piece), Integer(end - start)
-        if whole.known is not None:
-            return Piece(start, ctype.bits, constant(whole.known >> low, ctype), piece.defined)
-        part = Number(z3.Extract(low + ctype.bits - 1, low, whole.term), ctype)
-        return Piece(start, ctype.bits, part, piece.defined)
+        number, ctype = self._number(piece), Integer(end - start)
+        if number.known is not None:
+            return ValuePiece(
+                start, ctype.bits, constant(number.known >> low, ctype), piece.defined
+            )
+        part = Number(z3.Extract(low + ctype.bits - 1, low, number.term), ctype)
+        return ValuePiece(start, ctype.bits, part, piece.defined)
 
-    def _number(self, piece: Piece) -> Number:
+    def _number(self, piece: ValuePiece) -> Number:
         assert piece.value is not None
         if isinstance(piece.value, Address):
             return piece.value.number(self.pointer_bits)
         return convert(piece.value, Integer(piece.bits))
 
-    def _filled(self, piece: Piece, start: int) -> Number:
+    def _filled(self, piece: ValuePiece, start: int) -> Number:
         if piece.defined is True:
             return self._number(piece)
         unset = self.pattern(UNSET, start + piece.start, piece.bits)
         return unset if piece.value is None else select(piece.defined, self._number(piece), unset)
 
 
-def moved(pieces: Pieces, by_bits: int) -> list[Piece]:
+def shifted_pieces(pieces: ValuePieces, by_bits: int) -> list[ValuePiece]:
     """The same pieces at another offset."""
     if not by_bits:
         return list(pieces)
-    return [Piece(start + by_bits, bits, value, defined) for start, bits, value, defined in pieces]
+    return [
+        ValuePiece(start + by_bits, bits, value, defined) for start, bits, value, defined in pieces
+    ]
 
 
-def whole(term: Term) -> Pieces:
+def pieces_of(term: Term) -> ValuePieces:
     """A bit-vector as contents."""
-    return [Piece(0, term.size(), Number(term, Integer(term.size())), True)]
+    return [ValuePiece(0, term.size(), Number(term, Integer(term.size())), True)]

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple, TypeVar
 
 import z3
 
-from tilewire_headers.proof.actions import RESULT_REGION, Action
-from tilewire_headers.proof.budget import Budget
+from tilewire_headers.proof.actions import RESULT_REGION, ObservableAction
+from tilewire_headers.proof.budget import ProofBudget
 from tilewire_headers.proof.integers import EventKind, Number
-from tilewire_headers.proof.logic import Condition, Term, settle
+from tilewire_headers.proof.logic import Condition, Term, decide_by_rewriting
 from tilewire_headers.proof.machine import Value
 from tilewire_headers.proof.memory import Aggregate
 from tilewire_headers.proof.open_types import OpenNumber
@@ -22,7 +22,7 @@ from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Pointe
 FAULT_KINDS = ("undefined", "overflow", "stop", "invalid", "unmodelled")
 
 
-class Port(NamedTuple):
+class PassedType(NamedTuple):
     """The type of a parameter or of the result, as far as a comparison needs it."""
 
     form: Literal["void", "integer", "pointer", "struct", "open"]
@@ -45,11 +45,11 @@ class Port(NamedTuple):
 class Procedure(NamedTuple):
     """One function on unknown arguments and unknown memory. Argument n is the unknown `in{n}`."""
 
-    takes: tuple[Port, ...]
-    gives: Port
+    takes: tuple[PassedType, ...]
+    gives: PassedType
     result: tuple[Term, ...]
     """Nothing, or the value. For an open type, also whether it is wide and whether it is signed."""
-    actions: list[Action]
+    actions: list[ObservableAction]
     faults: list[tuple[EventKind, str, Condition]]
     """The kind of each event that may happen, its description, and when it happens."""
     pointer_bits: int
@@ -61,28 +61,28 @@ class WorldExecutor(Executor):
 
     has_world = True
 
-    def finish(self, takes: list[Port], value: Value) -> Procedure:
+    def finish(self, takes: list[PassedType], value: Value) -> Procedure:
         """Hand a result to the caller."""
-        gives = Port("void")
+        gives = PassedType("void")
         result: tuple[Term, ...] = ()
         if isinstance(value, Aggregate):
-            gives = port_of(value.type, self.pointer_bits)
+            gives = passed_type_of(value.type, self.pointer_bits)
             place = self.region(RESULT_REGION, value.type)
             self.write(place, value._replace(source=None))
         elif isinstance(value, Address):
-            gives = port_of(Pointer(value.target), self.pointer_bits)
+            gives = passed_type_of(Pointer(value.target), self.pointer_bits)
             if marks := sorted(value.qualifiers - {"const"}):
                 gives = gives._replace(name=" ".join([*marks, gives.name]), shape="")
             result = (value.number(self.pointer_bits).term,)
         elif isinstance(value, OpenNumber):
-            gives, result = Port("open", 64), (value.term, value.type.wide, value.type.signed)
+            gives, result = PassedType("open", 64), (value.term, value.type.wide, value.type.signed)
         elif value is not None:
-            gives, result = port_of(value.type, self.pointer_bits), (value.term,)
+            gives, result = passed_type_of(value.type, self.pointer_bits), (value.term,)
         events = (event for event in self.events if event.kind in FAULT_KINDS)
         faults = [(event.kind, event.what, event.condition()) for event in events]
         faults = [fault for fault in faults if fault[2] is not False]
         if len(faults) < 64:  # each rewriting walks the whole term
-            faults = [fault for fault in faults if settle(fault[2]) is not False]
+            faults = [fault for fault in faults if decide_by_rewriting(fault[2]) is not False]
         target = self.pointer_bits, self.scope.big_endian
         return Procedure(tuple(takes), gives, result, self.actions, faults, *target)
 
@@ -90,7 +90,7 @@ class WorldExecutor(Executor):
 E = TypeVar("E", bound=WorldExecutor)
 
 
-def execute(make: Callable[[], E], run: Callable[[E], Procedure], budget: Budget) -> Procedure:
+def execute(make: Callable[[], E], run: Callable[[E], Procedure], budget: ProofBudget) -> Procedure:
     """Run an executor, and start again whenever a variable turns out to need an address."""
     escaping: set[tuple[str, str]] = set()
     steps, limit = 0, budget.step_limit()
@@ -110,7 +110,7 @@ def execute(make: Callable[[], E], run: Callable[[E], Procedure], budget: Budget
             steps = executor.steps
 
 
-def lower_function(header: CHeader, function: CFunction, budget: Budget) -> Procedure:
+def lower_function(header: CHeader, function: CFunction, budget: ProofBudget) -> Procedure:
     """A function as a procedure. Raises `UnsupportedError` for C that is not lowered."""
     declared = getattr(header.scope.definitions[function.name].node.type, "args", None)
     nodes = getattr(declared, "params", ())
@@ -121,22 +121,22 @@ def lower_function(header: CHeader, function: CFunction, budget: Budget) -> Proc
             arguments.append(_argument(executor, position, ctype))
             tree = nodes[position].type
             marks = getattr(tree, "quals", None) or getattr(tree, "dim_quals", None) or ()
-            port = port_of(ctype, executor.pointer_bits)
-            takes.append(port._replace(restrict="restrict" in marks))
+            passed = passed_type_of(ctype, executor.pointer_bits)
+            takes.append(passed._replace(restrict="restrict" in marks))
         return executor.finish(takes, executor.run(function, arguments))
 
     return execute(lambda: WorldExecutor(header, function.place), run, budget)
 
 
-def port_of(ctype: CType, pointer_bits: int) -> Port:
+def passed_type_of(ctype: CType, pointer_bits: int) -> PassedType:
     """A type as a port."""
     if isinstance(ctype, Integer):
-        return Port("integer", ctype.bits, ctype.signed)
+        return PassedType("integer", ctype.bits, ctype.signed)
     if not isinstance(ctype, Pointer):
-        return Port("struct", name=str(ctype), shape=_shape(ctype, {}))
+        return PassedType("struct", name=str(ctype), shape=_shape(ctype, {}))
     extent_bytes = (size_bits(ctype.target) or 0) // 8 * (ctype.length or 1)
     name, shape = str(ctype.target), _shape(ctype.target, {})
-    return Port("pointer", pointer_bits, False, name, shape, extent_bytes)
+    return PassedType("pointer", pointer_bits, False, name, shape, extent_bytes)
 
 
 def _argument(executor: WorldExecutor, position: int, ctype: CType) -> Value:

@@ -10,7 +10,12 @@ import z3
 from tilewire.errors import CannotCheckError
 from tilewire_headers.proof.integers import Number, resize
 from tilewire_headers.proof.logic import Condition, Term, as_term
-from tilewire_headers.proof.products import as_products, opaque_products, open_test, skeleton
+from tilewire_headers.proof.nonlinear import (
+    as_products,
+    condition_around_product,
+    opaque_products,
+    without_products,
+)
 
 DEFAULT_TIMEOUT_SECONDS = 20.0
 
@@ -18,7 +23,7 @@ DEFAULT_TIMEOUT_SECONDS = 20.0
 _FIRST_TRY_STEPS = 400_000
 _SHRINK_STEPS = 3_000_000
 _SHRINK_FAILURES = 3
-_GLANCE_STEPS = 50_000
+_SHORT_SEARCH_STEPS = 50_000
 
 # Z3 would take Ctrl-C for itself, and answer "unknown" as it does after a timeout.
 z3.set_param("ctrl_c", False)
@@ -67,7 +72,7 @@ def find(
     unknowns: Sequence[Term] = (),
     *,
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
-    guesses: Iterable[Sequence[tuple[Term, int]]] = (),
+    trial_inputs: Iterable[Sequence[tuple[Term, int]]] = (),
 ) -> Example | None:
     """An example of the condition with `unknowns` made small, or None: proof that none exists.
 
@@ -81,16 +86,16 @@ def find(
     quick.set(rlimit=_FIRST_TRY_STEPS, timeout=max(1, int(timeout_seconds * 250)), ctrl_c=False)
     quick.add(formula)
     verdict, solver = quick.check(), quick
-    for guess in guesses if verdict == z3.unknown else ():
+    for trial in trial_inputs if verdict == z3.unknown else ():
         if time.monotonic() > start + timeout_seconds / 2:
             break
         model = z3.Model()
-        for unknown, value in guess:
+        for unknown, value in trial:
             model.update_value(unknown, z3.BitVecVal(value, unknown.size()))
         if (example := Example(model)).satisfies(condition):
             return example
     if verdict == z3.unknown and (
-        _ask(z3.SimpleSolver(), skeleton(formula), timeout_seconds / 4)[0] == z3.unsat
+        _ask(z3.SimpleSolver(), without_products(formula), timeout_seconds / 4)[0] == z3.unsat
     ):
         return None
     if verdict == z3.unknown and _refuted_by_cases(as_term(condition), start + timeout_seconds / 4):
@@ -110,7 +115,7 @@ def find(
 def is_plainly_impossible(condition: Condition) -> bool:
     """Whether a short search shows that the condition never holds. False means "not shown"."""
     solver = z3.SimpleSolver()
-    solver.set(rlimit=_GLANCE_STEPS, ctrl_c=False)
+    solver.set(rlimit=_SHORT_SEARCH_STEPS, ctrl_c=False)
     solver.add(as_term(condition))
     return bool(solver.check() == z3.unsat)
 
@@ -145,7 +150,7 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
         shapes = (opaque_products(shape) for shape in (case, expanded))
         if any(_ask(z3.SimpleSolver(), shape, left / 4)[0] == z3.unsat for shape in shapes):
             continue
-        test = open_test(expanded)
+        test = condition_around_product(expanded)
         if test is None:
             return False
         for value in (True, False):
@@ -189,12 +194,12 @@ def _shrink(formula: Term, model: Any, unknowns: Sequence[Term], deadline: float
 
     # A product that wraps to something small is a needle for the solver, and easy to guess.
     if (bits := _common_power(formula, unknowns)) is not None:
-        guess = z3.FreshBool()
-        solver.add(z3.Implies(guess, z3.And(*(u == 1 << bits for u in unknowns))))
-        if max(map(value, unknowns)) > 1 << bits and solver.check(guess) == z3.sat:
+        trial = z3.FreshBool()
+        solver.add(z3.Implies(trial, z3.And(*(u == 1 << bits for u in unknowns))))
+        if max(map(value, unknowns)) > 1 << bits and solver.check(trial) == z3.sat:
             best = solver.model()
             solver.add(*(z3.ULE(unknown, 1 << bits) for unknown in unknowns))
-    _descend(lambda: max(max(value(u) - 1, 0).bit_length() for u in unknowns), all_within)
+    _bisect_downwards(lambda: max(max(value(u) - 1, 0).bit_length() for u in unknowns), all_within)
     for unknown in unknowns:
         if value(unknown) and not attempt(unknown == 0):
             _lower_bit_by_bit(unknown, value, attempt)
@@ -211,7 +216,7 @@ def _common_power(formula: Term, unknowns: Sequence[Term]) -> int | None:
     return None
 
 
-def _descend(current: Callable[[], int], attempt: Callable[[int], bool]) -> None:
+def _bisect_downwards(current: Callable[[], int], attempt: Callable[[int], bool]) -> None:
     low = 0
     while low < (high := current()):
         middle = (low + high) // 2

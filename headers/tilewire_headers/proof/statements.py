@@ -7,14 +7,14 @@ from pycparser import c_ast
 from tilewire_headers.findings import Place
 from tilewire_headers.proof.bit_builtins import WRITTEN_IN_ASSEMBLY
 from tilewire_headers.proof.expressions import type_of_value
+from tilewire_headers.proof.external_calls import call_external, prototype_of
 from tilewire_headers.proof.flow import Flow, Frame
 from tilewire_headers.proof.initializers import completed, initialise
 from tilewire_headers.proof.integers import constant
 from tilewire_headers.proof.library import evaluated, library_call
 from tilewire_headers.proof.logic import Condition, all_of, negate
 from tilewire_headers.proof.machine import TypeName, Value
-from tilewire_headers.proof.memory import Aggregate, State
-from tilewire_headers.proof.outside import call_outside, prototype_of
+from tilewire_headers.proof.memory import Aggregate, PathState
 from tilewire_headers.proof.pointers import Address, Location, Type
 from tilewire_headers.proof.syntax import ASSEMBLY, AUTO, body_of, descendants
 from tilewire_headers.reader.declarations import Node, place_of
@@ -60,7 +60,7 @@ class Executor(Flow):
             if result:
                 self.report("undefined", f"`{function.name}` ends with no value", lambda: True)
             self.join(self.frames.pop().returns)
-        self.state = State(True, dict(self.state.contents))
+        self.state = PathState(True, dict(self.state.contents))
         value = None
         if result:
             mark = len(self.events)
@@ -84,16 +84,16 @@ class Executor(Flow):
         if known := library_call(self, name):
             return known(arguments)
         if self.has_world and name == ASSEMBLY:
-            return call_outside(self, f"asm:{arguments[0].value[1:-1]}", (VOID,), [])
+            return call_external(self, f"asm:{arguments[0].value[1:-1]}", (VOID,), [])
         if self.has_world and name and (prototype := prototype_of(self.header, name)):
-            return call_outside(self, name, prototype, evaluated(self, arguments))
+            return call_external(self, name, prototype, evaluated(self, arguments))
         if self.has_world and (not name or name in self.scope.object_types):
             pointer, *values = evaluated(self, [callee, *arguments])
             target = pointer.target if isinstance(pointer, Address) else None
             if isinstance(target, Opaque) and target.signature:
                 result, *parameters = target.signature
                 prototype = (result, Pointer(target), *parameters)
-                return call_outside(self, "(*)", prototype, [pointer, *values])
+                return call_external(self, "(*)", prototype, [pointer, *values])
         if name == ASSEMBLY:
             raise self.unsupported("`asm`")
         if not name:
@@ -151,7 +151,7 @@ class Executor(Flow):
         if node is None or self.state.guard is False:
             return
         self.place = place_of(node, self.place)
-        self.spend()
+        self.count_steps()
         if len(self.frames) == 1 and not self._open_expressions:
             self.accesses = []
         match node:

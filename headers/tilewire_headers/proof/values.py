@@ -13,7 +13,7 @@ from tilewire_headers.proof.integers import (
 )
 from tilewire_headers.proof.logic import Condition, all_of, choose, negate
 from tilewire_headers.proof.machine import Value
-from tilewire_headers.proof.memory import Aggregate, Piece
+from tilewire_headers.proof.memory import Aggregate, ValuePiece
 from tilewire_headers.proof.open_types import (
     WORD,
     OpenNumber,
@@ -52,7 +52,7 @@ class Values(Accessor):
             return self.address_of(location)
         if not (bits := self.width_of(location)):
             raise self.unsupported(f"a value of the empty type `{ctype}`")
-        pieces = self.fetch(location, bits)
+        pieces = self.read_bits(location, bits)
         if isinstance(ctype, CRecord):
             return Aggregate(ctype, pieces, location)
         defined = all_of(*(piece.defined for piece in pieces))
@@ -79,10 +79,10 @@ class Values(Accessor):
             if value.source:
                 length = z3.BitVecVal(self.size_of(value.type), self.pointer_bits)
                 self.refuse_overlap(location, value.source, length, "it")
-            self.deposit(location, value.pieces)
+            self.write_bits(location, value.pieces)
             return value._replace(source=None)
         stored = value.bits() if isinstance(value, OpenNumber) else value
-        self.deposit(location, [Piece(0, self.width_of(location), stored, True)])
+        self.write_bits(location, [ValuePiece(0, self.width_of(location), stored, True)])
         return value
 
     def address_of(self, location: Location) -> Address:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import z3
 
-from tilewire_headers.proof.actions import LASTING, RESULT_REGION, Action
+from tilewire_headers.proof.actions import LASTING, RESULT_REGION, ObservableAction
 from tilewire_headers.proof.integers import Number, constant, from_test, resize
 from tilewire_headers.proof.logic import Condition, Term, all_of, choose
 from tilewire_headers.proof.pointers import ANYWHERE
@@ -21,7 +21,7 @@ from tilewire_headers.reader.types import Integer
 COUNT = Integer(16)
 
 
-class Spot(NamedTuple):
+class SplitAddress(NamedTuple):
     """An address as `base + offset`. Two that share their base are a known distance apart."""
 
     base: Term
@@ -35,18 +35,18 @@ class Spot(NamedTuple):
         """The address, or one some bytes further on."""
         return self.base + (self.offset + further)
 
-    def distance_from(self, other: "Spot") -> int | None:
+    def distance_from(self, other: "SplitAddress") -> int | None:
         """`self - other`, if that is the same for every input."""
         if self.key != other.key:
             return None
         return self.signed.wrap(self.offset - other.offset)
 
 
-class Step(NamedTuple):
+class PerformedAction(NamedTuple):
     """An action that the world has carried out."""
 
-    action: Action
-    spot: Spot | None
+    action: ObservableAction
+    spot: SplitAddress | None
     writes_before: int
     position: Number
     """How many effects came before it. An effect is a volatile access or a call."""
@@ -54,7 +54,7 @@ class Step(NamedTuple):
     latest: int
 
 
-def spot_of(address: Term) -> Spot:
+def split_address(address: Term) -> SplitAddress:
     """An address, split."""
     base, offset = z3.simplify(address), 0
     if z3.is_bv_value(base):
@@ -62,15 +62,15 @@ def spot_of(address: Term) -> Spot:
     elif z3.is_app_of(base, z3.Z3_OP_BADD) and z3.is_bv_value(base.arg(0)):
         number, first, *rest = base.children()
         base, offset = sum(rest, first), number.as_long()
-    return Spot(base, offset, base.get_id(), Integer(base.size(), signed=True))
+    return SplitAddress(base, offset, base.get_id(), Integer(base.size(), signed=True))
 
 
-def is_private(region: str) -> bool:
+def is_passed_by_value(region: str) -> bool:
     """Whether a region holds a struct that is passed or returned by value."""
     return region[:1] in ("v", RESULT_REGION)
 
 
-def ends_with_call(region: str) -> bool:
+def is_local_variable(region: str) -> bool:
     """Whether a region is a local variable, whose last contents nobody can see."""
     return region[0] == "l" and not region.endswith(LASTING)
 
@@ -82,7 +82,7 @@ def must_overlap(one: str, other: str) -> bool:
 
 def can_overlap(one: str, other: str, restricted: Iterable[str]) -> bool:
     """Whether C lets two regions share bytes."""
-    if one == other or is_private(one) or is_private(other):
+    if one == other or is_passed_by_value(one) or is_passed_by_value(other):
         return one == other
     kinds = {one[0], other[0]}
     return ANYWHERE in kinds or (kinds in ({"p"}, {"p", "g"}) and not {one, other} & {*restricted})
@@ -95,51 +95,53 @@ class World:
         self, overlaps: Callable[[str, str], bool], bits: int, big_endian: bool, deadline: float
     ) -> None:
         self.overlaps, self.big_endian, self.deadline = overlaps, big_endian, deadline
-        self.steps: list[Step] = []
-        self.writes: list[Step] = []
-        self.effects: list[Step] = []
+        self.steps: list[PerformedAction] = []
+        self.writes: list[PerformedAction] = []
+        self.effects: list[PerformedAction] = []
         self.effect_count = constant(0, COUNT)
         self._certain_effects = 0
         address, byte = z3.BitVecSort(bits), z3.BitVecSort(8)
         self.memory = z3.Function(f"memory{bits}", address, byte)
         self._after_call = z3.Function(f"memory{bits} after", z3.BitVecSort(16), address, byte)
 
-    def perform(self, action: Action) -> Term:
+    def perform(self, action: ObservableAction) -> Term:
         """Carry out an action, and give its result if it has one."""
         kind, size_bytes = action.kind, action.size_bytes
-        spot = None if kind in ("call", "evaluate", "local") else spot_of(action.operands[0])
+        spot = None if kind in ("call", "evaluate", "local") else split_address(action.operands[0])
         bounds = self._certain_effects, len(self.effects)
-        step = Step(action, spot, len(self.writes), self.effect_count, *bounds)
+        step = PerformedAction(action, spot, len(self.writes), self.effect_count, *bounds)
         self.steps.append(step)
         if kind in ("store", "write", "fill", "copy", "call"):
             self.writes.append(step)
         if kind in ("read", "write", "call"):
             self.effects.append(step)
             self._certain_effects += action.when is True
-            self.effect_count = plus_one(self.effect_count, action.when)
+            self.effect_count = incremented_if(self.effect_count, action.when)
             if kind != "write" and size_bytes:
-                return answer_to(step)
+                return external_result(step)
         if kind == "load" and spot:
             return self.load(action.region, spot, size_bytes, self.writes)
         return None
 
-    def mind_the_time(self) -> None:
+    def check_deadline(self) -> None:
         """Raise `SolverTimeoutError` once the deadline has passed."""
         if time.monotonic() > self.deadline:
             raise SolverTimeoutError("it makes too many accesses to compare in the time allowed")
 
-    def initial(self, spot: Spot, size_bytes: int) -> Term:
+    def initial(self, spot: SplitAddress, size_bytes: int) -> Term:
         """Some bytes as they were before the call."""
         return self._joined([self.memory(spot.term(n)) for n in range(size_bytes)])
 
-    def load(self, region: str, spot: Spot, size_bytes: int, writes: Iterable[Step]) -> Term:
+    def load(
+        self, region: str, spot: SplitAddress, size_bytes: int, writes: Iterable[PerformedAction]
+    ) -> Term:
         """Some bytes as they are after some of the writes."""
-        self.mind_the_time()
+        self.check_deadline()
         value = self.initial(spot, size_bytes)
         for write in writes:
             action = write.action
             if write.spot is None:
-                if not is_private(region):
+                if not is_passed_by_value(region):
                     after = partial(self._after_call, write.position.term)
                     changed = self._joined([after(spot.term(n)) for n in range(size_bytes)])
                     value = choose(action.when, changed, value)
@@ -147,7 +149,7 @@ class World:
                 value = self._overwritten(value, spot, write)
         return value
 
-    def _overwritten(self, value: Term, spot: Spot, write: Step) -> Term:
+    def _overwritten(self, value: Term, spot: SplitAddress, write: PerformedAction) -> Term:
         action, size_bytes = write.action, value.size() // 8
         assert write.spot is not None
         distance, is_bulk = spot.distance_from(write.spot), action.kind in ("fill", "copy")
@@ -156,7 +158,7 @@ class World:
                 return value
             if distance == 0 and size_bytes == action.size_bytes:
                 return choose(action.when, action.operands[1], value)
-        self.mind_the_time()
+        self.check_deadline()
         result = []
         for n in range(size_bytes):
             old = self._byte(value, n)
@@ -172,14 +174,14 @@ class World:
                 result.append(old)
         return self._joined(result)
 
-    def _at(self, write: Step, index: Term) -> Term:
+    def _at(self, write: PerformedAction, index: Term) -> Term:
         """The byte that a write puts at a distance from its start."""
         action = write.action
         if action.kind == "fill":
             return action.operands[2]
         if action.kind == "copy":
             earlier = self.writes[: write.writes_before]
-            return self.load(action.label, spot_of(action.operands[2] + index), 1, earlier)
+            return self.load(action.label, split_address(action.operands[2] + index), 1, earlier)
         byte, low = self._byte(action.operands[1], 0), resize(index, False, 3)
         for n in range(1, action.size_bytes):
             byte = z3.If(low == n, self._byte(action.operands[1], n), byte)
@@ -194,24 +196,24 @@ class World:
         return z3.Concat(*ordered) if len(parts) > 1 else parts[0]
 
 
-class Listing(World):
+class ActionListing(World):
     """A world that only lists the actions. The nth gives the same unknown in every run."""
 
-    def perform(self, action: Action) -> Term:
+    def perform(self, action: ObservableAction) -> Term:
         position = constant(len(self.steps), COUNT)
-        self.steps.append(Step(action, None, 0, position, 0, 0))
+        self.steps.append(PerformedAction(action, None, 0, position, 0, 0))
         gives = action.kind in ("load", "read", "call") and action.size_bytes
         return z3.BitVec(f"action{len(self.steps)}", action.size_bytes * 8) if gives else None
 
 
-def answer_to(step: Step) -> Term:
+def external_result(step: PerformedAction) -> Term:
     """What a volatile read or a call gives."""
     size_bytes = step.action.size_bytes
     sorts = z3.BitVecSort(COUNT.bits), z3.BitVecSort(size_bytes * 8)
     return z3.Function(f"answer{size_bytes}", *sorts)(step.position.term)
 
 
-def plus_one(count: Number, when: Condition) -> Number:
+def incremented_if(count: Number, when: Condition) -> Number:
     """A count, one higher if a condition holds."""
     step = from_test(when, COUNT)
     if count.known is not None and step.known is not None:

@@ -42,7 +42,7 @@ def test_with_no_32_bit_compiler_what_depends_on_the_target_is_undecided(
     tilewire, tmp_path, monkeypatch
 ):
     pair = versions(tmp_path, "struct s { «unsigned long»long unsigned» n; };")
-    monkeypatch.setattr(other_targets, "_choices", lambda *_: [])
+    monkeypatch.setattr(other_targets, "_options_to_try", lambda *_: [])
     status, findings = report(tilewire, "diff", *pair)
     assert (status, named(findings)) == (2, [("depends-on-target", "struct s")])
 

@@ -19,7 +19,7 @@ from tests.headers.proof.test_equivalence import routine
 from tests.headers.support import compile_and_run, write
 from tilewire_headers.drift.formula import dump_formula, load_formula
 from tilewire_headers.proof.macros import ARGUMENT_TYPES, any_argument
-from tilewire_headers.proof.world import World, can_overlap, spot_of
+from tilewire_headers.proof.world import World, can_overlap, split_address
 from tilewire_headers.reader import Options, read_header
 
 BATCHES = settings(
@@ -83,12 +83,12 @@ def test_functions_leave_the_same_result_and_bytes(need, tmp_path_factory, sourc
         for gap in (8, 20, 44):  # where q points: into the struct, into its tail, and past both
             memory, arguments = draw.randbytes(SIZE), [BASE, BASE + gap, number(draw), number(draw)]
             values = [
-                port.integer().wrap(v) for port, v in zip(formula.takes, arguments, strict=True)
+                passed.integer().wrap(v) for passed, v in zip(formula.takes, arguments, strict=True)
             ]
             given = {f"in{n}": z3.BitVecVal(v, formula.takes[n].bits) for n, v in enumerate(values)}
             if result := run(formula, given, memory):
                 world = result.world
-                spots = (spot_of(z3.BitVecVal(BASE + n, 64)) for n in range(0, SIZE, 8))
+                spots = (split_address(z3.BitVecVal(BASE + n, 64)) for n in range(0, SIZE, 8))
                 words = [known(world.load("p0", spot, 8, world.writes)) for spot in spots]
                 value = formula.gives.integer().wrap(known(result.result[0])) % 2**64
                 expected.append("".join(f"{word:x} " for word in [value, *words]))
@@ -120,12 +120,12 @@ def test_macros_give_the_same_value_and_type_for_any_arguments(need, tmp_path_fa
                 given[f"in{position}"] = z3.BitVecVal(value, 64)
                 declarations += f"volatile {ctype} {letter} = {value}ull; "
             if result := run(formula, given):
-                port, (term, *flags) = formula.gives, result.result
+                passed, (term, *flags) = formula.gives, result.result
                 wide, signed = [z3.is_true(z3.simplify(flag)) for flag in flags] or [
-                    port.bits > 32,
-                    port.signed or port.bits < 32,
+                    passed.bits > 32,
+                    passed.signed or passed.bits < 32,
                 ]
-                value = port.integer().wrap(known(term)) % 2**64
+                value = passed.integer().wrap(known(term)) % 2**64
                 expected.append(f"{value:x} {8 if wide else 4} {int(signed)}")
                 calls.append(
                     f"{{ {declarations} __auto_type r = +{name}(a, b); "

@@ -68,7 +68,7 @@ def test_ctrl_c_inside_the_solver_is_an_interrupt(monkeypatch):
 
     check, (a, b) = z3.Solver.check, z3.BitVecs("a b", 64)
     monkeypatch.setattr(solver, "_FIRST_TRY_STEPS", 1)
-    monkeypatch.setattr(solver, "skeleton", lambda formula: formula)
+    monkeypatch.setattr(solver, "without_products", lambda formula: formula)
     monkeypatch.setattr(z3.Solver, "check", check_and_press)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

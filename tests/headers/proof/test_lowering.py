@@ -7,7 +7,7 @@ import pytest
 import z3
 
 from tests.headers.support import write
-from tilewire_headers.drift.slot_formula import slot_meaning_of
+from tilewire_headers.drift.v1_formula import slot_meaning_of
 from tilewire_headers.proof.behaviour import lower
 from tilewire_headers.proof.solver import find
 from tilewire_headers.reader import Options, read_header

@@ -9,7 +9,7 @@ from pycparser import c_ast
 from tilewire_headers.proof.expressions import Expressions, type_of_value
 from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.logic import Term
-from tilewire_headers.proof.machine import EVERY_REGION, Access, Value
+from tilewire_headers.proof.machine import EVERY_REGION, ObjectAccess, Value
 from tilewire_headers.proof.memory import Aggregate
 from tilewire_headers.proof.pointers import ANYWHERE, Address
 from tilewire_headers.reader.declarations import Node, UnsupportedError
@@ -55,7 +55,7 @@ def _system_type(scope: FileScope, node: Node) -> CType:
     )
 
 
-def call_outside(
+def call_external(
     machine: Expressions, name: str, prototype: tuple[CType, ...], arguments: list[Value]
 ) -> Value:
     """Note a call as an action, and give its unknown result."""
@@ -82,6 +82,6 @@ def call_outside(
     if result != VOID and not isinstance(result, (Integer, Pointer)):
         raise machine.unsupported(f"calling `{name}`, which gives a `{result}`,")
     size_bytes = 0 if result == VOID else machine.size_of(result)
-    machine.accesses.append(Access(EVERY_REGION, True))
+    machine.accesses.append(ObjectAccess(EVERY_REGION, True))
     term = machine.act("call", ANYWHERE, size_bytes, name, *operands)
     return machine.cast(Number(term, Integer(size_bytes * 8)), result) if size_bytes else None

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from tilewire_headers.drift.changes import change
 from tilewire_headers.drift.names import find_renames, is_reserved
-from tilewire_headers.drift.snapshot import Item, Layout
+from tilewire_headers.drift.snapshot import NamedValue, StructLayout
 from tilewire_headers.findings import HeaderFinding
 
 _MEMBER = re.compile(r"(.*?)((?:\[\d+\])*)(?: of (\d+) bytes)? at byte (\d+)(?: bit (\d))?")
 
 
-class Span(NamedTuple):
+class MemberExtent(NamedTuple):
     """A member's description, taken apart."""
 
     element: str
@@ -27,7 +27,7 @@ class Span(NamedTuple):
         return self.element.endswith("-byte struct")
 
 
-def span_of(member: Item) -> Span:
+def extent_of(member: NamedValue) -> MemberExtent:
     """Read a description such as `uint16_t[2] at byte 4`. Raises ValueError for anything else."""
     if not (match := _MEMBER.fullmatch(str(member.value))):
         raise ValueError(f"{member.value!r:.60} does not describe a member")
@@ -36,10 +36,10 @@ def span_of(member: Item) -> Span:
     number = int(digits[0]) if (digits := re.search(r"\d+", element)) else 1
     element_bits = 8 * number if element.endswith("-byte struct") else number
     size_bits = 8 * int(size_bytes) if size_bytes else element_bits * prod(lengths)
-    return Span(element, lengths, 8 * int(byte) + int(bit or 0), size_bits)
+    return MemberExtent(element, lengths, 8 * int(byte) + int(bit or 0), size_bits)
 
 
-def layout_changes(name: str, was: Layout, now: Layout) -> Iterator[HeaderFinding]:
+def layout_changes(name: str, was: StructLayout, now: StructLayout) -> Iterator[HeaderFinding]:
     """Every difference in size and in members. `name` is the struct's in the new version."""
     if was.size_bytes != now.size_bytes:
         message = f"{name} was {was.size_bytes} bytes and is now {now.size_bytes}"
@@ -69,7 +69,9 @@ def layout_changes(name: str, was: Layout, now: Layout) -> Iterator[HeaderFindin
             is_spare = any(
                 is_reserved(part.partition("[")[0], siblings) for part in path.split(".")
             )
-            if is_spare and (is_carving or (after and span_of(after)[2:] == span_of(before)[2:])):
+            if is_spare and (
+                is_carving or (after and extent_of(after)[2:] == extent_of(before)[2:])
+            ):
                 message += "; it was reserved space"
                 yield change("compatible", "reserved-used", full, place, message, before.place)
             elif after and was.size_bytes == now.size_bytes and _grew_in_union(path, was, now):
@@ -89,9 +91,9 @@ def layout_changes(name: str, was: Layout, now: Layout) -> Iterator[HeaderFindin
     yield from _first_arms(name, was, now, renames)
 
 
-def _grew_in_union(path: str, was: Layout, now: Layout) -> bool:
+def _grew_in_union(path: str, was: StructLayout, now: StructLayout) -> bool:
     """Whether a member of an arm became a longer array or a larger struct, and stayed in place."""
-    before, after = span_of(was.members[path]), span_of(now.members[path])
+    before, after = extent_of(was.members[path]), extent_of(now.members[path])
     parts = path.split(".")
     around = {".".join(parts[:n]).removesuffix("[0]") for n in range(1, len(parts) + 1)}
     if around.isdisjoint(now.in_unions) or before.offset_bits != after.offset_bits:
@@ -105,7 +107,7 @@ def _grew_in_union(path: str, was: Layout, now: Layout) -> bool:
 
 
 def _first_arms(
-    name: str, was: Layout, now: Layout, renames: dict[str, str]
+    name: str, was: StructLayout, now: StructLayout, renames: dict[str, str]
 ) -> Iterator[HeaderFinding]:
     """A brace initializer sets the first arm of a union, so the order of arms has a meaning."""
     old_first, new_first = _first_at_each_offset(was), _first_at_each_offset(now)
@@ -115,7 +117,7 @@ def _first_arms(
             continue
         before, after = now.members[kept], now.members[first]
         is_moved = before.value != was.members[path].value
-        is_wrapper = span_of(after).is_record and span_of(after)[2:] == span_of(before)[2:]
+        is_wrapper = extent_of(after).is_record and extent_of(after)[2:] == extent_of(before)[2:]
         if before.value != after.value and not (is_moved or is_wrapper or is_reserved(path)):
             message = (
                 f"{name}.{first} now comes before {kept} in their union, "
@@ -124,9 +126,9 @@ def _first_arms(
             yield change("undecided", "union-reordered", name, after.place, message, was.place)
 
 
-def _first_at_each_offset(layout: Layout) -> dict[tuple[str, int], str]:
+def _first_at_each_offset(layout: StructLayout) -> dict[tuple[str, int], str]:
     first: dict[tuple[str, int], str] = {}
     for path, member in layout.members.items():
-        if (span := span_of(member)).size_bits:
+        if (span := extent_of(member)).size_bits:
             first.setdefault((path.rpartition(".")[0], span.offset_bits), path)
     return first

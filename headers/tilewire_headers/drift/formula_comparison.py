@@ -7,22 +7,27 @@ from typing import NamedTuple
 
 import z3
 
-from tilewire_headers.drift import differences
-from tilewire_headers.drift.caller import Caller, result_of, type_changes
-from tilewire_headers.drift.counterexample import Describer
-from tilewire_headers.drift.differences import Difference, Namer, changed, either
-from tilewire_headers.drift.formula import Formula, Run
-from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, EquivalenceResult
+from tilewire_headers.drift import run_differences
+from tilewire_headers.drift.counterexample import CounterexampleDescriber
+from tilewire_headers.drift.equivalence_result import NEVER_DEFINED, UNBOUNDED, EquivalenceResult
+from tilewire_headers.drift.formula import FormulaRun, RoutineFormula
+from tilewire_headers.drift.run_differences import (
+    InputNamer,
+    RunDifference,
+    any_difference,
+    number_difference,
+)
+from tilewire_headers.drift.shared_arguments import SharedArguments, result_of, type_changes
 from tilewire_headers.proof.actions import LASTING
 from tilewire_headers.proof.integers import SIGNED_SHIFT
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, as_term, negate
 from tilewire_headers.proof.pointers import ANYWHERE
 from tilewire_headers.proof.solver import Example, SolverTimeoutError, find, is_plainly_impossible
 from tilewire_headers.proof.world import (
-    Listing,
+    ActionListing,
     World,
     can_overlap,
-    is_private,
+    is_passed_by_value,
     must_overlap,
 )
 
@@ -31,29 +36,31 @@ _WRAPS = "signed arithmetic wraps"
 
 
 class _Runs(NamedTuple):
-    old: Run
-    new: Run
+    old: FormulaRun
+    new: FormulaRun
     compiles: Condition
     unmodelled: Condition
 
 
-class Comparison:
+class FormulaComparison:
     """Two formulas under one caller. Raises `SolverTimeoutError` once its time is up."""
 
-    def __init__(self, old: Formula, new: Formula, names: Sequence[str], seconds: float) -> None:
+    def __init__(
+        self, old: RoutineFormula, new: RoutineFormula, names: Sequence[str], seconds: float
+    ) -> None:
         self.old, self.new = old, new
         self.seconds, self.deadline = seconds, time.monotonic() + seconds
-        self.namer = Namer(names, new.pointer_bits)
-        self.caller = Caller(old, new, self.namer)
-        ports = enumerate(zip(old.takes, new.takes, strict=True))
-        self.restricted = {f"p{n}" for n, (a, b) in ports if a.restrict and b.restrict}
+        self.namer = InputNamer(names, new.pointer_bits)
+        self.caller = SharedArguments(old, new, self.namer)
+        passed_types = enumerate(zip(old.takes, new.takes, strict=True))
+        self.restricted = {f"p{n}" for n, (a, b) in passed_types if a.restrict and b.restrict}
         self.regions = {region for f in (old, new) for region, _ in f.actions() if region}
         self.regions |= {source for f in (old, new) for _, source in f.actions("copy")}
 
     def outcome(self) -> EquivalenceResult:
         """The verdict."""
-        if runs := self._in_lockstep():
-            return self._gaps(runs) or self._types(runs)
+        if runs := self._prove_in_lockstep():
+            return self._proof_gap(runs) or self._types(runs)
         runs = self._run(must_overlap)
         found = self._difference(runs)
         may_overlap = partial(can_overlap, restricted=self.restricted)
@@ -69,15 +76,19 @@ class Comparison:
                 why = "they are equal unless pointers overlap, which `restrict` would rule out"
                 return EquivalenceResult("undecided", f"{why}: {overlapping.why}")
             found = overlapping and found
-        return found or self._gaps(runs) or self._types(runs)
+        return found or self._proof_gap(runs) or self._types(runs)
 
-    def _in_lockstep(self) -> _Runs | None:
+    def _prove_in_lockstep(self) -> _Runs | None:
         """A quick proof for an edit that leaves every access in place. None means "not proved"."""
         old, new = self.old, self.new
-        if not self.regions or old.gives != new.gives or old.outline() != new.outline():
+        if (
+            not self.regions
+            or old.gives != new.gives
+            or old.action_sequence() != new.action_sequence()
+        ):
             return None
-        runs = self._run(partial(can_overlap, restricted=self.restricted), Listing)
-        gap = any_of(runs.unmodelled, differences.in_lockstep(runs.old, runs.new))
+        runs = self._run(partial(can_overlap, restricted=self.restricted), ActionListing)
+        gap = any_of(runs.unmodelled, run_differences.lockstep_difference(runs.old, runs.new))
         try:
             return (
                 None if find(all_of(runs.compiles, gap), timeout_seconds=self.seconds / 3) else runs
@@ -86,7 +97,7 @@ class Comparison:
             return None
 
     def _run(self, overlaps: Callable[[str, str], bool], kind: type[World] = World) -> _Runs:
-        def run(formula: Formula) -> Run:
+        def run(formula: RoutineFormula) -> FormulaRun:
             def given(name: str) -> Term:
                 if name.startswith("overlap/"):
                     return z3.BoolVal(overlaps(*name.split("/")[1:]))
@@ -106,7 +117,9 @@ class Comparison:
             return None
         try:
             left = max(self.deadline - time.monotonic(), min(self.seconds / 10, 1))
-            return find(condition, small, timeout_seconds=left, guesses=self.caller.guesses())
+            return find(
+                condition, small, timeout_seconds=left, trial_inputs=self.caller.trial_inputs()
+            )
         except SolverTimeoutError:
             raise SolverTimeoutError.after(self.seconds) from None
 
@@ -114,11 +127,15 @@ class Comparison:
         """A wire break if there is one, else a difference that leaves the matter undecided."""
         old, new = runs.old, runs.new
         results = result_of(self.old, old), result_of(self.new, new)
-        values = list(differences.in_memory(old.world, new.world, self.namer))
+        values = list(run_differences.memory_differences(old.world, new.world, self.namer))
         if results[0] and results[1]:
-            values.insert(0, changed(lambda _: "the result", results[0][0], results[1][0]))
-        effects: dict[str, list[Difference]] = {"order": [], "device": [], "timing": []}
-        for kind, difference in differences.in_effects(old.world, new.world, self.namer):
+            values.insert(
+                0, number_difference(lambda _: "the result", results[0][0], results[1][0])
+            )
+        effects: dict[str, list[RunDifference]] = {"order": [], "device": [], "timing": []}
+        for kind, difference in run_differences.effect_differences(
+            old.world, new.world, self.namer
+        ):
             effects[kind].append(difference)
         stops, undefined = old.when("stop"), old.when("undefined")
         overflows = old.when("overflow", but=SIGNED_SHIFT)
@@ -138,45 +155,49 @@ class Comparison:
                 old, "stop", negate(new.when("stop")), "the old one stops ({}), and it goes on"
             ),
             *_faults(old, "undefined", is_defined, "only the old one is undefined ({})"),
-            *_only_if(goes_on, self._lesser_differences(runs)),
+            *_restricted_to(goes_on, self._extent_and_evaluation_differences(runs)),
         ]
-        values = _only_if(goes_on, values) + effects["device"]
+        values = _restricted_to(goes_on, values) + effects["device"]
         in_scope = all_of(runs.compiles, negate(runs.unmodelled))
-        if not self._find(in_scope, either(new_faults, values, doubts)):
+        if not self._find(in_scope, any_difference(new_faults, values, doubts)):
             return None
         sound = negate(any_of(stops, undefined, self._follows_null(old)))
-        certain = new_faults + _only_if(negate(any_of(overflows, either(effects["order"]))), values)
+        certain = new_faults + _restricted_to(
+            negate(any_of(overflows, any_difference(effects["order"]))), values
+        )
         if any(region.endswith(LASTING) for region in self.regions):
             certain = []  # the same string may lie at another address in each version
         groups = [(True, certain), (False, doubts + new_faults + values)]
         if any(formula.actions("call") for formula in (self.old, self.new)):
             groups.insert(0, (False, effects["order"]))  # what follows other calls is not known
-        describer = Describer(self.caller, old, new)
+        describer = CounterexampleDescriber(self.caller, old, new)
         not_null = all_of(*(pointer != 0 for pointer in self.caller.pointers.values()))
         for is_break, group in groups:
             for preferred in (True,) if not_null is True else (not_null, True):
-                wanted = in_scope, preferred, either(group), sound if is_break else True
+                wanted = in_scope, preferred, any_difference(group), sound if is_break else True
                 if example := self._find(*wanted, small=describer.unknowns()):
                     difference = next(d for d in group if example.satisfies(d.when))
                     return describer.outcome(example, difference, is_break=is_break)
         raise AssertionError("a difference was found and then lost")
 
-    def _lesser_differences(self, runs: _Runs) -> list[Difference]:
+    def _extent_and_evaluation_differences(self, runs: _Runs) -> list[RunDifference]:
         worlds = runs.old.world, runs.new.world
-        extents = [port.extent_bytes for port in self.old.takes]
-        found = list(differences.in_reach(*worlds, extents, self.namer))
+        extents = [passed.extent_bytes for passed in self.old.takes]
+        found = list(run_differences.extent_differences(*worlds, extents, self.namer))
         # A function evaluates each argument once.
         for formula, world in zip((self.old, self.new), worlds, strict=True):
             for name in self.caller.open:
                 if name.isdecimal() and formula.takes[int(name)].form != "open":
-                    world.perform(differences.evaluation_of(name))
-        return found + list(differences.in_evaluations(*worlds, list(self.caller.open), self.namer))
+                    world.perform(run_differences.evaluation_of(name))
+        return found + list(
+            run_differences.evaluation_differences(*worlds, list(self.caller.open), self.namer)
+        )
 
-    def _follows_null(self, run: Run) -> Condition:
+    def _follows_null(self, run: FormulaRun) -> Condition:
         accesses = (step.action for step in run.world.steps if step.action.region[:1] == "p")
         return any_of(*(all_of(a.when, self.namer.base(a.region) == 0) for a in accesses))
 
-    def _gaps(self, runs: _Runs) -> EquivalenceResult | None:
+    def _proof_gap(self, runs: _Runs) -> EquivalenceResult | None:
         """Why finding no difference is no proof, if it is not."""
         if self._find(runs.compiles, runs.unmodelled):
             return EquivalenceResult("undecided", UNBOUNDED)
@@ -217,19 +238,19 @@ class Comparison:
         if self.caller.open:
             yield "each argument is an integer or a pointer, with one value throughout the macro"
             yield _WRAPS
-        if not all(map(is_private, self.regions)):
+        if not all(map(is_passed_by_value, self.regions)):
             yield "pointers are valid and aligned, and only volatile memory changes meanwhile"
         if self.restricted:
             yield "`restrict` pointers do not overlap"
 
 
-def _faults(run: Run, kind: str, unless: Condition, text: str) -> list[Difference]:
+def _faults(run: FormulaRun, kind: str, unless: Condition, text: str) -> list[RunDifference]:
     return [
-        Difference(all_of(unless, when), differences.fixed(text.format(what)))
+        RunDifference(all_of(unless, when), run_differences.fixed_text(text.format(what)))
         for found, what, when in run.faults
         if found == kind and what != SIGNED_SHIFT
     ]
 
 
-def _only_if(condition: Condition, group: list[Difference]) -> list[Difference]:
+def _restricted_to(condition: Condition, group: list[RunDifference]) -> list[RunDifference]:
     return [difference._replace(when=all_of(condition, difference.when)) for difference in group]

@@ -3,10 +3,15 @@
 import z3
 
 from tilewire.number_text import show_number
-from tilewire_headers.drift.formula import Formula
-from tilewire_headers.drift.outcome import NEVER_DEFINED, UNBOUNDED, EquivalenceResult, Witness
-from tilewire_headers.drift.routines import Routine
-from tilewire_headers.drift.slot_formula import SlotMeaning
+from tilewire_headers.drift.equivalence_result import (
+    NEVER_DEFINED,
+    UNBOUNDED,
+    DifferingCall,
+    EquivalenceResult,
+)
+from tilewire_headers.drift.formula import RoutineFormula
+from tilewire_headers.drift.routines import HeaderRoutine
+from tilewire_headers.drift.v1_formula import SlotMeaning
 from tilewire_headers.findings import show_inputs
 from tilewire_headers.proof.behaviour import symbol
 from tilewire_headers.proof.integers import Number, convert
@@ -20,7 +25,9 @@ _ASSUMED = (
 )
 
 
-def equivalent_by_slots(old: Routine, new: Routine, timeout_seconds: float) -> EquivalenceResult:
+def equivalent_to_v1(
+    old: HeaderRoutine, new: HeaderRoutine, timeout_seconds: float
+) -> EquivalenceResult:
     """Compare two routines, one of which is from such a lock."""
     sides = old.slot_meanings(), new.slot_meanings()
     outcome = _compare(old, new, sides[0][0], sides[1][0], timeout_seconds)
@@ -40,9 +47,9 @@ def equivalent_by_slots(old: Routine, new: Routine, timeout_seconds: float) -> E
     return outcome
 
 
-def _caveat(routine: Routine) -> str | None:
+def _caveat(routine: HeaderRoutine) -> str | None:
     formula = routine.meaning()
-    if not isinstance(formula, Formula):
+    if not isinstance(formula, RoutineFormula):
         return routine.caveat
     if len(formula.actions("read", "write")) > 1:
         return "a lock of version 1 does not record the order of volatile accesses"
@@ -50,8 +57,8 @@ def _caveat(routine: Routine) -> str | None:
 
 
 def _compare(
-    old: Routine,
-    new: Routine,
+    old: HeaderRoutine,
+    new: HeaderRoutine,
     before: SlotMeaning | str,
     after: SlotMeaning | str,
     timeout_seconds: float,
@@ -164,4 +171,4 @@ def _prove(
         if example[a] != example[b]
     )
     why = f"for {given}, {label(slot)} was {show_number(was)} and is now {show_number(now)}"
-    return EquivalenceResult("differs", why, Witness(inputs, slot, was, now))
+    return EquivalenceResult("differs", why, DifferingCall(inputs, slot, was, now))

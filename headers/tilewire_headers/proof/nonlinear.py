@@ -21,7 +21,7 @@ _NONLINEAR = {
 _COSTLY = {z3.Z3_OP_BMUL, z3.Z3_OP_BUDIV, z3.Z3_OP_BUDIV_I, z3.Z3_OP_BUREM, z3.Z3_OP_BUREM_I}
 
 
-def skeleton(formula: Term) -> Term:
+def without_products(formula: Term) -> Term:
     """The formula with each comparison of a product or a quotient as a free truth value.
 
     This only forgets facts, so if the result has no example then neither has the formula.
@@ -68,7 +68,7 @@ def _shifts_as_products(formula: Term) -> Term:
     return z3.substitute(formula, *shifts) if shifts else formula
 
 
-def open_test(formula: Term) -> Term | None:
+def condition_around_product(formula: Term) -> Term | None:
     """The innermost condition that picks a product, or an operand of one."""
     holds_product: set[int] = set()
     terms = subterms(formula)

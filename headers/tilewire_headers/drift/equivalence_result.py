@@ -9,7 +9,7 @@ NEVER_DEFINED = "the old one's behaviour is undefined on every input"
 UNBOUNDED = "a loop or an index has no bound that tilewire can see"
 
 
-class Witness(NamedTuple):
+class DifferingCall(NamedTuple):
     """A call on which two functions differ, in a form that can be run through compiled C."""
 
     arguments: Mapping[CallSlot, int]
@@ -29,6 +29,6 @@ class EquivalenceResult(NamedTuple):
 
     verdict: Literal["equal", "retyped", "differs", "undecided"]
     why: str = ""
-    witness: Witness | None = None
+    witness: DifferingCall | None = None
     assumes: tuple[str, ...] = ()
     """What a proof takes for granted, and so the inputs that it leaves out."""

@@ -6,33 +6,41 @@ from typing import NamedTuple
 import z3
 
 from tilewire.number_text import show_number
-from tilewire_headers.drift.formula import Run
-from tilewire_headers.proof.actions import LASTING, RESULT_REGION, Action
+from tilewire_headers.drift.formula import FormulaRun
+from tilewire_headers.proof.actions import LASTING, RESULT_REGION, ObservableAction
 from tilewire_headers.proof.integers import Number, constant
 from tilewire_headers.proof.logic import Condition, Term, all_of, any_of, as_term
 from tilewire_headers.proof.pointers import ANYWHERE
 from tilewire_headers.proof.procedure import FAULT_KINDS
 from tilewire_headers.proof.solver import Example, differ
-from tilewire_headers.proof.world import COUNT, Spot, Step, World, ends_with_call, plus_one, spot_of
+from tilewire_headers.proof.world import (
+    COUNT,
+    PerformedAction,
+    SplitAddress,
+    World,
+    incremented_if,
+    is_local_variable,
+    split_address,
+)
 from tilewire_headers.reader.types import Integer
 
 
-class Difference(NamedTuple):
+class RunDifference(NamedTuple):
     """When the two differ in one respect, and what to say about an example of it."""
 
     when: Condition
     describe: Callable[[Example], str]
     values: tuple[Number, Number] | None = None
-    step: Step | None = None
+    step: PerformedAction | None = None
     """For a difference in memory: the write whose bytes differ."""
 
 
-def either(*groups: Sequence[Difference]) -> Condition:
+def any_difference(*groups: Sequence[RunDifference]) -> Condition:
     """When any of some differences shows."""
     return any_of(*(difference.when for group in groups for difference in group))
 
 
-class Namer:
+class InputNamer:
     """Spells arguments and places in memory with the names of the parameters."""
 
     def __init__(self, parameters: Sequence[str], pointer_bits: int) -> None:
@@ -58,7 +66,7 @@ class Namer:
             name = self.parameters[int(region[1:])]
         else:
             known = {RESULT_REGION: "the result", ANYWHERE: ""}
-            local = "a local variable" if ends_with_call(region) else "a string or a constant"
+            local = "a local variable" if is_local_variable(region) else "a string or a constant"
             name = known.get(region, region[2:] if region[0] == "g" else local)
         offset = example.value(address - self.base(region))
         if label or (region[0] == "g" and not offset):
@@ -68,9 +76,9 @@ class Namer:
         return where if size == 1 else f"the {size}-byte word at {where}"
 
 
-def changed(
+def number_difference(
     what: Callable[[Example], str], old: Number, new: Number, when: Condition = True
-) -> Difference:
+) -> RunDifference:
     """Two numbers that should be equal."""
 
     def describe(example: Example) -> str:
@@ -78,10 +86,10 @@ def changed(
         return f"{what(example)} was {was} and is now {now}"
 
     gap = False if old.type == new.type and old.term.eq(new.term) else differ(old, new)
-    return Difference(all_of(when, gap), describe, (old, new))
+    return RunDifference(all_of(when, gap), describe, (old, new))
 
 
-def in_lockstep(old: Run, new: Run) -> Condition:
+def lockstep_difference(old: FormulaRun, new: FormulaRun) -> Condition:
     """When two runs that list the same kinds of actions differ in any detail.
 
     If they never do, they are equal whatever memory holds and however pointers overlap.
@@ -97,10 +105,10 @@ def in_lockstep(old: Run, new: Run) -> Condition:
     return any_of(*gaps)
 
 
-def in_memory(old: World, new: World, namer: Namer) -> Iterator[Difference]:
+def memory_differences(old: World, new: World, namer: InputNamer) -> Iterator[RunDifference]:
     """The bytes that either one writes, as both leave them."""
     lasting = [
-        [w for w in world.writes if not ends_with_call(w.action.region)] for world in (old, new)
+        [w for w in world.writes if not is_local_variable(w.action.region)] for world in (old, new)
     ]
     seen = set()
     # The narrowest writes come first, since they have the most telling names.
@@ -109,7 +117,7 @@ def in_memory(old: World, new: World, namer: Namer) -> Iterator[Difference]:
         if spot is None:
             continue
         if not action.size_bytes:
-            spot = _any_spot(namer)
+            spot = _any_address(namer)
         key = action.region, spot.key, spot.offset, action.size_bytes
         if key not in seen:
             seen.add(key)
@@ -119,47 +127,51 @@ def in_memory(old: World, new: World, namer: Namer) -> Iterator[Difference]:
                 for world, writes in zip((old, new), lasting, strict=True)
             )
             label = action.label if action.size_bytes else ""
-            yield changed(_place(namer, action.region, label, spot, size), was, now)._replace(
-                step=step
-            )
+            yield number_difference(
+                _place(namer, action.region, label, spot, size), was, now
+            )._replace(step=step)
 
 
-def in_effects(old: World, new: World, namer: Namer) -> Iterator[tuple[str, Difference]]:
+def effect_differences(
+    old: World, new: World, namer: InputNamer
+) -> Iterator[tuple[str, RunDifference]]:
     """Volatile accesses and calls, each against the one that has as many others before it.
 
     Each comes with its class: "device" for a volatile access that has another address or value,
     "timing" for memory that is written on the other side of one, and "order" for all else.
     """
     counts = old.effect_count, new.effect_count
-    yield "order", changed(lambda _: "the number of volatile accesses and calls", *counts)
+    yield "order", number_difference(lambda _: "the number of volatile accesses and calls", *counts)
     for a, b in ((a, b) for a in old.effects for b in new.effects):
         if a.latest < b.earliest or b.latest < a.earliest:
             continue
-        new.mind_the_time()
+        new.check_deadline()
         aligned = True if a.position is b.position else a.position.term == b.position.term
         both = all_of(a.action.when, b.action.when, aligned)
         was, now = _effect(a), _effect(b)
         sizes = [[term.size() for term in step.action.operands] for step in (a, b)]
         if was != now or sizes[0] != sizes[1] or a.action.size_bytes != b.action.size_bytes:
             text = f"{now} takes the place of {was}" if was != now else f"{was} has other types"
-            yield "order", Difference(both, fixed(text))
+            yield "order", RunDifference(both, fixed_text(text))
             continue
         is_call = a.spot is None
         for n, (x, y) in enumerate(zip(a.action.operands, b.action.operands, strict=True)):
             part = f"argument {n + 1}" if is_call else ("the address", "the value")[n]
-            difference = changed(fixed(f"{part} of {was}"), _unsigned(x), _unsigned(y), both)
+            difference = number_difference(
+                fixed_text(f"{part} of {was}"), _unsigned(x), _unsigned(y), both
+            )
             yield "order" if is_call else "device", difference
         earlier = old.writes[: a.writes_before], new.writes[: b.writes_before]
         plain = (
             w.action for w in earlier[0] + earlier[1] if w.action.kind not in ("write", "call")
         )
         for region in dict.fromkeys(action.region for action in plain):
-            spot = _any_spot(namer)
+            spot = _any_address(namer)
             seen = [
                 w.load(region, spot, 1, log) for w, log in zip((old, new), earlier, strict=True)
             ]
             place = _place(namer, region, "", spot, 1, f"at {was}, ")
-            difference = changed(place, _unsigned(seen[0]), _unsigned(seen[1]), both)
+            difference = number_difference(place, _unsigned(seen[0]), _unsigned(seen[1]), both)
             yield "order" if is_call else "timing", difference
     locals_ = [
         [s.action.size_bytes for s in w.steps if s.action.kind == "local"] for w in (old, new)
@@ -167,18 +179,18 @@ def in_effects(old: World, new: World, namer: Namer) -> Iterator[tuple[str, Diff
     if locals_[0] != locals_[1] and any(step.spot is None for step in old.effects):
         yield (
             "order",
-            Difference(True, fixed("the variables that a call can reach have other sizes")),
+            RunDifference(True, fixed_text("the variables that a call can reach have other sizes")),
         )
 
 
-def in_evaluations(
-    old: World, new: World, names: Sequence[str], namer: Namer
-) -> Iterator[Difference]:
+def evaluation_differences(
+    old: World, new: World, names: Sequence[str], namer: InputNamer
+) -> Iterator[RunDifference]:
     """How often a macro evaluates each argument, which matters for one like `*p++`."""
     for name in names:
         was, now = (_evaluations(world, name) for world in (old, new))
-        yield changed(
-            fixed(f"the number of times that `{namer.argument(name)}` is evaluated"), was, now
+        yield number_difference(
+            fixed_text(f"the number of times that `{namer.argument(name)}` is evaluated"), was, now
         )
 
 
@@ -187,15 +199,17 @@ def _evaluations(world: World, name: str) -> Number:
     count = constant(0, COUNT)
     for step in world.steps:
         if step.action.kind == "evaluate" and step.action.label == name:
-            count = plus_one(count, step.action.when)
+            count = incremented_if(count, step.action.when)
     return count
 
 
-def in_reach(old: World, new: World, extents: Sequence[int], namer: Namer) -> Iterator[Difference]:
+def extent_differences(
+    old: World, new: World, extents: Sequence[int], namer: InputNamer
+) -> Iterator[RunDifference]:
     """Accesses beyond both the declared type of a parameter and all that the old one touches."""
 
-    def spans(world: World, region: str) -> Iterator[tuple[Step, int]]:
-        origin = spot_of(namer.base(region))
+    def spans(world: World, region: str) -> Iterator[tuple[PerformedAction, int]]:
+        origin = split_address(namer.base(region))
         for step in world.steps:
             if step.spot and step.action.region == region:
                 yield from [(step, d)] if (d := step.spot.distance_from(origin)) is not None else []
@@ -212,10 +226,10 @@ def in_reach(old: World, new: World, extents: Sequence[int], namer: Namer) -> It
             if start < low or start + step.action.size_bytes > high:
                 name = namer.parameters[position]
                 text = f"it reaches {name}{start:+}, outside the bytes that it was known to need"
-                yield Difference(step.action.when, fixed(text))
+                yield RunDifference(step.action.when, fixed_text(text))
 
 
-def _effect(step: Step) -> str:
+def _effect(step: PerformedAction) -> str:
     action = step.action
     if action.kind != "call":
         order = "" if action.ordered else ", in no fixed order,"
@@ -225,17 +239,17 @@ def _effect(step: Step) -> str:
     return "a call through a pointer" if action.label == "(*)" else f"a call to `{action.label}`"
 
 
-def _any_spot(namer: Namer) -> Spot:
-    return spot_of(z3.BitVec("any address", namer.pointer_bits))
+def _any_address(namer: InputNamer) -> SplitAddress:
+    return split_address(z3.BitVec("any address", namer.pointer_bits))
 
 
 def _place(
-    namer: Namer, region: str, label: str, spot: Spot, size: int, prefix: str = ""
+    namer: InputNamer, region: str, label: str, spot: SplitAddress, size: int, prefix: str = ""
 ) -> Callable[[Example], str]:
     return lambda example: prefix + namer.place(region, label, spot.term(), size, example)
 
 
-def fixed(text: str) -> Callable[[Example], str]:
+def fixed_text(text: str) -> Callable[[Example], str]:
     """A description that is the same for every example."""
     return lambda _: text
 
@@ -244,6 +258,6 @@ def _unsigned(term: Term) -> Number:
     return Number(term, Integer(term.size()))
 
 
-def evaluation_of(name: str) -> Action:
+def evaluation_of(name: str) -> ObservableAction:
     """The action of evaluating an argument on every path."""
-    return Action("evaluate", "", 0, name, True)
+    return ObservableAction("evaluate", "", 0, name, True)

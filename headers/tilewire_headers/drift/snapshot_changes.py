@@ -10,14 +10,14 @@ from tilewire_headers.drift.changes import Verdict, accepts_nothing, blocked_nam
 from tilewire_headers.drift.counts import grown_counts
 from tilewire_headers.drift.cpp_additions import CppAdditions
 from tilewire_headers.drift.equivalence import equivalent, replay
-from tilewire_headers.drift.members import layout_changes
+from tilewire_headers.drift.member_changes import layout_changes
 from tilewire_headers.drift.names import find_renames
-from tilewire_headers.drift.routines import Routine
-from tilewire_headers.drift.snapshot import Item, Layout, Snapshot
+from tilewire_headers.drift.routines import HeaderRoutine
+from tilewire_headers.drift.snapshot import NamedValue, Snapshot, StructLayout
 from tilewire_headers.findings import HeaderFinding, Place, show, show_difference
 from tilewire_headers.reader.traits import WIDE
 
-T = TypeVar("T", Item, Layout, Routine)
+T = TypeVar("T", NamedValue, StructLayout, HeaderRoutine)
 
 _TYPE_NAME = re.compile(r"(?:(?:struct|union) )?[\w:]+")
 # Properties and the outline say these more exactly, where both sides have them.
@@ -33,10 +33,10 @@ def snapshot_changes(
     is_accepted: Callable[[HeaderFinding], bool] = accepts_nothing,
 ) -> list[HeaderFinding]:
     """Every change in a value, type, layout, function or property. `file` is the new header."""
-    return _Comparison(old, new, file, timeout_seconds).changes(is_accepted)
+    return _SnapshotComparison(old, new, file, timeout_seconds).changes(is_accepted)
 
 
-class _Comparison:
+class _SnapshotComparison:
     def __init__(self, old: Snapshot, new: Snapshot, file: str, timeout_seconds: float) -> None:
         self.old, self.new, self.file, self.timeout_seconds = old, new, file, timeout_seconds
         self.old_places, self.new_places = old.places(), new.places()
@@ -88,9 +88,9 @@ class _Comparison:
             if was in old and was not in new and now in new and now not in old:
                 tags = {a: b for a, b in tags.items() if b != now} | {was: now}
 
-        def retagged(items: Mapping[str, Item]) -> dict[str, Item]:
+        def retagged(items: Mapping[str, NamedValue]) -> dict[str, NamedValue]:
             return {
-                name: Item(_TYPE_NAME.sub(lambda m: tags.get(m[0], m[0]), str(value)), place)
+                name: NamedValue(_TYPE_NAME.sub(lambda m: tags.get(m[0], m[0]), str(value)), place)
                 for name, (value, place) in items.items()
             }
 
@@ -119,7 +119,7 @@ class _Comparison:
                 if before[:2] != new[name][:2] or list(before.members) != list(new[name].members):
                     yield from layout_changes(name, before, new[name])
 
-    def _typedefs(self, snapshot: Snapshot) -> dict[str, Item]:
+    def _typedefs(self, snapshot: Snapshot) -> dict[str, NamedValue]:
         """Its typedefs, with those that give a struct its only name."""
         types = snapshot.types
         if not self.is_detailed:  # version 1 left out `typedef struct job job`
@@ -128,13 +128,13 @@ class _Comparison:
                 for name, item in types.items()
                 if item.value not in (f"struct {name}", f"union {name}")
             }
-        untagged = {n: Item(n, s.place) for n, s in snapshot.layouts.items() if " " not in n}
+        untagged = {n: NamedValue(n, s.place) for n, s in snapshot.layouts.items() if " " not in n}
         return untagged | types
 
     def _functions(self) -> Iterator[HeaderFinding]:
         old, new = self.old.routines, self.new.routines
 
-        def same(was: Routine, now: Routine) -> bool:
+        def same(was: HeaderRoutine, now: HeaderRoutine) -> bool:
             return equivalent(was, now, timeout_seconds=self.timeout_seconds).verdict == "equal"
 
         renames = find_renames(old, new, lambda routine: routine.signature, same)
@@ -164,7 +164,7 @@ class _Comparison:
                 yield change("undecided", "declaration-changed", name, place, message, before)
 
     def _values(
-        self, kind: str, old: Mapping[str, Item], new: Mapping[str, Item]
+        self, kind: str, old: Mapping[str, NamedValue], new: Mapping[str, NamedValue]
     ) -> Iterator[HeaderFinding]:
         for name, now in new.items():
             if name not in old or (was := old[name]).value == now.value:
@@ -280,7 +280,7 @@ def _kinds(snapshot: Snapshot, name: str) -> set[str]:
     return {kind for kind, holds in is_in.items() if holds}
 
 
-def _layout_key(layout: Layout) -> Hashable:
+def _layout_key(layout: StructLayout) -> Hashable:
     return layout.size_bytes, tuple((name, item.value) for name, item in layout.members.items())
 
 
@@ -289,5 +289,7 @@ def _show(value: int | str) -> str:
 
 
 def _described(kind: str, name: str, item: object) -> str:
-    value = f" = {_show(item.value)}" if isinstance(item, Item) and kind != "declaration" else ""
+    value = (
+        f" = {_show(item.value)}" if isinstance(item, NamedValue) and kind != "declaration" else ""
+    )
     return f"{name}{value}" if " " in name else f"the {kind} {name}{value}"

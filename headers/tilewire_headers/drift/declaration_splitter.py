@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from tilewire_headers.drift.source_lines import Branch, Line
+from tilewire_headers.drift.source_lines import Branch, SourceLine
 from tilewire_headers.findings import Place
 
 _OPENS_SCOPE = re.compile(r'extern "C(?:\+\+)?" \{|(?:inline )?namespace [\w: ]*\{')
@@ -16,7 +16,7 @@ _RECORD_WORDS = frozenset({"struct", "union", "enum", "class"})
 
 
 @dataclass
-class Chunk:
+class DeclarationText:
     """The tokens of one declaration, each with the arms around it."""
 
     place: Place
@@ -38,11 +38,11 @@ class Chunk:
         self.paths.append(branches)
 
 
-class Chunker:
+class DeclarationSplitter:
     """Takes lines in order, and gives each declaration when it ends."""
 
     def __init__(self) -> None:
-        self.open: Chunk | None = None
+        self.open: DeclarationText | None = None
         self._scopes: list[str] = []
         self._depth = 0
         self._outermost: list[str] = []
@@ -54,20 +54,22 @@ class Chunker:
         """Note an arm. Each arm of a conditional starts at the same depth of brackets."""
         self._depth = self._depth_before.setdefault(arm.siblings[0], self._depth)
 
-    def settle(self, branches: tuple[Branch, ...]) -> Iterator[Chunk]:
+    def leave_arms(self, branches: tuple[Branch, ...]) -> Iterator[DeclarationText]:
         """Give a declaration that ended within an arm, once the walk has left its conditional."""
         if self.open and self._has_ended:
             last = self.open.paths[-1][len(self.open.branches) :]
             if not any(arm.siblings is other.siblings for arm in last for other in branches):
                 yield from self.finish()
 
-    def feed(self, text: str, line: Line) -> Iterator[Chunk]:
+    def feed(self, text: str, line: SourceLine) -> Iterator[DeclarationText]:
         """Take one token."""
         if not self.open and text in ("}", ";"):
             if text == "}":
                 del self._scopes[-1:]
             return
-        chunk = self.open = self.open or Chunk(line.place, tuple(filter(None, self._scopes)))
+        chunk = self.open = self.open or DeclarationText(
+            line.place, tuple(filter(None, self._scopes))
+        )
         chunk.add(text, line.branches)
         if line.place not in chunk.lines:
             numbers = range(line.place.line, line.last_line + 1)
@@ -87,7 +89,7 @@ class Chunker:
         if self._has_ended and line.branches == chunk.branches:
             yield from self.finish()
 
-    def finish(self) -> Iterator[Chunk]:
+    def finish(self) -> Iterator[DeclarationText]:
         """Give the open declaration, if there is one."""
         if chunk := self.open:
             self._reset()

@@ -9,11 +9,11 @@ from tilewire_headers.toolchain.compiler import Options
 _PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros|--sysroot=?|(?!-))(.+)")
 
 
-def moved(options: Options, source: Path, destination: Path) -> Options:
+def with_paths_moved(options: Options, source: Path, destination: Path) -> Options:
     """The options with each path under `source` replaced by its twin under `destination`."""
 
     def move(text: str) -> str:
-        return _twin(text, source, destination)
+        return _moved_path(text, source, destination)
 
     folders = tuple(map(move, options.include_dirs))
     return options._replace(include_dirs=folders, flags=_moved_flags(options, move))
@@ -29,7 +29,7 @@ def with_own_includes(options: Options, own: Path, other: Path) -> Options:
         own, other = own.parent, other.parent
 
     def move(text: str) -> str:
-        twin = _twin(text, other, own)
+        twin = _moved_path(text, other, own)
         return twin if Path(twin).exists() else text
 
     folders = (folder for given in options.include_dirs for folder in (move(given), given))
@@ -50,7 +50,7 @@ def named_paths(options: Options) -> list[str]:
     return paths
 
 
-def _twin(text: str, source: Path, destination: Path) -> str:
+def _moved_path(text: str, source: Path, destination: Path) -> str:
     path, start, end = Path(text).resolve(), source.resolve(), destination.resolve()
     is_there = path.is_relative_to(end) and end.is_relative_to(start)  # one holds the other
     return (

@@ -6,19 +6,19 @@ from collections.abc import Collection, Iterator, Sequence
 import z3
 
 from tilewire.number_text import show_number
-from tilewire_headers.drift.differences import Namer
-from tilewire_headers.drift.formula import Formula, Run
-from tilewire_headers.drift.outcome import EquivalenceResult
+from tilewire_headers.drift.equivalence_result import EquivalenceResult
+from tilewire_headers.drift.formula import FormulaRun, RoutineFormula
+from tilewire_headers.drift.run_differences import InputNamer
 from tilewire_headers.proof.integers import Number, convert
 from tilewire_headers.proof.logic import Condition, Term, all_of, choose
 from tilewire_headers.proof.macros import ARGUMENT_TYPES, any_argument
 from tilewire_headers.proof.open_types import WORD
-from tilewire_headers.proof.procedure import Port
+from tilewire_headers.proof.procedure import PassedType
 from tilewire_headers.proof.solver import Example
 from tilewire_headers.reader.types import Integer
 
-_GUESSES = 160
-_GUESSED_VALUES = (
+_TRIAL_CALLS = 160
+_TRIAL_VALUES = (
     1,
     0,
     2,
@@ -38,10 +38,10 @@ _GUESSED_VALUES = (
 )
 
 
-class Caller:
+class SharedArguments:
     """Unknown arguments for two formulas whose parameters have the same forms."""
 
-    def __init__(self, old: Formula, new: Formula, namer: Namer) -> None:
+    def __init__(self, old: RoutineFormula, new: RoutineFormula, namer: InputNamer) -> None:
         self.namer = namer
         self.numbers: dict[int, Number] = {}
         self.pointers: dict[int, Term] = {}
@@ -61,12 +61,12 @@ class Caller:
         for name in sorted(members_read(old) | members_read(new)):
             self._add_open(name, may_point=True)
 
-    def unknown(self, formula: Formula, name: str) -> Term:
+    def unknown(self, formula: RoutineFormula, name: str) -> Term:
         """What this caller gives for one of a formula's unknowns, if anything."""
         number = name.removeprefix("in")
-        if number.isdecimal() and (port := formula.takes[int(number)]).form == "integer":
+        if number.isdecimal() and (passed := formula.takes[int(number)]).form == "integer":
             value = self.numbers.get(int(number)) or Number(self.open[number][0], WORD)
-            return convert(value, port.integer()).term
+            return convert(value, passed.integer()).term
         return self._unknowns.get(name)
 
     def unknowns(self) -> list[Term]:
@@ -75,24 +75,24 @@ class Caller:
         values = [value for value, _ in self.open.values()]
         return [*types, *(number.term for number in self.numbers.values()), *values]
 
-    def guesses(self) -> Iterator[list[tuple[Term, int]]]:
+    def trial_inputs(self) -> Iterator[list[tuple[Term, int]]]:
         """Some calls, the same on every run, with small values first and pointers far apart."""
         draw = random.Random(0).random
 
         def pick(values: Sequence[int]) -> int:
             return values[int(draw() * len(values))]
 
-        for attempt in range(_GUESSES):
-            values = _GUESSED_VALUES[: 2 + attempt // 8]
-            guess = [(number.term, pick(values)) for number in self.numbers.values()]
-            guess += [(p, n + 1 << p.size() - 8) for n, p in self.pointers.items()]
+        for attempt in range(_TRIAL_CALLS):
+            values = _TRIAL_VALUES[: 2 + attempt // 8]
+            trial = [(number.term, pick(values)) for number in self.numbers.values()]
+            trial += [(p, n + 1 << p.size() - 8) for n, p in self.pointers.items()]
             for value, number in self.open.values():
                 index = pick(range(4))
-                guess += [
+                trial += [
                     (number, index),
                     (value, (ARGUMENT_TYPES[index] or WORD).wrap(pick(values))),
                 ]
-            yield guess
+            yield trial
 
     def all_narrow(self) -> Condition:
         """The condition that no argument of a macro has 64 bits."""
@@ -125,7 +125,7 @@ class Caller:
         self.possible = all_of(self.possible, fits, is_allowed)
 
 
-def members_read(formula: Formula) -> set[str]:
+def members_read(formula: RoutineFormula) -> set[str]:
     """The members and elements of its arguments that a macro uses."""
     names = (words[1].partition("/")[0] for words, _ in formula.nodes if words[0] == "unknown")
     used = {name[2:] for name in names if name.startswith("in")}
@@ -133,18 +133,18 @@ def members_read(formula: Formula) -> set[str]:
     return {name for name in used if not name.isdecimal()}
 
 
-def incomparable(old: Formula, new: Formula, change: str) -> EquivalenceResult | None:
+def incomparable(old: RoutineFormula, new: RoutineFormula, change: str) -> EquivalenceResult | None:
     """The verdict, if the two cannot be given the same arguments or do not give the same kind."""
     pairs = list(zip(old.takes, new.takes, strict=True))
     if old.gives.form != "void":
         pairs.append((old.gives, new.gives))
-    is_macro = any(port.form == "open" for pair in pairs for port in pair)
+    is_macro = any(passed.form == "open" for pair in pairs for passed in pair)
     for forms in ({a.form, b.form} for a, b in pairs):
         if len(forms) > 1 and forms != {"open", "integer"}:
             what = f"what it takes or gives changed{change}"
             return EquivalenceResult("undecided" if is_macro else "differs", what)
     uses_memory = any(region for formula in (old, new) for region, _ in formula.actions())
-    has_pointers = any(port.form == "pointer" for pair in pairs for port in pair)
+    has_pointers = any(passed.form == "pointer" for pair in pairs for passed in pair)
     same_target = (old.pointer_bits, old.big_endian) == (new.pointer_bits, new.big_endian)
     if not same_target and (uses_memory or has_pointers):
         return EquivalenceResult(
@@ -156,7 +156,9 @@ def incomparable(old: Formula, new: Formula, change: str) -> EquivalenceResult |
     return None
 
 
-def type_changes(old: Formula, new: Formula, namer: Namer) -> Iterator[EquivalenceResult]:
+def type_changes(
+    old: RoutineFormula, new: RoutineFormula, namer: InputNamer
+) -> Iterator[EquivalenceResult]:
     """What changed in the declared types of two formulas that do the same to every byte."""
     names = [*(f"`{name}`" for name in namer.parameters), "its result"]
     for name, a, b in zip(names, (*old.takes, old.gives), (*new.takes, new.gives), strict=True):
@@ -181,19 +183,25 @@ def type_changes(old: Formula, new: Formula, namer: Namer) -> Iterator[Equivalen
         )
 
 
-def result_of(formula: Formula, run: Run) -> tuple[Number, Condition, Condition] | None:
+def result_of(
+    formula: RoutineFormula, run: FormulaRun
+) -> tuple[Number, Condition, Condition] | None:
     """The result as a number, whether it has 64 bits, and whether it is signed once promoted."""
-    port = formula.gives
-    if port.form == "open":
+    passed = formula.gives
+    if passed.form == "open":
         term, wide, signed = run.result
         exact = choose(signed, z3.SignExt(1, term), z3.ZeroExt(1, term))
         return Number(exact, Integer(65, signed=True)), wide, signed
     if not run.result:
         return None
-    return Number(run.result[0], port.integer()), port.bits > 32, port.signed or port.bits < 32
+    return (
+        Number(run.result[0], passed.integer()),
+        passed.bits > 32,
+        passed.signed or passed.bits < 32,
+    )
 
 
-def _spelled(port: Port) -> str:
-    if port.form == "integer":
-        return str(port.integer())
-    return f"{port.name} *" if port.form == "pointer" else port.name or "void"
+def _spelled(passed: PassedType) -> str:
+    if passed.form == "integer":
+        return str(passed.integer())
+    return f"{passed.name} *" if passed.form == "pointer" else passed.name or "void"

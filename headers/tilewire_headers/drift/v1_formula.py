@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import z3
 
-from tilewire_headers.drift.nodes import build
+from tilewire_headers.drift.nodes import term_of_node
 from tilewire_headers.proof.behaviour import Behaviour, symbol
 from tilewire_headers.proof.integers import SIGNED_SHIFT, Number
 from tilewire_headers.proof.logic import Term, any_of, as_term
@@ -47,7 +47,7 @@ def load_slot_meaning(text: str) -> SlotMeaning:
                 values = [terms[int(w[1:])] if w[0] == "@" else int(w) for w in words]
                 if op == "unless":
                     return SlotMeaning(inputs, outputs, *map(z3.And, values))
-                terms.append(build(op, values))
+                terms.append(term_of_node(op, values))
     except (z3.Z3Exception, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"a formula does not make sense: {error}") from error
     raise ValueError("a formula is cut short")
