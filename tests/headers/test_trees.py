@@ -156,3 +156,20 @@ def test_a_sibling_that_is_also_installed_comes_from_the_repository(tilewire, gi
     write(git.folder, "#define RING_WORDS 8\n", "include/sys/param.h")
     status, findings = report(tilewire, "diff", "--base", "HEAD", "include/sys/ring.h")
     assert (status, named(findings)) == (1, [("constant-changed", "RING_WORDS")])
+
+
+def test_a_header_that_moves_is_still_compared_with_its_includes(tilewire, git):
+    git("mv", "include/proto.h", "include/wire.h")
+    write(git.folder, "#define OP_COPY 2\n", "include/ops.def")
+    status, findings = report(tilewire, "diff", "--base", "HEAD", "include", "-I", "vendor")
+    assert (status, ("constant-changed", "OP_COPY") in named(findings)) == (1, True)
+
+
+def test_a_changed_system_header_in_the_repository_is_undecided(tilewire, git):
+    arguments = ("diff", "--base", "HEAD", "include/proto.h", "--cflag=-isystemvendor")
+    write(git.folder, "#define WORDS 4 /* a remark */\n", "vendor/lib/size.h")
+    result = tilewire(*arguments)
+    assert (result.exit_code, "such as lib/size.h, counted only" in result.stdout) == (0, True)
+    write(git.folder, "#define WORDS 4\n#define UNUSED 1\n", "vendor/lib/size.h")
+    status, findings = report(tilewire, *arguments)
+    assert (status, named(findings)) == (2, [("include-not-compared", "lib/size.h")])

@@ -76,7 +76,7 @@ def command(
         raise InputError("only one file can come from standard input")
     if pairs or prefixes:
         pairing = Pairing(old, new, read_pairs(pairs) if pairs else (), prefixes)
-        sections = [check_pairing(pairing, config.configurations)]
+        sections = [check_pairing(pairing, config.configurations, config.timeout_seconds)]
     elif Path(old).is_dir() and Path(new).is_dir():
         sections = compare_folders(old, new, config)
     else:

@@ -75,8 +75,12 @@ _RULES = {
     "hazard-admitted": ("The encoder accepts an input that has a hazard.", "Add a rule for it."),
     "hazard-undecided": ("The search for a hazard did not finish.", "Raise --timeout."),
     "header-unknown": ("Nothing is known of a header, so it was not checked.", _BIND),
-    "include-not-compared": ("Both versions were read with one include.", "Use --base REF."),
+    "include-not-compared": (
+        "A change in an included file may be missed.",
+        "Use --base REF, or pass its folder with -I.",
+    ),
     "pair-skipped": ("A name in a paired header was not compared.", "Pair it, or lock it."),
+    "pair-undecided": ("Two paired names are not proved equal.", "Review them, and accept it."),
     "pair-unasked": ("Some names were not asked to be compared.", "Pair them if they matter."),
     "reserved-used": ("New members took the place of reserved space.", _NOTHING),
     "tag-dropped": ("A struct lost its tag and kept its layout.", _NOTHING),

@@ -11,8 +11,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
+from tilewire.report import Status
 from tilewire_headers.drift.changes import blocked_names, change, is_blocking, owner_of, verdict_of
-from tilewire_headers.drift.other_targets import LIKE_I386, unread_targets
+from tilewire_headers.drift.other_targets import LIKE_I386, LIKE_X32, unread_targets
 from tilewire_headers.drift.passage import Outline, Passage, UseGraph, identifier_of
 from tilewire_headers.drift.portability import ALIGNMENT, BYTE_ORDER, WIDTHS, flipped_orders
 from tilewire_headers.drift.snapshot import Snapshot
@@ -37,7 +38,7 @@ def unaccounted_differences(
         audit.examine(outline, other, is_new=is_new)
     audit.examine_users_of_counts([f.name for f in found if f.rule == "count-grew"])
     audit.read_other_builds()
-    return list(audit.findings.values())
+    return [*audit.findings.values(), *audit.note_on_targets()]
 
 
 class _PassageAudit:
@@ -66,6 +67,7 @@ class _PassageAudit:
         passages = new.outline.passages if new.outline else ()
         self.under_ifs = {name for p in passages if p.conditions for name in p.names}
         self.marks: set[str] = set()
+        self.targets_read: list[str] = []
         readings = [s.details for s in new.snapshots.values() if s.details]
         self.targets = unread_targets(readings)
         self.has_both_orders = len({reading.is_big_endian for reading in readings}) == 2
@@ -231,9 +233,43 @@ class _PassageAudit:
         """Compare the names that depend on an arm or on the target again, in those builds."""
         for defines, names in self.under_defines.items():
             self._compare_in(defines, f"with {defines}", "depends-on-unread-arm", names)
-        for target in self.targets:
-            if target != LIKE_I386 or ALIGNMENT in self.marks:
-                self._compare_in(target, f"on {target}", "depends-on-target", self.dependent)
+        by_target = dict.fromkeys(self.targets, self.dependent)
+        if LIKE_I386 in by_target:  # only 64-bit targets were named
+            by_target[LIKE_X32] = self._with_other_library_names()
+            if ALIGNMENT not in self.marks:
+                del by_target[LIKE_I386]
+        for target, names in by_target.items():
+            if names:
+                self._compare_in(target, f"on {target}", "depends-on-target", names)
+                self.targets_read.append(target)
+
+    def note_on_targets(self) -> Iterator[HeaderFinding]:
+        """Say which targets stand behind the changes that depend on the target and passed."""
+        names = sorted(self.dependent.keys() - {name for _, name in self.findings})
+        if names:
+            listed = names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+            also = "".join(f", and for {target}" for target in self.targets_read)
+            message = (
+                f"the edit to {listed} may depend on the target; it was compared for the builds "
+                f"that this report names{also}, and for no other"
+            )
+            place = self.dependent[names[0]]
+            yield HeaderFinding("precondition", names[0], Status.HOLDS, place, message)
+
+    def _with_other_library_names(self) -> dict[str, Place]:
+        """The changed names that start or stop using a system header's name, such as `time_t`."""
+        assert self.old.outline and self.new.outline
+        library = self.old.outline.library_names | self.new.outline.library_names
+        if not library or not self.dependent:
+            return {}
+        old_uses, new_uses = UseGraph(self.old.outline), UseGraph(self.new.outline)
+        found = {}
+        for name, place in self.dependent.items():
+            before = old_uses.closure([identifier_of(self.earlier.get(name, name))])
+            after = new_uses.closure([identifier_of(name)])
+            if library & (before ^ after):
+                found[name] = place
+        return found
 
     def _compare_in(self, build: str, where: str, rule: str, places: dict[str, Place]) -> None:
         names = places.keys() - {name for _, name in self.findings}

@@ -8,6 +8,7 @@ from tilewire_headers.drift.accounting import unaccounted_differences
 from tilewire_headers.drift.changes import accepts_nothing, change, verdict_of
 from tilewire_headers.drift.passage import identifier_of
 from tilewire_headers.drift.snapshot_changes import snapshot_changes
+from tilewire_headers.drift.system_includes import system_include_findings
 from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import HeaderFinding, Place, Section, count, merge_configurations
 from tilewire_headers.reading_findings import builds_of
@@ -37,7 +38,7 @@ def compare_versions(
         }
     )
     found = tuple(_doubt_removal(finding, old, new) for finding in found)
-    changes = [*found, *_one_sided_inputs(old, new)]
+    changes = [*found, *_one_sided_inputs(old, new), *system_include_findings(old, new)]
     has_outlines = bool(old.outline and new.outline)
     if has_outlines:
         changes += unaccounted_differences(
@@ -47,7 +48,7 @@ def compare_versions(
         changes += _unread_arm_changes(old, new)
     read_problems = list(_read_problems(old, new, has_outlines=has_outlines))
     checked = new.names()
-    if not checked and not changes:
+    if not checked and not any(map(verdict_of, changes)):
         message = "it declares nothing to compare"
         read_problems.append(
             HeaderFinding("empty", new.name, Status.UNCHECKED, Place(new.name), message)
@@ -120,12 +121,12 @@ def _read_problems(old: Version, new: Version, *, has_outlines: bool) -> Iterato
 
 
 def _tally(changes: list[HeaderFinding]) -> str:
-    nouns = Counter(
-        "addition" if finding.rule.endswith("-added") else noun
-        for finding in changes
-        if (verdict := verdict_of(finding))
-        for noun in [verdict if verdict in _NOUNS else f"{verdict} change"]
-    )
+    """The changes counted by kind, as in `1 rename, 2 additions`."""
+    nouns: Counter[str] = Counter()
+    for finding in changes:
+        if verdict := verdict_of(finding):
+            noun = verdict if verdict in _NOUNS else f"{verdict} change"
+            nouns["addition" if finding.rule.endswith("-added") else noun] += 1
     return ", ".join(count(nouns[noun], noun) for noun in _NOUNS if nouns[noun]) or "no change"
 
 

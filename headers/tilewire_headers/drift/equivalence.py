@@ -17,8 +17,6 @@ from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.interface import CallSlot, Interface, interface_of
 from tilewire_headers.reader.types import Integer, scalars_of
 
-__all__ = ["EquivalenceResult", "equivalent", "replay"]
-
 
 class _HasHeader(Protocol):
     @property
@@ -31,7 +29,7 @@ def equivalent(
     """Compare their results, the bytes that they leave in memory, and their effects."""
     if old.fingerprint == new.fingerprint:
         return EquivalenceResult("equal")
-    if len(old.parameters) != len(new.parameters):
+    if len(old.parameters) != len(new.parameters) and not (old.is_stub or new.is_stub):
         return EquivalenceResult(
             "differs", f"it takes {len(new.parameters)} parameter(s), not {len(old.parameters)}"
         )
@@ -81,7 +79,9 @@ def replay(
                 "undecided", f"{outcome.why}, but the compiled C gives {show_number(got)}"
             )
         replayed |= agrees
-    return outcome._replace(why=outcome.why + " (replayed through the compiled C)" * replayed)
+    if replayed:
+        return outcome._replace(why=f"{outcome.why} (replayed through the compiled C)")
+    return outcome
 
 
 def _inputs(witness: DifferingCall, interface: Interface) -> dict[CallSlot, int]:

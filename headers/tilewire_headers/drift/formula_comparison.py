@@ -240,6 +240,7 @@ class FormulaComparison:
             yield _WRAPS
         if not all(map(is_passed_by_value, self.regions)):
             yield "pointers are valid and aligned, and only volatile memory changes meanwhile"
+            yield f"memory is {'big' if self.new.big_endian else 'little'}-endian"
         if self.restricted:
             yield "`restrict` pointers do not overlap"
 

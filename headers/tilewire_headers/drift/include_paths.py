@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from tilewire_headers.toolchain.compiler import Options
 
 _PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros|--sysroot=?|(?!-))(.+)")
+_SYSTEM_FLAG = re.compile(r"(?:-isystem|-idirafter|--sysroot=?)(.*)")
 
 
 def with_paths_moved(options: Options, source: Path, destination: Path) -> Options:
@@ -48,6 +50,15 @@ def named_paths(options: Options) -> list[str]:
 
     _moved_flags(options, note)
     return paths
+
+
+def system_folders(options: Options) -> list[Path]:
+    """The folders whose headers the options tell the compiler to treat as the system's."""
+    folders = []
+    for flag, following in pairwise([*options.flags, ""]):
+        if match := _SYSTEM_FLAG.fullmatch(flag):
+            folders.append(Path(match[1] or following).resolve())
+    return folders
 
 
 def _moved_path(text: str, source: Path, destination: Path) -> str:

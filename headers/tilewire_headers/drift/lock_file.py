@@ -10,7 +10,7 @@ from tilewire.documents import Format
 from tilewire.files import PathLike, display_name
 from tilewire_headers.drift.counts import CountSentinels
 from tilewire_headers.drift.member_changes import extent_of
-from tilewire_headers.drift.other_targets import unread_targets
+from tilewire_headers.drift.other_targets import LIKE_I386, LIKE_X32, unread_targets
 from tilewire_headers.drift.passage import Outline, Passage, UseGraph, identifier_of
 from tilewire_headers.drift.portability import ALIGNMENT, WIDTHS
 from tilewire_headers.drift.routines import dump_routine, load_routine
@@ -43,6 +43,8 @@ def write_lock(path: PathLike, version: Version) -> None:
         "passages": [_dump_passage(passage) for passage in version.outline.passages],
         "varying": version.outline.varying,
     }
+    if library_names := version.outline.library_names:
+        content["library_names"] = sorted(library_names)
     FORMAT.write(path, content | {"checksum": _checksum(FORMAT.stamped(**content))})
 
 
@@ -71,6 +73,7 @@ def read_lock(path: PathLike, text: str | None = None) -> Version:
         outline = Outline(
             [_load_passage(passage, place) for passage in content["passages"]],
             {name: tuple(words) for name, words in content["varying"].items()},
+            library_names=frozenset(content.get("library_names", ())),
         )
         other_arms = content["other_arms"]
         return version._replace(
@@ -181,6 +184,8 @@ def _dump_other_builds(
     """For each kind of target and each arm that no configuration has, what differs there."""
     targets = unread_targets([s.details for s in version.snapshots.values() if s.details])
     causes = {target: {WIDTHS, ALIGNMENT} for target in targets}
+    if LIKE_I386 in targets and version.outline and version.outline.library_names:
+        causes[LIKE_X32] = {WIDTHS}
     for name, define_sets in other_arms.items():
         for defines in define_sets:
             causes.setdefault(defines, set()).add(name)

@@ -14,6 +14,8 @@ from tilewire_headers.toolchain.targets import HOST, RV32
 LIKE_RV32 = "a 32-bit target with unsigned char"
 LIKE_I386 = "a 32-bit target that aligns 64-bit members to 4 bytes"
 LIKE_X86_64 = "a 64-bit target"
+LIKE_X32 = "a 32-bit target with 64-bit system types, as x32 has"
+"""It is read only for a declaration that starts or stops using a name such as `time_t`."""
 
 
 class _TargetRecipe(NamedTuple):
@@ -27,6 +29,7 @@ _RECIPES = {
     LIKE_RV32: _TargetRecipe(("-m32", "-malign-double", "-funsigned-char"), RV32, 32),
     LIKE_I386: _TargetRecipe(("-m32",), "i686-linux-gnu", 32),
     LIKE_X86_64: _TargetRecipe(("-m64",), "x86_64-linux-gnu", 64),
+    LIKE_X32: _TargetRecipe(("-mx32",), "x86_64-linux-gnux32", 32),
 }
 
 

@@ -76,7 +76,9 @@ class _Outliner:
         variation = VaryingNames(all_pending, self.state.definitions, self.including)
         varying = variation.deciding_arms() | dict(self._unset_options_and_pragmas(all_pending))
         passages = [self._finished(pending, varying) for pending in all_pending]
-        return Outline(passages, varying, variation.choices(self.known_macros))
+        used = {name for passage in passages for name in passage.uses}
+        choices = variation.choices(self.known_macros)
+        return Outline(passages, varying, choices, self.portability.library_names(used))
 
     def _take(self, line: SourceLine) -> None:
         keyword, text = line.keyword, line.text

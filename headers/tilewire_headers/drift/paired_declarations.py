@@ -10,14 +10,13 @@ from tilewire_headers.drift.names import are_related, is_reserved, words_of
 from tilewire_headers.drift.properties import BYTE_ORDER
 from tilewire_headers.drift.snapshot import Snapshot, snapshot_of
 from tilewire_headers.findings import HeaderFinding, Place
-from tilewire_headers.proof.solver import DEFAULT_TIMEOUT_SECONDS
 from tilewire_headers.reader.header import CHeader
 
 _Pair = tuple[str | None, str | None]
 
 
 def compare_declarations(
-    pairing: Pairing, headers: tuple[CHeader, CHeader], equal: set[str]
+    pairing: Pairing, headers: tuple[CHeader, CHeader], equal: set[str], seconds: float
 ) -> Iterator[HeaderFinding]:
     """Compare what the prefixes pair besides constants, and name what is left out.
 
@@ -29,7 +28,8 @@ def compare_declarations(
     for first, second in _struct_pairs(pairing.prefixes, host, device):
         if first and second:
             differences = list(_layout_differences(host, first, device, second))
-            equal.update([] if differences else [first])
+            if not differences:
+                equal.add(first)
             yield from differences
             continue
         side, prefix = (host, pairing.prefixes[0]) if first else (device, pairing.prefixes[1])
@@ -43,7 +43,7 @@ def compare_declarations(
         yield HeaderFinding(
             "pair-unasked", unasked[0], Status.SKIPPED, Place(pairing.host), message
         )
-    yield from _other_pairs(pairing.prefixes, host, device, equal)
+    yield from _other_pairs(pairing.prefixes, host, device, equal, seconds)
 
 
 def paired_structs(prefixes: tuple[str, str], own: CHeader, other: CHeader) -> list[str]:
@@ -137,33 +137,45 @@ def _layout_differences(
 
 
 def _other_pairs(
-    prefixes: tuple[str, str], host: Snapshot, device: Snapshot, equal: set[str]
+    prefixes: tuple[str, str], host: Snapshot, device: Snapshot, equal: set[str], seconds: float
 ) -> Iterator[HeaderFinding]:
+    """Compare the functions, and the macros that are not integers, that the prefixes pair."""
     stems = [
         {n: _stem(n, prefix) for n in (*side.routines, *side.others) if n.startswith(prefix)}
         for side, prefix in zip((host, device), prefixes, strict=True)
     ]
-    places = device.places() | host.places()
+    host_places, device_places = host.places(), device.places()
     for first, second in _match(*stems):
-        name = first or second or ""
-        why = "it is no integer, and the other header has nothing like it"
+        if not (first and second):
+            name = first or second or ""
+            place = host_places[name] if first else device_places[name]
+            yield _skipped(
+                name, place, "it is no integer, and the other header has nothing like it"
+            )
+            continue
+        place, related = host_places[first], (device_places[second],)
         if first in host.routines and second in device.routines:
             pair = host.routines[first], device.routines[second]
-            verdict, why, *_ = equivalent(*pair, timeout_seconds=DEFAULT_TIMEOUT_SECONDS)
-            if verdict == "differs":
-                message = f"{first} and {second} differ; taking the host's for the old one, {why}"
-                yield HeaderFinding(
-                    "pair-differs", name, Status.FAILS, pair[0].place, message, (pair[1].place,)
-                )
-            if verdict != "undecided":
-                equal.update([] if verdict == "differs" else [name])
-                continue
-        elif first in host.others and second in device.others:
-            if host.others[first].value == device.others[second].value:
-                equal.add(name)
-                continue
-            why = f"it is no integer, and its text differs from that of {second}"
-        yield _skipped(name, places[name], why)
+            verdict, why, *_ = equivalent(*pair, timeout_seconds=seconds)
+            why = f"taking the host's for the old one, {why}"
+        elif first not in host.others or second not in device.others:
+            yield _skipped(first, place, f"it is of another kind than {second}")
+            continue
+        elif host.others[first].value == device.others[second].value:
+            verdict, why = "equal", ""
+        elif host.header and first in host.header.macros:
+            verdict, why = "undecided", "they are not integers, and their text differs"
+        else:  # the hash of a prototype or a variable covers its name, and so always differs
+            yield _skipped(first, place, f"it is no integer, and its text is not that of {second}")
+            continue
+        if verdict == "differs":
+            message = f"{first} and {second} differ; {why}"
+            yield HeaderFinding("pair-differs", first, Status.FAILS, place, message, related)
+        elif verdict == "undecided":
+            message = f"{first} and {second} are not proved equal; {why}"
+            yield HeaderFinding("pair-undecided", first, Status.UNCHECKED, place, message, related)
+        else:
+            equal.add(first)
 
 
 def _skipped(name: str, place: Place, why: str) -> HeaderFinding:

@@ -14,6 +14,7 @@ from tilewire_headers.findings import (
     merge_configurations,
     show,
 )
+from tilewire_headers.proof.solver import DEFAULT_TIMEOUT_SECONDS
 from tilewire_headers.reader.conditionals import Arm
 from tilewire_headers.reader.header import CHeader, HeaderConstant, read_header
 from tilewire_headers.reader.preprocess import load
@@ -50,7 +51,11 @@ def unequal_pair(one: HeaderConstant, other: HeaderConstant) -> Iterator[HeaderF
         )
 
 
-def check_pairing(pairing: Pairing, configurations: Mapping[str, Options]) -> Section:
+def check_pairing(
+    pairing: Pairing,
+    configurations: Mapping[str, Options],
+    seconds: float = DEFAULT_TIMEOUT_SECONDS,
+) -> Section:
     """Compare a host header with a device header under each configuration."""
     data = {path: load(path) for path in (pairing.host, pairing.device)}
     sides = [
@@ -62,12 +67,15 @@ def check_pairing(pairing: Pairing, configurations: Mapping[str, Options]) -> Se
     ]
     equal: set[str] = set()
     findings = merge_configurations(
-        {name: _compare(pairing, sides[0][name], sides[1][name], equal) for name in configurations}
+        {
+            name: _compare(pairing, sides[0][name], sides[1][name], equal, seconds)
+            for name in configurations
+        }
     )
     for side, other in (sides, sides[::-1]):
         findings += tuple(arm_findings(_deciding_arms(pairing, [*side.values()], other.values())))
     if all(finding.status is not Status.FAILS for finding in findings):
-        findings += tuple(_differences_on_32_bits(pairing, *sides))
+        findings += tuple(_differences_on_32_bits(pairing, sides[0], sides[1], seconds))
     subject = f"{display_name(pairing.host)} = {display_name(pairing.device)}"
     if not equal and all(f.status in (Status.SKIPPED, Status.WARNING) for f in findings):
         message = "no name is paired"
@@ -97,23 +105,52 @@ def _deciding_arms(
 
 
 def _differences_on_32_bits(
-    pairing: Pairing, hosts: Mapping[str, CHeader], devices: Mapping[str, CHeader]
+    pairing: Pairing, hosts: Mapping[str, CHeader], devices: Mapping[str, CHeader], seconds: float
 ) -> Iterator[HeaderFinding]:
-    """If only 64-bit targets were read, the pairs that a 32-bit device would see otherwise."""
+    """The pairs that differ between a 64-bit host and a 32-bit device.
+
+    A difference fails if a 32-bit target was named, and is undecided if tilewire chose one.
+    """
     from tilewire_headers.drift.other_targets import LIKE_RV32, read_for
 
-    if any(device.scope.bits["long"] == 32 for device in devices.values()):
-        return
-    reported = set()
-    for name, device in devices.items():
-        narrow = read_for(LIKE_RV32, pairing.device, device)
-        for finding in _compare(pairing, hosts[name], narrow, set()) if narrow else ():
-            if finding.rule == "pair-differs" and finding.name not in reported:
-                reported.add(finding.name)
-                message = f"if the device is {LIKE_RV32}, {finding.message}"
-                yield finding._replace(
-                    rule="depends-on-target", status=Status.UNCHECKED, message=message
+    named = [device for device in devices.values() if device.scope.bits["long"] == 32]
+    found: dict[str, HeaderFinding] = {}
+    for configuration, host in hosts.items():
+        if host.scope.bits["long"] == 32:
+            continue
+        narrow = [device for device in named if device.options.defines == host.options.defines]
+        is_named = bool(narrow)
+        if not is_named:
+            device = devices[configuration]
+            if reading := read_for(LIKE_RV32, pairing.device, device):
+                narrow = [reading]
+            elif _may_depend_on_widths(device):
+                message = f"{device.name} may differ on {LIKE_RV32}, where it could not be read"
+                found[device.name] = HeaderFinding(
+                    "depends-on-target", device.name, Status.UNCHECKED, Place(device.name), message
                 )
+        for device in narrow:
+            for finding in _compare(pairing, host, device, set(), seconds):
+                if finding.rule == "pair-differs":
+                    target = device.build.machine if is_named else LIKE_RV32
+                    finding = finding._replace(
+                        message=f"if the device is {target}, {finding.message}"
+                    )
+                    if not is_named:
+                        finding = finding._replace(
+                            rule="depends-on-target", status=Status.UNCHECKED
+                        )
+                    found.setdefault(finding.name, finding)
+    yield from found.values()
+
+
+def _may_depend_on_widths(header: CHeader) -> bool:
+    """Whether the header uses `long`, plain `char`, a pointer or the like anywhere."""
+    from tilewire_headers.drift.portability import WIDTHS, Portability
+
+    tokens = [token.text for token in header.source.tokens if header.is_project(token.place)]
+    tokens += [text for macro in header.macros.values() for text in macro.expansion or ()]
+    return WIDTHS in Portability([header]).marks(tokens, list(header.records))
 
 
 def _is_paired(pairing: Pairing, name: str) -> bool:
@@ -121,7 +158,7 @@ def _is_paired(pairing: Pairing, name: str) -> bool:
 
 
 def _compare(
-    pairing: Pairing, host: CHeader, device: CHeader, equal: set[str]
+    pairing: Pairing, host: CHeader, device: CHeader, equal: set[str], seconds: float
 ) -> Iterator[HeaderFinding]:
     tables = [header.variables | header.visible for header in (host, device)]
     for header in (host, device):
@@ -132,19 +169,15 @@ def _compare(
     if pairing.prefixes:
         from tilewire_headers.drift.paired_declarations import compare_declarations
 
-        yield from compare_declarations(pairing, (host, device), equal)
+        yield from compare_declarations(pairing, (host, device), equal, seconds)
     for first, second in _pairs(pairing, *tables):
-        if (
-            first not in tables[0]
-            and (first in tables[1] or second in tables[0])
-            and first != second
-        ):
-            first, second = (
-                (second, first) if _is_listed(pairing, first, second) else (first, second)
-            )
+        is_reversed = first not in tables[0] and (first in tables[1] or second in tables[0])
+        if is_reversed and (first, second) in pairing.names:  # it names the device's side first
+            first, second = second, first
         one, other = tables[0].get(first), tables[1].get(second)
         if one and other:
-            equal.update([first] if one.value == other.value else [])
+            if one.value == other.value:
+                equal.add(first)
             yield from unequal_pair(one, other)
             continue
         present = one or other
@@ -158,11 +191,6 @@ def _compare(
         yield HeaderFinding(
             "pair-missing", present.name if present else first, Status.FAILS, place, message
         )
-
-
-def _is_listed(pairing: Pairing, first: str, second: str) -> bool:
-    """Listed pairs may name the device's side first."""
-    return (first, second) in pairing.names
 
 
 def _pairs(

@@ -44,6 +44,8 @@ class Outline(NamedTuple):
     """
     choices: Mapping[str, ArmChoice] = {}
     """Those of them that one conditional chooses between. A lock does not keep these."""
+    library_names: frozenset[str] = frozenset()
+    """The names in use whose meaning a system header chooses for each ABI, such as `time_t`."""
 
 
 def identifier_of(name: str) -> str:

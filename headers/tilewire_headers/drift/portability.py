@@ -29,6 +29,7 @@ _CONVERTS_BYTE_ORDER = re.compile(
     r"|constant_(?:hton|ntoh)[sl]|(?:FLOAT_WORD|BYTE)_ORDER_*)"
 )
 _LIBRARY_SWITCH = re.compile(r"_\w+_(?:BITS|SOURCE)|__BITS_PER_LONG")
+_SET_BY_POINTER_WIDTH = ("size_t", "ptrdiff_t", "intptr_t", "uintptr_t", "offsetof")
 _SIGNS = ("signed", "unsigned", "__signed__")
 
 
@@ -63,12 +64,11 @@ class Portability:
         """The marks of some tokens, which declare these names."""
         found = set(self._stated_orders(tokens))
         distinct = set(tokens)
-        foreign = (t for t in distinct & self._foreign if not _SAME_EVERYWHERE.fullmatch(t))
-        if any(foreign):
+        if any(not _SAME_EVERYWHERE.fullmatch(text) for text in distinct & self._foreign):
             found |= {WIDTHS, *self._switches}
         if any(map(_DEPENDS_ON_WIDTHS.fullmatch, distinct)):
             found.add(WIDTHS)
-        if _names_unsized_integer(tokens) or {"typedef", "*"} <= distinct:
+        if _names_unsized_integer(tokens) or _uses_pointer_width(tokens):
             found.add(WIDTHS)
         if any(map(_CONVERTS_BYTE_ORDER.fullmatch, distinct)):
             found.add(BYTE_ORDER)
@@ -81,6 +81,14 @@ class Portability:
             if is_wide:
                 found |= {ALIGNMENT} if self._is_dense(record) else {ALIGNMENT, WIDTHS}
         return found
+
+    def library_names(self, identifiers: Collection[str]) -> frozenset[str]:
+        """The identifiers whose meaning a system header chooses for each ABI, such as `time_t`."""
+        return frozenset(
+            name
+            for name in self._foreign.intersection(identifiers)
+            if not _SAME_EVERYWHERE.fullmatch(name) and name not in _SET_BY_POINTER_WIDTH
+        )
 
     def _stated_orders(self, tokens: Sequence[str]) -> Iterator[str]:
         """The byte orders that no snapshot has: of a pointer's target, or from a macro's name."""
@@ -125,6 +133,20 @@ def _element(ctype: CType) -> CType:
     while isinstance(ctype, Array):
         ctype = ctype.element
     return ctype
+
+
+def _uses_pointer_width(tokens: Sequence[str]) -> bool:
+    """Whether the tokens name a pointer type, cast to a pointer, or keep pointers in memory.
+
+    The patterns are `typedef T *`, `(T *)`, `T **` and `T *name[`.
+    """
+    plain = [text for text in tokens if text not in ("const", "volatile")]
+    for index, text in enumerate(plain):
+        if text == "*":
+            following, after_that = [*plain[index + 1 : index + 3], "", ""][:2]
+            if following in ("*", ")") or after_that == "[":
+                return True
+    return "typedef" in plain and "*" in plain
 
 
 def _names_unsized_integer(tokens: Sequence[str]) -> bool:

@@ -36,6 +36,8 @@ class HeaderRoutine(NamedTuple):
     """Its meaning as a lock of version 1 has it. A macro has one for 32 bits and one for 64."""
     caveat: str | None = None
     """From a lock of version 1: why equal results would not show that it does the same."""
+    is_stub: bool = False
+    """It stands for C++ that is held by its text, so `parameters` are not its real ones."""
 
 
 def function_routine(header: CHeader, name: str) -> HeaderRoutine:
@@ -49,6 +51,7 @@ def function_routine(header: CHeader, name: str) -> HeaderRoutine:
         function.place,
         budget,
         partial(_slot_meanings, header, function),
+        is_stub=bool(function.declaration.stub),
     )
 
 

@@ -11,6 +11,7 @@ from tilewire.errors import CannotCheckError, InputError
 from tilewire.files import reading
 from tilewire.report import Evidence, Status
 from tilewire_headers.config import Config
+from tilewire_headers.drift.changes import Verdict, change
 from tilewire_headers.drift.compare import compare_versions
 from tilewire_headers.drift.include_paths import named_paths, with_own_includes, with_paths_moved
 from tilewire_headers.drift.version import Version, read_version
@@ -105,11 +106,11 @@ class TwoTrees:
         same_links = self._links(self.roots[0]) == self._links(self.roots[1])
         for header in headers:
             if None in self.contents(header):
-                sections.append(self._added_or_removed(header, headers))
+                sections += self._added_or_removed(header, headers)
             elif same_links and all(map(self._is_same, self._reachable({header, *forced}))):
                 unchanged.append(str(self.roots[1] / header))
             else:
-                sections += self._changed(header)
+                sections += self._compare_files(header, header)
         if unchanged:
             summary = (
                 f"{count(len(unchanged), 'header')} the same, byte for byte, with all includes"
@@ -153,28 +154,32 @@ class TwoTrees:
             names |= {n for n in self.by_name if n.endswith((*HEADER_SUFFIXES, ".inc", ".def"))}
         return {found for name in names for found in self.by_name.get(name.lower(), ())}
 
-    def _added_or_removed(self, header: Path, headers: Sequence[Path]) -> Section:
+    def _added_or_removed(self, header: Path, headers: Sequence[Path]) -> list[Section]:
+        """The rows for a header that only one folder has. It may have moved, byte for byte."""
         old, new = (str(root / header) for root in self.roots)
         was, now = self.contents(header)
-        twin = next((h for h in headers if was and self.contents(h) == (None, was)), None)
+        moved_to = next((h for h in headers if was and self.contents(h) == (None, was)), None)
+        verdict: Verdict
         if now is not None:
             rule, verdict, what = "header-added", "compatible", "was added"
-        elif twin:
-            rule, verdict, what = "header-renamed", "rename", f"is now {self.roots[1] / twin}"
+        elif moved_to:
+            rule, verdict, what = "header-renamed", "rename", f"is now {self.roots[1] / moved_to}"
         else:
             rule, verdict, what = "header-removed", "wire break", "is gone"
-        status = Status.FAILS if verdict == "wire break" else Status.WARNING
-        message, facts = f"{verdict}: the header {what}", {"change": verdict}
-        finding = HeaderFinding(rule, header.as_posix(), status, Place(new), message, facts=facts)
-        return Section(f"{old} -> {new}", Evidence.PROVED, f"the header {what}", (finding,))
+        finding = change(verdict, rule, header.as_posix(), Place(new), f"the header {what}")
+        sections = [Section(f"{old} -> {new}", Evidence.PROVED, f"the header {what}", (finding,))]
+        if moved_to and self.mentioned(header):
+            # Its includes may have changed, or may lead to other files from the new place.
+            sections += self._compare_files(header, moved_to)
+        return sections
 
-    def _changed(self, header: Path) -> list[Section]:
+    def _compare_files(self, old_path: Path, new_path: Path) -> list[Section]:
         try:
-            return version_sections(self._read(header, 0), self._read(header, 1), self.config)
+            return version_sections(self._read(old_path, 0), self._read(new_path, 1), self.config)
         except (InputError, CannotCheckError) as error:
-            old, new = (str(root / header) for root in self.roots)
+            old, new = str(self.roots[0] / old_path), str(self.roots[1] / new_path)
             finding = HeaderFinding(
-                "unreadable", header.name, Status.UNCHECKED, Place(new), str(error)
+                "unreadable", new_path.name, Status.UNCHECKED, Place(new), str(error)
             )
             return [Section(f"{old} -> {new}", Evidence.COMPILED, "could not be read", (finding,))]
 

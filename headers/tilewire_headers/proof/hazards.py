@@ -56,14 +56,19 @@ def find_hazards(
 
 
 def _is_verdict(result: Number) -> bool:
-    """Whether it is a `bool`, or an integer that is only ever 0 or 1."""
-
-    def only_bits(term: Term) -> bool:
+    """Whether a result is a `bool`, or an integer that is only ever 0 or 1."""
+    if result.type.boolean or result.test is not None:
+        return True
+    waiting, seen = [result.term], set()
+    while waiting:  # a loop, since a long `switch` nests its choices too deeply to recurse
+        term = waiting.pop()
         if z3.is_app_of(term, z3.Z3_OP_ITE):
-            return only_bits(term.arg(2)) and only_bits(term.arg(1))
-        return bool(z3.is_bv_value(term) and term.as_long() <= 1)
-
-    return result.type.boolean or result.test is not None or only_bits(result.term)
+            if term.get_id() not in seen:
+                seen.add(term.get_id())
+                waiting += term.children()[1:]
+        elif not z3.is_bv_value(term) or term.as_long() > 1:
+            return False
+    return True
 
 
 def _decoder(behaviours: Mapping[str, Behaviour], predicate: Behaviour) -> Behaviour | None:

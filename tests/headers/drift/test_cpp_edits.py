@@ -25,11 +25,22 @@ EDITS = {
     "namespace g::v { int y;\n«»using u::N;» }": "g::v::using::u::N",
     "namespace j { template <class X> P make() { return {1, 2}; } }": "j::make",
     "enum class L { X = 1 };\nenum class M { X = 2 };\nusing Code = «L»M»;": "Code",
+    "enum Flag { kA = 1 };\n«»inline Flag operator|(Flag, Flag) { return kA; }»": "operator",
+    "struct G { int a;\n«»G &operator=(const G &) { return *this; }» };": "G::operator",
+    "namespace a { inline int f() { return 1; }\n"
+    "namespace b { int x;\n«»inline int f() { return 2; }» } }": "a::b::f",
+    "namespace c { struct Q { int a; };\n"
+    "namespace d { int x;\n«»struct Q { char a; };» } }": "struct c::d::Q",
+    "namespace w { inline int pick(char) { return 1; } }\ninline int pick(int) { return 2; }\n"
+    "«»using namespace w;»": "using::w",
+    "inline int over(int) { return 1; } «»inline int over(char) { return 2; }»": "over",
 }
 HARMLESS = [
     "struct Plain { int a; «»int twice() const { return 2 * a; }» };\nstruct Outer { Plain p; };",
     "constexpr int Size = 9;\nenum class Field { Kind, «»Size» };",
-    "«»struct Fresh { int op = 1; Fresh() {} };»",
+    "«»struct Fresh { int op = 1; Fresh() {} bool operator!() const { return 0; } };»",
+    "namespace v1 { inline int size() { return 1; } }\n"
+    "namespace v2 { int z;\n«»inline int size() { return 2; }» }",
 ]
 
 

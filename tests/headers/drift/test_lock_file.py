@@ -24,7 +24,8 @@ def test_a_lock_guards_unread_arms_byte_orders_and_other_targets(tilewire, tmp_p
     old, new = versions(
         tmp_path,
         f"{BASE}#define DOOR «(BASE + 4)»4»\ntypedef unsigned le32, be32;\n"
-        "struct a { «le32»be32» n; };\nstruct b { «unsigned long long»unsigned long» at; };",
+        "struct a { «le32»be32» n; };\nstruct b { «unsigned long long»unsigned long» at; };\n"
+        "#include <time.h>\nstruct c { «time_t»long» at; };",
     )
     assert tilewire("lock", old).exit_code == 0
     status, findings = report(tilewire, "lock", new, "-o", f"{old}.lock", "--check")
@@ -33,6 +34,7 @@ def test_a_lock_guards_unread_arms_byte_orders_and_other_targets(tilewire, tmp_p
         [
             ("byte-order-changed", "struct a.n"),
             ("depends-on-target", "struct b"),
+            ("depends-on-target", "struct c"),
             ("depends-on-unread-arm", "DOOR"),
         ],
     )

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.headers.support import named, report, write
+from tilewire_headers.drift import formula_comparison, other_targets
+from tilewire_headers.proof.solver import SolverTimeoutError
 
 HOST = """
 typedef unsigned be32;
@@ -72,3 +74,37 @@ def test_a_constant_that_an_unread_arm_decides(compare):
     device = "#ifdef __riscv\n#define W 2\n#else\n#define W 1\n#endif\n#define FW_A W\n"
     status, findings = compare("#define HOST_A 1", device)
     assert (status, named(findings)) == (2, [("unread-arm", "#ifdef __riscv")])
+
+
+LONG = "struct host_d { long n; };", "struct fw_d { long n; };"
+
+
+def test_the_64_bit_host_is_compared_with_a_named_32_bit_device(compare, need):
+    need("clang")
+    status, findings = compare(*LONG, "--target", "host", "--target", "rv32")
+    assert (status, named(findings)) == (
+        1,
+        [("pair-differs", "struct host_d"), ("pair-differs", "struct host_d.n")],
+    )
+
+
+def test_with_no_32_bit_compiler_a_pair_that_uses_long_is_undecided(compare, monkeypatch):
+    monkeypatch.setattr(other_targets, "_options_to_try", lambda *_: [])
+    status, findings = compare(*LONG)
+    assert (status, [f["rule"] for f in findings]) == (2, ["depends-on-target"])
+    assert compare("#define HOST_A 1", "#define FW_A 1") == (0, [])
+
+
+def test_a_pair_that_is_not_proved_is_undecided_even_if_the_solver_ran_out_of_time(
+    compare, monkeypatch
+):
+    def time_out(*_, **__):
+        raise SolverTimeoutError.after(20)
+
+    monkeypatch.setattr(formula_comparison, "find", time_out)
+    text = "#define {0}_A 1\n#define {0}_SCALE {1}.5f\n#define {0}_SLOT(n) ((n) * {1}u)\n"
+    status, findings = compare(text.format("HOST", 4), text.format("FW", 8))
+    assert (status, sorted(named(findings))) == (
+        2,
+        [("pair-undecided", "HOST_SCALE"), ("pair-undecided", "HOST_SLOT")],
+    )
