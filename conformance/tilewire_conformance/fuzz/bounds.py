@@ -25,6 +25,7 @@ from tilewire_conformance.vectors import VectorCase, VectorResult, VectorSource
 from tilewire_conformance.vectors.cases import verdict_case
 from tilewire_conformance.witnesses.space import space_of
 
+_LARGEST_VALUES = 2
 _WRITES_OUTSIDE = VectorSource(
     "fuzz",
     Evidence.ASSUMED,
@@ -70,7 +71,9 @@ class InBounds(FuzzTarget):
                 while names:
                     name = draw(st.sampled_from(tuple(names)))
                     if moves := self._moves(sample, name):
-                        sample = draw(st.sampled_from(moves))
+                        # Sums wrap at a field's largest values, so those get half of the draws.
+                        largest = st.sampled_from(moves[-_LARGEST_VALUES:])
+                        sample = draw(st.sampled_from(moves) | largest)
                         break
                     names.remove(name)
             return Tampering(workload, index, correct, sample)
@@ -95,7 +98,8 @@ class InBounds(FuzzTarget):
         correct_writes, correct_operands = self._writes(image, step.core, number)
         owned = _buffers_written(list(image.buffers.values()), correct_writes)
         raw = family.encode(block, strict=False) + step.block[family.size_bytes :]
-        image.steps[example.step_index] = step._replace(block=raw)
+        # What follows the changed descriptor is correct, so it need not run again.
+        image.steps[example.step_index :] = [step._replace(block=raw)]
         try:
             writes, operands = self._writes(image, step.core, number)
         except (BudgetError, NotModelledError):
