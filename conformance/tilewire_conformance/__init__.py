@@ -1,1 +1,1 @@
-"""The device model, its oracles, and the suite that holds implementations to both."""
+"""The device model, its oracles, and the conformance suite that tests other implementations."""

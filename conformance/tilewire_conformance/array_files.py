@@ -19,9 +19,9 @@ from tilewire.cli.output import plain
 from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, reading, writing
 
-Found = dict[str, NDArray[Any] | None]
+NamedArrays = dict[str, NDArray[Any] | None]
 
-_DAMAGE = (
+_ERRORS_OF_A_DAMAGED_FILE = (
     *(zipfile.BadZipFile, zlib.error, struct.error, TokenError, SyntaxError),
     *(EOFError, OSError, ValueError, RuntimeError, MemoryError),
 )
@@ -48,8 +48,8 @@ _SAFETENSORS_TYPES = {
 }
 
 
-def read_arrays(path: PathLike, *, wanted: Collection[str]) -> Found:
-    """The arrays in a file. Those not `wanted` are given as None."""
+def read_arrays(path: PathLike, *, wanted: Collection[str]) -> NamedArrays:
+    """Read a file's arrays by name. One that is not `wanted` is listed with the value None."""
     name = display_name(path)
     with reading(path) as opened:
         stream = opened if opened.seekable() else io.BytesIO(opened.read())
@@ -85,15 +85,15 @@ def is_safetensors(path: PathLike) -> bool:
 
 
 def as_bfloat16_if_exact(array: NDArray[Any]) -> NDArray[Any]:
-    """An array of floats as bfloat16, unless that would change a value."""
+    """Convert an array of floats to bfloat16, unless that would change a value."""
     if array.dtype.kind != "f":
         return array
     narrow = array.astype(_dtype("bfloat16"))
     return narrow if np.array_equal(narrow.astype(array.dtype), array, equal_nan=True) else array
 
 
-def _read_npz(name: str, stream: BinaryIO, wanted: Collection[str]) -> Found:
-    arrays: Found = {}
+def _read_npz(name: str, stream: BinaryIO, wanted: Collection[str]) -> NamedArrays:
+    arrays: NamedArrays = {}
     place = name
     try:
         with zipfile.ZipFile(stream) as archive:
@@ -106,26 +106,25 @@ def _read_npz(name: str, stream: BinaryIO, wanted: Collection[str]) -> Found:
                         array = np.lib.format.read_array(data, allow_pickle=False)
                     # NumPy has no name for bfloat16, and saves it as two untyped bytes.
                     arrays[key] = array.view(_dtype("bfloat16")) if array.dtype == "V2" else array
-    except _DAMAGE as error:
+    except _ERRORS_OF_A_DAMAGED_FILE as error:
         raise InputError(f"{place}: cannot be read as .npz data: {error}") from error
     if any(member.endswith("/data.pkl") for member in members):
         raise _other_format(name, "a PyTorch checkpoint")
     return arrays
 
 
-def _read_safetensors(name: str, content: bytes, wanted: Collection[str]) -> Found:
+def _read_safetensors(name: str, content: bytes, wanted: Collection[str]) -> NamedArrays:
     try:
         tensors = dict(safetensors.deserialize(content))  # type: ignore[no-untyped-call, unused-ignore]
     except safetensors.SafetensorError as error:
         raise InputError(f"{name}: cannot be read as safetensors: {error}") from error
-    arrays: Found = dict.fromkeys(sorted(tensors))
+    arrays: NamedArrays = dict.fromkeys(sorted(tensors))
     for key in tensors.keys() & set(wanted):
         kind, shape = tensors[key]["dtype"], tensors[key]["shape"]
         if kind not in _SAFETENSORS_TYPES:
             raise InputError(f"{name}: {key} is {kind}, which cannot be read; save it as F32")
-        arrays[key] = np.frombuffer(tensors[key]["data"], _dtype(_SAFETENSORS_TYPES[kind])).reshape(
-            shape
-        )
+        values = np.frombuffer(tensors[key]["data"], _dtype(_SAFETENSORS_TYPES[kind]))
+        arrays[key] = values.reshape(shape)
     return arrays
 
 

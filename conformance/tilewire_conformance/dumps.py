@@ -12,7 +12,7 @@ from tilewire_conformance.models.comparison import Output, Tolerance, compare
 
 
 def read_dump(image: Image, argument: str) -> tuple[Buffer, Bytes]:
-    """The place and the bytes that `BUFFER=FILE` or `X,Y,ADDRESS=FILE` names."""
+    """Read the file of a `--dump BUFFER=FILE` or `X,Y,ADDRESS=FILE`, and find its buffer."""
     place, _, path = argument.partition("=")
     if not path:
         raise InputError(f"--dump {argument}: expected BUFFER=FILE or X,Y,ADDRESS=FILE")
@@ -44,7 +44,7 @@ def _at_address(image: Image, place: str, size_bytes: int) -> Buffer:
 def compare_dump(
     device: Device, buffer: Buffer, dump: Bytes, *, tolerance: float | None = None
 ) -> Claim:
-    """Whether a dump equals the model's bytes or, for a tensor and a tolerance, is near them."""
+    """Compare a dump with the model's memory: by byte, or by value if there is a tolerance."""
     modelled = buffer.read_bytes(device)
     if not device.sanitizer.written[buffer.endpoint].touches(buffer.address, buffer.end):
         cause = "nothing in the image writes these bytes, so the model has none to compare"

@@ -1,1 +1,1 @@
-"""The commands that execute descriptors: one module each, found through entry points."""
+"""The conformance package's commands, one module each. They are found through entry points."""

@@ -1,4 +1,4 @@
-"""`tilewire conform`: the main job."""
+"""`tilewire conform`: check the headers, vectors, oracles and seeded faults in one run."""
 
 import sys
 from contextlib import redirect_stdout

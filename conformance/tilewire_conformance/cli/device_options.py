@@ -47,7 +47,7 @@ def parse_budget(settings: Sequence[str]) -> "Budget":
 
 
 def finite(value: Any) -> Any:
-    """A value for JSON, which has no spelling for inf or NaN."""
+    """Return a value as JSON can hold it: inf and NaN become strings."""
     return str(value) if isinstance(value, float) and not isfinite(value) else value
 
 

@@ -39,7 +39,7 @@ def seconds_option(flag: str, default: float, meaning: str) -> Callable[[Any], A
 
 
 class DeviceReport(NamedTuple):
-    """A device after its run, with why it stopped early and any further claims about it."""
+    """A finished run: the device, why it stopped early if it did, and any further claims."""
 
     device: "Device"
     stopped: str

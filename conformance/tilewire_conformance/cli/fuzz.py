@@ -193,7 +193,7 @@ def command(
 
 @contextmanager
 def _clock(seconds: float) -> Iterator[None]:
-    """A bar that follows the time, since the workers report only when they end."""
+    """Show a progress bar that follows the clock, since workers report only when they end."""
     done = threading.Event()
     with progress("fuzzing", seconds) as advance:
 

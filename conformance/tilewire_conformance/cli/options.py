@@ -17,7 +17,7 @@ def _shard(_context: click.Context, _parameter: click.Parameter, text: str) -> S
 
 
 def not_empty(_context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
-    """Refuse what an unset variable in a script leaves, lest it count as no option at all."""
+    """Refuse an empty value, as an unset shell variable gives, which would pass for no option."""
     if text is not None and not text.strip():
         raise InputError(f"{parameter.opts[0]} is empty; give a value")
     return text
@@ -30,7 +30,7 @@ def _seconds(_context: click.Context, parameter: click.Parameter, seconds: float
 
 
 def refuse_idle_includes(headers: str | None, include_dirs: Sequence[str]) -> None:
-    """Whoever gives `-I` alone believes that real headers are being checked."""
+    """Refuse `-I` without `--headers`, whose user would think that real headers were checked."""
     if include_dirs and headers is None:
         raise InputError("-I has no effect without --headers")
 

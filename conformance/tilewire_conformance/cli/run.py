@@ -80,7 +80,7 @@ def command(context: click.Context, /, arguments: tuple[str, ...], **given: Any)
 
 def _arrays_text(op: "Op") -> str:
     return ", ".join(
-        f"{item.name}{'?' * item.optional} [{', '.join(item.axes or ('...',))}]"
+        f"{item.name}{'?' if item.optional else ''} [{', '.join(item.axes or ('...',))}]"
         for item in op.inputs
     )
 
@@ -100,6 +100,7 @@ def _list(models: "Models", output_format: str) -> None:
 
 
 def _parser(op: "Op") -> click.Command:
+    """A command that parses the arguments after an op's name: its input file and its options."""
     source = click.Argument(["source"], metavar="IN")
     source.name = "in.npz"  # which no option can be called
     return click.Command(

@@ -69,6 +69,7 @@ def _config_from_file(
 
 
 def _reusable(path: str, config: "GemmTuningConfig", policy: "TuningPolicy") -> "GemmTuning | None":
+    """The tuning that is saved at `path`, if it was made for this request and environment."""
     from tilewire_conformance.tune_gemm import load_tuning
 
     if not Path(path).is_file() or not Path(path).stat().st_size:
@@ -101,7 +102,7 @@ def _print_shape(tuned: "ShapeTuning") -> None:
                 plain(s.candidate_id),
                 f"{s.primary * 1e6:.1f}",
                 f"{s.secondary:.0f}",
-                "*" * (s in front),
+                "*" if s in front else "",
             )
             for s in tuned.confirmed
         ],

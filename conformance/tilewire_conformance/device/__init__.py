@@ -1,4 +1,10 @@
-"""The device model. It sees bytes only: L1, DRAM banks and the ring."""
+"""A model of Foundry's card, which executes descriptors from the bytes in L1 and DRAM.
+
+`Device` (device.py) is what users open. It extends `Machine` (machine.py), the host's reads, writes
+and launches, which extends `Chip` (chip.py), the state that the cores share. Each launch is a
+`Core` (core.py), which gives each descriptor to its family's kernel as a `Job` (job.py). Every
+access passes through the `Sanitizer` (sanitizer.py). No op is named in this package.
+"""
 
 from tilewire_conformance.device.budget import Budget, BudgetError
 from tilewire_conformance.device.chip import Launch

@@ -1,4 +1,4 @@
-"""Limits on what the model will do for a descriptor, so that no bytes can make it hang."""
+"""Limits on the model's work, so that no descriptor can make it hang or run out of memory."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,11 @@ from tilewire.errors import CannotCheckError
 
 
 class BudgetError(CannotCheckError):
-    """The bytes ask for more than the budget allows. Raise the budget if they mean it."""
+    """A run asks for more than its `Budget` allows. Raise the limit if the run is meant."""
 
 
 class Budget(NamedTuple):
-    """What the model may spend. A card has no such limits."""
+    """The limits on the model's work and memory. A card has no such limits."""
 
     descriptor_bytes: int = 1 << 31
     """The bytes that one descriptor may read and write."""
@@ -26,6 +26,6 @@ class Budget(NamedTuple):
     """The polls in a row that find no core able to go on, after which that is a deadlock."""
 
     def require(self, name: str, amount: int, who: object) -> None:
-        """Refuse an amount above the limit of this name."""
+        """Raise a `BudgetError` that names `who` if an amount is above the named limit."""
         if amount > (limit := getattr(self, name)):
             raise BudgetError(f"{who} asks for {amount:,}, over the budget {name} = {limit:,}")

@@ -1,4 +1,4 @@
-"""The state that cores share: memory, the sanitizer, and how far each core has come."""
+"""The state that all cores share (`Chip`), and the part of a core that kernels can reach."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ _CONTROL, _RING, _STATUS = QUEUE_BASE, QUEUE_BASE + RING_OFFSET, QUEUE_BASE + ST
 
 
 class Launch(NamedTuple):
-    """A kernel's runtime arguments."""
+    """The runtime arguments with which a kernel is launched."""
 
     capacity_mask: int
     idle_limit: int = _SPIN_LIMIT
@@ -34,14 +34,14 @@ class Launch(NamedTuple):
     member: int = 0
 
     def to_words(self) -> tuple[int, ...]:
-        """The ten words that a kernel finds, with the queue region at its usual place."""
+        """The ten argument words, with the queue region at its usual address."""
         mask, idle_limit, cb_limit, group, group_address, member = self
         first = _CONTROL, mask, _RING, idle_limit, _STATUS, cb_limit
         return *first, *group, group_address, member
 
     @staticmethod
     def from_words(words: Sequence[int]) -> "Launch":
-        """The inverse of `to_words`. The model has the queue region at only one place."""
+        """Read the ten argument words. A queue region at another address is not modelled."""
         control, mask, ring, idle_limit, status, cb_limit, x, y, group_address, member = words
         if (control, ring, status or _STATUS) != (_CONTROL, _RING, _STATUS):
             raise NotModelledError(
@@ -56,7 +56,7 @@ Judge = Callable[[Trace, Program, Memory], Claim]
 
 
 class Chip:
-    """Everything that a running descriptor can reach."""
+    """The memory, sanitizer, semaphores and trace that every running descriptor can reach."""
 
     cores: Mapping[Endpoint, "CoreState"]
 
@@ -68,30 +68,31 @@ class Chip:
         self.host_clock: Clock = {None: 0}
         self.semaphores: defaultdict[tuple[Endpoint, int], Semaphore] = defaultdict(Semaphore)
         self.signals: defaultdict[Endpoint, dict[int, tuple[int, Clock]]] = defaultdict(dict)
-        """Each word that a core stored as a signal: its value, and what a reader learns from it."""
+        """For each signal word that a core stored: its value, and the work that it shows done."""
         self.watches_host = False
         """Whether the host's reads, and the entries that its head publishes, are checked."""
         self.judge: Judge | None = None
 
     def peek_words(self, endpoint: Endpoint, address: int, count: int) -> list[int]:
-        """Some 32-bit words. This is no read of the host's, so it orders nothing."""
+        """Read 32-bit words for the model's own use. The sanitizer does not see this read."""
         words: list[int] = self.banks[endpoint].read(address, 4 * count).view("<u4").tolist()
         return words
 
     def peek_word(self, endpoint: Endpoint, address: int) -> int:
-        """One 32-bit word."""
+        """Read one 32-bit word for the model's own use."""
         return self.peek_words(endpoint, address, 1)[0]
 
     def queue_region(self, core: Endpoint) -> memoryview:
-        """The words of a core's queue region."""
+        """Mark an endpoint as a core, and return its queue region as writable words."""
         check_range(core, QUEUE_BASE, QUEUE_BYTES)
         self.sanitizer.cores.add(core)
         return self.banks[core].pin(QUEUE_BASE, QUEUE_BYTES).data.cast("I")
 
     def store_word(self, endpoint: Endpoint, address: int, value: int, known: Clock) -> None:
-        """Store a word that is meant to be raced on. The value wraps at 32 bits.
+        """Store a signal word, such as a semaphore, which others may read at any time.
 
-        A host that sees the word change learns what is `known`.
+        The value wraps at 32 bits. A host that reads the new value is ordered after the work in
+        `known`.
         """
         value %= 1 << 32
         if value != self.peek_word(endpoint, address):
@@ -100,7 +101,7 @@ class Chip:
 
 
 class CoreState:
-    """What one launch keeps from one descriptor to the next."""
+    """The state that one launch of a kernel keeps from one descriptor to the next."""
 
     def __init__(self, chip: Chip, endpoint: Endpoint, program: Program, launch: Launch):
         self.chip, self.endpoint, self.program, self.launch = chip, endpoint, program, launch
@@ -111,19 +112,19 @@ class CoreState:
         self.positions: dict[str, int] = {}
         """The page at which each circular buffer stands."""
         self.completed = 0
-        """The number of the next descriptor."""
+        """How many descriptors have completed, modulo 2**32. It is the next one's number."""
         self.serial: int = chip.cores[endpoint].serial if endpoint in chip.cores else 0
         """How many descriptors this endpoint has completed. Unlike the counters, it never wraps."""
         self.group_done: int | None = None
         self.completions = Completions()
 
     def clock_at(self, count: int) -> Clock:
-        """What someone learns by seeing that it has completed `count` descriptors."""
+        """The work that is known to be over once this core has completed `count` descriptors."""
         later = (self.completed - count) % (1 << 32)
         return {**self.completions.before(later), self.endpoint: self.serial - later}
 
     def publish(self, clock: Clock) -> None:
-        """Note what was known to whoever has just written the head."""
+        """Record a write of this core's head, with the vector clock of whoever wrote it."""
         raise NotImplementedError
 
     def serialize(self, clock: Clock) -> None:
@@ -132,5 +133,6 @@ class CoreState:
 
 
 def check_range(endpoint: Endpoint, address: int, size_bytes: int) -> None:
+    """Refuse coordinates that the NoC does not have, or a range outside 32-bit addresses."""
     if on_noc(*endpoint) != endpoint or not 0 <= address <= address + size_bytes <= ADDRESS_SPACE:
         raise InputError(f"the device has no {size_bytes} bytes at {address:#x} of {endpoint}")

@@ -1,4 +1,4 @@
-"""What the host learns by reading a word that a core wrote to announce its progress."""
+"""Works out which work a host has waited for when it reads a core's completion words."""
 
 from tilewire.families import queue
 from tilewire.families.queue import ControlWord, State, StatusWord
@@ -18,9 +18,9 @@ _WRITER_STATE = status_address(_WRITER, StatusWord.STATE)
 
 
 def learnt_by_reading(chip: Chip, core: Core | None, endpoint: Endpoint, addresses: range) -> Clock:
-    """The work that is certainly over, given what these addresses hold.
+    """The vector clock of the work that these addresses, as they are now, show to be over.
 
-    The tail is not among the words that count: the reader moves it before the writer is done.
+    Reading the tail shows nothing, because the reader moves it before the writer has finished.
     """
 
     def shows(address: int, value: int | None) -> bool:

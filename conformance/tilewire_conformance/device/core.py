@@ -45,11 +45,11 @@ _WORD = 1 << 32
 _DESCRIPTOR_WORDS = len(Descriptor._fields)
 _READER, _WRITER, _UNPACK = 0, 1, 2
 _BASIC_OPCODES = Kernel(lambda job: None)
-"""How a core treats a descriptor that has no block."""
+"""Stands for the kernel of a descriptor that has no block, with every option off."""
 
 
 class Progress(StrEnum):
-    """What one step of a core came to."""
+    """The outcome of one step of a core."""
 
     COMPLETED = "completed"
     IDLE = "idle"
@@ -58,7 +58,7 @@ class Progress(StrEnum):
 
 
 class Core(CoreState):
-    """One launch of one program. All that the host can see of it is in its L1."""
+    """One launch of one program on one core. The host sees it only through the core's L1."""
 
     def __init__(
         self, chip: Chip, endpoint: Endpoint, program: Program, launch: Launch, kernels: Kernels
@@ -94,17 +94,17 @@ class Core(CoreState):
 
     @property
     def is_busy(self) -> bool:
-        """Whether a step would do anything."""
+        """Whether the core has work or a stop request, so that a step would do something."""
         must_stop = self._words[ControlWord.STOP_REQUEST] != 0
         return bool(self.stragglers and must_stop) if self.exited else self.has_work or must_stop
 
     @property
     def has_writer(self) -> bool:
-        """Whether one processor moves the tail and another completes the work."""
+        """Whether a reader moves the tail and a separate writer completes the descriptor."""
         return not self._is_simple
 
     def show_life(self) -> None:
-        """Advance the heartbeats of a running kernel. With no work, it also shows as idle."""
+        """Advance a running kernel's heartbeat words, and show it as idle if it has no work."""
         if self.exited:
             return
         if not self.has_work:
@@ -148,11 +148,11 @@ class Core(CoreState):
         return self._give_up("its spin limit", error)
 
     def finding(self, kind: str, message: str, field: str = "") -> Finding:
-        """A finding on the descriptor at which it stands."""
+        """Make a finding about the descriptor that this core is at."""
         return Finding(kind, message, self.endpoint, self.completed, field)
 
     def publish(self, clock: Clock) -> None:
-        """Note what the host knew when it last wrote the head."""
+        """Record a write of the head. The descriptors that it publishes come after `clock`."""
         head = self._words[ControlWord.HEAD]
         if self.chip.watches_host and not self.exited:
             self._check_entries(self._published[-1][0] if self._published else self.completed, head)
@@ -160,19 +160,21 @@ class Core(CoreState):
         self._backlog = 0
 
     def oldest_clock(self) -> Clock | None:
-        """The least that any of its pending descriptors knows."""
+        """The vector clock of the oldest pending descriptor, or None if there is none."""
         return self._published[0][1] if self._published and not self.exited else None
 
     def is_written(self, index: int) -> bool:
-        """Whether a descriptor's ring entry holds anything but zeros or what last ran from it."""
+        """Whether a descriptor's ring entry is fresh: neither zeros nor what last ran from it."""
         address = queue.ring_address(index, self.capacity)
         entry = Descriptor(*self.chip.peek_words(self.endpoint, address, _DESCRIPTOR_WORDS))
         return entry not in (Descriptor(), self._entries.get(address))
 
     def _check_entries(self, first: int, head: int) -> None:
         """Find entries that the head publishes before the host has written them."""
+        if not has_reached(head, first):
+            return
         count = min((head - first) % _WORD, self.capacity, self.chip.budget.backlog)
-        for index in range(first, first + count) if has_reached(head, first) else ():
+        for index in range(first, first + count):
             if not self.is_written(index % _WORD):
                 address = queue.ring_address(index % _WORD, self.capacity)
                 message = f"the head is set to {head} before this descriptor is in the ring"
@@ -193,6 +195,7 @@ class Core(CoreState):
             self.publish(self.chip.host_clock)
 
     def _launch_refusal(self) -> tuple[ErrorCode, str] | None:
+        """The error code and the cause with which the kernel refuses to start, if it does."""
         words, launch = self._words, self.launch
         if words[ControlWord.MAGIC] != queue.MAGIC:
             error = ErrorCode.BAD_CAPACITY if self._is_puller else ErrorCode.BAD_MAGIC
@@ -210,6 +213,7 @@ class Core(CoreState):
         return None
 
     def _pick_up(self) -> Job:
+        """Fetch the next descriptor from the ring, and set up its execution."""
         self._backlog += 1
         self.chip.budget.require("backlog", self._backlog, f"the ring of core {self.endpoint}")
         address = queue.ring_address(self.completed, self.capacity)
@@ -241,6 +245,7 @@ class Core(CoreState):
             yield from waits.pull(job, self._writer_clock)
 
     def _drop_spent_heads(self) -> None:
+        """Forget each write of the head whose descriptors have all completed."""
         while self._published and has_reached(self.completed, self._published[0][0]):
             self._published.popleft()
 
@@ -277,6 +282,7 @@ class Core(CoreState):
         return Progress.EXITED
 
     def _give_up(self, why: str, error: ErrorCode) -> Progress:
+        """Exit on a stop request or a timeout, abandoning any descriptor that is waiting."""
         if self._job and self.wait and self.wait.give_up:
             try:
                 self.wait.give_up()
@@ -305,7 +311,7 @@ class Core(CoreState):
         return Progress.EXITED
 
     def _release_stragglers(self, error: ErrorCode) -> None:
-        """Let the others exit. Only the writer and the unpacker were in a wait that can run out."""
+        """Let the processors exit that outlived the reader. Two of them can time out."""
         for processor in self.stragglers:
             if processor in (_WRITER, _UNPACK):
                 self._set_status(processor, StatusWord.ERROR, error)
@@ -320,7 +326,10 @@ class Core(CoreState):
             self._set_status(processor, StatusWord.CURSOR, self.completed)
 
     def _show(self, state: State, processors: Iterable[int] | None = None) -> None:
-        """While it runs, the simple kernel keeps its state in the control block, not its slot."""
+        """Write a state where the host can read it: in the status slots of these processors.
+
+        The simple kernel uses its slot only at boot and exit, and otherwise the control block.
+        """
         if self._is_simple:
             self._words[ControlWord.STATE] = state
         if not self._is_simple or state in (State.BOOT, State.EXIT):

@@ -1,4 +1,4 @@
-"""The device that users open: a machine that can also play the host of an image."""
+"""`Device`, which users open: it runs cores for a host that polls, and runs saved images."""
 
 from itertools import islice
 
@@ -23,7 +23,7 @@ _TAIL, _COUNT = control_address(ControlWord.TAIL), control_address(ControlWord.C
 
 
 class Device(Machine):
-    """A card. `tilewire_conformance.models.open_device` makes one that knows every kernel.
+    """A model of one card. `models.open_device` makes one that knows every kernel.
 
     Nothing runs until the host waits, steps or polls, so a run is the same every time.
 
@@ -52,7 +52,7 @@ class Device(Machine):
         self._halted = False
 
     def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
-        """A copy of some bytes. A poll that can never succeed raises a `DeviceError`."""
+        """Read a copy of some bytes as the host. A hopeless poll raises a `DeviceError`."""
         check_range(endpoint, address, size_bytes)
         read, core = Read(endpoint, address, size_bytes), self.cores.get(endpoint)
         spans_tail_and_count = address <= _TAIL and address + size_bytes > _COUNT
@@ -104,7 +104,7 @@ class Device(Machine):
         return self._finish_and_wait()
 
     def _replay(self, recording: Image) -> "Device":
-        """Repeat a recorded run. It says when each core ran, so the scheduler plays no part."""
+        """Repeat a recorded run. It lists each step of each core, so the scheduler is idle."""
         watched, self.watches_host = self.watches_host, True
         if not self._steps_done:
             self.sanitizer.allows_undeclared = True
@@ -116,12 +116,14 @@ class Device(Machine):
         return self
 
     def _finish_and_wait(self) -> "Device":
+        """Run all remaining work and order the host after it, so that results can be read."""
         self.finish()
         for core in self.cores.values():
             self.learn(core.clock_at(core.completed))
         return self
 
     def _do(self, step: Step) -> None:
+        """Carry out one step of an image as its host."""
         match step:
             case Write(endpoint, address, data):
                 super().write(endpoint, address, data)

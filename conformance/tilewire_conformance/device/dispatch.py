@@ -1,4 +1,4 @@
-"""From a descriptor to its effect: the seven basic opcodes, or a family's rules and kernel."""
+"""Executes one descriptor: a basic opcode such as L1_COPY, or a family's rules and kernel."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -25,11 +25,11 @@ _REFUSING = (Level.HEADER, Level.DEVICE)
 
 
 def execute(job: Job, kernels: Kernels) -> Iterator[Wait]:
-    """Do what a descriptor says, yielding for as long as it has to wait."""
+    """Execute a descriptor. This yields a `Wait` each time that it is blocked."""
     program, monitor = job.state.program, job.monitor
     family = program.family_for(job.descriptor.opcode)
     if family is None:
-        yield from _basic(job)
+        yield from _execute_basic_opcode(job)
         return
     job.trace.name = family.name
     _apply_descriptor_rules(job)
@@ -55,7 +55,7 @@ def execute(job: Job, kernels: Kernels) -> Iterator[Wait]:
 
 
 def _apply_descriptor_rules(job: Job) -> None:
-    """Apply the ring entry's own rules. Whether its opcode exists is for the program to say."""
+    """Apply the rules of the ring entry itself. The loaded program judges the opcode."""
     descriptor = job.descriptor
     if not all_rules_of(descriptors.FAMILY.variants[0]).evaluate(descriptor, None, None):
         problems = [p for p in descriptors.problems(descriptor) if p.fields != ("opcode",)]
@@ -65,7 +65,7 @@ def _apply_descriptor_rules(job: Job) -> None:
 def _apply_rules(
     job: Job, family: Family[Any], block: Any, problems: list[Problem], kernel: Kernel | None = None
 ) -> None:
-    """Refuse as the kernels would. What only a host refuses, or nobody, is a finding."""
+    """Refuse a block that breaks a header or device rule, and report any other broken rule."""
     writer_only = kernel.writer_only if kernel else ()
     refusals = [problem for problem in problems if problem.level in _REFUSING]
     if refusals:
@@ -85,7 +85,7 @@ def _apply_rules(
 
 
 def _refuse_wrapped_sizes(job: Job, variant: Variant) -> None:
-    """An operand whose size overflows a word can look small, and is beyond any budget."""
+    """Stop at an operand whose size overflows 32 bits, as the wrapped size may look small."""
     for name, size_is_exact in _exact_sizes(variant):
         context = (job.build, job.descriptor)
         evaluable = name in job.regions and size_is_exact.can_evaluate(*context)
@@ -98,10 +98,12 @@ def _refuse_wrapped_sizes(job: Job, variant: Variant) -> None:
 
 @lru_cache(maxsize=256)
 def _exact_sizes(variant: Variant) -> list[tuple[str, BlockExpression]]:
+    """For each operand, the condition that computing its size does not overflow."""
     return [(o.name, BlockExpression(exact(o.parts["size_bytes"].expr))) for o in variant.operands]
 
 
-def _basic(job: Job) -> Iterator[Wait]:
+def _execute_basic_opcode(job: Job) -> Iterator[Wait]:
+    """Execute an opcode that has no parameter block."""
     d, kind = job.descriptor, job.state.program.kind
     known = meanings(d.opcode)
     job.trace.name = known[0].name if known else f"{d.opcode:#x}"

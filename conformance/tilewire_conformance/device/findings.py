@@ -1,4 +1,4 @@
-"""What can go wrong in a run."""
+"""The findings of a run on the device model, and the errors that end such a run."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -9,7 +9,7 @@ from tilewire.staging import Endpoint
 
 
 class Kind(StrEnum):
-    """The findings that need no knowledge of a family. Kernels name their own."""
+    """The kinds of finding that apply to every family. A kernel may report further kinds."""
 
     REFUSED = "refused"
     DEADLOCK = "deadlock"
@@ -42,7 +42,7 @@ FATAL = (Kind.REFUSED, Kind.DEADLOCK, Kind.INCOMPLETE)
 
 
 class Finding(NamedTuple):
-    """One thing that is wrong, with its place."""
+    """One mistake in a run, with the core, descriptor, field and address that it concerns."""
 
     kind: str
     message: str

@@ -1,4 +1,4 @@
-"""A core that stands in for the host: it writes other cores' queues, and waits for them."""
+"""Support for a kernel that acts as the host: it writes other cores' queues and waits for them."""
 
 from collections.abc import Sequence
 
@@ -39,7 +39,7 @@ class Forwarder:
             issues += job.sanitizer.check_place(access, address, None)
         event = AccessEvent(self._actor, job.notes.get(self._actor, 0), access, job.trace)
         issues += (issue for issue, _ in job.sanitizer.races(event, job.monitor.clock, False))
-        job.monitor.raise_issues(access, issues)
+        job.monitor.report_issues(access, issues)
         self._chip.banks[endpoint].write(address, data)
         if endpoint in self._chip.cores and address <= _HEAD < address + data.size:
             self._chip.cores[endpoint].publish(job.monitor.clock)
@@ -50,10 +50,10 @@ class Forwarder:
         self._job.monitor.clock[self._actor] = landed
 
     def completion(self, core: Endpoint) -> list[int]:
-        """A core's completed count, its token and its state."""
+        """Read another core's completed count, its token and its state."""
         return self._chip.peek_words(core, control_address(ControlWord.COMPLETED_COUNT), 3)
 
     def learn_of(self, core: Endpoint, count: int) -> None:
-        """Order what follows after a core's first `count` descriptors."""
+        """Order this descriptor's later accesses after another core's first `count` descriptors."""
         if core in self._chip.cores:
             join(self._job.monitor.clock, self._chip.cores[core].clock_at(count))

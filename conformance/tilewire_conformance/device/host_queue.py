@@ -1,4 +1,4 @@
-"""The host's side of one core's queue. It touches nothing but bytes of that core's L1."""
+"""`Queue`, a host for one core's ring. Like a real host, it only reads and writes that L1."""
 
 import struct
 from collections.abc import Sequence
@@ -87,7 +87,7 @@ class Queue:
         return self
 
     def submit(self, family: Family[Any], block: Any, **arguments: int) -> int:
-        """`send` for a block, with the descriptor's words a1 to a5. The device judges it."""
+        """Encode a block and `send` it. `arguments` are a1 to a5. No rule is checked here."""
         descriptor = descriptors.FAMILY.make({"opcode": family.opcode, **arguments})
         return self.send(descriptor, block=family.encode(block, strict=False))
 
@@ -103,13 +103,13 @@ class Queue:
         return (self.head - 1) % _WORD
 
     def write_parameters(self, slot: int, block: bytes, *, cached: bool = False) -> int:
-        """Write a rotating or a cache slot, whoever uses it, and return its address."""
+        """Write a block to a parameter slot, even one in use, and return the slot's address."""
         address = queue.cache_address(slot) if cached else queue.slot_address(slot)
         self.device.write(self.core, address, block)
         return address
 
     def enqueue(self, batch: Sequence[Descriptor]) -> None:
-        """Publish descriptors as upstream's host does: with new tokens, and no look at the ring."""
+        """Publish descriptors as Foundry's host does: with new tokens, even on a full ring."""
         if not 1 <= len(batch) <= min(self.capacity, 1024):
             raise InputError(
                 f"cannot enqueue {len(batch)} descriptors on a ring of {self.capacity}"
@@ -123,14 +123,14 @@ class Queue:
         self._write(control_address(ControlWord.HEAD), self.head % _WORD)
 
     def require(self, producer: "Queue", count: int | None = None) -> None:
-        """Hold the next descriptor until another core has completed `count`, by default all."""
+        """Make the next descriptor wait until `producer` has completed `count`, by default all."""
         self._wait_for(self.head + 1 - self.capacity)
         (x, y), wanted = producer.core, producer.head if count is None else count
         entry = (self.head % _WORD, queue.producer_word(x, y), wanted % _WORD, producer.nonce)
         self._write(waits.precondition_address(self.head, self.capacity), *entry)
 
     def write_pull_table(self, members: Sequence[Endpoint]) -> None:
-        """List the group that a3 and a4 pull. Member 0 is this core."""
+        """List the cores for which a descriptor's a3 and a4 can wait. The first is this core."""
         if not 1 <= len(members) <= waits.MOST_PULLED:
             raise InputError(f"a pull table has 1..{waits.MOST_PULLED} members, not {len(members)}")
         packed = (queue.pack_xy(x, y) for x, y in members)
@@ -189,10 +189,11 @@ class Queue:
         self._seen = count
 
     def _peek_control(self) -> Control:
-        """The control block, read so that a wait learns no more than it waited for."""
+        """Read the control block without ordering the host after the work that it shows."""
         return Control(*self.device.peek_words(self.core, QUEUE_BASE, len(Control._fields)))
 
     def _failure(self, count: int) -> str:
+        """Why the control block does not show `count` descriptors as complete; empty if it does."""
         control = self._peek_control()
         done = control.completed_count
         if control.state == POISON:
@@ -204,6 +205,7 @@ class Queue:
         return ""
 
     def _stage(self, block: bytes) -> int:
+        """Write a block to the next parameter slots once they are free, and return its address."""
         needed = -(-len(block) // queue.BLOCK_BYTES)
         if needed > queue.ROTATING_SLOTS:
             raise InputError(f"a block of {len(block)} bytes exceeds the parameter slots")

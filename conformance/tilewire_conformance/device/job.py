@@ -1,4 +1,4 @@
-"""What a kernel is given for one descriptor."""
+"""`Kernel` and `Job`: how a family's kernel is declared, and what it gets for each descriptor."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, NamedTuple, NoReturn
@@ -17,7 +17,7 @@ from tilewire_conformance.device.trace import Trace
 
 
 class Kernel(NamedTuple):
-    """What a family's program does.
+    """The model of a family's kernel: the function that executes it, and how it behaves.
 
     Args:
         run: Executes one descriptor whose header and device rules hold. One that waits for other
@@ -45,14 +45,14 @@ Kernels = Callable[[str], Kernel]
 
 
 class Refusal(Exception):
-    """Ends a kernel. The core catches it; it never reaches a user."""
+    """Raised to end a kernel with an error code. The core catches it, so users never see it."""
 
     def __init__(self, finding: Finding, error: int, *, by_writer: bool = False):
         self.finding, self.error, self.by_writer = finding, error, by_writer
 
 
 class Job:
-    """One descriptor on one core.
+    """One descriptor on one core, with everything that its kernel may read, write or report.
 
     Attributes:
         block: The decoded parameter block.
@@ -74,15 +74,15 @@ class Job:
         self.regions = self.monitor.regions
 
     def operand(self, name: str) -> Port:
-        """An operand that the family declares."""
+        """The port of an operand that the family declares."""
         return Port(self.monitor, name, *self.monitor.place_of(name))
 
     def port(self, name: str, x: int, y: int, address: int) -> Port:
-        """Any other memory. Name it after the field that points there."""
+        """A port for memory that is no declared operand. Name it after its address field."""
         return Port(self.monitor, name, on_noc(int(x), int(y)), int(address))
 
     def local(self, name: str, address: int) -> Port:
-        """Memory in this core's L1, used by plain loads and stores, which are in order."""
+        """A port for this core's own L1, whose plain loads and stores happen in order."""
         return Port(self.monitor, name, self.core, int(address), is_local=True)
 
     def buffer_at(self, port: Port) -> Buffer | None:
@@ -117,7 +117,7 @@ class Job:
         self.state.serialize(self.monitor.clock)
 
     def spend(self, *, size_bytes: int = 0, products: int = 0) -> None:
-        """Refuse, against the budget, before making index arrays or computing this much."""
+        """Charge the budget. Call it before making large arrays or computing many products."""
         self.monitor.spend(size_bytes, products)
 
     def count(self, **amounts: int) -> None:
@@ -159,7 +159,7 @@ class Job:
         rule: str = "",
         unless_cleared: Hashable = None,
     ) -> None:
-        """Raise a finding and carry on. With `unless_cleared`, `clear` may withdraw it later."""
+        """Report a finding and carry on. `clear(key)` withdraws one given `unless_cleared=key`."""
         finding = self.monitor.finding(kind, message, field=field, rule=rule)
         if at:
             field, address = field or self.monitor.field_of(at.name), at.address + int(offset)

@@ -1,4 +1,4 @@
-"""The device: memory, cores and the sanitizer, as the host sees them."""
+"""The host's interface to the device model: reads, writes, launches, and stepping the cores."""
 
 from collections.abc import Callable
 from functools import cache
@@ -31,7 +31,7 @@ _FORGET_EVERY = 64
 
 
 class Machine(Chip):
-    """The part of a `Device` that a host touches: it reads, writes, launches, steps and waits."""
+    """A chip with the operations of a host. `Device` adds polling and running images."""
 
     def __init__(
         self, kernels: Kernels, *, precision: Precision | str = "fp32", budget: Budget | None = None
@@ -39,7 +39,7 @@ class Machine(Chip):
         super().__init__(precision, budget or Budget())
         self.cores: dict[Endpoint, Core] = {}
         self.journal: Callable[[Step], None] = lambda step: None
-        """Is told of each thing that the host or a core has done. It must copy what it keeps."""
+        """Called after each step of the host or of a core. It must copy any data that it keeps."""
         self.undeclared: Claim | None = None
         """What `finish` could tell of the outputs of a host that has declared no buffers."""
         self._host_reads: dict[Read, int] = {}
@@ -53,7 +53,7 @@ class Machine(Chip):
 
     @property
     def verdicts(self) -> list[Claim]:
-        """What the oracles made of each descriptor. It is empty if the device has none."""
+        """The oracles' verdict on each descriptor, or nothing if the oracles are off."""
         return [_verdict(trace) for trace in self.traces] if self.judge else []
 
     def check(self) -> Self:
@@ -66,9 +66,10 @@ class Machine(Chip):
         return self
 
     def finish(self) -> Self:
-        """Run until no core can go on. A wait that is left is a deadlock.
+        """Run until no core can go on. A core that is still waiting then is deadlocked.
 
-        The host has waited for nothing, so this does not order it after any of that work.
+        This is not a wait of the host's: a later access of the host's can still race with that
+        work.
         """
         while self._step_all():
             pass
@@ -94,7 +95,7 @@ class Machine(Chip):
         check_range(endpoint, address, size_bytes)
         end = address + size_bytes
         in_queue = endpoint in self.sanitizer.cores and address >= QUEUE_BASE and end <= L1_BYTES
-        # The bytes of one read arrive in no order, so its signals vouch for none of the rest.
+        # The bytes of one read arrive in no order, so a completion word does not cover the rest.
         if self.watches_host and not in_queue:
             self._host_accessed(Access("host data", False, endpoint, [(address, end)]))
         self.learn(learnt_by_reading(self, self.cores.get(endpoint), endpoint, range(address, end)))
@@ -105,12 +106,12 @@ class Machine(Chip):
         return self.banks.read(endpoint, address, size_bytes)
 
     def read_words(self, endpoint: Endpoint, address: int, count: int) -> list[int]:
-        """`read` for 32-bit words."""
+        """Read `count` little-endian 32-bit words as the host."""
         words: list[int] = self.read(endpoint, address, 4 * count).view("<u4").tolist()
         return words
 
     def read_word(self, endpoint: Endpoint, address: int) -> int:
-        """`read` for one 32-bit word."""
+        """Read one little-endian 32-bit word as the host."""
         return self.read_words(endpoint, address, 1)[0]
 
     def write(self, endpoint: Endpoint, address: int, data: TileData) -> None:
@@ -134,7 +135,7 @@ class Machine(Chip):
         self.journal(Zero(endpoint, address, size_bytes))
 
     def launch(self, core: Endpoint, program: Program, launch: Launch) -> None:
-        """Start a kernel, whatever its control block holds. It resumes where the last one left."""
+        """Start a kernel on a core. It takes its place in the ring from the control block."""
         before = self.cores.get(core)
         if before and not before.exited:
             raise InputError(f"core {core} is still running {before.program.kind}; stop it first")
@@ -163,19 +164,23 @@ class Machine(Chip):
         return progress
 
     def advance(self, core: Core) -> bool:
-        """Step a core that has work, and say whether that changed anything."""
+        """Step a core that has work, and return whether it got any further."""
         wait = core.wait
         # Reaching a new wait counts: the descriptor may have written what another waits for.
         return self.step(core.endpoint) != Progress.BLOCKED or core.wait != wait
 
     def learn(self, known: Clock) -> None:
-        """Order the host after some work."""
+        """Record that the host has seen the work in `known` complete, and cannot race with it."""
         if known:
             join(self.host_clock, known)
-            self._forget()
+            self._drop_old_accesses()
 
     def drive(self, endpoint: Endpoint, count: int) -> bool:
-        """Run until a core has completed `count`, if it ever will. Others run only if it waits."""
+        """Run a core until it has completed `count` descriptors, and return whether it did.
+
+        The other cores run only while this one is blocked. On success the host is ordered after
+        those descriptors, as it is by a wait.
+        """
         core = self.cores.get(endpoint)
         if core is None:
             return False
@@ -190,7 +195,7 @@ class Machine(Chip):
         return True
 
     def explain(self, core: Endpoint, cause: str) -> list[Finding]:
-        """The findings that stopped a core. If there are none, `cause` becomes one."""
+        """Return the findings that stopped any core. If this core has none, report `cause`."""
         if not any(f.core == core and f.kind in FATAL for f in self.findings):
             index = self.cores[core].completed if core in self.cores else None
             self.sanitizer.report(Finding(Kind.INCOMPLETE, cause, core, index))
@@ -204,10 +209,11 @@ class Machine(Chip):
     def _step_all(self) -> bool:
         """Give every core with work a step, and say whether anything changed."""
         busy = [core for core in self.cores.values() if core.is_busy]
-        return sum(map(self.advance, busy)) > 0
+        advanced = [self.advance(core) for core in busy]
+        return any(advanced)
 
     def report_stuck(self) -> None:
-        """End the waits that no core can end: by their own spin bound, or else as deadlocks."""
+        """End the waits of blocked cores: a bounded wait times out, and any other deadlocks."""
         for core in self.cores.values():
             if core.wait and core.wait.bounded:
                 self.time_out(core.endpoint)
@@ -216,6 +222,7 @@ class Machine(Chip):
                 self.sanitizer.report(core.finding(Kind.DEADLOCK, message, core.wait.field))
 
     def _report_unlaunched_queues(self) -> None:
+        """Report descriptors that were published to a core on which no kernel was launched."""
         for endpoint in sorted(self.sanitizer.from_host.keys() - self.cores.keys()):
             magic, _, head, tail = self.peek_words(endpoint, QUEUE_BASE, 4)
             if magic == MAGIC and head != tail:
@@ -228,8 +235,8 @@ class Machine(Chip):
                 if isinstance(finding, Finding):
                     self.sanitizer.report(finding)
 
-    def _forget(self) -> None:
-        """Now and then, free the history of what nothing can race with any more."""
+    def _drop_old_accesses(self) -> None:
+        """Every so often, drop the accesses that the host and all cores are ordered after."""
         if len(self.traces) < self._next_forgetting:
             return
         self._next_forgetting = len(self.traces) + _FORGET_EVERY
@@ -244,7 +251,9 @@ class Machine(Chip):
         core, written = self.cores.get(endpoint), range(address, address + size_bytes)
         if core and _HEAD in written:
             core.publish(self.host_clock)
-        for word in _KERNEL_WORDS if core and not core.exited and self.watches_host else ():
+        if not (core and not core.exited and self.watches_host):
+            return
+        for word in _KERNEL_WORDS:
             if (at := control_address(word)) in written:
                 cause = f"the host writes the {word.name.lower()} word, which a running kernel owns"
                 place = endpoint, None, "control block", endpoint, at
@@ -258,6 +267,7 @@ class Machine(Chip):
 
 
 def _verdict(trace: Trace) -> Claim:
+    """A descriptor's verdict from its judge, or else a claim that says why it has none."""
     if trace.verdict:
         return trace.verdict
     status, summary = Status.UNCHECKED, f"not judged: it is {trace.outcome}"

@@ -1,4 +1,4 @@
-"""Sparse memory: each endpoint's 32-bit address space holds only the extents that are in use."""
+"""Sparse memory. Each endpoint has 32-bit addresses, and only ranges in use are allocated."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ def on_noc_packed(word: int) -> Endpoint:
 
 
 class Bank:
-    """One endpoint's bytes. What was never written reads as zero."""
+    """The memory of one DRAM bank or one core's L1. Bytes that were never written read as zero."""
 
     def __init__(self, charge: Callable[[int], None]):
         self._charge = charge
@@ -35,7 +35,7 @@ class Bank:
         self._extents: list[Bytes] = []
 
     def reserve(self, address: int, size_bytes: int) -> None:
-        """Back a range with memory, in one piece if none of it is yet: that makes it fast."""
+        """Allocate the parts of a range that have no array yet. A range in one array is fastest."""
         for start, length, extent in list(self._pieces(address, size_bytes)):
             if extent is None:
                 self._charge(length)
@@ -44,7 +44,7 @@ class Bank:
                 self._extents.insert(at, np.zeros(length, np.uint8))
 
     def pin(self, address: int, size_bytes: int) -> Bytes:
-        """Make a range one extent, and give the memory itself."""
+        """Merge a range into one array, and return a writable view of it."""
         if (found := self.view(address, size_bytes)) is not None:
             return found
         self.reserve(address, size_bytes)
@@ -55,7 +55,7 @@ class Bank:
         return self.read(address, size_bytes)
 
     def view(self, address: int, size_bytes: int) -> Bytes | None:
-        """The memory itself, if the range lies in one extent."""
+        """A writable view of a range, or None if the range is not within one array."""
         at = bisect_right(self._starts, address) - 1
         if at < 0:
             return None
@@ -64,7 +64,7 @@ class Bank:
         return found if found.size == size_bytes else None
 
     def read(self, address: int, size_bytes: int) -> Bytes:
-        """A range's bytes, which may be the memory itself."""
+        """The bytes of a range. The result may be a view, so copy it before keeping it."""
         found = self.view(address, size_bytes)
         if found is not None:
             return found
@@ -76,7 +76,7 @@ class Bank:
         return data
 
     def write(self, address: int, data: Bytes) -> None:
-        """Store flat bytes."""
+        """Store a one-dimensional array of bytes."""
         found = self.view(address, data.size)
         if found is not None:
             found[...] = data
@@ -89,7 +89,7 @@ class Bank:
             done += length
 
     def clear(self, address: int, size_bytes: int) -> None:
-        """Store zeros, without touching pages that hold none but zeros."""
+        """Store zeros. Arrays that are all zeros are left alone, so their pages stay unused."""
         for _, _, extent in self._pieces(address, size_bytes):
             if extent is not None and extent.any():
                 extent[...] = 0
@@ -111,14 +111,14 @@ class Bank:
             self.write(start, piece)
 
     def _windows(self, low: int, high: int, size_bytes: int) -> Bytes | None:
-        """A row for each address from `low` to `high`, holding the bytes that start there."""
+        """A view whose row i is the `size_bytes` bytes at `low + i`; None across two arrays."""
         found = self.view(low, high - low + size_bytes)
         if found is None:
             return None
         return np.ndarray((high - low + 1, size_bytes), np.uint8, found, strides=(1, 1))
 
     def _pieces(self, address: int, size_bytes: int) -> Iterator[tuple[int, int, Bytes | None]]:
-        """Cut a range at the edges of extents. Addresses wrap, as the kernels' do."""
+        """Split a range into (address, length, its array or None). Addresses wrap at 2**32."""
         while size_bytes:
             address %= ADDRESS_SPACE
             at = bisect_right(self._starts, address)
@@ -134,7 +134,7 @@ class Bank:
 
 
 class Banks(dict[Endpoint, Bank]):
-    """All memory, by endpoint, within a budget."""
+    """The memory of every endpoint. Allocating it is charged to the budget."""
 
     def __init__(self, budget: Budget):
         self._budget = budget
@@ -145,7 +145,7 @@ class Banks(dict[Endpoint, Bank]):
         return bank
 
     def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
-        """A copy of some bytes. No check sees this read, and it orders nothing."""
+        """A copy of some bytes, for the model's own use. The sanitizer does not see this read."""
         return self[endpoint].read(address, size_bytes).copy()
 
     def _charge(self, size_bytes: int) -> None:
@@ -154,7 +154,7 @@ class Banks(dict[Endpoint, Bank]):
 
 
 class EarlierMemory:
-    """Memory as it was before some writes, whose old bytes are saved as the writes happen."""
+    """Memory as it was before a descriptor ran, rebuilt from the bytes that it overwrote."""
 
     def __init__(self, banks: Banks):
         self._banks = banks
@@ -168,7 +168,7 @@ class EarlierMemory:
             self._saved.append((endpoint, start, self._banks.read(endpoint, start, end - start)))
 
     def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
-        """A copy of some bytes, as they were."""
+        """A copy of some bytes as they were before the saved writes."""
         data = self._banks.read(endpoint, address, size_bytes)
         for at, start, old in reversed(self._saved):
             low, high = max(start, address), min(start + old.size, address + size_bytes)

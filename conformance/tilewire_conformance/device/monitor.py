@@ -1,4 +1,4 @@
-"""Watches one descriptor: it traces each access, charges the budget and drives the sanitizer."""
+"""Watches one descriptor: traces each access, charges the budget, and calls the sanitizer."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -46,7 +46,7 @@ class Monitor:
         self._products += products
         budget.require("descriptor_bytes", self._moved_bytes + size_bytes, self.trace)
         budget.require("descriptor_products", self._products, self.trace)
-        if self._moved_bytes + size_bytes > budget.stray_bytes and self._strays:
+        if self._moved_bytes + size_bytes > budget.stray_bytes and self._leaves_allocations:
             budget.require("stray_bytes", self._moved_bytes + size_bytes, self.trace)
 
     def fetch(self, name: str, address: int, size_bytes: int) -> bytes:
@@ -57,7 +57,7 @@ class Monitor:
     def observe(
         self, access: Access, base: int, size_bytes: int, fmt: TileFormat | None, is_local: bool
     ) -> None:
-        """Charge, trace and sanitize an access to the operand that starts at `base`."""
+        """Charge, trace and check one access to the operand that starts at address `base`."""
         self.spend(size_bytes, 0)
         self._moved_bytes += size_bytes
         self.trace.accesses.append(access)
@@ -66,41 +66,42 @@ class Monitor:
         if access.is_write and fmt and self.core.chip.watches_host:
             self.sanitizer.tile_outputs[access.endpoint, fmt].add(access.runs)
         if self.family:
-            self.raise_issues(access, self.sanitizer.check_place(access, base, fmt))
-            self.raise_issues(access, self._check_declared(access, base))
+            self.report_issues(access, self.sanitizer.check_place(access, base, fmt))
+            self.report_issues(access, self._check_declared(access, base))
         elif self.sanitizer.buffer_at(access.endpoint, base):  # a copy may use undeclared L1
             issues = self.sanitizer.check_place(access, base, fmt)
-            self.raise_issues(access, (issue for issue in issues if issue[0] != Kind.MISALIGNED))
+            self.report_issues(access, (issue for issue in issues if issue[0] != Kind.MISALIGNED))
         self._watch(access, is_streamed=self.family is not None and not is_local)
 
     def _watch(self, access: Access, *, is_streamed: bool = False) -> None:
         """Check an access for bytes never written and for races."""
         event = AccessEvent(self.trace.core, self.core.serial, access, self.trace, is_streamed)
         races = (issue for issue, _ in self.sanitizer.races(event, self.clock, self.exclusive))
-        self.raise_issues(access, self.sanitizer.check_contents(access))
-        self.raise_issues(access, races)
+        self.report_issues(access, self.sanitizer.check_contents(access))
+        self.report_issues(access, races)
 
-    def raise_issues(self, access: Access, issues: Iterable[Issue]) -> None:
-        """Report what the sanitizer found in an access."""
+    def report_issues(self, access: Access, issues: Iterable[Issue]) -> None:
+        """Turn the sanitizer's issues with an access into findings on this descriptor."""
         for kind, address, message in issues:
             place = {"endpoint": access.endpoint, "address": address}
             field = self.field_of(access.operand)
             self.sanitizer.report(self.finding(kind, message, field=field, **place))
 
     @cached_property
-    def _strays(self) -> bool:
-        """Whether an operand leaves its allocation, which is then reported."""
+    def _leaves_allocations(self) -> bool:
+        """Whether any operand reaches outside its allocation. Each that does is reported."""
         issues = []
         for name, region in self.regions.items():
             endpoint, base = self.place_of(name)
             whole = [(base, base + (region.size_bytes or 1))]
             access = Access(name, region.access != "read", endpoint, whole)
             found = list(self.sanitizer.check_place(access, base, None))
-            self.raise_issues(access, found)
+            self.report_issues(access, found)
             issues += found
         return bool(issues)
 
     def _check_declared(self, access: Access, base: int) -> Iterable[Issue]:
+        """Check an access against the extent and direction that the family declares for it."""
         region = self.regions.get(access.operand)
         if not region or region.address != base or region.size_bytes is None:
             return
@@ -112,7 +113,7 @@ class Monitor:
             yield Kind.OUTSIDE_OPERAND, access.runs[0][0], f"{access.operand} is only to be read"
 
     def field_of(self, operand: str) -> str:
-        """The fields that give an operand's address."""
+        """The names of the block's fields from which an operand's address is computed."""
         declared = self.family.variant_of(self.trace.block).operands if self.family else ()
         for item in declared:
             if item.name == operand:
@@ -120,5 +121,5 @@ class Monitor:
         return operand
 
     def finding(self, kind: str, message: str, **place: Any) -> Finding:
-        """A finding on this descriptor."""
+        """Make a finding about this descriptor."""
         return Finding(kind, message, self.trace.core, self.trace.index, **place)

@@ -23,7 +23,7 @@ from tilewire_conformance.device.trace import Access, Trace
 
 
 class AccessEvent(NamedTuple):
-    """An access, and the step of its actor that made it."""
+    """One memory access, with the actor that made it and that actor's step count then."""
 
     actor: Actor
     step: int
@@ -38,21 +38,24 @@ class AccessEvent(NamedTuple):
 
 
 class AccessHistory:
-    """The accesses that something still to come might race with."""
+    """The past accesses that a future access could still race with."""
 
     def __init__(self) -> None:
         # By place and direction, then by actor, in the order of that actor's steps.
         self._events: dict[tuple[Hashable, bool], dict[Actor, deque[AccessEvent]]] = {}
 
     def record(self, place: Hashable, event: AccessEvent) -> None:
-        """Remember an access. Only those with the same `place` are ever compared."""
+        """Remember an access under a place, such as a buffer. Races are sought within a place."""
         by_actor = self._events.setdefault((place, event.access.is_write), {})
         by_actor.setdefault(event.actor, deque()).append(event)
 
     def conflicts(
         self, place: Hashable, event: AccessEvent, clock: Clock
     ) -> Iterator[tuple[AccessEvent, int]]:
-        """The unordered accesses to the same bytes, where one is a write, with an address."""
+        """Yield each earlier access that races with `event`, and the first address in common.
+
+        Two accesses race if they share a byte, one is a write, and `clock` does not order them.
+        """
         for is_write in (True, False) if event.access.is_write else (True,):
             for actor, events in self._events.get((place, is_write), {}).items():
                 known = clock.get(actor, 0)
@@ -64,7 +67,7 @@ class AccessHistory:
                         yield other, address
 
     def inherit(self, place: Hashable, sources: Iterable[Hashable], runs: Runs) -> None:
-        """Give a new place the accesses to its addresses that were recorded under other places."""
+        """Copy to a newly declared place the accesses to its addresses from other places."""
         inherited = {
             id(event): event
             for source in sources
@@ -77,7 +80,7 @@ class AccessHistory:
             self.record(place, event)
 
     def forget(self, known_to_all: Clock) -> None:
-        """Drop what everything still to come is ordered after."""
+        """Drop the accesses that every future access is ordered after."""
         for key, by_actor in list(self._events.items()):
             for actor, events in by_actor.items():
                 while events and events[0].step < known_to_all.get(actor, 0):

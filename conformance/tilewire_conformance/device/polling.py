@@ -29,8 +29,8 @@ _MOST_RANGES = 4096
 _CHANCES_OF_A_STEP = (0.05, 0.2, 0.5, 0.8)
 
 
-class _Sighting(NamedTuple):
-    """The last read of one range."""
+class _LastRead(NamedTuple):
+    """What the last read of one range found, and how many reads in a row found the same."""
 
     checksum: int
     polls: int
@@ -50,7 +50,7 @@ class Scheduler:
         self._machine, self._is_running = machine, seed is not None
         self._random = Random(seed) if seed else None
         self._chance = _CHANCES_OF_A_STEP[(seed or 0) % len(_CHANCES_OF_A_STEP)]
-        self._seen: dict[Read, _Sighting] = {}
+        self._seen: dict[Read, _LastRead] = {}
         self._host_writes = 0
         machine.watches_host = self._is_running
 
@@ -60,14 +60,14 @@ class Scheduler:
             self._seen.clear()
 
     def after_write(self) -> None:
-        """Let the cores react to a write, or not."""
+        """Record a write of the host's. Under a seed other than 0, cores may then run."""
         self._host_writes += 1
         self.idle_polls = 0
         self.note_step()
         self._run_at_random()
 
     def before_read(self, read: Read) -> None:
-        """Run what this read calls for. Raise a `DeviceError` if it can never succeed."""
+        """Run the cores that a poll waits for. Raise a `DeviceError` if it can never succeed."""
         machine = self._machine
         is_of_a_queue = read.endpoint in machine.sanitizer.cores and read.address >= QUEUE_BASE
         if not (self._is_running or is_of_a_queue):
@@ -88,13 +88,14 @@ class Scheduler:
                 checksum = self._checksum(read)
         if len(self._seen) >= _MOST_RANGES:
             self._seen.clear()
-        self._seen[read] = _Sighting(checksum, polls, self._host_writes)
+        self._seen[read] = _LastRead(checksum, polls, self._host_writes)
 
     def forget(self, read: Read) -> None:
-        """Take the next read of this range for its first, and so not for a poll."""
+        """Treat the next read of this range as its first, so that it does not count as a poll."""
         self._seen.pop(read, None)
 
     def _serve_poll(self, read: Read, polls: int, *, is_spinning: bool) -> None:
+        """Step one core for a poll, trying the polled core first. Count it if none can run."""
         machine, self.last_poll = self._machine, read
         busy = [core for core in machine.cores.values() if core.is_busy]
         own = [core for core in busy if core.endpoint == read.endpoint]

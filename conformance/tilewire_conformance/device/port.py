@@ -1,4 +1,4 @@
-"""How a kernel reads and writes an operand: many tiles or rows in one call."""
+"""`Port`, through which a kernel reads and writes an operand, many tiles or rows at a time."""
 
 from typing import Any
 
@@ -30,17 +30,20 @@ class Port:
         self._monitor, self._unit, self._bank = job, job.core.unit, job.core.chip.banks[endpoint]
 
     def read(self, size_bytes: int, *, offset: int = 0) -> Bytes:
-        """One range of bytes."""
+        """Read one range of bytes."""
         return self._read_range(offset, size_bytes, None).copy()
 
     def read_words(self, count: int, *, offset: int = 0) -> NDArray[np.uint32]:
-        """32-bit words, from a byte offset."""
+        """Read 32-bit words, starting at a byte offset."""
         return self.read(4 * count, offset=offset).view("<u4")
 
     def read_pieces(
         self, offsets: ArrayLike, size_bytes: int, *, tile_format: TileFormat | None = None
     ) -> Bytes:
-        """[*offsets.shape, size_bytes]. If they are parts of tiles, name the format to check."""
+        """Read equally sized pieces at these offsets, as [*offsets.shape, size_bytes].
+
+        If the pieces are parts of tiles, give `tile_format`, so that the sanitizer can check it.
+        """
         pieces = self._read_pieces(offsets, size_bytes, tile_format)
         return pieces if pieces.flags.writeable else pieces.copy()
 
@@ -51,7 +54,7 @@ class Port:
         return self._unit.unpack(data, tile_format, to_bf16=to_bf16)
 
     def write(self, data: TileData, *, offset: int = 0) -> None:
-        """One range of bytes. An array of any type gives its bytes."""
+        """Write one range of bytes. An array of any type is written as its raw bytes."""
         self._write_range(offset, as_bytes(data), None)
 
     def write_pieces(
@@ -107,7 +110,7 @@ class Port:
     def _read_pieces(
         self, offsets: ArrayLike, size_bytes: int, tile_format: TileFormat | None
     ) -> Bytes:
-        """The pieces. If they are the memory itself, they are marked read-only."""
+        """Read pieces. If the result is a view of the memory, it is marked read-only."""
         given = np.asarray(offsets, np.int64)
         starts, shape = given.reshape(-1), (*given.shape, size_bytes)
         if not starts.size * size_bytes:

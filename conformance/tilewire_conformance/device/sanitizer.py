@@ -1,4 +1,7 @@
-"""Finds what a card lets through silently. It watches accesses and never changes a result."""
+"""The sanitizer: it finds stray, uninitialised and racing accesses, which a card lets pass.
+
+It only watches, and never changes a result.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -19,40 +22,43 @@ Issue = tuple[str, int, str]
 """A kind, an address and a message. Whoever made the access adds the descriptor and field."""
 
 RING, BLOCK = "ring entry", "parameter block"
-"""The names under which a core fetches its work."""
+"""The operand names of a core's own reads of a descriptor and of its block."""
 _MOST_FINDINGS = 1000
 _start = attrgetter("address")
 _RACES = {RING: Kind.RING_OVERWRITTEN, BLOCK: Kind.SLOT_OVERWRITTEN}
 
 
 class Sanitizer:
-    """Knows the allocations, which bytes were written and by whom, and what is still in flight."""
+    """Tracks the allocations, who wrote which bytes, and the accesses that may still race."""
 
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.suspicions: dict[Hashable, Finding] = {}
-        """Findings that a later descriptor may yet clear."""
+        """Findings that a later access may still withdraw, by the key that withdraws each."""
         self.notes: dict[Hashable, Any] = {}
+        """What kernels remember between descriptors. Each has it as `Job.notes`."""
         self.cores: set[Endpoint] = set()
+        """The endpoints that have a queue region, and so are cores and not DRAM banks."""
         self.allows_undeclared = False
         """Whether accesses may go anywhere, as they may until an outside host declares a buffer."""
         self.history = AccessHistory()
         self.written: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
         self.from_host: defaultdict[Endpoint, RunSet] = defaultdict(RunSet)
+        """The written bytes whose last writer was the host."""
         self.tile_outputs: defaultdict[tuple[Endpoint, TileFormat], RunSet] = defaultdict(RunSet)
         """What descriptors have written as tiles. It is kept only while the host is watched."""
         self._buffers: defaultdict[Endpoint, list[Buffer]] = defaultdict(list)
         self._seen: set[Hashable] = set()
 
     def report(self, finding: Finding) -> None:
-        """Keep a finding, once for each descriptor and field, and only so many in all."""
+        """Record a finding, unless it is a repeat, or is not fatal and there are too many."""
         key = (finding.kind, finding.core, finding.descriptor, finding.field, finding.rule)
         if key not in self._seen and (finding.kind in FATAL or len(self.findings) < _MOST_FINDINGS):
             self._seen.add(key)
             self.findings.append(finding)
 
     def declare(self, buffer: Buffer) -> None:
-        """Learn of an allocation. It replaces any that it overlaps, as reused memory does."""
+        """Record an allocation. It replaces any that it overlaps, as when memory is reused."""
         buffers = self._buffers[buffer.endpoint]
         first = bisect_right(buffers, buffer.address, key=attrgetter("end"))
         last = bisect_left(buffers, buffer.end, key=_start)
@@ -62,7 +68,7 @@ class Sanitizer:
         self.allows_undeclared = False
 
     def buffer_at(self, endpoint: Endpoint, address: int) -> Buffer | None:
-        """The allocation that holds an address."""
+        """The allocation that holds an address, or None."""
         buffers = self._buffers[endpoint]
         at = bisect_right(buffers, address, key=_start)
         return buffers[at - 1] if at and address < buffers[at - 1].end else None
@@ -70,7 +76,10 @@ class Sanitizer:
     def check_place(
         self, access: Access, base: int, tile_format: TileFormat | None
     ) -> Iterator[Issue]:
-        """Judge an access by the allocation in which its operand starts, at `base`."""
+        """Check an access's alignment, bounds and tile format against its operand's allocation.
+
+        That is the allocation which holds `base`, the address at which the operand starts.
+        """
         endpoint, verb = access.endpoint, _verb(access)
         if base % (alignment := self._alignment(access)):
             yield Kind.MISALIGNED, base, f"{verb} from an address that is not {alignment}-aligned"
@@ -96,7 +105,7 @@ class Sanitizer:
             yield Kind.MISALIGNED, base, f"{verb} from the middle of a tile of {home.name}"
 
     def host_accessed(self, event: AccessEvent, clock: Clock) -> None:
-        """Note a read or a write of the host's, and find the descriptors that it races with."""
+        """Record a read or a write of the host's, and report the descriptors that race with it."""
         endpoint, runs = event.access.endpoint, event.access.runs
         if event.access.is_write:
             self.written[endpoint].add(runs)
@@ -112,7 +121,7 @@ class Sanitizer:
             self.report(Finding(kind, message, core, index, field, endpoint, address))
 
     def check_contents(self, access: Access) -> Iterator[Issue]:
-        """Note the bytes of a write; find those of a read that nobody wrote."""
+        """Check that a read finds only written bytes, or record the bytes of a write."""
         endpoint, runs = access.endpoint, access.runs
         if not access.is_write:
             if (address := self.written[endpoint].first_missing(runs)) is not None:
@@ -131,7 +140,7 @@ class Sanitizer:
     def races(
         self, event: AccessEvent, clock: Clock, exclusive: bool
     ) -> Iterator[tuple[Issue, AccessEvent]]:
-        """Find the accesses that this one races with, and remember it."""
+        """Yield an issue for each earlier access that this one races with, and then record it."""
         for place in self._places(event.access):
             for other, address in self.history.conflicts(place, event, clock):
                 if race := _race(event, other, exclusive=exclusive):
@@ -141,15 +150,15 @@ class Sanitizer:
             self.history.record(place, event)
 
     def _suspect_unwritten(self, endpoint: Endpoint, start: int, end: int) -> None:
-        if queue.QUEUE_BASE <= start < end <= queue.L1_BYTES and not self.buffer_at(
-            endpoint, start
-        ):
+        """Note a read of the host's that finds no written byte. A race may yet explain it."""
+        is_in_queue_region = queue.QUEUE_BASE <= start < end <= queue.L1_BYTES
+        if is_in_queue_region and not self.buffer_at(endpoint, start):
             return  # a look at a core's queue before any launch
         message = f"the host reads {end - start} bytes, and nothing ever wrote any of them"
         self._suspect(endpoint, (start, end), (start, end), message)
 
     def _suspect_missing_tiles(self, endpoint: Endpoint, start: int, end: int) -> None:
-        """Find a gap of a tile or more in a result, as a wrong pitch or a lost slice leaves."""
+        """Note a gap of a tile or more in a result, as a wrong pitch or a lost slice leaves."""
         sizes = [
             tile_format.size_bytes
             for (at, tile_format), outputs in self.tile_outputs.items()
@@ -175,7 +184,10 @@ class Sanitizer:
             self.suspicions[endpoint, *read] = finding
 
     def _places(self, access: Access) -> list[Hashable]:
-        """Accesses are compared by allocation, or by slot in a queue, which keeps lists short."""
+        """The places under which an access is recorded: its allocations, or its queue slots.
+
+        Only accesses of one place are compared with each other, which keeps the search short.
+        """
         endpoint, low, high = access.endpoint, access.runs[0][0], access.runs[-1][1]
         slots: list[Hashable] = []
         if endpoint in self.cores:
@@ -199,6 +211,7 @@ class Sanitizer:
         return queue.L1_BYTES if endpoint in self.cores else queue.DRAM_BANK_BYTES
 
     def _unallocated(self, access: Access, base: int) -> Issue:
+        """The issue of an operand that starts in no allocation, or in another bank's."""
         for endpoint in list(self._buffers):
             if meant := self.buffer_at(endpoint, base):
                 elsewhere = f"{meant.name} has this address in {endpoint}"
@@ -206,15 +219,18 @@ class Sanitizer:
         return Kind.OUTSIDE_ALLOCATION, base, f"{_verb(access)} in no allocation"
 
     def _first_other(self, access: Access, home: Buffer) -> tuple[str, int] | None:
+        """The name of the first other allocation that an access reaches, and the address there."""
         for other in self._buffers[access.endpoint]:
-            for start, end in access.runs if other is not home else ():
+            if other is home:
+                continue
+            for start, end in access.runs:
                 if start < other.end and other.address < end:
                     return other.name, max(start, other.address)
         return None
 
 
 def first_outside(access: Access, low: int, high: int) -> int | None:
-    """The lowest address of an access that is not in a range."""
+    """The lowest address of an access that is outside `low` up to `high`, or None."""
     if access.runs[0][0] < low:
         return access.runs[0][0]
     if access.runs[-1][1] <= high:
@@ -227,7 +243,7 @@ def _verb(access: Access) -> str:
 
 
 def _race(event: AccessEvent, other: AccessEvent, *, exclusive: bool) -> tuple[str, str] | None:
-    """Name the conflict between two unordered accesses, unless a core's own order settles it."""
+    """The kind and message for two unordered accesses, or None if one core does them in order."""
     access, both_write = event.access, event.access.is_write and other.access.is_write
     for fetch in (event, other):
         if fetch.access.operand in _RACES and not fetch.access.is_write:

@@ -1,4 +1,4 @@
-"""The record of what each descriptor did."""
+"""The trace of a run: one record for each descriptor, with the memory that it touched."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Access(NamedTuple):
 
     @property
     def size_bytes(self) -> int:
-        """How many different bytes."""
+        """How many distinct bytes the access touched."""
         return sum(end - start for start, end in self.runs)
 
     def to_json(self) -> dict[str, Any]:
@@ -32,7 +32,7 @@ class Access(NamedTuple):
 
 @dataclass
 class Trace:
-    """One descriptor that a core picked up."""
+    """The record of one descriptor that a core picked up."""
 
     core: Endpoint
     index: int

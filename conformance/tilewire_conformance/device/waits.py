@@ -20,7 +20,7 @@ _PULL_SKIP = 1 << 31
 
 
 class Wait(NamedTuple):
-    """Why a descriptor cannot go on yet."""
+    """The reason for which a descriptor is blocked."""
 
     cause: str
     field: str
@@ -42,12 +42,12 @@ def status_address(processor: int, word: int) -> int:
 
 
 def precondition_address(index: int, capacity: int) -> int:
-    """The L1 address of a descriptor's sidecar entry."""
+    """The L1 address of a descriptor's precondition, which is in a table beside the ring."""
     return QUEUE_BASE + queue.precondition_offset(index % capacity)
 
 
 def signal(job: Job, field: str, target: Endpoint, address: int, value: int) -> None:
-    """Store a semaphore word, which orders whoever needs it after this core's work."""
+    """Store a semaphore word. Whoever waits for it is ordered after this core's earlier work."""
     chip, clock = job.state.chip, dict(job.monitor.clock)
     _touch_word(job, Access(field, True, target, [(address, address + 4)]))
     before = chip.peek_word(target, address)
@@ -77,13 +77,13 @@ def semaphore_wait(job: Job) -> Iterator[Wait]:
 
 
 def _touch_word(job: Job, access: Access) -> None:
-    """A semaphore is meant to be raced on, so only its contents are checked."""
+    """Trace an access to a semaphore, and check that it was initialised. It cannot race."""
     job.trace.accesses.append(access)
-    job.monitor.raise_issues(access, job.sanitizer.check_contents(access))
+    job.monitor.report_issues(access, job.sanitizer.check_contents(access))
 
 
 def precondition(job: Job) -> Iterator[Wait]:
-    """Wait for the producer that the descriptor's sidecar entry names, if it has one."""
+    """Wait for the producer core that the descriptor's precondition names, if it has one."""
     address = precondition_address(job.trace.index, job.state.capacity)
     index, packed, count, nonce = job.state.chip.peek_words(job.core, address, 4)
     if packed >> 16 != queue.PRECONDITION_TAG or index != job.trace.index:
@@ -108,7 +108,10 @@ def precondition(job: Job) -> Iterator[Wait]:
 
 
 def pull(job: Job, learnt: Clock) -> Iterator[Wait]:
-    """Hold completion until the other members of the pull table have reached sequence a4."""
+    """Delay completion until the other cores of the pull table have reached sequence a4.
+
+    The work that this waits for is merged into the clock `learnt`.
+    """
     wanted, target = job.descriptor.a3 & _PULL_COUNT_MASK, job.descriptor.a4
     if wanted <= 1 or job.descriptor.a3 & _PULL_SKIP:
         return
@@ -126,6 +129,7 @@ def pull(job: Job, learnt: Clock) -> Iterator[Wait]:
 
 
 def _learn_from_member(job: Job, member: Endpoint, learnt: Clock) -> None:
+    """Order a pull after a member's work, or report that its sequence word is stale."""
     other = job.state.chip.cores.get(member)
     address = control_address(ControlWord.GROUP_DONE)
     if other and other.group_done == job.state.chip.peek_word(member, address):
@@ -139,7 +143,7 @@ def _learn_from_member(job: Job, member: Endpoint, learnt: Clock) -> None:
 
 
 def post(job: Job) -> None:
-    """Tell the group's first member of this completion: the token, then the sequence."""
+    """Write this completion's token and then its sequence number to the group's first core."""
     launch, descriptor = job.state.launch, job.descriptor
     if launch.group_address and descriptor.a5:
         slot = launch.group_address + 4 * (GROUP_HEADER_WORDS + 2 * launch.member)

@@ -156,6 +156,7 @@ class InBounds(FuzzTarget):
         return self.family.regions(sample.block, build=sample.build, descriptor=sample.descriptor)
 
     def _refusal(self, sample: Sample) -> VectorCase:
+        """The vector which demands that a testee refuse a block that writes out of bounds."""
         case = verdict_case(self.family, "fuzz", *sample)
         return case._replace(expect={"accepted": 0}, tags=("hazard",), source=_WRITES_OUTSIDE)
 
@@ -180,6 +181,7 @@ def _buffers_written(buffers: list[Buffer], writes: list[Access]) -> list[Buffer
 
 
 def _stray_writes(writes: list[Access], buffers: list[Buffer]) -> Iterator[str]:
+    """Describe each write that is not wholly within these buffers."""
     for access in writes:
         spans = sorted((b.address, b.size_bytes) for b in buffers if b.endpoint == access.endpoint)
         for start, end in access.runs:

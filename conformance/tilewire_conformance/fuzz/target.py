@@ -1,4 +1,4 @@
-"""What a campaign runs: examples, and a property that each must have."""
+"""`FuzzTarget`, the base class of each property that `tilewire fuzz` can test."""
 
 from abc import ABC, abstractmethod
 from collections import Counter

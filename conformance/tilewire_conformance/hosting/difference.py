@@ -42,7 +42,10 @@ def first_difference(
 def _windows(
     model: Device, endpoint: Endpoint, runs: Runs
 ) -> Iterator[tuple[Buffer, Buffer | None, NDArray[np.bool_]]]:
-    """Cover the runs by ranges that one read fetches, each of whole tiles within one buffer."""
+    """Split runs into windows, each of whole tiles within one buffer, that one read fetches.
+
+    With each window come its buffer, if it has one, and a mask of the bytes that are in the runs.
+    """
     pending = runs[::-1]
     while pending:
         start = pending[-1][0]

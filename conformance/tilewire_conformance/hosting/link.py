@@ -1,4 +1,4 @@
-"""A socket to another program, and that program's life. It can neither block us nor outlive us."""
+"""Starts another program and talks to it over a socket, with deadlines, leaving no process."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ _REAPER = Path(__file__).with_name("reaper.py")
 
 
 class PeerGoneError(Exception):
-    """The other program has exited or closed the socket, after so many bytes of a message."""
+    """The other program exited or closed the socket, `received_bytes` into a message."""
 
     def __init__(self, received_bytes: int = 0):
         self.received_bytes = received_bytes
@@ -34,11 +34,11 @@ class PeerSocket:
         connection.settimeout(_LOOK_EVERY_SECONDS)
 
     def allow(self, seconds: float) -> None:
-        """Move the deadline to this far from now."""
+        """Set the deadline to this many seconds from now."""
         self.deadline = time.monotonic() + seconds
 
     def receive(self, size_bytes: int) -> bytearray:
-        """Exactly this many bytes."""
+        """Receive exactly this many bytes."""
         data, done = bytearray(size_bytes), 0
         while done < size_bytes:
             # Something that the program started may hold the socket open after its exit.
@@ -57,7 +57,7 @@ class PeerSocket:
         return data
 
     def send(self, *parts: bytes | memoryview) -> None:
-        """All of these bytes."""
+        """Send all of these bytes."""
         for part in parts:
             unsent = memoryview(part)
             while unsent:
@@ -86,7 +86,7 @@ class PeerSocket:
 
 @contextmanager
 def started(command: Sequence[str], *, stdout: int | None = None) -> Iterator[PeerSocket]:
-    """Run a command that inherits one end of a socket pair. At the end, kill all that it began."""
+    """Run a command that inherits one end of a socket pair. On exit, kill all its processes."""
     (ours, theirs), (lifeline, reapers_end) = socket.socketpair(), socket.socketpair()
     with ours, lifeline:
         with theirs, reapers_end:
@@ -110,7 +110,7 @@ def started(command: Sequence[str], *, stdout: int | None = None) -> Iterator[Pe
 
 @contextmanager
 def inherited() -> Iterator[PeerSocket]:
-    """The socket that whoever started this process named in its environment."""
+    """Open the socket that this process inherited, whose number is in `TILEWIRE_FD`."""
     try:
         connection = socket.socket(fileno=int(os.environ.get(SOCKET_VARIABLE, "")))
     except (OSError, ValueError, OverflowError):

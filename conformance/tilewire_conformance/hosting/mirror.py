@@ -36,7 +36,7 @@ _STDERR = 2
 
 
 class Mirror:
-    """Follows a device's journal, until the first difference."""
+    """Repeats each step of the model on the other device, until the first difference."""
 
     def __init__(self, model: Device, remote: RemoteDevice, tolerance: float | None):
         self._model, self._remote, self._tolerance = model, remote, tolerance
@@ -70,9 +70,9 @@ class Mirror:
                 self._advance(core)
 
     def verdict(self) -> Claim:
-        """Compare all other memory too, for writes that went astray, and sum the run up."""
+        """Compare all the other written memory too, to find stray writes, and return the claim."""
         if not self._difference and not self._model_failed:
-            self._difference = self._sweep()
+            self._difference = self._compare_all_memory()
         how = "bytes" if self._tolerance is None else f"values within {self._tolerance:g}"
         status, summary = Status.HOLDS, f"{self._compared} descriptors left the model's {how}"
         if self._difference:
@@ -86,6 +86,7 @@ class Mirror:
         return Claim("device", "the outside device", status, Evidence.RECORDED, summary, found)
 
     def _write(self, endpoint: Endpoint, address: int, data: Bytes) -> None:
+        """Pass on a write of the host's, leaving out a running core's head word."""
         if endpoint in self._heads and address < _HEAD + 4 and address + data.size > _HEAD:
             self._host_heads[endpoint] = self._model.peek_word(endpoint, _HEAD)
             before, after = max(_HEAD - address, 0), _HEAD + 4 - address
@@ -106,6 +107,7 @@ class Mirror:
             self._set_head(trace.core, count)
 
     def _advance(self, endpoint: Endpoint) -> None:
+        """Follow one step of a core: let the other device run that descriptor, and compare."""
         if endpoint not in self._heads:
             return
         last = next((t for t in reversed(self._model.traces) if t.core == endpoint), None)
@@ -134,6 +136,7 @@ class Mirror:
             self._difference = Finding(DEVICE_DIFFERS, cause, endpoint)
 
     def _cores_fed_by(self, trace: Trace) -> list[Endpoint]:
+        """The cores whose heads a descriptor wrote, and to which it therefore sent work."""
         return [
             endpoint
             for _, is_write, endpoint, runs in trace.accesses
@@ -141,6 +144,7 @@ class Mirror:
         ]
 
     def _await(self, trace: Trace) -> Finding | None:
+        """Wait for the other device to complete a descriptor. Return a finding if it does not."""
         count = (trace.index + 1) % 2**32
 
         def is_done(seen: Control) -> bool:
@@ -177,7 +181,7 @@ class Mirror:
         return None
 
     def _poll(self, core: Endpoint, is_done: Callable[[Control], bool]) -> Control:
-        """The control block, once it is as wanted, or the kernel has exited, or time is up."""
+        """Poll a core's control block until `is_done`, the kernel's exit or the timeout."""
         deadline, polls = time.monotonic() + self._remote.timeout_seconds, 0
         while True:
             control = self._control(core)
@@ -191,7 +195,8 @@ class Mirror:
         words = self._remote.read(core, QUEUE_BASE, _CONTROL_READ_BYTES).view("<u4").tolist()
         return Control(*words[: len(Control._fields)])
 
-    def _sweep(self) -> Finding | None:
+    def _compare_all_memory(self) -> Finding | None:
+        """Compare every byte that anyone wrote, apart from the cores' queue regions."""
         for endpoint, written in list(self._model.sanitizer.written.items()):
             rest = RunSet()
             for run in written.runs():

@@ -14,13 +14,13 @@ _GOODBYE_SECONDS = 2.0
 
 
 class RemoteDevice:
-    """Sends requests and takes their replies. Any breakdown is a `CannotCheckError`."""
+    """A device behind the host protocol. A broken exchange raises `CannotCheckError`."""
 
     def __init__(self, link: PeerSocket, timeout_seconds: float):
         self._link, self.timeout_seconds = link, timeout_seconds
 
     def read(self, endpoint: Endpoint, address: int, size_bytes: int) -> Bytes:
-        """Some bytes."""
+        """Read some bytes, in as many requests as their size needs."""
         data = bytearray()
         for done in range(0, size_bytes, MOST_DATA_BYTES):
             part_bytes = min(size_bytes - done, MOST_DATA_BYTES)
@@ -30,7 +30,7 @@ class RemoteDevice:
         return np.frombuffer(data, np.uint8)
 
     def write(self, endpoint: Endpoint, address: int, data: Bytes) -> None:
-        """Store some bytes."""
+        """Write some bytes, in as many requests as their size needs."""
         for done in range(0, data.size, MOST_DATA_BYTES):
             self._send(
                 RequestVerb.WRITE, endpoint, address + done, data[done:][:MOST_DATA_BYTES].data
@@ -41,7 +41,7 @@ class RemoteDevice:
         self._send(RequestVerb.LAUNCH, start.core, 0, wire.pack_launch(start))
 
     def declare(self, buffer: Buffer) -> None:
-        """Name an allocation."""
+        """Tell the device of an allocation."""
         self._send(
             RequestVerb.DECLARE, buffer.endpoint, buffer.address, wire.pack_declaration(buffer)
         )

@@ -28,7 +28,7 @@ class Server:
         device.sanitizer.allows_undeclared = True
 
     def answer(self) -> bool:
-        """Serve the next request. False if the host has finished instead.
+        """Serve the next request. Return False if the host has hung up instead.
 
         A request that fails is answered with its cause, which is then raised here too.
         """
@@ -75,6 +75,7 @@ class Server:
         return b""
 
     def _declare(self, buffer: Buffer) -> None:
+        """Declare a buffer. A name that is already taken gets a suffix such as `#3`."""
         if buffer.end > DRAM_BANK_BYTES:
             raise InputError(f"{buffer.name} ends at {buffer.end:#x}, past any bank's end")
         name = buffer.name

@@ -121,6 +121,7 @@ def _supervise(
 
 
 def _progress(server: Server) -> str:
+    """Say how far the program got, for the message about its failure."""
     if server.is_in_request:
         return f"in the middle of request {server.answered + 1}"
     if server.last_request is None:
@@ -129,6 +130,7 @@ def _progress(server: Server) -> str:
 
 
 def _explain_idle_polls(device: Device) -> None:
+    """If the program ended while it polled an idle device, report why nothing changed."""
     scheduler = device.scheduler
     if scheduler.last_poll and scheduler.idle_polls >= _IDLE_POLLS_THAT_EXPLAIN_A_FAILURE:
         report_endless_poll(device, scheduler.last_poll)
@@ -139,7 +141,7 @@ def _report(device: Device, kind: str, message: str) -> None:
 
 
 def record_run(device: Device) -> Image:
-    """An image that grows by all that happens on a device."""
+    """Return an image to which everything that happens on the device from now on is added."""
     image = Image()
     image.is_recording = True
     reads_since_a_change: set[Read] = set()

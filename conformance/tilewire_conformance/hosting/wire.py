@@ -22,7 +22,7 @@ _LAUNCH_WORDS = struct.Struct("<10I")
 
 
 class RequestVerb(IntEnum):
-    """What a request asks for."""
+    """The operation that a request asks for."""
 
     READ = 1
     WRITE = 2
@@ -31,7 +31,7 @@ class RequestVerb(IntEnum):
 
 
 class HostRequest(NamedTuple):
-    """A request without its payload, which has `size_bytes` unless it is a read."""
+    """A request's header. A payload of `size_bytes` follows it, unless it is a read."""
 
     verb: RequestVerb
     endpoint: Endpoint
@@ -46,14 +46,14 @@ class HostRequest(NamedTuple):
         return f"a {verb}{size} at {self.address:#x} of {self.endpoint}"
 
     def pack(self) -> bytes:
-        """Its bytes, with the magic."""
+        """The header's bytes, starting with the magic."""
         return REQUEST_MAGIC + REQUEST.pack(
             self.verb, *self.endpoint, self.address, self.size_bytes
         )
 
     @staticmethod
     def unpack(raw: bytes | bytearray) -> "HostRequest":
-        """A request from the bytes after its magic."""
+        """Parse the bytes of a header that follow the magic."""
         verb, x, y, address, size_bytes = REQUEST.unpack(raw)
         if verb not in tuple(RequestVerb):
             raise InputError(f"the verb is {verb}, and the protocol has 1 to {max(RequestVerb):d}")
@@ -78,7 +78,7 @@ def pack_launch(start: Start) -> bytes:
 
 
 def unpack_launch(core: Endpoint, payload: bytes, catalog: Catalog) -> Start:
-    """A launch, whose program is text such as `memory embedding:bf16 kv-append:bf16`."""
+    """Parse a launch: ten words, then a program such as `memory embedding:bf16 kv-append:bf16`."""
     text = _text(payload[_LAUNCH_WORDS.size :])
     kinds, builds, settings = [], {}, {"fidelity": "4", "dst_format": "fp32"}
     for word in text.split():
@@ -110,7 +110,7 @@ def pack_declaration(buffer: Buffer) -> bytes:
 
 
 def unpack_declaration(request: HostRequest, payload: bytes) -> Buffer:
-    """The buffer that a request declares."""
+    """Parse a declaration, such as `4096 fp32 state`, into its buffer."""
     words = _text(payload).split(" ", 2)
     if len(words) != 3 or not (words[0].isdecimal() and int(words[0]) and words[2]):
         raise InputError(f"expected a size above 0, a format and a name, got {payload!r:.100}")

@@ -1,4 +1,4 @@
-"""What ties a family to its kernel, its `run` ops, its conformance cases and its seeded faults."""
+"""Models: each ties a family to its kernel, its ops, its conformance cases and seeded faults."""
 
 from tilewire_conformance.models.comparison import Comparison, Output, Tolerance
 from tilewire_conformance.models.execution import Execution

@@ -27,7 +27,7 @@ class CaseJob(NamedTuple):
 
 @cache
 def models_for(schemas: tuple[str, ...], revision: str | None = None) -> Models:
-    """The models with those of these schema files, which a process runs only once."""
+    """The models, with those of these schema files. The result is cached in each process."""
     return Models(Catalog(schemas, revision=revision))
 
 
@@ -44,7 +44,7 @@ def case_jobs(*, schemas: Iterable[str] = (), families: Iterable[str] = ()) -> l
 
 
 def run_case(job: CaseJob) -> Claim:
-    """Run one job."""
+    """Run one case at one precision, and return its claim."""
     models = models_for(job.schemas)
     model = models.workload(job.family)
     case = model.case(job.case)

@@ -14,7 +14,7 @@ Index = tuple[int, ...]
 
 
 class Output(NamedTuple):
-    """A result of an op.
+    """One result of an op: how to read it back, and how to name the place of a wrong element.
 
     Args:
         read: Reads it back.
@@ -28,7 +28,7 @@ class Output(NamedTuple):
 
     @staticmethod
     def of(buffer: Buffer, *, axes: Sequence[str] = ("row", "column")) -> "Output":
-        """A result that is one whole tensor."""
+        """The output that is the whole tensor in a buffer."""
         return Output(buffer.read, axes, lambda index: (buffer.endpoint, buffer.address_of(index)))
 
 
@@ -44,7 +44,7 @@ class Tolerance(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """How one output came out."""
+    """The result of comparing one output with its oracle's."""
 
     output: str
     error: float
@@ -61,7 +61,7 @@ class Comparison(NamedTuple):
 
 @np.errstate(all="ignore")
 def scaled_errors(got: ArrayLike, expected: ArrayLike, scale: ArrayLike | None) -> NDArray[Any]:
-    """Each element's error. One that is not finite on either side is infinitely wrong."""
+    """Each element's |got - expected| / scale. It is inf where either side is not finite."""
     got, expected = np.asarray(got, np.float64), np.asarray(expected, np.float64)
     if scale is None:
         scale = np.abs(expected).max(initial=0, where=np.isfinite(expected))

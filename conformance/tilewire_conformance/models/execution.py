@@ -1,4 +1,8 @@
-"""What a model's judge is given: one executed descriptor, with memory before and after it."""
+"""`Execution`, through which a model's judge checks one executed descriptor from its bytes.
+
+A judge reads the inputs from memory as it was before the descriptor, and states what the outputs
+and the host-built operands must be. This is what `replay --oracles` and `host` run.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -76,7 +80,7 @@ class Execution:
         self._trusted: list[str] = []
 
     def operand(self, name: str) -> Buffer:
-        """The bytes that the block gives an operand of its family."""
+        """The memory that the block gives to one of its family's operands."""
         found = self.family.regions(self.block, build=self.build, descriptor=self.descriptor)
         regions = {region.name: region for region in found}
         if name not in regions:
@@ -95,7 +99,7 @@ class Execution:
         first_tile: int = 0,
         column_major: bool = False,
     ) -> Buffer:
-        """Tiles of an operand, or from the start of any buffer, taken as [..., rows, columns]."""
+        """View an operand (by name) or a buffer as tiles of a tensor [..., rows, columns]."""
         start = self.operand(place) if isinstance(place, str) else place
         tiles = TileFormat(tile_format)
         size_bytes = prod(tile_grid(shape)) * tiles.size_bytes
@@ -122,13 +126,13 @@ class Execution:
         where: ArrayLike = True,
         **options: Any,
     ) -> None:
-        """Hold outputs to what one of the model's ops gives for these arrays, at its tolerance."""
+        """Compare outputs with the oracle of one of the model's ops, at that op's tolerance."""
         chosen, filled = self._op(op), checked_options(self._op(op), options)
         expected = chosen.oracle(arrays, filled)
         for name, output in outputs.items():
             got, wanted = self._comparable(output, expected[name], where)
             trial = Trial(name, self.precision, filled, arrays, wanted)
-            self._note(output, partial(judge_output, chosen, trial, got=got))
+            self._run_comparison(output, partial(judge_output, chosen, trial, got=got))
 
     def tolerance(
         self, op: str, output: str, arrays: Arrays, expected: NDArray[Any], options: Options
@@ -146,10 +150,10 @@ class Execution:
         *,
         where: ArrayLike = True,
     ) -> None:
-        """Hold the elements of an output that `where` picks to values, by default exactly."""
+        """Compare the elements that `where` selects with expected values, by default exactly."""
         got, wanted = self._comparable(output, expected, where)
         limit = tolerance or Tolerance(0, "exact")
-        self._note(output, lambda located: compare(name, located, got, wanted, limit))
+        self._run_comparison(output, lambda located: compare(name, located, got, wanted, limit))
 
     def expect_operand(
         self,
@@ -161,7 +165,7 @@ class Execution:
         relative: float = 0,
         absolute: float = 0,
     ) -> None:
-        """Hold something that the host built to what it must be.
+        """Compare an operand that the host built, such as a constant tile, with what it must be.
 
         Args:
             what: Names it in a finding. A function is given the index of the first wrong element.
@@ -192,7 +196,7 @@ class Execution:
         self._report(Kind.WRONG_OPERAND, message, held.name, held.endpoint, held.address + offset)
 
     def verdict(self, declined: str = "") -> Claim:
-        """How the descriptor came out. A judge that compared nothing has judged nothing."""
+        """The claim about this descriptor. If the judge compared nothing, it is "not judged"."""
         if not declined and not self._compared:
             declined = "the mathematics has no finite result to compare"
         status, summary = Status.UNCHECKED, f"not judged: {declined}"
@@ -233,7 +237,7 @@ class Execution:
         expected = np.where(np.isfinite(expected), expected, 0)
         return np.where(is_compared, got, expected), expected
 
-    def _note(self, output: Output, comparing: Callable[[Output], Comparison]) -> None:
+    def _run_comparison(self, output: Output, comparing: Callable[[Output], Comparison]) -> None:
         """Run a comparison, and turn a mismatch into a finding at the place that it names."""
         places: list[tuple[Endpoint, int]] = []
 
@@ -260,7 +264,7 @@ class Execution:
 def differs(
     values: ArrayLike, expected: ArrayLike, *, relative: float = 0, absolute: float = 0
 ) -> NDArray[np.bool_]:
-    """Which values are further from the expected ones than allowed. A NaN always is."""
+    """A mask of the values that are further from the expected ones than allowed, or are NaN."""
     allowed = relative * np.abs(expected) + absolute
     return np.asarray(
         (np.asarray(values) != expected) & (scaled_errors(values, expected, allowed) > 1)
@@ -290,7 +294,7 @@ def plain_values(buffer: Buffer, dtype: Any, axes: Sequence[str], arrange: Arran
 
 
 def stacked(axis: str, outputs: Sequence[Output]) -> Output:
-    """Outputs of one shape, which lie apart in memory, along a further first axis."""
+    """Stack equally shaped outputs, which may lie anywhere in memory, along a new first axis."""
     return Output(
         lambda memory: np.stack([output.read(memory) for output in outputs]),
         (axis, *outputs[0].axes),

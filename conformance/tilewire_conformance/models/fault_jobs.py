@@ -10,7 +10,7 @@ from tilewire_conformance.models.case_jobs import CaseJob, models_for, run_case
 
 
 class FaultJob(NamedTuple):
-    """One fault. It holds only names, so it can go to another process."""
+    """One seeded fault to try. It holds only names, so it can be sent to another process."""
 
     family: str
     fault: str
@@ -61,10 +61,13 @@ def run_fault(job: FaultJob) -> Claim:
     if result.holds:
         return claim(Status.FAILS, Evidence.ORACLE, f"{case.id} missed it", (fault.summary,))
     summary = f"{case.id} caught it by {' and '.join(_catchers(result))}"
-    measured = result.claim(case.id)
-    return claim(Status.HOLDS, Evidence.ORACLE, summary, *measured[5:])
+    caught = result.claim(job.name)
+    return caught._replace(area="faults", status=Status.HOLDS, summary=summary)
 
 
 def _catchers(result: Result) -> list[str]:
-    oracle = ["the oracle"] * any(comparison.mismatch for comparison in result.comparisons)
-    return [*oracle, *dict.fromkeys(finding.rule or finding.kind for finding in result.findings)]
+    """What caught a fault: the oracle, and the rule or kind of each finding."""
+    catchers = list(dict.fromkeys(finding.rule or finding.kind for finding in result.findings))
+    if any(comparison.mismatch for comparison in result.comparisons):
+        catchers.insert(0, "the oracle")
+    return catchers

@@ -1,4 +1,4 @@
-"""Seeded faults, which prove that the suite can fail. They go in from outside the kernels."""
+"""Seeded faults: deliberate bugs, put in from outside a kernel, that the cases must catch."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -47,7 +47,7 @@ class Fault:
 
     @contextmanager
     def patched(self) -> Iterator[None]:
-        """Apply the patch, if it is one. If nothing calls it, that is an error."""
+        """Apply the fault's `patch`, if it has one. It is an error if the patch is never called."""
         if self.patch is None:
             yield
             return
@@ -70,7 +70,7 @@ class Fault:
             raise CannotCheckError(f"fault {self.name}: {owner.__name__}.{name} was never reached")
 
     def tamper(self, image: Image) -> None:
-        """Change the upload, if it is that kind. If nothing changes, that is an error."""
+        """Apply the fault's `upload`, if it has one. It is an error if nothing changes."""
         if self.upload:
             before = _contents(image)
             self.upload(image)
@@ -104,7 +104,7 @@ def edit_uploads(image: Image, pattern: str, edit: Callable[[NDArray[Any]], NDAr
 def edit_blocks(
     image: Image, family: Family[Any], edit: Callable[[Any, Descriptor], tuple[Any, Descriptor]]
 ) -> None:
-    """Change each of a family's blocks, with its descriptor."""
+    """Replace each of a family's blocks and its descriptor by what `edit` returns for them."""
     for number, step in enumerate(image.steps):
         if isinstance(step, Enqueue) and step.descriptor.opcode == family.opcode:
             block, descriptor = edit(

@@ -13,7 +13,7 @@ _DTYPE_KINDS = {"float": "fiu", "integer": "iu", "bytes": "u"}
 
 
 def checked_options(op: Op, given: Options) -> dict[str, Any]:
-    """Every option of an op, with its default where it is not given."""
+    """Check the given options, and return every option of the op with defaults filled in."""
     declared = {option.name: option for option in op.options}
     for name, value in given.items():
         if name not in declared:
@@ -37,7 +37,7 @@ def _check_option(op: Op, option: Option, value: Any) -> None:
 
 
 def checked_arrays(op: Op, given: Mapping[str, Any]) -> Arrays:
-    """The arrays that an op takes, of the right types and of shapes that agree."""
+    """Pick out the arrays that an op takes, and check their types and that their shapes agree."""
     arrays, lengths = {}, dict[str, tuple[int, str]]()
     for item in op.inputs:
         if item.name not in given:
@@ -58,7 +58,7 @@ def checked_arrays(op: Op, given: Mapping[str, Any]) -> Arrays:
 
 
 def notes_on_arrays(op: Op, given: Mapping[str, Any]) -> list[str]:
-    """What is allowed but is likely a mistake: integers for floats, and misnamed arrays."""
+    """Warnings about inputs that are likely mistakes: integers for floats, and misnamed arrays."""
     notes = []
     for item in op.inputs:
         dtype = np.asarray(given.get(item.name, 0.0)).dtype
@@ -69,7 +69,9 @@ def notes_on_arrays(op: Op, given: Mapping[str, Any]) -> list[str]:
             )
     absent = [item.name for item in op.inputs if item.name not in given]
     unused = [name for name in given if all(item.name != name for item in op.inputs)]
-    for name in absent if unused else ():
+    if not unused:
+        return notes
+    for name in absent:
         nearest = get_close_matches(name, unused, n=3, cutoff=0)
         others = f" and {len(unused) - 3} more" if len(unused) > 3 else ""
         notes.append(

@@ -1,4 +1,4 @@
-"""Judging one output of an op: by the mathematics, and then by the card's known drift."""
+"""Compares one output of an op with its oracle, allowing for the card's known rounding drift."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The declarations that a family's model is made of."""
+"""The classes in which a family's model is declared: `Model`, `Op`, `Case` and their parts."""
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -56,7 +56,7 @@ class Option(NamedTuple):
 
 
 class Staged(NamedTuple):
-    """What staging an op gives.
+    """The result of an op's `stage` function.
 
     Args:
         stored: The inputs that storing changes, as they are stored. The oracle gets these.
@@ -71,7 +71,7 @@ class Staged(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """What a tolerance may depend on."""
+    """One output of one run, with everything on which its tolerance may depend."""
 
     output: str
     precision: Precision
@@ -81,17 +81,17 @@ class Trial(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """Where the card's own roundings take an output, by a second oracle that makes them too."""
+    """What a second oracle, which rounds as the card does, expects of an output."""
 
     expected: NDArray[Any]
     limit: float
-    """In place of the tolerance's own, as the errors that add up are accounted for."""
+    """The limit on the distance from `expected`. It replaces the limit of the op's tolerance."""
     cause: str
 
 
 @dataclass(frozen=True)
 class Op:
-    """Something that `tilewire run` can do.
+    """An operation that `tilewire run` can stage, execute and compare with an oracle.
 
     Args:
         name: The family's name, or that, a hyphen and a suffix.
@@ -162,7 +162,7 @@ class Case:
 
     @property
     def id(self) -> str:
-        """`op/name`."""
+        """The case's full name, `op/name`."""
         return f"{self.op}/{self.name}"
 
     def arrays(self) -> Arrays:
@@ -170,7 +170,7 @@ class Case:
         return self.make(np.random.default_rng(zlib.crc32(self.id.encode())))
 
     def adapted(self, op: Op, precision: Precision | str) -> Op:
-        """The op as this case runs it."""
+        """A copy of the op with this case's overrides and recorded outputs applied."""
         changes = dict(self.overrides)
         if (recording := self.recording) and precision == Precision.TENSIX:
             changes["oracle"] = lambda _arrays, _options: recording.outputs()
@@ -180,7 +180,7 @@ class Case:
 
 @dataclass(frozen=True, kw_only=True)
 class OpSet:
-    """Ops with their cases and faults. One that is no `Model` runs on other families' kernels."""
+    """Ops with their cases and faults. Unless it is a `Model`, it uses other families' kernels."""
 
     ops: Sequence[Op] = ()
     cases: Sequence[Case] = ()
@@ -197,11 +197,11 @@ class OpSet:
             raise SchemaError(f"{self._title} has no op or case {missing[0]}")
 
     def op(self, name: str) -> Op:
-        """One of its ops."""
+        """The op of this name."""
         return next(op for op in self.ops if op.name == name)
 
     def case(self, case_id: str) -> Case:
-        """One of its cases, by `op/name`."""
+        """The case with this id, `op/name`."""
         return next(case for case in self.cases if case.id == case_id)
 
     @property
@@ -225,7 +225,7 @@ class Model(OpSet):
 
     @property
     def name(self) -> str:
-        """Its family's name."""
+        """The name of the model's family."""
         return self.family.name
 
     @property

@@ -1,4 +1,4 @@
-"""Small parts that many models are made of: inputs, choices, units of error and block edits."""
+"""Helpers for writing ops and cases: random inputs, rounding units, outputs and block edits."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -42,7 +42,7 @@ ANY_PRECISION: dict[str, Any] = {"precisions": (Precision.FP32,)}
 
 
 def exactly(trial: Trial) -> Tolerance:
-    """The tolerance of an op that only moves or compares, or of inputs that nothing rounds."""
+    """A tolerance of zero, for an op that only moves data or for inputs that nothing rounds."""
     return Tolerance(0, "exact")
 
 
@@ -51,7 +51,7 @@ EXACT: dict[str, Any] = {"overrides": {"tolerance": exactly}}
 
 
 def normal(*, spread: float = 1, **shapes: tuple[int, ...]) -> Make:
-    """Makes arrays of these shapes from a normal distribution."""
+    """A `make` function that draws arrays of these shapes from a normal distribution."""
     return lambda rng: {
         name: spread * rng.standard_normal(shape, np.float32) for name, shape in shapes.items()
     }
@@ -86,7 +86,7 @@ def overriding(**functions: Any) -> Options:
 
 
 def staged_with(op: Op, edit: Callable[[Image], None]) -> Callable[..., Staged]:
-    """An op's `stage`, followed by a change of the image such as `with_fields`."""
+    """A `stage` function that stages the op, and then edits the image as `with_fields` does."""
 
     def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
         staged = op.stage(image, arrays, options)
@@ -111,7 +111,7 @@ def recorded(path: Path, name: str, source: str, description: str) -> tuple[Make
 
 
 def words_of(buffer: Buffer) -> Output:
-    """A plain buffer as 32-bit words."""
+    """An output that reads a plain buffer as 32-bit words."""
     return Output(
         lambda memory: buffer.read_bytes(memory).view("<u4"),
         ("word",),
@@ -120,7 +120,7 @@ def words_of(buffer: Buffer) -> Output:
 
 
 def integers(low: int, high: int, **shapes: tuple[int, ...]) -> Make:
-    """Makes arrays of small integers, whose sums and products no precision rounds."""
+    """A `make` function that draws small integers, whose sums and products are exact."""
     return lambda rng: {
         name: rng.integers(low, high + 1, shape).astype(np.float32)
         for name, shape in shapes.items()
@@ -128,22 +128,22 @@ def integers(low: int, high: int, **shapes: tuple[int, ...]) -> Make:
 
 
 def pick(choose: Choose, values: Sequence[T]) -> T:
-    """One of the values. It shrinks toward the first."""
+    """Choose one of the values. Hypothesis shrinks the choice toward the first."""
     return values[choose(0, len(values) - 1)]
 
 
 def flip(choose: Choose) -> bool:
-    """A flag that shrinks toward off."""
+    """Choose a flag. Hypothesis shrinks it toward False."""
     return choose(0, 1) == 1
 
 
 def seeded(choose: Choose) -> np.random.Generator:
-    """A generator whose seed is chosen."""
+    """A NumPy random generator whose seed is one of the choices."""
     return np.random.default_rng(choose(0, 2**32 - 1))
 
 
 def by_head(buffer: Buffer, head_dim: int, *, first_row: int = 0) -> Output:
-    """A matrix [rows, heads x head_dim], from a row on, as [position, head, feature]."""
+    """An output that reads a [rows, heads x head_dim] matrix as [position, head, feature]."""
 
     def read(memory: Any) -> Any:
         rows = buffer.read(memory)[first_row:]
@@ -157,7 +157,7 @@ def by_head(buffer: Buffer, head_dim: int, *, first_row: int = 0) -> Output:
 
 
 def as_rows(heads: Any, *, first_row: int = 0) -> Any:
-    """[positions, heads, head_dim] as a matrix, below `first_row` rows of zeros."""
+    """Flatten [positions, heads, head_dim] to a matrix that starts with `first_row` zero rows."""
     return np.pad(heads.reshape(len(heads), -1), [(first_row, 0), (0, 0)])
 
 

@@ -30,7 +30,7 @@ class Models(Registry[Model]):
         super().__init__(Model, "tilewire.models", listed, own)
 
     def workload_names(self) -> list[str]:
-        """`names`, and then the workloads that span several families."""
+        """The names of all models, and then of the workloads that span several families."""
         return list(dict.fromkeys([*self.names(), *self._workloads]))
 
     def workload(self, name: str) -> OpSet:
@@ -41,11 +41,11 @@ class Models(Registry[Model]):
         return self[name]
 
     def ops(self) -> list[Op]:
-        """Every op."""
+        """The ops of every model and workload."""
         return [op for name in self.workload_names() for op in self.workload(name).ops]
 
     def op(self, name: str) -> Op:
-        """An op. If its name starts with its family's, no other model is imported."""
+        """The op of this name. If the name starts with its family's, no other model is imported."""
         for family in self._likeliest_first(name):
             for op in self.workload(family).ops:
                 if op.name == name:
@@ -57,13 +57,14 @@ class Models(Registry[Model]):
         return self.executing(family).kernel
 
     def executing(self, family: str) -> Model:
-        """The model that runs a family. A revision with none of its own runs on its family's."""
+        """The model that executes a family. `gdn@c12c377` falls back on the model of `gdn`."""
         for name in (family, FamilyName.parse(family).base):
             if self.knows(name):
                 return self[name]
         raise NotModelledError(f"the family {family} has no Model, and so no kernel")
 
     def _likeliest_first(self, op: str) -> Iterator[str]:
+        """The workloads in which to look for an op, ordered so that few have to be imported."""
         yield from self.own
         yield from (name for name in self.names() if f"{op}-".startswith(f"{name}-"))
         yield from sorted(self.workload_names(), key=lambda name: not op.startswith(name))

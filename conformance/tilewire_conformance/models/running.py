@@ -23,7 +23,7 @@ from tilewire_conformance.precision import Precision
 
 @dataclass(frozen=True)
 class Result:
-    """One run of an op."""
+    """The outcome of one run of an op: its image, device, outputs and comparisons."""
 
     op: str
     options: Options
@@ -40,7 +40,7 @@ class Result:
 
     @property
     def problems(self) -> list[str]:
-        """Every finding and every mismatch."""
+        """A line for each finding and for each output that is out of tolerance."""
         return [*map(str, self.findings), *(c.mismatch for c in self.comparisons if c.mismatch)]
 
     @property
@@ -59,8 +59,9 @@ class Result:
             self.comparisons, key=lambda c: (bool(c.mismatch), c.error / (c.tolerance or 1))
         )
         count = len(self.device.traces)
+        noun = "descriptor" if count == 1 else "descriptors"
         summary = (
-            f"{count} descriptor{'s' * (count != 1)}, {len(self.findings)} findings; "
+            f"{count} {noun}, {len(self.findings)} findings; "
             f"{worst.output} is off by {worst.error:.1e} of {worst.tolerance:.1e} allowed"
         )
         if worst.drift:
@@ -131,6 +132,7 @@ def run_op(
 def _judge(
     op: Op, given: Arrays, options: Options, staged: Staged, outputs: Arrays, precision: Precision
 ) -> list[Comparison]:
+    """Compare each output that was read back with the oracle's."""
     given = {**given, **{name: outputs[name] for name in op.feedback}}
     stored = {**given, **staged.stored}
     expected = op.oracle(stored, options)

@@ -14,8 +14,8 @@ from tilewire_conformance.models.execution import Execution
 from tilewire_conformance.models.model import Model
 
 
-class _Results:
-    """Memory after a descriptor, which remembers what the judge has read of it."""
+class _WatchedMemory:
+    """A view of memory after a descriptor that records which bytes the judge has read."""
 
     def __init__(self, memory: Memory):
         self._memory = memory
@@ -34,16 +34,16 @@ class _Results:
 def judge_descriptor(
     device: Device, model: Model, trace: Trace, program: Program, before: Memory
 ) -> Claim:
-    """The descriptor's verdict. What the judge finds is added to the device's findings."""
-    after, declined = _Results(device.banks), ""
+    """Judge one descriptor and return its verdict. Its findings join those of the device."""
+    after, declined = _WatchedMemory(device.banks), ""
     execution = Execution(device, model, trace, program, before, after)
     try:
         if model.judge is None:
             execution.decline(f"the model of {model.name} has no judge")
         model.judge(execution)
         # A kernel may have gained a mode, and with it an output, that its judge does not know.
-        for access in () if execution.writes_no_result else trace.accesses:
-            if access.is_write and not after.has_read(access):
+        for access in trace.accesses:
+            if access.is_write and not execution.writes_no_result and not after.has_read(access):
                 execution.decline(f"it writes bytes of {access.operand} that its judge leaves out")
     except CannotCheckError as error:
         declined = str(error)

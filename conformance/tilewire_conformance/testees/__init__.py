@@ -1,4 +1,4 @@
-"""Implementations under test: the built-in ones, and any command that speaks the protocol."""
+"""Testees, the implementations under test: built-in ones, or any command with the protocol."""
 
 import shlex
 import shutil
@@ -30,7 +30,7 @@ def open_testee(
     include_dirs: Sequence[str] = (),
     timeout_seconds: float = TIMEOUT_SECONDS,
 ) -> Testee:
-    """Build a testee if it needs that. Its process starts at the first request.
+    """Open a testee, compiling it if it needs that. Its process starts at the first request.
 
     Args:
         name: One of `BUILT_IN`, or a command line, which is split as a shell would split it.

@@ -1,4 +1,4 @@
-"""What the runner asks of any testee."""
+"""`Testee`, the interface through which vectors are put to any implementation."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Testee(ABC):
         self._requests = 0
 
     def ask(self, kind: str, family: str, request: Mapping[str, Any]) -> wire.Reply:
-        """One exchange. After a `BreakdownError`, the next request starts the testee afresh."""
+        """Send one request and parse the reply. After a breakdown, the next one restarts it."""
         self._requests += 1
         try:
             reply = self.exchange(wire.line(self._requests, kind, family, values=request))
@@ -34,10 +34,10 @@ class Testee(ABC):
 
     @abstractmethod
     def stop(self) -> None:
-        """End whatever is running, at once."""
+        """Kill the testee's process, if it has one."""
 
     def close(self) -> None:
-        """End the conversation."""
+        """Let the testee exit, and then stop it."""
         self.stop()
 
     def __enter__(self) -> Self:

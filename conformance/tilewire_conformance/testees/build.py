@@ -1,4 +1,4 @@
-"""Build the `c`, `cpp`, `rv32` and `rust` testees. Each is a command, with notes."""
+"""Compiles the `c`, `cpp`, `rv32` and `rust` testees, each into a command that can be run."""
 
 import atexit
 import importlib.util
@@ -38,7 +38,7 @@ _RV32 = (
 
 
 class Built(NamedTuple):
-    """A testee that is ready to run."""
+    """A compiled testee: its command, and notes for the report on how it was built."""
 
     command: list[str]
     notes: tuple[str, ...]
@@ -52,8 +52,8 @@ class _Toolchain(NamedTuple):
 
 
 @cache
-def _workshop() -> Path:
-    """Builds last as long as this process, so none can be stale."""
+def _build_root() -> Path:
+    """The temporary folder for all builds. It is removed at exit, so no build can be stale."""
     folder = tempfile.mkdtemp(prefix="tilewire-testee-")
     owner = os.getpid()
 
@@ -66,7 +66,7 @@ def _workshop() -> Path:
 
 
 def _fresh_folder() -> Path:
-    return Path(tempfile.mkdtemp(dir=_workshop()))
+    return Path(tempfile.mkdtemp(dir=_build_root()))
 
 
 def _sources(language: str) -> Path:
@@ -74,7 +74,8 @@ def _sources(language: str) -> Path:
 
 
 @cache
-def _hosted(command: tuple[str, ...], language: str) -> _Toolchain:
+def _native_toolchain(command: tuple[str, ...], language: str) -> _Toolchain:
+    """The toolchain for a native compiler, with UBSan if a probe builds and runs with it."""
     probe = _fresh_folder() / "probe.c"
     probe.write_text("int main(int count, char **words) { return (count << 1) - 2 + !words; }\n")
     for flags in _SANITIZERS:
@@ -91,9 +92,9 @@ def _hosted(command: tuple[str, ...], language: str) -> _Toolchain:
 
 def _toolchain(testee: str) -> _Toolchain:
     if testee == "c":
-        return _hosted(tuple(find_compiler("CC", "cc")), "c")
+        return _native_toolchain(tuple(find_compiler("CC", "cc")), "c")
     if testee == "cpp":
-        return _hosted(tuple(find_compiler("CXX", "c++")), "c++")
+        return _native_toolchain(tuple(find_compiler("CXX", "c++")), "c++")
     for package in ("ziglang", "unicorn"):
         if importlib.util.find_spec(package) is None:
             raise CannotCheckError(
@@ -115,7 +116,7 @@ def _compile(tools: _Toolchain, source: Path, flags: Sequence[str], subject: str
     return output
 
 
-def _written(text: str, beside: Sequence[tuple[str, str]] = ()) -> Path:
+def _write_unit(text: str, beside: Sequence[tuple[str, str]] = ()) -> Path:
     folder = _fresh_folder()
     for name, content in (*beside, ("unit.c", f'#include "testee.h"\n{text}\n')):
         (folder / name).write_text(content, encoding="utf-8")
@@ -130,7 +131,7 @@ def _fixed_object(tools: _Toolchain, name: str, items: int) -> Path:
 @cache
 def _generated_object(tools: _Toolchain, family: Family[Any], stem: str) -> tuple[Path, list[str]]:
     text, symbols = generated_c(family, stem)
-    source = _written(text, [(c_header_name(family), c_header(family))])
+    source = _write_unit(text, [(c_header_name(family), c_header(family))])
     return _compile(tools, source, ["-O0"], f"the generated C for {family.name}"), symbols
 
 
@@ -143,14 +144,14 @@ def _real_objects(
         parsed = parsed or read_header(real.path, Options(tuple(includes), defines))
         providers = dict(RealUnit(real, configuration, parsed).providers(f"{stem}_{index}"))
         flags = ["-O2", *(f"-D{d}" for d in defines), *(f"-I{folder}" for folder in includes)]
-        source = _written("\n".join(providers.values()))
+        source = _write_unit("\n".join(providers.values()))
         unit = _compile(tools, source, [*flags, "-include", str(real.path)], str(real.path))
         built.append((unit, list(providers)))
     return built
 
 
 def _most_items(families: Sequence[Family[Any]]) -> int:
-    """Room for the longest table or list of words."""
+    """The size of the C testee's arrays: enough for any provider's entries or block's words."""
     sizes = [
         len(v.slots)
         + len(v.effective)
@@ -170,7 +171,7 @@ def build_c(
     headers: Sequence[RealHeader],
     include_dirs: Sequence[str] = (),
 ) -> Built:
-    """The `c`, `cpp` or `rv32` testee. Real headers answer what they can; generated C, the rest."""
+    """Build the `c`, `cpp` or `rv32` testee. Generated C answers what real headers cannot."""
     tools, items = _toolchain(testee), _most_items(families)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         fixed = [
@@ -188,7 +189,7 @@ def build_c(
     pointers = "".join(f"&{symbol}, " for symbol in symbols)
     table += f"const testee_provider *const testee_providers[] = {{{pointers}NULL}};"
     objects = [*(f.result() for f in fixed), *(path for path, _ in units)]
-    objects.append(_compile(tools, _written(table), [], "the table of providers"))
+    objects.append(_compile(tools, _write_unit(table), [], "the table of providers"))
     program = _fresh_folder() / "testee"
     build([*tools.command, *objects, "-o", program], f"the {testee} testee")
     notes = [

@@ -1,4 +1,4 @@
-"""An `execute` request on the device model."""
+"""The `python` testee's answers to requests that execute descriptors on the device model."""
 
 from collections.abc import Mapping
 from enum import Enum
@@ -20,7 +20,7 @@ from tilewire_conformance.testees import wire
 
 
 class _RequestValues(dict[str, str]):
-    """The values under one prefix, such as `steps.3.`."""
+    """A request's `key=value` pairs, or those under a prefix such as `steps.3.`."""
 
     def under(self, prefix: str) -> "_RequestValues":
         return _RequestValues(
@@ -58,7 +58,7 @@ def execute(catalog: Catalog, values: Mapping[str, str]) -> dict[str, Any]:
 
 
 def image_of(catalog: Catalog, values: Mapping[str, str]) -> Image:
-    """A request's programs and steps."""
+    """Build the image that a request's programs and steps describe."""
     request, image = _RequestValues(values), Image()
     for entry in request.each("programs"):
         families = [catalog[name] for name in wire.items(entry["families"])]
@@ -93,6 +93,7 @@ def _take_step(image: Image, step: _RequestValues) -> None:
 
 
 def _build(family: Family[Any], given: Mapping[str, str]) -> Any:
+    """A family's build from a request's values, or None if it gives none."""
     if family.build_type is None or not given:
         return None
     hints = get_type_hints(family.build_type)
@@ -103,6 +104,7 @@ def _build(family: Family[Any], given: Mapping[str, str]) -> Any:
 
 
 def _typed(hint: Any, text: str) -> Any:
+    """Parse one value of a build as the type that the build's field is annotated with."""
     if get_origin(hint) is tuple:
         return tuple(_typed(get_args(hint)[0], item) for item in wire.items(text))
     if get_args(hint):

@@ -1,4 +1,4 @@
-"""A testee in a process of its own. Nothing that it does can block the runner or outlive it."""
+"""A testee that is another process. Every exchange has a timeout, and no process is left."""
 
 import contextlib
 import os
@@ -35,7 +35,7 @@ class ProcessTestee(Testee):
     ):
         super().__init__(name, notes)
         self.command, self.timeout_seconds = list(command), timeout_seconds
-        self._child: _Child | None = None
+        self._child: _TesteeProcess | None = None
         self._typed_families = frozenset(typed_families)
         """The families whose requests need version 2 of the protocol."""
         self._version = 1
@@ -50,9 +50,9 @@ class ProcessTestee(Testee):
     def exchange(self, request: str) -> str:
         return self._started().exchange(request, self.timeout_seconds)
 
-    def _started(self) -> "_Child":
+    def _started(self) -> "_TesteeProcess":
         if self._child is None:
-            self._child = _Child(self.command)
+            self._child = _TesteeProcess(self.command)
             try:
                 self._greet(self._child)
             except BaseException:
@@ -72,7 +72,7 @@ class ProcessTestee(Testee):
         finally:
             self.stop()
 
-    def _greet(self, child: "_Child") -> None:
+    def _greet(self, child: "_TesteeProcess") -> None:
         greeting = wire.line(
             0, "hello", "tilewire", values={"version": 2 if self._typed_families else 1}
         )
@@ -91,7 +91,9 @@ class ProcessTestee(Testee):
         self._version = int(version)
 
 
-class _Child:
+class _TesteeProcess:
+    """One run of a testee's command, with non-blocking pipes to its three streams."""
+
     def __init__(self, command: list[str]):
         pipe = subprocess.PIPE
         try:
@@ -110,24 +112,24 @@ class _Child:
         for stream in (self._stdout, self._stderr):
             self._selector.register(stream, selectors.EVENT_READ)
         self._unsent = memoryview(b"")
-        self._received, self._complaints = bytearray(), b""
+        self._received, self._stderr_tail = bytearray(), b""
         self._has_line = self._ended = False
 
     def exchange(self, request: str, seconds: float) -> str:
         deadline, limit = time.monotonic() + seconds, wire.longest_answer_bytes(request)
-        self._unsent, self._complaints = memoryview(f"{request}\n".encode()), b""
+        self._unsent, self._stderr_tail = memoryview(f"{request}\n".encode()), b""
         self._selector.register(self._stdin, selectors.EVENT_WRITE)
         while not self._has_line:
             # Something that it started may hold stdout open after its exit.
             exited = self._process.poll() is not None
             if self._ended or (not self._pump(0 if exited else _POLL_SECONDS) and exited):
-                raise BreakdownError(self._ending() + self._evidence())
+                raise BreakdownError(self._ending() + self._last_output())
             if len(self._received) > limit:
                 cause = f"garbage on stdout: over {limit:,} bytes, or a line without end"
-                raise BreakdownError(cause + self._evidence())
+                raise BreakdownError(cause + self._last_output())
             if not self._has_line and time.monotonic() > deadline:
                 cause = f"no answer within {seconds:g} s (is stdout flushed after each line?)"
-                raise BreakdownError(cause + self._evidence(), hung=True)
+                raise BreakdownError(cause + self._last_output(), hung=True)
         text = self._received.decode(errors="replace").removeprefix("\ufeff")
         self._received, self._has_line = bytearray(), False
         if text.count("\n") > 1 or not text.endswith("\n") or self._unsent:
@@ -149,7 +151,7 @@ class _Child:
             resource.close()
 
     def _pump(self, seconds: float) -> bool:
-        """Move whatever bytes can move. False if none could."""
+        """Wait up to `seconds` for a pipe to be ready, and transfer bytes. False if none was."""
         ready = self._selector.select(seconds)
         for key, _ in ready:
             if key.fileobj is self._stdin:
@@ -163,7 +165,7 @@ class _Child:
                 self._received += data
                 self._has_line |= b"\n" in data
             else:
-                self._complaints = (self._complaints + data)[-_KEPT_STDERR_BYTES:]
+                self._stderr_tail = (self._stderr_tail + data)[-_KEPT_STDERR_BYTES:]
         return bool(ready)
 
     def _send(self) -> None:
@@ -175,6 +177,7 @@ class _Child:
             self._selector.unregister(self._stdin)
 
     def _ending(self) -> str:
+        """Say how the process ended, for a request that it did not answer."""
         try:
             status = self._process.wait(_GOODBYE_SECONDS)
         except subprocess.TimeoutExpired:
@@ -184,12 +187,13 @@ class _Child:
             return f"it exited with status {status} before it answered"
         return f"it was killed by signal {-status} ({signal.strsignal(-status)}) before it answered"
 
-    def _evidence(self) -> str:
+    def _last_output(self) -> str:
+        """The unfinished line on stdout and the last lines on stderr, for an error message."""
         partial = self._received[:100].decode(errors="backslashreplace")
-        complaints = self._complaints.decode(errors="backslashreplace").strip().splitlines()
+        stderr_lines = self._stderr_tail.decode(errors="backslashreplace").strip().splitlines()
         return "".join(
             [
                 f"; stdout has {wire.shown(partial)}" if partial else "",
-                *(f"\n    stderr: {line[:300]}" for line in complaints[-12:]),
+                *(f"\n    stderr: {line[:300]}" for line in stderr_lines[-12:]),
             ]
         )

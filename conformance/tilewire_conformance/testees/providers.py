@@ -1,4 +1,8 @@
-"""The tables that connect the C and Rust testees to generated code."""
+"""Generates the tables through which the C and Rust testees call generated code.
+
+A provider is one such table, for one block class. Its entries are the fields, rules and formulas
+that it can compute. conformance/testees/c/testee.h declares its C form.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntFlag
@@ -16,7 +20,7 @@ from tilewire_headers.generate.plan import BlockPlan, FamilyPlan, GeneratedFunct
 
 
 class Role(IntFlag):
-    """What an entry is for. conformance/testees/c/testee.h explains each."""
+    """The kinds of request that an entry can answer. testee.h explains each."""
 
     VALUE = 1
     FIELD = 2
@@ -27,7 +31,7 @@ class Role(IntFlag):
     SIGNED = 64
 
     def of_type(self, kind: IntType) -> "Role":
-        """These roles for an entry whose values have this type."""
+        """These roles, with SIGNED added if the entry's values have a signed type."""
         return self | Role.SIGNED if kind.signed else self
 
 
@@ -55,7 +59,7 @@ def c_provider(
     has_tail: bool = False,
     configuration: str | None = None,
 ) -> str:
-    """The definition of a `testee_provider`. Only a real header's has a configuration."""
+    """The C source of one `testee_provider`. `configuration` is given only for a real header."""
     rows, cases, lists = [], [], []
     for index, entry in enumerate(entries):
         only = f"{symbol}_only{index}" if entry.only else "NULL"
@@ -92,6 +96,7 @@ def c_provider(
 def _call(
     plan: FamilyPlan, roles: Role, name: str, routine: GeneratedFunction, *, method: bool = True
 ) -> ProviderEntry:
+    """The entry that calls one generated function, with the context and arguments that it needs."""
     needs = context_inputs(routine.value)
     members = {plan.context[need]: f"inputs[{index}]" for index, need in enumerate(needs)}
     scalars = [f"inputs[{len(needs) + index}]" for index in range(len(routine.arguments))]
@@ -117,7 +122,7 @@ def _call(
 
 
 def _entries(plan: FamilyPlan, block: BlockPlan) -> Iterator[ProviderEntry]:
-    """The fields come first, so that `fields` can be indexed like the members."""
+    """A block class's entries. Fields come first, so that they have their members' indices."""
     for name, member in block.members.items():
         roles = (Role.VALUE | Role.FIELD).of_type(block.variant.slots[name].type)
         yield ProviderEntry(roles, name, f"return block.{member};", f"block.{member} as i128")
@@ -139,7 +144,10 @@ def _field_inputs(block: BlockPlan) -> dict[str, str]:
     return {name: f"fields[{index}]" for index, name in enumerate(block.members)}
 
 
-def _respelt(plan: FamilyPlan, block: BlockPlan) -> Iterator[tuple[str, GeneratedFunction]]:
+def _canonical_members(
+    plan: FamilyPlan, block: BlockPlan
+) -> Iterator[tuple[str, GeneratedFunction]]:
+    """Each member that has a canonical spelling, with the function that gives that spelling."""
     for name in plan.family.canonical:
         if name in block.members:
             yield block.members[name], plan.free[f"canonical_{name}"]
@@ -158,7 +166,7 @@ def _c_encode(plan: FamilyPlan, block: BlockPlan) -> Iterator[str]:
     for name, value in fields.items():
         member = f"block.{block.members[name]}"
         yield f"{member} = {value}; if ((uint64_t){member} != {value}) return TESTEE_REFUSED;"
-    for member, routine in _respelt(plan, block):
+    for member, routine in _canonical_members(plan, block):
         yield f"if (canonical) block.{member} = {routine.c_name}(block.{member});"
     yield f"return strict ? {methods['encode']}(&block, words) : {methods['pack']}(&block, words);"
 
@@ -207,7 +215,7 @@ def _rust_provider(plan: FamilyPlan, block: BlockPlan) -> Iterator[str]:
     yield "};"
     for name, value in fields.items():
         yield f"if block.{block.members[name]} as i128 != {value} {{ return Some(None); }}"
-    for member, routine in _respelt(plan, block):
+    for member, routine in _canonical_members(plan, block):
         yield f"if canonical {{ block.{member} = {routine.name}(block.{member}); }}"
     yield "let words = if strict { block.encode() } else { block.pack() };"
     yield f"Some(words.ok().map(|words| words[..{len(block.packed)}].to_vec())) }} }} }},"

@@ -23,7 +23,7 @@ class DeclinedError(Exception):
 
 
 class PythonTestee(Testee):
-    """Answers in this process, through the same lines as any other testee."""
+    """The testee that answers in this process. It parses the same lines as any other."""
 
     def __init__(self, catalog: Catalog):
         super().__init__("python", ("tilewire's own codec, rules, formulas and device model",))
@@ -54,7 +54,7 @@ class PythonTestee(Testee):
         return _KINDS[kind](self._catalog[family], request)
 
 
-class _Given:
+class _KnownValues:
     """The `build.` or the `descriptor.` values of a request. Any other is None: not known."""
 
     def __init__(self, values: Mapping[str, int]):
@@ -73,8 +73,8 @@ def _under(request: Request, prefix: str) -> dict[str, int]:
     return {key.removeprefix(prefix): wire.number(value) for key, value in found.items()}
 
 
-def _context(request: Request) -> tuple[_Given, _Given]:
-    return _Given(_under(request, "build.")), _Given(_under(request, "descriptor."))
+def _context(request: Request) -> tuple[_KnownValues, _KnownValues]:
+    return _KnownValues(_under(request, "build.")), _KnownValues(_under(request, "descriptor."))
 
 
 def _block(family: Family[Any], request: Request) -> Any:
@@ -95,7 +95,8 @@ def _encode(family: Family[Any], request: Request) -> dict[str, Any]:
     if not given.keys() <= variant.slots.keys():
         raise DeclinedError("unknown field")
     try:
-        for name, respell in family.canonical.items() if request.get("canonical") == "1" else ():
+        respellers = family.canonical if request.get("canonical") == "1" else {}
+        for name, respell in respellers.items():
             slot, value = variant.slots.get(name), given.get(name, 0)
             if slot and slot.minimum <= value <= slot.maximum:
                 given[name] = respell(value)
@@ -132,7 +133,7 @@ def _formula(family: Family[Any], request: Request) -> dict[str, Any]:
         given = request.keys() >= set(context_inputs(item.value))
         if item.name == unquote(request["name"]) and item.variant in variants and given:
             arguments = dict(zip(item.arguments, _numbers(request, "arguments"), strict=True))
-            return {"value": _compiled(item)(block, *_context(request), _Given(arguments))}
+            return {"value": _compiled(item)(block, *_context(request), _KnownValues(arguments))}
     raise DeclinedError("unknown formula")
 
 

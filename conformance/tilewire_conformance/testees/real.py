@@ -1,4 +1,4 @@
-"""Real headers as providers for the C testee, following each family's `Header` binding."""
+"""Generates the C testee's providers for a user's real headers, from each `Header` binding."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ from tilewire_headers.toolchain.finder import FileIndex
 
 
 class RealHeader(NamedTuple):
-    """A family's header, where it was found."""
+    """A family's header binding, with the file that was found for it."""
 
     family: Family[Any]
     header: Header
@@ -93,12 +93,12 @@ def decoded_names(family: Family[Any], header: Header) -> list[str]:
 
 
 def verdict_needs(family: Family[Any]) -> list[Input]:
-    """What the verdict reads from outside the block."""
+    """The build and descriptor values that the family's accept-or-refuse verdict depends on."""
     return context_inputs(*(r.expr for r in family.rules if r.level in family.verdict_levels))
 
 
 class RealUnit:
-    """One header under one configuration, which is one translation unit."""
+    """The providers for one header under one configuration, which make one translation unit."""
 
     def __init__(self, real: RealHeader, configuration: Configuration, parsed: CHeader):
         self.family, self.header, self.configuration = real.family, real.header, configuration
@@ -112,14 +112,15 @@ class RealUnit:
                 require_callable(parsed.functions[name], counterpart)
             except SignatureError as error:
                 raise CannotCheckError(f"{real.path}: {name}: {error}") from error
-        self._of = self.header.bound_as
-        self._decoder = next(iter(self._of(Decoder)), None)
+        self._decoder = next(iter(self.header.bound_as(Decoder)), None)
         self._structs: dict[CRecord, tuple[StructComparison, Sequence[Variant]]] = {}
         """The structs that are the block's own bytes, with their block classes."""
         for name, variants in bound_structs(self.family, self.header).items():
             record = find_struct(parsed, name)
             self._structs[record] = StructComparison(self.family, self.header, record), variants
-        for record in () if self.header.converts else passed_structs(parsed, self._counterparts):
+        if self.header.converts:
+            return
+        for record in passed_structs(parsed, self._counterparts):
             if mirrors_block(comparison := StructComparison(self.family, self.header, record)):
                 self._structs[record] = comparison, self.family.variants
 
@@ -138,7 +139,7 @@ class RealUnit:
             yield from struct_providers(comparison, variant, symbol, self.configuration.name)
 
     def _call(self, name: str, scalars: Sequence[str] = ()) -> tuple[CRecord | None, str]:
-        """The type of `block` if the function takes it, and a call on it, `words` and `scalars`."""
+        """Write a C call of a function. Also return the struct that it takes as `block`, if any."""
         struct, arguments, waiting = None, [], iter(scalars)
         ctypes = self._functions[name].parameters.values()
         for ctype, parameter in zip(ctypes, self._counterparts[name].parameters, strict=True):
@@ -150,13 +151,18 @@ class RealUnit:
         return struct, f"{name}({', '.join(arguments)})"
 
     def _decoding(self) -> str:
+        """C statements that declare `block` and fill it with the header's own decoder."""
         assert self._decoder
         struct, call = self._call(self._decoder)
         result = self._functions[self._decoder].result
         return f"{struct} block; {call}; " if struct else f"{result} block = {call}; "
 
     def _calling(self, name: str, scalars: Sequence[str] = ()) -> str | None:
-        """Statements that return a call's result. None if our own decoding would be half of it."""
+        """C statements that return a function's result, or None if it cannot be called.
+
+        That is so if it takes a struct which the header gives no way to fill. Filling it with
+        tilewire's own decoder would not test the header.
+        """
         struct, call = self._call(name, scalars)
         returns = self._counterparts[name].returns
         result = f"return ({returns.type if isinstance(returns, Expr) else U32}){call};"
@@ -173,6 +179,7 @@ class RealUnit:
     def _entry(
         self, role: Role, name: str, code: str | None, needs: Sequence[Input] = (), count: int = 0
     ) -> Iterator[ProviderEntry]:
+        """Yield an entry, if it has code and the configuration fixes all that it needs."""
         fixed = [context_value(need, self.configuration.build, None) for need in needs]
         if code and None not in fixed:
             yield ProviderEntry(
@@ -180,6 +187,7 @@ class RealUnit:
             )
 
     def _word_of(self, value: str) -> str:
+        """A C expression for the word that holds a value, for a getter that takes that word."""
         variant = next(v for v in self.family.variants if value in (*v.slots, *v.effective))
         read = variables(variant.on_words(variant.value(value), self.family.words))[0]
         if self.header.word_bits == U32.bits:
@@ -189,34 +197,37 @@ class RealUnit:
 
     def _entries(self) -> Iterator[ProviderEntry]:
         types = {name: s.type for v in self.family.variants for name, s in v.slots.items()}
-        for member, value in self.header.struct.items() if self._decoder else ():
+        decoded = self.header.struct if self._decoder else {}
+        for member, value in decoded.items():
             kind = types.get(value, U32)
             reading = f"{self._decoding()}return ({kind})block.{member};"
             yield ProviderEntry(Role.VALUE.of_type(kind), value, reading)
-        for name, getter in self._of(Getter).items():
+        for name, getter in self.header.bound_as(Getter).items():
             code = self._calling(name, [self._word_of(getter.value)] if getter.from_word else [])
             yield from self._entry(self._role(Role.VALUE, name), getter.value, code)
         needs = verdict_needs(self.family)
-        for name in self._of(Verdict):
+        for name in self.header.bound_as(Verdict):
             yield from self._entry(Role.VERDICT, "", self._calling(name), needs)
         if self.header.verdict_call:
             predicate, *getters = self.header.verdict_call
-            values = [f"{name}({self._word_of(self._of(Getter)[name].value)})" for name in getters]
+            values = [
+                f"{name}({self._word_of(self.header.bound_as(Getter)[name].value)})"
+                for name in getters
+            ]
             yield from self._entry(Role.VERDICT, "", self._calling(predicate, values), needs)
-        for name, formula in self._of(Formula).items():
+        for name, formula in self.header.bound_as(Formula).items():
             yield from self._formula(name, formula)
 
     def _formula(self, name: str, formula: Formula[..., Any]) -> Iterator[ProviderEntry]:
         items = [item for item in computations(self.family) if item.formula is formula]
-        for item in items[:1]:
-            needs = context_inputs(*(each.value for each in items))
-            arguments = [f"inputs[{len(needs) + index}]" for index in range(len(item.arguments))]
-            code = self._calling(name, arguments)
-            yield from self._entry(
-                self._role(Role.FORMULA, name), item.name, code, needs, len(item.arguments)
-            )
+        if not items:
+            return
+        needs, count = context_inputs(*(item.value for item in items)), len(items[0].arguments)
+        code = self._calling(name, [f"inputs[{len(needs) + index}]" for index in range(count)])
+        yield from self._entry(self._role(Role.FORMULA, name), items[0].name, code, needs, count)
 
     def _encoders(self) -> Iterator[tuple[list[ProviderEntry], list[str]]]:
+        """For each packer and encoder of the header, its fields' entries and its C statements."""
         slots = {name: slot for v in self.family.variants[::-1] for name, slot in v.slots.items()}
 
         def table(
@@ -233,7 +244,7 @@ class RealUnit:
                 "return TESTEE_ENCODED;",
             ]
 
-        for name, packer in self._of(Packer).items():
+        for name, packer in self.header.bound_as(Packer).items():
             _, call = self._call(name, [f"fields[{index}]" for index in range(len(packer.fields))])
             clear = f"for (size_t i = 0; i < {self.family.word_count}; i++) words[i] = 0;"
             size = self.header.word_bits // 8
@@ -242,7 +253,7 @@ class RealUnit:
                 f"const uint64_t word = {call}; __builtin_memcpy(words + {first}, &word, {size});"
             )
             yield table(packer.fields, "!canonical", [clear, store])
-        for name in self._of(Encoder):
+        for name in self.header.bound_as(Encoder):
             struct, call = self._call(name)
             filled = [f"block.{m} = fields[{i}];" for i, m in enumerate(self.header.struct)]
             body = [f"static {struct} block;", *filled, f"{call};"]

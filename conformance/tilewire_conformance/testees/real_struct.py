@@ -1,4 +1,4 @@
-"""Providers that decode and encode through a real header's struct, laid over the words."""
+"""Generates providers that decode and encode by copying a block's bytes over a real C struct."""
 
 from collections.abc import Iterator, Sequence
 
@@ -90,7 +90,7 @@ def _member(leaf: WireScalar) -> str:
 
 
 def _swapped(leaf: WireScalar, value: str) -> str:
-    """A value as the code must swap it, if the member's type is only named big-endian."""
+    """Wrap a C expression in a byte swap if the member has a type such as `__be32`."""
     if not leaf.is_swapped_by_code or leaf.width_bits == 8:
         return value
     kind = f"{'' if leaf.signed else 'u'}int{leaf.width_bits}_t"
@@ -114,12 +114,13 @@ def _write(leaf: WireScalar, value: str) -> str:
 
 
 def _shifts(whole: WireScalar | Slot, parts: Sequence[WireScalar | Slot]) -> list[int]:
-    """Where each part starts in the value of the whole. One that lies outside it is put at 0."""
+    """The bit at which each part starts within the whole's value, or 0 if it lies outside."""
     bits = wire_bits(whole)
     return [bits.index(first) if (first := wire_bits(part)[0]) in bits else 0 for part in parts]
 
 
 def _values(item: MemberLink) -> Iterator[ProviderEntry]:
+    """The entries that read a link's schema fields from its C members."""
     leaf = item.leaves[0]
     value = _read(leaf)
     if len(item.leaves) > 1:
@@ -139,6 +140,7 @@ def _values(item: MemberLink) -> Iterator[ProviderEntry]:
 
 
 def _stores(item: MemberLink, fields: Sequence[str]) -> Iterator[str]:
+    """The C statements that store a link's schema fields into its C members."""
     if len(item.leaves) > 1:
         for leaf, shift in zip(item.leaves, _shifts(item.slots[0], item.leaves), strict=True):
             yield _write(leaf, f"{fields[0]} >> {shift} & 255u")

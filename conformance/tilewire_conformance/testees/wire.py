@@ -21,7 +21,7 @@ class BreakdownError(Exception):
 
 
 class Reply(NamedTuple):
-    """A well-formed answer."""
+    """A testee's well-formed reply to one request."""
 
     values: Mapping[str, str]
     """Each value as it was written."""
@@ -30,7 +30,7 @@ class Reply(NamedTuple):
 
 
 def token(text: str) -> str:
-    """Text with no space, comma, equals sign or anything else that a parser would trip on."""
+    """Percent-encode text, so that it has no space, comma or equals sign."""
     return quote(text, safe="@:", errors="backslashreplace")
 
 
@@ -46,14 +46,14 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def spelled(value: Any) -> str:
-    """A number in decimal, a name, or a list of either."""
+    """Write a value for a line: a number in decimal, a name, or a list of either with commas."""
     if isinstance(value, list | tuple):
         return ",".join(map(spelled, value))
     return token(value) if isinstance(value, str) else str(int(value))
 
 
 def line(*leading: object, values: Mapping[str, Any]) -> str:
-    """A request or an answer, without its line end."""
+    """Write a request or a reply, without its line end."""
     pairs = (f"{token(key)}={spelled(value)}" for key, value in flattened(values))
     return " ".join([*(token(str(item)) for item in leading), *pairs])
 
@@ -72,7 +72,7 @@ def pairs(tokens: list[str]) -> dict[str, str]:
 
 
 def items(text: str) -> list[str]:
-    """The items of a list."""
+    """Split a comma-separated list, and undo the percent-encoding of its items."""
     return [unquote(item) for item in text.split(",")] if text else []
 
 
@@ -84,13 +84,13 @@ def number(text: str) -> int:
 
 
 def longest_answer_bytes(request: str) -> int:
-    """Far more than any right answer needs: it echoes the request, and gives memory in hex."""
+    """A generous limit on a reply's length, from the request's and the memory that it reads."""
     read_bytes = sum(map(int, re.findall(r" read\.\d+\.size_bytes=(\d+)", request)))
     return (256 << 10) + 16 * len(request) + 2 * read_bytes
 
 
 def parse_answer(text: str, request_id: int) -> Reply:
-    """The answer to one request."""
+    """Parse the reply to the request with this id. Anything else is a `BreakdownError`."""
     tokens = text.split()
     try:
         if tokens[:2] == [str(request_id), "decline"]:
@@ -103,5 +103,5 @@ def parse_answer(text: str, request_id: int) -> Reply:
 
 
 def shown(text: str, limit: int = 80) -> str:
-    """A testee's text, short and quoted."""
+    """Quote a testee's text for a message, cut to `limit` characters."""
     return repr(text[:limit]) + ("..." if len(text) > limit else "")

@@ -36,7 +36,7 @@ __all__ = [
 
 
 class RuleWitness(NamedTuple):
-    """Both sides of one rule. Each side has a build and a descriptor if the rule needs either."""
+    """A block that breaks a rule and one that keeps it, with the context that the rule needs."""
 
     rule: Rule
     breaking: Sample
@@ -47,6 +47,7 @@ class RuleWitness(NamedTuple):
 
 
 def _start(family: Family[Any], variant: Variant) -> Any:
+    """The block from which searches start: defaults, this class's tag, and derived fields."""
     # In a union the later value wins, and the first arm's default is the one that Construct builds.
     values = {s.name: s.default for s in reversed([*variant.slots.values()]) if s.default}
     if selector := family.selector:
@@ -100,7 +101,7 @@ def breaking_sample(
 
 @cache
 def turning_points(space: Space) -> list[tuple[str, int]]:
-    """The (field, value) pairs at which a change of one alters which rules are broken."""
+    """The (field, value) pairs on either side of each step that changes which rules break."""
     origin = origin_sample(space.family, space.variant, None, None)
     points = []
     for name in space.slots:
@@ -143,6 +144,7 @@ def _origin_in_context(
 
 
 def _holding(space: Space, rule: Rule, breaking: Sample) -> Sample | None:
+    """The neighbour of a breaking sample that keeps the rule and breaks the fewest others."""
     neighbours = [
         moved
         for coordinate in space.coordinates(rule, context=True)
@@ -162,7 +164,7 @@ def _breaking(family: Family[Any], rule: Rule) -> Sample | None:
 
 
 def two_sided(family: Family[Any], rules: Iterable[Rule]) -> list[Rule]:
-    """These rules, less any that its own class always keeps while another class can break it."""
+    """Drop each rule that its own class cannot break while a namesake in another class can be."""
 
     def is_broken_elsewhere(rule: Rule) -> bool:
         others = [r for r in family.rules if r.name == rule.name and r is not rule]

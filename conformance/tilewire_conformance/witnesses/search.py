@@ -116,6 +116,7 @@ def _origins(
 
 
 def _goal(space: Space, origin: Sample, breaking: frozenset[str], among: Collection[str]) -> Expr:
+    """The condition that, of the rules in `among`, exactly those in `breaking` are broken."""
     wanted = [
         e.negate(rule.expr) if name in breaking else rule.expr
         for name, rule in space.rules.items()
@@ -176,6 +177,7 @@ def _narrowed(variable: Expr, value: int) -> Expr:
 
 @lru_cache(maxsize=1024)  # attempts can coincide, and families that share rules ask the same
 def _model(condition: Expr, steps: int) -> dict[Input, int] | _Failed:
+    """Values of the inputs that satisfy a condition, found by Z3 within this many steps."""
     if condition.op is Op.CONST:
         return {} if condition.bound else _Failed.IMPOSSIBLE
     import z3
@@ -213,10 +215,13 @@ def settle(
     """
     keeping = keeping or space.broken(sample)
     words = [Input(name, "descriptor") for name in getattr(sample.descriptor, "_fields", ())]
+    # Twice, because simplifying one coordinate can free an earlier one.
     for coordinate in [*space.slots, *words] * 2:
         now, home = space.get(sample, coordinate), space.get(toward, coordinate)
+        if now == home:
+            continue
         smaller = [value for value in space.edges(coordinate) if abs(value) < abs(now)]
-        for value in [home, *smaller] if now != home else []:
+        for value in [home, *smaller]:
             moved = space.move(sample, coordinate, value)
             if moved and keeping <= space.broken(moved) <= space.broken(sample):
                 sample = moved

@@ -1,4 +1,4 @@
-"""The blocks of one class as a space to move in: which values to try, and what each breaks."""
+"""`Space`: the blocks of one class, with the values worth trying and the rules that they break."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
 
 
 class Space:
-    """Coordinates are leaves' names, `build.<field>` and `descriptor.<field>`.
+    """The search space of one block class. A coordinate is a field, `build.x` or `descriptor.x`.
 
     A leaf's coordinate is its integer value, so that of a float is its bits.
     """
@@ -91,10 +91,12 @@ class Space:
         if name in self._allowed and not self._allowed[name](value):
             return None
         block = self._changed(sample.block, name, value)
-        for derived, derive in self._derive.items() if block is not None else ():
+        if block is None:
+            return None
+        for derived, derive in self._derive.items():
             if derived != name and self.get(sample, derived) == derive(sample.block):
                 block = self._changed(block, derived, derive(block)) or block
-        return None if block is None else Sample(block, sample.build, sample.descriptor)
+        return Sample(block, sample.build, sample.descriptor)
 
     def _changed(self, block: Any, name: str, value: int) -> Any:
         slot, tail = self.variant.slots[name], self.variant.tail
@@ -187,7 +189,7 @@ def _parts(coordinate: str) -> tuple[str, str]:
 
 
 def with_short_tail(family: Family[Any], variant: Variant, values: Mapping[str, int]) -> Any:
-    """`variant.block_from`, but a count is made small if its tail would be long or impossible."""
+    """Make a block from values, lowering any count whose tail would be too long or impossible."""
     if variant.layout.is_flat:
         return variant.block_from(values)
     head = bytearray(variant.size_bytes)

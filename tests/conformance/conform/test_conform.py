@@ -91,8 +91,10 @@ def test_an_edited_function_is_pointed_at(conform, headers):
 
 def test_a_revision_that_is_chosen_alone_is_what_the_header_must_equal(conform, upstream):
     later = ("--family", "gdnc@1f9084f", *HEADERS_ALONE)
-    assert conform(*later, "--headers", upstream).exit_code == 1
-    assert "stood in" not in conform(*later).stdout
+    pinned = conform(*later, "--headers", upstream)
+    assert pinned.exit_code == 1 and "kGdncDeltaFlagTable is missing" in pinned.stdout
+    alone = conform(*later).stdout
+    assert "stood in" not in alone and "Revision 1f9084f applies to the headers" in alone
 
 
 def test_a_folder_that_lacks_one_pinned_header_is_not_a_pass(conform, headers):

@@ -53,12 +53,20 @@ def mutations(word):
 
 
 def outcome(run):
+    """How a run ended. Anything that is not among `ENDINGS` is a fault of the model."""
     try:
         device = run()
     except (BudgetError, NotModelledError) as error:
         return type(error).__name__
-    assert device.findings or all(trace.outcome != "pending" for trace in device.traces)
-    return "refused" if "refused" in kinds(device) else "finding" if device.findings else "clean"
+    outcomes = {trace.outcome for trace in device.traces}
+    if "refused" in kinds(device):
+        return "refused"
+    if "refused" in outcomes:
+        return "a refusal that nothing reports"
+    if device.findings:
+        return "finding"
+    # A stop request abandons a descriptor that waits, and that is no mistake.
+    return "clean" if outcomes <= {"completed", "abandoned"} else "a hang that nothing reports"
 
 
 @cache

@@ -43,7 +43,9 @@ def test_it_finds_the_first_row_wrap_unprompted(fuzz, tilewire):
     assert (block.v_heads, block.k_heads, block.state_tiles) == (1, 1, 1)
     assert gdnc.accepts_many(gdnc.encode(block, strict=False)).all()
     image, vector = found["saved"]
-    assert tilewire("replay", image).exit_code == tilewire("vectors", "run", vector).exit_code == 1
+    traced, replayed = tilewire("replay", image), tilewire("vectors", "run", vector)
+    assert traced.exit_code == 1 and "rows-do-not-wrap" in traced.stdout
+    assert replayed.exit_code == 1 and "accepted: expected 0, got 1" in replayed.stdout
 
 
 @pytest.mark.parametrize(
@@ -148,7 +150,8 @@ def test_a_worker_that_cannot_run_leaves_a_row(fuzz, tmp_path):
 def test_a_testee_that_declines_everything_is_no_pass(fuzz, need):
     need("cc")
     code, (found,) = fuzz("eltwise", "--testee", "c", "--property", "computes", examples=2)
-    assert (code, found["status"]) == (2, "unchecked")
+    assert (code, found["status"], found["examples"]) == (2, "unchecked", 0)
+    assert found["summary"].endswith("declined: execute")
 
 
 @pytest.mark.parametrize(

@@ -55,13 +55,17 @@ def test_cases(chosen):
 
 
 def test_faults(chosen):
-    assert {job.fault: run_fault(job).status for job in fault_jobs(**chosen)} == {
-        "real": "holds",
-        "harmless": "fails",
-        "unreached": "unchecked",
-        "crashing": "unchecked",
-        "on-a-failing-case": "unchecked",
+    claims = {job.fault: run_fault(job) for job in fault_jobs(**chosen)}
+    assert {name: (claim.status, claim.summary) for name, claim in claims.items()} == {
+        "real": ("holds", "twice/ones caught it by the oracle"),
+        "harmless": ("fails", "twice/ones missed it"),
+        "unreached": ("unchecked", "could not be seeded"),
+        "crashing": ("unchecked", "could not be seeded"),
+        "on-a-failing-case": ("unchecked", "twice/nan does not pass even without it"),
     }
+    assert {claim.area for claim in claims.values()} == {"faults"}
+    assert "has_tiles was never reached" in claims["unreached"].details[0]
+    assert "ZeroDivisionError" in claims["crashing"].details[0]
 
 
 def test_names_are_unique_across_all_models():
