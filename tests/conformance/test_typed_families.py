@@ -59,7 +59,6 @@ def test_vectors_are_stored_replayed_and_fuzzed(tilewire, tmp_path):
     assert versions == [2, 1, 2]
     result = tilewire("vectors", "run", *(tmp_path / f"{name}.json" for name in names), *schema)
     assert result.exit_code == 0, result.output
-    result = tilewire(
-        "fuzz", "entry", "ring", *schema, "--examples", "2", "--testee", "python", "--seed", "1"
-    )
-    assert result.exit_code == 0, result.output
+    limits = "--examples", 2, "--seconds", 86400, "--seed", 1, "--jobs", 1
+    result = tilewire("fuzz", "entry", "ring", *schema, "--testee", "python", *limits)
+    assert (result.exit_code, result.stdout.count("2 examples")) == (0, 2), result.output

@@ -49,7 +49,10 @@ def test_headers_find_their_includes(run_pytest, need, tmp_path):
         "#include <limit.h>\n" + (own / "dma.h").read_text()
     )
     (tmp_path / "limit.h").write_text("\n")
-    options = ("testee=c", "headers=headers", "include=.", "family=dma", f"schema={own / 'dma.py'}")
+    # Only the user's own families run, so an entry for another family is not stale.
+    (tmp_path / "known.txt").write_text("gdnc/verdict/*\n")
+    options = ["testee=c", "headers=headers", "include=.", "known-failures=known.txt"]
+    options.append(f"schema={own / 'dma.py'}")
     done = run_pytest(*(f"--tilewire-{option}" for option in options), "-k", "verdict")
     assert done.returncode == 0, done.stdout
 
