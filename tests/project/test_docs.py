@@ -10,6 +10,15 @@ from tests.project import manual
 from tests.project.manual import MANUAL, PAGES, ROOT, code_blocks, shell_examples
 
 RUN = {"console", "python", "pycon"}
+# The project's own words, and how to tell a use of each from the everyday word.
+OWN_WORDS = {
+    "famil": r"famil(y|ies)",
+    "block": r"blocks?(?!-)",
+    "build": r"(a|the|each|named) \*?builds?",
+    "level": r"(rule|rule's|its|and) [*[]?levels?",
+    "testee": r"testees?",
+    "evidence": r"evidence",
+}
 
 
 def pages(chosen):
@@ -110,3 +119,17 @@ def test_the_tutorial_holds_the_files_of_its_example():
     saved = {block.saved_as: block.text for block in blocks}
     files = {path.name: path.read_text() for path in (ROOT / "examples/dma").glob("*.*")}
     assert files and files.items() <= saved.items()
+
+
+@pages([ROOT / "README.md", *MANUAL])
+def test_our_own_words_are_defined_before_it_relies_on_them(page):
+    """The first paragraph with such a word defines it in italics, or links to its meaning."""
+    not_prose = r"```.*?```|`[^`]*`|^#.*?$|(?<=\]\()[^)#]*"
+    prose = re.sub(not_prose, "", page.read_text(), flags=re.M | re.S)
+    undefined = []
+    for stem, use in OWN_WORDS.items():
+        first = re.search(rf"\b{use}\b.*?(\n\n|\Z)", prose, re.I | re.S)
+        definition = rf"#glossary\)|[*[]{stem}\w*[*\]]"
+        if first and not re.search(definition, prose[: first.end()], re.I):
+            undefined.append(first[0][:60])
+    assert undefined == []
