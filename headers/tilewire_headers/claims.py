@@ -1,4 +1,7 @@
-"""The header rows of the main job, from what is recorded."""
+"""The rows about headers in the report of `tilewire conform`, which is given no header.
+
+They compare the schemas with the facts that were recorded or transcribed from the real headers.
+"""
 
 from collections.abc import Iterable
 
@@ -12,7 +15,7 @@ from tilewire_headers.findings import Section
 
 
 def header_claims(families: Iterable[AnyFamily]) -> list[Claim]:
-    """The schemas against the recordings. This needs neither a compiler nor a solver."""
+    """Compare the families with the recorded headers. This needs no compiler and no solver."""
     families = list(families)
     sections: list[Section] = []
     recorded: dict[str, int] = {}

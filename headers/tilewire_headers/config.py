@@ -1,4 +1,7 @@
-"""The `check` table of a project's settings, with what the command line adds."""
+"""The settings of the header commands: the project's `check` table, plus the command line.
+
+It also applies those settings to a report, by marking accepted findings and enforcing `strict`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -42,7 +45,7 @@ class Acceptance(NamedTuple):
         )
 
     def is_for(self, file: str) -> bool:
-        """Whether its file, if it names one, is this one."""
+        """Whether this entry applies to a file. One that names no file applies to all."""
         return self.file is None or Path(file).absolute().match(self.file)
 
 
@@ -56,7 +59,7 @@ class Pairing(NamedTuple):
 
 
 class Config(NamedTuple):
-    """How to check."""
+    """Everything that tells a header command how to read headers and how to judge findings."""
 
     configurations: Mapping[str, Options] = {DEFAULT: Options()}
     paths: Sequence[str] = ()
@@ -87,7 +90,7 @@ def load_config(
     compile_commands: str | None = None,
     targets: Sequence[str] = (),
 ) -> Config:
-    """The settings' `check` table. The other arguments come from the command line."""
+    """Read the settings' `check` table. The other arguments come from the command line."""
     table = settings.table("check").only(_KEYS)
     timeout = table.values.get("timeout", Config().timeout_seconds)
     if type(timeout) not in (int, float) or not 0 < timeout <= 86400:
@@ -119,7 +122,10 @@ def load_config(
 def for_targets(
     configurations: Mapping[str, Options], targets: Sequence[str]
 ) -> dict[str, Options]:
-    """Each configuration for each target. On the host, a configuration keeps its name."""
+    """A copy of each configuration for each target, under a label such as `debug, rv32`.
+
+    A configuration for the host keeps its own name.
+    """
     found: dict[str, Options] = {}
     for target in targets or [HOST]:
         for name, options in configurations.items():
@@ -133,7 +139,7 @@ def for_targets(
 def judge(sections: Iterable[Section], config: Config) -> list[Section]:
     """Mark the accepted findings, and under `strict` make warnings and skipped pairs fail."""
 
-    def judged(finding: HeaderFinding) -> HeaderFinding:
+    def apply_settings(finding: HeaderFinding) -> HeaderFinding:
         if entry := next((entry for entry in config.accepted if entry.covers(finding)), None):
             return finding._replace(accepted=entry.reason)
         fails = config.strict and (
@@ -149,15 +155,20 @@ def judge(sections: Iterable[Section], config: Config) -> list[Section]:
             sections.append(
                 Section("compile commands", Evidence.ASSUMED, summary, config.dropped_flags)
             )
-    return [s._replace(findings=tuple(map(judged, s.findings))) for s in sections]
+    return [s._replace(findings=tuple(map(apply_settings, s.findings))) for s in sections]
 
 
 def stale_entries(
     sections: Sequence[Section], config: Config, files: Sequence[str] | None
 ) -> list[Section]:
-    """A row on the accepted findings. If only some `files` were checked, others' entries rest."""
+    """A row that fails each `accept` entry which matches no finding.
+
+    If only some `files` were checked, the entries that are for other files are left out.
+    """
     findings = [finding for section in sections for finding in section.findings]
-    due = [e for e in config.accepted if files is None or any(map(e.is_for, files))]
+    applicable = [
+        entry for entry in config.accepted if files is None or any(map(entry.is_for, files))
+    ]
     stale = tuple(
         HeaderFinding(
             "stale-acceptance",
@@ -167,11 +178,11 @@ def stale_entries(
             f"{entry.rule} is accepted for {entry.name}, but there is no such finding; "
             "remove the entry",
         )
-        for entry in due
+        for entry in applicable
         if not any(map(entry.covers, findings))
     )
-    summary = f"{count(len(due), 'finding')} accepted, {len(stale)} stale"
-    return [Section("accepted findings", Evidence.ASSUMED, summary, stale)] if due else []
+    summary = f"{count(len(applicable), 'finding')} accepted, {len(stale)} stale"
+    return [Section("accepted findings", Evidence.ASSUMED, summary, stale)] if applicable else []
 
 
 def _configurations(
@@ -187,6 +198,7 @@ def _configurations(
 
 
 def _dropped_flags(database: Database, given: Sequence[str]) -> Iterator[HeaderFinding]:
+    """A warning for each flag of the database that was not used and that the user did not pass."""
     for flag, entry in database.dropped.items():
         if flag in given:
             continue
@@ -242,7 +254,7 @@ def _acceptance(table: Settings) -> Acceptance:
 
 
 def _matches(pattern: str, text: str) -> bool:
-    """Brackets stand for themselves, as in the member `slots[0].op`."""
+    """Match a pattern with `*` and `?`. Brackets are plain text, as in `slots[0].op`."""
     return fnmatchcase(text, pattern.replace("[", "[[]"))
 
 

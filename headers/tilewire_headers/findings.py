@@ -1,4 +1,7 @@
-"""What a header check reports. Rendering comes later, in `tilewire_headers.cli.report`."""
+"""The values that the header commands report: findings, and the rows that group them.
+
+`tilewire_headers.cli.report` renders them as text, JSON, JUnit or SARIF.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -7,6 +10,7 @@ from tilewire.number_text import show_values
 from tilewire.report import Claim, Evidence, Status
 
 RESULT_NAME = "result"
+"""What reports and counterparts call the value that a function returns."""
 
 _WORST_FIRST = (Status.FAILS, Status.UNCHECKED, Status.WARNING)
 
@@ -22,7 +26,7 @@ class Place(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """A name that is given a number."""
+    """A constant's name and number, with the place that assigns it."""
 
     name: str
     value: int
@@ -30,7 +34,7 @@ class Assignment(NamedTuple):
 
 
 class HeaderFinding(NamedTuple):
-    """One thing to know about one name in a header."""
+    """One problem, or one remark, about one name in a header."""
 
     rule: str
     """Its kind, such as `constant-changed`. With `name`, it is what a setting can accept."""
@@ -46,6 +50,11 @@ class HeaderFinding(NamedTuple):
     """The values behind the message, for programs."""
     accepted: str | None = None
     """The reason for which the settings accept it."""
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What two findings share if they are the same one, met under two configurations."""
+        return self.rule, self.name, self.status, self.place, self.message
 
     def describe(self) -> str:
         """The message with its configurations and, if accepted, the reason."""
@@ -92,7 +101,7 @@ class Section(NamedTuple):
         return next((status for status in _WORST_FIRST if status in seen), quiet)
 
     def claim(self) -> Claim:
-        """The row as a claim."""
+        """The row as a `Claim`, which is what `conform` and the JUnit writer take."""
         return Claim(
             "headers", self.subject, self.status, self.evidence, self.summary, self.findings
         )
@@ -105,7 +114,7 @@ def merge_configurations(
     merged: dict[tuple[object, ...], tuple[HeaderFinding, list[str]]] = {}
     for label, findings in by_configuration.items():
         for finding in findings:
-            _, labels = merged.setdefault(finding[:5], (finding, []))
+            _, labels = merged.setdefault(finding.identity, (finding, []))
             if label not in labels:
                 labels.append(label)
     return tuple(
@@ -117,17 +126,17 @@ def merge_configurations(
 
 
 def count(number: int, noun: str) -> str:
-    """`1 function`, `2 functions`."""
+    """A number with its noun, as in `1 function` and `2 functions`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def show(value: int) -> str:
-    """Small numbers in decimal, and wire-sized ones in hex as well."""
+    """A number for a message: `7`, or `4096 (0x1000)` if it does not fit in a byte."""
     return str(value) if value < 256 else f"{value} ({value:#x})"
 
 
 def show_inputs(inputs: Mapping[str, int]) -> str:
-    """`rows=16, first_row=0xfffffff0`. Of many inputs, the zeros are left out."""
+    """A function's inputs, as in `rows=16, first_row=0xfffffff0`. Many zeros are left out."""
     shown = {name: value for name, value in inputs.items() if value or len(inputs) <= 4}
     text = show_values(shown)
     if len(shown) == len(inputs):
@@ -136,6 +145,6 @@ def show_inputs(inputs: Mapping[str, int]) -> str:
 
 
 def show_difference(before: set[str], after: set[str]) -> str:
-    """`has lost a and has gained b`."""
+    """How a set of words changed, as in `has lost a and has gained b`."""
     parts = (("lost", before - after), ("gained", after - before))
     return " and ".join(f"has {verb} {', '.join(sorted(words))}" for verb, words in parts if words)

@@ -34,7 +34,8 @@ def layout_sections(
     if not findings:
         return []
     names = {name for header in headers.values() for name in header.records}
-    names &= names if only is None else only
+    if only is not None:
+        names &= only
     varying = len({f.name for f in findings if f.rule == "layout-varies"})
     padded = len({f.name for f in findings if f.rule == "implicit-padding"})
     summary = f"of {count(len(names), 'struct')}, {varying} vary by build and {padded} have padding"
@@ -45,7 +46,9 @@ def layout_sections(
 
 def layout_findings(headers: Readings) -> list[HeaderFinding]:
     """The structs on which two builds disagree, and those with implicit padding."""
-    padded = merge_configurations({label: _padding(header) for label, header in headers.items()})
+    padded = merge_configurations(
+        {label: _padding_findings(header) for label, header in headers.items()}
+    )
     return [*disagreements(headers), *padded]
 
 
@@ -55,10 +58,10 @@ def disagreements(headers: Readings) -> Iterator[HeaderFinding]:
     for (label, one), (other_label, other) in combinations(headers.items(), 2):
         is_same_build = one.options.defines == other.options.defines
         fails = is_same_build and one.options.target != other.options.target
-        for name in filter(other.records.__contains__, one.records):
+        for name in (name for name in one.records if name in other.records):
             if name in found and (found[name].status is Status.FAILS or not fails):
                 continue
-            if difference := _difference(one.records[name], other.records[name]):
+            if difference := _layout_difference(one.records[name], other.records[name]):
                 what, first, second = difference
                 labels = (
                     [one.options.target, other.options.target] if fails else [label, other_label]
@@ -78,7 +81,7 @@ def disagreements(headers: Readings) -> Iterator[HeaderFinding]:
     return iter(found.values())
 
 
-def _difference(one: CRecord, other: CRecord) -> tuple[str, str, str] | None:
+def _layout_difference(one: CRecord, other: CRecord) -> tuple[str, str, str] | None:
     """The first way in which two layouts differ: its subject, and how each of them has it."""
     first, second = (
         {leaf.name: leaf for leaf in struct_leaves(record, expand_arrays=False)}
@@ -111,7 +114,8 @@ def _bits(offset: int, size: int) -> str:
     return f"{count(size // 8, 'byte')} at byte {offset // 8}"
 
 
-def _padding(header: CHeader) -> Iterator[HeaderFinding]:
+def _padding_findings(header: CHeader) -> Iterator[HeaderFinding]:
+    """A warning for each of the header's own structs that has implicit padding."""
     for name, record in header.records.items():
         if record.place.file == header.name and (gaps := list(_gaps(record, ""))):
             message = (
@@ -125,9 +129,11 @@ def _padding(header: CHeader) -> Iterator[HeaderFinding]:
 
 
 def _gaps(record: CRecord, prefix: str) -> Iterator[str]:
-    """The whole bytes that no member covers, in a struct and in the nameless structs inside it."""
+    """Describe each run of whole bytes that no member covers, also in untagged inner structs."""
     members = record.members.values()
-    for offset, size in padding(record) if members and not record.unnamed_bits else ():
+    # Whoever writes unnamed bit-fields has laid out the gaps on purpose.
+    gaps = padding(record) if members and not record.unnamed_bits else []
+    for offset, size in gaps:
         if whole_bytes := (offset + size) // 8 - (offset + 7) // 8:
             last = [m.name for m in members if m.offset_bits + m.size_bits == offset]
             yield f"{count(whole_bytes, 'byte')} after {prefix}{last[-1] if last else 'its start'}"

@@ -1,4 +1,8 @@
-"""Findings about a header itself: what could not be read, and what no configuration reads."""
+"""Findings about the reading of a header: what could not be read, and what no build reads.
+
+An "arm" is the code under one `#if`, `#elif` or `#else`. A "reading" is one header under one build
+configuration.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -15,14 +19,14 @@ def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:
 
 
 def missing_includes(header: CHeader) -> Iterator[HeaderFinding]:
-    """A warning for each include that was not found. What depends on one is reported apart."""
+    """A warning for each include that was not found. What needed it has its own finding."""
     for name, place in header.missing_includes.items():
         message = f"{name} was not found, and was read as empty; pass its folder with -I"
         yield HeaderFinding("missing-include", name, Status.WARNING, place, message)
 
 
 def problem_finding(problem: ReadProblem) -> HeaderFinding:
-    """A problem of the reader's as a finding."""
+    """The finding for a problem that the reader met, with the status that its kind deserves."""
     kind, name, place, reason = problem
     if kind == "unreadable":
         return HeaderFinding(
@@ -35,21 +39,25 @@ def problem_finding(problem: ReadProblem) -> HeaderFinding:
 
 
 def unread_arms(headers: Collection[CHeader]) -> list[Arm]:
-    """The arms with something in them that none of these readings of one file takes."""
+    """The arms that hold real code and that none of these readings of one file compiles."""
     live = set().union(*(header.source.live_lines for header in headers))
     arms = {arm.place: arm for header in headers for arm in header.arms}
     return [arm for arm in arms.values() if arm.matters() and not arm.is_read(live)]
 
 
 def arm_findings(arms: Iterable[Arm]) -> Iterator[HeaderFinding]:
-    """Code that some build may compile and that was not checked."""
+    """An undecided finding for each of these unread arms, since some build may compile it."""
     for arm in arms:
         message = f"no configuration reads the code under `{arm.directive}`; add one that does"
         yield HeaderFinding("unread-arm", arm.directive, Status.UNCHECKED, arm.place, message)
 
 
 def unskipped_findings(headers: Collection[CHeader]) -> Iterator[HeaderFinding]:
-    """Optional lines that every reading takes, and without which the header still compiles."""
+    """An undecided finding for each `#if` with no `#else` that every reading takes.
+
+    Only those count that lie inside a declaration or hold an `#undef`. A build that skips such an
+    arm still compiles, and sees something else.
+    """
     first = next(iter(headers))
     spans = [(d.place, d.tokens[-1].place) for d in first.unit.declarations]
     for arm in first.arms:

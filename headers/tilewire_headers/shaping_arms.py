@@ -1,4 +1,8 @@
-"""The `#if` arms by which another build may see another struct, function or constant."""
+"""Find the `#if` arms through which another build may see a different declaration.
+
+`check` calls a bound struct, function or constant undecided if it depends on such an arm. The
+compiler never saw the unread arms, so they are searched as text, erring towards a match.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,11 +14,10 @@ from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.conditionals import Arm, logical_lines
 from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.preprocess import load
-from tilewire_headers.reader.tokens import names_in, split
+from tilewire_headers.reader.tokens import names_in, split, without_comments
 from tilewire_headers.reader.types import bare_name
 from tilewire_headers.reading_findings import unread_arms
 
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
 _INCLUDE = re.compile(r'#\s*include\s*["<]([^">]+)[">]')
 _PACKING = re.compile(r"pragma\W+(?:pack|scalar_storage_order)")
 
@@ -24,24 +27,29 @@ def declarations_behind(header: CHeader, name: str) -> list[CDeclaration]:
     scope = header.scope
     names = scope.reachable({bare_name(name)})
     tables = [scope.tags, scope.typedefs]
-    tables += [scope.definitions, scope.objects] if name in scope.definitions else []
+    if name in scope.definitions:
+        tables += [scope.definitions, scope.objects]
     found = [table[name].declaration for name in sorted(names) for table in tables if name in table]
     return [item for item in dict.fromkeys(found) if header.is_project(item.place)]
 
 
 def arms_that_shape(headers: Sequence[CHeader], *subjects: str) -> list[Arm]:
-    """The arms in or behind some declarations that no reading takes, or that all of them do."""
+    """The arms that could change the named structs, functions or constants in another build.
+
+    An arm counts if it lies inside one of the declarations behind the subjects, defines a name that
+    they use, or sets their packing; and if no reading takes it, or every reading does.
+    """
     first = headers[0]
     unread = [_with_includes(arm, first) for arm in unread_arms(headers)]
-    always = [
+    always_read = [
         arm
         for arm in first.arms
         if arm.is_optional() and all(arm.is_read(header.source.live_lines) for header in headers)
     ]
-    if not (unread or always):
+    if not (unread or always_read):
         return []
     constants = {name for name in subjects if name in first.visible or name in first.variables}
-    declarations, written = _sources(first, constants)
+    declarations, written = _constant_sources(first, constants)
     others = [d for n in subjects if n not in constants for d in declarations_behind(first, n)]
     has_layout = bool(others) or any({"struct", "union"} & d.names for d in declarations)
     declarations += others
@@ -62,7 +70,7 @@ def arms_that_shape(headers: Sequence[CHeader], *subjects: str) -> list[Arm]:
 
     return [
         *(a for a in unread if is_inside(a) or packs(a) or _declares(a, names, written)),
-        *(a for a in always if is_inside(a) or packs(a) or redefines(a)),
+        *(a for a in always_read if is_inside(a) or packs(a) or redefines(a)),
     ]
 
 
@@ -73,11 +81,11 @@ def is_conditional_macro(header: CHeader, name: str) -> bool:
 
 
 def _with_includes(arm: Arm, header: CHeader) -> Arm:
-    """An unread arm with the lines of the project's files that only it would include."""
+    """An unread arm, extended by the lines of the project files that only this arm includes."""
     lines = dict(arm.lines)
     seen = {Path(file).resolve() for file in header.source.project_files}
     waiting = [(Path(arm.place.file).parent, text) for text in lines.values()]
-    numbers = count(-1, -1)
+    numbers = count(-1, -1)  # the added lines have no number in the arm's own file
     while waiting:
         beside, text = waiting.pop()
         if match := _INCLUDE.match(text):
@@ -92,20 +100,20 @@ def _with_includes(arm: Arm, header: CHeader) -> Arm:
     return replace(arm, lines=lines) if len(lines) > len(arm.lines) else arm
 
 
-def _sources(header: CHeader, names: Iterable[str]) -> tuple[list[CDeclaration], set[str]]:
-    """The code and the names from which some constants get their values."""
-    runs, scope = _runs(header), header.scope
+def _constant_sources(header: CHeader, names: Iterable[str]) -> tuple[list[CDeclaration], set[str]]:
+    """The declarations that give some constants their values, and every name that those use."""
+    ranges, scope = _enumerator_ranges(header), header.scope
     declarations: list[CDeclaration] = []
     taken: dict[tuple[CDeclaration, int], int] = {}
     seen = fresh = set(names)
     while fresh:
         found = []
         for name in fresh:
-            if name in runs:
-                whole, start, end = runs[name]
-                if end > (done := taken.get((whole, start), start + 1)):
-                    found.append(CDeclaration(whole.tokens[done - 1 : end]))
-                    taken[whole, start] = end
+            if name in ranges:
+                enumeration, start, end = ranges[name]
+                if end > (done := taken.get((enumeration, start), start + 1)):
+                    found.append(CDeclaration(enumeration.tokens[done - 1 : end]))
+                    taken[enumeration, start] = end
             elif name in header.variables:
                 found.append(scope.objects[name].declaration)
             elif name in scope.typedefs or name in scope.tags:
@@ -116,9 +124,12 @@ def _sources(header: CHeader, names: Iterable[str]) -> tuple[list[CDeclaration],
     return declarations, seen
 
 
-def _runs(header: CHeader) -> dict[str, tuple[CDeclaration, int, int]]:
-    """For each enumerator, its tokens and those before it, back to a value that is written out."""
-    runs = {}
+def _enumerator_ranges(header: CHeader) -> dict[str, tuple[CDeclaration, int, int]]:
+    """For each enumerator: its enumeration, and the range of tokens that decides its value.
+
+    The range starts at the nearest enumerator, itself or an earlier one, that has an `=`.
+    """
+    ranges = {}
     for declaration in header.unit.declarations:
         listed = set(declaration.enumerators())
         if not listed or not header.is_project(declaration.place):
@@ -129,20 +140,20 @@ def _runs(header: CHeader) -> dict[str, tuple[CDeclaration, int, int]]:
         for own, following in pairwise([*places, len(texts)]):
             is_numbered = texts[own + 1] == "="
             start = own if is_numbered else start
-            runs[texts[own]] = declaration, start, following - 1 if is_numbered else own + 1
-    return runs
+            ranges[texts[own]] = declaration, start, following - 1 if is_numbered else own + 1
+    return ranges
 
 
 def _names_written(
     header: CHeader, declarations: Sequence[CDeclaration], more: Iterable[str] = ()
 ) -> set[str]:
-    """Every name in the declarations' source, and in the macros that it or `more` use."""
+    """Every name in the declarations' source text, in `more`, and in the macros that they use."""
     names = set(more)
     files = {item.place.file for item in declarations}
     texts = {f: (header.source.data if f == header.name else load(f)).splitlines() for f in files}
     for item in declarations:
         lines = texts[item.place.file][item.place.line - 1 : item.tokens[-1].place.line]
-        text = _COMMENT.sub(" ", b"\n".join(lines).decode(errors="replace"))
+        text = without_comments(b"\n".join(lines).decode(errors="replace"))
         names |= set(re.findall(r"[A-Za-z_]\w*", text))
     waiting = list(names)
     while waiting:
@@ -154,7 +165,7 @@ def _names_written(
 
 
 def _declares(arm: Arm, names: set[str], written: set[str]) -> bool:
-    """Whether an arm declares one of the types and constants `names`, or any `written` macro."""
+    """Whether an arm seems to declare one of `names`, or to define a macro among `written`."""
     text = " ".join(arm.lines.values())
     if not written.isdisjoint(re.findall(r"#\s*(?:define|undef)\s+(\w+)", text)):
         return True

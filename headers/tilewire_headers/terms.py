@@ -1,4 +1,4 @@
-"""A schema's expressions as Z3 terms."""
+"""Translate a schema's expressions into Z3 terms, for the proofs of `check` and `evolve`."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -46,7 +46,7 @@ _SIGNED_FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
 
 
 def resized(term: Any, bits: int, *, signed: bool) -> Any:
-    """A vector cut or extended to this width."""
+    """A bit vector that is truncated or extended to this width."""
     if bits <= term.size():
         return term if bits == term.size() else z3.Extract(bits - 1, 0, term)
     return (z3.SignExt if signed else z3.ZeroExt)(bits - term.size(), term)

@@ -243,6 +243,11 @@ def test_a_solver_timeout_is_no_pass(tilewire, tmp_path):
     assert (status, named(findings)) == (2, [("timeout", "blit_per_lane")])
 
 
+def test_a_timeout_must_be_a_number(tilewire):
+    result = tilewire(*CHECK, BLIT, "--timeout", "nan")
+    assert (result.exit_code, "expected a number of seconds" in result.stderr) == (2, True)
+
+
 def test_every_file_of_the_name_is_checked_and_a_renamed_one_is_recognised(tilewire, tmp_path):
     edited(BLIT, tmp_path / "a")
     stale = edited(BLIT, tmp_path / "b", ("Source = 0", "Source = 5"))

@@ -10,11 +10,15 @@ from tests.headers.support import GDNC, MATMUL, edited, line_of, report
 from tilewire.errors import InputError
 from tilewire.families import Catalog, gdnc, matmul
 from tilewire.report import Status, exit_code
+from tilewire_headers.check.functions import FunctionChecker
 from tilewire_headers.check.recorded import recording_of, spell_slot
 from tilewire_headers.check.run import check_headers
+from tilewire_headers.config import Config
 from tilewire_headers.reader import Options, read_header
 from tilewire_headers.reader.compiled import CompiledFunctions
 from tilewire_headers.reader.interface import interface_of
+
+HOST_ONLY = Config(targets=("host",))
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +76,7 @@ def test_a_mended_header_loses_the_hazard(upstream, need, tmp_path):
     )
     found = {
         f.name
-        for s in check_headers([header], [matmul.FAMILY])
+        for s in check_headers([header], [matmul.FAMILY], HOST_ONLY)
         for f in s.findings
         if f.rule == "hazard"
     }
@@ -86,7 +90,8 @@ def test_a_claim_points_at_the_edited_line(upstream, need, tmp_path):
         ("column_block <= section_tiles", "column_block < section_tiles"),
     )
     header = edited(upstream / MATMUL, tmp_path, *edits)
-    claims = [section.claim() for section in check_headers([tmp_path], Catalog())]
+    quick = HOST_ONLY._replace(hazards=False)
+    claims = [section.claim() for section in check_headers([tmp_path], Catalog(), quick)]
     details = [
         detail for claim in claims if claim.status is Status.FAILS for detail in claim.details
     ]
@@ -100,8 +105,16 @@ def test_a_users_own_sync_mode_is_no_drift(tilewire, upstream, need):
     assert tilewire("check", upstream / MATMUL, "-D", define, "--no-hazards").exit_code == 0
 
 
-def test_a_sample_of_the_mutation_campaign(upstream, need, tmp_path):
+def test_a_sample_of_the_mutation_campaign(upstream, need, tmp_path, monkeypatch):
     need("cc")
+    # One cache serves all the trials, so only the functions that a mutant touches are proved again.
+    proofs, start = {}, FunctionChecker.__init__
+
+    def start_with_cache(checker, *arguments, **options):
+        start(checker, *arguments, **options)
+        monkeypatch.setattr(checker, "_results", proofs)
+
+    monkeypatch.setattr(FunctionChecker, "__init__", start_with_cache)
     mutants, rewrites = campaign.everything(upstream)
     for cases, rewriting in ((mutants, False), (rewrites, True)):
         shuffled = random.Random(3).sample(cases, len(cases))
@@ -219,6 +232,8 @@ def test_a_changed_attribute_macro_is_drift_unless_the_build_defines_it(
         ((), ["int32_t declared_conv_depth", "rvtt_reg_ptr"]),
         (("-D", "FTQ_L1_PTR="), ["int32_t declared_conv_depth"]),
     ):
-        status, findings = report(tilewire, "check", header, "--no-hazards", *options)
+        status, findings = report(
+            tilewire, "check", header, "--no-hazards", "--target", "host", *options
+        )
         lines = [f["line"] for f in findings if f["status"] != "warning"]
         assert (status, lines) == (1, [line_of(header, edit) for edit in edits])

@@ -42,7 +42,8 @@ def test_an_older_header_fails_with_the_name_of_its_revision_and_passes_at_it(
     assert result.exit_code == 1
     assert "--revision 56bc343" in result.stdout
     assert tilewire("check", tmp_path, "--revision", "56bc343").exit_code == 0
-    assert tilewire("check", tmp_path, "--revision", "c12c377").exit_code == 1
+    status, findings = report(tilewire, "check", tmp_path, "--revision", "c12c377")
+    assert (status, ("constant-unbound", "kGdnFlagConvBf16In") in named(findings)) == (1, True)
 
 
 def test_a_host_that_is_newer_than_its_kernel_fails(tilewire, tmp_path, need):

@@ -168,7 +168,8 @@ def test_a_condition_on_a_target_that_was_not_read_is_undecided(tilewire, root, 
     )
     code, findings = report(tilewire, *arguments, "--no-hazards")
     assert (code, ("target-unread", "__riscv") in named(findings)) == (2, True)
-    assert report(tilewire, *arguments, "--no-hazards", "--target", "rv32")[0] == 1
+    code, findings = report(tilewire, *arguments, "--no-hazards", "--target", "rv32")
+    assert (code, ("constant-changed", "BLIT_LANES") in named(findings)) == (1, True)
     edited(blit, tmp_path, (line, "#if BLIT_WIDE || defined(KERNEL_BUILD)"))
     code, findings = report(tilewire, *arguments, "--no-hazards")
     assert (code, ("condition-unread", "KERNEL_BUILD") in named(findings)) == (2, True)

@@ -1,4 +1,7 @@
-"""Check the macros by which kernels call a proved function. A proof says nothing of those."""
+"""Check the macros through which kernels call a proved function.
+
+The function's proof does not cover such a macro, so the macro may only pass its arguments on.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -22,6 +25,7 @@ def alias_sections(readings: Sequence[Reading], aliases: Mapping[str, Alias]) ->
 
 
 def _changed(header: CHeader, aliases: Mapping[str, Alias]) -> Iterator[HeaderFinding]:
+    """A finding for each alias that does more than call its function."""
     for name, alias in aliases.items():
         if not (macro := header.macros.get(name)):
             continue

@@ -1,4 +1,4 @@
-"""A header's constants against the values that are expected of it."""
+"""Compare a header's constants with the values that a schema or a transcription expects."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 

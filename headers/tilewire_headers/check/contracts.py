@@ -1,4 +1,4 @@
-"""What the schemas ask of each header file. Several families may each bind a part of one."""
+"""What the schemas require of each header file. Several families may each bind a part of one."""
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ AnyFamily = Family[Any]
 
 @dataclass
 class Expected:
-    """What a header must hold under one configuration."""
+    """The constants, structs and functions that a header must have under one configuration."""
 
     bindings: list[tuple[AnyFamily, Header, Configuration]]
     later: frozenset[str] = frozenset()
@@ -35,7 +35,7 @@ class Expected:
 
     @cached_property
     def constants(self) -> dict[str, Constant]:
-        """Each constant, with its fields named as `family.field`."""
+        """Each required constant. The fields that it belongs to are named as `family.field`."""
         found: dict[str, Constant] = {}
         for family, header, configuration in self.bindings:
             for name, constant in header_constants(family, header, configuration).items():
@@ -80,7 +80,7 @@ class Expected:
 
     @cached_property
     def layouts(self) -> list[str]:
-        """The structs that are bound as a block's own bytes."""
+        """The names of the structs that are bound with `Header(layout=...)`."""
         return [
             name for family, header, _ in self.bindings for name in bound_structs(family, header)
         ]
@@ -115,7 +115,7 @@ class Alias(NamedTuple):
 
 @dataclass
 class Contract:
-    """Everything that is bound to one file name."""
+    """Everything that the families and their protocol bind to one file name."""
 
     file_name: str
     bindings: list[tuple[AnyFamily, Header]] = field(default_factory=list)
@@ -134,7 +134,10 @@ class Contract:
 
     @cached_property
     def expected(self) -> dict[str, Expected]:
-        """By configuration. A family that does not name one takes part with its first."""
+        """What the file must hold under each configuration, by the configuration's name.
+
+        A family that lacks a configuration of some name takes part in it with its first one.
+        """
         names = [c.name for _, header in self.bindings for c in header.configurations]
         return {
             name: Expected([(f, h, _configuration(h, name)) for f, h in self.bindings])
@@ -162,7 +165,7 @@ def contracts_of(families: Iterable[AnyFamily]) -> dict[str, Contract]:
 def generated_contracts(
     families: Iterable[AnyFamily], names: Container[str]
 ) -> dict[str, Contract]:
-    """The contracts of those of the file names under which `tilewire gen c` writes a family."""
+    """The contracts of the headers among `names` that `tilewire gen c` writes."""
     return {
         name: Contract(name, [(family, generated_header(family))], generated=True)
         for family in families

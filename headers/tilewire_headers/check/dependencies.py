@@ -15,7 +15,7 @@ from tilewire_headers.shaping_arms import arms_that_shape, declarations_behind
 
 
 def problems_of(parsed: CHeader, name: str) -> list[HeaderFinding]:
-    """What could not be read, or is hidden by a macro, among all that a declaration is made of."""
+    """The findings about a declaration, or any that it uses, that is unreadable or shadowed."""
     tag = bare_name(name)
     parts = declarations_behind(parsed, name)
     names = {tag}.union(*(declaration.names for declaration in parts))
@@ -27,8 +27,11 @@ def problems_of(parsed: CHeader, name: str) -> list[HeaderFinding]:
     if tag in parsed.scope.tags and macro and macro.parameters is None and macro.body != tag:
         message = f"{tag}: this macro hides the declaration at {parts[0].place if parts else name}"
         findings.append(HeaderFinding("shadowed", tag, Status.FAILS, macro.place, message))
-    for rejected in parsed.unit.rejected if not findings else ():
-        if tag in rejected.declaration.names and "{" in rejected.declaration.texts and not parts:
+    if findings or parts:
+        return findings
+    # Nothing of that name compiled, but it may be among the declarations that did not.
+    for rejected in parsed.unit.rejected:
+        if tag in rejected.declaration.names and "{" in rejected.declaration.texts:
             message = f"{name} cannot be read: {rejected.reason}"
             findings.append(
                 HeaderFinding("unreadable", name, Status.UNCHECKED, rejected.place, message)

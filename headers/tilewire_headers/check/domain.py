@@ -1,4 +1,7 @@
-"""The inputs for which a C function must equal its counterpart."""
+"""The inputs and outputs of a counterpart, and the domain on which the C must equal it.
+
+A counterpart is the schema's statement of what one C function must compute.
+"""
 
 from collections.abc import Iterator
 
@@ -28,7 +31,7 @@ def input_types(counterpart: Counterpart) -> dict[str, IntType]:
 
 
 def stated_domain(counterpart: Counterpart) -> Expr:
-    """What the binding itself requires, with the bounds of its inputs."""
+    """The condition that the binding itself puts on the inputs, with their ranges."""
     variables = e.variables(counterpart.requires, *outputs_of(counterpart).values())
     bounds = [
         e.binary(Op.LE, v, e.const(v.bound, v.type)) for v in variables if v.bound < v.type.maximum
@@ -51,32 +54,32 @@ def defined(root: Expr) -> Expr:
     excuse a header from checking for zero before it divides.
     """
 
-    def visit(node: Expr, sound: list[Expr]) -> Expr:
+    def visit(node: Expr, operands_defined: list[Expr]) -> Expr:
         if node.op is Op.IF:
-            return e.both(sound[0], e.choose(node.args[0], *sound[1:]))
-        result = e.all_of([*sound, _defined_when(node)])
+            return e.both(operands_defined[0], e.choose(node.args[0], *operands_defined[1:]))
+        result = e.all_of([*operands_defined, _defined_when(node)])
         if node.op in (Op.BOTH, Op.EITHER):
-            for operand, is_sound in zip(node.args, sound, strict=True):
+            for operand, is_defined in zip(node.args, operands_defined, strict=True):
                 settles = e.negate(operand) if node.op is Op.BOTH else operand
-                result = e.either(result, e.both(is_sound, settles))
+                result = e.either(result, e.both(is_defined, settles))
         return result
 
     return e.fold(root, visit)
 
 
 def preconditions(counterpart: Counterpart) -> Iterator[str]:
-    """In words, what `defined` asks of its divisors and shift counts."""
+    """The conditions that `defined` adds, in words, such as `lanes is not 0`."""
     for node in e.nodes(*outputs_of(counterpart).values()):
         if _defined_when(node) is not e.TRUE:
             operand = _spell(node.args[1])
-            yield (
-                f"{operand} is not 0"
-                if node.op in (Op.DIV, Op.MOD)
-                else f"{operand} < {node.type.bits}"
-            )
+            if node.op in (Op.DIV, Op.MOD):
+                yield f"{operand} is not 0"
+            else:
+                yield f"{operand} < {node.type.bits}"
 
 
 def _defined_when(node: Expr) -> Expr:
+    """The condition under which C defines this one operation."""
     if node.op in (Op.DIV, Op.MOD):
         return e.truth(node.args[1])
     if node.op in (Op.SHL, Op.SHR) and node.args[1].bound >= node.type.bits:

@@ -38,6 +38,7 @@ def run_rows(
 
 
 def _arguments(match: Match, rows: Array) -> dict[CallSlot, Array]:
+    """The value that each of the C function's inputs gets in each row."""
     names = inputs_of(match.counterpart)
     return {slot: evaluate(value, names, rows) for slot, value in match.given.items()}
 
@@ -45,7 +46,10 @@ def _arguments(match: Match, rows: Array) -> dict[CallSlot, Array]:
 def compare_compiled(
     program: CompiledFunctions, matches: Mapping[str, Match]
 ) -> tuple[int, list[HeaderFinding]]:
-    """How many calls were compared, and the first disagreement of each function."""
+    """Compare the compiled functions with the schema on sample inputs.
+
+    Gives the number of calls, and a finding for each function that disagrees or crashes.
+    """
     batches = {name: (match, sample(match.counterpart, SAMPLES)) for name, match in matches.items()}
     try:
         outputs = run_rows(program, batches)
@@ -83,6 +87,7 @@ def replayed(program: CompiledFunctions, counterexample: Counterexample) -> Head
 def _first_difference(
     match: Match, rows: Array, outputs: Mapping[CallSlot, Array]
 ) -> HeaderFinding | None:
+    """The finding for the smallest row on which the first wrong output differs, if any."""
     for name, expected in results(match.counterpart, rows).items():
         slot = match.outputs[name]
         wrong = np.flatnonzero(outputs[slot] != expected)

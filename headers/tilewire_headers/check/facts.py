@@ -1,4 +1,7 @@
-"""What a protocol knows of its headers beyond its schemas. `Protocol.facts` names one of these."""
+"""The interface through which a protocol tells `check` more about its headers than schemas do.
+
+`Protocol.facts` names an instance of `HeaderFacts`. Foundry's is in `tilewire_headers.foundry`.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""All the functions of one header: proved, compiled and compared, and searched for hazards."""
+"""Check the bound functions of one header: prove them, run them, and search them for hazards."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class _FunctionResult:
 
 
 class FunctionChecker:
-    """Checks one header under each configuration, doing the work once for code that they share."""
+    """Checks one header under each configuration. Code that they share is proved only once."""
 
     def __init__(self, timeout_seconds: float, *, hazards: bool = True) -> None:
         self.timeout_seconds, self._wants_hazards = timeout_seconds, hazards
@@ -53,11 +53,11 @@ class FunctionChecker:
         self.not_run: str | None = None
         """Why the C could not be run here, if so."""
         self.hazards: dict[tuple[str, Place, str], HeaderFinding] = {}
-        self._outcomes: dict[object, _FunctionResult] = {}
+        self._results: dict[object, _FunctionResult] = {}
 
     def check(self, header: CHeader, expected: Expected) -> Iterator[HeaderFinding]:
         """The findings about the bound functions under one configuration."""
-        outcomes: dict[str, _FunctionResult] = {}
+        results: dict[str, _FunctionResult] = {}
         fresh: dict[str, _FunctionResult] = {}
         for name, counterpart in expected.functions.items():
             if name not in header.functions:
@@ -68,21 +68,22 @@ class FunctionChecker:
                 *(function.place, fingerprint(header, function.declaration)),
                 *(counterpart.parameters, counterpart.requires, *outputs_of(counterpart).items()),
             )
-            if key not in self._outcomes:
-                self._outcomes[key] = fresh[name] = self._prove(header, name, expected)
-            outcomes[name] = self._outcomes[key]
+            if key not in self._results:
+                self._results[key] = fresh[name] = self._prove(header, name, expected)
+            results[name] = self._results[key]
         self._execute(header, fresh)
         if self._wants_hazards:
-            behaviours = {name: o.behaviour for name, o in outcomes.items() if o.behaviour}
+            behaviours = {name: r.behaviour for name, r in results.items() if r.behaviour}
             for name in fresh.keys() & behaviours.keys():
                 self._search_hazards(header, behaviours, name)
-        yield from _causes_first(outcomes)
+        yield from _causes_first(results)
 
     def _prove(self, header: CHeader, name: str, expected: Expected) -> _FunctionResult:
-        function, outcome = header.functions[name], _FunctionResult()
+        """Try to prove one function. Whatever prevents that becomes a finding."""
+        function, result = header.functions[name], _FunctionResult()
 
         def note(rule: str, status: Status, place: Place, message: str) -> None:
-            outcome.findings.append(HeaderFinding(rule, name, status, place, message))
+            result.findings.append(HeaderFinding(rule, name, status, place, message))
 
         try:
             if any(parameter.kind == "layout" for parameter in expected.functions[name].parameters):
@@ -90,9 +91,9 @@ class FunctionChecker:
                 code = (header.scope.definitions[other].declaration.names for other in called)
                 function = with_members_as_bits(function, set().union(*code))
             matched = match(function, expected.functions[name])
-            outcome.match = within_members(matched, expected.member_ranges)
-            proof = Proof(header, outcome.match, self.timeout_seconds)
-            outcome.behaviour = proof.behaviour
+            result.match = within_members(matched, expected.member_ranges)
+            proof = Proof(header, result.match, self.timeout_seconds)
+            result.behaviour = proof.behaviour
             if proof.is_vacuous():
                 note(
                     "unsupported",
@@ -101,12 +102,12 @@ class FunctionChecker:
                     f"no input meets what {name} requires",
                 )
             if fault := proof.fault():
-                outcome.findings.append(fault)
-                outcome.unbounded = fault.status is Status.UNCHECKED
-            if not outcome.fails:
-                outcome.counterexample = proof.counterexample()
-            if not outcome.findings and not outcome.fails:
-                outcome.findings += proof.notes()
+                result.findings.append(fault)
+                result.unbounded = fault.status is Status.UNCHECKED
+            if not result.fails:
+                result.counterexample = proof.counterexample()
+            if not result.findings and not result.fails:
+                result.findings += proof.notes()
         except SignatureError as error:
             note("function-signature", Status.FAILS, function.place, f"{name}: {error}")
         except UnsupportedError as error:
@@ -118,11 +119,11 @@ class FunctionChecker:
             )
         except SolverTimeoutError as error:
             note("timeout", Status.UNCHECKED, function.place, f"{name} is not proved: {error}")
-        return outcome
+        return result
 
-    def _execute(self, header: CHeader, outcomes: Mapping[str, _FunctionResult]) -> None:
-        """Replay the counterexamples, and try the other functions on samples."""
-        matches = {name: outcome.match for name, outcome in outcomes.items() if outcome.match}
+    def _execute(self, header: CHeader, results: Mapping[str, _FunctionResult]) -> None:
+        """Run the compiled C: replay each counterexample, and sample the other functions."""
+        matches = {name: result.match for name, result in results.items() if result.match}
         program = None
         try:
             program = (
@@ -132,15 +133,15 @@ class FunctionChecker:
             )
         except CannotCheckError as error:
             self.not_run = str(error)
-        for outcome in outcomes.values():
-            if found := outcome.counterexample:
-                outcome.findings.append(replayed(program, found) if program else found.finding)
+        for result in results.values():
+            if found := result.counterexample:
+                result.findings.append(replayed(program, found) if program else found.finding)
         if program:
-            sound = {name: m for name, m in matches.items() if outcomes[name].can_run}
-            calls, findings = compare_compiled(program, sound)
+            runnable = {name: m for name, m in matches.items() if results[name].can_run}
+            calls, findings = compare_compiled(program, runnable)
             self.calls += calls
             for finding in findings:
-                outcomes[finding.name].findings.append(finding)
+                results[finding.name].findings.append(finding)
 
     def _search_hazards(
         self, header: CHeader, behaviours: Mapping[str, Behaviour], name: str
@@ -171,6 +172,7 @@ def _hazard_finding(hazard: Hazard) -> HeaderFinding:
 
 
 def _absent(header: CHeader, name: str) -> HeaderFinding:
+    """The finding for a bound function that the header lacks, or that could not be read."""
     for problem in header.problems():
         if problem.name == name and problem.kind == "unreadable":
             message = f"{name} is not proved: {problem.reason}"
@@ -179,15 +181,13 @@ def _absent(header: CHeader, name: str) -> HeaderFinding:
     return HeaderFinding("function-missing", name, Status.FAILS, Place(header.name), message)
 
 
-def _causes_first(outcomes: Mapping[str, _FunctionResult]) -> Iterator[HeaderFinding]:
-    """The findings, where a function that calls a wrong one comes later and says so."""
-    wrong = {name for name, outcome in outcomes.items() if outcome.fails}
-    causes = {
-        name: sorted(outcome.behaviour.called & wrong - {name})
-        if outcome.behaviour and outcome.fails
-        else []
-        for name, outcome in outcomes.items()
-    }
-    for name in sorted(outcomes, key=lambda name: len(causes[name])):
+def _causes_first(results: Mapping[str, _FunctionResult]) -> Iterator[HeaderFinding]:
+    """The findings, ordered so that a function comes after the wrong ones that it calls."""
+    wrong = {name for name, result in results.items() if result.fails}
+    causes: dict[str, list[str]] = {name: [] for name in results}
+    for name in wrong:
+        if behaviour := results[name].behaviour:
+            causes[name] = sorted(behaviour.called & (wrong - {name}))
+    for name in sorted(results, key=lambda name: len(causes[name])):
         blame = f"; it calls {', '.join(causes[name])}" if causes[name] else ""
-        yield from (f._replace(message=f.message + blame) for f in outcomes[name].findings)
+        yield from (f._replace(message=f.message + blame) for f in results[name].findings)

@@ -86,16 +86,17 @@ def function_sections(
 
 
 def _threats_to_proofs(readings: Sequence[Reading], contract: Contract) -> Iterator[HeaderFinding]:
-    """In a header that is bound in part: macros and unread arms that could undo a proof."""
+    """The macros and unread arms that could void a proof in a partly bound header."""
     headers = [reading.header for reading in readings]
     for _, binding in contract.bindings:
-        for name in filter(headers[0].functions.__contains__, binding.functions):
+        for name in (name for name in binding.functions if name in headers[0].functions):
             yield from (f for f in problems_of(headers[0], name) if f.rule == "shadowed")
             if binding.evidence is not Evidence.TRANSCRIBED:
                 yield from undecided_arms(headers, binding, name)
 
 
 def _constant_findings(reading: Reading) -> Iterator[HeaderFinding]:
+    """Every finding about the constants of a fully bound header under one configuration."""
     _, header, expected = reading
     yield from missing_includes(header)
     problems = [

@@ -1,9 +1,12 @@
-"""A header of which only some constants are known: from a transcription, or a partial schema."""
+"""Check the constants of a header that is bound in part, by a schema or by a transcription.
+
+A transcription is a table of constants that was copied from upstream's source text.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tilewire.errors import CannotCheckError
-from tilewire.layout.binding import Constant as Wanted
+from tilewire.layout.binding import Constant
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import changed, missing, same_on_wire, wire_value
 from tilewire_headers.check.reading import Reading
@@ -28,10 +31,10 @@ def partial_section(
     transcribed: Mapping[str, int],
     optional: Collection[str],
 ) -> tuple[Section, dict[str, HeaderConstant]]:
-    """The known constants of a header, and every constant that it turned out to have.
+    """The row for a header's known constants, and all the constants that the header has.
 
-    `extras` are its `conditional_readings`.
-    The `optional` names belong to another revision, so they may be absent.
+    `extras` are the header's `conditional_readings`. The `optional` names belong to another
+    revision, so they may be absent.
     """
     names = set(transcribed).union(*(reading.expected.constants for reading in readings))
     headers = [reading.header for reading in readings]
@@ -66,11 +69,13 @@ def partial_section(
 def pairs_section(
     pairs: Sequence[tuple[str, str]], headers: Sequence[Mapping[str, HeaderConstant]]
 ) -> list[Section]:
-    """The transcribed pairs of which both names were found, compared as the compiler saw them."""
+    """A row that compares each host constant with the device constant that it must equal."""
     found: dict[str, list[HeaderConstant]] = {}
     for name, constant in (item for constants in headers for item in constants.items()):
         found.setdefault(name, []).append(constant)
     both = [(device, host) for device, host in pairs if device in found and host in found]
+    if not both:
+        return []
     findings = tuple(
         finding
         for device, host in both
@@ -80,24 +85,24 @@ def pairs_section(
     )
     equal = tuple(sorted({device for device, _ in both} - {finding.name for finding in findings}))
     summary = f"{count(len(both), 'pair')} compared; {len(pairs) - len(both)} more lack a side here"
-    return (
-        [Section("host and device pairs", Evidence.TRANSCRIBED, summary, findings, equal)]
-        if both
-        else []
-    )
+    return [Section("host and device pairs", Evidence.TRANSCRIBED, summary, findings, equal)]
 
 
-def _wanted(reading: Reading, transcribed: Mapping[str, int]) -> Iterator[tuple[str, Wanted, str]]:
+def _wanted(
+    reading: Reading, transcribed: Mapping[str, int]
+) -> Iterator[tuple[str, Constant, str]]:
+    """Each expected constant: its name, its value, and who expects it."""
     for name, constant in reading.expected.constants.items():
         yield name, constant, "the schema"
     for name, value in transcribed.items():
         if name not in reading.expected.constants:
-            yield name, Wanted(value), "the transcription"
+            yield name, Constant(value), "the transcription"
 
 
 def _changes(
     header: CHeader, reading: Reading, transcribed: Mapping[str, int]
 ) -> Iterator[HeaderFinding]:
+    """A finding for each expected constant that `header` has with another value."""
     found = header.all_constants
     for name, wanted, whose in _wanted(reading, transcribed):
         is_wide = name in reading.expected.wide_masks
@@ -111,6 +116,7 @@ def _compare(
     transcribed: Mapping[str, int],
     optional: Collection[str],
 ) -> Iterator[HeaderFinding]:
+    """The findings for one reading. `behind` has the constants that only an `#ifdef` shows."""
     header = reading.header
     yield from missing_includes(header)
     yield from _changes(header, reading, transcribed)
@@ -133,20 +139,14 @@ def _compare(
 def conditional_readings(
     path: str, readings: Sequence[Reading], transcribed: set[str]
 ) -> list[CHeader]:
-    """Read again with the macros defined that hide known constants behind an `#ifdef`."""
+    """Read a header again for each `#ifdef` that hides a known constant, with its macro set."""
     headers = [reading.header for reading in readings]
     first, names = headers[0], transcribed.union(*(r.expected.constants for r in readings))
-    switches = {
-        tuple(
-            sorted(
-                f"{macro}=1"
-                for macro in arm.tested
-                if macro not in first.source.macros and macro != "__cplusplus"
-            )
-        )
-        for arm in unread_arms(headers)
-        if any(arm.declares(name) for name in arm.names() & names)
-    }
+    switches: set[tuple[str, ...]] = set()
+    for arm in unread_arms(headers):
+        if any(arm.declares(name) for name in arm.names() & names):
+            undefined = arm.tested - first.source.macros.keys() - {"__cplusplus"}
+            switches.add(tuple(sorted(f"{macro}=1" for macro in undefined)))
     extras = []
     for defines in sorted(filter(None, switches))[:_EXTRA_READINGS]:
         try:

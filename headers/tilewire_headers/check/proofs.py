@@ -40,7 +40,10 @@ class Counterexample(NamedTuple):
 
 
 class Proof:
-    """One function against its counterpart. Raises `UnsupportedError` for C that is not lowered."""
+    """The proof of one function against its counterpart.
+
+    Raises `UnsupportedError` if the function uses C that the prover does not model.
+    """
 
     def __init__(self, header: CHeader, match: Match, timeout_seconds: float) -> None:
         self.match, self.timeout_seconds = match, timeout_seconds
@@ -57,7 +60,7 @@ class Proof:
         self.inside = self._condition(domain(match.counterpart))
 
     def fault(self) -> HeaderFinding | None:
-        """Undefined behaviour within the domain, or a path that the lowering had to give up on."""
+        """A finding if some input leads to undefined behaviour, or to C that is not modelled."""
         for kind, rule, status in (
             ("undefined", "undefined-behaviour", Status.FAILS),
             ("unmodelled", "unsupported", Status.UNCHECKED),
@@ -79,12 +82,14 @@ class Proof:
         expected = {s: n for s, n in behaviour.inputs.items() if s in behaviour.outputs}
         for name, value in outputs_of(match.counterpart).items():
             expected[match.outputs[name]] = self._number(value)
-        gaps = {slot: differ(behaviour.outputs[slot], number) for slot, number in expected.items()}
+        differs = {
+            slot: differ(behaviour.outputs[slot], number) for slot, number in expected.items()
+        }
         modelled = negate(behaviour.when("unmodelled"))
-        example = self._find(all_of(modelled, any_of(*gaps.values())))
+        example = self._find(all_of(modelled, any_of(*differs.values())))
         if example is None:
             return None
-        slot = next(slot for slot, gap in gaps.items() if example.satisfies(gap))
+        slot = next(slot for slot, condition in differs.items() if example.satisfies(condition))
         found, wanted = example[behaviour.outputs[slot]], example[expected[slot]]
         finding = difference(match, self._labelled(example), slot, found, wanted)
         return Counterexample(
@@ -92,22 +97,19 @@ class Proof:
         )
 
     def notes(self) -> Iterator[HeaderFinding]:
-        """The precondition under which the proof holds, if it excludes anything."""
-        counterpart = self.match.counterpart
+        """A note for each precondition that leaves some inputs out of the proof."""
+        counterpart, name, place = self.match.counterpart, self.function.name, self.function.place
         if counterpart.precondition:
-            name, place = self.function.name, self.function.place
             message = f"{name} is proved where {counterpart.precondition}"
             yield HeaderFinding("precondition", name, Status.HOLDS, place, message)
         if sum(isinstance(ctype, Pointer) for ctype in self.function.parameters.values()) > 1:
-            name, place = self.function.name, self.function.place
             message = f"{name} is proved where its pointers are not null and do not overlap"
             yield HeaderFinding("precondition", name, Status.HOLDS, place, message)
         stated = self._condition(stated_domain(counterpart))
         if find(all_of(stated, negate(self.inside)), timeout_seconds=self.timeout_seconds):
             needs = " and ".join(dict.fromkeys(preconditions(counterpart)))
-            name = self.function.name
             message = f"{name} is proved where its arithmetic is defined in C: {needs}"
-            yield HeaderFinding("precondition", name, Status.HOLDS, self.function.place, message)
+            yield HeaderFinding("precondition", name, Status.HOLDS, place, message)
 
     def is_vacuous(self) -> bool:
         """Whether no input at all is in the domain."""
@@ -125,6 +127,7 @@ class Proof:
         return True if value is e.TRUE else to_z3(value, self._terms)
 
     def _find(self, condition: Condition) -> Example | None:
+        """A small input within the domain for which the condition holds, if there is one."""
         if condition is False:
             return None
         unknowns = [n.term for slot, n in self._inputs.items() if slot not in self.match.members]

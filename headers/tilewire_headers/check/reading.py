@@ -39,23 +39,31 @@ def configurations_note(readings: Sequence[Reading]) -> str:
 def reading_plans(
     contract: Contract, configurations: Mapping[str, Options]
 ) -> Iterator[ReadingPlan]:
-    """Each of the project's configurations with each of the schema's."""
+    """Combine each of the project's configurations with each of the schema's.
+
+    If the user defines a macro by which the schema selects a configuration, the schema's
+    configurations are read without it, and one more reading is made with it.
+    """
     selectors = {name for expected in contract.expected.values() for name in expected.defines}
-    for outer, chosen in configurations.items():
+    for project_name, chosen in configurations.items():
         given = _with_build_macros(chosen, contract.build_macros)
         own = tuple(d for d in given.defines if d.partition("=")[0] in selectors)
         options = given._replace(defines=tuple(d for d in given.defines if d not in own))
-        for inner, expected in contract.expected.items():
+        for schema_name, expected in contract.expected.items():
             defines = tuple(f"{name}={value}" for name, value in expected.defines.items())
-            label = ", ".join(name for name in (outer, inner) if name != DEFAULT) or DEFAULT
+            label = (
+                ", ".join(name for name in (project_name, schema_name) if name != DEFAULT)
+                or DEFAULT
+            )
             yield ReadingPlan(label, options.plus(Options(defines=defines)), expected)
         if own:
             yield ReadingPlan(
-                f"{outer}, -D {' '.join(own)}", given, next(iter(contract.expected.values()))
+                f"{project_name}, -D {' '.join(own)}", given, next(iter(contract.expected.values()))
             )
 
 
 def _with_build_macros(options: Options, wanted: Mapping[str, str]) -> Options:
+    """Add the macros that a kernel's build defines, except where the user has set their like."""
     flags = " ".join(options.flags)
     given = [d.partition("=")[0] for d in options.defines] + re.findall(r"-D ?(\w+)", flags)
     lacking = (
@@ -82,11 +90,11 @@ def read_as_planned(
     if functions := macro_functions(header, plan.expected):
         header = read_header(path, header.options, data=data + functions)
     _ = header.scope, header.variables  # these run the compiler, so do it here, in parallel
-    return Reading(plan.label, header, _selected(plan, header, contract))
+    return Reading(plan.label, header, _selected_expectation(plan, header, contract))
 
 
 def identify(data: bytes, contracts: Collection[Contract]) -> Contract | None:
-    """The contract of a file that goes by another name: the one with most of its names in it."""
+    """The contract for a renamed header: the one that has most of its names in the file."""
     words = set(re.findall(r"\w+", data.decode(errors="replace")))
     shares = [
         (len(names & words) / len(names), c)
@@ -97,10 +105,12 @@ def identify(data: bytes, contracts: Collection[Contract]) -> Contract | None:
     return best if share > 0.5 else None
 
 
-def _selected(plan: ReadingPlan, header: CHeader, contract: Contract) -> Expected:
-    """The configuration that the user's own `-D` picks, if it sets a macro that picks one."""
+def _selected_expectation(plan: ReadingPlan, header: CHeader, contract: Contract) -> Expected:
+    """What is expected of a reading, given that the user's own `-D` may select a configuration."""
     given = {define.partition("=")[0] for define in plan.options.defines}
-    for expected in contract.expected.values() if not plan.expected.defines else ():
+    if plan.expected.defines:
+        return plan.expected
+    for expected in contract.expected.values():
         if expected.defines and all(
             name in given and name in header.visible and str(header.visible[name].value) == value
             for name, value in expected.defines.items()

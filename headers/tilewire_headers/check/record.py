@@ -1,4 +1,7 @@
-"""Record the pinned headers: `python -m tilewire_headers.check.record HEADERS headers/locks`."""
+"""Write the recordings of real headers that `recorded` reads.
+
+Run it as `python -m tilewire_headers.check.record HEADERS headers/locks`.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,7 +34,7 @@ _VERDICT_ROWS = 4000
 
 
 def record(path: Path, contract: Contract, copy_of: str | None = None) -> dict[str, Any]:
-    """What a recording holds for one header, which must first pass the check."""
+    """The content of one header's recording. The header must first pass the check."""
     config, data = Config(), load(path)
     readings = [
         read_as_planned(p, str(path), data, contract, FileIndex(()))
@@ -51,7 +54,7 @@ def record(path: Path, contract: Contract, copy_of: str | None = None) -> dict[s
         "calls": tables,
         "members": {name: bits for name, (bits, _) in member_bits(readings[0].header).items()},
         "qualifiers": {n: sorted(q) for n, (q, _) in qualifiers_of(readings[0].header).items()},
-        "lines": _lines(readings),
+        "lines": _line_hashes(readings),
         "hazards": [
             {"function": f.name, "line": f.place.line, "message": f.message, "witness": f.facts}
             for section in sections
@@ -59,11 +62,11 @@ def record(path: Path, contract: Contract, copy_of: str | None = None) -> dict[s
             if f.rule == "hazard"
         ],
     }
-    return _of_a_copy(content, copy_of) if copy_of else content
+    return _without_text_details(content, copy_of) if copy_of else content
 
 
-def _of_a_copy(content: dict[str, Any], commit: str) -> dict[str, Any]:
-    """A recording without what depends on the file's own text, which a copy does not keep."""
+def _without_text_details(content: dict[str, Any], commit: str) -> dict[str, Any]:
+    """Remove the hashes and line numbers from a recording that was made from a retyped copy."""
     for entry in (*content["calls"], *content["hazards"]):
         entry["line"] = 0
     for configuration in content["configurations"].values():
@@ -72,13 +75,13 @@ def _of_a_copy(content: dict[str, Any], commit: str) -> dict[str, Any]:
 
 
 def _configuration(reading: Reading, tables: list[dict[str, Any]]) -> dict[str, Any]:
-    """One configuration's entry. Its tables of calls join `tables`, each only once."""
+    """One configuration's entry. Its tables of calls are added to `tables` unless there already."""
     _, header, expected = reading
     matches = {name: match(header.functions[name], c) for name, c in expected.functions.items()}
     program = CompiledFunctions(header, [m.interface for m in matches.values()])
     numbers = {}
     for name, found in matches.items():
-        table = _table(program, found)
+        table = _table_of_calls(program, found)
         if table not in tables:
             tables.append(table)
         numbers[name] = tables.index(table)
@@ -89,7 +92,8 @@ def _configuration(reading: Reading, tables: list[dict[str, Any]]) -> dict[str, 
     }
 
 
-def _table(program: CompiledFunctions, found: Match) -> dict[str, Any]:
+def _table_of_calls(program: CompiledFunctions, found: Match) -> dict[str, Any]:
+    """Call one compiled function on sample inputs, and give the inputs and results as a table."""
     function, returns = found.interface.function, found.counterpart.returns
     is_verdict = isinstance(returns, Expr) and returns.is_bool
     rows = sample(found.counterpart, 20_000)
@@ -107,7 +111,8 @@ def _table(program: CompiledFunctions, found: Match) -> dict[str, Any]:
     }
 
 
-def _lines(readings: Sequence[Reading]) -> dict[str, list[str]]:
+def _line_hashes(readings: Sequence[Reading]) -> dict[str, list[str]]:
+    """For each function, the hashes of its lines in each form that a configuration gives it."""
     forms: dict[str, dict[str, None]] = {}
     for reading in readings:
         for name, function in reading.header.functions.items():

@@ -1,4 +1,7 @@
-"""Facts recorded from real headers, to check the schemas against when no header is given."""
+"""Compare the schemas with facts that were recorded from real headers, with no header at hand.
+
+`record` writes the recordings.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -57,38 +60,30 @@ class HeaderRecording(NamedTuple):
 def read_recording(path: Path) -> HeaderRecording:
     """Read a recording."""
     with FORMAT.opening(path) as content:
-        name, parts = content["header"], content["configurations"]
-        tables = [_calls(table) for table in content["calls"]]
+        name, tables = content["header"], [_calls(table) for table in content["calls"]]
+        constants, calls = {}, {}
+        for label, entry in content["configurations"].items():
+            listed = entry["constants"].items()
+            constants[label] = {n: (int(value), int(line)) for n, (value, line) in listed}
+            calls[label] = {n: tables[index] for n, index in entry["functions"].items()}
         return HeaderRecording(
-            name,
-            content["sha256"],
-            {
-                c: {n: (int(v), int(at)) for n, (v, at) in p["constants"].items()}
-                for c, p in parts.items()
-            },
-            {
-                c: {n: tables[index] for n, index in p["functions"].items()}
-                for c, p in parts.items()
-            },
-            {
-                function: [form.split() for form in forms]
-                for function, forms in content["lines"].items()
-            },
-            [
-                HeaderFinding(
-                    "hazard",
-                    h["function"],
-                    Status.WARNING,
-                    Place(name, h["line"]),
-                    h["message"],
-                    facts=h["witness"],
-                )
-                for h in content["hazards"]
-            ],
-            {member: int(bits) for member, bits in content["members"].items()},
-            {name: list(map(str, found)) for name, found in content.get("qualifiers", {}).items()},
-            str(content.get("copy_of", "")),
+            file_name=name,
+            sha256=content["sha256"],
+            constants=constants,
+            calls=calls,
+            lines={n: [form.split() for form in forms] for n, forms in content["lines"].items()},
+            hazards=[_hazard(name, entry) for entry in content["hazards"]],
+            members={member: int(bits) for member, bits in content["members"].items()},
+            qualifiers={n: list(map(str, q)) for n, q in content.get("qualifiers", {}).items()},
+            copy_of=str(content.get("copy_of", "")),
         )
+
+
+def _hazard(file_name: str, entry: Mapping[str, Any]) -> HeaderFinding:
+    place, message = Place(file_name, entry["line"]), entry["message"]
+    return HeaderFinding(
+        "hazard", entry["function"], Status.WARNING, place, message, facts=entry["witness"]
+    )
 
 
 @cache
@@ -99,9 +94,11 @@ def recording_of(file_name: str) -> HeaderRecording | None:
 
 
 def recorded_sections(contract: Contract, recording: HeaderRecording) -> list[Section]:
-    """The schemas against a recording. This needs neither a compiler nor a solver."""
+    """The rows that compare a contract with its recording, using no compiler and no solver."""
     name, expected = recording.file_name, contract.expected
-    differing = merge_configurations({c: _functions(recording, c, e) for c, e in expected.items()})
+    differing = merge_configurations(
+        {c: _function_findings(recording, c, e) for c, e in expected.items()}
+    )
     functions = {n for e in expected.values() for n in e.functions}
     agreeing = tuple(sorted(functions - {finding.name for finding in differing}))
     tables = {id(t): t for by_name in recording.calls.values() for t in by_name.values()}
@@ -121,7 +118,9 @@ def recorded_sections(contract: Contract, recording: HeaderRecording) -> list[Se
     ]
     if recording.copy_of:
         return rows if hazards else rows[:1]
-    wrong = merge_configurations({c: _constants(recording, c, e) for c, e in expected.items()})
+    wrong = merge_configurations(
+        {c: _constant_findings(recording, c, e) for c, e in expected.items()}
+    )
     constants = {n for e in expected.values() for n in e.constants}
     equal = tuple(sorted(constants - {finding.name for finding in wrong}))
     return [row("constants", constants_summary(len(equal), len(constants)), wrong, equal), *rows]
@@ -138,7 +137,7 @@ def hazards_summary(found: int) -> str:
 
 
 def spell_slot(slot: tuple[int, str]) -> str:
-    """How a recording names a slot."""
+    """How a recording names an input or an output, such as `0.rows` or `result`."""
     return f"{slot[0]}{slot[1]}" if slot[0] >= 0 else f"result{slot[1]}"
 
 
@@ -150,7 +149,7 @@ def _calls(table: Mapping[str, Any]) -> Calls:
     return Calls(table["line"], inputs, outputs, rows)
 
 
-def _constants(
+def _constant_findings(
     recording: HeaderRecording, configuration: str, expected: Expected
 ) -> Iterator[HeaderFinding]:
     file = recording.file_name
@@ -163,7 +162,7 @@ def _constants(
     yield from (unbound(n, *found[n]) for n in found if n not in expected.constants)
 
 
-def _functions(
+def _function_findings(
     recording: HeaderRecording, configuration: str, expected: Expected
 ) -> Iterator[HeaderFinding]:
     recorded = recording.calls.get(configuration, {})
@@ -180,6 +179,7 @@ def _functions(
 
 
 def _disagreement(calls: Calls, counterpart: Counterpart) -> str | None:
+    """Describe the first recorded call on which the counterpart gives another result."""
     import numpy as np
 
     from tilewire_headers.check.samples import results

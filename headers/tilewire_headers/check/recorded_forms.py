@@ -34,7 +34,7 @@ def qualifiers_of(header: CHeader) -> dict[str, tuple[set[str], Place]]:
 
 
 def form_findings(header: CHeader, recording: HeaderRecording) -> Iterator[HeaderFinding]:
-    """Changes that leave every result as it was, and still change what the device does."""
+    """Findings for narrowed members and changed qualifiers, which no proof of results can see."""
     for name, (bits, place) in member_bits(header).items():
         if bits < (was := recording.members.get(name, 0)):
             message = f"{name} holds {bits} bits, and held {was} when it was recorded"

@@ -1,4 +1,7 @@
-"""Headers against a protocol's history: which version each is, and which revision they are near."""
+"""Match headers against a protocol's history of upstream commits.
+
+A "version" is one state of one header, and a "revision" is one commit of the whole protocol.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +16,7 @@ from tilewire_headers.check.facts import HeaderVersion, header_facts
 from tilewire_headers.findings import HeaderFinding, Section, count
 from tilewire_headers.reader.header import HeaderConstant
 
-Found = Mapping[str, HeaderConstant]
+FoundConstants = Mapping[str, HeaderConstant]
 """The constants of one header, by name."""
 
 
@@ -35,7 +38,7 @@ class HeaderHistory:
         return self._contracts[revision]
 
     def with_binding(self, contract: Contract) -> Contract:
-        """A contract with the functions that its protocol binds beside the schemas."""
+        """Add to a contract the functions, aliases and build macros that its protocol supplies."""
         protocol = self._owners.get(contract.file_name)
         if protocol is None:
             return contract
@@ -53,15 +56,15 @@ class HeaderHistory:
         """The constants that any version of a header is known to have."""
         return {name for version in self._versions(file) for name in version.constants}
 
-    def version(self, file: str, found: Found) -> HeaderVersion:
+    def version(self, file: str, found: FoundConstants) -> HeaderVersion:
         """Of the versions that the chosen revision allows, the one nearest to a header."""
         allowed = self._allowed(file, self.revision)
         if len(allowed) == 1:
             return allowed[0]
         return min(allowed, key=lambda v: self._distance(file, found, self.revision, v))
 
-    def hint(self, headers: Sequence[tuple[str, Found]]) -> str:
-        """For headers that fail, a phrase that names the revision nearest to them all."""
+    def hint(self, headers: Sequence[tuple[str, FoundConstants]]) -> str:
+        """Advice such as `pass --revision X`, if another revision is nearer to these headers."""
         distances = {
             revision: sum(
                 min(self._distance(file, found, revision, v) for v in self._allowed(file, revision))
@@ -94,14 +97,14 @@ class HeaderHistory:
         always = always.union(*(c.names() for c in self.contracts(None).values() if c.complete))
         return {host for device, host in self.pairs if device in later or device not in always}
 
-    def skew_sections(self, headers: Sequence[tuple[str, Found]]) -> list[Section]:
-        """A host header that can set a field which the kernel's header does not have."""
+    def skew_sections(self, headers: Sequence[tuple[str, FoundConstants]]) -> list[Section]:
+        """A row for the fields that a host's header can set and that the kernel's header lacks."""
         findings = tuple(self._skew(headers))
         summary = f"the host has {count(len(findings), 'name')} that the kernel lacks"
         subject = "host and kernel revisions"
         return [Section(subject, Evidence.COMPILED, summary, findings)] if findings else []
 
-    def _skew(self, headers: Sequence[tuple[str, Found]]) -> Iterator[HeaderFinding]:
+    def _skew(self, headers: Sequence[tuple[str, FoundConstants]]) -> Iterator[HeaderFinding]:
         hosts = {name: constant for _, found in headers for name, constant in found.items()}
         pairs = [(d, h) for d, h in self.pairs if h in hosts and h in self.optional_names]
         if not pairs:
@@ -110,8 +113,10 @@ class HeaderHistory:
             for device, constant in field_constants(family).items():
                 homes = {h.file_name for h in family.headers if device.startswith(h.prefixes)}
                 lacking = [file for file, found in headers if file in homes and device not in found]
-                for pair in [pair for pair in pairs if pair[0] == device and lacking]:
-                    pairs.remove(pair)
+                if not lacking:
+                    continue
+                for pair in [pair for pair in pairs if pair[0] == device]:
+                    pairs.remove(pair)  # several families may have the constant
                     message = (
                         f"the host has {pair[1]} and {lacking[0]} has no {device}, so that kernel "
                         f"would ignore {constant.fields[0]}; build both from one revision"
@@ -124,12 +129,13 @@ class HeaderHistory:
         return self.facts[protocol].versions()[file] if protocol else [HeaderVersion({})]
 
     def _allowed(self, file: str, revision: str | None) -> list[HeaderVersion]:
+        """The versions that a header may be in at a revision."""
         known = self._owners[file].revisions if file in self._owners else {}
         name = revision if revision in known else next(iter(known), None)
         return [v for v in self._versions(file) if v.revisions is None or name in v.revisions]
 
     def _distance(
-        self, file: str, found: Found, revision: str | None, version: HeaderVersion
+        self, file: str, found: FoundConstants, revision: str | None, version: HeaderVersion
     ) -> int:
         """How many constants are missing, differ, or have no place at that revision."""
         contract = self.contracts(revision).get(file, Contract(file))
@@ -145,8 +151,8 @@ class HeaderHistory:
         return wrong + sum(name in found and name not in wanted for name in judged)
 
 
-def too_new(version: HeaderVersion, found: Found) -> tuple[HeaderFinding, ...]:
-    """The constants of a header that only a later version than this one has."""
+def too_new(version: HeaderVersion, found: FoundConstants) -> tuple[HeaderFinding, ...]:
+    """A finding for each constant of a header that belongs to a later version than this one."""
     return tuple(
         HeaderFinding(
             "constant-unbound",

@@ -27,9 +27,9 @@ from tilewire_headers.check.reading import (
     read_as_planned,
     reading_plans,
 )
-from tilewire_headers.check.revisions import Found, HeaderHistory, too_new
+from tilewire_headers.check.revisions import FoundConstants, HeaderHistory, too_new
 from tilewire_headers.check.structs import struct_sections
-from tilewire_headers.check.targets import Builds, kernel_builds, with_targets
+from tilewire_headers.check.targets import KernelBuilds, kernel_builds, with_targets
 from tilewire_headers.check.unchecked import strictly, unchecked_sections
 from tilewire_headers.check.unique import assignments, unique_sections
 from tilewire_headers.config import Config, judge, stale_entries
@@ -49,7 +49,7 @@ def check_headers(
     """Check the headers among `paths` (files or folders; by default those of the settings)."""
     config = config or Config()
     for options in config.configurations.values():
-        options.command()
+        options.command()  # a missing compiler is one error, and not one for each header
     run = _CheckRun([os.fspath(path) for path in paths or config.paths], families, config)
     sections = judge([*run.sections(), *run.not_given()], config)
     whole_project = not paths or sorted(run.paths) == sorted(config.paths)
@@ -57,13 +57,15 @@ def check_headers(
 
 
 class _BoundFile(NamedTuple):
+    """A file to check against a contract. `data` is set if it has been read already."""
+
     path: str
     contract: Contract
     data: bytes | None = None
 
 
 class _CheckRun:
-    """One check of some paths."""
+    """One run of `check`: the files that were found, and what has been learnt from them."""
 
     def __init__(self, paths: Sequence[str], families: Iterable[AnyFamily], config: Config) -> None:
         self.paths, self.config = paths, config
@@ -76,9 +78,9 @@ class _CheckRun:
         names = {*self.tree.files, *(Path(path).name for path in paths)}
         if any(name.startswith("tilewire_") for name in names):
             self.contracts |= generated_contracts(self.all_families, names)
-        self.found: list[tuple[str, Found]] = []
+        self.found: list[tuple[str, FoundConstants]] = []
         """For each header that was read: its contract's file name, and the constants in it."""
-        self.targets: dict[Path, _BoundFile] = {}
+        self.bound_files: dict[Path, _BoundFile] = {}
         self.locked: dict[Path, str] = {}
         for name, found in self.tree.files.items():
             for path in map(str, found):
@@ -86,7 +88,7 @@ class _CheckRun:
         for path in dict.fromkeys(path for path in paths if not Path(path).is_dir()):
             if not self._add(path, Path(path).name):
                 self._add_by_contents(path)
-        if not (self.targets or self.locked or config.pairings or config.unique):
+        if not (self.bound_files or self.locked or config.pairings or config.unique):
             raise CannotCheckError(
                 f"{', '.join(paths)}: no header here is bound by a schema or has a lock, "
                 "so nothing was checked; see --schema and `tilewire lock`"
@@ -94,23 +96,25 @@ class _CheckRun:
 
     def files(self) -> list[str]:
         """The headers that are checked."""
-        return [*(target.path for target in self.targets.values()), *self.locked.values()]
+        return [*(bound.path for bound in self.bound_files.values()), *self.locked.values()]
 
     def sections(self) -> Iterator[Section]:
         """The rows of the report."""
         # Every reading ends before the first proof begins, as Z3's objects are not for threads.
         with ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1)) as pool:
-            pending = [(t, self._start(t, pool)) for t in self.targets.values()]
+            pending = [(t, self._start_reading(t, pool)) for t in self.bound_files.values()]
             if any(header.functions for t, _ in pending for _, header in t.contract.bindings):
                 import tilewire_headers.check.functions  # noqa: F401 - loads Z3 while the compiler runs
         rows: list[Section] = []
-        for target, futures in pending:
+        for bound, futures in pending:
             try:
                 builds = [future.result() for future in futures]
                 readings = [reading for group in builds for reading in group.readings]
-                rows += with_targets(self._check(target, readings), builds, target.contract)
+                rows += with_targets(
+                    self._check_bound_file(bound, readings), builds, bound.contract
+                )
             except (InputError, CannotCheckError) as error:
-                rows.append(_unreadable(target.path, error))
+                rows.append(_unreadable(bound.path, error))
         yield from self._with_hints(rows)
         yield from map(self._check_lock, self.locked.values())
         yield from pairs_section(self.history.pairs, [found for _, found in self.found])
@@ -121,8 +125,13 @@ class _CheckRun:
         yield from self._uniqueness()
 
     def not_given(self) -> Iterator[Section]:
-        """A row for the families whose protocol has headers here, but not theirs."""
-        given = {t.contract.file_name for t in self.targets.values() if not t.contract.generated}
+        """A row that names the headers which belong with the given ones and are not among them.
+
+        It fails for a family that is required.
+        """
+        given = {
+            t.contract.file_name for t in self.bound_files.values() if not t.contract.generated
+        }
         by_name = {family.base_name: family for family in self.families if family.headers}
         findings = []
         for name in self.config.require:
@@ -151,21 +160,21 @@ class _CheckRun:
             )
 
     def _add(self, path: str, name: str) -> bool:
-        """Take a file by its name. False if nothing is known of it."""
+        """Add a file that has a contract or a lock under its name. False if it has neither."""
         header = path.removesuffix(LOCK_SUFFIX)
         is_locked = _has_lock(header)
         if is_locked:
             self.locked.setdefault(Path(header).resolve(), header)
         if name in self.contracts:
             contract = self.history.with_binding(self.contracts[name])
-            self.targets.setdefault(Path(path).absolute(), _BoundFile(path, contract))
+            self.bound_files.setdefault(Path(path).absolute(), _BoundFile(path, contract))
         return is_locked or name in self.contracts
 
     def _add_by_contents(self, path: str) -> None:
         """Identify a named file by its contents. It is an error if nothing would check it."""
         data = load(path)
         if contract := identify(data, self.contracts.values()):
-            self.targets[Path(path).absolute()] = _BoundFile(path, contract, data)
+            self.bound_files[Path(path).absolute()] = _BoundFile(path, contract, data)
             return
         header = read_header(path, next(iter(self.config.configurations.values())), data=data)
         has_unique = any(assignments(prefix, [header]) for prefix in self.config.unique)
@@ -180,25 +189,32 @@ class _CheckRun:
         pairings = self.config.pairings
         return {Path(file).resolve() for pair in pairings for file in (pair.host, pair.device)}
 
-    def _start(self, target: _BoundFile, pool: ThreadPoolExecutor) -> list[Future[Builds]]:
-        def read(plan: ReadingPlan) -> Builds:
-            data = load(target.path) if target.data is None else target.data
-            reading = read_as_planned(plan, target.path, data, target.contract, self.tree)
-            return kernel_builds(reading, target.path, target.contract, self.config.targets)
+    def _start_reading(
+        self, bound: _BoundFile, pool: ThreadPoolExecutor
+    ) -> list[Future[KernelBuilds]]:
+        """Start reading a file under each configuration, in the pool's threads."""
+
+        def read(plan: ReadingPlan) -> KernelBuilds:
+            data = load(bound.path) if bound.data is None else bound.data
+            reading = read_as_planned(plan, bound.path, data, bound.contract, self.tree)
+            return kernel_builds(reading, bound.path, bound.contract, self.config.targets)
 
         return [
             pool.submit(read, plan)
-            for plan in reading_plans(target.contract, self.config.configurations)
+            for plan in reading_plans(bound.contract, self.config.configurations)
         ]
 
-    def _check(self, target: _BoundFile, readings: Sequence[Reading]) -> Iterator[Section]:
-        contract, first = target.contract, readings[0].header
+    def _check_bound_file(
+        self, bound: _BoundFile, readings: Sequence[Reading]
+    ) -> Iterator[Section]:
+        """The rows for one bound header."""
+        contract, first = bound.contract, readings[0].header
         file = contract.file_name
-        found: Found = first.all_constants
+        found: FoundConstants = first.all_constants
         extras = (
             []
             if contract.complete
-            else conditional_readings(target.path, readings, self.history.names(file))
+            else conditional_readings(bound.path, readings, self.history.names(file))
         )
         found = {n: c for extra in extras for n, c in extra.visible.items()} | dict(found)
         version = self.history.version(file, found)
@@ -220,14 +236,13 @@ class _CheckRun:
             n: c for n, c in found.items() if c.place.file == first.name and n not in first.guards
         }
         self.found.append((file, own))
-        is_empty = readings[0].expected.layouts and not (section.checked or section.findings)
-        rows = [
-            *([] if is_empty else [section]),
-            *excerpt,
-            *struct_sections(readings, self.config.targets),
-        ]
+        has_only_structs = readings[0].expected.layouts and not (
+            section.checked or section.findings
+        )
+        rows = [] if has_only_structs else [section]
+        rows += [*excerpt, *struct_sections(readings, self.config.targets)]
         rows += function_sections(readings, contract, self.config)
-        rows += alias_sections(readings, target.contract.aliases)
+        rows += alias_sections(readings, bound.contract.aliases)
         families = {family.base_name for family, _ in contract.bindings}
         required = self.config.strict or not families.isdisjoint(self.config.require)
         yield from map(strictly, rows) if required else rows
@@ -235,14 +250,16 @@ class _CheckRun:
         yield from unchecked_sections([*readings, *hidden], contract, rows, required=required)
 
     def _excerpt_sections(self, contract: Contract, header: CHeader) -> list[Section]:
-        """A warning if a header has only constants, and none of what its protocol binds in it."""
+        """A warning for a header that has none of the functions which its protocol binds.
+
+        Such a file is taken for an excerpt, and only its constants are checked.
+        """
         schemas = self.contracts[contract.file_name].bindings
-        bound = {name for _, h in contract.bindings[len(schemas) :] for name in h.functions}
-        if not bound or bound & {token.text for token in header.source.tokens} | bound & {
-            *header.macros
-        }:
+        functions = {name for _, h in contract.bindings[len(schemas) :] for name in h.functions}
+        written = {token.text for token in header.source.tokens} | header.macros.keys()
+        if not functions or not functions.isdisjoint(written):
             return []
-        summary = f"it has none of the {count(len(bound), 'function')} that are bound in it"
+        summary = f"it has none of the {count(len(functions), 'function')} that are bound in it"
         message = f"{summary}, so only its constants were checked"
         finding = HeaderFinding(
             "functions-absent", contract.file_name, Status.WARNING, Place(header.name), message
@@ -258,7 +275,7 @@ class _CheckRun:
         ]
 
     def _unknown_headers(self) -> list[Section]:
-        """The files in the folders that are named as protocol headers are, and were not checked."""
+        """A warning for each `*_protocol.h` in the folders that nothing checked."""
         checked = {Path(path).resolve() for path in self.files()}
         checked |= self._paired_files()
         message = "no schema binds it and it has no lock, so it was not checked"
@@ -293,6 +310,7 @@ class _CheckRun:
             return _unreadable(header, error)
 
     def _uniqueness(self) -> Iterator[Section]:
+        """The rows about numbers that must be unique: each protocol's own, and the settings'."""
         for protocol, facts in self.facts.items():
             files = {*facts.versions(), *contracts_of(filter(protocol.owns, self.families))}
             declared = [
@@ -314,7 +332,11 @@ class _CheckRun:
 
 
 def _has_lock(header: str) -> bool:
-    """Other tools' files end in `.lock` too. Beside a C file, even a damaged one counts."""
+    """Whether a header has a tilewire lock beside it.
+
+    Other tools' files end in `.lock` too, so the content decides. Beside a C file, any lock counts,
+    so that a damaged one is reported.
+    """
     lock = Path(header + LOCK_SUFFIX)
     if not lock.is_file():
         return False

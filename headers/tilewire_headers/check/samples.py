@@ -18,13 +18,13 @@ _GENERATIONS = 3
 
 
 def evaluate(root: Expr, names: Sequence[str], rows: Array) -> Array:
-    """An expression on rows of inputs, with a column for each name."""
+    """The value of an expression for each row. `names` gives the input in each column."""
     columns = dict(zip(names, rows.T, strict=True))
     return np.broadcast_to(evaluate_arrays(root, columns.__getitem__), len(rows))
 
 
 def results(counterpart: Counterpart, rows: Array) -> Mapping[str, Array]:
-    """Each output for each row, as int64."""
+    """The value of each of a counterpart's outputs for each row, as int64."""
     names = inputs_of(counterpart)
     outputs = outputs_of(counterpart).items()
     return {name: evaluate(value, names, rows).astype(np.int64) for name, value in outputs}
@@ -59,6 +59,8 @@ def _alternatives(verdict: Expr) -> list[Expr]:
 
 
 class _Sampler:
+    """Draws rows of inputs for one counterpart, favouring small values and its own edge cases."""
+
     def __init__(self, counterpart: Counterpart) -> None:
         self.names = inputs_of(counterpart)
         self.is_wide = np.array(
@@ -112,6 +114,7 @@ class _Sampler:
         return rows
 
     def near(self, parents: Array, count: int) -> Array:
+        """Rows that each differ from one of `parents` in a few inputs."""
         rows = parents[self.random.randint(len(parents), size=count)]
         changed = self.random.rand(*rows.shape) < min(0.5, 1.5 / max(len(self.names), 1))
         return self.repaired(np.where(changed, self.draw(count), rows))

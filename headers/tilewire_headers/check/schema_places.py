@@ -21,16 +21,17 @@ def schema_place(header: Header, variant: Variant, slot: Slot | None = None) -> 
         variant.name,
         *(part for part in (slot.path if slot else ()) if isinstance(part, str)),
     ]
-    for candidate in filter(None, (file, home)) if slot else ():
+    candidates = [file, home] if slot else []
+    for candidate in filter(None, candidates):
         linecache.checkcache(candidate)
         declared = _declarations("".join(linecache.getlines(candidate))).get(wanted[-1], ())
         if declared:
             _, at = max(declared, key=lambda item: len(set(item[0]) & set(wanted)))
-            return Place(_short(candidate), at)
-    return Place(_short(file), line)
+            return Place(_relative_path(candidate), at)
+    return Place(_relative_path(file), line)
 
 
-def _short(file: str) -> str:
+def _relative_path(file: str) -> str:
     path = Path(file)
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
 
@@ -45,6 +46,7 @@ def _declarations(source: str) -> dict[str, list[tuple[tuple[str, ...], int]]]:
 
 
 def _walk(node: ast.AST, outer: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int]]:
+    """Each field declared as `name: ...` or `"name" / ...`, with its enclosing names and line."""
     match node:
         case (
             ast.AnnAssign(target=ast.Name(id=name))

@@ -1,4 +1,4 @@
-"""Matching a C function's parameters and result with those of its counterpart."""
+"""Pair a C function's parameters and result with those of its counterpart."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -111,7 +111,7 @@ def match(function: CFunction, counterpart: Counterpart) -> Match:
 
 
 def _through_struct(found: Match, position: int) -> Match:
-    """The same match for a function that takes the block's bytes as a struct."""
+    """Adapt a match to a function that takes the block as the bound struct, and not as words."""
     counterpart, interface = found.counterpart, found.interface
     record, names = interface.objects[position], counterpart.parameters[position].inputs
     assert isinstance(record, CRecord)
@@ -135,17 +135,21 @@ def _through_struct(found: Match, position: int) -> Match:
 
 
 def within_members(found: Match, ranges: Mapping[str, tuple[int, int]]) -> Match:
-    """Limit the proof to the values that each narrow struct member can hold, if its field fits."""
+    """Limit a proof to the values that each narrow struct member can hold.
+
+    This applies only where the member is wide enough for its field, whose `ranges` are given.
+    """
     limits, types = [found.counterpart.requires], input_types(found.counterpart)
     for name, slot in found.inputs.items():
         ctype, kind = found.interface.inputs[slot], types[name]
-        most = (1 << ctype.bits - ctype.signed) - 1
+        most = (1 << (ctype.bits - 1 if ctype.signed else ctype.bits)) - 1
         least = -most - 1 if ctype.signed and kind.signed else 0
         low, high = ranges.get(slot.path.removeprefix("."), (kind.minimum, kind.maximum))
         if ctype.bits < kind.bits and least <= low and high <= most:
             member = e.var(name, type=kind)
             limits.append(e.binary(e.Op.LE, member, e.const(min(most, kind.maximum), kind)))
-            limits += [e.binary(e.Op.GE, member, e.const(least, kind))] if kind.signed else []
+            if kind.signed:
+                limits.append(e.binary(e.Op.GE, member, e.const(least, kind)))
     return found._replace(counterpart=found.counterpart._replace(requires=e.all_of(limits)))
 
 

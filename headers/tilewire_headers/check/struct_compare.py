@@ -63,7 +63,7 @@ class StructComparison:
         return list(found.values())
 
     def differences(self, variant: Variant, links: Sequence[MemberLink]) -> Iterator[HeaderFinding]:
-        """How each linked member differs from its fields."""
+        """A finding for each linked member that differs from its fields."""
         for item in links:
             leaf, slot = item.leaves[0], item.slots[0]
             if not (mismatch := _layout_mismatch(item) or self._type_mismatch(item)):
@@ -156,6 +156,7 @@ class StructComparison:
             yield HeaderFinding("member-unbound", name, Status.SKIPPED, array.place, message)
 
     def _size_findings(self, variant: Variant) -> Iterator[HeaderFinding]:
+        """Compare the size of the fixed part, and the flexible array with the schema's tail."""
         flexible, tail, record = flexible_member(self.record), variant.tail, self.record
         size_bytes = flexible.offset_bits // 8 if flexible and tail else record.size_bytes or 0
         if size_bytes != variant.size_bytes:
@@ -198,7 +199,10 @@ class StructComparison:
     def _unbound_members(
         self, linked: set[WireScalar], variant: Variant
     ) -> Iterator[HeaderFinding]:
-        """Members with no field, apart from padding. A schema may leave out a union's arm."""
+        """Findings for the members that have no field and are not named as padding.
+
+        A union's arm that the schema leaves out whole is only noted.
+        """
         bound_arms = {arm for leaf in linked for arm in leaf.arms}
         for leaf in (leaf for leaf in self.leaves if leaf not in linked):
             name = self._member_name(leaf)
@@ -225,10 +229,11 @@ class StructComparison:
         return HeaderFinding(rule, name, Status.FAILS, place, message, (declared,))
 
     def _member_name(self, item: WireScalar | StructLeaf | Slot) -> str:
-        """The name by which a setting can accept a finding. It has no indices."""
+        """The name of a finding about a member, as in `struct desc.sg.len`. It has no indices."""
         return f"{self.record.name}.{without_indices(item.path)}"
 
     def _with_declared_order(self, leaf: WireScalar) -> WireScalar:
+        """The member, as big-endian if `Header.swapped` lists it."""
         names = {leaf.name, without_indices(leaf.path)}
         if leaf.byte_order == "big" or names.isdisjoint(self.header.swapped):
             return leaf
@@ -236,7 +241,7 @@ class StructComparison:
 
 
 def _layout_mismatch(item: MemberLink) -> _Mismatch | None:
-    """A rule's name, what the C member is, and what the schema has instead."""
+    """How a member differs from its fields in width, position, byte order or sign, if it does."""
     leaf, slot = item.leaves[0], item.slots[0]
     member_bits = [bit for each in item.leaves for bit in wire_bits(each)]
     field_bits = [bit for each in item.slots for bit in wire_bits(each)]

@@ -16,7 +16,7 @@ from tilewire_headers.check.struct_members import Path, WireScalar
 
 
 class MemberLink(NamedTuple):
-    """Some C scalars and the fields that stand for them. At least one side has only one."""
+    """A member and its field; or a member and its bit fields; or bytes and their one field."""
 
     leaves: Sequence[WireScalar]
     slots: Sequence[Slot]
@@ -33,10 +33,15 @@ class MemberLink(NamedTuple):
 def link(
     leaves: Sequence[WireScalar], variant: Variant, family: Family[Any], header: Header
 ) -> list[MemberLink]:
-    """Every pairing that the names give. A field is in one at most."""
+    """Pair the struct's scalars with a block class's fields by their names.
+
+    Exact names and `Header.members` go first. What is left is paired by looser spellings, then as a
+    member that the schema divides into bit fields, then as an array that it takes as one number.
+    """
     free = {slot.name: slot for slot in slots_with_tail(variant)}
     listed: dict[str, Sequence[str]] = {**family.split}
-    listed |= {} if header.converts else {m: (name,) for m, name in header.struct.items()}
+    if not header.converts:
+        listed |= {member: (name,) for member, name in header.struct.items()}
     listed |= header.member_fields
     links, waiting = [], []
     for leaf in leaves:
@@ -47,11 +52,11 @@ def link(
             waiting.append(leaf)
     if not waiting:
         return links
-    respelled = {_flat(slot.path): slot for slot in free.values()}
-    inside = _by_prefix(free.values())
+    respelled = {_loose_name(slot.path): slot for slot in free.values()}
+    inside = _by_enclosing_path(free.values())
     arrays: dict[Path, list[WireScalar]] = {}
     for leaf in waiting:
-        if slot := respelled.pop(_flat(leaf.path), None):
+        if slot := respelled.pop(_loose_name(leaf.path), None):
             links.append(MemberLink([leaf], [slot]))
         elif (parts := inside.get(leaf.path)) and _divides_an_integer(parts[0], variant):
             has_gaps = _is_bit_struct(parts[0], variant)
@@ -60,7 +65,11 @@ def link(
             arrays.setdefault(leaf.path[:-1], []).append(leaf)
     for path, group in arrays.items():
         is_bytes = all(isinstance(item.path[-1], int) and item.width_bits == 8 for item in group)
-        if path and (is_bytes or len(group) == 1) and (slot := respelled.pop(_flat(path), None)):
+        if (
+            path
+            and (is_bytes or len(group) == 1)
+            and (slot := respelled.pop(_loose_name(path), None))
+        ):
             links.append(MemberLink(group, [slot]))
     return links
 
@@ -89,7 +98,7 @@ def slots_with_tail(variant: Variant) -> list[Slot]:
 
 
 def _divides_an_integer(slot: Slot, variant: Variant) -> bool:
-    """Whether a field may be a part of a C integer. One in an Array or a Struct may not."""
+    """Whether a field can be a bit field of a C integer. One in an Array or a Struct cannot."""
     is_element = isinstance(slot.path[-1], int)
     return _is_bit_struct(slot, variant) or (_is_in_class(slot, variant) and not is_element)
 
@@ -106,12 +115,12 @@ def _is_in_class(slot: Slot, variant: Variant) -> bool:
     return isinstance(fields.get(slot.path[0]), type)
 
 
-def _flat(path: Path) -> str:
+def _loose_name(path: Path) -> str:
     """One spelling for `from` and `from_`, `__pad` and `pad`, or `xy[0]` and `xy_0`."""
     return "_".join(str(part).strip("_") for part in path)
 
 
-def _by_prefix(slots: Iterable[Slot]) -> Mapping[Path, list[Slot]]:
+def _by_enclosing_path(slots: Iterable[Slot]) -> Mapping[Path, list[Slot]]:
     found: dict[Path, list[Slot]] = {}
     for slot in slots:
         for length in range(1, len(slot.path)):

@@ -1,4 +1,4 @@
-"""The scalars of a C struct, in the terms in which a schema's fields are kept."""
+"""Flatten a C struct into scalars that can be compared with a schema's fields, bit for bit."""
 
 import re
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ Path = tuple[str | int, ...]
 
 
 class WireScalar(NamedTuple):
-    """One scalar of a struct. Its position is given as a `Slot` gives its own."""
+    """One scalar of a struct, with its position counted as that of a schema's `Slot` is."""
 
     path: Path
     offset_bits: int
@@ -66,7 +66,10 @@ def without_indices(path: Path) -> str:
 
 
 def wire_bits(item: WireScalar | Slot) -> list[int]:
-    """Where each bit of a value lies, from its lowest: 8 times the byte, plus the bit in that."""
+    """The position in the block of each bit of a value, from its least significant one.
+
+    A position is 8 times the byte's offset, plus the bit's number within that byte.
+    """
     bits = range(item.offset_bits, item.offset_bits + item.width_bits)
     return [bit ^ 7 for bit in reversed(bits)] if item.byte_order == "big" else list(bits)
 
@@ -88,10 +91,12 @@ def find_struct(header: CHeader, name: str) -> CRecord:
 
 def flexible_member(record: CRecord) -> Member | None:
     """The array of no stated length with which a struct ends, if it does."""
-    *others, last = record.members.values() or [None]
-    if last is None or not isinstance(last.type, Array) or last.type.length:
+    if not record.members:
         return None
-    is_last = all(m and m.offset_bits + m.size_bits <= last.offset_bits for m in others)
+    *others, last = record.members.values()
+    if not isinstance(last.type, Array) or last.type.length:
+        return None
+    is_last = all(m.offset_bits + m.size_bits <= last.offset_bits for m in others)
     return last if is_last else None
 
 

@@ -1,4 +1,4 @@
-"""What C code sees in a struct's members when the struct lies over a block's words."""
+"""Express a struct's members in terms of the block's words, for proofs of functions on it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -65,6 +65,7 @@ def _integer_from_bits(places: Sequence[int], words: Sequence[Expr], signed: boo
     """The integer whose bits, from the lowest, lie at these places of the words."""
     kind = int_type(len(places), False)
     value = e.const(0, kind)
+    # Bits that are adjacent within one word are moved together, with one shift and one mask.
     for _, run in groupby(enumerate(places), lambda bit: (bit[1] - bit[0], bit[1] // WORD_BITS)):
         (first, place), *others = run
         index, shift = divmod(place, WORD_BITS)

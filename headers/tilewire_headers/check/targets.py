@@ -1,4 +1,4 @@
-"""Read a protocol's kernel headers as its kernels are built, and say which targets went unread."""
+"""Read a protocol's kernel headers for the targets of its kernels, and report unread targets."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,18 +24,18 @@ from tilewire_headers.toolchain.targets import HOST, RV32, describe_build
 _TARGET_MACRO = re.compile(
     r"__riscv\w*|__(?:x86_64|i386|aarch64|arm|powerpc(?:64)?|mips|xtensa|ILP32|LP64|CHAR_UNSIGNED)__"
 )
-_OF_THE_COMPILER = re.compile(r"defined|__(?:has_|GNUC|clang|STDC)\w*|_MSC_VER")
+_COMPILER_MACRO = re.compile(r"defined|__(?:has_|GNUC|clang|STDC)\w*|_MSC_VER")
 _SAME_IN_CPP = {"_Bool": "bool", "true": "1", "false": "0", "_Static_assert": "static_assert"}
 _LINKAGE = re.compile(r'\b(?:static|inline) ?|extern "C"(?: \{)? ?')
 _FIXED_WIDTH = re.compile(r"u?int(?:8|16|32|64)_t|U?INT(?:8|16|32)_(?:C|MAX|MIN)|bool|true|false")
-_BY_TARGET = re.compile(
+_TARGET_DEPENDENT_CODE = re.compile(
     r"\b(?:long|sizeof|_?_?[aA]lignof\w*|__builtin_offsetof|_Generic|\d\w*[lL][uU]?)\b"
     r"|'\\|\bL'|\b__builtin_\w+l\b|\b_*mode_* \("
     r"|(?<!signed )\bchar\b|\{ \}|\benum \w|typedef enum|\b(?:struct|union)(?: \w+)? \{[^}]*\*"
 )
 
 
-class Builds(NamedTuple):
+class KernelBuilds(NamedTuple):
     """A reading, and those that were added to it for the builds of a kernel."""
 
     readings: list[Reading]
@@ -44,12 +44,14 @@ class Builds(NamedTuple):
     findings: list[HeaderFinding]
 
 
-def kernel_builds(reading: Reading, path: str, contract: Contract, asked: Sequence[str]) -> Builds:
+def kernel_builds(
+    reading: Reading, path: str, contract: Contract, asked: Sequence[str]
+) -> KernelBuilds:
     """Read a kernel header for its protocol's targets too, as C and as C++.
 
     If the user `asked` for targets, no other is added.
     """
-    builds, first = Builds([reading], [], []), reading.header
+    builds, first = KernelBuilds([reading], [], []), reading.header
     own = first.options.target
     flags = tuple(flag for flag in first.options.flags if own != HOST or not flag.startswith("-m"))
     for target in _kernel_targets(contract):
@@ -58,12 +60,12 @@ def kernel_builds(reading: Reading, path: str, contract: Contract, asked: Sequen
         for language in ("c", "c++") if first.build.language == "c" else ("c++",):
             if (target, language) != (own, first.build.language):
                 options = first.options._replace(target=target, language=language, flags=flags)
-                _add_build(builds, path, options, is_whole=contract.complete)
+                _add_build(builds, path, options, is_complete=contract.complete)
     return builds
 
 
 def with_targets(
-    rows: Iterable[Section], builds: Sequence[Builds], contract: Contract
+    rows: Iterable[Section], builds: Sequence[KernelBuilds], contract: Contract
 ) -> list[Section]:
     """Name the builds in a header's rows, and add rows for unread targets and for layouts."""
     headers = {r.label: r.header for group in builds for r in group.readings}
@@ -90,7 +92,7 @@ def with_targets(
     )
 
 
-def _bound_struct_names(builds: Sequence[Builds]) -> set[str]:
+def _bound_struct_names(builds: Sequence[KernelBuilds]) -> set[str]:
     """The names of the structs that a schema binds or passes, and of those inside them."""
     _, header, expected = builds[0].readings[0]
     tags = {bare_name(name) for name in expected.layouts}
@@ -105,7 +107,11 @@ def _kernel_targets(contract: Contract) -> Iterator[str]:
                 yield from targets
 
 
-def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -> None:
+def _add_build(builds: KernelBuilds, path: str, options: Options, *, is_complete: bool) -> None:
+    """Read a header for one more target or language, or record why that was not possible.
+
+    If the code is portable and preprocesses to the same tokens, it is not compiled again.
+    """
     base, cpp = builds.readings[0], options.language == "c++"
     first, name = base.header, options.target + (" as C++" if cpp else "")
 
@@ -117,7 +123,9 @@ def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -
 
     try:
         source = preprocess(path, first.source.data, options, cpp=cpp, expand=False)
-        if _is_portable(base, is_whole=is_whole) and _code(source) == _code(first.source):
+        if _is_portable(base, is_complete=is_complete) and _comparable_code(
+            source
+        ) == _comparable_code(first.source):
             build = describe_build(options.target, {n: m.body for n, m in source.macros.items()})
             builds.same_code.append(f"{build}, which preprocesses it to the same portable code")
             return None
@@ -126,7 +134,7 @@ def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -
     except NoCompilerError as error:
         return unread(Status.SKIPPED, str(error))
     except CannotCheckError as error:
-        return unread(Status.UNCHECKED if is_whole else Status.SKIPPED, str(error))
+        return unread(Status.UNCHECKED if is_complete else Status.SKIPPED, str(error))
     for known in first.problems():
         fresh.pop(known.name, None)
     held = [
@@ -134,20 +142,20 @@ def _add_build(builds: Builds, path: str, options: Options, *, is_whole: bool) -
         for n in base.expected.functions
         if n in header.functions and header.functions[n].declaration.held
     ]
-    if not is_whole and (fresh or held):
+    if not is_complete and (fresh or held):
         # Of a header that is only partly known, a kernel's own includes may well be missing here.
         reasons = [f"{p.name} cannot be read: {p.reason}" for p in fresh.values()]
         return unread(Status.SKIPPED, reasons[0] if reasons else f"{held[0]} is not plain C")
     scoped = {n.rpartition("::")[2] for n in header.visible if "::" in n}
-    if not is_whole and (moved := scoped & first.visible.keys() - header.visible.keys()):
+    if not is_complete and (moved := scoped & first.visible.keys() - header.visible.keys()):
         return unread(Status.SKIPPED, f"C++ puts {min(moved)} in a scope, under another name")
     label = name if base.label in (DEFAULT, options.target) else f"{base.label}, {name}"
     builds.readings.append(Reading(label, header, base.expected))
     return None
 
 
-def _code(source: Preprocessed) -> tuple[str, dict[str, object]]:
-    """The project's tokens and macros, less the words by which C and C++ say the same thing."""
+def _comparable_code(source: Preprocessed) -> tuple[str, dict[str, object]]:
+    """The project's tokens and macros, without the spellings in which C and C++ differ."""
     texts = (t.text for t in source.tokens if t.place.file not in source.system_files)
     code = _LINKAGE.sub("", " ".join(_SAME_IN_CPP.get(text, text) for text in texts))
     macros: dict[str, object] = {
@@ -158,8 +166,8 @@ def _code(source: Preprocessed) -> tuple[str, dict[str, object]]:
     return code, macros
 
 
-def _checked_tokens(reading: Reading, *, is_whole: bool) -> Iterator[str]:
-    """The code on which the check's results rest. In a header bound in part, that is less."""
+def _checked_tokens(reading: Reading, *, is_complete: bool) -> Iterator[str]:
+    """The tokens that the check's results depend on: all of them, if the header is bound whole."""
     _, header, expected = reading
     named = {bare_name(name) for name in (*expected.functions, *expected.layouts)}
     scope, needed = header.scope, header.scope.reachable(named)
@@ -169,7 +177,7 @@ def _checked_tokens(reading: Reading, *, is_whole: bool) -> Iterator[str]:
         texts = declaration.texts
         if not header.is_project(declaration.place):
             continue
-        if is_whole or declaration in used or "_Static_assert" in texts[:2]:
+        if is_complete or declaration in used or "_Static_assert" in texts[:2]:
             yield from texts
         elif not declaration.body_start and "=" in texts:
             yield from texts[texts.index("{") if "enum" in texts[:2] and "{" in texts else 0 :]
@@ -177,10 +185,10 @@ def _checked_tokens(reading: Reading, *, is_whole: bool) -> Iterator[str]:
             yield from texts  # a constant may be cast to it
 
 
-def _is_portable(reading: Reading, *, is_whole: bool) -> bool:
-    """Whether the code uses only types that every target with a 32-bit `int` has alike."""
+def _is_portable(reading: Reading, *, is_complete: bool) -> bool:
+    """Whether the code uses only types that are the same on every target with a 32-bit `int`."""
     header = reading.header
-    own = list(_checked_tokens(reading, is_whole=is_whole))
+    own = list(_checked_tokens(reading, is_complete=is_complete))
     own += [text for macro in header.macros.values() for text in macro.expansion or ()]
     scope = header.scope
     borrowed = {
@@ -191,7 +199,7 @@ def _is_portable(reading: Reading, *, is_whole: bool) -> bool:
     bodies = " ".join(macro.body for macro in header.macros.values())
     borrowed |= header.source.macros.keys() & re.findall(r"\w+", bodies) - header.macros.keys()
     is_plain = all(map(_FIXED_WIDTH.fullmatch, borrowed)) and not scope.big_endian
-    return is_plain and not _BY_TARGET.search(" ".join(own))
+    return is_plain and not _TARGET_DEPENDENT_CODE.search(" ".join(own))
 
 
 def _unread_conditions(
@@ -209,7 +217,7 @@ def _unread_conditions(
         if arm.place in reported or not arm.matters() or arm.directive.startswith("#else"):
             continue
         condition = re.sub(r"__has_\w+ *\([^)]*\)", "", arm.directive.partition(" ")[2])
-        names = {n for n in names_in(split(condition)) if not _OF_THE_COMPILER.fullmatch(n)}
+        names = {n for n in names_in(split(condition)) if not _COMPILER_MACRO.fullmatch(n)}
         for name in sorted(names - defined):
             if name.startswith("__riscv") and has_rv32:
                 continue

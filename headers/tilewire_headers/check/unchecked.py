@@ -57,11 +57,11 @@ def unchecked_sections(
 def strictly(row: Section, *also: Status) -> Section:
     """The row with its skipped findings, and those with a status in `also`, made failures."""
 
-    def judged(finding: HeaderFinding) -> HeaderFinding:
+    def failed_if_unchecked(finding: HeaderFinding) -> HeaderFinding:
         fails = finding.status in (Status.SKIPPED, *also) and finding.rule != _UNPROVABLE
         return finding._replace(status=Status.FAILS) if fails else finding
 
-    return row._replace(findings=tuple(map(judged, row.findings)))
+    return row._replace(findings=tuple(map(failed_if_unchecked, row.findings)))
 
 
 def _finding(item: _Declared, status: Status = Status.SKIPPED) -> HeaderFinding:
@@ -106,7 +106,7 @@ def _findings(
 
 
 def _declarations(header: CHeader) -> Iterator[_Declared]:
-    """Everything that has a name. Where two things share a name, the first stands for both."""
+    """Every named declaration of a header. If two share a name, the caller takes the first."""
     for name, constant in header.all_constants.items():
         yield _Declared("constant", name, constant.place)
     for problem in header.problems():
@@ -133,5 +133,6 @@ def _declarations(header: CHeader) -> Iterator[_Declared]:
 
 
 def _may_hold_numbers(header: CHeader, name: str) -> bool:
+    """Whether a macro that is no constant could still state part of the protocol."""
     macro = header.macros[name]
     return macro.parameters is not None or any(text[0].isdigit() for text in macro.expansion or ())

@@ -22,7 +22,7 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Check C headers against the schemas and their locks.", epilog=_EXAMPLES)
 @click.argument("paths", nargs=-1)
 @schema_option
 @click.option(
@@ -61,9 +61,10 @@ def command(
             "nothing to check: give a header or a folder, or set `paths` in the settings"
         )
     config = config._replace(
-        revision=chosen_revision(settings, config.revision), require=[*config.require, *require]
+        revision=chosen_revision(settings, config.revision),
+        require=[*config.require, *require],
+        hazards=not no_hazards,
     )
-    config = config._replace(hazards=not no_hazards)
     finish(
         "check",
         check_headers(paths, Catalog(schema_files(schemas, settings)), config),

@@ -1,6 +1,6 @@
 """`tilewire constants`: a header's integer macros and enumerators."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tilewire_headers.config import Config
     from tilewire_headers.reader import CHeader, Options
     from tilewire_headers.reader.header import HeaderConstant
+    from tilewire_headers.reader.problems import ReadProblem
 
 _EXAMPLES = """\b
 Examples:
@@ -23,7 +24,7 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Print the value of each integer constant in a header.", epilog=_EXAMPLES)
 @click.argument("header")
 @click.option(
     "--included", is_flag=True, help="Also those of the project's files that it includes."
@@ -57,8 +58,9 @@ def command(
         _print_constants(tables)
     else:
         click.echo(plain(f"{reads[0].name}: no integer constants"), err=True)
-    for read in reads if config.targets or output_format == "text" else ():
-        click.echo(plain(f"read for {read.build}"), err=True)
+    if config.targets or output_format == "text":
+        for read in reads:
+            click.echo(plain(f"read for {read.build}"), err=True)
     for finding in config.dropped_flags:
         click.echo(plain(str(finding)), err=True)
     statuses = set(map(_report_losses, reads))
@@ -81,7 +83,7 @@ def _print_constants(tables: Mapping[str, Mapping[str, "HeaderConstant"]]) -> No
 
 
 def _chosen(config: "Config", name: str | None) -> list["Options"]:
-    """The options of one configuration, for each target."""
+    """The options of the configuration that the user chose, once for each target."""
     from tilewire_headers.config import DEFAULT
 
     known: dict[str, list[Options]] = {}
@@ -100,24 +102,36 @@ def _chosen(config: "Config", name: str | None) -> list["Options"]:
 
 
 def _report_losses(read: "CHeader") -> int:
-    """Name what was left out, and give the exit status."""
-    from tilewire_headers.reader.token_heuristics import is_arithmetic
-    from tilewire_headers.reader.tokens import bracket_fault
+    """Print what could not be read, and give the exit status for it."""
     from tilewire_headers.reading_findings import missing_includes, problem_finding
 
     problems = list(read.constant_problems())
     for finding in (*missing_includes(read), *map(problem_finding, problems)):
         click.echo(plain(str(finding)), err=True)
     problems = [problem for problem in problems if problem.kind != "undefined-constant"]
-    rejected = [r for r in read.unit.rejected if read.is_project(r.place)]
-    lost = any("enum" in r.declaration.names and "{" in r.declaration.texts for r in rejected)
-    lost |= any(bracket_fault(r.declaration.texts) for r in rejected)  # it swallows what follows
-    lost |= bool(read.missing_includes) and len(problems) > len(rejected)
-    lost |= any(is_arithmetic(read.macros[name]) for name in read.unevaluated)
-    lost |= any(
-        {"=", "{"} & set(d.texts) and d.names & {"const", "constexpr"} and not d.body_start
-        for d, _, _ in rejected
+    if any(problem.kind == "assertion" for problem in problems):
+        return 1
+    return 2 if _may_have_lost_constants(read, problems) else 0
+
+
+def _may_have_lost_constants(read: "CHeader", problems: Sequence["ReadProblem"]) -> bool:
+    """Whether what could not be read may hold an integer constant. A lost struct holds none."""
+    from tilewire_headers.reader.token_heuristics import is_arithmetic
+    from tilewire_headers.reader.tokens import bracket_fault
+
+    rejected = [r.declaration for r in read.unit.rejected if read.is_project(r.place)]
+    for declaration in rejected:
+        texts, names = set(declaration.texts), declaration.names
+        is_enumeration = "enum" in names and "{" in texts
+        is_const = names & {"const", "constexpr"} and texts & {"=", "{"}
+        swallows_the_rest = bracket_fault(declaration.texts)
+        if is_enumeration or (is_const and not declaration.body_start) or swallows_the_rest:
+            return True
+    needs_missing_include = bool(read.missing_includes) and len(problems) > len(rejected)
+    nothing_compiled = bool(rejected) and not read.constants and not read.unit.declarations
+    return (
+        needs_missing_include
+        or nothing_compiled
+        or any(is_arithmetic(read.macros[name]) for name in read.unevaluated)
+        or any("the limit" in problem.reason for problem in problems)
     )
-    lost |= any("the limit" in problem.reason for problem in problems)
-    lost |= bool(rejected) and not read.constants and not read.unit.declarations
-    return 1 if any(problem.kind == "assertion" for problem in problems) else 2 * lost

@@ -25,7 +25,9 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(
+    short_help="Compare two versions of a header, and find wire breaks.", epilog=_EXAMPLES
+)
 @click.argument("paths", nargs=-1, metavar="OLD NEW")
 @click.option(
     "--base",

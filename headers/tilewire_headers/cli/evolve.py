@@ -99,7 +99,9 @@ def command(old: str, new: str, output_format: str, require: str, **options: Any
     else:
         click.echo("\n\n".join(_text(_TITLES[key], result) for key, result in results.items()))
     verdicts = {result.verdict for key, result in results.items() if require in ("both", key)}
-    raise click.exceptions.Exit(1 if "incompatible" in verdicts else 2 * ("undecided" in verdicts))
+    if "incompatible" in verdicts:
+        raise click.exceptions.Exit(1)
+    raise click.exceptions.Exit(2 if "undecided" in verdicts else 0)
 
 
 def _version(name: str, options: dict[str, Any]) -> "Family[Any]":
@@ -171,7 +173,8 @@ def _text(title: str, result: "Compatibility") -> str:
     for found in result.breaks:
         values = ", ".join(f"{name} {value}" for name, value in found.values.items())
         lines.append(f"{found.subject} [{found.kind}]: {found.message}")
-        lines += [f"  {values}"] if values else []
+        if values:
+            lines.append(f"  {values}")
         lines.append(f"  words: {' '.join(f'{word:#x}' for word in found.words)}")
     lines += [f"undecided: {text}" for text in result.undecided]
     if not result.breaks:

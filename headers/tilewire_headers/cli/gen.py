@@ -91,8 +91,8 @@ def _files(language: str, families: list["Family[Any]"], output: str) -> dict[st
                 f"{by_file[name].name} and {family.name} would both be {name}; rename one"
             )
     if output == "-" or Path(output).suffix in (".h", ".hpp", ".rs"):
-        whole = "\n".join(map(c_header, families)) if language == "c" else rust_crate(families)
-        return {output: whole}
+        text = "\n".join(map(c_header, families)) if language == "c" else rust_crate(families)
+        return {output: text}
     write = c_header if language == "c" else rust_module
     texts = {name: write(family) for name, family in by_file.items()}
     if language == "rust":
@@ -101,7 +101,7 @@ def _files(language: str, families: list["Family[Any]"], output: str) -> dict[st
 
 
 def _spare_other_files(path: str) -> None:
-    """A crate's own `lib.rs` is just where a generated one would land."""
+    """Refuse to replace a file that tilewire did not write, such as a crate's own `lib.rs`."""
     if path != "-" and Path(path).is_file():
         text = " ".join(word for word in read_text(path).split() if word not in ("*", "//!"))
         if text and _MARK not in text:

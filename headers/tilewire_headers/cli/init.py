@@ -23,7 +23,7 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Draft a schema from a header's struct or constants.", epilog=_EXAMPLES)
 @click.argument("header", type=click.Path(readable=False, allow_dash=True))
 @click.option("-o", "--output", metavar="FILE", default="-", help="Write here, not to stdout.")
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")

@@ -23,7 +23,7 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(short_help="Record what a header means, to detect later changes.", epilog=_EXAMPLES)
 @click.argument("header")
 @click.option("-o", "--lock", "lock_path", metavar="FILE", help="The lock.  [default: HEADER.lock]")
 @click.option("--check", is_flag=True, help="Compare with the lock, and write nothing.")

@@ -1,6 +1,7 @@
 """The options with which every header command is told how to compile."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -39,11 +40,21 @@ _OPTIONS = (
     ),
     settings_option,
 )
+
+
+def _refuse_nan(_context: click.Context, _option: object, seconds: float | None) -> float | None:
+    """NaN passes Click's range check, since it is neither below nor above any number."""
+    if seconds is not None and math.isnan(seconds):
+        raise click.BadParameter("expected a number of seconds")
+    return seconds
+
+
 timeout_option = click.option(
     "--timeout",
     "timeout_seconds",
     type=click.FloatRange(0, 86400, min_open=True),
     metavar="SECONDS",
+    callback=_refuse_nan,
     help="The solver's time for each question.  [default: 20]",
 )
 

@@ -1,4 +1,4 @@
-"""A header check's rows and findings as text, JSON, JUnit, SARIF or GitHub annotations."""
+"""Print a header command's report as text, JSON, JUnit, SARIF or GitHub annotations."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -21,7 +21,9 @@ def finish(command: str, sections: Sequence[Section], output_format: str) -> NoR
     """Print the report, and exit with its status."""
     code = exit_code(section.status for section in sections)
     # A change to an include is found once for each header that includes it.
-    findings = list({(*f[:5], f.configurations): f for s in sections for f in s.findings}.values())
+    findings = list(
+        {(f.identity, f.configurations): f for s in sections for f in s.findings}.values()
+    )
     builds = list(dict.fromkeys(build for section in sections for build in section.builds))
     context = click.get_current_context(silent=True)
     verbose = bool(context and context.meta.get(VERBOSE))
@@ -65,7 +67,7 @@ def _row(section: Section) -> dict[str, Any]:
 
 
 def _junit_case(section: Section) -> Claim:
-    """CI systems show a failing case's message first, so that names the errors."""
+    """A row as a JUnit case. Its message lists the errors, since CI systems show that first."""
     errors = [str(finding) for finding in section.findings if level_of(finding) == "error"]
     if len(errors) > _ERRORS_IN_MESSAGE:
         errors[_ERRORS_IN_MESSAGE:] = [f"and {len(errors) - _ERRORS_IN_MESSAGE} more"]
@@ -76,7 +78,7 @@ def _junit_case(section: Section) -> Claim:
 
 
 def _print_annotations(findings: Sequence[HeaderFinding], *, verbose: bool) -> None:
-    """GitHub shows few annotations, so the names that were only skipped go in the log."""
+    """Print findings as GitHub annotations. It shows few, so skipped names go in the log."""
     from tilewire_headers.cli.sarif import repository_path
 
     def escaped(text: str, more: str = "") -> str:

@@ -51,7 +51,7 @@ def print_rows(sections: Sequence[Section], *, verbose: bool) -> None:
 
 
 def _shortened(findings: Sequence[HeaderFinding]) -> Iterator[str]:
-    """One line for each finding, where the commonest rules share a line until all fit."""
+    """One line for each finding. If that is too many, the commonest rules get one line each."""
     groups: dict[tuple[str, str], list[HeaderFinding]] = {}
     for finding in findings:
         groups.setdefault((level_of(finding), finding.rule), []).append(finding)
@@ -66,18 +66,15 @@ def _shortened(findings: Sequence[HeaderFinding]) -> Iterator[str]:
 
 
 def _folded(group: Sequence[HeaderFinding]) -> str:
+    """One line for all the findings of one rule."""
     first, names = group[0], list(dict.fromkeys(finding.name for finding in group))
     files = {finding.place.file for finding in group}
     listed = ", ".join(names[:_LISTED_NAMES])
     if len(names) > _LISTED_NAMES:
         listed += f" and {len(names) - _LISTED_NAMES:,} more"
-    what = (
-        "not checked"
-        if first.status is Status.SKIPPED
-        else "accepted"
-        if first.accepted
-        else "found"
-    )
+    what = "accepted" if first.accepted else "found"
+    if first.status is Status.SKIPPED:
+        what = "not checked"
     place = Place(first.place.file if len(files) == 1 else count(len(files), "file"))
     message = f"{len(group):,} {what}: {listed}"
     return _headline(
@@ -88,7 +85,7 @@ def _folded(group: Sequence[HeaderFinding]) -> str:
 
 
 def _merged_rows(sections: Sequence[Section]) -> Iterator[Section]:
-    """The rows, where those of one kind that need no action are added up over the headers."""
+    """The rows, with those of one kind that need no action merged into one for all headers."""
     groups: dict[object, list[Section]] = {}
     for number, section in enumerate(sections):
         kind = _kind(section)
@@ -104,7 +101,8 @@ def _merged_rows(sections: Sequence[Section]) -> Iterator[Section]:
         names = sum(len(section.checked) for section in (first, *others))
         findings = sum(len(section.findings) for section in (first, *others))
         summary = f"{count(names, 'name')} checked"
-        summary += f"; {count(findings, 'remark')} above" if findings else ""
+        if findings:
+            summary += f"; {count(findings, 'remark')} above"
         yield first._replace(subject=subject, summary=summary)
 
 

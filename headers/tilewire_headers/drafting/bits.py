@@ -1,4 +1,4 @@
-"""Which of a header's constants state bit fields, and where those lie within a word."""
+"""Find the bit fields that a header's shift, mask and width constants describe."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -60,7 +60,7 @@ def find_bits(
         if names.keys() <= {"width", "offset"}:
             continue
         try:
-            yield _read(stem, names, constants, bits_are_numbers)
+            yield _field_from(stem, names, constants, bits_are_numbers)
         except ValueError as error:
             doubts.append(f"{' and '.join(names.values())}: {error}, so no field is drafted.")
 
@@ -73,9 +73,10 @@ def is_bit_position(name: str, constants: Mapping[str, int]) -> bool:
     return bool(found and any(found[1] + ending in constants for ending in spellings))
 
 
-def _read(
+def _field_from(
     stem: Stem, names: Mapping[str, str], constants: Mapping[str, int], bits_are_numbers: bool
 ) -> Bits:
+    """One field from its constants, by role. Raises `ValueError` if they do not describe one."""
     values = {role: constants[name] for role, name in names.items()}
     shift, width, c_names = values.get("shift"), values.get("width"), {}
     if shift is not None:
@@ -97,12 +98,7 @@ def _read(
             raise ValueError("the mask and the width disagree")
         c_names["c_bits" if low or shift is None else "c_mask"] = names["mask"]
         shift, width = low if shift is None else shift, mask.bit_count()
-    if (
-        shift is None
-        or shift < 0
-        or (width or 1) < 1
-        or width == 0
-        or shift + (width or 1) > REGISTER_BITS
-    ):
+    span = 1 if width is None else width
+    if shift is None or shift < 0 or span < 1 or shift + span > REGISTER_BITS:
         raise ValueError("it does not lie within a 64-bit register")
     return Bits(stem, shift, width, c_names, tuple(names.values()))

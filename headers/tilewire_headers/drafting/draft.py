@@ -1,4 +1,4 @@
-"""From a header to the text of a schema."""
+"""`tilewire init`: write the text of a schema from a header's struct or from its constants."""
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -58,7 +58,7 @@ _ALWAYS_MISSING = "Meanings, what a zero stands for, rules, operands and the opc
 
 
 class SchemaDraft(NamedTuple):
-    """A schema's source, with what it holds and what it lacks."""
+    """A drafted schema's source, with its fields and the list of what could not be inferred."""
 
     text: str
     fields: list[DraftField]
@@ -90,7 +90,8 @@ def draft_schema(
         return _from_struct(header, name, _readable_struct(header, records[0].name), constants)
     advice = f"pass --struct with one of {structs}" if records else "`tilewire lock` needs none"
     among = f" among the constants that start with {prefix}" if prefix else ""
-    unread = "".join(f"; {p.name} could not be read: {p.reason}" for p in [*header.problems()][:1])
+    problem = next(header.problems(), None)
+    unread = f"; {problem.name} could not be read: {problem.reason}" if problem else ""
     raise CannotCheckError(
         f"{header.name}: found no word indices or bit fields{among}; {advice}{unread}"
     )
@@ -102,7 +103,7 @@ def _copied_value(constant: HeaderConstant) -> int:
 
 
 def _readable_struct(header: CHeader, name: str) -> CRecord:
-    """The struct, unless something that its layout may depend on could not be read."""
+    """Find a struct. It is an error if anything that its layout depends on could not be read."""
     if problems := problems_of(header, name):
         raise CannotCheckError(f"{name} cannot be drafted: {problems[0]}")
     try:
@@ -120,14 +121,14 @@ def _from_struct(
     ]
     struct = StructDraft(header, record)
     named = {e.scope + n for e in struct.enumerations.values() for n in e.values}
-    unsure = _unsure_constants(header)
-    others = {n: v for n, v in constants.items() if n not in named | unsure}
+    unreliable = _unreliable_constants(header)
+    others = {n: v for n, v in constants.items() if n not in named | unreliable}
     tables = [
         f"**{{{literal(e.scope)} + name: value for name, value in {variable}.items()}}"
         if e.scope
         else f"**{variable}"
         for variable, e in struct.enumerations.items()
-        if unsure.isdisjoint(e.scope + n for n in e.values)
+        if unreliable.isdisjoint(e.scope + n for n in e.values)
     ]
     doubts = [*dict.fromkeys(struct.doubts), _ALWAYS_MISSING]
     if len(others) > MOST_CONSTANTS:
@@ -146,7 +147,7 @@ def _from_struct(
     if arms := list(dict.fromkeys(a.directive for a in arms_that_shape([header], record.name))):
         options.append(bracketed("skipped_arms=[", map(literal, arms), "]"))
         doubts.append(f"The layout is this build's alone. It may differ under {some(arms)}.")
-    doubts += _unread(header)
+    doubts += _unread_notes(header)
     text = _TEMPLATE.format(
         imports=_import(struct.imports),
         layout_imports="Family, Header, Rules",
@@ -182,7 +183,7 @@ def _from_plan(
         )
     if functions and complete:
         doubts.append(f"`check` fails until each function has a counterpart: {some(functions)}.")
-    doubts += _unread(header)
+    doubts += _unread_notes(header)
     wide = plan.wide_registers(fields)
     if wide and not plan.has_words:
         getters = getter_macros(header, fields, 2 * WORD_BITS)
@@ -233,7 +234,7 @@ def _without_sign_extended_masks(
     return kept
 
 
-def _unsure_constants(header: CHeader) -> set[str]:
+def _unreliable_constants(header: CHeader) -> set[str]:
     """Constants that another build may define otherwise, or that mean two things."""
     arms = unread_arms([header])
     conditional = {
@@ -242,7 +243,8 @@ def _unsure_constants(header: CHeader) -> set[str]:
     return conditional | {problem.name for problem in header.problems()}
 
 
-def _unread(header: CHeader) -> Iterator[str]:
+def _unread_notes(header: CHeader) -> Iterator[str]:
+    """A line for each thing in the header that could not be read."""
     if header.missing_includes:
         yield f"These includes were not found (see -I): {some(list(header.missing_includes))}."
     problems = list(header.problems())
@@ -273,8 +275,10 @@ def _construct(item: DraftField) -> str:
 
 def _declaration(item: DraftField) -> str:
     options = [str(item.word_index), '"Unassigned"' if item.is_reserved else '"TODO"']
-    options += [f"bit={item.bit_offset}"] if item.bit_offset else []
-    options += ['kind="reserved"'] if item.is_reserved else []
+    if item.bit_offset:
+        options.append(f"bit={item.bit_offset}")
+    if item.is_reserved:
+        options.append('kind="reserved"')
     options += [f"{option}={literal(c_name)}" for option, c_name in item.c_names.items()]
     start, inside = (
         f"    {item.name}: Annotated[int, {_construct(item)}, Field(",

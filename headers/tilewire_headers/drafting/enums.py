@@ -1,4 +1,4 @@
-"""Find the enumeration whose names a struct member's values have."""
+"""Find the enumeration that names the values of a struct's member."""
 
 from functools import lru_cache
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""A layout from word indices, shifts and masks."""
+"""Infer a block's layout from constants: word indices, shifts and masks.
+
+A "stem" is a constant's name as lower-case words, without the word that gives its role. The stem of
+`DMA_CTRL_LEN_SHIFT` is `("dma", "ctrl", "len")`.
+"""
 
 import os
 import re
@@ -8,14 +12,14 @@ from tilewire.expr.nodes import WORD_BITS
 from tilewire_headers.drafting.bits import Bits, Stem, find_bits
 from tilewire_headers.drafting.plan import DraftField, DraftLayout, name_parts
 from tilewire_headers.drafting.words import OFFSET_MARKS, WORD_MARKS, Words, find_words
+from tilewire_headers.reader.tokens import without_comments
 
-_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _DEFINITION = re.compile(r"^\s*#\s*define\s+(\w+)[ \t]+(.*)|(\w+)\s*=([^,;}]*)", re.MULTILINE)
 
 
 def plan_from_constants(constants: Mapping[str, int], source: str) -> DraftLayout:
     """The layout that the constants state. It has no words if they state none."""
-    code = _COMMENT.sub(" ", source.replace("\\\n", " "))
+    code = without_comments(source.replace("\\\n", " "))
     definitions = {a or c: b or d for a, b, c, d in _DEFINITION.findall(code)}
     words = find_words(constants)
     plan = DraftLayout(doubts=list(words.doubts))
@@ -29,6 +33,7 @@ def plan_from_constants(constants: Mapping[str, int], source: str) -> DraftLayou
 
 
 def _shared_start(stems: Iterable[Stem]) -> Stem:
+    """The words with which all the stems begin. Each stem keeps at least one of its own."""
     listed = list(stems)
     shared = tuple(os.path.commonprefix(listed))  # noqa: RUF071 - on tuples of words, not paths
     return shared[: min(map(len, listed), default=1) - 1]
@@ -37,6 +42,7 @@ def _shared_start(stems: Iterable[Stem]) -> Stem:
 def _with_words(
     plan: DraftLayout, words: Words, fields: Sequence[Bits], constants: Mapping[str, int], code: str
 ) -> None:
+    """Lay out a header that names its words, by finding the word of each bit field."""
     marks = OFFSET_MARKS if words.are_byte_offsets else WORD_MARKS
     full = {i: tuple(p for p in name_parts(n) if p not in marks) for i, n in words.names.items()}
     prefix = _shared_start(full.values())
@@ -73,7 +79,7 @@ def _is_among(part: str, stem: Stem) -> bool:
 
 
 def _word_by_name(stem: Stem, words: Mapping[int, Stem]) -> int | None:
-    """The one word whose name begins the field's, or else lies within it."""
+    """The index of the word whose name begins the field's name, or else lies within it."""
     starting = [index for index, word in words.items() if word and stem[: len(word)] == word]
     within = [i for i, word in words.items() if word and all(_is_among(p, stem) for p in word)]
     if starting:
@@ -82,7 +88,7 @@ def _word_by_name(stem: Stem, words: Mapping[int, Stem]) -> int | None:
 
 
 def _statements(code: str, words: Words) -> Iterator[tuple[int, set[str]]]:
-    """The names in each statement that reads just one word, directly or through a variable."""
+    """For each statement that reads exactly one word: its index, and the names used there."""
     holders = {name: index for index, name in words.names.items()}
     for text in re.split(r"[;{}]|&&|\|\||\n\s*#", code):
         names = set(re.findall(r"\w+", text))
@@ -104,7 +110,10 @@ def _word_by_use(bits: Bits, statements: Iterable[tuple[int, set[str]]]) -> int 
 
 
 def _without_words(plan: DraftLayout, fields: Sequence[Bits]) -> None:
-    """Fields whose names begin alike share a word, until one of them would overlap."""
+    """Lay out a header that names no words, as the one register with the most fields.
+
+    Fields are grouped while their names begin alike and their bits do not overlap.
+    """
     groups: list[list[Bits]] = []
     for bits in fields:
         if groups and (_belongs_with(bits, groups[-1]) or _adjoins(bits, groups[-1])):

@@ -30,7 +30,7 @@ class StructDraft:
         self._lines = [line.decode(errors="replace") for line in header.source.data.splitlines()]
         self._variables = UniqueNames(("BLOCK", "RULES", "HEADER", "FAMILY"))
         self._hoisted: dict[CRecord | str, str] = {}
-        self._anonymous = 0
+        self._anonymous_count = 0
         self.imports: set[str] = set()
         """The names that it needs from Construct."""
         self.definitions: list[str] = []
@@ -42,22 +42,23 @@ class StructDraft:
         if (flexible := flexible_member(record)) and flexible.offset_bits:
             members.remove(flexible)
             end_bits, tail = flexible.offset_bits, [self._tail(flexible, members)]
-        items = [*self._run(record, members, 0, end_bits, depth=0), *tail]
+        items = [*self._struct_items(record, members, 0, end_bits, depth=0), *tail]
         self.definitions.append(f"BLOCK = {bracketed(self._use('Struct') + '(', items, ')')}")
 
     def _use(self, name: str) -> str:
+        """Note that the draft must import a name from Construct, and give the name."""
         self.imports.add(name)
         return name
 
-    def _lifted(self, source: str) -> str:
-        """A group whose members count as its parent's, as those of an anonymous union do."""
-        self._anonymous += 1
-        return f'"_anonymous{self._anonymous - 1}" / {source}'
+    def _anonymous_group(self, source: str) -> str:
+        """Mark a group as anonymous, so that its members count as those of its parent."""
+        self._anonymous_count += 1
+        return f'"_anonymous{self._anonymous_count - 1}" / {source}'
 
-    def _run(
+    def _struct_items(
         self, record: CRecord, members: Sequence[Member], start_bits: int, end_bits: int, depth: int
     ) -> Iterator[str]:
-        """The items of a Struct for members that follow each other, inside `depth` unions."""
+        """The items of a Struct for consecutive members, with padding, inside `depth` unions."""
 
         def kind(member: Member) -> object:
             if len(member.arms) > depth:
@@ -72,11 +73,11 @@ class StructDraft:
                 raise InputError(f"{group[0].place}: {group[0].name} overlaps the member before it")
             yield from self._padding((start - position) // 8)
             if key is None:
-                yield self._lifted(self._bit_fields(record, group, start, end))
+                yield self._anonymous_group(self._bit_fields(record, group, start, end))
             elif isinstance(key, str):
                 yield self._member(record, group[0])
             else:
-                yield self._lifted(self._union(record, group, start, end, depth))
+                yield self._anonymous_group(self._union(record, group, start, end, depth))
             position = end
         yield from self._padding((end_bits - position) // 8)
 
@@ -89,9 +90,9 @@ class StructDraft:
         arms = ["None"]
         for _, grouped in groupby(members, lambda member: member.arms[depth][1]):
             arm = list(grouped)
-            items = list(self._run(record, arm, start, _extent(arm)[1], depth + 1))
+            items = list(self._struct_items(record, arm, start, _extent(arm)[1], depth + 1))
             many = bracketed(self._use("Struct") + "(", items, ")") if len(items) > 1 else ""
-            arms.append(self._lifted(many) if many else items[0])
+            arms.append(self._anonymous_group(many) if many else items[0])
         opening = f"{self._use('Padded')}({(end - start) // 8}, {self._use('Union')}("
         return bracketed(opening, arms, "))")
 
@@ -111,10 +112,10 @@ class StructDraft:
         if is_anonymous(member.name) or not is_field_name(member.name):
             raise InputError(f"{member.place}: a schema cannot have a field called {member.name}")
         source = self._type(record, member, member.type, member.size_bits)
-        return f"{literal(member.name)} / {source}{self._meaning(member)}"
+        return f"{literal(member.name)} / {source}{self._trailing_comment(member)}"
 
-    def _meaning(self, member: Member) -> str:
-        """The comment after a member's declaration."""
+    def _trailing_comment(self, member: Member) -> str:
+        """The comment after a member's declaration, as a Construct docstring: ` * "..."`."""
         file, line = member.place
         is_here = file == self._header.name and 0 < line <= len(self._lines)
         found = _TRAILING_COMMENT.fullmatch(self._lines[line - 1]) if is_here else None
@@ -145,6 +146,7 @@ class StructDraft:
         return self._with_names(source, member, ctype)
 
     def _with_names(self, source: str, member: Member, ctype: CType) -> str:
+        """Wrap an integer's source in an `Enum`, if an enumeration names its values."""
         found = isinstance(ctype, Integer) and enumeration_of(
             self._header, self._top, member, ctype
         )
@@ -164,12 +166,14 @@ class StructDraft:
             return self._hoisted[record]
         if record.size_bytes is None:
             raise InputError(f"{member.place}: the compiler gives {member.name} no layout")
-        items = self._run(record, list(record.members.values()), 0, 8 * record.size_bytes, 0)
+        items = self._struct_items(
+            record, list(record.members.values()), 0, 8 * record.size_bytes, 0
+        )
         source = bracketed(self._use("Struct") + "(", items, ")")
         return source if "{" in record.name else self._hoist(record, record.name, source)
 
     def _hoist(self, key: CRecord | str, c_name: str, source: str) -> str:
-        """Define a variable once for a type with a name."""
+        """Define a variable for a named C type, the first time only, and give its name."""
         if key not in self._hoisted:
             stem = "_".join(name_parts(bare_name(c_name))).upper()
             variable = self._variables.claim(stem if stem[:1].isalpha() else f"TYPE_{stem}")

@@ -1,4 +1,4 @@
-"""A draft's layout, and the doubts that come with it."""
+"""The layout that is inferred from constants: its fields, and the doubts that come with it."""
 
 import keyword
 import re
@@ -12,7 +12,7 @@ MOST_WORDS = 1024
 
 
 class DraftField(NamedTuple):
-    """A field at its place."""
+    """One field of a draft, with its position in the block."""
 
     name: str
     word_index: int
@@ -72,7 +72,7 @@ class DraftLayout:
         return True
 
     def layout(self) -> list[DraftField]:
-        """Every bit once, in wire order, under names that Python accepts."""
+        """The fields in wire order, under Python names, with reserved ones in the gaps."""
         found: dict[str, DraftField] = {}
         for item in self._without_gaps():
             name = identifier(item.name)
@@ -107,7 +107,7 @@ def name_parts(c_name: str) -> tuple[str, ...]:
 
 
 def identifier(text: str) -> str:
-    """A name for a NamedTuple's field."""
+    """Make text into a name that a NamedTuple's field can have."""
     name = re.sub(r"\W", "_", text, flags=re.ASCII).strip("_") or "field"
     if name[0].isdigit():
         return f"field_{name}"

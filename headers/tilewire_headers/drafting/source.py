@@ -1,4 +1,4 @@
-"""Pieces of a drafted schema's Python source. A header's names stay text in them."""
+"""Write pieces of a draft's Python source, quoting whatever comes from the header."""
 
 import json
 import textwrap
@@ -28,5 +28,5 @@ def bracketed(opening: str, items: Iterable[str], closing: str) -> str:
 
 
 def some(names: list[str]) -> str:
-    """The first few names of a list, and how many more there are."""
+    """The first few names of a list, followed by a count of the rest."""
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

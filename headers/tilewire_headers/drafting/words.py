@@ -1,4 +1,4 @@
-"""Which of a header's constants are word indices."""
+"""Find the constants of a header that give the indices or byte offsets of a block's words."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -22,7 +22,11 @@ class Words(NamedTuple):
 
 
 def find_words(constants: Mapping[str, int]) -> Words:
-    """By their names; else by running up to a count of words; else as byte offsets."""
+    """Find the word constants, trying three conventions in turn.
+
+    They have `WORD`, `DW` or the like in their names; or they count up beside a constant such as
+    `X_WORDS`; or they are byte offsets that are all multiples of 4.
+    """
     counts = [
         name
         for name, value in constants.items()
@@ -56,6 +60,7 @@ def find_words(constants: Mapping[str, int]) -> Words:
 
 
 def _may_be_index(parts: tuple[str, ...], value: int) -> bool:
+    """Whether a constant could be an index, and is no shift, mask or size of a word."""
     sizes: dict[tuple[str, ...], int] = {
         ("word", "size"): 4,
         ("word", "bytes"): 4,
@@ -66,19 +71,22 @@ def _may_be_index(parts: tuple[str, ...], value: int) -> bool:
 
 def _indexed(indices: Mapping[str, int], count_name: str | None) -> Words:
     names: dict[int, str] = {}
-    doubts = [
-        f"{name} names word {index}, as {names[index]} does. If they belong to different blocks, "
-        "draft each with --prefix."
-        for name, index in indices.items()
-        if names.setdefault(index, name) != name
-    ]
+    doubts = []
+    for name, index in indices.items():
+        if index in names:
+            doubts.append(
+                f"{name} names word {index}, as {names[index]} does. If they belong to different "
+                "blocks, draft each with --prefix."
+            )
+        else:
+            names[index] = name
     return Words(names, count_name, doubts=tuple(doubts))
 
 
 def _run_beside(
     count_name: str, constants: Mapping[str, int], plain: Mapping[str, int]
 ) -> dict[int, str]:
-    """Constants with every value below the count, in order, ending at it or starting from it."""
+    """The constants just before or after a count of words that take each value below it."""
     order, count = list(constants), constants[count_name]
     at = order.index(count_name)
     family = name_parts(count_name)[:1]

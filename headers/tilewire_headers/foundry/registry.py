@@ -1,4 +1,4 @@
-"""The opcode registry: a number that is assigned twice is reported."""
+"""Check Foundry's opcodes: no number may be assigned twice, in the registry or in a header."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -14,13 +14,13 @@ _OPCODE_NAME = re.compile(r"kOp[A-Z]\w*|FT_TT_QUEUE_OP_\w+")
 
 
 def opcodes_among(constants: Iterable[Assignment]) -> list[Assignment]:
-    """The constants that are named as opcodes are, less the host's known names for the device's."""
+    """The constants that are named as opcodes, except the host's names for known ones."""
     hosts = transcription().headers["ft_tt_queue.h"]
     return [c for c in constants if _OPCODE_NAME.fullmatch(c.name) and c.name not in hosts]
 
 
 def registry_section(families: Collection[AnyFamily], declared: Collection[Assignment]) -> Section:
-    """The registry against itself, the families, and the opcodes that headers have `declared`."""
+    """The row that compares the registry, the families and the headers' `declared` opcodes."""
     places = {constant.name: constant.place for constant in declared}
     findings = []
     for number, meanings in assigned_twice().items():
@@ -32,16 +32,14 @@ def registry_section(families: Collection[AnyFamily], declared: Collection[Assig
                 "assigned-twice", f"{number:#04x}", Status.WARNING, first, message, tuple(others)
             )
         )
-    findings += _newcomers(declared)
+    findings += _new_opcode_clashes(declared)
     owners = {(meaning.number, meaning.name) for meaning in REGISTRY}
     names = dict(sorted(owners, reverse=True))
     for family in families:
         opcode, name = family.opcode, family.base_name
-        if (
-            opcode is not None
-            and (opcode, name) not in owners
-            and names.setdefault(opcode, name) != name
-        ):
+        if opcode is None or (opcode, name) in owners:
+            continue
+        if names.setdefault(opcode, name) != name:
             message = f"opcode {opcode:#04x} is assigned twice, to {names[opcode]} and {name}"
             findings.append(
                 HeaderFinding("assigned-twice", name, Status.WARNING, Place(name), message)
@@ -53,11 +51,12 @@ def registry_section(families: Collection[AnyFamily], declared: Collection[Assig
 
 
 def _spelling(name: str) -> str:
+    """An opcode's name in a form that is the same for the host and the device."""
     return name.removeprefix("kOp").removeprefix("FT_TT_QUEUE_OP_").replace("_", "").lower()
 
 
-def _newcomers(declared: Collection[Assignment]) -> Iterator[HeaderFinding]:
-    """Declared opcodes that take a number which, in the registry or in a header, is another's."""
+def _new_opcode_clashes(declared: Collection[Assignment]) -> Iterator[HeaderFinding]:
+    """A finding for each opcode outside the registry that takes a number which is in use."""
     known = {(meaning.c_name, meaning.number) for meaning in REGISTRY}
     registered = [Assignment(m.c_name, m.number, Place(m.declared_in)) for m in REGISTRY]
     fresh = [c for c in declared if (c.name, c.value) not in known]

@@ -1,4 +1,4 @@
-"""Upstream's constants as they were copied from its source, and the names that must be equal."""
+"""Read the constants that were copied from upstream's source, and compare the schemas with them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
@@ -30,7 +30,7 @@ class Transcription(NamedTuple):
 
 
 def read_transcription(paths: Sequence[Path]) -> Transcription:
-    """Several files as one. They overlap, and must agree where they do."""
+    """Read several files as one transcription. They must agree where they overlap."""
     headers: dict[str, dict[str, int]] = {}
     pairs: dict[tuple[str, str], None] = {}
     for path in paths:
@@ -61,7 +61,7 @@ def schemas_section(
     values = known.values()
     findings: list[HeaderFinding] = []
     equal: set[str] = set()
-    for name, constant, file in _claimed(families, known):
+    for name, constant, file in _stated_constants(families, known):
         if name in values and values[name][0] != constant.value:
             findings.append(changed(name, values[name][0], constant, values[name][1], "the schema"))
         elif name in values:
@@ -72,7 +72,7 @@ def schemas_section(
                 HeaderFinding("constant-missing", name, Status.FAILS, Place(file), message)
             )
     # A later revision's names are in no recorded header: the host's side is their only witness.
-    numbers = {n: c.value for n, c, _ in _claimed(families, known)} | dict(recorded)
+    numbers = {n: c.value for n, c, _ in _stated_constants(families, known)} | dict(recorded)
     numbers |= {name: value for name, (value, _) in values.items()}
     pairs = [pair for pair in known.pairs if set(pair) <= numbers.keys()]
     for device, host in pairs:
@@ -86,15 +86,18 @@ def schemas_section(
         "transcribed constants",
         Evidence.TRANSCRIBED,
         summary,
-        tuple({f[:2]: f for f in findings}.values()),
+        tuple({(f.rule, f.name): f for f in findings}.values()),
         tuple(sorted(equal)),
     )
 
 
-def _claimed(
+def _stated_constants(
     families: Collection[AnyFamily], known: Transcription
 ) -> Iterator[tuple[str, Constant, str | None]]:
-    """Each C name of each family, with the file if the schema rests on its transcription alone."""
+    """Each C name that a family states, with its value.
+
+    The third item is the header's file name, if nothing but the transcription can confirm it.
+    """
     for family in families:
         for name, constant in field_constants(family).items():
             fields = tuple(f"{family.name}.{field}" for field in constant.fields)

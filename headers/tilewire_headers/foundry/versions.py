@@ -73,6 +73,7 @@ def header_versions() -> dict[str, list[HeaderVersion]]:
 
 
 def _before(change: _Change, after: HeaderVersion) -> HeaderVersion:
+    """The version of a header just before a change."""
     names = change.added.split()
     prefixes = tuple(name.removesuffix("*") for name in names if name.endswith("*"))
     added = {*names, *(name for name in after.constants if name.startswith(prefixes))}

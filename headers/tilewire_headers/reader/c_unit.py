@@ -1,4 +1,4 @@
-"""What a header's declarations need beyond compiling: no accidents, and the right language."""
+"""Prepare a C header's declarations for the compiler, and notice when they are really C++."""
 
 import re
 from collections.abc import Collection
@@ -15,7 +15,7 @@ _BARE_TAG = re.compile(r"(?:unknown type name|tag to refer to type) '(\w+)'")
 
 
 def c_unit(source: Preprocessed, options: Options) -> Unit:
-    """The unit of a C header. A struct with an undefined `__packed` is rejected."""
+    """The `Unit` for a C header. A struct with an undefined `__packed` is rejected at once."""
     sound, refused = [], []
     for declaration in split_declarations(source.tokens):
         is_own = declaration.place.file not in source.system_files
@@ -29,7 +29,10 @@ def c_unit(source: Preprocessed, options: Options) -> Unit:
 
 
 def accidental_object(declaration: CDeclaration) -> Rejected | None:
-    """Refuse `struct s { ... } __packed;`, which compiles even if nothing defines `__packed`."""
+    """Reject `struct s { ... } __packed;` if nothing defines `__packed`.
+
+    It would compile, as the declaration of a variable, and leave the struct unpacked.
+    """
     name = None if declaration.body_start else undefined_attribute(declaration.texts)
     if name is None:
         return None
@@ -54,7 +57,7 @@ def refuse_cpp(unit: Unit, source: Preprocessed) -> None:
 
 
 def includer_flags(wanted: Collection[str], *, cpp: bool) -> tuple[str, ...]:
-    """The flags that include the standard headers which define these names, if any do."""
+    """The `-include` flags for the standard headers that define any of the `wanted` names."""
     files = [] if cpp else sorted({_C11_NAMES[name] for name in _C11_NAMES if name in wanted})
     if any(map(_STANDARD_NAME.fullmatch, wanted)):
         files += ["cstdint", "cstddef"] if cpp else ["stdint.h", "stddef.h", "stdbool.h"]

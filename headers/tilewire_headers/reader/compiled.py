@@ -1,4 +1,4 @@
-"""A header's functions, compiled and called in a process of their own, where a crash is safe."""
+"""Compile a header's functions into a program, and call them there, where a crash is harmless."""
 
 import tempfile
 from array import array
@@ -61,11 +61,13 @@ class CompiledFunctions:
             raise CannotCheckError(f"it is built for {header.options.target}")
         self._folder = Path(self._scratch.name)
         source = self._folder / "program.i"
-        source.write_text(_source(header, list(self.interfaces.values())), errors="surrogateescape")
+        source.write_text(
+            _program_source(header, list(self.interfaces.values())), errors="surrogateescape"
+        )
         arguments = ["-w", str(source), "-o", str(self._folder / "program")]
-        outcome = run_compiler(header.options, arguments, subject=header.name)
-        if outcome.status:
-            raise CannotCheckError(f"it does not build as a program here: {outcome.errors()[0]}")
+        ended = run_compiler(header.options, arguments, subject=header.name)
+        if ended.status:
+            raise CannotCheckError(f"it does not build as a program here: {ended.errors()[0]}")
         try:
             self.run({})
         except CrashError as error:
@@ -75,7 +77,7 @@ class CompiledFunctions:
         self._scratch.cleanup()
 
     def call(self, name: str, inputs: Mapping[CallSlot, int]) -> dict[CallSlot, int]:
-        """One call. Inputs that are not given are 0."""
+        """Call a function once, and give its outputs. Inputs that are not given are 0."""
         interface = self.interfaces[name]
         row = array("Q", [inputs.get(slot, 0) & _MASK for slot in interface.inputs])
         values = self.run({name: (1, row)})[name]
@@ -85,9 +87,10 @@ class CompiledFunctions:
         }
 
     def run(self, jobs: Mapping[str, tuple[int, Any]]) -> dict[str, memoryview]:
-        """Many calls. For each function: their number, and a buffer of a row of inputs for each.
+        """Make many calls. `jobs` has, for each function, a count of calls and their inputs.
 
-        Rows are 64-bit integers in the order of the interface, and so are the rows that come back.
+        The inputs are a buffer of 64-bit integers, a row for each call, in the order of the
+        interface. The outputs come back in the same form.
         """
         given, taken = self._folder / "in", self._folder / "out"
         numbers = {name: number for number, name in enumerate(self.interfaces)}
@@ -96,9 +99,9 @@ class CompiledFunctions:
                 _, _, inputs, outputs = self.interfaces[name]
                 stream.write(array("Q", [numbers[name], calls, len(inputs), len(outputs)]))
                 stream.write(bytes(rows))
-        outcome = run_limited([str(self._folder / "program"), str(given), str(taken)])
-        if outcome.status:
-            how = f"signal {-outcome.status}" if outcome.status < 0 else f"status {outcome.status}"
+        ended = run_limited([str(self._folder / "program"), str(given), str(taken)])
+        if ended.status:
+            how = f"signal {-ended.status}" if ended.status < 0 else f"status {ended.status}"
             raise CrashError(f"the compiled C ended with {how}")
         data, results = memoryview(taken.read_bytes()).cast("Q"), {}
         for name, (calls, _) in jobs.items():
@@ -107,7 +110,8 @@ class CompiledFunctions:
         return results
 
 
-def _source(header: CHeader, interfaces: Sequence[Interface]) -> str:
+def _program_source(header: CHeader, interfaces: Sequence[Interface]) -> str:
+    """The C source of the program: the header's declarations, and a `main` that serves jobs."""
     scope, macros = header.scope, header.source.macros
     needed = scope.reachable({interface.function.name for interface in interfaces})
     # Other functions may call into libraries that are not here.
@@ -120,13 +124,15 @@ def _source(header: CHeader, interfaces: Sequence[Interface]) -> str:
         size="__typeof__(sizeof 0)",
         most=max((len(i.inputs) + len(i.outputs) + 1 for i in interfaces), default=1),
         cases="\n".join(
-            f"case {n}: {{ {_call(i, header)} }} break;" for n, i in enumerate(interfaces)
+            f"case {n}: {{ {_call_statements(i, header)} }} break;"
+            for n, i in enumerate(interfaces)
         ),
     )
     return to_c("\n".join(lines) + main)
 
 
-def _call(interface: Interface, header: CHeader) -> str:
+def _call_statements(interface: Interface, header: CHeader) -> str:
+    """The C statements that load one function's inputs, call it and store its outputs."""
     function, objects, inputs, outputs = interface
     names = [*(f"tilewire_{position}" for position in range(len(objects))), "tilewire_result"]
     declared = header.functions.get(function.name, function).parameters.values()

@@ -1,4 +1,4 @@
-"""The arms of a header's `#if`s, to tell which of them no configuration reads."""
+"""Find the arms of a header's `#if`s in its text, to tell which of them no build reads."""
 
 import re
 from collections.abc import Sequence
@@ -55,15 +55,18 @@ class Arm:
     """The macro of the include guard, if that is what it is."""
 
     def is_optional(self) -> bool:
-        """Whether a build may skip it and get nothing in its place. A default is no such arm."""
+        """Whether it is the last arm of a conditional with no `#else`, so a build may skip it.
+
+        An include guard does not count, nor does a default such as `#ifndef N`, `#define N 4`.
+        """
         return self._is_optional
 
     @cached_property
     def _is_optional(self) -> bool:
         name = self.absent()
         gives_default = not self.undefines() and bool(name and self.declares(name))
-        final = self.end and not self.directive.startswith("#else") and self.directive != "#if 1"
-        return bool(final) and self.matters() and not gives_default and not self.guard
+        is_last = self.end and not self.directive.startswith("#else") and self.directive != "#if 1"
+        return bool(is_last) and self.matters() and not gives_default and not self.guard
 
     def undefines(self) -> bool:
         """Whether it holds an `#undef`."""
@@ -91,7 +94,7 @@ class Arm:
         return any(re.search(pattern, line) for line in self.lines.values())
 
     def is_read(self, live_lines: set[Place]) -> bool:
-        """Whether the preprocessor took it."""
+        """Whether the preprocessor compiled any of its lines."""
         return any(Place(self.place.file, number) in live_lines for number in self.lines)
 
 
@@ -137,7 +140,10 @@ def include_guard(lines: Sequence[LogicalLine]) -> tuple[int, str] | None:
     depth = 0
     for line in code:
         keyword = match[1] if (match := DIRECTIVE.match(line.text)) else ""
-        depth += keyword.startswith("if") - (keyword == "endif")
+        if keyword.startswith("if"):
+            depth += 1
+        elif keyword == "endif":
+            depth -= 1
         if depth == 0 or (depth == 1 and keyword.startswith("el")):
             return (code[0].first, name) if line is code[-1] else None
     return None
@@ -161,5 +167,6 @@ def logical_lines(data: bytes) -> list[LogicalLine]:
 
 
 def _required_absent(directive: str) -> str | None:
+    """The macro in `#ifndef X` or `#if !defined(X)`. None for any other directive."""
     match = re.fullmatch(r"#\s*(?:ifndef\s+|if\s*!\s*defined[\s(]*)(\w+)[\s)]*", directive)
     return match[1] if match else None

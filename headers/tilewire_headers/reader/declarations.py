@@ -1,4 +1,7 @@
-"""Top-level declarations, each parsed alone so that one unreadable one does not sink the rest."""
+"""Cut C tokens into top-level declarations, and parse them with pycparser.
+
+Each is parsed alone, so that one which cannot be read does not lose the others.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -84,13 +87,14 @@ class CDeclaration:
         }
 
     def enumerators(self) -> Iterator[Token]:
-        """The enumerators that it puts at file scope.
+        """The enumerators that it declares at file scope.
 
-        They are found by their commas, since their values may use any extension at all.
+        They are found by the commas between them, since their values may use extensions that
+        pycparser does not know.
         """
         if "enum" not in self.names or self.stub:
             return
-        tokens = _standard(self.tokens[: self.body_start])
+        tokens = _without_extensions(self.tokens[: self.body_start])
         for start, token in enumerate(tokens):
             if token.text != "enum":
                 continue
@@ -108,15 +112,18 @@ class CDeclaration:
                 index = after_group(tokens, index)
 
     def parse(self, typedefs: Collection[str], *, with_body: bool = False) -> list[Node]:
-        """Its syntax trees. A function comes as a prototype unless `with_body`."""
+        """Its syntax trees. A function is parsed as a prototype, unless `with_body` is set.
+
+        `typedefs` are the names that are types so far, which a C parser has to know.
+        """
         if with_body and self.held:
             raise UnsupportedError(self.place, self.held)
         if self.stub:
             tokens = list(self.stub)
         elif self.body_start is None or with_body:
-            tokens = _standard(self.tokens, keep_asm=with_body)
+            tokens = _without_extensions(self.tokens, keep_asm=with_body)
         else:
-            tokens = [*_standard(self.tokens[: self.body_start]), Token(";", self.place)]
+            tokens = [*_without_extensions(self.tokens[: self.body_start]), Token(";", self.place)]
         types = sorted(n for n in self.names if n in typedefs or n in _BUILT_IN_TYPES)
         pieces, place = [f"typedef int {name};" for name in types], None
         for token in tokens:
@@ -134,7 +141,7 @@ class CDeclaration:
 
 
 def place_of(node: Node, fallback: Place) -> Place:
-    """Where a node stands."""
+    """The file and line of a syntax node, or `fallback` if it has none."""
     return Place(node.coord.file, node.coord.line) if node.coord else fallback
 
 
@@ -145,7 +152,7 @@ def split_declarations(tokens: Sequence[Token]) -> Iterator[CDeclaration]:
     while index < len(tokens):
         text = tokens[index].text
         is_attribute = text in ATTRIBUTE and index + 1 < len(tokens)
-        end = after_group(tokens, index + is_attribute)
+        end = after_group(tokens, index + 1 if is_attribute else index)
         is_body = text == "{" and after_parameters and not initialised
         if is_body or text == ";" or (index == start and text.startswith("#")):
             if end - start > 1 or text != ";":
@@ -158,8 +165,8 @@ def split_declarations(tokens: Sequence[Token]) -> Iterator[CDeclaration]:
         yield CDeclaration(tokens[start:])
 
 
-def _standard(tokens: Sequence[Token], *, keep_asm: bool = False) -> list[Token]:
-    """Tokens without GNU's additions. Only the parser gets these: the compiler sees them all."""
+def _without_extensions(tokens: Sequence[Token], *, keep_asm: bool = False) -> list[Token]:
+    """The tokens without GNU extensions, for pycparser. The compiler gets the original ones."""
     kept, index = [], 0
     while index < len(tokens):
         text, place = tokens[index]
@@ -173,7 +180,10 @@ def _standard(tokens: Sequence[Token], *, keep_asm: bool = False) -> list[Token]
 
 @lru_cache(maxsize=2048)
 def _parse(text: str, file: str) -> list[Node]:
-    """Cached, since configurations share most declarations. Nobody changes the trees."""
+    """Parse C text. Configurations share most declarations, so the trees are cached.
+
+    Callers must not change them.
+    """
     source = to_c(text)
     nodes = list(c_parser.CParser().parse(source, file).ext)
     waiting = list(nodes) if source != text else []

@@ -32,12 +32,13 @@ def fingerprint(header: CHeader, declaration: CDeclaration) -> str:
 
 
 def line_digests(declaration: CDeclaration) -> list[tuple[Place, str]]:
-    """A short hash of each line, by which an edit is found without keeping the code."""
+    """A short hash of each line, with which an edit can be located without storing the code."""
     lines = groupby(declaration.tokens, key=lambda token: token.place)
     return [(place, digest((token.text for token in tokens), 4)) for place, tokens in lines]
 
 
 def _layout(ctype: CType, known: dict[CRecord, str]) -> str:
+    """A type's layout as text. `known` caches the structs."""
     if isinstance(ctype, Array):
         return f"{_layout(ctype.element, known)}[{ctype.length}]"
     if not isinstance(ctype, CRecord):

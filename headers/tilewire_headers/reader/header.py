@@ -1,4 +1,4 @@
-"""One header under one build configuration."""
+"""`read_header` and its result, `CHeader`: one header under one build configuration."""
 
 import hashlib
 import re
@@ -13,7 +13,7 @@ from tilewire_headers.findings import Place
 from tilewire_headers.reader.c_unit import c_unit, includer_flags, refuse_cpp
 from tilewire_headers.reader.conditionals import Arm, arms_of
 from tilewire_headers.reader.preprocess import CppError, Preprocessed, load, preprocess
-from tilewire_headers.reader.problems import ReadProblem, leaks, undecided_arms
+from tilewire_headers.reader.problems import ReadProblem, arms_on_missing_macros, pragma_leaks
 from tilewire_headers.reader.scope import CFunction, FileScope
 from tilewire_headers.reader.struct_limits import oversized
 from tilewire_headers.reader.token_heuristics import (
@@ -50,7 +50,7 @@ class CHeader:
     """What a translation unit sees after including one header. Make one with `read_header`."""
 
     def __init__(self, source: Preprocessed, options: Options) -> None:
-        self._leaked = list(leaks(source))
+        self._leaked = list(pragma_leaks(source))
         cpp_values = None
         if options.language == "c++":
             from tilewire_headers.reader.cpp.restate import restate
@@ -172,7 +172,7 @@ class CHeader:
         return place.file not in self.source.system_files
 
     def constant_problems(self) -> Iterator[ReadProblem]:
-        """What keeps `constants` from being complete."""
+        """The problems because of which `constants` may be incomplete or unreliable."""
         for declaration, place, reason in self.unit.rejected:
             if self.is_project(declaration.place):
                 failed = FAILED_ASSERTION.search(reason)
@@ -181,13 +181,13 @@ class CHeader:
         for name, reason in self.unevaluated.items():
             yield ReadProblem("unreadable", name, self.macros[name].place, reason)
         if self.missing_includes:
-            yield from undecided_arms(self.arms, self.source)
+            yield from arms_on_missing_macros(self.arms, self.source)
         for name, why in self._undefined.items():
             reason = f"C leaves its value undefined, and compilers differ on it ({why})"
             yield ReadProblem("undefined-constant", name, self.visible[name].place, reason)
 
     def problems(self) -> Iterator[ReadProblem]:
-        """Everything that could not be read, and names that mean two things."""
+        """Every problem: what could not be read, failed assertions, and shadowed names."""
         yield from self.constant_problems()
         for declaration, error in self.scope.unreadable.items():
             yield ReadProblem(
@@ -209,10 +209,15 @@ class CHeader:
 
     @cached_property
     def _mentioned(self) -> set[str]:
+        """The names that the project's code and macros use, as opposed to the system's."""
         names = names_in(t.text for t in self.source.tokens if self.is_project(t.place))
         return names.union(*(names_in(macro.expansion or ()) for macro in self.macros.values()))
 
     def _evaluate(self, cpp_values: Mapping[str, CompilerAnswer | str] | None) -> None:
+        """Get the value of each enumerator and integer macro from the compiler.
+
+        For C++, `cpp_values` has them already.
+        """
         declared = names_in(token.text for token in self.source.tokens)
         if cpp_values is not None:
             declared |= self._mentioned
@@ -249,14 +254,14 @@ class CHeader:
                 self.visible[name] = _constant(name, answer, "macro", self.macros[name].place)
             elif _HAS_NO_VALUE.search(answer) or _ARITHMETIC.fullmatch(question.text):
                 self.unevaluated[name] = answer
-        self._excuse_aliases()
+        self._forget_alias_macros()
         for name, constant in self.visible.items():
             subject = asked[name] if constant.kind == "macro" else constant.place
             if subject in self.unit.undefined:
                 self._undefined[name] = self.unit.undefined[subject]
 
-    def _excuse_aliases(self) -> None:
-        """`#define old_tag new_tag` has no value, and needs none."""
+    def _forget_alias_macros(self) -> None:
+        """Do not count a macro such as `#define old_tag new_tag` as a constant that was lost."""
         aliases = [name for name in self.unevaluated if is_alias(self.macros[name])]
         if not aliases:
             return
@@ -287,19 +292,22 @@ def read_header(
 
 
 def _read(path: PathLike, data: bytes, options: Options) -> CHeader:
+    """Read a header in one language, and again with the standard includes if it needs them."""
     cpp = options.language == "c++"
     header = CHeader(preprocess(path, data, options, cpp=cpp), options)
     failures = len(header.unit.rejected) + len(header.unevaluated)
-    wanting = {n for r in header.unit.rejected for n in r.declaration.names}
-    wanting = wanting.union(*(header.macros[n].expansion or () for n in header.unevaluated))
-    leans = header.unit.rejected or not re.search(rb"#\s*include\s*<", data)
-    flags = includer_flags(wanting, cpp=cpp)
-    if not leans or not flags:
+    names_in_failures = {n for r in header.unit.rejected for n in r.declaration.names}
+    names_in_failures = names_in_failures.union(
+        *(header.macros[n].expansion or () for n in header.unevaluated)
+    )
+    may_need_includer = header.unit.rejected or not re.search(rb"#\s*include\s*<", data)
+    flags = includer_flags(names_in_failures, cpp=cpp)
+    if not may_need_includer or not flags:
         return header
     # Many headers count on their includer for <stdint.h> and its like.
     try:
-        helped = options.plus(Options(flags=flags))
-        again = CHeader(preprocess(path, data, helped, cpp=cpp), options)
+        with_includes = options.plus(Options(flags=flags))
+        again = CHeader(preprocess(path, data, with_includes, cpp=cpp), options)
     except CannotCheckError:
         return header  # the user's flags, such as -nostdinc, leave no such files
     is_better = len(again.unit.rejected) + len(again.unevaluated) < failures

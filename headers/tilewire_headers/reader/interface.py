@@ -1,4 +1,7 @@
-"""A function as integers in and integers out, the same for the prover and for compiled code."""
+"""Flatten a C function into integer inputs and outputs.
+
+The prover and the compiled program both use this view, so their results can be compared.
+"""
 
 from collections.abc import Mapping
 from itertools import islice
@@ -15,7 +18,7 @@ SCALAR_LIMIT = 4096
 
 
 class CallSlot(NamedTuple):
-    """One integer: a parameter's position (or `RESULT`) and a path such as `.rows` or `[3]`."""
+    """One integer of a call: a parameter's position or `RESULT`, and a path such as `.rows`."""
 
     position: int
     path: str = ""
@@ -32,15 +35,16 @@ class Interface(NamedTuple):
     """The result, and whatever the pointer parameters lead to."""
 
     def label(self, slot: CallSlot) -> str:
-        """How C would spell a slot."""
+        """The slot as C would write it, such as `shape.rows`."""
         names = [*self.function.parameters, RESULT_NAME]
         return names[slot.position] + slot.path
 
 
 def interface_of(function: CFunction, lengths: Mapping[int, int] | None = None) -> Interface:
-    """Flatten a function. `lengths` says how many elements the pointer at a position leads to.
+    """The inputs and outputs of a function.
 
-    With none, or 0, a pointer leads to one struct or to `ASSUMED_LENGTH` integers.
+    `lengths` gives, by a parameter's position, how many elements its pointer leads to. With no
+    length, or 0, a pointer leads to one struct or to `ASSUMED_LENGTH` integers.
     """
     objects: list[CType] = []
     inputs: dict[CallSlot, Integer] = {}

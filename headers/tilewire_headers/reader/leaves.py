@@ -1,4 +1,4 @@
-"""The scalars of a struct with all that the wire depends on, and the gaps between them."""
+"""List a struct's scalars with all that decides their bytes, and find the gaps between them."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

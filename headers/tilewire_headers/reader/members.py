@@ -1,4 +1,4 @@
-"""The members of a struct or union, placed by the compiler."""
+"""Work out the members of a struct or union, asking the compiler for each offset and size."""
 
 from typing import Protocol
 
@@ -32,7 +32,10 @@ class Resolver(Protocol):
 
 
 class RecordLayout:
-    """Fills in the members of one struct or union, by asking the compiler about `sample`."""
+    """Fills in the members of one struct or union.
+
+    `sample` is an lvalue of its type, such as `(*(struct desc *)0)`, for the questions.
+    """
 
     def __init__(
         self, scope: Resolver, record: CRecord, sample: str, order: ByteOrder | None
@@ -47,7 +50,8 @@ class RecordLayout:
         """
         record, is_union, union = self.record, isinstance(node, c_ast.Union), self.unions
         record.overlapping |= is_union
-        self.unions += is_union
+        if is_union:
+            self.unions += 1
         complete = True
         for arm, item in enumerate(i for i in node.decls or () if isinstance(i, c_ast.Decl)):
             inner_arms = (*arms, (union, arm)) if is_union else arms
@@ -56,7 +60,7 @@ class RecordLayout:
                 record.unnamed_bits |= item.bitsize is not None
                 if isinstance(item.type, _RECORDS) and item.type.name is None:
                     complete &= self.add_members(item.type, inner_arms, *outer, *item.quals)
-            elif member := self._bit_field(item) if item.bitsize else self._whole(item):
+            elif member := self._bit_field(item) if item.bitsize else self._ordinary_member(item):
                 member = self._described(member, item)
                 qualifiers = member.qualifiers.union(outer)
                 record.members[item.name] = member._replace(arms=inner_arms, qualifiers=qualifiers)
@@ -64,7 +68,7 @@ class RecordLayout:
                 complete = False
         return complete
 
-    def _whole(self, item: Node) -> Member | None:
+    def _ordinary_member(self, item: Node) -> Member | None:
         ask, lvalue = self.scope.ask, f"{self.sample}.{item.name}"
         ctype = self.scope.resolve(item.type, lvalue)
         offset = ask(f"__builtin_offsetof(__typeof__({self.sample}), {item.name})")
@@ -77,7 +81,7 @@ class RecordLayout:
             return None
         place = place_of(item, self.record.place)
         return Member(item.name, ctype, offset * 8, (size or 0) * 8, place)._replace(
-            alignment_bytes=alignment or 0, element_bits=(element or 0) * 8 * flexible
+            alignment_bytes=alignment or 0, element_bits=8 * (element or 0) if flexible else 0
         )
 
     def _bit_field(self, item: Node) -> Member | None:
@@ -96,6 +100,7 @@ class RecordLayout:
         return Member(item.name, declared, start, width, place, bit_field=True)
 
     def _described(self, member: Member, item: Node) -> Member:
+        """The member with what its declaration spells out: typedefs, qualifiers and byte order."""
         (typedefs, spelling, qualifiers), end = describe(item.type, self.scope.typedef_node)
         if isinstance(end, c_ast.Enum) and not end.values:
             end = self.scope.tag_node(end.name) or end

@@ -1,4 +1,4 @@
-"""A header through `$CC -E`: its tokens, its macros and what they expand to."""
+"""Run a header through the user's preprocessor, for its tokens, macros and their expansions."""
 
 import codecs
 import os
@@ -67,7 +67,7 @@ class Preprocessed:
 
 
 def load(path: PathLike) -> bytes:
-    """A header's bytes, refusing what cannot be C text."""
+    """Read a header's bytes. A file that is too large, binary or UTF-16 is refused."""
     name = display_name(path)
     with reading(path) as stream:
         data = stream.read((OUTPUT_MIB << 20) + 1)
@@ -96,13 +96,15 @@ def preprocess(
 
 
 class _Preprocessor:
+    """Runs the preprocessor on one header, with an empty file for each missing include."""
+
     def __init__(
         self, path: PathLike, data: bytes, options: Options, scratch: Path, *, cpp: bool
     ) -> None:
         self.name, self.data = display_name(path), data
         self.options, self.scratch, self.cpp = options, scratch, cpp
         self.missing: dict[str, Place] = {}
-        self.posing: dict[str, bool] = {}
+        self.has_system_pragma: dict[str, bool] = {}
         """For each of the project's files, whether it has `#pragma GCC system_header`."""
         self.file = Path(path).absolute()
         if path == "-" or not self.file.is_file() or self.file.parts[1:2] == ("dev",):
@@ -119,6 +121,7 @@ class _Preprocessor:
         self.last_folders = [*_cross_folders(options, scratch), self.stubs]
 
     def read(self) -> Preprocessed:
+        """Preprocess the header into tokens and macro definitions."""
         source = Preprocessed(self.name, self.data, missing=self.missing)
         given = " ".join((*self.options.defines, *self.options.flags))
         for line, place in self._placed_lines(self._run("", "-dD"), source):
@@ -160,7 +163,7 @@ class _Preprocessor:
         text = self._run("\n".join(lines) + "\n", "-P", tolerant=True)
         for match in re.finditer(rf"{_FENCE}(\d+)((?:(?!{_FENCE}).)*){_FENCE}end", text, re.DOTALL):
             macro = wanted[int(match[1])]
-            self._limit(match[2], macro.place)
+            self._require_within_limit(match[2], macro.place)
             source.macros[macro.name] = macro._replace(expansion=tuple(split(match[2])))
 
     def _run(self, main: str, mode: str, *, tolerant: bool = False) -> str:
@@ -168,36 +171,30 @@ class _Preprocessor:
         (self.scratch / "main.c").write_text(main, errors="surrogateescape")
         output = self.scratch / "out.i"
         arguments = [
-            *(
-                "-E",
-                mode,
-                "-w",
-                "-x",
-                "c++" if self.cpp else "c",
-                *(() if tolerant else ("-Wfatal-errors",)),
-            ),
+            *("-E", mode, "-w", "-x", "c++" if self.cpp else "c"),
+            *(() if tolerant else ("-Wfatal-errors",)),
             *self.options.preprocessor_arguments(),
             *(f"-idirafter{folder}" for folder in self.last_folders),
             *("-include", str(self.file)),
             str(self.scratch / "main.c"),
         ]
         while True:
-            outcome = run_compiler(
+            ended = run_compiler(
                 self.options, arguments, subject=self.name, output=output, cpp=self.cpp
             )
             text = output.read_bytes().decode(errors="surrogateescape")
-            if outcome.status == 0 or (tolerant and _FENCE in text):
+            if ended.status == 0 or (tolerant and _FENCE in text):
                 return text
-            if not self._stand_in(outcome.messages):
-                cause = outcome.errors()[0].replace(str(self.file), self.name)
+            if not self._stub_missing_include(ended.messages):
+                cause = ended.errors()[0].replace(str(self.file), self.name)
                 raise CannotCheckError(f"{self.name}: the preprocessor stopped: {cause}")
 
-    def _stand_in(self, messages: str) -> bool:
+    def _stub_missing_include(self, messages: str) -> bool:
         """Put an empty file in place of the include that the messages say is missing."""
         match = _NOT_FOUND.search(messages)
         if not match:
             return False
-        include, place = match[3] or match[4], Place(self._shown(match[1]), int(match[2]))
+        include, place = match[3] or match[4], Place(self._reported_name(match[1]), int(match[2]))
         if _CPP_LIBRARY.fullmatch(include) and not self.cpp:
             raise CppError(f"{place}: includes {include}, so this is C++")
         if len(self.missing) >= MISSING_INCLUDE_LIMIT:
@@ -214,6 +211,7 @@ class _Preprocessor:
         return True
 
     def _placed_lines(self, text: str, source: Preprocessed) -> Iterator[tuple[str, Place]]:
+        """Each line of the output, with the file and line that its line markers give it."""
         stack: list[str] = []
         file, number = BUILT_IN, 0
         for line in text.split("\n"):
@@ -234,32 +232,36 @@ class _Preprocessor:
                 continue
             if line.strip():
                 place = Place(file, 0 if file == COMMAND_LINE else number)
-                self._limit(line, place)
+                self._require_within_limit(line, place)
                 yield line, place
             number += 1
 
     def _only_poses_as_system(
         self, escaped: str, includers: list[str], source: Preprocessed
     ) -> bool:
-        """After `#pragma GCC system_header`, the compiler calls a project's own includes system."""
+        """Whether a file is the project's own, though the compiler marks it as a system header.
+
+        It does that to all that is included after `#pragma GCC system_header`.
+        """
         if includers[-1] not in source.project_files:
             return False
         own = [file for file in includers if file in source.project_files]
         for file in own:
-            if file not in self.posing:
+            if file not in self.has_system_pragma:
                 is_other = file != self.name and Path(file).is_file()
-                self.posing[file] = bool(
+                self.has_system_pragma[file] = bool(
                     _SYSTEM_PRAGMA.search(load(file) if is_other else self.data)
                 )
-        if not any(self.posing[file] for file in own):
+        if not any(self.has_system_pragma[file] for file in own):
             return False
         path = Path(os.fsdecode(codecs.escape_decode(os.fsencode(escaped))[0])).absolute()
         folders = (Path(own[-1]).parent, *map(Path, self.options.include_dirs))
         return any(path.is_relative_to(folder.absolute()) for folder in folders)
 
     def _enter(self, escaped: str, system: bool, source: Preprocessed) -> str:
+        """Record an included file as the project's or the system's, and give its name."""
         raw = codecs.escape_decode(os.fsencode(escaped))[0]
-        file = self._shown(os.fsdecode(raw))
+        file = self._reported_name(os.fsdecode(raw))
         if file.startswith("<command"):
             return COMMAND_LINE
         if file != self.name and (system or file.startswith(("<", str(self.scratch)))):
@@ -268,18 +270,18 @@ class _Preprocessor:
             source.project_files.add(file)
         return file
 
-    def _shown(self, file: str) -> str:
-        """How reports name a file: the header as the user did, others from here if they can."""
+    def _reported_name(self, file: str) -> str:
+        """A file's name in reports: the header's as given, and any other relative if it can be."""
         if file.startswith("<"):
             return file
         path = Path(file).absolute()
-        if path == self.file or (path.name == self.file.name and _same(path, self.file)):
+        if path == self.file or (path.name == self.file.name and _is_same_file(path, self.file)):
             return self.name
         inside = path.is_relative_to(Path.cwd()) and not path.is_relative_to(self.scratch)
         return str(path.relative_to(Path.cwd()) if inside else path)
 
     @staticmethod
-    def _limit(text: Sequence[str], place: Place) -> None:
+    def _require_within_limit(text: Sequence[str], place: Place) -> None:
         if len(text) > LINE_LIMIT:
             raise CannotCheckError(
                 f"{place}: expands to more than the limit of {LINE_LIMIT:,} characters a line"
@@ -287,7 +289,7 @@ class _Preprocessor:
 
 
 def _cross_folders(options: Options, scratch: Path) -> list[Path]:
-    """The library headers for a cross target: ours, and Linux's that suit every processor."""
+    """The include folders for a target with no C library: ours, and Linux's portable ones."""
     if "-nostdlibinc" not in options.command() or "-nostdlibinc" in options.flags:
         return []
     (scratch / "portable").mkdir()
@@ -297,7 +299,7 @@ def _cross_folders(options: Options, scratch: Path) -> list[Path]:
 
 
 def _refuse_runaways(macros: Mapping[str, Macro], wanted: Sequence[Macro]) -> None:
-    """Count what each macro would expand to, which is far quicker than letting it."""
+    """Refuse a macro that would expand past the limit. Counting is far quicker than expanding."""
     sizes: dict[str, int] = {}
     for macro in wanted:
         stack = [(macro.name, False)]
@@ -314,5 +316,5 @@ def _refuse_runaways(macros: Mapping[str, Macro], wanted: Sequence[Macro]) -> No
             )
 
 
-def _same(one: Path, other: Path) -> bool:
+def _is_same_file(one: Path, other: Path) -> bool:
     return one.exists() and one.samefile(other)

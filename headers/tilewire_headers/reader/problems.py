@@ -1,4 +1,4 @@
-"""Problems of a header that show in its directives."""
+"""The problems that the reader reports, and the checks for those that lie in directives."""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -18,14 +18,14 @@ class ReadProblem(NamedTuple):
     reason: str
 
 
-def leaks(source: Preprocessed) -> Iterator[ReadProblem]:
+def pragma_leaks(source: Preprocessed) -> Iterator[ReadProblem]:
     """The layout pragmas that the header leaves in force."""
     reason = "this pragma is still in force at the end, so it changes the includer's structs"
     for name, place in leaked_pragmas(token for token in source.tokens if token.text[0] == "#"):
         yield ReadProblem("pragma-leak", name, place, reason)
 
 
-def undecided_arms(arms: Iterable[Arm], source: Preprocessed) -> Iterator[ReadProblem]:
+def arms_on_missing_macros(arms: Iterable[Arm], source: Preprocessed) -> Iterator[ReadProblem]:
     """Conditionals on a macro that nothing defines, though a missing include might."""
     seen, missing = set(source.macros), ", ".join(source.missing)
     for arm in arms:

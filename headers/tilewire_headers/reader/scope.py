@@ -24,11 +24,11 @@ from tilewire_headers.reader.unit import CompilerAnswer, Question, Unit
 _SIZED = ("char", "short", "int", "long", "long long")
 _INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
 _RECORDS = (c_ast.Struct, c_ast.Union)
-_MORE = Opaque("...")
+_ELLIPSIS = Opaque("...")
 
 
 class Entity(NamedTuple):
-    """A name at file scope: its tree (a prototype, for a function) and its declaration."""
+    """A declared name's syntax tree (a prototype, for a function), and the declaration it is in."""
 
     node: Node
     declaration: CDeclaration
@@ -50,7 +50,7 @@ class CFunction(NamedTuple):
 
 
 class FileScope:
-    """File scope. Every size, sign and offset in it is the compiler's."""
+    """The declarations at file scope, by name. Every size, sign and offset is the compiler's."""
 
     def __init__(self, unit: Unit, system_files: set[str], mentioned: set[str]) -> None:
         self.typedefs: dict[str, Entity] = {}
@@ -104,7 +104,7 @@ class FileScope:
         parameters: dict[str, CType] = {}
         for parameter in getattr(getattr(node.type, "args", None), "params", ()):
             if not hasattr(parameter, "type"):
-                parameters["..."] = Opaque("...")
+                parameters["..."] = _ELLIPSIS
                 continue
             if isinstance(parameter.type, c_ast.ArrayDecl):
                 bound = length(parameter.type.dim) if length and parameter.type.dim else None
@@ -144,7 +144,7 @@ class FileScope:
                 return self._named(node.names, sample)
             case c_ast.FuncDecl():
                 listed = getattr(node.args, "params", ())
-                types = [self.resolve(p.type) if hasattr(p, "type") else _MORE for p in listed]
+                types = [self.resolve(p.type) if hasattr(p, "type") else _ELLIPSIS for p in listed]
                 result = self.resolve(node.type)
                 return Opaque(f"{result} ({', '.join(map(str, types))})", (result, *types))
         return Opaque("unknown type")
@@ -154,6 +154,7 @@ class FileScope:
         return self.describe(node).qualifiers
 
     def _index(self, declaration: CDeclaration, is_system: bool) -> None:
+        """Parse a declaration, and enter each name that it declares in its table."""
         texts = declaration.texts
         if texts[0][0] == "#" or "_Static_assert" in texts[:2]:
             return
@@ -182,10 +183,15 @@ class FileScope:
                 self.objects[node.name] = entity
 
     def _hold_users_of_storage_orders(self) -> None:
-        """The prover stores every struct in the target's byte order."""
+        """Keep from the prover each function that uses a struct with a `scalar_storage_order`.
+
+        The prover stores every struct in the target's byte order, so it would misread them.
+        """
+        if not self._orders:
+            return
         entities = [*self.tags.items(), *self.typedefs.items(), *self.objects.items()]
         ordered = {name for name, entity in entities if entity.declaration in self._orders}
-        for name, (_, declaration) in self.definitions.items() if self._orders else ():
+        for name, (_, declaration) in self.definitions.items():
             if declaration in self._orders or ordered & self.reachable({name}):
                 declaration.held = "it uses a struct with a scalar_storage_order"
 
@@ -198,6 +204,7 @@ class FileScope:
         return self.typedefs[name].node if name in self.typedefs else None
 
     def _resolve_all(self, needed: set[str]) -> None:
+        """Work out the types of the `needed` names. This runs twice; see `__init__`."""
         self._records: dict[object, CRecord] = {}
         self.types: dict[str, CType] = {}
         """Each typedef name and each `struct tag` that the header uses."""
@@ -217,7 +224,10 @@ class FileScope:
         }
 
     def ask(self, text: str, image_of: str | None = None) -> int | None:
-        """The compiler's answer to a question. It serves only while the scope is being built."""
+        """The compiler's value for an expression, while the scope is being built.
+
+        In the first pass it only notes the question, and gives 1.
+        """
         question = Question(text, image_of)
         if self._asked is not None:
             self._asked.append(question)
@@ -247,6 +257,7 @@ class FileScope:
         return self._measured(sample) if sample and measurable else ctype
 
     def _measured(self, sample: str | None) -> CType:
+        """The integer type of an lvalue, with the size and sign that the compiler gives it."""
         if sample:
             size, signed = (
                 self.ask(f"sizeof({sample})"),

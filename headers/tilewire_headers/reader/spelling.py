@@ -13,7 +13,7 @@ _ORDER = re.compile(r'scalar_storage_order[ _(]*"?(big|little|default)')
 
 
 class Spelling(NamedTuple):
-    """The words behind a type, or behind the elements of an array type."""
+    """How a type is written. For an array, this describes its elements."""
 
     typedefs: tuple[str, ...]
     """The typedef names that lead to it, outermost first: `("__be32", "__u32")`."""

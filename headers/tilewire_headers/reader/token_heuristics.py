@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from tilewire_headers.reader.preprocess import Macro
-from tilewire_headers.reader.tokens import bracket_fault, names_in, split
+from tilewire_headers.reader.tokens import bracket_fault, names_in, outermost, split
 
 _CPP = re.compile(
     r'(?:^| )(?:namespace (?:\w+ )?\{|template <|class \w+|constexpr|using \w+|extern "C|::'
@@ -28,9 +28,10 @@ _DECORATIONS = frozenset(
 
 
 def may_be_integer(macro: Macro, declared: set[str]) -> bool | str:
-    """Whether to ask the compiler, or else why a macro that looks like an integer has no value.
+    """Whether a macro could be an integer constant, so that the compiler should be asked.
 
-    The compiler reports an undeclared name only once a run, so those are found here.
+    For one that looks like an integer and cannot have a value, this gives the reason instead. The
+    compiler reports an undeclared name only once in a run, so those are found here.
     """
     if macro.parameters is not None or not macro.body:
         return False
@@ -44,11 +45,11 @@ def may_be_integer(macro: Macro, declared: set[str]) -> bool | str:
     if fault := bracket_fault(tokens):
         return fault
     unknown = {n for n in names - declared - _TYPE_WORDS if not n.startswith("__builtin_")}
-    return f"{min(unknown)!r} is undeclared" if unknown else not _has_bare_comma(tokens)
+    return f"{min(unknown)!r} is undeclared" if unknown else "," not in outermost(tokens)
 
 
 def sign_of_cpp(texts: list[str]) -> str | None:
-    """The tokens that show a declaration which does not compile to be C++."""
+    """The tokens, such as `namespace n {`, that show a declaration to be C++, if any do."""
     match = _CPP.search(" ".join(text for text in texts if text[0] != '"' or text == '"C"'))
     return match[0].strip() if match else None
 
@@ -80,28 +81,13 @@ def is_arithmetic(macro: Macro) -> bool:
     return any(text[0].isdigit() for text in texts) and not any(t[0] in '"{' for t in texts)
 
 
-def _has_bare_comma(tokens: tuple[str, ...]) -> bool:
-    depth = 0
-    for text in tokens:
-        depth += (text in "([{") - (text in ")]}")
-        if text == "," and depth == 0:
-            return True
-    return False
-
-
 def likely_name(texts: list[str]) -> str:
     """What a declaration that could not be parsed seems to declare."""
     if "typedef" in texts[:2] and texts[-2:-1] and texts[-2].isidentifier():
         return texts[-2]
     if {"_Static_assert", "static_assert"} & set(texts[:2]):
-        return next(
-            (
-                t
-                for t in texts
-                if t != "static_assert" and t.isidentifier() and t not in _TYPE_WORDS | _DECORATIONS
-            ),
-            "assertion",
-        )
+        keywords = _TYPE_WORDS | _DECORATIONS | {"static_assert"}
+        return next((t for t in texts if t.isidentifier() and t not in keywords), "assertion")
     for text, following in pairwise(texts):
         if (
             text.isidentifier()

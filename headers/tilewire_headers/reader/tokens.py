@@ -18,8 +18,10 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _QUALIFIER = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|(?<=\w)::(?=\w)""")
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
 _SEPARATOR = "_tilewire_in_"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_DEPTH_CHANGE = dict.fromkeys(_CLOSERS, 1) | dict.fromkeys(_CLOSERS.values(), -1)
 ASM = frozenset({"asm", "__asm", "__asm__"})
 ATTRIBUTE = frozenset({"__attribute__", "__attribute", "__declspec"})
 
@@ -36,6 +38,11 @@ def split(text: str) -> list[str]:
     return _TOKEN.findall(text)
 
 
+def without_comments(source: str) -> str:
+    """Source text with a space for each comment. It takes no notice of string literals."""
+    return _COMMENT.sub(" ", source)
+
+
 def digest(texts: Iterable[str], digits: int = 16) -> str:
     """A hash of tokens."""
     return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()[:digits]
@@ -47,14 +54,14 @@ def is_name(text: str) -> bool:
 
 
 def to_c(text: str) -> str:
-    """C source in which each qualified name, such as `ns::x`, is one identifier."""
+    """Make text valid C by turning each qualified name, such as `ns::x`, into one identifier."""
     if "::" not in text:
         return text
     return _QUALIFIER.sub(lambda match: _SEPARATOR if match[0] == "::" else match[0], text)
 
 
 def from_c(text: str) -> str:
-    """A name, or a compiler's message, with the qualified names put back."""
+    """Undo `to_c` in a name or in a compiler's message."""
     return text.replace(_SEPARATOR, "::")
 
 
@@ -80,8 +87,17 @@ def after_group(tokens: Sequence[Token], start: int) -> int:
     """The index just past the bracketed group that opens at `start`."""
     depth = 0
     for index in range(start, len(tokens)):
-        text = tokens[index].text
-        depth += (text in _CLOSERS) - (text in (")", "]", "}"))
+        depth += _DEPTH_CHANGE.get(tokens[index].text, 0)
         if depth <= 0:
             return index + 1
     return len(tokens)
+
+
+def outermost(texts: Iterable[str]) -> list[str]:
+    """The tokens outside brackets. Each bracketed group is reduced to its opening bracket."""
+    outer, depth = [], 0
+    for text in texts:
+        if depth == 0:
+            outer.append(text)
+        depth += _DEPTH_CHANGE.get(text, 0)
+    return outer

@@ -1,6 +1,6 @@
-"""What a declaration means beyond its value, its layout and its results.
+"""The traits of a declaration that no value, layout or proof shows, such as `volatile`.
 
-No proof sees these, so they are compared as words.
+They are found in its tokens and compared as words.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from tilewire_headers.findings import Place
 from tilewire_headers.reader.declarations import CDeclaration
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.preprocess import Macro
-from tilewire_headers.reader.tokens import ATTRIBUTE, split
+from tilewire_headers.reader.tokens import ATTRIBUTE, outermost, split
 
 WIDE = "a 64-bit type"
 UNBRACKETED = "an operator outside brackets"
@@ -30,7 +30,7 @@ _BINARY = frozenset(split("+ - * / % << >> & | ^ && || < <= > >= == != ? ,"))
 
 
 def qualifiers(texts: Sequence[str]) -> set[str]:
-    """`volatile`, and each attribute that is more than advice to the compiler."""
+    """The traits among some tokens: `volatile`, and each attribute that is more than a hint."""
     found = {"volatile" for text in texts if text.strip("_") == "volatile"}
     for start, text in enumerate(texts):
         if text in ATTRIBUTE:
@@ -49,7 +49,7 @@ def prototype_qualifiers(declaration: CDeclaration) -> set[str]:
 
 def is_decoration(macro: Macro) -> bool:
     """Whether a macro is only linkage and attributes."""
-    outer = _outermost(macro.expansion or ())
+    outer = outermost(macro.expansion or ())
     return bool(outer) and all(
         text in _LINKAGE | ATTRIBUTE or (text == "(" and before in ATTRIBUTE)
         for before, text in pairwise(["", *outer])
@@ -64,13 +64,13 @@ def is_decoration_text(texts: Sequence[str]) -> bool:
         text in _LINKAGE | ATTRIBUTE | _OTHER_DECORATIONS
         or (text == "(" and before in ATTRIBUTE)
         or (text == '"C"' and before == "extern")
-        for before, text in pairwise(["", *_outermost(texts)])
+        for before, text in pairwise(["", *outermost(texts)])
     )
 
 
 def is_unbracketed(texts: Sequence[str]) -> bool:
     """Whether an operator next to a macro could take only a part of it."""
-    return any(text in _BINARY for text in _outermost(texts)[1:])
+    return any(text in _BINARY for text in outermost(texts)[1:])
 
 
 def conditions(header: CHeader, first: Place, last: Place | None = None) -> set[str]:
@@ -81,16 +81,6 @@ def conditions(header: CHeader, first: Place, last: Place | None = None) -> set[
         if first.line < arm.end and arm.place.line < (last or first).line
         if arm.place.file == first.file and arm.is_optional()
     }
-
-
-def _outermost(texts: Sequence[str]) -> list[str]:
-    """The tokens outside brackets, with each group as its opening bracket."""
-    outer, depth = [], 0
-    for text in texts:
-        if depth == 0:
-            outer.append(text)
-        depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
-    return outer
 
 
 def _attributes(texts: Sequence[str]) -> Iterator[list[str]]:

@@ -37,7 +37,8 @@ class Integer:
         if self.boolean:
             return int(value != 0)
         value &= (1 << self.bits) - 1
-        return value - (self.signed and value >> (self.bits - 1) << self.bits)
+        is_negative = self.signed and value >> (self.bits - 1)
+        return value - (1 << self.bits) if is_negative else value
 
 
 @dataclass(frozen=True)

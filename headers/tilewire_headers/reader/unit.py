@@ -1,4 +1,8 @@
-"""Asking the compiler for values. They are read from an object file, so nothing is executed."""
+"""Ask the compiler for the values of constant expressions.
+
+Each question becomes an initialised array that starts with `MARK`, and the answers are read from
+the object file. Nothing is executed, so a cross compiler serves as well as the host's.
+"""
 
 import re
 import struct
@@ -27,7 +31,10 @@ _ROUND_LIMIT = 100
 
 
 class Question(NamedTuple):
-    """An integer constant expression or, with `image_of`, an initializer for that type."""
+    """An integer constant expression to evaluate.
+
+    With `image_of`, the text is an initializer for that type, and the answer is its bytes.
+    """
 
     text: str
     image_of: str | None = None
@@ -50,7 +57,7 @@ class Rejected(NamedTuple):
 
 
 class Unit:
-    """The preprocessed declarations of a header that its compiler accepts."""
+    """A header's declarations, sorted into those that compile and those that do not."""
 
     cpp = False
 
@@ -105,7 +112,7 @@ class Unit:
                             self.undefined[subject] = why
                     self.places = [place for _, place in owners]
                     self.image = Path(scratch, "unit.o").read_bytes()
-                    return results | self._read(self.image, waiting)
+                    return results | self._read_answers(self.image, waiting)
                 # An error in a declaration can make a sound question fail, so those go first.
                 if not self._reject(
                     {n: why for n, why in errors.items() if n < len(owners)}, owners
@@ -114,7 +121,7 @@ class Unit:
                     if not asked.keys() & errors.keys():
                         break
                     results |= {asked[n]: why for n, why in errors.items() if n in asked}
-                results |= self._hopeless(waiting)
+                results |= self._unanswerable(waiting)
                 waiting = [question for question in waiting if question not in results]
         raise CannotCheckError(
             f"{self.name}: errors remain, within the limit of {_ROUND_LIMIT} compiler runs: "
@@ -122,6 +129,7 @@ class Unit:
         )
 
     def _probe(self, index: int, question: Question) -> str:
+        """The line of C whose object holds the answer to one question."""
         text, kind = question
         name = f"tilewire_probe_{index}"
         if kind:
@@ -136,34 +144,40 @@ class Unit:
             f"sizeof(({text}) + 0), (__typeof__(({text}) + 0))-1 < 1, ({text}) % 251 }};"
         )
 
-    def _hopeless(self, questions: Sequence[Question]) -> dict[Question, str]:
-        """Questions on names that went with a rejected declaration. GCC names only one a run."""
+    def _unanswerable(self, questions: Sequence[Question]) -> dict[Question, str]:
+        """The questions that use an enumerator of a rejected declaration, each with its reason.
+
+        GCC names only one undeclared name in a run, so finding them here saves many runs.
+        """
         lost = {token.text for r in self.rejected for token in r.declaration.enumerators()}
-        lost -= (
-            {token.text for d in self.declarations for token in d.enumerators()} if lost else lost
-        )
-        uses = (
-            (question, lost.intersection(split(question.text))) for question in questions if lost
-        )
+        if not lost:
+            return {}
+        lost -= {token.text for d in self.declarations for token in d.enumerators()}
+        uses = ((question, lost.intersection(split(question.text))) for question in questions)
         return {question: f"{min(names)!r} is undeclared" for question, names in uses if names}
 
     def _compile(self, lines: list[str], scratch: Path) -> tuple[dict[int, str], dict[int, str]]:
-        """The first error on each line, counted from 0, and the warnings of undefined results."""
+        """Compile some lines. Give the errors, and the warnings of undefined results, by line.
+
+        Lines are counted from 0, and only the first error of each is kept.
+        """
         source = scratch / "unit.i"
         text = "\n".join(lines) + "\n"
         source.write_text(text if self.cpp else to_c(text), errors="surrogateescape")
         arguments = ["-c", "-fno-lto", self._quiet, *self.flags, str(source)]
         arguments += ["-o", str(scratch / "unit.o")]
-        outcome = run_compiler(self.options, arguments, subject=self.name, cpp=self.cpp)
-        if outcome.status == 0:
-            found = _UNDEFINED.findall(outcome.messages)
-            return {}, {int(a or c) - 1: b or d for a, b, c, d in found}
-        errors = {int(n) - 1: from_c(why) for n, why in reversed(_ERROR.findall(outcome.messages))}
+        ended = run_compiler(self.options, arguments, subject=self.name, cpp=self.cpp)
+        if ended.status == 0:
+            found = _UNDEFINED.findall(ended.messages)
+            # The pattern has two alternatives, each with a line and a message.
+            return {}, {int(n1 or n2) - 1: why1 or why2 for n1, why1, n2, why2 in found}
+        errors = {int(n) - 1: from_c(why) for n, why in reversed(_ERROR.findall(ended.messages))}
         if not errors:
-            raise CannotCheckError(f"{self.name}: the compiler failed: {outcome.errors()[0]}")
+            raise CannotCheckError(f"{self.name}: the compiler failed: {ended.errors()[0]}")
         return errors, {}
 
     def _reject(self, errors: dict[int, str], owners: list[tuple[CDeclaration, Place]]) -> bool:
+        """Move the declarations that have errors to `rejected`. False if there were none."""
         failed: dict[CDeclaration, Rejected] = {}
         for line, reason in sorted(errors.items()):
             declaration, place = owners[line]
@@ -175,14 +189,18 @@ class Unit:
             if own and declaration not in failed and (needs := declaration.names & lost - own):
                 reason = f"{min(needs)!r} is undeclared"
                 failed[declaration] = Rejected(declaration, declaration.place, reason)
-            (lost.update if declaration in failed else lost.difference_update)(own)
+            if declaration in failed:
+                lost |= own
+            else:
+                lost -= own
         self.rejected += failed.values()
         self.declarations = [d for d in self.declarations if d not in failed]
         return bool(failed)
 
-    def _read(
+    def _read_answers(
         self, image: bytes, questions: Sequence[Question]
     ) -> dict[Question, CompilerAnswer | str]:
+        """Find the answers in an object file."""
         self.big_endian = struct.pack("<Q", MARK) not in image
         order = ">" if self.big_endian else "<"
         found: dict[int, CompilerAnswer | str] = {}
@@ -194,9 +212,9 @@ class Unit:
             elif size > 8:
                 found[index] = "it is wider than 64 bits"
             else:
-                found[index] = CompilerAnswer(
-                    value - (signed and value >> 63 << 64), size * 8, bool(signed)
-                )
+                is_negative = signed and value >> 63
+                number = value - (1 << 64) if is_negative else value
+                found[index] = CompilerAnswer(number, size * 8, bool(signed))
         if found.keys() != set(range(len(questions) + 1)):
             raise CannotCheckError(f"{self.name}: the compiler's object file lacks the values")
         return {question: found[index] for index, question in enumerate(questions)}
@@ -205,7 +223,7 @@ class Unit:
 def render(
     declarations: Iterable[CDeclaration],
 ) -> tuple[list[str], list[tuple[CDeclaration, Place]]]:
-    """Lines of C, and for each line its declaration and its place in the header."""
+    """Turn declarations into lines of C. Also give each line's declaration and place."""
     lines: list[list[str]] = []
     owners: list[tuple[CDeclaration, Place]] = []
     for declaration in declarations:

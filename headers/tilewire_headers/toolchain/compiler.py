@@ -47,7 +47,7 @@ class Options(NamedTuple):
         )
 
     def command(self, *, cpp: bool = False) -> list[str]:
-        """The compiler and its flags for the target, for C or else for C++."""
+        """The compiler and its flags for the target, to compile C or, with `cpp`, C++."""
         variable = "CXX" if cpp and os.environ.get("CXX", "").strip() else "CC"
         compiler = find_compiler(variable, "cc", self.compiler)
         if cpp:
@@ -75,13 +75,13 @@ def run_compiler(
     output: Path | None = None,
     cpp: bool = False,
 ) -> Exit:
-    """Run the compiler. Meeting a limit raises an error that names `subject`."""
+    """Run the compiler. If it meets a resource limit, raise an error that names `subject`."""
     command = [*options.command(cpp=cpp), *arguments]
-    outcome = run_limited(command, output=output)
-    errors = [line for line in outcome.messages.splitlines() if not re.match(r" *\d* \|", line)]
-    if outcome.status and (outcome.status < 0 or _EXHAUSTED.search("\n".join(errors))):
+    ended = run_limited(command, output=output)
+    errors = [line for line in ended.messages.splitlines() if not re.match(r" *\d* \|", line)]
+    if ended.status and (ended.status < 0 or _EXHAUSTED.search("\n".join(errors))):
         raise CannotCheckError(
             f"{subject}: {Path(command[0]).name} met a limit ({HEADER_LIMITS}); "
             "look for a macro or an include that multiplies itself"
         )
-    return outcome
+    return ended

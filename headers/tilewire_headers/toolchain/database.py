@@ -1,4 +1,8 @@
-"""Build configurations from a `compile_commands.json`."""
+"""Read build configurations from a `compile_commands.json`.
+
+Each flag is kept if it can change what a header means, ignored if it is known not to, and otherwise
+reported as dropped.
+"""
 
 import platform
 import re
@@ -78,10 +82,8 @@ def read_database(path: PathLike) -> Database:
     dropped: dict[str, str] = {}
     for number, entry in enumerate(entries, 1):
         try:
-            command, name = (
-                _Command(entry, file.parent),
-                f"{Path(entry['file']).name} (entry {number})",
-            )
+            command = _Command(entry, file.parent)
+            name = f"{Path(entry['file']).name} (entry {number})"
         except InputError:
             raise  # about a response file, which it names
         except (KeyError, TypeError, ValueError, AttributeError, StopIteration) as error:
@@ -99,7 +101,7 @@ def read_database(path: PathLike) -> Database:
 
 
 class _Command:
-    """The flags of one entry."""
+    """The flags of one entry, sorted into those that are kept and those that are dropped."""
 
     def __init__(self, entry: Any, base: Path) -> None:
         self.folder = base / entry.get("directory", ".")
@@ -145,11 +147,14 @@ class _Command:
             elif word.startswith("-Wp,"):
                 yield from word.split(",")[1:]
             elif name in (*_LONG_FORMS, "--sysroot"):
-                yield from (_LONG_FORMS.get(name, name), *([value] if equals else []))
+                yield _LONG_FORMS.get(name, name)
+                if equals:
+                    yield value
             elif word not in ("-Xclang", "-Xpreprocessor"):
                 yield word
 
     def _take(self, word: str, rest: Iterator[str]) -> None:
+        """Sort one flag. Its value, if that is a separate word, is taken from `rest`."""
         if word in _HARMLESS_WITH_VALUE:
             next(rest)
         elif word == "-target":

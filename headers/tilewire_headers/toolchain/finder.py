@@ -12,13 +12,15 @@ SOURCE_SUFFIXES = (*HEADER_SUFFIXES, ".c")
 
 
 class FileIndex:
-    """The files under the given folders, by name."""
+    """Every file under the given folders, indexed by its file name."""
 
     def __init__(self, folders: Iterable[str]) -> None:
         self.files: dict[str, list[Path]] = {}
         seen: set[str] = set()
         for folder in folders:
-            for parent, children, names in os.walk(folder, onerror=_refuse, followlinks=True):
+            for parent, children, names in os.walk(
+                folder, onerror=_raise_unreadable, followlinks=True
+            ):
                 if (real := os.path.realpath(parent)) in seen:
                     children.clear()
                     continue
@@ -28,7 +30,7 @@ class FileIndex:
                     self.files.setdefault(name, []).append(Path(parent, name))
 
     def folders_for(self, includes: Iterable[str]) -> Iterator[str]:
-        """The `-I` for each missing include that exactly one file can be."""
+        """For each include that matches exactly one file, the folder that `-I` must name."""
         for include in includes:
             parts = Path(include).parts
             found = [p for p in self.files.get(parts[-1], ()) if p.parts[-len(parts) :] == parts]
@@ -37,9 +39,9 @@ class FileIndex:
 
 
 def _is_foreign(folder: Path) -> bool:
-    """Hidden folders and virtual environments hold other people's copies of headers."""
+    """Whether a folder is hidden or a virtual environment, and so holds others' headers."""
     return folder.name.startswith(".") or (folder / "pyvenv.cfg").exists()
 
 
-def _refuse(error: OSError) -> None:
+def _raise_unreadable(error: OSError) -> None:
     raise InputError(f"{error.filename}: cannot read: {error.strerror}") from error

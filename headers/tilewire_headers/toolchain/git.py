@@ -47,7 +47,10 @@ class GitRevision:
         return [Path(os.fsdecode(name)) for name in (tracked + others).split(b"\0") if name]
 
     def export(self, paths: Iterable[Path], folder: Path) -> None:
-        """Write some of its files under `folder`. `git archive` would obey export-ignore."""
+        """Write some of the revision's files under `folder`.
+
+        `git archive` would leave out the files that are marked export-ignore.
+        """
         by_repository: dict[Path, list[Path]] = {}
         for path in paths:
             by_repository.setdefault(self.files[path].repository, []).append(path)
@@ -87,6 +90,7 @@ class GitRevision:
 
 
 def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes:
+    """Run git in a folder, and give its output."""
     # In a git hook these name the hook's repository, and would misdirect us in a submodule.
     hooks = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     environment = {name: value for name, value in os.environ.items() if name not in hooks}

@@ -41,7 +41,7 @@ class CompilerBuild(NamedTuple):
 
 
 def describe_build(target: str, macros: Mapping[str, str]) -> CompilerBuild:
-    """Name a build by the macros that its compiler predefines."""
+    """Identify the compiler and the machine from the macros that the compiler predefines."""
     if "__clang__" in macros:
         name, parts = "clang", ("__clang_major__", "__clang_minor__", "__clang_patchlevel__")
     else:

@@ -1,6 +1,7 @@
-"""The classes behind a base, a member or an alias, where they hold more than a layout shows.
+"""Record which templates and classes a base, a member or an alias is made from.
 
-`Field<8>` and `Field<16>` may have one layout and yet write different bits.
+A layout does not show everything: `Field<8>` and `Field<16>` may have the same one, and yet write
+different bits.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ _MOST_WORDS = 64
 
 
 def classes_behind(pieces: Sequence[CppDeclaration]) -> Iterator[tuple[str, str]]:
-    """Each such struct, `struct tag.member` and alias, with the classes as text."""
+    """The name of each struct, member (`struct tag.member`) and alias, with its classes as text."""
     known: dict[str, list[str]] = {}
     enumerations = {piece.tag for piece in pieces if piece.kind == "enum"}
     for piece in pieces:
@@ -41,7 +42,7 @@ def classes_behind(pieces: Sequence[CppDeclaration]) -> Iterator[tuple[str, str]
 
 
 def _classes_in(tokens: Sequence[Token], known: Mapping[str, list[str]]) -> list[str]:
-    """The templates with their arguments, and what `known` has for any other name."""
+    """The templates among some tokens with their arguments, and the classes of `known` names."""
     words: list[str] = []
     end = 0
     for index, token in enumerate(tokens):

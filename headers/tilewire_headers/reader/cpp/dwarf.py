@@ -94,10 +94,12 @@ def _lengths(array: Entry) -> Iterator[int | None]:
 
 
 def array_bounds(array: Entry) -> list[str]:
+    """The tokens of an array type's bounds, as in `[2][3]`. A flexible array gets `[0]`."""
     return [word for length in _lengths(array) for word in split(f"[{length or 0}]")]
 
 
 def size_of(entry: Entry) -> int:
+    """A type's size in bytes."""
     if "DW_AT_byte_size" in entry.attributes:
         return attribute(entry, "byte_size")
     if entry.tag in POINTERS:
@@ -105,8 +107,9 @@ def size_of(entry: Entry) -> int:
     if not type_of(entry) or entry.tag == "DW_TAG_ptr_to_member_type":
         raise NoEquivalentError("a type of unknown size")
     size = size_of(type_of(entry))
-    for length in _lengths(entry) if entry.tag == "DW_TAG_array_type" else ():
-        size *= length or 0
+    if entry.tag == "DW_TAG_array_type":
+        for length in _lengths(entry):
+            size *= length or 0
     return size
 
 
@@ -115,10 +118,12 @@ def keyword_of(entry: Entry) -> str:
 
 
 def type_of(entry: Entry) -> Entry:
+    """The entry of the type that an entry has or refers to. None stands for `void`."""
     return entry.get_DIE_from_attribute("DW_AT_type") if "DW_AT_type" in entry.attributes else None
 
 
 def attribute(entry: Entry, name: str) -> int:
+    """The value of the attribute `DW_AT_<name>`, or 0 if the entry has none."""
     found = entry.attributes.get(f"DW_AT_{name}")
     return int(found.value) if found else 0
 

@@ -31,7 +31,7 @@ def promotes_to_int(piece: CppDeclaration) -> bool:
 
 
 def has_unseen_parts(piece: CppDeclaration) -> bool:
-    """Whether it says more than the type that the compiler describes."""
+    """Whether it says something that the debug information drops, so its text must be kept."""
     if piece.kind in ("alias", "member"):
         # The compiler drops typedef names from template arguments, and we simplify pointers.
         names = piece.declaration.names

@@ -48,7 +48,10 @@ class Names:
         self._by_last_part.setdefault(name.rpartition("::")[2], set()).add(name)
 
     def find(self, written: str, scope: tuple[str, ...], order: int) -> NameMeaning | None:
-        """Look a name up from the innermost scope outwards, refusing wherever C++ may differ."""
+        """Look a name up from the innermost scope outwards.
+
+        Raises `NotPlainError` if C++ might resolve it otherwise, or if it has no equivalent in C.
+        """
         scopes = [()] if written.startswith("::") else [scope[:n] for n in range(len(scope) + 1)]
         keys = ["::".join((*outer, written.removeprefix("::"))) for outer in scopes]
         found = [self.meanings[key] for key in keys if key in self.meanings]
@@ -74,7 +77,7 @@ class Restater:
     def function(
         self, tokens: Sequence[Token], body_start: int, name_at: int
     ) -> tuple[list[Token], int]:
-        """A definition whose name is at the index `name_at`, and the index of its body."""
+        """Restate a definition whose name is at `name_at`. Also give the index of its body."""
         end = after_group(tokens, name_at + 1)
         place = tokens[name_at].place
         name = Token("::".join((*self.scope, tokens[name_at].text)), place)
@@ -90,20 +93,18 @@ class Restater:
         return [*head, *self.code(tokens[body_start:])], len(head)
 
     def code(self, tokens: Sequence[Token]) -> list[Token]:
-        """Statements or an expression."""
+        """Restate some statements, or an expression."""
         out: list[Token] = []
         index, after_type = 0, -2
         while index < len(tokens):
             text, place = tokens[index]
             following = _text(tokens, index + 1)
-            if (text, following) == ("[", "["):
+            is_member = _text(tokens, index - 1) in (".", "->")
+            if (text, following) == ("[", "["):  # an attribute
                 index = after_group(tokens, index)
             elif text == "static_cast":
                 index = self._static_cast(tokens, index, out)
-            elif (text.isidentifier() or text == "::") and _text(tokens, index - 1) not in (
-                ".",
-                "->",
-            ):
+            elif (text.isidentifier() or text == "::") and not is_member:
                 index, is_type = self._name(tokens, index, out)
                 after_type = len(out) if is_type else after_type
             else:
@@ -153,7 +154,7 @@ class Restater:
         return close
 
     def _check_sizeof(self, tokens: Sequence[Token], start: int) -> None:
-        """The size of a literal, a comparison or a constant differs between the languages."""
+        """Refuse `sizeof` of a literal, a comparison or a constant, where C and C++ differ."""
         operand = tokens[start : after_group(tokens, start)]
         is_simple = _text(tokens, start) == "(" and all(
             t.text in _IN_SIZEOF or t.text.isidentifier() or t.text.isdigit() for t in operand

@@ -1,4 +1,4 @@
-"""C declarations with the exact layouts that a C++ compiler's debug information gives."""
+"""Write C declarations with the exact layouts that a C++ compiler's debug information gives."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -54,11 +54,8 @@ class TypeWriter:
         """Declare a named type. Give the words by which C refers to it."""
         if entry.offset in self._written:
             return self._written[entry.offset]
-        name, place, alignment = self.named.get(entry.offset) or (
-            name_of(entry),
-            Place(BUILT_IN),
-            1,
-        )
+        library_type = NamedType(name_of(entry), Place(BUILT_IN), 1)
+        name, place, alignment = self.named.get(entry.offset, library_type)
         outer_members, self._members = self._members, 0
         if entry.tag in RECORDS:
             words = [keyword_of(entry), name]
@@ -108,7 +105,8 @@ class TypeWriter:
         """The words before a pointer's star. They need no declaration, so there is no cycle."""
         qualifiers = []
         while entry and (entry.tag in QUALIFIERS or entry.tag == "DW_TAG_typedef"):
-            qualifiers += [QUALIFIERS[entry.tag]] if entry.tag in QUALIFIERS else []
+            if entry.tag in QUALIFIERS:
+                qualifiers.append(QUALIFIERS[entry.tag])
             entry = type_of(entry)
         if entry and entry.tag in RECORDS and entry.offset in self.named:
             return [*qualifiers, keyword_of(entry), self.named[entry.offset].name]
@@ -116,12 +114,15 @@ class TypeWriter:
         return [*qualifiers, *(basic_type(entry) if is_basic else ["void"])]
 
     def _wrapped(self, entry: Entry) -> Entry | None:
-        """The one member of `std::array` or `std::atomic`, whose name each library chooses."""
+        """The type inside a `std::array` or a `std::atomic`, or None for any other class.
+
+        It stands for the class, as each library names that one member differently.
+        """
         if not name_of(entry).startswith(("array<", "atomic<")):
             return None
         members = list(self._flattened(entry, 0))
-        is_whole = len(members) == 1 and size_of(type_of(members[0][0])) == size_of(entry)
-        return type_of(members[0][0]) if is_whole else None
+        fills_it = len(members) == 1 and size_of(type_of(members[0][0])) == size_of(entry)
+        return type_of(members[0][0]) if fills_it else None
 
     def _record(self, entry: Entry, tag: str | None, place: Place, alignment: int) -> list[Token]:
         """A packed struct or union in which each member is moved to its offset."""
@@ -148,15 +149,16 @@ class TypeWriter:
             end = max(end, offset + (width or 8 * size_of(type_of(member))))
         size = 8 * size_of(entry)
         if _rounded(end, 8 * alignment) != size:
-            whole = [
-                "struct",
-                *split("__attribute__((packed))"),
-                "{",
-                *_unnamed_bits(size),
-                "}",
-                ";",
-            ]
-            tokens += _at(place, whole if is_union else _unnamed_bits(size - end))
+            if is_union:  # only an arm of its full size can pad a union
+                padding = [
+                    *split("struct __attribute__((packed)) {"),
+                    *_unnamed_bits(size),
+                    "}",
+                    ";",
+                ]
+            else:
+                padding = _unnamed_bits(size - end)
+            tokens += _at(place, padding)
         return [*tokens, Token("}", tokens[-1].place)]
 
     def _flattened(self, entry: Entry, base_bits: int) -> Iterator[tuple[Entry, int]]:
@@ -206,7 +208,7 @@ def _unnamed_bits(count: int) -> list[str]:
 
 
 def _member_name(member: Entry, taken: set[str]) -> str:
-    """A name that C accepts. A base's member may share its name with the derived class's."""
+    """A member's name, made unique in C, where a base's members join the derived class's."""
     name = "_vptr" if name_of(member).startswith("_vptr") else name_of(member)
     while name and name in taken:
         name += "_"

@@ -133,7 +133,10 @@ class CppDeclaration:
 def outline(
     tokens: Sequence[Token], is_project: Callable[[Token], bool]
 ) -> Iterator[CppDeclaration | CDeclaration]:
-    """The project's declarations as pieces, and all else (such as `namespace n {`) as it is."""
+    """Cut tokens into the project's declarations, each with its scope.
+
+    All else, such as `namespace n {` and the library's code, comes as a plain `CDeclaration`.
+    """
     scopes: list[tuple[str, ...]] = [()]
     index = 0
     while index < len(tokens):
@@ -205,6 +208,8 @@ def _piece(declaration: CDeclaration, scope: tuple[str, ...], *, in_class: bool)
 
 
 def _outer_tokens(tokens: Sequence[Token], index: int = 0) -> Iterator[tuple[int, str]]:
+    """The tokens outside brackets, with their indices. See `CppDeclaration.outer`."""
+
     def text_at(position: int) -> str:
         return tokens[position].text if position < len(tokens) else ""
 

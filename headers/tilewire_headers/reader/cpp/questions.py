@@ -1,4 +1,4 @@
-"""Everything that one run of the C++ compiler is asked about a header."""
+"""Gather all the questions about a C++ header, so that one run of the compiler answers them."""
 
 import re
 from collections.abc import Sequence

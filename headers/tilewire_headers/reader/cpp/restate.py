@@ -1,4 +1,4 @@
-"""A whole C++ header as C declarations, each at the place of its original."""
+"""Restate a whole C++ header as C declarations, each at the place of its original."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -41,9 +41,9 @@ def restate(
     parts = list(outline(source.tokens, lambda token: token.place.file not in source.system_files))
     cpp = CppUnit(source.name, parts, options, clang=clang)
     top = [part for part in parts if isinstance(part, CppDeclaration)]
-    facts = CppAnswers(cpp, [piece for whole in top for piece in whole.walk()], source)
+    facts = CppAnswers(cpp, [piece for outer in top for piece in outer.walk()], source)
     kept = set(cpp.declarations)
-    pieces = [piece for whole in top if whole.declaration in kept for piece in whole.walk()]
+    pieces = [piece for outer in top if outer.declaration in kept for piece in outer.walk()]
     header = _Restatement(pieces, facts, cpp, source.project_files)
     unit = header.compile(source.name, options, clang=clang)
     unit.enumerations = {
@@ -62,6 +62,8 @@ def restate(
 
 
 class _Restatement:
+    """The C declarations for a header's C++ ones, and those that must be held by their text."""
+
     def __init__(
         self, pieces: Sequence[CppDeclaration], facts: CppAnswers, cpp: CppUnit, files: set[str]
     ) -> None:
@@ -110,7 +112,10 @@ class _Restatement:
         return unit
 
     def expansion(self, texts: Sequence[str], place: Place) -> tuple[str, ...]:
-        """A function-like macro's tokens as C. If they are not plain, no C parser accepts them."""
+        """A function-like macro's tokens as C.
+
+        If they cannot be restated, a leading `::` makes sure that no C parser accepts them.
+        """
         try:
             restater = Restater(self.names, (), len(self.pieces))
             return tuple(t.text for t in restater.code([Token(text, place) for text in texts]))
@@ -118,6 +123,7 @@ class _Restatement:
             return ("::", *texts)
 
     def _add(self, piece: CppDeclaration, order: int) -> None:
+        """Restate a type, an enumeration or a constant, or else hold it. Functions come later."""
         kind, complete = piece.kind, True
         for name, key in type_names(piece):
             complete &= self._add_type(name, key, order)
@@ -211,6 +217,7 @@ class _Restatement:
             self.functions[restated] = piece
 
     def _hold(self, piece: CppDeclaration, reason: str, order: int = 0) -> None:
+        """Keep a declaration as text, with its overloads, and mark its name as unusable in C."""
         name, known = piece.name, self.names.meanings.get(piece.name)
         if known and known.kind in ("constant", "type"):
             name += "::declaration"

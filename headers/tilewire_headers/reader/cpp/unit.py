@@ -23,7 +23,7 @@ _FLAGS = ("-x", "c++-cpp-output", "-w", "-gdwarf-4", "-gz=none", "-fno-access-co
 
 
 class CppUnit(Unit):
-    """The declarations of a C++ header that its compiler accepts."""
+    """A C++ header's declarations, with questions that are put in C++."""
 
     cpp = True
 
@@ -48,7 +48,8 @@ class CppUnit(Unit):
                 self.rejected.append(rejected)
                 continue
             self.declarations.append(declaration)
-            self._own.update([declaration] if isinstance(part, CppDeclaration) else [])
+            if isinstance(part, CppDeclaration):
+                self._own.add(declaration)
         self._helpers = CDeclaration([Token(_HELPERS, Place(name))])
         self.declarations.append(self._helpers)
 
@@ -97,7 +98,7 @@ class CppUnit(Unit):
                 self.declarations.remove(declaration)
         return bool(failed)
 
-    def _hopeless(self, questions: Sequence[Question]) -> dict[Question, str]:
+    def _unanswerable(self, questions: Sequence[Question]) -> dict[Question, str]:
         return {}  # C++ compilers report every use of an undeclared name
 
 
