@@ -45,6 +45,14 @@ INLINE Ints magnitude(Ints x) { return max(x, -x); }
 INLINE Ints with_sign(Ints x, Ints word) { return (x ^ (word >> 31)) - (word >> 31); }
 INLINE Floats to_float(Ints x) { return __builtin_convertvector(x, Floats); }
 
+INLINE int all_lanes(Ints holds) {
+    uint64_t parts[LANES / 2], all = ~0ull;
+    memcpy(parts, &holds, sizeof parts);
+    for (int i = 0; i < LANES / 2; i++)
+        all &= parts[i];
+    return all == ~0ull;
+}
+
 INLINE Ints exponent_of(Ints word) { return (word >> 23) & 0xFF; }
 INLINE Ints significand_of(Ints word) {
     return ((word & 0x7FFFFF) | 0x800000) & (exponent_of(word) > 0);

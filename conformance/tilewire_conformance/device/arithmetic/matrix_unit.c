@@ -60,6 +60,14 @@ INLINE Ints normalise(Sum sum, int bf16) {
 
 INLINE Ints multiply(Ints a, Ints b, Ints dst, int phases, int bf16) {
     Ints ea = exponent_of(a), eb = exponent_of(b);
+    /* Into a cleared fp32 DST, the four phases add up to the exact product of SrcA's top 10 bits
+     * and SrcB's top 11, unless a phase underflows or the product overflows. So does IEEE. */
+    if (phases == 4 && !bf16) {
+        Ints sum = ea + eb - BIAS, is_zero = min(ea, eb) == 0;
+        Ints is_ordinary = (sum > PHASE_OFFSETS[3]) & (sum < 254) & (max(ea, eb) < 255);
+        if (all_lanes((is_zero | is_ordinary) & (exponent_of(dst) == 0)))
+            return (Ints)((Floats)(a & ~0x3FFF & ~is_zero) * (Floats)(b & ~0x1FFF & ~is_zero));
+    }
     for (int phase = 0; phase < phases; phase++) {
         Ints g = ea + eb - BIAS - PHASE_OFFSETS[phase], kept = min(min(ea, eb), g) > 0;
         Ints t = with_sign(slice_a(a, phase & 1) * slice_b(b, phase & 2) << 14, a ^ b);

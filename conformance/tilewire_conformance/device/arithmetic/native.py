@@ -143,7 +143,8 @@ def _agrees_with_model(engine: Engine) -> bool:
     model, modes = NumpyEngine(), (Mode(phases=4, bf16_dst=False), Mode(phases=1, bf16_dst=True))
     # SiLU is built on the exponential and the sigmoid.
     return all(results(engine, mode) == results(model, mode) for mode in modes) and all(
-        function(engine, name) == function(model, name) for name in ("silu", "recip", "rsqrt")
+        function(engine, name) == function(model, name)
+        for name in ("silu", "recip", "rsqrt", "copy")
     )
 
 

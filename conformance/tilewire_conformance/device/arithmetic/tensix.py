@@ -54,7 +54,9 @@ class Tensix(Arithmetic):
 
     def copy(self, source: ArrayLike) -> Array:
         """A copy is an addition of zero, so -0 and denormals become +0, and NaN becomes inf."""
-        return self.add(self.array(source), 0)
+        if self._mode.bf16_dst:
+            return self.add(self.array(source), 0)
+        return self._function("copy", self.array(source))  # the same bits, several times sooner
 
     def multiply_add(self, left: ArrayLike, right: ArrayLike, addend: ArrayLike) -> Array:
         return self._elementwise(

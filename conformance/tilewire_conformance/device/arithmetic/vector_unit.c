@@ -27,8 +27,8 @@ INLINE Ints shift_sticky(Ints x, Ints bits) {
 
 /* The top 28 bits of the product of two significands, with a sticky last bit. */
 INLINE Ints cut_product(Ints x, Ints y) {
-    Ints low = (x & 0xFFF) * (y & 0xFFF), middle = (x >> 12) * (y & 0xFFF) + (x & 0xFFF) * (y >> 12);
-    middle += low >> 12;
+    Ints low = (x & 0xFFF) * (y & 0xFFF);
+    Ints middle = (x >> 12) * (y & 0xFFF) + (x & 0xFFF) * (y >> 12) + (low >> 12);
     Ints lost = (middle & 0xFF) | (low & 0xFFF);
     return (((x >> 12) * (y >> 12) << 4) + (middle >> 8)) | min(lost, ZERO + 1);
 }
@@ -63,13 +63,6 @@ OUTLINE Ints mad(Ints x, Ints y, Ints z) { return multiply_add(x, y, z); }
 
 /* Where operands and result are well inside the normal range, `mul` and `add` equal IEEE's. */
 INLINE Ints is_ordinary(Ints word) { return (Ints)((Words)(exponent_of(word) - 2) < 252); }
-INLINE int all_lanes(Ints holds) {
-    uint64_t parts[LANES / 2], all = ~0ull;
-    memcpy(parts, &holds, sizeof parts);
-    for (int i = 0; i < LANES / 2; i++)
-        all &= parts[i];
-    return all == ~0ull;
-}
 OUTLINE Ints mul(Ints x, Ints y) {
     Ints ieee = (Ints)((Floats)x * (Floats)y);
     return all_lanes(is_ordinary(x) & is_ordinary(y) & is_ordinary(ieee)) ? ieee : mad(x, y, ZERO);
@@ -149,7 +142,8 @@ INLINE int quick_inverse(Batch divisor, const Batch estimate) {
         return 0;
     Floats better[BATCH];
     UNROLL for (int i = 0; i < BATCH; i++)
-        better[i] = two_minus_product((Floats)divisor[i], (Floats)estimate[i]) * (Floats)estimate[i];
+        better[i] =
+            two_minus_product((Floats)divisor[i], (Floats)estimate[i]) * (Floats)estimate[i];
     UNROLL for (int i = 0; i < BATCH; i++)
         divisor[i] = (Ints)(two_minus_product((Floats)divisor[i], better[i]) * better[i]);
     return 1;
@@ -229,13 +223,20 @@ static void rsqrt(Batch x) {
     }
 }
 
+static void copy(Batch x) {
+    EACH {
+        Ints exponent = exponent_of(x[i]);
+        x[i] &= choose(exponent == 255, INF | SIGN, ~WORD(0x1FFF)) & (exponent > 0);
+    }
+}
+
 INLINE size_t batch_bytes(int64_t words) {
     return 4 * (size_t)(words < BATCH * LANES ? words : BATCH * LANES);
 }
 
 /* Apply a function to `dst` in place. They are numbered in the order of vector_unit.FUNCTIONS. */
 void tilewire_function(uint32_t *dst, int64_t count, int64_t number) {
-    static void (*const functions[])(Batch) = {exponential, sigmoid, silu, recip, rsqrt};
+    static void (*const functions[])(Batch) = {exponential, sigmoid, silu, recip, rsqrt, copy};
     for (int64_t first = 0; first < count; first += BATCH * LANES) {
         Batch x = {0};
         memcpy(x, dst + first, batch_bytes(count - first));

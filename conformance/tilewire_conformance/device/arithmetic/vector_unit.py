@@ -119,8 +119,14 @@ def rsqrt(x: Ints) -> Ints:
     return np.select([x >= SIGN, x == 0, x == INFINITY], [_NAN, INFINITY, 0], result)
 
 
+def copy(x: Ints) -> Ints:
+    """The matrix unit's x + 0 into an fp32 DST. It is listed here as it too maps single words."""
+    kept = np.where(_exponent(x) == 255, SIGN | INFINITY, 0xFFFF_E000)
+    return np.where(_exponent(x) == 0, 0, x & kept)
+
+
 FUNCTIONS: dict[str, Callable[[Ints], Ints]] = {
-    function.__name__: function for function in (exp, sigmoid, silu, recip, rsqrt)
+    function.__name__: function for function in (exp, sigmoid, silu, recip, rsqrt, copy)
 }
 """The C kernel numbers them in this order."""
 

@@ -63,6 +63,14 @@ def test_elementwise_equals_the_model(kernel, left, right, dst, mode, size):
         assert_same(kernel, operation, left(size), right(size), dst(size), mode)
 
 
+def test_a_product_into_a_cleared_dst_equals_the_model_for_every_pair_of_exponents(kernel):
+    """Sixteen neighbours share their exponents, so the shortcut is taken wherever it applies."""
+    exponents = np.indices((256, 256), np.uint32).reshape(2, -1).repeat(16, axis=1)
+    rest = np.random.default_rng(0).integers(0, 2**32, exponents.shape, np.uint32) & 0x807F_FFFF
+    left, right = exponents << 23 | rest
+    assert_same(kernel, "multiply", left, right, np.zeros_like(left), Mode(4, False))
+
+
 @given(word_sources(), word_sources(), word_sources(), modes, st.integers(2, 150))
 def test_a_row_sum_equals_the_model(kernel, left, right, dst, mode, rows):
     operands = left(2, rows, 40), right(1, 40, 1), dst(2, rows, 1)
@@ -81,6 +89,23 @@ def test_each_vector_function_equals_the_model(kernel, words, name, size):
     expected = apply(name, got)
     kernel.function(name, got)
     assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("name", ["exp", "sigmoid", "silu"])
+def test_the_shortcuts_equal_the_model_on_both_sides_of_their_limits(kernel, name):
+    """Neighbours share a batch, so each stretch either takes a shortcut whole or not at all."""
+    multiples = np.log(2) / 2 * np.arange(-260, 261)
+    centres = np.float32([*multiples, -88, 88, -120 * np.log(2), 2.0**-126, 1e-30])
+    got = (centres.view("u4")[:, None] + np.arange(-128, 128).astype("u4")).ravel()
+    expected = apply(name, got)
+    kernel.function(name, got)
+    assert_array_equal(got, expected)
+
+
+@given(word_sources(), st.integers(0, 99))
+def test_a_copy_equals_an_addition_of_zero(words, size):
+    unit, x = arithmetic_for("tensix"), words(size).view(np.float32)
+    assert_array_equal(unit.copy(x).view("u4"), unit.add(x, 0).view("u4"))
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])

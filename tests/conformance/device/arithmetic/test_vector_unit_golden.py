@@ -27,7 +27,7 @@ def test_multiply_add(unit, load):
     assert_same_bits(unit.multiply_add(data["x"], data["y"], data["z"]), data["mad"])
 
 
-@pytest.mark.parametrize("name", vector_unit.FUNCTIONS)
+@pytest.mark.parametrize("name", ["exp", "sigmoid", "silu", "recip", "rsqrt"])
 def test_functions(unit, load, name):
     data = load("reciprocal" if name in ("recip", "rsqrt") else "activation")
     assert_same_bits(getattr(unit, name)(data["x"]), data[name])
