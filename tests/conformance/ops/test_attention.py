@@ -199,7 +199,7 @@ def partial_step(own, total, weighted):
 
 
 @pytest.mark.parametrize("parts", [1, 2])
-def test_attention(parts):
+def test_every_bf16_store_is_where_the_protocol_puts_it(parts):
     q, k, v = (uploaded(noise(rows, 32, seed=n)) for n, rows in enumerate((8, 128, 128)))
     scores = r(r(q * uploaded(32**-0.5)) @ k.T)
     steps = list(map(block_step, np.split(scores, 4, axis=1), np.split(v, 4)))

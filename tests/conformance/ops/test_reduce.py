@@ -95,20 +95,20 @@ def test_the_stored_scaler_and_epsilon(width, words):
         ("l2-norm", [3 / sqrt(25.5), 4 / sqrt(25.5)]),
     ],
 )
-def test_reduce(function, expected):
+def test_the_oracle_by_hand(function, expected):
     assert oracle.reduce(function, [3, 4], gamma=2, beta=1, epsilon=0.5) == pytest.approx(expected)
 
 
 A, B = uploaded(3 * noise(8, 64)), uploaded(noise(8, 64, seed=1))
 
 
-def test_softmax():
+def test_softmax_rounds_after_each_step():
     powers = r(np.exp(A - A.max(axis=1, keepdims=True)))
     expected = r(powers * r(1 / powers.sum(axis=1, keepdims=True)))
     assert np.array_equal(y_of("reduce", {"x": A}, function="softmax"), expected)
 
 
-def test_layer_norm():
+def test_layer_norm_rounds_after_each_step():
     centred = A - r(A.mean(axis=1, keepdims=True))
     factor = r((r(centred**2).mean(axis=1, keepdims=True) + 0.25) ** -0.5)
     expected = r(r(r(r(centred) * B[0]) * factor) + B[1])

@@ -16,8 +16,7 @@ from tilewire.families.sample import FAMILY as SAMPLE
 from tilewire.families.topk import FAMILY as TOPK
 from tilewire.staging import embedding, sample, topk
 from tilewire_conformance.models import run_op
-from tilewire_conformance.ops.sample import compute as selection
-from tilewire_conformance.ops.sample import oracle
+from tilewire_conformance.ops.sample import compute, oracle
 
 
 def drawing(draws=1, **settings):
@@ -43,15 +42,15 @@ def test_the_published_token_sequence():
 
 def test_the_samplers_exponential_has_the_oracles_bits():
     x = np.float32([-1, -3, 0, -87.3, -87.4, -np.inf, *-np.abs(30 * noise(2000))])
-    assert selection.exp(x)[:2].view("u4").tolist() == [0x3EBC5AB2, 0x3D4BED88]
-    assert selection.exp(x).tolist() == [oracle.exp(value) for value in x.tolist()]
+    assert compute.exp(x)[:2].view("u4").tolist() == [0x3EBC5AB2, 0x3D4BED88]
+    assert compute.exp(x).tolist() == [oracle.exp(value) for value in x.tolist()]
 
 
 def test_the_chances_have_the_oracles_bits():
     """A token sequence would rarely show a wrong last bit."""
     for seed in range(30):
         values, floats = 3 * noise(64, seed=seed), np.float32([0.3 + seed / 10, 0.9, 1])
-        found = selection.probabilities(values, selection.DrawSettings(*floats, 40))
+        found = compute.probabilities(values, compute.DrawSettings(*floats, 40))
         sampler = oracle.TokenSampler(1, *floats[:2].tolist(), top_k=40)
         assert found.tolist() == list(
             sampler.probabilities(dict(enumerate(values.tolist()))).values()
@@ -138,7 +137,7 @@ def test_a_nan_among_the_candidates_draws_token_0():
 
 def test_the_nucleus_ends_with_the_candidate_that_reaches_top_p():
     chances = np.float32([0.25, 0.5, 0.1875, 0.0625])
-    assert selection.nucleus(chances, np.float32(0.75)).tolist() == [0.25, 0.5, 0, 0]
+    assert compute.nucleus(chances, np.float32(0.75)).tolist() == [0.25, 0.5, 0, 0]
 
 
 def test_the_samplers_published_values():

@@ -62,7 +62,7 @@ def test_red_drop_helper_loses_every_fourth_tile_if_there_is_a_helper(helper, fi
     assert (selector.read(device).indices[0], rules(device)) == (first, ["no-fault-injection"])
 
 
-def test_topk():
+def test_the_oracle_by_hand():
     logits = [-0.0, 2, 0.0, 2, -1]
     assert oracle.topk(logits, 4) == [1, 3, 2, 0]
     assert oracle.tail_counts(logits, [2, 0.0]) == [2, 1, 2]

@@ -67,6 +67,21 @@ def test_each_seeded_mistake_of_a_kernel_fails_the_loosest_vectors(executions, f
     assert "are off" in failed.message
 
 
+def test_the_classic_mistakes_are_among_those_seeded():
+    assert {fault.id for fault in KERNEL_FAULTS} >= {
+        "reduce/no-epsilon",
+        "attention/running-maximum-forgotten",
+        "attention/one-percent-high",
+        "gdnc/newton-none",
+        "gdnc/newton-two",
+        "gdnc/state-round-ignored",
+        "gdnc/small-head-zero",
+        "gdn/state-round-ignored",
+        "gdn/decay-swap-ignored",
+        "sample/never-stops",
+    }
+
+
 def codes_of_the_first_face(codes):
     return lambda job, strip, offset, heads, rows: codes(job, strip, offset, heads % 16, rows)
 

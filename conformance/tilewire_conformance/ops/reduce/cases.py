@@ -129,12 +129,6 @@ def _inputs(function: str, rows: int, width: int, spread: float = 2) -> parts.Ma
     return make
 
 
-def _far_apart(rng: np.random.Generator) -> Arrays:
-    """Each row has one tile of huge values, whose powers overflow unless its maximum is taken."""
-    is_huge = np.arange(3 * TILE_ROWS) // TILE_ROWS == np.arange(9)[:, None] % 3
-    return {"x": rng.normal(0, 2, is_huge.shape) + 100 * is_huge}
-
-
 def _draw(choose: Choose) -> tuple[Arrays, Options]:
     function, rows, tiles = parts.pick(choose, tuple(reduce.PROGRAMS)), choose(1, 70), choose(1, 8)
     width = tiles * TILE_ROWS - (0 if function == "layer-norm" else choose(0, TILE_ROWS - 1))
@@ -164,7 +158,6 @@ _CASES = (
     _case("epsilon-matters", "rms-norm", (8, 128, 1e-3)),
     _case("epsilon-in-layer-norm", "layer-norm", (8, 128, 1e-3)),
     _case("epsilon-in-l2-norm", "l2-norm", (8, 128, 1e-4)),
-    Case("softmax-would-overflow", "reduce", _far_apart, {"function": "softmax"}),
     _case("sliced-layer-norm", "layer-norm", (40, 192), cores=3),
     _case("fp32-l2-norm", "l2-norm", (64, 128), program="fp32", epsilon=1e-12),
     _case("fp32-rms-norm", "rms-norm", (8, 96), program="fp32"),
@@ -202,7 +195,7 @@ _FAULTS = (
     Fault(
         "maximum-of-first-tile",
         "Softmax subtracts the maximum of each row's first tile",
-        "reduce/softmax-would-overflow",
+        "reduce/tiny-softmax-overflow",
         patch=(compute.Reducer, "pooled", _pooled_over_first_tile),
     ),
     Fault(

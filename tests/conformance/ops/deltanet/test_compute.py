@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.conformance.ops.deltanet.rig import error
 from tilewire.staging import gates
 from tilewire_conformance.device.arithmetic import Precision, arithmetic_for
 from tilewire_conformance.ops.deltanet.oracle import conv as conv_oracle
@@ -21,10 +22,6 @@ DELTA_LIMIT = {"fp64": 1e-13, "fp32": 2e-5, "tf32": 1.5e-2, "tensix": 1.5e-2}
 @pytest.fixture(params=Precision)
 def unit(request):
     return arithmetic_for(request.param)
-
-
-def error(got, expected):
-    return abs(got - expected).max() / abs(expected).max()
 
 
 def delta_case(rows, decay=(0.9, 0.999), size=64):

@@ -94,6 +94,7 @@ def test_a_nan_is_named_as_it_is_looked_up():
     image = staged("gdnc")
     edit_uploads(image, "alpha", lambda alpha: np.where(np.eye(*alpha.shape), np.nan, alpha))
     findings = open_device().run(image).findings
+    assert {finding.kind for finding in findings} == {"wrong-gate"}
     assert "alpha of head 0 is NaN" in findings[0].message
 
 
