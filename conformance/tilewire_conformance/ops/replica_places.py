@@ -19,14 +19,17 @@ def output_places(run: Execution, operand: str = "output") -> list[Buffer]:
     )
     for record in table[2:].reshape(-1, _RECORD_WORDS)[:count]:
         range_units, destinations = divmod(int(record[0]), 256)
-        (x, y, base), *others = record[1:].reshape(-1, 3)[: max(destinations, 1)].tolist()
+        (x, y, base), *others = record[1:].reshape(-1, 3).tolist()
         covered = range(base, base + max(range_units * vector.REPLICA_RANGE_UNIT, 1))
         if (
             (x, y) == own.endpoint
             and own.address in covered
-            and len(others) == destinations - 1 > 0
+            and 2 <= destinations <= vector.MAX_REPLICAS
         ):
             offset = own.address - base
-            copies = (Buffer("replica", *on_noc(x, y), at + offset, 0) for x, y, at in others)
+            copies = (
+                Buffer("replica", *on_noc(x, y), at + offset, 0)
+                for x, y, at in others[: destinations - 1]
+            )
             return [own, *copies]
     return [own]

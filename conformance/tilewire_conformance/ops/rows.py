@@ -22,7 +22,7 @@ def read_rows(port: Port, rows: ArrayLike, tiles: ArrayLike) -> NDArray[np.uint1
     """The bf16 words [*rows.shape, *tiles.shape, 32] of these rows of these tiles."""
     offsets = _bf16_offsets(rows, tiles)
     pieces = port.read_pieces(offsets, BF16_PIECE_BYTES, tile_format=TileFormat.BF16)
-    return pieces.view("<u2").reshape(*offsets.shape[:-1], -1)
+    return pieces.view("<u2").reshape(*offsets.shape[:-1], TILE_ROWS)
 
 
 def write_rows(port: Port, rows: ArrayLike, tiles: ArrayLike, words: NDArray[np.uint16]) -> None:

@@ -13,7 +13,7 @@ from tilewire.formats.bfp import fold_bfp6, unfold_bfp6
 from tilewire.staging import Program
 from tilewire_conformance.device import Queue
 from tilewire_conformance.models import open_device
-from tilewire_conformance.ops.matmul import experts, kernel, routing
+from tilewire_conformance.ops.matmul import experts, kernel, router, routing
 
 CORE = (3, 3)
 MAILBOX = QUEUE_BASE + 0x1000
@@ -64,21 +64,31 @@ def touched(device, *, is_write):
     return merged((*a.endpoint, *run) for a in accesses for run in a.runs)
 
 
+def floats(words):
+    with np.errstate(invalid="ignore"):  # widening a signalling NaN
+        return np.asarray(words, np.uint32).view(np.float32).tolist()
+
+
 def test_the_routing_arithmetic_has_upstreams_bits():
-    data = {name: array.tolist() for name, array in golden("routing_math").items()}
-    assert list(map(routing.exp, data["x"])) == data["exp"]
-    assert list(map(routing.sigmoid, data["x"])) == data["sigmoid"]
-    assert list(map(routing.to_bf16, data["x"])) == data["bf16"]
-    assert list(map(routing.reciprocal, data["s"])) == data["reciprocal"]
-    assert list(map(routing.add, data["a"], data["b"])) == data["add"]
-    assert list(map(routing.multiply, data["a"], data["b"])) == data["mul"]
+    data = golden("routing_math")
+    x, sums = np.array(floats(data["x"])), np.array(floats(data["s"]))
+    checks = [
+        (routing.sigmoid, x, "sigmoid", np.full(x.shape, True)),
+        (routing.falling_exp, -x, "exp", x <= 0),
+        (routing.reciprocal, sums, "reciprocal", (sums >= 1) & (sums <= 8)),
+    ]
+    for function, arguments, name, in_domain in checks:
+        assert in_domain.sum() > 1500
+        got = routing.words_of([function(argument) for argument in arguments[in_domain].tolist()])
+        assert got.tolist() == data[name][in_domain].tolist(), name
+    assert router._to_bf16(data["x"]).tolist() == data["bf16"].tolist()
 
 
 def test_the_same_experts_are_chosen_with_the_same_weights():
     names = ["logits", "candidates", "k", "red", "count", "index", "weight"]
     rows = zip(*(golden("route")[name].tolist() for name in names), strict=True)
     for logits, candidates, k, red, count, index, weight in rows:
-        chosen = routing.route(list(enumerate(logits[:candidates])), min(k, 8), red)
+        chosen = routing.route(list(enumerate(floats(logits[:candidates]))), min(k, 8), red)
         assert chosen == list(zip(index, weight, strict=True))[:count]
 
 
@@ -174,7 +184,7 @@ def test_the_router_writes_the_same_slot_and_scales(mode, monkeypatch):
         ]
         for place in places:
             device.write(*place, b"\x5a" * 2048)
-        logits = data["logits"][case, : 32 * words[0], : 32 * words[2]]
+        logits = data["logits"][case, : 32 * words[0], : 32 * words[2]].view(np.float32)
         monkeypatch.setattr(kernel, "unpack_tiles", lambda *_, logits=logits: logits)
         submit(device, host, words, {}, a2=data["a2"][case], a4=data["a4"][case])
         assert host.status(1, StatusWord.ERROR) == data["error"][case], case

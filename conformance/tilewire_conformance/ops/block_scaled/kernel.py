@@ -1,6 +1,6 @@
 """The `block-scaled` extension: byte I/O around the PreB model, which ignores the precision."""
 
-from typing import Any
+from typing import Any, cast
 
 import ml_dtypes
 import numpy as np
@@ -23,6 +23,7 @@ _BYTES_PER_ACCUMULATOR = 64
 
 
 def _spend(job: Job, sizes: dict[str, int]) -> None:
+    """Charge the budget for the operands, the registers and the products."""
     block: Block = job.block
     tiles = max(_LEAST_TILES, block.bm * block.bn // TILE_ROWS**2)
     registers = block.bn * (row_bytes(block) + block.bm * _BYTES_PER_ACCUMULATOR)
@@ -37,7 +38,7 @@ def run(job: Job) -> None:
     block: Block = job.block
     if not block.own_workgroups:
         return
-    sizes = {name: region.size_bytes or 0 for name, region in job.regions.items()}
+    sizes = {name: cast(int, region.size_bytes) for name, region in job.regions.items()}
     _spend(job, sizes)
     a, b, sfa, sfb = (job.operand(name).read(sizes[name]) for name in ("a", "b", "sfa", "sfb"))
     operands = Operands(a, b, sfa, sfb, row_bytes(block))
@@ -49,11 +50,10 @@ def run(job: Job) -> None:
     for index in range(block.first_workgroup, block.first_workgroup + block.own_workgroups):
         group = Workgroup(kernel, operands, index % across, index // across)
         sums = group.execute(operations)
-        with np.errstate(over="ignore"):
-            store_tile(c, sums.astype(c.dtype), group.first_row, group.first_column)
+        store_tile(c, sums.astype(c.dtype), group.first_row, group.first_column)
         store_tile(stored, np.ones(sums.shape, bool), group.first_row, group.first_column)
     job.count(workgroups=block.own_workgroups)
-    if stored.all():
+    if stored.all():  # one write is quicker than an element at a time
         job.operand("c").write(c)
     else:
         values = c[stored].view(np.uint8).reshape(-1, c.itemsize)

@@ -24,7 +24,16 @@ from tilewire_conformance.models.model import (
     Staged,
     Trial,
 )
-from tilewire_conformance.ops.matmul import fused_cases, kernel, moe_cases, oracle
+from tilewire_conformance.ops.matmul import (
+    expert_scenarios,
+    fused_cases,
+    fused_scenarios,
+    kernel,
+    moe_cases,
+    oracle,
+    plain_scenarios,
+    router_scenarios,
+)
 from tilewire_conformance.ops.matmul.judge import judge
 from tilewire_conformance.ops.matmul.tiny_cases import tiny_cases
 from tilewire_conformance.ops.matmul.tolerances import product_tolerance
@@ -201,4 +210,10 @@ MODEL = Model(
     cases=[*_CASES, *fused_cases.CASES, *moe_cases.CASES, *tiny_cases(OP)],
     faults=[*_FAULTS, *fused_cases.FAULTS, *moe_cases.FAULTS],
     judge=judge,
+    scenarios=[
+        *plain_scenarios.SCENARIOS,
+        *fused_scenarios.SCENARIOS,
+        *expert_scenarios.SCENARIOS,
+        *router_scenarios.SCENARIOS,
+    ],
 )

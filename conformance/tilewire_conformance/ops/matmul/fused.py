@@ -5,19 +5,21 @@ from collections.abc import Callable
 import numpy as np
 
 from tilewire.families.eltwise import Function
-from tilewire.tiles import TILE_ROWS, TileFormat
+from tilewire.formats.faces import pad_to_tiles
+from tilewire.tiles import TileFormat
 from tilewire_conformance.device.arithmetic import Array
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.memory import on_noc_packed
 from tilewire_conformance.device.port import Port
 from tilewire_conformance.ops.eltwise.compute import eltwise
+from tilewire_conformance.ops.matmul import reader
 
 
 def push_panels(job: Job) -> None:
-    """Take the pages of the buffers that only the fused modes have, or refuse."""
+    """Advance the panel, which holds packed products, and the residual's buffer; or refuse."""
     block, pages = job.block, job.build.panel_pages
-    passes, span = -(-block.tile_cols // block.pass_columns), 2 * block.pass_columns
+    passes, span = reader.pass_counts(block)[1], 2 * block.pass_columns
     # The reader tests its own copy of the panel's position, and that stays at the first page.
     job.push("panel", pages=pages, span=span, count=0)
     position = job.state.positions.get("compute's panel", 0)
@@ -48,6 +50,18 @@ def finish(job: Job, product: Array, times_a: Callable[[Port], Array]) -> Array:
     return eltwise(unit, Function.SILU_MUL, panel, up, row0=bool(block.silu_row0))
 
 
+def uses_stale_pages(job: Job) -> bool:
+    """Whether a fault bit makes compute take pages that this descriptor may not have filled."""
+    block = job.block
+    has_later_pass = block.swiglu or block.tile_cols > block.pass_columns
+    holds_a = job.build.a_pages == block.tile_inner
+    return bool(
+        block.red_no_wait
+        or (block.red_row0_short and block.is_half_height)
+        or (block.red_a_reuse and has_later_pass and not holds_a)
+    )
+
+
 def _on_panel(job: Job, product: Array) -> Array:
-    whole = np.pad(product, [(0, TILE_ROWS - len(product)), (0, 0)])
-    return job.unit.store(whole, TileFormat.BF16)
+    """A product as the panel holds it: whole tiles of bf16."""
+    return job.unit.store(pad_to_tiles(product), TileFormat.BF16)

@@ -1,8 +1,9 @@
 """The resident matmul.
 
-The reader's loops decide which tiles meet: `fetch` walks one pass of MB x NB through the circular
-buffers, page by page. The arithmetic does not depend on how C is cut, so the passes that use the
-same tiles are then computed together.
+A card computes C in passes of MB x NB tiles, and its reader fetches each pass's tiles in chunks.
+`_fetch_a` and `_fetch_b` follow the tiles' numbers through the pages of the circular buffers, so
+that a wrong page gives a wrong tile. The arithmetic does not depend on how C is cut, so all passes
+are then computed together.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewire.families.descriptor import Descriptor
-from tilewire.families.matmul import Block, Build, addresses
+from tilewire.families.matmul import Block, addresses
 from tilewire.formats import unpack_tiles
 from tilewire.formats.words import Bytes
 from tilewire.tiles import FACE_ROWS, TileFormat
@@ -27,7 +28,7 @@ Tiles = NDArray[np.int64]
 
 _STASH = 1 << 31
 _RED_STASH = 1 << 30
-_STASH_ADDRESS_MASK = (1 << 24) - 1
+_STASH_ADDRESS_MASK = 0xFFFFFF
 _HALF_TILE_BYTES = addresses.A_TILE_BYTES // 2
 # B is unpacked in strips of about this many tiles, which bounds the memory that it takes.
 _STRIP_TILES = 4096
@@ -47,7 +48,8 @@ def run(job: Job) -> None:
     block, build = job.block, job.build
     weights = TileFormat.BFP4 if block.weight_bfp4 and build.mixed_weights else build.weights
     pipelined, is_fused = _is_pipelined(block, job.descriptor), _is_fused(job)
-    factors = 2 if is_fused and block.swiglu else 1
+    is_swiglu = is_fused and bool(block.swiglu)
+    factors = 2 if is_swiglu else 1
     reader.check_grids(job)
     if is_fused:
         fused.push_panels(job)
@@ -55,21 +57,24 @@ def run(job: Job) -> None:
     if build.router:
         router.refuse_rows(job)
     stashes = bool(pipelined and job.descriptor.a1 & _STASH and not (block.is_fused or build.moe))
-    _refuse_other_modes(job, weights, pipelined=pipelined, stashes=stashes)
+    _decline_other_modes(job, weights, pipelined=pipelined, stashes=stashes)
     rows, inner, columns = block.tile_rows, block.tile_inner, block.tile_cols
+    if not pipelined and 1 <= job.descriptor.a1 <= inner // block.fetch_depth:
+        cause = f"the reader withholds its last {job.descriptor.a1} fetches and exits"
+        job.abandon(cause, field="a1")
     job.spend(
         size_bytes=(rows * inner + rows * columns) * addresses.A_TILE_BYTES
         + factors * inner * columns * weights.size_bytes,
         products=factors * rows * inner * columns,
     )
-    if pipelined and block.probe_no_read:
-        shape = rows, columns, build.output.size_bytes
-        _write(job, np.full(shape, reader.UNDEFINED_BYTE, np.uint8))
+    if is_fused and block.probe_no_read:
+        _write(job, reader.undefined_c(job), is_mirrored=is_swiglu)
         return
     if stashes:
         _stash(job, inner * columns * weights.size_bytes)
     load_b = experts.loader(job) if build.moe else _loader(job.operand("b"), weights)
-    a_tiles, b_tiles = _walk(job, factors, reuses_a=pipelined and _reuses_a(block, build))
+    _count_fetched_tiles(job, factors, pipelined=pipelined)
+    a_tiles, b_tiles = _tiles_at_compute(block)
     a = _load_a(job, a_tiles, top_only=pipelined and block.is_half_height)
     if block.is_half_height and (pipelined or not block.full_height):
         report_lower_rows(job, job.operand("a"), inner, field="row0")
@@ -77,29 +82,16 @@ def run(job: Job) -> None:
     _check_order(job)
 
     def times_a(load: Callable[[Tiles], Array]) -> Array:
-        width = max(1, _STRIP_TILES // inner)
-        strips = (b_tiles[:, first : first + width] for first in range(0, columns, width))
-        return np.concatenate([job.unit.matmul(a, load(strip)) for strip in strips], axis=1)
+        strips = np.array_split(b_tiles, min(columns, 1 + b_tiles.size // _STRIP_TILES))
+        return np.hstack([job.unit.matmul(a, load(strip.T)) for strip in strips])
 
     c = times_a(load_b)
     if is_fused:
         c = fused.finish(job, c, lambda port: times_a(_loader(port, weights)))
     packed = job.unit.pack(c, build.output)
-    if pipelined and _uses_stale_pages(job, factors):
-        packed = np.full_like(packed, reader.UNDEFINED_BYTE)
-    _write(job, packed)
-
-
-def _uses_stale_pages(job: Job, factors: int) -> bool:
-    """Whether a fault bit makes compute take pages that this descriptor may not have filled."""
-    block = job.block
-    has_later_pass = factors > 1 or block.tile_cols > block.pass_columns
-    holds_a = block.pass_rows == 1 and job.build.a_pages == block.tile_inner
-    return bool(
-        block.red_no_wait
-        or (block.red_row0_short and block.is_half_height)
-        or (block.red_a_reuse and has_later_pass and not holds_a)
-    )
+    if is_fused and fused.uses_stale_pages(job):
+        packed = reader.undefined_c(job)
+    _write(job, packed, is_mirrored=is_swiglu)
 
 
 def _loader(port: Port, weights: TileFormat) -> Callable[[Tiles], Array]:
@@ -110,17 +102,19 @@ def _is_fused(job: Job) -> bool:
     return bool(job.build.fused and job.block.is_fused)
 
 
-def _write(job: Job, packed: Bytes) -> None:
-    """Write C, its mirrors, and what the router makes of it."""
+def _write(job: Job, packed: Bytes, *, is_mirrored: bool) -> None:
+    """Write C, its replicas, and what the router makes of it."""
     block, build, order = job.block, job.build, write_order(job.block)
     if not block.probe_no_write:
         tiles = output_tiles(block, job.descriptor, *order)
-        is_mirrored = build.fused and block.swiglu
-        for port in replicas.outputs(job, "c", is_wary=True) if is_mirrored else [job.operand("c")]:
+        ports = [job.operand("c")]
+        if is_mirrored:
+            ports = replicas.outputs(job, "c", skips_bad_counts=True)
+        for port in ports:
             port.write_tiles(tiles, packed[order], build.output)
         job.count(c_tiles=tiles.size)
     if build.router:
-        router.publish(job, unpack_tiles(packed, build.output).view(np.uint32), order)
+        router.publish(job, unpack_tiles(packed, build.output), order)
 
 
 def a_page(row: Tiles, step: Tiles, depth: int) -> Tiles:
@@ -151,22 +145,23 @@ def _passes(total: int, step: int) -> Iterator[Passes]:
         yield Passes(np.array([whole * step]), rest)
 
 
-def _walk(job: Job, factors: int, *, reuses_a: bool) -> tuple[Tiles, Tiles]:
-    """The tiles that compute finds, as [Mt, Kt] of A and [Kt, Nt] of B."""
+def _count_fetched_tiles(job: Job, factors: int, *, pipelined: bool) -> None:
+    """Put in the trace how many tiles of A and of B a card would fetch from DRAM."""
     block: Block = job.block
-    row_passes = list(_passes(block.tile_rows, block.pass_rows))
-    column_passes = list(_passes(block.tile_cols, block.pass_columns))
-    for rows in row_passes:
-        for columns in column_passes:
-            repeats = factors * rows.firsts.size * columns.firsts.size * block.tile_inner
-            job.count(
-                b_tiles=repeats * columns.size, a_tiles=0 if reuses_a else repeats * rows.size
-            )
-    if reuses_a:
-        job.count(a_tiles=block.tile_rows * block.tile_inner)
-    a_tiles = np.concatenate([_fetch_a(block, rows) for rows in row_passes])
-    b_tiles = np.concatenate([_fetch_b(block, columns) for columns in column_passes])
-    return a_tiles, b_tiles.T
+    row_passes, column_passes = reader.pass_counts(block)
+    holds_a = block.pass_rows == 1 and job.build.a_pages == block.tile_inner
+    a_fetches = 1 if pipelined and block.a_reuse and holds_a else factors * column_passes
+    job.count(
+        a_tiles=a_fetches * block.tile_rows * block.tile_inner,
+        b_tiles=factors * row_passes * block.tile_cols * block.tile_inner,
+    )
+
+
+def _tiles_at_compute(block: Block) -> tuple[Tiles, Tiles]:
+    """The numbers of the tiles that reach the compute kernel: [Mt, Kt] of A, and [Nt, Kt] of B."""
+    a = [_fetch_a(block, rows) for rows in _passes(block.tile_rows, block.pass_rows)]
+    b = [_fetch_b(block, columns) for columns in _passes(block.tile_cols, block.pass_columns)]
+    return np.concatenate(a), np.concatenate(b)
 
 
 def _chunk_axes(block: Block, passes: Passes) -> tuple[Tiles, Tiles, Tiles, Tiles]:
@@ -207,39 +202,36 @@ def write_order(block: Block) -> tuple[Tiles, Tiles]:
 
 
 def _is_pipelined(block: Block, descriptor: Descriptor) -> bool:
-    plain = descriptor.a1 == 0 or descriptor.a1 & _STASH != 0
-    return bool(block.can_pipeline and (plain or block.is_fused))
+    """Whether the pipelined reader runs. An a1 that asks for withheld fetches turns it off."""
+    withholds = descriptor.a1 and not descriptor.a1 & _STASH and not block.is_fused
+    return bool(block.can_pipeline and not withholds)
 
 
-def _reuses_a(block: Block, build: Build) -> bool:
-    return block.a_reuse == 1 and block.pass_rows == 1 and build.a_pages == block.tile_inner
-
-
-def _refuse_other_modes(job: Job, weights: TileFormat, *, pipelined: bool, stashes: bool) -> None:
-    """A build without a mode ignores its bits. The family's hazard rules have reported that."""
-    block, build, a1 = job.block, job.build, job.descriptor.a1
+def _decline_other_modes(job: Job, weights: TileFormat, *, pipelined: bool, stashes: bool) -> None:
+    """Stop the run if the descriptor asks for a mode that the model does not have."""
+    block, is_fused = job.block, _is_fused(job)
     modes = {
         "the cooperative mode": block.cooperative,
         "an expert build without Bfp6_b weights, or the reverse,": (
-            (weights == TileFormat.BFP6) != bool(build.moe)
+            (weights == TileFormat.BFP6) != bool(job.build.moe)
         ),
-        "probe_no_compute": block.probe_no_compute and not _is_fused(job),
-        "the stash fault in bit 30 of a1": stashes and a1 & _RED_STASH,
-        **{flag: pipelined and not _is_fused(job) and getattr(block, flag) for flag in _FAULTS},
+        "probe_no_compute": block.probe_no_compute and not is_fused,
+        "the stash fault in bit 30 of a1": stashes and job.descriptor.a1 & _RED_STASH,
+        **{flag: pipelined and not is_fused and getattr(block, flag) for flag in _FAULTS},
     }
     for mode, is_asked_for in modes.items():
         if is_asked_for:
             job.not_modelled(mode)
-    if not pipelined and 1 <= a1 <= block.tile_inner // block.fetch_depth:
-        job.abandon(f"the reader withholds its last {a1} fetches and exits", field="a1")
 
 
 def _stash(job: Job, size_bytes: int) -> None:
+    """Copy all of B to the place in L1 that a1 gives in units of 16 bytes."""
     stash = job.local("a1", 16 * (job.descriptor.a1 & _STASH_ADDRESS_MASK))
     stash.write(job.operand("b").read(size_bytes))
 
 
 def _load_a(job: Job, tiles: Tiles, *, top_only: bool) -> Array:
+    """Unpack A. With `top_only` only rows 0-15 of each tile are read, and the others are zero."""
     a = job.operand("a")
     if not top_only:
         return a.load(tiles, TileFormat.BF16)
@@ -251,7 +243,7 @@ def _load_a(job: Job, tiles: Tiles, *, top_only: bool) -> Array:
 
 
 def _check_order(job: Job) -> None:
-    """Tiles have no header, so only the allocation can tell that the order bit is wrong."""
+    """Report a wrong `n_major`. Tiles have no header, so only the allocation can tell."""
     block, port = job.block, job.operand("b")
     home = job.buffer_at(port)
     matters = block.tile_inner > 1 and block.tile_cols > 1

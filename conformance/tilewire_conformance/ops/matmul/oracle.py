@@ -30,3 +30,22 @@ def route(logits: ArrayLike, top_k: int) -> NDArray[np.float64]:
     ranks = np.argsort(np.argsort(-values, axis=1, kind="stable"), axis=1)
     powers = np.exp(values - values.max(axis=1, keepdims=True)) * (ranks < top_k)
     return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+
+
+def softmax_bits(logits: ArrayLike, *, normalised: bool = True) -> NDArray[np.float32]:
+    """The router's fp32 weights for logits in falling order, if each exponential rounds rightly.
+
+    The card's exponential is a last bit off for 0.3% of its arguments, which a caller must avoid.
+    Its reciprocal is four Newton steps from a guess that is made from the sum's bits.
+    """
+    values = np.asarray(logits, np.float32)
+    weights = np.exp((values - values[0]).astype(np.float64)).astype(np.float32)
+    weights[weights < np.finfo(np.float32).smallest_normal] = 0
+    if normalised:
+        total = np.cumsum(weights)[-1:]
+        inverse = (np.uint32(0x7EF311C7) - total.view(np.uint32)).view(np.float32)
+        for _ in range(4):
+            inverse = inverse * (2 - total * inverse)
+        weights = weights * inverse
+        weights[weights < np.finfo(np.float32).smallest_normal] = 0
+    return np.asarray(weights)

@@ -1,5 +1,6 @@
 """What the matmul reader does to its buffers, and what the expert build leaves when it refuses."""
 
+import math
 from collections.abc import Iterator
 from enum import IntEnum
 
@@ -9,10 +10,10 @@ from tilewire.families import matmul
 from tilewire.families.matmul import addresses
 from tilewire.families.matmul.experts import MAILBOX_REASON
 from tilewire.families.queue import ErrorCode
+from tilewire.formats.words import Bytes
 from tilewire_conformance.device.job import Job
 
-UNDEFINED_BYTE = 0xFF
-"""Fills C where a card writes whatever its buffers held. Tiles of it read as NaN."""
+_UNDEFINED_BYTE = 0xFF
 
 
 class Reason(IntEnum):
@@ -31,9 +32,20 @@ def leave_reason(job: Job, reason: Reason, first: int, second: int) -> None:
     """In the expert build, put a reason and its two values in the mailbox, and count it."""
     if job.build.moe:
         l1 = job.banks[job.core]
-        count = int(l1.read(MAILBOX_REASON + 12, 4).view("<u4")[0])
-        words = [word % 2**32 for word in (reason, first, second, count + 1)]
-        l1.write(MAILBOX_REASON, np.array(words, "<u4").view(np.uint8))
+        *_, count = l1.read(MAILBOX_REASON, 16).view("<u4").tolist()
+        words = np.array([reason, first, second, count + 1]).astype("<u4")  # which wraps them
+        l1.write(MAILBOX_REASON, words.view(np.uint8))
+
+
+def undefined_c(job: Job) -> Bytes:
+    """Tiles of NaN, which stand for a C that a card fills with whatever its buffers held."""
+    shape = job.block.tile_rows, job.block.tile_cols, job.build.output.size_bytes
+    return np.full(shape, _UNDEFINED_BYTE, np.uint8)
+
+
+def pass_counts(block: matmul.Block) -> tuple[int, int]:
+    """How many passes it takes to cover the rows of C, and how many to cover its columns."""
+    return -(-block.tile_rows // block.pass_rows), -(-block.tile_cols // block.pass_columns)
 
 
 def _chunks(job: Job) -> Iterator[tuple[str, int, int]]:
@@ -57,8 +69,7 @@ def check_grids(job: Job, *, refuses: bool = True) -> None:
 def push_chunks(job: Job, factors: int, *, pipelined: bool) -> None:
     """Advance both input buffers over a whole descriptor that multiplies by `factors` weights."""
     block = job.block
-    passes = -(-block.tile_rows // block.pass_rows) * -(-block.tile_cols // block.pass_columns)
-    count = factors * passes * (block.tile_inner // block.fetch_depth)
+    count = factors * math.prod(pass_counts(block)) * (block.tile_inner // block.fetch_depth)
     for name, pages, span in _chunks(job):
         job.push(name, pages=pages, span=span, count=count)
     # Reusing A skips the read from DRAM, and not the wait for two free chunks.
@@ -72,9 +83,7 @@ def drain(job: Job, reason: Reason) -> None:
     block: matmul.Block = job.block
     leave_reason(job, reason, block.fetch_depth * block.pass_columns, block.pass_columns)
     if not block.probe_no_write:
-        size_bytes = job.build.output.size_bytes
-        job.spend(size_bytes=block.tile_rows * block.tile_cols * size_bytes)
+        job.spend(size_bytes=block.tile_rows * block.tile_cols * job.build.output.size_bytes)
         places = np.indices((block.tile_rows, block.tile_cols))
         tiles = addresses.c_tile.many(block, job.descriptor, *places)
-        data = np.full((*places.shape[1:], size_bytes), UNDEFINED_BYTE, np.uint8)
-        job.operand("c").write_tiles(tiles, data, job.build.output)
+        job.operand("c").write_tiles(tiles, undefined_c(job), job.build.output)

@@ -19,7 +19,7 @@ def fill(job: Job) -> None:
 
 
 def copy(job: Job) -> None:
-    """Execute one COPY, as a plain move. A rule names the overlaps at which a card's is not."""
+    """Execute one COPY, as a plain move. Overlapping ranges break a hazard rule."""
     block: Copy = job.block
     job.serialize()
     job.operand("destination").write(job.operand("source").read(block.size_bytes))
@@ -38,11 +38,11 @@ def copy_rows(job: Job, block: RowCopy) -> None:
     source = job.port("source", block.source_x, block.source_y, aligned)
     place = block.destination_x, block.destination_y, block.destination_address
     destination = job.port("destination", *place)
+    # A card reads a batch of tiles before it writes any, which shows if the two runs overlap.
     for first in range(0, block.tile_count, _TILES_AT_ONCE):
         tiles = np.arange(first, min(first + _TILES_AT_ONCE, block.tile_count))
-        read, written = (
-            row_offsets(tiles, row) for row in (block.source_row, block.destination_row)
-        )
+        read = row_offsets(tiles, block.source_row)
+        written = row_offsets(tiles, block.destination_row)
         pieces = source.read_pieces(read, BF16_PIECE_BYTES, tile_format=TileFormat.BF16)
         destination.write_pieces(written, pieces, tile_format=TileFormat.BF16)
 
