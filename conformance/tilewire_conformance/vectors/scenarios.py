@@ -51,7 +51,7 @@ def _case(
     case_id = f"{family}/{kind}/{scenario.name}"
     if problems:
         raise CannotCheckError(f"{case_id} cannot be published: {problems[0]}")
-    tags = [str(name) for name in scenario.findings if name not in _ENDINGS]
+    tags = [str(name) for name in scenario.findings if name not in tuple(Kind)]
     if kind == "refusal":
         tags.append("execute")  # so that `--select execute` has all that runs descriptors
     return VectorCase(case_id, kind, family, request, expect, tuple(tags), source)

@@ -24,6 +24,7 @@ from tilewire_conformance.models.model import (
 from tilewire_conformance.ops.eltwise import compute, oracle
 from tilewire_conformance.ops.eltwise.judge import judge
 from tilewire_conformance.ops.eltwise.kernel import KERNEL
+from tilewire_conformance.ops.eltwise.scenarios import SCENARIOS
 from tilewire_conformance.ops.eltwise.tiny_cases import tiny_cases
 from tilewire_conformance.precision import Precision
 
@@ -144,5 +145,11 @@ OP = Op(
     draw=_draw,
 )
 MODEL = Model(
-    eltwise.FAMILY, KERNEL, ops=[OP], cases=[*_CASES, *tiny_cases(OP)], faults=_FAULTS, judge=judge
+    eltwise.FAMILY,
+    KERNEL,
+    ops=[OP],
+    cases=[*_CASES, *tiny_cases(OP)],
+    faults=_FAULTS,
+    judge=judge,
+    scenarios=SCENARIOS,
 )

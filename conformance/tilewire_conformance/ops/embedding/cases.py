@@ -22,6 +22,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.embedding import oracle
+from tilewire_conformance.ops.embedding.scenarios import SCENARIOS
 from tilewire_conformance.ops.embedding.tiny_cases import tiny_cases
 from tilewire_conformance.ops.kv_append.judge import judge
 from tilewire_conformance.ops.memory import kernel
@@ -123,4 +124,5 @@ MODEL = Model(
     cases=[*_CASES, *tiny_cases(OP)],
     faults=_FAULTS,
     judge=judge,
+    scenarios=SCENARIOS,
 )

@@ -17,6 +17,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.pull import kernel, tiny_cases
+from tilewire_conformance.ops.pull.scenarios import SCENARIOS
 from tilewire_conformance.ops.puller import judge
 
 
@@ -73,5 +74,11 @@ _FAULTS = (
     ),
 )
 MODEL = Model(
-    pull.FAMILY, kernel.KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge.judge_pull
+    pull.FAMILY,
+    kernel.KERNEL,
+    ops=[OP],
+    cases=_CASES,
+    faults=_FAULTS,
+    judge=judge.judge_pull,
+    scenarios=SCENARIOS,
 )

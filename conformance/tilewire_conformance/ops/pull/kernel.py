@@ -30,9 +30,9 @@ class _Target(NamedTuple):
     """A queue, or a group of cores that share one queue's nonce and mask."""
 
     word: int
-    xy: int
-    nonce: int
-    mask: int
+    """What a dry run logs for it: the queue's xy, or the group's target word."""
+    nonce: int = 0
+    mask: int = 0
     group: Sequence[int] = ()
     """x low, y low, x high, y high, and the number of destinations."""
 
@@ -53,6 +53,8 @@ def patched(entry: Entry, step: int) -> list[int]:
 
 
 class _Replay:
+    """The state of one PULL while it runs its segments."""
+
     def __init__(self, job: Job):
         self._job, self._noc = job, Forwarder(job)
         self._block: Pull = job.block
@@ -61,10 +63,9 @@ class _Replay:
         self._offset = self._logged_bytes = 0
         self._awaited = ""
         self._heads: list[tuple[_Target, int]] = []
-        self._spoils_token, self._shortens_group = (
-            self._block.red_token,
-            self._block.red_short_group,
-        )
+        # Each of these two faults happens at most once in a PULL.
+        self._spoils_token = bool(self._block.red_token)
+        self._shortens_group = bool(self._block.red_short_group)
 
     def segments(self) -> Iterator[Wait]:
         if self._header[HeaderWord.MAGIC] != program.MAGIC:
@@ -111,23 +112,21 @@ class _Replay:
         if address % 4 or (len(words) > 1 and address % queue.L1_ALIGNMENT):
             self._hazard(f"{address:#x} is not aligned for a NoC write")
         if entry.kind == EntryKind.WRITE or not self._block.dry_run:
-            self._send(EntryKind.WRITE, _Target(0, xy, 0, 0), address, words)
+            self._send(EntryKind.WRITE, _Target(xy), address, words)
 
     def _ring(self, entry: Entry) -> None:
-        target, first = (
-            self._target(entry.operands["target"]),
-            entry.counter("index", self._block.step),
-        )
+        target = self._target(entry.operands["target"])
+        first = entry.counter("index", self._block.step)
         words = patched(entry, self._block.step)
-        count = 4 * len(words) // queue.DESCRIPTOR_BYTES
+        count = len(words[1::8])  # word 1 of each descriptor is its token
         words[1::8] = [queue.token(target.nonce, (first + n) % _WORD) for n in range(count)]
         if self._spoils_token and words:
             words[1] ^= 1
-        self._spoils_token = 0
+        self._spoils_token = False
         if self._shortens_group and target.group and target.group[-1] >= 2:
             x_low, y_low, x_high, y_high, size = target.group
             target = target._replace(group=(x_low, y_low, (x_high - 1) % _WORD, y_high, size - 1))
-            self._shortens_group = 0
+            self._shortens_group = False
         if (first & target.mask) + count > target.mask + 1:
             self._hazard("a RING does not wrap, so its last descriptors land beyond the ring")
         if 4 * len(words) > program.SCRATCH_BYTES:
@@ -136,11 +135,9 @@ class _Replay:
         self._send(EntryKind.RING, target, (queue.QUEUE_BASE + offset) % _WORD, words)
 
     def _precondition(self, entry: Entry) -> None:
-        target, producer = (
-            self._target(entry.operands["target"]),
-            self._queue(entry.operands["producer"]),
-        )
-        x, y = queue.unpack_xy(producer.xy)
+        target = self._target(entry.operands["target"])
+        producer = self._queue(entry.operands["producer"])
+        x, y = queue.unpack_xy(producer.word)
         if max(x, y) >= COORDINATE_LIMIT:
             self._fail(PullError.ENTRY, f"a PRECOND's producer is at ({x}, {y})")
         index, count = (entry.counter(name, self._block.step) for name in ("index", "count"))
@@ -168,15 +165,13 @@ class _Replay:
     def _await(self, entry: Entry) -> Iterator[Wait]:
         if self._block.red_no_await:
             return
-        target, wanted = (
-            self._queue(entry.operands["queue"]),
-            entry.counter("count", self._block.step),
-        )
+        target = self._queue(entry.operands["queue"])
+        wanted = entry.counter("count", self._block.step)
         if self._block.dry_run:
             address = control_address(ControlWord.COMPLETED_COUNT)
             self._log(EntryKind.AWAIT, target, address, [wanted])
             return
-        core = on_noc_packed(target.xy)
+        core = on_noc_packed(target.word)
         while True:
             count, token, state = self._noc.completion(core)
             self._store(HeaderWord.AWAITED_COUNT, count)
@@ -208,7 +203,9 @@ class _Replay:
             self._log(kind, target, address, words)
             return
         cores = (
-            self._members(kind, target.group, words) if target.group else [on_noc_packed(target.xy)]
+            self._members(kind, target.group, words)
+            if target.group
+            else [on_noc_packed(target.word)]
         )
         if not words:
             self._hazard("a write of no bytes, which is suspected of crashing a card")
@@ -228,7 +225,7 @@ class _Replay:
         return cores
 
     def _log(self, kind: EntryKind, target: _Target, address: int, words: list[int]) -> None:
-        record = [kind, target.word if target.group else target.xy, address, len(words), *words]
+        record = [kind, target.word, address, len(words), *words]
         if self._logged_bytes + 4 * len(record) > self._header[HeaderWord.LOG_BYTES]:
             error = PullError.INLINE if kind == EntryKind.HEAD else PullError.LOG_FULL
             self._fail(error, "the log is full")
@@ -241,12 +238,12 @@ class _Replay:
     def _target(self, word: int) -> _Target:
         if not word & program.GROUP_FLAG:
             return self._queue(word)
-        index, *group = self._row(HeaderWord.GROUP_COUNT, word & 0xFFFF, program.GROUP_WORDS)[:6]
+        index, *group, _, _ = self._row(HeaderWord.GROUP_COUNT, word & 0xFFFF, program.GROUP_WORDS)
         return self._queue(index)._replace(word=word, group=group)
 
     def _queue(self, index: int) -> _Target:
         xy, nonce, mask, _ = self._row(HeaderWord.QUEUE_COUNT, index, program.QUEUE_WORDS)
-        return _Target(index, xy, nonce, mask)
+        return _Target(xy, nonce, mask)
 
     def _row(self, count_word: HeaderWord, index: int, width: int) -> list[int]:
         """A row of the table whose length and offset are at `count_word` and after it."""

@@ -17,10 +17,6 @@ _FIRST_GROUP = GROUP_FLAG
 _UNUSED = (0,) * (queue.BLOCK_BYTES // 4 - len(row_copy.RowCopy._fields))
 
 
-def _xy(core: tuple[int, int]) -> int:
-    return core[0] | core[1] << 16
-
-
 def _matrices(image: Image, arrays: Arrays) -> tuple[Buffer, Buffer]:
     x = image.upload("x", arrays["x"], "bf16", at=BANKS[1])
     return x, image.allocate("y", arrays["x"].shape, "bf16", at=BANKS[4], zero=True)
@@ -42,7 +38,10 @@ def _stage_group(image: Image, arrays: Arrays, _options: Options) -> Staged:
     for number, core in enumerate(_SQUARE):
         blocks = [puller.row_copy_block(x, 16 - row, y, row) for row in range(number, 16, 4)]
         words = [word for block in blocks for word in (*row_copy.FAMILY.to_words(block), *_UNUSED)]
-        write_blocks += flush, Entry(Kind.WRITE_DIRECT, {"xy": _xy(core), "address": _SLOT}, words)
+        write_blocks += (
+            flush,
+            Entry(Kind.WRITE_DIRECT, {"xy": queue.pack_xy(*core), "address": _SLOT}, words),
+        )
     sent = ({"opcode": row_copy.FAMILY.opcode, "a0": queue.slot_address(n)} for n in (0, 1))
     pair = list(map(descriptor.FAMILY.make, sent))
     patches = [(8 * n + Descriptor._fields.index("a0"), 2 * queue.BLOCK_BYTES) for n in (0, 1)]
@@ -89,12 +88,18 @@ def _stage_dry_run(image: Image, arrays: Arrays, _options: Options) -> Staged:
     }
     waits = {"index": 14, "index_step": 1, "producer": 0, "count": 5, "count_step": 2}
     entries = [
-        Entry(Kind.WRITE, {"xy": _xy(_SQUARE[0]), "address": _SLOT}, [0x10, 0x20], [(1, 4)]),
+        Entry(
+            Kind.WRITE, {"xy": queue.pack_xy(*_SQUARE[0]), "address": _SLOT}, [0x10, 0x20], [(1, 4)]
+        ),
         Entry(Kind.HEAD, {"target": 0, "head": 15, "head_step": 1}),
         Entry(Kind.PRECOND, {"target": 1, **waits}),
         Entry(Kind.RING, {"target": 0, "index": 14, "index_step": 1}, _DRY_PAYLOAD),
         Entry(Kind.HEAD, {"target": _FIRST_GROUP, "head": 5, "head_step": 0}),
-        Entry(Kind.WRITE_DIRECT, {"xy": _xy(y.endpoint), "address": y.address}, [0x3F803F80]),
+        Entry(
+            Kind.WRITE_DIRECT,
+            {"xy": queue.pack_xy(*y.endpoint), "address": y.address},
+            [0x3F803F80],
+        ),
         Entry(Kind.AWAIT, {"queue": 1, "count": 15, "count_step": 1}),
         _row_copy_entry(x, 0, y, 0),
     ]

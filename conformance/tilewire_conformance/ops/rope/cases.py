@@ -26,6 +26,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.rope import compute, kernel, oracle
 from tilewire_conformance.ops.rope.judge import judge
+from tilewire_conformance.ops.rope.scenarios import SCENARIOS
 from tilewire_conformance.ops.rope.tiny_cases import tiny_cases
 
 _OPTIONS = (
@@ -144,4 +145,5 @@ MODEL = Model(
     cases=[*_CASES, *tiny_cases(OP)],
     faults=_FAULTS,
     judge=judge,
+    scenarios=SCENARIOS,
 )

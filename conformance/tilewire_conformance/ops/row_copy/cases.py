@@ -20,6 +20,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.excerpts import checking_only
 from tilewire_conformance.ops.puller import judge, movers
+from tilewire_conformance.ops.row_copy.scenarios import SCENARIOS
 
 
 def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
@@ -96,4 +97,5 @@ MODEL = Model(
     cases=_CASES,
     faults=_FAULTS,
     judge=judge.judge_row_copy,
+    scenarios=SCENARIOS,
 )
