@@ -197,10 +197,13 @@ class Execution:
 
     def verdict(self, declined: str = "") -> Claim:
         """The claim about this descriptor. If the judge compared nothing, it is "not judged"."""
+        computes_nothing = self.writes_no_result and not (declined or self._compared)
         if not declined and not self._compared:
             declined = "the mathematics has no finite result to compare"
         status, summary = Status.UNCHECKED, f"not judged: {declined}"
         numbers: tuple[float | None, float | None] = None, None
+        if computes_nothing:
+            status, summary = Status.SKIPPED, f"{self.family.name} computes nothing"
         if not declined:
             worst = max(self._comparisons, key=lambda c: c.error / (c.tolerance or 1e-300))
             status, numbers = Status.HOLDS, (worst.error, worst.tolerance)

@@ -220,7 +220,7 @@ class Model(OpSet):
     restage: Callable[[Image, Family[Any]], None] | None = field(default=None, kw_only=True)
     """Rewrites a staged image for a revision of the family that lays an operand out differently.
     It is called with the image and that revision's form of the family."""
-    scenarios: Sequence[Scenario] = ()
+    scenarios: Sequence[Scenario] = field(default=(), kw_only=True)
     """Hand-written execution vectors, which are published beside the tiny cases."""
 
     @property

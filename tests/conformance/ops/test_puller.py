@@ -7,6 +7,7 @@ import pytest
 
 from tilewire.families import fill, pull, queue
 from tilewire.families.descriptor import Descriptor
+from tilewire.families.puller.blocks import RowCopy
 from tilewire.families.puller.program import PROGRAM_ADDRESS, Entry, EntryKind
 from tilewire.staging import BANKS, Image, puller
 from tilewire_conformance.device import Queue
@@ -148,6 +149,17 @@ def test_a_wrong_program_is_named(entries, kind, cause):
 def test_the_judge_names_a_mask_that_is_not_the_rings():
     device, _, _ = pulled("write", ring(), HEAD, AWAIT, capacity=8, oracles=True)
     assert ["has mask 7" in finding.message for finding in device.findings] == [True]
+
+
+def test_a_pull_is_not_said_to_hold_as_it_computes_nothing():
+    copy_entry = Entry(EntryKind.ROW_COPY, RowCopy()._asdict())
+    for entries, trusted in [
+        ((), ()),
+        ((copy_entry,), ("the rows that its ROWCOPY entries copy",)),
+    ]:
+        (verdict,) = pulled(*entries, oracles=True)[0].verdicts
+        assert (verdict.status, verdict.summary) == ("skipped", "pull computes nothing")
+        assert verdict.details == tuple(f"taken on trust: {what}" for what in trusted)
 
 
 def test_decode_queue_explains_the_program(tilewire, tmp_path):

@@ -93,7 +93,7 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
 
 _case = parts.case_maker("eltwise", _inputs)
 _CASES = (
-    _case("tiny", (32, 64), parts.TINY, function="sub"),
+    _case("tiny", (17, 40), parts.TINY, function="sub"),
     *(_case(function, (40, 100), function=function) for function in stager.FUNCTIONS),
     _case("row0", (40, 64), function="silu-mul", row0=True),
     _case("gate-narrow", (32, 96), function="silu-mul", program="gate_narrow"),

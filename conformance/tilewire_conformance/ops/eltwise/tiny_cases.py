@@ -36,7 +36,7 @@ def tiny_cases(op: Op) -> list[Case]:
             for f in ("silu", "sigmoid", "silu-mul", "add")
         ),
         *(case(f"{f}-saturates", _saturating, function=f) for f in ("silu", "sigmoid")),
-        case("six-tiles", (34, 70), function="silu-mul", row0=True, prefetch=2),
+        case("six-tiles", (34, 66), function="silu-mul", row0=True, prefetch=2),
         case("gate-narrow", (4, 32), function="silu-mul", program="gate_narrow"),
         case("widen", (4, 32), program="render_widen"),
         case("narrow", (4, 32), program="render_narrow"),

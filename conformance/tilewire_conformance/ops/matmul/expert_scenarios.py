@@ -48,6 +48,7 @@ def _picks(
     def stage(image: Image) -> list[Expected]:
         core, operands, a = _launch(image, slot, (1, *b.shape[:2]), build, has_data=True)
         expected = sparse.holding(operands.c, sparse.times(a, b))
+        expected.append(words_at("mailbox", core, MAILBOX_REASON, [0] * 4))
         if values.get("a1", 0) >> 16 & 0xFF == 1:
             address = 16 * (values["a1"] & 0xFFFFFF)
             stash = image.allocate_bytes("stash", 64, at=core, address=address)
@@ -76,14 +77,17 @@ def _refuses(
 
     def stage(image: Image) -> list[Expected]:
         core, operands, _ = _launch(image, slot, (3, 4, 3), build, has_data=False)
+        kept = [sparse.untouched(image, operands.c)] if "probe_no_write" in values else []
         if before:
             operands.send(image, core, **{"tile_inner": 1, "tile_rows": 1, **before})
         operands.send(image, core, **{"tile_rows": 1, "tile_inner": 2, "tile_cols": 2, **values})
         image.wait()
         mailbox = words_at("mailbox", core, MAILBOX_REASON, [*reason, 1] if reason else [0] * 4)
-        return [*ended(core, error, completed=int(bool(before))), mailbox]
+        return [*ended(core, error, completed=int(bool(before))), mailbox, *kept]
 
-    return Scenario(f"experts-{name}", stage, ["refused"])
+    # A rule of the device's refuses before any hazard is looked for, but the slot does not.
+    hazards = ["no-timing-probe"] if "probe_no_write" in values else []
+    return Scenario(f"experts-{name}", stage, ["refused", *hazards])
 
 
 _BAD, _INDEX = ErrorCode.BAD_PARAMETERS, ErrorCode.MOE_EXPERT_INDEX
@@ -91,6 +95,7 @@ _ROOMY = {"a_pages": 72, "b_pages": 72}
 # Entries that a descriptor does not use hold 3, which is no expert.
 _PICKING = (
     _picks("direct", {0: 3}, _EXPERTS[0], build={"expert_count": 0}, moe_rank=1, moe_k_experts=1),
+    _picks("one-chunk", {}, _EXPERTS[0, :, :1], build={"a_pages": 2, "b_pages": 2}, depth=2),
     _picks("rank-17", {1: 3, 16: 3, 17: 2, 18: 3}, _EXPERTS[2], moe_indirect=1, moe_rank=17),
     _picks(
         "ranks-along-k",
@@ -133,7 +138,7 @@ _REFUSING = (
     _refuses("pass-of-six", _BAD, (2, 2, 3), row_block=2, column_block=3),
     _refuses("pass-of-twelve", _BAD, (2, 3, 4), row_block=3, column_block=4),
     _refuses("a-too-small", _BAD, (3, 0, 6), build={"a_pages": 0}, depth=2, row_block=3),
-    _refuses("b-uneven", _BAD, (4, 0, 2), build={"b_pages": 8}, depth=2, column_block=3),
+    _refuses("b-uneven", _BAD, (4, 0, 2), build={"b_pages": 9}, depth=2, column_block=3),
     _refuses("both-uneven", _BAD, (3, 0, 2), build={"a_pages": 3, "b_pages": 3}, depth=2),
     # Two passes down, two across and three fetches in each leave both buffers at page 24.
     _refuses(
@@ -155,9 +160,10 @@ _REFUSING = (
     _refuses("odd-stride", _INDEX, (9, 6, 3), build={"expert_stride": _STRIDE + 32}, **_INDIRECT),
     _refuses("no-scratch", _INDEX, (9, 1, 1), build={"scratch_address": 0}, a1=_LIST),
     _refuses("odd-scratch", _INDEX, (9, 6, 3), build={"scratch_address": 32}, **_INDIRECT),
-    _refuses("seventeen-along-k", _INDEX, (9, 1, 1), **_SEVENTEEN),
+    _refuses("seventeen-along-k", _INDEX, (9, 1, 1), build={"a_pages": 1}, **_SEVENTEEN),
     _refuses("list-too-long", _INDEX, (9, 1, 1), slot={_LENGTH: 257}, a1=_LIST),
     _refuses("no-such-expert", _INDEX, (9, 6, 3), slot={0: _COUNT}, **_INDIRECT),
+    _refuses("drain-without-writes", _INDEX, (9, 6, 3), slot={0: 9}, probe_no_write=1, **_INDIRECT),
     _refuses("blocked-list", _BAD, (7, 4, 2), a1=_LIST, depth=2, column_block=2),
     _refuses("deep-fetch", _BAD, (7, 18, 3), **_DEEP),
     _refuses("slot-before-blocking", _INDEX, (9, 18, 3), slot={0: 9}, moe_indirect=1, **_DEEP),

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tilewire.families.matmul.experts import MAILBOX_REASON
 from tilewire.families.queue import ErrorCode
 from tilewire.staging import Endpoint, Image
-from tilewire_conformance.models.scenario import Expected, Scenario, ended
+from tilewire_conformance.models.scenario import Expected, Scenario, ended, words_at
 from tilewire_conformance.ops.matmul import sparse_products as sparse
 
 _STASH = 1 << 31
@@ -98,7 +99,8 @@ def _off_the_grid(image: Image) -> list[Expected]:
     expected = _product(image, core, (1, 1, 1))
     _product(image, core, depth=2)
     image.wait()
-    return [*expected, *ended(core, completed=1)]
+    no_reason = words_at("mailbox", core, MAILBOX_REASON, [0] * 4)  # only the expert build has one
+    return [*expected, *ended(core, completed=1), no_reason]
 
 
 _ONE_CHUNK = {"a_pages": 2, "b_pages": 2}
@@ -106,6 +108,7 @@ _FAULT_BITS = {"red_no_wait": 1, "red_row0_short": 1, "red_a_reuse": 1, "probe_n
 SCENARIOS = (
     _plain("bfp4-bit-on-another-build", "bfp4-needs-mixed-build", weight_bfp4=1),
     _plain("bfp8-on-the-mixed-build", build={"mixed_weights": True}),
+    _plain("two-bands-on-the-fused-build", build={"fused": True}, shape=(2, 1, 1)),
     _plain("route-rows-on-another-build", "router-is-built", moe_route_rows=1, a4=0xFFFFFFFF),
     _plain(
         "faults-need-the-pipelined-reader",

@@ -124,6 +124,5 @@ def _route_each_row(job: Job, logits: Logits, slot: Port, strip: Port) -> None:
 def _write_runs(job: Job, strip: Port, first_tile: int, weights: Words) -> None:
     """For each [32] of weights, write one expert's worth of tiles whose rows they fill."""
     scales = _to_bf16(weights).repeat(job.build.expert_tiles, axis=0)
-    if scales.size:
-        tiles = tilize(scales[..., None].repeat(TILE_ROWS, axis=-1)).view(np.uint8)
-        strip.write_tiles(first_tile + np.arange(len(scales)), tiles, TileFormat.BF16)
+    tiles = tilize(scales[..., None].repeat(TILE_ROWS, axis=-1)).view(np.uint8)
+    strip.write_tiles(first_tile + np.arange(len(scales)), tiles, TileFormat.BF16)

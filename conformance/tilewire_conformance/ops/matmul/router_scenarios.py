@@ -95,11 +95,13 @@ def _decode(
     *,
     shared: float = 0,
     weights: Sequence[int] = (),
+    shared_scale: float | None = None,
     **arguments: int,
 ) -> Scenario:
     """One row must choose these experts, by rank. Columns that `logits` lacks hold 0.
 
-    `shared` is the logit that counts as the shared expert's. `weights` replace the oracle's words.
+    `shared` is the logit that counts as the shared expert's. `weights`, as fp32 words, and
+    `shared_scale` replace the oracle's.
     """
     row = np.zeros(max(logits) + 1, np.float32)
     row[list(logits)] = list(logits.values())
@@ -113,7 +115,7 @@ def _decode(
             shares = oracle.softmax_bits(ranked, normalised=not arguments.get("router_red", 0) & 2)
             shares = shares[::-1] if arguments.get("router_red", 0) & 4 else shares
         scales = [*shares.repeat(arguments["expert_tiles"])]
-        scales += [_sigmoid(shared)] * arguments["shared_tiles"]
+        scales += [shared_scale or _sigmoid(shared)] * arguments["shared_tiles"]
         expected = [_decode_slot(router, experts, shares), router.slot_words(16, [7])]
         expected += [router.scale(n, 0, scale, half=n % 2) for n, scale in enumerate(scales)]
         expected += [router.scale(len(scales), 0, None), router.scale(0, 1, None)]
@@ -291,6 +293,18 @@ SCENARIOS = (
         [1, 3, 0],
         weights=[_NEGATIVE_NAN] * 2 + [0],
         candidates=4,
+        router_red=2,
+    ),
+    # For these two logits the router's last bit is not that of the mathematics. The values come
+    # from a separate C program, written from the definitions of its exponential and its sigmoid.
+    _decode(
+        "last-bits",
+        dict(enumerate(_floats("0 BA9BC8B0 C21FC21F"))),
+        [0, 1],
+        weights=[0x3F800000, 0x3F7FB227],
+        shared_scale=_floats("22A60000")[0],
+        candidates=2,
+        shared_column=2,
         router_red=2,
     ),
     Scenario("router-two-bands", _two_bands),

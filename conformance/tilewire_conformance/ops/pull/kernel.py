@@ -119,13 +119,13 @@ class _Replay:
         first = entry.counter("index", self._block.step)
         words = patched(entry, self._block.step)
         count = len(words[1::8])  # word 1 of each descriptor is its token
-        words[1::8] = [queue.token(target.nonce, (first + n) % _WORD) for n in range(count)]
+        words[1::8] = [queue.token(target.nonce, first + n) for n in range(count)]
         if self._spoils_token and words:
             words[1] ^= 1
         self._spoils_token = False
         if self._shortens_group and target.group and target.group[-1] >= 2:
             x_low, y_low, x_high, y_high, size = target.group
-            target = target._replace(group=(x_low, y_low, (x_high - 1) % _WORD, y_high, size - 1))
+            target = target._replace(group=(x_low, y_low, x_high - 1, y_high, size - 1))
             self._shortens_group = False
         if (first & target.mask) + count > target.mask + 1:
             self._hazard("a RING does not wrap, so its last descriptors land beyond the ring")

@@ -201,6 +201,15 @@ SCENARIOS = (
         ],
     ),
     _program(
+        "addresses-wrap",
+        [_ring(0, 2**27 + 1), _precondition(0, 2**28 + 1, 0, 9)],
+        [
+            (_FIRST, _RING + 32, _sent(_NONCE, 2**27 + 1)),
+            (_FIRST, _SIDECAR + 16, [2**28 + 1, 0x5C1D0201, 9, _NONCE]),
+        ],
+        queues={_FIRST: (_NONCE, 2**32)},
+    ),
+    _program(
         "second-group",
         [_ring(GROUP_FLAG | 0x10001, 9), _precondition(GROUP_FLAG | 1, 9, 0, 2)],
         [
@@ -229,8 +238,8 @@ SCENARIOS = (
     _first_word_after("go-at-a-flush", [_FLUSH], 2),
     _first_word_after("go-at-a-row-copy", [_copy_no_tiles(31, 31)], 2),
     _first_word_after("go-at-an-await", [_await(1, 4)], 2, before=_completed(4)),
-    _first_word_after("wait-among-32", [_head(0, 1)] * 31, 1),
-    _first_word_after("go-at-the-33rd", [*[_head(0, 1)] * 31, _head(1, 0)], 2),
+    _first_word_after("wait-among-32", [_head(1, 0)] * 31, 1),
+    _first_word_after("go-at-the-33rd", [_head(1, 0)] * 32, 2),
     _program(
         "await-of-less-than-is-done",
         [_await(1, 5)],

@@ -1,8 +1,17 @@
 """Judges the puller's executed descriptors from their bytes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from tilewire.families.puller.program import HEADER_BYTES, QUEUE_WORDS, HeaderWord
+from tilewire.families.puller.program import (
+    HEADER_BYTES,
+    QUEUE_WORDS,
+    Entry,
+    EntryKind,
+    HeaderWord,
+    entries,
+)
 from tilewire.families.queue import MAGIC, QUEUE_BASE
 from tilewire.staging import Buffer
 from tilewire.tiles import TILE_ROWS, TileFormat
@@ -38,7 +47,10 @@ def judge_row_copy(run: Execution) -> None:
 
 
 def judge_pull(run: Execution) -> None:
-    """Each queue's mask must be that of its ring. What a PULL sends is judged where it runs."""
+    """A PULL computes nothing, and what it sends is judged where that runs.
+
+    Its queue table can still be wrong: each queue's mask must be that of its ring.
+    """
     run.writes_no_result = True
     header = Buffer("program", *run.core, run.block.program_address, HEADER_BYTES)
     words = header.read_bytes(run.before).view("<u4").tolist()
@@ -53,4 +65,16 @@ def judge_pull(run: Execution) -> None:
         if magic == MAGIC and mask not in (capacity - 1, 0xFFFF):
             cause = f"queue {number} has mask {mask}, and core {core} a ring of {capacity}"
             run.wrong_operand(table, 4 * (QUEUE_WORDS * number + 2), cause)
-    run.expect("error", parts.words_of(header.part(4 * HeaderWord.ERROR, 4)), [0])
+    if any(entry.kind == EntryKind.ROW_COPY for entry in _entries_run(run, words)):
+        run.take_on_trust("the rows that its ROWCOPY entries copy")
+
+
+def _entries_run(run: Execution, header: list[int]) -> Iterator[Entry]:
+    def read(offset: int, count: int) -> list[int]:
+        address = (run.block.program_address + offset) % 2**32
+        words: list[int] = run.before.read(run.core, address, 4 * count).view("<u4").tolist()
+        return words
+
+    for number in range(run.block.first_segment, run.block.last_segment + 1):
+        (start,) = read(header[HeaderWord.SEGMENT_TABLE] + 4 * number, 1)
+        yield from (entry for _, entry in entries(read, start))

@@ -93,7 +93,7 @@ def _draw(choose: Choose) -> tuple[Arrays, Options]:
 
 _case = parts.case_maker("rope", lambda *shape: parts.normal(x=shape))
 _CASES = (
-    _case("tiny", (32, 1, 64), parts.TINY),
+    _case("tiny", (17, 1, 64), parts.TINY),
     _case("partial", (70, 3, 192), rope_dim=128, first_position=77, prefetch=6),
     _case("token-in-row-0", (1, 2, 64), first_position=1001, in_row_0=True),
     _case("minicpm", (64, 16, 128), parts.REAL, theta=5e6, first_position=131008),
