@@ -83,7 +83,6 @@ def test_a_lock_notices_each_kind_of_edit(tilewire, tmp_path):
         code, findings = report(tilewire, "diff", lock, edited(SAMPLE, tmp_path, *edits))
         return code, {f["name"] for f in findings if f["status"] != "warning"}
 
-    assert changes(("(length & mask)", "length % (mask + 1)")) == (0, set())
     code, names = changes(
         ("Copy = 7", "Copy = 8"), ("alignas(8) ", ""), ("(length & mask)", "length")
     )
@@ -95,8 +94,9 @@ def test_a_lock_notices_each_kind_of_edit(tilewire, tmp_path):
         "wire::pick": ("{ return 2; }", "{ return 3; }"),
         "wire::kTable": ("kTable{1, 2}", "kTable{2, 1}"),
     }
-    code, names = changes(*held.values())
+    code, names = changes(*held.values(), ("(length & mask)", "length % (mask + 1)"))
     assert (code, held.keys() - names) == (2, set())
+    assert "wire::header" not in names  # its rewrite is proved harmless
 
 
 def test_a_failed_assertion_is_a_finding_and_its_class_is_still_read(tmp_path):

@@ -1,8 +1,7 @@
 """`diff` on changes that leave the plain values, sizes and 32-bit results as they were."""
 
-import pytest
-
-from tests.headers.support import report, write
+from tests.headers.drift.test_accounting import verdicts_against_header_and_lock
+from tests.headers.support import write
 
 BREAK, UNDECIDED, SAME = "wire break", "undecided", None
 
@@ -68,16 +67,13 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("locked", [False, True])
-def test_each_gets_its_verdict(tilewire, need, tmp_path, locked):
+def test_each_gets_its_verdict(need, tmp_path):
     need("cc")
     before = "\n".join(code for code, _, _, _ in CASES.values())
     after = "\n".join(code.replace(old, new) for code, old, new, _ in CASES.values())
     guarded = f"#ifndef G_H\n#define G_H 1\n#include <assert.h>\n{before}\n#endif\n"
     old = write(tmp_path, guarded, "old.h")
     new = write(tmp_path, f"#pragma once\n#include <assert.h>\n{after}\n", "new.h")
-    if locked:
-        assert tilewire("lock", old).exit_code == 0
-    _, findings = report(tilewire, "diff", f"{old}.lock" if locked else old, new)
-    verdicts = {f["name"]: f["change"] for f in findings if f["change"] != "rename"}
-    assert verdicts == {name: case[3] for name, case in CASES.items() if case[3]}
+    expected = {name: case[3] for name, case in CASES.items() if case[3]}
+    for verdicts in verdicts_against_header_and_lock(old, new):
+        assert {name: v for name, v in verdicts.items() if v != "rename"} == expected

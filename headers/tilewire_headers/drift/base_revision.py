@@ -14,7 +14,10 @@ from tilewire_headers.toolchain.git import GitRevision
 
 
 def compare_with_revision(name: str, paths: Sequence[str], config: Config) -> list[Section]:
-    """The headers among `paths` against a git revision, read with that revision's includes."""
+    """Compare the headers under `paths` with those of the git revision `name`.
+
+    The old side is exported to a scratch folder, so it is read with that revision's includes.
+    """
     revision = GitRevision(name, Path(paths[0]))
     top, known = revision.top, {*revision.files, *revision.working_files()}
     headers = sorted({header for path in paths for header in _headers_at(path, top, known, name)})
@@ -38,7 +41,7 @@ def compare_with_revision(name: str, paths: Sequence[str], config: Config) -> li
 
 
 def _headers_at(given: str, top: Path, known: set[Path], revision: str) -> Iterator[Path]:
-    """The file that a path names, or the headers under it, in the revision or in the tree."""
+    """The file that `given` names, or the headers under that folder, in either version."""
     path = Path(given).resolve()
     if not path.is_relative_to(top):
         raise InputError(f"{given}: lies outside the repository {top}")
@@ -54,7 +57,10 @@ def _headers_at(given: str, top: Path, known: set[Path], revision: str) -> Itera
 def _generated_files(
     top: Path, known: set[Path], headers: Sequence[Path], config: Config
 ) -> set[Path]:
-    """The files that git ignores in the folders of includes. Both sides get today's."""
+    """The files in the include folders that git ignores, such as a generated `config.h`.
+
+    Git has no old version of them, so both sides are read with the working tree's.
+    """
     folders = {top / header.parent for header in headers}
     for options in config.configurations.values():
         given = (*options.include_dirs, *(f.removeprefix("-I") for f in options.flags))
@@ -65,7 +71,7 @@ def _generated_files(
 
 
 def _renamed(section: Section, folder: str, label: str) -> Section:
-    """The row with the scratch folder of the old side called by its revision."""
+    """The section with the old side's scratch `folder` replaced by `label`, such as `HEAD:`."""
 
     def moved(place: Place) -> Place:
         return place._replace(file=place.file.replace(folder, label))

@@ -1,4 +1,4 @@
-"""A change between two versions as a finding, with its verdict."""
+"""Makes and classifies the findings that describe a change between two versions."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
@@ -25,24 +25,24 @@ def change(
     *related: Place,
     **facts: Any,
 ) -> HeaderFinding:
-    """A finding whose facts hold the verdict under `change`."""
+    """A finding for one change. The verdict starts its message, and is in its facts as `change`."""
     facts["change"] = verdict
     status = _STATUSES[verdict]
     return HeaderFinding(rule, name, status, place, f"{verdict}: {message}", related, (), facts)
 
 
 def verdict_of(finding: HeaderFinding) -> Verdict | None:
-    """The verdict, if the finding is a change."""
+    """The verdict of a finding that describes a change, or None for any other finding."""
     return (finding.facts or {}).get("change")
 
 
 def is_blocking(finding: HeaderFinding) -> bool:
-    """Whether it is a wire break or an undecided change."""
+    """Whether a finding is a wire break or an undecided change, and so fails the run."""
     return verdict_of(finding) in ("wire break", "undecided")
 
 
 def accepts_nothing(_finding: HeaderFinding) -> bool:
-    """The default for `is_accepted`."""
+    """The default for `is_accepted` arguments: no finding is accepted."""
     return False
 
 
@@ -54,5 +54,5 @@ def blocked_names(
 
 
 def owner_of(finding: HeaderFinding) -> str:
-    """The name that it is about; for a member, its struct."""
+    """The declaration that a finding is about: `struct job` for the member `struct job.op`."""
     return finding.name.partition(".")[0]

@@ -1,4 +1,4 @@
-"""Every difference between two versions of a header: proved harmless, named, or undecided."""
+"""Compares two versions of a header. Each difference is proved harmless, named, or undecided."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ def compare_versions(
     timeout_seconds: float,
     is_accepted: Callable[[HeaderFinding], bool] = accepts_nothing,
 ) -> Section:
-    """Every change, with whatever could not be read on either side."""
+    """The report's row for two versions: every change, and whatever could not be read."""
     found = merge_configurations(
         {
             name: snapshot_changes(
@@ -77,7 +77,7 @@ def _doubt_removal(finding: HeaderFinding, old: Version, new: Version) -> Header
 
 
 def _one_sided_inputs(old: Version, new: Version) -> Iterator[HeaderFinding]:
-    """What only one side was read with."""
+    """Findings for a configuration or an include that was not read for both versions."""
     for name in sorted(new.snapshots.keys() ^ old.snapshots.keys()):
         message = f"the configuration {name} is on one side only"
         yield change("undecided", "configuration-unmatched", name, Place(new.name), message)
@@ -90,7 +90,7 @@ def _one_sided_inputs(old: Version, new: Version) -> Iterator[HeaderFinding]:
 
 
 def _unread_arm_changes(old: Version, new: Version) -> Iterator[HeaderFinding]:
-    """All that a lock of version 1 can tell about code that no configuration reads."""
+    """Compare the code that no configuration reads by its hashes, as a lock of version 1 needs."""
     for name in old.unread | new.unread:
         was, now = old.unread.get(name), new.unread.get(name)
         if (was and was.value) != (now and now.value):
@@ -100,7 +100,7 @@ def _unread_arm_changes(old: Version, new: Version) -> Iterator[HeaderFinding]:
 
 
 def _read_problems(old: Version, new: Version, *, has_outlines: bool) -> Iterator[HeaderFinding]:
-    """What could not be read. Whatever both sides have is listed once."""
+    """Findings for what could not be read. A problem that both sides have is listed once."""
     in_old, in_new = ({finding[:2] for finding in side.read_problems} for side in (old, new))
     if not old.headers():  # a lock keeps no problems, only the macros that hid something
         in_old = {
@@ -131,6 +131,7 @@ def _tally(changes: list[HeaderFinding]) -> str:
 
 
 def _contents(version: Version) -> str:
+    """What a version declares, as in `3 constants, 1 layout, 0 functions`."""
     snapshots = version.snapshots.values()
     tables = {
         "constant": {name for s in snapshots for name in s.constants},

@@ -1,4 +1,4 @@
-"""An example from the solver as words for the user, and as a call that compiled C can make."""
+"""Turns the solver's counterexample into a message, and into a call that compiled C can replay."""
 
 import z3
 
@@ -23,14 +23,14 @@ _UNSET_DESCRIPTIONS = {UNSET: "left unset", PADDING: "padding that an initialize
 
 
 class CounterexampleDescriber:
-    """Describes the examples in which two runs under one caller differ."""
+    """Describes an input on which the old and the new run of a function differ."""
 
     def __init__(self, caller: SharedArguments, old: FormulaRun, new: FormulaRun) -> None:
         self.caller, self.namer, self.old, self.new = caller, caller.namer, old, new
         self.regions = {s.action.region for run in (old, new) for s in run.world.steps if s.spot}
 
     def _inputs(self) -> list[tuple[PerformedAction, Term]]:
-        """Some accesses to the caller's memory, with what it held before the call."""
+        """The first few accesses to the caller's memory, each with its bytes before the call."""
         steps = (
             s
             for run in (self.old, self.new)
@@ -46,14 +46,14 @@ class CounterexampleDescriber:
         return [(s, initial(spot, s.action.size_bytes)) for s, spot in found.values()][:_MOST_SHOWN]
 
     def unknowns(self) -> list[Term]:
-        """What an example should keep small."""
+        """The inputs that the solver should make small, so that the example is easy to read."""
         answers = [external_result(step) for step in _steps_with_results(self.old)]
         return [*self.caller.unknowns(), *(term for _, term in self._inputs()), *answers]
 
     def outcome(
         self, example: Example, difference: RunDifference, *, is_break: bool
     ) -> EquivalenceResult:
-        """The verdict for an example of a difference, with the inputs in its reason."""
+        """The result for an example of `difference`. Its reason lists the example's inputs."""
         numbers, others = self.caller.shown(example, self.regions)
         for step, term in self._inputs():
             action, value = step.action, example.value(term)
@@ -68,10 +68,9 @@ class CounterexampleDescriber:
                 )
         given = ", ".join([*others, show_inputs(numbers)] if numbers or not others else others)
         text = difference.describe(example)
-        before, after = [_describe_unset(n.term, example) for n in difference.values or ()] or (
-            "",
-            "",
-        )
+        before = after = ""
+        if difference.values:
+            before, after = (_describe_unset(n.term, example) for n in difference.values)
         if before or after:
             what = text.rpartition(" was ")[0]
             text = f"{what} {f'was {before}' if before else 'was set'} and is now {after or 'set'}"
@@ -88,7 +87,7 @@ class CounterexampleDescriber:
         )
 
     def _witness(self, example: Example, difference: RunDifference) -> DifferingCall | None:
-        """The call as compiled C can make it, unless it needs more than its parameters."""
+        """The example as a call for compiled C, or None if it needs globals, devices or macros."""
         is_plain = all(region[0] == "p" or is_passed_by_value(region) for region in self.regions)
         pointers = self.caller.pointers
         if not (is_plain and difference.values and all(map(example.value, pointers.values()))):
@@ -116,7 +115,7 @@ def _steps_with_results(run: FormulaRun) -> list[PerformedAction]:
 
 
 def _describe_unset(term: Term, example: Example) -> str:
-    """Words for a value that, in this example, depends on bytes that nothing has set."""
+    """Say why a value is arbitrary in this example, if it comes from bytes that nothing set."""
     for name, words in _UNSET_DESCRIPTIONS.items():
         junk = z3.BitVec(name, 8)
         other = z3.substitute(term, (junk, z3.BitVecVal(example.value(junk) ^ 0xFF, 8)))

@@ -28,16 +28,18 @@ class CountSentinels(NamedTuple):
     """The sentinels of a header, and the macros that are made from them."""
 
     sentinels: dict[str, list[str]]
-    """For each, the enumerators that it counts."""
+    """The enumerators that each sentinel counts."""
     macros: dict[str, list[str]]
-    """For each, a hash of its expansion and then the enumerators in that."""
+    """For each size macro, a hash of its expansion followed by the enumerators that it uses."""
 
 
 def counts_of(header: CHeader) -> CountSentinels:
-    """Find them by their names and by how they get their values."""
+    """Find a header's count sentinels, by their names and by how they get their values."""
     sentinels, ending_with = {}, {}
     for declaration in header.unit.declarations:
-        for group in _enumerations(declaration) if header.is_project(declaration.place) else ():
+        if not header.is_project(declaration.place):
+            continue
+        for group in _enumerations(declaration):
             type_words = {w for name in declaration.names - group.keys() for w in words_of(name)}
             counted: list[str] = []
             last_numbered = [name for name, how in group.items() if how == "next"][-1:]
@@ -90,11 +92,16 @@ def grown_counts(
 
 
 def _enumerations(declaration: CDeclaration) -> list[dict[str, str]]:
-    """The enumerators of each, with whether a value is the next, a formula or a number."""
+    """For each `enum` in a declaration, how each enumerator gets its value.
+
+    That is "next" with no `=`, "number" for `= 5`, and "formula" for anything else.
+    """
     listed = {token.text for token in declaration.enumerators()}
+    if not listed:
+        return []
     texts = declaration.texts
     groups: list[dict[str, str]] = []
-    for index, text in enumerate(texts if listed else ()):
+    for index, text in enumerate(texts):
         if text in listed and texts[index - 1] in ("{", ","):
             listed.remove(text)
             if texts[index - 1] == "{" or not groups:
@@ -105,7 +112,10 @@ def _enumerations(declaration: CDeclaration) -> list[dict[str, str]]:
 
 
 def _is_sentinel(name: str, how: str, counted: Sequence[str], type_words: set[str]) -> bool:
-    """`how` says whether its value is the next, a formula or a number written out."""
+    """Whether a name reads as the count of the enumerators before it, `counted`.
+
+    `how` is as `_enumerations` gives it, and `type_words` are the words of the enum's own name.
+    """
     words = words_of(name)
     marks = _SENTINELS.intersection(words)
     if not marks or (how == "number" and not marks & _COUNTS):
@@ -133,7 +143,7 @@ def _is_sentinel(name: str, how: str, counted: Sequence[str], type_words: set[st
 
 
 def _is_size(name: str, expansion: Sequence[str]) -> bool:
-    """Whether a macro made from a sentinel is no position, and no code of its own."""
+    """Whether a macro made from a sentinel is a size, and not an offset, a flag or a code."""
     words = words_of(name)
     # An ioctl number is put together with `|`, and `1 << COUNT` is the next free flag.
     is_flag = "<<" in expansion and "-" not in expansion and "mask" in words

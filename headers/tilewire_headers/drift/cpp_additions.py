@@ -1,4 +1,7 @@
-"""C++ declarations that are no mere addition, because they change what existing code gets."""
+"""Finds the added C++ declarations that change what existing code means.
+
+Most additions are compatible. A constructor, an operator, or a name that hides another is not.
+"""
 
 from functools import cached_property
 

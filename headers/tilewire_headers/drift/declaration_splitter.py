@@ -1,7 +1,7 @@
-"""Cuts code that is not yet preprocessed into top-level declarations, `#if` arms and all.
+"""Splits code that is not yet preprocessed into top-level declarations, under all `#if` arms.
 
-Macros can hide where a declaration ends. In doubt two are kept as one, which only makes more of
-the header count as changed.
+Macros can hide where a declaration ends. In doubt two declarations are kept as one, which is safe:
+it only makes more of the header count as changed.
 """
 
 import re
@@ -24,9 +24,10 @@ class DeclarationText:
     """The namespaces around it."""
     tokens: list[str] = field(default_factory=list)
     paths: list[tuple[Branch, ...]] = field(default_factory=list)
+    """For each token, the arms around it."""
     lines: set[Place] = field(default_factory=set)
     branches: tuple[Branch, ...] = ()
-    """The arms around all of it."""
+    """The arms that enclose the whole declaration."""
 
     def add(self, text: str, branches: tuple[Branch, ...]) -> None:
         """Append a token."""
@@ -39,7 +40,7 @@ class DeclarationText:
 
 
 class DeclarationSplitter:
-    """Takes lines in order, and gives each declaration when it ends."""
+    """Is fed the tokens of a header in order, and yields each declaration when it ends."""
 
     def __init__(self) -> None:
         self.open: DeclarationText | None = None
@@ -51,18 +52,18 @@ class DeclarationSplitter:
         self._has_ended = False
 
     def enter(self, arm: Branch) -> None:
-        """Note an arm. Each arm of a conditional starts at the same depth of brackets."""
+        """Start an `#if` arm. All arms of one conditional start at the same depth of brackets."""
         self._depth = self._depth_before.setdefault(arm.siblings[0], self._depth)
 
     def leave_arms(self, branches: tuple[Branch, ...]) -> Iterator[DeclarationText]:
-        """Give a declaration that ended within an arm, once the walk has left its conditional."""
+        """Yield a declaration that ended inside an arm, once `branches` lie outside that `#if`."""
         if self.open and self._has_ended:
             last = self.open.paths[-1][len(self.open.branches) :]
             if not any(arm.siblings is other.siblings for arm in last for other in branches):
                 yield from self.finish()
 
     def feed(self, text: str, line: SourceLine) -> Iterator[DeclarationText]:
-        """Take one token."""
+        """Take one token, and yield the declaration that it ends, if any."""
         if not self.open and text in ("}", ";"):
             if text == "}":
                 del self._scopes[-1:]
@@ -90,7 +91,7 @@ class DeclarationSplitter:
             yield from self.finish()
 
     def finish(self) -> Iterator[DeclarationText]:
-        """Give the open declaration, if there is one."""
+        """Yield the declaration that is being collected, if there is one."""
         if chunk := self.open:
             self._reset()
             yield chunk
@@ -104,7 +105,8 @@ class DeclarationSplitter:
         if "(" not in head or {"=", "typedef", "{"} & set(head):
             return False
         # In `struct __attribute__((packed)) tag {`, the brackets are no parameter list.
-        after = next((head[n + 1 :] for n, text in enumerate(head) if text in _RECORD_WORDS), None)
-        return after is None or (
-            head[-1] == "(" and after.index("(") >= 2 if "(" in after else False
-        )
+        for index, text in enumerate(head):
+            if text in _RECORD_WORDS:
+                after = head[index + 1 :]
+                return head[-1] == "(" and after.index("(") >= 2
+        return True

@@ -1,4 +1,4 @@
-"""Whether two versions of a function or a macro do the same."""
+"""Decides whether two versions of a function or a macro do the same."""
 
 from typing import Protocol
 
@@ -26,7 +26,10 @@ class _HasHeader(Protocol):
 def equivalent(
     old: HeaderRoutine, new: HeaderRoutine, *, timeout_seconds: float
 ) -> EquivalenceResult:
-    """Compare their results, the bytes that they leave in memory, and their effects."""
+    """Compare two routines by their results, the bytes that they write, and their effects.
+
+    A timeout gives the verdict "undecided".
+    """
     if old.fingerprint == new.fingerprint:
         return EquivalenceResult("equal")
     if len(old.parameters) != len(new.parameters) and not (old.is_stub or new.is_stub):
@@ -57,7 +60,10 @@ def equivalent(
 def replay(
     name: str, outcome: EquivalenceResult, old: _HasHeader, new: _HasHeader
 ) -> EquivalenceResult:
-    """Run a counterexample through each side that is C. A lock has no code to run."""
+    """Confirm a counterexample by running it through each version's compiled C.
+
+    The result becomes undecided if the compiled code disagrees. A lock has no code to run.
+    """
     witness, replayed = outcome.witness, False
     if witness is None:
         return outcome
@@ -85,6 +91,7 @@ def replay(
 
 
 def _inputs(witness: DifferingCall, interface: Interface) -> dict[CallSlot, int]:
+    """The call's integer arguments, and the members of the objects that its pointers lead to."""
     inputs = dict(witness.arguments)
     if byte_at := witness.byte_at:
         for position, ctype in enumerate(interface.objects):

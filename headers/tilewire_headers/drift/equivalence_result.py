@@ -18,7 +18,7 @@ class DifferingCall(NamedTuple):
     before: int
     after: int
     byte_at: Callable[[int, int], int] | None = None
-    """For the position of a struct or pointer parameter and an offset, the byte that is there."""
+    """Takes the position of a struct or pointer parameter and an offset, and gives that byte."""
 
 
 class EquivalenceResult(NamedTuple):

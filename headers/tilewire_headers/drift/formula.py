@@ -1,4 +1,4 @@
-"""A procedure in a form that can be stored, so that a lock is enough for a proof.
+"""A function or macro as a list of nodes that a lock can store, and later prove things about.
 
 Besides the nodes of `nodes.py` it has these, in the order in which they happen:
 
@@ -32,14 +32,14 @@ _FORMS = ("void", "integer", "pointer", "struct", "open")
 
 
 class FormulaRun(NamedTuple):
-    """A formula, carried out on some arguments."""
+    """What a formula does for some arguments: its actions, its result and its faults."""
 
     world: World
     result: list[Term]
     faults: list[tuple[str, str, Condition]]
 
     def when(self, kind: str, *, but: str = "") -> Condition:
-        """When any event of a kind happens, apart from those described by `but`."""
+        """The condition for any fault of this kind, other than the one whose text is `but`."""
         return any_of(*(c for k, what, c in self.faults if k == kind and what != but))
 
 
@@ -55,20 +55,21 @@ class RoutineFormula(NamedTuple):
     """Why equal formulas would not show that two versions do the same."""
 
     def actions(self, *kinds: str) -> list[tuple[str, str]]:
-        """The region and label of each action of some kinds, or of any."""
+        """The region and label of each action of the given kinds, or of all if none is given."""
         found = (words for words, _ in self.nodes if words[0] == "do")
         return [(w[2][1:], w[4][1:]) for w in found if not kinds or w[1] in kinds]
 
     def action_sequence(self) -> list[list[str]]:
-        """Its actions without their operands, and without the labels that are only for show."""
+        """The kind, region and size of each action in order, without its operands."""
         found = (words for words, _ in self.nodes if words[0] == "do")
         labelled = ("call", "copy", "evaluate")
         return [[*w[:4], w[4] if w[1] in labelled else "", w[5]] for w in found]
 
     def run(self, world: World, given: Callable[[str], Term]) -> FormulaRun:
-        """Carry it out. `given` has the term for an unknown, or None to leave it unknown.
+        """Evaluate the nodes, performing each action in `world`.
 
-        Raises ValueError if its nodes do not fit together.
+        `given` returns the term for a named unknown, or None to leave it unknown. Raises ValueError
+        if the nodes do not fit together.
         """
         terms: list[Term] = []
         faults = []
@@ -92,7 +93,7 @@ class RoutineFormula(NamedTuple):
 
 
 def formula_of(procedure: Procedure, caveat: str | None = None) -> RoutineFormula:
-    """A procedure as nodes. Loads whose results nothing uses are left out."""
+    """Convert a procedure to nodes. Loads whose results nothing uses are left out."""
     writer = NodeWriter()
     for action in procedure.actions:
         kind, region, size_bytes, label, when, operands, result, ordered = action
@@ -147,6 +148,7 @@ def _action(words: list[Any], operands: list[Term]) -> ObservableAction:
 
 
 def _pruned(nodes: list[Node]) -> list[Node]:
+    """The nodes that an action, a fault or the result needs, numbered afresh."""
     needed: set[int] = set()
     for number, (words, operands) in reversed(list(enumerate(nodes))):
         if (
@@ -179,7 +181,7 @@ def _load_node(text: str, number: int) -> Node:
 
 
 def _dump_passed_type(passed: PassedType) -> str:
-    """Such as `integer|32|1`. Empty fields at the end are left out."""
+    """A type as text, such as `integer|32|1`. Empty fields at the end are left out."""
     fields = (str(int(f)) if isinstance(f, int) and f else f or "" for f in passed)
     return "|".join(fields).rstrip("|")
 

@@ -1,4 +1,4 @@
-"""The proof that two formulas do the same, or an input on which they do not."""
+"""Proves that two formulas do the same, or finds an input on which they differ."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -36,14 +36,21 @@ _WRAPS = "signed arithmetic wraps"
 
 
 class _Runs(NamedTuple):
+    """The old and the new formula, run on the same arguments."""
+
     old: FormulaRun
     new: FormulaRun
     compiles: Condition
+    """The condition that both macros compile for the arguments' types."""
     unmodelled: Condition
+    """The condition that either run goes past a limit of the prover."""
 
 
 class FormulaComparison:
-    """Two formulas under one caller. Raises `SolverTimeoutError` once its time is up."""
+    """Compares two formulas on the same unknown arguments.
+
+    `names` are the parameters' names, for messages. Raises `SolverTimeoutError` after `seconds`.
+    """
 
     def __init__(
         self, old: RoutineFormula, new: RoutineFormula, names: Sequence[str], seconds: float
@@ -58,7 +65,7 @@ class FormulaComparison:
         self.regions |= {source for f in (old, new) for _, source in f.actions("copy")}
 
     def outcome(self) -> EquivalenceResult:
-        """The verdict."""
+        """Compare them with the pointers apart, and then with pointers that may overlap."""
         if runs := self._prove_in_lockstep():
             return self._proof_gap(runs) or self._types(runs)
         runs = self._run(must_overlap)
@@ -79,7 +86,10 @@ class FormulaComparison:
         return found or self._proof_gap(runs) or self._types(runs)
 
     def _prove_in_lockstep(self) -> _Runs | None:
-        """A quick proof for an edit that leaves every access in place. None means "not proved"."""
+        """Try a quick proof for an edit that keeps every access in its place.
+
+        None means "not proved", and the full comparison follows.
+        """
         old, new = self.old, self.new
         if (
             not self.regions
@@ -124,7 +134,7 @@ class FormulaComparison:
             raise SolverTimeoutError.after(self.seconds) from None
 
     def _difference(self, runs: _Runs) -> EquivalenceResult | None:
-        """A wire break if there is one, else a difference that leaves the matter undecided."""
+        """Find a wire break, or else an undecided difference. None if there is neither."""
         old, new = runs.old, runs.new
         results = result_of(self.old, old), result_of(self.new, new)
         values = list(run_differences.memory_differences(old.world, new.world, self.namer))
@@ -194,11 +204,12 @@ class FormulaComparison:
         )
 
     def _follows_null(self, run: FormulaRun) -> Condition:
+        """The condition that a run accesses memory through a parameter that is NULL."""
         accesses = (step.action for step in run.world.steps if step.action.region[:1] == "p")
         return any_of(*(all_of(a.when, self.namer.base(a.region) == 0) for a in accesses))
 
     def _proof_gap(self, runs: _Runs) -> EquivalenceResult | None:
-        """Why finding no difference is no proof, if it is not."""
+        """An undecided result if finding no difference proves nothing, as past a loop's limit."""
         if self._find(runs.compiles, runs.unmodelled):
             return EquivalenceResult("undecided", UNBOUNDED)
         if not self._find(runs.compiles, negate(runs.old.when("undefined"))):
@@ -208,6 +219,7 @@ class FormulaComparison:
         return None
 
     def _types(self, runs: _Runs) -> EquivalenceResult:
+        """The result for two formulas with equal values, which depends on whether types changed."""
         changes = list(type_changes(self.old, self.new, self.namer))
         before, after = result_of(self.old, runs.old), result_of(self.new, runs.new)
         if before and after:
@@ -231,6 +243,7 @@ class FormulaComparison:
         return worst._replace(assumes=tuple(dict.fromkeys(self._assumptions(runs))))
 
     def _assumptions(self, runs: _Runs) -> Iterator[str]:
+        """What the proof takes for granted, for the `precondition` note."""
         for kind, what, when in runs.old.faults:
             matters = kind in ("undefined", "overflow", "stop") and what != SIGNED_SHIFT
             if matters and not is_plainly_impossible(all_of(runs.compiles, when)):
@@ -246,6 +259,7 @@ class FormulaComparison:
 
 
 def _faults(run: FormulaRun, kind: str, unless: Condition, text: str) -> list[RunDifference]:
+    """A difference for each fault of one kind in a run, where the condition `unless` also holds."""
     return [
         RunDifference(all_of(unless, when), run_differences.fixed_text(text.format(what)))
         for found, what, when in run.faults

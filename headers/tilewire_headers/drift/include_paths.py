@@ -1,4 +1,4 @@
-"""Gives each of two copies of a tree its own includes, when the options name only one copy."""
+"""Rewrites include options so that each of two copies of a source tree uses its own files."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _SYSTEM_FLAG = re.compile(r"(?:-isystem|-idirafter|--sysroot=?)(.*)")
 
 
 def with_paths_moved(options: Options, source: Path, destination: Path) -> Options:
-    """The options with each path under `source` replaced by its twin under `destination`."""
+    """The options with each path under `source` replaced by the same path under `destination`."""
 
     def move(text: str) -> str:
         return _moved_path(text, source, destination)
@@ -70,6 +70,7 @@ def _moved_path(text: str, source: Path, destination: Path) -> str:
 
 
 def _moved_flags(options: Options, move: Callable[[str], str]) -> tuple[str, ...]:
+    """The options' flags, with `move` applied to each path in them."""
     flags = []
     for before, flag in zip(("", *options.flags), options.flags, strict=False):
         match = _PATH_FLAG.fullmatch(flag)

@@ -22,7 +22,7 @@ def is_configured(config: Config) -> bool:
 
 
 def locked_configurations(lock: Version, config: Config) -> dict[str, Options]:
-    """Today's configurations, and those that only the lock has, with its `-D`s and targets."""
+    """The configurations for checking against a lock: the user's, and the lock's own."""
     first = next(iter(config.configurations.values()))
     locked = {
         name: first._replace(
@@ -46,7 +46,7 @@ def configurations_to_lock(lock: Version, config: Config) -> dict[str, Options]:
 
 
 def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section:
-    """A header against its lock. Every change fails, since the lock then needs a review."""
+    """Compare a header with its lock. Every change fails, since the lock then needs a review."""
     lock = read_lock(lock_path)
     current = read_version(header, locked_configurations(lock, config))
     section = compare_versions(

@@ -1,4 +1,4 @@
-"""A header's lock as a file. It has no line numbers, so an edit to a comment leaves it as it is."""
+"""Reads and writes lock files. They hold no line numbers, so editing a comment changes no lock."""
 
 import json
 from collections.abc import Mapping
@@ -162,7 +162,7 @@ def _load_layout(stored: Json, place: Place) -> StructLayout:
 
 
 def _other_arms(version: Version, outline: Outline, uses: UseGraph) -> dict[str, tuple[str, ...]]:
-    """For the varying names that something uses, the `-D`s that show their other definitions."""
+    """For each used name that an `#if` chooses, the `-D`s that show its other definitions."""
     found = {}
     tried: set[str] = set()
     for name, choice in outline.choices.items():
@@ -181,7 +181,7 @@ def _dump_other_builds(
     other_arms: Mapping[str, tuple[str, ...]],
     configurations: Json,
 ) -> Json:
-    """For each kind of target and each arm that no configuration has, what differs there."""
+    """How each configuration's snapshot differs on other targets and under other `-D`s."""
     targets = unread_targets([s.details for s in version.snapshots.values() if s.details])
     causes = {target: {WIDTHS, ALIGNMENT} for target in targets}
     if LIKE_I386 in targets and version.outline and version.outline.library_names:
@@ -216,6 +216,7 @@ def _delta(base: Json, other: Json) -> Json:
 
 
 def _patched(base: Json, delta: Json) -> Json:
+    """The inverse of `_delta`: `base` with the differences applied."""
     return base | {
         key: {name: value for name, value in (base[key] | table).items() if value is not None}
         for key, table in delta.items()
@@ -223,7 +224,7 @@ def _patched(base: Json, delta: Json) -> Json:
 
 
 def _dump_passage(passage: Passage) -> list[str]:
-    """One line of the file. Empty parts at its end are left out."""
+    """A passage as a list of strings. Empty strings at its end are left out."""
     lists = ("; ".join(words) for words in (passage.names, passage.uses, passage.conditions))
     parts = [passage.digest, *lists, passage.unread, passage.unskipped, passage.opaque]
     while not parts[-1]:

@@ -1,4 +1,8 @@
-"""What the directives before a line may have done, under any arms: macros and pragmas."""
+"""Tracks the macros and pragmas that may be in force at each line, under any `#if` arms.
+
+The real preprocessor follows one build. This follows all builds at once, so it keeps every
+definition of a macro, each with the arms around it.
+"""
 
 import re
 from bisect import bisect_left, insort
@@ -10,7 +14,7 @@ from tilewire_headers.reader.tokens import digest, names_in, split
 from tilewire_headers.reader.traits import is_decoration_text
 
 PASTES = "##"
-"""Stands among the names that some text uses if it quotes or pastes tokens."""
+"""A marker that is put among the names that some code uses, if the code has `#` or `##`."""
 ASSERTIONS = frozenset({"static_assert", "_Static_assert"})
 
 _DEFINITION = re.compile(r"([^\s(]*)(?:\(([^)]*)\))?(.*)")
@@ -26,7 +30,7 @@ class Definition(NamedTuple):
 
     name: str
     tokens: tuple[str, ...]
-    """Its parameter count, or `undef`, and then its body with numbers for its parameters."""
+    """First `object`, `undef` or the parameter count, then the body with `$0$` for a parameter."""
     uses: frozenset[str]
     branches: tuple[Branch, ...]
 
@@ -42,13 +46,13 @@ class Definition(NamedTuple):
 
     @property
     def has_no_effect(self) -> bool:
-        """Whether it gives only linkage, advice to the compiler or a static assertion."""
+        """Whether it expands only to linkage, a hint to the compiler or a static assertion."""
         is_assertion = bool(self.body) and self.body[0] in ASSERTIONS
         return is_assertion or (self.tokens[0] == "object" and is_decoration_text(self.body))
 
     @property
     def is_annotation(self) -> bool:
-        """Whether it is empty, or one attribute with no arguments that is not about layout."""
+        """Whether it is empty, or one attribute that has no arguments and leaves layout alone."""
         attribute = re.fullmatch(r"(?:__attribute__ \( \( (\w+) \) \))?", " ".join(self.body))
         is_layout = attribute and (attribute[1] or "").strip("_") in ("packed", "aligned")
         return self.tokens[0] == "object" and bool(attribute) and not is_layout
@@ -62,25 +66,32 @@ class Pragma(NamedTuple):
 
     @property
     def word(self) -> str:
-        """The pragma with its conditions."""
+        """The pragma and its `#if` conditions as one string, for hashing and comparing."""
         return " where ".join([f"#pragma {self.text}", *conditions_of(self.branches)])
 
 
 def conditions_of(branches: Iterable[Branch], *, fixed_too: bool = False) -> list[str]:
-    """What must hold in a build for these arms to be taken."""
+    """The conditions for these arms to be taken.
+
+    Those that are the same in every build are left out, unless `fixed_too` is set.
+    """
     words = (item for branch in branches for item in branch.words.items())
     return sorted({word for word, varies in words if varies or fixed_too})
 
 
 def uses_of(tokens: Collection[str]) -> set[str]:
-    """The names among tokens, and `PASTES` if they quote or paste."""
+    """The identifiers among some tokens, with `PASTES` if the tokens quote or paste."""
     return names_in(tokens) | ({PASTES} if "#" in tokens or "##" in tokens else set())
 
 
 def reachable(
     start: Iterable[str], uses: Callable[[str], Iterable[str]], ordered_names: Sequence[str]
 ) -> set[str]:
-    """These names and all that they use. Pasting may make any name that begins with one of them."""
+    """The names in `start`, and all that they use directly or indirectly.
+
+    If any of them pastes tokens, each of `ordered_names` that begins with a reached name counts
+    too.
+    """
     seen: set[str] = set()
     waiting = set(start)
     while waiting:
@@ -95,7 +106,7 @@ def reachable(
 
 
 class MacroState:
-    """Takes the directives in order. `system_macros` are those that system headers define."""
+    """Is fed a header's directives in order. `system_macros` are those of system headers."""
 
     def __init__(self, system_macros: Collection[str]) -> None:
         self.definitions: dict[str, list[Definition]] = {}
@@ -104,7 +115,7 @@ class MacroState:
         self._system_macros = system_macros
 
     def define(self, line: SourceLine) -> Definition:
-        """Take a `#define` or an `#undef`."""
+        """Record a `#define` or an `#undef`."""
         name, listed, body = next(_DEFINITION.finditer(line.text)).groups()
         parameters = {text: f"${n}$" for n, text in enumerate(split(listed or ""))}
         kind = "object" if listed is None else f"{len(parameters)} {'...' in parameters}"
@@ -121,7 +132,7 @@ class MacroState:
         return definition
 
     def open(self, arm: Branch) -> None:
-        """Work out an arm's words: its own condition holds, and those before it do not."""
+        """Fill in an arm's conditions: its own holds, and those of the arms before it do not."""
         if arm.keyword != "else":
             arm.own_condition = self._condition(arm)
         for other in arm.siblings:
@@ -134,7 +145,10 @@ class MacroState:
         return reachable(names, self._uses, self._ordered)
 
     def context(self, uses: set[str], *, is_conditional: bool) -> list[str]:
-        """How the macros that some code uses stand at this point, so that moving either shows."""
+        """Describe the definitions so far of the macros in `uses`, for a passage's hash.
+
+        The hash then changes if the code moves past a redefinition.
+        """
         reached = self.closure(uses)
         words = []
         for name in sorted(reached & self.definitions.keys()):
@@ -146,7 +160,7 @@ class MacroState:
         return words
 
     def apply_pragma(self, text: str, branches: tuple[Branch, ...]) -> bool:
-        """Take a pragma. False if it is one that cannot change what code means."""
+        """Record a pragma. Return False for one that cannot change what code means."""
         text = " ".join(split(text))
         if _HARMLESS_PRAGMA.match(text):
             return False
@@ -156,7 +170,7 @@ class MacroState:
         return True
 
     def apply_operators(self, tokens: Sequence[str], branches: tuple[Branch, ...]) -> None:
-        """Take the `_Pragma` operators in some code, and in the macros that it names."""
+        """Record the `_Pragma` operators in some code, and in the macros that it names."""
         for index, text in enumerate(tokens):
             if text in ("_Pragma", "__pragma"):
                 self.apply_pragma(_operand(tokens[index + 1 :]), branches)
@@ -168,10 +182,10 @@ class MacroState:
 
     def is_pragma_macro(self, name: str) -> bool:
         """Whether every definition of a name is one plain `_Pragma`, or empty."""
-        bodies = [d.body for d in self.definitions.get(name, ()) if d.body]
-        return bool(bodies) and all(
-            d.tokens[0] in ("object", "undef") for d in self.definitions[name]
-        ) and all(map(_is_one_operator, bodies))  # fmt: skip
+        definitions = self.definitions.get(name, ())
+        bodies = [d.body for d in definitions if d.body]
+        has_no_parameters = all(d.tokens[0] in ("object", "undef") for d in definitions)
+        return bool(bodies) and has_no_parameters and all(map(_is_one_operator, bodies))
 
     def _may_hide_layout_pragma(self, name: str, tokens: Sequence[str]) -> bool:
         reached = self.closure([name])
@@ -183,7 +197,10 @@ class MacroState:
         return bool(_LAYOUT_WORD.search(text)) and not is_balanced
 
     def _undo_pack(self, closing: Pragma) -> bool:
-        """Drop the packs that a `pack(pop)` or `pack()` under the same conditions undoes."""
+        """Drop the `pack` pragmas that a `pack(pop)` or `pack()` undoes in every build.
+
+        Return False if that is not certain, as when they stand under different conditions.
+        """
         conditions = conditions_of(closing.branches)
         undone = []
         for pragma in reversed(self.pragmas):
@@ -207,18 +224,21 @@ class MacroState:
         return {used for definition in self.definitions.get(name, ()) for used in definition.uses}
 
     def _history(self, name: str, *, with_bodies: bool = True) -> str:
-        """Each definition of a macro so far, with its conditions."""
-        steps = (
-            digest([*(d.tokens if with_bodies else [str(d.is_undef)]), *conditions])
-            for d in self.definitions.get(name, ())
-            for conditions in [conditions_of(d.branches, fixed_too=True)]
-        )
-        return " ".join([name, *steps, *(["system"] if name in self._system_macros else [])])
+        """A macro's name, with a hash of each definition so far and of its conditions."""
+        parts = [name]
+        for definition in self.definitions.get(name, ()):
+            tokens = definition.tokens if with_bodies else [str(definition.is_undef)]
+            parts.append(digest([*tokens, *conditions_of(definition.branches, fixed_too=True)]))
+        if name in self._system_macros:
+            parts.append("system")
+        return " ".join(parts)
 
     def _condition(self, arm: Branch) -> tuple[str, bool, bool]:
-        """A condition in one spelling, whether it is to hold, and whether builds may differ on it.
+        """An arm's condition as (normal text, whether it must hold, whether builds differ on it).
 
-        The spelling ends with a hash of the macros that it tests, so that it changes with them.
+        `#ifndef X` and `#if !defined(X)` both give `defined X` and False. Unless a reading has
+        shown its only outcome, the text ends with a hash of the macros that it tests, and so
+        changes with them.
         """
         text = " ".join(split(arm.condition))
         if arm.keyword.endswith("def"):
@@ -235,6 +255,7 @@ class MacroState:
         return text if is_decided else f"{text} @{digest(history, 8)}", not is_negated, varies
 
     def _is_fixed(self, name: str) -> bool:
+        """Whether the header itself defines a macro, in the same way in every build."""
         found = self.definitions.get(name)
         if not found or found[-1].is_undef:
             return False

@@ -14,7 +14,7 @@ _MEMBER = re.compile(r"(.*?)((?:\[\d+\])*)(?: of (\d+) bytes)? at byte (\d+)(?: 
 
 
 class MemberExtent(NamedTuple):
-    """A member's description, taken apart."""
+    """The type, offset and size of a member, parsed from its description in a snapshot."""
 
     element: str
     lengths: tuple[int, ...]
@@ -109,7 +109,7 @@ def _grew_in_union(path: str, was: StructLayout, now: StructLayout) -> bool:
 def _first_arms(
     name: str, was: StructLayout, now: StructLayout, renames: dict[str, str]
 ) -> Iterator[HeaderFinding]:
-    """A brace initializer sets the first arm of a union, so the order of arms has a meaning."""
+    """Report a union whose first arm changed, since a brace initializer sets that arm."""
     old_first, new_first = _first_at_each_offset(was), _first_at_each_offset(now)
     for where, path in old_first.items():
         kept, first = renames.get(path, path), new_first.get(where)

@@ -1,4 +1,4 @@
-"""What names say: whether two are related, and whether one stands for reserved space."""
+"""Heuristics on identifiers: whether one is a rename of another, or stands for reserved space."""
 
 import re
 from collections import Counter
@@ -24,6 +24,8 @@ _ONE_OF_A_PAIR = frozenset(
         "row col column load store send recv old new left right"
     )
 )
+# These are words in their own right, so `read` is not short for `ready`.
+_WHOLE_WORDS = _ONE_OF_A_PAIR - {"src", "dst", "req", "resp", "col"}
 # A name that gains or loses one of these holds a part of the number, or counts in another unit.
 _RESCALING = frozenset(
     split(
@@ -122,7 +124,7 @@ def find_renames(
 
 
 def _positions(names: Mapping[str, T], others: Mapping[str, T]) -> dict[str, tuple[str, int]]:
-    """For each name that the others lack: the last shared name before it, and how far back."""
+    """Locate each name that `others` lack, by the last shared name before it and the distance."""
     positions, last, distance = {}, "", 0
     for name in names:
         distance += 1
@@ -136,13 +138,13 @@ def _positions(names: Mapping[str, T], others: Mapping[str, T]) -> dict[str, tup
 def _names_spare_number(name: str) -> bool:
     """Whether a constant, such as `kOpReserved15`, only keeps a number free."""
     words = [word for word in words_of(name) if not word.isdigit()]
-    return bool(words) and bool(_SPARE.fullmatch(words[-1])) and _COUNTING.isdisjoint(words) and (
-        not words[-1].startswith("pad") or len(words) == 1
-    )  # fmt: skip
+    if not words or not _SPARE.fullmatch(words[-1]) or _COUNTING.intersection(words):
+        return False
+    return len(words) == 1 or not words[-1].startswith("pad")
 
 
 def _has_moved_prefix(old: str, new: str, old_prefixes: _Prefixes, new_prefixes: _Prefixes) -> bool:
-    """Whether only the first word differs, and it was replaced throughout."""
+    """Whether two names differ only in a prefix that was replaced throughout the header."""
     before, after = words_of(old), words_of(new)
     return (
         len(before) > 1
@@ -155,19 +157,13 @@ def _has_moved_prefix(old: str, new: str, old_prefixes: _Prefixes, new_prefixes:
 
 
 def _is_same_word(one: str, other: str) -> bool:
-    """Equal, or an abbreviation (`len`, `cnt`), a plural or a mended spelling."""
+    """Whether two words are equal, or one abbreviates (`cnt`), pluralises or respells the other."""
     short, long = sorted((one, other), key=len)
     if short == long or short + "s" == long:
         return True
     if short[0] != long[0] or short.isdigit() or len(short) < 2 or short in _OPERATIONS:
         return False
-    if len(long) - len(short) >= 2 and short not in _ONE_OF_A_PAIR - {
-        "src",
-        "dst",
-        "req",
-        "resp",
-        "col",
-    }:
+    if len(long) - len(short) >= 2 and short not in _WHOLE_WORDS:
         letters = iter(long)
         is_skeleton = set(short[1:]).isdisjoint("aeiou") and all(c in letters for c in short)
         return len(short) <= 4 and (long.startswith(short) or is_skeleton)

@@ -49,7 +49,7 @@ class NodeWriter:
         self._append(words, [self.number_of(operand) for operand in operands], term)
 
     def number_of(self, root: Condition) -> int:
-        """The node of a term, which is appended if it is not there yet."""
+        """The number of a term's node. Nodes that are missing are appended first."""
         root = as_term(root)
         waiting: list[tuple[Term, list[Term] | None]] = [(root, None)]
         while waiting:
@@ -71,12 +71,12 @@ class NodeWriter:
 
 
 def dump_nodes(nodes: Sequence[Node]) -> str:
-    """Nodes on one line, between semicolons."""
+    """The nodes as one line of text, with semicolons between them."""
     return ";".join(" ".join([*words, *(f"@{n}" for n in operands)]) for words, operands in nodes)
 
 
 def term_of_node(op: str, values: list[Any]) -> Term:
-    """The term of a node, from its literals and its operands' terms."""
+    """Build the solver term of a node. `values` are its literals, then its operands' terms."""
     if op in _BINARY:
         return reduce(_BINARY[op], values)
     widths = values[1:] if op == "BNUM" else [v for v in values if isinstance(v, int)]

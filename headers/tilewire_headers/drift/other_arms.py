@@ -1,6 +1,6 @@
-"""The `-D`s that may make the compiler take the other arms of a conditional.
+"""Guesses the `-D`s that make the compiler take the other arms of a conditional.
 
-They are guesses. A reading under them counts only once it is seen to have taken another arm.
+A guess counts only after a reading with it is seen to have taken another arm.
 """
 
 import re
@@ -22,11 +22,11 @@ class ArmChoice(NamedTuple):
 
     arm_count: int
     define_sets: tuple[str, ...]
-    """Each is one or more `-D` arguments, with spaces between them."""
+    """The guesses. Each is one or more `-D` arguments, with spaces between them."""
 
 
 def choice_of(arms: Sequence[Branch], is_free: Callable[[str], bool]) -> ArmChoice:
-    """`is_free` tells the macros that a command line may set."""
+    """Guess `-D`s from the arms' conditions. `is_free` says which macros a `-D` may set."""
     define_sets = []
     for arm in arms:
         text = " ".join(split(arm.condition))
@@ -43,7 +43,10 @@ def choice_of(arms: Sequence[Branch], is_free: Callable[[str], bool]) -> ArmChoi
 def covering_define_sets(
     choice: ArmChoice, seen: set[Place], places_under: Callable[[str], Iterable[Place]]
 ) -> tuple[str, ...]:
-    """The guesses that, with the places already `seen`, show the name in every arm; else none."""
+    """The guesses that together show a name's definition in every arm, or () if they miss one.
+
+    `seen` are the places of the definitions already read. `places_under` reads with one guess.
+    """
     useful = []
     for defines in choice.define_sets:
         if len(seen) < choice.arm_count and (fresh := set(places_under(defines)) - seen):

@@ -1,4 +1,4 @@
-"""Kinds of target for which a changed declaration is read too, if its meaning may depend on one."""
+"""Reads a header for targets that the user did not name, when a change may depend on the target."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -19,8 +19,10 @@ LIKE_X32 = "a 32-bit target with 64-bit system types, as x32 has"
 
 
 class _TargetRecipe(NamedTuple):
+    """How to compile for one kind of target."""
+
     x86_flags: tuple[str, ...]
-    """An x86 compiler reads for it with these, and has the whole C library."""
+    """The flags for an x86 compiler, which is tried first since it has the whole C library."""
     cross_target: str
     long_bits: int
 
@@ -34,27 +36,30 @@ _RECIPES = {
 
 
 def unread_targets(readings: Collection[SnapshotDetails]) -> list[str]:
-    """The kinds of target that these readings leave out."""
+    """The kinds of target that none of these readings covers."""
     widths = {reading.long_bits for reading in readings}
     signs = {reading.is_char_signed for reading in readings}
     if widths == {64}:
         return [LIKE_RV32, LIKE_I386]
-    return [
-        *([] if 64 in widths and True in signs else [LIKE_X86_64]),
-        *([] if False in signs else [LIKE_RV32]),
-    ]
+    targets = []
+    if 64 not in widths or True not in signs:  # x86-64 supplies both 64 bits and a signed char
+        targets.append(LIKE_X86_64)
+    if False not in signs:
+        targets.append(LIKE_RV32)
+    return targets
 
 
 def read_for(target: str, path: PathLike, header: CHeader) -> CHeader | None:
-    """Read a header again for a kind of target, or with `-D`s. None if that fails."""
+    """Read a header again, or return None if no compiler here can.
+
+    `target` is one of the `LIKE_` constants, or else `-D` arguments with spaces between them.
+    """
     if recipe := _RECIPES.get(target):
         choices, long_bits = _options_to_try(recipe, header), recipe.long_bits
     else:
         defines = tuple(word.removeprefix("-D") for word in target.split())
-        choices, long_bits = (
-            [header.options.plus(Options(defines=defines))],
-            header.scope.bits["long"],
-        )
+        choices = [header.options.plus(Options(defines=defines))]
+        long_bits = header.scope.bits["long"]
     for options in choices:
         with suppress(CannotCheckError):
             other = read_header(path, options, data=header.source.data)

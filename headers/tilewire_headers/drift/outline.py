@@ -1,4 +1,4 @@
-"""Makes the outline of a header: its passages, under every arm of every conditional."""
+"""Builds a header's `Outline`: one passage for each declaration or directive, under every arm."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -41,6 +41,8 @@ def outline_of(headers: Sequence[CHeader], declared: Mapping[Place, set[str | No
 
 
 class _Outliner:
+    """Walks the lines of a header once, and collects its passages."""
+
     def __init__(self, headers: Sequence[CHeader], declared: Mapping[Place, set[str | None]]):
         self.declared = declared
         self.walk, self.splitter = SourceWalk(headers), DeclarationSplitter()
@@ -81,6 +83,7 @@ class _Outliner:
         return Outline(passages, varying, choices, self.portability.library_names(used))
 
     def _take(self, line: SourceLine) -> None:
+        """Handle one line: an `#if`, a definition, a pragma, code, or another directive."""
         keyword, text = line.keyword, line.text
         if keyword.startswith(("if", "el")):
             self.state.open(line.branches[-1])
@@ -129,15 +132,17 @@ class _Outliner:
             self.state.apply_operators(chunk.tokens, chunk.branches)
 
     def _declares_nothing(self, tokens: list[str]) -> bool:
+        """Whether the tokens are a forward declaration or a static assertion."""
         if len(tokens) == 3 and _FORWARD_DECLARATION.fullmatch(" ".join(tokens)):
             return True
         bodies = [d.body[:1] for d in self.state.definitions.get(tokens[0], ())] or [(tokens[0],)]
         is_assertion = any(bodies) and all(ASSERTIONS.issuperset(body) for body in bodies)
-        return is_assertion and tokens[-2:] == [")", ";"] and "{" not in tokens and (
-            _closing_bracket(tokens) == len(tokens) - 2
-        )  # fmt: skip
+        if not is_assertion or "{" in tokens:
+            return False
+        return tokens[-2:] == [")", ";"] and _closing_bracket(tokens) == len(tokens) - 2
 
     def _code(self, chunk: DeclarationText) -> PendingPassage:
+        """The passage for one declaration."""
         tokens = [*chunk.scopes]
         for path, run in groupby(zip(chunk.paths, chunk.tokens, strict=True), lambda pair: pair[0]):
             inner_conditions = conditions_of(path[len(chunk.branches) :], fixed_too=True)
@@ -175,9 +180,10 @@ class _Outliner:
         return PendingPassage(passage, chunk.branches, tuple(inner))
 
     def _annotations(self, tokens: Sequence[str]) -> dict[str, str]:
-        """Where a function has a macro that each build may set, such as an address space.
+        """Find the macros in a function that a build may define as a qualifier, such as `L1_PTR`.
 
-        Such a macro must keep its place. The rest of the function may be rewritten.
+        Each key records a macro's neighbouring tokens. So the macro must keep its place, while the
+        rest of the function may be rewritten.
         """
         annotations: dict[str, str] = {}
         statements = set()
@@ -194,13 +200,16 @@ class _Outliner:
         return {word: name for word, name in annotations.items() if name not in statements}
 
     def _has_no_effect(self, pending: PendingPassage) -> bool:
-        """Whether it defines a macro, such as `INLINE`, that changes no meaning in any build."""
+        """Whether a passage defines a macro, such as `INLINE`, that changes no meaning in any
+        build.
+        """
         if not pending.definition:
             return False
         found = self.state.definitions[pending.definition.name]
         return any(d.body for d in found) and all(d.has_no_effect or not d.body for d in found)
 
     def _finished(self, pending: PendingPassage, varying: Mapping[str, object]) -> Passage:
+        """A passage with the fields that depend on the whole header filled in."""
         passage, branches, inner, definition = pending
         unread = [arm for arm in branches[-1:] + inner if not arm.read_by]
         unskipped = [arm for arm in inner if not arm.is_explored]
@@ -224,7 +233,7 @@ class _Outliner:
     def _unset_options_and_pragmas(
         self, all_pending: list[PendingPassage]
     ) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """Options and pragmas that another build may have, each with what to blame."""
+        """The `CONFIG_` options and pragmas that another build may have, each with its cause."""
         known = self.known_macros.union(*self.declared.values())
         # Kconfig's IS_ENABLED(CONFIG_X) tests a macro with no #if at all.
         for name in sorted({name for pending in all_pending for name in pending.passage.uses}):

@@ -1,4 +1,4 @@
-"""The structs, functions and other macros of a host header against those of a device header."""
+"""Compares the structs, functions and non-integer macros of a host header and a device header."""
 
 from collections.abc import Iterator, Mapping
 
@@ -54,6 +54,7 @@ def paired_structs(prefixes: tuple[str, str], own: CHeader, other: CHeader) -> l
 
 
 def _stem(name: str, prefix: str) -> str:
+    """A name without its prefix, case and underscores: `rowcount` for `HOST_ROW_COUNT`."""
     return "".join(words_of(name)).removeprefix("".join(words_of(prefix)))
 
 
@@ -89,7 +90,7 @@ def _struct_pairs(prefixes: tuple[str, str], host: Snapshot, device: Snapshot) -
 def _layout_differences(
     host: Snapshot, first: str, device: Snapshot, second: str
 ) -> Iterator[HeaderFinding]:
-    """Members pair by name, whatever its case and underscores, and else by where they lie."""
+    """Compare two structs. Members pair by name, ignoring case and `_`, and else by offset."""
     one, other = host.layouts[first], device.layouts[second]
 
     def differs(name: str, message: str, place: Place, related: Place) -> HeaderFinding:

@@ -1,4 +1,4 @@
-"""A host header against a device header, which state the same things under different names."""
+"""Compares a host header with a device header that states the same things under other names."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -42,7 +42,7 @@ def read_pairs(path: PathLike) -> list[tuple[str, str]]:
 
 
 def unequal_pair(one: HeaderConstant, other: HeaderConstant) -> Iterator[HeaderFinding]:
-    """A finding at both places, if two constants that must be equal are not."""
+    """Yield a finding that points at both constants, if their values differ."""
     if one.value != other.value:
         message = f"{one.name} is {show(one.value)} but {other.name} is {show(other.value)}"
         facts = {"found": one.value, "expected": other.value}
@@ -56,7 +56,7 @@ def check_pairing(
     configurations: Mapping[str, Options],
     seconds: float = DEFAULT_TIMEOUT_SECONDS,
 ) -> Section:
-    """Compare a host header with a device header under each configuration."""
+    """Compare the two headers under each configuration. Each proof may take `seconds`."""
     data = {path: load(path) for path in (pairing.host, pairing.device)}
     sides = [
         {
@@ -90,7 +90,7 @@ def check_pairing(
 def _deciding_arms(
     pairing: Pairing, side: Sequence[CHeader], other: Iterable[CHeader]
 ) -> list[Arm]:
-    """The arms of one header by which another build may give a paired name another meaning."""
+    """The `#if` arms of one header under which a paired name may mean something else."""
     first, unread = side[0], unread_arms(side)
     arms = {a.place: a for a in unread if any(_is_paired(pairing, n) for n in a.names())}
     names = [
@@ -160,6 +160,7 @@ def _is_paired(pairing: Pairing, name: str) -> bool:
 def _compare(
     pairing: Pairing, host: CHeader, device: CHeader, equal: set[str], seconds: float
 ) -> Iterator[HeaderFinding]:
+    """Compare one reading of each header. The host's names of equal pairs are added to `equal`."""
     tables = [header.variables | header.visible for header in (host, device)]
     for header in (host, device):
         yield from missing_includes(header)

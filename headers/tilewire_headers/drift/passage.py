@@ -22,28 +22,28 @@ class Passage(NamedTuple):
     names: tuple[str, ...] = ()
     """The names that it declares, as a snapshot spells them."""
     uses: tuple[str, ...] = ()
-    """The identifiers in it, and the marks of `portability` and `macro_state`."""
+    """The identifiers in it, and markers such as `portability.WIDTHS` and `macro_state.PASTES`."""
     conditions: tuple[str, ...] = ()
     """What must hold in a build for it to be compiled as it is."""
     unread: str = ""
-    """An arm, around it or within it, that no configuration takes."""
+    """The label of an arm, around it or within it, that no configuration takes."""
     unskipped: str = ""
-    """An arm within it that every configuration takes, and that some other build may skip."""
+    """The label of an arm within it that every configuration takes, and another build may skip."""
     opaque: str = ""
-    """What findings call it, if its meaning is in no snapshot although it may have been read."""
+    """A label for findings, set only if no snapshot holds its meaning, so only its text counts."""
 
 
 class Outline(NamedTuple):
-    """The passages in order."""
+    """The passages of a header in order, and what may differ in builds that were not read."""
 
     passages: list[Passage]
     varying: dict[str, tuple[str, ...]]
     """The names that mean something else in a build that was not read.
 
-    Each has the arm to blame. Any further items are conditions under which it has one meaning.
+    Each maps to the label of the deciding arm, then any conditions under which it has one meaning.
     """
     choices: Mapping[str, ArmChoice] = {}
-    """Those of them that one conditional chooses between. A lock does not keep these."""
+    """The varying names that one `#if ... #else` chooses between. A lock does not keep these."""
     library_names: frozenset[str] = frozenset()
     """The names in use whose meaning a system header chooses for each ABI, such as `time_t`."""
 
@@ -54,7 +54,7 @@ def identifier_of(name: str) -> str:
 
 
 class UseGraph:
-    """Which passages of an outline declare each name, and what they use."""
+    """An index of an outline: the passages that declare each name, and those that use it."""
 
     def __init__(self, outline: Outline) -> None:
         self.declaring: dict[str, list[Passage]] = {}
@@ -71,7 +71,7 @@ class UseGraph:
         self._ordered = sorted(self._uses)
 
     def closure(self, names: Iterable[str]) -> set[str]:
-        """These identifiers and marks, and all that their declarations use."""
+        """These identifiers, and all that their declarations use, directly or indirectly."""
         return reachable(
             names, lambda n: (u for uses in self._uses.get(n, ()) for u in uses), self._ordered
         )

@@ -1,6 +1,7 @@
-"""Which code may mean something else on another target, as far as its tokens and layout tell.
+"""Marks the code that may mean something else on another target, going by its tokens and layout.
 
-A mark is a reason to read a changed declaration for another target. It is never a verdict.
+A mark is a pseudo-name in a passage's `uses`. It is only a reason to read a changed declaration for
+another target, and never a verdict.
 """
 
 import re
@@ -10,11 +11,11 @@ from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.types import Array, CRecord, CType, Pointer, stated_byte_order
 
 WIDTHS = "<widths>"
-"""It may depend on the width of `long` or of a pointer, on the sign of `char`, or on padding."""
+"""The code may depend on the width of `long` or a pointer, the sign of `char`, or padding."""
 ALIGNMENT = "<alignment>"
-"""It has a 64-bit member, which some 32-bit targets align to 4 bytes and others to 8."""
+"""The code has a 64-bit member, which some 32-bit targets align to 4 bytes and others to 8."""
 BYTE_ORDER = "<byte order>"
-"""It converts between the target's byte order and a fixed one."""
+"""The code converts between the target's byte order and a fixed one."""
 
 _SAME_EVERYWHERE = re.compile(
     r"u?int(?:8|16|32|64)_t|U?INT(?:8|16|32|64)_(?:C|MAX|MIN)|__(?:[us]|[lb]e)(?:8|16|32|64)"
@@ -61,7 +62,7 @@ class Portability:
         self._dense: dict[CRecord, bool] = {}
 
     def marks(self, tokens: Sequence[str], declared: Sequence[str] = ()) -> set[str]:
-        """The marks of some tokens, which declare these names."""
+        """The marks for some tokens. `declared` are the names that the tokens declare."""
         found = set(self._stated_orders(tokens))
         distinct = set(tokens)
         if any(not _SAME_EVERYWHERE.fullmatch(text) for text in distinct & self._foreign):
@@ -91,7 +92,7 @@ class Portability:
         )
 
     def _stated_orders(self, tokens: Sequence[str]) -> Iterator[str]:
-        """The byte orders that no snapshot has: of a pointer's target, or from a macro's name."""
+        """Marks for the byte orders that no snapshot holds, as in `__le32 *p` or a macro `le32`."""
         for index, text in enumerate(tokens[:-1]):
             if text in self._defined or tokens[index + 1] == "*":
                 following = (t for t in tokens[index + 1 : index + 4] if t.isidentifier())
@@ -99,7 +100,7 @@ class Portability:
                     yield f"<{order}-endian {name}>"
 
     def has_unlisted_record(self, tokens: Sequence[str], declared: Sequence[str]) -> bool:
-        """Whether they define a struct of which no snapshot has the layout, as in a function."""
+        """Whether the tokens define a struct whose layout no snapshot holds, as in a function."""
         defines = any(
             text in ("struct", "union") and "{" in tokens[index + 1 : index + 3]
             for index, text in enumerate(tokens)
@@ -107,7 +108,7 @@ class Portability:
         return defines and self._records.keys().isdisjoint(declared)
 
     def _is_dense(self, record: CRecord) -> bool:
-        """Whether its members leave no gap. A target that aligns less then moves nothing."""
+        """Whether a struct has no padding, so that a target with less alignment moves no member."""
         if record not in self._dense:
             members = record.members.values()
             inner = (t for member in members if isinstance(t := _element(member.type), CRecord))

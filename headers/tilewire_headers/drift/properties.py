@@ -1,4 +1,7 @@
-"""What a declaration says beyond its value, its offsets and its results, such as a byte order."""
+"""Collects what a declaration says beyond its value and layout, such as a byte order or `volatile`.
+
+Each name gets a dict of strings. The keys below double as the words that messages use.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -49,21 +52,21 @@ def member_properties(member: Member) -> Properties:
 
 
 def _unit_of_access(member: Member) -> str:
-    """A volatile bit-field may be read and written by the width of its declared type."""
+    """The declared type of a volatile bit-field, which decides the width of each access."""
     if not member.bit_field or "volatile" not in member.qualifiers:
         return ""
     return next((w for w in ("char", "short", "long") if w in member.spelling.split()), "int")
 
 
 def _enumeration(member: Member) -> str:
-    """The name of its enumeration, which decides what each of its values means."""
+    """The name of a member's enumeration, which decides what each of its values means."""
     if member.spelling.startswith("enum ") and not member.spelling.endswith("{...}"):
         return member.spelling
     return member.typedefs[-1] if member.enumerators and member.typedefs else ""
 
 
 def declared_properties(header: CHeader) -> Iterator[tuple[str, Properties]]:
-    """Those of the project's constants, macros, typedefs, tags and functions."""
+    """The properties of the project's constants, macros, typedefs, tags and functions."""
     scope = header.scope
     yield from ((name, _present({CLASSES: text})) for name, text in header.unit.classes.items())
     for name, constant in (header.variables | header.visible).items():
@@ -158,7 +161,10 @@ def _orders(header: CHeader, texts: Sequence[str]) -> str:
 
 
 def _filled_in_order(header: CHeader, texts: Sequence[str]) -> Properties:
-    """`{1, 2}` means something else once a member is put between two others."""
+    """A hash of the member offsets behind a positional initializer.
+
+    `{1, 2}` means something else once a member is put between two others.
+    """
     is_positional = any(a in "{," and b not in (".", "}", "[") for a, b in pairwise(texts))
     if "{" not in texts or not is_positional or list(texts[texts.index("{") :][1:3]) == ["0", "}"]:
         return {}
@@ -169,7 +175,10 @@ def _filled_in_order(header: CHeader, texts: Sequence[str]) -> Properties:
 
 
 def _hash_of_hidden_behaviour(macro: Macro) -> str:
-    """A hash of a macro whose expansion for plain arguments does not show all that it does."""
+    """A hash of a macro that is empty, quotes, pastes or is variadic, or "" for any other.
+
+    The expansion of such a macro for plain arguments does not show all that it does.
+    """
     if macro.parameters is None:
         return ""
     body = split(macro.body)

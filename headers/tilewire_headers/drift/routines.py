@@ -29,7 +29,7 @@ class HeaderRoutine(NamedTuple):
     parameters: tuple[str, ...]
     fingerprint: str
     meaning: Callable[[], RoutineFormula | SlotMeaning | str]
-    """Gives its meaning, or the reason why it has none that tilewire can prove."""
+    """Returns its formula, or the reason why the prover cannot make one."""
     place: Place
     budget: ProofBudget
     slot_meanings: Callable[[], list[SlotMeaning | str]]
@@ -41,7 +41,7 @@ class HeaderRoutine(NamedTuple):
 
 
 def function_routine(header: CHeader, name: str) -> HeaderRoutine:
-    """A function that the header defines."""
+    """The routine for a function that the header defines."""
     function, budget = signature_of(header, name), _BUDGETS.setdefault(header, ProofBudget())
     return HeaderRoutine(
         function.signature,
@@ -56,11 +56,9 @@ def function_routine(header: CHeader, name: str) -> HeaderRoutine:
 
 
 def macro_routine(header: CHeader, macro: Macro, expansion: list[str]) -> HeaderRoutine:
-    """A function-like macro."""
-    macro, budget = (
-        macro._replace(expansion=tuple(expansion)),
-        _BUDGETS.setdefault(header, ProofBudget()),
-    )
+    """The routine for a function-like macro."""
+    macro = macro._replace(expansion=tuple(expansion))
+    budget = _BUDGETS.setdefault(header, ProofBudget())
     narrow, wide = (_as_function(macro, bits) for bits in (32, 64))
 
     def formula() -> RoutineFormula:
@@ -125,6 +123,8 @@ def load_routine(stored: Mapping[str, Any], place: Place) -> HeaderRoutine:
 
 
 def _lazily(make: Callable[[], RoutineFormula]) -> Callable[[], RoutineFormula | str]:
+    """Make a formula on first use. For C that is not supported, the reason takes its place."""
+
     @cache
     def meaning() -> RoutineFormula | str:
         try:

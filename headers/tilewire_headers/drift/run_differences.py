@@ -1,6 +1,7 @@
-"""Each way in which two runs can differ, as a condition for the solver and words for the user."""
+"""Lists the ways in which two runs can differ, each as a solver condition with a message."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import z3
@@ -26,7 +27,7 @@ from tilewire_headers.reader.types import Integer
 
 
 class RunDifference(NamedTuple):
-    """When the two differ in one respect, and what to say about an example of it."""
+    """One way to differ: the condition for it, and a function that describes an example."""
 
     when: Condition
     describe: Callable[[Example], str]
@@ -36,18 +37,18 @@ class RunDifference(NamedTuple):
 
 
 def any_difference(*groups: Sequence[RunDifference]) -> Condition:
-    """When any of some differences shows."""
+    """The condition that at least one of these differences shows."""
     return any_of(*(difference.when for group in groups for difference in group))
 
 
 class InputNamer:
-    """Spells arguments and places in memory with the names of the parameters."""
+    """Names arguments and places in memory for messages, using the parameters' names."""
 
     def __init__(self, parameters: Sequence[str], pointer_bits: int) -> None:
         self.parameters, self.pointer_bits = parameters, pointer_bits
 
     def argument(self, name: str) -> str:
-        """`0[0].length` as `p->length`."""
+        """A macro argument's internal name as C spells it: `p->length` for `0[0].length`."""
         path = name.lstrip("0123456789")
         return self.parameters[int(name.removesuffix(path))] + path.replace("[0].", "->")
 
@@ -61,7 +62,7 @@ class InputNamer:
         return z3.BitVec(f"in{region[1:]}" if region[0] == "p" else f"&{region}", self.pointer_bits)
 
     def place(self, region: str, label: str, address: Term, size: int, example: Example) -> str:
-        """`m.w[0]`, or `byte 8 of m` where no member is known."""
+        """Describe a place in memory, as `m.w[0]`, or as `byte 8 of m` if no member is known."""
         if region[0] in "pv":
             name = self.parameters[int(region[1:])]
         else:
@@ -79,7 +80,7 @@ class InputNamer:
 def number_difference(
     what: Callable[[Example], str], old: Number, new: Number, when: Condition = True
 ) -> RunDifference:
-    """Two numbers that should be equal."""
+    """The difference between two numbers that should be equal wherever `when` holds."""
 
     def describe(example: Example) -> str:
         was, now = show_number(example[old]), show_number(example[new])
@@ -90,9 +91,9 @@ def number_difference(
 
 
 def lockstep_difference(old: FormulaRun, new: FormulaRun) -> Condition:
-    """When two runs that list the same kinds of actions differ in any detail.
+    """The condition that two runs with the same sequence of actions differ in any detail.
 
-    If they never do, they are equal whatever memory holds and however pointers overlap.
+    If it never holds, they are equal whatever memory holds and however pointers overlap.
     """
     gaps = [as_term(old.when(kind)) != new.when(kind) for kind in FAULT_KINDS]
     gaps += [a != b for a, b in zip(old.result, new.result, strict=True)]
@@ -106,12 +107,12 @@ def lockstep_difference(old: FormulaRun, new: FormulaRun) -> Condition:
 
 
 def memory_differences(old: World, new: World, namer: InputNamer) -> Iterator[RunDifference]:
-    """The bytes that either one writes, as both leave them."""
+    """A difference for each place that either run writes, comparing the bytes left there."""
     lasting = [
         [w for w in world.writes if not is_local_variable(w.action.region)] for world in (old, new)
     ]
     seen = set()
-    # The narrowest writes come first, since they have the most telling names.
+    # The narrowest writes come first, since they name a single member.
     for step in sorted(lasting[0] + lasting[1], key=lambda step: step.action.size_bytes or 9):
         action, spot = step.action, step.spot
         if spot is None:
@@ -135,14 +136,14 @@ def memory_differences(old: World, new: World, namer: InputNamer) -> Iterator[Ru
 def effect_differences(
     old: World, new: World, namer: InputNamer
 ) -> Iterator[tuple[str, RunDifference]]:
-    """Volatile accesses and calls, each against the one that has as many others before it.
+    """Compare the nth volatile access or external call of one run with the nth of the other.
 
-    Each comes with its class: "device" for a volatile access that has another address or value,
-    "timing" for memory that is written on the other side of one, and "order" for all else.
+    Each difference comes with a label. "device" is a volatile access with another address or value.
+    "timing" is a plain write that moved across a volatile access. "order" is everything else.
     """
     counts = old.effect_count, new.effect_count
     yield "order", number_difference(lambda _: "the number of volatile accesses and calls", *counts)
-    for a, b in ((a, b) for a in old.effects for b in new.effects):
+    for a, b in product(old.effects, new.effects):
         if a.latest < b.earliest or b.latest < a.earliest:
             continue
         new.check_deadline()
@@ -186,7 +187,7 @@ def effect_differences(
 def evaluation_differences(
     old: World, new: World, names: Sequence[str], namer: InputNamer
 ) -> Iterator[RunDifference]:
-    """How often a macro evaluates each argument, which matters for one like `*p++`."""
+    """Compare how often two macros evaluate each argument, which matters for one like `*p++`."""
     for name in names:
         was, now = (_evaluations(world, name) for world in (old, new))
         yield number_difference(
@@ -206,13 +207,15 @@ def _evaluations(world: World, name: str) -> Number:
 def extent_differences(
     old: World, new: World, extents: Sequence[int], namer: InputNamer
 ) -> Iterator[RunDifference]:
-    """Accesses beyond both the declared type of a parameter and all that the old one touches."""
+    """Find new accesses beyond a parameter's declared type and all that the old run touches."""
 
     def spans(world: World, region: str) -> Iterator[tuple[PerformedAction, int]]:
         origin = split_address(namer.base(region))
         for step in world.steps:
             if step.spot and step.action.region == region:
-                yield from [(step, d)] if (d := step.spot.distance_from(origin)) is not None else []
+                distance = step.spot.distance_from(origin)
+                if distance is not None:
+                    yield step, distance
 
     for position, extent in enumerate(extents):
         region = f"p{position}"
@@ -230,6 +233,7 @@ def extent_differences(
 
 
 def _effect(step: PerformedAction) -> str:
+    """A volatile access or an external call, in words."""
     action = step.action
     if action.kind != "call":
         order = "" if action.ordered else ", in no fixed order,"

@@ -1,4 +1,4 @@
-"""The arguments that one unchanged caller gives to both versions, and how their types compare."""
+"""The unknown arguments on which both versions of a function are run, and their declared types."""
 
 import random
 from collections.abc import Collection, Iterator, Sequence
@@ -19,27 +19,12 @@ from tilewire_headers.reader.types import Integer
 
 _TRIAL_CALLS = 160
 _TRIAL_VALUES = (
-    1,
-    0,
-    2,
-    3,
-    -1,
-    7,
-    16,
-    100,
-    -5,
-    255,
-    4096,
-    65535,
-    2**31 - 1,
-    2**31,
-    2**32,
-    2**63 - 1,
-)
+    1, 0, 2, 3, -1, 7, 16, 100, -5, 255, 4096, 65535, 2**31 - 1, 2**31, 2**32, 2**63 - 1
+)  # fmt: skip
 
 
 class SharedArguments:
-    """Unknown arguments for two formulas whose parameters have the same forms."""
+    """The arguments that an unchanged caller would pass to both of two formulas."""
 
     def __init__(self, old: RoutineFormula, new: RoutineFormula, namer: InputNamer) -> None:
         self.namer = namer
@@ -48,6 +33,7 @@ class SharedArguments:
         self.open: dict[str, tuple[Term, Term]] = {}
         """For each argument of a macro: its value, and the number of its type."""
         self.possible: Condition = True
+        """The condition that each macro argument's value fits its type."""
         self._unknowns: dict[str, Term] = {}
         for position, (a, b) in enumerate(zip(old.takes, new.takes, strict=True)):
             if "open" in (a.form, b.form):
@@ -62,7 +48,7 @@ class SharedArguments:
             self._add_open(name, may_point=True)
 
     def unknown(self, formula: RoutineFormula, name: str) -> Term:
-        """What this caller gives for one of a formula's unknowns, if anything."""
+        """The term for one of a formula's named unknowns, or None if it is not an argument."""
         number = name.removeprefix("in")
         if number.isdecimal() and (passed := formula.takes[int(number)]).form == "integer":
             value = self.numbers.get(int(number)) or Number(self.open[number][0], WORD)
@@ -70,13 +56,13 @@ class SharedArguments:
         return self._unknowns.get(name)
 
     def unknowns(self) -> list[Term]:
-        """What an example should keep small."""
+        """The terms that the solver should make small, so that an example is easy to read."""
         types = [number for _, number in self.open.values()]
         values = [value for value, _ in self.open.values()]
         return [*types, *(number.term for number in self.numbers.values()), *values]
 
     def trial_inputs(self) -> Iterator[list[tuple[Term, int]]]:
-        """Some calls, the same on every run, with small values first and pointers far apart."""
+        """Concrete arguments to try when the solver is slow. They are the same on every run."""
         draw = random.Random(0).random
 
         def pick(values: Sequence[int]) -> int:
@@ -118,6 +104,7 @@ class SharedArguments:
         return numbers, others
 
     def _add_open(self, name: str, *, may_point: bool) -> None:
+        """Add a macro argument, whose type is unknown too. `may_point` lets it be a pointer."""
         unknowns, number, fits = any_argument(name)
         self._unknowns |= unknowns
         self.open[name] = unknowns[f"in{name}"], number
@@ -134,7 +121,7 @@ def members_read(formula: RoutineFormula) -> set[str]:
 
 
 def incomparable(old: RoutineFormula, new: RoutineFormula, change: str) -> EquivalenceResult | None:
-    """The verdict, if the two cannot be given the same arguments or do not give the same kind."""
+    """A result if the two formulas take or return different kinds of value, or else None."""
     pairs = list(zip(old.takes, new.takes, strict=True))
     if old.gives.form != "void":
         pairs.append((old.gives, new.gives))
@@ -159,7 +146,7 @@ def incomparable(old: RoutineFormula, new: RoutineFormula, change: str) -> Equiv
 def type_changes(
     old: RoutineFormula, new: RoutineFormula, namer: InputNamer
 ) -> Iterator[EquivalenceResult]:
-    """What changed in the declared types of two formulas that do the same to every byte."""
+    """Judge the changes in the declared types of two formulas that are otherwise equal."""
     names = [*(f"`{name}`" for name in namer.parameters), "its result"]
     for name, a, b in zip(names, (*old.takes, old.gives), (*new.takes, new.gives), strict=True):
         if b.restrict and not a.restrict and len({region for region, _ in new.actions()}) > 1:

@@ -1,4 +1,4 @@
-"""What a header means under one configuration, in the same form from C as from a lock."""
+"""A snapshot is what a header means under one configuration, whether read from C or a lock."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -33,7 +33,7 @@ MOST_NESTED_MEMBERS = 4096
 
 
 class NamedValue(NamedTuple):
-    """A named thing that is compared by value: a number, a type, a member's place or a hash."""
+    """What is compared for one name: a number, a type, a member's offset, or a hash."""
 
     value: int | str
     place: Place
@@ -81,13 +81,13 @@ class Snapshot(NamedTuple):
     header: CHeader | None = None
 
     def places(self) -> dict[str, Place]:
-        """Where each name is declared."""
+        """The place at which each name is declared."""
         tables = (self.types, self.constants, self.layouts, self.routines, self.others)
         return {name: item.place for table in tables for name, item in table.items()}
 
 
 def snapshot_of(header: CHeader) -> Snapshot:
-    """All that is compared of one reading."""
+    """Collect all that is compared from one reading of a header."""
     scope = header.scope
     found = [
         c
@@ -152,6 +152,7 @@ def snapshot_of(header: CHeader) -> Snapshot:
 
 
 def _traits(header: CHeader) -> Iterator[tuple[str, set[str]]]:
+    """Each name's traits. A lock of version 1 has these and lacks the finer properties."""
     for name, macro in header.macros.items():
         yield name, conditions(header, macro.place)
     for name, constant in (header.variables | header.visible).items():
@@ -195,6 +196,8 @@ class _FlatMember(NamedTuple):
 
 
 class _Flattener:
+    """Lists a struct's members with those of its nested structs, remembering each struct's."""
+
     def __init__(self) -> None:
         self._rows: dict[CRecord, list[_FlatMember]] = {}
 

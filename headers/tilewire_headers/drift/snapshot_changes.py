@@ -1,4 +1,4 @@
-"""The changes between two snapshots: what the compiler and the prover say of each name."""
+"""Compares two snapshots name by name: constants, types, layouts, functions and properties."""
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -120,7 +120,7 @@ class _SnapshotComparison:
                     yield from layout_changes(name, before, new[name])
 
     def _typedefs(self, snapshot: Snapshot) -> dict[str, NamedValue]:
-        """Its typedefs, with those that give a struct its only name."""
+        """A snapshot's typedefs, including those that are the only name of an untagged struct."""
         types = snapshot.types
         if not self.is_detailed:  # version 1 left out `typedef struct job job`
             types = {
@@ -155,6 +155,7 @@ class _SnapshotComparison:
                 yield HeaderFinding("precondition", name, Status.HOLDS, now.place, message)
 
     def _others(self) -> Iterator[HeaderFinding]:
+        """Compare the declarations that are held by a hash, and report names that changed kind."""
         yield from self._values("declaration", self.old.others, self.new.others)
         for name in filter(self.old_places.__contains__, self.new_places):
             was, now = _kinds(self.old, name), _kinds(self.new, name)
@@ -166,6 +167,7 @@ class _SnapshotComparison:
     def _values(
         self, kind: str, old: Mapping[str, NamedValue], new: Mapping[str, NamedValue]
     ) -> Iterator[HeaderFinding]:
+        """Compare two tables of one `kind` by value, and then by which names they have."""
         for name, now in new.items():
             if name not in old or (was := old[name]).value == now.value:
                 continue
@@ -183,7 +185,7 @@ class _SnapshotComparison:
     def _names(
         self, kind: str, old: Mapping[str, T], new: Mapping[str, T], renames: Mapping[str, str]
     ) -> Iterator[HeaderFinding]:
-        """The renamed, the removed and the added. A name that changed its kind is none of these."""
+        """Report renamed, removed and added names. `_others` reports those that changed kind."""
         for was, name in renames.items():
             place, before = new[name].place, old[was].place
             if kind == "struct" and " " in was and " " not in name:
@@ -236,7 +238,7 @@ class _SnapshotComparison:
             return
         old = self.old.details.properties.get(was, {})
         new = self.new.details.properties.get(name, {})
-        for key in old | new if old != new else ():
+        for key in old | new:
             before, after = old.get(key), new.get(key)
             if before != after and not self._is_harmless(key, before, after):
                 verdict, rule = _judge_property(key, before, after)
@@ -251,6 +253,7 @@ class _SnapshotComparison:
                 yield change(verdict, rule, about, place, message, related)
 
     def _is_harmless(self, key: str, before: str | None, after: str | None) -> bool:
+        """Whether a change in the property `key` needs no finding."""
         if key == p.ENUMERATION:  # one that is gone was renamed, or is reported by itself
             return not after or before not in self.new.types
         if key == p.PARAMETERS:  # they may be renamed, but not take each other's places

@@ -46,12 +46,13 @@ class Branch:
     reached_by: frozenset[int]
     """The readings, by number, that reach its conditional."""
     read_by: frozenset[int] = frozenset()
+    """The readings, by number, that take this arm."""
     own_condition: tuple[str, bool, bool] | None = None
-    """Its own condition, whether that is to hold or to fail, and whether it varies."""
+    """Its own condition's text, whether that must hold or fail, and whether builds differ on it."""
     words: dict[str, bool] = field(default_factory=dict)
-    """What must hold for it to be taken, and whether each part can differ between builds."""
+    """The conditions for taking it, each with whether it can differ between builds."""
     matters: bool = False
-    """It holds more than diagnostics, linkage and standard includes."""
+    """Whether it holds more than diagnostics, linkage and standard includes."""
 
     @property
     def varies(self) -> bool:
@@ -170,7 +171,7 @@ class SourceWalk:
         return arm
 
     def _readers(self, arm: Branch, after: int, end: int) -> frozenset[int]:
-        """The readings in which some line between `after` and `end` gave a token or a macro."""
+        """The readings in which a line between `after` and `end` gave a token or a macro."""
 
         def is_live(lines: list[int]) -> bool:
             return bisect_right(lines, after) < bisect_right(lines, end - 1)
@@ -179,7 +180,7 @@ class SourceWalk:
         return frozenset(n for n in arm.reached_by if is_live(self._live[n].get(file, [])))
 
     def _include(self, line: SourceLine, stack: tuple[str, ...]) -> Iterator[SourceLine]:
-        """The lines of the project's files that it names, or else the directive itself."""
+        """The lines of the project's file that an `#include` names, or else the directive."""
         found = self._find(line.text, line.place.file)
         if not found or line.keyword == "include_next":
             yield line
@@ -233,7 +234,7 @@ def _arm_ends(lines: Sequence[LogicalLine]) -> dict[int, int]:
 
 
 def _is_switched_off(arm: Branch) -> bool:
-    """Whether no build takes it: it is an `#if 0`, or follows an `#if 1`."""
+    """Whether no build takes an arm, because it is an `#if 0` or follows an `#if 1`."""
     earlier = arm.siblings[: arm.siblings.index(arm)]
     return arm.condition == "0" or any(other.condition == "1" for other in earlier)
 

@@ -27,7 +27,7 @@ _INCLUDE_ROUNDS = 4
 
 
 def version_sections(old: Version, new: Version, config: Config) -> list[Section]:
-    """The rows for two versions of one header: its changes, and what is new in its layouts."""
+    """The report's rows for two versions of a header: its changes, and new layout warnings."""
     before, after = old.headers(), new.headers()
     section = compare_versions(
         old, new, timeout_seconds=config.timeout_seconds, is_accepted=config.accepts
@@ -37,7 +37,7 @@ def version_sections(old: Version, new: Version, config: Config) -> list[Section
 
 
 def compare_folders(old: str, new: str, config: Config) -> list[Section]:
-    """Each header under `new` against the one at the same path under `old`."""
+    """Compare each header under `new` with the one at the same path under `old`."""
     listed = [
         {file.relative_to(root) for files in FileIndex([root]).files.values() for file in files}
         for root in (old, new)
@@ -97,7 +97,7 @@ class TwoTrees:
         self.mentioned = cache(self._mentioned)
 
     def compare(self, headers: Sequence[Path]) -> list[Section]:
-        """The rows for these headers, which are given by their paths from either folder."""
+        """The report's rows for these headers, which are given relative to the two folders."""
         flags = (flag for o in self.config.configurations.values() for flag in o.flags)
         forced = {path for flag in flags for path in self.by_name.get(Path(flag).name.lower(), ())}
         self._reachable({*headers, *forced})  # which fetches all that is needed in a few calls
@@ -119,7 +119,7 @@ class TwoTrees:
         return sections
 
     def _is_same(self, path: Path) -> bool:
-        """Whether a file is unchanged, and names all its includes in full."""
+        """Whether a file is unchanged, and has no `#include MACRO` that could hide a change."""
         was, now = self.contents(path)
         return was == now and not _COMPUTED_INCLUDE.search(now or b"")
 
@@ -212,9 +212,9 @@ class TwoTrees:
         return version
 
     def _folders_shadowing_installed(self, root: Path, header: Path, version: Version) -> set[str]:
-        """The folder above a header with its siblings, if the machine's installed ones were read.
+        """Include folders that make a header find its own siblings, and not the installed copies.
 
-        `rdma/a.h` includes `<rdma/b.h>`, which /usr/include may have too.
+        For example, `rdma/a.h` includes `<rdma/b.h>`, which /usr/include may have too.
         """
         installed = {Path(f) for h in version.headers().values() for f in h.source.system_files}
         return {

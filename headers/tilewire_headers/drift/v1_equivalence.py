@@ -1,4 +1,8 @@
-"""A function against a lock of version 1, which holds its integers by name and not its bytes."""
+"""Compares a function with one from a lock of version 1.
+
+Such a lock holds the integers that go in and out by name (see `v1_formula`), and not bytes by
+offset, so its proofs assume more.
+"""
 
 import z3
 
@@ -28,7 +32,7 @@ _ASSUMED = (
 def equivalent_to_v1(
     old: HeaderRoutine, new: HeaderRoutine, timeout_seconds: float
 ) -> EquivalenceResult:
-    """Compare two routines, one of which is from such a lock."""
+    """Compare two routines, at least one of which is from a lock of version 1."""
     sides = old.slot_meanings(), new.slot_meanings()
     outcome = _compare(old, new, sides[0][0], sides[1][0], timeout_seconds)
     if outcome.verdict != "differs" and len(sides[0]) + len(sides[1]) > 2:
@@ -75,7 +79,7 @@ def _compare(
 
 
 def _widened(before: SlotMeaning, after: SlotMeaning) -> SlotMeaning:
-    """The old meaning over each wider parameter, since a caller may pass what it used to cut."""
+    """The old meaning, taking the new one's wider parameters, as a caller may pass wider values."""
     wider = {
         slot: symbol(slot, number.type)
         for slot, number in after.inputs.items()
@@ -87,7 +91,7 @@ def _widened(before: SlotMeaning, after: SlotMeaning) -> SlotMeaning:
 
 
 def _given(meaning: SlotMeaning, values: dict[CallSlot, Number]) -> SlotMeaning:
-    """A meaning with these values, converted as in a call, in place of its own unknowns."""
+    """A meaning with `values` in place of its unknown inputs, converted as in a call."""
     pairs = [
         (number.term, convert(values[slot], number.type).term)
         for slot, number in meaning.inputs.items()
@@ -105,7 +109,7 @@ def _given(meaning: SlotMeaning, values: dict[CallSlot, Number]) -> SlotMeaning:
 
 
 def _align(before: SlotMeaning, after: SlotMeaning) -> SlotMeaning | None:
-    """The new meaning over the old one's inputs, as an unchanged caller would supply them."""
+    """The new meaning in terms of the old one's inputs, or None if the two do not correspond."""
     old_slots, new_slots = ([*m.inputs, *_returned(m)] for m in (before, after))
     gone = [s for s in old_slots if s not in new_slots and s.path[:1] == "."]
     come = [s for s in new_slots if s not in old_slots and s.path[:1] == "."]
@@ -125,7 +129,7 @@ def _returned(meaning: SlotMeaning) -> list[CallSlot]:
 
 
 def _kind(slot: CallSlot, number: Number) -> tuple[int, str, int]:
-    """A scalar, a struct, or an array whose elements have a width."""
+    """What two inputs must share: position, scalar or struct or array, and element width."""
     return slot.position, slot.path[:1], number.type.bits if slot.path[:1] == "[" else 0
 
 

@@ -13,7 +13,7 @@ from tilewire_headers.reader.types import Integer
 
 
 class SlotMeaning(NamedTuple):
-    """A function's outputs as terms over its inputs, and where those terms say nothing."""
+    """A function's outputs as terms over its inputs, and the inputs that those terms exclude."""
 
     inputs: dict[CallSlot, Number]
     outputs: dict[CallSlot, Number]
@@ -23,7 +23,7 @@ class SlotMeaning(NamedTuple):
 
 
 def slot_meaning_of(behaviour: Behaviour) -> SlotMeaning:
-    """What a comparison needs of a behaviour."""
+    """Reduce a function's behaviour to what a lock of version 1 holds."""
     changed = {s: n for s, n in behaviour.outputs.items() if n is not behaviour.inputs.get(s)}
     # Headers rely on `1 << 31`. Were it undefined, nothing would be compared where it occurs.
     faults = (when for event, when in behaviour.faults("undefined") if event.what != SIGNED_SHIFT)

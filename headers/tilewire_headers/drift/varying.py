@@ -1,4 +1,4 @@
-"""The names that mean something else in a build that no configuration reads."""
+"""Finds the names that mean something else in a build that no configuration reads."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from tilewire_headers.reader.tokens import split
 
 
 class PendingPassage(NamedTuple):
-    """A passage, with what can be judged only when the walk has ended."""
+    """A passage with its arms, kept until the whole header has been walked."""
 
     passage: Passage
     branches: tuple[Branch, ...]
@@ -25,7 +25,7 @@ class PendingPassage(NamedTuple):
 
 
 class VaryingNames:
-    """Finds them. `including` are the arms that include a file which is not the project's."""
+    """Finds those names. `including` are the arms that include a system or missing file."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class VaryingNames:
         self._all_pending, self._definitions, self._including = all_pending, definitions, including
 
     def deciding_arms(self) -> dict[str, tuple[str, ...]]:
-        """For each name the arm to blame, then any conditions under which it has one meaning."""
+        """Map each varying name to its arm's label, then any conditions that fix its meaning."""
         varying: dict[str, tuple[str, ...]] = {}
         for name, words in self._deciding_arms():
             varying[name] = words[:1] if name in varying else words
@@ -102,4 +102,5 @@ class VaryingNames:
 
 
 def _is_default(name: str, arms: Sequence[Branch]) -> bool:
+    """Whether one of the arms tests the macro itself, as in `#ifndef N` around `#define N 2`."""
     return any(name in split(arm.condition) for arm in arms)

@@ -32,18 +32,19 @@ class Version(NamedTuple):
     outline: Outline | None = None
     """None for a lock of version 1."""
     snapshot_for_build: Callable[[str, str], Snapshot | None] = lambda _configuration, _target: None
-    """Gives a configuration's snapshot for one of the `other_targets`, or with more `-D`s."""
+    """Takes a configuration and a build as `other_targets.read_for` does, and gives its snapshot.
+    """
     other_arms: Callable[[str], tuple[str, ...]] = lambda _name: ()
-    """Gives the `-D`s that show all other definitions of a varying name, if there are such."""
+    """Takes a varying name, and gives the sets of `-D`s that show all its other definitions."""
     borrowed_includes: tuple[str, ...] = ()
-    """For a header from a pipe, the project's files that it includes: they are today's."""
+    """The includes of a header that came from a pipe. They were read from the working tree."""
 
     def headers(self) -> dict[str, CHeader]:
         """The readings behind it, by configuration. A lock has none."""
         return {name: s.header for name, s in self.snapshots.items() if s.header}
 
     def names(self) -> list[str]:
-        """All that it declares, under any configuration."""
+        """Every name that it declares, under any configuration."""
         return sorted({name for snapshot in self.snapshots.values() for name in snapshot.places()})
 
 
@@ -95,6 +96,7 @@ def _places_of(identifier: str, snapshots: Iterable[Snapshot | None]) -> set[Pla
 
 
 def _unread(headers: Iterable[CHeader]) -> dict[str, NamedValue]:
+    """A hash of the code under each `#if` directive that no configuration takes."""
     unread: dict[str, NamedValue] = {}
     for arm in unread_arms(list(headers)):
         earlier = unread.get(arm.directive, NamedValue("", arm.place))
@@ -104,6 +106,7 @@ def _unread(headers: Iterable[CHeader]) -> dict[str, NamedValue]:
 
 
 def _read_problems(header: CHeader) -> Iterator[HeaderFinding]:
+    """Findings for what the reader could not read, as `diff` and `lock` report them."""
     yield from missing_includes(header)
     unparsed = {error.place for error in header.scope.unreadable.values()}
     for problem in header.problems():
@@ -119,7 +122,7 @@ def _read_problems(header: CHeader) -> Iterator[HeaderFinding]:
 
 
 def _declared(snapshots: Iterable[Snapshot]) -> dict[Place, set[str | None]]:
-    """The names that the snapshots hold for each line, and None where they lack something."""
+    """The names that the snapshots hold for each line. None marks an unreadable declaration."""
     declared: dict[Place, set[str | None]] = {}
     for snapshot in snapshots:
         for name, place in _declarations(snapshot):

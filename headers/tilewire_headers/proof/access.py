@@ -20,15 +20,15 @@ OBJECT_LIMIT_BYTES = 1 << 16
 
 
 class Accessor(ExecutorCore):
-    """Objects as runs of bits. What the bits mean is left to the subclass."""
+    """The executor's layer that reads and writes raw bits. `Values` gives them their types."""
 
     def __init__(self, header: CHeader, place: Place, *, saturate: bool = False) -> None:
         super().__init__(header, place, saturate=saturate)
         self.function_name = ""
         self.escaping: set[tuple[str, str]] = set()
-        """The keys of the variables that an earlier attempt found to need an address."""
+        """The keys of the variables that must live in memory, because their address is needed."""
         self.regions: dict[str, Location] = {}
-        """The object with which each region begins."""
+        """The object at the start of each region of memory."""
 
     def size_of(self, ctype: Type) -> int:
         """The bytes that an object takes."""
@@ -47,13 +47,14 @@ class Accessor(ExecutorCore):
     def allocate(
         self, name: str, ctype: Type, *, open_ended: bool = False, lasting: bool = False
     ) -> Location:
-        """A new object, not yet written. One that is `lasting` may outlive the call."""
+        """Create an unset object. One that is `lasting`, such as a string, may outlive the call."""
         size_bytes, key = self.size_of(ctype), (self.function_name, name)
         if not 0 < size_bytes <= OBJECT_LIMIT_BYTES:
             raise self.unsupported(f"`{name}`, whose size is not 1 to {OBJECT_LIMIT_BYTES} bytes,")
         if key not in self.escaping:
             return Location(Variable(name, size_bytes, key, open_ended), ctype)
-        region = f"l{sum(region[0] == 'l' for region in self.regions)}" + LASTING * lasting
+        number = sum(region[0] == "l" for region in self.regions)
+        region = f"l{number}{LASTING}" if lasting else f"l{number}"
         self.act("local", region, size_bytes, "")
         return self.region(region, ctype)
 
@@ -76,7 +77,7 @@ class Accessor(ExecutorCore):
         return parent.member(record.members[name])
 
     def scalars(self, location: Location, path: str = "") -> Iterator[tuple[str, Location]]:
-        """The members and elements of an object that have none themselves, with their paths."""
+        """Each integer or pointer inside an object, with its path, such as `.rows[2].length`."""
         ctype = location.type
         self.count_steps()
         if isinstance(ctype, CRecord):
@@ -90,18 +91,18 @@ class Accessor(ExecutorCore):
             yield path, location
 
     def read_bits(self, location: Location, bits: int) -> ValuePieces:
-        """The bits at a location, whether or not they have been set."""
+        """Read the bits at a location, whether or not they have been set."""
         root, bit = location.root, location.bit_field[0] if location.bit_field else 0
         self._note(location, bit, bits, written=False)
         if isinstance(root, str):
             return self.memory.cut(self._load(location, (bit + bits + 7) // 8), bit, bits)
-        contents, found = self.memory.contents(self.state, root), [ValuePiece(0, bits)]
-        pieces: ValuePieces = found
+        contents = self.memory.contents(self.state, root)
+        pieces: ValuePieces | None = None
         for condition, start in self._places(location, root, (bit + bits + 7) // 8):
             here = self.memory.cut(contents, start * 8 + bit, bits)
             self.count_steps(len(here))
-            pieces = here if pieces is found else self.memory.either(condition, here, pieces)
-        return pieces
+            pieces = here if pieces is None else self.memory.either(condition, here, pieces)
+        return pieces or [ValuePiece(0, bits)]  # outside the variable, nothing is set
 
     def write_bits(self, location: Location, pieces: ValuePieces) -> None:
         """Write bits at a location."""
@@ -142,6 +143,7 @@ class Accessor(ExecutorCore):
         self.report("undefined", f"{what} copies between ranges that overlap", overlaps)
 
     def _note(self, location: Location, bit: int, bits: int, *, written: bool) -> None:
+        """Record an access, so that operands which interfere with each other can be refused."""
         root, offset = location.root, location.offset
         start = offset.fixed if offset.varying is None else None
         if isinstance(root, str):
@@ -155,7 +157,10 @@ class Accessor(ExecutorCore):
         self.accesses.append(ObjectAccess(root, written, *span))
 
     def _places(self, location: Location, root: Variable, size: int) -> list[tuple[Condition, int]]:
-        """Each offset at which an access may fall, with when it does. Reports those outside."""
+        """Each offset in a variable at which an access may fall, with the condition for it.
+
+        An access that may fall outside the variable, or outside an array in it, is reported.
+        """
         offset = location.offset
         low, high = 0, root.size_bytes - size
         within: Condition = True
@@ -227,7 +232,7 @@ def _lies_within(offset: Offset, start: Offset, last: int) -> Condition:
 
 
 def _words(cuts: set[int], size_bytes: int) -> Iterator[tuple[int, int]]:
-    """The start and size of each access, of at most 8 bytes, that moves an object."""
+    """Split an object at `cuts` into accesses of at most 8 bytes, each as (start, size)."""
     for start, end in pairwise(sorted(cut for cut in cuts if cut <= size_bytes)):
         yield from ((at, min(8, end - at)) for at in range(start, end, 8))
 

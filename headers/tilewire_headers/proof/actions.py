@@ -22,7 +22,7 @@ ActionKind = Literal["load", "store", "read", "write", "fill", "copy", "call", "
 
 
 class ObservableAction(NamedTuple):
-    """One action. Its operands depend on its kind.
+    """A load, a store, a call or another action. Its operands depend on its kind.
 
     | Kind | Operands | |
     |---|---|---|

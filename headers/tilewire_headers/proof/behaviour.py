@@ -1,4 +1,4 @@
-"""What a C function does to the integers of its interface, as solver terms over its inputs."""
+"""Runs a C function symbolically for `check`: each integer output as a term over the inputs."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Pointe
 
 
 class Behaviour(NamedTuple):
-    """One function on symbolic inputs."""
+    """The outputs of one function on symbolic inputs, and the events on the way."""
 
     interface: Interface
     inputs: dict[CallSlot, Number]
@@ -30,9 +30,9 @@ class Behaviour(NamedTuple):
     lengths: Mapping[int, int] | None
 
     def faults(self, kind: str) -> list[tuple[ExecutionEvent, Condition]]:
-        """The events of a kind that rewriting alone does not rule out, with when each happens.
+        """Each event of a kind that may happen, with its condition.
 
-        Signed overflow and stops count as undefined here.
+        Signed overflow and stops, such as a failed `assert`, count as "undefined" here.
         """
         kinds = ("undefined", "overflow", "stop") if kind == "undefined" else (kind,)
         found = (
@@ -43,7 +43,7 @@ class Behaviour(NamedTuple):
         return [(event, when) for event, when in found if when is not False]
 
     def when(self, kind: str) -> Condition:
-        """When any event of a kind happens."""
+        """The condition that any event of this kind happens."""
         return any_of(*(when for _, when in self.faults(kind)))
 
 

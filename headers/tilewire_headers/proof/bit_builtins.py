@@ -6,7 +6,15 @@ from functools import partial
 import z3
 
 from tilewire_headers.proof.expressions import Expressions
-from tilewire_headers.proof.integers import Number, constant, convert, from_test, resize, select
+from tilewire_headers.proof.integers import (
+    Number,
+    constant,
+    convert,
+    folded,
+    from_test,
+    resize,
+    select,
+)
 from tilewire_headers.proof.logic import Term, negate
 from tilewire_headers.proof.machine import Value
 from tilewire_headers.proof.open_types import OpenNumber
@@ -14,7 +22,7 @@ from tilewire_headers.proof.pointers import Address
 from tilewire_headers.reader.types import BOOL, Integer
 
 Builtin = Callable[..., Value]
-"""It takes the machine and then the values of the arguments."""
+"""A built-in function. It takes the executor, and then the values of the arguments."""
 
 _SUFFIXES = {"": ["int"], "l": ["long"], "ll": ["long", "long"]}
 
@@ -24,6 +32,7 @@ def _bits(term: Term) -> list[Term]:
 
 
 def _position_of_first(bits: list[Term], none: int, start: int = 0) -> Term:
+    """The index of the first set bit, counted from `start`, or `none` if no bit is set."""
     result = z3.BitVecVal(none, 8)
     for n, bit in reversed(list(enumerate(bits, start))):
         result = z3.If(bit == 1, z3.BitVecVal(n, 8), result)
@@ -47,12 +56,6 @@ _COUNTS: dict[str, Callable[[Term], Term]] = {
 }
 
 
-def _folded(term: Term, ctype: Integer, *operands: Number) -> Number:
-    if all(operand.known is not None for operand in operands):
-        return constant(z3.simplify(term).as_long(), ctype)
-    return Number(term, ctype)
-
-
 def _count(name: str, words: list[str], machine: Expressions, value: Value) -> Value:
     number = convert(machine.integer(value), machine.scope.integer(["unsigned", *words]))
     machine.count_steps(number.type.bits)
@@ -60,13 +63,13 @@ def _count(name: str, words: list[str], machine: Expressions, value: Value) -> V
         machine.report(
             "undefined", f"`__builtin_{name}` is given 0", lambda: negate(number.truth())
         )
-    return convert(_folded(_COUNTS[name](number.term), Integer(8), number), machine.arithmetic.int)
+    return convert(folded(_COUNTS[name](number.term), Integer(8), number), machine.arithmetic.int)
 
 
 def _reverse(bits: int, unit_bits: int, machine: Expressions, value: Value) -> Value:
     number = convert(machine.integer(value), Integer(bits))
     units = (z3.Extract(n + unit_bits - 1, n, number.term) for n in range(0, bits, unit_bits))
-    return _folded(z3.Concat(*units), number.type, number)
+    return folded(z3.Concat(*units), number.type, number)
 
 
 def _to_network(bits: int, machine: Expressions, value: Value) -> Value:
@@ -78,7 +81,7 @@ def _to_network(bits: int, machine: Expressions, value: Value) -> Value:
 def _rotate(bits: int, side: str, machine: Expressions, value: Value, count: Value) -> Value:
     number, by = (convert(machine.integer(v), Integer(bits)) for v in (value, count))
     left = (by.term if side == "left" else -by.term) & bits - 1
-    return _folded(number.term << left | z3.LShR(number.term, bits - left), number.type, number, by)
+    return folded(number.term << left | z3.LShR(number.term, bits - left), number.type, number, by)
 
 
 def _absolute(words: list[str], machine: Expressions, value: Value) -> Value:

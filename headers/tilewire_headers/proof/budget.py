@@ -23,12 +23,12 @@ class ProofBudget:
     seconds: float = 0.0
 
     def step_limit(self) -> int:
-        """The steps that the next function may take. They do not depend on the machine."""
+        """The steps that the next function may take. The limit does not depend on machine load."""
         return FUNCTION_STEPS if self.steps < HEADER_STEPS else SMALL_STEPS
 
     @contextmanager
     def comparison(self, timeout_seconds: float) -> Iterator[float]:
-        """Time one comparison, and give the seconds that it may take."""
+        """Time one comparison, and yield the seconds that it may take."""
         start = time.monotonic()
         spent = self.seconds >= HEADER_TIMEOUTS * timeout_seconds
         try:

@@ -1,6 +1,7 @@
 """C's expressions, evaluated on symbolic values."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import partial
 
 from pycparser import c_ast
@@ -21,7 +22,7 @@ _LOGICAL = ("&&", "||")
 
 
 class Expressions(Values, ABC):
-    """Evaluation. What needs statements is left to the subclass."""
+    """The executor's layer that evaluates expressions. `Executor` fills in the abstract methods."""
 
     @abstractmethod
     def call(self, callee: Node, arguments: list[Node]) -> Value:
@@ -33,7 +34,7 @@ class Expressions(Values, ABC):
 
     @abstractmethod
     def create(self, name: str, ctype: Type, initializer: Node) -> Location:
-        """A new object with its initial value."""
+        """Create an object and initialise it."""
 
     @abstractmethod
     def statements(self, block: Node) -> Value:
@@ -77,7 +78,7 @@ class Expressions(Values, ABC):
         return self.truth(self.value(node))
 
     def fixed(self, node: Node) -> int:
-        """Evaluate an expression that must not depend on the input."""
+        """Evaluate an integer expression that must be constant, such as an array's length."""
         known = self.number(node).known
         if known is None:
             raise self.unsupported("a size or an index that depends on the input")
@@ -246,15 +247,16 @@ class Expressions(Values, ABC):
     def _conditional(self, node: Node) -> Value:
         tested = self.value(node.cond)
         condition = self.truth(tested)
-        sides = [
+        sides: list[Callable[[], Value]] = [
             (lambda: tested) if getattr(side, "name", None) == SAME else partial(self.value, side)
             for side in (node.iftrue, node.iffalse)
         ]
         if not isinstance(condition, bool):
             return self.either(condition, *self.branch(condition, *sides))
+        taken, skipped = sides if condition else reversed(sides)
         with self.unevaluated():
-            unused = sides[condition]()
-        then, otherwise = (sides[0](), unused) if condition else (unused, sides[1]())
+            unused = skipped()  # its type still decides the type of the result
+        then, otherwise = (taken(), unused) if condition else (unused, taken())
         return self.either(condition, then, otherwise)
 
     def _assign(self, node: Node) -> Value:
@@ -281,7 +283,7 @@ def type_of_value(value: Value) -> Type:
 
 
 def _has_assignment(node: Node) -> bool:
-    """Whether it writes directly. A call's writes do not count: they end before it returns."""
+    """Whether an expression itself assigns. The writes of a function that it calls are safe."""
     return any(
         isinstance(inner, c_ast.Assignment) or getattr(inner, "op", None) in _STEPS
         for inner in descendants(node)

@@ -45,7 +45,10 @@ def prototype_of(header: CHeader, name: str) -> tuple[CType, ...]:
 
 
 def _system_type(scope: FileScope, node: Node) -> CType:
-    """The compiler was not asked about typedefs that only the system uses, such as `size_t`."""
+    """The type of a parameter or result in a system header's prototype.
+
+    The compiler was not asked about typedefs that only the system uses, so they are resolved here.
+    """
     if not hasattr(node, "type"):
         return Opaque("...")
     ctype, words = scope.resolve(node.type), scope.describe(node.type).spelling.split()
@@ -58,7 +61,7 @@ def _system_type(scope: FileScope, node: Node) -> CType:
 def call_external(
     machine: Expressions, name: str, prototype: tuple[CType, ...], arguments: list[Value]
 ) -> Value:
-    """Note a call as an action, and give its unknown result."""
+    """Record a call as an action, and return the unknown that stands for its result."""
     result, *parameters = prototype
     operands: list[Term] = []
     for position, value in enumerate(arguments):

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import partial
 
 from pycparser import c_ast
 
@@ -21,13 +21,14 @@ from tilewire_headers.reader.scope import CFunction
 
 LOOP_LIMIT = 1024
 OPEN_LOOP_LIMIT = 64
+"""The limit on rounds whose condition depends on the input. `LOOP_LIMIT` counts all rounds."""
 
 _ROUNDS_TO_ASK_AT = (3, 5, 9, 17, 33)
 
 
 @dataclass
 class Frame:
-    """One call, with the paths that wait for the end of the function, a loop or a `switch`."""
+    """One call in progress. It holds the paths that have hit `return`, `break` or `continue`."""
 
     function: CFunction
     result: Location | None
@@ -37,7 +38,7 @@ class Frame:
 
 
 class Flow(Expressions):
-    """The statements that divide and join paths."""
+    """The executor's layer for the statements that split and join paths."""
 
     def __init__(self, header: CHeader, place: Place, *, saturate: bool = False) -> None:
         super().__init__(header, place, saturate=saturate)
@@ -50,11 +51,12 @@ class Flow(Expressions):
     def run_if(self, node: Node) -> None:
         """Execute an `if`."""
         condition = self.test(node.cond)
-        sides = [partial(self.execute, side) for side in (node.iftrue, node.iffalse)]
         if isinstance(condition, bool):
-            sides[not condition]()
+            self.execute(node.iftrue if condition else node.iffalse)
         else:
-            self.branch(condition, *sides)
+            self.branch(
+                condition, partial(self.execute, node.iftrue), partial(self.execute, node.iffalse)
+            )
 
     def run_switch(self, node: Node) -> None:
         """Execute a `switch`."""
@@ -90,8 +92,9 @@ class Flow(Expressions):
         return compare("==", arm.expr)
 
     def run_loop(self, node: Node) -> None:
-        """Unroll until no input goes round again."""
-        frame, place, open_rounds, last_guard = self.frames[-1], self.place, 0, self.state.guard
+        """Execute a loop by unrolling it, until no input goes round again or a limit is reached."""
+        frame, place, last_guard = self.frames[-1], self.place, self.state.guard
+        open_rounds = 0  # the rounds that some inputs make and others do not
         self.execute(getattr(node, "init", None))
         frame.breaks.append([])
         for round_ in range(LOOP_LIMIT + 1):
@@ -140,5 +143,6 @@ class Flow(Expressions):
         self.state = PathState(False, {})
 
     def join(self, waiting: list[PathState]) -> None:
-        """Resume the paths that jumped here."""
-        self.state = reduce(lambda late, early: self.merge(early, late), waiting[::-1], self.state)
+        """Merge the paths that jumped to this point into the current one."""
+        for earlier in reversed(waiting):
+            self.state = self.merge(earlier, self.state)

@@ -1,7 +1,7 @@
-"""What a header lets through only because arithmetic wraps or a mask drops bits.
+"""Finds hazards: inputs that a header accepts only because arithmetic wraps or a mask drops bits.
 
-Nothing is listed here: the candidates come from the header's own operators, and the solver
-either gives a witness for each or rules it out.
+There is no list of known hazards. Each operator in the header is a candidate, and the solver either
+finds an input for it or rules it out.
 """
 
 import math
@@ -47,7 +47,7 @@ class Hazard(NamedTuple):
 def find_hazards(
     header: CHeader, behaviours: Mapping[str, Behaviour], name: str, *, timeout_seconds: float
 ) -> Iterator[Hazard]:
-    """The hazards of one of a header's functions. `behaviours` has each on plain unknowns."""
+    """Yield the hazards of the function `name`. `behaviours` has every function of the header."""
     behaviour = behaviours[name]
     if _RETURNED in behaviour.outputs and _is_verdict(behaviour.outputs[_RETURNED]):
         yield from _wraps(header, behaviour, _decoder(behaviours, behaviour), timeout_seconds)
@@ -72,7 +72,7 @@ def _is_verdict(result: Number) -> bool:
 
 
 def _decoder(behaviours: Mapping[str, Behaviour], predicate: Behaviour) -> Behaviour | None:
-    """The function that makes the predicate's struct from words, so that witnesses are blocks."""
+    """Find the function that decodes words into the predicate's struct, for whole examples."""
     objects = predicate.interface.objects
     if len(objects) != 1 or not isinstance(objects[0], CRecord):
         return None
@@ -91,7 +91,7 @@ def _decoder(behaviours: Mapping[str, Behaviour], predicate: Behaviour) -> Behav
 def _wraps(
     header: CHeader, predicate: Behaviour, decoder: Behaviour | None, timeout_seconds: float
 ) -> Iterator[Hazard]:
-    """Inputs that are accepted, and would be refused if the operation saturated."""
+    """Find inputs that a predicate accepts, and would refuse if its arithmetic did not wrap."""
     if not any(event.kind == "wrap" for event in predicate.events):
         return
     function, entry = predicate.interface.function, decoder or predicate
@@ -137,7 +137,7 @@ def _stays_in_range(term: Term) -> bool:
 
 
 def _collisions(packer: Behaviour, timeout_seconds: float) -> Iterator[Hazard]:
-    """Values that lose bits on their way into a packed word, and so encode as another does."""
+    """Find values that lose bits as they are packed into a word, and so encode like others."""
     changed = {s: n for s, n in packer.outputs.items() if n is not packer.inputs.get(s)}
     masks = [event for event in packer.events if event.kind == "mask"]
     if not masks or not changed:
@@ -163,7 +163,7 @@ def _collision(
     outputs: Mapping[CallSlot, Number],
     timeout_seconds: float,
 ) -> tuple[Example, str] | None:
-    """An input that loses bits, and one that loses none yet gives the same outputs."""
+    """Find an input that loses bits at `event`, and describe another with the same outputs."""
     lossy = all_of(event.condition(), negate(packer.when("undefined")))
     example = _witness(lossy, packer, timeout_seconds)
     if example is None:
@@ -178,7 +178,7 @@ def _collision(
 
 
 def _packed_parts(results: list[Term]) -> set[int]:
-    """The terms that reach an `|`, shifted or not: the fields of a packed word."""
+    """The ids of the terms that feed an `|`, shifted or not: the fields of a packed word."""
     waiting = [term for term in subterms(*results) if z3.is_app_of(term, z3.Z3_OP_BOR)]
     parts: set[int] = set()
     while waiting:

@@ -12,7 +12,7 @@ from tilewire_headers.reader.types import Array, CRecord, Integer
 
 
 def completed(machine: Expressions, ctype: Type, initializer: Node) -> Type:
-    """The type of `a[] = {...}`, with its length."""
+    """Complete the type of `a[] = {...}` with its length. Any other type is returned as it is."""
     if not isinstance(ctype, Array) or ctype.length:
         return ctype
     if _is_string(ctype, initializer):
@@ -41,7 +41,7 @@ def initialise(machine: Expressions, location: Location, node: Node) -> None:
 
 
 def _with_zeros(machine: Expressions, draft: Location, given: ValuePieces) -> ValuePieces:
-    """The given bits, and zero in every member that the initializer leaves out.
+    """The initialised bits, with zero in every member that the initializer leaves out.
 
     Compilers then clear the whole object as a rule, though C does not promise it. So the padding
     gets a value of its own, which is neither zero nor that of an object that was never set.
@@ -115,7 +115,7 @@ def _fill(machine: Expressions, location: Location, node: Node) -> None:
 
 
 def _refuse_two_union_arms(machine: Expressions, record: CRecord, items: list[Node]) -> None:
-    """Refuse an initializer that may name two arms of one union, where the later one wins whole."""
+    """Refuse an initializer that names two arms of one union, as the later discards the earlier."""
     names = {
         getattr(item.name[0], "name", "")
         for item in items
@@ -139,6 +139,7 @@ def _string(machine: Expressions, node: Node) -> list[int]:
 
 
 def _parts(machine: Expressions, location: Location) -> list[Location]:
+    """The direct members or elements of an object, in order."""
     ctype = location.type
     if isinstance(ctype, CRecord):
         return [machine.member(location, name) for name in ctype.members]

@@ -21,7 +21,7 @@ EventKind = Literal["undefined", "overflow", "stop", "invalid", "wrap", "mask", 
 - unmodelled: the executor gives up on the path, which is no fault of the header.
 """
 Report = Callable[[EventKind, str, Callable[[], Condition], Term], None]
-"""Told what may happen, a function that gives when, and the term that the operation makes."""
+"""A callback for events. It takes the kind, a description, the lazy condition and the result."""
 
 SIGNED_SHIFT = "a signed left shift overflows"
 """Undefined in C, though GCC and Clang define it to wrap."""
@@ -60,20 +60,20 @@ class Number(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def constant(value: int, ctype: Integer) -> Number:
-    """A known value, converted to a type."""
+    """The number for a known value, converted to a type."""
     value = ctype.wrap(value)
     return Number(z3.BitVecVal(value, ctype.bits), ctype, value)
 
 
 def from_test(test: Condition, ctype: Integer) -> Number:
-    """1 or 0."""
+    """The number that is 1 where a condition holds, and 0 elsewhere."""
     if isinstance(test, bool):
         return constant(test, ctype)
     return Number(z3.If(test, constant(1, ctype).term, constant(0, ctype).term), ctype, None, test)
 
 
 def convert(number: Number, to: Integer) -> Number:
-    """C's conversion. Out of range of a signed type it wraps, as GCC and Clang define."""
+    """Convert as C does. A value out of range of a signed type wraps, as GCC and Clang define."""
     if number.type == to:
         return number
     if number.known is not None:
@@ -92,7 +92,7 @@ def resize(term: Term, signed: bool, bits: int) -> Term:
 
 
 def select(condition: Condition, then: Number, otherwise: Number) -> Number:
-    """One of two numbers of the same type."""
+    """The number `then` where the condition holds, else `otherwise`. Both have the same type."""
     if isinstance(condition, bool):
         return then if condition else otherwise
     if then is otherwise or (then.known is not None and then.known == otherwise.known):
@@ -103,7 +103,7 @@ def select(condition: Condition, then: Number, otherwise: Number) -> Number:
 
 
 class IntegerOperators:
-    """The operators, for a target whose `int` is given.
+    """C's integer operators, for a target whose `int` is `int_type`.
 
     With `saturate`, unsigned results stick at their bounds. That is not C: it shows what a
     function would decide if nothing wrapped. With `masks`, a shift whose count is too large takes
@@ -116,11 +116,11 @@ class IntegerOperators:
         self.int, self.report, self.saturate, self.masks = int_type, report, saturate, masks
 
     def promoted(self, ctype: Integer) -> Integer:
-        """The integer promotion."""
+        """The type after C's integer promotion."""
         return self.int if ctype.bits < self.int.bits else ctype
 
     def common(self, left: Integer, right: Integer) -> Integer:
-        """The usual arithmetic conversions."""
+        """The type that C's usual arithmetic conversions give two operands."""
         return max(self.promoted(left), self.promoted(right), key=lambda t: (t.bits, not t.signed))
 
     def unary(self, op: str, operand: Number) -> Number:
@@ -130,7 +130,7 @@ class IntegerOperators:
         value = convert(operand, self.promoted(operand.type))
         if op == "-":
             return self.binary("-", constant(0, value.type), value)
-        return value if op == "+" else _result(~value.term, value.type, value)
+        return value if op == "+" else folded(~value.term, value.type, value)
 
     def binary(self, op: str, left: Number, right: Number) -> Number:
         """Any binary operator that evaluates both operands."""
@@ -139,9 +139,11 @@ class IntegerOperators:
         ctype = self.common(left.type, right.type)
         left, right = convert(left, ctype), convert(right, ctype)
         if op in COMPARISONS:
+            unsigned, signed = COMPARISONS[op]
             if left.known is not None and right.known is not None:
-                return constant(COMPARISONS[op][True](left.known, right.known), self.int)
-            return from_test(COMPARISONS[op][ctype.signed](left.term, right.term), self.int)
+                return constant(signed(left.known, right.known), self.int)
+            compare = signed if ctype.signed else unsigned
+            return from_test(compare(left.term, right.term), self.int)
         if op in _ADD_SUB_MUL:
             return self._add_sub_mul(op, left, right)
         if op in _BITWISE:
@@ -149,7 +151,7 @@ class IntegerOperators:
         return self._divide(op, left, right)
 
     def cast(self, number: Number, to: Integer) -> Number:
-        """A conversion, noting the bits that it may drop."""
+        """Convert a number, and report a "mask" event if the conversion may drop bits."""
         result = convert(number, to)
         if result.known is None and 1 < to.bits < number.type.bits:
             self.report(
@@ -162,7 +164,7 @@ class IntegerOperators:
 
     def _add_sub_mul(self, op: str, left: Number, right: Number) -> Number:
         ctype, a, b = left.type, left.term, right.term
-        result = _result(_ADD_SUB_MUL[op](a, b), ctype, left, right)
+        result = folded(_ADD_SUB_MUL[op](a, b), ctype, left, right)
 
         def overflows() -> Condition:
             if left.known is not None and right.known is not None:
@@ -182,7 +184,7 @@ class IntegerOperators:
         return result
 
     def _bitwise(self, op: str, left: Number, right: Number) -> Number:
-        result = _result(_BITWISE[op](left.term, right.term), left.type, left, right)
+        result = folded(_BITWISE[op](left.term, right.term), left.type, left, right)
         value, mask = (right, left.known) if right.known is None else (left, right.known)
         if op == "&" and result.known is None and mask and mask > 0 and mask & (mask + 1) == 0:
             self.report(
@@ -207,7 +209,7 @@ class IntegerOperators:
         else:
             term = z3.UDiv(a, b) if op == "/" else z3.URem(a, b)
         self.report("stop", DIVIDES_BY_ZERO, lambda: negate(right.truth()), term)
-        return _result(term, ctype, left, right)
+        return folded(term, ctype, left, right)
 
     def _shift(self, op: str, left: Number, count: Number) -> Number:
         ctype, a = left.type, left.term
@@ -216,7 +218,7 @@ class IntegerOperators:
         if self.masks and not (count.known is not None and 0 <= count.known < ctype.bits):
             n = n & ctype.bits - 1
         term = a << n if op == "<<" else a >> n if ctype.signed else z3.LShR(a, n)
-        result = _result(term, ctype, left, count)
+        result = folded(term, ctype, left, count)
         width = constant(ctype.bits, Integer(count.type.bits))
         self.report(
             "undefined",
@@ -241,7 +243,8 @@ class IntegerOperators:
         return result
 
 
-def _result(term: Term, ctype: Integer, *operands: Number) -> Number:
+def folded(term: Term, ctype: Integer, *operands: Number) -> Number:
+    """The result of an operation, folded to a constant if all its operands are known."""
     if all(operand.known is not None for operand in operands):
         return constant(z3.simplify(term).as_long(), ctype)
     return Number(term, ctype)

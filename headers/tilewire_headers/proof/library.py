@@ -32,7 +32,7 @@ _BULK_BYTES = 128
 
 
 def library_call(machine: Expressions, name: str) -> Callable[[list[Node]], Value] | None:
-    """What calls the named function on some arguments, if the prover knows it."""
+    """A callable that executes the named function on argument trees, or None if it is unknown."""
     if name in _SPECIAL_FORMS:
         return partial(_apply, machine, name, _SPECIAL_FORMS[name], lambda nodes: nodes)
     if name in _FUNCTIONS:
@@ -41,7 +41,7 @@ def library_call(machine: Expressions, name: str) -> Callable[[list[Node]], Valu
 
 
 def evaluated(machine: Expressions, arguments: list[Node]) -> list[Value]:
-    """The values of a call's arguments."""
+    """Evaluate a call's arguments, whose order C leaves open."""
     return machine.unordered([partial(machine.value, argument) for argument in arguments])
 
 
@@ -78,7 +78,7 @@ def _choose(machine: Expressions, condition: Node, then: Node, otherwise: Node) 
 
 
 def _constant_p(machine: Expressions, operand: Node) -> Value:
-    """The optimizer decides this for all but plain constants, so either answer is possible."""
+    """`__builtin_constant_p`. Beyond plain constants the optimizer decides, so it is an unknown."""
     with machine.unevaluated():
         value = machine.value(operand)
     nodes = list(descendants(operand))
@@ -116,6 +116,7 @@ def _length(machine: Expressions, size: Value) -> Number:
 
 
 def _is_bulk(length: Number, *places: Location) -> bool:
+    """Whether a `memset` or `memcpy` is recorded as one action, and not word by word."""
     in_memory = all(isinstance(place.root, str) for place in places)
     return length.known is None or (in_memory and length.known > _BULK_BYTES)
 
@@ -150,11 +151,8 @@ def _bzero(machine: Expressions, pointer: Value, size: Value) -> Value:
 
 
 def _copy(overlaps: bool, machine: Expressions, to: Value, source: Value, size: Value) -> Value:
-    target, origin, length = (
-        _bytes_at(machine, to),
-        _bytes_at(machine, source),
-        _length(machine, size),
-    )
+    target, origin = _bytes_at(machine, to), _bytes_at(machine, source)
+    length = _length(machine, size)
     if not overlaps:
         machine.refuse_overlap(target, origin, length.term, "it")
     if _is_bulk(length, target, origin):
@@ -169,7 +167,7 @@ def _copy(overlaps: bool, machine: Expressions, to: Value, source: Value, size: 
 
 
 def _memcmp(machine: Expressions, first: Value, second: Value, size: Value) -> Value:
-    """Only the sign of the result is fixed, so its size is an unknown."""
+    """`memcmp`. C fixes only the sign of its result, so the magnitude is an unknown."""
     places, length = [_bytes_at(machine, first), _bytes_at(machine, second)], _length(machine, size)
     if length.known is None:
         raise machine.unsupported("`memcmp` of a number of bytes that depends on the input")

@@ -1,4 +1,7 @@
-"""Conditions that stay Python booleans for as long as they are known."""
+"""Boolean operations that keep a condition as a Python bool while its value is known.
+
+That spares building solver terms for code that does not depend on the input.
+"""
 
 from typing import Any
 
@@ -11,7 +14,7 @@ Condition = Any
 
 
 def all_of(*conditions: Condition) -> Condition:
-    """Their conjunction."""
+    """The condition that all of these hold."""
     open_ = [c for c in conditions if c is not True]
     if any(c is False for c in open_):
         return False
@@ -19,7 +22,7 @@ def all_of(*conditions: Condition) -> Condition:
 
 
 def any_of(*conditions: Condition) -> Condition:
-    """Their disjunction."""
+    """The condition that at least one of these holds."""
     open_ = [c for c in conditions if c is not False]
     if any(c is True for c in open_):
         return True
@@ -32,7 +35,7 @@ def negate(condition: Condition) -> Condition:
 
 
 def choose(condition: Condition, then: Any, otherwise: Any) -> Any:
-    """One of two terms, or of two conditions."""
+    """`then` where the condition holds, else `otherwise`. Both are terms, or both conditions."""
     if isinstance(condition, bool):
         return then if condition else otherwise
     return then if then is otherwise else z3.If(condition, then, otherwise)
@@ -44,7 +47,7 @@ def as_term(condition: Condition) -> Term:
 
 
 def decide_by_rewriting(condition: Condition) -> Condition:
-    """A Python boolean, if rewriting alone decides the condition."""
+    """True or False if Z3's simplifier decides a condition, or else the condition unchanged."""
     if isinstance(condition, bool):
         return condition
     simple = z3.simplify(condition)

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 import z3
@@ -30,11 +31,11 @@ Value = Number | OpenNumber | Address | Aggregate | None
 T = TypeVar("T")
 
 EVERY_REGION = "*"
-"""The root of the access that a call to an unknown function makes."""
+"""The root for a call to an external function, which may access any region."""
 
 
 class ExecutionEvent(NamedTuple):
-    """Something that happens at a place for some inputs."""
+    """Something that happens at a place for some inputs, such as an overflow. See `EventKind`."""
 
     kind: EventKind
     what: str
@@ -45,12 +46,12 @@ class ExecutionEvent(NamedTuple):
     """What the operation yields, where it yields something."""
 
     def condition(self) -> Condition:
-        """When it happens."""
+        """The condition that the event is reached and happens."""
         return all_of(self.reached, self.happens())
 
 
 class ObjectAccess(NamedTuple):
-    """The bits of a root that an expression may read or write."""
+    """The range of bits in a variable or region that an expression may read or write."""
 
     root: Root
     written: bool
@@ -73,7 +74,7 @@ class TypeName:
 
 
 class ExecutorCore:
-    """Branching and bookkeeping, on which memory access, expressions and statements are built."""
+    """The executor's lowest layer. It keeps the scopes and the paths, and records what happens."""
 
     has_world = False
     """Whether the function may act on memory that is not one of its variables."""
@@ -87,7 +88,7 @@ class ExecutorCore:
         self.memory = VariableStore(self.pointer_bits, self.scope.big_endian, {})
         self.state = PathState(True, {})
         self.context: Condition = True
-        """When the current function is entered."""
+        """The condition under which the current function was called."""
         self.names: ChainMap[str, Location | Number | TypeName] = ChainMap()
         self.events: list[ExecutionEvent] = []
         self.actions: list[ObservableAction] = []
@@ -96,7 +97,7 @@ class ExecutorCore:
         self._stopped: Condition = False
 
     def unsupported(self, what: str) -> UnsupportedError:
-        """The error for C that is not lowered."""
+        """The error to raise for C that the prover cannot execute."""
         return UnsupportedError(self.place, f"{what} is not supported")
 
     def count_steps(self, steps: int = 1) -> None:
@@ -108,7 +109,7 @@ class ExecutorCore:
     def report(
         self, kind: EventKind, what: str, happens: Callable[[], Condition], term: Term = None
     ) -> None:
-        """Note an event on the current path."""
+        """Record an event on the current path. `happens` builds its condition, only if needed."""
         reached = all_of(self.context, self.state.guard)
         if reached is not False:
             self.events.append(ExecutionEvent(kind, what, self.place, reached, happens, term))
@@ -118,7 +119,7 @@ class ExecutorCore:
                 )
 
     def act(self, kind: ActionKind, region: str, size_bytes: int, label: str, *on: Term) -> Term:
-        """Note an action on the current path. Gives the unknown for its result, if it has one."""
+        """Record an action on the current path, and return the unknown for its result, if any."""
         self.count_steps(5)
         when = all_of(self.context, self.state.guard)
         if kind in ("read", "write", "call"):
@@ -131,7 +132,7 @@ class ExecutorCore:
     def branch(
         self, condition: Condition, then: Callable[[], T], otherwise: Callable[[], T]
     ) -> tuple[T, T]:
-        """Run both sides of an open condition, and join their paths."""
+        """Run both sides of a condition that depends on the input, and merge their paths."""
         before = self.state
         self.state = entered = before.under(condition)
         first, after = then(), self.state
@@ -153,7 +154,7 @@ class ExecutorCore:
         return self.memory.merge(then, otherwise, condition)
 
     def mark(self) -> tuple[int, int]:
-        """How many accesses and actions there have been, for `refuse_order_dependence`."""
+        """The numbers of accesses and actions so far, for `refuse_order_dependence`."""
         return len(self.accesses), len(self.actions)
 
     def unordered(self, operands: Sequence[Callable[[], T]]) -> list[T]:
@@ -166,21 +167,26 @@ class ExecutorCore:
         return values
 
     def refuse_order_dependence(self, first: tuple[int, int], second: tuple[int, int]) -> None:
-        """Refuse an operand, begun at `second`, that interferes with those begun at `first`."""
+        """Refuse operands whose result depends on their order of evaluation, as in `a++ + a`.
+
+        `first` is the `mark` before the earlier operands, and `second` the one before the last.
+        Volatile accesses on both sides are allowed, and are flagged as having no fixed order.
+        """
         later = self.accesses[second[0] :]
         self.count_steps((second[0] - first[0]) // 512)
         if later and any(access.written for access in self.accesses[first[0] :]):
             earlier = set(self.accesses[first[0] : second[0]])
             self.count_steps(len(earlier) * len(later) // 64)
-            for a, b in ((a, b) for b in later for a in earlier if a.written or b.written):
-                if a.meets(b):
+            for b, a in product(later, earlier):
+                if (a.written or b.written) and a.meets(b):
                     name = f"`{a.root.name}`" if isinstance(a.root, Variable) else "memory"
                     raise self.unsupported(f"changing and using {name} in no fixed order")
         if any(action.kind in ("read", "write") for action in self.actions[second[1] :]):
             numbers = range(first[1], len(self.actions))
             volatile = [n for n in numbers if self.actions[n].kind in ("read", "write")]
-            for n in volatile if volatile[0] < second[1] else ():
-                self.actions[n] = self.actions[n]._replace(ordered=False)
+            if volatile[0] < second[1]:
+                for n in volatile:
+                    self.actions[n] = self.actions[n]._replace(ordered=False)
 
     @contextmanager
     def unevaluated(self) -> Iterator[None]:
@@ -195,7 +201,7 @@ class ExecutorCore:
 
     @contextmanager
     def block(self) -> Iterator[None]:
-        """A scope. Its variables end with it."""
+        """Enter a C scope. Its variables are dropped when it ends."""
         self.names = self.names.new_child()
         yield
         ended = {item.root for item in self.names.maps[0].values() if isinstance(item, Location)}

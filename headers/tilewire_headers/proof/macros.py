@@ -37,7 +37,11 @@ _FLAGS = ("wide", "signed", "pointer", "byte", "half", "small_signed")
 
 
 def any_argument(name: str) -> tuple[dict[str, Term], Term, Condition]:
-    """The unknowns of an argument by name, the number of its type, and what ties them together."""
+    """Model a macro argument of any type.
+
+    Returns its unknowns by name, its type as an index into `ARGUMENT_TYPES`, and the condition that
+    its value fits that type.
+    """
     value, number = z3.BitVec(f"in{name}", 64), z3.BitVec(f"type of in{name}", 4)
 
     def among(*numbers: int) -> Condition:
@@ -52,14 +56,14 @@ def any_argument(name: str) -> tuple[dict[str, Term], Term, Condition]:
 
 
 def in_a_function(macro: Macro, body: Sequence[str]) -> CDeclaration:
-    """Some tokens as the body of a function."""
+    """Wrap some tokens in a function definition, so that pycparser can parse them."""
     head = ["int", "tilewire_macro", "(", ")"]
     texts = [*head, "{", *body, ";", "}"]
     return CDeclaration([Token(text, macro.place) for text in texts], len(head))
 
 
 def why_unlike_a_function(macro: Macro) -> str | None:
-    """Why the text of a macro may mean more than a function of its arguments."""
+    """Why a macro may mean more than a function would, such as missing brackets, or None."""
     texts = macro.expansion or ()
     names = {f"tilewire_{n}" for n in range(len(macro.parameters or ()))}
     if is_unbracketed(texts):
@@ -71,6 +75,8 @@ def why_unlike_a_function(macro: Macro) -> str | None:
 
 
 class _MacroExecutor(WorldExecutor):
+    """An executor for a macro's expansion. It adds to `caveats` what its model leaves out."""
+
     def __init__(self, header: CHeader, place: Place, caveats: set[str]) -> None:
         super().__init__(header, place)
         self.arguments: dict[str, Location] = {}
@@ -121,7 +127,7 @@ class _MacroExecutor(WorldExecutor):
 
 
 def lower_macro(header: CHeader, macro: Macro, budget: ProofBudget) -> tuple[Procedure, str | None]:
-    """A macro as a procedure, with any reason why that is not all that the macro means."""
+    """Execute a macro symbolically. Also return why that may not be all that it means, or None."""
     texts, count = list(macro.expansion or ()), len(macro.parameters or ())
     is_statement = texts[:1] == ["do"]
     declaration = in_a_function(macro, texts if is_statement else ["(", *texts, ")"])

@@ -31,7 +31,7 @@ class ValuePiece(NamedTuple):
 
 
 ValuePieces = Sequence[ValuePiece]
-"""Pieces in order, with no gap between them. Nobody changes such a list once it is made."""
+"""Pieces in order, with no gaps. Paths share these lists, so they are never changed in place."""
 
 
 class Aggregate(NamedTuple):
@@ -43,7 +43,7 @@ class Aggregate(NamedTuple):
 
 
 class PathState(NamedTuple):
-    """One path: when it is taken, counted from the entry of its function, and what it wrote."""
+    """One path through a function: its condition since the function's entry, and what it wrote."""
 
     guard: Condition
     contents: dict[Variable, ValuePieces]
@@ -55,19 +55,22 @@ class PathState(NamedTuple):
 
 @dataclass
 class VariableStore:
-    """How a target lays values out, and what each variable holds until a path writes to it."""
+    """Cuts and joins the contents of variables, in the target's byte order.
+
+    `initial` has what each variable holds until a path writes to it.
+    """
 
     pointer_bits: int
     big_endian: bool
     initial: dict[Variable, ValuePieces]
 
     def contents(self, state: PathState, variable: Variable) -> ValuePieces:
-        """All of a variable."""
+        """The whole contents of a variable on one path."""
         found = state.contents.get(variable) or self.initial.get(variable)
         return found or [ValuePiece(0, variable.size_bytes * 8)]
 
     def cut(self, pieces: ValuePieces, start: int, bits: int) -> list[ValuePiece]:
-        """A range of bits, counted from its own start."""
+        """The pieces for a range of bits, moved so that they start at bit 0."""
         first = bisect_right(pieces, start, key=_START) - 1
         inside = pieces[first : bisect_left(pieces, start + bits, key=_START)]
         return shifted_pieces([self._part(piece, start, start + bits) for piece in inside], -start)
@@ -95,7 +98,7 @@ class VariableStore:
         return Number(term, Integer(term.size()))
 
     def pattern(self, name: str, start: int, bits: int) -> Number:
-        """Some bits of an unknown byte that is repeated throughout an object."""
+        """Bits from an object in which every byte is the unknown `name`, such as `UNSET`."""
         count = (start % 8 + bits + 7) // 8
         byte = z3.BitVec(name, 8)
         term = z3.Concat(*[byte] * count) if count > 1 else byte
@@ -176,7 +179,7 @@ class VariableStore:
 
 
 def shifted_pieces(pieces: ValuePieces, by_bits: int) -> list[ValuePiece]:
-    """The same pieces at another offset."""
+    """The same pieces, `by_bits` further on."""
     if not by_bits:
         return list(pieces)
     return [
@@ -185,5 +188,5 @@ def shifted_pieces(pieces: ValuePieces, by_bits: int) -> list[ValuePiece]:
 
 
 def pieces_of(term: Term) -> ValuePieces:
-    """A bit-vector as contents."""
+    """A bit-vector as the contents of an object."""
     return [ValuePiece(0, term.size(), Number(term, Integer(term.size())), True)]

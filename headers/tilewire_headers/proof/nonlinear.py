@@ -1,24 +1,11 @@
-"""Ways around products and quotients of unknowns, on which the solver rarely ends."""
+"""Rewrites that let the solver avoid multiplying or dividing unknowns, on which it rarely ends."""
 
 import z3
 
 from tilewire_headers.proof.logic import Term, subterms
 
-_NONLINEAR = {
-    getattr(z3, f"Z3_OP_{name}")
-    for name in (
-        "BMUL",
-        "BUDIV",
-        "BUREM",
-        "BSDIV",
-        "BSREM",
-        "BUDIV_I",
-        "BUREM_I",
-        "BSDIV_I",
-        "BSREM_I",
-    )
-}
 _COSTLY = {z3.Z3_OP_BMUL, z3.Z3_OP_BUDIV, z3.Z3_OP_BUDIV_I, z3.Z3_OP_BUREM, z3.Z3_OP_BUREM_I}
+_NONLINEAR = _COSTLY | {z3.Z3_OP_BSDIV, z3.Z3_OP_BSDIV_I, z3.Z3_OP_BSREM, z3.Z3_OP_BSREM_I}
 
 
 def without_products(formula: Term) -> Term:
@@ -69,7 +56,7 @@ def _shifts_as_products(formula: Term) -> Term:
 
 
 def condition_around_product(formula: Term) -> Term | None:
-    """The innermost condition that picks a product, or an operand of one."""
+    """The innermost `if` condition that selects a product or an operand of one, to split on."""
     holds_product: set[int] = set()
     terms = subterms(formula)
     for term in terms:

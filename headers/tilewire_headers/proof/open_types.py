@@ -1,4 +1,4 @@
-"""Arithmetic on a macro's arguments, whose types are unknowns just as their values are.
+"""Arithmetic on a macro's arguments. Their types are "open": unknowns, just as their values are.
 
 One formula then covers every mix of widths and signs. A value is kept in 64 bits, extended as its
 type says, and `int` is taken to have 32.
@@ -34,7 +34,7 @@ _WRAPPING = {
 
 @dataclass(frozen=True, eq=False)
 class OpenType:
-    """A type that depends on the caller. With none of the three sizes, it has 32 bits."""
+    """A type that the macro's caller chooses. Unless `wide`, `half` or `byte`, it has 32 bits."""
 
     wide: Condition
     signed: Condition
@@ -67,7 +67,7 @@ class OpenType:
 
 
 class OpenNumber(NamedTuple):
-    """A value of such a type."""
+    """An integer or pointer whose type is open."""
 
     term: Term
     type: OpenType
@@ -78,7 +78,7 @@ class OpenNumber(NamedTuple):
 
 
 def opened(value: Number | OpenNumber) -> OpenNumber:
-    """Any integer as an open one, after the integer promotion."""
+    """Convert any integer to an `OpenNumber`, after the integer promotion."""
     if isinstance(value, OpenNumber):
         return OpenNumber(value.term, value.type.promoted())
     ctype = OpenType(value.type.bits > 32, value.type.signed or value.type.bits < 32)
@@ -86,7 +86,7 @@ def opened(value: Number | OpenNumber) -> OpenNumber:
 
 
 def common_type(a: OpenType, b: OpenType) -> OpenType:
-    """The usual arithmetic conversions, of promoted types."""
+    """The type that C's usual arithmetic conversions give two promoted operands."""
     both = all_of(a.signed, b.signed)
     signed = choose(a.wide, choose(b.wide, both, a.signed), choose(b.wide, b.signed, both))
     return OpenType(any_of(a.wide, b.wide), signed, any_of(a.pointer, b.pointer))
@@ -151,6 +151,7 @@ def _shift(op: str, left: OpenNumber, count: OpenNumber, report: Report) -> Open
 
 
 def _refuse(report: Report, when: Condition) -> None:
+    """Report that the macro does not compile when an operand is a pointer."""
     if when is not False:
         report("invalid", "it does not compile for a pointer", lambda: when, None)
 

@@ -74,7 +74,7 @@ class Offset(NamedTuple):
 
 
 Bounds = tuple[tuple[Offset, int, int], ...]
-"""The start, bytes and elements of each array inside a variable that a pointer must stay in."""
+"""The arrays that a pointer must stay inside, each as (start, size in bytes, length)."""
 
 
 class Address(NamedTuple):
@@ -133,7 +133,7 @@ def address_from(number: Number, target: CType, bits: int) -> Address:
 
 
 def either_address(condition: Condition, then: Address, otherwise: Address, bits: int) -> Address:
-    """One of two pointers. `bits` is the width of a pointer."""
+    """The pointer `then` where the condition holds, else `otherwise`. Pointers have `bits` bits."""
     if then.root != otherwise.root:
         first, second = then.number(bits).term, otherwise.number(bits).term
         offset = Offset(0, z3.If(condition, first, second), 1)

@@ -1,4 +1,4 @@
-"""A function or a macro as all that a caller can observe: its result and its actions."""
+"""Runs a C function symbolically for `diff`: its result, and its actions on memory, in order."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeVar
@@ -30,7 +30,7 @@ class PassedType(NamedTuple):
     bits: int = 0
     signed: bool = False
     name: str = ""
-    """How C spells the struct, or the target of the pointer."""
+    """How C spells the struct, or the type that the pointer leads to."""
     shape: str = ""
     """A hash of the offsets and types of its scalars, whatever they are called."""
     extent_bytes: int = 0
@@ -38,7 +38,7 @@ class PassedType(NamedTuple):
     restrict: bool = False
 
     def integer(self) -> Integer:
-        """The type of the number that carries it."""
+        """The type as an integer of the same width and sign."""
         return Integer(self.bits, self.signed, self.bits == 1)
 
 
@@ -48,7 +48,7 @@ class Procedure(NamedTuple):
     takes: tuple[PassedType, ...]
     gives: PassedType
     result: tuple[Term, ...]
-    """Nothing, or the value. For an open type, also whether it is wide and whether it is signed."""
+    """Empty, or the value. An open type adds whether it has 64 bits and whether it is signed."""
     actions: list[ObservableAction]
     faults: list[tuple[EventKind, str, Condition]]
     """The kind of each event that may happen, its description, and when it happens."""
@@ -57,12 +57,12 @@ class Procedure(NamedTuple):
 
 
 class WorldExecutor(Executor):
-    """An executor whose pointers may lead anywhere."""
+    """An executor that may follow any pointer, and records such accesses as actions."""
 
     has_world = True
 
     def finish(self, takes: list[PassedType], value: Value) -> Procedure:
-        """Hand a result to the caller."""
+        """Collect the execution into a `Procedure` that returns `value`."""
         gives = PassedType("void")
         result: tuple[Term, ...] = ()
         if isinstance(value, Aggregate):
@@ -111,7 +111,7 @@ def execute(make: Callable[[], E], run: Callable[[E], Procedure], budget: ProofB
 
 
 def lower_function(header: CHeader, function: CFunction, budget: ProofBudget) -> Procedure:
-    """A function as a procedure. Raises `UnsupportedError` for C that is not lowered."""
+    """Execute a function symbolically. Raises `UnsupportedError` for C beyond the prover."""
     declared = getattr(header.scope.definitions[function.name].node.type, "args", None)
     nodes = getattr(declared, "params", ())
 
@@ -129,7 +129,7 @@ def lower_function(header: CHeader, function: CFunction, budget: ProofBudget) ->
 
 
 def passed_type_of(ctype: CType, pointer_bits: int) -> PassedType:
-    """A type as a port."""
+    """Describe the type of a parameter or a result."""
     if isinstance(ctype, Integer):
         return PassedType("integer", ctype.bits, ctype.signed)
     if not isinstance(ctype, Pointer):
@@ -155,6 +155,7 @@ def _argument(executor: WorldExecutor, position: int, ctype: CType) -> Value:
 
 
 def _shape(ctype: Type, known: dict[CRecord, str]) -> str:
+    """A hash of a type's offsets and scalar types, which ignores the names of members."""
     if isinstance(ctype, Array):
         return digest([_shape(ctype.element, known), str(ctype.length)], 8)
     if not isinstance(ctype, CRecord) or ctype.size_bytes is None:

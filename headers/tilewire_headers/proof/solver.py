@@ -1,4 +1,8 @@
-"""Putting a question to Z3: a proof, a small example, or a timeout that is never a pass."""
+"""Asks Z3 for an example of a condition. The answer is an example, a proof, or a timeout.
+
+Only "unsat" counts as a proof. Running out of time raises `SolverTimeoutError`, so a busy machine
+can turn an answer into "undecided" and never into a pass.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -39,7 +43,7 @@ class SolverTimeoutError(CannotCheckError):
 
 
 class Example:
-    """Values for the unknowns. Those that do not matter are 0."""
+    """The solver's values for the unknowns. Those that do not matter are 0."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -48,11 +52,11 @@ class Example:
         return number.type.wrap(self._model.eval(number.term, model_completion=True).as_long())
 
     def value(self, term: Term) -> int:
-        """The unsigned value of a bit-vector here."""
+        """The unsigned value of a bit-vector in this example."""
         return int(self._model.eval(term, model_completion=True).as_long())
 
     def satisfies(self, condition: Condition) -> bool:
-        """Whether a condition holds here."""
+        """Whether a condition holds in this example."""
         return bool(z3.is_true(self._model.eval(as_term(condition), model_completion=True)))
 
 
@@ -74,9 +78,10 @@ def find(
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS,
     trial_inputs: Iterable[Sequence[tuple[Term, int]]] = (),
 ) -> Example | None:
-    """An example of the condition with `unknowns` made small, or None: proof that none exists.
+    """Find an example of a condition, with `unknowns` made small. None proves that there is none.
 
-    `guesses` are values for unknowns, which are tried if the solver has no quick answer.
+    `trial_inputs` are values for the unknowns, which are tried if the solver has no quick answer.
+    Raises `SolverTimeoutError` if there is no answer in time.
     """
     start = time.monotonic()
     formula = z3.simplify(as_term(condition), bv_sort_ac=True)
@@ -86,20 +91,13 @@ def find(
     quick.set(rlimit=_FIRST_TRY_STEPS, timeout=max(1, int(timeout_seconds * 250)), ctrl_c=False)
     quick.add(formula)
     verdict, solver = quick.check(), quick
-    for trial in trial_inputs if verdict == z3.unknown else ():
-        if time.monotonic() > start + timeout_seconds / 2:
-            break
-        model = z3.Model()
-        for unknown, value in trial:
-            model.update_value(unknown, z3.BitVecVal(value, unknown.size()))
-        if (example := Example(model)).satisfies(condition):
+    if verdict == z3.unknown:
+        if example := _try_inputs(condition, trial_inputs, start + timeout_seconds / 2):
             return example
-    if verdict == z3.unknown and (
-        _ask(z3.SimpleSolver(), without_products(formula), timeout_seconds / 4)[0] == z3.unsat
-    ):
-        return None
-    if verdict == z3.unknown and _refuted_by_cases(as_term(condition), start + timeout_seconds / 4):
-        return None
+        if _ask(z3.SimpleSolver(), without_products(formula), timeout_seconds / 4)[0] == z3.unsat:
+            return None
+        if _refuted_by_cases(as_term(condition), start + timeout_seconds / 4):
+            return None
     for make, share in ((z3.SimpleSolver, 0.2), (z3.Solver, 1)):
         if verdict == z3.unknown:
             verdict, solver = _ask(
@@ -120,8 +118,23 @@ def is_plainly_impossible(condition: Condition) -> bool:
     return bool(solver.check() == z3.unsat)
 
 
+def _try_inputs(
+    condition: Condition, trial_inputs: Iterable[Sequence[tuple[Term, int]]], deadline: float
+) -> Example | None:
+    """The first of some concrete inputs that meets the condition, if one does in time."""
+    for trial in trial_inputs:
+        if time.monotonic() > deadline:
+            break
+        model = z3.Model()
+        for unknown, value in trial:
+            model.update_value(unknown, z3.BitVecVal(value, unknown.size()))
+        if (example := Example(model)).satisfies(condition):
+            return example
+    return None
+
+
 def _ask(solver: Any, formula: Term, seconds: float) -> tuple[Any, Any]:
-    """Put a question that may take long. Another thread waits for Z3, so that Ctrl-C is heard."""
+    """Check a formula for up to `seconds`, in another thread so that Ctrl-C still works."""
     solver.set(timeout=max(1, int(seconds * 1000)), ctrl_c=False)
     solver.add(formula)
     with ThreadPoolExecutor(1) as pool:
@@ -162,7 +175,7 @@ def _refuted_by_cases(formula: Term, deadline: float) -> bool:
 
 
 def _shrink(formula: Term, model: Any, unknowns: Sequence[Term], deadline: float) -> Any:
-    """First the least power of two that bounds every unknown, then each one's least value."""
+    """Make an example small: bound all unknowns by one power of two, then lower each in turn."""
     if not unknowns:
         return model
     # QF_FD keeps what it has learnt from one question to the next, but it knows no functions.
@@ -192,7 +205,7 @@ def _shrink(formula: Term, model: Any, unknowns: Sequence[Term], deadline: float
     def all_within(bits: int) -> bool:
         return attempt(*(z3.ULE(u, 1 << bits) for u in unknowns if u.size() > bits))
 
-    # A product that wraps to something small is a needle for the solver, and easy to guess.
+    # A product that wraps to something small is hard for the solver to find, and easy to guess.
     if (bits := _common_power(formula, unknowns)) is not None:
         trial = z3.FreshBool()
         solver.add(z3.Implies(trial, z3.And(*(u == 1 << bits for u in unknowns))))
@@ -209,7 +222,9 @@ def _shrink(formula: Term, model: Any, unknowns: Sequence[Term], deadline: float
 
 def _common_power(formula: Term, unknowns: Sequence[Term]) -> int | None:
     """The least n for which the formula holds when each of a few unknowns is 2**n."""
-    for bits in range(min(u.size() for u in unknowns) if len(unknowns) <= 4 else 0):
+    if len(unknowns) > 4:
+        return None
+    for bits in range(min(u.size() for u in unknowns)):
         values = ((unknown, z3.BitVecVal(1 << bits, unknown.size())) for unknown in unknowns)
         if z3.is_true(z3.simplify(z3.substitute(formula, *values))):
             return bits
@@ -217,6 +232,7 @@ def _common_power(formula: Term, unknowns: Sequence[Term]) -> int | None:
 
 
 def _bisect_downwards(current: Callable[[], int], attempt: Callable[[int], bool]) -> None:
+    """Lower `current()` by bisection. `attempt(n)` tries to bring it to n or less."""
     low = 0
     while low < (high := current()):
         middle = (low + high) // 2

@@ -30,7 +30,7 @@ _JUMPS = (c_ast.Return, c_ast.Break, c_ast.Continue)
 
 
 class Executor(Flow):
-    """Runs a function along all its paths at once."""
+    """The complete executor. It runs a function along all its paths at once."""
 
     def __init__(self, header: CHeader, place: Place, *, saturate: bool = False) -> None:
         super().__init__(header, place, saturate=saturate)
@@ -179,7 +179,7 @@ class Executor(Flow):
                 self.value(node)
 
     def _constant(self, name: str, ctype: Type, initializer: Node) -> Location:
-        """A `const` object at file scope. It is built once, and holds that value on every path."""
+        """Build a `const` object at file scope once, so that it has its value on every path."""
         outer = self.names, self.place, self.function_name, set(self.state.contents)
         self.names, self.function_name, (accesses, actions) = ChainMap(), "", self.mark()
         location = self.create(name, ctype, initializer)
@@ -228,6 +228,7 @@ def _promises_no_null(frame: Frame) -> bool:
 
 
 def _jumps_out(block: Node) -> bool:
+    """Whether a `({ })` block has a `return`, or a `break` or `continue` outside its own loops."""
     loops = (c_ast.For, c_ast.While, c_ast.DoWhile)
     nodes = list(descendants(block))
     inside = {n for loop in nodes if isinstance(loop, loops) for n in descendants(loop.stmt)}

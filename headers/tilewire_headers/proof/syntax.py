@@ -53,7 +53,7 @@ def body_of(function: CFunction, typedefs: Collection[str]) -> Node:
 
 
 def descendants(node: Node) -> Iterator[Node]:
-    """A node and all below it. It does not recurse, since a long sum is a deep tree."""
+    """A node and all the nodes below it. This does not recurse, since a long sum is a deep tree."""
     waiting = [node]
     while waiting:
         yield (current := waiting.pop())
@@ -87,6 +87,7 @@ def characters(quoted: str) -> list[int] | None:
 
 
 def _respelled(tokens: Sequence[Token]) -> Iterator[Token]:
+    """The tokens with GNU extensions replaced, as the table at the top of this module shows."""
     index, texts = 0, [token.text for token in tokens]
 
     def spell(text: str) -> list[Token]:

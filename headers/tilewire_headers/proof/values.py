@@ -36,7 +36,7 @@ from tilewire_headers.reader.types import VOID, Array, CRecord, Integer, Opaque,
 
 
 class Values(Accessor):
-    """What C does with values, apart from its syntax."""
+    """The executor's layer that gives bits their C types, and converts and operates on values."""
 
     def read(self, location: Location) -> Value:
         """The value of an lvalue. An array or a function becomes a pointer."""
@@ -73,7 +73,7 @@ class Values(Accessor):
         return self.cast(value, ctype)
 
     def write(self, location: Location, value: Value) -> Value:
-        """Assign, with C's conversion. Gives the value that was stored."""
+        """Assign a value, converted as C does. Return the value that was stored."""
         value = self.cast(value, location.type)
         if isinstance(value, Aggregate):
             if value.source:
@@ -123,7 +123,7 @@ class Values(Accessor):
         raise self.unsupported(f"this conversion to `{to}`")
 
     def integer(self, value: Value) -> Number:
-        """An operand that must be an integer. A macro's argument is given as its 64 bits."""
+        """Require an integer operand. A macro's argument is returned as its 64 bits."""
         if isinstance(value, OpenNumber):
             return value.bits()
         if not isinstance(value, Number):
@@ -208,7 +208,7 @@ class Values(Accessor):
         return left._replace(offset=left.offset.plus(count, stride if op == "+" else -stride, bits))
 
     def _gap(self, left: Address, right: Address) -> Number:
-        """The bytes from one pointer to another."""
+        """The distance in bytes between two pointers, `left - right`."""
         local = isinstance(left.root, Variable) and left.root is right.root
         ctype = Integer(INDEX_BITS if local else self.pointer_bits, signed=True)
         if (

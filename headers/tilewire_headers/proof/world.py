@@ -1,7 +1,8 @@
-"""The meaning of a function's actions: what its loads see, and what memory holds afterwards.
+"""Interprets a function's actions: what its loads see, and what memory holds afterwards.
 
-Memory is one unknown function from addresses to bytes, with a log of writes laid over it. What a
-device or a function with no body answers is an unknown function of how many effects came before.
+Memory is one unknown function from addresses to bytes, with a log of writes laid over it. An
+"effect" is a volatile access or an external call. Its result is an unknown function of how many
+effects came before it, so two runs get the same results if they make the same effects in order.
 """
 
 import time
@@ -22,7 +23,7 @@ COUNT = Integer(16)
 
 
 class SplitAddress(NamedTuple):
-    """An address as `base + offset`. Two that share their base are a known distance apart."""
+    """An address as `base + offset`. Two with the same base are a known distance apart."""
 
     base: Term
     offset: int
@@ -43,7 +44,7 @@ class SplitAddress(NamedTuple):
 
 
 class PerformedAction(NamedTuple):
-    """An action that the world has carried out."""
+    """An action, with its place in the order of writes and effects."""
 
     action: ObservableAction
     spot: SplitAddress | None
@@ -51,11 +52,12 @@ class PerformedAction(NamedTuple):
     position: Number
     """How many effects came before it. An effect is a volatile access or a call."""
     earliest: int
+    """The least value that `position` can have. `latest` is the greatest."""
     latest: int
 
 
 def split_address(address: Term) -> SplitAddress:
-    """An address, split."""
+    """Split an address into a symbolic base and a constant offset."""
     base, offset = z3.simplify(address), 0
     if z3.is_bv_value(base):
         base, offset = z3.BitVecVal(0, base.size()), base.as_long()
@@ -71,7 +73,7 @@ def is_passed_by_value(region: str) -> bool:
 
 
 def is_local_variable(region: str) -> bool:
-    """Whether a region is a local variable, whose last contents nobody can see."""
+    """Whether a region is a local variable, whose final contents the caller cannot see."""
     return region[0] == "l" and not region.endswith(LASTING)
 
 
@@ -89,7 +91,7 @@ def can_overlap(one: str, other: str, restricted: Iterable[str]) -> bool:
 
 
 class World:
-    """One run of one function. `overlaps` says which regions may share bytes in it."""
+    """The memory and effects of one run of a function. `overlaps` says which regions may alias."""
 
     def __init__(
         self, overlaps: Callable[[str, str], bool], bits: int, big_endian: bool, deadline: float
@@ -105,7 +107,7 @@ class World:
         self._after_call = z3.Function(f"memory{bits} after", z3.BitVecSort(16), address, byte)
 
     def perform(self, action: ObservableAction) -> Term:
-        """Carry out an action, and give its result if it has one."""
+        """Perform an action, and return its result if it has one."""
         kind, size_bytes = action.kind, action.size_bytes
         spot = None if kind in ("call", "evaluate", "local") else split_address(action.operands[0])
         bounds = self._certain_effects, len(self.effects)
@@ -129,13 +131,13 @@ class World:
             raise SolverTimeoutError("it makes too many accesses to compare in the time allowed")
 
     def initial(self, spot: SplitAddress, size_bytes: int) -> Term:
-        """Some bytes as they were before the call."""
+        """The bytes at an address as they were before the call."""
         return self._joined([self.memory(spot.term(n)) for n in range(size_bytes)])
 
     def load(
         self, region: str, spot: SplitAddress, size_bytes: int, writes: Iterable[PerformedAction]
     ) -> Term:
-        """Some bytes as they are after some of the writes."""
+        """The bytes at an address after the given writes."""
         self.check_deadline()
         value = self.initial(spot, size_bytes)
         for write in writes:
@@ -150,6 +152,7 @@ class World:
         return value
 
     def _overwritten(self, value: Term, spot: SplitAddress, write: PerformedAction) -> Term:
+        """`value`, which was read at `spot`, with the bytes that one write covers replaced."""
         action, size_bytes = write.action, value.size() // 8
         assert write.spot is not None
         distance, is_bulk = spot.distance_from(write.spot), action.kind in ("fill", "copy")
@@ -197,7 +200,7 @@ class World:
 
 
 class ActionListing(World):
-    """A world that only lists the actions. The nth gives the same unknown in every run."""
+    """A world that only lists the actions. The nth returns the same unknown in every run."""
 
     def perform(self, action: ObservableAction) -> Term:
         position = constant(len(self.steps), COUNT)
@@ -207,14 +210,14 @@ class ActionListing(World):
 
 
 def external_result(step: PerformedAction) -> Term:
-    """What a volatile read or a call gives."""
+    """The unknown value that a volatile read or an external call returns."""
     size_bytes = step.action.size_bytes
     sorts = z3.BitVecSort(COUNT.bits), z3.BitVecSort(size_bytes * 8)
     return z3.Function(f"answer{size_bytes}", *sorts)(step.position.term)
 
 
 def incremented_if(count: Number, when: Condition) -> Number:
-    """A count, one higher if a condition holds."""
+    """A count, plus one where the condition holds."""
     step = from_test(when, COUNT)
     if count.known is not None and step.known is not None:
         return constant(count.known + step.known, COUNT)

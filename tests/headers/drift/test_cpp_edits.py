@@ -1,7 +1,6 @@
 """C++ edits that leave every layout alone, and still change a value or a written byte."""
 
-from tests.headers.drift.test_accounting import versions
-from tests.headers.support import report
+from tests.headers.drift.test_accounting import verdicts_against_header_and_lock, versions
 
 # In each, `«old»new»` marks the edit. Beside it is the name that must be undecided.
 EDITS = {
@@ -44,11 +43,9 @@ HARMLESS = [
 ]
 
 
-def test_each_edit_is_undecided_against_a_header_or_its_lock(tilewire, need, tmp_path):
+def test_each_edit_is_undecided_against_a_header_or_its_lock(need, tmp_path):
     need("c++")
     old, new = versions(tmp_path, "\n".join([*EDITS, *HARMLESS]))
-    assert tilewire("lock", old, "--language", "c++").exit_code == 0
-    for before in (old, f"{old}.lock"):
-        status, findings = report(tilewire, "diff", before, new, "--language", "c++")
-        undecided = {f["name"] for f in findings if f.get("change") == "undecided"}
-        assert (status, undecided) == (2, set(EDITS.values()))
+    for verdicts in verdicts_against_header_and_lock(old, new, language="c++"):
+        blocking = {name: verdict for name, verdict in verdicts.items() if verdict != "compatible"}
+        assert blocking == dict.fromkeys(EDITS.values(), "undecided")

@@ -3,9 +3,9 @@
 TILEWIRE_PROVER_BATCHES sets how many batches are tried, for a longer run than the suite's.
 """
 
+import hashlib
 import math
 import os
-import random
 import re
 import subprocess
 
@@ -27,10 +27,10 @@ BATCHES = settings(
 )
 EDGES = [0, 1, 2, 3, 7, 31, 32, 127, 128, 255, 2**15, 2**31 - 1, 2**31, 2**32 - 1, 2**63, -1, -2]
 BASE, SIZE = 0x1000, 64
-
-
-def number(draw):
-    return draw.choice([*EDGES, draw.getrandbits(64), draw.getrandbits(64)]) % 2**64
+# Multiplying by an odd constant spreads the small numbers that Hypothesis favours over all 64 bits.
+SCATTERED = st.integers(1, 2**64 - 1).map(lambda n: n * 0x9E3779B97F4A7C15 % 2**64)
+NUMBERS = st.sampled_from([edge % 2**64 for edge in EDGES]) | SCATTERED
+MEMORIES = st.binary(max_size=4).map(lambda seed: hashlib.shake_128(seed).digest(SIZE))
 
 
 def known(term):
@@ -75,13 +75,13 @@ def check(folder, calls, expected):
 
 
 @BATCHES
-@given(st.lists(generated.functions, min_size=5, max_size=5))
-def test_functions_leave_the_same_result_and_bytes(need, tmp_path_factory, sources):
+@given(st.lists(generated.functions, min_size=5, max_size=5), st.data())
+def test_functions_leave_the_same_result_and_bytes(need, tmp_path_factory, sources, data):
     need("cc")
-    folder, draw, calls, expected = tmp_path_factory.mktemp("functions"), random.Random(0), [], []
+    folder, draw, calls, expected = tmp_path_factory.mktemp("functions"), data.draw, [], []
     for name, formula in formulas(folder, sources).items():
         for gap in (8, 20, 44):  # where q points: into the struct, into its tail, and past both
-            memory, arguments = draw.randbytes(SIZE), [BASE, BASE + gap, number(draw), number(draw)]
+            memory, arguments = draw(MEMORIES), [BASE, BASE + gap, draw(NUMBERS), draw(NUMBERS)]
             values = [
                 passed.integer().wrap(v) for passed, v in zip(formula.takes, arguments, strict=True)
             ]
@@ -103,17 +103,20 @@ def test_functions_leave_the_same_result_and_bytes(need, tmp_path_factory, sourc
 
 
 @BATCHES
-@given(st.lists(generated.macros, min_size=8, max_size=8))
-def test_macros_give_the_same_value_and_type_for_any_arguments(need, tmp_path_factory, sources):
+@given(st.lists(generated.macros, min_size=8, max_size=8), st.data())
+def test_macros_give_the_same_value_and_type_for_any_arguments(
+    need, tmp_path_factory, sources, data
+):
     need("cc")
-    folder, draw, calls, expected = tmp_path_factory.mktemp("macros"), random.Random(0), [], []
+    folder, draw, calls, expected = tmp_path_factory.mktemp("macros"), data.draw, [], []
     for name, formula in formulas(folder, sources).items():
         for _ in range(4):
             given, declarations = {}, ""
             for position, letter in enumerate("ab"):
                 unknowns, kind, _ = any_argument(str(position))
-                ctype = ARGUMENT_TYPES[index := draw.randrange(8)]
-                value = ctype.wrap(number(draw)) % 2**64
+                index = draw(st.integers(0, 7))
+                ctype = ARGUMENT_TYPES[index]
+                value = ctype.wrap(draw(NUMBERS)) % 2**64
                 given |= {
                     n: z3.substitute(t, (kind, z3.BitVecVal(index, 4))) for n, t in unknowns.items()
                 }

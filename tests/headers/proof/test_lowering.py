@@ -1,11 +1,13 @@
-"""The lowering against the compiler, on written and on generated functions."""
+"""The lowering against the compiler, on the functions of samples/constructs.h."""
 
-import random
 from pathlib import Path
 
 import pytest
 import z3
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from tests.headers.proof.test_against_compiler import NUMBERS
 from tests.headers.support import write
 from tilewire_headers.drift.v1_formula import slot_meaning_of
 from tilewire_headers.proof.behaviour import lower
@@ -16,28 +18,6 @@ from tilewire_headers.reader.declarations import UnsupportedError
 
 PRELUDE = "#include <stdint.h>\n#include <stdbool.h>\n#include <stddef.h>\n#include <string.h>\n"
 TRAPS = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
-TYPES = ["bool", "char", *(f"{u}int{n}_t" for u in ("", "u") for n in (8, 16, 32, 64))]
-EDGES = [
-    0,
-    1,
-    2,
-    3,
-    7,
-    31,
-    32,
-    127,
-    128,
-    255,
-    256,
-    2**15,
-    2**31 - 1,
-    2**31,
-    2**32 - 1,
-    2**63,
-    -1,
-    -2,
-]
-OPERATORS = ["+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"]
 
 WRITTEN = (Path(__file__).parents[1] / "samples" / "constructs.h").read_text()
 
@@ -47,41 +27,29 @@ def at(term, inputs, values):
     return z3.simplify(z3.substitute(term, *pairs))
 
 
-def agree(folder, source, tries):
-    """Where the formula says defined, the sanitized C does not trap and gives its value."""
-    flags = (*TRAPS, "-fno-sanitize=shift-base")  # a formula takes a signed `<<` to wrap
-    header = read_header(write(folder, PRELUDE + source), Options(flags=flags))
-    behaviours = [lower(header, function) for function in header.functions.values()]
-    program, draw, compared = (
-        CompiledFunctions(header, [b.interface for b in behaviours]),
-        random.Random(0),
-        0,
-    )
-    for behaviour in behaviours:
-        meaning = slot_meaning_of(behaviour)
-        name, rows = behaviour.interface.function.name, []
-        for _ in range(tries):
-            values = {
-                s: n.type.wrap(draw.choice([*EDGES, draw.getrandbits(64)]))
-                for s, n in meaning.inputs.items()
-            }
-            if z3.is_false(
-                at(z3.Or(meaning.undefined, meaning.unmodelled), meaning.inputs, values)
-            ):
-                rows.append(values)
-        for values in rows:
-            got = program.call(name, values)
-            for slot, number in meaning.outputs.items():
-                assert (
-                    number.type.wrap(at(number.term, meaning.inputs, values).as_long()) == got[slot]
-                ), (name, values)
-        compared += bool(rows)
-    return compared
-
-
 def test_written_functions(need, tmp_path):
+    """Where the formula says defined, the sanitized C does not trap and gives its value."""
     need("cc")
-    assert agree(tmp_path, WRITTEN, 12) == 9
+    flags = (*TRAPS, "-fno-sanitize=shift-base")  # a formula takes a signed `<<` to wrap
+    header = read_header(write(tmp_path, PRELUDE + WRITTEN), Options(flags=flags))
+    behaviours = {name: lower(header, function) for name, function in header.functions.items()}
+    meanings = {name: slot_meaning_of(behaviour) for name, behaviour in behaviours.items()}
+    program = CompiledFunctions(header, [behaviour.interface for behaviour in behaviours.values()])
+    compared = set()
+
+    @settings(max_examples=12)
+    @given(st.data())
+    def compare(data):
+        for name, (inputs, outputs, undefined, unmodelled) in meanings.items():
+            values = {slot: n.type.wrap(data.draw(NUMBERS)) for slot, n in inputs.items()}
+            if z3.is_false(at(z3.Or(undefined, unmodelled), inputs, values)):
+                got = program.call(name, values)
+                for slot, number in outputs.items():
+                    assert number.type.wrap(at(number.term, inputs, values).as_long()) == got[slot]
+                compared.add(name)
+
+    compare()
+    assert len(compared) == 9
 
 
 @pytest.mark.parametrize(
