@@ -1,7 +1,6 @@
 """Real descriptors from the headers that Debian installs: drafted, checked and decoded."""
 
 import json
-import random
 import re
 import shutil
 from pathlib import Path
@@ -73,7 +72,7 @@ def test_nvmes_64_bit_capabilities_register(tilewire, installed, tmp_path):
     header, schema = installed("nvme/types.h"), tmp_path / "real.py"
     drafted(tilewire, header, schema, "--prefix", "NVME_CAP_")
     names = ["MQES", "CQR", "AMS", "TO", "DSTRD", "NSSRC", "CSS", "BPS", "MPSMIN", "MPSMAX", "CRMS"]
-    value = random.Random(0).getrandbits(64)
+    value = 0x629F6FBED82C07CD
     prints = "".join(f'printf("%d ", (int)NVME_CAP_{name}({value}ull));' for name in names)
     printed = compile_and_run(
         tmp_path, f'#include <stdio.h>\n#include "{header}"\nint main() {{ {prints} }}'

@@ -1,7 +1,5 @@
 """The two pinned headers: proved, searched for hazards, mutated, and recorded."""
 
-import random
-
 import numpy as np
 import pytest
 
@@ -115,13 +113,16 @@ def test_a_sample_of_the_mutation_campaign(upstream, need, tmp_path, monkeypatch
         monkeypatch.setattr(checker, "_results", proofs)
 
     monkeypatch.setattr(FunctionChecker, "__init__", start_with_cache)
-    mutants, rewrites = campaign.everything(upstream)
-    for cases, rewriting in ((mutants, False), (rewrites, True)):
-        shuffled = random.Random(3).sample(cases, len(cases))
-        for case in {case.kind: case for case in shuffled}.values():
-            changed, status = campaign.trial(case, upstream, tmp_path)
-            assert status == changed, case[:3]
-            assert not (rewriting and changed), case[:3]
+    by_kind = {}
+    for rewriting, cases in enumerate(campaign.everything(upstream)):
+        for case in cases:
+            by_kind.setdefault((rewriting, case.kind), []).append(case)
+
+    for (rewriting, _), cases in by_kind.items():
+        case = cases[len(cases) // 2]
+        changed, status = campaign.trial(case, upstream, tmp_path)
+        assert status == changed, case[:3]
+        assert not (rewriting and changed), case[:3]
 
 
 def near_edge_blocks(count):

@@ -1,10 +1,11 @@
 """`encode` and `decode` on typed leaves and on streams."""
 
 import json
-import random
 import struct
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from tests.protocol.layout import typed_schema
 
@@ -97,8 +98,10 @@ def test_text_gives_each_leaf_its_bytes_and_type(decoded):
     assert result.exit_code == 0
 
 
-def test_any_bytes_come_back_through_json(decoded, encoded, tmp_path):
-    noise = random.Random(1).randbytes(3 * len(ENTRY)) + b"\xff" * len(ENTRY)
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(drawn=st.binary(min_size=2 * len(ENTRY), max_size=2 * len(ENTRY)))
+def test_any_bytes_come_back_through_json(decoded, encoded, tmp_path, drawn):
+    noise = drawn + b"\xff" * len(ENTRY)
     for family, raw in (("entry", noise), ("ring", STREAM + b"\x09\0\1"), ("mapping", noise[:36])):
         (tmp_path / "records.json").write_text(decoded(family, raw, "--format", "json").stdout)
         assert encoded(family, "--from", tmp_path / "records.json", "--no-strict") == raw

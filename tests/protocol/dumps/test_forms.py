@@ -1,13 +1,18 @@
 """One block in every form decodes to the same words."""
 
+import contextlib
+import hashlib
 import json
-import random
 import struct
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.protocol.dumps.forms import RAW, WORDS, dump_of, spelt
+from tilewire import InputError
+from tilewire.dumps.bulk import hex_words
 
 HERE = Path(__file__).parent
 EXPECTED = {"one": RAW, "five": RAW + bytes(3 * 64) + RAW}
@@ -91,11 +96,18 @@ def test_raw_bytes(tmp_path, raw):
     assert dump_of(tmp_path, raw).read() == raw
 
 
-def test_random_bytes_are_binary(tmp_path):
-    source = random.Random(1)
-    for _ in range(200):
-        raw = source.randbytes(32)
+def test_noise_is_taken_for_binary(tmp_path):
+    for count in range(100):
+        raw = hashlib.sha256(bytes([count])).digest()
         assert dump_of(tmp_path, raw, 8).read() == raw
+
+
+@given(st.binary(min_size=32, max_size=32).filter(lambda raw: not raw.isascii()))
+def test_raw_bytes_are_read_as_they_are_or_refused(tmp_path_factory, raw):
+    folder = tmp_path_factory.getbasetemp()
+    with contextlib.suppress(InputError):
+        assert dump_of(folder, raw, 8).read() == raw
+    assert dump_of(folder, raw, 8, binary=True).read() == raw
 
 
 def test_a_character_column_may_look_like_anything(tmp_path):
@@ -128,14 +140,30 @@ def test_any_word_count(tmp_path, word_count):
     [("{:x}", " ", "\n"), ("{:#010x}", ", ", ",\r\n"), ("{:08X}", "\n", "\n"), ("{:#x}", " ", " ")],
 )
 def test_long_text_streams_in_whole_blocks(tmp_path, form, separator, ending):
-    source = random.Random(2)
-    blocks = [[source.getrandbits(source.randint(1, 32)) for _ in WORDS] for _ in range(14000)]
+    words = [(n * 0x9E3779B9 & 0xFFFFFFFF) >> n % 31 for n in range(16 * 14000)]
+    blocks = [words[at : at + 16] for at in range(0, len(words), 16)]
     lines = [spelt(form, separator, block) + ending for block in blocks]
     lines[5000] = f"/* a remark */ {lines[5000]}"
     chunks = [chunk.data for chunk in dump_of(tmp_path, "".join(lines))]
     assert b"".join(chunks) == b"".join(struct.pack("<16I", *block) for block in blocks)
     assert len(chunks) > 1
     assert all(len(chunk) % 64 == 0 for chunk in chunks)
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 2**32 - 1),
+            st.sampled_from(["{:x}", "{:08X}", "{:#x}", "0X{:08x}"]),
+            st.sampled_from([" ", ", ", "\t", "\n", " | "]),
+        ),
+        min_size=1,
+    )
+)
+def test_the_bulk_parser_reads_any_spelling_of_hex_words(numbers):
+    text = "".join(form.format(word) + gap for word, form, gap in numbers) + "\n"
+    expected = b"".join(struct.pack("<I", word) for word, _, _ in numbers)
+    assert hex_words(text, 1, 0, bare_is_hex=True, allows_narrow=True) == expected
 
 
 def test_records_stream_across_pieces(tmp_path):

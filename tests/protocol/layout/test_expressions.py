@@ -1,13 +1,12 @@
 """One expression has one meaning: in the reference, in Python, on arrays, in Z3 and in C."""
 
 import ctypes
-import random
 import subprocess
 
 import numpy as np
 import pytest
 import z3
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tilewire.expr import nodes as e
@@ -68,16 +67,20 @@ def c_text(tree):
     return f"(uint32_t)({forms.get(op, '{0} ' + op.value + ' {1}').format(*args)})"
 
 
-def random_tree(rng, depth):
-    if depth == 0 or rng.random() < 0.15:
-        return rng.choice([*BOUNDS] * 6 + EDGES)
-    op = rng.choice([*OPERATORS, *e.ARITHMETIC, Op.NOT, Op.IF, Op.IF])
-    return (op, *(random_tree(rng, depth - 1) for _ in range({Op.NOT: 1, Op.IF: 3}.get(op, 2))))
+def deep_trees(depth):
+    """Trees in which nearly every operand is an operation, down to this depth."""
+    if depth == 0:
+        return leaves
+    inner = deep_trees(depth - 1)
+    operation = st.tuples(st.sampled_from([*OPERATORS, *e.ARITHMETIC]), inner, inner)
+    others = st.tuples(st.just(Op.NOT), inner) | st.tuples(st.just(Op.IF), inner, inner, inner)
+    return st.sampled_from([operation] * 5 + [others, leaves]).flatmap(lambda chosen: chosen)
 
 
-def test_the_reference_computes_what_c_computes(need, tmp_path):
-    rng = random.Random(1)
-    forest = [random_tree(rng, 3) for _ in range(400)]
+# Shrinking a batch would compile C for minutes. The next test shrinks single expressions.
+@settings(max_examples=8, phases=[Phase.generate])
+@given(st.lists(deep_trees(3), min_size=40, max_size=40), st.lists(inputs, min_size=8, max_size=8))
+def test_the_reference_computes_what_c_computes(need, tmp_path_factory, forest, rows):
     source = """#include <stdint.h>
     static uint32_t divide(uint32_t a, uint32_t b) { return b ? a / b : ~0u; }
     static uint32_t modulo(uint32_t a, uint32_t b) { return b ? a % b : a; }
@@ -86,14 +89,14 @@ def test_the_reference_computes_what_c_computes(need, tmp_path):
     void all(uint32_t a, uint32_t b, uint32_t c, uint32_t *out) {
     """
     source += "".join(f"*out++ = {c_text(tree)};\n" for tree in forest) + "}"
-    library = tmp_path / "forest.so"
+    library = tmp_path_factory.mktemp("forest") / "forest.so"
     command = [need("cc"), "-w", "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(command, input=source, text=True, check=True)
     compiled, out = ctypes.CDLL(str(library)), (ctypes.c_uint32 * len(forest))()
-    for _ in range(12):
-        values = {"a": rng.choice(EDGES), "b": rng.choice(EDGES), "c": rng.choice(EDGES[:9])}
-        compiled.all(*map(ctypes.c_uint32, values.values()), out)
-        assert [e.evaluate(expression(tree), values) for tree in forest] == list(out)
+    roots = list(map(expression, forest))
+    for values in rows:
+        compiled.all(*(ctypes.c_uint32(values[name]) for name in "abc"), out)
+        assert [e.evaluate(root, values) for root in roots] == list(out)
 
 
 @settings(max_examples=300)

@@ -1,10 +1,12 @@
 """The compiled builders and the compiled checks under a context equal the plain ones."""
 
 import inspect
-import random
+import itertools
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from tests.families import every_family
 from tilewire import InputError
@@ -16,15 +18,14 @@ from tilewire_conformance.witnesses.space import space_of
 ODD_VALUES = [-1, 1 << 32, 1.0, None, "1", True, np.uint8(1), np.int64(-1)]
 
 
-def blocks_near_edges(family, count):
-    """Raw blocks: a valid one with a few fields at edge values."""
-    rng = random.Random(family.name)
-    for _ in range(count):
-        variant = rng.choice(family.variants)
-        space, sample = space_of(family, variant), origin_sample(family, variant, None, None)
-        for name in rng.choices(list(variant.slots), k=rng.randrange(3)):
-            sample = space.move(sample, name, rng.choice(space.edges(name))) or sample
-        yield family.encode(sample.block, strict=False)
+@st.composite
+def blocks_near_edges(draw, family):
+    """A valid block with up to two fields at edge values."""
+    variant = draw(st.sampled_from(family.variants))
+    space, sample = space_of(family, variant), origin_sample(family, variant, None, None)
+    for name in draw(st.lists(st.sampled_from(list(variant.slots)), max_size=2)):
+        sample = space.move(sample, name, draw(st.sampled_from(space.edges(name)))) or sample
+    return sample.block
 
 
 def outcome(function, /, *args, **kwargs):
@@ -36,22 +37,23 @@ def outcome(function, /, *args, **kwargs):
 
 
 @every_family
-def test_a_builder_equals_make(family):
-    rng = random.Random(family.name)
+@settings(max_examples=4)
+@given(data=st.data())
+def test_a_builder_equals_make(family, data):
     for variant in family.variants:
         builder, maker = family.builder(variant.block_type), family._makers[variant.block_type]
         valid = {name: default or 1 for name, default in maker.defaults.items()}
-        valid |= {family.selector.name: (*maker.tags, 99)[0]} if family.selector else {}
-        names, refusals = [*valid, *family.split, *family.canonical, *family.derive, "typo"], 0
-        for _ in range(40):
-            fields = {name: value for name, value in valid.items() if rng.random() < 0.7}
-            for name in rng.sample(names, rng.randrange(2)):
-                top = variant.slots[name].maximum if name in valid else 0xFFFF
-                fields[name] = rng.choice([0, 1, top, top, top + 1, rng.choice(ODD_VALUES)])
-            expected = outcome(maker.make, fields)
-            assert outcome(builder, **fields) == expected
-            refusals += isinstance(expected, str)
-        assert 0 < refusals < 40
+        if family.selector:
+            valid[family.selector.name] = min(maker.tags or set(range(9)) - family.tagged.keys())
+        left_out = data.draw(st.sets(st.sampled_from(list(valid))))
+        fields = {name: value for name, value in valid.items() if name not in left_out}
+        assert outcome(builder, **fields) == outcome(maker.make, fields)
+        special = [*family.split, *family.canonical, *family.derive, "typo"]
+        for name in (data.draw(st.sampled_from(list(valid))), data.draw(st.sampled_from(special))):
+            top = variant.slots[name].maximum if name in valid else 0xFFFF
+            for value in (0, 1, top, top + 1, *ODD_VALUES):
+                changed = fields | {name: value}
+                assert outcome(builder, **changed) == outcome(maker.make, changed)
 
 
 def test_a_builder_keeps_its_signature_and_takes_only_keywords():
@@ -61,23 +63,27 @@ def test_a_builder_keeps_its_signature_and_takes_only_keywords():
 
 
 @every_family
-def test_encoding_in_a_context_equals_the_plain_encoder(family):
-    rng, kind = random.Random(family.name), family.descriptor_type
+@settings(max_examples=4)
+@given(data=st.data())
+def test_encoding_in_a_context_equals_the_plain_encoder(family, data):
+    kind, block = family.descriptor_type, data.draw(blocks_near_edges(family))
     builds = [None, *list(family.builds)[-2:], *list(family.builds.values())[:2], "typo", (1,), []]
-    for build in builds:
-        valid = [origin_sample(family, v, None, None).block for v in family.variants[:2]]
-        for block in (*valid * 3, *map(family.decode, blocks_near_edges(family, 6))):
-            word = rng.choice([0, 1, 20, 0x1000, 1 << 32, None])
-            descriptor = rng.choice([None, kind and kind(**dict.fromkeys(kind._fields, word))])
-            expected = outcome(family._encode_slowly, block, True, build, descriptor)
-            assert outcome(family.encode, block, build=build, descriptor=descriptor) == expected
+    words = [0, 1, 20, 0x1000, 1 << 32, None] if kind else []
+    descriptors = [None, *(kind(**dict.fromkeys(kind._fields, word)) for word in words)]
+    for build, descriptor in itertools.product(builds, descriptors):
+        expected = outcome(family._encode_slowly, block, True, build, descriptor)
+        assert outcome(family.encode, block, build=build, descriptor=descriptor) == expected
 
 
-def test_batches_of_several_chunks_equal_single_blocks(monkeypatch):
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(blocks_near_edges(gdnc.FAMILY), min_size=40, max_size=40))
+def test_batches_of_several_chunks_equal_single_blocks(monkeypatch, drawn):
     monkeypatch.setattr(batch, "_CHUNK_BLOCKS", 16)
     monkeypatch.setattr(batch, "_TRANSPOSE_BYTES", 5 * 64)
-    raws = list(blocks_near_edges(gdnc.FAMILY, 75))
-    blocks, data = list(map(gdnc.decode, raws)), b"".join(raws)
+    valid = origin_sample(gdnc.FAMILY, gdnc.FAMILY.variants[0], None, None).block
+    blocks = [*drawn, *[valid] * 6, gdnc.Unknown()]
+    raws = [gdnc.encode(block, strict=False) for block in blocks]
+    data = b"".join(raws)
     accepted = [not gdnc.problems(block) for block in blocks]
     assert gdnc.accepts_many(data, levels=Level).tolist() == accepted
     assert gdnc.encode_many(gdnc.decode_many(data), strict=False) == data

@@ -15,12 +15,12 @@ from tilewire.expr import nodes as e
 from tilewire.layout import Family, Field, RefusedError, Rules
 from tilewire.layout.values import unpack
 
-randoms = st.integers(0, 2**32).map(np.random.default_rng)
 
-
-def some_bytes(rng, size):
+def some_bytes(data, size):
     """Noise, with enough zeros that a Const is often right."""
-    return (rng.integers(0, 256, size) * (rng.random(size) < rng.random())).astype("u1").tobytes()
+    noise, zeroed = (data.draw(st.binary(min_size=size, max_size=size)) for _ in range(2))
+    threshold = data.draw(st.sampled_from([0, 128, 224]))
+    return bytes(0 if mark < threshold else byte for byte, mark in zip(noise, zeroed, strict=True))
 
 
 def outcome(function, *args, **kwargs):
@@ -37,14 +37,14 @@ def no_fallback(family):
 
 
 @settings(max_examples=50)
-@given(blocks(), randoms)
-def test_decode_and_encode_equal_construct(schema, rng):
+@given(blocks(), st.data())
+def test_decode_and_encode_equal_construct(schema, data):
     family = Family("x", schema)
     encode = no_fallback(Family("x", schema))
     assert family.schema is schema
     assert family.size_bytes == schema.sizeof()
     for _ in range(4):
-        raw = some_bytes(rng, family.size_bytes)
+        raw = some_bytes(data, family.size_bytes)
         parsed, block = outcome(schema.parse, raw), outcome(family.decode, raw)
         assert comparable(block) == comparable(parsed)
         if block != "refused":
@@ -54,8 +54,8 @@ def test_decode_and_encode_equal_construct(schema, rng):
 
 
 @settings(max_examples=30)
-@given(st.data(), randoms)
-def test_an_annotated_class_equals_its_construct_schema(data, rng):
+@given(st.data())
+def test_an_annotated_class_equals_its_construct_schema(data):
     drawing, types = Drawing(data.draw, with_unions=False), []
     for _ in range(drawing.number(1, 3)):
         low, middle = drawing.number(1, 7), drawing.pick([c.Int16sl, c.Int64ul, c.BitsInteger(24)])
@@ -64,7 +64,7 @@ def test_an_annotated_class_equals_its_construct_schema(data, rng):
     fields = [(f"f{n}", Annotated[Any, kind]) for n, kind in enumerate([*types, c.Int16ub])]
     family = Family("x", NamedTuple("Block", fields))
     for _ in range(3):
-        raw = some_bytes(rng, family.size_bytes)
+        raw = some_bytes(data, family.size_bytes)
         parsed, block = outcome(family.schema.parse, raw), outcome(family.decode, raw)
         assert comparable(block) == comparable(parsed)
         if block != "refused":
@@ -104,11 +104,11 @@ def test_a_value_is_refused_just_when_construct_refuses_it(schema, data):
 
 
 @settings(max_examples=30)
-@given(blocks(with_unions=True), randoms)
-def test_every_arm_of_a_union_decodes_and_survives(schema, rng):
+@given(blocks(with_unions=True), st.data())
+def test_every_arm_of_a_union_decodes_and_survives(schema, data):
     family = Family("x", schema)
     for _ in range(3):
-        raw = some_bytes(rng, family.size_bytes)
+        raw = some_bytes(data, family.size_bytes)
         block = outcome(family.decode, raw)
         assert comparable(block) == comparable(outcome(schema.parse, raw))
         if block != "refused":
@@ -116,12 +116,12 @@ def test_every_arm_of_a_union_decodes_and_survives(schema, rng):
 
 
 @settings(max_examples=25)
-@given(blocks(with_unions=True), randoms)
-def test_words_and_columns_equal_single_blocks(schema, rng):
+@given(blocks(with_unions=True), st.data())
+def test_words_and_columns_equal_single_blocks(schema, data):
     family = Family("x", schema)
     (variant,) = family.variants
     constants = {n: slot.constant for n, slot in variant.slots.items() if slot.constant is not None}
-    raws = [variant.patched(some_bytes(rng, family.size_bytes), constants) for _ in range(3)]
+    raws = [variant.patched(some_bytes(data, family.size_bytes), constants) for _ in range(3)]
     columns = family.decode_many(b"".join(raws))
     words = {
         word.name: int.from_bytes(raws[1][4 * n : 4 * n + 4], "little")
@@ -137,14 +137,14 @@ def test_words_and_columns_equal_single_blocks(schema, rng):
 
 
 @settings(max_examples=25)
-@given(blocks(with_tail=True), randoms)
-def test_a_stream_of_counted_tails_equals_construct(schema, rng):
+@given(blocks(with_tail=True), st.data())
+def test_a_stream_of_counted_tails_equals_construct(schema, data):
     family, raws = Family("x", schema), []
     (variant,) = family.variants
     for count in (2, 0, 1, 3):
         raw = bytearray(variant.size_bytes)
         variant.slots["n"].insert(raw, count)
-        raw = bytes(raw) + some_bytes(rng, 4 * variant.tail.stride_bytes)
+        raw = bytes(raw) + some_bytes(data, 4 * variant.tail.stride_bytes)
         parsed = outcome(schema.parse, raw)
         if parsed == "refused":
             assert outcome(family.decode, raw) == "refused"

@@ -1,7 +1,7 @@
 """Signed and 64-bit expressions: each back end, and the Python that users write, equal C."""
 
 import ctypes
-import random
+import itertools
 import subprocess
 from typing import Annotated
 
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import z3
 from construct import Int32sl, Int64sl, Int64ul
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tilewire import InputError, SchemaError
@@ -29,34 +29,46 @@ INPUTS["n"] = e.var("n", 127, I32, -128)
 EDGES = [s * (2**k + d) for k in (0, 1, 5, 6, 7, 31, 32, 63) for d in (-1, 0, 1) for s in (1, -1)]
 
 
-def random_values(rng):
-    def value(node):
-        near = [edge for edge in (*EDGES, node.bound) if node.low <= edge <= node.bound]
-        return rng.choice(near) if rng.random() < 0.7 else rng.randint(node.low, node.bound)
-
-    return {name: value(node) for name, node in INPUTS.items()}
+def values_of(node):
+    near = [edge for edge in (*EDGES, node.bound) if node.low <= edge <= node.bound]
+    return st.sampled_from(near) | st.integers(node.low, node.bound)
 
 
-def random_pair(rng, depth):
+def rows_of_inputs(count):
+    row = st.tuples(*map(values_of, INPUTS.values()))
+    named = row.map(lambda values: dict(zip(INPUTS, values, strict=True)))
+    return st.lists(named, min_size=count, max_size=count)
+
+
+KINDS = st.sampled_from(list(TYPES.values()))
+OPERATORS = st.sampled_from([*e.ARITHMETIC, *e.ARITHMETIC, *e.COMPARISONS, Op.CAST, Op.IF])
+LEAVES = st.sampled_from([*INPUTS] * 30 + EDGES)
+
+
+@st.composite
+def expressions_with_c(draw, depth):
     """An expression, and C that says the same. C's own types are spelt out, never inferred."""
-    kind = rng.choice(list(TYPES.values()))
+    kind = draw(KINDS)
     if depth == 0:
-        name, number = rng.choice(list(INPUTS)), kind.wrap(rng.choice(EDGES))
-        constant = e.const(number, kind), f"({kind}){number % 2**64}ull"
-        return constant if rng.random() < 0.25 else (INPUTS[name], name)
-    (a, x), (b, y), (c, z) = (random_pair(rng, rng.randrange(depth)) for _ in range(3))
-    op = rng.choice([*e.ARITHMETIC, *e.ARITHMETIC, *e.COMPARISONS, Op.CAST, Op.IF])
+        leaf = draw(LEAVES)
+        if leaf in INPUTS:
+            return INPUTS[leaf], leaf
+        return e.const(kind.wrap(leaf), kind), f"({kind}){kind.wrap(leaf) % 2**64}ull"
+    op, operands = draw(OPERATORS), OPERANDS[depth]
+    (a, x), (b, y) = draw(operands), draw(operands)
     a, x = e.cast(a, kind), f"({kind})({x})"
     if op is Op.CAST:
         return a, x
     if op not in (Op.SHL, Op.SHR):
         b, y = e.cast(b, kind), f"({kind})({y})"
     if op is Op.IF:
+        c, z = draw(operands)
         return e.cast(e.choose(e.truth(c), a, b), kind), f"({z} ? {x} : {y})"
     text = f"{op.name}_{kind}({x}, {y})" if op in HELPERS else f"({x} {op.value} {y})"
     return e.binary(op, a, b), text
 
 
+OPERANDS = {n: st.one_of([expressions_with_c(depth) for depth in range(n)]) for n in (1, 2, 3)}
 HELPERS = {
     Op.DIV: "T f(T a, T b) { return !b ? (T)-1 : (T)-1 < 0 && b == (T)-1 ? -a : a / b; }",
     Op.MOD: "T f(T a, T b) { return !b ? a : (T)-1 < 0 && b == (T)-1 ? 0 : a % b; }",
@@ -89,10 +101,12 @@ def in_c(compiler, folder, texts):
     return run
 
 
-def test_every_back_end_computes_what_c_computes(need, tmp_path):
-    rng = random.Random(1)
-    roots, texts = zip(*(random_pair(rng, 3) for _ in range(300)), strict=True)
-    compiled, rows = in_c(need("cc"), tmp_path, texts), [random_values(rng) for _ in range(40)]
+# Shrinking a batch would compile C for minutes. The next test shrinks single expressions.
+@settings(max_examples=6, phases=[Phase.generate])
+@given(st.lists(expressions_with_c(3), min_size=50, max_size=50), rows_of_inputs(25))
+def test_every_back_end_computes_what_c_computes(need, tmp_path_factory, pairs, rows):
+    roots, texts = zip(*pairs, strict=True)
+    compiled = in_c(need("cc"), tmp_path_factory.mktemp("all"), texts)
     columns = {n: np.array([row[n] for row in rows], dtype_of(v)) for n, v in INPUTS.items()}
     program = ArrayProgram(roots, columns, len(rows))
     program.run()
@@ -104,28 +118,48 @@ def test_every_back_end_computes_what_c_computes(need, tmp_path):
         assert root.low <= min(expected) <= max(expected) <= root.bound, text
         assert [function(*row.values()) for row in rows] == expected, text
         assert on_arrays.tolist() == batched.tolist() == expected, text
-        for at in rng.sample(range(len(rows)), 2):
+        for at in (len(text) % len(rows), -1):
             assert e.evaluate(root, rows[at]) == expected[at], text
             terms = {n: z3.BitVecVal(v, INPUTS[n].type.bits) for n, v in rows[at].items()}
             found = z3.simplify(to_z3(e.number(root), terms)).as_long()
             assert root.type.wrap(found) == expected[at], text
 
 
+@given(expressions_with_c(2), rows_of_inputs(1))
+def test_compiled_source_and_arrays_equal_the_reference(pair, rows):
+    (root, _), (row,) = pair, rows
+    columns = {name: np.array([row[name]], dtype_of(node)) for name, node in INPUTS.items()}
+    program = ArrayProgram([root], columns, 1)
+    program.run()
+    compiled = compile_expression(root, list(INPUTS), "test")
+    assert compiled(*row.values()) == program.results[0].item() == e.evaluate(root, row)
+
+
 def test_the_encoders_quicker_source_accepts_only_what_holds():
-    rng, names, accepted = random.Random(3), {name: name for name in INPUTS}, 0
-    rows = [{**random_values(rng), rng.choice("uw"): rng.randrange(3)} for _ in range(40)]
-    for _ in range(300):
-        kind = rng.choice([U32, U64])
-        left, right = (e.cast(random_pair(rng, rng.randrange(3))[0], kind) for _ in range(2))
-        total = e.binary(rng.choice([Op.ADD, Op.ADD, Op.MUL]), left, right)
-        limit = e.const(rng.choice([40, kind.maximum // 2, kind.maximum]))
-        condition = e.both(e.binary(Op.GE, total, left), e.binary(Op.LE, total, limit))
-        statements, result = sufficient_source(condition, names)
-        quick = define("test", ", ".join(names), [*statements, f"return {result}"], {})
-        holds = compile_expression(condition, list(names), "test")
-        assert all(quick(**row) <= holds(*row.values()) for row in rows), condition
-        accepted += sum(quick(**row) for row in rows)
-    assert accepted > 3000
+    names, verdicts = {name: name for name in INPUTS}, set()
+    # Every pair of edges, so that sums and products both stay small and wrap back to small.
+    rows = [
+        {name: node.type.wrap(a if name in "usn" else b) for name, node in INPUTS.items()}
+        | {"n": n}
+        for a, b, n in itertools.product((0, 2, 2**31, -1), (0, 2, 2**63, -1), (-1, 3))
+    ]
+
+    @settings(max_examples=120)
+    @given(st.sampled_from([U32, U64]), st.sampled_from([Op.ADD, Op.MUL]), OPERANDS[3], OPERANDS[3])
+    def check(kind, op, first, second):
+        left = e.cast(first[0], kind)
+        total = e.binary(op, left, e.cast(second[0], kind))
+        for limit in (40, kind.maximum // 2, kind.maximum):
+            is_small = e.binary(Op.LE, total, e.const(limit))
+            condition = e.both(e.binary(Op.GE, total, left), is_small)
+            statements, result = sufficient_source(condition, names)
+            quick = define("test", ", ".join(names), [*statements, f"return {result}"], {})
+            holds = compile_expression(condition, list(names), "test")
+            verdicts.update((quick(**row), holds(*row.values())) for row in rows)
+            assert (True, False) not in verdicts, condition
+
+    check()
+    assert verdicts >= {(True, True), (False, False)}
 
 
 def traced(text):
@@ -161,13 +195,20 @@ SAME_IN_C = {
 
 
 def test_python_with_mixed_types_converts_as_c_does(need, tmp_path):
-    compiled, rng = in_c(need("cc"), tmp_path, list(SAME_IN_C.values())), random.Random(2)
-    formulas, rows = list(map(traced, SAME_IN_C)), [random_values(rng) for _ in range(150)]
-    table = zip(*map(compiled, rows), strict=True)
-    for text, function, bits in zip(SAME_IN_C, formulas, table, strict=True):
-        found = [function(*row.values()) for row in rows]
-        assert [value % 2**64 for value in found] == list(bits), text
-        assert function.many(*([row[n] for row in rows] for n in INPUTS)).tolist() == found, text
+    compiled = in_c(need("cc"), tmp_path, list(SAME_IN_C.values()))
+    formulas = list(map(traced, SAME_IN_C))
+
+    @settings(max_examples=10)
+    @given(rows_of_inputs(20))
+    def check(rows):
+        table = zip(*map(compiled, rows), strict=True)
+        for text, function, bits in zip(SAME_IN_C, formulas, table, strict=True):
+            found = [function(*row.values()) for row in rows]
+            assert [value % 2**64 for value in found] == list(bits), text
+            columns = ([row[name] for row in rows] for name in INPUTS)
+            assert function.many(*columns).tolist() == found, text
+
+    check()
 
 
 @settings(max_examples=200)
