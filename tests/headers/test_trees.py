@@ -72,6 +72,8 @@ def test_a_generated_include_serves_both_sides_and_a_link_is_followed(tilewire, 
     (git.folder / "link.h").symlink_to("vendor/lib/size.h")
     git("add", ".")
     git("commit", "-m", "second")
+    result = tilewire("diff", "--base", "HEAD", "n.h", "-I", "build")
+    assert (result.exit_code, "git ignores build/config.h" in result.stdout) == (0, True)
     write(git.folder, "#define WORDS 8\n", "vendor/lib/size.h")
     _, findings = report(tilewire, "diff", "--base", "HEAD", "n.h", "-I", "build")
     assert {f["name"]: f["found"] for f in findings} == {"WORDS": 8, "N": 16}

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from tilewire.errors import InputError
+from tilewire.report import Status
 from tilewire_headers.config import Config
 from tilewire_headers.drift.trees import TwoTrees, file_content
-from tilewire_headers.findings import Place, Section
+from tilewire_headers.findings import HeaderFinding, Place, Section
 from tilewire_headers.toolchain.finder import HEADER_SUFFIXES, FileIndex
 from tilewire_headers.toolchain.git import GitRevision
 
@@ -37,7 +38,14 @@ def compare_with_revision(name: str, paths: Sequence[str], config: Config) -> li
 
         new = Path(os.path.relpath(top))
         sections = TwoTrees(old, new, known | generated, config, fetch).compare(headers)
-    return [_renamed(section, f"{old}/", f"{name}:") for section in sections]
+    sections = [_renamed(section, f"{old}/", f"{name}:") for section in sections]
+    notes = tuple(_untracked_note(new / path) for path in sorted(generated & exported))
+    return [*sections[:-1], sections[-1]._replace(findings=sections[-1].findings + notes)]
+
+
+def _untracked_note(path: Path) -> HeaderFinding:
+    message = f"git ignores {path}, so both versions were read with the working tree's copy"
+    return HeaderFinding("precondition", str(path), Status.HOLDS, Place(str(path)), message)
 
 
 def _headers_at(given: str, top: Path, known: set[Path], revision: str) -> Iterator[Path]:
