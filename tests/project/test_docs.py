@@ -124,7 +124,7 @@ def test_the_tutorial_holds_the_files_of_its_example():
 @pages([ROOT / "README.md", *MANUAL])
 def test_our_own_words_are_defined_before_it_relies_on_them(page):
     """The first paragraph with such a word defines it in italics, or links to its meaning."""
-    not_prose = r"```.*?```|`[^`]*`|^#.*?$|(?<=\]\()[^)#]*"
+    not_prose = r"```.*?```|`[^`]*`|^#.*?$|(?<=\]\()(?![^)]*#glossary)[^)]*"
     prose = re.sub(not_prose, "", page.read_text(), flags=re.M | re.S)
     undefined = []
     for stem, use in OWN_WORDS.items():
