@@ -1,16 +1,19 @@
-"""Dumps that look like plain 32-bit words and are not: narrower numbers, and reversed bytes.
+"""Dumps that look like a commoner form than they are, such as halves or reversed bytes for words.
 
-Both parse without an error, so without these checks they would decode to wrong values.
+They parse without an error, so without these checks they would decode to wrong values.
 """
 
+import re
 from collections.abc import Sequence
 
+from tilewire.dumps.notation import Notation
 from tilewire.dumps.rows import LineError, Row, quoted
 
 _NARROW_UNITS = {2: "bytes", 4: "16-bit halves"}
 """What a hex number of this many digits holds, when it comes from a hex dumper."""
 _WORD_DIGITS = 8
 _DUMPER_ROW_NUMBERS = 8
+_GROUP = re.compile("[0-9a-fA-F]{8}")
 
 
 def _is_prefixed(token: str) -> bool:
@@ -65,16 +68,15 @@ def _have_one_narrow_width(numbers: Sequence[str]) -> bool:
     return len(widths) == 1 and widths <= _NARROW_UNITS.keys()
 
 
-def may_be_in_memory_order(rows: Sequence[Row]) -> bool:
-    """Whether each line is eight hex digits: a word from `%08x`, or bytes from `xxd -p -c4`."""
-    data = [row for row in rows if row.tokens]
-    return all(
-        len(row.tokens) == 1
-        and len(row.tokens[0]) == _WORD_DIGITS
-        and row.tokens[0].isalnum()
-        and not (_is_prefixed(row.tokens[0]) or row.address or row.label)
-        for row in data
-    )
+def bare_groups(rows: Sequence[Row]) -> list[bytes]:
+    """The dump's groups as written, if it has nothing but groups of eight hex digits.
+
+    Those may be words from `%08x`, or bytes from `xxd -p -c4` or `bytes.hex(" ", 4)`.
+    """
+    tokens = [token for row in rows for token in row.tokens]
+    if any(row.address or row.label for row in rows) or not all(map(_GROUP.fullmatch, tokens)):
+        return []
+    return [bytes.fromhex(token) for token in tokens]
 
 
 def looks_reversed(words: Sequence[bytes]) -> bool:
@@ -85,3 +87,23 @@ def looks_reversed(words: Sequence[bytes]) -> bool:
     in_front = sum(len(word) - len(word.lstrip(b"\0")) for word in words)
     at_the_end = sum(len(word) - len(word.rstrip(b"\0")) for word in words)
     return at_the_end > in_front
+
+
+def other_reading(rows: Sequence[Row], notation: Notation) -> str:
+    """A note if the dump looks like a rarer form than the one that it is read as, else nothing."""
+    data = [row for row in rows if row.tokens]
+    tokens = [token for row in data for token in row.tokens]
+    if notation.radix == 10 and notation.unit_bytes == 4 and all(map(str.isdecimal, tokens)):
+        longest = max(map(len, tokens))
+        if longest > 4 and set("".join(tokens)) == {"0", "1"}:
+            return "read as decimal; if these are binary (gdb's p/t), dump them in hex"
+        is_like_od = len(data[0].tokens) == _DUMPER_ROW_NUMBERS and not data[0].address
+        if is_like_od and longest <= 5 and max(map(int, tokens)) < 1 << 16:
+            return "read each number as a word; if they are halves (od -An -tu2), pass --unit 2"
+    if (notation.unit_bytes, notation.byte_order) == (2, "little") and data[0].column is not None:
+        halves = [bytes.fromhex(token) for token in tokens if len(token) == 4]
+        # Only a printable byte lets the character column show the order.
+        is_shown = any(str(row.column).strip(". ") for row in data)
+        if not is_shown and looks_reversed([half[::-1] for half in halves]):
+            return "read the groups as bytes; if they are numbers (xxd -e), pass --byte-order big"
+    return ""

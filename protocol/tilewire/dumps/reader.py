@@ -187,6 +187,9 @@ class Dump:
         notation = FirstRows(rows, parser, self._word_count, is_whole_dump).notation(self._hints)
         if notation.note:
             self.notes.append(f"{self.name}: {notation.note}")
+        is_inferred = not (self._hints.unit_bytes or self._hints.byte_order)
+        if is_inferred and (note := lookalikes.other_reading(rows, notation)):
+            self.notes.append(f"{self.name}: {note}")
         are_words = isinstance(parser, LineParser) and notation.unit_bytes == 4
         if are_words and notation.radix in (16, None) and not self._hints.byte_order:
             self._check_byte_order(rows)
@@ -201,28 +204,25 @@ class Dump:
         return assembly
 
     def _check_byte_order(self, rows: Sequence[Row]) -> None:
-        """Note that lines of eight hex digits are read as words; refuse if that looks wrong."""
-        if not lookalikes.may_be_in_memory_order(rows):
+        """Bare groups of eight digits are read as words. Note or refuse that if it may be wrong."""
+        groups = lookalikes.bare_groups(rows)
+        if all(group == group[::-1] for group in groups):
             return
-        data = [row for row in rows if row.tokens]
-        try:
-            words = [bytes.fromhex(row.tokens[0]) for row in data]
-        except ValueError:  # such as the decimal 1000000u
-            return
-        if all(word == word[::-1] for word in words):
-            return
-        raw = b"".join(words)
+        data, raw = [row for row in rows if row.tokens], b"".join(groups)
+        is_like_xxd = len(data) == len(groups)
         first_block = raw[: self._block_bytes] if self._word_count else raw
-        if lookalikes.looks_reversed(words) and not self._breaks_rules(first_block):
+        is_suspect = lookalikes.looks_reversed(groups) and not self._breaks_rules(first_block)
+        if is_suspect and is_like_xxd:
             raise LineError(
                 data[0].line,
                 "these lines may be bytes as they lie in memory (xxd -p -c4) or words; pass "
                 "--byte-order little for bytes, or --byte-order big for words",
             )
-        self.notes.append(
-            f"{self.name}: read each line as a word; if it is bytes as they lie in memory "
-            "(xxd -p -c4), pass --byte-order little"
-        )
+        if is_suspect or is_like_xxd:
+            self.notes.append(
+                f"{self.name}: read each group as a word; if it is bytes as they lie in memory "
+                "(xxd -p -c4), pass --byte-order little"
+            )
 
     def _in_bulk(self, text: str, assembly: Assembly) -> bytes | None:
         notation = assembly.notation

@@ -159,22 +159,29 @@ def test_a_repeat_that_hexdump_and_od_count_differently_is_noted(tmp_path):
     assert "od -v" in dump.notes[0]
 
 
-SMALL = (1, 64, 0x10000000, 7)
+FOUR_WORDS = (1, 64, 0x10000000, 7)
 
 
 def test_bytes_from_xxd_in_lines_of_four_are_not_taken_for_words(tmp_path):
-    raw = struct.pack("<4I", *SMALL)
+    raw = struct.pack("<4I", *FOUR_WORDS)
     text = raw.hex("\n", 4)
     with pytest.raises(InputError, match=r"dump:1: .*xxd -p -c4.*--byte-order little"):
         dump_of(tmp_path, text, 4).read()
     assert dump_of(tmp_path, text, 4, byte_order="little").read() == raw
-    assert dump_of(tmp_path, text, 4, byte_order="big").read() == struct.pack(">4I", *SMALL)
+    assert dump_of(tmp_path, text, 4, byte_order="big").read() == struct.pack(">4I", *FOUR_WORDS)
 
 
 def test_one_word_to_a_line_is_read_with_a_note(tmp_path):
-    dump = dump_of(tmp_path, spelt("{:08x}", "\n", SMALL), 4)
-    assert dump.read() == struct.pack("<4I", *SMALL)
+    dump = dump_of(tmp_path, spelt("{:08x}", "\n", FOUR_WORDS), 4)
+    assert dump.read() == struct.pack("<4I", *FOUR_WORDS)
     assert "--byte-order little" in dump.notes[0]
+
+
+def test_groups_side_by_side_get_a_note_only_if_they_look_reversed(tmp_path):
+    for order, note_count in (("<", 1), (">", 0)):
+        dump = dump_of(tmp_path, struct.pack(f"{order}4I", *FOUR_WORDS).hex(" ", 4), 4)
+        dump.read()
+        assert len(dump.notes) == note_count
 
 
 def test_rules_show_that_words_which_look_reversed_are_words(tilewire, tmp_path):
@@ -198,9 +205,29 @@ def test_rules_show_that_words_which_look_reversed_are_words(tilewire, tmp_path)
     ],
 )
 def test_narrower_numbers_among_words_are_refused(tmp_path, line, units, blocks_before):
-    text = f"{spelt('{:#010x}', words=SMALL)}\n" * blocks_before + f"{line}\n"
+    text = f"{spelt('{:#010x}', words=FOUR_WORDS)}\n" * blocks_before + f"{line}\n"
     with pytest.raises(InputError, match=f"dump:{blocks_before + 1}: .*{units} among.*--unit 4"):
         dump_of(tmp_path, text, 4, radix=16).read()
     words = [int(number, 16) for number in line.split()]
     stated = dump_of(tmp_path, text, 4, radix=16, unit_bytes=4).read()
     assert stated.endswith(struct.pack(f"<{len(words)}I", *words))
+
+
+@pytest.mark.parametrize(
+    ("text", "usual", "hint"),
+    [
+        (
+            "00000000: 0001 0000 0010 0000 0000 1000 0007 0000  ................",
+            "00000000: 0100 0000 1000 0000 0000 0010 0700 0000  ................",
+            "--byte-order big",
+        ),
+        ("  1  0  64  0  0  4096  7  0", "  1  0  64  0  0  409600  7  0", "--unit 2"),
+        ("$1 = {1, 1000000, 0, 111}", "$1 = {1, 2000000, 0, 111}", "p/t"),
+    ],
+    ids=["xxd -e -g2", "od -An -tu2", "gdb p/t"],
+)
+def test_a_form_that_passes_for_a_commoner_one_gets_a_note(tmp_path, text, usual, hint):
+    for content, expected in ((text, [True]), (usual, [])):
+        dump = dump_of(tmp_path, content, 4, radix=None if ":" in content else 10)
+        dump.read()
+        assert [hint in note for note in dump.notes] == expected
