@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tilewire.errors import InputError
 from tilewire.report import Evidence, Status
-from tilewire.settings import Settings
+from tilewire.settings import ProjectSettings
 from tilewire_headers.findings import HeaderFinding, Place, Section, count
 from tilewire_headers.toolchain.compiler import Options
 from tilewire_headers.toolchain.database import Database, read_database
@@ -85,7 +85,7 @@ class Config(NamedTuple):
 
 
 def load_config(
-    settings: Settings,
+    settings: ProjectSettings,
     given: Options,
     compile_commands: str | None = None,
     targets: Sequence[str] = (),
@@ -186,7 +186,7 @@ def stale_entries(
 
 
 def _configurations(
-    table: Settings, given: Options, database: Database | None
+    table: ProjectSettings, given: Options, database: Database | None
 ) -> dict[str, Options]:
     base = _options(table)
     named = table.table("configurations")
@@ -208,7 +208,7 @@ def _dropped_flags(database: Database, given: Sequence[str]) -> Iterator[HeaderF
         yield HeaderFinding("flag-dropped", flag, Status.WARNING, Place(database.file), message)
 
 
-def _targets(table: Settings) -> list[str]:
+def _targets(table: ProjectSettings) -> list[str]:
     try:
         return [check_target(name) for name in table.strings("targets")]
     except InputError as error:
@@ -217,7 +217,7 @@ def _targets(table: Settings) -> list[str]:
         ) from error
 
 
-def _options(table: Settings) -> Options:
+def _options(table: ProjectSettings) -> Options:
     if (language := _string(table, "language")) not in (None, "c", "c++"):
         raise table.error("language", 'expected "c" or "c++"')
     return Options(
@@ -229,7 +229,7 @@ def _options(table: Settings) -> Options:
     )
 
 
-def _pairing(table: Settings) -> Pairing:
+def _pairing(table: ProjectSettings) -> Pairing:
     table.only(Pairing._fields)
     names, prefixes = table.table("names").values, table.strings("prefixes")
     if not all(isinstance(name, str) for name in names.values()):
@@ -242,7 +242,7 @@ def _pairing(table: Settings) -> Pairing:
     )
 
 
-def _acceptance(table: Settings) -> Acceptance:
+def _acceptance(table: ProjectSettings) -> Acceptance:
     table.only(Acceptance._fields)
     rule, name, reason = (_required(table, key) for key in ("rule", "name", "reason"))
     value = table.values.get("value")
@@ -258,26 +258,29 @@ def _matches(pattern: str, text: str) -> bool:
     return fnmatchcase(text, pattern.replace("[", "[[]"))
 
 
-def _entries(table: Settings, key: str) -> list[Settings]:
+def _entries(table: ProjectSettings, key: str) -> list[ProjectSettings]:
     entries = table.values.get(key, [])
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise table.error(key, "expected a list of tables")
-    return [Settings(e, table.source, f"{table.prefix}{key}[{n}].") for n, e in enumerate(entries)]
+    return [
+        ProjectSettings(e, table.source, f"{table.prefix}{key}[{n}].")
+        for n, e in enumerate(entries)
+    ]
 
 
-def _string(table: Settings, key: str) -> str | None:
+def _string(table: ProjectSettings, key: str) -> str | None:
     value = table.values.get(key)
     if value is not None and not isinstance(value, str):
         raise table.error(key, "expected a string")
     return value
 
 
-def _required(table: Settings, key: str) -> str:
+def _required(table: ProjectSettings, key: str) -> str:
     if not (value := (_string(table, key) or "").strip()):
         raise table.error(key, "is required")
     return value
 
 
-def _path(table: Settings, relative: str) -> str:
+def _path(table: ProjectSettings, relative: str) -> str:
     path = table.path(relative)
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

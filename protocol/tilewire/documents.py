@@ -9,7 +9,7 @@ from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, parse_json, read_text, write_text
 
 
-class Format(NamedTuple):
+class StoredFormat(NamedTuple):
     """A stored format. Files are written at `version`, and every version from 1 up is read."""
 
     name: str

@@ -10,7 +10,7 @@ from tilewire.files import PathLike, read_toml
 _KEYS = ("schemas", "revision", "check")
 
 
-class Settings(NamedTuple):
+class ProjectSettings(NamedTuple):
     """One table of settings, and the file that it came from."""
 
     values: Mapping[str, Any]
@@ -21,19 +21,19 @@ class Settings(NamedTuple):
         """An error that names the file and the setting."""
         return InputError(f"{self.source}: {self.prefix}{key}: {cause}")
 
-    def only(self, known: Collection[str]) -> "Settings":
+    def only(self, known: Collection[str]) -> "ProjectSettings":
         """Return these settings, but refuse any other key: a typo would silently weaken a check."""
         for key in self.values:
             if key not in known:
                 raise self.error(key, str(unknown_name("setting", key, known)))
         return self
 
-    def table(self, key: str) -> "Settings":
+    def table(self, key: str) -> "ProjectSettings":
         """A nested table, empty if absent."""
         value = self.values.get(key, {})
         if not isinstance(value, dict):
             raise self.error(key, "expected a table")
-        return Settings(value, self.source, f"{self.prefix}{key}.")
+        return ProjectSettings(value, self.source, f"{self.prefix}{key}.")
 
     def strings(self, key: str) -> list[str]:
         """A list of strings, empty if absent."""
@@ -47,10 +47,10 @@ class Settings(NamedTuple):
         return (self.source.parent if self.source else Path()) / relative
 
 
-def load_settings(path: PathLike | None = None) -> Settings:
+def load_settings(path: PathLike | None = None) -> ProjectSettings:
     """The settings in `path`, else the nearest ones from here up to the repository's root."""
     if path is not None:
-        return _read(Path(path)) or Settings({}, Path(path))
+        return _read(Path(path)) or ProjectSettings({}, Path(path))
     here = Path.cwd()
     for folder in (here, *here.parents):
         for name in ("tilewire.toml", "pyproject.toml"):
@@ -58,11 +58,11 @@ def load_settings(path: PathLike | None = None) -> Settings:
                 return found
         if (folder / ".git").exists():
             break
-    return Settings({})
+    return ProjectSettings({})
 
 
-def _read(path: Path) -> Settings | None:
-    settings = Settings(read_toml(path), path)
+def _read(path: Path) -> ProjectSettings | None:
+    settings = ProjectSettings(read_toml(path), path)
     if "tilewire" in settings.table("tool").values:
         return settings.table("tool").table("tilewire").only(_KEYS)
     return None if path.name == "pyproject.toml" else settings.only(_KEYS)

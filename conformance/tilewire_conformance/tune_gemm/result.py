@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from math import isfinite
 from typing import Any
 
-from tilewire.documents import Format
+from tilewire.documents import StoredFormat
 from tilewire.errors import InputError
 from tilewire.files import PathLike, display_name, write_text
 from tilewire_conformance.tune_gemm.candidates import GemmCandidate, candidate_id
@@ -26,7 +26,7 @@ from tilewire_conformance.tune_gemm.environment import (
 from tilewire_conformance.tune_gemm.problem import GemmScale
 from tilewire_conformance.tune_gemm.scores import CandidateScore, pareto_frontier, select_best
 
-FORMAT = Format("tilewire-gemm-tuning")
+FORMAT = StoredFormat("tilewire-gemm-tuning")
 
 
 @dataclass(frozen=True, kw_only=True)

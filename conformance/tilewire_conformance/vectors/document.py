@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tilewire.documents import Format
+from tilewire.documents import StoredFormat
 from tilewire.errors import InputError, unknown_name
 from tilewire.expr.integers import I64, U32, U64
 from tilewire.files import PathLike, display_name, write_text
@@ -14,7 +14,7 @@ from tilewire_conformance.testees.wire import flattened
 from tilewire_conformance.vectors.case import EXECUTING_KINDS, KINDS, VectorCase, VectorSource
 from tilewire_conformance.vectors.memory import check_expected
 
-FORMAT = Format("tilewire-vectors", 2)
+FORMAT = StoredFormat("tilewire-vectors", 2)
 """Version 2 has negative and 64-bit numbers, and refusals. A file with none is of version 1."""
 _CASE_KEYS = {
     "id": str,

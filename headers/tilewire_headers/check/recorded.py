@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilewire.documents import Format
+from tilewire.documents import StoredFormat
 from tilewire.layout.header import Counterpart
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
@@ -23,7 +23,7 @@ from tilewire_headers.findings import (
     show_inputs,
 )
 
-FORMAT = Format("tilewire-recorded")
+FORMAT = StoredFormat("tilewire-recorded")
 
 
 class Calls(NamedTuple):

@@ -7,7 +7,7 @@ import click
 
 from tilewire.cli.options import chosen_revision, schema_files, schema_option
 from tilewire.errors import InputError
-from tilewire.settings import Settings
+from tilewire.settings import ProjectSettings
 from tilewire_headers.cli.options import compile_options, report_format, timeout_option
 from tilewire_headers.cli.report import finish
 
@@ -42,7 +42,7 @@ def command(
     require: tuple[str, ...],
     no_hazards: bool,
     output_format: str,
-    settings: Settings,
+    settings: ProjectSettings,
     config: "Config",
 ) -> None:
     """Compare the constants of C headers with the schemas, and prove their functions equal.

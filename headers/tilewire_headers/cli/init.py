@@ -9,7 +9,7 @@ from tilewire.cli.options import format_option
 from tilewire.cli.output import plain, print_json
 from tilewire.errors import InputError
 from tilewire.files import require_separate_files, write_text
-from tilewire.settings import Settings
+from tilewire.settings import ProjectSettings
 from tilewire_headers.cli.options import compile_options
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def command(
     output: str,
     force: bool,
     output_format: str,
-    settings: Settings,
+    settings: ProjectSettings,
     config: "Config",
     **options: Any,
 ) -> None:

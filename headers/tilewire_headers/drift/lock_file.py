@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tilewire.documents import Format
+from tilewire.documents import StoredFormat
 from tilewire.files import PathLike, display_name
 from tilewire_headers.drift.counts import CountSentinels
 from tilewire_headers.drift.member_changes import extent_of
@@ -19,7 +19,7 @@ from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.tokens import digest
 
-FORMAT = Format("tilewire-lock", 2)
+FORMAT = StoredFormat("tilewire-lock", 2)
 MOST_OTHER_ARMS = 8
 """How many sets of `-D`s a lock tries, to read the arms that its configurations skip."""
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tilewire.documents import Format
+from tilewire.documents import StoredFormat
 from tilewire.files import bundled
 from tilewire.layout.binding import Constant, field_constants
 from tilewire.report import Evidence, Status
@@ -13,7 +13,7 @@ from tilewire_headers.check.constants import changed
 from tilewire_headers.check.contracts import AnyFamily, contracts_of
 from tilewire_headers.findings import HeaderFinding, Place, Section, count, show
 
-FORMAT = Format("tilewire-transcribed")
+FORMAT = StoredFormat("tilewire-transcribed")
 
 
 class Transcription(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from tilewire.settings import Settings
+from tilewire.settings import ProjectSettings
 
 if TYPE_CHECKING:
     from tilewire.catalog import Catalog
@@ -62,7 +62,7 @@ def schema_option(command: F) -> F:
     return _schema_option(_revision_option(command))
 
 
-def chosen_revision(settings: Settings, default: str | None = None) -> str | None:
+def chosen_revision(settings: ProjectSettings, default: str | None = None) -> str | None:
     """The revision that `--revision` names, or else `default`, or else that of the settings."""
     context, listed = click.get_current_context(silent=True), settings.values.get("revision")
     if not isinstance(listed, str | None):
@@ -82,13 +82,13 @@ def complete_family(context: click.Context, _parameter: Any, start: str) -> list
     return [name for name in names if name.startswith(start)]
 
 
-def schema_files(schemas: Sequence[str], settings: Settings) -> tuple[str, ...]:
+def schema_files(schemas: Sequence[str], settings: ProjectSettings) -> tuple[str, ...]:
     """The schemas of the settings and of `--schema`, each once."""
     listed = [settings.path(s) if s.endswith(".py") else s for s in settings.strings("schemas")]
     return tuple({Path(schema).resolve(): str(schema) for schema in (*listed, *schemas)}.values())
 
 
-def open_catalog(schemas: Sequence[str], settings: Settings) -> "Catalog":
+def open_catalog(schemas: Sequence[str], settings: ProjectSettings) -> "Catalog":
     """The built-in and installed families, with those of `--schema` and of the settings."""
     from tilewire.catalog import Catalog
 

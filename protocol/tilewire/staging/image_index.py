@@ -7,7 +7,7 @@ from typing import Any, get_args, get_type_hints
 import numpy as np
 
 from tilewire.catalog import Catalog
-from tilewire.documents import Format
+from tilewire.documents import StoredFormat
 from tilewire.errors import InputError
 from tilewire.families import descriptor as descriptors
 from tilewire.families.queue import COORDINATE_LIMIT
@@ -29,7 +29,7 @@ from tilewire.staging.image import (
 from tilewire.staging.program import Program
 from tilewire.tiles import TileFormat
 
-FORMAT = Format("tilewire-image", 2)
+FORMAT = StoredFormat("tilewire-image", 2)
 _WORD_LIMIT = 1 << 32
 _LAUNCH_WORDS = 10
 

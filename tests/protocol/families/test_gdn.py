@@ -77,7 +77,7 @@ def test_worked_examples(block, expected):
     found = gdn.problems(block, build="ornith")
     # Upstream's fixture never runs, and leaves 1 MiB for this example's 1.25 MiB of input.
     wide = isinstance(block, gdn.Conv) and block.conv_tile_cols == 320
-    assert [problem.name for problem in found] == ["input-apart-from-output"] * wide
+    assert [problem.name for problem in found] == (["input-apart-from-output"] if wide else [])
 
 
 def test_extension_example():
