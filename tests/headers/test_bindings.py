@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tilewire.families import attention
+from tilewire.families import attention, embedding
 from tilewire.tiles import FACE_ROWS, TILE_ROWS, element_index
 from tilewire_conformance.ops.rope.compute import partners
 from tilewire_headers.check.samples import results
@@ -44,3 +44,22 @@ def test_a_block_pads_its_window_as_the_attention_header_does(kv_positions, bloc
     padded = bound_results("attention", "fta_decode", [words])["result.padded_tiles"][0]
     header_wraps = block.live_tiles + 2 * block_tiles > 2**32
     assert header_wraps or padded == block.padded_tiles
+
+
+@given(st.integers(0, 2**26 - 1), st.integers(1, 2**26 - 1), st.integers(0, 1))
+def test_the_encoder_refuses_the_first_row_whose_address_the_header_refuses(table, stride, past):
+    table, stride = 64 * table, 64 * stride
+    row = (2**32 - 1 - table) // stride + past
+    block = embedding.Block(
+        rows=1,
+        groups=1,
+        group_tiles=1,
+        source_address=table,
+        source_row_stride=stride,
+        source_row=row,
+        source_row_limit=row + 1,
+    )
+    is_refused = "row-addresses-fit" in {problem.name for problem in embedding.problems(block)}
+    call = (table, stride, row + 1, row, 64)
+    is_readable = bound_results("memory", "ftm_row_major_source_is_readable", [call])["result"][0]
+    assert (is_refused, is_readable) == (past, not past)

@@ -88,7 +88,7 @@ def test_a_sound_header_is_proved_with_its_precondition_stated(tilewire):
             [("function-differs", "blit_per_lane")],
         ),
         (
-            ("return total / lanes", "for (uint8_t n = total; n; n--) {} return total / lanes"),
+            ("return total /", "for (int n = 0; n < (uint8_t)total; n++) {} return total /"),
             2,
             [("unsupported", "blit_per_lane")],
         ),
@@ -209,16 +209,6 @@ def test_each_header_of_a_users_family_is_missed(tilewire, tmp_path):
     assert "kernel.h of a" in tilewire(*check).stdout
     status, (finding,) = report(tilewire, *check, "--require", "a")
     assert (status, finding["rule"], finding["file"]) == (1, "header-missing", "kernel.h")
-
-
-def test_generated_c_takes_the_same_path(tilewire, root, tmp_path):
-    generated = root / "headers" / "include" / "tilewire_rope.h"
-    result = tilewire("check", generated)
-    assert (result.exit_code, "functions proved" in result.stdout) == (0, True)
-    status, findings = report(
-        tilewire, "check", edited(generated, tmp_path, ("words[3]", "words[4]"))
-    )
-    assert (status, {finding["rule"] for finding in findings}) == (1, {"function-differs"})
 
 
 def test_swapped_words_are_both_reported_with_their_fields(tilewire, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.headers.support import compile_and_run, write
+from tests.headers.support import write
 
 LINUX = Path("/usr/include/linux")
 
@@ -41,16 +41,11 @@ def printed_values(header, folder):
         ]
         calls = "".join(f"f{n}();" for n in range(len(names)))
         source = "\n".join([f'#include "{header}"', *lines, f"int main(void) {{ {calls} }}"])
-        arguments = [
-            "cc",
-            "-fsyntax-only",
-            "-w",
-            "-ftrack-macro-expansion=0",
-            write(folder, source, "main.c"),
-        ]
+        main, program = write(folder, source, "main.c"), folder / "main"
+        arguments = ["cc", "-w", "-ftrack-macro-expansion=0", main, "-o", program]
         errors = subprocess.run(arguments, capture_output=True, text=True).stderr
         if not errors:
-            rows = map(str.split, compile_and_run(folder, source).splitlines())
+            rows = map(str.split, subprocess.check_output(program, text=True).splitlines())
             return {name: int(value) - (int(negative) << 64) for name, negative, value in rows}
         bad = {int(line) - 2 for line in re.findall(r"main\.c:(\d+):\d+: error", errors)}
         if not bad & set(range(len(names))):

@@ -14,7 +14,7 @@ from tilewire_headers.reader import read_header
 
 STRUCTS = 20
 INTEGERS = {"__u8": 8, "__s8": 8, "__u16": 16, "__s16": 16, "__u32": 32, "__s32": 32, "__u64": 64}
-TYPES = [*INTEGERS, "__be16", "__be32", "__be64", "__le32", "void *"]
+TYPES = [*INTEGERS, "__be16", "__be32", "__be64", "__le32", "void *", "long", "char"]
 
 
 def scalar(random, name):
@@ -68,15 +68,19 @@ def test_a_draft_is_right_and_no_edit_that_matters_passes(tmp_path_factory, need
     need("gcc")
     folder = tmp_path_factory.mktemp("structs")
     structs = [list(members(random, iter(range(1000)), 2)) for _ in range(STRUCTS)]
-    path, families = write(folder, source(structs)), {}
+    original, edited = source(structs), source(edit(random, parts) for parts in structs)
+    path, families = write(folder, original), {}
     header = read_header(path)
     for name in (f"struct s{number}" for number in range(STRUCTS)):
         exec(draft_schema(header, struct=name).text, module := {})
         families[name] = module["FAMILY"]
     assert set(statuses(path, families).values()) == {0}
     assert not any(compiled_differences(path, families, folder).values())
-    write(folder, source(edit(random, parts) for parts in structs))
+    write(folder, edited)
     found = statuses(path, families)
     changed = [name for name, why in compiled_differences(path, families, folder).items() if why]
     assert changed
-    assert {name: found[name] for name in changed} == dict.fromkeys(changed, 1)
+    # Each struct is a small case by itself, so a failure shows its two lines and is not shrunk.
+    for name in changed:
+        line = 1 + int(name.removeprefix("struct s"))
+        assert found[name] == 1, [text.splitlines()[line] for text in (original, edited)]

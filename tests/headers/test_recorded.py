@@ -2,19 +2,21 @@
 
 import dataclasses
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.headers.support import GDNC, edited, named, report, write
+from tests.headers.support import GDNC, MATMUL, edited, named, report, write
+from tilewire.errors import CannotCheckError
 from tilewire.families import Catalog, gdnc, matmul
 from tilewire.layout import Getter
 from tilewire.report import Evidence, Status, exit_code
-from tilewire_headers.check.contracts import Contract
+from tilewire_headers.check.contracts import Contract, contracts_of
+from tilewire_headers.check.record import record
 from tilewire_headers.check.recorded import read_recording, recorded_sections, recording_of
 from tilewire_headers.claims import header_claims
 from tilewire_headers.foundry.transcribed import read_transcription, schemas_section, transcription
+from tilewire_headers.proof.solver import SolverTimeoutError
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -31,15 +33,23 @@ def test_the_schemas_agree_with_what_was_recorded_and_transcribed():
     assert stored["details"] == claims[-1].details
 
 
-def test_that_needs_no_compiler():
-    code = (
-        "from tilewire.families import matmul; from tilewire_headers.claims import header_claims;"
-        "print(header_claims([matmul.FAMILY])[1].status)"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", code], env={"PATH": ""}, capture_output=True, text=True
-    )
-    assert result.stdout == "holds\n", result.stderr
+def test_that_needs_no_compiler(monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    recording_of.cache_clear()
+    claims = {claim.subject: claim.status for claim in header_claims([matmul.FAMILY])}
+    assert claims[f"{MATMUL}: functions"] is Status.HOLDS
+
+
+def test_a_header_is_not_recorded_while_a_hazard_is_undecided(need, monkeypatch):
+    need("cc")
+
+    def too_slow(*_arguments, **_options):
+        raise SolverTimeoutError("no answer in time")
+
+    monkeypatch.setattr("tilewire_headers.check.functions.find_hazards", too_slow)
+    contract = contracts_of([Catalog([SAMPLES / "blit.py"])["blit"]])["blit.h"]
+    with pytest.raises(CannotCheckError, match=r"not recorded.*may have a hazard"):
+        record(SAMPLES / "blit.h", contract)
 
 
 def test_a_schema_that_drifts_from_the_recording_fails():

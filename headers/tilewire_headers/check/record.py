@@ -43,7 +43,8 @@ def record(path: Path, contract: Contract, copy_of: str | None = None) -> dict[s
     sections = [] if copy_of else [constants_section(readings)]
     sections += function_sections(readings, contract, config)
     for finding in (finding for section in sections for finding in section.findings):
-        if finding.status in (Status.FAILS, Status.UNCHECKED):
+        # A recording would silently lack a hazard for which the search ran out of time.
+        if finding.status in (Status.FAILS, Status.UNCHECKED) or finding.rule == "hazard-undecided":
             raise CannotCheckError(f"not recorded, since it does not pass: {finding}")
     tables: list[dict[str, Any]] = []
     configurations = {reading.label: _configuration(reading, tables) for reading in readings}

@@ -121,7 +121,7 @@ class _CheckRun:
         yield from self.history.skew_sections(self.found)
         yield from self._unknown_headers()
         for pairing in self.config.pairings:
-            yield check_pairing(pairing, self.config.configurations)
+            yield check_pairing(pairing, self.config.configurations, self.config.timeout_seconds)
         yield from self._uniqueness()
 
     def not_given(self) -> Iterator[Section]:

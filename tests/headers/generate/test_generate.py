@@ -1,7 +1,6 @@
 """Generated C and Rust: fresh, warning-free, total and proved."""
 
 import itertools
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 
 from tests.conformance.vectors.toolchains import require
 from tests.families import CATALOG
+from tests.headers.support import named, report
 from tilewire.families import Catalog
 from tilewire_conformance.vectors import VectorResult, load_suite, open_testee, run_cases
 from tilewire_headers.generate import c_header_name, generated_header
@@ -151,9 +151,9 @@ def test_check_finds_an_edit_to_generated_c(tilewire, need, tmp_path, before, af
     text = tilewire("gen", "c", "descriptor").stdout
     assert before in text
     (tmp_path / "tilewire_descriptor.h").write_text(text.replace(before, after))
-    done = tilewire("check", tmp_path, "--format", "json")
-    assert done.exit_code == 1
-    assert blamed in json.dumps(json.loads(done.stdout))
+    status, findings = report(tilewire, "check", tmp_path)
+    rule = "constant-changed" if blamed.isupper() else "function-differs"
+    assert (status, (rule, blamed) in named(findings)) == (1, True), findings
 
 
 def test_gen_finds_stale_files_and_spares_others(tilewire, tmp_path):

@@ -1,9 +1,9 @@
 """What each function of Foundry's headers must compute, unless a schema binds it itself.
 
 Each module has `BINDINGS`, and is imported only when one of its headers is checked. Where the
-encoder, the stagers or the device model compute the same thing, the counterpart calls that very
-rule, field or function, so that the proof is about the code that runs. A counterpart is written out
-here only for what they do not compute, such as a kernel's own scheduling.
+encoder, the stagers or the device model have a rule, a field or a function for the same thing, the
+counterpart calls it, so that the proof is about the code that runs. If that is too slow for the
+solver, tests/headers/test_bindings.py compares the two instead.
 """
 
 from importlib import import_module

@@ -31,7 +31,7 @@ def _row_is_readable(table: int, stride: int, rows: int, row: int, size_bytes: i
     fields |= {"source_row": row, "rows": 1, "groups": 1, "source_group_stride": 0}
     fields |= {"source_tiled": 0, "gather": 0}
     holds = rules_hold(embedding.FAMILY, embedding.Block, _TABLE_RULES, fields)
-    # This is row-addresses-fit with a division, as the header has it. The solver needs that form.
+    # The rule row-addresses-fit in the header's form, with a division. A test compares them.
     has_address = not stride or (row <= WORD_MAX // stride and row * stride <= ~table)
     return holds and size_bytes > 0 and size_bytes % DRAM_ALIGNMENT == 0 and has_address
 
