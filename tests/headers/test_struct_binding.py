@@ -422,3 +422,21 @@ def test_a_draft_notes_its_target_dependent_types_and_notices_new_ones(check_dra
     status, findings = check_draft(code, *edits)
     expected = {"depends-on-target struct s.tap", "depends-on-target struct s.at"}
     assert (status, rules(findings)) == (2, expected)
+
+
+RING_SCHEMA = """from construct import Int32ul, Struct
+from tilewire.layout import Family, Getter, Header
+READ = Struct("op" / Int32ul, "size" / Int32ul, "key" / Int32ul)
+WRITE = Struct("op" / Int32ul, "key" / Int32ul, "size" / Int32ul)
+HEADER = Header("desc.h", functions={"size_of": Getter("size")})
+FAMILY = Family("ring", select="op", variants={1: READ, 2: WRITE}, headers=[HEADER])
+"""
+
+
+@pytest.mark.parametrize(
+    ("size", "rules"), [("w[0] == 2 ? w[2] : w[1]", []), ("w[1]", ["function-differs"])]
+)
+def test_a_getter_must_find_its_field_in_each_block_class(check, size, rules):
+    header = "#include <stdint.h>\nstatic inline uint32_t size_of(const uint32_t *w)"
+    status, findings = check(schema=RING_SCHEMA, header=f"{header} {{ return {size}; }}\n")
+    assert (status, [finding["rule"] for finding in findings]) == (len(rules), rules)

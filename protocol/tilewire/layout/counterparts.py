@@ -141,8 +141,13 @@ class Binder:
 
     def _getter(self, getter: Getter) -> Counterpart:
         if not getter.from_word:
-            variant = self._variants_with(getter.value)[0]
-            value = self._on_block(variant, variant.value(getter.value))
+            # The first variant also stands for blocks of the variants that lack the value.
+            first_variant, *others = self._variants_with(getter.value)
+            value = usual = self._on_block(first_variant, first_variant.value(getter.value))
+            for variant in others:
+                own = self._on_block(variant, variant.value(getter.value))
+                if own is not usual:
+                    value = e.choose(self._on_block(variant, variant.selected), own, value)
             return self._self_contained(Counterpart((self.block,), value))
         value = self._from_words(getter.value)
         read = {self.family.words.index(word) for word in e.variables(value)}

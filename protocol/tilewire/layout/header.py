@@ -61,8 +61,8 @@ class Getter(NamedTuple):
     """Binds a C function that returns a field or an effective value.
 
     The function takes the block or, with `from_word`, just the word that holds the value. If
-    several variants have that field at different positions, it is compared with the first
-    variant's; bind a `@formula` to cover the others.
+    the block classes keep that field in different places, the function must take the block and
+    read each class's own.
     """
 
     value: str
