@@ -210,9 +210,11 @@ class Dump:
             return
         data, raw = [row for row in rows if row.tokens], b"".join(groups)
         is_like_xxd = len(data) == len(groups)
-        first_block = raw[: self._block_bytes] if self._word_count else raw
-        is_suspect = lookalikes.looks_reversed(groups) and not self._breaks_rules(first_block)
-        if is_suspect and is_like_xxd:
+        as_words = b"".join(group[::-1] for group in groups)
+        first_block = slice(self._block_bytes if self._word_count else None)
+        is_suspect = lookalikes.looks_reversed(groups) and not self._breaks_rules(raw[first_block])
+        # Addresses and floats look reversed too, so valid words are never refused.
+        if is_suspect and is_like_xxd and self._breaks_rules(as_words[first_block]):
             raise LineError(
                 data[0].line,
                 "these lines may be bytes as they lie in memory (xxd -p -c4) or words; pass "

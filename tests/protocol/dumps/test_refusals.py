@@ -162,11 +162,9 @@ def test_a_repeat_that_hexdump_and_od_count_differently_is_noted(tmp_path):
 FOUR_WORDS = (1, 64, 0x10000000, 7)
 
 
-def test_bytes_from_xxd_in_lines_of_four_are_not_taken_for_words(tmp_path):
+def test_bytes_from_xxd_in_lines_of_four_are_read_in_the_order_given(tmp_path):
     raw = struct.pack("<4I", *FOUR_WORDS)
     text = raw.hex("\n", 4)
-    with pytest.raises(InputError, match=r"dump:1: .*xxd -p -c4.*--byte-order little"):
-        dump_of(tmp_path, text, 4).read()
     assert dump_of(tmp_path, text, 4, byte_order="little").read() == raw
     assert dump_of(tmp_path, text, 4, byte_order="big").read() == struct.pack(">4I", *FOUR_WORDS)
 
@@ -191,6 +189,17 @@ def test_rules_show_that_words_which_look_reversed_are_words(tilewire, tmp_path)
     path.write_text(struct.pack("<8I", 1, 2, 0, 0, 0, 0, 0, 0).hex("\n", 4))
     result = tilewire("decode", "descriptor", path)
     assert (result.exit_code, "--byte-order little" in result.stderr) == (2, True)
+
+
+def test_words_that_are_valid_either_way_round_are_read_as_words(tilewire, tmp_path):
+    (tmp_path / "pair.py").write_text(
+        "from construct import Int32ul, Struct\nfrom tilewire.layout import Family\n"
+        'PAIR = Family("pair", Struct("source" / Int32ul, "target" / Int32ul))\n'
+    )
+    options = ("--schema", tmp_path / "pair.py", "--format", "json")
+    result = tilewire("decode", "pair", "-", *options, input="a0000000\nb0000000\n")
+    assert (result.exit_code, "--byte-order little" in result.stderr) == (0, True)
+    assert json.loads(result.stdout)[0]["words"] == [0xA0000000, 0xB0000000]
 
 
 @pytest.mark.parametrize("blocks_before", [1, 9000])
