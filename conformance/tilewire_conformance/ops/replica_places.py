@@ -1,4 +1,7 @@
-"""For judges: the places that an output must reach, by the replica table."""
+"""The places that the replica table sends an output to, worked out for judges.
+
+It shares no code with replicas.py, which the kernels use, so that one mistake cannot be in both.
+"""
 
 from tilewire.families import vector
 from tilewire.staging import Buffer

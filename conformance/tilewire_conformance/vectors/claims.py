@@ -1,4 +1,4 @@
-"""The vectors' part of `tilewire conform`."""
+"""Run the vectors for `tilewire conform`, and sum the results up as claims."""
 
 from collections.abc import Sequence
 

@@ -74,7 +74,7 @@ def load_vectors(path: PathLike) -> list[VectorCase]:
 
 def require_distinct(cases: Sequence[VectorCase], where: str) -> None:
     """Refuse duplicate ids, since reports and known failures name a case by its id alone."""
-    for case_id, count in Counter(case.id for case in cases).most_common(1):
+    for case_id, count in Counter(case.id for case in cases).items():
         if count > 1:
             raise InputError(f"{where}: {count} cases have the id {case_id}")
 

@@ -32,7 +32,11 @@ class Range(NamedTuple):
 
 
 def output_ranges(op: models.Op, case: models.Case, result: models.Result) -> Iterator[Range]:
-    """The ranges for every output of a case. `result` gives only their places and types."""
+    """The ranges for every output of a case. Values come from its oracle or its recording.
+
+    `result` gives only their places and types, except for an exact output in a block float, whose
+    bytes are the model's once they are known to decode to the oracle's values.
+    """
     given, plain = checked_arrays(op, case.arrays()), case.adapted(op, Precision.FP32)
     staged = plain.stage(Image(), given, result.options)
     stored = {**given, **staged.stored}
@@ -101,7 +105,7 @@ def _shortened(values: NDArray[Any], tightest: NDArray[Any]) -> NDArray[np.float
 
 
 def _rounded_up(value: float) -> float:
-    """Two significant digits, and never less than the value."""
+    """The value raised by 5% and cut to two significant digits, so that it is never less."""
     return float(f"{1.05 * value:.2g}")
 
 

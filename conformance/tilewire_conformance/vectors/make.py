@@ -1,4 +1,4 @@
-"""Work out the vector files of some families."""
+"""Make the cases of the vector files that `tilewire vectors make` writes."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ def made_files(
     include_dirs: Sequence[str],
     advance: Callable[[float], None],
 ) -> tuple[dict[Path, list[VectorCase]], list[str]]:
-    """The cases of each file, and a line for each on which a header and its schema disagree."""
+    """The cases of each file, and a line for each case on which a header and its schema differ."""
     if headers is not None:
         find_headers(headers, families)
     paths = {family: [folder / name for name in file_names(family.name)] for family in families}

@@ -80,7 +80,7 @@ class Report(NamedTuple):
         return heading, rows
 
     def summary(self) -> list[str]:
-        """The closing lines."""
+        """The lines that end the text report: precisions, declined cases and the counts."""
         declined, not_run = self.having(VectorResult.DECLINED), self.having(VectorResult.NOT_RUN)
         answerers = _tally(_answerer(o) for o in self.outcomes if o.by)
         held = _tally(
@@ -88,20 +88,22 @@ class Report(NamedTuple):
             for o in self.outcomes
             if o.case.executes and o.result in (VectorResult.PASSED, VectorResult.FAILED)
         )
-        return [
-            *([f"executions held to: {held}"] if held else []),
-            *([f"answered by: {answerers}"] if answerers else []),
-            *(
-                f"declined ({reason}): {_tally(o.case.kind for o in outcomes)}"
-                for reason, outcomes in list(grouped(declined, lambda o: o.message).items())[:5]
-            ),
-            *([f"not run: {not_run[0].message}"] if not_run else []),
-            f"{len(self.outcomes)} cases: {_tally(o.result for o in self.outcomes)}"
-            + ("" if self.having(VectorResult.PASSED) else f"; {NOTHING_PASSED}"),
-        ]
+        lines = []
+        if held:
+            lines.append(f"executions held to: {held}")
+        if answerers:
+            lines.append(f"answered by: {answerers}")
+        for reason, outcomes in list(grouped(declined, lambda o: o.message).items())[:5]:
+            lines.append(f"declined ({reason}): {_tally(o.case.kind for o in outcomes)}")
+        if not_run:
+            lines.append(f"not run: {not_run[0].message}")
+        counts = f"{len(self.outcomes)} cases: {_tally(o.result for o in self.outcomes)}"
+        if not self.having(VectorResult.PASSED):
+            counts += f"; {NOTHING_PASSED}"
+        return [*lines, counts]
 
     def to_json(self) -> dict[str, Any]:
-        """The whole report."""
+        """The whole report, as `--format json` prints it."""
         return {
             "format": "tilewire-vectors-report",
             "version": 1,

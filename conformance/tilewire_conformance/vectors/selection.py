@@ -17,7 +17,7 @@ SCHEMA_FILE = "schema.json"
 
 
 def shipped_folder() -> Path:
-    """conformance/vectors, in a checkout or in the wheel."""
+    """The folder of the shipped vector files, in a checkout or in the wheel."""
     return bundled("tilewire_conformance", "vectors")
 
 

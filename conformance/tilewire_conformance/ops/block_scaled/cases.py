@@ -114,11 +114,13 @@ def _tolerance(trial: Trial) -> Tolerance:
     """Each of the K/128 steps rounds a partial sum, which the sum of |terms| bounds."""
     steps, out_type = trial.stored["sfa"].shape[1] // 4, trial.options["out_type"]
     cast, smallest_normal = _CASTS[out_type]
-    # The last part covers errors of errors, and the oracle's own rounding.
+    # The last factor covers second-order errors, and the oracle's own rounding.
     summing = steps * 2.0**-24 * (1 + 2.0**-8)
     sizes = oracle.term_sizes(*_operands(trial.stored, trial.options))
     scale = (summing * sizes + cast * np.abs(trial.expected)) / (summing + cast) + smallest_normal
-    reason = "one float32 rounding for each MFMA" + f", and half a {out_type} step" * bool(cast)
+    reason = "one float32 rounding for each MFMA"
+    if cast:
+        reason += f", and half a {out_type} step"
     return Tolerance(summing + cast, reason, scale)
 
 

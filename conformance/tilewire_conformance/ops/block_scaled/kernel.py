@@ -1,4 +1,7 @@
-"""The `block-scaled` extension: byte I/O around the PreB model, which ignores the precision."""
+"""The `block-scaled` extension's kernel: it moves bytes to and from the model of an AMD kernel.
+
+That model, `BlockScaledMatmulAMD_PreB`, computes the same bits at every precision.
+"""
 
 from typing import Any, cast
 

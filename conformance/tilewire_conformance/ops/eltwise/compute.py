@@ -8,7 +8,7 @@ from tilewire_conformance.device.arithmetic import Arithmetic, Array
 
 
 def eltwise(unit: Arithmetic, function: int, a: Array, b: Array, *, row0: bool = False) -> Array:
-    """What DST holds for the packer. An unknown function leaves it cleared."""
+    """The function's values, before they are rounded for storing. An unknown function gives 0."""
     match function:
         case Function.SILU | Function.SIGMOID:
             return activation(unit, function, a, row0=row0)

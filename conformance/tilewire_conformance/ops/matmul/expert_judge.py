@@ -1,4 +1,4 @@
-"""For the matmul's judge: the weights that a routing slot picks, and what a router must write."""
+"""The part of the matmul's judge that knows routing slots: what they pick, and what they hold."""
 
 from dataclasses import replace
 from typing import Any

@@ -35,7 +35,7 @@ def push_panels(job: Job) -> None:
 
 
 def finish(job: Job, product: Array, times_a: Callable[[Port], Array]) -> Array:
-    """What DST holds for the packer. `times_a` multiplies A by the weights behind a port."""
+    """C, before it is rounded for storing. `times_a` multiplies A by the weights behind a port."""
     block, unit, descriptor = job.block, job.unit, job.descriptor
     extra = job.port("a1", *on_noc_packed(descriptor.a2), descriptor.a1)
     panel = _on_panel(job, product)

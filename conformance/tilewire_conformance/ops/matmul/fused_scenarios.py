@@ -14,6 +14,8 @@ from tilewire_conformance.ops.matmul import sparse_products as sparse
 from tilewire_conformance.ops.matmul.sparse_products import WIDTH, Operands, Tiles
 from tilewire_conformance.ops.replicas import RECORD_WORDS
 
+Values = dict[str, Any]
+
 _BUILD = "rtriad_bfp8_swiglu"
 _SATURATING = 32
 """SiLU of this, or of more, is its argument to well within bf16's precision."""
@@ -139,10 +141,15 @@ def _buffer_too_small(image: Image, *, mode: str, **pages: int) -> list[Expected
 
 
 # SiLU(1) is 0.73106, which the stage rounds to 187/256. Nine times either lies near a tie of bf16.
-_ONE_AND_NINE = {"a": [1], "b": [1, 1, 0, 0], "extra": [9, -9, 9, 9], "swiglu": 1}
+_ONE_AND_NINE: Values = {"a": [1], "b": [1, 1, 0, 0], "extra": [9, -9, 9, 9], "swiglu": 1}
 _SIGNS = np.array([1, -1, 0, 0])
 # The products are 257 and 259, which the panel rounds to 258 and 260.
-_TWO_TERMS = {"a": [256, 1], "b": [1, 1, 0, 0, 1, 3, 0, 0], "extra": [-256] * 4, "residual_add": 1}
+_TWO_TERMS: Values = {
+    "a": [256, 1],
+    "b": [1, 1, 0, 0, 1, 3, 0, 0],
+    "extra": [-256] * 4,
+    "residual_add": 1,
+}
 _FAULT = ["no-fault-injection"]
 SCENARIOS = (
     Scenario("swiglu-rounds-its-stage", partial(_one_tile, **_ONE_AND_NINE, c=6.5625 * _SIGNS)),

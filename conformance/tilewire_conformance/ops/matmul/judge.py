@@ -48,10 +48,8 @@ def _judge_fused(run: Execution, a: NDArray[Any]) -> None:
     block = run.block
     if run.precision == Precision.TENSIX and run.program.fidelity < Fidelity.HIFI3:
         run.decline("no tolerance is known for a fused mode at this fidelity")
-    further, b = (
-        Buffer("a1", *on_noc_packed(run.descriptor.a2), run.descriptor.a1, 0),
-        _weights(run, "b").read(run.before),
-    )
+    further = Buffer("a1", *on_noc_packed(run.descriptor.a2), run.descriptor.a1, 0)
+    b = _weights(run, "b").read(run.before)
     if not block.swiglu:
         shape = len(a), block.tile_cols * TILE_ROWS
         residual = run.tensor(further, shape, TileFormat.BF16).read(run.before)

@@ -92,7 +92,7 @@ def _tolerance(trial: Trial) -> Tolerance:
     if trial.output == "logits":
         return product_tolerance(trial, x, trial.stored["router"], "hifi4", "fp32")
     scale: NDArray[Any] = np.zeros(x.shape)
-    # The shared logit's error changes its sigmoid by at most that share.
+    # An error in the shared logit changes its sigmoid, and so the result, by at most this factor.
     doubt = 1 + product_scale(x, trial.stored["shared_router"][:, None]) / 4
     arrays = {"logits": oracle.matmul(x, trial.stored["router"]), **trial.stored}
     for rows, weight, gate, up, down in _experts(arrays, trial.options):

@@ -104,7 +104,9 @@ def _off_the_grid(image: Image) -> list[Expected]:
 
 
 _ONE_CHUNK = {"a_pages": 2, "b_pages": 2}
-_FAULT_BITS = {"red_no_wait": 1, "red_row0_short": 1, "red_a_reuse": 1, "probe_no_read": 1}
+_FAULT_BITS: dict[str, Any] = dict.fromkeys(
+    ("red_no_wait", "red_row0_short", "red_a_reuse", "probe_no_read"), 1
+)
 SCENARIOS = (
     _plain("bfp4-bit-on-another-build", "bfp4-needs-mixed-build", weight_bfp4=1),
     _plain("bfp8-on-the-mixed-build", build={"mixed_weights": True}),

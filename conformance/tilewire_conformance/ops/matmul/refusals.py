@@ -1,4 +1,8 @@
-"""The matmul reader's refusals in its own order, where a rule and the core's state both refuse."""
+"""What the matmul reader does before it refuses a block that breaks a device rule.
+
+The reader checks its circular buffers between the rules, so it may refuse for that cause first. In
+the expert build it also leaves a reason in its mailbox, and may overwrite C.
+"""
 
 import numpy as np
 

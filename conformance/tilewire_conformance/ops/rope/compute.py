@@ -7,7 +7,7 @@ from tilewire_conformance.device.arithmetic import Arithmetic, Array
 
 
 def rope(unit: Arithmetic, heads: Array, cosines: Array, sines: Array) -> Array:
-    """What DST holds for the packer. Features past the table's width pass through."""
+    """The rotated heads, before the last rounding. Features past the table's width pass through."""
     width = cosines.shape[-1]
     rotating = heads[..., :width]
     straight = unit.store(unit.multiply(rotating, cosines), TileFormat.BF16)
