@@ -1,7 +1,8 @@
 """Look things up by name, and import each only when it is first asked for."""
 
+import sys
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pkgutil import resolve_name
 from typing import Generic, TypeVar
 
@@ -68,10 +69,16 @@ class Registry(Generic[T]):
     @cached_property
     def _targets(self) -> dict[str, list[str]]:
         """For each name, every `module:attribute` that a protocol or an entry point gives it."""
-        from importlib.metadata import entry_points  # slow to load, and host code never needs it
-
-        installed = sorted((entry.name, entry.value) for entry in entry_points(group=self._group))
+        installed = _entry_points(self._group, tuple(sys.path))
         targets: dict[str, list[str]] = {}
         for name, target in dict.fromkeys([*self._offers, *installed]):
             targets.setdefault(name, []).append(target)
         return targets
+
+
+@cache
+def _entry_points(group: str, _search_path: tuple[str, ...]) -> list[tuple[str, str]]:
+    """A group's names and targets. The scan takes milliseconds, so it is done once for a path."""
+    from importlib.metadata import entry_points  # slow to load, and host code never needs it
+
+    return sorted((entry.name, entry.value) for entry in entry_points(group=group))
