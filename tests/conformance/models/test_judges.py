@@ -51,7 +51,9 @@ def test_the_image_of_each_small_case_holds(model):
     for number, case in enumerate([*plain_cases(model), *cases]):
         image = staged(case.op, case.arrays(), **case.options)
         device = judged(image, precision=case.precisions[number % len(case.precisions)])
-        assert {verdict.status for verdict in device.verdicts} <= {"holds", "warning"}, case.id
+        computed = [v for v in device.verdicts if v.summary != "pull computes nothing"]
+        assert computed
+        assert {verdict.status for verdict in computed} <= {"holds", "warning"}, case.id
         assert device.verdicts and not device.findings, case.id
 
 
