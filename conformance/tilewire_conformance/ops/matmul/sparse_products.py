@@ -60,7 +60,7 @@ class Operands(NamedTuple):
         for name, buffer in self._asdict().items():
             fields |= pointing(name, buffer)
         block = matmul.Block(**{**fields, "n_major": int(self.b.column_major), **values})
-        image.enqueue(core, matmul.FAMILY, block, strict=False, **words)
+        image.enqueue(core, matmul.FAMILY, block, strict=False, extension=b"", **words)
 
 
 def upload_b(image: Image, b: Tiles, weights: str = "bfp8", **where: Any) -> Buffer:
