@@ -64,7 +64,10 @@ def _least_normal_decay(_rng: np.random.Generator) -> Arrays:
 def _edge_tolerance(trial: Trial) -> Tolerance:
     """Each sum is exact here. Only a float model may flush the least normal number to zero."""
     flushed = 0 if trial.precision == Precision.TENSIX else parts.FLUSHED
-    return Tolerance(2.0**-21, "four fp32 steps", np.abs(trial.expected) + flushed)
+    limit, size = 2.0**-21, np.abs(trial.expected)
+    # What is far below the least normal number becomes 0 everywhere, and so is off by its own size.
+    scale = np.where(size < 2.0**-150, 2 * size / limit, size)
+    return Tolerance(limit, "four fp32 steps", scale + flushed)
 
 
 def _header_words(options: Options) -> Arrays:
