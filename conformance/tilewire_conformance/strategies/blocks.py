@@ -1,7 +1,8 @@
 """Strategies for blocks and raw words, derived from a family's declaration.
 
 Blocks are built, not filtered: each starts from a known block and changes field after field, for
-as long as the same rules stay broken. So they also shrink toward that small block.
+as long as the same rules stay broken. So they also shrink toward that small block. Such edits leave
+most fields small, so about half of the blocks first have noise put into every field.
 """
 
 import struct
@@ -32,6 +33,9 @@ FamilyLike = Family[Any] | ModuleType | str
 _SMALL = 40
 _MOST_LISTS = 40
 _EDITS_IN_A_LIST = 5  # Hypothesis's average
+_NOISE_BYTES = 251  # a longer block repeats them; no array's stride divides a prime
+_MOST_NOISY_LEAVES = 64  # of those that rules read, since each is tried on its own
+_Edit = tuple[str, int]
 
 
 def as_family(family: FamilyLike) -> Family[Any]:
@@ -55,7 +59,7 @@ def _nearby(value: int) -> Iterator[int]:
 
 
 @cache
-def _edits(space: Space) -> st.SearchStrategy[tuple[list[tuple[str, int]], ...]]:
+def _edits(space: Space) -> st.SearchStrategy[tuple[list[_Edit], ...]]:
     """Lists of (field, value) edits, about one edit a field. Hypothesis shrinks lists fastest."""
 
     def values(name: str, minimum: int, maximum: int) -> st.SearchStrategy[int]:
@@ -77,6 +81,22 @@ def _edits(space: Space) -> st.SearchStrategy[tuple[list[tuple[str, int]], ...]]
     return st.tuples(*lists)
 
 
+@cache
+def _noise(space: Space) -> st.SearchStrategy[tuple[bytes, list[_Edit]]]:
+    """Bytes for a whole block, and the edits that would put them into its constrained leaves."""
+    size_bytes, leaves = space.variant.size_bytes, space.constrained
+    drawn_bytes = min(size_bytes, _NOISE_BYTES)
+
+    def spread(data: bytes, first: int) -> tuple[bytes, list[_Edit]]:
+        noise = (data * (size_bytes // _NOISE_BYTES + 1))[:size_bytes]
+        chosen = (leaves[first:] + leaves[:first])[:_MOST_NOISY_LEAVES]
+        return noise, [(slot.name, slot.extract(noise)) for slot in chosen]
+
+    any_bytes = st.binary(min_size=drawn_bytes, max_size=drawn_bytes)
+    data = any_bytes | st.just(b"\xff" * drawn_bytes)
+    return st.builds(spread, data, st.integers(0, len(leaves)))
+
+
 def _variations(
     space: Space, start: Sample, counts: Callable[[str], bool] = bool
 ) -> st.SearchStrategy[Sample]:
@@ -85,10 +105,17 @@ def _variations(
     def verdict(sample: Sample) -> set[str]:
         return set(filter(counts, space.failures(sample)))
 
-    def wander(lists: tuple[list[tuple[str, int]], ...]) -> Sample:
+    def wander(noise: tuple[bytes, list[_Edit]] | None, lists: tuple[list[_Edit], ...]) -> Sample:
         sample, wanted = start, verdict(start)
         # Twice: a field's legal values often depend on another's, as a slice's start on its count.
-        for name, wish in [edit for edits in lists for edit in edits] * 2:
+        wishes = [edit for edits in lists for edit in edits] * 2
+        if noise:
+            bits, noisy_edits = noise
+            wishes = noisy_edits + wishes
+            flipped = space.flip_free_bits(start, bits)
+            if verdict(flipped) == wanted:  # a rule may read a field that is derived from free ones
+                sample = flipped
+        for name, wish in wishes:
             if space.get(sample, name) == wish:
                 continue
             for value in dict.fromkeys(_nearby(wish)):
@@ -98,7 +125,7 @@ def _variations(
                     break
         return sample
 
-    samples = _edits(space).map(wander)
+    samples = st.builds(wander, st.none() | _noise(space), _edits(space))
     return samples.flatmap(partial(_with_random_tail, space)) if space.variant.tail else samples
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from tilewire.errors import InputError
@@ -91,8 +91,38 @@ class Space:
         if name in self._allowed and not self._allowed[name](value):
             return None
         block = self._changed(sample.block, name, value)
-        if block is None:
-            return None
+        return None if block is None else self._kept_in_step(sample, block, name)
+
+    @cached_property
+    def constrained(self) -> list[Slot]:
+        """The leaves that a rule reads, that choose the class, or that count the tail."""
+        tail = self.variant.tail
+        counts = [slot.name for slot in tail.counted_by] if tail else []
+        names = {*self._read, *self._allowed, *counts}
+        return [slot for name, slot in self.variant.slots.items() if name in names]
+
+    def flip_free_bits(self, sample: Sample, noise: bytes) -> Sample:
+        """Flip the bits that are set in `noise`, except those of constrained or derived leaves."""
+        raw = self.family.encode(sample.block, strict=False)
+        bits = int.from_bytes(raw, "little") ^ int.from_bytes(noise, "little") & self._free_bits
+        block = self.family.decode_any(bits.to_bytes(len(raw), "little"))
+        return self._kept_in_step(sample, block)
+
+    @cached_property
+    def _free_bits(self) -> int:
+        slots = self.variant.slots
+        held = [*self.constrained, *(slots[name] for name in self._derive)]
+        return self._bits_of(slots.values()) & ~self._bits_of(held)
+
+    def _bits_of(self, slots: Iterable[Slot]) -> int:
+        """The mask of some leaves, in the block read as one little-endian number."""
+        mask = bytearray(self.variant.size_bytes)
+        for slot in slots:
+            slot.insert(mask, -1)
+        return int.from_bytes(mask, "little")
+
+    def _kept_in_step(self, sample: Sample, block: Any, name: str = "") -> Sample:
+        """The sample with a new block, whose derived fields other than `name` follow the change."""
         for derived, derive in self._derive.items():
             if derived != name and self.get(sample, derived) == derive(sample.block):
                 block = self._changed(block, derived, derive(block)) or block
