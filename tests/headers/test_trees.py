@@ -160,6 +160,23 @@ def test_a_sibling_that_is_also_installed_comes_from_the_repository(tilewire, gi
     assert (status, named(findings)) == (1, [("constant-changed", "RING_WORDS")])
 
 
+def test_every_command_reads_the_repositorys_copy_of_an_installed_sibling(tilewire, git):
+    ring = "#include <stdint.h>\n#include <sys/param.h>\nstruct ring { ring_size size; };\n"
+    header, schema = "include/sys/ring.h", ("--schema", "ring.py")
+    write(git.folder, ring, header)
+    write(git.folder, "typedef uint32_t ring_size;\n", "include/sys/param.h")
+    assert tilewire("lock", header).exit_code == 0
+    assert tilewire("init", header, "--struct", "ring", "-o", "ring.py").exit_code == 0
+    write(git.folder, "typedef int32_t ring_size;\n", "include/sys/param.h")
+    status, findings = report(tilewire, "lock", "--check", header)
+    assert (status, "struct ring.size" in dict(map(reversed, named(findings)))) == (1, True)
+    (git.folder / f"{header}.lock").unlink()
+    status, findings = report(tilewire, "check", header, *schema)
+    assert (status, [rule for rule, _ in named(findings)]) == (1, ["member-type"])
+    result = tilewire("vectors", "run", *schema, "--testee", "c", "--headers", "include")
+    assert (result.exit_code, "expected 0xffffffff, got -1" in result.stdout) == (1, True)
+
+
 def test_a_header_that_moves_is_still_compared_with_its_includes(tilewire, git):
     git("mv", "include/proto.h", "include/wire.h")
     write(git.folder, "#define OP_COPY 2\n", "include/ops.def")

@@ -143,7 +143,8 @@ def _real_objects(
         defines = tuple(f"{name}={value}" for name, value in configuration.defines.items())
         parsed = parsed or read_header(real.path, Options(tuple(includes), defines))
         providers = dict(RealUnit(real, configuration, parsed).providers(f"{stem}_{index}"))
-        flags = ["-O2", *(f"-D{d}" for d in defines), *(f"-I{folder}" for folder in includes)]
+        folders = parsed.options.include_dirs  # the reader may have added the header's own tree
+        flags = ["-O2", *(f"-D{d}" for d in defines), *(f"-I{folder}" for folder in folders)]
         source = _write_unit("\n".join(providers.values()))
         unit = _compile(tools, source, [*flags, "-include", str(real.path)], str(real.path))
         built.append((unit, list(providers)))

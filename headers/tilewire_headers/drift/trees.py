@@ -202,29 +202,10 @@ class TwoTrees:
                 tree.files[name] = [
                     root / p for p in self.by_name.get(name.lower(), ()) if (root / p).is_file()
                 ]
-            found = {
-                *tree.folders_for(missing),
-                *self._folders_shadowing_installed(root, header, version),
-            }
-            if not (fresh := found - folders):
+            if not (fresh := set(tree.folders_for(missing)) - folders):
                 break
             folders |= fresh
         return version
-
-    def _folders_shadowing_installed(self, root: Path, header: Path, version: Version) -> set[str]:
-        """Include folders that make a header find its own siblings, and not the installed copies.
-
-        For example, `rdma/a.h` includes `<rdma/b.h>`, which /usr/include may have too.
-        """
-        installed = {Path(f) for h in version.headers().values() for f in h.source.system_files}
-        return {
-            str(root / top)
-            for file in installed
-            for own in self.by_name.get(file.name.lower(), ())
-            for top in header.parents[1:]
-            if own.is_relative_to(top) and (tail := own.relative_to(top).parts)
-            if tail[0] == header.relative_to(top).parts[0] and file.parts[-len(tail) :] == tail
-        }
 
 
 def file_content(path: Path) -> bytes | None:

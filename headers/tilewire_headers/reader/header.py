@@ -25,7 +25,7 @@ from tilewire_headers.reader.tokens import names_in
 from tilewire_headers.reader.types import CRecord, Integer
 from tilewire_headers.reader.unit import FAILED_ASSERTION, CompilerAnswer, Question
 from tilewire_headers.toolchain.compiler import Options
-from tilewire_headers.toolchain.finder import CPP_HEADER_SUFFIXES
+from tilewire_headers.toolchain.finder import CPP_HEADER_SUFFIXES, folder_with_own_copies
 from tilewire_headers.toolchain.targets import CompilerBuild, describe_build
 
 _CPP_SUFFIXES = (*CPP_HEADER_SUFFIXES, ".cpp", ".cc", ".cxx")
@@ -292,9 +292,13 @@ def read_header(
 
 
 def _read(path: PathLike, data: bytes, options: Options) -> CHeader:
-    """Read a header in one language, and again with the standard includes if it needs them."""
+    """Read a header in one language, and again if it needs its siblings or standard includes."""
     cpp = options.language == "c++"
-    header = CHeader(preprocess(path, data, options, cpp=cpp), options)
+    source = preprocess(path, data, options, cpp=cpp)
+    if path != "-" and (folder := folder_with_own_copies(Path(path), source.system_files)):
+        options = options.plus(Options((folder,)))
+        source = preprocess(path, data, options, cpp=cpp)
+    header = CHeader(source, options)
     failures = len(header.unit.rejected) + len(header.unevaluated)
     names_in_failures = {n for r in header.unit.rejected for n in r.declaration.names}
     names_in_failures = names_in_failures.union(
