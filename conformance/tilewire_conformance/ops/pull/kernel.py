@@ -118,7 +118,7 @@ class _Replay:
         target = self._target(entry.operands["target"])
         first = entry.counter("index", self._block.step)
         words = patched(entry, self._block.step)
-        count = len(words[1::8])  # word 1 of each descriptor is its token
+        count = 4 * len(words) // queue.DESCRIPTOR_BYTES
         words[1::8] = [queue.token(target.nonce, first + n) for n in range(count)]
         if self._spoils_token and words:
             words[1] ^= 1
