@@ -257,7 +257,7 @@ SCENARIOS = (
     *(
         _program(
             f"fault-token-{index}",
-            [_ring(0, index, 2), _ring(0, 9)],
+            [_ring(0, index, 4), _ring(0, 9)],
             [
                 (_FIRST, _RING + 32 * index, [Opcode.NOP, token(_NONCE, index) ^ 1, 0]),
                 (_FIRST, _RING + 32 * index + 32, _sent(_NONCE, index + 1)),
