@@ -56,7 +56,16 @@ class Catalog(Registry[Family[Any]]):
         return super().knows(self._resolved(name))
 
     def __getitem__(self, name: str) -> Family[Any]:
+        if not self.knows(name):
+            raise self.unknown(self._resolved(name))
         return super().__getitem__(self._resolved(name))
+
+    def unknown(self, name: str, also_known: Iterable[str] = ()) -> InputError:
+        """The error for a name that no family has. It says how to load a family of one's own."""
+        error = unknown_name("family", name, [*self.suggestions(), *also_known])
+        if self.own:
+            return error
+        return InputError(f"{error} (a family of your own needs --schema FILE)")
 
     def _resolved(self, name: str) -> str:
         """The name under which the family that `name` stands for is registered."""

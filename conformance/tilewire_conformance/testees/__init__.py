@@ -68,5 +68,6 @@ def _command(text: str) -> list[str]:
     if not words or shutil.which(words[0]) is None:
         raise CannotCheckError(
             f"the testee {text!r} is none of {', '.join(BUILT_IN)}, and no program that can be run"
+            "; give a whole command, such as './host' or 'python host.py'"
         )
     return words

@@ -83,7 +83,11 @@ def matching(cases: Sequence[VectorCase], patterns: Sequence[str], option: str) 
             if pattern in (case.id, case.kind, *case.tags) or fnmatchcase(case.id, pattern)
         }
         if not found:
-            raise InputError(f"{option} {pattern}: is no case's id, kind or tag, and matches no id")
+            kinds = ", ".join(sorted({case.kind for case in cases}))
+            raise InputError(
+                f"{option} {pattern}: is no kind or tag, and matches no id; the kinds are {kinds}, "
+                "and `tilewire vectors list` shows the cases"
+            )
         chosen |= found
     return [case for case in cases if case.id in chosen]
 

@@ -82,7 +82,7 @@ def find_struct(header: CHeader, name: str) -> CRecord:
     } | header.records
     wanted = " ".join(name.split())
     if wanted not in known:
-        raise unknown_name("struct", wanted, known)
+        raise unknown_name("struct", wanted, dict.fromkeys(map(bare_name, known)))
     record = known[wanted]
     if record.size_bytes is None:
         raise InputError(f"{name} is declared, but the compiler gives it no layout")

@@ -48,6 +48,11 @@ def command(
 
     if lock_path is None and header == "-":
         raise InputError("a header on standard input needs --lock FILE")
+    if Path(header).is_dir():
+        raise InputError(
+            f"{header}: is a folder; lock each header in it, and `tilewire check {header}` then "
+            "checks them all"
+        )
     lock_path = lock_path or header + LOCK_SUFFIX
     section = check_lock(header, lock_path, config) if check else _write(header, lock_path, config)
     if lock_path == "-" and not check:

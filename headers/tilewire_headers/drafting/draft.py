@@ -105,7 +105,9 @@ def _copied_value(constant: HeaderConstant) -> int:
 def _readable_struct(header: CHeader, name: str) -> CRecord:
     """Find a struct. It is an error if anything that its layout depends on could not be read."""
     if problems := problems_of(header, name):
-        raise CannotCheckError(f"{name} cannot be drafted: {problems[0]}")
+        missing = some(list(header.missing_includes))
+        remedy = f"; pass -I for the includes that were not found: {missing}" if missing else ""
+        raise CannotCheckError(f"{name} cannot be drafted: {problems[0]}{remedy}")
     try:
         return find_struct(header, name)
     except InputError as error:

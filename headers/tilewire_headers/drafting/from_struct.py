@@ -154,7 +154,8 @@ class StructDraft:
             return source
         if found.is_guessed:
             self.doubts.append(
-                f"{member.name} takes the names of {found.name}, as theirs are alike."
+                f"{member.name} is guessed from its name to hold a value of {found.name}. "
+                "Remove its Enum if it does not."
             )
         values = [f"{literal(name)}: {value}" for name, value in found.values.items()]
         variable = self._hoist(repr(found.values), found.name, bracketed("{", values, "}"))

@@ -89,7 +89,7 @@ def command(family_name: str, path: str, **options: Any) -> None:
         _refuse_options(options, family_name, "base")
         has_finding = _decode_blocks(catalog, catalog[family_name], path, options)
     else:
-        raise unknown_name("family", family_name, [*catalog.suggestions(), *views])
+        raise catalog.unknown(family_name, views)
     raise click.exceptions.Exit(int(has_finding))
 
 
