@@ -4,13 +4,16 @@ An "arm" is the code under one `#if`, `#elif` or `#else`. A "reading" is one hea
 configuration.
 """
 
+import filecmp
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 
 from tilewire.report import Status
-from tilewire_headers.findings import HeaderFinding
+from tilewire_headers.findings import HeaderFinding, Place
 from tilewire_headers.reader.conditionals import Arm
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.problems import ReadProblem
+from tilewire_headers.toolchain.finder import own_copies
 
 
 def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:
@@ -19,10 +22,20 @@ def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:
 
 
 def missing_includes(header: CHeader) -> Iterator[HeaderFinding]:
-    """A warning for each include that was not found. What needed it has its own finding."""
+    """A warning for each include that was not found, or was found only as an installed copy.
+
+    What needed a missing include has its own finding.
+    """
     for name, place in header.missing_includes.items():
         message = f"{name} was not found, and was read as empty; pass its folder with -I"
         yield HeaderFinding("missing-include", name, Status.WARNING, place, message)
+    system_files = header.source.system_files
+    read = {Path(f).resolve() for f in (header.name, *header.source.project_files, *system_files)}
+    for folder, own, installed in own_copies(Path(header.name), system_files):
+        if own.resolve() not in read and not filecmp.cmp(own, installed, shallow=False):
+            name = str(own.relative_to(folder))
+            message = f"{installed} was read, not your own {name}; for yours, pass -I {folder}"
+            yield HeaderFinding("installed-copy", name, Status.WARNING, Place(header.name), message)
 
 
 def problem_finding(problem: ReadProblem) -> HeaderFinding:

@@ -177,6 +177,23 @@ def test_every_command_reads_the_repositorys_copy_of_an_installed_sibling(tilewi
     assert (result.exit_code, "expected 0xffffffff, got -1" in result.stdout) == (1, True)
 
 
+def test_the_repositorys_linux_headers_are_preferred_for_another_target(tilewire, git, need):
+    need("clang")
+    write(git.folder, "#include <linux/limits.h>\n#define A NAME_MAX\n", "include/linux/ring.h")
+    write(git.folder, "#define NAME_MAX 4\n", "include/linux/limits.h")
+    result = tilewire("constants", "include/linux/ring.h", "--target", "rv32", "--format", "json")
+    assert json.loads(result.stdout)["A"] == 4
+
+
+def test_an_installed_header_that_hides_the_projects_own_is_a_warning(tilewire, git):
+    write(git.folder, "#include <ar.h>\n#define A 1\n", "include/ring.h")
+    assert report(tilewire, "lock", "include/ring.h") == (0, [])
+    write(git.folder, "#define RING_WORDS 4\n", "include/ar.h")
+    status, findings = report(tilewire, "lock", "--check", "include/ring.h")
+    assert (status, named(findings)) == (0, [("installed-copy", "ar.h")])
+    assert report(tilewire, "lock", "include/ring.h", "-I", "include") == (0, [])
+
+
 def test_a_header_that_moves_is_still_compared_with_its_includes(tilewire, git):
     git("mv", "include/proto.h", "include/wire.h")
     write(git.folder, "#define OP_COPY 2\n", "include/ops.def")

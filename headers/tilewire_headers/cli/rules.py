@@ -29,6 +29,10 @@ _RULES = {
         "The compiler leaves unnamed bytes in a struct.",
         "Declare them as a reserved member, or pack the struct.",
     ),
+    "installed-copy": (
+        "An include was read from the system, although the project has a different copy.",
+        "Pass the project's folder with -I.",
+    ),
     "layout-varies": (
         "Two targets or configurations lay one struct out differently.",
         f"Use fixed-width members and explicit padding. {_ACCEPT}",

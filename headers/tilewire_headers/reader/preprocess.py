@@ -277,6 +277,8 @@ class _Preprocessor:
         path = Path(file).absolute()
         if path == self.file or (path.name == self.file.name and _is_same_file(path, self.file)):
             return self.name
+        if path.is_relative_to(self.scratch / "portable"):
+            return str(path.resolve())  # the link that leads there is gone after the run
         inside = path.is_relative_to(Path.cwd()) and not path.is_relative_to(self.scratch)
         return str(path.relative_to(Path.cwd()) if inside else path)
 
