@@ -1,5 +1,6 @@
 """Fixtures and settings that every test shares."""
 
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -35,6 +36,14 @@ settings.register_profile(
     print_blob=True,
 )
 settings.load_profile("seeded")
+
+# Syntax trees and schemas are many small objects that live long. With its usual settings, the
+# garbage collector spends a tenth of the tests' time on walking them again and again.
+gc.set_threshold(50_000, 10, 10)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
