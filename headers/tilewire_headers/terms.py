@@ -7,41 +7,41 @@ from typing import Any
 import z3
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 
-_FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
-    Op.NAMED: lambda value: value,
-    Op.ADD: operator.add,
-    Op.SUB: operator.sub,
-    Op.MUL: operator.mul,
-    Op.DIV: z3.UDiv,
-    Op.MOD: z3.URem,
-    Op.AND: operator.and_,
-    Op.OR: operator.or_,
-    Op.XOR: operator.xor,
-    Op.SHL: operator.lshift,
-    Op.SHR: z3.LShR,
-    Op.EQ: operator.eq,
-    Op.NE: operator.ne,
-    Op.LT: z3.ULT,
-    Op.LE: z3.ULE,
-    Op.GT: z3.UGT,
-    Op.GE: z3.UGE,
-    Op.NOT: z3.Not,
-    Op.BOTH: z3.And,
-    Op.EITHER: z3.Or,
-    Op.IF: z3.If,
+_FUNCTIONS: Mapping[Operator, Callable[..., Any]] = {
+    Operator.NAMED: lambda value: value,
+    Operator.ADD: operator.add,
+    Operator.SUB: operator.sub,
+    Operator.MUL: operator.mul,
+    Operator.DIV: z3.UDiv,
+    Operator.MOD: z3.URem,
+    Operator.AND: operator.and_,
+    Operator.OR: operator.or_,
+    Operator.XOR: operator.xor,
+    Operator.SHL: operator.lshift,
+    Operator.SHR: z3.LShR,
+    Operator.EQ: operator.eq,
+    Operator.NE: operator.ne,
+    Operator.LT: z3.ULT,
+    Operator.LE: z3.ULE,
+    Operator.GT: z3.UGT,
+    Operator.GE: z3.UGE,
+    Operator.NOT: z3.Not,
+    Operator.BOTH: z3.And,
+    Operator.EITHER: z3.Or,
+    Operator.IF: z3.If,
 }
-_SIGNED_FUNCTIONS: Mapping[Op, Callable[..., Any]] = {
+_SIGNED_FUNCTIONS: Mapping[Operator, Callable[..., Any]] = {
     **_FUNCTIONS,
     # SMT-LIB divides a negative number by zero to 1, and an expression to all ones.
-    Op.DIV: lambda a, b: z3.If(b == 0, z3.BitVecVal(-1, a.size()), a / b),
-    Op.MOD: z3.SRem,
-    Op.SHR: operator.rshift,
-    Op.LT: operator.lt,
-    Op.LE: operator.le,
-    Op.GT: operator.gt,
-    Op.GE: operator.ge,
+    Operator.DIV: lambda a, b: z3.If(b == 0, z3.BitVecVal(-1, a.size()), a / b),
+    Operator.MOD: z3.SRem,
+    Operator.SHR: operator.rshift,
+    Operator.LT: operator.lt,
+    Operator.LE: operator.le,
+    Operator.GT: operator.gt,
+    Operator.GE: operator.ge,
 }
 
 
@@ -62,11 +62,11 @@ def _product_fits(left: Any, right: Any, kind: e.IntType) -> Any:
 def _operation(node: Expr, args: list[Any]) -> Any:
     kind = node.args[0].type
     function = (_SIGNED_FUNCTIONS if kind.signed else _FUNCTIONS).get(node.op)
-    if node.op is Op.CAST:
+    if node.op is Operator.CAST:
         return resized(args[0], node.type.bits, signed=kind.signed)
     if function is None:
         return _product_fits(args[0], args[1], kind)
-    if node.op in (Op.SHL, Op.SHR) and node.args[1].type.bits != kind.bits:
+    if node.op in (Operator.SHL, Operator.SHR) and node.args[1].type.bits != kind.bits:
         value, count = resized(args[0], 64, signed=kind.signed), resized(args[1], 64, signed=False)
         return resized(function(value, count), kind.bits, signed=kind.signed)
     return function(*args)
@@ -81,9 +81,9 @@ def to_z3(root: Expr, inputs: Mapping[Any, Any] = {}) -> Any:
 
     def visit(node: Expr, args: list[Any]) -> Any:
         value, bits = node.bound, node.type.bits
-        if node.op is Op.VAR:
+        if node.op is Operator.VAR:
             return inputs[node.name] if node.name in inputs else z3.BitVec(node.name, bits)
-        if node.op is Op.CONST:
+        if node.op is Operator.CONST:
             return z3.BoolVal(bool(value)) if node.is_bool else z3.BitVecVal(value, bits)
         return _operation(node, args)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilewire.errors import CannotCheckError, InputError
-from tilewire.expr.nodes import U32, ZERO, Expr, Input, variables
+from tilewire.expr.nodes import U32, ZERO, Expr, InputName, variables
 from tilewire.files import PathLike, reading
 from tilewire.layout import Configuration, Decoder, Encoder, Family, Getter, Header, Packer, Verdict
 from tilewire.layout.binding import bound_structs, header_functions
@@ -92,7 +92,7 @@ def decoded_names(family: Family[Any], header: Header) -> list[str]:
     return list(dict.fromkeys([*in_struct, *(g.value for g in header.bound_as(Getter).values())]))
 
 
-def verdict_needs(family: Family[Any]) -> list[Input]:
+def verdict_needs(family: Family[Any]) -> list[InputName]:
     """The build and descriptor values that the family's accept-or-refuse verdict depends on."""
     return context_inputs(*(r.expr for r in family.rules if r.level in family.verdict_levels))
 
@@ -177,7 +177,12 @@ class RealUnit:
         return role.of_type(returns.type) if isinstance(returns, Expr) else role
 
     def _entry(
-        self, role: Role, name: str, code: str | None, needs: Sequence[Input] = (), count: int = 0
+        self,
+        role: Role,
+        name: str,
+        code: str | None,
+        needs: Sequence[InputName] = (),
+        count: int = 0,
     ) -> Iterator[ProviderEntry]:
         """Yield an entry, if it has code and the configuration fixes all that it needs."""
         fixed = [context_value(need, self.configuration.build, None) for need in needs]

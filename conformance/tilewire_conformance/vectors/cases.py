@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tilewire.expr.nodes import Input
+from tilewire.expr.nodes import InputName
 from tilewire.layout import Family
 from tilewire.layout.rules import Rule, context_value
 from tilewire.layout.streams import as_word_list
@@ -25,7 +25,7 @@ def make_case(
     )
 
 
-def nested(values: Mapping[Input, int]) -> dict[str, dict[str, int]]:
+def nested(values: Mapping[InputName, int]) -> dict[str, dict[str, int]]:
     """Group inputs by owner for a request: `{"build.x": 1}` gives `{"build": {"x": 1}}`."""
     found: dict[str, dict[str, int]] = {}
     for name, value in sorted(values.items()):

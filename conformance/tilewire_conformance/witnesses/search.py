@@ -9,7 +9,7 @@ from typing import Any
 
 from tilewire.errors import InputError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input, Op
+from tilewire.expr.nodes import Expr, InputName, Operator
 from tilewire.layout.family import with_build
 from tilewire_conformance.witnesses.space import Sample, Space
 
@@ -147,7 +147,7 @@ def solve(
     numbers = {n for n, slot in space.variant.slots.items() if slot.field.kind == "number"}
     near = closest & movable
 
-    def attempt(free: set[str], small: set[str]) -> dict[Input, int] | _Failed:
+    def attempt(free: set[str], small: set[str]) -> dict[InputName, int] | _Failed:
         narrowed = {n: _narrowed(inputs[n], values[n]) for n in small & inputs.keys()}
         kept = {name: e.const(value) for name, value in values.items() if name not in free}
         return _model(e.substitute(goal, narrowed | kept), patience * _SOLVER_STEPS)
@@ -176,9 +176,9 @@ def _narrowed(variable: Expr, value: int) -> Expr:
 
 
 @lru_cache(maxsize=1024)  # attempts can coincide, and families that share rules ask the same
-def _model(condition: Expr, steps: int) -> dict[Input, int] | _Failed:
+def _model(condition: Expr, steps: int) -> dict[InputName, int] | _Failed:
     """Values of the inputs that satisfy a condition, found by Z3 within this many steps."""
-    if condition.op is Op.CONST:
+    if condition.op is Operator.CONST:
         return {} if condition.bound else _Failed.IMPOSSIBLE
     import z3
 
@@ -214,7 +214,7 @@ def settle(
     No further rule may break. With `keeping`, only those must stay broken; else all that are.
     """
     keeping = keeping or space.broken(sample)
-    words = [Input(name, "descriptor") for name in getattr(sample.descriptor, "_fields", ())]
+    words = [InputName(name, "descriptor") for name in getattr(sample.descriptor, "_fields", ())]
     # Twice, because simplifying one coordinate can free an earlier one.
     for coordinate in [*space.slots, *words] * 2:
         now, home = space.get(sample, coordinate), space.get(toward, coordinate)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 from tilewire.errors import InputError
 from tilewire.expr import nodes as e
 from tilewire.expr.edges import edge_values
-from tilewire.expr.nodes import WORD_MAX, Input
+from tilewire.expr.nodes import WORD_MAX, InputName
 from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
 from tilewire.layout.fields import Slot
@@ -158,13 +158,13 @@ class Space:
             if value != now and in_range and (moved := self.move(sample, coordinate, value)):
                 yield moved
 
-    def coordinates(self, rule: Rule, *, context: bool) -> list[Input]:
+    def coordinates(self, rule: Rule, *, context: bool) -> list[InputName]:
         """The coordinates that can change a rule's outcome."""
-        found = [Input(name) for name in rule.fields if name in self.slots]
+        found = [InputName(name) for name in rule.fields if name in self.slots]
         if context:
             found += [name for name in rule.needs if name.owner == "descriptor"]
             if any(name.owner == "build" for name in rule.needs):
-                found += [Input(name, "build") for name in self.family.build_type._fields]  # type: ignore[union-attr]
+                found += [InputName(name, "build") for name in self.family.build_type._fields]  # type: ignore[union-attr]
         return found
 
     def _edges(self, coordinate: str) -> list[Any]:
@@ -215,7 +215,9 @@ def _array_ends(node: Node) -> Iterator[str]:
 
 
 def _parts(coordinate: str) -> tuple[str, str]:
-    return (coordinate.owner, coordinate.member) if type(coordinate) is Input else ("", coordinate)
+    return (
+        (coordinate.owner, coordinate.member) if type(coordinate) is InputName else ("", coordinate)
+    )
 
 
 def with_short_tail(family: Family[Any], variant: Variant, values: Mapping[str, int]) -> Any:

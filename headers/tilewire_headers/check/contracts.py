@@ -17,16 +17,16 @@ AnyFamily = Family[Any]
 
 
 @dataclass
-class Expected:
+class Requirements:
     """The constants, structs and functions that a header must have under one configuration."""
 
     bindings: list[tuple[AnyFamily, Header, Configuration]]
     later: frozenset[str] = frozenset()
     """Names that the bindings have, and that the header's version does not have yet."""
 
-    def narrowed(self, headers: Container[Header], later: frozenset[str]) -> "Expected":
+    def narrowed(self, headers: Container[Header], later: frozenset[str]) -> "Requirements":
         """A copy with only the bindings of these headers, and without the `later` names."""
-        return Expected([binding for binding in self.bindings if binding[1] in headers], later)
+        return Requirements([binding for binding in self.bindings if binding[1] in headers], later)
 
     @property
     def defines(self) -> dict[str, str]:
@@ -92,7 +92,7 @@ class Expected:
         return {name: counterpart for name, counterpart in bound if name not in self.later}
 
     @cached_property
-    def overridden(self) -> list["Expected"]:
+    def overridden(self) -> list["Requirements"]:
         """Each binding that names a function which a later binding names too.
 
         `functions` has only the last counterpart of such a function, and it must equal them all.
@@ -101,7 +101,7 @@ class Expected:
         for index, binding in enumerate(self.bindings):
             rebound = {name for _, h, _ in self.bindings[index + 1 :] for name in h.functions}
             if not rebound.isdisjoint(binding[1].functions):
-                found.append(Expected([binding], self.later))
+                found.append(Requirements([binding], self.later))
         return found
 
 
@@ -133,14 +133,14 @@ class Contract:
         return any(header.is_complete for _, header in self.bindings)
 
     @cached_property
-    def expected(self) -> dict[str, Expected]:
+    def expected(self) -> dict[str, Requirements]:
         """What the file must hold under each configuration, by the configuration's name.
 
         A family that lacks a configuration of some name takes part in it with its first one.
         """
         names = [c.name for _, header in self.bindings for c in header.configurations]
         return {
-            name: Expected([(f, h, _configuration(h, name)) for f, h in self.bindings])
+            name: Requirements([(f, h, _configuration(h, name)) for f, h in self.bindings])
             for name in dict.fromkeys(names or [Configuration().name])
         }
 

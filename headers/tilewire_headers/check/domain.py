@@ -6,7 +6,7 @@ A counterpart is the schema's statement of what one C function must compute.
 from collections.abc import Iterator
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, IntType, Op
+from tilewire.expr.nodes import Expr, IntType, Operator
 from tilewire.layout.header import Counterpart
 from tilewire_headers.findings import RESULT_NAME
 
@@ -34,10 +34,14 @@ def stated_domain(counterpart: Counterpart) -> Expr:
     """The condition that the binding itself puts on the inputs, with their ranges."""
     variables = e.variables(counterpart.requires, *outputs_of(counterpart).values())
     bounds = [
-        e.binary(Op.LE, v, e.const(v.bound, v.type)) for v in variables if v.bound < v.type.maximum
+        e.binary(Operator.LE, v, e.const(v.bound, v.type))
+        for v in variables
+        if v.bound < v.type.maximum
     ]
     bounds += [
-        e.binary(Op.GE, v, e.const(v.low, v.type)) for v in variables if v.low > v.type.minimum
+        e.binary(Operator.GE, v, e.const(v.low, v.type))
+        for v in variables
+        if v.low > v.type.minimum
     ]
     return e.all_of([counterpart.requires, *bounds])
 
@@ -55,12 +59,12 @@ def defined(root: Expr) -> Expr:
     """
 
     def visit(node: Expr, operands_defined: list[Expr]) -> Expr:
-        if node.op is Op.IF:
+        if node.op is Operator.IF:
             return e.both(operands_defined[0], e.choose(node.args[0], *operands_defined[1:]))
         result = e.all_of([*operands_defined, _defined_when(node)])
-        if node.op in (Op.BOTH, Op.EITHER):
+        if node.op in (Operator.BOTH, Operator.EITHER):
             for operand, is_defined in zip(node.args, operands_defined, strict=True):
-                settles = e.negate(operand) if node.op is Op.BOTH else operand
+                settles = e.negate(operand) if node.op is Operator.BOTH else operand
                 result = e.either(result, e.both(is_defined, settles))
         return result
 
@@ -72,7 +76,7 @@ def preconditions(counterpart: Counterpart) -> Iterator[str]:
     for node in e.nodes(*outputs_of(counterpart).values()):
         if _defined_when(node) is not e.TRUE:
             operand = _spell(node.args[1])
-            if node.op in (Op.DIV, Op.MOD):
+            if node.op in (Operator.DIV, Operator.MOD):
                 yield f"{operand} is not 0"
             else:
                 yield f"{operand} < {node.type.bits}"
@@ -80,10 +84,10 @@ def preconditions(counterpart: Counterpart) -> Iterator[str]:
 
 def _defined_when(node: Expr) -> Expr:
     """The condition under which C defines this one operation."""
-    if node.op in (Op.DIV, Op.MOD):
+    if node.op in (Operator.DIV, Operator.MOD):
         return e.truth(node.args[1])
-    if node.op in (Op.SHL, Op.SHR) and node.args[1].bound >= node.type.bits:
-        return e.binary(Op.LT, node.args[1], e.const(node.type.bits))
+    if node.op in (Operator.SHL, Operator.SHR) and node.args[1].bound >= node.type.bits:
+        return e.binary(Operator.LT, node.args[1], e.const(node.type.bits))
     return e.TRUE
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tilewire.errors import CannotCheckError
 from tilewire.report import Status
-from tilewire_headers.check.contracts import Expected
+from tilewire_headers.check.contracts import Requirements
 from tilewire_headers.check.domain import outputs_of
 from tilewire_headers.check.execution import compare_compiled, replayed
 from tilewire_headers.check.proofs import Counterexample, Proof
@@ -55,7 +55,7 @@ class FunctionChecker:
         self.hazards: dict[tuple[str, Place, str], HeaderFinding] = {}
         self._results: dict[object, _FunctionResult] = {}
 
-    def check(self, header: CHeader, expected: Expected) -> Iterator[HeaderFinding]:
+    def check(self, header: CHeader, expected: Requirements) -> Iterator[HeaderFinding]:
         """The findings about the bound functions under one configuration."""
         results: dict[str, _FunctionResult] = {}
         fresh: dict[str, _FunctionResult] = {}
@@ -78,7 +78,7 @@ class FunctionChecker:
                 self._search_hazards(header, behaviours, name)
         yield from _causes_first(results)
 
-    def _prove(self, header: CHeader, name: str, expected: Expected) -> _FunctionResult:
+    def _prove(self, header: CHeader, name: str, expected: Requirements) -> _FunctionResult:
         """Try to prove one function. Whatever prevents that becomes a finding."""
         function, result = header.functions[name], _FunctionResult()
 

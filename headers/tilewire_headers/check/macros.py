@@ -2,12 +2,12 @@
 
 from tilewire.expr.nodes import U32, U64, Expr, IntType
 from tilewire.layout.header import Counterpart
-from tilewire_headers.check.contracts import Expected
+from tilewire_headers.check.contracts import Requirements
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.preprocess import Macro
 
 
-def macro_functions(header: CHeader, expected: Expected) -> bytes:
+def macro_functions(header: CHeader, expected: Requirements) -> bytes:
     """C to append to a header, which turns each bound macro into a function of the same name.
 
     A wrapper first expands the macro. Only after all the wrappers are the macros undefined, since

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from tilewire.errors import CannotCheckError
-from tilewire_headers.check.contracts import Contract, Expected
+from tilewire_headers.check.contracts import Contract, Requirements
 from tilewire_headers.check.macros import macro_functions
 from tilewire_headers.config import DEFAULT
 from tilewire_headers.reader import CHeader, Options, read_header
@@ -20,7 +20,7 @@ class Reading(NamedTuple):
 
     label: str
     header: CHeader
-    expected: Expected
+    expected: Requirements
 
 
 class ReadingPlan(NamedTuple):
@@ -28,7 +28,7 @@ class ReadingPlan(NamedTuple):
 
     label: str
     options: Options
-    expected: Expected
+    expected: Requirements
 
 
 def configurations_note(readings: Sequence[Reading]) -> str:
@@ -105,7 +105,7 @@ def identify(data: bytes, contracts: Collection[Contract]) -> Contract | None:
     return best if share > 0.5 else None
 
 
-def _selected_expectation(plan: ReadingPlan, header: CHeader, contract: Contract) -> Expected:
+def _selected_expectation(plan: ReadingPlan, header: CHeader, contract: Contract) -> Requirements:
     """What is expected of a reading, given that the user's own `-D` may select a configuration."""
     given = {define.partition("=")[0] for define in plan.options.defines}
     if plan.expected.defines:

@@ -12,7 +12,7 @@ from tilewire.documents import StoredFormat
 from tilewire.layout.header import Counterpart
 from tilewire.report import Evidence, Status
 from tilewire_headers.check.constants import compare_values, unbound
-from tilewire_headers.check.contracts import Contract, Expected
+from tilewire_headers.check.contracts import Contract, Requirements
 from tilewire_headers.check.facts import header_facts
 from tilewire_headers.findings import (
     HeaderFinding,
@@ -150,7 +150,7 @@ def _calls(table: Mapping[str, Any]) -> Calls:
 
 
 def _constant_findings(
-    recording: HeaderRecording, configuration: str, expected: Expected
+    recording: HeaderRecording, configuration: str, expected: Requirements
 ) -> Iterator[HeaderFinding]:
     file = recording.file_name
     if configuration not in recording.constants:
@@ -163,7 +163,7 @@ def _constant_findings(
 
 
 def _function_findings(
-    recording: HeaderRecording, configuration: str, expected: Expected
+    recording: HeaderRecording, configuration: str, expected: Requirements
 ) -> Iterator[HeaderFinding]:
     recorded = recording.calls.get(configuration, {})
     for name in dict.fromkeys([*expected.functions, *recorded]):

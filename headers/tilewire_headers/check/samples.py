@@ -9,7 +9,7 @@ import numpy as np
 from tilewire.expr import nodes as e
 from tilewire.expr.arrays import Array, evaluate_arrays
 from tilewire.expr.edges import edge_values
-from tilewire.expr.nodes import WORD_MAX, Expr, Op
+from tilewire.expr.nodes import WORD_MAX, Expr, Operator
 from tilewire.layout.header import Counterpart
 from tilewire_headers.check.domain import domain, input_types, inputs_of, outputs_of
 
@@ -53,7 +53,7 @@ def _alternatives(verdict: Expr) -> list[Expr]:
     """The alternatives by which an input is accepted, such as one for each phase."""
     return (
         [way for side in verdict.args for way in _alternatives(side)]
-        if verdict.op is Op.EITHER
+        if verdict.op is Operator.EITHER
         else [verdict]
     )
 
@@ -75,9 +75,9 @@ class _Sampler:
         self.equations = [
             (self.names.index(one.name), other)
             for node in nodes
-            if node.op in (Op.EQ, Op.NE)
+            if node.op in (Operator.EQ, Operator.NE)
             for one, other in (node.args, node.args[::-1])
-            if one.op is Op.VAR and other.args
+            if one.op is Operator.VAR and other.args
         ]
 
     def draw(self, count: int) -> Array:

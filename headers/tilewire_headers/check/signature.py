@@ -147,9 +147,9 @@ def within_members(found: Match, ranges: Mapping[str, tuple[int, int]]) -> Match
         low, high = ranges.get(slot.path.removeprefix("."), (kind.minimum, kind.maximum))
         if ctype.bits < kind.bits and least <= low and high <= most:
             member = e.var(name, type=kind)
-            limits.append(e.binary(e.Op.LE, member, e.const(min(most, kind.maximum), kind)))
+            limits.append(e.binary(e.Operator.LE, member, e.const(min(most, kind.maximum), kind)))
             if kind.signed:
-                limits.append(e.binary(e.Op.GE, member, e.const(least, kind)))
+                limits.append(e.binary(e.Operator.GE, member, e.const(least, kind)))
     return found._replace(counterpart=found.counterpart._replace(requires=e.all_of(limits)))
 
 

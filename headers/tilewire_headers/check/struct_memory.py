@@ -6,7 +6,7 @@ from itertools import groupby
 
 from tilewire.expr import nodes as e
 from tilewire.expr.integers import int_type
-from tilewire.expr.nodes import WORD_BITS, Expr, Op
+from tilewire.expr.nodes import WORD_BITS, Expr, Operator
 from tilewire_headers.reader.scope import CFunction
 from tilewire_headers.reader.types import Array, CRecord, CType, Integer, Pointer, scalars_of
 
@@ -69,11 +69,11 @@ def _integer_from_bits(places: Sequence[int], words: Sequence[Expr], signed: boo
     for _, run in groupby(enumerate(places), lambda bit: (bit[1] - bit[0], bit[1] // WORD_BITS)):
         (first, place), *others = run
         index, shift = divmod(place, WORD_BITS)
-        part = e.binary(Op.SHR, words[index], e.const(shift))
-        part = e.cast(e.binary(Op.AND, part, e.const((2 << len(others)) - 1)), kind)
-        value = e.binary(Op.OR, value, e.binary(Op.SHL, part, e.const(first)))
+        part = e.binary(Operator.SHR, words[index], e.const(shift))
+        part = e.cast(e.binary(Operator.AND, part, e.const((2 << len(others)) - 1)), kind)
+        value = e.binary(Operator.OR, value, e.binary(Operator.SHL, part, e.const(first)))
     if not signed:
         return value
     spare = e.const(kind.bits - len(places))
-    raised = e.cast(e.binary(Op.SHL, value, spare), int_type(kind.bits, True))
-    return e.binary(Op.SHR, raised, spare)
+    raised = e.cast(e.binary(Operator.SHL, value, spare), int_type(kind.bits, True))
+    return e.binary(Operator.SHR, raised, spare)

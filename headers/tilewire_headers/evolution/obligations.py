@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 from tilewire.layout import Level
 from tilewire.layout.fields import Slot
 from tilewire_headers.evolution.side import VersionView
@@ -54,9 +54,9 @@ def _equal(left: Expr, right: Expr) -> Expr:
     """Equal as integers. In C, an unsigned 0xFFFFFFFF would equal a signed -1."""
     if left is right:
         return e.TRUE
-    signs = (e.binary(Op.GE, x, e.const(0, x.type)) for x in (left, right) if x.type.signed)
+    signs = (e.binary(Operator.GE, x, e.const(0, x.type)) for x in (left, right) if x.type.signed)
     has_mixed_signs = left.type.signed != right.type.signed
-    return e.all_of([e.binary(Op.EQ, left, right), *(signs if has_mixed_signs else ())])
+    return e.all_of([e.binary(Operator.EQ, left, right), *(signs if has_mixed_signs else ())])
 
 
 def _same(subject: str, meant: Expr, read: Expr, unless: Expr = e.FALSE) -> Obligation:

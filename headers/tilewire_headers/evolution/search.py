@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 from tilewire_headers.evolution.obligations import Obligation
 from tilewire_headers.proof.integers import Number
 from tilewire_headers.proof.solver import SolverTimeoutError, find
@@ -110,7 +110,9 @@ class BreakSearch:
             self._small[legal] = self._find(given, shrink=True)
         if small := self._small[legal]:
             kept = set(e.variables(legal)) - set(e.variables(fails))
-            pins = [e.binary(Op.EQ, v, e.const(small(v))) for v in e.variables(legal) if v in kept]
+            pins = [
+                e.binary(Operator.EQ, v, e.const(small(v))) for v in e.variables(legal) if v in kept
+            ]
             if found := self._find([*pins, *given, fails], shrink=True):
                 return found
         return self._find([*given, fails], shrink=True)
@@ -119,7 +121,9 @@ class BreakSearch:
         condition = e.all_of(conditions)
         # Masked inputs shrink the solver's dividers and multipliers to a few bits.
         masked = {
-            v.name: e.binary(Op.AND, v, e.const(self.small_masks.get(v.name, _SMALL_CONTEXT_MASK)))
+            v.name: e.binary(
+                Operator.AND, v, e.const(self.small_masks.get(v.name, _SMALL_CONTEXT_MASK))
+            )
             for v in e.variables(condition)
         }
         with suppress(SolverTimeoutError):

@@ -119,5 +119,5 @@ class VersionView:
                 return None
             else:
                 kinds.append(self.variant.block_type)
-                inputs |= {e.Input(n, name): self.raw(s) for n, s in self.variant.slots.items()}
+                inputs |= {e.InputName(n, name): self.raw(s) for n, s in self.variant.slots.items()}
         return with_build(e.substitute(formula.expression(kinds), inputs), self.build)

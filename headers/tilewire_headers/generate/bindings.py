@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input, IntType, Op
+from tilewire.expr.nodes import Expr, InputName, IntType, Operator
 from tilewire.layout import Family, Header
 from tilewire.layout.header import Counterpart, Parameter
 from tilewire_headers.generate.c import c_header_name, helpers_used
@@ -52,9 +52,9 @@ def _byte_functions(plan: FamilyPlan) -> Iterator[tuple[str, Counterpart]]:
     stored: dict[str, Expr] = {}
     for index, byte in enumerate(data.inputs):
         word, shift = plan.family.words[index // 4], e.const(index % 4 * 8)
-        part = e.binary(Op.SHL, e.var(byte, 0xFF), shift)
-        loaded[word.name] = e.binary(Op.OR, loaded[word.name], part)
-        stored[byte] = e.binary(Op.AND, e.binary(Op.SHR, word, shift), e.const(0xFF))
+        part = e.binary(Operator.SHL, e.var(byte, 0xFF), shift)
+        loaded[word.name] = e.binary(Operator.OR, loaded[word.name], part)
+        stored[byte] = e.binary(Operator.AND, e.binary(Operator.SHR, word, shift), e.const(0xFF))
     yield f"{plan.prefix}_load", Counterpart((data, words), None, loaded)
     yield f"{plan.prefix}_store", Counterpart((words, data), None, stored)
 
@@ -68,19 +68,23 @@ def _with_guards(root: Expr) -> Expr:
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         result = e.rebuilt(node, args)
-        if node.op in (Op.DIV, Op.MOD):
-            by_zero = e.const(node.type.wrap(-1), node.type) if node.op is Op.DIV else args[0]
+        if node.op in (Operator.DIV, Operator.MOD):
+            by_zero = e.const(node.type.wrap(-1), node.type) if node.op is Operator.DIV else args[0]
             if node.type.signed:  # MIN / -1 is spelled out as well, as the helper has it
                 zero = e.const(0, node.type)
-                negated = e.binary(Op.SUB, zero, args[0]) if node.op is Op.DIV else zero
-                result = e.choose(e.binary(Op.EQ, args[1], e.const(-1, node.type)), negated, result)
+                negated = e.binary(Operator.SUB, zero, args[0]) if node.op is Operator.DIV else zero
+                result = e.choose(
+                    e.binary(Operator.EQ, args[1], e.const(-1, node.type)), negated, result
+                )
             return e.choose(e.truth(args[1]), result, by_zero)
-        if node.op in (Op.SHL, Op.SHR):
-            bits, is_filled = node.type.bits, node.op is Op.SHR and node.type.signed
+        if node.op in (Operator.SHL, Operator.SHR):
+            bits, is_filled = node.type.bits, node.op is Operator.SHR and node.type.signed
             emptied = (
-                e.binary(Op.SHR, args[0], e.const(bits - 1)) if is_filled else e.const(0, node.type)
+                e.binary(Operator.SHR, args[0], e.const(bits - 1))
+                if is_filled
+                else e.const(0, node.type)
             )
-            return e.choose(e.binary(Op.LT, args[1], e.const(bits)), result, emptied)
+            return e.choose(e.binary(Operator.LT, args[1], e.const(bits)), result, emptied)
         return result
 
     return e.fold(root, visit)
@@ -94,7 +98,9 @@ def _subjects(plan: FamilyPlan, block: BlockPlan | None, in_context: bool) -> tu
     fields = {m: block.variant.slots[n].type for n, m in block.members.items()} if block else {}
     context = {m: plan.context_types[n] for n, m in plan.context.items() if in_context}
     return tuple(
-        Parameter(owner, "struct", 0, tuple(types), {Input(m, owner): t for m, t in types.items()})
+        Parameter(
+            owner, "struct", 0, tuple(types), {InputName(m, owner): t for m, t in types.items()}
+        )
         for owner, types in (("block", fields), ("context", context))
         if types
     )
@@ -103,8 +109,8 @@ def _subjects(plan: FamilyPlan, block: BlockPlan | None, in_context: bool) -> tu
 def _on_parameters(
     plan: FamilyPlan, block: BlockPlan | None, value: Expr, arguments: Mapping[str, str] = {}
 ) -> Expr:
-    names = {name: Input(member, "context") for name, member in plan.context.items()}
-    fields = {n: Input(member, "block") for n, member in block.members.items()} if block else {}
+    names = {name: InputName(member, "context") for name, member in plan.context.items()}
+    fields = {n: InputName(member, "block") for n, member in block.members.items()} if block else {}
     renamed: dict[str, str] = dict([*names.items(), *arguments.items(), *fields.items()])
     used = (variable for variable in e.variables(value) if variable.name in renamed)
     return _with_guards(
@@ -134,9 +140,9 @@ def _methods(plan: FamilyPlan, block: BlockPlan) -> Iterator[tuple[str, Counterp
     yield "fits", Counterpart(subject, fits)
     packed = dict.fromkeys(words[: len(block.packed)], e.ZERO)
     for name, slot in variant.slots.items():
-        member = e.var(Input(block.members[name], "block"), type=slot.type)
+        member = e.var(InputName(block.members[name], "block"), type=slot.type)
         for index, part in slot.stored(member).items():
-            packed[words[index]] = e.binary(Op.OR, packed[words[index]], part)
+            packed[words[index]] = e.binary(Operator.OR, packed[words[index]], part)
     holds = e.all_of(rule.expr for rule in block.judged(in_context=False))
     if variant.layout.has_unions:
         holds = variant.on_words(holds, block.packed)

@@ -3,16 +3,22 @@
 from typing import NamedTuple
 
 from tilewire.expr.integers import int_type
-from tilewire.expr.nodes import I32, I64, U32, U64, Expr, IntType, Op
+from tilewire.expr.nodes import I32, I64, U32, U64, Expr, IntType, Operator
 
-_NAMES = {Op.DIV: "div", Op.MOD: "mod", Op.SHL: "shl", Op.SHR: "shr", Op.MUL_FITS: "mul_fits"}
-_SHIFTS = (Op.SHL, Op.SHR)
+_NAMES = {
+    Operator.DIV: "div",
+    Operator.MOD: "mod",
+    Operator.SHL: "shl",
+    Operator.SHR: "shr",
+    Operator.MUL_FITS: "mul_fits",
+}
+_SHIFTS = (Operator.SHL, Operator.SHR)
 
 
 class Helper(NamedTuple):
     """One operator on a parameter `a` of one type and a parameter `b` of another."""
 
-    op: Op
+    op: Operator
     left: IntType
     right: IntType
 
@@ -25,26 +31,26 @@ class Helper(NamedTuple):
     @property
     def result(self) -> str:
         """The C type that it returns."""
-        return "bool" if self.op is Op.MUL_FITS else str(self.left)
+        return "bool" if self.op is Operator.MUL_FITS else str(self.left)
 
     @property
     def value(self) -> str:
         """The C expression that it returns."""
         kind, bits, unsigned = self.left, self.left.bits, int_type(self.left.bits, False)
-        if self.op is Op.MUL_FITS:
+        if self.op is Operator.MUL_FITS:
             return _PRODUCT_FITS[kind]
         if not kind.signed:
             return {
-                Op.DIV: f"b != 0u ? a / b : 0x{kind.maximum:X}u",
-                Op.MOD: "b != 0u ? a % b : a",
-                Op.SHL: f"b < {bits}u ? a << b : 0u",
-                Op.SHR: f"b < {bits}u ? a >> b : 0u",
+                Operator.DIV: f"b != 0u ? a / b : 0x{kind.maximum:X}u",
+                Operator.MOD: "b != 0u ? a % b : a",
+                Operator.SHL: f"b < {bits}u ? a << b : 0u",
+                Operator.SHR: f"b < {bits}u ? a >> b : 0u",
             }[self.op]
         return {
-            Op.DIV: f"b == 0 ? -1 : b == -1 ? ({kind})(0u - ({unsigned})a) : a / b",
-            Op.MOD: "b == 0 ? a : b == -1 ? 0 : a % b",
-            Op.SHL: f"b < {bits}u ? ({kind})(({unsigned})a << b) : 0",
-            Op.SHR: f"a >> (b < {bits}u ? b : {bits - 1}u)",
+            Operator.DIV: f"b == 0 ? -1 : b == -1 ? ({kind})(0u - ({unsigned})a) : a / b",
+            Operator.MOD: "b == 0 ? a : b == -1 ? 0 : a % b",
+            Operator.SHL: f"b < {bits}u ? ({kind})(({unsigned})a << b) : 0",
+            Operator.SHR: f"a >> (b < {bits}u ? b : {bits - 1}u)",
         }[self.op]
 
 
@@ -73,6 +79,6 @@ def needs_guard(node: Expr) -> bool:
     if node.op not in _NAMES:
         return False
     right = node.args[1]
-    if node.op is Op.MUL_FITS or right.op is not Op.CONST:
+    if node.op is Operator.MUL_FITS or right.op is not Operator.CONST:
         return True
     return right.bound >= node.type.bits if node.op in _SHIFTS else right.bound in (0, -1)

@@ -7,14 +7,22 @@ from typing import NamedTuple
 
 from tilewire.expr import nodes as e
 from tilewire.expr.integers import int_type
-from tilewire.expr.nodes import U32, Expr, IntType, Op
+from tilewire.expr.nodes import U32, Expr, IntType, Operator
 from tilewire_headers.generate.c_helpers import Helper, needs_guard, rust_type
 from tilewire_headers.generate.text import UniqueNames
 
-_CHAINS = (Op.ADD, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.BOTH, Op.EITHER)
-_BITWISE = (Op.AND, Op.OR, Op.XOR)
-_PRODUCTS = (Op.MUL, Op.DIV, Op.MOD)
-_SUMS = (Op.ADD, Op.SUB)
+_CHAINS = (
+    Operator.ADD,
+    Operator.MUL,
+    Operator.AND,
+    Operator.OR,
+    Operator.XOR,
+    Operator.BOTH,
+    Operator.EITHER,
+)
+_BITWISE = (Operator.AND, Operator.OR, Operator.XOR)
+_PRODUCTS = (Operator.MUL, Operator.DIV, Operator.MOD)
+_SUMS = (Operator.ADD, Operator.SUB)
 _WORTH_A_NAME = 24
 """A repeated part that is shorter than this reads better in place."""
 
@@ -23,7 +31,7 @@ class Code(NamedTuple):
     """Source text, and its outermost operator unless it binds tighter than any."""
 
     text: str
-    op: Op | None = None
+    op: Operator | None = None
 
 
 class Printer(ABC):
@@ -57,17 +65,17 @@ class Printer(ABC):
             self._done[node] = code
         return self._done[node]
 
-    def operand(self, node: Expr, parent: Op, *, first: bool = False) -> str:
+    def operand(self, node: Expr, parent: Operator, *, first: bool = False) -> str:
         """A part of an expression, in brackets unless every reader knows the precedence."""
         text, op = self.code(node)
         bare = (
             op is None
-            or op is Op.NOT
-            or (op is parent and op in _CHAINS and (first or op is not Op.MUL))
+            or op is Operator.NOT
+            or (op is parent and op in _CHAINS and (first or op is not Operator.MUL))
             or (op in _PRODUCTS and parent in _SUMS)
             or (op in _SUMS and parent in _SUMS and first)
             or (op in (*_PRODUCTS, *_SUMS) and parent in e.COMPARISONS)
-            or (op in e.COMPARISONS and parent in (Op.BOTH, Op.EITHER, Op.IF))
+            or (op in e.COMPARISONS and parent in (Operator.BOTH, Operator.EITHER, Operator.IF))
         )
         return text if bare else f"({text})"
 
@@ -75,7 +83,7 @@ class Printer(ABC):
         """A binary operator that C and Rust spell alike."""
         left, right = (
             self.literal(arg, hexadecimal=node.op in _BITWISE)
-            if arg.op is Op.CONST
+            if arg.op is Operator.CONST
             else self.operand(arg, node.op, first=not position)
             for position, arg in enumerate(node.args)
         )
@@ -103,31 +111,31 @@ class Printer(ABC):
         if (settled := _constant_truth(node)) is not None:
             return Code("true" if settled else "false")
         match node.op:
-            case Op.CONST:
+            case Operator.CONST:
                 return Code(self.literal(node))
-            case Op.VAR:
+            case Operator.VAR:
                 return Code(self._inputs[node.name])
-            case Op.NAMED:
+            case Operator.NAMED:
                 return self.code(node.args[0])
-            case Op.NOT:
-                return Code(f"!{self.operand(node.args[0], Op.NOT)}", Op.NOT)
+            case Operator.NOT:
+                return Code(f"!{self.operand(node.args[0], Operator.NOT)}", Operator.NOT)
             case _:
                 return self.operation(node)
 
 
 def _constant_truth(node: Expr) -> bool | None:
     """The value of a condition that compilers would warn is always the same."""
-    if node.op is Op.CONST and node.is_bool:
+    if node.op is Operator.CONST and node.is_bool:
         return bool(node.bound)
-    if node.op in (Op.BOTH, Op.EITHER):
+    if node.op in (Operator.BOTH, Operator.EITHER):
         return _constant_truth_of_chain(node)
-    if node.op not in e.COMPARISONS or node.op is Op.MUL_FITS:
+    if node.op not in e.COMPARISONS or node.op is Operator.MUL_FITS:
         return None
     compare, (left, right) = e.COMPARISONS[node.op], node.args
     if left is right:
         return compare(0, 0)
     ends = [_type_range(arg) for arg in node.args]
-    if node.op in (Op.EQ, Op.NE):
+    if node.op in (Operator.EQ, Operator.NE):
         apart = ends[0][1] < ends[1][0] or ends[1][1] < ends[0][0]
         return compare(0, 1) if apart else None
     outcomes = {compare(a, b) for a in ends[0] for b in ends[1]}
@@ -136,27 +144,27 @@ def _constant_truth(node: Expr) -> bool | None:
 
 def _type_range(node: Expr) -> tuple[int, int]:
     """The least and the greatest value that a compiler can see for a node from its types."""
-    if node.op is Op.CONST:
+    if node.op is Operator.CONST:
         return node.bound, node.bound
-    if node.op is Op.CAST:
+    if node.op is Operator.CAST:
         low, high = _type_range(node.args[0])
         if node.type.minimum <= low and high <= node.type.maximum:
             return low, high
     return node.type.minimum, node.type.maximum
 
 
-def _links(node: Expr, op: Op) -> list[Expr]:
+def _links(node: Expr, op: Operator) -> list[Expr]:
     return [link for arg in node.args for link in _links(arg, op)] if node.op is op else [node]
 
 
 def _constant_truth_of_chain(node: Expr) -> bool | None:
     """The constant value, if any, of an `&&` or `||` chain such as `x == 0 || x >= 1`."""
-    deciding, links = node.op is Op.EITHER, _links(node, node.op)
+    deciding, links = node.op is Operator.EITHER, _links(node, node.op)
     if any(e.negate(link) in links for link in links):
         return deciding
     tests: dict[Expr, list[Expr]] = {}
     for link in links:
-        if link.op in e.COMPARISONS and link.args[1].op is Op.CONST:
+        if link.op in e.COMPARISONS and link.args[1].op is Operator.CONST:
             tests.setdefault(link.args[0], []).append(link)
     for tested, group in tests.items():
         low, high = _type_range(tested)
@@ -192,25 +200,28 @@ class CPrinter(Printer):
         return f"const {'bool' if node.is_bool else node.type} {name} = {text};"
 
     def operation(self, node: Expr) -> Code:
-        if node.op is Op.IF:
-            test, then, otherwise = (self.operand(arg, Op.IF) for arg in node.args)
+        if node.op is Operator.IF:
+            test, then, otherwise = (self.operand(arg, Operator.IF) for arg in node.args)
             rest = self.code(node.args[2])
-            return Code(f"{test} ? {then} : {rest.text if rest.op is Op.IF else otherwise}", Op.IF)
+            return Code(
+                f"{test} ? {then} : {rest.text if rest.op is Operator.IF else otherwise}",
+                Operator.IF,
+            )
         if needs_guard(node):
             left, right = (self.code(arg).text for arg in node.args)
             helper = Helper(node.op, *(arg.type for arg in node.args))
             return Code(f"{self._prefix}_{helper.name}({left}, {right})")
-        if node.op is Op.CAST:
+        if node.op is Operator.CAST:
             return Code(self._cast(node.args[0], node.type))
-        if node.type.signed and node.op in (Op.ADD, Op.SUB, Op.MUL, Op.SHL):
+        if node.type.signed and node.op in (Operator.ADD, Operator.SUB, Operator.MUL, Operator.SHL):
             # Signed overflow is undefined in C, so the unsigned type does the work.
             left, right = (self._cast(arg, int_type(node.type.bits, False)) for arg in node.args)
-            right = self.code(node.args[1]).text if node.op is Op.SHL else right
+            right = self.code(node.args[1]).text if node.op is Operator.SHL else right
             return Code(f"({node.type})({left} {node.op.value} {right})")
         return self.infix(node)
 
     def _cast(self, node: Expr, kind: IntType) -> str:
-        return f"({kind}){self.operand(node, Op.CAST)}"
+        return f"({kind}){self.operand(node, Operator.CAST)}"
 
 
 class RustPrinter(Printer):
@@ -227,40 +238,45 @@ class RustPrinter(Printer):
         return f"let {name}: {'bool' if node.is_bool else rust_type(node.type)} = {text};"
 
     def operation(self, node: Expr) -> Code:
-        if node.op is Op.IF:
+        if node.op is Operator.IF:
             return self._choice(node)
-        if node.op is Op.CAST:
-            return Code(f"{self.operand(node.args[0], Op.CAST)} as {rust_type(node.type)}", Op.CAST)
-        if node.op not in (Op.ADD, Op.SUB, Op.MUL) and not needs_guard(node):
+        if node.op is Operator.CAST:
+            return Code(
+                f"{self.operand(node.args[0], Operator.CAST)} as {rust_type(node.type)}",
+                Operator.CAST,
+            )
+        if node.op not in (Operator.ADD, Operator.SUB, Operator.MUL) and not needs_guard(node):
             return self.infix(node)
         left, right = node.args
-        if left.op is Op.CONST and node.op in (Op.ADD, Op.MUL):
+        if left.op is Operator.CONST and node.op in (Operator.ADD, Operator.MUL):
             left, right = right, left
-        receiver = self._typed(left) if left.op is Op.CONST else self.operand(left, Op.NOT)
+        receiver = (
+            self._typed(left) if left.op is Operator.CONST else self.operand(left, Operator.NOT)
+        )
         kind, argument = node.type, self.code(right).text
         by_zero, rest, fill = f"{rust_type(kind)}::MAX", self.code(left).text, "0"
         if kind.signed:  # the other way for a division to fail is MIN / -1
-            is_zero = f"{self.operand(right, Op.EQ)} == 0"
+            is_zero = f"{self.operand(right, Operator.EQ)} == 0"
             by_zero = f"if {is_zero} {{ -1 }} else {{ {rest} }}"
             rest = f"if {is_zero} {{ {rest} }} else {{ 0 }}"
             fill = f"{receiver} >> {kind.bits - 1}"
-        if node.op in (Op.SHL, Op.SHR) and right.type != U32:
-            argument = f"{self.operand(right, Op.NOT)}.min(64) as u32"
+        if node.op in (Operator.SHL, Operator.SHR) and right.type != U32:
+            argument = f"{self.operand(right, Operator.NOT)}.min(64) as u32"
         method, fallback = {
-            Op.ADD: ("wrapping_add", ""),
-            Op.SUB: ("wrapping_sub", ""),
-            Op.MUL: ("wrapping_mul", ""),
-            Op.DIV: ("checked_div", f".unwrap_or({by_zero})"),
-            Op.MOD: ("checked_rem", f".unwrap_or({rest})"),
-            Op.SHL: ("checked_shl", ".unwrap_or(0)"),
-            Op.SHR: ("checked_shr", f".unwrap_or({fill})"),
-            Op.MUL_FITS: ("checked_mul", ".is_some()"),
+            Operator.ADD: ("wrapping_add", ""),
+            Operator.SUB: ("wrapping_sub", ""),
+            Operator.MUL: ("wrapping_mul", ""),
+            Operator.DIV: ("checked_div", f".unwrap_or({by_zero})"),
+            Operator.MOD: ("checked_rem", f".unwrap_or({rest})"),
+            Operator.SHL: ("checked_shl", ".unwrap_or(0)"),
+            Operator.SHR: ("checked_shr", f".unwrap_or({fill})"),
+            Operator.MUL_FITS: ("checked_mul", ".is_some()"),
         }[node.op]
         return Code(f"{receiver}.{method}({argument}){fallback}")
 
     def _typed(self, node: Expr) -> str:
         """A value whose type does not wait on inference, as that of a bare literal would."""
-        is_bare = node.op is Op.CONST and not node.is_bool and node.type == U32
+        is_bare = node.op is Operator.CONST and not node.is_bool and node.type == U32
         return self.code(node).text + ("u32" if is_bare else "")
 
     def _choice(self, node: Expr) -> Code:
@@ -269,5 +285,5 @@ class RustPrinter(Printer):
         if then is e.ONE and otherwise is e.ZERO:
             return Code(f"u32::from({condition})")
         rest = self.code(otherwise)
-        tail = rest.text if rest.op is Op.IF else f"{{ {rest.text} }}"
-        return Code(f"if {condition} {{ {self._typed(then)} }} else {tail}", Op.IF)
+        tail = rest.text if rest.op is Operator.IF else f"{{ {rest.text} }}"
+        return Code(f"if {condition} {{ {self._typed(then)} }} else {tail}", Operator.IF)

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input
+from tilewire.expr.nodes import Expr, InputName
 from tilewire.expr.tracing import Term, trace
 from tilewire.layout import Family
 from tilewire.layout.formulas import Formula, symbols
@@ -30,7 +30,7 @@ class Computation(NamedTuple):
     formula: Formula[..., Any] | None = None
 
 
-def context_inputs(*values: Expr) -> list[Input]:
+def context_inputs(*values: Expr) -> list[InputName]:
     """The `build.x` and `descriptor.x` that the expressions read."""
     return [v.name for v in e.variables(*values) if v.name.owner in ("build", "descriptor")]
 
@@ -76,7 +76,7 @@ def _traced(family: Family[Any], formula: Formula[..., Any]) -> Iterator[Computa
     blocks = []
     for name, records in formula.parameters.items():
         if not records:
-            given[name] = Term(e.var(Input(name, ARGUMENT), type=formula.integer_types[name]))
+            given[name] = Term(e.var(InputName(name, ARGUMENT), type=formula.integer_types[name]))
         elif family.build_type in records:
             given[name] = symbols(family.build_type, "build")
         elif family.descriptor_type in records:
@@ -105,7 +105,7 @@ def _sizes(family: Family[Any]) -> Iterator[Computation]:
 
 def _spellings(family: Family[Any]) -> Iterator[Computation]:
     for name, respell in family.canonical.items():
-        term: Any = Term(e.var(Input("value", ARGUMENT)))
+        term: Any = Term(e.var(InputName("value", ARGUMENT)))
         value = trace(partial(respell, term), f"canonical {name}")
         meaning = f"What a host writes to {name}, which has two spellings of one meaning."
         yield Computation(f"canonical_{name}", meaning, None, ("value",), value)

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 from tilewire.number_text import show_number
 from tilewire_headers.generate.picture import printable
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]|(?<=^\d)[.)]")
 _SIMPLE_CODE = re.compile(r"(`[\w .,=()-]+`)")
 _LONGEST_FORMULA = 110
-_SUMS, _PRODUCTS = (Op.ADD, Op.SUB), (Op.MUL, Op.DIV, Op.MOD)
+_SUMS, _PRODUCTS = (Operator.ADD, Operator.SUB), (Operator.MUL, Operator.DIV, Operator.MOD)
 
 
 def text(value: object) -> str:
@@ -51,9 +51,9 @@ def _literal(piece: str) -> str:
 
 
 def _spell(node: Expr, args: list[str | None]) -> str | None:
-    if node.op is Op.CONST:
+    if node.op is Operator.CONST:
         return show_number(node.bound)
-    if node.op in (Op.VAR, Op.NAMED):
+    if node.op in (Operator.VAR, Operator.NAMED):
         return node.name
     if None in args:
         return None
@@ -62,13 +62,13 @@ def _spell(node: Expr, args: list[str | None]) -> str | None:
         for at, (arg, spelled) in enumerate(zip(node.args, args, strict=True))
     ]
     match node.op:
-        case Op.NOT:
+        case Operator.NOT:
             whole = f"!{parts[0]}"
-        case Op.CAST:
+        case Operator.CAST:
             whole = f"({node.type}){parts[0]}"
-        case Op.IF:
+        case Operator.IF:
             whole = f"{parts[0]} ? {parts[1]} : {parts[2]}"
-        case Op.MUL_FITS:
+        case Operator.MUL_FITS:
             whole = f"product_fits({args[0]}, {args[1]})"
         case _:
             whole = f" {node.op.value} ".join(parts)
@@ -77,10 +77,17 @@ def _spell(node: Expr, args: list[str | None]) -> str | None:
 
 def _needs_brackets(parent: Expr, child: Expr, position: int) -> bool:
     """Only the precedence that everybody knows is relied on."""
-    if child.op in (Op.CONST, Op.VAR, Op.NAMED, Op.NOT, Op.CAST, Op.MUL_FITS):
+    if child.op in (
+        Operator.CONST,
+        Operator.VAR,
+        Operator.NAMED,
+        Operator.NOT,
+        Operator.CAST,
+        Operator.MUL_FITS,
+    ):
         return False
-    if parent.op in (Op.IF, Op.BOTH, Op.EITHER):
-        is_chain = child.op is parent.op and child.op is not Op.IF
+    if parent.op in (Operator.IF, Operator.BOTH, Operator.EITHER):
+        is_chain = child.op is parent.op and child.op is not Operator.IF
         return not (is_chain or child.op in (*e.COMPARISONS, *_SUMS, *_PRODUCTS))
     if parent.op in e.COMPARISONS:
         return child.op not in (*_SUMS, *_PRODUCTS)

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import U32, Expr, IntType, Op
+from tilewire.expr.nodes import U32, Expr, IntType, Operator
 from tilewire.layout import Family
 from tilewire.layout.fields import Slot
 from tilewire.layout.rules import Rule
@@ -126,12 +126,14 @@ class BlockPlan:
         for slot in self.variant.slots.values():
             member, kind = _member(slot), slot.type
             if slot.minimum > kind.minimum:
-                conditions.append(e.binary(Op.GE, member, e.const(slot.minimum, kind)))
+                conditions.append(e.binary(Operator.GE, member, e.const(slot.minimum, kind)))
             if slot.maximum < kind.maximum:
-                conditions.append(e.binary(Op.LE, member, e.const(slot.maximum, kind)))
+                conditions.append(e.binary(Operator.LE, member, e.const(slot.maximum, kind)))
             if slot.arms:
-                is_kept = e.binary(Op.EQ, member, slot.value(self.packed))
-                conditions.append(e.either(e.binary(Op.EQ, member, e.const(0, kind)), is_kept))
+                is_kept = e.binary(Operator.EQ, member, slot.value(self.packed))
+                conditions.append(
+                    e.either(e.binary(Operator.EQ, member, e.const(0, kind)), is_kept)
+                )
         return e.all_of(conditions)
 
     @cached_property
@@ -140,11 +142,13 @@ class BlockPlan:
         words = [e.ZERO] * -(-self.variant.size_bytes // 4)
         for slot in self.variant.slots.values():
             if slot.is_plain:  # it needs no mask
-                parts = {slot.word_index: e.binary(Op.SHL, _member(slot), e.const(slot.bit_offset))}
+                parts = {
+                    slot.word_index: e.binary(Operator.SHL, _member(slot), e.const(slot.bit_offset))
+                }
             else:
                 parts = slot.stored(_member(slot))
             for index, part in parts.items():
-                words[index] = e.binary(Op.OR, words[index], part)
+                words[index] = e.binary(Operator.OR, words[index], part)
         return words
 
     def judged(self, *, in_context: bool) -> list[Rule]:
@@ -265,7 +269,7 @@ def _member(slot: Slot) -> Expr:
 
 def _named(arguments: tuple[str, ...]) -> dict[str, str]:
     scope = UniqueNames(("block", "context"))
-    return {e.Input(name, ARGUMENT): scope.claim(identifier(name)) for name in arguments}
+    return {e.InputName(name, ARGUMENT): scope.claim(identifier(name)) for name in arguments}
 
 
 @cache

@@ -13,7 +13,7 @@ from tilewire.cli.output import plain, table_lines
 from tilewire.dumps import Chunk
 from tilewire.errors import InputError
 from tilewire.explain.block import Explanation, Judge
-from tilewire.expr.nodes import Input
+from tilewire.expr.nodes import InputName
 from tilewire.layout import Family
 
 _FEW = 8
@@ -52,7 +52,7 @@ class Scan:
         self.judge = judge
         self.total = self.broken = 0
         self.counts: Counter[str] = Counter()
-        self.unevaluated: dict[str, tuple[Input, ...]] = {}
+        self.unevaluated: dict[str, tuple[InputName, ...]] = {}
         # Reading ahead finds any fault in a small dump before a word is printed.
         rest, ahead, size_bytes = iter(framed(judge.family, chunks)), [], 0
         for chunk in rest:

@@ -9,7 +9,7 @@ from click import style
 
 from tilewire.cli.output import plain, table_lines
 from tilewire.explain.block import Explanation, differences, value_name
-from tilewire.expr.nodes import Input
+from tilewire.expr.nodes import InputName
 from tilewire.layout import Level, Problem, Region
 from tilewire.layout.fields import Slot, by_word
 from tilewire.layout.leaves import Path
@@ -80,7 +80,7 @@ def problem_lines(problem: Problem) -> Iterator[str]:
     yield from wrapped(f"remedy: {problem.remedy}", "  ")
 
 
-def unevaluated_lines(needs: Mapping[str, Sequence[Input]]) -> Iterator[str]:
+def unevaluated_lines(needs: Mapping[str, Sequence[InputName]]) -> Iterator[str]:
     """The rules that were passed over, by the options that would supply what they need."""
     groups: dict[str, list[str]] = {}
     for name, inputs in needs.items():

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewire.explain.block import Judge
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input
+from tilewire.expr.nodes import Expr, InputName
 from tilewire.layout.batch import as_words, on_chunks
 from tilewire.layout.family import with_build
 
@@ -18,7 +18,7 @@ class Survey:
 
     def __init__(self, judge: Judge):
         self.counts: Counter[str] = Counter()
-        self.unevaluated: dict[str, tuple[Input, ...]] = {}
+        self.unevaluated: dict[str, tuple[InputName, ...]] = {}
         """For each rule that could not be evaluated, the build or descriptor values that it needs.
         """
         self._judge = judge

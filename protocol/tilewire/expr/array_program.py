@@ -13,7 +13,7 @@ import numpy as np
 
 from tilewire.expr import nodes as e
 from tilewire.expr.arrays import UFUNCS, Array, apply, dtype_of
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 
 
 class ArrayProgram:
@@ -26,9 +26,9 @@ class ArrayProgram:
         order, values = e.nodes(*roots), dict[Expr, Any]()
         uses = Counter(arg for node in order for arg in node.args) + Counter(roots)
         for node in order:
-            if node.op is Op.VAR:
+            if node.op is Operator.VAR:
                 values[node] = inputs[node.name]
-            elif node.op is Op.CONST:
+            elif node.op is Operator.CONST:
                 # NumPy would convert a scalar on every call, and is slow on a truth value alone.
                 values[node] = np.full(length if node.is_bool else (), node.bound, dtype_of(node))
             else:
@@ -58,13 +58,13 @@ class ArrayProgram:
         is_uniform = all(arg.type is node.type for arg in node.args)
         if node.op in UFUNCS:
             self._call(UFUNCS[node.op], *args, out)
-        elif node.op in (Op.NAMED, Op.CAST):
+        elif node.op in (Operator.NAMED, Operator.CAST):
             self._call(np.copyto, out, args[0], casting="unsafe")
-        elif node.op in (Op.SHL, Op.SHR) and is_uniform:
-            self._call(np.left_shift if node.op is Op.SHL else np.right_shift, *args, out)
-        elif node.op is Op.IF:
+        elif node.op in (Operator.SHL, Operator.SHR) and is_uniform:
+            self._call(np.left_shift if node.op is Operator.SHL else np.right_shift, *args, out)
+        elif node.op is Operator.IF:
             self._choose(node, args, out)
-        elif node.op in (Op.DIV, Op.MOD) and not node.type.signed:
+        elif node.op in (Operator.DIV, Operator.MOD) and not node.type.signed:
             self._divide(node, args, out)
         else:
             self._call(lambda: np.copyto(out, apply(node, args)))
@@ -73,7 +73,7 @@ class ArrayProgram:
         """Select by arithmetic, as `np.where` branches on each element and has no `out`."""
         condition, then, otherwise = args
         keep = np.logical_and if node.is_bool else np.multiply
-        if node.args[2].op is Op.CONST and not node.args[2].bound:
+        if node.args[2].op is Operator.CONST and not node.args[2].bound:
             self._call(keep, then, condition, out)
             return
         self._call(np.bitwise_xor, then, otherwise, out)
@@ -83,12 +83,12 @@ class ArrayProgram:
     def _divide(self, node: Expr, args: list[Any], out: Array) -> None:
         """Append the calls for an unsigned `//` or `%`, with our results for a divisor of 0."""
         left, right = args
-        fixed = node.args[1].bound if node.args[1].op is Op.CONST else 0
-        if node.op is Op.MOD and fixed.bit_count() == 1:
+        fixed = node.args[1].bound if node.args[1].op is Operator.CONST else 0
+        if node.op is Operator.MOD and fixed.bit_count() == 1:
             self._call(np.bitwise_and, left, np.array(fixed - 1, out.dtype), out)
             return
         self._call(np.floor_divide, left, right, out)  # NumPy's x // 0 is 0
-        if node.op is Op.MOD:
+        if node.op is Operator.MOD:
             self._call(np.multiply, out, right, out)
             self._call(np.subtract, left, out, out)
         elif not fixed:

@@ -8,26 +8,26 @@ from numpy.typing import NDArray
 
 from tilewire.errors import InputError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input, Op
+from tilewire.expr.nodes import Expr, InputName, Operator
 
 Array = NDArray[Any]
 
-UFUNCS: Mapping[Op, np.ufunc] = {
-    Op.ADD: np.add,
-    Op.SUB: np.subtract,
-    Op.MUL: np.multiply,
-    Op.AND: np.bitwise_and,
-    Op.OR: np.bitwise_or,
-    Op.XOR: np.bitwise_xor,
-    Op.EQ: np.equal,
-    Op.NE: np.not_equal,
-    Op.LT: np.less,
-    Op.LE: np.less_equal,
-    Op.GT: np.greater,
-    Op.GE: np.greater_equal,
-    Op.NOT: np.logical_not,
-    Op.BOTH: np.logical_and,
-    Op.EITHER: np.logical_or,
+UFUNCS: Mapping[Operator, np.ufunc] = {
+    Operator.ADD: np.add,
+    Operator.SUB: np.subtract,
+    Operator.MUL: np.multiply,
+    Operator.AND: np.bitwise_and,
+    Operator.OR: np.bitwise_or,
+    Operator.XOR: np.bitwise_xor,
+    Operator.EQ: np.equal,
+    Operator.NE: np.not_equal,
+    Operator.LT: np.less,
+    Operator.LE: np.less_equal,
+    Operator.GT: np.greater,
+    Operator.GE: np.greater_equal,
+    Operator.NOT: np.logical_not,
+    Operator.BOTH: np.logical_and,
+    Operator.EITHER: np.logical_or,
 }
 """The operators that are a single NumPy call for operands of any type."""
 _DTYPES = {e.U32: np.uint32, e.I32: np.int32, e.U64: np.uint64, e.I64: np.int64}
@@ -59,31 +59,31 @@ def _product_fits(left: Any, right: Any, kind: e.IntType) -> Any:
 def apply(node: Expr, args: Sequence[Any]) -> Any:
     """Compute a node's values from its arguments' values. The node must not be an input."""
     match node.op:
-        case Op.CONST:
+        case Operator.CONST:
             return dtype_of(node)(node.bound)
-        case Op.NAMED:
+        case Operator.NAMED:
             return args[0]
-        case Op.CAST:
+        case Operator.CAST:
             return args[0].astype(dtype_of(node))
-        case Op.IF:
+        case Operator.IF:
             return np.where(*args)
-        case Op.DIV:
+        case Operator.DIV:
             return _quotient(*args)
-        case Op.MOD:
+        case Operator.MOD:
             return _remainder(*args)
-        case Op.MUL_FITS:
+        case Operator.MUL_FITS:
             return _product_fits(args[0], args[1], node.args[0].type)
-        case Op.SHL | Op.SHR:
+        case Operator.SHL | Operator.SHR:
             value, count = args
             if node.args[1].type is not node.type:
                 count = np.minimum(count, count.dtype.type(node.type.bits)).astype(value.dtype)
-            return (np.left_shift if node.op is Op.SHL else np.right_shift)(value, count)
+            return (np.left_shift if node.op is Operator.SHL else np.right_shift)(value, count)
         case _:
             return UFUNCS[node.op](*args)
 
 
 def evaluate_arrays(
-    root: Expr, inputs: Callable[[Input], Array], done: dict[Expr, Any] | None = None
+    root: Expr, inputs: Callable[[InputName], Array], done: dict[Expr, Any] | None = None
 ) -> Array:
     """Evaluate `root`. `inputs` gives the array for each input's name.
 
@@ -92,7 +92,7 @@ def evaluate_arrays(
     """
 
     def visit(node: Expr, args: list[Any]) -> Any:
-        if node.op is Op.VAR:
+        if node.op is Operator.VAR:
             return np.asarray(inputs(node.name)).astype(dtype_of(node), copy=False)
         return apply(node, args)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 
-class Input(str):
+class InputName(str):
     """The name of an input, such as the field `rows`, `build.depth` or `words[3]`.
 
     It is a string, which reports and files show as it is. Code reads the attributes below and never
@@ -25,7 +25,7 @@ class Input(str):
         owner: str = "",
         position: int | None = None,
         path: tuple[str | int, ...] = (),
-    ) -> "Input":
+    ) -> "InputName":
         text = f"{owner}.{member}" if owner else member
         name = super().__new__(cls, text if position is None else f"{text}[{position}]")
         name.member, name.owner, name.position = member, owner, position

@@ -42,8 +42,8 @@ def int_type(width_bits: int, signed: bool) -> IntType:
     return I64 if signed else U64
 
 
-class Op(Enum):
-    """What a node does. An operator's value is its spelling in C."""
+class Operator(Enum):
+    """What a node of an expression does. The value of `ADD` and its like is the spelling in C."""
 
     CONST = "const"
     VAR = "var"
@@ -89,33 +89,33 @@ def remainder(left: int, right: int) -> int:
     return left - divide(left, right) * right
 
 
-ARITHMETIC: Mapping[Op, Callable[[int, int], int]] = {
-    Op.ADD: operator.add,
-    Op.SUB: operator.sub,
-    Op.MUL: operator.mul,
-    Op.DIV: divide,
-    Op.MOD: remainder,
-    Op.AND: operator.and_,
-    Op.OR: operator.or_,
-    Op.XOR: operator.xor,
-    Op.SHL: lambda a, b: a << min(b, U64.bits),
-    Op.SHR: operator.rshift,
+ARITHMETIC: Mapping[Operator, Callable[[int, int], int]] = {
+    Operator.ADD: operator.add,
+    Operator.SUB: operator.sub,
+    Operator.MUL: operator.mul,
+    Operator.DIV: divide,
+    Operator.MOD: remainder,
+    Operator.AND: operator.and_,
+    Operator.OR: operator.or_,
+    Operator.XOR: operator.xor,
+    Operator.SHL: lambda a, b: a << min(b, U64.bits),
+    Operator.SHR: operator.rshift,
 }
 """Each arithmetic operator on unbounded integers, that is, before the result wraps."""
-COMPARISONS: Mapping[Op, Callable[[int, int], bool]] = {
-    Op.EQ: operator.eq,
-    Op.NE: operator.ne,
-    Op.LT: operator.lt,
-    Op.LE: operator.le,
-    Op.GT: operator.gt,
-    Op.GE: operator.ge,
-    Op.MUL_FITS: lambda a, b: a * b <= U32.maximum,
+COMPARISONS: Mapping[Operator, Callable[[int, int], bool]] = {
+    Operator.EQ: operator.eq,
+    Operator.NE: operator.ne,
+    Operator.LT: operator.lt,
+    Operator.LE: operator.le,
+    Operator.GT: operator.gt,
+    Operator.GE: operator.ge,
+    Operator.MUL_FITS: lambda a, b: a * b <= U32.maximum,
 }
 
 
-def compute(op: Op, left: int, right: int, kind: IntType) -> int:
+def compute(op: Operator, left: int, right: int, kind: IntType) -> int:
     """An operator's result on two values of one type. A comparison gives a bool."""
-    if op is Op.MUL_FITS:
+    if op is Operator.MUL_FITS:
         return kind.holds(left * right, left * right)
     if op in COMPARISONS:
         return COMPARISONS[op](left, right)
@@ -123,7 +123,7 @@ def compute(op: Op, left: int, right: int, kind: IntType) -> int:
 
 
 def result_range(
-    op: Op, kind: IntType, lefts: tuple[int, int], rights: tuple[int, int]
+    op: Operator, kind: IntType, lefts: tuple[int, int], rights: tuple[int, int]
 ) -> tuple[int, int]:
     """Bounds on an operator's result before it wraps, from each operand's (least, greatest).
 
@@ -131,24 +131,26 @@ def result_range(
     """
     left, right = lefts[1], rights[1]
     constant = right if rights[0] == right else 0  # 0 also if the right operand varies
-    if op in (Op.ADD, Op.MUL, Op.SHL) or (kind.signed and op in (Op.SUB, Op.SHR)):
+    if op in (Operator.ADD, Operator.MUL, Operator.SHL) or (
+        kind.signed and op in (Operator.SUB, Operator.SHR)
+    ):
         corners = [ARITHMETIC[op](a, b) for a in lefts for b in rights]
         return min(corners), max(corners)
     if kind.signed:
-        if op is Op.AND and rights[0] >= 0:
+        if op is Operator.AND and rights[0] >= 0:
             return 0, right
-        overflows = op is Op.DIV and lefts[0] == kind.minimum and rights[0] <= -1 <= right
+        overflows = op is Operator.DIV and lefts[0] == kind.minimum and rights[0] <= -1 <= right
         return kind.minimum, kind.maximum + 1 if overflows else kind.maximum
     match op:
-        case Op.DIV:
+        case Operator.DIV:
             return 0, left // constant if constant else kind.maximum
-        case Op.MOD:
+        case Operator.MOD:
             return 0, min(left, constant - 1) if constant else left
-        case Op.AND:
+        case Operator.AND:
             return 0, min(left, right)
-        case Op.OR | Op.XOR:
+        case Operator.OR | Operator.XOR:
             return 0, (1 << max(left, right).bit_length()) - 1
-        case Op.SHR:
+        case Operator.SHR:
             return 0, left >> constant
         case _:  # a subtraction, which may go below zero
             return -1, kind.maximum

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache, reduce
 from typing import Any, TypeVar
 
-from tilewire.expr.inputs import Input as Input
+from tilewire.expr.inputs import InputName as InputName
 from tilewire.expr.integers import ARITHMETIC as ARITHMETIC
 from tilewire.expr.integers import COMPARISONS as COMPARISONS
 from tilewire.expr.integers import I32 as I32
@@ -18,7 +18,7 @@ from tilewire.expr.integers import I64 as I64
 from tilewire.expr.integers import U32 as U32
 from tilewire.expr.integers import U64 as U64
 from tilewire.expr.integers import IntType as IntType
-from tilewire.expr.integers import Op as Op
+from tilewire.expr.integers import Operator as Operator
 from tilewire.expr.integers import compute, int_type, result_range
 
 T = TypeVar("T")
@@ -28,11 +28,20 @@ WORD_MAX = 0xFFFFFFFF
 # Longer lists become balanced trees, because Python, C and Rust all limit how deep code may nest.
 _LONGEST_AND_CHAIN, _LONGEST_OR_CHAIN = 200, 16
 
-_OPPOSITES = {Op.EQ: Op.NE, Op.LT: Op.GE, Op.LE: Op.GT, Op.NE: Op.EQ, Op.GE: Op.LT, Op.GT: Op.LE}
+_OPPOSITES = {
+    Operator.EQ: Operator.NE,
+    Operator.LT: Operator.GE,
+    Operator.LE: Operator.GT,
+    Operator.NE: Operator.EQ,
+    Operator.GE: Operator.LT,
+    Operator.GT: Operator.LE,
+}
 _RIGHT_IDENTITIES = {
-    **dict.fromkeys((Op.ADD, Op.SUB, Op.OR, Op.XOR, Op.SHL, Op.SHR), 0),
-    **dict.fromkeys((Op.MUL, Op.DIV), 1),
-    Op.AND: -1,
+    **dict.fromkeys(
+        (Operator.ADD, Operator.SUB, Operator.OR, Operator.XOR, Operator.SHL, Operator.SHR), 0
+    ),
+    **dict.fromkeys((Operator.MUL, Operator.DIV), 1),
+    Operator.AND: -1,
 }
 
 
@@ -46,9 +55,9 @@ class Expr:
 
     def __init__(
         self,
-        op: Op,
+        op: Operator,
         args: tuple["Expr", ...],
-        name: Input,
+        name: InputName,
         kind: IntType | None,
         low: int,
         bound: int,
@@ -60,25 +69,30 @@ class Expr:
         """No value of the node is outside these. For a constant both are its value."""
 
     def __repr__(self) -> str:
-        if self.op is Op.CONST:
+        if self.op is Operator.CONST:
             return repr(bool(self.bound) if self.is_bool else self.bound)
         return self.name or f"({self.op.value} {' '.join(map(repr, self.args))})"
 
 
 _interned: dict[tuple[object, ...], Expr] = {}
-_UNNAMED = Input("")
+_UNNAMED = InputName("")
 
 
 def _node(
-    op: Op, args: tuple[Expr, ...], kind: IntType | None, low: int, bound: int, name: str = _UNNAMED
+    op: Operator,
+    args: tuple[Expr, ...],
+    kind: IntType | None,
+    low: int,
+    bound: int,
+    name: str = _UNNAMED,
 ) -> Expr:
     """The interned node with these parts. `kind` is None for a condition."""
-    name = name if isinstance(name, Input) else Input(name)
+    name = name if isinstance(name, InputName) else InputName(name)
     key = (op, args, name, kind, low, bound, name.owner, name.path)
     return _interned.get(key) or _interned.setdefault(key, Expr(op, args, name, kind, low, bound))
 
 
-def _condition(op: Op, *args: Expr) -> Expr:
+def _condition(op: Operator, *args: Expr) -> Expr:
     return _node(op, args, None, 0, 1)
 
 
@@ -87,10 +101,10 @@ def const(value: int, kind: IntType | None = None) -> Expr:
     """A constant of type `kind`, or of the first type that holds it. A bool gives a condition."""
     number = int(value)
     if kind is None and isinstance(value, bool):
-        return _node(Op.CONST, (), None, number, number)
+        return _node(Operator.CONST, (), None, number, number)
     for option in (kind,) if kind else (U32, I32, U64, I64):
         if option.minimum <= number <= option.maximum:
-            return _node(Op.CONST, (), option, number, number)
+            return _node(Operator.CONST, (), option, number, number)
     raise ValueError(f"{value} does not fit {kind or '64 bits'}")
 
 
@@ -101,23 +115,23 @@ def var(name: str, bound: int | None = None, type: IntType = U32, low: int | Non
     """An input that ranges from `low` to `bound`. Those default to the limits of its type."""
     low = type.minimum if low is None else low
     bound = type.maximum if bound is None else bound
-    return _node(Op.VAR, (), type, low, bound, name)
+    return _node(Operator.VAR, (), type, low, bound, name)
 
 
 def word(index: int) -> Expr:
     """The input that stands for one 32-bit word of a block."""
-    return var(Input("words", position=index))
+    return var(InputName("words", position=index))
 
 
 def named(name: str, value: Expr) -> Expr:
     """`value` under a name, which reports show and header bindings refer to."""
     kind = None if value.is_bool else value.type
-    return _node(Op.NAMED, (value,), kind, value.low, value.bound, name)
+    return _node(Operator.NAMED, (value,), kind, value.low, value.bound, name)
 
 
 def truth(value: Expr) -> Expr:
     """`value` as a condition: whether it is not zero."""
-    return value if value.is_bool else binary(Op.NE, value, ZERO)
+    return value if value.is_bool else binary(Operator.NE, value, ZERO)
 
 
 def number(value: Expr) -> Expr:
@@ -130,12 +144,12 @@ def cast(value: Expr, kind: IntType) -> Expr:
     value = number(value)
     if value.type is kind:
         return value
-    if value.op is Op.CONST:
+    if value.op is Operator.CONST:
         return const(kind.wrap(value.bound), kind)
-    return _number(Op.CAST, (value,), kind, value.low, value.bound)
+    return _number(Operator.CAST, (value,), kind, value.low, value.bound)
 
 
-def _number(op: Op, args: tuple[Expr, ...], kind: IntType, low: int, high: int) -> Expr:
+def _number(op: Operator, args: tuple[Expr, ...], kind: IntType, low: int, high: int) -> Expr:
     """A node whose exact result lies from `low` to `high`.
 
     If that can wrap, it has the full range.
@@ -158,16 +172,16 @@ def common_type(left: Expr, right: Expr) -> IntType:
 
 
 @cache  # tracing runs a function again for each branch
-def binary(op: Op, left: Expr, right: Expr) -> Expr:
+def binary(op: Operator, left: Expr, right: Expr) -> Expr:
     """The node for an arithmetic operation or a comparison, after converting the operands."""
     left, right = number(left), number(right)
-    if op in (Op.SHL, Op.SHR):
+    if op in (Operator.SHL, Operator.SHR):
         right = cast(right, int_type(right.type.bits, False))
     elif left.type is not right.type:
         kind = common_type(left, right)
         left, right = cast(left, kind), cast(right, kind)
     kind = left.type
-    if left.op is right.op is Op.CONST:
+    if left.op is right.op is Operator.CONST:
         result = compute(op, left.bound, right.bound, kind)
         return const(result, None if op in COMPARISONS else kind)
     if left is right and op in _OPPOSITES:
@@ -175,52 +189,52 @@ def binary(op: Op, left: Expr, right: Expr) -> Expr:
     if op in COMPARISONS:
         return _condition(op, left, right)
     neutral = _RIGHT_IDENTITIES.get(op)
-    if right.op is Op.CONST and neutral is not None and kind.wrap(neutral) == right.bound:
+    if right.op is Operator.CONST and neutral is not None and kind.wrap(neutral) == right.bound:
         return left
-    if left.op is Op.CONST and not left.bound and op in (Op.ADD, Op.OR):
+    if left.op is Operator.CONST and not left.bound and op in (Operator.ADD, Operator.OR):
         return right
     return _number(op, (left, right), kind, *_range(op, left, right))
 
 
 def may_wrap(node: Expr) -> bool:
     """Whether the exact result of an arithmetic node or a cast may lie outside its type."""
-    if node.op is Op.CAST:
+    if node.op is Operator.CAST:
         return not node.type.holds(node.args[0].low, node.args[0].bound)
     return not node.type.holds(*_range(node.op, *node.args))
 
 
-def _range(op: Op, left: Expr, right: Expr) -> tuple[int, int]:
+def _range(op: Operator, left: Expr, right: Expr) -> tuple[int, int]:
     return result_range(op, left.type, (left.low, left.bound), (right.low, right.bound))
 
 
 def negate(condition: Expr) -> Expr:
     """Logical not."""
-    if condition.op is Op.CONST:
+    if condition.op is Operator.CONST:
         return const(not condition.bound)
-    if condition.op is Op.NOT:
+    if condition.op is Operator.NOT:
         return condition.args[0]
     if condition.op in _OPPOSITES:
         return binary(_OPPOSITES[condition.op], *condition.args)
-    return _condition(Op.NOT, condition)
+    return _condition(Operator.NOT, condition)
 
 
-def _connect(op: Op, neutral: Expr, left: Expr, right: Expr) -> Expr:
+def _connect(op: Operator, neutral: Expr, left: Expr, right: Expr) -> Expr:
     """Join two conditions by `and` or `or`. `neutral` is the constant that changes nothing."""
     if left is neutral or left is right:
         return right
-    if right is neutral or left.op is Op.CONST:
+    if right is neutral or left.op is Operator.CONST:
         return left
-    return right if right.op is Op.CONST else _condition(op, left, right)
+    return right if right.op is Operator.CONST else _condition(op, left, right)
 
 
 def both(left: Expr, right: Expr) -> Expr:
     """Logical and."""
-    return _connect(Op.BOTH, TRUE, left, right)
+    return _connect(Operator.BOTH, TRUE, left, right)
 
 
 def either(left: Expr, right: Expr) -> Expr:
     """Logical or."""
-    return _connect(Op.EITHER, FALSE, left, right)
+    return _connect(Operator.EITHER, FALSE, left, right)
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
@@ -228,7 +242,7 @@ def conjuncts(condition: Expr) -> list[Expr]:
     parts, pending = [], [condition]
     while pending:
         part = pending.pop()
-        if part.op is Op.BOTH:
+        if part.op is Operator.BOTH:
             pending += reversed(part.args)
         elif part is not TRUE:
             parts.append(part)
@@ -255,7 +269,7 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
 
 def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
     """The node for `condition ? then : otherwise`, in a type that holds both values unchanged."""
-    if then is otherwise or condition.op is Op.CONST:
+    if then is otherwise or condition.op is Operator.CONST:
         return then if condition.bound else otherwise
     if then.is_bool and otherwise.is_bool:
         return _choose_condition(condition, then, otherwise)
@@ -264,11 +278,11 @@ def choose(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
     if not kind.holds(low, high):
         raise ValueError("one branch gives a uint64_t and another may be negative; cast one")
     then, otherwise = cast(then, kind), cast(otherwise, kind)
-    if otherwise.op is Op.IF and otherwise.args[1] is then:
+    if otherwise.op is Operator.IF and otherwise.args[1] is then:
         return choose(either(condition, otherwise.args[0]), then, otherwise.args[2])
-    if then.op is Op.IF and then.args[2] is otherwise:
+    if then.op is Operator.IF and then.args[2] is otherwise:
         return choose(both(condition, then.args[0]), then.args[1], otherwise)
-    return _number(Op.IF, (condition, then, otherwise), kind, low, high)
+    return _number(Operator.IF, (condition, then, otherwise), kind, low, high)
 
 
 def _choose_condition(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
@@ -281,11 +295,11 @@ def _choose_condition(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
             return both(test, taken)
         if taken is TRUE:
             return either(test, other)
-        if other.op is Op.BOTH and other.args[1] is taken:
+        if other.op is Operator.BOTH and other.args[1] is taken:
             return both(either(test, other.args[0]), taken)
-        if taken.op is Op.EITHER and taken.args[1] is other:
+        if taken.op is Operator.EITHER and taken.args[1] is other:
             return either(both(test, taken.args[0]), other)
-    return _condition(Op.IF, condition, then, otherwise)
+    return _condition(Operator.IF, condition, then, otherwise)
 
 
 def fold(root: Expr, visit: Callable[[Expr, list[T]], T], done: dict[Expr, T] | None = None) -> T:
@@ -320,10 +334,10 @@ def nodes(*roots: Expr) -> list[Expr]:
 
 def variables(*roots: Expr) -> list[Expr]:
     """The input nodes under the roots, in order of first use."""
-    return [node for node in nodes(*roots) if node.op is Op.VAR]
+    return [node for node in nodes(*roots) if node.op is Operator.VAR]
 
 
-def inputs_of(owner: str, *roots: Expr) -> list[Input]:
+def inputs_of(owner: str, *roots: Expr) -> list[InputName]:
     """The names of the inputs that belong to `owner`, such as `build`.
 
     The block's owner is `""`.
@@ -334,19 +348,19 @@ def inputs_of(owner: str, *roots: Expr) -> list[Input]:
 def rebuilt(node: Expr, args: list[Expr]) -> Expr:
     """The same operation as `node`, applied to other arguments."""
     match node.op:
-        case Op.CONST | Op.VAR:
+        case Operator.CONST | Operator.VAR:
             return node
-        case Op.NAMED:
-            return args[0] if args[0].op is Op.CONST else named(node.name, args[0])
-        case Op.CAST:
+        case Operator.NAMED:
+            return args[0] if args[0].op is Operator.CONST else named(node.name, args[0])
+        case Operator.CAST:
             return cast(args[0], node.type)
-        case Op.NOT:
+        case Operator.NOT:
             return negate(*args)
-        case Op.BOTH:
+        case Operator.BOTH:
             return both(*args)
-        case Op.EITHER:
+        case Operator.EITHER:
             return either(*args)
-        case Op.IF:
+        case Operator.IF:
             return choose(*args)
         case _:
             return binary(node.op, *args)

@@ -7,12 +7,12 @@ from typing import Any
 
 from tilewire.expr import nodes as e
 from tilewire.expr.integers import IntType, divide, remainder
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 
 _MOST_BRACKETS = 32
 """Python's parser limits how deep brackets may nest, so a long chain is cut into statements."""
 _ANY = "*args, **kwargs"
-_LOGIC = {Op.BOTH: "and", Op.EITHER: "or"}
+_LOGIC = {Operator.BOTH: "and", Operator.EITHER: "or"}
 
 
 def python_source(
@@ -30,9 +30,11 @@ def python_source(
     statements: list[str] = []
 
     def visit(node: Expr, args: list[str]) -> str:
-        text = inputs[node.name] if node.op is Op.VAR else _spell(node, args)
+        text = inputs[node.name] if node.op is Operator.VAR else _spell(node, args)
         # A shared part is computed whether or not it is reached, which a bare test is not worth.
-        is_cheap = node.op is Op.CONST or (node.is_bool and not any(a.args for a in node.args))
+        is_cheap = node.op is Operator.CONST or (
+            node.is_bool and not any(a.args for a in node.args)
+        )
         text = _unmasked(text, node.type) if node in unmasked else text
         is_deep = not node.is_bool and not node.depth % _MOST_BRACKETS
         if (uses[node] < 2 and not is_deep) or is_cheap or text.isidentifier():
@@ -52,12 +54,16 @@ def sufficient_source(condition: Expr, inputs: Mapping[Any, str]) -> tuple[list[
     that wraps into range, so the caller must confirm a False with the full condition.
     """
     parts = e.conjuncts(condition)
-    limits = (part for part in parts if part.op in (Op.LT, Op.LE) and part.args[1].op is Op.CONST)
+    limits = (
+        part
+        for part in parts
+        if part.op in (Operator.LT, Operator.LE) and part.args[1].op is Operator.CONST
+    )
     bounded = {part.args[0] for part in limits if _only_grows(part.args[0])}
 
     def is_implied(part: Expr) -> bool:
-        total = part.args[0] if part.op is Op.GE else e.ZERO
-        return total in bounded and total.op is Op.ADD and part.args[1] in total.args
+        total = part.args[0] if part.op is Operator.GE else e.ZERO
+        return total in bounded and total.op is Operator.ADD and part.args[1] in total.args
 
     needed = e.all_of(part for part in parts if not is_implied(part))
     statements, (result,) = python_source([needed], inputs, bounded)
@@ -68,38 +74,41 @@ def _only_grows(node: Expr) -> bool:
     """Whether a node is an unsigned sum or product that is never negative without its masks."""
 
     def may_be_negative(part: Expr) -> bool:
-        if part.op is Op.SUB or part.type.signed:
+        if part.op is Operator.SUB or part.type.signed:
             return True
-        is_chained = part.op in (Op.ADD, Op.MUL, Op.NAMED, Op.CAST)
+        is_chained = part.op in (Operator.ADD, Operator.MUL, Operator.NAMED, Operator.CAST)
         return is_chained and any(map(may_be_negative, part.args))
 
-    return node.op in (Op.ADD, Op.MUL) and not may_be_negative(node)
+    return node.op in (Operator.ADD, Operator.MUL) and not may_be_negative(node)
 
 
 def _repeats_arguments(node: Expr) -> bool:
     """Whether the node's source mentions an argument twice, to guard against a zero or huge one."""
-    return node.op in (Op.DIV, Op.MOD, Op.SHL) and node.args[1].op is not Op.CONST
+    return (
+        node.op in (Operator.DIV, Operator.MOD, Operator.SHL)
+        and node.args[1].op is not Operator.CONST
+    )
 
 
 def _spell(node: Expr, args: list[str]) -> str:
     """The source of one node, from the source of its arguments."""
     match node.op:
-        case Op.CONST:
+        case Operator.CONST:
             return repr(node)
-        case Op.NAMED:
+        case Operator.NAMED:
             return args[0]
-        case Op.CAST:
+        case Operator.CAST:
             return _wrapped(args[0], node.type) if e.may_wrap(node) else args[0]
-        case Op.NOT:
+        case Operator.NOT:
             return f"(not {args[0]})"
-        case Op.BOTH | Op.EITHER:
+        case Operator.BOTH | Operator.EITHER:
             word = _LOGIC[node.op]
             # A chain stays flat: Python's parser limits how deep brackets may nest.
             flat = node.args[1].op is node.op and args[1].startswith("(")
             return f"({args[0]} {word} {args[1][1:-1] if flat else args[1]})"
-        case Op.IF:
+        case Operator.IF:
             return f"({args[1]} if {args[0]} else {args[2]})"
-        case Op.MUL_FITS:
+        case Operator.MUL_FITS:
             kind = node.args[0].type
             least = f"{kind.minimum} <= " if kind.signed else ""
             return f"({least}{args[0]} * {args[1]} <= {kind.maximum})"
@@ -124,16 +133,22 @@ def _unmasked(text: str, kind: IntType) -> str:
 
 def _spell_arithmetic(node: Expr, left: str, right: str) -> str:
     second, kind, wraps = node.args[1], node.type, e.may_wrap(node)
-    if wraps and node.op in (Op.ADD, Op.SUB, Op.MUL):  # one mask at the end does for a whole chain
+    if wraps and node.op in (
+        Operator.ADD,
+        Operator.SUB,
+        Operator.MUL,
+    ):  # one mask at the end does for a whole chain
         left, right = _unmasked(left, kind), _unmasked(right, kind)
-    text = f"({left} {'//' if node.op is Op.DIV else node.op.value} {right})"
-    if node.op in (Op.DIV, Op.MOD) and kind.signed:
-        text = f"{'_divide' if node.op is Op.DIV else '_remainder'}({left}, {right})"
-    elif node.op in (Op.DIV, Op.MOD) and (second.op is not Op.CONST or not second.bound):
-        return f"({text} if {right} else {kind.maximum if node.op is Op.DIV else left})"
+    text = f"({left} {'//' if node.op is Operator.DIV else node.op.value} {right})"
+    if node.op in (Operator.DIV, Operator.MOD) and kind.signed:
+        text = f"{'_divide' if node.op is Operator.DIV else '_remainder'}({left}, {right})"
+    elif node.op in (Operator.DIV, Operator.MOD) and (
+        second.op is not Operator.CONST or not second.bound
+    ):
+        return f"({text} if {right} else {kind.maximum if node.op is Operator.DIV else left})"
     if wraps:
         text = _wrapped(text, kind)
-    if node.op is Op.SHL and second.bound >= kind.bits:
+    if node.op is Operator.SHL and second.bound >= kind.bits:
         return f"({text} if {right} < {kind.bits} else 0)"
     return text
 

@@ -18,7 +18,7 @@ from tilewire.errors import SchemaError, unknown_name
 from tilewire.expr import nodes as e
 from tilewire.expr.conversions import operation, with_literal
 from tilewire.expr.integers import int_type
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 from tilewire.expr.wrapping import exact
 
 _MAX_BRANCHES = 128
@@ -28,7 +28,7 @@ _MAX_DEPTH = 300
 _local = threading.local()
 
 
-def _operator(op: Op, *, reflected: bool = False) -> Callable[["Term", object], Any]:
+def _operator(op: Operator, *, reflected: bool = False) -> Callable[["Term", object], Any]:
     """Make the `Term` method for one operator, such as `__add__` or, if `reflected`, `__radd__`."""
 
     def apply(self: "Term", other: object) -> "Term":
@@ -59,36 +59,36 @@ class Term:
             )
         self.expr, self.names = expr, names
 
-    __add__, __radd__ = _operator(Op.ADD), _operator(Op.ADD, reflected=True)
-    __sub__, __rsub__ = _operator(Op.SUB), _operator(Op.SUB, reflected=True)
-    __mul__, __rmul__ = _operator(Op.MUL), _operator(Op.MUL, reflected=True)
-    __floordiv__, __rfloordiv__ = _operator(Op.DIV), _operator(Op.DIV, reflected=True)
-    __mod__, __rmod__ = _operator(Op.MOD), _operator(Op.MOD, reflected=True)
-    __and__, __rand__ = _operator(Op.AND), _operator(Op.AND, reflected=True)
-    __or__, __ror__ = _operator(Op.OR), _operator(Op.OR, reflected=True)
-    __xor__, __rxor__ = _operator(Op.XOR), _operator(Op.XOR, reflected=True)
-    __lshift__, __rlshift__ = _operator(Op.SHL), _operator(Op.SHL, reflected=True)
-    __rshift__, __rrshift__ = _operator(Op.SHR), _operator(Op.SHR, reflected=True)
-    __eq__, __ne__ = _operator(Op.EQ), _operator(Op.NE)
-    __lt__, __le__ = _operator(Op.LT), _operator(Op.LE)
-    __gt__, __ge__ = _operator(Op.GT), _operator(Op.GE)
+    __add__, __radd__ = _operator(Operator.ADD), _operator(Operator.ADD, reflected=True)
+    __sub__, __rsub__ = _operator(Operator.SUB), _operator(Operator.SUB, reflected=True)
+    __mul__, __rmul__ = _operator(Operator.MUL), _operator(Operator.MUL, reflected=True)
+    __floordiv__, __rfloordiv__ = _operator(Operator.DIV), _operator(Operator.DIV, reflected=True)
+    __mod__, __rmod__ = _operator(Operator.MOD), _operator(Operator.MOD, reflected=True)
+    __and__, __rand__ = _operator(Operator.AND), _operator(Operator.AND, reflected=True)
+    __or__, __ror__ = _operator(Operator.OR), _operator(Operator.OR, reflected=True)
+    __xor__, __rxor__ = _operator(Operator.XOR), _operator(Operator.XOR, reflected=True)
+    __lshift__, __rlshift__ = _operator(Operator.SHL), _operator(Operator.SHL, reflected=True)
+    __rshift__, __rrshift__ = _operator(Operator.SHR), _operator(Operator.SHR, reflected=True)
+    __eq__, __ne__ = _operator(Operator.EQ), _operator(Operator.NE)
+    __lt__, __le__ = _operator(Operator.LT), _operator(Operator.LE)
+    __gt__, __ge__ = _operator(Operator.GT), _operator(Operator.GE)
 
     def __invert__(self) -> "Term":
         kind = self.expr.type
-        return Term(e.binary(Op.XOR, self.expr, e.const(kind.wrap(-1), kind)))
+        return Term(e.binary(Operator.XOR, self.expr, e.const(kind.wrap(-1), kind)))
 
     def __neg__(self) -> "Term":
         if not self.expr.type.signed:
             raise TypeError("an unsigned value has no negative; write -int64(x), or 0 - x to wrap")
-        return Term(e.binary(Op.SUB, e.ZERO, self.expr))
+        return Term(e.binary(Operator.SUB, e.ZERO, self.expr))
 
     def __abs__(self) -> "Term":
         if not self.expr.type.signed:
             raise TypeError("abs() of an unsigned value is itself; cast first, as in int64(a) - b")
         # Unsigned, since the most negative value has no positive counterpart in its own type.
         bits = e.cast(self.expr, int_type(self.expr.type.bits, False))
-        is_negative = e.binary(Op.LT, self.expr, e.ZERO)
-        size = e.binary(Op.ADD, (~Term(bits)).expr, e.ONE)
+        is_negative = e.binary(Operator.LT, self.expr, e.ZERO)
+        size = e.binary(Operator.ADD, (~Term(bits)).expr, e.ONE)
         return Term(e.choose(is_negative, size, bits))
 
     def __hash__(self) -> NoReturn:
@@ -130,7 +130,7 @@ class _Path:
 
     def known(self, condition: Expr) -> bool | None:
         """The condition's outcome if it is constant or already decided, else None."""
-        if condition.op is Op.CONST:
+        if condition.op is Operator.CONST:
             return bool(condition.bound)
         if condition in self.outcomes:
             return self.outcomes[condition]

@@ -1,7 +1,7 @@
 """Work out the condition under which an expression does not wrap. `no_wrap` is built on this."""
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 
 
 def exact(root: Expr) -> Expr:
@@ -12,10 +12,10 @@ def exact(root: Expr) -> Expr:
     done: dict[Expr, Expr] = {}
 
     def visit(node: Expr, exact_args: list[Expr]) -> Expr:
-        if node.op is Op.IF:
+        if node.op is Operator.IF:
             return e.both(exact_args[0], e.choose(node.args[0], *exact_args[1:]))
-        if node.op in (Op.BOTH, Op.EITHER):
-            skips_right = e.negate(node.args[0]) if node.op is Op.BOTH else node.args[0]
+        if node.op in (Operator.BOTH, Operator.EITHER):
+            skips_right = e.negate(node.args[0]) if node.op is Operator.BOTH else node.args[0]
             return e.both(exact_args[0], e.either(skips_right, exact_args[1]))
         if sides := _base_and_offset(node):
             return e.all_of([*(done[side] for side in sides), _moves_as_signed(node, *sides)])
@@ -30,11 +30,11 @@ def _base_and_offset(node: Expr) -> tuple[Expr, Expr] | None:
     C converts a negative offset to a huge unsigned value, but that is not the wrapping which users
     ask about.
     """
-    if node.op not in (Op.ADD, Op.SUB) or node.type.signed:
+    if node.op not in (Operator.ADD, Operator.SUB) or node.type.signed:
         return None
-    orders = [node.args, node.args[::-1]] if node.op is Op.ADD else [node.args]
+    orders = [node.args, node.args[::-1]] if node.op is Operator.ADD else [node.args]
     for base, offset in orders:
-        uncast = offset.args[0] if offset.op is Op.CAST else offset
+        uncast = offset.args[0] if offset.op is Operator.CAST else offset
         if uncast.type.signed and uncast.type.bits <= node.type.bits:
             return base, uncast
     return None
@@ -42,41 +42,41 @@ def _base_and_offset(node: Expr) -> tuple[Expr, Expr] | None:
 
 def _moves_as_signed(node: Expr, base: Expr, offset: Expr) -> Expr:
     """Whether `base + offset` or `base - offset` moved in the direction of the offset's sign."""
-    moved = e.binary(Op.GE if node.op is Op.ADD else Op.LE, node, base)
-    return e.choose(e.binary(Op.GE, offset, e.ZERO), moved, e.negate(moved))
+    moved = e.binary(Operator.GE if node.op is Operator.ADD else Operator.LE, node, base)
+    return e.choose(e.binary(Operator.GE, offset, e.ZERO), moved, e.negate(moved))
 
 
 def _step_is_exact(node: Expr) -> Expr:
     """The condition under which this one operation does not wrap, whatever its arguments did."""
-    if node.op is Op.CAST:
+    if node.op is Operator.CAST:
         return _within(node.args[0], node.type)
     if node.op not in e.ARITHMETIC or not e.may_wrap(node):
         return e.TRUE
     left, right = node.args
     match node.op:
-        case Op.ADD | Op.SUB if node.type.signed:
+        case Operator.ADD | Operator.SUB if node.type.signed:
             return _moves_as_signed(node, left, right)
-        case Op.ADD:
-            return e.binary(Op.GE, node, left)
-        case Op.SUB:
-            return e.binary(Op.GE, left, right)
-        case Op.MUL if Op.CONST in (left.op, right.op) and not node.type.signed:
-            factor, other = (left, right) if left.op is Op.CONST else (right, left)
-            return e.binary(Op.LE, other, e.const(node.type.maximum // factor.bound))
-        case Op.MUL:
-            return e.binary(Op.MUL_FITS, left, right)
-        case Op.DIV:
-            is_least = e.binary(Op.EQ, left, e.const(node.type.minimum))
-            return e.negate(e.both(is_least, e.binary(Op.EQ, right, e.const(-1))))
+        case Operator.ADD:
+            return e.binary(Operator.GE, node, left)
+        case Operator.SUB:
+            return e.binary(Operator.GE, left, right)
+        case Operator.MUL if Operator.CONST in (left.op, right.op) and not node.type.signed:
+            factor, other = (left, right) if left.op is Operator.CONST else (right, left)
+            return e.binary(Operator.LE, other, e.const(node.type.maximum // factor.bound))
+        case Operator.MUL:
+            return e.binary(Operator.MUL_FITS, left, right)
+        case Operator.DIV:
+            is_least = e.binary(Operator.EQ, left, e.const(node.type.minimum))
+            return e.negate(e.both(is_least, e.binary(Operator.EQ, right, e.const(-1))))
         case _:  # a left shift, which is exact if shifting back restores the value
-            return e.binary(Op.EQ, e.binary(Op.SHR, node, right), left)
+            return e.binary(Operator.EQ, e.binary(Operator.SHR, node, right), left)
 
 
 def _within(value: Expr, kind: e.IntType) -> Expr:
     """The condition under which `value` fits the type `kind`."""
     limits = []
     if value.low < kind.minimum:
-        limits.append(e.binary(Op.GE, value, e.const(kind.minimum, value.type)))
+        limits.append(e.binary(Operator.GE, value, e.const(kind.minimum, value.type)))
     if value.bound > kind.maximum:
-        limits.append(e.binary(Op.LE, value, e.const(kind.maximum, value.type)))
+        limits.append(e.binary(Operator.LE, value, e.const(kind.maximum, value.type)))
     return e.all_of(limits)

@@ -15,7 +15,7 @@ from tilewire.errors import InputError, unknown_name
 from tilewire.expr import nodes as e
 from tilewire.expr.array_program import ArrayProgram
 from tilewire.expr.arrays import Array, as_array, dtype_of, evaluate_arrays, integers
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 from tilewire.layout.fields import WORD_BYTES, Slot
 from tilewire.layout.values import not_given
 from tilewire.layout.variant import Variant
@@ -291,10 +291,10 @@ class _Packing:
             if slot.kind == "flag" and slot.arms:  # another arm may have set it with other bits
                 value = e.choose(e.truth(slot.value(words)), e.ZERO, value)
             # A value that does not fit is refused, so a plain leaf needs no mask.
-            shifted = e.binary(Op.SHL, e.cast(value, e.U32), e.const(slot.bit_offset))
+            shifted = e.binary(Operator.SHL, e.cast(value, e.U32), e.const(slot.bit_offset))
             parts = {slot.word_index: shifted} if slot.is_plain else slot.stored(value)
             for index, part in parts.items():
-                words[index] = e.binary(Op.OR, words[index], part)
+                words[index] = e.binary(Operator.OR, words[index], part)
         return words
 
     def _misfits(self, variant: Variant, words: Sequence[Expr]) -> Expr:
@@ -304,9 +304,9 @@ class _Packing:
             slot = variant.slots.get(name)
             low, high = (slot.minimum, slot.maximum) if slot else (0, 0)
             if column.low < low:
-                tests.append(e.binary(Op.LT, column, e.const(low, column.type)))
+                tests.append(e.binary(Operator.LT, column, e.const(low, column.type)))
             if column.bound > high:
-                tests.append(e.binary(Op.GT, column, e.const(high, column.type)))
+                tests.append(e.binary(Operator.GT, column, e.const(high, column.type)))
             if slot and slot.arms:
-                tests.append(e.binary(Op.NE, column, e.cast(slot.value(words), column.type)))
+                tests.append(e.binary(Operator.NE, column, e.cast(slot.value(words), column.type)))
         return e.any_of(tests)

@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import Any, NoReturn
 
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input
+from tilewire.expr.nodes import Expr, InputName
 from tilewire.expr.source import define, indented, python_source, sufficient_source
 from tilewire.layout.cells import SCOPE, Cells, range_test
 from tilewire.layout.fields import Slot, checked
@@ -162,13 +162,13 @@ class _ContextRules:
         }
         return type(build), self._binder(tuple(known), has_descriptor)(*known.values())
 
-    def _compile(self, known: tuple[Input, ...], has_descriptor: bool) -> Callable[..., Any]:
+    def _compile(self, known: tuple[InputName, ...], has_descriptor: bool) -> Callable[..., Any]:
         """Compile a function that takes the `known` values of a build and returns its check.
 
         Builds that know the same values share this function, so a new build compiles nothing.
         """
 
-        def is_given(name: Input) -> bool:
+        def is_given(name: InputName) -> bool:
             return name in known or (has_descriptor and name.owner == "descriptor")
 
         holds = e.simplified(e.all_of(r.expr for r in self._rules if all(map(is_given, r.needs))))

@@ -7,7 +7,7 @@ from typing import Any
 from tilewire.errors import SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.integers import int_type
-from tilewire.expr.nodes import Expr, Input, Op
+from tilewire.expr.nodes import Expr, InputName, Operator
 from tilewire.expr.tracing import Term, trace
 from tilewire.layout.family import Family, with_build
 from tilewire.layout.fields import Slot
@@ -36,8 +36,8 @@ def _scalar(name: str, kind: e.IntType) -> Parameter:
 
 def _fits(slot: Slot, value: Expr) -> Expr:
     """The condition that a value fits a leaf."""
-    most = e.binary(Op.LE, value, e.const(slot.maximum, slot.type))
-    least = e.binary(Op.GE, value, e.const(slot.minimum, slot.type))
+    most = e.binary(Operator.LE, value, e.const(slot.maximum, slot.type))
+    least = e.binary(Operator.GE, value, e.const(slot.minimum, slot.type))
     return e.both(least, most) if slot.signed else most
 
 
@@ -57,7 +57,7 @@ class Binder:
         if self.struct:
             slots = {name: slot for v in family.variants for name, slot in v.slots.items()}
             types: dict[str, e.IntType] = {
-                Input(m, "block"): slots[n].type for m, n in self.struct.items() if n in slots
+                InputName(m, "block"): slots[n].type for m, n in self.struct.items() if n in slots
             }
             self.block = Parameter("block", "struct", members=tuple(self.struct), types=types)
 
@@ -92,7 +92,7 @@ class Binder:
         # Fields and scalars are told apart by name, and a parameter may be called as a field is.
         types = {p.name: p.types.get(p.name, e.U32) for p in parameters}
         scalars: dict[str, Expr] = {
-            Input(n, "argument"): e.var(n, type=t) for n, t in types.items()
+            InputName(n, "argument"): e.var(n, type=t) for n, t in types.items()
         }
 
         def argument(name: str, records: tuple[type, ...], variant: Variant | None) -> Any:
@@ -102,7 +102,7 @@ class Binder:
                 return symbols(records[0], "build")
             if records and variant:
                 return symbols(variant.block_type)
-            return Term(e.var(Input(name, "argument"), type=types[name]))
+            return Term(e.var(InputName(name, "argument"), type=types[name]))
 
         def result(variant: Variant | None) -> Expr:
             arguments = [argument(*item, variant) for item in formula.parameters.items()]
@@ -152,7 +152,9 @@ class Binder:
         value = self._from_words(getter.value)
         read = {self.family.words.index(word) for word in e.variables(value)}
         first, word = self._register(read, f"{getter.value} does not come from one word")
-        halves = [e.cast(e.binary(Op.SHR, word, e.const(at)), e.U32) for at in self._word_shifts]
+        halves = [
+            e.cast(e.binary(Operator.SHR, word, e.const(at)), e.U32) for at in self._word_shifts
+        ]
         words = dict(zip(self.words.inputs[first:], halves, strict=False))
         return Counterpart((_scalar("word", word.type),), e.substitute(value, {**words}))
 
@@ -186,7 +188,9 @@ class Binder:
         word = e.const(0, like.type)
         for index, part in parts:
             shift = e.const((index - first) * e.WORD_BITS)
-            word = e.binary(Op.OR, word, e.binary(Op.SHL, e.cast(part, like.type), shift))
+            word = e.binary(
+                Operator.OR, word, e.binary(Operator.SHL, e.cast(part, like.type), shift)
+            )
         return Counterpart(tuple(_scalar(slot.name, slot.type) for slot in slots), word)
 
     def _setter(self, setter: Setter) -> Counterpart:
@@ -207,16 +211,16 @@ class Binder:
             if self.block.kind == "struct":
                 if slot.name not in members:
                     raise SchemaError(f"{self.label}: the header's struct has no {slot.name}")
-                writes[Input(members[slot.name], "block")] = value
+                writes[InputName(members[slot.name], "block")] = value
                 continue
             if slot.name in setter.as_stored:
                 slot = slot._replace(byte_order="little")
             masks = slot.stored(e.const(slot.type.wrap(-1), slot.type))
             for index, part in slot.stored(value).items():
                 word = self.family.words[index]
-                others = e.binary(Op.XOR, masks[index], e.const(e.WORD_MAX))
-                kept = e.binary(Op.AND, writes.get(word.name, word), others)
-                writes[word.name] = e.binary(Op.OR, kept, part)
+                others = e.binary(Operator.XOR, masks[index], e.const(e.WORD_MAX))
+                kept = e.binary(Operator.AND, writes.get(word.name, word), others)
+                writes[word.name] = e.binary(Operator.OR, kept, part)
         parameters = (self.block, *(_scalar(value.name, value.type) for value in inputs))
         return Counterpart(parameters, None, writes, fit, "each value fits its field")
 
@@ -234,12 +238,12 @@ class Binder:
             slot, value = self._slot(name), self._member(member)
             for index, part in slot.stored(value).items():
                 word = self.words.inputs[index]
-                words[word] = e.binary(Op.OR, words[word], part)
+                words[word] = e.binary(Operator.OR, words[word], part)
             fit.append(_fits(slot, value))
         return Counterpart((self.block, self.words), None, words, reduce(e.both, fit))
 
     def _member(self, member: str) -> Expr:
-        name = Input(member, "block")
+        name = InputName(member, "block")
         return e.var(name, type=self.block.types.get(name, e.U32))
 
     def _members(self) -> Mapping[str, str]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 from tilewire.expr.tracing import Term
 from tilewire.layout.fields import Slot, block_class, layout_of, slots_of, unnamed_class
 from tilewire.layout.operands import Operand
@@ -142,7 +142,7 @@ def _tag_is_known(classes: BlockClasses, rules: Sequence[Declaration]) -> Declar
 
 
 def _is_tag(selector: Slot, tag: int) -> Expr:
-    return e.binary(Op.EQ, selector.variable, e.const(tag, selector.type))
+    return e.binary(Operator.EQ, selector.variable, e.const(tag, selector.type))
 
 
 def selected(selector: Slot | None, variants: Mapping[int, type], block_type: type) -> Expr:

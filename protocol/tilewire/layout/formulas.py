@@ -21,7 +21,7 @@ import construct
 
 from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input
+from tilewire.expr.nodes import Expr, InputName
 from tilewire.expr.source import define, python_source
 from tilewire.expr.tracing import Term, as_expr, require_traceable, trace
 from tilewire.layout.fields import Slot, block_class, checked, layout_of
@@ -58,7 +58,7 @@ def parameter_types(function: Callable[..., Any]) -> dict[str, tuple[type, ...]]
     return {name: records(hints.get(name)) for name in inspect.signature(function).parameters}
 
 
-def access(record: str, name: Input) -> str:
+def access(record: str, name: InputName) -> str:
     """Python source that reads an input from the variable `record`, as in `p0.slots[2].size`."""
     for step in name.path:
         if isinstance(step, int):

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from tilewire.errors import SchemaError
-from tilewire.expr.nodes import TRUE, Expr, Input, IntType
+from tilewire.expr.nodes import TRUE, Expr, InputName, IntType
 from tilewire.report import Evidence
 
 
@@ -33,14 +33,14 @@ class Parameter(NamedTuple):
         return hash((*self[:4], *self.types.items()))
 
     @property
-    def inputs(self) -> list[Input]:
+    def inputs(self) -> list[InputName]:
         """The names of its inputs."""
         if self.kind in ("words", "bytes", "layout"):
-            return [Input(self.name, position=index) for index in range(self.word_count)]
+            return [InputName(self.name, position=index) for index in range(self.word_count)]
         if self.word_count:
             owners = [f"{self.name}[{index}]" for index in range(self.word_count)]
-            return [Input(member, owner) for owner in owners for member in self.members]
-        return [Input(member, self.name) for member in self.members] or [Input(self.name)]
+            return [InputName(member, owner) for owner in owners for member in self.members]
+        return [InputName(member, self.name) for member in self.members] or [InputName(self.name)]
 
 
 class Counterpart(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from tilewire.errors import InputError, SchemaError, unknown_name
 from tilewire.expr import nodes as e
 from tilewire.expr.integers import IntType, int_type
-from tilewire.expr.nodes import WORD_BITS, Expr, Input, Op
+from tilewire.expr.nodes import WORD_BITS, Expr, InputName, Operator
 
 WORD_BYTES = 4
 FLOAT_CODES = {16: "e", 32: "f", 64: "d"}
@@ -140,7 +140,7 @@ class Slot(NamedTuple):
     @property
     def variable(self) -> Expr:
         """The input that stands for it in a rule."""
-        return e.var(Input(self.name, path=self.path), self.maximum, self.type, self.minimum)
+        return e.var(InputName(self.name, path=self.path), self.maximum, self.type, self.minimum)
 
     @property
     def word_index(self) -> int:
@@ -232,16 +232,16 @@ class Slot(NamedTuple):
         """The expression that reads its integer value from the block's words."""
         unsigned, parts = int_type(self.width_bits, False), []
         for start, done, width in self.pieces:
-            part = e.binary(Op.SHR, words[start // WORD_BITS], e.const(start % WORD_BITS))
+            part = e.binary(Operator.SHR, words[start // WORD_BITS], e.const(start % WORD_BITS))
             if start % WORD_BITS + width < WORD_BITS:
-                part = e.binary(Op.AND, part, e.const((1 << width) - 1))
-            parts.append(e.binary(Op.SHL, e.cast(part, unsigned), e.const(done)))
-        bits = reduce(lambda low, high: e.binary(Op.OR, low, high), parts)
+                part = e.binary(Operator.AND, part, e.const((1 << width) - 1))
+            parts.append(e.binary(Operator.SHL, e.cast(part, unsigned), e.const(done)))
+        bits = reduce(lambda low, high: e.binary(Operator.OR, low, high), parts)
         if self.kind == "flag" and self.width_bits > 1:
             return e.number(e.truth(bits))
         # Shifting a signed value to the top of its type and back extends its sign.
         spare = e.const(unsigned.bits - self.width_bits if self.signed else 0)
-        return e.binary(Op.SHR, e.cast(e.binary(Op.SHL, bits, spare), self.type), spare)
+        return e.binary(Operator.SHR, e.cast(e.binary(Operator.SHL, bits, spare), self.type), spare)
 
     def stored(self, value: Expr) -> dict[int, Expr]:
         """The inverse of `value`: for each word index, the bits to OR in to store `value`.
@@ -251,11 +251,11 @@ class Slot(NamedTuple):
         value = e.cast(e.cast(value, self.type), int_type(self.width_bits, False))
         words: dict[int, Expr] = {}
         for start, done, width in self.pieces:
-            part = e.cast(e.binary(Op.SHR, value, e.const(done)), e.U32)
-            part = e.binary(Op.AND, part, e.const((1 << width) - 1))
+            part = e.cast(e.binary(Operator.SHR, value, e.const(done)), e.U32)
+            part = e.binary(Operator.AND, part, e.const((1 << width) - 1))
             index, bit = divmod(start, WORD_BITS)
-            placed = e.binary(Op.SHL, part, e.const(bit))
-            words[index] = e.binary(Op.OR, words.get(index, e.ZERO), placed)
+            placed = e.binary(Operator.SHL, part, e.const(bit))
+            words[index] = e.binary(Operator.OR, words.get(index, e.ZERO), placed)
         return words
 
     def read(self, word: Expr) -> Expr:
@@ -290,7 +290,7 @@ class Slot(NamedTuple):
 
     def get(self, block: Any) -> int:
         """Read its integer value from a decoded block."""
-        return self.to_integer(self.name, Input(self.name, path=self.path).of(block))
+        return self.to_integer(self.name, InputName(self.name, path=self.path).of(block))
 
     @property
     def named_values(self) -> dict[int, NamedValue]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from tilewire.errors import InputError, SchemaError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input, Op
+from tilewire.expr.nodes import Expr, InputName, Operator
 from tilewire.expr.tracing import require_traceable
 from tilewire.layout.fields import NAMED_TUPLE, block_class, slots_of
 from tilewire.layout.formulas import compile_expression, parameter_types, symbols
@@ -204,7 +204,7 @@ def context_symbols(build_type: type | None, descriptor_type: type | None) -> di
     return {name: symbols(kind, name) for name, kind in given.items() if kind}
 
 
-def context_value(name: Input, build: object, descriptor: object) -> int | None:
+def context_value(name: InputName, build: object, descriptor: object) -> int | None:
     """The value of an input such as `build.dst_tiles`, or None if it is not given."""
     record: Any = build if name.owner == "build" else descriptor
     try:
@@ -224,7 +224,7 @@ class BlockExpression:
     expr: Expr
 
     @cached_property
-    def needs(self) -> tuple[Input, ...]:
+    def needs(self) -> tuple[InputName, ...]:
         """The inputs from outside the block, such as `build.dst_tiles` or `descriptor.a2`."""
         return tuple(v.name for v in e.variables(self.expr) if v.name.owner)
 
@@ -258,8 +258,8 @@ class Rule(BlockExpression):
     def problem(self, block: Any, build: object, descriptor: object) -> Problem:
         """The report for a block that breaks this rule."""
         nodes = [n for n in e.nodes(self.expr) if n.name and not n.name.owner]
-        inputs: dict[str, Input] = {node.name: node.name for node in nodes}
-        names = (*self.fields, *(node.name for node in nodes if node.op is Op.NAMED))
+        inputs: dict[str, InputName] = {node.name: node.name for node in nodes}
+        names = (*self.fields, *(node.name for node in nodes if node.op is Operator.NAMED))
         values = {str(name): int(inputs[name].of(block)) for name in names}
         values |= {name: int(context_value(name, build, descriptor) or 0) for name in self.needs}
         if len(values) > _MOST_SHOWN:  # a long array, of which the zeros say nothing

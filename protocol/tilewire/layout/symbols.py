@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 from tilewire.errors import unknown_name
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Input, Op
+from tilewire.expr.nodes import Expr, InputName, Operator
 from tilewire.expr.tracing import Term, as_expr
 from tilewire.layout.leaves import Slot
 from tilewire.layout.shapes import Group, Node, Repeated, path_name
@@ -53,9 +53,9 @@ class Symbols:
         if isinstance(member, Computed):
             path = (*(group.path if group else ()), name)
             value = as_expr(member.formula(self))
-            return Term(e.named(Input(path_name(path), owner, path=path), value))
+            return Term(e.named(InputName(path_name(path), owner, path=path), value))
         if not group and (name in kind._fields or isinstance(member, property)):
-            return Term(e.var(Input(name, owner)))
+            return Term(e.var(InputName(name, owner)))
         if isinstance(member, property):
             raise AttributeError(f"declare {name} with @effective, not @property")
         known = [*kind._fields, *effective_values(kind)]
@@ -111,12 +111,16 @@ def _symbolic(node: Node, owner: str, name: str) -> Any:
         raise AttributeError(f"{name} is padding or a tail, which no expression can read")
     if node.kind == "float":
         raise AttributeError(f"{node.name} is a float; a Union can give its bits as an integer")
-    variable = e.var(Input(node.name, owner, path=node.path), node.maximum, node.type, node.minimum)
+    variable = e.var(
+        InputName(node.name, owner, path=node.path), node.maximum, node.type, node.minimum
+    )
     return Term(variable, node.field.names if node.named_values else None)
 
 
 def all_equal(slots: list[Slot], values: list[int]) -> Expr:
     """The condition that each leaf equals its value. There may be thousands of leaves."""
     pairs = zip(slots, values, strict=True)
-    tests = [e.binary(Op.NE, slot.variable, e.const(value, slot.type)) for slot, value in pairs]
+    tests = [
+        e.binary(Operator.NE, slot.variable, e.const(value, slot.type)) for slot, value in pairs
+    ]
     return e.negate(e.any_of(tests))

@@ -74,7 +74,16 @@ def test_every_field_is_named_in_full_in_its_picture():
 def test_a_formula_means_what_its_expression_does():
     a, b, c = map(e.var, "abc")
     values = {"a": 1000, "b": 7, "c": 3}
-    operators = [e.Op.ADD, e.Op.SUB, e.Op.MUL, e.Op.DIV, e.Op.MOD, e.Op.SHL, e.Op.AND, e.Op.OR]
+    operators = [
+        e.Operator.ADD,
+        e.Operator.SUB,
+        e.Operator.MUL,
+        e.Operator.DIV,
+        e.Operator.MOD,
+        e.Operator.SHL,
+        e.Operator.AND,
+        e.Operator.OR,
+    ]
     for outer in operators:
         for inner in operators:
             left, right = e.binary(inner, a, b), e.binary(inner, b, c)

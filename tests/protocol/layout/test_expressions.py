@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tilewire.expr import nodes as e
 from tilewire.expr.arrays import evaluate_arrays
-from tilewire.expr.nodes import Op
+from tilewire.expr.nodes import Operator
 from tilewire.expr.wrapping import exact
 from tilewire.layout.formulas import compile_expression
 from tilewire_headers.terms import to_z3
@@ -22,13 +22,13 @@ BOUNDS = {"a": TOP - 1, "b": TOP - 1, "c": 255}
 
 # A tree is a tuple, so that the expected value never passes through the code under test.
 leaves = st.sampled_from([*BOUNDS, *BOUNDS, *BOUNDS, *EDGES])
-OPERATORS = [*e.ARITHMETIC, *e.COMPARISONS, Op.BOTH, Op.EITHER]
+OPERATORS = [*e.ARITHMETIC, *e.COMPARISONS, Operator.BOTH, Operator.EITHER]
 trees = st.recursive(
     leaves,
     lambda inner: (
         st.tuples(st.sampled_from(OPERATORS), inner, inner)
-        | st.tuples(st.just(Op.NOT), inner)
-        | st.tuples(st.just(Op.IF), inner, inner, inner)
+        | st.tuples(st.just(Operator.NOT), inner)
+        | st.tuples(st.just(Operator.IF), inner, inner, inner)
     ),
     max_leaves=10,
 )
@@ -44,11 +44,11 @@ def expression(tree):
     if not isinstance(tree, tuple):
         return e.var(tree, BOUNDS[tree]) if isinstance(tree, str) else e.const(tree)
     op, (first, *rest) = tree[0], map(expression, tree[1:])
-    if op in (Op.BOTH, Op.EITHER):
-        return (e.both if op is Op.BOTH else e.either)(e.truth(first), e.truth(*rest))
-    if op is Op.NOT:
+    if op in (Operator.BOTH, Operator.EITHER):
+        return (e.both if op is Operator.BOTH else e.either)(e.truth(first), e.truth(*rest))
+    if op is Operator.NOT:
         return e.negate(e.truth(first))
-    return e.choose(e.truth(first), *rest) if op is Op.IF else e.binary(op, first, *rest)
+    return e.choose(e.truth(first), *rest) if op is Operator.IF else e.binary(op, first, *rest)
 
 
 def c_text(tree):
@@ -56,13 +56,13 @@ def c_text(tree):
         return tree if isinstance(tree, str) else f"{tree}u"
     op, args = tree[0], [c_text(arg) for arg in tree[1:]]
     forms = {
-        Op.NOT: "!{0}",
-        Op.IF: "{0} ? {1} : {2}",
-        Op.DIV: "divide({0}, {1})",
-        Op.MOD: "modulo({0}, {1})",
-        Op.SHL: "left({0}, {1})",
-        Op.SHR: "right({0}, {1})",
-        Op.MUL_FITS: "(uint64_t){0} * {1} >> 32 == 0",
+        Operator.NOT: "!{0}",
+        Operator.IF: "{0} ? {1} : {2}",
+        Operator.DIV: "divide({0}, {1})",
+        Operator.MOD: "modulo({0}, {1})",
+        Operator.SHL: "left({0}, {1})",
+        Operator.SHR: "right({0}, {1})",
+        Operator.MUL_FITS: "(uint64_t){0} * {1} >> 32 == 0",
     }
     return f"(uint32_t)({forms.get(op, '{0} ' + op.value + ' {1}').format(*args)})"
 
@@ -73,7 +73,9 @@ def deep_trees(depth):
         return leaves
     inner = deep_trees(depth - 1)
     operation = st.tuples(st.sampled_from([*OPERATORS, *e.ARITHMETIC]), inner, inner)
-    others = st.tuples(st.just(Op.NOT), inner) | st.tuples(st.just(Op.IF), inner, inner, inner)
+    others = st.tuples(st.just(Operator.NOT), inner) | st.tuples(
+        st.just(Operator.IF), inner, inner, inner
+    )
     return st.sampled_from([operation] * 5 + [others, leaves]).flatmap(lambda chosen: chosen)
 
 
@@ -116,13 +118,13 @@ def test_every_evaluator_agrees_with_the_reference(tree, values):
 @pytest.mark.parametrize(
     ("tree", "steps"),
     [
-        ((Op.ADD, "a", "b"), lambda a, b, c: [a + b]),
-        ((Op.SUB, "a", "c"), lambda a, b, c: [a - c]),
-        ((Op.MUL, 65536, "a"), lambda a, b, c: [65536 * a]),
-        ((Op.SHL, "a", "c"), lambda a, b, c: [a << c]),
-        ((Op.MUL, (Op.MUL, "a", "b"), "c"), lambda a, b, c: [a * b, a * b * c]),
-        ((Op.IF, "c", (Op.ADD, "a", "b"), "a"), lambda a, b, c: [a + b] if c else []),
-        ((Op.BOTH, "c", (Op.SUB, "a", "b")), lambda a, b, c: [a - b] if c else []),
+        ((Operator.ADD, "a", "b"), lambda a, b, c: [a + b]),
+        ((Operator.SUB, "a", "c"), lambda a, b, c: [a - c]),
+        ((Operator.MUL, 65536, "a"), lambda a, b, c: [65536 * a]),
+        ((Operator.SHL, "a", "c"), lambda a, b, c: [a << c]),
+        ((Operator.MUL, (Operator.MUL, "a", "b"), "c"), lambda a, b, c: [a * b, a * b * c]),
+        ((Operator.IF, "c", (Operator.ADD, "a", "b"), "a"), lambda a, b, c: [a + b] if c else []),
+        ((Operator.BOTH, "c", (Operator.SUB, "a", "b")), lambda a, b, c: [a - b] if c else []),
     ],
 )
 def test_exact_means_that_no_step_left_32_bits(tree, steps, values):

@@ -16,7 +16,7 @@ from tilewire import InputError, SchemaError
 from tilewire.expr import nodes as e
 from tilewire.expr.array_program import ArrayProgram
 from tilewire.expr.arrays import dtype_of, evaluate_arrays
-from tilewire.expr.nodes import I32, I64, U32, U64, Op
+from tilewire.expr.nodes import I32, I64, U32, U64, Operator
 from tilewire.expr.source import define, sufficient_source
 from tilewire.expr.wrapping import exact
 from tilewire.layout import formula, int32, int64, no_wrap, uint32, uint64
@@ -41,7 +41,9 @@ def rows_of_inputs(count):
 
 
 KINDS = st.sampled_from(list(TYPES.values()))
-OPERATORS = st.sampled_from([*e.ARITHMETIC, *e.ARITHMETIC, *e.COMPARISONS, Op.CAST, Op.IF])
+OPERATORS = st.sampled_from(
+    [*e.ARITHMETIC, *e.ARITHMETIC, *e.COMPARISONS, Operator.CAST, Operator.IF]
+)
 LEAVES = st.sampled_from([*INPUTS] * 30 + EDGES)
 
 
@@ -57,11 +59,11 @@ def expressions_with_c(draw, depth):
     op, operands = draw(OPERATORS), OPERANDS[depth]
     (a, x), (b, y) = draw(operands), draw(operands)
     a, x = e.cast(a, kind), f"({kind})({x})"
-    if op is Op.CAST:
+    if op is Operator.CAST:
         return a, x
-    if op not in (Op.SHL, Op.SHR):
+    if op not in (Operator.SHL, Operator.SHR):
         b, y = e.cast(b, kind), f"({kind})({y})"
-    if op is Op.IF:
+    if op is Operator.IF:
         c, z = draw(operands)
         return e.cast(e.choose(e.truth(c), a, b), kind), f"({z} ? {x} : {y})"
     text = f"{op.name}_{kind}({x}, {y})" if op in HELPERS else f"({x} {op.value} {y})"
@@ -70,11 +72,11 @@ def expressions_with_c(draw, depth):
 
 OPERANDS = {n: st.one_of([expressions_with_c(depth) for depth in range(n)]) for n in (1, 2, 3)}
 HELPERS = {
-    Op.DIV: "T f(T a, T b) { return !b ? (T)-1 : (T)-1 < 0 && b == (T)-1 ? -a : a / b; }",
-    Op.MOD: "T f(T a, T b) { return !b ? a : (T)-1 < 0 && b == (T)-1 ? 0 : a % b; }",
-    Op.SHL: "T f(T a, uint64_t b) { return b < 8 * sizeof a ? (uint64_t)a << b : 0; }",
-    Op.SHR: "T f(T a, uint64_t b) { return b < 8 * sizeof a ? a >> b : a < 0 ? -1 : 0; }",
-    Op.MUL_FITS: "int f(T a, T b) { T r; return !__builtin_mul_overflow(a, b, &r); }",
+    Operator.DIV: "T f(T a, T b) { return !b ? (T)-1 : (T)-1 < 0 && b == (T)-1 ? -a : a / b; }",
+    Operator.MOD: "T f(T a, T b) { return !b ? a : (T)-1 < 0 && b == (T)-1 ? 0 : a % b; }",
+    Operator.SHL: "T f(T a, uint64_t b) { return b < 8 * sizeof a ? (uint64_t)a << b : 0; }",
+    Operator.SHR: "T f(T a, uint64_t b) { return b < 8 * sizeof a ? a >> b : a < 0 ? -1 : 0; }",
+    Operator.MUL_FITS: "int f(T a, T b) { T r; return !__builtin_mul_overflow(a, b, &r); }",
 }
 
 
@@ -145,13 +147,18 @@ def test_the_encoders_quicker_source_accepts_only_what_holds():
     ]
 
     @settings(max_examples=120)
-    @given(st.sampled_from([U32, U64]), st.sampled_from([Op.ADD, Op.MUL]), OPERANDS[3], OPERANDS[3])
+    @given(
+        st.sampled_from([U32, U64]),
+        st.sampled_from([Operator.ADD, Operator.MUL]),
+        OPERANDS[3],
+        OPERANDS[3],
+    )
     def check(kind, op, first, second):
         left = e.cast(first[0], kind)
         total = e.binary(op, left, e.cast(second[0], kind))
         for limit in (40, kind.maximum // 2, kind.maximum):
-            is_small = e.binary(Op.LE, total, e.const(limit))
-            condition = e.both(e.binary(Op.GE, total, left), is_small)
+            is_small = e.binary(Operator.LE, total, e.const(limit))
+            condition = e.both(e.binary(Operator.GE, total, left), is_small)
             statements, result = sufficient_source(condition, names)
             quick = define("test", ", ".join(names), [*statements, f"return {result}"], {})
             holds = compile_expression(condition, list(names), "test")
@@ -218,7 +225,7 @@ def test_exact_means_that_the_result_did_not_wrap(op, name, data):
     numbers = st.sampled_from([edge for edge in EDGES if kind.holds(edge, edge)])
     a, b = data.draw(numbers), data.draw(numbers.filter(lambda n: n > 0 or "SH" not in op.name))
     root = e.binary(op, e.var("a", type=kind), e.var("b", type=kind))
-    if b or op is not Op.DIV:
+    if b or op is not Operator.DIV:
         unwrapped = e.ARITHMETIC[op](a, b)
         assert e.evaluate(exact(root), {"a": a, "b": b}) == kind.holds(unwrapped, unwrapped)
 

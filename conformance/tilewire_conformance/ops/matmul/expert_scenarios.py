@@ -21,12 +21,12 @@ _LENGTH = LIST_ENTRIES
 """The word of the slot that holds a list's length."""
 _STRIDE = 4 * 832
 _SCRATCH = 0x48000
-Slot = Mapping[int, int]
+SlotWords = Mapping[int, int]
 """The words of the routing slot that are not zero."""
 
 
 def _launch(
-    image: Image, slot: Slot, shape: Sequence[int], build: Mapping[str, Any], *, has_data: bool
+    image: Image, slot: SlotWords, shape: Sequence[int], build: Mapping[str, Any], *, has_data: bool
 ) -> tuple[Endpoint, Operands, Any]:
     """The core, the operands of a product of shape (Mt, Kt, Nt), and its A."""
     words = np.zeros(LIST_BYTES // 4, "<u4")
@@ -41,7 +41,7 @@ def _launch(
 
 
 def _picks(
-    name: str, slot: Slot, b: Tiles, *, build: Mapping[str, Any] = {}, **values: int
+    name: str, slot: SlotWords, b: Tiles, *, build: Mapping[str, Any] = {}, **values: int
 ) -> Scenario:
     """A descriptor that must multiply by `b`. It leaves alone where a1 would put a stash."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilewire.expr import nodes as e
 from tilewire.expr.edges import edge_values
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 from tilewire.expr.source import define, python_source
 from tilewire.layout import Family
 from tilewire.layout.rules import context_value
@@ -66,7 +66,7 @@ def _contexts(family: Family[Any], item: Computation) -> dict[str, _Inputs]:
 
 
 def _formula_cases(family: Family[Any], item: Computation) -> Iterator[VectorCase]:
-    arguments = [e.Input(name, ARGUMENT) for name in item.arguments]
+    arguments = [e.InputName(name, ARGUMENT) for name in item.arguments]
     for configuration, fixed in _contexts(family, item).items():
         chosen = _covering_inputs(
             item.value, fixed | _selector_input(family, item.variant), item.name, arguments
@@ -144,19 +144,19 @@ def _candidates(
 
 
 def _undefined(node: Expr, values: Mapping[Expr, int]) -> bool:
-    if node.op in (Op.DIV, Op.MOD):
+    if node.op in (Operator.DIV, Operator.MOD):
         return values[node.args[1]] == 0
-    return node.op in (Op.SHL, Op.SHR) and values[node.args[1]] >= node.type.bits
+    return node.op in (Operator.SHL, Operator.SHR) and values[node.args[1]] >= node.type.bits
 
 
 def _coverage_key(node: Expr, values: Mapping[Expr, int]) -> object:
     """How near a comparison came, whether arithmetic wrapped, or which small argument was given."""
-    if node.op is Op.VAR and node.name.owner == ARGUMENT:
+    if node.op is Operator.VAR and node.name.owner == ARGUMENT:
         return min(values[node], 3)
     if len(node.args) != 2:
         return None
     left, right = (values[arg] for arg in node.args)
     if node.op in e.COMPARISONS:
         return max(-2, min(2, left - right))
-    exact = {Op.ADD: left + right, Op.SUB: left - right, Op.MUL: left * right}
+    exact = {Operator.ADD: left + right, Operator.SUB: left - right, Operator.MUL: left * right}
     return exact.get(node.op, values[node]) == values[node]

@@ -12,7 +12,7 @@ from typing import Any
 
 from tilewire.errors import InputError
 from tilewire.expr import nodes as e
-from tilewire.expr.nodes import Expr, Op
+from tilewire.expr.nodes import Expr, Operator
 from tilewire.expr.wrapping import exact
 from tilewire.layout import Family, Level
 from tilewire.layout.family import with_build
@@ -75,16 +75,16 @@ def _goals(rule: Expr, others: Expr) -> Iterator[list[Expr]]:
     """For each block to be found, a list of conditions: the preferred one, then its fallbacks."""
     verdict = e.all_of([rule, others])
     for node in e.nodes(rule):
-        if node.op in e.COMPARISONS and node.op is not Op.MUL_FITS:
+        if node.op in e.COMPARISONS and node.op is not Operator.MUL_FITS:
             # The whole verdict comes first, as another rule may stand aside while this one fails.
             wishes = (_decides(node, verdict), e.both(_decides(node, rule), others), verdict)
             left, right = node.args
-            equal = e.binary(Op.EQ, left, right)
+            equal = e.binary(Operator.EQ, left, right)
             for near in (_one_below(left, right), equal, _one_below(right, left)):
                 yield [e.both(near, wish) for wish in wishes]
-        elif node.op is Op.VAR:
+        elif node.op is Operator.VAR:
             for end in (node.bound, node.low)[: 2 if node.type.signed else 1]:
-                yield [e.both(e.binary(Op.EQ, node, e.const(end, node.type)), verdict)]
+                yield [e.both(e.binary(Operator.EQ, node, e.const(end, node.type)), verdict)]
     yield [e.both(e.negate(exact(rule)), verdict)]
 
 
@@ -98,7 +98,10 @@ def _decides(comparison: Expr, root: Expr) -> Expr:
 
 
 def _one_below(low: Expr, high: Expr) -> Expr:
-    return e.both(e.binary(Op.LT, low, high), e.binary(Op.EQ, e.binary(Op.ADD, low, e.ONE), high))
+    return e.both(
+        e.binary(Operator.LT, low, high),
+        e.binary(Operator.EQ, e.binary(Operator.ADD, low, e.ONE), high),
+    )
 
 
 def _samples_meeting(space: Space, origin: Sample, rule: Rule, goal: Expr) -> list[Sample]:
