@@ -96,7 +96,8 @@ class InBounds(FuzzTarget):
         earlier = image.steps[: example.step_index]
         number = sum(isinstance(each, Enqueue) and each.core == step.core for each in earlier)
         correct_writes, correct_operands = self._writes(image, step.core, number)
-        owned = _buffers_written(list(image.buffers.values()), correct_writes)
+        regions = self._regions(example.sent)
+        owned = _writable_buffers(list(image.buffers.values()), correct_writes, regions)
         raw = family.encode(block, strict=False) + step.block[family.size_bytes :]
         # What follows the changed descriptor is correct, so it need not run again.
         image.steps[example.step_index :] = [step._replace(block=raw)]
@@ -109,7 +110,7 @@ class InBounds(FuzzTarget):
         # `regions` leaves out places in L1, whose operands are named after their address field,
         # and those that words after the block give. A change that moves or adds one names
         # another buffer, and is no hazard.
-        listed = {region.name for region in self._regions(example.sent)}
+        listed = {region.name for region in regions}
         if operands - listed - (correct_operands - changed.keys()):
             return Tally.PASSED_OVER
         self.note_rules(*example.sent)
@@ -168,8 +169,19 @@ class InBounds(FuzzTarget):
         return [access for *_, access in writes], own
 
 
-def _buffers_written(buffers: list[Buffer], writes: list[Access]) -> list[Buffer]:
+def _writable_buffers(
+    buffers: list[Buffer], writes: list[Access], regions: Sequence[Region]
+) -> list[Buffer]:
+    """The buffers that the correct program writes, or in which a written operand starts.
+
+    A correct block may leave such an operand alone, as when it sends a new state elsewhere.
+    """
     runs = [(access.endpoint, *run) for access in writes for run in access.runs]
+    runs += [
+        ((region.x, region.y), region.address, region.address + 1)
+        for region in regions
+        if region.access != "read" and region.address is not None
+    ]
     return [
         b
         for b in buffers

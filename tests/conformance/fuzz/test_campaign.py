@@ -68,6 +68,18 @@ def test_a_block_that_names_another_buffer_is_no_hazard(family, op, arrays, opti
     assert target.judge(Tampering(workload, index, sample.block, changed)) is Tally.PASSED_OVER
 
 
+def test_a_block_may_write_the_state_that_the_correct_one_only_read():
+    known = Models()
+    target = InBounds(known["gdn"].family, known.op("gdn-conv"), known, None)
+    arrays = {"x": np.ones((2, 32)), "weight": np.ones((32, 2))}
+    options = {"chunk_rows": 2, "rows": 2, "keep_states": True, "batch": True}
+    workload = Workload(target.op, arrays, options)
+    ((index, sample),) = target._enqueued_blocks(workload.image())
+    in_place = sample._replace(block=sample.block._replace(batch_rows=0))
+    assert sample.block.batch_rows == 2
+    assert target.judge(Tampering(workload, index, sample.block, in_place)) is Tally.CHECKED
+
+
 def test_a_moved_bound_in_a_real_header_is_found_and_replays(
     fuzz, tilewire, upstream, need, tmp_path
 ):
