@@ -44,7 +44,7 @@ def _engine_from(compiler: str) -> Engine:
     except CannotCheckError as error:
         logging.getLogger(__name__).warning(
             "tilewire: using the NumPy model of the arithmetic, which gives the same bits but is "
-            "far slower: %s. Set CC to a C compiler, or TILEWIRE_NATIVE=0 to silence this.",
+            "far slower: %s. TILEWIRE_NATIVE=0 chooses that model without this message.",
             error,
         )
         return NumpyEngine()
