@@ -75,6 +75,28 @@ def run_vectors(path):
         assert all(run_case(testee, case).result in VectorResult for case in cases)
 
 
+def execution_vector(folder, **enqueued):
+    """A file of version 2 with one execution vector, whose first `enqueue` step is changed."""
+    document = json.loads((TESTS / "conformance/vectors/vectors-v1.json").read_text())
+    case = next(case for case in document["cases"] if case["kind"] == "execute")
+    next(step for step in case["request"]["steps"] if step["do"] == "enqueue").update(enqueued)
+    (folder / "edited.json").write_text(json.dumps(document | {"version": 2, "cases": [case]}))
+    return folder / "edited.json"
+
+
+def test_a_negative_word_in_a_step_is_refused_by_place(folder):
+    with pytest.raises(InputError, match=r"request\.steps\.\d+\.block: -1 is .* no 32-bit number"):
+        load_vectors(execution_vector(folder, block=[-1]))
+
+
+def test_a_descriptor_of_seven_words_fails_its_case(folder):
+    (case,) = load_vectors(execution_vector(folder, descriptor=[0] * 7))
+    with open_testee("python") as testee:
+        outcome = run_case(testee, case)
+    assert outcome.result is VectorResult.FAILED
+    assert "a descriptor has 8 words, and this one has 7" in outcome.message
+
+
 @pytest.mark.parametrize(
     ("sample", "read"),
     [

@@ -85,7 +85,10 @@ def _take_step(image: Image, step: _RequestValues) -> None:
             )
         case "enqueue":
             block = np.array(step.numbers("block"), "<u4").tobytes()
-            image.send(step.endpoint(), Descriptor._make(step.numbers("descriptor")), block=block)
+            words = step.numbers("descriptor")
+            if len(words) != len(Descriptor._fields):
+                raise ValueError(f"a descriptor has 8 words, and this one has {len(words)}")
+            image.send(step.endpoint(), Descriptor._make(words), block=block)
         case "await":
             image.wait([step.endpoint()])
         case other:

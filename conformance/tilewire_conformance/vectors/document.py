@@ -114,7 +114,7 @@ def _check_values(place: str, values: Mapping[str, Any], version: int) -> None:
     if not leaves:
         raise ValueError(f"{place} holds no value, so it would check nothing")
     for key, value in leaves:
-        is_wide = version > 1 and key != "words"
+        is_wide = version > 1 and key.partition(".")[0] not in ("words", "steps", "read")
         low, high = (I64.minimum, U64.maximum) if is_wide else (0, U32.maximum)
         for item in value if isinstance(value, list) else [value]:
             if not isinstance(item, str) and not (type(item) is int and low <= item <= high):
