@@ -50,6 +50,10 @@ def _load(schema: PathLike) -> ModuleType:
     except SyntaxError as error:
         raise SchemaError(f"{error.filename or path}:{error.lineno}: {error.msg}") from error
     except (Exception, SystemExit) as error:  # `sys.exit(0)` in a schema must not pass a check
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and not is_file and f"{schema}.".startswith(f"{missing}."):
+            advice = "a schema file ends in .py, and `tilewire init` drafts one from a header"
+            raise SchemaError(f"{schema}: no such module; {advice}") from error
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if Path(frame.filename) == path.resolve()]
         cause = error if isinstance(error, TilewireError) else f"{type(error).__name__}: {error}"

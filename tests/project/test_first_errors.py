@@ -18,6 +18,8 @@ FAMILY = Family("ring", Struct("size" / Int32ul))
         ("decode desc ring.h", "a family of your own needs --schema FILE"),
         ("init ring.h --struct nothing", "unknown struct 'nothing'; choose from ring\n"),
         ("init queue.h --struct queue", "pass -I for the includes that were not found: align.h"),
+        ("encode ring --schema ring.h size=1", "ring.h: no such module; a schema file ends in .py"),
+        ("fuzz gdnc --require decode", "--require has no effect on computes"),
         ("lock .", "lock each header in it"),
         ("vectors run --schema ring.py --select decod", "the kinds are decode, encode,"),
         ("vectors run --schema ring.py --testee ring.py", "such as './host' or 'python host.py'"),

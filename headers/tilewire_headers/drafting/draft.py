@@ -77,7 +77,7 @@ def draft_schema(
     }
     constants = {n: _copied_value(c) for n, c in found.items() if n.startswith(prefix)}
     if struct is not None:
-        return _from_struct(header, name, _readable_struct(header, struct), constants)
+        return _from_struct(header, name, _readable_struct(header, struct), constants, prefix)
     records = [record for record in header.records.values() if record.place.file == header.name]
     structs = ", ".join(bare_name(record.name) for record in records)
     unsigned = {c_name: wire_value(value, 64) for c_name, value in constants.items()}
@@ -115,7 +115,7 @@ def _readable_struct(header: CHeader, name: str) -> CRecord:
 
 
 def _from_struct(
-    header: CHeader, name: str, record: CRecord, constants: Mapping[str, int]
+    header: CHeader, name: str, record: CRecord, constants: Mapping[str, int], prefix: str = ""
 ) -> SchemaDraft:
     fields = [
         DraftField(leaf.name, *divmod(leaf.offset_bits, WORD_BITS), leaf.width_bits)
@@ -133,6 +133,8 @@ def _from_struct(
         if unreliable.isdisjoint(e.scope + n for n in e.values)
     ]
     doubts = [*dict.fromkeys(struct.doubts), _ALWAYS_MISSING]
+    if prefix and not constants:
+        doubts.append(f"No constant starts with {prefix}, so --prefix binds none.")
     if len(others) > MOST_CONSTANTS:
         doubts.append(f"{len(others)} other constants are not bound; --prefix chooses some.")
         others = {}

@@ -31,7 +31,7 @@ _EXAMPLES = """\b
 Examples:
   tilewire encode descriptor opcode=sem_wait token=7 a0=0x26000 a1=1
   tilewire encode gdnc --fields
-  tilewire encode put --schema put.py header.op=write data=1,2,3
+  tilewire encode put --schema put.py header.op=write data=1,2,3 mac=hex:02005e100001
   tilewire encode gdnc --from layer.toml first_row=16 --format c
   tilewire encode matmul --from block.json --build full --descriptor a2=20
   tilewire decode gdnc dump.txt --format json | tilewire encode gdnc --from -
@@ -221,18 +221,24 @@ def _c_array(found: "Explanation", suffix: str) -> str:
 
 
 def _print_fields(family: "Family[Any]") -> None:
+    from tilewire.layout.shapes import Repeated, aggregates
+
     for position, variant in enumerate(family.variants):
         if position:
             click.echo()
         click.secho(plain(f"{family.name}: {variant.name}"), bold=True)
         rows = []
+        arrays = {a.path: a for a in aggregates(variant.root) if isinstance(a, Repeated)}
         for name, slot in variant.slots.items():
             if any(isinstance(step, int) and step for step in slot.path):
                 continue  # an array's first element stands for the rest
             default = "derived" if name in family.derive else str(slot.to_python(slot.default))
             names = ", ".join(member.name.lower() for member in slot.field.names or ())
             zero = slot.field.zero_means and f"0 means {slot.field.zero_means}"
-            meaning = "; ".join(filter(None, (slot.field.meaning, zero, names)))
+            around = (arrays.get(slot.path[:end]) for end in range(len(slot.path)))
+            lengths = " x ".join(str(len(array.items)) for array in around if array)
+            repeats = lengths and f"the first of {lengths}"
+            meaning = "; ".join(filter(None, (slot.field.meaning, zero, names, repeats)))
             place = f"{slot.place_in_bytes}, {slot.type_name}"
             rows.append(
                 (name, slot.place if variant.layout.is_plain else place, default, plain(meaning))

@@ -54,7 +54,7 @@ def wire_values(
     """
     nodes: dict[str, Node] = dict.fromkeys(family.split)
     for each in (*family.variants, variant):
-        nodes |= {**each.root.members, **each.slots}
+        nodes |= {**each.root.members, **each.slots, **each.layout.nested}
     for name in fields:
         if name not in nodes:
             raise unknown_name(f"{family.name} field", name, nodes)

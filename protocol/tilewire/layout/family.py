@@ -230,7 +230,7 @@ class Family(FamilyCodec[B]):
     def make(self, fields: Mapping[str, Any], *, exact: bool = False) -> B:
         """A block from fields by name. Those left out are derived or take their defaults.
 
-        Give a nested struct as a mapping and an array as a list, or name a single leaf, as in
+        Give a nested struct as a mapping and an array as a list, or name an inner part, as in
         `hdr.slots[2]`. With `exact`, values are kept as given and the `canonical` functions are not
         applied.
         """

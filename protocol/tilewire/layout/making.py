@@ -54,7 +54,7 @@ class Maker:
     def make(self, fields: Mapping[str, Any], *, exact: bool = False) -> Any:
         """Make a block.
 
-        `fields` has members, which may be nested, or leaves by their full names.
+        `fields` has members, which may be nested, or inner parts by their full names.
         """
         label, slots, tail = f"{self.family_name}: ", self.variant.slots, self.variant.tail
         given = self.given(fields)
@@ -83,6 +83,8 @@ class Maker:
                 found[slot] = slot.to_integer(f"{label}{name}", value)
             elif slot or self._is_member(name):
                 found |= collect(variant.root, {} if slot else {name: value}, label)
+            elif name in variant.layout.nested:
+                found |= collect(variant.layout.nested[name], value, label)
             else:
                 known = {**variant.root.members, **variant.slots}
                 raise unknown_name(f"{self.family_name} {variant.name} field", name, known)

@@ -200,6 +200,14 @@ def leaves(node: Node) -> Iterator[Slot]:
             yield from leaves(child)
 
 
+def aggregates(node: Node) -> Iterator[Group | Repeated]:
+    """A node and those under it, as far as they are structs, unions or arrays of fixed length."""
+    if isinstance(node, Group | Repeated):
+        yield node
+        for child in node.children:
+            yield from aggregates(child)
+
+
 def mapped(node: Node, change: Callable[[Slot], Slot]) -> Node:
     """A copy of a node in which `change` has been applied to each leaf."""
     if isinstance(node, Group):
@@ -228,6 +236,11 @@ class BlockLayout:
     def slots(self) -> dict[str, Slot]:
         """The leaves by name."""
         return {slot.name: slot for slot in leaves(self.root)}
+
+    @cached_property
+    def nested(self) -> dict[str, Group | Repeated]:
+        """The structs and arrays that lie inside a member, by names such as `header.slots`."""
+        return {path_name(node.path): node for node in aggregates(self.root) if len(node.path) > 1}
 
     @cached_property
     def tail(self) -> Tail | None:
