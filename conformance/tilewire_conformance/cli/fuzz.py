@@ -64,6 +64,13 @@ _NO_LIMIT_ON_EXAMPLES = 10**9
     help="python, c, cpp, rv32, rust, or a command. "
     "Without one, the device model is tested; for your own families that have none, c.",
 )
+@click.option(
+    "--require",
+    "required",
+    type=click.Choice(["decode", "encode", "rules", "verdict"]),
+    multiple=True,
+    help="A kind of case that the testee may not decline. May be repeated.",
+)
 @headers_option
 @include_option
 @timeout_option
@@ -100,6 +107,7 @@ def command(
     names: tuple[str, ...],
     check: str | None,
     testee: str | None,
+    required: tuple[str, ...],
     headers: str | None,
     include_dirs: tuple[str, ...],
     timeout_seconds: float,
@@ -142,6 +150,8 @@ def command(
         raise InputError(f"{'--headers' if headers else 'agrees'} needs --testee, such as c")
     if precision and check != "computes":
         raise InputError(f"--precision has no effect on {check}; add --property computes")
+    if required and check != "agrees":
+        raise InputError(f"--require has no effect on {check}; it is for the property agrees")
     refuse_idle_includes(headers, include_dirs)
     seed = int.from_bytes(os.urandom(3)) if seed is None else seed
     subjects = tuple(subjects_of(check, names, models))
@@ -163,6 +173,7 @@ def command(
         schemas=files,
         timeout_seconds=timeout_seconds,
         revision=revision,
+        required=required,
     )
     click.echo(f"seed {seed}: {check} on {len(subjects)} target(s) for {seconds:g} s", err=True)
     campaigns = split_campaign(whole, workers, shard)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from tilewire.cli.options import format_option, open_catalog, schema_option, settings_option
 from tilewire.cli.output import plain, print_json, print_table, progress
@@ -104,9 +105,9 @@ def run(
 
     With no --family, it runs your own families if you have any, and else all.
     """
-    from tilewire_conformance.vectors import VectorResult, open_testee, run_cases, selection
+    from tilewire_conformance.vectors import open_testee, run_cases, selection
     from tilewire_conformance.vectors.report import Report
-    from tilewire_conformance.vectors.runner import at_precision
+    from tilewire_conformance.vectors.runner import as_required, at_precision
 
     refuse_idle_includes(headers, include_dirs)
     catalog = open_catalog(schemas, load_settings(settings_path))
@@ -130,14 +131,23 @@ def run(
         progress(testee, len(cases)) as advance,
     ):
         for outcome in run_cases(opened, cases, known=known, keep_going=keep_going):
-            if outcome.result is VectorResult.DECLINED and outcome.case.id in needed:
-                message = f"it is required, but was declined: {outcome.message}"
-                outcome = outcome._replace(result=VectorResult.FAILED, message=message)
-            outcomes.append(outcome)
+            outcomes.append(as_required(outcome) if outcome.case.id in needed else outcome)
             advance(1)
     report = Report(testee, opened.notes, outcomes)
+    if output_format == "text" and report.exit_code == 0:
+        _warn_of_weak_pass(report, has_requirements=bool(required))
     _print(report, output_format)
     raise click.exceptions.Exit(report.exit_code)
+
+
+def _warn_of_weak_pass(report: "Report", *, has_requirements: bool) -> None:
+    """Say on stderr when exit status 0 shows less than its user may think."""
+    from tilewire_conformance.vectors import VectorResult
+
+    if click.get_current_context().get_parameter_source("testee") is ParameterSource.DEFAULT:
+        click.echo("warning: with no --testee, only tilewire's own code is tested", err=True)
+    elif report.having(VectorResult.DECLINED) and not has_requirements:
+        click.echo("warning: a declined case fails only if --require names it", err=True)
 
 
 def _print(report: "Report", output_format: str) -> None:

@@ -49,6 +49,8 @@ class Campaign(NamedTuple):
     schemas: tuple[str, ...] = ()
     timeout_seconds: float = TIMEOUT_SECONDS
     revision: str | None = None
+    required: tuple[str, ...] = ()
+    """The kinds of case that the testee may not decline."""
 
     @property
     def models(self) -> Models:
@@ -166,7 +168,7 @@ def _targets(campaign: Campaign, testee: Testee | None) -> Iterator[FuzzTarget]:
     models = campaign.models
     for name, op in campaign.subjects:
         if testee and not op:
-            yield Agrees(models.catalog[name], testee)
+            yield Agrees(models.catalog[name], testee, campaign.required)
             continue
         family = models.catalog[name] if campaign.revision else models[name].family
         if campaign.check == "computes":
@@ -195,6 +197,8 @@ def _result(campaign: Campaign, target: FuzzTarget, failure: FailingExample | No
         status = Status.HOLDS if checked else Status.UNCHECKED
         broken, kept = len(rules) - len(unbroken), len(rules) - len(unkept)
         summary += f"; of {len(rules)} rules, {kept} kept and {broken} broken"
+        if partly := sorted(target.declined & target.answered):
+            summary += f"; declined at times: {', '.join(partly)}"
         if unanswered := sorted(target.declined - target.answered):
             summary += f"; declined: {', '.join(unanswered)}"
     claim = Claim(campaign.check, target.name, status, target.evidence, summary, details)

@@ -134,6 +134,14 @@ def run_cases(
         yield outcome
 
 
+def as_required(outcome: CaseResult) -> CaseResult:
+    """The result of a case that the testee may not decline."""
+    if outcome.result is not VectorResult.DECLINED:
+        return outcome
+    message = f"it is required, but was declined: {outcome.message}"
+    return outcome._replace(result=VectorResult.FAILED, message=message)
+
+
 def against_known(outcome: CaseResult, known: Mapping[str, str]) -> CaseResult:
     """A listed case that fails is excused. One that passes fails, so that the list stays true."""
     place = known.get(outcome.case.id)
