@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
 
+from tilewire.families.queue import QUEUE_BASE, QUEUE_BYTES
 from tilewire.layout import Family, Level, Region
 from tilewire.report import Evidence
 from tilewire.staging import Buffer, Endpoint, Image
@@ -97,7 +98,10 @@ class InBounds(FuzzTarget):
         number = sum(isinstance(each, Enqueue) and each.core == step.core for each in earlier)
         correct_writes, correct_operands = self._writes(image, step.core, number)
         regions = self._regions(example.sent)
-        owned = _writable_buffers(list(image.buffers.values()), correct_writes, regions)
+        # A PULL writes to the queues of other cores, and its step decides which slots it fills.
+        others = [core for core in image.programs if core != step.core]
+        queues = [Buffer("queue", *core, QUEUE_BASE, QUEUE_BYTES) for core in others]
+        owned = _writable([*image.buffers.values(), *queues], correct_writes, regions)
         raw = family.encode(block, strict=False) + step.block[family.size_bytes :]
         # What follows the changed descriptor is correct, so it need not run again.
         image.steps[example.step_index :] = [step._replace(block=raw)]
@@ -111,7 +115,8 @@ class InBounds(FuzzTarget):
         # and those that words after the block give. A change that moves or adds one names
         # another buffer, and is no hazard.
         listed = {region.name for region in regions}
-        if operands - listed - (correct_operands - changed.keys()):
+        moved = changed.keys() | {name.removesuffix("_address") for name in changed}
+        if operands - listed - (correct_operands - moved):
             return Tally.PASSED_OVER
         self.note_rules(*example.sent)
         if (stray := next(_stray_writes(writes, owned), None)) is None:
@@ -169,15 +174,15 @@ class InBounds(FuzzTarget):
         return [access for *_, access in writes], own
 
 
-def _writable_buffers(
+def _writable(
     buffers: list[Buffer], writes: list[Access], regions: Sequence[Region]
 ) -> list[Buffer]:
     """The buffers that the correct program writes, or in which a written operand starts.
 
     A correct block may leave such an operand alone, as when it sends a new state elsewhere.
     """
-    runs = [(access.endpoint, *run) for access in writes for run in access.runs]
-    runs += [
+    written = [(access.endpoint, *run) for access in writes for run in access.runs]
+    named = [
         ((region.x, region.y), region.address, region.address + 1)
         for region in regions
         if region.access != "read" and region.address is not None
@@ -186,8 +191,8 @@ def _writable_buffers(
         b
         for b in buffers
         if any(
-            at == b.endpoint and b.address < end and start < b.address + b.size_bytes
-            for at, start, end in runs
+            at == b.endpoint and b.address < end and start < b.end
+            for at, start, end in [*written, *named]
         )
     ]
 
@@ -195,11 +200,11 @@ def _writable_buffers(
 def _stray_writes(writes: list[Access], buffers: list[Buffer]) -> Iterator[str]:
     """Describe each write that is not wholly within these buffers."""
     for access in writes:
-        spans = sorted((b.address, b.size_bytes) for b in buffers if b.endpoint == access.endpoint)
+        spans = sorted((b.address, b.end) for b in buffers if b.endpoint == access.endpoint)
         for start, end in access.runs:
-            for address, size_bytes in spans:
-                if address <= start < address + size_bytes:
-                    start = address + size_bytes
+            for low, high in spans:
+                if low <= start < high:
+                    start = high
             if start < end:
                 place = f"{start:#x} of {access.endpoint}"
                 yield f"writes {access.operand} at {place}, outside its buffers"

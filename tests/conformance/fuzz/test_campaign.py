@@ -35,6 +35,17 @@ def fuzz(tilewire, tmp_path, monkeypatch):
     return run
 
 
+def judged(family, op, shapes, options, **fields):
+    """What `in-bounds` says of a program on ones, with these fields of its last block changed."""
+    known = Models()
+    target = InBounds(known[family].family, known.op(op), known, None)
+    arrays = {name: np.ones(shape) for name, shape in shapes.items()}
+    workload = Workload(target.op, arrays, options)
+    *_, (index, sample) = target._enqueued_blocks(workload.image())
+    changed = sample._replace(block=sample.block._replace(**fields))
+    return target.judge(Tampering(workload, index, sample.block, changed))
+
+
 def test_it_finds_the_first_row_wrap_unprompted(fuzz, tilewire):
     code, (found,) = fuzz("gdnc-delta", "--property", "in-bounds", examples=2000)
     block = gdnc.FAMILY.from_words(int(word, 16) for word in found["details"][1].split())
@@ -53,31 +64,23 @@ def test_it_finds_the_first_row_wrap_unprompted(fuzz, tilewire):
     [
         ("topk", "topk", {"logits": (1, 1)}, {}, {"result_address": 0x9100}),
         ("gdn", "gdn-conv", {"x": (3, 32), "weight": (32, 2)}, {"rows": 2}, {"batch_rows": 1}),
+        ("pull", "pull", {"x": (2, 1)}, {}, {"program_address": 0}),
     ],
-    ids=["a place in L1", "an extension that was never sent"],
+    ids=["a place in L1", "an extension that was never sent", "another program"],
 )
 def test_a_block_that_names_another_buffer_is_no_hazard(family, op, arrays, options, fields):
-    known = Models()
-    target = InBounds(known[family].family, known.op(op), known, None)
-    workload = Workload(
-        target.op, {name: np.ones(shape) for name, shape in arrays.items()}, options
-    )
-    *_, (index, sample) = target._enqueued_blocks(workload.image())
-    changed = sample._replace(block=sample.block._replace(**fields))
-    assert target.judge(Tampering(workload, index, sample.block, sample)) is Tally.CHECKED
-    assert target.judge(Tampering(workload, index, sample.block, changed)) is Tally.PASSED_OVER
+    assert judged(family, op, arrays, options) is Tally.CHECKED
+    assert judged(family, op, arrays, options, **fields) is Tally.PASSED_OVER
 
 
 def test_a_block_may_write_the_state_that_the_correct_one_only_read():
-    known = Models()
-    target = InBounds(known["gdn"].family, known.op("gdn-conv"), known, None)
-    arrays = {"x": np.ones((2, 32)), "weight": np.ones((32, 2))}
+    arrays = {"x": (2, 32), "weight": (32, 2)}
     options = {"chunk_rows": 2, "rows": 2, "keep_states": True, "batch": True}
-    workload = Workload(target.op, arrays, options)
-    ((index, sample),) = target._enqueued_blocks(workload.image())
-    in_place = sample._replace(block=sample.block._replace(batch_rows=0))
-    assert sample.block.batch_rows == 2
-    assert target.judge(Tampering(workload, index, sample.block, in_place)) is Tally.CHECKED
+    assert judged("gdn", "gdn-conv", arrays, options, batch_rows=0) is Tally.CHECKED
+
+
+def test_a_pull_may_fill_other_slots_of_a_ring():
+    assert judged("pull", "pull", {"x": (2, 1)}, {}, step=2) is Tally.CHECKED
 
 
 def test_a_moved_bound_in_a_real_header_is_found_and_replays(
