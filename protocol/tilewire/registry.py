@@ -59,7 +59,10 @@ class Registry(Generic[T]):
                 f"both {target} and {others[0]} are installed as {name}; name the module of the "
                 "one that you mean by --schema"
             )
-        value = resolve_name(target)
+        try:
+            value = resolve_name(target)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise SchemaError(f"the entry point {name} = {target} fails: {error}") from error
         if not isinstance(value, self._kind) or getattr(value, "name", None) != name:
             raise SchemaError(
                 f"the entry point {name} = {target} is not a {self._kind.__name__} of that name"

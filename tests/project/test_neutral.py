@@ -146,6 +146,15 @@ def test_a_name_that_two_packages_give_is_refused(tilewire, project, monkeypatch
     assert "both one:FAMILY and two:FAMILY are installed as job" in result.output
 
 
+@pytest.mark.parametrize("target", ["no_such_module:FAMILY", "json:FAMILY", "job/x.py"])
+def test_a_mistyped_entry_point_is_named(tilewire, project, monkeypatch, target):
+    install(project, "acme", "tilewire.families", f"job = {target}")
+    monkeypatch.syspath_prepend(project)
+    result = tilewire("decode", "job", "dump.txt")
+    assert result.exit_code == 2
+    assert f"the entry point job = {target} fails: " in result.stderr
+
+
 def test_an_unknown_name_is_answered_with_own_families_first(tilewire, project):
     assert "choose from job, " in tilewire("decode", "zzz", "dump.txt", "--schema", "job.py").output
 

@@ -87,11 +87,14 @@ class Variant:
     def pack(self, block: Any, label: str = "") -> bytes:
         """Encode a block, or a mapping of all its fields, without judging its rules."""
         given, tail = dict(collect(self.root, block, label)), self.tail
+        free = tail.counts_left_out(given) if tail else []
+        # `join_tail` sets the count, so it need not be given.
+        given |= {slot: slot.default for slot in free[:1] if not slot.arms}
         head = write(bytearray(self.size_bytes), completed(self.root, given, label), label)
         if tail is None:
             return bytes(head)
         elements = dict(members(self.root, block, label)).get(tail.name)
-        return join_tail(tail, head, elements, label, tail.counts_left_out(given))
+        return join_tail(tail, head, elements, label, free)
 
     def values(self, block: Any) -> dict[str, int]:
         """The integer value of each of a block's leaves."""
