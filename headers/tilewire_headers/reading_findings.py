@@ -10,10 +10,10 @@ from pathlib import Path
 
 from tilewire.report import Status
 from tilewire_headers.findings import HeaderFinding, Place
-from tilewire_headers.reader.conditionals import Arm
+from tilewire_headers.reader.conditionals import STANDARD_HEADER, Arm
 from tilewire_headers.reader.header import CHeader
+from tilewire_headers.reader.own_copies import own_copies
 from tilewire_headers.reader.problems import ReadProblem
-from tilewire_headers.toolchain.finder import own_copies
 
 
 def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:
@@ -22,20 +22,29 @@ def builds_of(headers: Iterable[CHeader]) -> tuple[str, ...]:
 
 
 def missing_includes(header: CHeader) -> Iterator[HeaderFinding]:
-    """A warning for each include that was not found, or was found only as an installed copy.
+    """A warning for each include that was not found, and the findings of `installed_copies`.
 
     What needed a missing include has its own finding.
     """
     for name, place in header.missing_includes.items():
         message = f"{name} was not found, and was read as empty; pass its folder with -I"
         yield HeaderFinding("missing-include", name, Status.WARNING, place, message)
-    system_files = header.source.system_files
-    read = {Path(f).resolve() for f in (header.name, *header.source.project_files, *system_files)}
-    for folder, own, installed in own_copies(Path(header.name), system_files):
-        if own.resolve() not in read and not filecmp.cmp(own, installed, shallow=False):
-            name = str(own.relative_to(folder))
-            message = f"{installed} was read, not your own {name}; for yours, pass -I {folder}"
-            yield HeaderFinding("installed-copy", name, Status.WARNING, Place(header.name), message)
+    yield from installed_copies(header)
+
+
+def installed_copies(header: CHeader) -> Iterator[HeaderFinding]:
+    """An undecided finding for each installed header that hid a different one of the project's.
+
+    C fixes what a standard header such as `<stdint.h>` means, so that is only a warning.
+    """
+    for folder, name, installed, _ in own_copies(Path(header.name), header.source, header.options):
+        if not filecmp.cmp(folder / name, installed, shallow=False):
+            status = Status.WARNING if STANDARD_HEADER.fullmatch(name) else Status.UNCHECKED
+            message = (
+                f"{installed} was read, not your own {name}, which differs; pass -I {folder} if "
+                "your build reads yours, and otherwise accept this finding in the settings"
+            )
+            yield HeaderFinding("installed-copy", name, status, Place(header.name), message)
 
 
 def problem_finding(problem: ReadProblem) -> HeaderFinding:

@@ -139,7 +139,7 @@ def test_a_lock_holds_until_anything_changes(tilewire, tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ('{"format": "tilewire-lock", "version": 3}', "upgrade tilewire"),
+        ('{"format": "tilewire-lock", "version": 4}', "upgrade tilewire"),
         ('{"format": "other"}', "not a tilewire-lock file"),
         ('{"format": "tilewire-lock", "version": 1, "configurations": {"a": 1}}', "damaged"),
         ("#define PRECIOUS 1\n", "not JSON"),

@@ -185,13 +185,48 @@ def test_the_repositorys_linux_headers_are_preferred_for_another_target(tilewire
     assert json.loads(result.stdout)["A"] == 4
 
 
-def test_an_installed_header_that_hides_the_projects_own_is_a_warning(tilewire, git):
+def test_an_installed_header_that_hides_the_projects_own_is_undecided(tilewire, git):
     write(git.folder, "#include <ar.h>\n#define A 1\n", "include/ring.h")
     assert report(tilewire, "lock", "include/ring.h") == (0, [])
     write(git.folder, "#define RING_WORDS 4\n", "include/ar.h")
     status, findings = report(tilewire, "lock", "--check", "include/ring.h")
-    assert (status, named(findings)) == (0, [("installed-copy", "ar.h")])
+    assert (status, named(findings)) == (2, [("installed-copy", "ar.h")])
+    assert tilewire("constants", "include/ring.h").exit_code == 2
     assert report(tilewire, "lock", "include/ring.h", "-I", "include") == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("header", "include", "copy"),
+    [
+        ("include/ring.h", "sys/param.h", "include/sys/param.h"),
+        ("src/ring.h", "sys/param.h", "include/sys/param.h"),
+        ("api/ring.h", "ar.h", "api/ar.h"),
+        ("uapi/linux/usb/ring.h", "linux/usb/ch9.h", "uapi/linux/usb/ch9.h"),
+    ],
+)
+def test_a_plain_copy_of_an_installed_header_is_read(tilewire, git, header, include, copy):
+    text = "#ifndef _AR_H\n#define _AR_H\n#define RING_WORDS 4\n#endif\n"
+    write(git.folder, f"#include <{include}>\n#define A 1\n", header)
+    write(git.folder, text, copy)
+    git("add", ".")
+    git("commit", "-m", "second")
+    write(git.folder, text.replace("4", "8"), copy)
+    status, findings = report(tilewire, "diff", "--base", "HEAD", header)
+    assert (status, named(findings)) == (1, [("constant-changed", "RING_WORDS")])
+
+
+def test_files_that_only_share_a_name_with_installed_ones_are_left_alone(tilewire, git):
+    text = "#include <stdint.h>\n#include <time.h>\nstruct s { uint32_t a; clockid_t b; };\n"
+    for name in ("features.h", "types.h", "ring/time.h", "ring/types.h"):
+        write(git.folder, "#define OWN 1\n", f"include/{name}")
+    assert report(tilewire, "lock", write(git.folder, text, "include/ring/ring.h")) == (0, [])
+
+
+def test_a_copy_that_needs_more_than_its_folder_is_undecided(tilewire, git):
+    write(git.folder, "#include <sys/param.h>\n#define A NBBY\n", "src/ring.h")
+    write(git.folder, "#include <generated/config.h>\n", "include/sys/param.h")
+    status, findings = report(tilewire, "lock", "src/ring.h")
+    assert (status, named(findings)) == (2, [("installed-copy", "sys/param.h")])
 
 
 def test_a_header_that_moves_is_still_compared_with_its_includes(tilewire, git):

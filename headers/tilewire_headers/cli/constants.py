@@ -8,6 +8,7 @@ import click
 from tilewire.cli.options import format_option
 from tilewire.cli.output import plain, print_json, print_table
 from tilewire.errors import InputError, unknown_name
+from tilewire.report import Status
 from tilewire_headers.cli.options import compile_options
 
 if TYPE_CHECKING:
@@ -106,12 +107,14 @@ def _report_losses(read: "CHeader") -> int:
     from tilewire_headers.reading_findings import missing_includes, problem_finding
 
     problems = list(read.constant_problems())
-    for finding in (*missing_includes(read), *map(problem_finding, problems)):
+    includes = list(missing_includes(read))
+    for finding in (*includes, *map(problem_finding, problems)):
         click.echo(plain(str(finding)), err=True)
     problems = [problem for problem in problems if problem.kind != "undefined-constant"]
     if any(problem.kind == "assertion" for problem in problems):
         return 1
-    return 2 if _may_have_lost_constants(read, problems) else 0
+    is_hidden = any(finding.status is Status.UNCHECKED for finding in includes)
+    return 2 if is_hidden or _may_have_lost_constants(read, problems) else 0
 
 
 def _may_have_lost_constants(read: "CHeader", problems: Sequence["ReadProblem"]) -> bool:

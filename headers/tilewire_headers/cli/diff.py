@@ -90,6 +90,7 @@ def _compare(old: str, new: str, config: "Config") -> list[Section]:
     from tilewire_headers.drift.include_paths import with_own_includes
     from tilewire_headers.drift.lock import locked_configurations
     from tilewire_headers.drift.lock_file import read_lock
+    from tilewire_headers.drift.older_locks import read_as_locked
     from tilewire_headers.drift.trees import version_sections
     from tilewire_headers.drift.version import read_version
     from tilewire_headers.reader.preprocess import load
@@ -104,10 +105,12 @@ def _compare(old: str, new: str, config: "Config") -> list[Section]:
         configurations = locked_configurations(next(iter(locks.values())), config)
 
     def read(path: str, other: str) -> "Version":
+        if locks:
+            return locks.get(path) or read_as_locked(locks[other], path, configurations, data[path])
         own = configurations
-        if not locks and Path(path).is_file() and Path(other).is_file():
+        if Path(path).is_file() and Path(other).is_file():
             folders = Path(path).parent, Path(other).parent
             own = {name: with_own_includes(options, *folders) for name, options in own.items()}
-        return locks.get(path) or read_version(path, own, data=data[path])
+        return read_version(path, own, data=data[path])
 
     return version_sections(read(old, new), read(new, old), config)

@@ -31,7 +31,7 @@ _RULES = {
     ),
     "installed-copy": (
         "An include was read from the system, although the project has a different copy.",
-        "Pass the project's folder with -I.",
+        f"Pass the project's folder with -I, if the build does. {_ACCEPT}",
     ),
     "layout-varies": (
         "Two targets or configurations lay one struct out differently.",

@@ -6,7 +6,8 @@ from tilewire_headers.config import DEFAULT, Config, for_targets
 from tilewire_headers.drift.changes import verdict_of
 from tilewire_headers.drift.compare import compare_versions
 from tilewire_headers.drift.lock_file import read_lock
-from tilewire_headers.drift.version import Version, read_version
+from tilewire_headers.drift.older_locks import read_as_locked
+from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Section
 from tilewire_headers.layout_findings import disagreements
 from tilewire_headers.toolchain.compiler import Options
@@ -48,7 +49,7 @@ def configurations_to_lock(lock: Version, config: Config) -> dict[str, Options]:
 def check_lock(header: PathLike, lock_path: PathLike, config: Config) -> Section:
     """Compare a header with its lock. Every change fails, since the lock then needs a review."""
     lock = read_lock(lock_path)
-    current = read_version(header, locked_configurations(lock, config))
+    current = read_as_locked(lock, header, locked_configurations(lock, config))
     section = compare_versions(
         lock, current, timeout_seconds=config.timeout_seconds, is_accepted=config.accepts
     )

@@ -19,7 +19,7 @@ from tilewire_headers.drift.version import Version
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.tokens import digest
 
-FORMAT = StoredFormat("tilewire-lock", 2)
+FORMAT = StoredFormat("tilewire-lock", 3)
 MOST_OTHER_ARMS = 8
 """How many sets of `-D`s a lock tries, to read the arms that its configurations skip."""
 T = TypeVar("T")
@@ -62,7 +62,8 @@ def read_lock(path: PathLike, text: str | None = None) -> Version:
         snapshots = {name: _load(part, place, is_first=is_first) for name, part in parts.items()}
         if not any(snapshot.places() for snapshot in snapshots.values()):
             raise ValueError("it holds no name")
-        version = Version(place.file, snapshots, _items(content["unread"], str, place))
+        unread = _items(content["unread"], str, place)
+        version = Version(place.file, snapshots, unread, lock_version=content["version"])
         if is_first:
             return version
         snapshot_for_build = {

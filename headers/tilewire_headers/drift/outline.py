@@ -17,10 +17,11 @@ from tilewire_headers.drift.portability import Portability
 from tilewire_headers.drift.source_lines import Branch, SourceLine, SourceWalk
 from tilewire_headers.drift.varying import PendingPassage, VaryingNames
 from tilewire_headers.findings import Place
+from tilewire_headers.reader.conditionals import STANDARD_HEADER
 from tilewire_headers.reader.header import CHeader
 from tilewire_headers.reader.tokens import digest, split
 
-_STANDARD_INCLUDE = re.compile(r"<c?(?:std\w+|limits|assert|inttypes|string)(?:\.h)?>")
+_STANDARD_INCLUDE = re.compile(f"<{STANDARD_HEADER.pattern}>")
 _FORWARD_DECLARATION = re.compile(r"(?:struct|union|class) \w+ ;")
 _KEYWORDS = frozenset(
     split(

@@ -17,6 +17,7 @@ from tilewire.errors import CannotCheckError
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.conditionals import (
     DIRECTIVE,
+    IncludeGuard,
     LogicalLine,
     include_guard,
     logical_lines,
@@ -83,7 +84,7 @@ class SourceLine(NamedTuple):
 
 class _File(NamedTuple):
     lines: list[LogicalLine]
-    guard_line: int | None
+    guard: IncludeGuard | None
     is_read_once: bool
 
 
@@ -119,10 +120,13 @@ class SourceWalk:
     def _walk(
         self, file: str, outer: tuple[Branch, ...], stack: tuple[str, ...]
     ) -> Iterator[SourceLine]:
-        lines, guard_line, is_read_once = self._parsed(file)
+        lines, guard, is_read_once = self._parsed(file)
         visits = self._visits.setdefault(file, [])
-        if is_read_once and (file in stack or any(set(seen) <= set(outer) for seen in visits)):
-            return
+        if file in stack or any(set(seen) <= set(outer) for seen in visits):
+            if is_read_once:
+                return
+            if guard:
+                lines = [line for line in lines if not guard.first <= line.first <= guard.last]
         self._count += len(lines) + 1
         if self._count > LINE_LIMIT or len(stack) > DEPTH_LIMIT:
             raise CannotCheckError(
@@ -137,7 +141,7 @@ class SourceWalk:
         for first, last, text in lines:
             place = Place(file, first)
             keyword, rest = match.groups() if (match := DIRECTIVE.match(text)) else ("", text)
-            if first == guard_line or (match and not keyword and not rest):
+            if (guard and first == guard.first) or (match and not keyword and not rest):
                 continue
             if keyword == "endif":
                 del arms[-1:]
@@ -211,9 +215,9 @@ class SourceWalk:
         if file not in self._files:
             data = self._headers[0].source.data if file == self._root else load(file)
             lines = logical_lines(data)
-            guard = include_guard(lines)
+            guard = include_guard(lines, self._headers[0].plain_macros)
             is_read_once = any(re.fullmatch(r"#\s*pragma\s+once", line.text) for line in lines)
-            self._files[file] = _File(lines, guard and guard[0], bool(guard) or is_read_once)
+            self._files[file] = _File(lines, guard, is_read_once or bool(guard and guard.is_whole))
             is_entered = file == self._root or file in self._entered.values()
             if not is_entered or any(_RENUMBERS.match(line.text) for line in lines):
                 self.unplaced.add(file)

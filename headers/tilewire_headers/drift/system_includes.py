@@ -48,6 +48,8 @@ def _files_read(version: Version) -> dict[str, str]:
     found = {}
     for header in version.headers().values():
         for folder in system_folders(header.options):
+            if str(folder) in version.unlocked_folders:
+                continue  # these have a note of their own
             for file in sorted(header.source.system_files):
                 path = Path(file).resolve()
                 if path.is_relative_to(folder) and path.is_file():

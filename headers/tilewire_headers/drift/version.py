@@ -1,6 +1,6 @@
 """One version of a header: its snapshot under each configuration, and the outline of its text."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +38,10 @@ class Version(NamedTuple):
     """Takes a varying name, and gives the sets of `-D`s that show all its other definitions."""
     borrowed_includes: tuple[str, ...] = ()
     """The includes of a header that came from a pipe. They were read from the working tree."""
+    lock_version: int | None = None
+    """The version of the format, if it was read from a lock."""
+    unlocked_folders: tuple[str, ...] = ()
+    """The folders with own copies of installed headers that an older lock does not hold."""
 
     def headers(self) -> dict[str, CHeader]:
         """The readings behind it, by configuration. A lock has none."""
@@ -49,19 +53,28 @@ class Version(NamedTuple):
 
 
 def read_version(
-    path: PathLike, configurations: Mapping[str, Options], *, data: bytes | None = None
+    path: PathLike,
+    configurations: Mapping[str, Options],
+    *,
+    data: bytes | None = None,
+    plain_macros: Container[str] = (),
 ) -> Version:
-    """Read a header under each configuration."""
+    """Read a header under each configuration. `plain_macros` is as `CHeader` describes it."""
     text = load(path) if data is None else data
     headers = {name: read_header(path, o, data=text) for name, o in configurations.items()}
-    snapshots = {name: snapshot_of(header) for name, header in headers.items()}
+
+    def snapshot(header: CHeader) -> Snapshot:
+        header.plain_macros = plain_macros
+        return snapshot_of(header)
+
+    snapshots = {name: snapshot(header) for name, header in headers.items()}
     name = next(iter(headers.values())).name
     outline = outline_of(list(headers.values()), _declared(snapshots.values()))
 
     @cache
     def snapshot_for_build(configuration: str, target: str) -> Snapshot | None:
         header = read_for(target, path, headers[configuration])
-        return snapshot_of(header) if header else None
+        return snapshot(header) if header else None
 
     @cache
     def other_arms(varying: str) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Find the arms of a header's `#if`s in its text, to tell which of them no build reads."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -15,11 +15,15 @@ _COMMENT_OR_STRING = re.compile(
     re.DOTALL,
 )
 DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*)")
+STANDARD_HEADER = re.compile(r"c?(?:std\w+|limits|assert|inttypes|string)(?:\.h)?")
+_GUARD_DEFINITION = re.compile(
+    r"\w*_(?:H|HH|HPP|HXX|INCLUDED|GUARD)(?:_+|_INCLUDED?_*)?|(?:_\w+_H_*|\w+_INCLUDED_*)\s+1"
+)
 _DECORATION = r"(?:static|extern|inline|__inline|__inline__|constexpr|noexcept|restrict|__restrict)"
 _HARMLESS = re.compile(
     rf"""extern\s*"C"\s*\{{? | \}};?
       | \#\s*(?:error|warning)\b.* | \#\s*pragma\s+(?:once|(?:GCC|clang)\s+diagnostic|warning).*
-      | \#\s*include\s*<c?(?:std\w+|limits|assert|inttypes|string)(?:\.h)?>
+      | \#\s*include\s*<{STANDARD_HEADER.pattern}>
       | (?:static_assert|_Static_assert)\b(?:"[^"]*"|[^;"])*;?
       | \#\s*define\s+\w+\(.*\)\s+(?:static_assert|_Static_assert)\b.*
       | \#\s*define\s+\w+(?:\s+{_DECORATION}|\s+extern\s*"C"|\s+__attribute__\s*
@@ -34,6 +38,17 @@ class LogicalLine(NamedTuple):
     first: int
     last: int
     text: str
+
+
+class IncludeGuard(NamedTuple):
+    """The `#ifndef` that keeps a file's code from being read twice."""
+
+    name: str
+    first: int
+    last: int
+    """The line of its `#endif`."""
+    is_whole: bool
+    """Whether there is nothing but pragmas outside it."""
 
 
 @dataclass
@@ -98,8 +113,8 @@ class Arm:
         return any(Place(self.place.file, number) in live_lines for number in self.lines)
 
 
-def arms_of(file: str, data: bytes) -> list[Arm]:
-    """Every arm of every conditional in a file."""
+def arms_of(file: str, data: bytes, plain_macros: Container[str] = ()) -> list[Arm]:
+    """Every arm of every conditional in a file. `plain_macros` is as for `include_guard`."""
     arms: list[Arm] = []
     stack: list[Arm] = []
     lines = logical_lines(data)
@@ -123,30 +138,50 @@ def arms_of(file: str, data: bytes) -> list[Arm]:
             arms.append(stack[-1])
         elif stack:
             stack[-1].lines |= {**dict.fromkeys(range(number, last + 1), ""), number: text}
-    if arms and (guard := include_guard(lines)):
-        arms[0].guard = guard[1]
+    if guard := include_guard(lines, plain_macros):
         for arm in arms:
-            arm.outer = arm.outer[1:]
+            if arm.place.line == guard.first:
+                arm.guard = guard.name
+            elif guard.first < arm.place.line < guard.last:
+                arm.outer = arm.outer[1:]
     return arms
 
 
-def include_guard(lines: Sequence[LogicalLine]) -> tuple[int, str] | None:
-    """The line and the macro of the `#ifndef` that keeps a whole file from being read twice."""
+def include_guard(
+    lines: Sequence[LogicalLine], plain_macros: Container[str] = ()
+) -> IncludeGuard | None:
+    """A file's include guard, if it has one.
+
+    With code outside it, a guard looks like a default such as `#ifndef TRUE`. It then counts only
+    if it is named as guards are, and is not among `plain_macros`.
+    """
     code = [line for line in lines if not re.match(r"#\s*pragma", line.text)]
-    if len(code) <= 3 or not (name := _required_absent(code[0].text)):
-        return None
-    if not re.fullmatch(rf"#\s*define\s+{name}(?:\s+1)?", code[1].text):
-        return None
-    depth = 0
-    for line in code:
+    for block in _outer_conditionals(code):
+        name = _required_absent(block[0].text)
+        defined = re.fullmatch(rf"#\s*define\s+({name}(?:\s+1)?)", block[1].text)
+        if not (name and defined and len(block) > 3):
+            continue
+        is_whole = len(block) == len(code)
+        if is_whole or (_GUARD_DEFINITION.fullmatch(defined[1]) and name not in plain_macros):
+            return IncludeGuard(name, block[0].first, block[-1].first, is_whole)
+    return None
+
+
+def _outer_conditionals(lines: Sequence[LogicalLine]) -> Iterator[Sequence[LogicalLine]]:
+    """The lines of each conditional that has one arm and lies in no other."""
+    depth, start, has_one_arm = 0, 0, True
+    for index, line in enumerate(lines):
         keyword = match[1] if (match := DIRECTIVE.match(line.text)) else ""
         if keyword.startswith("if"):
+            if not depth:
+                start, has_one_arm = index, True
             depth += 1
-        elif keyword == "endif":
+        elif keyword.startswith("el") and depth == 1:
+            has_one_arm = False
+        elif keyword == "endif" and depth:
             depth -= 1
-        if depth == 0 or (depth == 1 and keyword.startswith("el")):
-            return (code[0].first, name) if line is code[-1] else None
-    return None
+            if not depth and has_one_arm:
+                yield lines[start : index + 1]
 
 
 def logical_lines(data: bytes) -> list[LogicalLine]:

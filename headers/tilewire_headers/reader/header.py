@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ from tilewire.files import PathLike
 from tilewire_headers.findings import Place
 from tilewire_headers.reader.c_unit import c_unit, includer_flags, refuse_cpp
 from tilewire_headers.reader.conditionals import Arm, arms_of
+from tilewire_headers.reader.own_copies import own_copies
 from tilewire_headers.reader.preprocess import CppError, Preprocessed, load, preprocess
 from tilewire_headers.reader.problems import ReadProblem, arms_on_missing_macros, pragma_leaks
 from tilewire_headers.reader.scope import CFunction, FileScope
@@ -25,7 +27,7 @@ from tilewire_headers.reader.tokens import names_in
 from tilewire_headers.reader.types import CRecord, Integer
 from tilewire_headers.reader.unit import FAILED_ASSERTION, CompilerAnswer, Question
 from tilewire_headers.toolchain.compiler import Options
-from tilewire_headers.toolchain.finder import CPP_HEADER_SUFFIXES, folder_with_own_copies
+from tilewire_headers.toolchain.finder import CPP_HEADER_SUFFIXES
 from tilewire_headers.toolchain.targets import CompilerBuild, describe_build
 
 _CPP_SUFFIXES = (*CPP_HEADER_SUFFIXES, ".cpp", ".cc", ".cxx")
@@ -70,6 +72,8 @@ class CHeader:
         """Every enumerator and integer macro, with those of the project's included files."""
         self.unevaluated: dict[str, str] = {}
         """Macros that look like integers but have no value, with the reason."""
+        self.plain_macros: Container[str] = ()
+        """Macros that an older lock holds by name, and that therefore count as no include guard."""
         self._undefined: dict[str, str] = {}
         self._evaluate(cpp_values)
 
@@ -159,8 +163,8 @@ class CHeader:
     def arms(self) -> list[Arm]:
         """The arms of the conditionals in the project's files."""
         others = sorted(self.source.project_files - {self.name})
-        found = arms_of(self.name, self.source.data)
-        return found + [arm for file in others for arm in arms_of(file, load(file))]
+        texts = {self.name: self.source.data} | {file: load(file) for file in others}
+        return [a for file, data in texts.items() for a in arms_of(file, data, self.plain_macros)]
 
     @cached_property
     def guards(self) -> set[str]:
@@ -292,12 +296,9 @@ def read_header(
 
 
 def _read(path: PathLike, data: bytes, options: Options) -> CHeader:
-    """Read a header in one language, and again if it needs its siblings or standard includes."""
+    """Read a header in one language, and again if it needs standard includes."""
     cpp = options.language == "c++"
-    source = preprocess(path, data, options, cpp=cpp)
-    if path != "-" and (folder := folder_with_own_copies(Path(path), source.system_files)):
-        options = options.plus(Options((folder,)))
-        source = preprocess(path, data, options, cpp=cpp)
+    source, options = _preprocess_with_own_copies(path, data, options)
     header = CHeader(source, options)
     failures = len(header.unit.rejected) + len(header.unevaluated)
     names_in_failures = {n for r in header.unit.rejected for n in r.declaration.names}
@@ -316,6 +317,25 @@ def _read(path: PathLike, data: bytes, options: Options) -> CHeader:
         return header  # the user's flags, such as -nostdinc, leave no such files
     is_better = len(again.unit.rejected) + len(again.unevaluated) < failures
     return again if is_better and again.constants.keys() >= header.constants.keys() else header
+
+
+def _preprocess_with_own_copies(
+    path: PathLike, data: bytes, options: Options
+) -> tuple[Preprocessed, Options]:
+    """Preprocess a header, preferring the project's copies of installed headers.
+
+    Copies that need more than their folder, as a kernel's do, stay unread and are reported.
+    """
+    cpp = options.language == "c++"
+    source = preprocess(path, data, options, cpp=cpp)
+    copies = own_copies(Path(path), source, options) if path != "-" else ()
+    if folders := tuple(dict.fromkeys(str(copy.folder) for copy in copies if copy.is_meant)):
+        with suppress(CannotCheckError):
+            with_folders = options.plus(Options(folders))
+            again = preprocess(path, data, with_folders, cpp=cpp)
+            if again.missing.keys() <= source.missing.keys():
+                return again, with_folders
+    return source, options
 
 
 def _constant(

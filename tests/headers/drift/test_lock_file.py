@@ -67,7 +67,7 @@ def test_every_line_of_a_lock_is_needed(tilewire, tmp_path):
     assert read_lock(lock).names()
     lines = text.splitlines()
     shortened = ["\n".join(lines[:n] + lines[n + 1 :]) for n in range(len(lines))]
-    edits = [('"kDmaTo": 5', '"kDmaTo": 6'), ('"version": 2', '"version": 1')]
+    edits = [('"kDmaTo": 5', '"kDmaTo": 6'), ('"version": 3', '"version": 1')]
     for damaged in [*shortened, *(text.replace(*edit) for edit in edits)]:
         with pytest.raises(InputError, match=r"x\.lock"):
             read_lock(lock, damaged)
