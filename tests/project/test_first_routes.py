@@ -6,8 +6,11 @@ import struct
 import sys
 
 import pytest
+from construct import Flag, Int32ul, Struct, Union
 
+from tilewire.layout import Family
 from tilewire_conformance.fuzz import search
+from tilewire_conformance.vectors.cases import encode_case
 
 SCHEMA = """
 from construct import Bytes, Int32sl, Int32ul, Struct
@@ -76,6 +79,12 @@ def test_the_list_of_fields_gives_the_lengths_of_arrays(tilewire):
 def test_fuzz_finds_a_decoder_that_errs_at_one_value(tilewire, errs):
     code, found = fuzz(tilewire, *decoder(errs), examples=200)
     assert code == 1 and found["details"][0].startswith("decode: fields.low: expected")
+
+
+def test_a_flag_in_a_union_does_not_spoil_the_expected_words():
+    family = Family("value", Struct("as" / Union(0, "number" / Int32ul, "on" / Flag)))
+    case = encode_case(family, "two", family.decode(b"\2\0\0\0"), strict=True)
+    assert (case.request["fields"], case.expect) == ({"as.number": 2}, {"words": [2]})
 
 
 def test_fuzz_names_or_fails_a_decoder_that_declines_the_hard_blocks(tilewire):

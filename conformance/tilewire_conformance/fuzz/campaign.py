@@ -196,7 +196,7 @@ def _result(campaign: Campaign, target: FuzzTarget, failure: FailingExample | No
     else:
         status = Status.HOLDS if checked else Status.UNCHECKED
         broken, kept = len(rules) - len(unbroken), len(rules) - len(unkept)
-        summary += f"; of {len(rules)} rules, {kept} kept and {broken} broken"
+        summary += f"; of {count(len(rules), 'rule')}, {kept} kept and {broken} broken"
         if partly := sorted(target.declined & target.answered):
             summary += f"; declined at times: {', '.join(partly)}"
         if unanswered := sorted(target.declined - target.answered):

@@ -7,6 +7,7 @@ from tilewire.expr.nodes import InputName
 from tilewire.layout import Family
 from tilewire.layout.rules import Rule, context_value
 from tilewire.layout.streams import as_word_list
+from tilewire.layout.variant import Variant
 from tilewire_conformance.testees.real import decoded_names, runnable_headers
 from tilewire_conformance.vectors.case import VectorCase
 
@@ -80,6 +81,19 @@ def header_names(family: Family[Any], block: Any) -> list[str]:
     return [name for name in given if name in variant.slots or name in variant.effective]
 
 
+def _agreeing_values(variant: Variant, block: Any) -> dict[str, int]:
+    """The block's values, less any flag that reads as 1 while another arm holds more there."""
+    values = variant.values(block)
+    if not variant.layout.has_unions:
+        return values
+    raw = variant.pack(block)
+    return {
+        name: value
+        for name, value in values.items()
+        if variant.slots[name].kind != "flag" or variant.patched(raw, {name: value}) == raw
+    }
+
+
 def encode_case(
     family: Family[Any],
     label: str,
@@ -101,7 +115,7 @@ def encode_case(
             arms |= dict(slot.arms)
     values = {
         name: value
-        for name, value in (variant.values(block) | dict(changes)).items()
+        for name, value in (_agreeing_values(variant, block) | dict(changes)).items()
         if strict or set(slots[name].arms) <= arms.items()
     }
     fields = {name: value for name, value in values.items() if value}
