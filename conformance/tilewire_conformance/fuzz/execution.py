@@ -13,7 +13,7 @@ from tilewire_conformance.precision import Precision
 from tilewire_conformance.strategies import Workload, workloads
 from tilewire_conformance.testees import Testee
 from tilewire_conformance.vectors import VectorCase, VectorResult
-from tilewire_conformance.vectors.execution import execution_case
+from tilewire_conformance.vectors.execution.cases import execution_case
 
 
 class Computes(FuzzTarget):

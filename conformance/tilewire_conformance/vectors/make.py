@@ -13,7 +13,7 @@ from tilewire_conformance.testees.real import find_headers, runnable_headers
 from tilewire_conformance.vectors.case import EXECUTING_KINDS, VectorCase
 from tilewire_conformance.vectors.derive import derive_cases
 from tilewire_conformance.vectors.document import load_vectors, require_distinct
-from tilewire_conformance.vectors.execution import executions_of
+from tilewire_conformance.vectors.execution.cases import executions_of
 from tilewire_conformance.vectors.record import record
 from tilewire_conformance.vectors.selection import file_names
 

@@ -53,7 +53,7 @@ def _family_cases(catalog: Catalog, name: str) -> list[VectorCase]:
     blocks, *executions = (shipped_folder() / file for file in file_names(name))
     if name in catalog.own or not blocks.is_file():
         from tilewire_conformance.vectors.derive import derive_cases
-        from tilewire_conformance.vectors.execution import executions_of
+        from tilewire_conformance.vectors.execution.cases import executions_of
 
         return [*derive_cases(catalog[name]), *executions_of(catalog, name)]
     return [case for path in (blocks, *executions) if path.is_file() for case in load_vectors(path)]

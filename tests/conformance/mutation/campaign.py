@@ -26,7 +26,7 @@ from tilewire_conformance.models import open_device, run_op
 from tilewire_conformance.testees import wire
 from tilewire_conformance.testees.execute import image_of
 from tilewire_conformance.vectors import load_suite
-from tilewire_conformance.vectors.execution import executions_of
+from tilewire_conformance.vectors.execution.cases import executions_of
 from tilewire_conformance.vectors.memory import memory_differences
 
 PRECISIONS = ("fp32", "tensix")

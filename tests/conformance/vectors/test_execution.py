@@ -21,10 +21,10 @@ from tilewire_conformance.models.scenario import Expected, Scenario
 from tilewire_conformance.ops.rows import write_rows
 from tilewire_conformance.testees.python import PythonTestee
 from tilewire_conformance.vectors import VectorResult, open_testee, run_case, run_cases
-from tilewire_conformance.vectors.execution import execution_case
+from tilewire_conformance.vectors.execution.cases import execution_case
+from tilewire_conformance.vectors.execution.scenarios import scenario_cases
 from tilewire_conformance.vectors.memory import check_expected, memory_differences
 from tilewire_conformance.vectors.runner import at_precision
-from tilewire_conformance.vectors.scenarios import scenario_cases
 
 KERNEL_FAULTS = [
     pytest.param(model.family.name, fault, id=f"{model.family.name}/{fault.name}")

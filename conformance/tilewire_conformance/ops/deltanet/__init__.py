@@ -5,6 +5,3 @@ window holds the last few inputs. DELTA updates one square state for each head b
 under two gates: the decay and beta. gdnc runs up to 32 positions at once, for prefill, and gdn runs
 them one by one, for decode. A strip is one row of tiles, which holds up to 32 positions.
 """
-
-WRONG_GATE = "wrong-gate"
-"""The kind of finding for a gate that the device makes, and that is known to come out wrong."""

@@ -14,7 +14,7 @@ from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
 from tilewire_conformance.device.job import Job
 from tilewire_conformance.device.memory import on_noc_packed
 from tilewire_conformance.device.port import Port
-from tilewire_conformance.ops.deltanet import WRONG_GATE
+from tilewire_conformance.ops.gdn_gate import WRONG_GATE
 from tilewire_conformance.ops.rows import BF16_PIECE_BYTES, piece_numbers
 
 Ints = NDArray[np.int64]

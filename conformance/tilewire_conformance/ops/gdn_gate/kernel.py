@@ -10,8 +10,7 @@ from tilewire.formats.faces import TILE_ELEMENTS
 from tilewire.formats.words import INFINITY, MAGNITUDE
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.device.job import Job, Kernel
-from tilewire_conformance.ops.deltanet import WRONG_GATE
-from tilewire_conformance.ops.gdn_gate import compute
+from tilewire_conformance.ops.gdn_gate import WRONG_GATE, compute
 
 Words = NDArray[np.uint32]
 

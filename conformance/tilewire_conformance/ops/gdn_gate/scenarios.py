@@ -9,7 +9,7 @@ from tilewire.staging import BANKS, Buffer, Image
 from tilewire.staging import gdn_gate as stager
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.scenario import Expected, Scenario
-from tilewire_conformance.ops.deltanet import WRONG_GATE
+from tilewire_conformance.ops.gdn_gate import WRONG_GATE
 from tilewire_conformance.ops.gdn_gate.tiny_cases import RECORDED
 
 Words = NDArray[np.uint32]

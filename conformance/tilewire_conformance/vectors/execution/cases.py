@@ -16,9 +16,9 @@ from tilewire_conformance import models
 from tilewire_conformance.models.scenario import GUARD_WORD
 from tilewire_conformance.precision import Precision
 from tilewire_conformance.vectors.case import VectorCase, VectorSource
-from tilewire_conformance.vectors.expected import Range, exact_range, output_ranges
-from tilewire_conformance.vectors.requests import execution_request
-from tilewire_conformance.vectors.scenarios import scenario_cases
+from tilewire_conformance.vectors.execution.expected import Range, exact_range, output_ranges
+from tilewire_conformance.vectors.execution.requests import execution_request
+from tilewire_conformance.vectors.execution.scenarios import scenario_cases
 
 ORACLE = VectorSource(
     "oracle",

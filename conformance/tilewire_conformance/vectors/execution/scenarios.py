@@ -10,10 +10,10 @@ from tilewire_conformance.device import Finding
 from tilewire_conformance.device.findings import Kind
 from tilewire_conformance.models.scenario import Scenario
 from tilewire_conformance.vectors.case import SCHEMA, VectorCase, VectorSource
-from tilewire_conformance.vectors.expected import scenario_ranges
+from tilewire_conformance.vectors.execution.expected import scenario_ranges
+from tilewire_conformance.vectors.execution.refusals import rule_scenarios
+from tilewire_conformance.vectors.execution.requests import execution_request
 from tilewire_conformance.vectors.memory import memory_differences
-from tilewire_conformance.vectors.refusals import rule_scenarios
-from tilewire_conformance.vectors.requests import execution_request
 
 WORKED_OUT = VectorSource(
     "scenario",

@@ -7,7 +7,7 @@ from typing import Any
 from tilewire.staging import Image
 from tilewire.staging.image import Await, Write
 from tilewire.staging.image_file import describe_image
-from tilewire_conformance.vectors.expected import Range
+from tilewire_conformance.vectors.execution.expected import Range
 
 _NONZERO_PIECE = re.compile(rb"[^\0](?:\0{0,63}[^\0])*")
 
