@@ -145,9 +145,12 @@ def _fit(alpha: NDArray[Any], rates: NDArray[Any]) -> tuple[float, float]:
         return 0.0, 0.0  # a table of ones is right for A = 0, and any other step is wrong
     usable = usable[np.argsort(alpha[usable])]
     pairs = min(3, usable.size // 2)
-    slow, fast = usable[:pairs], usable[::-1][:pairs]
+    # The host's rounding disturbs the slowest rates most, so rates near 1 are tried as well.
+    near_one = min(int((rates[usable] < 1).sum()), usable.size // 2 - pairs)
+    slow = np.concatenate([usable[:pairs], usable[near_one : near_one + pairs]])
+    fast = np.tile(usable[::-1][:pairs], 2)
     # The ratio of the two softplus values falls as dt grows, so bisection finds dt.
-    low, high = -600 - alpha[slow], np.full(pairs, 1e4)
+    low, high = -600 - alpha[slow], np.full(slow.size, 1e4)
     for _ in range(80):
         dt = (low + high) / 2
         ratio = np.logaddexp(0, alpha[fast] + dt) / np.logaddexp(0, alpha[slow] + dt)

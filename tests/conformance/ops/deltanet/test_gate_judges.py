@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tilewire.staging import BANKS, Image, gate_tables, gdn_gate, save_image
@@ -56,6 +56,7 @@ def float_at(device, finding):
 
 @settings(max_examples=15)
 @given(st.floats(-9, 6), st.floats(-20, 20), st.booleans())
+@example(5.5, 0.0, True)
 def test_a_hosts_own_fp32_tables_hold(log_rate, dt, naive):
     device = judged(with_tables(in_fp32(-np.exp(log_rate), dt, naive=naive)))
     assert [verdict.status for verdict in device.verdicts] == ["holds"]
