@@ -146,7 +146,7 @@ def _fit(alpha: NDArray[Any], rates: NDArray[Any]) -> tuple[float, float]:
     usable = usable[np.argsort(alpha[usable])]
     pairs = min(3, usable.size // 2)
     # The host's rounding disturbs the slowest rates most, so rates near 1 are tried as well.
-    near_one = min(int((rates[usable] < 1).sum()), usable.size // 2 - pairs)
+    near_one = min(int((rates[usable] < 1).sum()), usable.size - 2 * pairs)
     slow = np.concatenate([usable[:pairs], usable[near_one : near_one + pairs]])
     fast = np.tile(usable[::-1][:pairs], 2)
     # The ratio of the two softplus values falls as dt grows, so bisection finds dt.

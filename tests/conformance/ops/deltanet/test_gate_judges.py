@@ -57,6 +57,7 @@ def float_at(device, finding):
 @settings(max_examples=15)
 @given(st.floats(-9, 6), st.floats(-20, 20), st.booleans())
 @example(5.5, 0.0, True)
+@example(5.992282380237256, -10.271381427746915, True)
 def test_a_hosts_own_fp32_tables_hold(log_rate, dt, naive):
     device = judged(with_tables(in_fp32(-np.exp(log_rate), dt, naive=naive)))
     assert [verdict.status for verdict in device.verdicts] == ["holds"]
