@@ -6,8 +6,8 @@ import numpy as np
 
 from tilewire.staging import Image
 from tilewire_conformance.models import parts
-from tilewire_conformance.models.comparison import Index, Output
-from tilewire_conformance.models.model import Arrays, Op, Options, Staged
+from tilewire_conformance.models.comparison import Index, Output, Tolerance
+from tilewire_conformance.models.model import Arrays, Op, Options, Staged, Trial
 
 
 def excerpt(output: Output, *picks: Sequence[int]) -> Output:
@@ -19,14 +19,25 @@ def excerpt(output: Output, *picks: Sequence[int]) -> Output:
     return Output(lambda memory: output.read(memory)[np.ix_(*picks)], output.axes, locate)
 
 
-def checking_only(op: Op, name: str, *picks: Sequence[int]) -> Options:
-    """The keywords of a published case that checks only an excerpt of one output."""
+def checking_only(op: Op, **picks: Sequence[Sequence[int]]) -> Options:
+    """The keywords of a case that checks only these outputs, at these indices of each axis."""
 
     def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
         staged = op.stage(image, arrays, options)
-        return staged._replace(outputs={name: excerpt(staged.outputs[name], *picks)})
+        outputs = {name: excerpt(staged.outputs[name], *picks[name]) for name in picks}
+        return staged._replace(outputs=outputs)
 
     def oracle(arrays: Arrays, options: Options) -> Arrays:
-        return {name: op.oracle(arrays, options)[name][np.ix_(*picks)]}
+        whole = op.oracle(arrays, options)
+        return {name: whole[name][np.ix_(*picks[name])] for name in picks}
 
-    return {**parts.TINY, **parts.overriding(stage=stage, oracle=oracle)}
+    def tolerance(trial: Trial) -> Tolerance:
+        whole = op.oracle(trial.stored, trial.options)[trial.output]
+        limit, reason, scale = op.tolerance(trial._replace(expected=whole))
+        if scale is not None:
+            scale = np.broadcast_to(scale, whole.shape)[np.ix_(*picks[trial.output])]
+        return Tolerance(limit, reason, scale)
+
+    judging = op.tolerance if op.tolerance is parts.exactly else tolerance
+    overrides = parts.overriding(stage=stage, oracle=oracle, tolerance=judging)
+    return {**parts.TINY, **overrides}

@@ -29,6 +29,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.attention import compute, kernel, oracle
 from tilewire_conformance.ops.attention.judge import judge
+from tilewire_conformance.ops.attention.scenarios import SCENARIOS
 from tilewire_conformance.ops.attention.tiny_cases import normal_inputs, tiny_cases
 from tilewire_conformance.precision import Precision
 
@@ -289,4 +290,5 @@ MODEL = Model(
     cases=[*_CASES, *tiny_cases(OP)],
     faults=_FAULTS,
     judge=judge,
+    scenarios=SCENARIOS,
 )

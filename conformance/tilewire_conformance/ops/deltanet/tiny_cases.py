@@ -7,6 +7,7 @@ from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Tolerance
 from tilewire_conformance.models.model import Arrays, Op, Options, Trial
 from tilewire_conformance.ops.deltanet.tolerances import delta_drift
+from tilewire_conformance.ops.excerpts import checking_only
 from tilewire_conformance.precision import Precision
 
 
@@ -101,3 +102,36 @@ def sparse_keys(
         return arrays
 
     return make
+
+
+def loud(make: parts.Make) -> parts.Make:
+    """Change CONV's inputs so that e**x and e**-x overflow for the sums of some channels."""
+
+    def amplified(rng: np.random.Generator) -> Arrays:
+        arrays = dict(make(rng))
+        arrays["x"][:, :4] *= 512
+        return arrays
+
+    return amplified
+
+
+def wide_heads(op: Op, positions: int) -> tuple[parts.Make, Options]:
+    """The inputs and keywords of a case with two heads of 128, which are mostly zeros.
+
+    Each head's keys have a feature in each tile. One beta is above 1, and the last position nearly
+    erases the second head's state, as a gate of a real model may.
+    """
+    features, live = [0, 47, 80, 127], [0, 1, positions - 1]
+    some = np.ix_(live, range(2), features)
+
+    def make(rng: np.random.Generator) -> Arrays:
+        q, k, v = np.zeros((3, positions, 2, 128))
+        q[some], k[some], v[some] = rng.choice([0.25, 0.5, -0.5], (3, 3, 2, 4))
+        decay, beta = np.ones((2, positions, 2))
+        decay[:2], decay[-1], beta[1] = (1, 0.25), (0.5, 2.0**-20), (1.5, 0.5)
+        state = np.zeros((2, 128, 128))
+        state[:, 100, features] = rng.integers(1, 4, (2, 4))
+        return {"q": q, "k": k, "v": v, "decay": decay, "beta": beta, "state": state}
+
+    rows = [0, 47, 100, 127]
+    return make, checking_only(op, y=(live, range(2), rows), state=(range(2), rows, features))

@@ -8,6 +8,7 @@ from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.model import Arrays, Case, Op
 from tilewire_conformance.ops.replica_cases import replicated
+from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
 
 
 def _inputs(rows: int, columns: int) -> parts.Make:
@@ -18,6 +19,12 @@ def _saturating(rng: np.random.Generator) -> Arrays:
     """Arguments from where the exponential vanishes to where it overflows."""
     sizes = np.geomspace(1e-6, 200, TILE_ROWS)
     return {"a": np.stack([sizes, -sizes])}
+
+
+def _many_sizes(rng: np.random.Generator) -> Arrays:
+    """Operands from far below the range of IEEE half precision to far above it."""
+    a, b = np.geomspace(1e-15, 1e15, TILE_ROWS) * rng.uniform(1, 2, (2, 1, TILE_ROWS))
+    return {"a": a, "b": b}
 
 
 def tiny_cases(op: Op) -> list[Case]:
@@ -37,8 +44,15 @@ def tiny_cases(op: Op) -> list[Case]:
         ),
         *(case(f"{f}-saturates", _saturating, function=f) for f in ("silu", "sigmoid")),
         case("six-tiles", (34, 66), function="silu-mul", row0=True, prefetch=2),
-        case("gate-narrow", (4, 32), function="silu-mul", program="gate_narrow"),
-        case("widen", (4, 32), program="render_widen"),
-        case("narrow", (4, 32), program="render_narrow"),
-        *(case(name, (1, 32), keywords, function="mul") for name, keywords in replicas.items()),
+        case("gate-narrow", (2, 64), function="silu-mul", program="gate_narrow"),
+        case("widen", (2, 64), program="render_widen"),
+        case("narrow", (2, 64), program="render_narrow"),
+        *(
+            case(name, (1, 64 if name == "replicas" else 32), keywords, function="mul")
+            for name, keywords in replicas.items()
+        ),
+        *(
+            case(f"{f}-many-sizes", _many_sizes, after_a_run_on_zeros(op, "a", "b"), function=f)
+            for f in ("add", "mul", "silu-mul")
+        ),
     ]

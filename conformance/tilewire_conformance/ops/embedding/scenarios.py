@@ -10,6 +10,7 @@ from tilewire.families.memory.blocks import Block
 from tilewire.staging import BANKS, Image
 from tilewire.staging import embedding as stager
 from tilewire.staging.operands import pointing
+from tilewire_conformance.models import parts
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, guarded
 
 _GROUP_STRIDE, _ROW_STRIDE = 0x60000000, 0x10000000
@@ -42,7 +43,20 @@ def _gather(
     return expected
 
 
+def _large_vocabulary(image: Image) -> list[Expected]:
+    """An id of 17 bits, with a source_row that a gather must ignore."""
+    token, row = 2**16 + 5, np.arange(1.0, 33)[None]
+    table = stager.upload_table(image, np.zeros((1, 32)), "bf16", at=BANKS[1])
+    halves = (row.astype("<f4").view("<u4") >> 16).astype("<u2")
+    whole = image.allocate_bytes("whole table", (token + 2) * halves.nbytes, at=BANKS[2], zero=True)
+    image.write_bytes(whole, halves, offset=token * halves.nbytes)
+    y = stager.stage(image, table._replace(buffer=whole, rows=token + 2), [token])
+    parts.with_fields(embedding.FAMILY, source_row=1)(image)
+    return [Expected(y, row)]
+
+
 SCENARIOS = (
+    Scenario("large-vocabulary", _large_vocabulary),
     Scenario(
         "id-past-the-table",
         partial(_gather, ids=[0, 3, 1], groups=1, start=0x1000000, is_refused=True),

@@ -63,7 +63,7 @@ _case = parts.case_maker(
 )
 _WRITE_WORDS = 8192
 """A card fills a longer run in several writes."""
-_ENDS = checking_only(OP, "words", [*range(32), *range(_WRITE_WORDS, _WRITE_WORDS + 80)])
+_ENDS = checking_only(OP, words=[[*range(32), *range(_WRITE_WORDS, _WRITE_WORDS + 80)]])
 _CASES = (
     _case("tiny", (64,), parts.TINY, first=16, count=32, value=0x3F801234),
     _case(

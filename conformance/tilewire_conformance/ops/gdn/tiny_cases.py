@@ -1,7 +1,10 @@
 """The small gdn cases that are published as execution vectors."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from tilewire.families import gdn
 from tilewire.staging import Image
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Output, Tolerance
@@ -9,6 +12,8 @@ from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged,
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
 from tilewire_conformance.ops.deltanet.device_gates import by_small_tables, many_heads
+from tilewire_conformance.ops.excerpts import checking_only
+from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
 
 
 def _every_kept_state(op: Op, name: str) -> Options:
@@ -46,6 +51,24 @@ def _tiny_bf16(rng: np.random.Generator) -> Arrays:
     return arrays
 
 
+def _scaled_by_two(op: Op) -> Options:
+    """The keywords of a case with 2 in the block's scale, where a host should put 1/sqrt(S)."""
+    edit = parts.with_fields(gdn.FAMILY, scale_bits=int(np.float32(2).view(np.uint32)))
+
+    def oracle(arrays: Arrays, options: Options) -> Arrays:
+        y = op.oracle(arrays, options)["y"]
+        return {"y": (2 * np.sqrt(y.shape[-1]) * y).astype(np.float32)}
+
+    def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+        staged = parts.staged_with(op, edit)(image, arrays, options)
+        return staged._replace(outputs={"y": staged.outputs["y"]})
+
+    findings = ["scale-matches-width"]
+    return parts.overriding(
+        stage=stage, oracle=oracle, tolerance=parts.exactly, expected_findings=findings
+    )
+
+
 def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     """Both phases by whole tiles, by rows and in batches, and each flag that rounds the state."""
     conv, delta = (
@@ -64,11 +87,34 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         conv("rows-state-out", integers, windows, rows=4, keep_states=True),
         conv("batch", integers, windows, rows=2, batch=True, keep_states=True),
         conv("column-slices", (2, 256, 2), slices=2),
+        conv("whole-tile-slices", (1, 256, 2), chunk_rows=1, slices=2),
+        conv(
+            "eight-taps",
+            inputs.loud(conv_data(2, 32, 8)),
+            after_a_run_on_zeros(conv_op, "x", "row weights", "window"),
+            rows=2,
+        ),
         conv("bf16-input", _tiny_bf16, x_format="bf16", rows=2),
         delta("steps", inputs.unequal_heads(delta_data(2, 2, 1, 32)), chunk_rows=1),
         delta("rows", inputs.correlated(delta_data(18, 1, 1, 32, decay=(0.5, 0.9)), 0.5), rows=7),
         delta("head-slices", inputs.sparse_keys(2, 6, 2, 32), exact, rows=2, slices=2),
-        delta("two-tile-heads", inputs.sparse_keys(2, 1, 1, 64, state=True), parts.EXACT),
+        delta(
+            "two-tile-heads",
+            inputs.sparse_keys(2, 1, 1, 64, state=True),
+            after_a_run_on_zeros(replace(delta_op, tolerance=parts.exactly), "state"),
+        ),
+        delta("wide-heads", *inputs.wide_heads(delta_op, 3), rows=3),
+        delta(
+            "scale",
+            inputs.sparse_keys(2, 1, 1, 32),
+            _scaled_by_two(delta_op),
+        ),
+        delta(
+            "decay-swap-tie",
+            inputs.fading(1, 1 - 3 / 2048, fraction_bits=0),
+            checking_only(replace(delta_op, **rounded["overrides"]), state=([0], [0], range(4))),
+            decay_swap=True,
+        ),
         delta(
             "state-out",
             inputs.sparse_keys(3, 1, 1, 32, state=True),

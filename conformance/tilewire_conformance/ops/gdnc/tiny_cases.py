@@ -1,5 +1,6 @@
 """The small gdnc cases that are published as execution vectors."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.deltanet.device_gates import by_small_tables, many_heads
 from tilewire_conformance.ops.excerpts import excerpt
+from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
 
 _FILE = Path(__file__).with_name("ttsim.npz")  # two cases of tests/golden/vector_unit
 _TTSIM = (
@@ -54,14 +56,20 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     return [
         conv("ttsim-conv", *parts.recorded(_FILE, "conv", "ttsim", _TTSIM)),
         conv("window-is-carried", (9, 32, 3), chunk_rows=4, serialize=True),
-        conv("column-slices", (3, 96, 2), slices=2),
-        conv("eight-taps", (7, 32, 8)),
+        conv(
+            "column-slices",
+            (3, 96, 2),
+            after_a_run_on_zeros(conv_op, "x", "weights", "window"),
+            slices=2,
+        ),
+        conv("eight-taps", inputs.loud(conv_data(7, 32, 8))),
         delta(
             "ttsim-delta",
             *parts.recorded(_FILE, "delta", "ttsim", _TTSIM),
             sub_chunks=False,
             state_round=True,
         ),
+        delta("wide-heads", *inputs.wide_heads(delta_op, 18), sub_chunks=True, slices=2),
         delta("chained-keys", inputs.chained, exact, sub_chunks=False, compact=True),
         delta(
             "correlated-keys",
@@ -91,7 +99,7 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         delta(
             "two-tile-heads",
             inputs.sparse_keys(4, 1, 1, 64, state=True),
-            parts.EXACT,
+            after_a_run_on_zeros(replace(delta_op, tolerance=parts.exactly), "state"),
             chunk_rows=2,
             compact=True,
         ),

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tilewire.families import kv_append
 from tilewire_conformance.models import parts
-from tilewire_conformance.models.model import Arrays, Case, Op
+from tilewire_conformance.models.model import Arrays, Case, Op, Options
 
 
 def _inputs(earlier: int, tokens: int, heads: int, head_dim: int) -> parts.Make:
@@ -17,6 +18,21 @@ def _inputs(earlier: int, tokens: int, heads: int, head_dim: int) -> parts.Make:
     return make
 
 
+def _every_other_head(op: Op) -> Options:
+    """The source's heads lie twice their size apart, as in a projection that interleaves them."""
+    edit = parts.with_fields(
+        kv_append.FAMILY, groups=2, source_group_stride=lambda b: 2 * b.source_group_stride
+    )
+
+    def oracle(arrays: Arrays, options: Options) -> Arrays:
+        x = arrays["x"]
+        return op.oracle(
+            {"x": np.concatenate([x[:, ::2], np.zeros_like(x[:, :1])], axis=1)}, options
+        )
+
+    return parts.overriding(stage=parts.staged_with(op, edit), oracle=oracle)
+
+
 def tiny_cases(op: Op) -> list[Case]:
     """Every format, among rows that must be kept, across a face, a tile and banks."""
     case = parts.tiny_case_maker(op, _inputs)
@@ -26,4 +42,5 @@ def tiny_cases(op: Op) -> list[Case]:
         case("bfp4-across-tiles", (0, 3, 1, 64), position=30, source_row=31, cache_format="bfp4"),
         case("four-banks", (0, 1, 8, 32), position=1, banks=4, cache_format="bfp4"),
         case("fp32", (2, 2, 2, 32), cache_format="fp32"),
+        case("every-other-head", (0, 1, 3, 32), _every_other_head(op)),
     ]

@@ -97,6 +97,7 @@ _PICKING = (
     _picks("direct", {0: 3}, _EXPERTS[0], build={"expert_count": 0}, moe_rank=1, moe_k_experts=1),
     _picks("one-chunk", {}, _EXPERTS[0, :, :1], build={"a_pages": 2, "b_pages": 2}, depth=2),
     _picks("rank-17", {1: 3, 16: 3, 17: 2, 18: 3}, _EXPERTS[2], moe_indirect=1, moe_rank=17),
+    _picks("rank-127", {126: 3, 127: 2, 128: 3}, _EXPERTS[2], moe_indirect=1, moe_rank=127),
     _picks(
         "ranks-along-k",
         {14: 3, 15: 2, 16: 0, 17: 1, 18: 3},

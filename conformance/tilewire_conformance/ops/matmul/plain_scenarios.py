@@ -8,7 +8,9 @@ import numpy as np
 
 from tilewire.families.matmul.experts import MAILBOX_REASON
 from tilewire.families.queue import ErrorCode
-from tilewire.staging import Endpoint, Image
+from tilewire.formats import pack_tiles
+from tilewire.staging import BANKS, Endpoint, Image
+from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, words_at
 from tilewire_conformance.ops.matmul import sparse_products as sparse
 
@@ -93,6 +95,19 @@ def _rows_overlap(image: Image) -> list[Expected]:
     return sparse.holding(operands.c, memory)
 
 
+def _many_weights(image: Image) -> list[Expected]:
+    """B has 4,096 tiles, as a real layer's does, and is zero but for the last."""
+    side, last = 64, sparse.numbers(1, 1, sparse.WIDTH)
+    shape = side * TILE_ROWS, side * TILE_ROWS
+    b = image.allocate("b", shape, "bfp8", at=BANKS[1], column_major=True, zero=True)
+    tile = pack_tiles(sparse.spread(last), "bfp8").ravel()
+    image.write_bytes(b, tile, offset=b.size_bytes - tile.size)
+    operands = sparse.with_a_and_c(image, 3 * np.eye(side)[-1:], b, side)
+    operands.send(image, sparse.load(image, "rtriad_bfp8"))
+    image.wait()
+    return sparse.holding(operands.c.view((1, TILE_ROWS), first_tile=side - 1), 3 * last)
+
+
 def _off_the_grid(image: Image) -> list[Expected]:
     """One fetch of depth 1 leaves both buffers at page 1, where no fetch of depth 2 may start."""
     core = sparse.load(image, "rtriad_bfp8")
@@ -132,6 +147,7 @@ SCENARIOS = (
         )
         for a1 in (1, 3)
     ),
+    Scenario("many-weights", _many_weights),
     Scenario("rows-overlap", _rows_overlap, ["pitch-covers-row"]),
     Scenario("off-the-grid", _off_the_grid, ["refused"]),
 )

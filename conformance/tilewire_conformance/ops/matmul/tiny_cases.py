@@ -1,5 +1,7 @@
 """The small matmul cases that are published as execution vectors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tilewire.families import matmul
@@ -8,6 +10,7 @@ from tilewire.staging import Image
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.faults import edit_blocks
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged
+from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
 
 _BEYOND_STASH_BYTES = 64
 
@@ -15,6 +18,18 @@ _BEYOND_STASH_BYTES = 64
 def _integers(rows: int, inner: int, columns: int) -> parts.Make:
     """Every format holds these, and every fidelity multiplies them exactly."""
     return parts.integers(-2, 2, a=(rows, inner), b=(inner, columns))
+
+
+def _every_bfp4_code(rng: np.random.Generator) -> Arrays:
+    """Weights with every sign and magnitude. Smaller integers leave the lowest bit clear."""
+    return {"a": rng.integers(-1, 2, (2, 32)), "b": rng.integers(-7, 8, (32, 32))}
+
+
+def _cancelling(_rng: np.random.Generator) -> Arrays:
+    """The three tiles of K add 512, 1 and -512, so a sum that is stored as bf16 loses the 1."""
+    a, b = np.zeros((1, 96)), np.zeros((96, 1))
+    a[0, ::32], b[::32, 0] = 1, (512, 1, -512)
+    return {"a": a, "b": b}
 
 
 def _stashing(op: Op) -> Options:
@@ -70,7 +85,7 @@ def tiny_cases(op: Op) -> list[Case]:
         case(
             "decode-row",
             (1, 96, 64),
-            exact,
+            after_a_run_on_zeros(replace(op, tolerance=parts.exactly), "a", "b"),
             weights="bfp8",
             column_block=1,
             depth=1,
@@ -100,4 +115,6 @@ def tiny_cases(op: Op) -> list[Case]:
         case("sixteen-rows", (16, 32, 32), exact, row0=True),
         case("fp32-output", normal, c_format="fp32", dst_sync="half_serial"),
         case("lofi", normal, fidelity="lofi", weights="bfp8"),
+        case("every-bfp4-code", _every_bfp4_code, exact, weights="bfp4"),
+        case("sum-across-fetches", _cancelling, exact, depth=1),
     ]

@@ -1,12 +1,16 @@
 """The small reduce cases that are published as execution vectors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tilewire.families import reduce
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.model import Arrays, Case, Op, Options
+from tilewire_conformance.ops.excerpts import checking_only
 from tilewire_conformance.ops.replica_cases import replicated
+from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
 
 
 def _inputs(rows: int, width: int, spread: float = 2, mean: float = 1) -> parts.Make:
@@ -28,7 +32,7 @@ def _maximum_in_each_tile(rng: np.random.Generator) -> Arrays:
     """Powers overflow, or all vanish, unless the maximum is taken over every tile of the row."""
     is_large = np.arange(3 * TILE_ROWS) // TILE_ROWS == np.arange(3)[:, None]
     x = rng.normal(0, 2, is_large.shape) + 100 * is_large
-    return {"x": np.concatenate([x, x[:1] - 220])}
+    return {"x": np.concatenate([x, x[:1] - 220, np.full_like(x[:1], -1e6)])}
 
 
 def _equal_sizes(signs: list[int]) -> parts.Make:
@@ -38,6 +42,46 @@ def _equal_sizes(signs: list[int]) -> parts.Make:
         "gamma": rng.integers(1, 100, 64),
         "beta": rng.integers(-9, 10, 64),
     }
+
+
+def _far_from_zero(rng: np.random.Generator) -> Arrays:
+    """Rows of 63s and 65s, whose squares are no bf16. The second row block has another mean."""
+    x = np.zeros((TILE_ROWS + 1, TILE_ROWS))
+    x[::TILE_ROWS] = rng.permutation(np.resize([63, 65], TILE_ROWS)) * np.array([[1], [-4]])
+    x[1:TILE_ROWS, 0] = 1
+    return {
+        "x": x,
+        "gamma": rng.integers(1, 100, TILE_ROWS),
+        "beta": rng.integers(-9, 10, TILE_ROWS),
+    }
+
+
+def _two_maxima(_rng: np.random.Generator) -> Arrays:
+    """Powers overflow in the second row block, unless it takes its own maxima."""
+    x = np.zeros((TILE_ROWS + 1, TILE_ROWS))
+    x[-1, :2] = 200
+    return {"x": x}
+
+
+def _one_outlier(_rng: np.random.Generator) -> Arrays:
+    """A row of 32 tiles. Each later one adds too little to move a sum that is kept as bf16."""
+    x = np.zeros((1, TILE_ROWS * TILE_ROWS))
+    x[0, ::TILE_ROWS], x[0, 0] = 0.9375, 16
+    return {"x": x}
+
+
+def _tiny_weights(rng: np.random.Generator) -> Arrays:
+    """Rows whose sums go down to where a guard against dividing by zero would show."""
+    return {"x": _inputs(4, 40, 1, 4)(rng)["x"] * np.geomspace(1, 1e-24, 4)[:, None]}
+
+
+def _edited(op: Op, divisor: float, **fields: int) -> Options:
+    """A program that no host function sends, which is known to divide x by `divisor`."""
+    return parts.overriding(
+        stage=parts.staged_with(op, parts.with_fields(reduce.FAMILY, **fields)),
+        oracle=lambda arrays, _: {"y": arrays["x"] / divisor},
+        tolerance=parts.exactly,
+    )
 
 
 def _centred_only(op: Op) -> Options:
@@ -75,6 +119,7 @@ def tiny_cases(op: Op) -> list[Case]:
     """Every function, with inputs for which each of its terms matters."""
     case, norms = parts.tiny_case_maker(op, _inputs), ("rms-norm", "layer-norm", "l2-norm")
     whole_read = parts.staged_with(op, parts.with_fields(reduce.FAMILY, half_read=0))
+    row_ends = ([0, TILE_ROWS], range(TILE_ROWS))
     return [
         *(case(f"{f}-near-epsilon", _near_epsilon, function=f) for f in norms),
         *(
@@ -87,7 +132,7 @@ def tiny_cases(op: Op) -> list[Case]:
         ),
         case("softmax-ragged", (4, 43), function="softmax"),
         case("softmax-overflow", _maximum_in_each_tile, function="softmax"),
-        case("router-normalise", (4, 40, 1, 4), function="router-normalise"),
+        case("router-normalise", _tiny_weights, function="router-normalise"),
         case("two-row-blocks", (34, 43), function="l2-norm", prefetch=1),
         case("column-slices", (3, 128), function="layer-norm", cores=2),
         case("half-tile", (16, 64), half_tile=True, chunk=2),
@@ -118,5 +163,35 @@ def tiny_cases(op: Op) -> list[Case]:
             (1, 32),
             replicated(op, offset=0, range_units=0, is_copied=True),
             function="l2-norm",
+        ),
+        case(
+            "layer-norm-row-blocks",
+            _far_from_zero,
+            checking_only(replace(op, tolerance=parts.exactly), y=row_ends),
+            function="layer-norm",
+            epsilon=0,
+        ),
+        case("softmax-row-blocks", _two_maxima, checking_only(op, y=row_ends), function="softmax"),
+        case(
+            "rms-norm-ragged",
+            (1, 20),
+            after_a_run_on_zeros(op, "x", "reduce-constants"),
+            function="rms-norm",
+        ),
+        case("wide-row", _one_outlier, checking_only(op, y=([0], [0, 992])), function="l2-norm"),
+        # The squares add up to 128, and so does epsilon.
+        case(
+            "epsilon-without-a-root",
+            _every_fourth,
+            _edited(op, 256, verb0=reduce.Verb.RECIP),
+            function="l2-norm",
+            epsilon=128,
+        ),
+        case(
+            "root-without-epsilon",
+            lambda _: {"x": np.resize([4.0, 0], (1, TILE_ROWS))},
+            _edited(op, 16, add_eps0=0),
+            function="l2-norm",
+            epsilon=128,
         ),
     ]

@@ -75,7 +75,7 @@ _case = parts.case_maker("row-copy", _matrices, **parts.ANY_PRECISION)
 _CASES = (
     _case("tiny", (6, 19, 64), parts.TINY, row=5, to_row=18),
     _case("tiny-above-another-tile", (54, 36, 3), parts.TINY, row=21, to_row=3),
-    _case("tiny-two-batches", _values_at_the_ends, checking_only(OP, "destination", [0], _ENDS)),
+    _case("tiny-two-batches", _values_at_the_ends, checking_only(OP, destination=([0], _ENDS))),
     _case("two-batches", (40, 2, 300 * 32), row=39, to_row=1),
 )
 _FAULTS = (

@@ -31,12 +31,13 @@ def _send(
     logits: Sequence[float],
     *,
     temperature: float = 1,
+    first_token: int = _FIRST_TOKEN,
     state: Mapping[StateWord, int] | None = None,
     header: Mapping[ResultWord, int] | None = None,
 ) -> topk.Selector:
     """Draw once from these logits of tokens 10, 11 and so on, with some words overwritten."""
     selector = topk.load(image, vocabulary=64, count=1)
-    pairs = [_FIRST_TOKEN + np.arange(len(logits)), np.array(logits, "<f4").view("<u4")]
+    pairs = [first_token + np.arange(len(logits)), np.array(logits, "<f4").view("<u4")]
     result = np.zeros(ResultWord.PAIRS + 2 * len(logits), "<u4")
     result[ResultWord.MAGIC], result[ResultWord.COUNT] = records.RESULT_MAGIC, len(logits)
     result[ResultWord.PAIRS :] = np.stack(pairs, axis=1).ravel()
@@ -80,14 +81,19 @@ def _no_token_slot(image: Image) -> list[Expected]:
     return [untouched, _token(selector, 1, 10)]
 
 
+def _penalising(token: int, penalty: float) -> dict[StateWord, int]:
+    """The words of a state whose repeat window holds this one token."""
+    return {
+        StateWord.REPEAT_PENALTY_BITS: int(np.float32(penalty).view(np.uint32)),
+        StateWord.REPEAT_WINDOW: 1,
+        StateWord.RECENT_COUNT: 1,
+        StateWord.RECENT_CURSOR: 1,
+        StateWord.RECENT: token,
+    }
+
+
 _JUST_BELOW = float(np.nextafter(_LEAST_WITH_A_CHANCE, np.float32(-np.inf)))
-_PENALTY_OF_0 = {
-    StateWord.REPEAT_PENALTY_BITS: 0,
-    StateWord.REPEAT_WINDOW: 1,
-    StateWord.RECENT_COUNT: 1,
-    StateWord.RECENT_CURSOR: 1,
-    StateWord.RECENT: 10,
-}
+_DRAWS_HIGH = {StateWord.RNG_STATE: seed_drawing(2**24 - 2**16)}
 _REFUSED = ["refused"]
 SCENARIOS = (
     # A top_p of 1 turns the filter off, though the likeliest token alone adds up to 1 in fp32.
@@ -97,7 +103,28 @@ SCENARIOS = (
     Scenario("every-logit-masked", partial(_draws, 0, [-np.inf, -np.inf])),
     Scenario("greedy-passes-nans", partial(_draws, 12, [1, np.nan, 2, np.nan], temperature=0)),
     # A logit of 0 is multiplied by the penalty. Dividing would give NaN, and so token 0.
-    Scenario("penalty-of-0", partial(_draws, 10, [0, 0], state=_PENALTY_OF_0)),
+    Scenario("penalty-of-0", partial(_draws, 10, [0, 0], state=_penalising(10, 0))),
+    # A penalty below 1 is a reward: 400 becomes 800, which leaves 600 no chance.
+    Scenario("penalty-below-1", partial(_draws, 11, [600, 400], state=_penalising(11, 0.5))),
+    Scenario(
+        "greedy-has-no-penalty",
+        partial(_draws, 10, [3, 2], temperature=0, state=_penalising(10, 2)),
+    ),
+    # Real vocabularies pass 16 bits. The penalty takes the first token from 600 to 150.
+    Scenario(
+        "tokens-of-18-bits",
+        partial(_draws, 200001, [600, 400], first_token=200000, state=_penalising(200000, 4)),
+    ),
+    # All that tie with the second stay, so a high draw takes the third.
+    Scenario(
+        "top-k-keeps-ties", partial(_draws, 12, [0, 0, 0], state=_DRAWS_HIGH | {StateWord.TOP_K: 2})
+    ),
+    # Greedy would take the first of the two.
+    Scenario(
+        "cold-is-not-greedy", partial(_draws, 11, [0, 0], temperature=1e-9, state=_DRAWS_HIGH)
+    ),
+    # Both powers vanish unless the maximum is taken away, though it is below 0.
+    Scenario("very-low-logits", partial(_draws, 10, [-201, -200])),
     Scenario("cursor-past-the-ring", _cursor_past_the_ring),
     Scenario("no-token-slot", _no_token_slot),
     Scenario("state-magic", partial(_refuses, state={StateWord.MAGIC: 0}), _REFUSED),

@@ -1,4 +1,4 @@
-"""Hand-written vectors for top-k: its fault-injection flag, and tail keys at their limits."""
+"""Hand-written vectors for top-k: a large vocabulary, the fault flag and the tail keys' limits."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,6 +8,7 @@ import numpy as np
 from tilewire.families import topk
 from tilewire.families.selection import records
 from tilewire.families.selection.records import ResultWord
+from tilewire.formats import pack_tiles
 from tilewire.staging import Image
 from tilewire.staging import topk as stager
 from tilewire.tiles import TILE_ROWS
@@ -31,6 +32,20 @@ def _drop_helper(image: Image, *, helper: bool, tiles: Sequence[int]) -> list[Ex
     return [_words(selector, ResultWord.PAIRS, pairs.ravel().tolist())]
 
 
+def _large_vocabulary(image: Image) -> list[Expected]:
+    """The winners' indices need 17 bits, and one scanner finds them all, in the last tile."""
+    logits, count = np.zeros((1, 2**16 + 2 * TILE_ROWS)), 8
+    logits[0, -count:] = 1 + np.arange(count)
+    selector = stager.load(image, vocabulary=logits.size, count=count, helper=True)
+    buffer = image.allocate("logits", logits.shape, "bf16", zero=True)
+    last_tile = pack_tiles(logits[:, -TILE_ROWS:], "bf16").ravel()
+    image.write_bytes(buffer, last_tile, offset=buffer.size_bytes - last_tile.size)
+    stager.stage(image, buffer, selector)
+    tokens = logits.size - 1 - np.arange(count)
+    pairs = np.stack([tokens, logits[0, tokens].astype("<f4").view("<u4")], axis=1)
+    return [_words(selector, ResultWord.PAIRS, pairs.ravel().tolist())]
+
+
 def _tail(image: Image, *, keys: Sequence[int], counts: Sequence[int] = ()) -> list[Expected]:
     """Count 64 logits of +0, whose key is 0x8000. Without `counts`, the keys are to be rejected."""
     selector = stager.load(image, vocabulary=2 * TILE_ROWS, count=1)
@@ -50,6 +65,7 @@ def _tail(image: Image, *, keys: Sequence[int], counts: Sequence[int] = ()) -> l
 
 _RED = ["no-fault-injection"]
 SCENARIOS = (
+    Scenario("large-vocabulary", _large_vocabulary),
     Scenario("red-drop-helper", partial(_drop_helper, helper=True, tiles=[6, 5, 4, 2, 1, 0]), _RED),
     Scenario("red-with-no-helper", partial(_drop_helper, helper=False, tiles=[7, 6]), _RED),
     Scenario(
