@@ -55,16 +55,20 @@ class Allocator:
         self._is_core = is_core
         self._taken: list[Buffer] = []
         stagger = BANKS.index(endpoint) * _BANK_STAGGER if endpoint in BANKS else 0
-        self._lowest, self._highest = QUEUE_BASE, _DRAM_BASE + stagger - _GAP_BYTES
+        self._lowest = QUEUE_BASE
+        """In L1, the next buffer goes below this address."""
+        self._highest = _DRAM_BASE + stagger - _GAP_BYTES
+        """In a bank, the next buffer goes a gap above this address."""
 
     def next_address(self, size_bytes: int) -> int:
         """An aligned address at which this many bytes are free."""
         if self._is_core:
-            return -_aligned(size_bytes + DRAM_ALIGNMENT - self._lowest)
+            address = self._lowest - DRAM_ALIGNMENT - size_bytes
+            return address - address % DRAM_ALIGNMENT
         return _aligned(self._highest + _GAP_BYTES)
 
     def take(self, buffer: Buffer) -> None:
-        """Claim a buffer's range, or say why it cannot have it."""
+        """Reserve a buffer's range. Raises `InputError` if it is out of bounds or in use."""
         low, high = (L1_WRITABLE_BASE, QUEUE_BASE) if self._is_core else (0, DRAM_BANK_BYTES)
         what = f"{buffer.name} ({buffer.size_bytes} bytes at {buffer.address:#x})"
         if not low <= buffer.address < buffer.end <= high:

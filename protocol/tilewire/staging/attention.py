@@ -57,15 +57,18 @@ def constant_tiles(head_dim: int) -> NDArray[np.float32]:
 
 
 def rows_mask(length: int, positions: int, group: int) -> NDArray[np.float32]:
-    """The mask of the last live tile, for queries at the last `positions` of `length`."""
+    """The causal mask of the cache's last live tile, in a decode of several positions.
+
+    The queries are the last `positions` of `length`, and each takes `group` rows of the mask.
+    """
     visible = np.full(TILE_ROWS, TILE_ROWS)
-    own = np.arange(length - positions, length) % TILE_ROWS
-    visible[: positions * group] = own.repeat(group) + 1
+    query_columns = np.arange(length - positions, length) % TILE_ROWS
+    visible[: positions * group] = query_columns.repeat(group) + 1
     return mask_tiles(visible)
 
 
 def cache_capacity(positions: int, *, block_tiles: int) -> int:
-    """The capacity that this many positions need: whole pairs of blocks are always read."""
+    """Round `positions` up to whole pairs of blocks, since the kernel always reads those."""
     require_within("attention", "block_tiles", block_tiles, 1)
     return positions + -positions % (2 * block_tiles * TILE_ROWS)
 
@@ -81,8 +84,9 @@ def load(
     at: Endpoint = BANKS[0],
 ) -> Layer:
     """Load the program for these caches and `heads` query heads, and upload its constants."""
-    if keys[1:] != values[1:]:
-        raise InputError(f"attention: the caches differ in shape: {keys[1:]} and {values[1:]}")
+    k_shape, v_shape = ((cache.heads, cache.head_dim, cache.capacity) for cache in (keys, values))
+    if k_shape != v_shape:
+        raise InputError(f"attention: the caches differ in shape: {k_shape} and {v_shape}")
     if heads < 1 or heads % keys.heads:
         raise InputError(f"attention: {heads} query heads cannot share {keys.heads} KV heads")
     require_within("attention", "block_tiles", block_tiles, 1)
@@ -150,10 +154,10 @@ def decode(
         image: Where it all goes.
         q: [at most 32 rows, heads x head_dim], bf16.
         layer: From `load`.
-        length: The live positions of the caches, with the queries' own.
+        length: How many positions the caches hold, including those of the queries.
         row: The row of `q`, and of the output, that holds the first query.
-        positions: How many queries follow one another there.
-        parts: Into how many partials, at most, each head's positions are cut and then merged.
+        positions: The number of queries, which are in consecutive rows.
+        parts: Split each head's cache among up to this many descriptors, and merge their results.
         out: By default a new tensor of zeros beside `q`. Its other rows are kept.
     """
     rows = min(_query_rows(q, layer), TILE_ROWS)
@@ -166,7 +170,8 @@ def decode(
     spans = [range(first, min(first + size, length)) for first in range(0, length, size)]
     masks = _mask_addresses(image, layer, length, positions, len(spans))
     mode = {"q_rows": layer.group, "query_row": row}
-    mode |= {"rows": 1, "positions": positions} if positions > 1 else {}
+    if positions > 1:
+        mode |= {"rows": 1, "positions": positions}
     merges = []
     for head in range(layer.keys.heads):
         tile = head * layer.group * tile_count(layer.keys.head_dim)
@@ -214,7 +219,11 @@ def _cache_block(layer: Layer, head: int, span: range) -> attention.Block:
 def _mask_addresses(
     image: Image, layer: Layer, length: int, positions: int, parts: int
 ) -> list[int]:
-    """Each part's mask. Only the last hides anything, but under ROWS every one must name a tile."""
+    """Upload the masks of a decode of several positions, and return each part's mask address.
+
+    Only the last part has anything to hide. With the ROWS flag the kernel reads a mask in every
+    part, so the others get a tile of zeros.
+    """
     if positions == 1:
         return [0] * parts
     last = rows_mask(length, positions, layer.group)
@@ -226,7 +235,10 @@ def _mask_addresses(
 def _as_partials(
     image: Image, blocks: list[attention.Block], at: Endpoint
 ) -> tuple[list[attention.Block], attention.Block]:
-    """The blocks, made to write partials to a new buffer, and a merge block with no output yet."""
+    """Make the blocks write partial results to a new buffer.
+
+    Returns them, and the block that merges those results, whose output the caller must set.
+    """
     first = blocks[0]
     tiles = first.dim_tiles + STATISTIC_TILES
     shape = len(blocks), TILE_ROWS, tiles * TILE_ROWS

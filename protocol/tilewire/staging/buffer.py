@@ -76,7 +76,7 @@ class Buffer:
         )
 
     def pack(self, values: ArrayLike) -> Bytes:
-        """Its bytes for these values, rounded as a host rounds."""
+        """The bytes that store `values` in this buffer, rounded as a host rounds."""
         shape, tile_format = self._tensor()
         if np.shape(values) != shape:
             raise InputError(f"{self.name} has shape {shape}, got {np.shape(values)}")
@@ -122,14 +122,14 @@ class Buffer:
 
 
 def tile_grid(shape: Sequence[int]) -> tuple[int, ...]:
-    """[..., rows, columns] in tiles."""
+    """Convert a shape [..., rows, columns] to [..., tile rows, tile columns], rounding up."""
     if len(shape) < 2 or min(shape) < 1:
         raise InputError(f"shape {tuple(shape)} is not that of a matrix or a stack of them")
     return (*shape[:-2], tile_count(shape[-2]), tile_count(shape[-1]))
 
 
 def as_bytes(data: bytes | bytearray | memoryview | NDArray[Any]) -> Bytes:
-    """Any buffer or array as flat bytes, without a copy where there need be none."""
+    """View any buffer or array as flat bytes. Only an array that is not contiguous is copied."""
     if isinstance(data, np.ndarray):
         return np.ascontiguousarray(data).reshape(-1).view(np.uint8)
     return np.frombuffer(data, np.uint8)

@@ -39,7 +39,8 @@ def stage(
     if function not in FUNCTIONS:
         raise unknown_name("eltwise function", function, FUNCTIONS)
     shape = matrix_shape("eltwise", a, FLOAT_FORMATS)
-    if (b is not None) != (takes_b := FUNCTIONS[function] >= eltwise.Function.ADD):
+    takes_b = FUNCTIONS[function] >= eltwise.Function.ADD
+    if takes_b != (b is not None):
         raise InputError(f"eltwise: {function} {'needs' if takes_b else 'takes no'} b")
     if b and matrix_shape("eltwise", b, FLOAT_FORMATS) != shape:
         raise InputError(f"eltwise: a is {shape} and b is {b.shape}; nothing is broadcast")

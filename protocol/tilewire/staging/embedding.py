@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from tilewire.errors import InputError
 from tilewire.families import embedding
 from tilewire.formats.words import encode_bf16
-from tilewire.staging import memory
+from tilewire.staging import memory_program
 from tilewire.staging.allocator import BANKS
 from tilewire.staging.buffer import Buffer, Endpoint
 from tilewire.staging.image import Image
@@ -30,7 +30,7 @@ class Table(NamedTuple):
     width: int
     tile_format: TileFormat
     ids: Buffer
-    """The index array in that core's L1. It can be a sampler's token slot."""
+    """The token ids to look up, in that core's L1. A sampler can write its token here."""
 
 
 def upload_table(
@@ -47,9 +47,9 @@ def upload_table(
         raise InputError(f"embedding: a table is [vocabulary, width] in bf16 or fp32, got {got}")
     (rows, width), tile_format = values.shape, TileFormat(tile_format)
     tiles = whole_tiles("embedding", "the width", width)
-    program = memory.program(tile_format, embedding_tiles=tiles)
+    program = memory_program.program(tile_format, embedding_tiles=tiles)
     core, address = image.load(program), program.builds[embedding.FAMILY].index_address
-    ids = image.allocate_bytes("ids", memory.INDEX_BYTES, at=core, address=address)
+    ids = image.allocate_bytes("ids", memory_program.INDEX_BYTES, at=core, address=address)
     data = encode_bf16(values.view("<u4")) if tile_format == TileFormat.BF16 else values
     return Table(image.upload_bytes("table", data, at=at), rows, width, tile_format, ids)
 
@@ -81,7 +81,7 @@ def stage(
     rows, width = matrix_shape("embedding", out, [table.tile_format])
     if rows < shape[0] or width != table.width:
         raise InputError(f"embedding: {out.name} is {out.shape}, and must hold {shape}")
-    for piece in memory.pieces(count, first_row):
+    for piece in memory_program.row_runs(count, first_row):
         if tokens is not None:
             image.write_bytes(table.ids, tokens[piece.start : piece.stop])
         block = embedding.block(

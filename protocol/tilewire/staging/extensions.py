@@ -9,10 +9,11 @@ from tilewire.layout import Family
 from tilewire.staging.allocator import BANKS
 from tilewire.staging.buffer import Buffer
 from tilewire.staging.image import Image
+from tilewire.staging.operands import require_within
 from tilewire.staging.program import Program
 
 
-def _placed(
+def _point_at_buffers(
     image: Image, family: Family[Any], block: Any, inputs: dict[str, Buffer], out: Buffer | None
 ) -> tuple[Any, Buffer]:
     """Point the block at its buffers, after checking their sizes. Returns the block and C."""
@@ -33,7 +34,7 @@ def stage_gemm(
     image: Image, block: gemm.Block, a: Buffer, b: Buffer, *, out: Buffer | None = None
 ) -> Buffer:
     """Enqueue and await a product of float64 buffers, and return C."""
-    block, out = _placed(image, gemm.FAMILY, block, {"a": a, "b": b}, out)
+    block, out = _point_at_buffers(image, gemm.FAMILY, block, {"a": a, "b": b}, out)
     (core,) = image.cores_for(Program("gemm", {gemm.FAMILY: None}))
     image.enqueue(core, gemm.FAMILY, block)
     image.wait()
@@ -52,18 +53,19 @@ def stage_block_scaled(
     cores: int = 1,
 ) -> Buffer:
     """Enqueue and await an MX product, with up to `cores` sharing its grid, and return C."""
-    if cores < 1:
-        raise InputError(f"block-scaled: cores must be at least 1, got {cores}")
+    require_within("block-scaled", "cores", cores, 1)
     family = block_scaled.FAMILY
-    block, out = _placed(image, family, block, {"a": a, "b": b_pre, "sfa": sfa, "sfb": sfb}, out)
+    block, out = _point_at_buffers(
+        image, family, block, {"a": a, "b": b_pre, "sfa": sfa, "sfb": sfb}, out
+    )
     total = block.grid_workgroups
     count = max(1, min(cores, total))
     shares = pairwise(total * index // count for index in range(count + 1))
     loaded = image.cores_for(Program("block-scaled", {family: None}), count)
     for core, (first, end) in zip(loaded, shares, strict=True):
-        own = block._replace(
+        share = block._replace(
             first_workgroup=first, workgroup_count=0 if end == total else end - first
         )
-        image.enqueue(core, family, own)
+        image.enqueue(core, family, share)
     image.wait()
     return out

@@ -47,7 +47,7 @@ def swiglu(
         up: Of the same shape, order and format.
         out: [M, N], bf16. By default a new tensor beside `a`.
         cores: How many share the columns.
-        column_block: NB.
+        column_block: NB, the tile columns of the output that a core computes in one pass.
         depth: K tiles in one fetch.
         row0: Multiply only the top faces. With at most four rows, SiLU touches only those.
     """
@@ -84,7 +84,7 @@ def _stage(
     image: Image,
     a: Buffer,
     b: Buffer,
-    extra: Buffer,
+    up_or_residual: Buffer,
     out: Buffer | None,
     cores: int,
     column_block: int | None,
@@ -110,17 +110,24 @@ def _stage(
         fused=True, panel_pages=pages, residual_pages=pages
     )
     check_placement(build, b, out, more_pages=_STAGE_PAGES + 2 * pages)
-    members = image.cores_for(Program("matmul", {matmul.FAMILY: build}), len(slices))
-    mode = {"swiglu": 1, "silu_row0": int(row0 and rows <= ROW0_ROWS)}
+    loaded = image.cores_for(Program("matmul", {matmul.FAMILY: build}), len(slices))
+    if is_swiglu:
+        mode = {"swiglu": 1, "silu_row0": int(row0 and rows <= ROW0_ROWS)}
+    else:
+        mode = {"residual_add": 1}
     for band in range(bands):
         a_band = a.view((TILE_ROWS, TILE_ROWS * tile_inner), first_tile=band * tile_inner)
         out_band = out.view((TILE_ROWS, columns), first_tile=band * tile_cols)
-        for core, own in zip(members, slices, strict=True):
-            block = slice_block(a_band, b, out_band, own, blocking)._replace(
-                pipelined=1, row0=int(row0), **(mode if is_swiglu else {"residual_add": 1})
+        for core, tile_columns in zip(loaded, slices, strict=True):
+            block = slice_block(a_band, b, out_band, tile_columns, blocking)._replace(
+                pipelined=1, row0=int(row0), **mode
             )
+            # The up weights are sliced as B is, and the residual as C is.
             offset = block.b_address - b.address if is_swiglu else block.c_address - out.address
-            address, xy = extra.address + offset, pack_xy(extra.x, extra.y)
+            address, xy = (
+                up_or_residual.address + offset,
+                pack_xy(up_or_residual.x, up_or_residual.y),
+            )
             image.enqueue(core, matmul.FAMILY, block, a1=address, a2=xy)
     image.wait()
     return out

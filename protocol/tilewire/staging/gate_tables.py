@@ -10,6 +10,7 @@ from tilewire.errors import InputError
 from tilewire.families.gdnc import tables
 from tilewire.families.gdnc.addresses import LOOKUP_BYTES
 from tilewire.families.gdnc.tables import LookupWord, TableWord
+from tilewire.families.queue import pack_xy
 from tilewire.staging.allocator import BANKS
 from tilewire.staging.buffer import Buffer, Endpoint
 from tilewire.staging.gdn_gate import projection_shape
@@ -43,8 +44,9 @@ def table_of(values: ArrayLike) -> Words:
     for sign, side in enumerate(bits.reshape(2, -1)[:, : tables.INFINITY_CODE + 1]):
         end = np.flatnonzero(side != side[-1]).max(initial=-1) + 1
         start = np.flatnonzero(side != side[0]).min(initial=end)
-        header[TableWord.BOUNDS + 2 * sign :][:2] = start, end
-        header[TableWord.CONSTANTS + 2 * sign :][:2] = side[0], side[-1]
+        bounds, constants = TableWord.BOUNDS + 2 * sign, TableWord.CONSTANTS + 2 * sign
+        header[bounds : bounds + 2] = start, end
+        header[constants : constants + 2] = side[0], side[-1]
         entries.append(side[start:end])
     header[TableWord.FIRST_NEGATIVE_ENTRY] = len(entries[0])
     header[TableWord.ENTRY_COUNT] = sum(map(len, entries))
@@ -76,7 +78,8 @@ def upload_tables(
     stripes = []
     for number, bank in enumerate(banks[:v_heads]):
         slots = [
-            np.pad(own, (0, slot_bytes // 4 - len(own))) for own in by_head[number :: len(banks)]
+            np.pad(table, (0, slot_bytes // 4 - len(table)))
+            for table in by_head[number :: len(banks)]
         ]
         decay_tables = image.upload_bytes("decay tables", np.concatenate(slots), at=bank)
         stripes.append((decay_tables, image.upload_bytes("beta table", beta, at=bank)))
@@ -93,7 +96,10 @@ def upload_lookup(
     first_band: int = 0,
     at: Endpoint = BANKS[0],
 ) -> Buffer:
-    """The block that ties the tables to two projections, whose `first_band` becomes band 0."""
+    """Upload the lookup block, which tells the kernel where the tables and the projections are.
+
+    A band is 32 rows. The kernel sees band `first_band` of the projections as its band 0.
+    """
     _, band_bytes = projection_shape(alpha, beta, layer.v_heads)
     words = np.zeros(LOOKUP_BYTES // 4, "<u4")
     words[LookupWord.SCALE] = np.float32(scale).view(np.uint32)
@@ -108,5 +114,5 @@ def upload_lookup(
     for number, buffer in enumerate(buffer for stripe in layer.stripes for buffer in stripe):
         places[LookupWord.STRIPES + 2 * number] = buffer
     for word, buffer in places.items():
-        words[word : word + 2] = buffer.x | buffer.y << 16, buffer.address
+        words[word : word + 2] = pack_xy(buffer.x, buffer.y), buffer.address
     return image.upload_bytes("gate lookup", words, at=at)

@@ -26,7 +26,11 @@ _SMALLEST_KEPT = _SMALLEST_NORMAL * (1 - 2.0**-25)
 
 
 def band_tiles(taps: int) -> NDArray[np.float32]:
-    """[2 * taps, 32, 32]: for each tap, what selects its rows of the input and of the window."""
+    """The matrices with which gdnc delays a strip for each tap, [2 * taps, 32, 32].
+
+    Each tap has two. The first shifts the input's rows down, and the second fills the rows left
+    at the top from the window.
+    """
     if not 1 <= taps <= TILE_ROWS:
         raise InputError(f"taps = {taps} is outside 1..{TILE_ROWS}")
     bands = np.zeros((taps, 2, TILE_ROWS, TILE_ROWS), np.float32)
@@ -60,11 +64,19 @@ def gate_runs(
     first_row: int = 0,
     dtype: DTypeLike = np.float32,
 ) -> Array:
-    """The runs P, PS, B, F and G, [..., 5, 32], from the live rows' gates [..., chunk_rows]."""
-    return _runs(*_gates(decay, beta, dtype), np.array(scale, dtype), first_row, _multiply)
+    """The five runs of 32 floats, [..., 5, 32], from the live rows' gates [..., chunk_rows].
+
+    For each row, P is the product of the decays up to and including it, PS is P times `scale`,
+    B is beta, F is the product of the decays after it, and G is the product of them all.
+    """
+    return _build_runs(
+        *_gate_arrays(decay, beta, dtype), np.array(scale, dtype), first_row, _multiply
+    )
 
 
-def _runs(decay: Array, beta: Array, scale: Array, first_row: int, multiply: Multiply) -> Array:
+def _build_runs(
+    decay: Array, beta: Array, scale: Array, first_row: int, multiply: Multiply
+) -> Array:
     live, dtype = _live_rows(decay, first_row), decay.dtype
     runs = np.zeros((*decay.shape[:-1], 5, TILE_ROWS), dtype)
     from_start, scaled, betas, to_end, whole = np.moveaxis(runs, -2, 0)
@@ -81,18 +93,18 @@ def _runs(decay: Array, beta: Array, scale: Array, first_row: int, multiply: Mul
 
 def decay_tiles(decay: ArrayLike, *, first_row: int = 0, dtype: DTypeLike = np.float32) -> Array:
     """D [..., 32, 32] from decays [..., chunk_rows]: D[t][s] is the product of decays s+1..t."""
-    return _tiles(_floats(decay, dtype), first_row, _multiply)
+    return _build_decay_tiles(_floats(decay, dtype), first_row, _multiply)
 
 
-def _tiles(decay: Array, first_row: int, multiply: Multiply) -> Array:
+def _build_decay_tiles(decay: Array, first_row: int, multiply: Multiply) -> Array:
     live, dtype = _live_rows(decay, first_row), decay.dtype
     if first_row == 0:
         # Here the rows after the chunk are not cleared: they go on with a decay of 1.
         dead = np.ones((*decay.shape[:-1], TILE_ROWS - live.stop), dtype)
         decay, live = np.concatenate([decay, dead], axis=-1), slice(0, TILE_ROWS)
-    products = _products_leftwards(decay, np.multiply)
+    products = _decay_products(decay, np.multiply)
     if _needs_flush(decay, products[np.tri(len(products), dtype=bool)]):
-        products = _products_leftwards(decay, multiply)
+        products = _decay_products(decay, multiply)
     tiles = np.zeros((*decay.shape[:-1], TILE_ROWS, TILE_ROWS), dtype)
     tiles[..., live, live] = np.moveaxis(products, (0, 1), (-2, -1))
     return tiles
@@ -105,7 +117,7 @@ def compact_size_bytes(v_heads: int) -> int:
 
 def compact_block(decay: ArrayLike, beta: ArrayLike, scale: float) -> bytes:
     """The COMPACT gate block, from gates [v_heads, chunk_rows]."""
-    decay, beta = _gates(decay, beta, np.float32)
+    decay, beta = _gate_arrays(decay, beta, np.float32)
     if decay.ndim != 2:
         raise InputError(f"decay: expected shape [v_heads, chunk_rows], got {decay.shape}")
     live = _live_rows(decay, 0)
@@ -141,8 +153,8 @@ def expand_compact(
     words = np.frombuffer(raw, "<f4")
     heads = words[_COMPACT_HEADER_WORDS:].reshape(-1, 2, TILE_ROWS)
     decay, beta = heads[:, 0, :chunk_rows], heads[:, 1, :chunk_rows]
-    runs = _runs(decay, beta, words[0], first_row, _multiply_as_reader)
-    return runs, _tiles(decay, first_row, _multiply_as_reader)
+    runs = _build_runs(decay, beta, words[0], first_row, _multiply_as_reader)
+    return runs, _build_decay_tiles(decay, first_row, _multiply_as_reader)
 
 
 @np.errstate(all="ignore")
@@ -150,7 +162,7 @@ def _floats(values: ArrayLike, dtype: DTypeLike) -> Array:
     return np.atleast_1d(np.asarray(values, dtype))
 
 
-def _gates(decay: ArrayLike, beta: ArrayLike, dtype: DTypeLike) -> tuple[Array, Array]:
+def _gate_arrays(decay: ArrayLike, beta: ArrayLike, dtype: DTypeLike) -> tuple[Array, Array]:
     decay, beta = _floats(decay, dtype), _floats(beta, dtype)
     if decay.shape != beta.shape:
         raise InputError(f"decay has shape {decay.shape} but beta has {beta.shape}")
@@ -175,8 +187,8 @@ def _later_decays(decay: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _products_leftwards(decay: Array, multiply: Multiply) -> Array:
-    """[t, s, ...]: each row of D, from the 1 on its diagonal to its first column."""
+def _decay_products(decay: Array, multiply: Multiply) -> Array:
+    """D with its row and column axes first. Each row is multiplied out from the diagonal."""
     steps = np.ascontiguousarray(np.moveaxis(decay, -1, 0))
     rows = np.arange(len(steps))
     products = np.zeros((len(steps), *steps.shape), decay.dtype)
@@ -219,6 +231,7 @@ def _multiply_as_reader(left: Array, right: Array) -> Array:
 
 @np.errstate(all="ignore")
 def _widened(values: Array) -> Array:
+    """Convert to float64, reading exponent 255 as an ordinary one: decode half, then double."""
     words = np.asarray(values).view(np.uint32)
     halved = (words - np.uint32(1 << 23)).view(np.float32)
     return np.where(np.isfinite(values), values, 2 * halved.astype(np.float64))

@@ -30,7 +30,7 @@ class Constants(NamedTuple):
 
 
 class Gates(NamedTuple):
-    """The op's output."""
+    """The buffer that the gate op writes, and where each gate lies in it."""
 
     buffer: Buffer
     offsets: NDArray[np.int64]
@@ -98,7 +98,7 @@ def stage_compact(
     out = image.allocate_bytes("gates", 2 * bands * stride, at=at)
     share = min(-(-bands // cores), MAX_BANDS)
     firsts = range(0, bands, share)
-    members = image.cores_for(_PROGRAM, min(cores, len(firsts)))
+    loaded = image.cores_for(_PROGRAM, min(cores, len(firsts)))
     for number, first in enumerate(firsts):
         block = gdn_gate.compact(
             rows=min(positions - first * TILE_ROWS, share * TILE_ROWS),
@@ -112,7 +112,7 @@ def stage_compact(
             **pointing("constant", constants.buffer),
             **pointing("output", out.part(2 * first * stride, 0)),
         )
-        image.enqueue(members[number % len(members)], gdn_gate.FAMILY, block)
+        image.enqueue(loaded[number % len(loaded)], gdn_gate.FAMILY, block)
     image.wait()
     run, position, head = np.ogrid[:2, :positions, : constants.v_heads]
     band, row = divmod(position, TILE_ROWS)
@@ -136,11 +136,13 @@ def stage_flat(
     stride = gdn.addresses.gate_stride(v_heads)
     # gdn reads whole rows, and the op does not write their padding.
     out = image.allocate_bytes("gates", positions * stride, at=at, zero=True)
-    splits = (n for n in range(min(cores, v_heads), 0, -1) if v_heads % (n * _SLICE_HEADS) == 0)
-    members = image.cores_for(_PROGRAM, next(splits, 1))
-    count = v_heads // len(members)
+    even_splits = [
+        n for n in range(1, min(cores, v_heads) + 1) if v_heads % (n * _SLICE_HEADS) == 0
+    ]
+    loaded = image.cores_for(_PROGRAM, max(even_splits, default=1))
+    count = v_heads // len(loaded)
     for band, first in enumerate(range(0, positions, TILE_ROWS)):
-        for number, core in enumerate(members):
+        for number, core in enumerate(loaded):
             block = gdn_gate.flat(
                 rows=min(positions - first, TILE_ROWS),
                 head_first=number * count,

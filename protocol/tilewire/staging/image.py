@@ -55,7 +55,7 @@ class Await(NamedTuple):
 
 
 class Read(NamedTuple):
-    """In a recording, the host reads bytes. If they never change, it polled them in vain."""
+    """In a recording, the host reads bytes, or with `never_changes` polls them and gives up."""
 
     endpoint: Endpoint
     address: int
@@ -104,11 +104,12 @@ class Image:
         self.buffers: dict[str, Buffer] = {}
         self.steps: list[Step] = []
         self.is_recording = False
-        """Whether its steps are all that happened in a run, the launches and allocations too."""
+        """Whether the steps were recorded from a run, and so include launches and allocations."""
         self._allocators: dict[Endpoint, Allocator] = {}
         self._pools: dict[Endpoint, Hashable] = {}
-        self._uses: Counter[str] = Counter()
+        self._name_clashes: Counter[str] = Counter()
         self._busy: dict[Endpoint, None] = {}
+        """The cores with work that has not been awaited, as an ordered set."""
 
     def load(self, program: Program, *, core: Endpoint | None = None) -> Endpoint:
         """Load a program on a core that has none, by default the next one."""
@@ -124,10 +125,10 @@ class Image:
     def cores_for(
         self, program: Program, count: int = 1, *, pool: Hashable = None
     ) -> list[Endpoint]:
-        """Cores that run this program: those that already do, then new ones.
+        """Return `count` cores that run this program, and load it on more if too few do.
 
-        Cores are shared only within a `pool`. Work that would leave a circular buffer off the
-        grid of other work for the same program takes a pool of its own.
+        Only calls with the same `pool` share cores. Give work a pool of its own if it leaves a
+        circular buffer at a page from which the program's other work cannot start.
         """
         loaded = [core for core, other in self.programs.items() if other == program]
         cores = [core for core in loaded if self._pools.get(core) == pool][:count]
@@ -192,9 +193,9 @@ class Image:
 
     def uploaded(self, buffer: Buffer) -> NDArray[np.float32]:
         """The values, as stored, that the host last wrote over all of a tensor."""
-        whole = (buffer.endpoint, buffer.address, buffer.size_bytes)
+        extent = (buffer.endpoint, buffer.address, buffer.size_bytes)
         for step in reversed(self.steps):
-            if isinstance(step, Write) and (step.endpoint, step.address, step.data.size) == whole:
+            if isinstance(step, Write) and (step.endpoint, step.address, step.data.size) == extent:
                 return buffer.unpack(step.data)
         raise InputError(f"the host has not written all of {buffer.name}")
 
@@ -257,8 +258,8 @@ class Image:
             self._allocators[at] = Allocator(at, is_core=at in self.programs)
         allocator, unique = self._allocators[at], name
         while unique in self.buffers:
-            self._uses[name] += 1
-            unique = f"{name}#{self._uses[name] + 1}"
+            self._name_clashes[name] += 1
+            unique = f"{name}#{self._name_clashes[name] + 1}"
         start = allocator.next_address(size_bytes) if address is None else address
         buffer = Buffer(unique, *at, int(start), int(size_bytes), *layout)
         allocator.take(buffer)

@@ -19,7 +19,7 @@ __all__ = ["describe_image", "load_image", "save_image"]
 _INDEX, _DATA = "image.json", "data.bin"
 # A small archive can inflate a thousandfold, so sizes are checked before anything is read.
 _MOST_BYTES = {_INDEX: 1 << 28, _DATA: 1 << 33}
-_DAMAGE = (
+_DAMAGED_ARCHIVE_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     struct.error,
@@ -46,19 +46,19 @@ def load_image(path: PathLike, *, catalog: Catalog | None = None) -> Image:
     name = display_name(path)
     with reading(path) as stream:
         try:
-            with zipfile.ZipFile(
-                stream if stream.seekable() else io.BytesIO(stream.read())
-            ) as zip_:
-                index = FORMAT.read(f"{name}: {_INDEX}", _member(zip_, _INDEX, name).decode())
-                data = np.frombuffer(_member(zip_, _DATA, name), np.uint8)
+            seekable = stream if stream.seekable() else io.BytesIO(stream.read())
+            with zipfile.ZipFile(seekable) as archive:
+                text = _read_member(archive, _INDEX, name).decode()
+                index = FORMAT.read(f"{name}: {_INDEX}", text)
+                data = np.frombuffer(_read_member(archive, _DATA, name), np.uint8)
         except TilewireError:
             raise
-        except _DAMAGE as error:
+        except _DAMAGED_ARCHIVE_ERRORS as error:
             raise InputError(f"{name}: not an image, or truncated or damaged: {error}") from error
     return IndexReader(name, data, catalog or Catalog()).image(index)
 
 
-def _member(archive: zipfile.ZipFile, member: str, name: str) -> bytes:
+def _read_member(archive: zipfile.ZipFile, member: str, name: str) -> bytes:
     if member not in archive.namelist():
         raise InputError(f"{name}: not an image: it has no {member}")
     if (size_bytes := archive.getinfo(member).file_size) > _MOST_BYTES[member]:

@@ -55,7 +55,10 @@ def _program_json(core: Endpoint, program: Program) -> dict[str, Any]:
     return {
         "core": core,
         "kind": program.kind,
-        "builds": {f.name: b and b._asdict() for f, b in program.builds.items()},
+        "builds": {
+            family.name: None if build is None else build._asdict()
+            for family, build in program.builds.items()
+        },
         "fidelity": int(program.fidelity),
         "dst_format": program.dst_format,
     }
@@ -104,11 +107,15 @@ class IndexReader:
 
     def image(self, index: dict[str, Any]) -> Image:
         """The image, or an `InputError` that names the entry at fault."""
-        parts = {"programs": self._load, "buffers": self._buffer, "steps": self._step}
+        parts = {
+            "programs": self._add_program,
+            "buffers": self._add_buffer,
+            "steps": self._add_step,
+        }
         place = "capacity"
         try:
             if "recording" in index:
-                image, parts = Image(), {"recording": self._recorded_step}
+                image, parts = Image(), {"recording": self._add_recorded_step}
                 image.is_recording = True
             else:
                 image = Image(capacity=_word(index[place]))
@@ -123,7 +130,7 @@ class IndexReader:
             raise InputError(f"{self._name}: {place}: {error}") from error
         return image
 
-    def _load(self, image: Image, entry: dict[str, Any]) -> None:
+    def _add_program(self, image: Image, entry: dict[str, Any]) -> None:
         image.load(self._program(entry), core=_endpoint(entry["core"]))
 
     def _program(self, entry: dict[str, Any]) -> Program:
@@ -136,7 +143,7 @@ class IndexReader:
             dst_format=TileFormat(entry["dst_format"]),
         )
 
-    def _buffer(self, image: Image, entry: dict[str, Any]) -> None:
+    def _add_buffer(self, image: Image, entry: dict[str, Any]) -> None:
         name, size_bytes = _typed(entry["name"], str), _word(entry["size_bytes"])
         if name in image.buffers:
             raise InputError(f"a second buffer is called {name}")
@@ -153,7 +160,7 @@ class IndexReader:
         if buffer.size_bytes != size_bytes:
             raise InputError(f"its shape takes {buffer.size_bytes} bytes, not {size_bytes}")
 
-    def _step(self, image: Image, entry: dict[str, Any]) -> None:
+    def _add_step(self, image: Image, entry: dict[str, Any]) -> None:
         match entry["do"]:
             case "write":
                 at, address, size_bytes = _span(entry)
@@ -172,7 +179,7 @@ class IndexReader:
             case other:
                 raise InputError(f"unknown step {other!r}")
 
-    def _recorded_step(self, image: Image, entry: dict[str, Any]) -> None:
+    def _add_recorded_step(self, image: Image, entry: dict[str, Any]) -> None:
         match do := entry["do"]:
             case "read" | "poll-in-vain":
                 image.steps.append(Read(*_span(entry), never_changes=do != "read"))
@@ -183,14 +190,16 @@ class IndexReader:
                     raise InputError(f"expected {_LAUNCH_WORDS} arguments, got {len(arguments)}")
                 image.steps.append(Start(_endpoint(entry["core"]), self._program(entry), arguments))
             case "declare":
-                # A host may declare the same memory again, so each is read into an image alone.
-                self._buffer(alone := Image(), entry)
+                # A host may declare the same memory twice, which one image would refuse as an
+                # overlap. So each declaration is checked in an empty image.
+                alone = Image()
+                self._add_buffer(alone, entry)
                 if (name := entry["name"]) in image.buffers:
                     raise InputError(f"a second buffer is called {name}")
                 image.buffers[name] = alone.buffers[name]
                 image.steps.append(Declare(alone.buffers[name]))
             case _:
-                self._step(image, entry)
+                self._add_step(image, entry)
 
 
 def _build(family: Family[Any], fields: Any) -> Any:

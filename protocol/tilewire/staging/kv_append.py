@@ -11,7 +11,7 @@ from tilewire.families import kv_append
 from tilewire.families.memory.blocks import MAX_BANKS
 from tilewire.formats.faces import tile_count
 from tilewire.formats.tiles import as_format
-from tilewire.staging import memory
+from tilewire.staging import memory_program
 from tilewire.staging.allocator import BANKS
 from tilewire.staging.buffer import Buffer, Endpoint, Memory
 from tilewire.staging.image import Image
@@ -70,7 +70,7 @@ def allocate_cache(
     tile_format: TileFormat | str = TileFormat.BF16,
     banks: Sequence[Endpoint] = BANKS[:1],
 ) -> Cache:
-    """A cache of zeros, as attention reads past the live positions and must find no NaN there."""
+    """Allocate a cache and clear it, since attention reads past the live positions."""
     whole_tiles("kv-append", "head_dim", head_dim)
     require_within("kv-append", "heads", heads, 1)
     require_within("kv-append", "capacity", capacity, 1)
@@ -129,8 +129,8 @@ def stage(
     require_within("kv-append", "tokens", tokens, 1, min(rows - source_row, cache.capacity))
     require_within("kv-append", "position", position, 0, cache.capacity - tokens)
     head_tiles = tile_count(cache.head_dim)
-    (core,) = image.cores_for(memory.program(tile_format, head_tiles=head_tiles))
-    for piece in memory.pieces(tokens, position, source_row):
+    (core,) = image.cores_for(memory_program.program(tile_format, head_tiles=head_tiles))
+    for piece in memory_program.row_runs(tokens, position, source_row):
         band, row = divmod(source_row + piece.start, TILE_ROWS)
         block = kv_append.block(
             rows=len(piece),
@@ -147,6 +147,7 @@ def stage(
 
 
 def _destination(cache: Cache) -> dict[str, int]:
+    """The block's fields for a cache. The x and y words hold one byte for each bank."""
     is_banked = len(cache.banks) > 1
     return {
         "format": _WIRE_FORMATS[cache.tile_format],

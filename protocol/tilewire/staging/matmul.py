@@ -1,14 +1,17 @@
 """Stage C = A B: choose a blocking, place the buffers and cut the columns over cores."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from tilewire.errors import InputError
 from tilewire.families import matmul
 from tilewire.families.matmul.addresses import A_TILE_BYTES
 from tilewire.families.matmul.build import FULL_DST_TILES, HALF_DST_TILES
+from tilewire.families.streaming import fit
 from tilewire.staging.allocator import place_circular_buffers
 from tilewire.staging.buffer import Buffer
 from tilewire.staging.image import Image
+from tilewire.staging.operands import format_of, require_within
 from tilewire.staging.program import Program
 from tilewire.tiles import FACE_ROWS, TileFormat
 
@@ -23,6 +26,11 @@ class Blocking(NamedTuple):
     rows: int
     columns: int
     depth: int
+
+
+def default_depth(tile_inner: int) -> int:
+    """The K tiles in one fetch, as upstream's hosts choose: the largest divisor of Kt up to 8."""
+    return fit(tile_inner, _USUAL_DEPTH)
 
 
 def choose_blocking(
@@ -40,13 +48,10 @@ def choose_blocking(
     def tiles_read(block: tuple[int, int]) -> int:
         return tile_rows * -(-tile_cols // block[1]) + -(-tile_rows // block[0]) * tile_cols
 
-    for name, value in {
-        "row_block": row_block,
-        "column_block": column_block,
-        "depth": depth,
-    }.items():
-        if value is not None and value < 1:
-            raise InputError(f"matmul: {name} must be at least 1, got {value}")
+    given = {"row_block": row_block, "column_block": column_block, "depth": depth}
+    for name, value in given.items():
+        if value is not None:
+            require_within("matmul", name, value, 1)
     sizes = range(1, dst_tiles + 1)
     heights, widths = [row_block] if row_block else sizes, [column_block] if column_block else sizes
     passes = [(rows, columns) for rows in heights for columns in widths]
@@ -56,19 +61,17 @@ def choose_blocking(
             f"matmul: row_block {passes[0][0]} x column_block {passes[0][1]} exceeds the "
             f"{dst_tiles} tiles of DST"
         )
-    divisors = (d for d in range(_USUAL_DEPTH, 0, -1) if tile_inner % d == 0)
-    return Blocking(*min(legal, key=tiles_read), depth or next(divisors))
+    return Blocking(*min(legal, key=tiles_read), depth or default_depth(tile_inner))
 
 
 def column_slices(tile_cols: int, cores: int) -> list[range]:
     """Each core's tile columns. With fewer columns than cores, one core takes them all."""
-    if cores < 1:
-        raise InputError(f"matmul: cores must be at least 1, got {cores}")
+    require_within("matmul", "cores", cores, 1)
     if tile_cols < cores:
         return [range(tile_cols)]
     width, wider = divmod(tile_cols, cores)
     firsts = [core * width + min(core, wider) for core in range(cores + 1)]
-    return list(map(range, firsts, firsts[1:]))
+    return [range(first, end) for first, end in pairwise(firsts)]
 
 
 def stage(
@@ -94,8 +97,8 @@ def stage(
         b: [K, N], in bf16, Bfp8_b or Bfp4_b. It is N-major if it was made `column_major`.
         out: [M, N], bf16 or fp32. By default a new bf16 tensor beside A.
         cores: How many share the columns. More than one needs an N-major B.
-        row_block: MB.
-        column_block: NB.
+        row_block: MB, the tile rows of C that a core computes in one pass.
+        column_block: NB, the tile columns of that pass.
         depth: K tiles in one fetch.
         dst_sync: The sync mode of the program, which limits MB x NB.
         fidelity: The multiplier phases of the program.
@@ -126,9 +129,9 @@ def stage(
     program = Program("matmul", {matmul.FAMILY: build}, fidelity=fidelity)
     pitch = tile_cols if len(slices) > 1 and tile_rows > 1 else 0
     check_placement(build, b, out)
-    members = image.cores_for(program, len(slices), pool="a-reuse" if a_reuse else None)
-    for core, own in zip(members, slices, strict=True):
-        block = slice_block(a, b, out, own, blocking)._replace(
+    loaded = image.cores_for(program, len(slices), pool="a-reuse" if a_reuse else None)
+    for core, tile_columns in zip(loaded, slices, strict=True):
+        block = slice_block(a, b, out, tile_columns, blocking)._replace(
             pipelined=int(a_reuse or row0), a_reuse=int(a_reuse), row0=int(row0)
         )
         image.enqueue(core, matmul.FAMILY, block, a2=pitch)
@@ -143,8 +146,7 @@ def _with_two_chunks(blocking: Blocking, *, is_given: bool) -> Blocking:
             f"matmul: A reuse needs two fetches or more along K, and depth {blocking.depth} is all "
             "of it; use a smaller divisor"
         )
-    depth = max(d for d in range(1, blocking.depth) if blocking.depth % d == 0)
-    return blocking._replace(depth=depth)
+    return blocking._replace(depth=fit(blocking.depth, blocking.depth - 1))
 
 
 def check_factors(a: Buffer, b: Buffer) -> tuple[int, int]:
@@ -168,13 +170,13 @@ def _check_modes(
 
 
 def _tile_bytes(buffer: Buffer) -> int:
-    return TileFormat(str(buffer.tile_format)).size_bytes
+    return format_of(buffer).size_bytes
 
 
 def plain_build(
     b: Buffer, out: Buffer, blocking: Blocking, dst_sync: matmul.DstSync, reused_pages: int | None
 ) -> matmul.Build:
-    """The build whose buffers hold two fetches, or else a reused row of A."""
+    """A build whose circular buffers hold two fetches each. With `reused_pages`, A's has those."""
     mixed = b.tile_format == TileFormat.BFP4
     chunks = _CHUNKS_IN_FLIGHT * blocking.depth
     build: matmul.Build = matmul.BUILDS["rtriad"]._replace(
@@ -189,7 +191,7 @@ def plain_build(
 
 
 def check_placement(build: matmul.Build, b: Buffer, out: Buffer, *, more_pages: int = 0) -> None:
-    """Refuse buffers that L1 cannot hold, with `more_pages` like those of C."""
+    """Refuse a build whose circular buffers do not fit L1. `more_pages` are added to C's."""
     place_circular_buffers(
         {
             "a": (build.a_pages or 0) * A_TILE_BYTES,
@@ -199,22 +201,24 @@ def check_placement(build: matmul.Build, b: Buffer, out: Buffer, *, more_pages: 
     )
 
 
-def slice_block(a: Buffer, b: Buffer, out: Buffer, own: range, blocking: Blocking) -> matmul.Block:
+def slice_block(
+    a: Buffer, b: Buffer, out: Buffer, tile_columns: range, blocking: Blocking
+) -> matmul.Block:
     """The block for some tile columns of the product."""
     tile_rows, tile_inner = a.tile_grid
     return matmul.block(
         tile_rows=tile_rows,
         tile_inner=tile_inner,
-        tile_cols=len(own),
+        tile_cols=len(tile_columns),
         a_x=a.x,
         a_y=a.y,
         a_address=a.address,
         b_x=b.x,
         b_y=b.y,
-        b_address=b.address + own.start * tile_inner * _tile_bytes(b),
+        b_address=b.address + tile_columns.start * tile_inner * _tile_bytes(b),
         c_x=out.x,
         c_y=out.y,
-        c_address=out.address + own.start * _tile_bytes(out),
+        c_address=out.address + tile_columns.start * _tile_bytes(out),
         depth=blocking.depth,
         n_major=int(b.column_major),
         weight_bfp4=int(b.tile_format == TileFormat.BFP4),

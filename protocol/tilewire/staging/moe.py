@@ -29,6 +29,7 @@ from tilewire.staging import matmul as plain
 from tilewire.staging.allocator import BANKS
 from tilewire.staging.buffer import Buffer, Endpoint
 from tilewire.staging.image import Image
+from tilewire.staging.operands import require_within
 from tilewire.staging.program import Program
 from tilewire.tiles import TILE_ROWS, TileFormat
 
@@ -111,8 +112,7 @@ def stage(
         raise unknown_name("routing mode", mode, MOST_ROWS)
     if rows > MOST_ROWS[mode]:
         raise InputError(f"moe: {mode} routing takes {MOST_ROWS[mode]} rows, and x has {rows}")
-    if cores < 1:
-        raise InputError(f"moe: cores must be at least 1, got {cores}")
+    require_within("moe", "cores", cores, 1)
     routing = _route(image, x, router, mode, count, width, top_k)
     gate, up = (_project(image, x, stack, routing, cores) for stack in (routed.gate, routed.up))
     image.wait()
@@ -126,7 +126,7 @@ def stage(
 
 
 def _check_experts(x: Buffer, routed: Mlp, shared: Mlp, top_k: int) -> tuple[int, int]:
-    """The number of experts, and the tile columns of one."""
+    """Check the weights' shapes. Returns the number of experts, and the width of one in tiles."""
     shapes, inner = [stack.shape or () for stack in (*routed, *shared)], (x.shape or ())[-1]
     count, width = shapes[0][0], shapes[0][-1]
     one = [(inner, width), (inner, width), (width, inner)]
@@ -137,12 +137,11 @@ def _check_experts(x: Buffer, routed: Mlp, shared: Mlp, top_k: int) -> tuple[int
         raise InputError(f"moe: an expert's width is a multiple of 32 up to {widest}, got {width}")
     if count > experts.LIST_ENTRIES:
         raise InputError(f"moe: there may be {experts.LIST_ENTRIES} experts, got {count}")
-    if not 1 <= top_k <= (most := min(count, experts.MOST_CHOSEN)):
-        raise InputError(f"moe: top_k must be 1..{most}, got {top_k}")
+    require_within("moe", "top_k", top_k, 1, min(count, experts.MOST_CHOSEN))
     return count, width // TILE_ROWS
 
 
-def _build(name: str, depth: int, slot: Buffer, **arguments: Any) -> Program:
+def _routed_program(name: str, depth: int, slot: Buffer, **arguments: Any) -> Program:
     arguments |= {"slot_x": slot.x, "slot_y": slot.y, "slot_address": slot.address}
     build = matmul.BUILDS[name]._replace(a_pages=2 * depth, b_pages=2 * depth, **arguments)
     return Program("matmul", {matmul.FAMILY: build})
@@ -159,7 +158,7 @@ def _route(
     strip = (TILE_ROWS, tiles * TILE_ROWS)
     scales = image.allocate("scales", strip, TileFormat.BF16, at=x.endpoint, zero=True)
     blocking = plain.choose_blocking(bands, tile_inner, 1, row_block=1, column_block=1)
-    program = _build(
+    program = _routed_program(
         "rtriad_router",
         blocking.depth,
         slot,
@@ -198,8 +197,12 @@ def _activate(
 def _project(
     image: Image, a: Buffer, stack: Buffer, routing: Routing, cores: int, *, is_summed: bool = False
 ) -> Buffer:
-    """Enqueue `a` times each entry's expert: side by side, or else summed over the entries."""
-    (count, tile_inner, width), is_list = stack.tile_grid, routing.mode != "decode"
+    """Enqueue the product of `a` with each expert of `stack` that the routing slot lists.
+
+    The products lie side by side in the output, or with `is_summed` are added together.
+    """
+    count, tile_inner, width = stack.tile_grid
+    is_list = routing.mode != "decode"
     rows, columns = (a.shape or ())[0], (stack.shape or ())[-1]
     shape = rows, columns if is_summed else routing.entries * columns
     out = image.allocate(f"{stack.name}_out", shape, TileFormat.BF16, at=a.endpoint)
@@ -207,10 +210,10 @@ def _project(
         1, tile_inner, 1, row_block=1, column_block=1, depth=tile_inner if is_summed else None
     )
     stacks = {"expert_count": count, "expert_stride": stack.size_bytes // count}
-    program = _build("rtriad_bfp6", blocking.depth, routing.slot, **stacks)
+    program = _routed_program("rtriad_bfp6", blocking.depth, routing.slot, **stacks)
     total = out.tile_grid[1]
-    members = image.cores_for(program, min(cores, total))
-    for member, own in _runs(total, len(members), total if is_list else width):
+    loaded = image.cores_for(program, min(cores, total))
+    for core_index, own in _column_runs(total, len(loaded), total if is_list else width):
         entry, column = divmod(own.start, width)
         skipped = 0 if is_list and not is_summed else column * tile_inner
         block = plain.slice_block(a, stack, out, own, blocking)._replace(
@@ -222,11 +225,11 @@ def _project(
         )
         run = experts.ListRun() if is_summed else experts.ListRun(entry, column, width)
         a1, a2 = (run.a1, total) if is_list else (0, 0)
-        image.enqueue(members[member], matmul.FAMILY, block, a1=a1, a2=a2)
+        image.enqueue(loaded[core_index], matmul.FAMILY, block, a1=a1, a2=a2)
     return out
 
 
-def _runs(total: int, cores: int, cut_every: int) -> Iterator[tuple[int, range]]:
+def _column_runs(total: int, cores: int, cut_every: int) -> Iterator[tuple[int, range]]:
     """Each core's share of the tile columns, in runs that cross no multiple of `cut_every`."""
     for core in range(cores):
         start, end = total * core // cores, total * (core + 1) // cores

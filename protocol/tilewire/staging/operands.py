@@ -1,4 +1,4 @@
-"""What stagers share: naming a buffer in a block, and checking that it is what an op takes."""
+"""Point a block's fields at a buffer, and check the operands and settings of a stager."""
 
 from collections.abc import Collection, Sequence
 
@@ -47,7 +47,10 @@ def output_like(
     formats: Sequence[TileFormat] = (),
     zero: bool = False,
 ) -> Buffer:
-    """`out`, checked against `model`, or else a new tensor beside it in the first of `formats`."""
+    """Return an output with the shape of `model`, in one of `formats` (by default, its format).
+
+    That is `out` once it has been checked, or else a new tensor in the bank of `model`.
+    """
     formats = formats or [format_of(model)]
     shape = matrix_shape(op, model, tuple(TileFormat))
     if out is None:
@@ -58,7 +61,7 @@ def output_like(
 
 
 def whole_tiles(op: str, name: str, size: int, *, multiple: int = TILE_ROWS) -> int:
-    """A width in tiles. It must be a positive multiple of `multiple`."""
+    """Convert `size` from elements to tiles. It must be a positive multiple of `multiple`."""
     if size < 1 or size % multiple:
         raise InputError(f"{op}: {name} must be a positive multiple of {multiple}, got {size}")
     return size // TILE_ROWS

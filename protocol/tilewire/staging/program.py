@@ -47,7 +47,10 @@ class Program:
         return next((family for family in self.builds if family.opcode == opcode), None)
 
     def problems(self, family: Family[Any], block: Any, descriptor: Descriptor) -> list[Problem]:
-        """Every rule that a block breaks here. A build that leaves a rule open is an error."""
+        """Every rule that a block breaks under this program's build.
+
+        Raises `CannotCheckError` if a rule reads a value that the build does not fix.
+        """
         build, variant = self.builds[family], family.variant_of(block)
         all_rules = all_rules_of(variant)
         if not all_rules.can_evaluate(build, descriptor):
@@ -63,5 +66,5 @@ class Program:
 
 @lru_cache(maxsize=256)
 def all_rules_of(variant: Variant) -> BlockExpression:
-    """One function for the usual case, in which every rule holds."""
+    """All the rules as one expression, which is a quick test for the usual, valid block."""
     return BlockExpression(e.all_of(rule.expr for rule in variant.rules))

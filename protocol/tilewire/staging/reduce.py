@@ -55,7 +55,7 @@ def constant_strip(
     # The device adds 32 epsilon elements to the sum, and multiplies the whole by the scaler.
     terms = np.float32(width if function in ("rms-norm", "layer-norm") else 1)
     adds_epsilon = "add_eps0" in program or "add_eps1" in program
-    stored_epsilon = np.float32(epsilon * adds_epsilon) * terms / TILE_ROWS
+    stored_epsilon = np.float32(epsilon if adds_epsilon else 0) * terms / TILE_ROWS
     parts = [np.repeat([1 / terms, stored_epsilon], TILE_ROWS)]
     for name, values in (("gamma", gamma), ("beta", beta)):
         if (values is not None) != (name in program):
@@ -140,9 +140,8 @@ def stage(
         **pointing("output", out),
     )
     build = reduce.Build(tile_format, tile_cols, 1, chunk, bool(block.gamma), bool(block.beta))
-    for member, core in enumerate(
-        image.cores_for(Program("reduce", {reduce.FAMILY: build}), cores)
-    ):
+    loaded = image.cores_for(Program("reduce", {reduce.FAMILY: build}), cores)
+    for member, core in enumerate(loaded):
         image.enqueue(core, reduce.FAMILY, block._replace(member=member))
     image.wait()
     return out

@@ -51,7 +51,8 @@ def upload_table(
 
     A range of one position gives the other convention, in which the token is in row 0.
     """
-    is_whole = len(positions) and positions.start % TILE_ROWS == len(positions) % TILE_ROWS == 0
+    is_aligned = positions.start % TILE_ROWS == 0 and len(positions) % TILE_ROWS == 0
+    is_whole = is_aligned and len(positions) > 0
     if positions.step != 1 or positions.start < 0 or not (is_whole or len(positions) == 1):
         raise InputError(f"rope: a table has one position or whole blocks of 32, got {positions}")
     rows = table_rows(positions, rope_dim=rope_dim, theta=theta)
@@ -75,7 +76,7 @@ def stage(
         x: [rows, heads x head_dim], bf16.
         table: From `upload_table`.
         head_dim: The width of a head. The table's `rope_dim` of it are rotated.
-        position: That of row 0 of `x`, which must be the first of one of the table's blocks.
+        position: The position of row 0 of `x`. It must start one of the table's blocks of 32.
         out: By default a new tensor beside `x`. It cannot be `x`.
         prefetch: The most tiles in one fetch.
     """

@@ -46,22 +46,20 @@ def state_words(settings: Settings) -> NDArray[np.uint32]:
     """The state of a sampler that has drawn nothing."""
     words = np.zeros(records.STATE_BYTES // 4, "<u4")
     words[StateWord.MAGIC] = records.STATE_MAGIC
-    for word, name, value, low, high in (
-        (StateWord.RNG_STATE, "seed", settings.seed, 1, WORD_MAX),
-        (StateWord.TOP_K, "top_k", settings.top_k, 0, WORD_MAX),
-        (
-            StateWord.REPEAT_WINDOW,
-            "repeat_window",
-            settings.repeat_window,
-            0,
-            records.RECENT_CAPACITY,
-        ),
-        (StateWord.EOS_COUNT, "the number of EOS ids", len(settings.eos), 0, records.EOS_CAPACITY),
-        (StateWord.TOKEN_BUDGET, "budget", settings.budget, 0, WORD_MAX),
-        *((StateWord.EOS + i, "an EOS id", eos, 0, WORD_MAX) for i, eos in enumerate(settings.eos)),
-    ):
+
+    def store(word: int, name: str, value: int, *, low: int = 0, high: int = WORD_MAX) -> None:
         require_within("sample", name, value, low, high)
         words[word] = value
+
+    store(StateWord.RNG_STATE, "seed", settings.seed, low=1)
+    store(StateWord.TOP_K, "top_k", settings.top_k)
+    window = settings.repeat_window
+    store(StateWord.REPEAT_WINDOW, "repeat_window", window, high=records.RECENT_CAPACITY)
+    eos_count = len(settings.eos)
+    store(StateWord.EOS_COUNT, "the number of EOS ids", eos_count, high=records.EOS_CAPACITY)
+    store(StateWord.TOKEN_BUDGET, "budget", settings.budget)
+    for index, token in enumerate(settings.eos):
+        store(StateWord.EOS + index, "an EOS id", token)
     floats = np.array([settings.temperature, settings.top_p, settings.repeat_penalty], "<f4")
     if not np.isfinite(floats).all() or floats[-1] <= 0:
         raise InputError(

@@ -29,7 +29,7 @@ class Result(NamedTuple):
     sequence: int
     """How many times the block has been filled."""
     token: int | None
-    """What was drawn from these pairs, if anything yet."""
+    """The token that the sampler drew from these logits, or None if it has not run."""
     tail_counts: NDArray[np.uint32] | None
 
 

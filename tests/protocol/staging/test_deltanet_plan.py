@@ -1,10 +1,12 @@
 """The planner covers every row once, with steps that the families accept."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tilewire import InputError
+from tilewire.staging.deltanet import needs_sub_chunks
 from tilewire.staging.deltanet.plan import (
     Plan,
     Slice,
@@ -56,7 +58,13 @@ def test_rows_at_once_follow_the_gate_page_and_the_carry(v_heads, state_tiles, r
     assert delta_steps(32, plan, v_heads=v_heads, state_tiles=state_tiles)[0].rows == rows
 
 
-def test_slices():
+@pytest.mark.parametrize(("size", "needs"), [(0.01, False), (1, True), (1e4, True), (1e30, True)])
+def test_equal_keys_need_sub_chunks_even_when_their_powers_overflow(size, needs):
+    # With 32 equal keys the largest element of L^8 is C(30, 7) (32 size^2)^8.
+    assert needs_sub_chunks(np.full((32, 1, 32), size), np.ones((32, 1))) is needs
+
+
+def test_slices_are_even_and_of_whole_granules():
     assert even_slices(10, 3) == (Slice(0, 3), Slice(3, 3), Slice(6, 4))
     assert even_slices(12, 8, granule=4) == (Slice(0, 4), Slice(4, 4), Slice(8, 4))
     assert even_slices(18, 2, granule=4) == even_slices(18, 1) == Step(0, 1).slices

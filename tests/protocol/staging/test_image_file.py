@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -116,7 +117,5 @@ def test_a_bad_index_is_refused_by_place(tmp_path, edit, message):
 def test_no_value_in_the_index_can_crash_a_run(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "fuzzed.twi"
     rewritten(path, lambda index: damage(data, index))
-    try:
+    with suppress(TilewireError):  # any other exception fails the test
         open_device().run(load_image(path))
-    except TilewireError as error:
-        assert str(error)

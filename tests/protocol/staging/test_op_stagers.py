@@ -1,4 +1,4 @@
-"""What the op stagers refuse that no block shows, each beside the nearest thing that they take."""
+"""The op stagers' own checks. Each refused setting is tested beside the nearest accepted one."""
 
 import struct
 
@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 
 from tilewire import InputError
-from tilewire.families import Catalog
+from tilewire.families import Catalog, row_copy
 from tilewire.staging import (
     BANKS,
+    CORES,
     Image,
+    Program,
     attention,
     eltwise,
     embedding,
     kv_append,
+    puller,
     reduce,
     rope,
     sample,
@@ -32,8 +35,8 @@ def elementwise(image, function="add", b=(32, 64), formats=("bf16", "bf16", "bf1
 
 
 def norm(image, function="rms-norm", width=64, shape=None, constants=(), **settings):
-    weights = {"gamma": np.ones(width)} if function.endswith(("s-norm", "r-norm")) else {}
-    weights |= {"beta": np.ones(width)} if function == "layer-norm" else {}
+    names = {"rms-norm": ["gamma"], "layer-norm": ["gamma", "beta"]}.get(function, [])
+    weights = dict.fromkeys(names, np.ones(width))
     uploaded = reduce.upload_constants(image, function, width, **weights | dict(constants))
     reduce.stage(image, tensor(image, *shape or (16, width)), uploaded, **settings)
 
@@ -74,6 +77,13 @@ def attend(image, formats=("bf16", "bf16"), heads=4, block_tiles=1, position=Non
         attention.decode(image, q, layer, **{"length": 60} | settings)
     else:
         attention.prefill(image, q, layer, position=position)
+
+
+def replay(image, target=CORES[0], program=puller.PROGRAM):
+    image.load(program)
+    x, y = tensor(image, 2, 32), tensor(image, 2, 32)
+    blocks = [puller.row_copy_block(x, row, y, row) for row in range(2)]
+    puller.stage_replay(image, target, row_copy.FAMILY, *blocks, steps=2)
 
 
 # The stager, the setting, a value that it takes, one that it refuses, and the message.
@@ -147,6 +157,8 @@ SIDES = [
     (attend, "row", 19, 20, "row must be"),
     (attend, "parts", 64, 65, "parts must be"),
     (attend, "position", 32, 16, "multiple of 32"),
+    (replay, "target", CORES[0], CORES[5], "no program that runs row-copy"),
+    (replay, "program", puller.PROGRAM, Program("simple"), "no program that runs row-copy"),
 ]
 
 

@@ -2,7 +2,7 @@
 
 from tilewire.staging.deltanet.conv import ConvLayer
 from tilewire.staging.deltanet.delta import DeltaLayer
-from tilewire.staging.deltanet.growth import needs_sub_chunks
+from tilewire.staging.deltanet.key_correlation import needs_sub_chunks
 from tilewire.staging.deltanet.layer import Programs
 from tilewire.staging.deltanet.plan import Plan, Slice, Step, chunks, conv_steps, delta_steps
 from tilewire.staging.deltanet.strips import read_strips, upload_strips

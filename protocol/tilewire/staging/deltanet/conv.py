@@ -108,7 +108,7 @@ class ConvLayer(PhaseStager):
             granule=gdn.slice_granule(conv_taps=self.taps, state_tiles=tiles, conv_depth=depth),
         )
 
-    def _shape(self, step: Step) -> dict[str, int]:
+    def _shape_fields(self, step: Step) -> dict[str, int]:
         build = self.programs.build(gdn.FAMILY if step.decode else gdnc.FAMILY)
         return {
             "conv_taps": self.taps,
@@ -118,15 +118,15 @@ class ConvLayer(PhaseStager):
         }
 
     def _stage_chunk(self, strip: Strip, step: Step) -> None:
-        fields = self._shape(step) | self._place(strip, self._chunk_weights)
+        fields = self._shape_fields(step) | self._operand_fields(strip, self._chunk_weights)
         fields |= {"chunk_rows": step.rows, "first_row": step.first_row}
         fields["constant_address"] = self._chunk_weights.address
         blocks = [gdnc.conv(**fields, first_col=at, col_count=size) for at, size in step.slices]
         self._send_chunk(step, blocks)
 
     def _stage_rows(self, strip: Strip, step: Step, keep: bool) -> None:
-        fields = self._shape(step) | self._place(strip, self._row_weights)
-        # The kernels check the head counts in CONV too, and read them no further.
+        fields = self._shape_fields(step) | self._operand_fields(strip, self._row_weights)
+        # CONV has no heads, but the kernel still checks that both counts are valid.
         fields |= {"v_heads": 1, "k_heads": 1, "weight_address": self._row_weights.address}
         fields |= {"row": step.first_row, "batch_rows" if step.batch else "row_count": step.rows}
         if strip.source.tile_format == TileFormat.BF16:
@@ -134,7 +134,7 @@ class ConvLayer(PhaseStager):
         fields["conv_strip"] = len(strip.positions) > 1 or "bf16_input" in fields
         blocks = [gdn.conv(**fields, first_col=at, col_count=size) for at, size in step.slices]
         # Each row reads the window anew, so only the last may write over it.
-        discard = self._discard if step.rows > 1 and not keep else None
+        discard = self._discarded_window if step.rows > 1 and not keep else None
         self._send_rows(step, blocks, keep=keep, discard=discard)
 
     @cached_property
@@ -157,5 +157,5 @@ class ConvLayer(PhaseStager):
         return self.image.upload("row weights", planes, TileFormat.FP32, at=self._constants_at)
 
     @cached_property
-    def _discard(self) -> Buffer:
+    def _discarded_window(self) -> Buffer:
         return self._spare_state("discarded window")

@@ -22,8 +22,8 @@ from tilewire.staging.deltanet.strips import Strip
 from tilewire.staging.image import Image
 from tilewire.tiles import FACE_ROWS, TILE_ROWS, TileFormat
 
-Gates = NDArray[np.float32]
-"""Decays and betas, [2, v_heads, rows]."""
+DecaysAndBetas = NDArray[np.float32]
+"""[2, v_heads, rows]: the decays, and then the betas."""
 FullGates = tuple[NDArray[np.float32], NDArray[np.float32]]
 """One step's gate runs and decay tiles."""
 
@@ -73,7 +73,7 @@ class DeltaLayer(PhaseStager):
                 f"delta: state must be [v_heads, S, S] = {shape}, got {np.shape(state)}"
             )
         self.v_heads, self.k_heads, self.head_size = v_heads, k_heads, head_size
-        self._shape = {"v_heads": v_heads, "k_heads": k_heads, "state_tiles": tiles}
+        self._shape_fields = {"v_heads": v_heads, "k_heads": k_heads, "state_tiles": tiles}
         self._compact, self._state_round, self._decay_swap = compact, state_round, decay_swap
         self._scale, self._constants_at = gates.delta_scale(head_size), constants_at
         buffer = image.allocate("state", shape, TileFormat.FP32, at=state_at, zero=state is None)
@@ -102,16 +102,16 @@ class DeltaLayer(PhaseStager):
             plan: How to run each strip, or the steps themselves.
             keep_states: Write the state after each position to a new buffer of `kept`.
         """
-        both = self._checked_gates(decay, beta)
-        out, planned = self._planned(qkv, out, both.shape[-1], plan, keep_states)
-        built = {} if self._compact else self._full_gates(both, planned)
+        all_gates = self._checked_gates(decay, beta)
+        out, planned = self._schedule_qkv(qkv, out, all_gates.shape[-1], plan, keep_states)
+        built = {} if self._compact else self._full_gates(all_gates, planned)
         for strip, step in planned:
             first = strip.positions.start + step.first_row
-            own = both[..., first : first + step.rows]
+            step_gates = all_gates[..., first : first + step.rows]
             if step.decode:
-                self._stage_rows(strip, step, self._upload_row_gates(own), keep_states)
+                self._stage_rows(strip, step, self._upload_row_gates(step_gates), keep_states)
             else:
-                constants, block = self._upload_gates(own, built.get((first, step)))
+                constants, block = self._upload_gates(step_gates, built.get((first, step)))
                 self._stage_chunk(strip, step, constants, block, compact=self._compact)
         self._finish()
         return out
@@ -148,7 +148,7 @@ class DeltaLayer(PhaseStager):
         is_table = isinstance(source, gate_tables.Tables)
         if is_table and plan.decode and self.v_heads > MAX_DECODE_HEADS:
             plan = replace(plan, slices=max(plan.slices, 2))
-        out, planned = self._planned(qkv, out, positions, plan, keep_states)
+        out, planned = self._schedule_qkv(qkv, out, positions, plan, keep_states)
         block_of = self._device_gates(alpha, beta, source, plan)
         for strip, step in planned:
             band = strip.positions.start // TILE_ROWS
@@ -183,7 +183,7 @@ class DeltaLayer(PhaseStager):
         slots = gdn_gate.stage_compact(*given, source, scale=self._scale, sub_rows=sub_rows, at=at)
         return lambda band, row: slots.buffer.part((2 * band + row // sub_rows) * slots.stride, 0)
 
-    def _planned(
+    def _schedule_qkv(
         self,
         qkv: Buffer,
         out: Buffer | None,
@@ -197,7 +197,7 @@ class DeltaLayer(PhaseStager):
         return self._schedule(qkv, out, widths, positions, plan, keep_states)
 
     @np.errstate(over="ignore")
-    def _checked_gates(self, decay: ArrayLike, beta: ArrayLike) -> Gates:
+    def _checked_gates(self, decay: ArrayLike, beta: ArrayLike) -> DecaysAndBetas:
         shapes = np.shape(decay), np.shape(beta)
         if shapes[0] != shapes[1] or shapes[0][1:] != (self.v_heads,):
             raise InputError(
@@ -207,12 +207,14 @@ class DeltaLayer(PhaseStager):
         return np.array([decay, beta], np.float32).swapaxes(1, 2)
 
     def _steps(self, rows: int, plan: Plan) -> Sequence[Step]:
-        return delta_steps(rows, plan, v_heads=self.v_heads, state_tiles=self._shape["state_tiles"])
+        return delta_steps(
+            rows, plan, v_heads=self.v_heads, state_tiles=self._shape_fields["state_tiles"]
+        )
 
     def _stage_chunk(
         self, strip: Strip, step: Step, constants: Buffer, block: Buffer, **form: int
     ) -> None:
-        fields = self._shape | self._place(strip, constants)
+        fields = self._shape_fields | self._operand_fields(strip, constants)
         fields |= {"chunk_rows": step.rows, "first_row": step.first_row, **form}
         fields |= {"constant_address": constants.address, "gate_address": block.address}
         if self._state_round:
@@ -223,7 +225,7 @@ class DeltaLayer(PhaseStager):
         )
 
     def _full_gates(
-        self, both: Gates, planned: Sequence[tuple[Strip, Step]]
+        self, all_gates: DecaysAndBetas, planned: Sequence[tuple[Strip, Step]]
     ) -> dict[tuple[int, Step], FullGates]:
         """Each gdnc step's gates, keyed by its first position and the step.
 
@@ -235,32 +237,34 @@ class DeltaLayer(PhaseStager):
                 firsts.setdefault(step, []).append(strip.positions.start + step.first_row)
         built: dict[tuple[int, Step], FullGates] = {}
         for step, starts in firsts.items():
-            decay, beta = both[..., np.add.outer(starts, np.arange(step.rows))].swapaxes(1, 2)
+            decay, beta = all_gates[..., np.add.outer(starts, np.arange(step.rows))].swapaxes(1, 2)
             runs = gates.gate_runs(decay, beta, self._scale, first_row=step.first_row)
             ratios = gates.decay_tiles(decay, first_row=step.first_row)
             built |= {(first, step): (runs[n], ratios[n]) for n, first in enumerate(starts)}
         return built
 
-    def _upload_gates(self, own: Gates, full: FullGates | None) -> tuple[Buffer, Buffer]:
+    def _upload_gates(
+        self, step_gates: DecaysAndBetas, full: FullGates | None
+    ) -> tuple[Buffer, Buffer]:
         """The constants and the gate block. Each step has its own, so the host need not wait."""
         image, at = self.image, self._constants_at
         if full is None:
-            block = gates.compact_block(own[0], own[1], self._scale)
+            block = gates.compact_block(step_gates[0], step_gates[1], self._scale)
             return self._constants, image.upload_bytes("compact gates", block, at=at)
         tiles = np.concatenate([gates.constant_tiles(self._scale), full[1]])
         constants = image.upload("constants", tiles, TileFormat.FP32, at=at)
         return constants, image.upload_bytes("gates", full[0], at=at)
 
-    def _upload_row_gates(self, own: Gates) -> Buffer:
-        rows = own.shape[-1]
+    def _upload_row_gates(self, step_gates: DecaysAndBetas) -> Buffer:
+        rows = step_gates.shape[-1]
         floats = np.zeros((rows, gdn.addresses.gate_stride(self.v_heads) // 4), "<f4")
-        floats[:, : 2 * self.v_heads] = own.reshape(-1, rows).T
+        floats[:, : 2 * self.v_heads] = step_gates.reshape(-1, rows).T
         return self.image.upload_bytes("row gates", floats, at=self._constants_at)
 
     def _stage_rows(
         self, strip: Strip, step: Step, block: Buffer, keep: bool, *, table: bool = False
     ) -> None:
-        fields: dict[str, Any] = self._shape | self._place(strip, block)
+        fields: dict[str, Any] = self._shape_fields | self._operand_fields(strip, block)
         fields |= {"gate_address": block.address, "row": step.first_row, "row_count": step.rows}
         fields |= {"state_round": self._state_round, "decay_swap": self._decay_swap, "table": table}
         blocks = [gdn.delta(**fields, head_first=at, head_count=n) for at, n in step.slices]

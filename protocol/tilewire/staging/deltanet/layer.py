@@ -1,4 +1,4 @@
-"""What CONV and DELTA share: programs, the carried state, and the order of their descriptors."""
+"""The base of the CONV and DELTA stagers, which carries the state and orders the descriptors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from tilewire.families import gdn, gdnc
 from tilewire.families.gdnc import later
 from tilewire.layout import Family
 from tilewire.staging.buffer import Buffer
-from tilewire.staging.deltanet.plan import Plan, Step
+from tilewire.staging.deltanet.plan import Plan, Slice, Step
 from tilewire.staging.deltanet.strips import Strip, live_chunks, sequence_shape, strip_of
 from tilewire.staging.image import Image
 from tilewire.staging.program import Program
@@ -33,7 +33,7 @@ class Programs(NamedTuple):
 
 
 class PhaseStager(ABC):
-    """One phase of one layer, whose state lasts from each call of `stage` to the next.
+    """Stages one phase (CONV or DELTA) of a layer, and keeps its state between calls of `stage`.
 
     Attributes:
         state: The window or the recurrent state, as it stands after all that is staged.
@@ -45,7 +45,7 @@ class PhaseStager(ABC):
         self.image, self.state, self.programs = image, state, programs
         self.kept: list[Buffer] = []
         self._op, self._serialize = op, serialize
-        self._unawaited: tuple[Family[Any], Step] | None = None
+        self._unawaited: tuple[Family[Any], tuple[Slice, ...]] | None = None
 
     @abstractmethod
     def _steps(self, rows: int, plan: Plan) -> Sequence[Step]:
@@ -62,30 +62,37 @@ class PhaseStager(ABC):
     ) -> tuple[Buffer, list[tuple[Strip, Step]]]:
         """Check a call of `stage`, and give its output and every step with its strip."""
         shape = sequence_shape(self._op, source, widths[0])
-        cut = live_chunks(self._op, source, positions)
+        strip_positions = live_chunks(self._op, source, positions)
         steps = [
-            plan if isinstance(plan, Sequence) else self._steps(len(held), plan or Plan())
-            for held in cut
+            plan if isinstance(plan, Sequence) else self._steps(len(live), plan or Plan())
+            for live in strip_positions
         ]
-        for held, own in zip(cut, steps, strict=True):
-            if not own or max(step.first_row + step.rows for step in own) > len(held):
-                raise InputError(f"{self._op}: {own} are not steps within {len(held)} rows")
-        decodes = [step.decode for own in steps for step in own]
+        for live, strip_steps in zip(strip_positions, steps, strict=True):
+            if not strip_steps or max(step.first_row + step.rows for step in strip_steps) > len(
+                live
+            ):
+                raise InputError(f"{self._op}: {strip_steps} are not steps within {len(live)} rows")
+        decodes = [step.decode for strip_steps in steps for step in strip_steps]
         if keep_states and not all(decodes):
             raise InputError(f"{self._op}: only gdn can keep each position's state; plan a decode")
         if out is None:
             # Whatever comes next reads whole tiles, and only gdnc's plans write them all.
             writes_all = not any(decodes) and not isinstance(plan, Sequence)
-            writes_all &= len(cut) == prod(source.tile_grid[:-1])
+            writes_all &= len(strip_positions) == prod(source.tile_grid[:-1])
             shape = (*shape[:-1], widths[1])
             out = self.image.allocate(
                 "y", shape, TileFormat.FP32, at=source.endpoint, zero=not writes_all
             )
         self._check_output(source, out, (*shape[:-1], widths[1]))
         self.kept = []
-        strips = [Strip(held, strip_of(source, n), strip_of(out, n)) for n, held in enumerate(cut)]
+        strips = [
+            Strip(live, strip_of(source, n), strip_of(out, n))
+            for n, live in enumerate(strip_positions)
+        ]
         return out, [
-            (strip, step) for strip, own in zip(strips, steps, strict=True) for step in own
+            (strip, step)
+            for strip, strip_steps in zip(strips, steps, strict=True)
+            for step in strip_steps
         ]
 
     def _check_output(self, source: Buffer, out: Buffer, shape: tuple[int, ...]) -> None:
@@ -101,7 +108,7 @@ class PhaseStager(ABC):
         self.image.wait()
         self._unawaited = None
 
-    def _place(self, strip: Strip, constants: Buffer) -> dict[str, int]:
+    def _operand_fields(self, strip: Strip, constants: Buffer) -> dict[str, int]:
         """The fields that both families and both phases have for their operands."""
         return {
             "activation_x": strip.target.x,
@@ -126,7 +133,11 @@ class PhaseStager(ABC):
     def _send_rows(
         self, step: Step, blocks: Sequence[Any], *, keep: bool, discard: Buffer | None = None
     ) -> None:
-        """Send gdn blocks. Unless it is kept, the state before the last row goes to `discard`."""
+        """Send a step's gdn blocks, telling them where to write the state after each row.
+
+        With `keep`, each row gets a new buffer. Otherwise the last row writes over `state`, and
+        the earlier ones write to `discard` if it is given.
+        """
         targets = [discard or self.state] * (step.rows - 1) + [self.state]
         if keep:
             targets = [self._spare_state("kept") for _ in targets]
@@ -143,11 +154,10 @@ class PhaseStager(ABC):
         self, family: Family[Any], step: Step, blocks: Sequence[Any], extension: bytes = b""
     ) -> None:
         # SERIALIZE orders one core's descriptors, so each slice must stay on its core.
-        before = self._unawaited
-        chained = before and before[0] is family and before[1].slices == step.slices
-        if not (chained and self._serialize and not step.decode):
+        same_cores = self._unawaited == (family, step.slices)
+        if step.decode or not (same_cores and self._serialize):
             self.image.wait()
         program = Program(family.base_name, {family: self.programs.build(family)})
         for core, block in zip(self.image.cores_for(program, len(blocks)), blocks, strict=True):
             self.image.enqueue(core, family, block, extension=extension)
-        self._unawaited = family, step
+        self._unawaited = family, step.slices

@@ -43,7 +43,7 @@ class Plan:
 
 
 class Slice(NamedTuple):
-    """Tile columns or value heads that one descriptor owns, as the wire spells them."""
+    """The tile columns or value heads that one descriptor computes, as its block encodes them."""
 
     first: int = 0
     size: int = 0
@@ -67,7 +67,7 @@ def chunks(positions: int, chunk_rows: int = TILE_ROWS) -> list[range]:
     _require_count("chunk_rows", chunk_rows, TILE_ROWS)
     if positions < 1:
         raise InputError(f"a sequence has at least one position, got {positions}")
-    return list(_pieces(positions, chunk_rows))
+    return list(_split_range(positions, chunk_rows))
 
 
 def conv_steps(rows: int, plan: Plan, *, columns: int, taps: int, granule: int = 1) -> list[Step]:
@@ -87,7 +87,7 @@ def conv_steps(rows: int, plan: Plan, *, columns: int, taps: int, granule: int =
             batch=plan.batch and len(piece) > 1 and piece.stop <= FACE_ROWS,
             slices=slices,
         )
-        for piece in _pieces(rows, plan.decode_rows)
+        for piece in _split_range(rows, plan.decode_rows)
     ]
 
 
@@ -103,7 +103,7 @@ def delta_steps(rows: int, plan: Plan, *, v_heads: int, state_tiles: int) -> lis
     slices = even_slices(v_heads, plan.slices)
     return [
         Step(piece.start, len(piece), decode=plan.decode, slices=slices)
-        for piece in _pieces(rows, at_once)
+        for piece in _split_range(rows, at_once)
     ]
 
 
@@ -117,7 +117,7 @@ def even_slices(total: int, parts: int, *, granule: int = 1) -> tuple[Slice, ...
     return tuple(Slice(first, end - first) for first, end in pairwise(bounds))
 
 
-def _pieces(total: int, most: int) -> Iterator[range]:
+def _split_range(total: int, most: int) -> Iterator[range]:
     return (range(first, min(first + most, total)) for first in range(0, total, most))
 
 

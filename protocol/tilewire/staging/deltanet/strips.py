@@ -41,13 +41,13 @@ def upload_strips(
     if len({array.shape[:1] for array in arrays}) != 1 or min(a.ndim for a in arrays) < 2:
         shapes = ", ".join(str(array.shape) for array in arrays) or "none"
         raise InputError(f"{name} takes arrays [positions, ...] of one length, got {shapes}")
-    cut = chunks(len(arrays[0]), chunk_rows)
+    strips = chunks(len(arrays[0]), chunk_rows)
     arrays = [array.reshape(len(array), -1) for array in arrays]
     width = sum(array.shape[1] for array in arrays)
-    buffer = image.allocate(name, (len(cut), chunk_rows, width), tile_format, **where)
+    buffer = image.allocate(name, (len(strips), chunk_rows, width), tile_format, **where)
     # A strip at a time, so that joining the parts happens in the cache.
-    for number, held in enumerate(cut):
-        values = np.hstack([array[held.start : held.stop] for array in arrays])
+    for number, positions_held in enumerate(strips):
+        values = np.hstack([array[positions_held.start : positions_held.stop] for array in arrays])
         image.write(buffer.view(values.shape, first_tile=number * buffer.tile_grid[-1]), values)
     return buffer
 
@@ -71,7 +71,7 @@ def sequence_shape(op: str, buffer: Buffer, width: int) -> tuple[int, ...]:
 
 
 def live_chunks(op: str, buffer: Buffer, positions: int | None) -> list[range]:
-    """How the first `positions` of a sequence, by default all, lie in its strips."""
+    """The range of positions in each strip, for the first `positions` or by default for all."""
     *stack, rows, _ = buffer.shape or ()
     room = rows * prod(stack)
     if positions is not None and positions > room:

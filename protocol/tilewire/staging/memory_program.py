@@ -1,4 +1,4 @@
-"""What the embedding's and the KV append's stagers share: one program, and 32-row pieces."""
+"""Foundry's `memory` program, which runs both the embedding lookup and the KV append."""
 
 from collections.abc import Iterator
 
@@ -26,8 +26,12 @@ def program(tile_format: TileFormat, *, embedding_tiles: int = 1, head_tiles: in
     return Program("memory", {embedding.FAMILY: build, kv_append.FAMILY: build})
 
 
-def pieces(rows: int, *firsts: int) -> Iterator[range]:
-    """Split `range(rows)` so that no piece crosses a tile edge when offset by any of `firsts`."""
+def row_runs(rows: int, *firsts: int) -> Iterator[range]:
+    """Split `range(rows)` into one run for each descriptor, which cannot cross a tile's edge.
+
+    `firsts` are the rows at which the source and the destination start. For example, 10 rows from
+    row 28 give `range(0, 4)` and `range(4, 10)`.
+    """
     done = 0
     while done < rows:
         step = min(rows - done, *(TILE_ROWS - (first + done) % TILE_ROWS for first in firsts))

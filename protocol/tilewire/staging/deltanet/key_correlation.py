@@ -16,10 +16,16 @@ def needs_sub_chunks(k: ArrayLike, beta: ArrayLike, *, chunk_rows: int = TILE_RO
     whether L^8 exceeds 1 anywhere, at each row's largest beta and with no decay.
     """
     keys, betas = np.asarray(k, np.float32), np.abs(np.asarray(beta, np.float32)).max(axis=1)
-    for held in chunks(len(keys), chunk_rows):
-        if len(held) > FACE_ROWS:
-            own = keys[held.start : held.stop].swapaxes(0, 1)
-            weights = np.tri(len(held), k=-1, dtype=np.float32) * betas[held, None]
-            if np.abs(np.linalg.matrix_power(own @ own.swapaxes(1, 2) * weights, 8)).max() > 1:
+    for chunk in chunks(len(keys), chunk_rows):
+        if len(chunk) > FACE_ROWS:
+            head_keys = keys[chunk.start : chunk.stop].swapaxes(0, 1)
+            weights = np.tri(len(chunk), k=-1, dtype=np.float32) * betas[chunk, None]
+            lower = head_keys @ head_keys.swapaxes(1, 2) * weights
+            largest = np.abs(np.linalg.matrix_power(lower, 8)).max()
+            # A power that overflows meets the zeros above the diagonal, which makes NaN.
+            overflows = (
+                np.isnan(largest) and np.isfinite(head_keys).all() and np.isfinite(weights).all()
+            )
+            if largest > 1 or overflows:
                 return True
     return False
