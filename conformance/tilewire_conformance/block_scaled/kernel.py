@@ -13,6 +13,7 @@ from tilewire.extensions import block_scaled as family
 from tilewire.extensions.block_scaled.rules import CONSTRAINTS
 from tilewire.formats import mx
 from tilewire.formats.mx_shuffle import padded_scale_rows
+from tilewire.formats.words import Bytes
 from tilewire.layout import Level, Problem, RefusedError
 from tilewire_conformance.block_scaled.mfma import Float32
 from tilewire_conformance.block_scaled.parameters import KernelParameters
@@ -195,7 +196,7 @@ class BlockScaledMatmulAMD_PreB(KernelParameters):
         k = row_elements(rows.shape[1], self.matrix_format)
         self.check(N=n, K=k, strict=strict)
 
-        def buffer(name: str, values: ArrayLike, size_bytes: int) -> mx.Bytes:
+        def buffer(name: str, values: ArrayLike, size_bytes: int) -> Bytes:
             data = mx.as_bytes(values, name).ravel()
             if data.size != size_bytes:
                 raise InputError(

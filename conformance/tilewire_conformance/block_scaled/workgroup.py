@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tilewire.extensions.block_scaled.blocks import WARP_SIZE
 from tilewire.formats import mx
 from tilewire.formats.mx_shuffle import Indices, b_offset, run_bytes, scale_offset
+from tilewire.formats.words import Bytes
 from tilewire_conformance.block_scaled import schedule as op
 from tilewire_conformance.block_scaled.mfma import Float32, Float64, multiply_accumulate
 from tilewire_conformance.block_scaled.parameters import KernelParameters
@@ -26,10 +27,10 @@ _WORD_BYTES = 8
 class Operands(NamedTuple):
     """The four flat buffers that a kernel reads, and the length of a row of A or B."""
 
-    a: mx.Bytes
-    b_pre: mx.Bytes
-    sfa: mx.Bytes
-    sfb: mx.Bytes
+    a: Bytes
+    b_pre: Bytes
+    sfa: Bytes
+    sfb: Bytes
     row_bytes: int
 
 
@@ -40,7 +41,7 @@ def lds_offset(row: Indices, byte: Indices, *, row_bytes: int) -> Indices:
     return row * row_bytes + (byte ^ 16 * (row % (row_bytes // 16)))
 
 
-def _read(buffer: mx.Bytes, offsets: Indices, word: str) -> Array:
+def _read(buffer: Bytes, offsets: Indices, word: str) -> Array:
     """A buffer load: the words at these byte offsets, and zero past the end."""
     words = buffer.view(word)
     index = np.asarray(offsets) // words.itemsize

@@ -1,4 +1,8 @@
-"""Block floats: sixteen signed magnitudes that share one exponent byte."""
+"""Block floats: sixteen signed magnitudes that share one exponent byte.
+
+A tile stores the exponents of its 64 blocks, and then its 1024 *datums*. A datum is one element's
+sign bit and magnitude, 8, 6 or 4 bits in all.
+"""
 
 from functools import cache
 
@@ -24,20 +28,21 @@ _FOLD_SHIFTS = np.array([[6], [4], [2]], np.uint8)
 
 
 def encode_bfp(words: Words, tile_format: TileFormat) -> Bytes:
-    """[tiles, 1024] words to tile bytes, by the rules of tt-metal's host."""
+    """Encode [tiles, 1024] fp32 words as tile bytes, rounding as tt-metal's host does."""
     width = MAGNITUDE_BITS[tile_format]
     blocks = words.reshape(-1, BLOCKS, FACE_ROWS)
     exponents = (blocks >> FRACTION_BITS).astype(np.uint8)
     shared = block_maxima(exponents)
-    # The bits that this shift drops are forgotten, so a value just above a tie counts as one.
+    # This shift keeps no sticky bit, so a value just above a tie rounds as the tie does.
     aligned = ((blocks & FRACTION) | HIDDEN_ONE) >> np.minimum(shared - exponents, 31)
     magnitudes = round_to_even(aligned, FRACTION_BITS + 1 - width).astype(np.uint8)
+    # Saturate, and clear the zeros and denormals, which were given a hidden one above.
     magnitudes = np.minimum(magnitudes, (1 << width) - 1) * (exponents > 0)
     return assemble(shared, blocks >= SIGN, magnitudes, tile_format)
 
 
 def block_maxima(exponents: Bytes) -> Bytes:
-    """The largest of each 16 along the last axis, which is kept with length 1."""
+    """The largest exponent of each block: [..., 16] gives [..., 1]."""
     # Halving is several times faster than NumPy's reduction over so short an axis.
     flat = exponents.reshape(-1)
     while flat.size * FACE_ROWS > exponents.size:
@@ -58,13 +63,14 @@ def decode_bfp(data: Bytes, tile_format: TileFormat, *, as_card: bool = False) -
     """Tile bytes to [tiles, 1024] words, as the host reads them or as the card's unpacker does."""
     datums = _unpack_datums(data[:, BLOCKS:], tile_format).reshape(-1, BLOCKS, FACE_ROWS)
     index = (data[:, :BLOCKS, None].astype(np.uint16) << 8) | datums
-    return _words_table(as_card).take(index).reshape(-1, TILE_ELEMENTS)
+    return _decoding_table(as_card).take(index).reshape(-1, TILE_ELEMENTS)
 
 
 def fold_bfp6(tiles: Bytes) -> Bytes:
-    """Bfp6_b tiles [..., 832] from the stream layout to the one that the expert build reads.
+    """Repack Bfp6_b tiles [..., 832] from a bit stream to the layout that the MoE kernel reads.
 
-    There a block's first twelve datums take a byte each, whose low bits hold the other four.
+    In that layout a block has twelve bytes. Their top six bits hold its first twelve datums, and
+    the other four datums are spread over their low two bits.
     """
     flat = tiles.reshape(-1, tiles.shape[-1])
     datums = _unpack_datums(flat[:, BLOCKS:], TileFormat.BFP6).reshape(-1, BLOCKS, 4, 4)
@@ -82,7 +88,7 @@ def unfold_bfp6(tiles: Bytes) -> Bytes:
 
 
 def _pack_datums(datums: Bytes, tile_format: TileFormat) -> Bytes:
-    """One datum a byte to the stored bit stream, which starts at the low end of its first byte."""
+    """Pack datums, given one to a byte, into a little-endian bit stream."""
     if tile_format == TileFormat.BFP4:
         return datums[:, 0::2] | (datums[:, 1::2] << np.uint8(4))
     if tile_format == TileFormat.BFP6:
@@ -93,7 +99,7 @@ def _pack_datums(datums: Bytes, tile_format: TileFormat) -> Bytes:
 
 
 def _unpack_datums(stream: Bytes, tile_format: TileFormat) -> Bytes:
-    """The stored bit stream to Bfp8_b datums of the same value."""
+    """Unpack a bit stream, and widen each datum to the Bfp8_b datum of the same value."""
     if tile_format == TileFormat.BFP4:
         return np.stack([stream << 4, stream & 0xF0], axis=-1)
     if tile_format == TileFormat.BFP6:
@@ -103,7 +109,7 @@ def _unpack_datums(stream: Bytes, tile_format: TileFormat) -> Bytes:
 
 
 @cache
-def _words_table(as_card: bool) -> Words:
+def _decoding_table(as_card: bool) -> Words:
     """The fp32 word of each Bfp8_b datum, at index 256 * exponent + datum.
 
     The host reads a value below the least normal float as 0. On the card its exponent wraps round,
@@ -116,5 +122,6 @@ def _words_table(as_card: bool) -> Words:
     if not as_card:
         positive[unscaled + shared < (128 << FRACTION_BITS)] = 0
     table = np.concatenate([positive, positive | SIGN], axis=1).astype(np.uint32)
-    table[:, 0], table[:, 128] = 0, SIGN | INFINITY if as_card else SIGN
+    table[:, 0] = 0
+    table[:, 128] = (SIGN | INFINITY) if as_card else SIGN
     return table.reshape(-1)

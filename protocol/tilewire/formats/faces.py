@@ -1,4 +1,4 @@
-"""The order of elements in tiles: row-major tiles, each four row-major faces."""
+"""The order of elements in a tile of 32 x 32: four faces of 16 x 16, each stored row by row."""
 
 from typing import Any
 
@@ -46,7 +46,8 @@ def tilize(matrices: ArrayLike) -> NDArray[Any]:
     source = _face_rows(padded).reshape(*stack, grid[0], 2, FACE_ROWS, grid[1], 2)
     tiles = np.empty((*stack, *grid, TILE_ELEMENTS), padded.dtype)
     target = _face_rows(tiles).reshape(*stack, *grid, 2, 2, FACE_ROWS)
-    target.swapaxes(-1, -2).swapaxes(-4, -3).swapaxes(-3, -2)[...] = source
+    # The target's axes are tile row, tile column, face row, face column, row.
+    np.moveaxis(target, (-4, -2), (-2, -1))[...] = source
     return tiles
 
 

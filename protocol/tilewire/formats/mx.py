@@ -18,8 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilewire.errors import InputError, unknown_name
-
-Bytes = NDArray[np.uint8]
+from tilewire.formats.words import Bytes
 
 BLOCK_ELEMENTS = 32
 """How many consecutive elements of a row share a scale."""
@@ -47,12 +46,13 @@ class Element(StrEnum):
     @property
     def mantissa_bits(self) -> int:
         """The stored bits of the fraction."""
-        return int(self[3])
+        return int(self.value.partition("m")[2])
 
     @property
     def bits(self) -> int:
         """The size of one code."""
-        return 1 + int(self[1]) + self.mantissa_bits
+        exponent_bits = int(self.value.removeprefix("e").partition("m")[0])
+        return 1 + exponent_bits + self.mantissa_bits
 
     @property
     def largest(self) -> float:
@@ -106,7 +106,7 @@ def as_bytes(values: ArrayLike, name: str) -> Bytes:
 
 
 @cache
-def _values(dtype: Any, count: int) -> NDArray[np.float64]:
+def _decoding_table(dtype: Any, count: int) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore"):
         return np.asarray(np.arange(count, dtype=np.uint8).view(dtype), np.float64)
 
@@ -118,18 +118,18 @@ def _checked_codes(codes: ArrayLike, element: Element) -> Bytes:
     return array
 
 
-def _groups(array: NDArray[Any], size: int, what: str) -> NDArray[Any]:
+def _split_rows(array: NDArray[Any], size: int, what: str) -> NDArray[Any]:
     """The last axis cut into groups of `size`."""
     if array.ndim == 0 or array.shape[-1] % size:
         raise InputError(f"rows must hold a multiple of {size} {what}; the shape is {array.shape}")
     return array.reshape(*array.shape[:-1], array.shape[-1] // size, size)
 
 
-def _joined(groups: NDArray[Any]) -> NDArray[Any]:
+def _join_rows(groups: NDArray[Any]) -> NDArray[Any]:
     return groups.reshape(*groups.shape[:-2], groups.shape[-2] * groups.shape[-1])
 
 
-def _finite(values: ArrayLike) -> NDArray[np.float64]:
+def _finite_values(values: ArrayLike) -> NDArray[np.float64]:
     if np.iscomplexobj(values):
         raise InputError("complex values have no MX encoding")
     array = np.asarray(values, np.float64)
@@ -143,13 +143,13 @@ def _finite(values: ArrayLike) -> NDArray[np.float64]:
 def decode_elements(codes: ArrayLike, element: Element | str) -> NDArray[np.float64]:
     """The values of codes that are stored one to a byte."""
     element = Element(element)
-    return _values(element.dtype, 1 << element.bits).take(_checked_codes(codes, element))
+    return _decoding_table(element.dtype, 1 << element.bits).take(_checked_codes(codes, element))
 
 
 def encode_elements(values: ArrayLike, element: Element | str) -> Bytes:
     """The nearest codes, one to a byte: ties go to the even code, and large values saturate."""
     element = Element(element)
-    clipped = np.clip(_finite(values), -element.largest, element.largest)
+    clipped = np.clip(_finite_values(values), -element.largest, element.largest)
     # Rounding here makes the cast exact; ml_dtypes would round twice, by way of float32.
     exponent = np.maximum(np.frexp(clipped)[1] - 1, ml_dtypes.finfo(element.dtype).minexp)
     step = np.ldexp(1.0, exponent - element.mantissa_bits)
@@ -158,7 +158,7 @@ def encode_elements(values: ArrayLike, element: Element | str) -> Bytes:
 
 def decode_scales(scales: ArrayLike) -> NDArray[np.float64]:
     """The values of E8M0 bytes: 2**(s - 127), with 255 for NaN. There is no zero."""
-    return _values(ml_dtypes.float8_e8m0fnu, 256).take(as_bytes(scales, "scales"))
+    return _decoding_table(ml_dtypes.float8_e8m0fnu, 256).take(as_bytes(scales, "scales"))
 
 
 def pack(codes: ArrayLike, element: Element | str) -> Bytes:
@@ -166,11 +166,11 @@ def pack(codes: ArrayLike, element: Element | str) -> Bytes:
     element = Element(element)
     array = _checked_codes(codes, element)
     if element.bits == 4:
-        low, high = np.moveaxis(_groups(array, 2, "codes"), -1, 0)
+        low, high = np.moveaxis(_split_rows(array, 2, "codes"), -1, 0)
         return np.asarray(low | high << 4, np.uint8)
     if element.bits == 6:
-        c0, c1, c2, c3 = np.moveaxis(_groups(array, 4, "codes"), -1, 0)
-        return _joined(np.stack([c0 | c1 << 6, c1 >> 2 | c2 << 4, c2 >> 4 | c3 << 2], axis=-1))
+        c0, c1, c2, c3 = np.moveaxis(_split_rows(array, 4, "codes"), -1, 0)
+        return _join_rows(np.stack([c0 | c1 << 6, c1 >> 2 | c2 << 4, c2 >> 4 | c3 << 2], axis=-1))
     return array.copy()
 
 
@@ -178,20 +178,22 @@ def unpack(packed: ArrayLike, element: Element | str) -> Bytes:
     """The inverse of `pack`."""
     bits, array = Element(element).bits, as_bytes(packed, "packed elements")
     if bits == 4:
-        return _joined(np.stack([array & 15, array >> 4], axis=-1))
+        return _join_rows(np.stack([array & 15, array >> 4], axis=-1))
     if bits == 6:
-        b0, b1, b2 = np.moveaxis(_groups(array, 3, "bytes"), -1, 0)
-        return _joined(np.stack([b0, b0 >> 6 | b1 << 2, b1 >> 4 | b2 << 4, b2 >> 2], axis=-1) & 63)
+        b0, b1, b2 = np.moveaxis(_split_rows(array, 3, "bytes"), -1, 0)
+        return _join_rows(
+            np.stack([b0, b0 >> 6 | b1 << 2, b1 >> 4 | b2 << 4, b2 >> 2], axis=-1) & 63
+        )
     return array.copy()
 
 
-def _scales(peaks: NDArray[np.float64], element: Element, rule: ScaleRule) -> Bytes:
+def _choose_scales(peaks: NDArray[np.float64], element: Element, rule: ScaleRule) -> Bytes:
     fraction, exponent = np.frexp(peaks)  # the fraction is in [0.5, 1)
     top_fraction, top_exponent = np.frexp(element.largest)
     power = exponent - top_exponent
-    if rule is ScaleRule.EVEN:
+    if rule is ScaleRule.EVEN:  # one more if the peak rounds up to the next power of two
         power += fraction >= 1 - 2.0 ** -(element.mantissa_bits + 2)
-    elif rule is ScaleRule.RCEIL:
+    elif rule is ScaleRule.RCEIL:  # one more if the peak would saturate
         power += fraction > top_fraction
     return np.where(peaks == 0, 0, np.clip(power + SCALE_BIAS, 0, 254)).astype(np.uint8)
 
@@ -212,16 +214,18 @@ def quantize(
       boundary.
     """
     element = Element(element)
-    blocks = _groups(_finite(values), BLOCK_ELEMENTS, "values")
-    scales = _scales(np.abs(blocks).max(axis=-1), element, ScaleRule(rule))
+    blocks = _split_rows(_finite_values(values), BLOCK_ELEMENTS, "values")
+    scales = _choose_scales(np.abs(blocks).max(axis=-1), element, ScaleRule(rule))
     codes = encode_elements(blocks / decode_scales(scales)[..., None], element)
-    return Quantized(pack(_joined(codes), element), scales)
+    return Quantized(pack(_join_rows(codes), element), scales)
 
 
 def dequantize(packed: ArrayLike, scales: ArrayLike, element: Element | str) -> NDArray[np.float64]:
     """The exact values of packed rows under their scales."""
-    blocks = _groups(decode_elements(unpack(packed, element), element), BLOCK_ELEMENTS, "elements")
+    blocks = _split_rows(
+        decode_elements(unpack(packed, element), element), BLOCK_ELEMENTS, "elements"
+    )
     factors = decode_scales(scales)
     if factors.shape != blocks.shape[:-1]:
         raise InputError(f"expected scales of shape {blocks.shape[:-1]}, not {factors.shape}")
-    return _joined(blocks * factors[..., None])
+    return _join_rows(blocks * factors[..., None])

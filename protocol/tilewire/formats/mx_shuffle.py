@@ -1,7 +1,7 @@
-"""The preshuffled orders in which a CDNA4 wave reads B and the scales of an MX product.
+"""The preshuffled orders in which a CDNA4 wave (64 lanes of an AMD GPU) reads B and the scales.
 
-The address functions say where one byte lies, which is how a kernel reads. The shuffles move whole
-arrays by transposing. They are written apart, so that each checks the other.
+`b_offset` and `scale_offset` give the address of one byte, as a kernel computes it. The shuffles
+reorder whole arrays by transposing. The two share no formula, so each can be tested by the other.
 """
 
 from typing import Any
@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilewire.errors import InputError
-from tilewire.formats.mx import Bytes, Element, as_bytes
+from tilewire.formats.mx import Element, as_bytes
+from tilewire.formats.words import Bytes
 
 Indices = int | NDArray[np.integer[Any]]
 
+# Reorders the axes of `_scale_shape`, (row // 32, row // 16 % 2, row % 16, block // 8,
+# block // 4 % 2, block % 4), to the stored order.
 _SCALE_AXES = (0, 3, 5, 2, 4, 1)
 
 

@@ -76,9 +76,9 @@ def encode_matrices(matrices: ArrayLike, tile_format: TileFormat | str, encode: 
     grid = (tile_count(rows), tile_count(columns))
     source = matrices.reshape(prod(stack), rows, columns)
     packed = np.empty((len(source), *grid, tile_format.size_bytes), np.uint8)
-    for some, tile_rows, element_rows in _batches(len(source), *grid):
-        words = _tile_words(source[some, element_rows]).reshape(-1, TILE_ELEMENTS)
-        target = packed[some, tile_rows]
+    for stack_part, tile_rows, element_rows in _batches(len(source), *grid):
+        words = _tile_words(source[stack_part, element_rows]).reshape(-1, TILE_ELEMENTS)
+        target = packed[stack_part, tile_rows]
         target[...] = encode(words, tile_format).reshape(target.shape)
     return packed.reshape(*stack, *packed.shape[1:])
 
@@ -98,15 +98,20 @@ def decode_matrices(
     *stack, down, across, size_bytes = tiles.shape
     source = tiles.reshape(prod(stack), down, across, size_bytes)
     words = np.empty((len(source), down * TILE_ROWS, across * TILE_ROWS), np.uint32)
-    for some, tile_rows, element_rows in _batches(len(source), down, across):
-        batch = source[some, tile_rows]
+    for stack_part, tile_rows, element_rows in _batches(len(source), down, across):
+        batch = source[stack_part, tile_rows]
         decoded = decode(batch.reshape(-1, size_bytes), tile_format)
-        words[some, element_rows] = untilize(decoded.reshape(*batch.shape[:-1], TILE_ELEMENTS))
+        words[stack_part, element_rows] = untilize(
+            decoded.reshape(*batch.shape[:-1], TILE_ELEMENTS)
+        )
     return words.reshape(*stack, *words.shape[1:]).view(np.float32)
 
 
 def _batches(matrices: int, down: int, across: int) -> Iterator[tuple[slice, slice, slice]]:
-    """Cut a stack into pieces: which matrices, which tile rows, and those as element rows."""
+    """Cut a stack of matrices into batches of about `_BATCH_TILES` tiles.
+
+    Each batch is three slices: its matrices, its tile rows, and the same rows in elements.
+    """
     if not down * across:
         return
     rows_step = max(1, _BATCH_TILES // across)

@@ -23,7 +23,7 @@ def round_to_even(values: Words, bits: int) -> Words:
 
 
 def encode_bf16(words: Words) -> Bytes:
-    """Round as tt-metal's host does: ties to even, denormals kept, and one NaN for all."""
+    """Round as tt-metal's host does: ties go to even, denormals stay, and every NaN is 0x7FC0."""
     halves = round_to_even(words, 16).astype("<u2")
     halves[(words & MAGNITUDE) > INFINITY] = _BF16_NAN
     return halves.view(np.uint8)
