@@ -1,1 +1,4 @@
-"""Families of tilewire's own design. No card reads them, and they register as a user's would."""
+"""Families of tilewire's own design, which only the device model runs.
+
+They are registered by entry point, as a user's families would be.
+"""

@@ -26,7 +26,7 @@ class CDNA4F8F6F4MatrixFormat(IntEnum):
     @property
     def elements(self) -> str:
         """Its name in `tilewire.formats.mx` and on the command line, such as `e2m1`."""
-        return self.name[-4:].lower()
+        return self.name.partition("_")[2].lower()
 
 
 class CacheOperation(IntEnum):
@@ -57,6 +57,7 @@ def _element_bits(selector: int) -> int:
 @formula
 def padded_row_bytes(row_bytes: int) -> int:
     """The least power of two that holds a row of up to 2**16 bytes."""
+    # Set every bit below the highest. A traced formula cannot call int.bit_length.
     below = row_bytes - 1
     for shift in (1, 2, 4, 8):
         below |= below >> shift
@@ -65,6 +66,7 @@ def padded_row_bytes(row_bytes: int) -> int:
 
 @formula
 def _ceiling(size: int, step: int) -> int:
+    # The usual (size + step - 1) // step could wrap at 32 bits.
     return size // step + (size % step != 0) if step else 0
 
 

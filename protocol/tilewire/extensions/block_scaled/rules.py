@@ -1,9 +1,9 @@
 """The constraints of the block-scaled kernel, for both its CPU model and its blocks.
 
 The kernel is an AMD GPU matmul whose B is preshuffled ("PreB"); LDS is that GPU's shared memory.
-What its source refuses to compile is a device rule, in the source's order. What it compiles to a
-wrong or unusable kernel is a hazard; those consequences are read from the source, and so are
-assumed.
+Each check by which its source refuses to compile is a device rule here, in the same order. A
+configuration that compiles to a wrong or unusable kernel breaks a hazard rule. The hazards were
+found by reading the source, and have not been confirmed on a GPU.
 """
 
 from tilewire.extensions.block_scaled.blocks import (
@@ -19,10 +19,11 @@ MAX_THREADS = 1024
 MAX_ROW_BYTES = 1024
 
 CONSTRAINTS = Rules()
-"""What a configuration must keep for a given N and K."""
+"""The rules for a configuration of the kernel, given N and K."""
 
 
 def _fills_scale_packs(rows: int) -> bool:
+    """Scales are stored in packs of 32 rows. A tile may take whole packs, or half of one."""
     return rows == 16 or (rows != 0 and rows % 32 == 0)
 
 
@@ -119,7 +120,7 @@ def cluster_is_not_empty(b: Block) -> bool:
 
 
 RULES = Rules(CONSTRAINTS)
-"""The constraints, and what only a block can get wrong."""
+"""The constraints, and the rules for fields that exist only in the block."""
 
 
 @RULES.device("Use 0 to 4.")
