@@ -37,13 +37,13 @@ def command(precision: str, plot: str | None, output_format: str) -> None:
 
     An error is max |y - oracle| / max |oracle| over 103 positions of 2 heads with S = 128.
     """
-    from tilewire_conformance.study.findings import findings
+    from tilewire_conformance.study.claims import measure_claims
     from tilewire_conformance.study.plot import svg
     from tilewire_conformance.study.results import precision_table, sweeps
 
     if plot == "-" and output_format == "json":
         raise click.UsageError("--plot - and --format json both need stdout")
-    swept, claims = sweeps(Precision(precision)), findings()
+    swept, claims = sweeps(Precision(precision)), measure_claims()
     if plot is not None:
         write_text(plot, svg(swept))
     if output_format == "json":

@@ -18,8 +18,8 @@ _HEADS = 2
 _CHUNK_ROWS = (32, 32, 32, 7)
 
 
-class Sequence(NamedTuple):
-    """q, k and v [positions, heads, S], and the gates [positions, heads]. Heads share nothing."""
+class DeltaInputs(NamedTuple):
+    """q, k and v [positions, heads, S], and the gates [positions, heads]. No keys are shared."""
 
     q: Floats
     k: Floats
@@ -28,25 +28,30 @@ class Sequence(NamedTuple):
     beta: Floats
 
 
-def sequence(*, decay: tuple[float, float] = SLOW_DECAY, correlation: float = 0) -> Sequence:
+def sequence(*, decay: tuple[float, float] = SLOW_DECAY, correlation: float = 0) -> DeltaInputs:
     """103 positions with decays drawn from a range. The defaults give Foundry's first data set.
 
     `correlation` is the expected dot product of two of a head's keys, which have unit length.
     """
-    draws = _draws()
+    draws = _random_numbers()
     q, k, v = (draws[..., first:-2:3] for first in range(3))
     low, high = decay
-    gates = low + (high - low) * (draws[..., -2] + 1) / 2, 1 / (1 + np.exp(-2 * draws[..., -1]))
+    decays = low + (high - low) * (draws[..., -2] + 1) / 2
+    betas = 1 / (1 + np.exp(-2 * draws[..., -1]))
     if correlation:
         shared = _normalised(k.sum(axis=0))
         k = np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * _normalised(k)
-    decays, betas = np.array(gates, np.float32).astype(np.float64)
-    return Sequence(_normalised(q), _normalised(k), v, decays, betas)
+    # The gates reach the kernel as fp32, so the oracle must get the same rounded values.
+    decays, betas = np.array([decays, betas], np.float32).astype(np.float64)
+    return DeltaInputs(_normalised(q), _normalised(k), v, decays, betas)
 
 
 @cache
-def _draws() -> Floats:
-    """[positions, heads, 3 S + 2]: q, k and v interleaved, then a number for each gate."""
+def _random_numbers() -> Floats:
+    """The numbers in [-1, 1) that Foundry's test draws, as [positions, heads, 3 S + 2].
+
+    The last axis holds q, k and v interleaved, and then one number for each gate.
+    """
     state = _SEED
 
     def draw(count: int) -> list[float]:
@@ -59,7 +64,7 @@ def _draws() -> Floats:
 
     def head(rows: int) -> list[list[float]]:
         live = [draw(3 * STATE_SIZE + 2) for _ in range(rows)]
-        draw(2 * (TILE_ROWS - rows))  # a dead row draws its gates too
+        draw(2 * (TILE_ROWS - rows))  # the test also draws gates for a chunk's unused rows
         return live
 
     chunks = [[head(rows) for _ in range(_HEADS)] for rows in _CHUNK_ROWS]

@@ -8,14 +8,17 @@ from tilewire_conformance.device.arithmetic import Arithmetic, Array
 from tilewire_conformance.ops.deltanet import oracle
 from tilewire_conformance.ops.gdn import compute as gdn
 from tilewire_conformance.ops.gdnc import compute as gdnc
-from tilewire_conformance.study.data import Floats, Sequence
+from tilewire_conformance.study.data import DeltaInputs, Floats
 
 
 def chunkwise(
-    unit: Arithmetic, data: Sequence, chunk_rows: int, *, doublings: int | None = None
+    unit: Arithmetic, data: DeltaInputs, chunk_rows: int, *, doublings: int | None = None
 ) -> Array:
-    """y from DELTA on chunks of this length. Gates and decay tiles are fp32, as on the wire."""
-    scale, state = _start(unit, data)
+    """Compute y with gdnc's DELTA, in chunks of this length. Gates are fp32, as on the wire.
+
+    `doublings` is the number of Newton steps in the matrix inverse, by default the kernel's.
+    """
+    scale, state = _scale_and_zero_state(unit, data)
     constants = unit.array(gates.constant_tiles(scale))
     outputs = []
     for first in range(0, len(data.v), chunk_rows):
@@ -27,9 +30,9 @@ def chunkwise(
     return np.concatenate(outputs)
 
 
-def stepwise(unit: Arithmetic, data: Sequence) -> Array:
-    """y from the decode kernel, one position at a time."""
-    scale, state = _start(unit, data)
+def stepwise(unit: Arithmetic, data: DeltaInputs) -> Array:
+    """Compute y with the decode kernel gdn, one position at a time."""
+    scale, state = _scale_and_zero_state(unit, data)
     outputs = []
     for q, k, v, decay, beta in zip(*map(unit.array, data), strict=True):
         y, state = gdn.delta_step(unit, q, k, v, state, decay, beta, scale)
@@ -37,7 +40,7 @@ def stepwise(unit: Arithmetic, data: Sequence) -> Array:
     return np.array(outputs)
 
 
-def errors(data: Sequence, *results: Array) -> list[float]:
+def errors(data: DeltaInputs, *results: Array) -> list[float]:
     """For each y, max |y - oracle| / max |oracle|. A NaN counts as an infinite error."""
     expected, _ = oracle.delta(*data, scale=gates.delta_scale(data.v.shape[-1]))
     return [_relative_error(y, expected) for y in results]
@@ -57,11 +60,11 @@ def inverse_error(unit: Arithmetic, rows: int, coupling: float) -> float:
 
 
 def _uniform_lower(rows: int, coupling: float) -> Floats:
-    """L for identical keys, no decay and a beta of `coupling`."""
+    """The matrix L for identical keys and no decay: `coupling`, the beta, below the diagonal."""
     return pad_to_tiles(coupling * np.tri(rows, k=-1))
 
 
-def _start(unit: Arithmetic, data: Sequence) -> tuple[float, Array]:
+def _scale_and_zero_state(unit: Arithmetic, data: DeltaInputs) -> tuple[float, Array]:
     _, heads, size = data.v.shape
     return gates.delta_scale(size), np.zeros((heads, size, size), unit.dtype)
 

@@ -14,7 +14,7 @@ _STYLES = (("#d55e00", "none"), ("#0072b2", "7 3"), ("#009e73", "2 3"))
 
 
 def svg(tables: Sequence[Measurements]) -> str:
-    """The whole document."""
+    """An SVG document with one panel for each table."""
     width, height = _ACROSS * _WIDTH, ceil(len(tables) / _ACROSS) * _HEIGHT
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -35,7 +35,7 @@ def _panel(table: Measurements) -> Iterator[str]:
     xs = [_LEFT + step * (index + 0.5) for index in range(len(table.points))]
     yield _text(_LEFT, 26, table.title, "start", weight="bold")
     for decade in decades:
-        y = _height(10.0**decade, decades)
+        y = _y_of(10.0**decade, decades)
         yield f'<path d="M{_LEFT} {y:.1f}H{_RIGHT}" stroke="#ddd"/>'
         yield _text(_LEFT - 6, y + 4, f"1e{decade}" if decade else "1", "end")
     for x, label in zip(xs, table.labels(), strict=True):
@@ -47,7 +47,7 @@ def _panel(table: Measurements) -> Iterator[str]:
         key = _LEFT + 135 * index
         yield f'<path d="M{key} 43h22" {stroke}/>'
         yield _text(key + 27, 47, label, "start")
-        points = [(x, _height(value, decades)) for x, value in zip(xs, values, strict=True)]
+        points = [(x, _y_of(value, decades)) for x, value in zip(xs, values, strict=True)]
         yield f'<polyline points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in points)}" {stroke}/>'
         for (x, y), value in zip(points, values, strict=True):
             yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2.5" fill="{colour}"/>'
@@ -63,8 +63,8 @@ def _decades(values: list[float]) -> range:
     return range(low, low + span + step, step)
 
 
-def _height(value: float, decades: range) -> float:
-    """0 and inf have no place on the axis, so they sit on its ends and get a label."""
+def _y_of(value: float, decades: range) -> float:
+    """The vertical coordinate of a value. 0 and inf are drawn at the ends of the axis."""
     position = min(log10(value), decades[-1]) if value else decades[0]
     return _BOTTOM - (_BOTTOM - _TOP) * (position - decades[0]) / (decades[-1] - decades[0])
 

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from tilewire_conformance.device.arithmetic import Arithmetic, Precision, arithmetic_for
 from tilewire_conformance.study import measure
-from tilewire_conformance.study.data import Sequence, sequence
+from tilewire_conformance.study.data import DeltaInputs, sequence
 
+# The labels of the series. C is the chunk length.
 C32, C16, STEPS, NO_NEWTON = "C = 32", "C = 16", "decode steps", "C = 32, no Newton"
 POWER, INVERSE = "max |L^8|", "error of inverse"
 COUPLING = 0.6
+"""The value below the diagonal of L, in the measurements of Newton's iteration."""
 
 _CHUNK_LENGTHS = (1, 2, 4, 8, 12, 16, 20, 24, 28, 32)
 _DECAYS = (1e-7, 1e-3, 0.1, 0.5, 0.9, 0.99, 0.999)
@@ -31,7 +33,7 @@ class Measurements(NamedTuple):
         return [point if isinstance(point, str) else f"{point:g}" for point in self.points]
 
     def to_json(self) -> dict[str, Any]:
-        """The table as JSON, which has no spelling for a number that is not finite."""
+        """The table as JSON. Infinities and NaNs become strings, since JSON has no such numbers."""
         series = {
             label: [value if isfinite(value) else str(value) for value in values]
             for label, values in self.series.items()
@@ -39,7 +41,7 @@ class Measurements(NamedTuple):
         return {**self._asdict(), "series": series}
 
 
-def by_method(unit: Arithmetic, data: Sequence) -> dict[str, float]:
+def errors_by_method(unit: Arithmetic, data: DeltaInputs) -> dict[str, float]:
     """The error of y in long chunks, in short chunks and token by token."""
     chunked = (measure.chunkwise(unit, data, rows) for rows in (32, 16))
     errors = measure.errors(data, *chunked, measure.stepwise(unit, data))
@@ -47,12 +49,12 @@ def by_method(unit: Arithmetic, data: Sequence) -> dict[str, float]:
 
 
 def precision_table() -> Measurements:
-    """Every precision on Foundry's test data."""
+    """The error of each method at each precision, on Foundry's test data."""
 
     def row(precision: Precision) -> dict[str, float]:
         unit, data = arithmetic_for(precision), sequence()
-        (crude,) = measure.errors(data, measure.chunkwise(unit, data, 32, doublings=0))
-        return {**by_method(unit, data), NO_NEWTON: crude}
+        (no_newton,) = measure.errors(data, measure.chunkwise(unit, data, 32, doublings=0))
+        return {**errors_by_method(unit, data), NO_NEWTON: no_newton}
 
     return _table("precision", "Error of y on Foundry's test data", "precision", Precision, row)
 
@@ -75,10 +77,10 @@ def sweeps(precision: Precision) -> list[Measurements]:
         }
 
     def at_decay(decay: float) -> dict[str, float]:
-        return by_method(unit, sequence(decay=(decay, decay)))
+        return errors_by_method(unit, sequence(decay=(decay, decay)))
 
     def at_correlation(correlation: float) -> dict[str, float]:
-        return by_method(unit, sequence(correlation=correlation))
+        return errors_by_method(unit, sequence(correlation=correlation))
 
     title = f"Error of y at {precision}"
     cause = f"Newton's iteration at {precision}, L = {COUPLING} below the diagonal"

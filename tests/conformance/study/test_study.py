@@ -10,8 +10,8 @@ import pytest
 from tilewire.report import Status
 from tilewire_conformance.ops.gdnc import compute as gdnc
 from tilewire_conformance.study import measure, results
+from tilewire_conformance.study.claims import measure_claims
 from tilewire_conformance.study.data import sequence
-from tilewire_conformance.study.findings import findings
 from tilewire_conformance.study.plot import svg
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -83,7 +83,8 @@ def test_a_nan_is_an_infinite_error():
 
 def test_the_claims_fail_on_a_broken_kernel(study, monkeypatch):
     monkeypatch.setattr(gdnc, "NEWTON_DOUBLINGS", 0)
-    assert findings()[0].status == Status.FAILS
+    claim = measure_claims()[0]
+    assert (claim.subject, claim.status) == ("the transform is exact", Status.FAILS)
     assert study().exit_code == 1
 
 

@@ -4,17 +4,25 @@ from tilewire.report import Claim, Evidence, Status
 from tilewire_conformance.device.arithmetic import arithmetic_for
 from tilewire_conformance.study import measure
 from tilewire_conformance.study.data import FAST_DECAY, sequence
-from tilewire_conformance.study.results import C16, C32, COUPLING, NO_NEWTON, STEPS, by_method
+from tilewire_conformance.study.results import (
+    C16,
+    C32,
+    COUPLING,
+    NO_NEWTON,
+    STEPS,
+    errors_by_method,
+)
 
-# The limits of Foundry's own tests: for its card, and for a model with a fault put in.
+# From Foundry's own tests: the most error allowed of its card, and the least that a seeded fault
+# must cause.
 _CARD_LIMIT = 1.5e-2
 _FAULT_LIMIT = 1e-4
 # Gates and decay tiles are fp32 products of up to 32 factors, each rounded by 6e-8 at most.
 _FP64_LIMIT = 1e-6
 
 
-def findings() -> list[Claim]:
-    """The claims, at the precisions that they name."""
+def measure_claims() -> list[Claim]:
+    """Measure each claim, at the precision that its summary names."""
     return [
         _transform_is_exact(),
         _newton_needed(),
@@ -44,13 +52,13 @@ def _newton_needed() -> Claim:
 
 
 def _chunks_beat_steps() -> Claim:
-    errors = by_method(arithmetic_for("tf32"), sequence())
+    errors = errors_by_method(arithmetic_for("tf32"), sequence())
     summary = f"tf32: {errors[C32]:.1e} at {C32}, {errors[STEPS]:.1e} by {STEPS}"
     return _claim("chunks beat steps", errors[C32] < errors[STEPS] < float("inf"), summary)
 
 
 def _short_chunks_survive() -> Claim:
-    errors = by_method(arithmetic_for("tf32"), sequence(correlation=0.99))
+    errors = errors_by_method(arithmetic_for("tf32"), sequence(correlation=0.99))
     summary = (
         f"tf32, correlation 0.99: {errors[C16]:.1e} at {C16}, {errors[C32]:.1e} at {C32}; "
         f"limit {_CARD_LIMIT:.1e}"
