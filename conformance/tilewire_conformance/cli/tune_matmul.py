@@ -93,7 +93,7 @@ def command(
     """
     from tilewire.families import matmul
     from tilewire_conformance import traffic
-    from tilewire_conformance.traffic.confirm import affordable, confirm
+    from tilewire_conformance.traffic.confirm import affordable_shape, confirm
 
     shape = traffic.Shape(*(n if tiles else -(-n // TILE_ROWS) for n in parse_shape(size, "MxKxN")))
     stored, mode = TileFormat(weights), matmul.DstSync[sync.upper()]
@@ -102,7 +102,7 @@ def command(
     bound = traffic.continuous_optimum(dst_tiles=matmul.Build(mode).dst_tiles, weights=stored)
     try:
         checked = confirm(
-            shape if whole else affordable(shape, best), best, weights=stored, sync=mode
+            shape if whole else affordable_shape(shape, best), best, weights=stored, sync=mode
         )
     except MemoryError as error:
         raise CannotCheckError("the shape does not fit this machine; leave out --whole") from error

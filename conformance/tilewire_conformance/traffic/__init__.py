@@ -1,4 +1,4 @@
-"""What a matmul's block word costs in bytes read, and which word to send."""
+"""Predict the bytes that a matmul reads under each blocking (MB x NB), and rank the blockings."""
 
 from tilewire_conformance.traffic.law import (
     Optimum,

@@ -26,8 +26,11 @@ class Confirmation(NamedTuple):
     problems: list[str]
 
 
-def affordable(shape: Shape, blocking: Blocking) -> Shape:
-    """The shape to run. A large one is cut to two whole blocks each way, plus its remainders."""
+def affordable_shape(shape: Shape, blocking: Blocking) -> Shape:
+    """The shape to confirm on: `shape` itself, unless the model would take too long on it.
+
+    Each side of a large shape is cut to two whole blocks, plus the partial block that it had.
+    """
     rows, inner, columns = shape
     tiles = rows * inner + inner * columns + rows * columns
     if tiles <= _MOST_TILES and prod(shape) <= _MOST_PRODUCTS:
@@ -53,11 +56,11 @@ def confirm(
     problems = list(result.problems)
     counts = sum((trace.counts for trace in result.device.traces), Counter[str]())
     counted = counts["a_tiles"], counts["b_tiles"]
-    law = reads(
+    predicted = reads(
         shape, row_block=blocking.row_block, column_block=blocking.column_block, weights=weights
-    )
-    if counted != law[:2]:
-        problems.append(f"the law gives {law[:2]} tiles of A and B, and the model read {counted}")
+    )[:2]
+    if counted != predicted:
+        problems.append(f"the law gives {predicted} tiles of A and B, and the model read {counted}")
     for trace in result.device.traces:
         if (word := block_word(trace.block)) != blocking.block_word:
             problems.append(f"the model ran block word {word:#x}, not {blocking.block_word:#x}")

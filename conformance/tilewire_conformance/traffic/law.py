@@ -1,4 +1,4 @@
-"""The traffic law of the resident matmul: what a blocking reads, and which blockings fit.
+"""Formulas for the bytes that Foundry's matmul reads under a blocking, and the L1 that it needs.
 
 A pass holds `row_block` (MB) tile rows of A and `column_block` (NB) tile columns of B, and sweeps K
 past both. So A is read again for every block of columns, and B for every block of rows.
@@ -61,11 +61,11 @@ def reads(
     a row of two tiles or more.
     """
     _require_positive(**shape._asdict(), row_block=row_block, column_block=column_block)
-    a_sweeps = (
-        1 if a_reuse and row_block == 1 and shape.inner > 1 else -(-shape.columns // column_block)
-    )
+    reuses_a = a_reuse and row_block == 1 and shape.inner > 1
+    a_sweeps = 1 if reuses_a else -(-shape.columns // column_block)
+    b_sweeps = -(-shape.rows // row_block)
     a_tiles = shape.rows * a_sweeps * shape.inner
-    b_tiles = -(-shape.rows // row_block) * shape.columns * shape.inner
+    b_tiles = shape.columns * b_sweeps * shape.inner
     return Reads(a_tiles, b_tiles, a_tiles * _ACTIVATION_BYTES, b_tiles * weights.size_bytes)
 
 
@@ -76,7 +76,10 @@ def bytes_per_product(*, row_block: float, column_block: float, weights: TileFor
 
 
 def continuous_optimum(*, dst_tiles: int, weights: TileFormat) -> Optimum:
-    """The least `bytes_per_product` on MB * NB = `dst_tiles`, where A and B cost the same."""
+    """Minimise `bytes_per_product` over real MB and NB whose product is `dst_tiles`.
+
+    At the minimum, as many bytes of A are read as of B.
+    """
     _require_positive(dst_tiles=dst_tiles)
     rows = sqrt(dst_tiles * weights.size_bytes / _ACTIVATION_BYTES)
     columns = dst_tiles / rows
@@ -100,5 +103,5 @@ def most_rows_in_l1(*, column_block: int, depth: int, weights: TileFormat) -> in
 
 
 def blockings(dst_tiles: int) -> list[tuple[int, int]]:
-    """Every (MB, NB) that a DST section holds."""
+    """Every (MB, NB) whose MB x NB output tiles fit in `dst_tiles` accumulators."""
     return [(mb, nb) for mb in range(1, dst_tiles + 1) for nb in range(1, dst_tiles // mb + 1)]

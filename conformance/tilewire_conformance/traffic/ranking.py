@@ -6,10 +6,10 @@ from tilewire.errors import InputError
 from tilewire.families import matmul
 from tilewire.families.matmul import DstSync
 from tilewire.families.queue import ARENA_BYTES
+from tilewire.staging.matmul import default_depth
 from tilewire.tiles import TileFormat
 from tilewire_conformance.traffic.law import Reads, Shape, blockings, l1_bytes, reads
 
-USUAL_DEPTH = 8
 _BLOCK_WORD = 15
 
 
@@ -28,11 +28,6 @@ class Blocking(NamedTuple):
 def block_word(block: matmul.Block) -> int:
     """The word that holds a block's MB and NB."""
     return matmul.FAMILY.to_words(block)[_BLOCK_WORD]
-
-
-def default_depth(inner_tiles: int) -> int:
-    """The largest divisor of Kt up to the usual depth, as upstream's hosts choose it."""
-    return max(depth for depth in range(1, USUAL_DEPTH + 1) if inner_tiles % depth == 0)
 
 
 def rank(

@@ -12,7 +12,7 @@ BF16, BFP8, BFP4 = TileFormat.BF16, TileFormat.BFP8, TileFormat.BFP4
 EVEN = Shape(8, 16, 24)
 
 
-def cost(rows, columns, weights):
+def checked_cost(rows, columns, weights):
     blocking = {"row_block": rows, "column_block": columns, "weights": weights}
     per_product = traffic.bytes_per_product(**blocking)
     assert traffic.reads(EVEN, **blocking).total_bytes == 8 * 16 * 24 * per_product
@@ -33,7 +33,7 @@ def winner(shape, **options):
     ],
 )
 def test_the_table_for_four_tiles(weights, sizes, gains, best):
-    costs = [cost(1, 4, weights), cost(2, 2, weights), cost(4, 1, weights)]
+    costs = [checked_cost(1, 4, weights), checked_cost(2, 2, weights), checked_cost(4, 1, weights)]
     assert costs == sizes
     assert [round(100 * (costs[0] / each - 1)) for each in costs[1:]] == gains
     assert winner(EVEN, weights=weights) == best
@@ -48,16 +48,16 @@ def test_the_table_for_four_tiles(weights, sizes, gains, best):
     ],
 )
 def test_the_table_for_eight_tiles(weights, sizes, gains):
-    costs = [cost(1, 8, weights), cost(2, 4, weights)]
+    costs = [checked_cost(1, 8, weights), checked_cost(2, 4, weights)]
     assert costs == sizes
-    assert [round(cost(1, 4, weights) / each, 2) for each in costs] == gains
+    assert [round(checked_cost(1, 4, weights) / each, 2) for each in costs] == gains
     assert winner(Shape(1, 16, 24), weights=weights, sync=DstSync.FULL) == (1, 8, 8)
 
 
 def test_the_continuous_optimum():
     optimum = traffic.continuous_optimum(dst_tiles=4, weights=BFP8)
     assert (round(optimum.bytes_per_product), round(optimum.row_block, 2)) == (1493, 1.46)
-    assert round(100 * (1 - optimum.bytes_per_product / cost(1, 4, BFP8))) == 7
+    assert round(100 * (1 - optimum.bytes_per_product / checked_cost(1, 4, BFP8))) == 7
 
 
 def test_the_split_between_a_and_b_in_decode():
