@@ -1,9 +1,9 @@
 """Blocked float64 matrix products and their tuning, with the API of mare_mark's `tune_gemm`.
 
-mare_mark's structs are frozen dataclasses here, `X::new` is the constructor, and variants are in
-upper snake case. Operands are flat sequences or arrays. Results are lists, and a refusal is `[]` or
-None, as it is there. Each entry is summed in ascending k with no fused or pairwise step, so every
-candidate equals the reference exactly.
+mare_mark is written in MoonBit. Its structs are frozen dataclasses here, `X::new` is the
+constructor, and variants are in upper snake case. Operands are flat sequences or arrays. Results
+are lists, and a refusal is `[]` or None, as it is there. Each entry is summed in ascending k with
+no fused or pairwise step, so every candidate equals the reference exactly.
 """
 
 from tilewire_conformance.tune_gemm.candidates import (

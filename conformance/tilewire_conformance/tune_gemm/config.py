@@ -17,7 +17,7 @@ from tilewire_conformance.tune_gemm.candidates import (
     TimingScope,
     candidate_id,
 )
-from tilewire_conformance.tune_gemm.document import Node
+from tilewire_conformance.tune_gemm.json_node import Node
 from tilewire_conformance.tune_gemm.problem import GemmScale, Layout
 
 _COUNTS = ("m", "n", "k", "batch", "reuse_count")
@@ -96,7 +96,7 @@ def config_json(config: GemmTuningConfig) -> str:
     """The configuration as compact `mmkts_1` JSON. Shapes and candidates are not validated."""
     document = config_object(config)
     for name in ("seed", "max_workspace_bytes"):
-        _uint64(document[name])  # or `config_from_json` could not read it back
+        _uint64(document[name])  # refuse what `config_from_json` could not read back
     return json.dumps(document, ensure_ascii=False, separators=(",", ":"), default=operator.index)
 
 
@@ -121,18 +121,22 @@ def read_shape(node: Node) -> GemmScale:
     """One entry of `shapes`."""
     node.only(*_COUNTS, *_LAYOUTS)
     m, n, k, batch, reuse_count = (node.at(name).read(int) for name in _COUNTS)
-    return GemmScale(m, n, k, batch, reuse_count, *(node.at(x).token([*Layout]) for x in _LAYOUTS))
+    return GemmScale(m, n, k, batch, reuse_count, *(node.at(x).one_of([*Layout]) for x in _LAYOUTS))
 
 
 def _read_candidate(node: Node) -> GemmCandidate:
     node.only("id", *_BLOCKS, "packing", "loop_order", "microkernel", "allocation", "timing_scope")
     mc, nc, kc, mr, nr = (node.at(name).read(int) for name in _BLOCKS)
     candidate = GemmCandidate(
-        *(mc, nc, kc, mr, nr),
-        packing=node.at("packing").token([*Packing]),
+        mc=mc,
+        nc=nc,
+        kc=kc,
+        mr=mr,
+        nr=nr,
+        packing=node.at("packing").one_of([*Packing]),
         loop_order=node.at("loop_order").read(str),
         microkernel_id=node.at("microkernel").read(str),
-        allocation_mode=node.at("allocation").token([*AllocationMode]),
+        allocation_mode=node.at("allocation").one_of([*AllocationMode]),
         timing_scope=node.at("timing_scope").parsed(parse_timing_scope),
     )
     # The id is derived, so a person may leave it out. A stale one suggests an incomplete edit.

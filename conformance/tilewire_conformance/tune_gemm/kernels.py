@@ -53,7 +53,7 @@ def matrices(scale: GemmScale, values: Floats, operand: str) -> Array:
     return flat(values).reshape(scale.batch, cols, rows).swapaxes(1, 2)
 
 
-def _fits(scale: GemmScale, **operands: Floats) -> bool:
+def _have_right_lengths(scale: GemmScale, **operands: Floats) -> bool:
     return all(0 < matrix_length(scale, name) == len(flat(v)) for name, v in operands.items())
 
 
@@ -64,7 +64,7 @@ def _as_list(array: Array) -> list[float]:
 
 def gemm_reference(scale: GemmScale, a: Floats, b: Floats) -> list[float]:
     """C = AB without blocking; `[]` for an empty shape or an operand of the wrong length."""
-    if not _fits(scale, a=a, b=b):
+    if not _have_right_lengths(scale, a=a, b=b):
         return []
     left, right = matrices(scale, a, "a"), matrices(scale, b, "b").copy()
     total = np.zeros((scale.batch, scale.m, scale.n))
@@ -77,13 +77,16 @@ def gemm_reference(scale: GemmScale, a: Floats, b: Floats) -> list[float]:
 
 def pack_operand(scale: GemmScale, values: Floats, operand: str) -> list[float]:
     """Operand `"a"` or `"b"` in row-major order; `[]` for another name or a wrong length."""
-    if operand not in ("a", "b") or not _fits(scale, **{operand: values}):
+    if operand not in ("a", "b") or not _have_right_lengths(scale, **{operand: values}):
         return []
     return _as_list(matrices(scale, values, operand))
 
 
 def spans(size: int, block: int, tile: int) -> Iterator[list[slice]]:
-    """For each cache block along an axis: its whole register tiles, then its clipped one."""
+    """Cut an axis into cache blocks, and each block into at most two slices.
+
+    The first covers all its whole register tiles, and the second what is left over.
+    """
     for start in range(0, size, block):
         stop = min(start + block, size)
         edge = stop - (stop - start) % tile
@@ -91,7 +94,10 @@ def spans(size: int, block: int, tile: int) -> Iterator[list[slice]]:
 
 
 def accumulate(c: Array, a: Array, b: Array, scratch: Array) -> None:
-    """Resume each entry of `c` from its stored value, with the terms of `a @ b` in order."""
+    """Do `c += a @ b`, adding the terms one at a time in ascending k.
+
+    `scratch` holds the running total, and as many planes of products as fit after it.
+    """
     planes = scratch[: len(scratch) // c.size * c.size].reshape(-1, *c.shape)
     total, slab = planes[0], planes[1:]
     total[...] = c
@@ -137,7 +143,7 @@ def prepare_blocked(
 
 def gemm_blocked(scale: GemmScale, a: Floats, b: Floats, candidate: GemmCandidate) -> list[float]:
     """C = AB in blocks; `[]` for an empty shape or block, or an operand of the wrong length."""
-    if not has_blocks(candidate) or not _fits(scale, a=a, b=b):
+    if not has_blocks(candidate) or not _have_right_lengths(scale, a=a, b=b):
         return []
     return _as_list(prepare_blocked(scale, a, b, candidate)())
 
@@ -147,4 +153,8 @@ def execute_candidate(
 ) -> list[float] | None:
     """`gemm_blocked`, or None if the candidate, the shape or an operand is refused."""
     valid = candidate_valid_for_shape(candidate, scale, max_workspace_bytes)
-    return gemm_blocked(scale, a, b, candidate) if valid and _fits(scale, a=a, b=b) else None
+    return (
+        gemm_blocked(scale, a, b, candidate)
+        if valid and _have_right_lengths(scale, a=a, b=b)
+        else None
+    )

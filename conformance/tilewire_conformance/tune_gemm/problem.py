@@ -108,11 +108,13 @@ def reproducible_operands(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """A and B for a whole batch. The matrices take consecutive seeds: A, B, A, B and so on."""
 
+    seed = check_seed(seed)  # a NumPy integer would overflow in the sums below
+
     def operand(first: int, rows: int, cols: int, layout: Layout) -> NDArray[np.float64]:
         seeds = ((first + 2 * index) % 2**64 for index in range(scale.batch))
         return np.ravel([reproducible_matrix(each, rows, cols, layout) for each in seeds])
 
     return (
-        operand(check_seed(seed), scale.m, scale.k, scale.layout_a),
+        operand(seed, scale.m, scale.k, scale.layout_a),
         operand(seed + 1, scale.k, scale.n, scale.layout_b),
     )

@@ -1,6 +1,7 @@
 """The outcome of a tuning run, and the file that keeps it."""
 
 import json
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from math import isfinite
@@ -16,13 +17,13 @@ from tilewire_conformance.tune_gemm.config import (
     config_object,
     read_shape,
 )
-from tilewire_conformance.tune_gemm.document import Node
 from tilewire_conformance.tune_gemm.environment import (
     GemmEnvironment,
     current_environment,
     environment_compatible,
     environment_differences,
 )
+from tilewire_conformance.tune_gemm.json_node import Node
 from tilewire_conformance.tune_gemm.problem import GemmScale
 from tilewire_conformance.tune_gemm.scores import CandidateScore, pareto_frontier, select_best
 
@@ -31,7 +32,7 @@ FORMAT = StoredFormat("tilewire-gemm-tuning")
 
 @dataclass(frozen=True, kw_only=True)
 class TuningPolicy:
-    """The choices of a run that `mmkts_1` has no place for."""
+    """The settings of a run that are tilewire's own, and so are not in the `mmkts_1` format."""
 
     finalists: int = 5
     """How many of the fastest candidates are timed again, besides the Pareto front."""
@@ -93,7 +94,7 @@ class GemmTuning:
         raise InputError(f"this result has no winner for {shape}")
 
     def why_stale(self, config: GemmTuningConfig, policy: TuningPolicy) -> list[str]:
-        """Why this result does not answer a request made here; empty if it does."""
+        """The reasons why this result cannot be reused for this request on this machine, if any."""
         reasons = environment_differences(self.environment, current_environment())
         if config_object(config) != config_object(self.config):
             reasons.append("the configuration differs")
@@ -110,7 +111,8 @@ class GemmTuning:
 
 def save_tuning(tuning: GemmTuning, path: PathLike) -> None:
     """Write a result atomically."""
-    write_text(path, json.dumps(tuning.to_json(), indent=1, allow_nan=False) + "\n")
+    text = json.dumps(tuning.to_json(), indent=1, allow_nan=False, default=operator.index)
+    write_text(path, text + "\n")
 
 
 def _read_fields(node: Node, record: Any) -> dict[str, Any]:

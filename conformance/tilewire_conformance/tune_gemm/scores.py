@@ -10,7 +10,8 @@ from tilewire_conformance.tune_gemm.problem import check_seed
 
 T = TypeVar("T")
 
-# mare_mark's basis is FNV's without its last digit, and orders must match mare_mark's.
+# The hash is FNV-1a, but mare_mark's offset basis lacks the last digit of the standard one. We keep
+# that, so that `seeded_order` gives the same orders.
 _HASH_BASIS = 1469598103934665603
 _HASH_PRIME = 1099511628211
 
@@ -25,12 +26,18 @@ class CandidateScore:
     valid: bool
 
 
-def _measurable(value: float) -> bool:
+def _is_finite_and_not_negative(value: float) -> bool:
     return isfinite(value) and value >= 0
 
 
 def _usable(scores: Iterable[CandidateScore]) -> list[CandidateScore]:
-    return [s for s in scores if s.valid and _measurable(s.primary) and _measurable(s.secondary)]
+    return [
+        s
+        for s in scores
+        if s.valid
+        and _is_finite_and_not_negative(s.primary)
+        and _is_finite_and_not_negative(s.secondary)
+    ]
 
 
 def _id_order(name: str) -> tuple[int, bytes]:
@@ -48,8 +55,8 @@ def ranked(scores: Iterable[CandidateScore]) -> list[CandidateScore]:
 
 def score_samples(candidate_id: str, samples: Iterable[float], secondary: float) -> CandidateScore:
     """The median of the samples that are finite and not negative; invalid if there are none."""
-    kept = [sample for sample in samples if _measurable(sample)]
-    if not kept or not _measurable(secondary):
+    kept = [sample for sample in samples if _is_finite_and_not_negative(sample)]
+    if not kept or not _is_finite_and_not_negative(secondary):
         return CandidateScore(candidate_id, 0.0, secondary, False)
     return CandidateScore(candidate_id, median(kept), secondary, True)
 
@@ -57,12 +64,12 @@ def score_samples(candidate_id: str, samples: Iterable[float], secondary: float)
 def select_best(
     scores: Iterable[CandidateScore], practical_delta_pct: float, minimize_secondary: bool
 ) -> CandidateScore | None:
-    """Of the scores within some per cent of the least primary, the one with the best secondary."""
+    """The score with the best secondary, of those within `practical_delta_pct` of the fastest."""
     usable = _usable(scores)
     if not usable:
         return None
     least = min(score.primary for score in usable)
-    delta = practical_delta_pct if _measurable(practical_delta_pct) else 0.0
+    delta = practical_delta_pct if _is_finite_and_not_negative(practical_delta_pct) else 0.0
 
     def ties(primary: float) -> bool:
         return (primary - least) / least * 100.0 <= delta if least else primary == 0
@@ -91,7 +98,12 @@ def pareto_frontier(scores: Iterable[CandidateScore]) -> list[CandidateScore]:
 
 def confirmation_count(base: int, uncertainty: float, budget: int) -> int:
     """How many fresh samples to take: twice `base` above 5% uncertainty, thrice above 20%."""
-    factor = 3 if uncertainty > 0.2 else 2 if uncertainty > 0.05 else 1
+    if uncertainty > 0.2:
+        factor = 3
+    elif uncertainty > 0.05:
+        factor = 2
+    else:
+        factor = 1
     return max(0, min(base * factor, budget))
 
 

@@ -39,10 +39,10 @@ Kernel = Callable[[GemmScale, Array, Array, GemmCandidate], Callable[[], Floats]
 """Does a candidate's set-up for a shape, A and B, and returns the function that computes C."""
 
 # The rough share of one shape's work that each stage takes, for the progress bar.
-_VALIDATE, _EXPLORE, _CONFIRM = 0.45, 0.45, 0.10
+_VALIDATE_SHARE, _EXPLORE_SHARE, _CONFIRM_SHARE = 0.45, 0.45, 0.10
 
 
-def _spread(samples: Sequence[float]) -> float:
+def _relative_spread(samples: Sequence[float]) -> float:
     middle = median(samples)
     return (max(samples) - min(samples)) / middle if middle > 0 else 0.0
 
@@ -100,11 +100,11 @@ class _Search:
     def tune(self, shape: GemmScale, filtered: Mapping[str, str]) -> ShapeTuning:
         names = [name for name in self.candidates if name not in filtered]
         boundaries = [each for each in boundary_shapes(shape) if each.m > 0]
-        incorrect = self.incorrect(names, boundaries, _VALIDATE)
+        incorrect = self.incorrect(names, boundaries, _VALIDATE_SHARE)
 
         counts = {name: self.config.exploration_samples for name in names if name not in incorrect}
-        first = self.sample(shape, counts, _EXPLORE)
-        explored = self.scores(first)
+        first_samples = self.sample(shape, counts, _EXPLORE_SHARE)
+        explored = self.scores(first_samples)
 
         # The front is confirmed too, so that nothing reported rests on a lucky first timing.
         leaders = explored[: self.policy.finalists] + pareto_frontier(explored)
@@ -115,16 +115,16 @@ class _Search:
 
         base = self.config.confirmation_samples
         counts = {
-            name: confirmation_count(base, _spread(first[name]), 3 * base)
+            name: confirmation_count(base, _relative_spread(first_samples[name]), 3 * base)
             for name in finalists
             if name not in incorrect
         }
-        confirmed = self.scores(self.sample(shape, counts, _CONFIRM))
+        confirmed = self.scores(self.sample(shape, counts, _CONFIRM_SHARE))
         best = select_best(confirmed, self.policy.practical_delta_pct, True)
         return ShapeTuning(shape, filtered, incorrect, explored, confirmed, best)
 
 
-def _check(config: GemmTuningConfig) -> None:
+def _check_config(config: GemmTuningConfig) -> None:
     for name in ("shapes", "candidates"):
         if not getattr(config, name):
             raise InputError(f"the configuration has no {name}")
@@ -162,7 +162,7 @@ def tune(
     `kernel` is a function of (scale, a, b, candidate) that does the set-up and returns the function
     that computes C. If it reorders sums, also give a `TuningPolicy` with a tolerance.
     """
-    _check(config)
+    _check_config(config)
     candidates = {candidate_id(candidate): candidate for candidate in config.candidates}
     filtered = {
         name: "; ".join(problems)

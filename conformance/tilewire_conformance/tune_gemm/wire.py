@@ -16,7 +16,7 @@ _LAYOUTS = (Layout.ROW_MAJOR, Layout.COLUMN_MAJOR)
 _PACKINGS = (Packing.NONE, Packing.A, Packing.B, Packing.AB)
 
 
-def _number(kind: str, name: str, names: list[str]) -> int:
+def _index_of_name(kind: str, name: str, names: list[str]) -> int:
     if name not in names:
         raise unknown_name(kind, name, names)
     return names.index(name)
@@ -25,7 +25,7 @@ def _number(kind: str, name: str, names: list[str]) -> int:
 def to_block(scale: GemmScale, candidate: GemmCandidate, max_workspace_bytes: int) -> gemm.Block:
     """The block, with no operand placed yet. A name or size that it cannot hold is an error."""
     c = candidate
-    pack_b, pack_a = divmod(_PACKINGS.index(c.packing), 2)
+    packing = Packing(c.packing)
     return gemm.block(
         m=scale.m,
         n=scale.n,
@@ -40,10 +40,10 @@ def to_block(scale: GemmScale, candidate: GemmCandidate, max_workspace_bytes: in
         kc=c.kc,
         mr=c.mr,
         nr=c.nr,
-        pack_a=pack_a,
-        pack_b=pack_b,
-        loop_order=_number("loop order", c.loop_order, [LOOP_ORDER]),
-        microkernel=_number("microkernel", c.microkernel_id, supported_microkernels()),
+        pack_a=int(packing.covers(Packing.A)),
+        pack_b=int(packing.covers(Packing.B)),
+        loop_order=_index_of_name("loop order", c.loop_order, [LOOP_ORDER]),
+        microkernel=_index_of_name("microkernel", c.microkernel_id, supported_microkernels()),
         allocation=gemm.Allocation[c.allocation_mode.upper()],
         timing=gemm.Timing[c.timing_scope.kind.upper()],
         amortized_uses=c.timing_scope.uses or 0,
@@ -57,7 +57,11 @@ def from_block(block: gemm.Block) -> tuple[GemmScale, GemmCandidate]:
     layouts = (_LAYOUTS[flag] for flag in (b.a_column_major, b.b_column_major, b.c_column_major))
     uses = b.amortized_uses if b.timing == gemm.Timing.AMORTIZED else None
     candidate = GemmCandidate(
-        *(b.mc, b.nc, b.kc, b.mr, b.nr),
+        mc=b.mc,
+        nc=b.nc,
+        kc=b.kc,
+        mr=b.mr,
+        nr=b.nr,
         packing=_PACKINGS[b.pack_a + 2 * b.pack_b],
         microkernel_id=gemm.Microkernel(b.microkernel).name.lower(),
         allocation_mode=AllocationMode(gemm.Allocation(b.allocation).name.lower()),

@@ -135,16 +135,16 @@ def test_the_reader_names_the_wrong_value(edit, message):
 
 
 @pytest.mark.parametrize(
-    "call",
+    ("call", "message"),
     [
-        lambda: tg.validate_gemm([0.0], [1j], 0.0),
-        lambda: tg.gemm_reference(tg.GemmScale(1, 1, 1), [None], [1.0]),
-        lambda: tg.reproducible_matrix(1.5, 1, 1, ROW),
-        lambda: tg.config_json(tg.GemmTuningConfig(-1, [], [], 0, 3, 10)),
+        (lambda: tg.validate_gemm([0.0], [1j], 0.0), "real numbers, not of complex128"),
+        (lambda: tg.gemm_reference(tg.GemmScale(1, 1, 1), [None], [1.0]), "not of object"),
+        (lambda: tg.reproducible_matrix(1.5, 1, 1, ROW), "seed 1.5 is outside"),
+        (lambda: tg.config_json(tg.GemmTuningConfig(-1, [], [], 0, 3, 10)), "found '-1'"),
     ],
 )
-def test_a_value_of_the_wrong_kind_is_not_converted(call):
-    with pytest.raises(InputError):
+def test_a_value_of_the_wrong_kind_is_not_converted(call, message):
+    with pytest.raises(InputError, match=message):
         call()
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tilewire.errors import InputError
@@ -111,6 +112,12 @@ def test_invalid_and_wrong_candidates_never_win_however_fast():
 def test_a_run_that_could_show_nothing_is_refused(change, message):
     with pytest.raises(InputError, match=message):
         tg.tune(replace(config(2), **change))
+
+
+def test_a_configuration_of_numpy_integers_is_tuned_and_saved(tmp_path):
+    given = replace(config(2), seed=np.uint64(7), shapes=[tg.GemmScale(*np.int64([4, 3, 2, 2]))])
+    tg.save_tuning(tg.tune(given), tmp_path / "t.json")
+    assert tg.load_tuning(tmp_path / "t.json").config == config(2)
 
 
 def test_the_version_1_sample_opens_and_serves_only_its_own_environment():

@@ -66,8 +66,8 @@ class Node(NamedTuple):
         except InputError as error:
             raise self.error(str(error)) from error
 
-    def token(self, choices: list[T]) -> T:
-        """The choice that this string spells."""
+    def one_of(self, choices: list[T]) -> T:
+        """The choice whose `str` equals this string."""
         by_name = {str(choice): choice for choice in choices}
         if self.read(str) not in by_name:
             raise self.error(str(unknown_name("value", self.value, by_name)))
