@@ -13,89 +13,92 @@ _DRAIN: dict[str, Any] = {"cluster_drain_sched": True, **_SPLIT}
 _DRAIN_2: dict[str, Any] = {"mfma_cluster": 2, **_DRAIN}
 
 
-class Band(NamedTuple):
+class DispatchRow(NamedTuple):
     """A configuration, and the most rows of A for which it is chosen."""
 
     most_rows: float
     kernel: BlockScaledMatmulAMD_PreB
 
 
-def _band(most_rows: float, bm: int, bn: int, bk: int, wn: int, **flags: Any) -> Band:
-    return Band(most_rows, BlockScaledMatmulAMD_PreB(bm, bn, bk, wn, b_prefetch=True, **flags))
+def _row(most_rows: float, bm: int, bn: int, bk: int, wn: int, **flags: Any) -> DispatchRow:
+    return DispatchRow(
+        most_rows, BlockScaledMatmulAMD_PreB(bm, bn, bk, wn, b_prefetch=True, **flags)
+    )
 
 
 _FP6_WIDE = (
-    _band(3, 16, 64, 512, 16, **_DRAIN_2),
-    _band(7, 16, 128, 512, 32, **_DRAIN_2),
-    _band(31, 16, 64, 256, 16, **_DRAIN_2),
-    _band(255, 16, 128, 256, 32, **_DRAIN_2),
-    _band(1023, 32, 128, 256, 64, **_DRAIN_2),
-    _band(inf, 128, 128, 256, 64, **_DRAIN_2),
+    _row(3, 16, 64, 512, 16, **_DRAIN_2),
+    _row(7, 16, 128, 512, 32, **_DRAIN_2),
+    _row(31, 16, 64, 256, 16, **_DRAIN_2),
+    _row(255, 16, 128, 256, 32, **_DRAIN_2),
+    _row(1023, 32, 128, 256, 64, **_DRAIN_2),
+    _row(inf, 128, 128, 256, 64, **_DRAIN_2),
 )
 
-DISPATCH_TABLE: dict[tuple[int, int, int], tuple[Band, ...]] = {
+DISPATCH_TABLE: dict[tuple[int, int, int], tuple[DispatchRow, ...]] = {
     (4, 4096, 7168): (
-        _band(20, 16, 64, 512, 16),
-        _band(1023, 16, 128, 512, 32, **_STREAM),
-        _band(2047, 32, 128, 512, 32, **_STREAM),
-        _band(4095, 64, 128, 512, 64, **_STREAM),
-        _band(inf, 64, 128, 512, 64),
+        _row(20, 16, 64, 512, 16),
+        _row(1023, 16, 128, 512, 32, **_STREAM),
+        _row(2047, 32, 128, 512, 32, **_STREAM),
+        _row(4095, 64, 128, 512, 64, **_STREAM),
+        _row(inf, 64, 128, 512, 64),
     ),
     (4, 7168, 2048): (
-        _band(3, 16, 64, 512, 16),
-        _band(1023, 16, 128, 512, 32, **_STREAM),
-        _band(2047, 32, 128, 512, 32),
-        _band(3072, 64, 128, 512, 64),
-        _band(6144, 128, 128, 512, 64),
-        _band(inf, 64, 128, 512, 64),
+        _row(3, 16, 64, 512, 16),
+        _row(1023, 16, 128, 512, 32, **_STREAM),
+        _row(2047, 32, 128, 512, 32),
+        _row(3072, 64, 128, 512, 64),
+        _row(6144, 128, 128, 512, 64),
+        _row(inf, 64, 128, 512, 64),
     ),
     (8, 6144, 6144): (
-        _band(256, 32, 128, 256, 32, **_STREAM, **_DRAIN),
-        _band(512, 64, 128, 512, 32, **_SPLIT),
-        _band(2048, 64, 128, 256, 32, **_DRAIN_2),
-        _band(inf, 128, 256, 256, 64, **_DRAIN),
+        _row(256, 32, 128, 256, 32, **_STREAM, **_DRAIN),
+        _row(512, 64, 128, 512, 32, **_SPLIT),
+        _row(2048, 64, 128, 256, 32, **_DRAIN_2),
+        _row(inf, 128, 256, 256, 64, **_DRAIN),
     ),
     (8, 6144, 3072): (
-        _band(256, 32, 128, 256, 32, **_STREAM, pipeline_depth=3),
-        _band(512, 64, 128, 512, 32, **_STREAM),
-        _band(2048, 64, 64, 256, 16),
-        _band(inf, 128, 256, 256, 64, **_DRAIN),
+        _row(256, 32, 128, 256, 32, **_STREAM, pipeline_depth=3),
+        _row(512, 64, 128, 512, 32, **_STREAM),
+        _row(2048, 64, 64, 256, 16),
+        _row(inf, 128, 256, 256, 64, **_DRAIN),
     ),
     (6, 4096, 7168): (
-        _band(20, 16, 64, 512, 16),
-        _band(127, 16, 128, 512, 32),
-        _band(255, 32, 128, 512, 64),
-        _band(inf, 32, 64, 256, 64),
+        _row(20, 16, 64, 512, 16),
+        _row(127, 16, 128, 512, 32),
+        _row(255, 32, 128, 512, 64),
+        _row(inf, 32, 64, 256, 64),
     ),
     (6, 6144, 6144): _FP6_WIDE,
     (6, 6144, 3072): _FP6_WIDE,
 }
-"""Bands by element bits, N and K. `choose` fills in the format."""
+"""The rows for each (element bits, N, K), in ascending M. `choose` fills in the format."""
 
 _CAPPED_SHAPES = ((6144, 6144), (6144, 3072))
-_CAPPED = _band(inf, 16, 64, 512, 16, **_STREAM, pipeline_depth=3)
+_CAPPED = _row(inf, 16, 64, 512, 16, **_STREAM, pipeline_depth=3)
 
 
-def _fallback(bits: int, N: int, K: int) -> Band:
+def _fallback(bits: int, N: int, K: int) -> DispatchRow:
     """MAX's default of 64/128/512/64 (256 deep in FP8), shrunk until it divides the shape."""
     bn = next((size for size in (128, 64) if N % size == 0), 32)
     bk = 512 if bits < 8 and K % 512 == 0 else 256
-    return _band(inf, 64, bn, bk, min(bn, 64))
+    return _row(inf, 64, bn, bk, min(bn, 64))
 
 
 def choose(
     matrix_format: CDNA4F8F6F4MatrixFormat, *, M: int, N: int, K: int, capped_grid: bool = False
 ) -> BlockScaledMatmulAMD_PreB:
-    """A configuration for the shape, or an error with the rule that no configuration can keep.
+    """Choose a configuration for the shape. If none can run it, raise `RefusedError`.
 
-    `capped_grid` is for a caller that limits the decode grid, which has a row of its own.
+    Set `capped_grid` if the caller limits the size of the decode grid. Two shapes then get a
+    different configuration.
     """
     bits = matrix_format.bits_per_element()
     if capped_grid and (N, K) in _CAPPED_SHAPES:
-        bands: tuple[Band, ...] = (_CAPPED,)
+        table_rows: tuple[DispatchRow, ...] = (_CAPPED,)
     else:
-        bands = DISPATCH_TABLE.get((bits, N, K)) or (_fallback(bits, N, K),)
-    kernel = next(band.kernel for band in bands if band.most_rows >= M)
+        table_rows = DISPATCH_TABLE.get((bits, N, K)) or (_fallback(bits, N, K),)
+    kernel = next(row.kernel for row in table_rows if row.most_rows >= M)
     kernel = replace(kernel, matrix_format=matrix_format)
     kernel.check(N=N, K=K)
     return kernel

@@ -97,7 +97,7 @@ class BlockScaledMatmulAMD_PreB(KernelParameters):
         return [problem for problem in found if problem.name in _CONSTRAINT_NAMES]
 
     def check(self, *, N: int, K: int, strict: bool = True) -> None:
-        """Raise `RefusedError` for any problem. `strict=False` lets hazards by."""
+        """Raise `RefusedError` for any problem. With `strict=False`, hazards are allowed."""
         found = [p for p in self.problems(N=N, K=K) if strict or p.level is not Level.HAZARD]
         if found:
             raise RefusedError(f"a block-scaled product with N = {N} and K = {K}", found)
@@ -138,11 +138,11 @@ class BlockScaledMatmulAMD_PreB(KernelParameters):
             m_tile_idx: Its place along M. A tile past the last row stores nothing.
             out_dtype: If given, `c` must have it.
             N: If given, `c` must have so many columns.
-            K_BYTES: If given, `a` must have so many.
+            K_BYTES: If given, `a` must have so many columns.
             strict: False runs a hazardous configuration, with its consequences.
             schedule: Operations to run in place of the configuration's own.
         """
-        operands, k = self._operands(c, a, b_pre, sfa, sfb, strict)
+        operands, k = self._checked_operands(c, a, b_pre, sfa, sfb, strict)
         for name, stated, found in (
             ("out_dtype", None if out_dtype is None else np.dtype(out_dtype), c.dtype),
             ("N", N, c.shape[1]),
@@ -170,13 +170,13 @@ class BlockScaledMatmulAMD_PreB(KernelParameters):
         strict: bool = True,
     ) -> None:
         """`run` for every tile of the grid."""
-        operands, k = self._operands(c, a, b_pre, sfa, sfb, strict)
+        operands, k = self._checked_operands(c, a, b_pre, sfa, sfb, strict)
         across, down = self.grid(M=len(c), N=c.shape[1])
         operations = self.schedule(K=k)
         for m_tile_idx, n_tile_idx in product(range(down), range(across)):
             self._run_tile(c, operands, operations, n_tile_idx, m_tile_idx)
 
-    def _operands(
+    def _checked_operands(
         self,
         c: NDArray[Any],
         a: ArrayLike,
@@ -232,6 +232,7 @@ class BlockScaledMatmulAMD_PreB(KernelParameters):
         if self.elementwise_lambda_fn is None:
             store_tile(c, values, first_row, first_column)
             return
+        # One call for each lane of each MFMA, with the four values that the lane holds.
         warps = range(0, values.shape[1], self.WN)
         blocks = product(warps, range(0, self.BM, self.MMA_M), range(0, self.WN, self.MMA_N))
         for (warp, top, left), quarter, lane_row in product(blocks, range(4), range(self.MMA_M)):

@@ -1,5 +1,8 @@
 """The order of loads, multiplies and barriers in one workgroup, as a list of operations.
 
+A *ring* is a set of buffers that tiles use in turn, and *landing registers* hold data on its way
+from memory to LDS.
+
 An operation names the ring slots that it touches, and the workgroup obeys without checking. So a
 schedule is right only if the right data is in each slot when it is read.
 """
@@ -98,7 +101,7 @@ def schedule(p: KernelParameters, tiles: int) -> list[Operation]:
     if not p.b_prefetch:
         return list(_serial(p, tiles))
     if 2 < p.pipeline_depth <= tiles:
-        return list(_deep(p, tiles))
+        return list(_deeply_pipelined(p, tiles))
     return list(_double_buffered(p, tiles))
 
 
@@ -171,14 +174,14 @@ def _double_buffered(p: KernelParameters, tiles: int) -> Operations:
         yield from _finish_scales(p, ahead)
         yield Barrier(full=p.pipeline_depth <= 2 and not p.cluster_drain_sched)
     last = _multiply(p, tiles - 1, (tiles - 1) % 2, 0)
-    # A drained last tile runs in priority groups of mfma_cluster K steps. Groups keep the order,
-    # so their size matters only when it is zero and they hold nothing.
+    # With cluster_drain_sched, the last tile's K steps run in groups of mfma_cluster. That does not
+    # reorder them, so it changes the result only if mfma_cluster is 0, when none of them runs.
     if not p.cluster_drain_sched or p.mfma_cluster > 0:
         yield from last
     yield Barrier(full=True)
 
 
-def _deep(p: KernelParameters, tiles: int) -> Operations:
+def _deeply_pipelined(p: KernelParameters, tiles: int) -> Operations:
     def load(tile: int) -> Operations:
         yield from _fetch_a(p, tile, tile % p.num_a_load_slots)
         yield from _load_b(p, tile, tile % p.num_b_slots)

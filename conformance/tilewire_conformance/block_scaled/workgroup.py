@@ -41,8 +41,8 @@ def lds_offset(row: Indices, byte: Indices, *, row_bytes: int) -> Indices:
     return row * row_bytes + (byte ^ 16 * (row % (row_bytes // 16)))
 
 
-def _read(buffer: Bytes, offsets: Indices, word: str) -> Array:
-    """A buffer load: the words at these byte offsets, and zero past the end."""
+def _buffer_load(buffer: Bytes, offsets: Indices, word: str) -> Array:
+    """The words at these byte offsets. As in the GPU's buffer loads, those past the end are 0."""
     words = buffer.view(word)
     index = np.asarray(offsets) // words.itemsize
     values: Array = words.take(index, mode="clip")
@@ -50,7 +50,7 @@ def _read(buffer: Bytes, offsets: Indices, word: str) -> Array:
     return values
 
 
-def _ring(slots: int, shape: tuple[int, ...], word: str) -> Array:
+def _poisoned_ring(slots: int, shape: tuple[int, ...], word: str) -> Array:
     """Slots that start as all ones, so that a read before the load spoils the result."""
     return np.full((slots, *shape), np.iinfo(word).max, word)
 
@@ -69,21 +69,26 @@ class Workgroup:
 
         # A slot that no tile reaches is never touched, so a very deep ring costs nothing.
         tiles = operands.row_bytes // p.BK_BYTES
-        self.a_landing = _ring(min(p.num_a_load_slots, tiles), self.a_source.shape, "<u8")
-        self.a_lds = _ring(p.num_a_slots, (p.BM * p.A_SMEM_ROW_BYTES // _WORD_BYTES,), "<u8")
-        self.b_registers = _ring(
+        self.a_landing = _poisoned_ring(min(p.num_a_load_slots, tiles), self.a_source.shape, "<u8")
+        self.a_lds = _poisoned_ring(
+            p.num_a_slots, (p.BM * p.A_SMEM_ROW_BYTES // _WORD_BYTES,), "<u8"
+        )
+        self.b_registers = _poisoned_ring(
             min(p.num_b_slots, tiles), (p.num_k_mmas, *self.b_voffset.shape), "<u8"
         )
         packs = len(self.sfa_source) + len(self.sfb_source)
-        self.scale_registers = _ring(
+        self.scale_registers = _poisoned_ring(
             min(p.num_scale_slots, tiles), (p.num_k_mmas // 2, packs, WARP_SIZE), "<u4"
         )
-        self.scale_landing, self.scale_strip = _ring(2, (p.scale_group, packs, WARP_SIZE), "<u4")
+        self.scale_landing, self.scale_strip = _poisoned_ring(
+            2, (p.scale_group, packs, WARP_SIZE), "<u4"
+        )
         self.accumulators: Float32 = np.zeros((p.BM, p.num_warps * p.WN), np.float32)
         self.lds_reads: set[int] = set()
         self.lds_writes: set[int] = set()
 
     def _map_operand_lanes(self) -> None:
+        """Work out where each lane's words of A and B lie, in memory and in LDS."""
         p, row_bytes, run = self.p, self.operands.row_bytes, run_bytes(self.element)
         # [lane, word]: what a lane holds of one K step. FP8 lanes hold two runs, 64 bytes apart.
         self.runs = p.MMA_K_BYTES // (4 * run)
@@ -110,7 +115,11 @@ class Workgroup:
         return np.asarray(b_offset(self.b_rows, byte, row_bytes=row_bytes, element=self.element))
 
     def _map_scale_lanes(self) -> None:
-        """A lane's scale word serves two row blocks and two K steps; a pack is 64 such words."""
+        """Work out where each lane's scales lie.
+
+        A lane's scale word has four bytes, for two blocks of 16 rows and two K steps. A pack is the
+        64 words of a warp.
+        """
         p = self.p
         blocks = 8 * self.operands.row_bytes // p.bits_per_element // mx.BLOCK_ELEMENTS
         warp_columns = [self.first_column + warp * p.WN for warp in range(p.num_warps)]
@@ -131,7 +140,7 @@ class Workgroup:
         self.sfa_source, self.sfb_source = np.split(offsets, [-(-p.BM // 32)])
 
     def _read_a(self, tile: int) -> Array:
-        return _read(self.operands.a, self.a_source + tile * self.p.BK_BYTES, "<u8")
+        return _buffer_load(self.operands.a, self.a_source + tile * self.p.BK_BYTES, "<u8")
 
     def _write_lds(self, slot: int, words: Array) -> None:
         self.a_lds[slot, self.a_place] = words
@@ -140,18 +149,18 @@ class Workgroup:
     def _read_b(self, tile: int, step: int) -> Array:
         start = tile * self.p.BK_BYTES + step * self.p.MMA_K_BYTES
         if self.p.b_addr_split:
-            return _read(self.operands.b_pre, self.b_voffset + 16 * start, "<u8")
-        return _read(self.operands.b_pre, self._b_address(self.lane_bytes + start), "<u8")
+            return _buffer_load(self.operands.b_pre, self.b_voffset + 16 * start, "<u8")
+        return _buffer_load(self.operands.b_pre, self._b_address(self.lane_bytes + start), "<u8")
 
     def _read_scales(self, first_tile: int, tiles: int) -> Array:
-        """[pair of K steps, pack, lane]"""
+        """Load the scale words of some tiles, as [pair of K steps, pack, lane]."""
         pairs = self.p.num_k_mmas // 2
         along = 4 * WARP_SIZE * (first_tile * pairs + np.arange(tiles * pairs))[:, None, None]
-        of_a = _read(self.operands.sfa, self.sfa_source + along, "<u4")
-        of_b = _read(self.operands.sfb, self.sfb_source + along, "<u4")
+        of_a = _buffer_load(self.operands.sfa, self.sfa_source + along, "<u4")
+        of_b = _buffer_load(self.operands.sfb, self.sfb_source + along, "<u4")
         return np.concatenate([of_a, of_b], axis=1)
 
-    def _values(self, fragments: Array, scales: Array) -> Float64:
+    def _decode_fragments(self, fragments: Array, scales: Array) -> Float64:
         """Decode the lanes' registers as the matrix core does, to rows of 128 scaled elements."""
         by_lane = fragments.reshape(len(fragments), 4, 16, self.runs, -1)
         packed = by_lane.transpose(0, 2, 3, 1, 4).reshape(16 * len(fragments), -1).view(np.uint8)
@@ -163,14 +172,16 @@ class Workgroup:
         """Run one K step. Each accumulator takes one MFMA, so the order of blocks is irrelevant."""
         words = self.scale_registers[scale_slot, step // 2, self.scale_pack]
         scales = (words >> 8 * (2 * (step % 2) + self.scale_byte)).astype(np.uint8)
-        a = self._values(self.a_lds[lds_slot, self.a_fragments[step]], scales[: self.p.num_m_mmas])
-        b = self._values(self.b_registers[b_slot, step], scales[self.p.num_m_mmas :])
+        a = self._decode_fragments(
+            self.a_lds[lds_slot, self.a_fragments[step]], scales[: self.p.num_m_mmas]
+        )
+        b = self._decode_fragments(self.b_registers[b_slot, step], scales[self.p.num_m_mmas :])
         self.accumulators = multiply_accumulate(self.accumulators, a, b)
         self.lds_reads.add(lds_slot)
 
     def _barrier(self) -> None:
-        # Warps drift apart between barriers. If one may write a slot while another reads it, no
-        # value can be promised, though warps in step as they are here would get away with it.
+        # On a GPU, warps drift apart between barriers, so reading and writing one LDS slot there is
+        # a race. This model's warps move in step and would hide it, so it spoils the result.
         if self.lds_reads & self.lds_writes:
             self.accumulators.fill(np.nan)
         self.lds_reads, self.lds_writes = set(), set()

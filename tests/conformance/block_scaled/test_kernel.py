@@ -55,7 +55,7 @@ def shuffled(data, matrix_format):
 
 
 @cache
-def drawn(matrix_format=Format.FLOAT4_E2M1, m=19, n=64, k=2048):
+def random_operands(matrix_format=Format.FLOAT4_E2M1, m=19, n=64, k=2048):
     """Scales vary widely from block to block, so that nearly every step rounds."""
     rng, data = np.random.default_rng(5), {}
     for name, rows in (("a", m), ("b", n)):
@@ -111,7 +111,7 @@ def test_the_lds_swizzle_equals_max(index, row_bytes):
 
 @every_format
 def test_every_schedule_gives_the_same_bits(matrix_format):
-    data = drawn(matrix_format)
+    data = random_operands(matrix_format)
     results = {
         launch(
             replace(kernel, matrix_format=matrix_format, dram_to_lds=flag, b_addr_split=flag), data
@@ -127,7 +127,7 @@ def test_every_schedule_gives_the_same_bits(matrix_format):
 
 @pytest.mark.parametrize("matrix_format", [Format(0), Format(2), Format(4)])
 def test_each_configuration_of_the_dispatch_table_runs(matrix_format):
-    data = drawn(matrix_format, 5, 256, 1024)
+    data = random_operands(matrix_format, 5, 256, 1024)
     right = launch(replace(SMALL, matrix_format=matrix_format), data).tobytes()
     tables = [
         bands for key, bands in DISPATCH_TABLE.items() if key[0] == matrix_format.bits_per_element()
@@ -136,7 +136,7 @@ def test_each_configuration_of_the_dispatch_table_runs(matrix_format):
         assert launch(replace(kernel, matrix_format=matrix_format), data).tobytes() == right
 
 
-def folded(slots, **fields):
+def with_ring_shortened(slots, **fields):
     """A ring with too few slots: the named fields of the named operations wrap early."""
 
     def edit(operations):
@@ -161,20 +161,26 @@ def strip_stored_at_once(operations):
 @pytest.mark.parametrize(
     ("kernel", "edit"),
     [
-        (PREFETCH, folded(1, LoadB="slot", Multiply="b_slot")),
-        (replace(PREFETCH, cluster_drain_sched=True), folded(1, LoadB="slot", Multiply="b_slot")),
-        (PREFETCH, folded(1, StoreA="lds_slot", Multiply="lds_slot")),
-        (replace(DEEP, dram_to_lds=True), folded(1, CopyA="lds_slot", Multiply="lds_slot")),
-        (DEEP, folded(2, LoadB="slot", Multiply="b_slot")),
-        (DEEP, folded(2, LoadScales="slot", Multiply="scale_slot")),
-        (DEEP, folded(1, FetchA="slot", StoreA="slot")),
+        (PREFETCH, with_ring_shortened(1, LoadB="slot", Multiply="b_slot")),
+        (
+            replace(PREFETCH, cluster_drain_sched=True),
+            with_ring_shortened(1, LoadB="slot", Multiply="b_slot"),
+        ),
+        (PREFETCH, with_ring_shortened(1, StoreA="lds_slot", Multiply="lds_slot")),
+        (
+            replace(DEEP, dram_to_lds=True),
+            with_ring_shortened(1, CopyA="lds_slot", Multiply="lds_slot"),
+        ),
+        (DEEP, with_ring_shortened(2, LoadB="slot", Multiply="b_slot")),
+        (DEEP, with_ring_shortened(2, LoadScales="slot", Multiply="scale_slot")),
+        (DEEP, with_ring_shortened(1, FetchA="slot", StoreA="slot")),
         (GROUPED, strip_stored_at_once),
         (GROUPED, without(op.StoreScaleGroup)),
         (SMALL, without(op.Barrier)),
     ],
 )
 def test_a_slot_reused_too_early_gives_a_wrong_answer(kernel, edit):
-    data, own = drawn(), kernel.schedule(K=2048)
+    data, own = random_operands(), kernel.schedule(K=2048)
     right, c = launch(SMALL, data), np.zeros((19, 64), np.float32)
     kernel.run(c, *buffers(data), 0, 0, schedule=own)
     np.testing.assert_array_equal(c, right)
