@@ -22,18 +22,22 @@ def first_difference(
 
     With a tolerance, tiles of a declared format are compared by value, and all else by byte.
     """
-    for window, home, is_compared in _windows(model, endpoint, runs):
+    for window, buffer, is_compared in _windows(model, endpoint, runs):
         ours = window.read_bytes(model.banks)
         theirs = np.where(is_compared, window.read_bytes(other), ours)
         if (differing := np.flatnonzero(ours != theirs)).size == 0:
             continue
-        if home and window.shape:
-            if found := _first_element(window, home, theirs, ours, tolerance):
+        if buffer and window.shape:
+            if found := _first_differing_element(window, buffer, theirs, ours, tolerance):
                 return found
             if tolerance is not None:
                 continue
         first = int(differing[0])
-        what = f"byte {window.address + first - home.address} of {home.name}" if home else "a byte"
+        what = (
+            f"byte {window.address + first - buffer.address} of {buffer.name}"
+            if buffer
+            else "a byte"
+        )
         values = f"the device has {theirs[first]:#04x}, and the model {ours[first]:#04x}"
         return window.address + first, f"{what}: {values}"
     return None
@@ -49,26 +53,28 @@ def _windows(
     pending = runs[::-1]
     while pending:
         start = pending[-1][0]
-        home = model.sanitizer.buffer_at(endpoint, start)
-        tiles = home.tile_format if home else None
-        unit = tiles.size_bytes if tiles else 1
-        start -= (start - home.address) % unit if home else 0
-        limit = min(start + _WINDOW_BYTES // unit * unit, home.end if home else pending[-1][1])
-        is_compared, end = np.zeros(limit - start + unit, bool), start
+        buffer = model.sanitizer.buffer_at(endpoint, start)
+        tile_format = buffer.tile_format if buffer else None
+        unit_bytes = tile_format.size_bytes if tile_format else 1
+        if buffer:
+            start -= (start - buffer.address) % unit_bytes  # back to the start of its tile
+        most_bytes = _WINDOW_BYTES // unit_bytes * unit_bytes
+        limit = min(start + most_bytes, buffer.end if buffer else pending[-1][1])
+        is_compared, end = np.zeros(limit - start + unit_bytes, bool), start
         while pending and pending[-1][0] < limit:
             low, high = pending.pop()
             end = min(high, limit)
             is_compared[low - start : end - start] = True
             if high > limit:
                 pending.append((limit, high))
-        count = -(-(end - start) // unit)
-        shape = (count, TILE_ROWS, TILE_ROWS) if tiles else None
-        window = Buffer("", *endpoint, start, count * unit, tiles, shape)
-        yield window, home, is_compared[: window.size_bytes]
+        count = -(-(end - start) // unit_bytes)
+        shape = (count, TILE_ROWS, TILE_ROWS) if tile_format else None
+        window = Buffer("", *endpoint, start, count * unit_bytes, tile_format, shape)
+        yield window, buffer, is_compared[: window.size_bytes]
 
 
-def _first_element(
-    window: Buffer, home: Buffer, theirs: Bytes, ours: Bytes, tolerance: float | None
+def _first_differing_element(
+    window: Buffer, buffer: Buffer, theirs: Bytes, ours: Bytes, tolerance: float | None
 ) -> tuple[int, str] | None:
     got, expected = window.unpack(theirs), window.unpack(ours)
     is_wrong = got.view(np.uint32) != expected.view(np.uint32)
@@ -76,18 +82,23 @@ def _first_element(
         is_wrong &= scaled_errors(got, expected, None) > tolerance
     if not is_wrong.any():
         return None
-    index = tile, row, column = tuple(map(int, np.unravel_index(is_wrong.argmax(), got.shape)))
-    tile += (window.address - home.address) // (window.size_bytes // len(got))
+    index = tuple(map(int, np.unravel_index(is_wrong.argmax(), got.shape)))
+    tile, row, column = index
+    tile_bytes = window.size_bytes // len(got)
+    tile += (window.address - buffer.address) // tile_bytes
     values = f"the device has {got[index]:.9g}, and the model {expected[index]:.9g}"
-    return window.address_of(index), f"{_element_name(home, tile, row, column)}: {values}"
+    return window.address_of(index), f"{_element_name(buffer, tile, row, column)}: {values}"
 
 
-def _element_name(home: Buffer, tile: int, row: int, column: int) -> str:
-    if not home.shape:
-        return f"{home.name}[tile {tile}, row {row}, column {column}]"
-    down, across = home.tile_grid[-2:]
+def _element_name(buffer: Buffer, tile: int, row: int, column: int) -> str:
+    if not buffer.shape:
+        return f"{buffer.name}[tile {tile}, row {row}, column {column}]"
+    down, across = buffer.tile_grid[-2:]
     matrix, tile = divmod(tile, down * across)
-    tile_row, tile_column = divmod(tile, down)[::-1] if home.column_major else divmod(tile, across)
-    which = f"matrix {matrix}, " if len(home.shape) > 2 else ""
+    if buffer.column_major:
+        tile_column, tile_row = divmod(tile, down)
+    else:
+        tile_row, tile_column = divmod(tile, across)
+    which = f"matrix {matrix}, " if len(buffer.shape) > 2 else ""
     row, column = TILE_ROWS * tile_row + row, TILE_ROWS * tile_column + column
-    return f"{home.name}[{which}row {row}, column {column}]"
+    return f"{buffer.name}[{which}row {row}, column {column}]"

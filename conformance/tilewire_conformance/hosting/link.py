@@ -1,4 +1,4 @@
-"""Starts another program and talks to it over a socket, with deadlines, leaving no process."""
+"""Starts another program, talks to it over a socket with deadlines, and kills it afterwards."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from pathlib import Path
 from tilewire.errors import CannotCheckError
 from tilewire_conformance.hosting.wire import SOCKET_VARIABLE
 
-_LOOK_EVERY_SECONDS = 0.05
+_DEADLINE_CHECK_SECONDS = 0.05
 _REAPER = Path(__file__).with_name("reaper.py")
 
 
@@ -31,7 +31,7 @@ class PeerSocket:
     def __init__(self, connection: socket.socket, process: "subprocess.Popen[bytes] | None" = None):
         self._socket, self._process = connection, process
         self.deadline = inf
-        connection.settimeout(_LOOK_EVERY_SECONDS)
+        connection.settimeout(_DEADLINE_CHECK_SECONDS)
 
     def allow(self, seconds: float) -> None:
         """Set the deadline to this many seconds from now."""
@@ -86,16 +86,20 @@ class PeerSocket:
 
 @contextmanager
 def started(command: Sequence[str], *, stdout: int | None = None) -> Iterator[PeerSocket]:
-    """Run a command that inherits one end of a socket pair. On exit, kill all its processes."""
-    (ours, theirs), (lifeline, reapers_end) = socket.socketpair(), socket.socketpair()
+    """Run a command that inherits one end of a socket pair. On exit, kill all its processes.
+
+    It runs under reaper.py, which does the killing when the second pair, the lifeline, closes.
+    """
+    ours, theirs = socket.socketpair()
+    lifeline, reapers_end = socket.socketpair()
     with ours, lifeline:
         with theirs, reapers_end:
-            numbers = reapers_end.fileno(), theirs.fileno()
+            passed_fds = reapers_end.fileno(), theirs.fileno()
             process = subprocess.Popen(
-                [sys.executable, "-IS", _REAPER, *map(str, numbers), *command],
+                [sys.executable, "-IS", _REAPER, *map(str, passed_fds), *command],
                 stdout=stdout,
                 env={**os.environ, SOCKET_VARIABLE: str(theirs.fileno())},
-                pass_fds=numbers,
+                pass_fds=passed_fds,
                 start_new_session=True,
             )
         try:

@@ -30,7 +30,7 @@ from tilewire_conformance.hosting.remote import RemoteDevice
 DEVICE_DIFFERS = "device-differs"
 _HEAD = control_address(ControlWord.HEAD)
 _CONTROL_READ_BYTES = 64
-_EAGER_POLLS = 100
+_POLLS_BEFORE_SLEEPING = 100
 _POLL_SECONDS = 0.001
 _STDERR = 2
 
@@ -40,16 +40,18 @@ class Mirror:
 
     def __init__(self, model: Device, remote: RemoteDevice, tolerance: float | None):
         self._model, self._remote, self._tolerance = model, remote, tolerance
-        self._heads: dict[Endpoint, int] = {}
+        self._remote_heads: dict[Endpoint, int] = {}
         """How many descriptors each running core of the other device has been given."""
         self._difference: Finding | None = None
         self._model_failed = False
-        self._compared = 0
+        self._equal_count = 0
         self._last_done: dict[Endpoint, Trace] = {}
         self._uncompared: list[Trace] = []
+        """Completed descriptors whose comparison waits until the free-running cores are idle."""
         self._free_running: set[Endpoint] = set()
         """The cores that send descriptors to others, and those that they send to."""
         self._host_heads: dict[Endpoint, int] = {}
+        """The head that the host itself last wrote to each core of the model."""
 
     def follow(self, step: Step) -> None:
         """Do on the other device what has just happened on the model."""
@@ -74,20 +76,21 @@ class Mirror:
         if not self._difference and not self._model_failed:
             self._difference = self._compare_all_memory()
         how = "bytes" if self._tolerance is None else f"values within {self._tolerance:g}"
-        status, summary = Status.HOLDS, f"{self._compared} descriptors left the model's {how}"
+        status, summary = Status.HOLDS, f"{self._equal_count} descriptors left the model's {how}"
         if self._difference:
-            status, summary = Status.FAILS, f"it differs after {self._compared} equal descriptors"
-        elif self._model_failed or self._uncompared or not self._compared:
             status, summary = (
-                Status.UNCHECKED,
-                f"the model stopped after {self._compared} descriptors",
+                Status.FAILS,
+                f"it differs after {self._equal_count} equal descriptors",
             )
+        elif self._model_failed or self._uncompared or not self._equal_count:
+            status = Status.UNCHECKED
+            summary = f"the model stopped after {self._equal_count} descriptors"
         found = (self._difference,) if self._difference else ()
         return Claim("device", "the outside device", status, Evidence.RECORDED, summary, found)
 
     def _write(self, endpoint: Endpoint, address: int, data: Bytes) -> None:
         """Pass on a write of the host's, leaving out a running core's head word."""
-        if endpoint in self._heads and address < _HEAD + 4 and address + data.size > _HEAD:
+        if endpoint in self._remote_heads and address < _HEAD + 4 and address + data.size > _HEAD:
             self._host_heads[endpoint] = self._model.peek_word(endpoint, _HEAD)
             before, after = max(_HEAD - address, 0), _HEAD + 4 - address
             self._remote.write(endpoint, address, data[:before])
@@ -96,39 +99,41 @@ class Mirror:
             self._remote.write(endpoint, address, data)
 
     def _set_head(self, core: Endpoint, head: int) -> None:
-        self._heads[core] = head
+        self._remote_heads[core] = head
         self._remote.write(core, _HEAD, np.array([head], "<u4").view(np.uint8))
 
-    def _release(self, trace: Trace) -> None:
+    def _publish(self, trace: Trace) -> None:
         """Move the head past a descriptor, unless it is another core that publishes it."""
         count = (trace.index + 1) % 2**32
-        given, published = self._heads[trace.core], self._host_heads[trace.core]
+        given, published = self._remote_heads[trace.core], self._host_heads[trace.core]
         if has_reached(published, count) and not has_reached(given, count):
             self._set_head(trace.core, count)
 
     def _advance(self, endpoint: Endpoint) -> None:
         """Follow one step of a core: let the other device run that descriptor, and compare."""
-        if endpoint not in self._heads:
+        if endpoint not in self._remote_heads:
             return
         last = next((t for t in reversed(self._model.traces) if t.core == endpoint), None)
         if last and (fed := self._cores_fed_by(last)):
             self._free_running.update([endpoint, *fed])
-            self._release(last)
+            self._publish(last)
         if last and last.outcome == "completed" and last is not self._last_done.get(endpoint):
             self._last_done[endpoint] = last
-            self._release(last)
+            self._publish(last)
             self._difference = self._await(last)
             self._uncompared.append(last)
         if not any(self._model.cores[core].is_busy for core in self._free_running):
             for trace in self._uncompared:
-                self._difference = self._difference or self._compare(trace)
-                self._compared += not self._difference
+                self._difference = self._difference or self._compare_writes(trace)
+                if not self._difference:
+                    self._equal_count += 1
             self._free_running, self._uncompared = set(), []
         if self._model.cores[endpoint].exited and not self._difference:
             self._follow_exit(endpoint, last)
 
     def _follow_exit(self, endpoint: Endpoint, last: Trace | None) -> None:
-        del self._heads[endpoint]
+        """If the model's kernel has exited cleanly, check that the other device's does too."""
+        del self._remote_heads[endpoint]
         error = self._model.peek_word(endpoint, control_address(ControlWord.ERROR))
         self._model_failed = bool(error or (last and last.outcome != "completed"))
         if not self._model_failed and self._poll(endpoint, lambda _: False).state != State.EXIT:
@@ -140,7 +145,9 @@ class Mirror:
         return [
             endpoint
             for _, is_write, endpoint, runs in trace.accesses
-            if is_write and endpoint in self._heads and first_shared(runs, [(_HEAD, _HEAD + 4)])
+            if is_write
+            and endpoint in self._remote_heads
+            and first_shared(runs, [(_HEAD, _HEAD + 4)])
         ]
 
     def _await(self, trace: Trace) -> Finding | None:
@@ -169,15 +176,16 @@ class Mirror:
             return Finding(DEVICE_DIFFERS, cause, *place, "token")
         return None
 
-    def _compare(self, trace: Trace) -> Finding | None:
+    def _compare_writes(self, trace: Trace) -> Finding | None:
+        """Compare the memory that a descriptor wrote on the model."""
         place = trace.core, trace.index
         for operand, is_write, endpoint, runs in trace.accesses:
-            if is_write and (
-                found := first_difference(
-                    self._model, self._remote, endpoint, runs, self._tolerance
-                )
-            ):
-                return Finding(DEVICE_DIFFERS, found[1], *place, operand, endpoint, found[0])
+            if not is_write:
+                continue
+            found = first_difference(self._model, self._remote, endpoint, runs, self._tolerance)
+            if found:
+                address, message = found
+                return Finding(DEVICE_DIFFERS, message, *place, operand, endpoint, address)
         return None
 
     def _poll(self, core: Endpoint, is_done: Callable[[Control], bool]) -> Control:
@@ -188,7 +196,8 @@ class Mirror:
             if is_done(control) or control.state == State.EXIT or time.monotonic() > deadline:
                 # A card may change the block during a read, so take it once more as it has settled.
                 return self._control(core)
-            if (polls := polls + 1) > _EAGER_POLLS:
+            polls += 1
+            if polls > _POLLS_BEFORE_SLEEPING:
                 time.sleep(_POLL_SECONDS)
 
     def _control(self, core: Endpoint) -> Control:
@@ -207,8 +216,9 @@ class Mirror:
                 self._model, self._remote, endpoint, rest.runs(), self._tolerance
             )
             if found:
-                cause = f"at the end, though each descriptor's own output was equal, {found[1]}"
-                return Finding(DEVICE_DIFFERS, cause, endpoint=endpoint, address=found[0])
+                address, message = found
+                cause = f"at the end, though each descriptor's own output was equal, {message}"
+                return Finding(DEVICE_DIFFERS, cause, endpoint=endpoint, address=address)
         return None
 
 

@@ -1,4 +1,4 @@
-"""The parent process of a user's program. It ends as the program ends, and leaves no process.
+"""Runs a user's program, kills any processes that it leaves behind, and exits with its status.
 
 It is run as a script, `reaper.py LIFELINE_FD SOCKET_FD COMMAND...`, with the standard library only.
 It writes one byte to the lifeline: 0 once the program runs, or else the error number. When the

@@ -32,9 +32,8 @@ class RemoteDevice:
     def write(self, endpoint: Endpoint, address: int, data: Bytes) -> None:
         """Write some bytes, in as many requests as their size needs."""
         for done in range(0, data.size, MOST_DATA_BYTES):
-            self._send(
-                RequestVerb.WRITE, endpoint, address + done, data[done:][:MOST_DATA_BYTES].data
-            )
+            part = data[done : done + MOST_DATA_BYTES]
+            self._send(RequestVerb.WRITE, endpoint, address + done, part.data)
 
     def launch(self, start: Start) -> None:
         """Start a program."""

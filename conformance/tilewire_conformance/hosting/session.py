@@ -48,7 +48,7 @@ def run_host(
     poll_timeout_seconds: float = POLL_TIMEOUT_SECONDS,
     stdout: int | None = None,
 ) -> HostRun:
-    """Run a program that speaks the host protocol, and then the work that it left published.
+    """Run a program that speaks the host protocol, and then finish any work that it had queued.
 
     Args:
         command: The program and its arguments.
@@ -59,13 +59,14 @@ def run_host(
         models: Where families, kernels and judges are found.
         budget: What the device may spend.
         timeout_seconds: How long the program may go on while no descriptor runs.
-        poll_timeout_seconds: How long it may poll a device on which no core can go on.
+        poll_timeout_seconds: How long it may poll a device on which no core can make progress.
         stdout: The file descriptor for the program's output. By default it shares ours.
     """
     if isinstance(command, str) or not command:
         raise InputError(f"expected a program and its arguments as a list, got {command!r}")
     models = models or Models()
-    # Another thread of the host's may yet end an idle poll, so time decides, and not a count.
+    # While one of the host's threads polls an idle device, another may be about to send work. So a
+    # deadlock is decided by `poll_timeout_seconds`, and not by the model's count of polls.
     budget = (budget or Budget())._replace(idle_polls=sys.maxsize)
     device = open_device(
         precision=precision, budget=budget, models=models, oracles=oracles, seed=seed
@@ -147,6 +148,7 @@ def record_run(device: Device) -> Image:
     reads_since_a_change: set[Read] = set()
 
     def keep(step: Step) -> None:
+        # A polling loop is recorded once: a repeated read is dropped until something else happens.
         if not isinstance(step, Read):
             reads_since_a_change.clear()
         elif step in reads_since_a_change:

@@ -15,7 +15,7 @@ REQUEST_MAGIC, REPLY_MAGIC = b"TWH1", b"TWD1"
 REQUEST = struct.Struct("<IIIQI")
 """After the magic: the verb, x, y, the address and the size."""
 REPLY = struct.Struct("<II")
-"""After the magic: 0 or 1 for an error, and the size."""
+"""After the magic: the status (0 for success, 1 for an error) and the payload's size."""
 MOST_DATA_BYTES = 1 << 26
 MOST_TEXT_BYTES = 4096
 _LAUNCH_WORDS = struct.Struct("<10I")
@@ -71,7 +71,7 @@ def pack_launch(start: Start) -> bytes:
     program, words = start.program, [start.program.kind]
     for family, build in program.builds.items():
         fields = build._asdict().items() if build else ()
-        settings = [f"{name}={_spelt(value)}" for name, value in fields if value is not None]
+        settings = [f"{name}={_setting_text(value)}" for name, value in fields if value is not None]
         words.append(f"{family.name}:{','.join(settings)}")
     words += [f"fidelity={int(program.fidelity)}", f"dst_format={program.dst_format}"]
     return _LAUNCH_WORDS.pack(*start.arguments) + " ".join(words).encode()
@@ -79,7 +79,7 @@ def pack_launch(start: Start) -> bytes:
 
 def unpack_launch(core: Endpoint, payload: bytes, catalog: Catalog) -> Start:
     """Parse a launch: ten words, then a program such as `memory embedding:bf16 kv-append:bf16`."""
-    text = _text(payload[_LAUNCH_WORDS.size :])
+    text = _decode_text(payload[_LAUNCH_WORDS.size :])
     kinds, builds, settings = [], {}, {"fidelity": "4", "dst_format": "fp32"}
     for word in text.split():
         name, colon, build = word.partition(":")
@@ -90,7 +90,8 @@ def unpack_launch(core: Endpoint, payload: bytes, catalog: Catalog) -> Start:
             settings[setting] = value
         else:
             kinds.append(word)
-    kinds = kinds or [family.base_name for family in builds][:1]
+    if builds and not kinds:  # the program takes its first family's name
+        kinds = [next(iter(builds)).base_name]
     if len(kinds) != 1 or "=" in kinds[0] or settings["fidelity"] not in ("1", "2", "3", "4"):
         raise InputError(
             "expected ten words and then a program as [KIND] [FAMILY:BUILD]... [fidelity=1..4] "
@@ -111,7 +112,7 @@ def pack_declaration(buffer: Buffer) -> bytes:
 
 def unpack_declaration(request: HostRequest, payload: bytes) -> Buffer:
     """Parse a declaration, such as `4096 fp32 state`, into its buffer."""
-    words = _text(payload).split(" ", 2)
+    words = _decode_text(payload).split(" ", 2)
     if len(words) != 3 or not (words[0].isdecimal() and int(words[0]) and words[2]):
         raise InputError(f"expected a size above 0, a format and a name, got {payload!r:.100}")
     size, tile_format, name = words
@@ -119,9 +120,9 @@ def unpack_declaration(request: HostRequest, payload: bytes) -> Buffer:
     return Buffer(name, *request.endpoint, request.address, int(size), tiles)
 
 
-def _text(payload: bytes) -> str:
+def _decode_text(payload: bytes) -> str:
     return payload.decode(errors="backslashreplace")
 
 
-def _spelt(value: Any) -> str:
+def _setting_text(value: Any) -> str:
     return value.name.lower() if isinstance(value, Enum) else str(value).lower()

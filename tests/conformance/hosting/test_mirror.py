@@ -1,6 +1,7 @@
 """`replay --device`: an image on another device, which here is our own, whole or damaged."""
 
 import json
+import re
 import shlex
 import socket
 import sys
@@ -28,7 +29,12 @@ def compared(image, *, models=MODELS, tolerance=None, **settings):
     """Run an image on the model and on a second device, which a thread serves."""
     ours, theirs = socket.socketpair()
     server = Server(PeerSocket(theirs), open_device(models=models, **settings), models.catalog)
-    thread = Thread(target=lambda: all(iter(server.answer, False)))
+
+    def serve():
+        while server.answer():
+            pass
+
+    thread = Thread(target=serve)
     with theirs:
         thread.start()
         with ours:
@@ -45,7 +51,11 @@ def damaged(family, damage):
     """Models in which `damage(job)` follows each descriptor of a family."""
     models = Models()
     kernel = models.kernel(family)
-    run = lambda job: (kernel.run(job), damage(job))  # noqa: E731
+
+    def run(job):
+        kernel.run(job)
+        damage(job)
+
     models.own[family] = replace(models[family], kernel=kernel._replace(run=run))
     return models
 
@@ -93,8 +103,11 @@ def test_the_first_descriptor_and_element_are_named():
 
 def test_a_tolerance_admits_another_precision_only_so_far():
     image = delta()
-    statuses = [compared(image, seed=0, precision="tf32", tolerance=t).status for t in (1e-6, 0.05)]
-    assert statuses == ["fails", "holds"]
+    tight, loose = (compared(image, seed=0, precision="tf32", tolerance=t) for t in (1e-6, 0.05))
+    assert (tight.status, loose.status) == ("fails", "holds")
+    (found,) = tight.findings
+    assert found.descriptor == 0
+    assert re.match(r"(y|state)\[matrix .*\]: the device has", found.message)
 
 
 def test_a_stray_write_is_found_at_the_end():

@@ -64,7 +64,7 @@ def test_any_language_can_be_the_host(host):
         ("launch(b'simple fidelity=9')", "fidelity=1..4"),
         ("ask(3, 0, b'short')", "expected ten words"),
         ("launch(); launch()", "is still running"),
-        ("ask(4, 0, b'12 fp33 name')", "fp32"),
+        ("ask(4, 0, b'12 fp33 name')", "unknown tile format 'fp33'"),
         ("ask(4, 0, b'\\xff\\xfe')", "expected a size above 0"),
         ("ask(4, 0, b'9' * 30 + b' bytes huge')", "past any bank's end"),
         ("launch(); sys.exit(not poll(1, 20))", "deadlock: the host polls bytes that can never"),
@@ -141,7 +141,7 @@ def test_the_program_ends_when_tilewire_is_killed(pipe):
         ((), "give one of"),
         (("--", "./no-such-program"), "cannot run ./no-such-program"),
         (("--timeout", "nan", "--", "true"), "finite number above 0"),
-        (("--save-image", "prog", "--", "./prog"), "prog"),
+        (("--save-image", "prog", "--", "./prog"), "prog: is given twice"),
         (("--serve",), "TILEWIRE_FD names no socket"),
     ],
 )
