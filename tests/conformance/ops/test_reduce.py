@@ -9,7 +9,7 @@ from tests.conformance.ops.bench import from_halfwords, noise, r, rules, run, up
 from tilewire.families.reduce import FAMILY as REDUCE
 from tilewire.staging import BANKS, Image, reduce
 from tilewire_conformance.device import NotModelledError
-from tilewire_conformance.models import edit_uploads
+from tilewire_conformance.models import edit_uploads, run_op
 from tilewire_conformance.ops.reduce import oracle
 
 
@@ -128,3 +128,13 @@ def test_layer_norm_rounds_after_each_step():
 def test_other_modes_are_refused_by_name(fields, name):
     with pytest.raises(NotModelledError, match=f"{name} is not modelled"):
         run(normalising()[0], REDUCE, **fields)
+
+
+def test_softmax_may_be_many_times_off_where_its_arguments_are_huge():
+    # Tf32 cuts 20015 to 20000 and leaves 20048, so the small share is e**15 times too small.
+    # It cuts 20063 to 20048 too, so in the second row that share is e**15 times too large.
+    x = np.array([[20015.0, 20048.0], [20000.0, 20063.0]])
+    options = {"function": "softmax", "program": "fp32"}
+    result = run_op("reduce", {"x": x}, options=options, precision="tensix")
+    assert result.outputs["y"][1, 0] == pytest.approx(e**-48, rel=0.01, abs=0)
+    assert result.holds

@@ -16,6 +16,8 @@ from tilewire.families.opcodes import Opcode
 from tilewire.layout import Level
 from tilewire.staging import puller
 from tilewire.tiles import TileFormat
+from tilewire_conformance.device.job import Job
+from tilewire_conformance.device.port import Port
 from tilewire_conformance.models import Models, run_op
 from tilewire_conformance.models.scenario import Expected, Scenario
 from tilewire_conformance.ops.rows import write_rows
@@ -157,6 +159,37 @@ def test_a_kernel_may_not_clear_the_rows_beside_its_own(executions, monkeypatch)
     monkeypatch.setattr("tilewire_conformance.ops.attention.kernel.write_rows", whole_tiles)
     case = next(case for case in executions if case.id.endswith("attention/tiny-decode"))
     assert run_case(PythonTestee(CATALOG), case).message.startswith("beside y at 0x")
+
+
+@pytest.mark.parametrize(
+    ("operand", "is_past_the_end", "named"),
+    [("input", False, "unwritten x at 0x"), ("output", True, "beside y at 0x")],
+)
+def test_a_kernel_may_not_write_its_input_or_past_its_output(
+    executions, monkeypatch, operand, is_past_the_end, named
+):
+    def also_elsewhere(job, name):
+        port = operand_of(job, name)
+        if name == "output":
+            region = job.regions[operand]
+            offset = region.size_bytes if is_past_the_end else 0
+            operand_of(job, operand).write(np.zeros(64, np.uint8), offset=offset)
+        return port
+
+    operand_of = Job.operand
+    monkeypatch.setattr(Job, "operand", also_elsewhere)
+    case = next(case for case in executions if case.id.endswith("rope/tiny"))
+    assert run_case(PythonTestee(CATALOG), case).message.startswith(named)
+
+
+def test_a_kernel_may_not_keep_an_operand_for_the_next_descriptor(executions, monkeypatch):
+    def cached(port, tiles, tile_format):
+        return kept.setdefault(port.address, load(port, tiles, tile_format))
+
+    load, kept = Port.load, {}
+    monkeypatch.setattr(Port, "load", cached)
+    case = next(case for case in executions if "rope/tiny-six-tiles" in case.id)
+    assert run_case(PythonTestee(CATALOG), case).message.startswith("y at 0x")
 
 
 @pytest.mark.parametrize("factors", [{"fp16": 0.5}, {"fp32": 2}, {"fp32": "0"}, [0.5]])

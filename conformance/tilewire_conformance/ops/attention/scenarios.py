@@ -13,19 +13,22 @@ from tilewire.staging.operands import pointing
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.models.scenario import Expected, Scenario
 
+_PARTS = 9
+
 
 def _merge(image: Image) -> list[Expected]:
     """Head 0 has equal maxima. Head 1's differ by 11/16, and e**(-11/16) is stored as 129/256."""
-    partials = np.zeros((2, 2, 3 * TILE_ROWS))  # [part, head, values then maximum then total]
-    partials[:, 0, ::TILE_ROWS] = (8, 5, 1), (4, 5, 3)
-    partials[:, 1, ::TILE_ROWS] = (256, -2.6875, 2), (-1, -2, 127 / 128)
+    partials = np.zeros((_PARTS, 2, 3 * TILE_ROWS))  # [part, head, values then maximum then total]
+    partials[..., TILE_ROWS] = -256  # all but the first part and the last have no weight
+    partials[[0, -1], 0, ::TILE_ROWS] = (8, 5, 1), (4, 5, 3)
+    partials[[0, -1], 1, ::TILE_ROWS] = (256, -2.6875, 2), (-1, -2, 127 / 128)
     sums = image.upload("partials", partials, "bf16")
     y = image.allocate("y", (2, 1, TILE_ROWS), "bf16", at=BANKS[6], zero=True)
     shape: dict[str, Any] = {"q_rows": 2, "dim_tiles": 1, "block_tiles": 1}
     build = attention.Build(TileFormat.BF16, TileFormat.BF16, split=True)._replace(**shape)
     core = image.load(Program("attention", {attention.FAMILY: build}))
     places = pointing("q", sums) | pointing("output", y)
-    block = attention.block(merge=1, kv_positions=2, capacity_tiles=2, **shape, **places)
+    block = attention.block(merge=1, kv_positions=_PARTS, capacity_tiles=2, **shape, **places)
     image.enqueue(core, attention.FAMILY, block)
     image.wait()
     means = [(8 + 4) / (1 + 3), (129 - 1) / (129 / 128 + 127 / 128)]

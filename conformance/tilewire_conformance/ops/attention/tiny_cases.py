@@ -75,15 +75,15 @@ def _a_loud_future(_rng: np.random.Generator) -> Arrays:
 
 
 def _real_proportions(rng: np.random.Generator) -> Arrays:
-    """Twenty query rows of eight tiles, over three blocks of four tiles. Most keys are zero.
+    """Twenty query rows of eight tiles, over more than 256 tiles of keys, mostly zeros.
 
     Each head finds its own pair of keys, in other tiles than the next head does, and after a key
     that scores half as much. The last head's values are hundreds of times smaller than the others'.
     """
-    pairs = [(1, 2), (70, 100), (130, 250), (230, 290)]
-    q, (k, v) = np.zeros((5, len(pairs), 256)), np.zeros((2, 300, 1, 256))
+    pairs = [(1, 2), (70, 100), (130, 250), (230, 8290), (8200, 8230)]
+    q, (k, v) = np.zeros((4, len(pairs), 256)), np.zeros((2, 8300, 1, 256))
     for head, pair in enumerate(pairs):
-        feature = 64 * head + 40
+        feature = 50 * head + 40
         q[:, head, feature], k[0, 0, feature], k[pair, 0, feature] = 64, 32, 64
         v[np.ix_(pair, [0], _SPREAD_FEATURES)] = rng.integers(1, 9, (2, 1, len(_SPREAD_FEATURES)))
     v[pairs[-1], :] /= 512
@@ -112,7 +112,7 @@ def tiny_cases(op: Op) -> list[Case]:
         oracle=lambda given, _: {"y": given["v"]}, tolerance=parts.exactly
     )
     second_run = after_a_run_on_zeros(replace(op, tolerance=_one_division), "q", "k", "v")
-    corners = checking_only(exact, y=([0, 4], range(4), _SPREAD_FEATURES))
+    corners = checking_only(exact, y=([0, 3], range(5), _SPREAD_FEATURES))
     return [
         case("decode", (1, 70, 4), sums, row=17, **small),
         case("decode-whole-tiles", (1, 64, 4), second_run, **small),
@@ -130,5 +130,5 @@ def tiny_cases(op: Op) -> list[Case]:
         case("wide-prefill", normal_inputs(5, 5, 1, 1, 64), program="k8v8", block_tiles=1),
         case("loud-future", _a_loud_future, own_values, **small),
         case("sink", _sink, **small),
-        case("real-proportions", _real_proportions, corners, program="k4v4", block_tiles=4),
+        case("real-proportions", _real_proportions, corners, program="k8v8", block_tiles=4),
     ]

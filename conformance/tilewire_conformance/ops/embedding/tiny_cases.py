@@ -6,6 +6,7 @@ from tilewire.families import embedding
 from tilewire.staging import Image
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged
+from tilewire_conformance.ops.excerpts import checking_only
 
 
 def _inputs(vocabulary: int, width: int, tokens: int) -> parts.Make:
@@ -39,4 +40,5 @@ def tiny_cases(op: Op) -> list[Case]:
         case("zero-fill", (5, 32, 2), first_row=3, zero_fill=True),
         case("fp32", (5, 64, 3), program="fp32"),
         case("consecutive-rows", (8, 32, 3), _not_gathered(op)),
+        case("whole-band", (9, 32, 32), checking_only(op, y=(range(14, 32), [1]))),
     ]

@@ -1,4 +1,4 @@
-"""Vectors of the gate op whose every bit is fixed: special values, and its fault-injection flag."""
+"""Vectors of the gate op whose every bit is fixed: special values, strides and the fault flag."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,8 @@ from tilewire.families import gdn_gate
 from tilewire.formats import tilize
 from tilewire.staging import BANKS, Buffer, Image
 from tilewire.staging import gdn_gate as stager
+from tilewire.staging.gates import compact_size_bytes
+from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.scenario import Expected, Scenario
 from tilewire_conformance.ops.gdn_gate import WRONG_GATE
@@ -43,7 +45,35 @@ def _beta_as_decay(image: Image) -> list[Expected]:
     return [Expected(row, np.array([0.5, 1, 0.5, 1], "<f4"))]
 
 
+def _one_head(
+    image: Image, positions: int, *, open_at: int
+) -> tuple[Buffer, Buffer, stager.Constants]:
+    """Projections and constants for which every decay is 1, and beta is 1/2 but for a single 1."""
+    alpha, beta = np.zeros((2, positions, 1))
+    beta[open_at] = 200
+    constants = stager.upload_constants(image, np.zeros(1), np.zeros(1), at=BANKS[2])
+    return image.upload("alpha", alpha, "bf16"), image.upload("beta", beta, "bf16"), constants
+
+
+def _every_other_band(image: Image) -> list[Expected]:
+    """The bands of the projections lie twice their size apart, so row 64 is position 32."""
+    gates = stager.stage_compact(image, *_one_head(image, 65, open_at=64), scale=1)
+    two_bands = {"rows": 33, "band_count": 2}
+    parts.with_fields(gdn_gate.FAMILY, **two_bands, band_stride=lambda b: 2 * b.band_stride)(image)
+    first_beta = 2 * gates.stride + compact_size_bytes(0) + 4 * TILE_ROWS
+    return [Expected(gates.buffer.part(first_beta, 4), np.ones(1, "<f4"))]
+
+
+def _every_other_row(image: Image) -> list[Expected]:
+    """The rows of FLAT lie twice their size apart."""
+    gates = stager.stage_flat(image, *_one_head(image, 3, open_at=1))
+    parts.with_fields(gdn_gate.FAMILY, rows=2, row_stride=2 * gates.stride)(image)
+    return [Expected(gates.buffer.part(2 * gates.stride, 8), np.ones(2, "<f4"))]
+
+
 SCENARIOS = (
+    Scenario("every-other-band", _every_other_band),
+    Scenario("every-other-row", _every_other_row),
     Scenario("special-values-recorded-from-c", _special_values, [WRONG_GATE]),
     Scenario("red-beta-as-decay", _beta_as_decay, ["no-deliberate-fault"]),
 )

@@ -46,6 +46,17 @@ def _first_row_wraps(op: Op) -> Options:
     )
 
 
+def _left_faces(make: parts.Make) -> parts.Make:
+    """Clear the right half of each tile of weights. They repeat in every row, and so are bulky."""
+
+    def halved(rng: np.random.Generator) -> Arrays:
+        arrays = dict(make(rng))
+        arrays["weight"][np.arange(len(arrays["weight"])) % TILE_ROWS >= FACE_ROWS] = 0
+        return arrays
+
+    return halved
+
+
 def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     """Both phases over several chunks, in every way to cut them, and against ttsim's bits."""
     conv, delta = (
@@ -58,11 +69,11 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         conv("window-is-carried", (9, 32, 3), chunk_rows=4, serialize=True),
         conv(
             "column-slices",
-            (3, 96, 2),
+            _left_faces(conv_data(3, 96, 2)),
             after_a_run_on_zeros(conv_op, "x", "weights", "window"),
             slices=2,
         ),
-        conv("eight-taps", inputs.loud(conv_data(7, 32, 8))),
+        conv("eight-taps", _left_faces(inputs.loud(conv_data(7, 32, 8)))),
         delta(
             "ttsim-delta",
             *parts.recorded(_FILE, "delta", "ttsim", _TTSIM),

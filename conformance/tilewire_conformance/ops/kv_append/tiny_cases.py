@@ -5,6 +5,7 @@ import numpy as np
 from tilewire.families import kv_append
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.model import Arrays, Case, Op, Options
+from tilewire_conformance.ops.excerpts import checking_only
 
 
 def _inputs(earlier: int, tokens: int, heads: int, head_dim: int) -> parts.Make:
@@ -43,4 +44,11 @@ def tiny_cases(op: Op) -> list[Case]:
         case("four-banks", (0, 1, 8, 32), position=1, banks=4, cache_format="bfp4"),
         case("fp32", (2, 2, 2, 32), cache_format="fp32"),
         case("every-other-head", (0, 1, 3, 32), _every_other_head(op)),
+        case(
+            "late-position",
+            (0, 1, 2, 32),
+            checking_only(op, cache=([4100], range(2), range(32))),
+            position=4100,
+            capacity=4160,
+        ),
     ]

@@ -43,6 +43,8 @@ _OPTIONS = (
 )
 # How many roundings lie on the way to one element. One under a square root counts as a half.
 _ROUNDINGS = {"softmax": 4, "rms-norm": 4.5, "layer-norm": 5.5, "router-normalise": 2, "l2-norm": 3}
+_LARGEST_EXPONENT = 700
+"""Its power still fits float64."""
 
 
 def _stage(image: Image, arrays: Arrays, options: Options) -> Staged:
@@ -97,7 +99,9 @@ def _tolerance(trial: Trial) -> Tolerance:
         is_exact = is_bf16 & (np.maximum(own, top) <= 8 * np.minimum(own, top))
         magnitude = np.where(is_exact, 0, np.where(size > 0, own, 0) + top)
         typical = (size * magnitude).sum(axis=1, keepdims=True)
-        size = size * (1 + (magnitude + typical) * operand / limit)
+        # Large arguments make that error many times the element, but no share is off by over 1.
+        growth = np.expm1(np.minimum((magnitude + typical) * operand, _LARGEST_EXPONENT))
+        size = size + np.minimum(size * growth, 1) / limit
     elif function == "router-normalise":
         size = size * (1 + size.sum(axis=1, keepdims=True) * operand / limit)
     elif function == "layer-norm":

@@ -58,8 +58,8 @@ def _far_from_zero(rng: np.random.Generator) -> Arrays:
 
 def _two_maxima(_rng: np.random.Generator) -> Arrays:
     """Powers overflow in the second row block, unless it takes its own maxima."""
-    x = np.zeros((TILE_ROWS + 1, TILE_ROWS))
-    x[-1, :2] = 200
+    x = np.zeros((TILE_ROWS + 1, 2 * TILE_ROWS))
+    x[-1, [1, TILE_ROWS]] = 200
     return {"x": x}
 
 
@@ -143,13 +143,20 @@ def tiny_cases(op: Op) -> list[Case]:
             function="l2-norm",
             half_tile=True,
         ),
-        case("fp32-softmax", (3, 32), function="softmax", program="fp32"),
+        case("fp32-softmax", (2, 64), function="softmax", program="fp32"),
         case("fp32-layer-norm", (3, 32), function="layer-norm", program="fp32", epsilon=0.5),
         case(
             "centred-only",
             parts.integers(-50, 50, x=(3, 64)),
             _centred_only(op),
             function="softmax",
+        ),
+        case(
+            "fp32-keeps-ten-bits",
+            parts.integers(-500, 500, x=(1, 32)),
+            _centred_only(op),
+            function="softmax",
+            program="fp32",
         ),
         case(
             "squares-in-second-pass",
@@ -171,7 +178,13 @@ def tiny_cases(op: Op) -> list[Case]:
             function="layer-norm",
             epsilon=0,
         ),
-        case("softmax-row-blocks", _two_maxima, checking_only(op, y=row_ends), function="softmax"),
+        case(
+            "softmax-row-blocks",
+            _two_maxima,
+            checking_only(op, y=([0, TILE_ROWS], [0, 1, 32, 33])),
+            function="softmax",
+            cores=2,
+        ),
         case(
             "rms-norm-ragged",
             (1, 20),

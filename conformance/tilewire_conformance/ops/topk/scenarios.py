@@ -1,9 +1,11 @@
-"""Hand-written vectors for top-k: a large vocabulary, the fault flag and the tail keys' limits."""
+"""Hand-written vectors for top-k: extreme inputs, the fault flag and the tail keys' limits."""
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilewire.families import topk
 from tilewire.families.selection import records
@@ -20,6 +22,11 @@ def _words(selector: stager.Selector, first: int, words: Sequence[int]) -> Expec
     return Expected(selector.results.part(4 * first, 4 * len(words)), np.array(words, "<u4"))
 
 
+def _pairs(selector: stager.Selector, logits: NDArray[Any], tokens: Sequence[int]) -> Expected:
+    pairs = np.stack([tokens, logits[0, list(tokens)].astype("<f4").view("<u4")], axis=1)
+    return _words(selector, ResultWord.PAIRS, pairs.ravel().tolist())
+
+
 def _drop_helper(image: Image, *, helper: bool, tiles: Sequence[int]) -> list[Expected]:
     """Each of eight tiles has one logit above 0, and a later tile has a larger one."""
     logits = np.zeros((1, 8 * TILE_ROWS))
@@ -28,8 +35,7 @@ def _drop_helper(image: Image, *, helper: bool, tiles: Sequence[int]) -> list[Ex
     stager.stage(image, image.upload("logits", logits, "bf16"), selector)
     parts.with_fields(topk.FAMILY, red_drop_helper=1)(image)
     tokens = [TILE_ROWS * tile + 5 for tile in tiles]
-    pairs = np.stack([tokens, logits[0, tokens].astype("<f4").view("<u4")], axis=1)
-    return [_words(selector, ResultWord.PAIRS, pairs.ravel().tolist())]
+    return [_pairs(selector, logits, tokens)]
 
 
 def _large_vocabulary(image: Image) -> list[Expected]:
@@ -41,9 +47,17 @@ def _large_vocabulary(image: Image) -> list[Expected]:
     last_tile = pack_tiles(logits[:, -TILE_ROWS:], "bf16").ravel()
     image.write_bytes(buffer, last_tile, offset=buffer.size_bytes - last_tile.size)
     stager.stage(image, buffer, selector)
-    tokens = logits.size - 1 - np.arange(count)
-    pairs = np.stack([tokens, logits[0, tokens].astype("<f4").view("<u4")], axis=1)
-    return [_words(selector, ResultWord.PAIRS, pairs.ravel().tolist())]
+    tokens = [logits.size - 1 - rank for rank in range(count)]
+    return [_pairs(selector, logits, tokens)]
+
+
+def _extremes(image: Image) -> list[Expected]:
+    """Denormals are ranked by their values, and so are logits far below any stand-in for -inf."""
+    tokens, logits = [9, 3, 40, 20], np.full((1, 2 * TILE_ROWS), -np.inf)
+    logits[0, tokens] = 2.0**-130, 2.0**-131, -(2.0**100), -(2.0**127)
+    selector = stager.load(image, vocabulary=logits.size, count=len(tokens))
+    stager.stage(image, image.upload("logits", logits, "bf16"), selector)
+    return [_pairs(selector, logits, tokens)]
 
 
 def _tail(image: Image, *, keys: Sequence[int], counts: Sequence[int] = ()) -> list[Expected]:
@@ -65,6 +79,7 @@ def _tail(image: Image, *, keys: Sequence[int], counts: Sequence[int] = ()) -> l
 
 _RED = ["no-fault-injection"]
 SCENARIOS = (
+    Scenario("extremes", _extremes),
     Scenario("large-vocabulary", _large_vocabulary),
     Scenario("red-drop-helper", partial(_drop_helper, helper=True, tiles=[6, 5, 4, 2, 1, 0]), _RED),
     Scenario("red-with-no-helper", partial(_drop_helper, helper=False, tiles=[7, 6]), _RED),

@@ -1,4 +1,4 @@
-"""Make execution vectors from the models' tiny cases, with guard bytes beside their outputs."""
+"""Make execution vectors from the models' tiny cases, with guards on what must not change."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -31,6 +31,7 @@ _PAGE_BYTES = 2048
 _LARGE_WRITE_BYTES = 8 * _PAGE_BYTES
 _LARGEST_GUARDED_BYTES = 32 * _PAGE_BYTES
 _GUARD_BYTES = 64
+_SAMPLE_BYTES = 8
 _GUARD = np.array([GUARD_WORD], "<u4").view(np.uint8)
 
 Span = tuple[Endpoint, int, int]
@@ -64,7 +65,8 @@ def execution_case(
     """The vector for one run of an op."""
     ranges, image = list(output_ranges(op, case, result)), copy(result.image)
     image.steps = list(image.steps)
-    ranges += _guard_outputs(image, result, ranges)
+    beside, beyond = _guard_outputs(image, result, ranges), _guard_ends(image, result, ranges)
+    ranges += [*beside, *beyond, *_guard_inputs(result)]
     used = [*_spans(ranges), *_accessed(result, is_write=False)]
     image.steps = [_only_used(s, used) if isinstance(s, Write) else s for s in image.steps]
     request, expect = execution_request(image, ranges), {"read": [r.contents for r in ranges]}
@@ -127,6 +129,38 @@ def _guard_outputs(image: Image, result: models.Result, outputs: list[Range]) ->
             if is_blank:
                 image.steps.insert(max(own, default=-1) + 1, Write(buffer.endpoint, address, kept))
     return guards
+
+
+def _guard_ends(image: Image, result: models.Result, outputs: list[Range]) -> list[Range]:
+    """Ranges just past each tensor that holds an output, with steps that write `_GUARD` there."""
+    taken = [(b.endpoint, b.address, b.end) for b in image.buffers.values()]
+    taken += _accessed(result, is_write=False) + _accessed(result, is_write=True)
+    guards, spans, data = [], _spans(outputs), np.resize(_GUARD, _SAMPLE_BYTES)
+    for buffer in image.buffers.values():
+        at, end = buffer.endpoint, buffer.end
+        has_output = any(own == at and buffer.address <= start < end for own, start, _ in spans)
+        if buffer.shape and has_output and not _covered(taken, at, end, data.size).any():
+            image.steps.insert(0, Write(at, end, data))
+            guards.append(exact_range(f"beside {buffer.name}", at, end, data.tobytes()))
+    return guards
+
+
+def _guard_inputs(result: models.Result) -> Iterator[Range]:
+    """A range in each tensor that is only read, to fail a kernel that uses it as scratch.
+
+    It holds the first bytes that are read and are not zero.
+    """
+    reads, writes = _accessed(result, is_write=False), _accessed(result, is_write=True)
+    for buffer in result.image.buffers.values():
+        place = buffer.endpoint, buffer.address, buffer.size_bytes
+        if not buffer.shape or _covered(writes, *place).any():
+            continue
+        data = buffer.read_bytes(result.device)
+        if (used := np.flatnonzero(data * _covered(reads, *place))).size:
+            start = int(used[0]) // _SAMPLE_BYTES * _SAMPLE_BYTES
+            kept = data[start : start + _SAMPLE_BYTES].tobytes()
+            name = f"unwritten {buffer.name}"
+            yield exact_range(name, buffer.endpoint, buffer.address + start, kept)
 
 
 def _ends_of_runs(is_kept: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
