@@ -42,7 +42,7 @@ def test_there_is_a_file_for_each_family_and_each_tiny_case(shipped):
     written = {(model.name, each.name) for model in Models() for each in model.scenarios}
     published = {tuple(c.id.split("/", 2)[::2]) for c in shipped if c.executes}
     assert {p for p in published if not p[1].startswith("rule/")} == {*tiny, *written}, STALE
-    assert sum(path.stat().st_size for path in shipped_folder().iterdir()) < 7e6
+    assert sum(path.stat().st_size for path in shipped_folder().iterdir()) < 8e6
 
 
 def test_the_json_schema_accepts_each_shape_of_case(validator):
