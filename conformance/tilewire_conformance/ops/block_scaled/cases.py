@@ -31,6 +31,7 @@ from tilewire_conformance.models.model import (
 from tilewire_conformance.ops.block_scaled import oracle
 from tilewire_conformance.ops.block_scaled.judge import judge
 from tilewire_conformance.ops.block_scaled.kernel import KERNEL, OUT_DTYPES
+from tilewire_conformance.ops.block_scaled.scenarios import SCENARIOS
 
 _FORMATS = {each.elements: each for each in family.CDNA4F8F6F4MatrixFormat}
 # Each type's relative rounding error and smallest normal number.
@@ -257,4 +258,12 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(family.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge)
+MODEL = Model(
+    family.FAMILY,
+    KERNEL,
+    ops=[OP],
+    cases=_CASES,
+    faults=_FAULTS,
+    judge=judge,
+    scenarios=SCENARIOS,
+)

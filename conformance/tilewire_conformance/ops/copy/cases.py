@@ -16,6 +16,7 @@ from tilewire_conformance.models.model import (
     Options,
     Staged,
 )
+from tilewire_conformance.ops.copy.scenarios import SCENARIOS
 from tilewire_conformance.ops.excerpts import excerpt
 from tilewire_conformance.ops.puller import judge, movers
 
@@ -83,5 +84,11 @@ _FAULTS = (
     ),
 )
 MODEL = Model(
-    copy.FAMILY, Kernel(movers.copy), ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge.judge_copy
+    copy.FAMILY,
+    Kernel(movers.copy),
+    ops=[OP],
+    cases=_CASES,
+    faults=_FAULTS,
+    judge=judge.judge_copy,
+    scenarios=SCENARIOS,
 )

@@ -1,4 +1,4 @@
-"""Hand-written vectors for the checks that the embedding makes of its token ids."""
+"""Hand-written vectors for the embedding: the checks of its token ids, and a real model's sizes."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -12,6 +12,7 @@ from tilewire.staging import embedding as stager
 from tilewire.staging.operands import pointing
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, guarded
+from tilewire_conformance.ops.high_addresses import allocate_high
 
 _GROUP_STRIDE, _ROW_STRIDE = 0x60000000, 0x10000000
 
@@ -55,7 +56,21 @@ def _large_vocabulary(image: Image) -> list[Expected]:
     return [Expected(y, row)]
 
 
+def _prefill_then_decode(image: Image) -> list[Expected]:
+    """Rows of 48 tiles. The second lookup has one token, and must clear the first one's others."""
+    allocate_high(image)
+    values = np.zeros((3, 48 * 32))
+    values[:, -32:] = np.arange(1.0, 97).reshape(3, 32)
+    table = stager.upload_table(image, values, "bf16", at=BANKS[1])
+    expected = []
+    for ids in ([2, 0], [1]):
+        last_tile = stager.stage(image, table, ids).view((2, 32), first_tile=47)
+        expected.append(Expected(last_tile, np.pad(values[ids, -32:], [(0, 2 - len(ids)), (0, 0)])))
+    return expected
+
+
 SCENARIOS = (
+    Scenario("prefill-then-decode", _prefill_then_decode),
     Scenario("large-vocabulary", _large_vocabulary),
     Scenario(
         "id-past-the-table",

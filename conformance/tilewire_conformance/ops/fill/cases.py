@@ -19,6 +19,7 @@ from tilewire_conformance.models.model import (
     Staged,
 )
 from tilewire_conformance.ops.excerpts import checking_only
+from tilewire_conformance.ops.fill.scenarios import SCENARIOS
 from tilewire_conformance.ops.puller import judge, movers
 
 
@@ -85,5 +86,11 @@ _FAULTS = (
     ),
 )
 MODEL = Model(
-    fill.FAMILY, Kernel(movers.fill), ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge.judge_fill
+    fill.FAMILY,
+    Kernel(movers.fill),
+    ops=[OP],
+    cases=_CASES,
+    faults=_FAULTS,
+    judge=judge.judge_fill,
+    scenarios=SCENARIOS,
 )

@@ -26,6 +26,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.gemm.judge import judge
 from tilewire_conformance.ops.gemm.kernel import KERNEL
+from tilewire_conformance.ops.gemm.scenarios import SCENARIOS
 from tilewire_conformance.ops.matmul import oracle
 from tilewire_conformance.tune_gemm import (
     GemmCandidate,
@@ -167,4 +168,6 @@ OP = Op(
     tolerance=_tolerance,
     draw=_draw,
 )
-MODEL = Model(gemm.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge)
+MODEL = Model(
+    gemm.FAMILY, KERNEL, ops=[OP], cases=_CASES, faults=_FAULTS, judge=judge, scenarios=SCENARIOS
+)

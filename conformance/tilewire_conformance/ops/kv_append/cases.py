@@ -28,6 +28,7 @@ from tilewire_conformance.models.model import (
 )
 from tilewire_conformance.ops.kv_append import oracle
 from tilewire_conformance.ops.kv_append.judge import judge
+from tilewire_conformance.ops.kv_append.scenarios import SCENARIOS
 from tilewire_conformance.ops.kv_append.tiny_cases import tiny_cases
 from tilewire_conformance.ops.memory import kernel
 from tilewire_conformance.precision import Precision
@@ -188,4 +189,5 @@ MODEL = Model(
     cases=[*_CASES, *tiny_cases(OP)],
     faults=_FAULTS,
     judge=judge,
+    scenarios=SCENARIOS,
 )

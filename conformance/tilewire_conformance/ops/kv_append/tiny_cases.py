@@ -42,6 +42,7 @@ def tiny_cases(op: Op) -> list[Case]:
         case("bfp8-amid-older-rows", (20, 2, 2, 32), position=15, cache_format="bfp8"),
         case("bfp4-across-tiles", (0, 3, 1, 64), position=30, source_row=31, cache_format="bfp4"),
         case("four-banks", (0, 1, 8, 32), position=1, banks=4, cache_format="bfp4"),
+        case("whole-band", (0, 32, 1, 32), position=32, cache_format="bfp4"),
         case("fp32", (2, 2, 2, 32), cache_format="fp32"),
         case("every-other-head", (0, 1, 3, 32), _every_other_head(op)),
         case(

@@ -7,8 +7,12 @@ import numpy as np
 
 from tilewire.families.matmul.experts import LIST_BYTES, LIST_ENTRIES, MAILBOX_REASON, ListRun
 from tilewire.families.queue import ErrorCode
+from tilewire.formats import pack_tiles
+from tilewire.formats.bfp import fold_bfp6
 from tilewire.staging import BANKS, Endpoint, Image
 from tilewire.staging.moe import upload_experts
+from tilewire.staging.operands import pointing
+from tilewire.tiles import TileFormat
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, words_at
 from tilewire_conformance.ops.matmul import sparse_products as sparse
 from tilewire_conformance.ops.matmul.sparse_products import Operands, Tiles
@@ -58,6 +62,39 @@ def _picks(
         return expected
 
     return Scenario(f"experts-{name}", stage)
+
+
+def _two_tokens(image: Image) -> list[Expected]:
+    """The same descriptors follow the slot to other experts of a real stack: 256 of 64 x 16 tiles.
+
+    Each token has an indirect descriptor, and one that starts at the last column of a list entry.
+    Only the first and the last column of the chosen experts hold anything.
+    """
+    inner, width, count = 64, 16, 256
+    column_bytes = inner * TileFormat.BFP6.size_bytes
+    stride = width * column_bytes
+    stack = image.allocate_bytes("experts", count * stride, at=BANKS[1])
+    slot = image.allocate_bytes("slot", LIST_BYTES, at=BANKS[3], zero=True)
+    arguments = {"expert_stride": stride, "expert_count": count, "scratch_address": _SCRATCH}
+    core = sparse.load(
+        image, "rtriad_bfp6", a_pages=32, b_pages=32, **arguments, **pointing("slot", slot)
+    )
+    a, expected = 3 * np.eye(inner)[-1:], []
+    held_a = image.upload("a", sparse.spread(a[..., None]), TileFormat.BF16)
+    last_column = ListRun(first_column=width - 1, width=width).a1
+    for expert in (255, 130):
+        image.write_bytes(slot, np.array([expert], "<u4"))
+        image.write_bytes(slot, np.array([1], "<u4"), offset=4 * _LENGTH)
+        for column, values in ((0, {"moe_indirect": 1}), (width - 1, {"a1": last_column})):
+            b = np.zeros((inner, 1, sparse.WIDTH))
+            b[-1] = sparse.numbers(1, sparse.WIDTH, seed=expert + column)
+            tiles = fold_bfp6(pack_tiles(sparse.spread(b), TileFormat.BFP6))
+            image.write_bytes(stack, tiles, offset=expert * stride + column * column_bytes)
+            c = image.allocate("c", (1, 1), TileFormat.BF16, at=BANKS[6])
+            Operands(held_a, stack, c).send(image, core, n_major=1, depth=16, **values)
+            expected += sparse.holding(c, sparse.times(a, b))
+        image.wait()
+    return expected
 
 
 def _refuses(
@@ -178,4 +215,4 @@ _REFUSING = (
         **_DEEP,
     ),
 )
-SCENARIOS = (*_PICKING, *_REFUSING)
+SCENARIOS = (*_PICKING, Scenario("experts-two-tokens", _two_tokens), *_REFUSING)

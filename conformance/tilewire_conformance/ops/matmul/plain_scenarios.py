@@ -12,6 +12,7 @@ from tilewire.formats import pack_tiles
 from tilewire.staging import BANKS, Endpoint, Image
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, words_at
+from tilewire_conformance.ops.high_addresses import allocate_high
 from tilewire_conformance.ops.matmul import sparse_products as sparse
 
 _STASH = 1 << 31
@@ -95,17 +96,43 @@ def _rows_overlap(image: Image) -> list[Expected]:
     return sparse.holding(operands.c, memory)
 
 
-def _many_weights(image: Image) -> list[Expected]:
-    """B has 4,096 tiles, as a real layer's does, and is zero but for the last."""
-    side, last = 64, sparse.numbers(1, 1, sparse.WIDTH)
-    shape = side * TILE_ROWS, side * TILE_ROWS
+def _many_weights(image: Image, *, inner: int, columns: int) -> list[Expected]:
+    """B has as many tiles as a real layer's, and is zero but for the last. All lies high."""
+    allocate_high(image)
+    last, shape = sparse.numbers(1, 1, sparse.WIDTH), (inner * TILE_ROWS, columns * TILE_ROWS)
     b = image.allocate("b", shape, "bfp8", at=BANKS[1], column_major=True, zero=True)
     tile = pack_tiles(sparse.spread(last), "bfp8").ravel()
     image.write_bytes(b, tile, offset=b.size_bytes - tile.size)
-    operands = sparse.with_a_and_c(image, 3 * np.eye(side)[-1:], b, side)
-    operands.send(image, sparse.load(image, "rtriad_bfp8"))
+    a = image.upload("a", sparse.spread(3 * np.eye(inner)[-1:, :, None]), "bf16", at=BANKS[7])
+    c = image.allocate("c", (1, shape[1]), "bf16", at=BANKS[2])
+    sparse.Operands(a, b, c).send(image, sparse.load(image, "rtriad_bfp8"))
     image.wait()
-    return sparse.holding(operands.c.view((1, TILE_ROWS), first_tile=side - 1), 3 * last)
+    return sparse.holding(c.view((1, TILE_ROWS), first_tile=columns - 1), 3 * last)
+
+
+def _long_sum_in_a_wide_c(image: Image) -> list[Expected]:
+    """Kt and C's pitch are both 544, as in a real layer. A is zero but for its last tiles."""
+    tiles = 544
+    a, b = np.zeros((2, tiles)), np.zeros((tiles, 1, sparse.WIDTH))
+    a[:, -1], b[-1] = (2, 3), sparse.numbers(1, sparse.WIDTH)
+    operands = sparse.with_a_and_c(image, a, sparse.upload_b(image, b), tiles)
+    operands.send(image, sparse.load(image, "rtriad_bfp8"), tile_cols=1, depth=4, a2=tiles)
+    image.wait()
+    starts = (operands.c.view((1, TILE_ROWS), first_tile=row * tiles) for row in range(len(a)))
+    rows = zip(starts, sparse.times(a, b), strict=True)
+    return [each for start, row in rows for each in sparse.holding(start, row)]
+
+
+def _weights_alternate(image: Image) -> list[Expected]:
+    """One core of the mixed-weight build takes each format after the other."""
+    core, expected = sparse.load(image, "rtriad_mixw"), []
+    for seed, weights in enumerate(("bfp8", "bfp4", "bfp8")):
+        a, b = sparse.numbers(1, 2, seed=seed), sparse.numbers(2, 1, sparse.WIDTH, seed=seed)
+        operands = sparse.with_a_and_c(image, a, sparse.upload_b(image, b, weights), 1)
+        operands.send(image, core, weight_bfp4=int(weights == "bfp4"))
+        expected += sparse.holding(operands.c, sparse.times(a, b))
+    image.wait()
+    return expected
 
 
 def _off_the_grid(image: Image) -> list[Expected]:
@@ -138,6 +165,11 @@ SCENARIOS = (
     _plain("a1-above-the-fetches", shape=(1, 6, 1), depth=2, a1=4, row=17, row0=1, full_height=1),
     _plain("one-fetch-in-one-chunk", build=_ONE_CHUNK, depth=2),
     _plain("two-fetches-in-one-chunk", build=_ONE_CHUNK, shape=(1, 4, 1), depth=2, pipelined=0),
+    _plain("eight-columns-a-pass", shape=(1, 2, 13), column_block=8, writer_flush=1),
+    _plain("four-rows-a-pass", shape=(7, 2, 3), row_block=4, column_block=2),
+    _plain("a-reuse-in-each-row", build={"a_pages": 2}, shape=(2, 2, 2), a_reuse=1),
+    Scenario("long-sum-in-a-wide-c", _long_sum_in_a_wide_c),
+    Scenario("weights-alternate", _weights_alternate),
     Scenario("no-write", _no_write, ["no-timing-probe"]),
     Scenario("stash-with-unused-bits", partial(_stash, pipelined=1)),
     Scenario("stash-needs-the-pipelined-reader", partial(_stash, pipelined=0)),
@@ -147,7 +179,8 @@ SCENARIOS = (
         )
         for a1 in (1, 3)
     ),
-    Scenario("many-weights", _many_weights),
+    Scenario("many-weights", partial(_many_weights, inner=64, columns=64)),
+    Scenario("many-columns", partial(_many_weights, inner=1, columns=485)),
     Scenario("rows-overlap", _rows_overlap, ["pitch-covers-row"]),
     Scenario("off-the-grid", _off_the_grid, ["refused"]),
 )

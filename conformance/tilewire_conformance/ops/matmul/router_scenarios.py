@@ -190,6 +190,20 @@ def _union(image: Image) -> list[Expected]:
     return expected
 
 
+def _second_union(image: Image) -> list[Expected]:
+    """A union lists none of the last one's experts. Bands lie as far apart whatever the run."""
+    arguments = {"candidates": 8, "shared_column": 8, "top_k": 2, "expert_tiles": 2}
+    router = _launch(image, strip_tiles=_STRIP_TILES, **arguments)
+    a, first, second = np.zeros((33, 1), np.float32), np.zeros((1, 9)), np.zeros((1, 9))
+    a[32], first[0, [3, 4]], second[0, [7, 1]] = 1, (2, 1), (3, 0.5)
+    expected = _list(router, [0, 1, 7])
+    expected.append(router.scale(_BAND_TILES + 5, 0, oracle.softmax_bits([3, 0.5])[0]))
+    for b in (first, second):
+        router.send(a, b, moe_route_rows=1)
+        image.wait()
+    return expected
+
+
 def _sigmoids(image: Image, *, logits: Sequence[float], top_k: int) -> list[Expected]:
     """Up to 32 shared logits, one in each row. All the rows are routed, among tied experts."""
     arguments = {"candidates": 8, "shared_column": 8, "top_k": top_k, "expert_tiles": 1}
@@ -275,6 +289,14 @@ SCENARIOS = (
         top_k=9,
         expert_tiles=0,
     ),
+    _decode(
+        "256-candidates",
+        {5: 1, 128: 2, 255: 3, 256: 4},
+        [255, 128, 5],
+        shared=4,
+        candidates=256,
+        shared_column=256,
+    ),
     _decode("few-candidates", {0: -3, 1: -2}, [1, 0], candidates=2, top_k=3, shared_tiles=0),
     _decode("no-candidates", {0: 1}, [], shared=1, top_k=2),
     _decode("no-scales", {0: 1}, [0], candidates=1, expert_tiles=0, shared_tiles=0),
@@ -310,6 +332,7 @@ SCENARIOS = (
     Scenario("router-two-bands", _two_bands),
     Scenario("router-concatenated", _concatenated),
     Scenario("router-union", _union, ["union-holds-expert"]),
+    Scenario("router-second-union", _second_union),
     Scenario("router-count-wraps", _count_wraps),
     Scenario(
         "router-sigmoids",

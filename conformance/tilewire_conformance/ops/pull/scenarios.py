@@ -12,7 +12,15 @@ from tilewire.families import eltwise, fill, pull, queue
 from tilewire.families.descriptor import Descriptor
 from tilewire.families.opcodes import Opcode
 from tilewire.families.puller.blocks import RowCopy
-from tilewire.families.puller.program import GROUP_FLAG, Entry, EntryKind, HeaderWord, PullError
+from tilewire.families.puller.program import (
+    GROUP_FLAG,
+    MAGIC,
+    PROGRAM_ADDRESS,
+    Entry,
+    EntryKind,
+    HeaderWord,
+    PullError,
+)
 from tilewire.families.queue import POISON, QUEUE_BASE, ErrorCode, State, pack_xy, token
 from tilewire.staging import BANKS, Endpoint, Image, puller
 from tilewire.staging import eltwise as eltwise_stager
@@ -176,6 +184,49 @@ def _held_back(image: Image) -> list[Expected]:
     return [Expected(y, np.full((1, 32), 2.0))]
 
 
+def _large_program(image: Image) -> list[Expected]:
+    """A program with the sizes of a real replay, at a late step, and then another in its place.
+
+    The first has its tables and entries past 64 KiB, and uses queue 200. Its first segment closes
+    with an END, which must not keep the second from running.
+    """
+    core, step = image.load(puller.PROGRAM, core=_PULLER), 2**16 + 259
+    held = image.allocate_bytes("pull program", 0x20000, at=core, address=PROGRAM_ADDRESS)
+    far = image.allocate_bytes("far", 4 * 4000, at=BANKS[2], address=0xD0000000)
+    queues, segments, first, second = 0x1A000, 0x1B000, 0x10008, 0x11000
+
+    def put(offset: int, words: Sequence[int]) -> None:
+        image.write_bytes(held, np.array(words, "<u4"), offset=offset)
+
+    def run(**fields: int) -> None:
+        image.enqueue(core, pull.FAMILY, pull.block(program_address=held.address, **fields))
+        image.wait()
+
+    def direct(address: int, padding: int, words: Sequence[int]) -> list[int]:
+        start = EntryKind.WRITE_DIRECT | len(words) << 8 | padding << 20
+        return [start, pack_xy(*_FIRST), address, *[0] * padding, *words]
+
+    place = {"xy": pack_xy(*far.endpoint), "address": far.address}
+    long_write = Entry(EntryKind.WRITE, place, [0] * 3999 + [9], [(3998, 1)] * 257)
+    head = Entry(EntryKind.HEAD, {"target": 200, "head": 5, "head_step": 3})
+    put(0, [MAGIC, 1, 201, queues, 2, segments, *[0] * 10])
+    put(queues + 16 * 200, [pack_xy(*_SECOND), _NONCE, 15, 0])
+    put(segments, [first, second])
+    # Each padding puts its payload on a 16-byte boundary.
+    put(first, [*direct(_SLOT, 3, [1, 2, 3]), *direct(_SLOT + 64, 2, [4]), EntryKind.END])
+    put(second, [*long_write.to_words(), *head.to_words(), EntryKind.SEGMENT])
+    run(step=step, last_segment=1)
+    put(0, [MAGIC, 1, 0, 64, 1, 64, *[0] * 10, 68, *direct(_SLOT + 128, 0, [6]), EntryKind.END])
+    run()
+    return [
+        words_at("written", _FIRST, _SLOT, [1, 2, 3]),
+        words_at("written", _FIRST, _SLOT + 64, [4]),
+        words_at("written", far.endpoint, far.end - 8, [257 * step, 9]),
+        words_at("head", _SECOND, _HEAD, [5 + 3 * step]),
+        words_at("written", _FIRST, _SLOT + 128, [6]),
+    ]
+
+
 _SQUARE = (1, *_FIRST, *_FOURTH, 4)
 _PAIR = (0, *_FIRST, *_SECOND, 2)
 _LAST = 2**32 - 1
@@ -232,6 +283,7 @@ SCENARIOS = (
         queues={(63, 63): (_NONCE, 16)},
         groups=[(0, 63, 63, 63, 63, 1)],
     ),
+    Scenario("large-program", _large_program, [_UNPLACED, "misaligned"]),
     Scenario("precondition-holds-a-consumer", _held_back),
     _first_word_after("wait-for-the-end", [], 1),
     _first_word_after("wait-for-the-end-lazily", [], 1, lazy_heads=1),

@@ -1,10 +1,11 @@
-"""A hand-written vector for ROWCOPY, whose source is not aligned."""
+"""Hand-written vectors for ROWCOPY: a source that is not aligned, and copies within a strip."""
 
 import numpy as np
 
 from tilewire.families import row_copy
 from tilewire.staging import BANKS, Image, puller
 from tilewire_conformance.models.scenario import Expected, Scenario, guarded
+from tilewire_conformance.ops.high_addresses import allocate_high
 
 
 def _unaligned_source(image: Image) -> list[Expected]:
@@ -19,4 +20,17 @@ def _unaligned_source(image: Image) -> list[Expected]:
     return [kept, Expected(out, values)]
 
 
-SCENARIOS = (Scenario("unaligned-source", _unaligned_source, ["source-aligned"]),)
+def _within_a_strip(image: Image) -> list[Expected]:
+    """Row 3 goes to row 2, which shares its 64 bytes of DRAM, and then row 1 goes to row 3."""
+    allocate_high(image)
+    values = np.arange(4.0 * 33).reshape(4, 33)
+    strip = image.upload("strip", values, "bf16", at=BANKS[1])
+    puller.stage_row_copy(image, strip, 3, strip, 2)
+    puller.stage_row_copy(image, strip, 1, strip, 3)
+    return [Expected(strip, values[[0, 1, 3, 1]])]
+
+
+SCENARIOS = (
+    Scenario("unaligned-source", _unaligned_source, ["source-aligned"]),
+    Scenario("within-a-strip", _within_a_strip),
+)

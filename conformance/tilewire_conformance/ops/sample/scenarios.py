@@ -17,6 +17,7 @@ from tilewire.staging import BANKS, Image, topk
 from tilewire.staging import sample as stager
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, guarded, words_at
+from tilewire_conformance.ops.high_addresses import allocate_high
 from tilewire_conformance.ops.sample.tiny_cases import seed_drawing
 
 _FIRST_TOKEN = 10
@@ -81,6 +82,32 @@ def _no_token_slot(image: Image) -> list[Expected]:
     return [untouched, _token(selector, 1, 10)]
 
 
+def _second_request(image: Image) -> list[Expected]:
+    """Two requests on one core draw from tokens that lie on either side of 2**17.
+
+    The first is greedy. It takes the lower token of the tie, and so uses up a budget of 300. The
+    second draws high and takes the other token, which shares only its low 16 bits with the EOS id.
+    """
+    allocate_high(image)
+    low, high = 2**17 - 1, 2**17
+    late = {StateWord.EMITTED_COUNT: 299, StateWord.TOKEN_BUDGET: 300}
+    selector = _send(image, [0, 0], temperature=0, first_token=low, state=late)
+    first = selector.state
+    second = image.allocate_bytes("second state", first.size_bytes, at=first.endpoint)
+    selector = selector._replace(
+        block=selector.block._replace(state_address=second.address), state=second
+    )
+    stager.start(image, selector, stager.Settings(_DRAWS_HIGH[StateWord.RNG_STATE], eos=[2**16]))
+    slot = image.allocate_bytes("slot", records.TOKEN_SLOT_BYTES, at=BANKS[6])
+    stager.stage(image, selector, slot=slot)
+    stopped = 4 * StateWord.STOPPED
+    return [
+        words_at("first state", first.endpoint, first.address + stopped, [1, 300, low]),
+        words_at("second state", second.endpoint, second.address + stopped, [0, 0, high]),
+        words_at("slot", slot.endpoint, slot.address, [high, 0, 0, 0]),
+    ]
+
+
 def _penalising(token: int, penalty: float) -> dict[StateWord, int]:
     """The words of a state whose repeat window holds this one token."""
     return {
@@ -126,6 +153,7 @@ SCENARIOS = (
     # Both powers vanish unless the maximum is taken away, though it is below 0.
     Scenario("very-low-logits", partial(_draws, 10, [-201, -200])),
     Scenario("cursor-past-the-ring", _cursor_past_the_ring),
+    Scenario("second-request", _second_request),
     Scenario("no-token-slot", _no_token_slot),
     Scenario("state-magic", partial(_refuses, state={StateWord.MAGIC: 0}), _REFUSED),
     Scenario("result-magic", partial(_refuses, header={ResultWord.MAGIC: 0}), _REFUSED),

@@ -16,6 +16,7 @@ from tilewire.staging import topk as stager
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.scenario import GUARD_WORD, Expected, Scenario
+from tilewire_conformance.ops.high_addresses import allocate_high
 
 
 def _words(selector: stager.Selector, first: int, words: Sequence[int]) -> Expected:
@@ -39,16 +40,38 @@ def _drop_helper(image: Image, *, helper: bool, tiles: Sequence[int]) -> list[Ex
 
 
 def _large_vocabulary(image: Image) -> list[Expected]:
-    """The winners' indices need 17 bits, and one scanner finds them all, in the last tile."""
-    logits, count = np.zeros((1, 2**16 + 2 * TILE_ROWS)), 8
-    logits[0, -count:] = 1 + np.arange(count)
-    selector = stager.load(image, vocabulary=logits.size, count=count, helper=True)
+    """The winners' indices need 17 bits, and one scanner finds all 64, in two of the last tiles.
+
+    A fetch has 40 tiles. A second core counts the logits, and its count of zeros needs 17 bits.
+    """
+    allocate_high(image)
+    logits, count = np.zeros((1, 2**16 + 32 * TILE_ROWS)), records.MAX_SELECT
+    tokens = logits.size - np.append(1 + np.arange(TILE_ROWS), 129 + np.arange(TILE_ROWS))
+    logits[0, tokens] = count - np.arange(count)
     buffer = image.allocate("logits", logits.shape, "bf16", zero=True)
-    last_tile = pack_tiles(logits[:, -TILE_ROWS:], "bf16").ravel()
-    image.write_bytes(buffer, last_tile, offset=buffer.size_bytes - last_tile.size)
+    last_tiles = pack_tiles(logits[:, 2**16 :], "bf16").ravel()
+    image.write_bytes(buffer, last_tiles, offset=buffer.size_bytes - last_tiles.size)
+    selector = stager.load(image, vocabulary=logits.size, count=count, helper=True)
     stager.stage(image, buffer, selector)
-    tokens = [logits.size - 1 - rank for rank in range(count)]
-    return [_pairs(selector, logits, tokens)]
+    counter = stager.load(image, vocabulary=logits.size, count=1)
+    stager.stage(image, buffer, counter, tail_keys=[0x8001])  # the least key above that of +0
+    return [
+        _pairs(selector, logits, tokens.tolist()),
+        _words(counter, ResultWord.TAIL_COUNTS, [count, logits.size - count]),
+    ]
+
+
+def _lower_than_before(image: Image) -> list[Expected]:
+    """Every scanner's second logits lie below its first, so none may keep a winner or a floor."""
+    first = np.arange(100.0, 100 + 4 * TILE_ROWS)[None]
+    selector = stager.load(image, vocabulary=first.size, count=2, helper=True)
+    buffer = image.upload("logits", first, "bf16")
+    stager.stage(image, buffer, selector)
+    second = np.zeros_like(first)
+    second[0, [40, 7]] = 2, 1
+    image.write(buffer, second)
+    stager.stage(image, buffer, selector)
+    return [_pairs(selector, second, [40, 7])]
 
 
 def _extremes(image: Image) -> list[Expected]:
@@ -81,6 +104,7 @@ _RED = ["no-fault-injection"]
 SCENARIOS = (
     Scenario("extremes", _extremes),
     Scenario("large-vocabulary", _large_vocabulary),
+    Scenario("lower-than-before", _lower_than_before),
     Scenario("red-drop-helper", partial(_drop_helper, helper=True, tiles=[6, 5, 4, 2, 1, 0]), _RED),
     Scenario("red-with-no-helper", partial(_drop_helper, helper=False, tiles=[7, 6]), _RED),
     Scenario(
