@@ -1,4 +1,7 @@
-"""Cases that fail a kernel which keeps an operand from one descriptor to the next."""
+"""Cases that fail a kernel which keeps an operand or a field from one descriptor to the next."""
+
+from dataclasses import replace
+from typing import Any
 
 from tilewire.staging import Image
 from tilewire.staging.image import Step, Write, Zero
@@ -32,3 +35,17 @@ def after_a_run_on_zeros(op: Op, *names: str) -> Options:
         return staged
 
     return parts.overriding(stage=stage, tolerance=op.tolerance)
+
+
+def after_other_options(op: Op, **changes: Any) -> Op:
+    """The op, sent after a run on its inputs' first row with these options changed.
+
+    The changes must leave the program as it is, so that both runs share their cores.
+    """
+
+    def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+        first_rows = {name: array[:1] for name, array in arrays.items()}
+        op.stage(image, first_rows, {**options, **changes})
+        return op.stage(image, arrays, options)
+
+    return replace(op, stage=stage)

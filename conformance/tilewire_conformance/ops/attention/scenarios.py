@@ -1,27 +1,28 @@
-"""A hand-written vector for attention, which fixes the layout of a partial.
-
-The other vectors only merge what the same kernel wrote, so any layout would pass them.
-"""
+"""Hand-written vectors for attention: given partials, given constants and a long context."""
 
 from typing import Any
 
 import numpy as np
 
 from tilewire.families import attention
-from tilewire.staging import BANKS, Image, Program
+from tilewire.families.attention.addresses import CONSTANT_TILES, ConstantTile
+from tilewire.families.attention.blocks import MAX_PARTIALS
+from tilewire.staging import BANKS, Buffer, Image, Program
+from tilewire.staging.attention import MASKED, cache_capacity, constant_tiles
 from tilewire.staging.operands import pointing
 from tilewire.tiles import TILE_ROWS, TileFormat
 from tilewire_conformance.models.scenario import Expected, Scenario
 
-_PARTS = 9
+_TILE = TILE_ROWS, TILE_ROWS
 
 
 def _merge(image: Image) -> list[Expected]:
-    """Head 0 has equal maxima. Head 1's differ by 11/16, so its first part counts about half.
+    """Fix the layout of a partial. The other vectors only merge what the same kernel wrote.
 
+    Head 0 has equal maxima. Head 1's differ by 11/16, so its first part counts about half.
     That head's mean is 64.05, which is stored as 64 whichever steps before it are rounded.
     """
-    partials = np.zeros((_PARTS, 2, 3 * TILE_ROWS))  # [part, head, values then maximum then total]
+    partials = np.zeros((MAX_PARTIALS, 2, 3 * TILE_ROWS))  # [part, head, values, maximum, total]
     partials[..., TILE_ROWS] = -256  # all but the first part and the last have no weight
     partials[[0, -1], 0, ::TILE_ROWS] = (8, 5, 1), (4, 5, 3)
     partials[[0, -1], 1, ::TILE_ROWS] = (256, -2.6875, 2), (-0.75, -2, 127 / 128)
@@ -31,11 +32,82 @@ def _merge(image: Image) -> list[Expected]:
     build = attention.Build(TileFormat.BF16, TileFormat.BF16, split=True)._replace(**shape)
     core = image.load(Program("attention", {attention.FAMILY: build}))
     places = pointing("q", sums) | pointing("output", y)
-    block = attention.block(merge=1, kv_positions=_PARTS, capacity_tiles=2, **shape, **places)
+    block = attention.block(merge=1, kv_positions=MAX_PARTIALS, capacity_tiles=2, **shape, **places)
     image.enqueue(core, attention.FAMILY, block)
     image.wait()
     means = [(8 + 4) / (1 + 3), 64]
     return [Expected(y.view((2, 1, 1)), np.reshape(means, (2, 1, 1)))]
 
 
-SCENARIOS = (Scenario("merge-of-given-partials", _merge),)
+def _upload_constants(image: Image, scale: float, *masks: int) -> Buffer:
+    """Upload the ones, this scale, and the masks that leave no column and these many live."""
+    tiles = np.zeros((CONSTANT_TILES, *_TILE))
+    used = [ConstantTile.SCALER, *(ConstantTile.MASK + live for live in (0, *masks))]
+    tiles[used], tiles[ConstantTile.SCALE] = constant_tiles(TILE_ROWS)[used], scale
+    return image.upload("constants", tiles, "bf16", at=BANKS[3])
+
+
+def _upload_head(
+    image: Image, build: attention.Build, capacity: int, cached: dict[int, tuple[float, float]]
+) -> dict[str, int]:
+    """Upload a query of 16 and, by position, a key and a value. Each has only feature 0.
+
+    Returns the fields of a block with these operands.
+    """
+    k, v = np.zeros((2, capacity, TILE_ROWS), np.float32)
+    k[list(cached), 0], v[list(cached), 0] = zip(*cached.values(), strict=True)
+    return {
+        "q_rows": 1,
+        "dim_tiles": 1,
+        "capacity_tiles": capacity // TILE_ROWS,
+        **pointing("q", image.upload("q", [[16.0]], "bf16")),
+        **pointing("k", image.upload("k", k, str(build.keys), at=BANKS[1])),
+        **pointing("v", image.upload("v", v, str(build.values), at=BANKS[4])),
+    }
+
+
+def _decode(image: Image, build: attention.Build, mean: float, **fields: int) -> Expected:
+    """Send one block, and expect this mean in feature 0 of an output of its own."""
+    (core,) = image.cores_for(Program("attention", {attention.FAMILY: build}))
+    y = image.allocate("y", (1, 1), "bf16", at=BANKS[6], zero=True)
+    image.enqueue(core, attention.FAMILY, attention.block(**fields, **pointing("output", y)))
+    image.wait()
+    return Expected(y, np.array([[mean]], np.float32))
+
+
+def _given_scale_and_mask(image: Image) -> list[Expected]:
+    """The scale is 2, and the mask lowers the first score from 256 to the second's 0."""
+    build = attention.BUILDS["k16v16"]._replace(q_rows=1, dim_tiles=1, block_tiles=1)
+    fields = _upload_head(image, build, 2 * TILE_ROWS, {0: (8, 2), 1: (0, 4)})
+    constants, bias = _upload_constants(image, 2), np.full((1, TILE_ROWS), MASKED)
+    bias[0, :2] = -256, 0
+    mask = image.upload("mask", bias, "bf16", at=constants.endpoint)
+    fields |= {"rows": 1, "positions": 1, "mask_address": mask.address}
+    fields |= pointing("constant", constants)
+    return [_decode(image, build, (2 + 4) / 2, kv_positions=2, block_tiles=1, **fields)]
+
+
+def _long_context(image: Image) -> list[Expected]:
+    """Two steps of a decode past 2**16 positions, in the blocks of 16 tiles that real models use.
+
+    In the first, two keys tie far above the rest, one of them late in its block. The second step
+    adds a key that outscores them, and the padding ends with a higher one still. The buffers were
+    placed for wider heads in smaller blocks.
+    """
+    length = 2**16 + 9 * TILE_ROWS + 5
+    capacity = cache_capacity(length, block_tiles=16)
+    cached = {400: (64.0, 2.0), length - 1: (64, 4), length: (128, 7), capacity - 1: (256, -1)}
+    build = attention.BUILDS["k16v8"]._replace(q_rows=1, dim_tiles=2, block_tiles=8)
+    fields = _upload_head(image, build, capacity, cached)
+    fields |= pointing("constant", _upload_constants(image, TILE_ROWS**-0.5, 5, 6))
+    return [
+        _decode(image, build, mean, kv_positions=live, block_tiles=16, **fields)
+        for live, mean in ((length, (2 + 4) / 2), (length + 1, 7))
+    ]
+
+
+SCENARIOS = (
+    Scenario("merge-of-given-partials", _merge),
+    Scenario("given-scale-and-mask", _given_scale_and_mask),
+    Scenario("long-context", _long_context),
+)

@@ -113,6 +113,9 @@ def tiny_cases(op: Op) -> list[Case]:
     )
     second_run = after_a_run_on_zeros(replace(op, tolerance=_one_division), "q", "k", "v")
     corners = checking_only(exact, y=([0, 3], range(5), _SPREAD_FEATURES))
+    thirty_rows = checking_only(
+        replace(op, tolerance=_one_division), y=([0, 1, 4, 6, 8, 9], range(3), [0, 31])
+    )
     return [
         case("decode", (1, 70, 4), sums, row=17, **small),
         case("decode-whole-tiles", (1, 64, 4), second_run, **small),
@@ -124,6 +127,7 @@ def tiny_cases(op: Op) -> list[Case]:
         case("prefill", (35, 67, 1), sums, **small),
         case("parts", (1, 140, 4), sums, parts=3, cores=2, **small),
         case("rows-in-parts", (2, 70, 4, 64), sums, parts=2, row=3, **small),
+        case("rows-end-a-tile", (10, 128, 3), thirty_rows, parts=2, row=22, **small),
         case("rising-maximum", _rising(96), program="k8v4", block_tiles=1),
         case("rising-maximum-in-parts", _rising(192), program="k8v4", block_tiles=1, parts=3),
         case("two-kv-heads", normal_inputs(1, 9, 4, 2, 32), program="k4v16", block_tiles=1),

@@ -1,5 +1,7 @@
 """Inputs and checks that the execution vectors of gdn and gdnc share."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tilewire.tiles import TILE_ROWS
@@ -8,6 +10,7 @@ from tilewire_conformance.models.comparison import Tolerance
 from tilewire_conformance.models.model import Arrays, Op, Options, Trial
 from tilewire_conformance.ops.deltanet.tolerances import delta_drift
 from tilewire_conformance.ops.excerpts import checking_only
+from tilewire_conformance.ops.sparse_inputs import scattered
 from tilewire_conformance.precision import Precision
 
 
@@ -113,6 +116,46 @@ def loud(make: parts.Make) -> parts.Make:
         return arrays
 
     return amplified
+
+
+def sparse_conv(
+    op: Op, shape: tuple[int, int, int], rows: Sequence[int], channels: Sequence[int]
+) -> tuple[parts.Make, Options]:
+    """The inputs and keywords of a CONV that has, and checks, only these rows and channels.
+
+    `shape` is (positions, channels, taps).
+    """
+    positions, width, taps = shape
+
+    def make(rng: np.random.Generator) -> Arrays:
+        return {
+            "x": scattered(rng, (positions, width), rows, channels),
+            "weight": scattered(rng, (width, taps), channels, range(taps)),
+            "window": scattered(rng, (taps - 1, width), range(taps - 1), channels),
+        }
+
+    return make, checking_only(op, y=(rows, channels), window=(range(taps - 1), channels))
+
+
+def sparse_delta(
+    op: Op, shape: tuple[int, int, int], heads: Sequence[int]
+) -> tuple[parts.Make, Options]:
+    """The inputs and keywords of a DELTA of two positions, with values only in these heads.
+
+    `shape` is (v_heads, k_heads, S). Each vector has only its first and its last feature.
+    """
+    v_heads, k_heads, size = shape
+    both, features = range(2), [0, size - 1]
+
+    def make(rng: np.random.Generator) -> Arrays:
+        q, k = (scattered(rng, (2, k_heads, size), both, range(k_heads), features) for _ in "qk")
+        v = scattered(rng, (2, v_heads, size), both, heads, features)
+        decay, beta = np.zeros((2, 2, v_heads))
+        decay[:, heads], beta[:, heads] = np.array([[0.5, 0.75], [1, 0.5]])[..., None]
+        state = scattered(rng, (v_heads, size, size), heads, features, features)
+        return {"q": q / 8, "k": k / 8, "v": v, "decay": decay, "beta": beta, "state": state}
+
+    return make, checking_only(op, y=(both, heads, features), state=(heads, features, features))
 
 
 def wide_heads(op: Op, positions: int) -> tuple[parts.Make, Options]:

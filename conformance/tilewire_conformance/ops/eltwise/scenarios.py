@@ -1,11 +1,12 @@
-"""Hand-written vectors for eltwise: the store between SiLU and the product, and a timing probe."""
+"""Hand-written vectors for eltwise: an inner store, a full replica table and a timing probe."""
 
 import numpy as np
 
-from tilewire.families import eltwise
+from tilewire.families import eltwise, vector
 from tilewire.families.queue import ErrorCode
-from tilewire.staging import Image
+from tilewire.staging import BANKS, Image
 from tilewire.staging import eltwise as stager
+from tilewire.staging.image import Await, Enqueue
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, guarded
 
@@ -26,7 +27,26 @@ def _no_write(image: Image) -> list[Expected]:
     return [kept, *ended(core, ErrorCode.NONE, completed=1)]
 
 
+def _full_replica_table(image: Image) -> list[Expected]:
+    """The last of eight records names the output, and seven more places."""
+    a = image.upload("a", [[3.0]], "bf16")
+    outputs = [
+        image.allocate("y", (1, 1), "bf16", at=BANKS[number % len(BANKS)], zero=True)
+        for number in range(vector.MAX_REPLICAS)
+    ]
+    stager.stage(image, "mul", a, a, out=outputs[0])
+    places = [word for y in outputs for word in (y.x, y.y, y.address)]
+    records = np.tile([vector.MAX_REPLICAS, *places], (vector.MAX_REPLICA_RECORDS, 1))
+    records[:-1, 3::3] += 1 << 20  # the other records are for outputs at other addresses
+    table = np.array([vector.REPLICA_MAGIC, len(records), *records.ravel()], "<u4")
+    (core,) = image.programs
+    image.upload_bytes("replicas", table, at=core, address=vector.REPLICA_TABLE)
+    image.steps.sort(key=lambda step: isinstance(step, Enqueue | Await))
+    return [Expected(y, np.array([[9.0]])) for y in outputs]
+
+
 SCENARIOS = (
+    Scenario("full-replica-table", _full_replica_table),
     Scenario("silu-mul-stores-its-gate", _gate_is_stored),
     Scenario("no-write", _no_write, ["no-timing-probe"]),
 )

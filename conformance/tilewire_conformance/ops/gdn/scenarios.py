@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilewire.families import gdn
 from tilewire.families.gdnc.tables import MAX_DECODE_HEADS, MAX_HEADS, MAX_STRIPES
@@ -13,6 +14,7 @@ from tilewire.staging.deltanet import ConvLayer, Plan, Programs, upload_strips
 from tilewire.staging.image import Enqueue
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
+from tilewire_conformance.models.faults import edit_uploads
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, words_at
 from tilewire_conformance.ops.deltanet.constant_tables import (
     MALFORMED_LOOKUPS,
@@ -22,7 +24,7 @@ from tilewire_conformance.ops.deltanet.constant_tables import (
 
 
 def _send_table_delta(
-    image: Image, heads: range, *, row: int = 0, **lookup: int
+    image: Image, heads: range, *, row: int = 0, rounds: int = 0, **lookup: int
 ) -> tuple[tuple[int, int], Buffer]:
     """Send a DELTA whose q, k and v are zeros, so that it only decays the state of its heads.
 
@@ -43,6 +45,8 @@ def _send_table_delta(
         head_count=len(heads),
         row=row,
         table=1,
+        state_round=rounds,
+        decay_swap=rounds,
         activation_x=qkv.x,
         activation_y=qkv.y,
         input_address=qkv.address,
@@ -63,6 +67,18 @@ def _send_table_delta(
 def _looks_up(heads: range, image: Image, *, stripes: int, **settings: int) -> list[Expected]:
     _, word = _send_table_delta(image, heads, stripes=stripes, **settings)
     return [Expected(word, np.array([stripe_decay(heads[-1] % stripes)], "<f4"))]
+
+
+def _table_with_roundings(image: Image) -> list[Expected]:
+    """DECAY_SWAP rounds a decay from a table too, and STATE_ROUND biases the stored word."""
+
+    def odd_decay(table: NDArray[np.uint8]) -> NDArray[np.float32]:
+        words = table.view("<f4")
+        return np.where(words == stripe_decay(0), np.float32(1 - 2.75 / 2048), words)
+
+    _, word = _send_table_delta(image, range(1), rounds=1)
+    edit_uploads(image, "decay tables", odd_decay)
+    return [Expected(word, np.array([1 - 2 / 2048], "<f4").view("<u4") + 0x1000)]
 
 
 def _refuses(heads: range, lookup: dict[str, int], image: Image) -> list[Expected]:
@@ -122,6 +138,7 @@ SCENARIOS = (
     Scenario("bf16-zeros", _bf16_zeros),
     Scenario("table-at-its-limits", partial(_looks_up, _LAST_HEADS, stripes=MAX_STRIPES, row=31)),
     Scenario("table-with-no-slots", partial(_looks_up, range(1), stripes=1, slot_bytes=0)),
+    Scenario("table-with-roundings", _table_with_roundings),
     Scenario("table-of-57-heads", partial(_refuses, range(MAX_DECODE_HEADS + 1), {}), ["refused"]),
     Scenario("table-of-head-64", partial(_refuses, range(63, MAX_HEADS + 1), {}), ["refused"]),
     *(

@@ -1,6 +1,7 @@
 """The small gdn cases that are published as execution vectors."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from tilewire.families import gdn
 from tilewire.staging import Image
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Output, Tolerance
+from tilewire_conformance.models.faults import edit_blocks
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged, Trial
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
@@ -69,6 +71,18 @@ def _scaled_by_two(op: Op) -> Options:
     )
 
 
+def _cut_at_column_260(image: Image) -> None:
+    """Move the cut between two slices of 264 columns, so that a count and a first pass 255."""
+
+    def edit(block: Any, descriptor: Any) -> Any:
+        first, count = (260, 4) if block.first_col else (0, 260)
+        fields = {"first_col_high": first >> 8, "first_col_low": first & 255}
+        fields |= {"col_count_high": count >> 8, "col_count_low": count & 255}
+        return block._replace(**fields), descriptor
+
+    edit_blocks(image, gdn.FAMILY, edit)
+
+
 def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     """Both phases by whole tiles, by rows and in batches, and each flag that rounds the state."""
     conv, delta = (
@@ -80,6 +94,10 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     windows, states = _every_kept_state(conv_op, "window"), _every_kept_state(delta_op, "state")
     # As Tf32 this is 1 - 3/2048. DECAY_SWAP rounds it to 1 - 2/2048.
     odd_decay = 1 - 2.75 / 2048
+    wide_slices = replace(conv_op, stage=parts.staged_with(conv_op, _cut_at_column_260))
+    # An extension block overrides STATE_OUT, so nothing is written to this target.
+    idle_target = parts.with_fields(gdn.FAMILY, state_out=1, state_out_address=1 << 28)
+    overridden = replace(conv_op, stage=parts.staged_with(conv_op, idle_target))
     return [
         conv("whole-tiles", (3, 64, 4), chunk_rows=1),
         conv("whole-tiles-state-out", integers, windows, chunk_rows=1, keep_states=True),
@@ -95,6 +113,27 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
             rows=2,
         ),
         conv("bf16-input", _tiny_bf16, x_format="bf16", rows=2),
+        conv(
+            "wide-stream",
+            *inputs.sparse_conv(wide_slices, (2, 8448, 2), range(2), [0, 8319, 8320, 8447]),
+            x_format="bf16",
+            slices=2,
+            keep_states=True,
+        ),
+        conv(
+            "sixteen-rows",
+            *inputs.sparse_conv(overridden, (32, 32, 2), [0, 15, 16, 31], [0, 31]),
+            x_format="bf16",
+            rows=16,
+        ),
+        conv(
+            "batch-of-sixteen",
+            *inputs.sparse_conv(conv_op, (16, 32, 2), [0, 8, 15], [0, 31]),
+            rows=16,
+            batch=True,
+        ),
+        delta("48-heads", *inputs.sparse_delta(delta_op, (48, 3, 32), [1, 17, 47]), rows=2),
+        delta("widest-head", *inputs.sparse_delta(delta_op, (1, 1, 256), [0])),
         delta("steps", inputs.unequal_heads(delta_data(2, 2, 1, 32)), chunk_rows=1),
         delta("rows", inputs.correlated(delta_data(18, 1, 1, 32, decay=(0.5, 0.9)), 0.5), rows=7),
         delta("head-slices", inputs.sparse_keys(2, 6, 2, 32), exact, rows=2, slices=2),

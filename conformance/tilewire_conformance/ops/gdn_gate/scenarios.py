@@ -1,9 +1,10 @@
-"""Vectors of the gate op whose every bit is fixed: special values, strides and the fault flag."""
+"""Vectors of the gate op whose every bit is fixed: special values, limits and the fault flag."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilewire.families import gdn_gate
+from tilewire.families.gdn_gate.blocks import MAX_BANDS, MAX_HEADS
 from tilewire.formats import tilize
 from tilewire.staging import BANKS, Buffer, Image
 from tilewire.staging import gdn_gate as stager
@@ -45,19 +46,19 @@ def _beta_as_decay(image: Image) -> list[Expected]:
     return [Expected(row, np.array([0.5, 1, 0.5, 1], "<f4"))]
 
 
-def _one_head(
-    image: Image, positions: int, *, open_at: int
+def _only_beta(
+    image: Image, shape: tuple[int, int], v_heads: int, place: tuple[int, int]
 ) -> tuple[Buffer, Buffer, stager.Constants]:
     """Projections and constants for which every decay is 1, and beta is 1/2 but for a single 1."""
-    alpha, beta = np.zeros((2, positions, 1))
-    beta[open_at] = 200
-    constants = stager.upload_constants(image, np.zeros(1), np.zeros(1), at=BANKS[2])
+    alpha, beta = np.zeros((2, *shape), np.float32)
+    beta[place] = 200
+    constants = stager.upload_constants(image, np.zeros(v_heads), np.zeros(v_heads), at=BANKS[2])
     return image.upload("alpha", alpha, "bf16"), image.upload("beta", beta, "bf16"), constants
 
 
 def _every_other_band(image: Image) -> list[Expected]:
     """The bands of the projections lie twice their size apart, so row 64 is position 32."""
-    gates = stager.stage_compact(image, *_one_head(image, 65, open_at=64), scale=1)
+    gates = stager.stage_compact(image, *_only_beta(image, (65, 1), 1, (64, 0)), scale=1)
     two_bands = {"rows": 33, "band_count": 2}
     parts.with_fields(gdn_gate.FAMILY, **two_bands, band_stride=lambda b: 2 * b.band_stride)(image)
     first_beta = 2 * gates.stride + compact_size_bytes(0) + 4 * TILE_ROWS
@@ -66,12 +67,43 @@ def _every_other_band(image: Image) -> list[Expected]:
 
 def _every_other_row(image: Image) -> list[Expected]:
     """The rows of FLAT lie twice their size apart."""
-    gates = stager.stage_flat(image, *_one_head(image, 3, open_at=1))
+    gates = stager.stage_flat(image, *_only_beta(image, (3, 1), 1, (1, 0)))
     parts.with_fields(gdn_gate.FAMILY, rows=2, row_stride=2 * gates.stride)(image)
     return [Expected(gates.buffer.part(2 * gates.stride, 8), np.ones(2, "<f4"))]
 
 
+def _last_gates(gates: stager.Gates) -> list[Expected]:
+    """Expect the last head's decay and beta at the last position to be 1."""
+    offsets = gates.offsets[:, -1, -1].tolist()
+    return [Expected(gates.buffer.part(offset, 4), np.ones(1, "<f4")) for offset in offsets]
+
+
+def _most_bands(image: Image) -> list[Expected]:
+    """All 64 bands, whose last slot lies far past 2**16 bytes."""
+    operands = _only_beta(image, (MAX_BANDS * TILE_ROWS, 3), 3, (-1, -1))
+    return _last_gates(stager.stage_compact(image, *operands, scale=1, sub_rows=16))
+
+
+def _wide_strides(image: Image) -> list[Expected]:
+    """The heads are the first columns of wide projections, and both strides pass 2**16."""
+    gates = stager.stage_compact(image, *_only_beta(image, (33, 1056), 1, (32, 0)), scale=1)
+    stride = 2**16 + gates.stride
+    slots = image.allocate_bytes("slots", 4 * stride, at=gates.buffer.endpoint)
+    parts.with_fields(gdn_gate.FAMILY, output_address=slots.address, slot_stride=stride)(image)
+    slot, within = np.divmod(gates.offsets, gates.stride)
+    return _last_gates(stager.Gates(slots, slot * stride + within, stride))
+
+
+def _largest_flat(image: Image) -> list[Expected]:
+    """All 32 rows of 64 heads, in four slices."""
+    operands = _only_beta(image, (TILE_ROWS, MAX_HEADS), MAX_HEADS, (-1, -1))
+    return _last_gates(stager.stage_flat(image, *operands, cores=4))
+
+
 SCENARIOS = (
+    Scenario("most-bands", _most_bands),
+    Scenario("wide-strides", _wide_strides),
+    Scenario("largest-flat", _largest_flat),
     Scenario("every-other-band", _every_other_band),
     Scenario("every-other-row", _every_other_row),
     Scenario("special-values-recorded-from-c", _special_values, [WRONG_GATE]),

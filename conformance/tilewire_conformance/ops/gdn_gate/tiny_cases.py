@@ -13,6 +13,7 @@ from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Tolerance
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged, Trial
 from tilewire_conformance.ops.excerpts import excerpt
+from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
 from tilewire_conformance.precision import Precision
 
 RECORDED = Path(__file__).with_name("recorded.npz")
@@ -146,7 +147,7 @@ def tiny_cases(op: Op) -> list[Case]:
         both("tiny-least-normal-decay", _least_normal_decay, exact_sums, form="flat"),
         case("tiny-two-bands", (55, 2), sub_rows=16),
         case("tiny-header", (1, 1), _with_header(op), head_size=64),
-        case("tiny-whole-band", (33, 1)),
+        case("tiny-whole-band", (33, 1), after_a_run_on_zeros(op, "gate constants")),
         case("tiny-flat-slices", (3, 40, 12), form="flat", cores=2),
         case("tiny-wide", (34, 34), _wide(op), head_size=64),
     ]

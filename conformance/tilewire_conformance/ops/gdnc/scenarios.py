@@ -1,19 +1,25 @@
-"""Hand-written vectors for gdnc: the lookup blocks that TABLE refuses."""
+"""Hand-written vectors for gdnc: the scale that TABLE reads, and the lookups that it refuses."""
 
 from functools import partial
 
+import numpy as np
+
 from tilewire.families.gdnc import later
-from tilewire.staging import Image, Program
+from tilewire.families.gdnc.tables import LookupWord
+from tilewire.staging import Endpoint, Image, Program
 from tilewire.staging.deltanet import Programs
+from tilewire.staging.gates import constant_tiles
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, guarded
 from tilewire_conformance.ops.deltanet.constant_tables import (
     MALFORMED_LOOKUPS,
+    stripe_decay,
     upload_constant_tables,
 )
 
 
-def _refuses(lookup: dict[str, int], image: Image) -> list[Expected]:
+def _table_delta(image: Image, **lookup: int) -> later.Delta:
+    """Stage zeros for a DELTA of one position and one head, and return its block."""
     qkv = image.allocate("qkv", (3, TILE_ROWS, TILE_ROWS), "fp32", zero=True)
     y, state = (
         image.allocate(name, (TILE_ROWS, TILE_ROWS), "fp32", zero=True) for name in ("y", "state")
@@ -22,8 +28,7 @@ def _refuses(lookup: dict[str, int], image: Image) -> list[Expected]:
     constants = image.allocate(
         "constants", (5, TILE_ROWS, TILE_ROWS), "fp32", at=gates.endpoint, zero=True
     )
-    untouched = guarded(image, y.part(0, 16))
-    block = later.delta(
+    return later.delta(
         chunk_rows=1,
         state_tiles=1,
         v_heads=1,
@@ -41,13 +46,36 @@ def _refuses(lookup: dict[str, int], image: Image) -> list[Expected]:
         state_y=state.y,
         state_address=state.address,
     )
+
+
+def _send(image: Image, block: later.Delta) -> Endpoint:
     core = image.load(Program("gdnc", {later.FAMILY: Programs(state_tiles=1).build(later.FAMILY)}))
     image.enqueue(core, later.FAMILY, block)
     image.wait()
-    return [*ended(core), untouched]
+    return core
 
 
-SCENARIOS = tuple(
-    Scenario(name, partial(_refuses, lookup), ["refused"])
-    for name, lookup in {**MALFORMED_LOOKUPS, "table-with-no-slots": {"slot_bytes": 0}}.items()
+def _refuses(lookup: dict[str, int], image: Image) -> list[Expected]:
+    block = _table_delta(image, **lookup)
+    untouched = guarded(image, image.buffers["y"].part(0, 16))
+    return [*ended(_send(image, block)), untouched]
+
+
+def _scale_of_the_lookup(image: Image) -> list[Expected]:
+    """The scale is 6, and q reads one word of the state, which is 1 before it decays."""
+    block, buffers, scale = _table_delta(image), image.buffers, np.array([6], "<f4")
+    for name in ("qkv", "state"):
+        image.write_bytes(buffers[name], np.ones(1, "<f4"))
+    image.write(buffers["constants"].view((4, TILE_ROWS, TILE_ROWS)), constant_tiles(6))
+    image.write_bytes(buffers["gate lookup"], scale, offset=4 * LookupWord.SCALE)
+    _send(image, block)
+    return [Expected(buffers["y"].view((1, 1)), scale[None] * stripe_decay(0))]
+
+
+SCENARIOS = (
+    Scenario("table-scale", _scale_of_the_lookup),
+    *(
+        Scenario(name, partial(_refuses, lookup), ["refused"])
+        for name, lookup in {**MALFORMED_LOOKUPS, "table-with-no-slots": {"slot_bytes": 0}}.items()
+    ),
 )

@@ -2,20 +2,25 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilewire.families import gdnc
 from tilewire.staging import Image
+from tilewire.staging.gates import delta_scale
 from tilewire.tiles import FACE_ROWS, TILE_ROWS
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Tolerance
+from tilewire_conformance.models.faults import edit_blocks, edit_uploads
 from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged
 from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta_data
 from tilewire_conformance.ops.deltanet.device_gates import by_small_tables, many_heads
-from tilewire_conformance.ops.excerpts import excerpt
+from tilewire_conformance.ops.excerpts import checking_only, excerpt
 from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
+from tilewire_conformance.ops.sparse_inputs import scattered
 
 _FILE = Path(__file__).with_name("ttsim.npz")  # two cases of tests/golden/vector_unit
 _TTSIM = (
@@ -57,6 +62,46 @@ def _left_faces(make: parts.Make) -> parts.Make:
     return halved
 
 
+def _cut_at_column_260(image: Image) -> None:
+    """Move the cut between two slices of 264 columns, so that a count and a first pass 255."""
+
+    def edit(block: Any, descriptor: Any) -> Any:
+        first, count = (260, 4) if block.first_col else (0, 260)
+        return block._replace(first_col=first, col_count=count, tile_count=2 * count), descriptor
+
+    edit_blocks(image, gdnc.FAMILY, edit)
+
+
+def _undecayed(rng: np.random.Generator) -> Arrays:
+    """Two positions that read both the incoming state and their own writes, with decays of 1."""
+    keys, ones = np.eye(TILE_ROWS)[:2, None], np.ones((2, 1))
+    v = scattered(rng, keys.shape, range(2), [0], range(2))
+    state = scattered(rng, (1, TILE_ROWS, TILE_ROWS), [0], range(2), range(3))
+    q = keys + np.eye(TILE_ROWS)[2]
+    return {"q": q, "k": keys, "v": v, "decay": ones, "beta": ones, "state": state}
+
+
+def _scaled_by_two(op: Op) -> Options:
+    """The keywords of a case with 2 wherever a host puts 1/sqrt(S). The decays must be 1."""
+
+    def edit(data: NDArray[Any]) -> NDArray[np.float32]:
+        values = data.view("<f4")
+        return np.where(values == delta_scale(TILE_ROWS), np.float32(2), values)
+
+    def upload(image: Image) -> None:
+        for name in ("constants", "*gates"):
+            edit_uploads(image, name, edit)
+
+    def oracle(arrays: Arrays, options: Options) -> Arrays:
+        return {"y": (2 * np.sqrt(TILE_ROWS) * op.oracle(arrays, options)["y"]).astype(np.float32)}
+
+    scaled = replace(op, stage=parts.staged_with(op, upload), oracle=oracle)
+    exact = Tolerance(0, "multiples of 1/4, doubled")
+    return checking_only(
+        replace(scaled, tolerance=lambda _: exact, drift=None), y=(range(2), [0], range(2))
+    )
+
+
 def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     """Both phases over several chunks, in every way to cut them, and against ttsim's bits."""
     conv, delta = (
@@ -64,6 +109,7 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         parts.tiny_case_maker(delta_op, delta_data),
     )
     exact, rounded = inputs.exact_state(delta_op), inputs.exact_state(delta_op, as_rounded=True)
+    wide_slices = replace(conv_op, stage=parts.staged_with(conv_op, _cut_at_column_260))
     return [
         conv("ttsim-conv", *parts.recorded(_FILE, "conv", "ttsim", _TTSIM)),
         conv("window-is-carried", (9, 32, 3), chunk_rows=4, serialize=True),
@@ -74,6 +120,15 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
             slices=2,
         ),
         conv("eight-taps", _left_faces(inputs.loud(conv_data(7, 32, 8)))),
+        conv(
+            "wide-stream",
+            *inputs.sparse_conv(wide_slices, (17, 8448, 3), [0, 15, 16], [8319, 8447]),
+            slices=2,
+        ),
+        delta("48-heads", *inputs.sparse_delta(delta_op, (48, 3, 32), [1, 17, 47]), compact=True),
+        delta("widest-head", *inputs.sparse_delta(delta_op, (1, 1, 256), [0]), compact=True),
+        delta("scale", _undecayed, _scaled_by_two(delta_op)),
+        delta("compact-scale", _undecayed, _scaled_by_two(delta_op), compact=True),
         delta(
             "ttsim-delta",
             *parts.recorded(_FILE, "delta", "ttsim", _TTSIM),

@@ -5,12 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from tilewire.families import reduce
+from tilewire.staging import Image
+from tilewire.staging.image import Await, Enqueue
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
-from tilewire_conformance.models.model import Arrays, Case, Op, Options
+from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged
 from tilewire_conformance.ops.excerpts import checking_only
 from tilewire_conformance.ops.replica_cases import replicated
-from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
+from tilewire_conformance.ops.second_runs import after_a_run_on_zeros, after_other_options
+from tilewire_conformance.ops.sparse_inputs import scattered
+
+_MODEL_WIDTH = 5120
+_MODEL_COLUMNS = (3, 1100, 4607, 4608, 4641, 4930, 5119)
+"""The last four are in the last tenth of the row: in its tiles 0, 1, 10 and 15."""
+_HEAD_ROWS = (0, 31, 52, 128, 191)
 
 
 def _inputs(rows: int, width: int, spread: float = 2, mean: float = 1) -> parts.Make:
@@ -115,11 +123,69 @@ def _uncentred_squares(op: Op) -> Options:
     )
 
 
+def _model_row(rng: np.random.Generator) -> Arrays:
+    """A token of a model that is 160 tiles wide."""
+    return {
+        "x": scattered(rng, (1, _MODEL_WIDTH), [0], _MODEL_COLUMNS),
+        "gamma": scattered(rng, [_MODEL_WIDTH], _MODEL_COLUMNS[2:]),
+    }
+
+
+def _late_maxima(_rng: np.random.Generator) -> Arrays:
+    """Powers overflow unless the maximum reaches past the first 32 tiles."""
+    x = np.zeros((1, 1536))
+    x[0, [1100, 1535]] = 200
+    return {"x": x}
+
+
+def _many_heads(rng: np.random.Generator) -> Arrays:
+    """Six row blocks, as in a norm for each head."""
+    return {"x": scattered(rng, (192, 64), _HEAD_ROWS, [0, 63])}
+
+
+def _last_member_only(op: Op, *, stale: int) -> Op:
+    """The op with only its last slice sent. Otherwise, a kernel that writes whole rows passes.
+
+    The output starts as `stale` times x, and must stay so outside that slice.
+    """
+
+    def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+        staged = op.stage(image, arrays, options)
+        *others, last = image.programs
+        for core in others:
+            del image.programs[core]
+        sent = [step for step in image.steps if isinstance(step, Enqueue)]
+        image.steps[:] = [step for step in image.steps if not isinstance(step, Enqueue | Await)]
+        image.write(image.buffers["y"], stale * arrays["x"])
+        image.steps += sent[-1], Await((last,))
+        return staged
+
+    def oracle(arrays: Arrays, options: Options) -> Arrays:
+        y = op.oracle(arrays, options)["y"]
+        width = y.shape[1]
+        is_owned = np.arange(width) >= width - width // options["cores"]
+        return {"y": np.where(is_owned, y, stale * arrays["x"])}
+
+    return replace(op, stage=stage, oracle=oracle)
+
+
+def _place_for_wider_rows(image: Image) -> None:
+    """Give each program buffers for four rows of twice the width."""
+    for core, program in image.programs.items():
+        build = program.builds[reduce.FAMILY]
+        wider = build._replace(tile_cols=2 * build.tile_cols, input_rows=4)
+        image.programs[core] = replace(program, builds={reduce.FAMILY: wider})
+
+
 def tiny_cases(op: Op) -> list[Case]:
     """Every function, with inputs for which each of its terms matters."""
     case, norms = parts.tiny_case_maker(op, _inputs), ("rms-norm", "layer-norm", "l2-norm")
     whole_read = parts.staged_with(op, parts.with_fields(reduce.FAMILY, half_read=0))
     row_ends = ([0, TILE_ROWS], range(TILE_ROWS))
+    # Without half_tile, half_read is ignored.
+    idle_half_read = parts.staged_with(op, parts.with_fields(reduce.FAMILY, half_read=1))
+    second_run = after_other_options(replace(op, stage=idle_half_read), half_tile=True, epsilon=1)
+    wider_buffers = parts.overriding(stage=parts.staged_with(op, _place_for_wider_rows))
     return [
         *(case(f"{f}-near-epsilon", _near_epsilon, function=f) for f in norms),
         *(
@@ -144,7 +210,14 @@ def tiny_cases(op: Op) -> list[Case]:
             half_tile=True,
         ),
         case("fp32-softmax", (2, 64), function="softmax", program="fp32"),
-        case("fp32-layer-norm", (3, 32), function="layer-norm", program="fp32", epsilon=0.5),
+        case(
+            "fp32-layer-norm",
+            (3, 32),
+            wider_buffers,
+            function="layer-norm",
+            program="fp32",
+            epsilon=0.5,
+        ),
         case(
             "centred-only",
             parts.integers(-50, 50, x=(3, 64)),
@@ -172,6 +245,13 @@ def tiny_cases(op: Op) -> list[Case]:
             function="l2-norm",
         ),
         case(
+            "replicas-of-a-slice",
+            (1, 64),
+            replicated(_last_member_only(op, stale=0), offset=0, range_units=0, is_copied=True),
+            function="l2-norm",
+            cores=2,
+        ),
+        case(
             "layer-norm-row-blocks",
             _far_from_zero,
             checking_only(replace(op, tolerance=parts.exactly), y=row_ends),
@@ -192,6 +272,36 @@ def tiny_cases(op: Op) -> list[Case]:
             function="rms-norm",
         ),
         case("wide-row", _one_outlier, checking_only(op, y=([0], [0, 992])), function="l2-norm"),
+        case(
+            "decode-norm",
+            _model_row,
+            checking_only(_last_member_only(op, stale=1), y=([0], _MODEL_COLUMNS[2:])),
+            cores=10,
+            half_tile=True,
+            chunk=12,
+        ),
+        case(
+            "wide-softmax",
+            _late_maxima,
+            checking_only(op, y=([0], [0, 1100, 1535])),
+            function="softmax",
+        ),
+        case(
+            "head-norms",
+            _many_heads,
+            checking_only(second_run, y=(_HEAD_ROWS, [0, 63])),
+            function="l2-norm",
+            epsilon=4,
+            chunk=2,
+        ),
+        case(
+            "fp32-half-tile",
+            lambda rng: {"x": scattered(rng, (16, 32), [0, 15], [0, 31])},
+            checking_only(op, y=([0, 15], [0, 31])),
+            function="l2-norm",
+            program="fp32",
+            half_tile=True,
+        ),
         # The squares add up to 128, and so does epsilon.
         case(
             "epsilon-without-a-root",

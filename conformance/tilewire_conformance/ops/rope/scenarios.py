@@ -1,9 +1,10 @@
-"""A hand-written vector for RoPE, which shows that both products are stored as bf16."""
+"""Hand-written vectors for RoPE, whose tables hold small integers in place of a rotation."""
 
 import numpy as np
 
-from tilewire.staging import Image
+from tilewire.staging import BANKS, Image
 from tilewire.staging import rope as stager
+from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models.scenario import Expected, Scenario
 
 
@@ -20,4 +21,29 @@ def _products_are_stored(image: Image) -> list[Expected]:
     return [Expected(y.view((1, 3)), np.array([[2.0, 2.0, 260.0]]))]
 
 
-SCENARIOS = (Scenario("products-are-stored", _products_are_stored),)
+def _prefill(image: Image) -> list[Expected]:
+    """Three row blocks of 24 heads of 128. Each block has its own factors, in its first row."""
+    blocks, heads, head_dim, half = 3, 24, 128, 64
+    x = np.zeros((blocks, TILE_ROWS, heads, head_dim))
+    factors = np.zeros((blocks, TILE_ROWS, 2 * head_dim))
+    cosines, sines, checked = [2, 3, 5], [1, -2, 4], (0, 17, heads - 1)
+    factors[:, 0, 0], factors[:, 0, head_dim] = cosines, sines
+    for head in checked:
+        x[:, 0, head, 0], x[:, 0, head, half] = 1 + head, 7
+    rows = blocks * TILE_ROWS
+    table = image.upload("table", factors.reshape(rows, -1), "bf16", at=BANKS[1])
+    source = image.upload("x", x.reshape(rows, -1), "bf16")
+    y = stager.stage(
+        image, source, stager.Table(table, head_dim, range(rows)), head_dim=head_dim, position=0
+    )
+    return [
+        Expected(
+            y.view((1, 1), first_tile=(block * heads + head) * head_dim // TILE_ROWS),
+            np.array([[(1 + head) * cosines[block] + 7 * sines[block]]], np.float32),
+        )
+        for block in range(blocks)
+        for head in checked
+    ]
+
+
+SCENARIOS = (Scenario("products-are-stored", _products_are_stored), Scenario("prefill", _prefill))
