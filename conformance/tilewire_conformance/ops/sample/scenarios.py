@@ -108,6 +108,20 @@ def _second_request(image: Image) -> list[Expected]:
     ]
 
 
+def _draws_from_a_later_row(image: Image) -> list[Expected]:
+    """Top-k fills a result block for each of rows 1 and 2, and the draw names the second block."""
+    logits = np.zeros((3, 128))
+    logits[[1, 2], [70, 100]] = 1
+    selector = topk.load(image, vocabulary=128, count=1)
+    topk.stage(image, image.upload("logits", logits, "bf16"), selector, row=1, rows=2)
+    results = selector.results.part(records.RESULT_BYTES, records.RESULT_BYTES)
+    block = selector.block._replace(result_address=results.address, row=2)
+    later = selector._replace(block=block, results=results)
+    stager.start(image, later, stager.Settings(temperature=0))
+    stager.stage(image, later)
+    return [_token(selector, 0, 0), _token(later, 1, 100)]
+
+
 def _penalising(token: int, penalty: float) -> dict[StateWord, int]:
     """The words of a state whose repeat window holds this one token."""
     return {
@@ -154,6 +168,7 @@ SCENARIOS = (
     Scenario("very-low-logits", partial(_draws, 10, [-201, -200])),
     Scenario("cursor-past-the-ring", _cursor_past_the_ring),
     Scenario("second-request", _second_request),
+    Scenario("later-row", _draws_from_a_later_row),
     Scenario("no-token-slot", _no_token_slot),
     Scenario("state-magic", partial(_refuses, state={StateWord.MAGIC: 0}), _REFUSED),
     Scenario("result-magic", partial(_refuses, header={ResultWord.MAGIC: 0}), _REFUSED),
