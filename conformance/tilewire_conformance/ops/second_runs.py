@@ -38,13 +38,16 @@ def after_a_run_on_zeros(op: Op, *names: str) -> Options:
 
 
 def after_other_options(op: Op, **changes: Any) -> Op:
-    """The op, sent after a run on its inputs' first row with these options changed.
+    """The op, sent after a run on its first row or position with these options changed.
 
     The changes must leave the program as it is, so that both runs share their cores.
     """
+    by_row = [item.name for item in op.inputs if {"rows", "positions"} & set(item.axes or ())]
 
     def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
-        first_rows = {name: array[:1] for name, array in arrays.items()}
+        first_rows = {
+            name: array[:1] if name in by_row else array for name, array in arrays.items()
+        }
         op.stage(image, first_rows, {**options, **changes})
         return op.stage(image, arrays, options)
 

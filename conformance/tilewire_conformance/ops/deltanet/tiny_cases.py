@@ -1,16 +1,19 @@
 """Inputs and checks that the execution vectors of gdn and gdnc share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from tilewire.staging import Image
+from tilewire.staging.image import Await
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Tolerance
-from tilewire_conformance.models.model import Arrays, Op, Options, Trial
+from tilewire_conformance.models.model import Arrays, Op, Options, Staged, Trial
 from tilewire_conformance.ops.deltanet.tolerances import delta_drift
 from tilewire_conformance.ops.excerpts import checking_only
-from tilewire_conformance.ops.sparse_inputs import scattered
+from tilewire_conformance.ops.sparse_tensors import scattered
 from tilewire_conformance.precision import Precision
 
 
@@ -123,16 +126,17 @@ def sparse_conv(
 ) -> tuple[parts.Make, Options]:
     """The inputs and keywords of a CONV that has, and checks, only these rows and channels.
 
-    `shape` is (positions, channels, taps).
+    `shape` is (positions, channels, taps). No value is negative, since SiLU would hide such sums.
     """
     positions, width, taps = shape
 
     def make(rng: np.random.Generator) -> Arrays:
-        return {
+        arrays = {
             "x": scattered(rng, (positions, width), rows, channels),
             "weight": scattered(rng, (width, taps), channels, range(taps)),
             "window": scattered(rng, (taps - 1, width), range(taps - 1), channels),
         }
+        return {name: np.abs(array) for name, array in arrays.items()}
 
     return make, checking_only(op, y=(rows, channels), window=(range(taps - 1), channels))
 
@@ -146,9 +150,10 @@ def sparse_delta(
     """
     v_heads, k_heads, size = shape
     both, features = range(2), [0, size - 1]
+    key_heads = [head % k_heads for head in heads]
 
     def make(rng: np.random.Generator) -> Arrays:
-        q, k = (scattered(rng, (2, k_heads, size), both, range(k_heads), features) for _ in "qk")
+        q, k = (scattered(rng, (2, k_heads, size), both, key_heads, features) for _ in "qk")
         v = scattered(rng, (2, v_heads, size), both, heads, features)
         decay, beta = np.zeros((2, 2, v_heads))
         decay[:, heads], beta[:, heads] = np.array([[0.5, 0.75], [1, 0.5]])[..., None]
@@ -156,6 +161,26 @@ def sparse_delta(
         return {"q": q / 8, "k": k / 8, "v": v, "decay": decay, "beta": beta, "state": state}
 
     return make, checking_only(op, y=(both, heads, features), state=(heads, features, features))
+
+
+def around_a_delta(conv_op: Op, delta_op: Op) -> Op:
+    """CONV, with a DELTA on its first core after the host's first wait, as in a real layer.
+
+    The two phases share their circular buffers. The CONV must have two taps, to share a program.
+    """
+    make, _ = sparse_delta(delta_op, (1, 1, TILE_ROWS), [0])
+    defaults = {option.name: option.default for option in delta_op.options}
+
+    def stage(image: Image, arrays: Arrays, options: Options) -> Staged:
+        staged = conv_op.stage(image, arrays, options)
+        cut = 1 + [type(step) for step in image.steps].index(Await)
+        later = image.steps[cut:]
+        del image.steps[cut:]
+        delta_op.stage(image, make(np.random.default_rng(0)), defaults)
+        image.steps += later
+        return staged
+
+    return replace(conv_op, stage=stage)
 
 
 def wide_heads(op: Op, positions: int) -> tuple[parts.Make, Options]:

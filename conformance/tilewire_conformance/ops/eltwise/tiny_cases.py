@@ -13,7 +13,7 @@ from tilewire_conformance.models.model import Arrays, Case, Op
 from tilewire_conformance.ops.excerpts import checking_only
 from tilewire_conformance.ops.replica_cases import replicated
 from tilewire_conformance.ops.second_runs import after_a_run_on_zeros, after_other_options
-from tilewire_conformance.ops.sparse_inputs import scattered
+from tilewire_conformance.ops.sparse_tensors import scattered
 
 _BAND_PLACES = (0, 5, 32), (0, 300, 4000, 4607)
 """The rows and the columns that are not zero in `_two_bands`."""

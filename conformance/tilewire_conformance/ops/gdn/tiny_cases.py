@@ -15,7 +15,7 @@ from tilewire_conformance.ops.deltanet import tiny_cases as inputs
 from tilewire_conformance.ops.deltanet.cases import conv_data, delta_data
 from tilewire_conformance.ops.deltanet.device_gates import by_small_tables, many_heads
 from tilewire_conformance.ops.excerpts import checking_only
-from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
+from tilewire_conformance.ops.second_runs import after_a_run_on_zeros, after_other_options
 
 
 def _every_kept_state(op: Op, name: str) -> Options:
@@ -95,6 +95,9 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
     # As Tf32 this is 1 - 3/2048. DECAY_SWAP rounds it to 1 - 2/2048.
     odd_decay = 1 - 2.75 / 2048
     wide_slices = replace(conv_op, stage=parts.staged_with(conv_op, _cut_at_column_260))
+    both_phases = inputs.around_a_delta(conv_op, delta_op)
+    rounded_first = after_other_options(delta_op, state_round=True, decay_swap=True)
+    exact_second_run = parts.overriding(**exact["overrides"], stage=rounded_first.stage)
     # An extension block overrides STATE_OUT, so nothing is written to this target.
     idle_target = parts.with_fields(gdn.FAMILY, state_out=1, state_out_address=1 << 28)
     overridden = replace(conv_op, stage=parts.staged_with(conv_op, idle_target))
@@ -104,7 +107,7 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         conv("rows", (19, 32, 4), rows=6),
         conv("rows-state-out", integers, windows, rows=4, keep_states=True),
         conv("batch", integers, windows, rows=2, batch=True, keep_states=True),
-        conv("column-slices", (2, 256, 2), slices=2),
+        conv("column-slices", (2, 256, 2), parts.overriding(stage=both_phases.stage), slices=2),
         conv("whole-tile-slices", (1, 256, 2), chunk_rows=1, slices=2),
         conv(
             "eight-taps",
@@ -128,15 +131,22 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         ),
         conv(
             "batch-of-sixteen",
-            *inputs.sparse_conv(conv_op, (16, 32, 2), [0, 8, 15], [0, 31]),
+            *inputs.sparse_conv(conv_op, (16, 256, 2), [0, 8, 15], [0, 255]),
+            slices=2,
             rows=16,
             batch=True,
         ),
-        delta("48-heads", *inputs.sparse_delta(delta_op, (48, 3, 32), [1, 17, 47]), rows=2),
+        delta("48-heads", *inputs.sparse_delta(delta_op, (48, 24, 32), [1, 17, 47]), rows=2),
+        delta(
+            "sixteen-rows",
+            inputs.sparse_keys(16, 1, 1, 32),
+            checking_only(delta_op, y=([15], [0], range(32))),
+            rows=16,
+        ),
         delta("widest-head", *inputs.sparse_delta(delta_op, (1, 1, 256), [0])),
         delta("steps", inputs.unequal_heads(delta_data(2, 2, 1, 32)), chunk_rows=1),
         delta("rows", inputs.correlated(delta_data(18, 1, 1, 32, decay=(0.5, 0.9)), 0.5), rows=7),
-        delta("head-slices", inputs.sparse_keys(2, 6, 2, 32), exact, rows=2, slices=2),
+        delta("head-slices", inputs.sparse_keys(2, 6, 2, 32), exact_second_run, rows=2, slices=2),
         delta(
             "two-tile-heads",
             inputs.sparse_keys(2, 1, 1, 64, state=True),

@@ -1,11 +1,11 @@
-"""Hand-written vectors for gdnc: the scale that TABLE reads, and the lookups that it refuses."""
+"""Hand-written vectors for gdnc: the scale and band of TABLE, and the lookups it refuses."""
 
 from functools import partial
 
 import numpy as np
 
 from tilewire.families.gdnc import later
-from tilewire.families.gdnc.tables import LookupWord
+from tilewire.families.gdnc.tables import LookupWord, TableWord
 from tilewire.staging import Endpoint, Image, Program
 from tilewire.staging.deltanet import Programs
 from tilewire.staging.gates import constant_tiles
@@ -13,7 +13,6 @@ from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, guarded
 from tilewire_conformance.ops.deltanet.constant_tables import (
     MALFORMED_LOOKUPS,
-    stripe_decay,
     upload_constant_tables,
 )
 
@@ -61,19 +60,33 @@ def _refuses(lookup: dict[str, int], image: Image) -> list[Expected]:
     return [*ended(_send(image, block)), untouched]
 
 
-def _scale_of_the_lookup(image: Image) -> list[Expected]:
-    """The scale is 6, and q reads one word of the state, which is 1 before it decays."""
+def _scale_and_band(image: Image) -> list[Expected]:
+    """The scale is 6, and q reads one word of the state, which is 1 before it decays.
+
+    Only band 1023 has a negative alpha, for which the table gives a decay of 1/4.
+    """
     block, buffers, scale = _table_delta(image), image.buffers, np.array([6], "<f4")
     for name in ("qkv", "state"):
         image.write_bytes(buffers[name], np.ones(1, "<f4"))
     image.write(buffers["constants"].view((4, TILE_ROWS, TILE_ROWS)), constant_tiles(6))
     image.write_bytes(buffers["gate lookup"], scale, offset=4 * LookupWord.SCALE)
-    _send(image, block)
-    return [Expected(buffers["y"].view((1, 1)), scale[None] * stripe_decay(0))]
+    alpha = np.zeros((1024, 1, 1), np.float32)
+    alpha[-1] = -1
+    bands = image.upload("alpha", alpha, "bf16", at=buffers["projections"].endpoint)
+    for word, value in (
+        (LookupWord.ALPHA + 1, bands.address),
+        (LookupWord.BETA + 1, bands.address),
+        (LookupWord.BAND_BYTES, bands.size_bytes // len(alpha)),
+    ):
+        image.write_bytes(buffers["gate lookup"], np.array([value], "<u4"), offset=4 * word)
+    if_negative = 4 * (TableWord.CONSTANTS + 3)
+    image.write_bytes(buffers["decay tables"], np.array([0.25], "<f4"), offset=if_negative)
+    _send(image, block._replace(band=len(alpha) - 1))
+    return [Expected(buffers["y"].view((1, 1)), scale[None] / 4)]
 
 
 SCENARIOS = (
-    Scenario("table-scale", _scale_of_the_lookup),
+    Scenario("table-scale-and-band", _scale_and_band),
     *(
         Scenario(name, partial(_refuses, lookup), ["refused"])
         for name, lookup in {**MALFORMED_LOOKUPS, "table-with-no-slots": {"slot_bytes": 0}}.items()

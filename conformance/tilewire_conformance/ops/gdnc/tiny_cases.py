@@ -20,7 +20,7 @@ from tilewire_conformance.ops.deltanet.cases import FAST_DECAY, conv_data, delta
 from tilewire_conformance.ops.deltanet.device_gates import by_small_tables, many_heads
 from tilewire_conformance.ops.excerpts import checking_only, excerpt
 from tilewire_conformance.ops.second_runs import after_a_run_on_zeros
-from tilewire_conformance.ops.sparse_inputs import scattered
+from tilewire_conformance.ops.sparse_tensors import scattered
 
 _FILE = Path(__file__).with_name("ttsim.npz")  # two cases of tests/golden/vector_unit
 _TTSIM = (
@@ -109,6 +109,7 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         parts.tiny_case_maker(delta_op, delta_data),
     )
     exact, rounded = inputs.exact_state(delta_op), inputs.exact_state(delta_op, as_rounded=True)
+    twice = replace(conv_op, **after_a_run_on_zeros(conv_op, "x", "weights", "window")["overrides"])
     wide_slices = replace(conv_op, stage=parts.staged_with(conv_op, _cut_at_column_260))
     return [
         conv("ttsim-conv", *parts.recorded(_FILE, "conv", "ttsim", _TTSIM)),
@@ -116,16 +117,17 @@ def tiny_cases(conv_op: Op, delta_op: Op) -> list[Case]:
         conv(
             "column-slices",
             _left_faces(conv_data(3, 96, 2)),
-            after_a_run_on_zeros(conv_op, "x", "weights", "window"),
+            parts.overriding(stage=inputs.around_a_delta(twice, delta_op).stage),
             slices=2,
         ),
         conv("eight-taps", _left_faces(inputs.loud(conv_data(7, 32, 8)))),
         conv(
             "wide-stream",
             *inputs.sparse_conv(wide_slices, (17, 8448, 3), [0, 15, 16], [8319, 8447]),
+            conv_depth=2,
             slices=2,
         ),
-        delta("48-heads", *inputs.sparse_delta(delta_op, (48, 3, 32), [1, 17, 47]), compact=True),
+        delta("48-heads", *inputs.sparse_delta(delta_op, (48, 24, 32), [1, 17, 47]), compact=True),
         delta("widest-head", *inputs.sparse_delta(delta_op, (1, 1, 256), [0]), compact=True),
         delta("scale", _undecayed, _scaled_by_two(delta_op)),
         delta("compact-scale", _undecayed, _scaled_by_two(delta_op), compact=True),

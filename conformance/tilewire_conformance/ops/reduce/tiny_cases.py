@@ -13,7 +13,7 @@ from tilewire_conformance.models.model import Arrays, Case, Op, Options, Staged
 from tilewire_conformance.ops.excerpts import checking_only
 from tilewire_conformance.ops.replica_cases import replicated
 from tilewire_conformance.ops.second_runs import after_a_run_on_zeros, after_other_options
-from tilewire_conformance.ops.sparse_inputs import scattered
+from tilewire_conformance.ops.sparse_tensors import scattered
 
 _MODEL_WIDTH = 5120
 _MODEL_COLUMNS = (3, 1100, 4607, 4608, 4641, 4930, 5119)
@@ -177,6 +177,30 @@ def _place_for_wider_rows(image: Image) -> None:
         image.programs[core] = replace(program, builds={reduce.FAMILY: wider})
 
 
+def _each_tile_alone(op: Op) -> Op:
+    """L2 norm with each tile as a head of its own, as a decode sends it. Its constants stay."""
+
+    def oracle(arrays: Arrays, options: Options) -> Arrays:
+        x = arrays["x"]
+        return {"y": op.oracle({"x": x.reshape(-1, TILE_ROWS)}, options)["y"].reshape(x.shape)}
+
+    edit = parts.with_fields(reduce.FAMILY, tile_cols=1, depth=1)
+    return replace(op, stage=parts.staged_with(op, edit), oracle=oracle)
+
+
+def _send_a_plainer_slice_first(image: Image) -> None:
+    """Before the one descriptor, send it for the last of three slices, with no gamma or beta."""
+    whole = image.steps[-2:]
+    parts.with_fields(reduce.FAMILY, members=3, member=2, gamma=0, beta=0)(image)
+    image.steps += whole
+
+
+def _three_tiles(rng: np.random.Generator) -> Arrays:
+    """A row of three tiles, with weights only in its first and last columns."""
+    weights = {name: scattered(rng, [96], [0, 95]) for name in ("gamma", "beta")}
+    return {"x": rng.normal(1, 2, (1, 96)), **weights}
+
+
 def tiny_cases(op: Op) -> list[Case]:
     """Every function, with inputs for which each of its terms matters."""
     case, norms = parts.tiny_case_maker(op, _inputs), ("rms-norm", "layer-norm", "l2-norm")
@@ -185,6 +209,8 @@ def tiny_cases(op: Op) -> list[Case]:
     # Without half_tile, half_read is ignored.
     idle_half_read = parts.staged_with(op, parts.with_fields(reduce.FAMILY, half_read=1))
     second_run = after_other_options(replace(op, stage=idle_half_read), half_tile=True, epsilon=1)
+    after_a_slice = replace(op, stage=parts.staged_with(op, _send_a_plainer_slice_first))
+    corners = [0, 15], [0, 31, 32, 63]
     wider_buffers = parts.overriding(stage=parts.staged_with(op, _place_for_wider_rows))
     return [
         *(case(f"{f}-near-epsilon", _near_epsilon, function=f) for f in norms),
@@ -296,11 +322,18 @@ def tiny_cases(op: Op) -> list[Case]:
         ),
         case(
             "fp32-half-tile",
-            lambda rng: {"x": scattered(rng, (16, 32), [0, 15], [0, 31])},
-            checking_only(op, y=([0, 15], [0, 31])),
+            lambda rng: {"x": scattered(rng, (16, 64), *corners)},
+            checking_only(_each_tile_alone(op), y=corners),
             function="l2-norm",
             program="fp32",
             half_tile=True,
+        ),
+        case(
+            "layer-norm-after-a-slice",
+            _three_tiles,
+            checking_only(after_a_slice, y=([0], [0, 95])),
+            function="layer-norm",
+            chunk=2,
         ),
         # The squares add up to 128, and so does epsilon.
         case(

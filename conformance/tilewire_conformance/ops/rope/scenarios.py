@@ -6,6 +6,7 @@ from tilewire.staging import BANKS, Image
 from tilewire.staging import rope as stager
 from tilewire.tiles import TILE_ROWS
 from tilewire_conformance.models.scenario import Expected, Scenario
+from tilewire_conformance.ops.sparse_tensors import element
 
 
 def _products_are_stored(image: Image) -> list[Expected]:
@@ -22,14 +23,15 @@ def _products_are_stored(image: Image) -> list[Expected]:
 
 
 def _prefill(image: Image) -> list[Expected]:
-    """Three row blocks of 24 heads of 128. Each block has its own factors, in its first row."""
+    """Three row blocks of 24 heads of 128. Each block has its own factors, in another row."""
     blocks, heads, head_dim, half = 3, 24, 128, 64
     x = np.zeros((blocks, TILE_ROWS, heads, head_dim))
     factors = np.zeros((blocks, TILE_ROWS, 2 * head_dim))
     cosines, sines, checked = [2, 3, 5], [1, -2, 4], (0, 17, heads - 1)
-    factors[:, 0, 0], factors[:, 0, head_dim] = cosines, sines
+    live = range(blocks), [0, 15, 31]
+    factors[*live, 0], factors[*live, head_dim] = cosines, sines
     for head in checked:
-        x[:, 0, head, 0], x[:, 0, head, half] = 1 + head, 7
+        x[*live, head, 0], x[*live, head, half] = 1 + head, 7
     rows = blocks * TILE_ROWS
     table = image.upload("table", factors.reshape(rows, -1), "bf16", at=BANKS[1])
     source = image.upload("x", x.reshape(rows, -1), "bf16")
@@ -37,11 +39,12 @@ def _prefill(image: Image) -> list[Expected]:
         image, source, stager.Table(table, head_dim, range(rows)), head_dim=head_dim, position=0
     )
     return [
-        Expected(
-            y.view((1, 1), first_tile=(block * heads + head) * head_dim // TILE_ROWS),
-            np.array([[(1 + head) * cosines[block] + 7 * sines[block]]], np.float32),
+        element(
+            y,
+            (block * TILE_ROWS + row, head * head_dim),
+            (1 + head) * cosines[block] + 7 * sines[block],
         )
-        for block in range(blocks)
+        for block, row in zip(*live, strict=True)
         for head in checked
     ]
 
