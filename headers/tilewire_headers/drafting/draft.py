@@ -24,7 +24,6 @@ from tilewire_headers.findings import count
 from tilewire_headers.reader import CHeader
 from tilewire_headers.reader.header import HeaderConstant
 from tilewire_headers.reader.types import CRecord, bare_name
-from tilewire_headers.reading_findings import unread_arms
 from tilewire_headers.shaping_arms import arms_that_shape
 
 MOST_CONSTANTS = 100
@@ -122,23 +121,11 @@ def _from_struct(
         for leaf in members_of(record)
     ]
     struct = StructDraft(header, record)
-    named = {e.scope + n for e in struct.enumerations.values() for n in e.values}
-    unreliable = _unreliable_constants(header)
-    others = {n: v for n, v in constants.items() if n not in named | unreliable}
-    tables = [
-        f"**{{{literal(e.scope)} + name: value for name, value in {variable}.items()}}"
-        if e.scope
-        else f"**{variable}"
-        for variable, e in struct.enumerations.items()
-        if unreliable.isdisjoint(e.scope + n for n in e.values)
-    ]
     doubts = [*dict.fromkeys(struct.doubts), _ALWAYS_MISSING]
     if prefix and not constants:
         doubts.append(f"No constant starts with {prefix}, so --prefix binds none.")
-    if len(others) > MOST_CONSTANTS:
-        doubts.append(f"{len(others)} other constants are not bound; --prefix chooses some.")
-        others = {}
-    options = [f"layout={literal(record.name)}", _constants(others, tables)]
+    bound = _bound_constants(header, struct, constants, doubts)
+    options = [f"layout={literal(record.name)}", bound]
     scalars = members_of(record, with_tail=True)
     if c_types := {without_indices(s.path): s.c_type for s in scalars if s.c_type}:
         rows = (f"{literal(member)}: {literal(c_type)}" for member, c_type in c_types.items())
@@ -238,13 +225,29 @@ def _without_sign_extended_masks(
     return kept
 
 
-def _unreliable_constants(header: CHeader) -> set[str]:
-    """Constants that another build may define otherwise, or that mean two things."""
-    arms = unread_arms([header])
-    conditional = {
-        n for arm in arms for n in arm.names() & header.visible.keys() if arm.declares(n)
-    }
-    return conditional | {problem.name for problem in header.problems()}
+def _bound_constants(
+    header: CHeader, struct: StructDraft, constants: Mapping[str, int], doubts: list[str]
+) -> str:
+    """The `constants` option of a struct's draft. What it leaves out is added to `doubts`."""
+    unreadable = {problem.name for problem in header.problems()}
+    others = {name: value for name, value in constants.items() if name not in unreadable}
+    tables, varying = [], []
+    for variable, enumeration in struct.enumerations.items():
+        scope = enumeration.scope
+        names = {scope + name for name in enumeration.values}
+        others = {name: value for name, value in others.items() if name not in names}
+        if arms_that_shape([header], *names):
+            varying += sorted(names)
+        elif unreadable.isdisjoint(names):
+            scoped = f"{{{literal(scope)} + name: value for name, value in {variable}.items()}}"
+            tables.append(f"**{scoped if scope else variable}")
+    if len(others) > MOST_CONSTANTS:
+        doubts.append(f"{len(others)} other constants are not bound; --prefix chooses some.")
+        others = {}
+    varying += [name for name in others if arms_that_shape([header], name)]
+    if varying:
+        doubts.append(f"These may differ in another build, and are not bound: {some(varying)}.")
+    return _constants({n: value for n, value in others.items() if n not in varying}, tables)
 
 
 def _unread_notes(header: CHeader) -> Iterator[str]:

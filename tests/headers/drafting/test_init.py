@@ -213,6 +213,16 @@ def test_a_fresh_draft_passes_and_then_guards(draft, tilewire, tmp_path, header,
     assert (status, {f["rule"] for f in findings if f["status"] == "fails"}) == (1, {rule})
 
 
+def test_a_constant_that_another_build_changes_is_named_and_not_bound(draft, tilewire, tmp_path):
+    family, doubts = draft(
+        "#ifdef NARROW\ntypedef int word;\n#else\ntypedef long long word;\n#endif\n"
+        "#define WORD_BYTES sizeof(word)\n#define VERSION 3\nstruct hello { int version; };\n"
+    )
+    assert dict(family.headers[0].constants) == {"VERSION": 3}
+    assert "are not bound: WORD_BYTES" in doubts
+    assert tilewire("check", tmp_path / "own.h", "--schema", tmp_path / "drafted.py").exit_code == 0
+
+
 def test_a_flexible_array_is_a_counted_tail(draft):
     family, doubts = draft("struct put { char op; unsigned char count; short data[]; };")
     blocks = family.decode_stream(bytes([1, 2, 5, 0, 6, 0, 9, 0]))
