@@ -20,6 +20,9 @@ from tilewire_headers.reader.types import CRecord
 from tilewire_headers.reading_findings import missing_includes, problem_finding, unread_arms
 from tilewire_headers.toolchain.compiler import Options
 
+_STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+"""A path here, such as `/dev/stdin`, has no includes beside it, even if it leads to a file."""
+
 
 class Version(NamedTuple):
     """A header under each configuration."""
@@ -84,7 +87,7 @@ def read_version(
         choice, seen = outline.choices.get(varying), _places_of(varying, snapshots.values())
         return covering_define_sets(choice, seen, places_under) if choice else ()
 
-    is_piped = not Path(path).is_file() or Path(path).absolute().parts[1:2] == ("dev",)
+    is_piped = not Path(path).is_file() or Path(path).absolute().parent in _STREAM_FOLDERS
     included = {file for h in headers.values() for file in h.source.project_files}
     included |= {passage.place.file for passage in outline.passages}
     return Version(
