@@ -98,7 +98,7 @@ def verdict(report: ConformReport) -> str:
         Status.SKIPPED: "skipped",
     }
     rest = "".join(f", {counts[s]} {words}" for s, words in others.items() if counts[s])
-    return f"{held} of {count(len(report.claims), 'claim')} hold{rest}"
+    return f"{held:,} of {count(len(report.claims), 'claim')} hold{rest}"
 
 
 def _device_rows(family: str, runs: Runs) -> Iterator[Claim]:
