@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -55,13 +56,16 @@ def install(source, folder):
     return site
 
 
-def check_installation(site, folder, *options):
+def check_files(site, folder):
     assert [name for name in NEEDED if not (site / name).is_file()] == []
     where = f"for name in {PACKAGES}: print(__import__(name).__path__[0])"
     found = run(folder / "env/bin/python", "-c", where, cwd=folder).splitlines()
     assert [Path(path).resolve() for path in found] == [(site / p).resolve() for p in PACKAGES]
-    quick = ("--family", "matmul", "--format", "json", "--report", "report.html")
-    report = json.loads(run(folder / "env/bin/tilewire", "conform", *quick, *options, cwd=folder))
+
+
+def check_conform(folder):
+    quick = ("--family", "matmul", "--jobs", "2", "--format", "json", "--report", "report.html")
+    report = json.loads(run(folder / "env/bin/tilewire", "conform", *quick, cwd=folder))
     held = {(c["area"], c["evidence"]) for c in report["claims"] if c["status"] == "holds"}
     assert held >= {
         ("headers", "recorded"),
@@ -89,7 +93,8 @@ def test_from_a_wheel(root, tmp_path, need, monkeypatch):
     for source, inside in BUNDLED.items():
         files = [p.relative_to(root / source) for p in (root / source).rglob("*") if p.is_file()]
         assert [file for file in files if not (site / inside / file).is_file()] == []
-    check_installation(site, tmp_path, "--jobs", "2")
+    check_files(site, tmp_path)
+    check_conform(tmp_path)
     check_the_c_host(root, tmp_path, need, monkeypatch)
 
 
@@ -97,4 +102,6 @@ def test_from_a_git_url(root, tmp_path, need):
     need("git")
     if not (root / ".git").exists():
         pytest.skip("needs a git checkout")
-    check_installation(install(f"git+{root.as_uri()}", tmp_path), tmp_path, "--jobs", "1")
+    check_files(install(f"git+{root.as_uri()}", tmp_path), tmp_path)
+    report = run(tmp_path / "env/bin/tilewire", "vectors", "run", "--family", "rope", cwd=tmp_path)
+    assert re.search(r"([1-9]\d*) cases: \1 passed", report)

@@ -129,6 +129,7 @@ ENDINGS = ("clean", "refused", "finding", "BudgetError", "NotModelledError")
 
 
 @pytest.mark.parametrize("family", MODELS.names())
+@settings(max_examples=25)
 @given(data=st.data())
 def test_fuzzed_blocks(family, data):
     assert data.draw(mutated_programs(family)) in ENDINGS

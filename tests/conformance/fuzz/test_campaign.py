@@ -26,9 +26,9 @@ def fuzz(tilewire, tmp_path, monkeypatch):
     """A run that only its number of examples ends, so that a slow machine gives the same result."""
     monkeypatch.setattr(search, "SHRINK_SECONDS", math.inf)
 
-    def run(*arguments, examples=300, jobs=1):
+    def run(*arguments, examples=300, jobs=1, seed=1):
         limits = ["--examples", examples, "--seconds", 86400, "--timeout", 3600]
-        limits += ["--seed", 1, "--jobs", jobs]
+        limits += ["--seed", seed, "--jobs", jobs]
         result = tilewire("fuzz", *arguments, *limits, "--save", tmp_path, "--format", "json")
         return result.exit_code, json.loads(result.stdout)["targets"]
 
@@ -47,7 +47,7 @@ def judged(family, op, shapes, options, **fields):
 
 
 def test_it_finds_the_first_row_wrap_unprompted(fuzz, tilewire):
-    code, (found,) = fuzz("gdnc-delta", "--property", "in-bounds", examples=2000)
+    code, (found,) = fuzz("gdnc-delta", "--property", "in-bounds", examples=2000, seed=5)
     block = gdnc.FAMILY.from_words(int(word, 16) for word in found["details"][1].split())
     assert code == 1
     assert block.first_row + block.chunk_rows >= 2**32

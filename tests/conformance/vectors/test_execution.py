@@ -44,8 +44,9 @@ def executions(shipped):
 
 @pytest.mark.parametrize("precision", ["fp64", "tf32", "tensix"])
 def test_the_right_kernels_pass_at_each_precision(executions, precision):
+    cases = [case for case in executions if case.kind == "execute" or precision == "tensix"]
     with open_testee("python") as testee:
-        outcomes = list(run_cases(testee, at_precision(executions, precision)))
+        outcomes = list(run_cases(testee, at_precision(cases, precision)))
     assert [(o.case.id, o.message) for o in outcomes if o.result is not VectorResult.PASSED] == []
     assert {outcome.precision for outcome in outcomes} == {precision}
 

@@ -10,15 +10,8 @@ import pytest
 @pytest.fixture
 def run_pytest(tmp_path):
     def run(*arguments):
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "-p",
-            "no:hypothesispytest",
-            *map(str, arguments),
-        ]
+        quick = ("-q", "-p", "no:hypothesispytest", "--assert=plain")
+        command = [sys.executable, "-m", "pytest", *quick, *map(str, arguments)]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     return run
