@@ -1,6 +1,7 @@
 """Cases in which a replica table sends an op's output `y` to more places."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilewire.families import vector
 from tilewire.staging import BANKS, Image
@@ -8,6 +9,14 @@ from tilewire.staging.image import Await, Enqueue
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.comparison import Output
 from tilewire_conformance.models.model import Arrays, Op, Options, Staged
+
+
+def upload_replica_table(image: Image, records: NDArray[np.integer], *, count: int) -> None:
+    """Give the first core a table of which `count` records are in use, before any work is sent."""
+    table = np.array([vector.REPLICA_MAGIC, count, *records.ravel()], "<u4")
+    core = next(iter(image.programs))
+    image.upload_bytes("replicas", table, at=core, address=vector.REPLICA_TABLE)
+    image.steps.sort(key=lambda step: isinstance(step, Enqueue | Await))
 
 
 def replicated(op: Op, *, offset: int, range_units: int, is_copied: bool) -> Options:
@@ -33,10 +42,7 @@ def replicated(op: Op, *, offset: int, range_units: int, is_copied: bool) -> Opt
         records[0, :7] = 2, y.x + 1, y.y, y.address, copies[2].x, copies[2].y, copies[2].address
         records[1, :13] = range_units << 8 | 3, *places
         records[2, :7] = 2, y.x, y.y, y.address, *records[0, 4:7]
-        table = np.array([vector.REPLICA_MAGIC, 2, *records.ravel()], "<u4")
-        core = next(iter(image.programs))
-        image.upload_bytes("replicas", table, at=core, address=vector.REPLICA_TABLE)
-        image.steps.sort(key=lambda step: isinstance(step, Enqueue | Await))
+        upload_replica_table(image, records, count=2)
         outputs = {b.name: Output.of(b.view(arrays[op.inputs[0].name].shape)) for b in copies}
         return staged._replace(outputs={**staged.outputs, **outputs})
 

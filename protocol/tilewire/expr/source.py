@@ -133,11 +133,8 @@ def _unmasked(text: str, kind: IntType) -> str:
 
 def _spell_arithmetic(node: Expr, left: str, right: str) -> str:
     second, kind, wraps = node.args[1], node.type, e.may_wrap(node)
-    if wraps and node.op in (
-        Operator.ADD,
-        Operator.SUB,
-        Operator.MUL,
-    ):  # one mask at the end does for a whole chain
+    if wraps and node.op in (Operator.ADD, Operator.SUB, Operator.MUL):
+        # One mask at the end does for a whole chain.
         left, right = _unmasked(left, kind), _unmasked(right, kind)
     text = f"({left} {'//' if node.op is Operator.DIV else node.op.value} {right})"
     if node.op in (Operator.DIV, Operator.MOD) and kind.signed:

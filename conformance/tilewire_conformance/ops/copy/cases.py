@@ -16,7 +16,7 @@ from tilewire_conformance.models.model import (
     Options,
     Staged,
 )
-from tilewire_conformance.ops.copy.scenarios import SCENARIOS
+from tilewire_conformance.ops.copy.scenarios import PIECE_BYTES, SCENARIOS
 from tilewire_conformance.ops.excerpts import excerpt
 from tilewire_conformance.ops.puller import judge, movers
 
@@ -80,7 +80,7 @@ _FAULTS = (
         "last-piece-dropped",
         "The size is rounded down to whole pieces of 24,576 bytes",
         "copy/three-pieces",
-        upload=parts.with_fields(copy.FAMILY, size_bytes=2 * 24576),
+        upload=parts.with_fields(copy.FAMILY, size_bytes=2 * PIECE_BYTES),
     ),
 )
 MODEL = Model(

@@ -6,9 +6,9 @@ from tilewire.families import eltwise, vector
 from tilewire.families.queue import ErrorCode
 from tilewire.staging import BANKS, Image
 from tilewire.staging import eltwise as stager
-from tilewire.staging.image import Await, Enqueue
 from tilewire_conformance.models import parts
 from tilewire_conformance.models.scenario import Expected, Scenario, ended, guarded
+from tilewire_conformance.ops.replica_cases import upload_replica_table
 
 
 def _gate_is_stored(image: Image) -> list[Expected]:
@@ -38,10 +38,7 @@ def _full_replica_table(image: Image) -> list[Expected]:
     places = [word for y in outputs for word in (y.x, y.y, y.address)]
     records = np.tile([vector.MAX_REPLICAS, *places], (vector.MAX_REPLICA_RECORDS, 1))
     records[:-1, 3::3] += 1 << 20  # the other records are for outputs at other addresses
-    table = np.array([vector.REPLICA_MAGIC, len(records), *records.ravel()], "<u4")
-    (core,) = image.programs
-    image.upload_bytes("replicas", table, at=core, address=vector.REPLICA_TABLE)
-    image.steps.sort(key=lambda step: isinstance(step, Enqueue | Await))
+    upload_replica_table(image, records, count=len(records))
     return [Expected(y, np.array([[9.0]])) for y in outputs]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tilewire.families import embedding
 from tilewire.families.memory.blocks import Block
+from tilewire.formats.words import encode_bf16
 from tilewire.staging import BANKS, Image
 from tilewire.staging import embedding as stager
 from tilewire.staging.operands import pointing
@@ -48,7 +49,7 @@ def _large_vocabulary(image: Image) -> list[Expected]:
     """An id of 17 bits, with a source_row that a gather must ignore."""
     token, row = 2**16 + 5, np.arange(1.0, 33)[None]
     table = stager.upload_table(image, np.zeros((1, 32)), "bf16", at=BANKS[1])
-    halves = (row.astype("<f4").view("<u4") >> 16).astype("<u2")
+    halves = encode_bf16(row.astype("<f4").view("<u4"))
     whole = image.allocate_bytes("whole table", (token + 2) * halves.nbytes, at=BANKS[2], zero=True)
     image.write_bytes(whole, halves, offset=token * halves.nbytes)
     y = stager.stage(image, table._replace(buffer=whole, rows=token + 2), [token])

@@ -17,7 +17,6 @@ _RAGGED = {"mc": 3, "nc": 3, "kc": 2, "mr": 2, "nr": 2}
 """Register tiles that do not divide their cache blocks."""
 _OVERSIZED = {"mc": 256, "nc": 512, "kc": 256, "mr": 8, "nr": 16}
 """Blocks that need more than eight bits, and tiles that are larger than the matrices."""
-_MICROKERNELS, _ALLOCATIONS, _TIMINGS = 3, 6, 4
 
 
 def _stored(matrix: NDArray[Any], column_major: int) -> NDArray[np.float64]:
@@ -45,9 +44,9 @@ def _every_layout(image: Image) -> list[Expected]:
             c_column_major=c_order,
             pack_a=1,
             pack_b=1,
-            allocation=min(number, _ALLOCATIONS - 1),
-            microkernel=number % _MICROKERNELS,
-            timing=number % _TIMINGS,
+            allocation=min(number, len(gemm.Allocation) - 1),
+            microkernel=number % len(gemm.Microkernel),
+            timing=number % len(gemm.Timing),
             amortized_uses=2,
             reuse_count=3,
             max_workspace_bytes=2**31,

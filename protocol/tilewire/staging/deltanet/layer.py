@@ -68,9 +68,8 @@ class PhaseStager(ABC):
             for live in strip_positions
         ]
         for live, strip_steps in zip(strip_positions, steps, strict=True):
-            if not strip_steps or max(step.first_row + step.rows for step in strip_steps) > len(
-                live
-            ):
+            ends = [step.first_row + step.rows for step in strip_steps]
+            if not ends or max(ends) > len(live):
                 raise InputError(f"{self._op}: {strip_steps} are not steps within {len(live)} rows")
         decodes = [step.decode for strip_steps in steps for step in strip_steps]
         if keep_states and not all(decodes):
